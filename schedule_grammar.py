@@ -1,0 +1,2042 @@
+"""Turn a typed time phrase into an instant, or say why that cannot be done.
+
+    now    +3h    in half an hour    tomorrow 9am    next monday at 4    15 june 18:00 london time
+    2026-06-15T09:00Z    last friday of the month    a week on friday    any slot this week
+
+No word is ever skipped, and a phrase with two likely readings is a question, not a guess.
+docs/phrases.md is the manual. The sections of this file, in the order that a phrase meets them:
+
+    Interface      parse(), what it returns and what it raises
+    Vocabulary     every word, as tables
+    Tokens         text -> words, each with a kind and a meaning
+    Forms          runs of tokens -> Parts, one small function per form
+    Days           Parts -> the dates that it may mean
+    Times of day   Parts -> the clock times that it may mean
+    Instants       dates and clock times -> UTC; clock changes are settled here
+    Zones          which zone a phrase is read in
+    Slots          Parts -> SlotWindow
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import zoneinfo
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from enum import StrEnum
+from functools import cache
+from itertools import groupby, product
+from typing import Any
+from zoneinfo import ZoneInfo
+
+__all__ = ["Reason", "ScheduleError", "SlotWindow", "parse"]
+
+MAX_LENGTH = 200
+MAX_YEARS_AHEAD = 2
+RECENT_PAST = timedelta(days=30)  # "2 june", typed on 10 June, is a slip and not next year's
+MAX_TYPOS = 2  # with more unknown words than this, no corrected reading is offered
+
+# ======================================================================================================================
+# Interface
+# ======================================================================================================================
+
+
+class Reason(StrEnum):
+    EMPTY = "empty"
+    TOO_LONG = "too_long"
+    UNRECOGNIZED = "unrecognized"
+    INVALID = "invalid"
+    CONFLICT = "conflict"
+    PAST = "past"
+    TOO_FAR = "too_far"
+    AMBIGUOUS = "ambiguous"
+    NONEXISTENT = "nonexistent"
+    UNKNOWN_ZONE = "unknown_zone"
+    RECURRING = "recurring"
+
+
+class ScheduleError(ValueError):
+    """A refused phrase. The message is fit to show its author; `choices` are the UTC times it could have meant."""
+
+    def __init__(self, reason: Reason, message: str, choices: Sequence[datetime] = ()) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.choices = tuple(choices)
+
+
+@dataclass(frozen=True)
+class SlotWindow:
+    """A request for the first free slot in [start, end), both UTC. With no end, any later slot will do."""
+
+    start: datetime
+    end: datetime | None
+
+
+def parse(
+    text: str, now: datetime, zone: ZoneInfo, *, default_time: time = time(9), day_first: bool | None = None
+) -> datetime | SlotWindow:
+    """Return the UTC time, never before `now`, or the window that `text` means to an author in `zone`.
+
+    `default_time` goes with a day that has no time, and `day_first` settles dates like 3/4.
+    Any other text raises ScheduleError.
+    """
+    if now.tzinfo is None:
+        raise ValueError("now must be an aware datetime")
+    if len(text) > MAX_LENGTH:
+        raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
+    setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first)
+    tokens = tokenize(text)
+    for kind, _, _ in tokens:
+        if kind in TROUBLE_KINDS:
+            tokens = join_places(tokens)
+            refuse_strange_words(tokens, setting)
+            break
+    return interpret(tokens, setting)
+
+
+def interpret(tokens: list[Token], setting: Setting) -> datetime | SlotWindow:
+    """Return what a phrase of known words means."""
+    if not tokens:
+        raise refusal(Reason.EMPTY, "I see no day or time in that.")
+    phrase = Phrase(tokens)
+    try:
+        read_forms(phrase)
+        if phrase.wants_slot:
+            return slot_window(phrase, setting)
+        readings = readings_of(phrase, setting)
+    except OverflowError:
+        raise too_far(setting) from None
+    except ScheduleError:
+        if not (readings := other_readings(phrase, setting)):
+            raise
+    else:
+        if phrase.has_other_reading:
+            readings += other_readings(phrase, setting)
+    return choose(readings, setting)
+
+
+def other_readings(phrase: Phrase, setting: Setting) -> list[Reading]:
+    """Read a phrase such as "9h30" or "friday 13" the other way. If that makes no sense, it drops out."""
+    if not phrase.has_other_reading or "slot" in phrase.kinds:
+        return []
+    other = Phrase(phrase.tokens)
+    other.takes_other_reading = True
+    try:
+        read_forms(other)
+        return readings_of(other, setting)
+    except (ScheduleError, OverflowError):
+        return []
+
+
+class Setting:
+    """Everything but the words that decides what a phrase means."""
+
+    def __init__(self, text: str, now: datetime, zone: tzinfo, default_time: time, day_first: bool | None) -> None:
+        self.text = text
+        self.now = now
+        self.zone = zone
+        self.default_time = default_time
+        self.day_first = day_first
+        self.today = now.astimezone(zone).date()
+
+    def moved_to(self, zone: tzinfo) -> Setting:
+        return Setting(self.text, self.now, zone, self.default_time, self.day_first)
+
+    @property
+    def quoted(self) -> str:
+        return f"“{' '.join(self.text.split())}”"
+
+
+def refusal(
+    reason: Reason, problem: str, example: str = "tomorrow 9am", choices: Sequence[datetime] = ()
+) -> ScheduleError:
+    return ScheduleError(reason, f"{problem} Try: {example}", choices)
+
+
+# ======================================================================================================================
+# Vocabulary
+#
+# Spellings are separated by spaces; an underscore joins the words of one spelling. The longest spelling wins.
+# ======================================================================================================================
+
+FILLER = """
+    please pls plz pleez thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm actually just maybe
+    perhaps probably ideally preferably then instead say let's lets let_us do go go_with make_it how_about what_about
+    publish published post posted schedule scheduled reschedule send send_out release ship push put put_up set move
+    change queue run go_live goes_live go_out it it_out it_up it_live this_one this_article this_post article for
+    can_you could_you would_you can_we could_we shall_we i'd_like i_want i_think is_fine is_good works will_do
+    would_be_great if_possible around about approx approximately roughly circa abt ish or_so or_thereabouts sharp
+    exactly precisely on_the_dot promptly right during over_the there's theres there_is you_have is that's
+    you_can you_like you_want possible local local_time my_time our_time 🙏 👍 🙂 😊
+"""
+
+# Words that matter only for their place in a form. {kind: spellings}
+MARKERS = {
+    "at": "at @",
+    "the": "the on",
+    "of": "of",
+    "dash": "- /",
+    "minus": "−",
+    "plus": "+ plus",
+    "in": "in in_another",
+    "and": "and &",
+    "to": "to",
+    "past": "past",
+    "t": "t",
+    "time": "time timezone time_zone tz",
+    "oclock": "o'clock oclock o_clock o'_clock",
+    "now": "now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant"
+    " as_soon_as_possible as_soon_as_you_can this_minute",
+    "same_time": "same_time this_time",
+    "later": "later later_on hence out ahead",
+    "ago": "ago back earlier",
+    "after_next": "after_next",
+    "onward": "onward onwards or_later or_after",
+    "within": "within",
+    "weekend": "weekend wknd wkend week_end",
+    "slot": "slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point"
+    " free available open opening earliest soonest spot convenient when_free when_there's when_there_is timeslot",
+    "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor",
+    "recurring": "every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly"
+    " annually recurring repeat repeating twice weekdays weekends mornings afternoons evenings nights"
+    " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
+    "holiday": "christmas xmas easter halloween thanksgiving new_year new_year's new_years",
+}
+
+# Words that carry a meaning. {kind: {meaning: spellings}}
+MEANINGS = {
+    "day": {  # days from today
+        "-2": "day_before_yesterday",
+        "-1": "yesterday yday",
+        "0": "today tdy tday 2day to_day",
+        "1": "tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow next_day",
+        "2": "overmorrow",
+    },
+    "weekday": {
+        "0": "monday mon",
+        "1": "tuesday tue tues",
+        "2": "wednesday wed weds",
+        "3": "thursday thu thur thurs",
+        "4": "friday fri",
+        "5": "saturday sat",
+        "6": "sunday sun",
+    },
+    "month": {
+        "1": "january jan",
+        "2": "february feb",
+        "3": "march mar",
+        "4": "april apr",
+        "5": "may",
+        "6": "june jun",
+        "7": "july jul",
+        "8": "august aug",
+        "9": "september sep sept",
+        "10": "october oct",
+        "11": "november nov",
+        "12": "december dec",
+    },
+    "which": {
+        "this": "this current",
+        "coming": "coming upcoming this_coming this_upcoming",
+        "next": "next nxt following this_next",
+        "last": "last final previous this_past",
+    },
+    "unit": {
+        "second": "s sec secs seconds",
+        "minute": "m min mins minute minutes mn minute's",
+        "hour": "h hr hrs hour hours hour's",
+        "day": "d day days day's",
+        "week": "w wk wks week weeks week's",
+        "fortnight": "fortnight fortnights fortnight's",
+        "month": "mo mos mth mths month months month's",
+        "year": "y yr yrs year years year's",
+    },
+    "a": {"1": "a an"},
+    "amount": {  # numbers that can only count a unit
+        "0.25": "quarter_of_an a_quarter_of_an quarter_an",
+        "0.5": "half_an half_a a_half_an half_of_an",
+        "0.75": "three_quarters_of_an 3_quarters_of_an",
+        "2": "couple a_couple",
+        "12": "a_dozen",
+        "100": "a_hundred one_hundred",
+    },
+    "fraction": {"0.25": "quarter a_quarter", "0.5": "half a_half"},
+    "extra": {"0.25": "and_a_quarter", "0.5": "and_a_half and_half &_a_half"},
+    "hundred": {"00": "hundred hundred_hours"},
+    "meridiem": {"am": "am a_m", "pm": "pm p p_m"},
+    "period": {
+        "morning": "morning morn in_the_am first_thing",
+        "noon": "noon midday mid_day noontime high_noon",
+        "lunchtime": "lunchtime lunch",
+        "afternoon": "afternoon arvo in_the_pm",
+        "end of day": "end_of_day end_of_the_day eod cob close_of_business end_of_business close_of_play",
+        "evening": "evening eve",
+        "night": "night nite nighttime",
+        "midnight": "midnight midnite mid_night",
+    },
+    "tonight": {"night": "tonight tonite 2_nite 2_night tn to_night"},
+    "edge": {
+        "start": "start beginning",
+        "early": "early",
+        "middle": "mid middle",
+        "late": "late",
+        "end": "end",
+    },
+    "end_of": {"week": "eow", "month": "eom month_end", "year": "eoy year_end"},
+    "link": {
+        "after": "after",
+        "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
+        "before": "before prior_to ahead_of",
+        "by": "by until till til through up_to on_or_before no_later_than",
+    },
+}
+
+CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen"""
+ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
+    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"""
+TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+UNITS = {  # unit: (months, days, seconds)
+    "second": (0, 0, 1),
+    "minute": (0, 0, MINUTE),
+    "hour": (0, 0, HOUR),
+    "day": (0, 1, 0),
+    "week": (0, 7, 0),
+    "fortnight": (0, 14, 0),
+    "month": (1, 0, 0),
+    "year": (12, 0, 0),
+}
+
+# Hours from 24 on are the small hours after that day.
+PERIODS = {  # period: (its hour, the hours that a time said with it may have, the hours of its slots)
+    "morning": (9, range(12), (5, 12)),
+    "noon": (12, range(12, 13), (12, 13)),
+    "lunchtime": (12, range(11, 15), (12, 14)),
+    "afternoon": (15, range(12, 19), (12, 18)),
+    "end of day": (17, range(15, 24), (17, 24)),
+    "evening": (18, range(15, 25), (18, 24)),
+    "night": (20, range(17, 30), (20, 24)),
+    "midnight": (24, range(24, 25), (24, 25)),
+}
+
+VAGUE_HOURS: dict[tuple[str, str], tuple[float, ...]] = {  # (edge, period): the hours to pick from
+    ("early", ""): (6, 7, 8),
+    ("late", ""): (18, 20, 22),
+    ("early", "morning"): (6, 7, 8),
+    ("middle", "morning"): (10, 10.5),
+    ("late", "morning"): (10, 11),
+    ("early", "afternoon"): (13, 14),
+    ("middle", "afternoon"): (14, 15),
+    ("late", "afternoon"): (16, 17),
+    ("early", "evening"): (17, 18, 19),
+    ("late", "evening"): (20, 21, 22),
+    ("early", "night"): (19, 20),
+    ("late", "night"): (22, 23),
+}
+
+EDGE_DAYS: dict[str, dict[str, tuple[int, ...]]] = {
+    # edge: {stretch: the days to pick from, counted from its start, or from its end if negative}
+    "start": {"week": (0,), "weekend": (0,), "month": (0,), "year": (0,)},
+    "early": {"week": (0, 1), "month": (0, 4, 9)},
+    "middle": {"week": (2,), "month": (14,)},
+    "late": {"week": (3, 4), "month": (19, 24, -1)},
+    "end": {"week": (4, 6), "weekend": (-1,), "month": (-1,), "year": (-1,)},
+}
+
+# Any other city that has a zone of its own is known with "time" after it.
+PLACES = {
+    "UTC": "utc z zulu",
+    "America/New_York": "et eastern us_eastern east_coast new_york ny nyc boston miami",
+    "America/Chicago": "ct central us_central chicago dallas houston austin",
+    "America/Denver": "mt mountain denver",
+    "America/Los_Angeles": "pt pacific us_pacific west_coast los_angeles la san_francisco sf seattle california",
+    "America/Toronto": "toronto",
+    "America/Anchorage": "alaska",
+    "Pacific/Honolulu": "hawaii",
+    "Europe/London": "london uk british england",
+    "Europe/Dublin": "dublin ireland irish",
+    "Europe/Berlin": "berlin germany german munich frankfurt central_european central_europe",
+    "Europe/Paris": "paris france french",
+    "Europe/Madrid": "madrid spain barcelona",
+    "Europe/Rome": "rome italy milan",
+    "Europe/Amsterdam": "amsterdam netherlands",
+    "Asia/Kolkata": "india indian delhi new_delhi mumbai bangalore bengaluru kolkata",
+    "Asia/Dubai": "dubai uae",
+    "Asia/Singapore": "singapore",
+    "Asia/Shanghai": "china beijing shanghai",
+    "Asia/Hong_Kong": "hong_kong",
+    "Asia/Tokyo": "tokyo japan",
+    "Asia/Seoul": "seoul korea",
+    "Australia/Sydney": "sydney aet",
+    "Australia/Melbourne": "melbourne",
+    "Pacific/Auckland": "auckland new_zealand nz nzt",
+}
+
+ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {each region that uses it: its hours from UTC there}
+    "gmt": {"UTC": 0},
+    "bst": {"Europe/London": 1},
+    "wet": {"Europe/Lisbon": 0},
+    "west": {"Europe/Lisbon": 1},
+    "cet": {"Europe/Berlin": 1},
+    "cest": {"Europe/Berlin": 2},
+    "eet": {"Europe/Athens": 2},
+    "eest": {"Europe/Athens": 3},
+    "msk": {"Europe/Moscow": 3},
+    "wat": {"Africa/Lagos": 1},
+    "sast": {"Africa/Johannesburg": 2},
+    "eat": {"Africa/Nairobi": 3},
+    "pkt": {"Asia/Karachi": 5},
+    "ist": {"Asia/Kolkata": 5.5, "Asia/Jerusalem": 2, "Europe/Dublin": 1},
+    "wib": {"Asia/Jakarta": 7},
+    "sgt": {"Asia/Singapore": 8},
+    "hkt": {"Asia/Hong_Kong": 8},
+    "jst": {"Asia/Tokyo": 9},
+    "kst": {"Asia/Seoul": 9},
+    "awst": {"Australia/Perth": 8},
+    "acst": {"Australia/Adelaide": 9.5},
+    "acdt": {"Australia/Adelaide": 10.5},
+    "aest": {"Australia/Sydney": 10},
+    "aedt": {"Australia/Sydney": 11},
+    "nzst": {"Pacific/Auckland": 12},
+    "nzdt": {"Pacific/Auckland": 13},
+    "brt": {"America/Sao_Paulo": -3},
+    "ast": {"America/Halifax": -4, "Asia/Riyadh": 3},
+    "adt": {"America/Halifax": -3},
+    "est": {"America/New_York": -5},
+    "edt": {"America/New_York": -4},
+    "cst": {"America/Chicago": -6, "Asia/Shanghai": 8},
+    "cdt": {"America/Chicago": -5},
+    "mst": {"America/Denver": -7},
+    "mdt": {"America/Denver": -6},
+    "pst": {"America/Los_Angeles": -8},
+    "pdt": {"America/Los_Angeles": -7},
+    "akst": {"America/Anchorage": -9},
+    "akdt": {"America/Anchorage": -8},
+    "hst": {"Pacific/Honolulu": -10},
+}
+
+ABBREVIATIONS_IN_FULL = {
+    "gmt": "greenwich_mean",
+    "bst": "british_summer",
+    "cest": "central_european_summer",
+    "est": "eastern_standard",
+    "edt": "eastern_daylight",
+    "cst": "central_standard",
+    "cdt": "central_daylight",
+    "mst": "mountain_standard",
+    "mdt": "mountain_daylight",
+    "pst": "pacific_standard",
+    "pdt": "pacific_daylight",
+}
+
+# ======================================================================================================================
+# Tokens
+# ======================================================================================================================
+
+Token = tuple[str, str, str]  # kind, meaning, the words as typed
+Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
+
+WORD = re.compile(
+    r"""
+      [a-z]+ (?: /[a-z][a-z0-9_/+-]* | '[a-z]+ )?       # friday  europe/berlin  let's
+    | (?<![ ]\.) (?<!\+) (?<!in[ ]) 2day\b              # today, unlike +2day
+    | (?: (?<=[ ])\. | (?<=[ a-z])' (?=[0-9]{2}\b) )?   # the start of .5 and of '27
+      [0-9]+ (?: (?::[0-9]+)+ (?:\.[0-9]+)?             # 9:30  21:15:30.5
+               | (?:\.[0-9]+)+ \.?                      # 9.30  15.6.
+               | (?:[-/][0-9]+){1,2} (?![0-9:])         # 6/15  2026-06-15
+               | (?:st|nd|rd|th|h[0-9]{2}) (?![a-z])    # 15th  9h30
+             )?
+    | [-/] (?=[ ]?[0-9])                                # oct-2; any other dash only parts two words
+    | [^-/\s,.;:!?'"()\[\]~*_]                          # + and @, and anything else that must not be skipped
+    """,
+    re.VERBOSE,
+)
+
+PHONE_PUNCTUATION = str.maketrans(
+    dict.fromkeys("‘’ʼ`´", "'")
+    | dict.fromkeys("‐‑‒–—―−", "-")
+    | dict.fromkeys("“”„«»…•·，。\u00a0\u202f\u2009", " ")
+    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\ufe0f", "")
+    | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "：": ":", "＋": "+"}
+)
+
+FIGURES = {  # what is left of a figure without its digits: its kind
+    "": "digits",  # 930  0900  2026; one or two digits are a "number"
+    ":": "clock",
+    "::": "clock",
+    "::.": "clock",
+    "h": "h_clock",
+    ".": "dotted",
+    "..": "dotted",
+    "...": "dotted",
+    "/": "date",
+    "//": "date",
+    "-": "date",
+    "--": "date",
+    "'": "year",
+}
+
+# "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
+CUE_KINDS = {"at", "the", "of"}
+BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
+TROUBLE_KINDS = {"unknown", "negation", "recurring", "holiday"}
+
+
+def number_spellings() -> Iterator[tuple[str, str, str]]:
+    """Yield (kind, meaning, spelling) for the numbers up to 99 and the ordinals up to 31."""
+    cardinals, ordinals = CARDINALS.split(), ORDINALS.split()
+    for value, (cardinal, ordinal) in enumerate(zip(cardinals, ordinals, strict=True)):
+        yield "number", str(value), cardinal
+        yield "ordinal", str(value), ordinal
+    for ones in range(1, 10):
+        yield "number", f"0{ones}", f"oh_{cardinals[ones]} o_{cardinals[ones]} zero_{cardinals[ones]}"
+        yield "ordinal", str(20 + ones), f"twenty_{ordinals[ones]}"
+        for tens, word in TENS.items():
+            yield "number", str(tens + ones), f"{word}_{cardinals[ones]}"
+    for tens, word in TENS.items():
+        yield "number", str(tens), word
+    yield from (("ordinal", "20", "twentieth"), ("ordinal", "30", "thirtieth"), ("ordinal", "31", "thirty_first"))
+
+
+def all_spellings() -> Iterator[tuple[str, str, str]]:
+    """Yield (kind, meaning, spellings) for every row of the vocabulary."""
+    yield "filler", "", FILLER
+    yield from ((kind, "", spellings) for kind, spellings in MARKERS.items())
+    for kind, table in MEANINGS.items():
+        yield from ((kind, meaning, spellings) for meaning, spellings in table.items())
+    yield from number_spellings()
+    yield from (("zone", name, spellings) for name, spellings in PLACES.items())
+    yield from (("zone", name, f"{name} {ABBREVIATIONS_IN_FULL.get(name, '')}") for name in ABBREVIATIONS)
+
+
+def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
+    for item in items:
+        trie = trie.setdefault(item, {})
+    trie[""] = entry
+
+
+def longest_match(trie: Trie, items: Sequence[str], start: int) -> tuple[Any, int]:
+    """Return the entry for the longest run of `items` from `start`, and where it ends; None if there is no such run."""
+    entry, end = None, start + 1
+    for item in items[start:]:
+        if item not in trie:
+            break
+        trie = trie[item]
+        start += 1
+        if "" in trie:
+            entry, end = trie[""], start
+    return entry, end
+
+
+def build_vocabulary() -> Trie:
+    trie: Trie = {}
+    for kind, meaning, spellings in all_spellings():
+        for spelling in spellings.split():
+            add_to_trie(trie, spelling.split("_"), (kind, meaning, spelling.replace("_", " ")))
+    return trie
+
+
+VOCABULARY = build_vocabulary()
+
+
+def split_words(text: str) -> list[str]:
+    if not text.isascii():
+        text = text.translate(PHONE_PUNCTUATION)
+    text = " " + text.lower().strip(" '")
+    if " -" in text:  # " -05:00" is a sign, "9 - 5" and "9-5" are not
+        text = re.sub(r" -(?=[0-9])", " −", text)
+    return WORD.findall(text)
+
+
+def tokenize(text: str) -> list[Token]:
+    """Return the tokens of `text`, less its filler. A word that is not in the vocabulary has the kind "unknown"."""
+    words = split_words(text)
+    tokens: list[Token] = []
+    cue = None
+    position = 0
+    while position < len(words):
+        token, end = longest_match(VOCABULARY, words, position)
+        token = token or figure_token(words[position])
+        position = end
+        kind = token[0]
+        if kind in CUE_KINDS:
+            cue = token
+        elif kind != "filler":
+            if cue and kind in BARE_FIGURE_KINDS:
+                tokens.append(cue)
+            cue = None
+            tokens.append(token)
+    return tokens
+
+
+def figure_token(word: str) -> Token:
+    if not word.isascii():
+        return "unknown", word, word
+    if word.isdigit():
+        return "number" if len(word) <= 2 else "digits", word, word
+    shape = word.encode().translate(None, b"0123456789").decode()
+    if shape in ("st", "nd", "rd", "th") and shape != word:
+        return "ordinal", word[:-2], word
+    return FIGURES.get(shape, "unknown"), word, word
+
+
+def join_places(tokens: list[Token]) -> list[Token]:
+    """Turn unknown words that name a zone, as in "Europe/Oslo" or "buenos aires time", into zone tokens."""
+    joined: list[Token] = []
+    for is_unknown, group in groupby(enumerate(tokens), key=lambda pair: pair[1][0] == "unknown"):
+        positions, run = zip(*group, strict=True)
+        words = " ".join(word for _, _, word in run)
+        following = tokens[positions[-1] + 1][0] if positions[-1] + 1 < len(tokens) else ""
+        is_place = following == "time" or ("/" in words and words[0].isalpha())
+        if is_unknown and is_place:
+            name = zone_named(words.replace(" ", "_").rstrip("-/"))
+            joined.append(("zone", name, words) if name else ("unknown_place", words, words))
+        else:
+            joined.extend(run)
+    return joined
+
+
+def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
+    """Raise for the word that most needs the author's attention, if there is one."""
+    first_of_kind = {kind: words for kind, _, words in reversed(tokens)}
+    if word := first_of_kind.get("negation"):
+        raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{word}”. Say when it should go out.")
+    if word := first_of_kind.get("recurring"):
+        raise refusal(Reason.RECURRING, f"“{word}” repeats, and an article goes out once.", "monday 9am")
+    if word := first_of_kind.get("holiday"):
+        raise refusal(Reason.UNRECOGNIZED, f"I don't know holidays such as “{word}”. Give the date.", "25 december")
+    unknown = [words for kind, _, words in tokens if kind == "unknown"]
+    corrected = corrected_reading(tokens, setting) if 0 < len(unknown) <= MAX_TYPOS else None
+    place = first_of_kind.get("unknown_place") or next((w for w in unknown if is_abbreviation(w, setting.text)), None)
+    if place and not corrected:
+        raise refusal(Reason.UNKNOWN_ZONE, f"I don't know the time zone “{place}”.", "9am Europe/London")
+    if unknown:
+        problem = f"I don't understand “{' '.join(unknown)}”."
+        if corrected:
+            raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {corrected[0]}", corrected[1])
+        raise refusal(Reason.UNRECOGNIZED, problem)
+
+
+def is_abbreviation(word: str, text: str) -> bool:
+    """Say whether `word` was typed the way that zones such as "NPT" are."""
+    return 3 <= len(word) <= 5 and word.endswith("t") and word.upper() in text and not text.isupper()
+
+
+def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Sequence[datetime]] | None:
+    """Return the phrase with its typos mended and the times that it then means, if it means any."""
+    from difflib import get_close_matches  # only a typo pays for this import
+
+    text = " ".join(split_words(setting.text))
+    for kind, _, word in tokens:
+        if kind == "unknown":
+            alike = [known for known in VOCABULARY if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
+            matches = get_close_matches(word, [known for known in alike if "" in VOCABULARY[known]], 1, 0.75)
+            if not matches:
+                return None
+            text = " ".join(matches[0] if each == word else each for each in text.split())
+    mended = join_places(tokenize(text))
+    if any(kind in TROUBLE_KINDS for kind, _, _ in mended):
+        return None
+    try:
+        result = interpret(mended, setting)
+    except ScheduleError as error:
+        return (text, error.choices) if error.choices else None
+    return text, [result] if isinstance(result, datetime) else []
+
+
+# ======================================================================================================================
+# Forms
+#
+# A form is a run of token kinds: "a|b" is either kind, and "a?" may be left out. At each point the longest form wins.
+# Its function gets the meanings of those tokens that have one, and notes what they say. No form knows today's date.
+# ======================================================================================================================
+
+Clock = tuple[int, float, str]  # hour, seconds past it, and "24" if that is certain, "12" if it may be am or pm
+
+
+class Parts:
+    """What a phrase, or one bound of a slot window, says about the day and the time."""
+
+    link = ""  # for a bound: after, from, before or by
+    now = False
+    days_ahead: int | None = None  # tomorrow
+    weekday: tuple[str, int] | None = None  # next friday: ("next", 4)
+    figures: tuple[str, ...] | None = None  # 6/15: its separator, then its numbers
+    day_of_month: int | None = None
+    nth_weekday: tuple[int, int] | None = None  # first monday: (1, 0); last friday: (-1, 4)
+    month: int | None = None
+    year: int | None = None
+    stretch: tuple[str, str] | None = None  # next week: ("next", "week")
+    after_next = False
+    edge = ""  # end (of the month), early (evening)
+    span: tuple[float, float, float] | None = None  # months, days, seconds
+    said_in = False  # "in 2 weeks on friday" is not "2 weeks on friday"
+    direction = 0  # +1 or -1 once the span is tied to another day or time: 3 days after, 2 hours before
+    clock: Clock | None = None
+    period = ""
+    same_time = False
+    names_day = False
+
+
+class Phrase:
+    """A phrase as it is being read: its tokens, the form at hand, and all that the forms have noted."""
+
+    wants_slot = False
+    has_other_reading = False
+    takes_other_reading = False
+    zones: tuple[str, ...] = ()
+    bounds: tuple[Parts, ...] = ()
+
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens = tokens
+        self.kinds, self.meanings, self.words = zip(*tokens, strict=False)
+        self.start = self.end = 0  # the tokens of the form at hand
+        self.main = self.parts = Parts()
+        self.sources: dict[str, tuple[int, int]] = {}
+
+    def note(self, field: str, value: object) -> None:
+        """Set a field of the parts, refusing a second value for it."""
+        if field in self.sources and getattr(self.parts, field) != value:
+            problem = f"{self.quote(*self.sources[field])} and {self.quoted} disagree. Give one day and one time."
+            raise refusal(Reason.CONFLICT, problem)
+        self.sources[field] = self.start, self.end
+        setattr(self.parts, field, value)
+
+    def note_day(self, field: str, value: object) -> None:
+        self.note(field, value)
+        self.parts.names_day = True
+
+    def open_bound(self, link: str) -> None:
+        self.parts = Parts()
+        self.parts.link = link
+        self.bounds += (self.parts,)
+        self.sources = {}
+
+    def other_reading(self) -> bool:
+        """Mark the phrase to be read a second time, and say whether this is that time."""
+        self.has_other_reading = True
+        return self.takes_other_reading
+
+    def has(self, kinds: set[str]) -> bool:
+        """Say whether a token of one of these kinds stands outside the form at hand."""
+        return not kinds.isdisjoint(self.kinds[: self.start] + self.kinds[self.end :])
+
+    @property
+    def before(self) -> str:
+        return self.kinds[self.start - 1] if self.start else ""
+
+    @property
+    def after(self) -> str:
+        return self.kinds[self.end] if self.end < len(self.kinds) else ""
+
+    def quote(self, start: int, end: int) -> str:
+        return f"“{' '.join(self.words[start:end])}”"
+
+    @property
+    def quoted(self) -> str:
+        return self.quote(self.start, self.end)
+
+    def misplaced(self, example: str = "tomorrow 9am") -> ScheduleError:
+        return refusal(Reason.UNRECOGNIZED, f"I can't tell what {self.quoted} means here.", example)
+
+    def invalid_time(self) -> ScheduleError:
+        return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
+
+
+DAY_KINDS = {"day", "weekday", "month", "date", "ordinal", "tonight", "weekend", "which", "end_of"}
+TIME_KINDS = {"clock", "h_clock", "meridiem", "period", "oclock", "at"}
+
+Form = Callable[..., None]
+FORMS: Trie = {}
+
+
+def form(*patterns: str) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
+        for pattern in patterns:
+            slots = [slot.replace("?", "|").split("|") for slot in pattern.split()]
+            for kinds in product(*slots):
+                add_to_trie(FORMS, list(filter(None, kinds)), function)
+        return function
+
+    return register
+
+
+def read_forms(phrase: Phrase) -> None:
+    kinds, meanings = phrase.kinds, phrase.meanings
+    while phrase.end < len(kinds):
+        phrase.start = start = phrase.end
+        function, phrase.end = longest_match(FORMS, kinds, start)
+        if function is None:
+            raise phrase.misplaced()
+        function(phrase, *filter(None, meanings[start : phrase.end]))
+
+
+@form("at", "dash", "time", "oclock", "t")
+def separator(phrase: Phrase) -> None:
+    """These only keep the numbers around them apart."""
+
+
+@form("in", "plus", "the", "minus")
+def lead_in(phrase: Phrase) -> None:
+    """The form that follows gives these their meaning, so one must follow."""
+    if not phrase.after:
+        raise phrase.misplaced()
+
+
+# ---------------------------------------------------------------------------------------------------------- Clock times
+
+
+def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "0", meridiem: str = "") -> None:
+    hours, minutes, seconds = int(hour), int(minute), float(second)
+    past_hour = minutes * MINUTE + seconds
+    if minutes > 59 or seconds >= 60 or hours * HOUR + past_hour > DAY:
+        raise phrase.invalid_time()
+    if meridiem:
+        if hours > 12 or (hours == 0 and (meridiem == "pm" or hour == "0")):
+            raise phrase.invalid_time()
+        phrase.note("clock", (hours % 12 + (12 if meridiem == "pm" else 0), past_hour, "24"))
+    else:
+        phrase.note("clock", (hours, past_hour, "24" if hours > 12 or hour[0] == "0" else "12"))
+
+
+@form("clock meridiem?", "clock oclock meridiem")
+def colon_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
+    """9:30, 21:15:30, 9:30pm"""
+    hour, minute, *second = figure.split(":")
+    if len(minute) != 2 or len(hour) > 2:
+        raise phrase.invalid_time()
+    note_clock(phrase, hour, minute, second[0] if second else "0", meridiem)
+
+
+@form("number|digits|dotted meridiem", "number oclock meridiem?")
+def compact_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
+    """9pm, 340pm, 9.30pm, 9 o'clock"""
+    if len(figure) <= 2:
+        note_clock(phrase, figure, meridiem=meridiem)
+    elif "." in figure:
+        colon_clock(phrase, "0" * figure.startswith(".") + figure.rstrip(".").replace(".", ":", 2), meridiem)
+    else:
+        colon_clock(phrase, f"{figure[:-2]}:{figure[-2:]}", meridiem)
+
+
+@form("number|digits|dotted|clock a")
+def clock_with_a(phrase: Phrase, figure: str, _a: str) -> None:
+    """9a, 9:30a"""
+    (colon_clock if ":" in figure else compact_clock)(phrase, figure, "am")
+
+
+@form("number|clock a unit")
+def clock_then_span(phrase: Phrase, figure: str, count: str, unit: str) -> None:
+    """at 9 a week from friday"""
+    (colon_clock if ":" in figure else compact_clock)(phrase, figure)
+    span(phrase, count, unit)
+
+
+@form("number number meridiem?", "number hundred")
+def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> None:
+    """nine thirty, 9 30 pm, nine oh five, fourteen hundred"""
+    if len(minute) != 2 or phrase.before in ("in", "plus"):
+        raise phrase.misplaced("9:30am")
+    note_clock(phrase, hour, minute, meridiem=meridiem)
+
+
+@form("number|fraction past|to|link number|period meridiem?", "fraction number meridiem?")
+def minutes_from_hour(phrase: Phrase, *meanings: str) -> None:
+    """half past nine, ten to 5pm, quarter after six, half nine"""
+    count, *rest = meanings
+    joint = phrase.kinds[phrase.start + 1]
+    is_half = count == "0.5"
+    if joint == "link":
+        joint = {"after": "past", "before": "to", "by": "to"}.get(rest.pop(0), "")
+    elif joint == "number":
+        joint = "past" if is_half else ""
+    # "9 to 5" and "2 to 3pm" are ranges: only the usual amounts count back from an hour.
+    if joint == "past" or (joint == "to" and count in ("5", "10", "20", "25", "0.25")):
+        minutes = int(count) if count.isdigit() else round(float(count) * 60)
+        note_offset_clock(phrase, minutes if joint == "past" else -minutes, *rest)
+    else:
+        raise phrase.misplaced("quarter to ten")
+
+
+@form("number unit past|to number|period meridiem?")
+def counted_minutes_from_hour(phrase: Phrase, count: str, unit: str, hour: str, meridiem: str = "") -> None:
+    """12 minutes past 4, 3 mins to noon"""
+    if unit != "minute":
+        raise phrase.misplaced("10 minutes past 4")
+    note_offset_clock(phrase, int(count) * (1 if phrase.kinds[phrase.start + 2] == "past" else -1), hour, meridiem)
+
+
+def note_offset_clock(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") -> None:
+    if abs(minutes) > 59 or not (hour in ("noon", "midnight") or (hour.isdigit() and 0 < int(hour) <= 24)):
+        raise phrase.invalid_time()
+    if hour in PERIODS:
+        hours, minutes = divmod(PERIODS[hour][0] * 60 + minutes, 60)
+        phrase.note("clock", (hours, minutes * MINUTE, "24"))
+    elif minutes >= 0:
+        note_clock(phrase, hour, str(minutes), meridiem=meridiem)
+    elif hour == "7" and not meridiem and phrase.other_reading():  # 7 is a morning hour, but 6:45 an afternoon time
+        phrase.note("clock", (6, (60 + minutes) * MINUTE, "24"))
+    else:
+        earlier = {"1": "12", "13": "12"}.get(hour, str(int(hour) - 1).zfill(len(hour) if hour[0] == "0" else 1))
+        note_clock(phrase, earlier, str(60 + minutes), meridiem=meridiem)
+
+
+@form("h_clock meridiem?")
+def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
+    """9h30, which is a clock time after a day or "at", a span after "in", and either when alone"""
+    hour, minute = figure.split("h")
+    could_be_clock = int(hour) < 24 and not marked_as_span(phrase)
+    if meridiem:
+        note_clock(phrase, hour, minute, meridiem=meridiem)
+    elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
+        note_clock(phrase, "0" + hour, minute)
+    else:
+        add_span(phrase, int(hour) + int(minute) / 60, "hour")
+
+
+@form("clock unit")
+def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
+    """14:00 hrs, in 1:30 hours"""
+    if unit != "hour" or figure.count(":") > 1:
+        raise phrase.misplaced()
+    h_clock(phrase, figure.replace(":", "h")) if marked_as_span(phrase) else colon_clock(
+        phrase, "0" * (len(figure) == 4) + figure
+    )
+
+
+@form("number")
+def bare_number(phrase: Phrase, number: str) -> None:
+    """at 9, tomorrow 14, mon 13, 2 oct 27"""
+    parts, before = phrase.parts, phrase.before
+    follows_date = (
+        parts.month is not None and parts.day_of_month is not None and before in ("month", "number", "ordinal")
+    )
+    if before in ("in", "plus", "minus"):
+        raise phrase.misplaced(f"in {number} minutes")
+    if follows_date and int(number) >= 24:
+        phrase.note_day("year", 2000 + int(number))
+    elif before == "at" or follows_date:
+        note_clock(phrase, number)
+    elif "month" in phrase.meanings or ((before == "weekday" or int(number) > 24) and phrase.other_reading()):
+        phrase.note_day("day_of_month", int(number))
+    else:
+        note_clock(phrase, number)
+
+
+@form("digits")
+def bare_digits(phrase: Phrase, digits: str) -> None:
+    """930, 0900, 2026, 20260615, T090000"""
+    parts = phrase.parts
+    if phrase.before in ("plus", "minus") or len(digits) not in (3, 4, 6, 8):
+        raise phrase.misplaced()
+    if len(digits) == 8:
+        phrase.note_day("figures", ("-", digits[:4], digits[4:6], digits[6:]))
+    elif len(digits) == 6 and phrase.before == "t":
+        note_clock(phrase, digits[:2], digits[2:4], digits[4:])
+    elif is_year(digits) and phrase.before != "at" and parts.year is None and takes_year(phrase):
+        phrase.note_day("year", int(digits))
+    elif phrase.before == "in" or (
+        is_year(digits) and int(digits) > 2020 and len(phrase.kinds) == 1 and int(digits) % 5
+    ):
+        raise phrase.misplaced("15 june 2027")
+    else:
+        compact_clock(phrase, digits)
+
+
+def is_year(digits: str) -> bool:
+    """Say whether four digits beside a date are a year: 1930 and 2100 are clock times."""
+    return len(digits) == 4 and digits != "2000" and (digits[:2] == "20" or (digits >= "1960" and digits[2] > "5"))
+
+
+def takes_year(phrase: Phrase) -> bool:
+    figures = phrase.parts.figures
+    return len(figures) == 3 if figures else phrase.has({"month", "edge", "slot"})
+
+
+@form("dotted")
+def dotted(phrase: Phrase, figure: str) -> None:
+    """9.30 is a clock time; 15.06.2026 and 15.6. are dates; 15.06 depends on the rest of the phrase"""
+    numbers = figure.rstrip(".").split(".")
+    if not numbers[0] or phrase.before in ("in", "plus"):
+        raise phrase.misplaced("in 1.5 hours")
+    if len(numbers) == 3 or is_dotted_date(phrase, figure, *numbers):
+        phrase.note_day("figures", (".", *numbers))
+    else:
+        compact_clock(phrase, figure)
+
+
+def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
+    if phrase.before == "at" or phrase.parts.figures or not 1 <= int(month) <= 12 or int(day) == 0:
+        return False
+    if phrase.has(DAY_KINDS - {"weekday"}):
+        return False
+    if len(month) == 1 or int(day) > 23 or phrase.before == "the" or phrase.has(TIME_KINDS - {"period"} | {"dotted"}):
+        return True
+    if figure.endswith(".") and not phrase.has({"weekday"}):
+        return True
+    return (figure.endswith(".") or int(month) % 5 != 0) and phrase.other_reading()
+
+
+@form("period")
+def period(phrase: Phrase, name: str) -> None:
+    """morning, noon, end of day"""
+    if name in ("noon", "midnight") and phrase.parts.period:  # tonight at midnight
+        phrase.note("clock", (PERIODS[name][0], 0, "24"))
+    else:
+        phrase.note("period", name)
+
+
+@form("which period")
+def period_of_today(phrase: Phrase, which: str, name: str) -> None:
+    """this evening, last night"""
+    if which not in ("this", "last"):
+        raise phrase.misplaced("tomorrow morning")
+    phrase.note_day("days_ahead", 0 if which == "this" else -1)
+    period(phrase, name)
+
+
+@form("tonight")
+def tonight(phrase: Phrase, name: str) -> None:
+    phrase.note_day("days_ahead", 0)
+    if phrase.parts.period not in ("midnight", "evening"):
+        phrase.note("period", name)
+
+
+@form("meridiem")
+def half_of_day(phrase: Phrase, meridiem: str) -> None:
+    """tomorrow am, friday pm"""
+    if phrase.before not in ("day", "weekday"):
+        raise phrase.misplaced()
+    clock = phrase.parts.clock
+    if clock and clock[2] == "12":
+        phrase.parts.clock = clock[0] % 12 + (12 if meridiem == "pm" else 0), clock[1], "24"
+    else:
+        phrase.note("period", "morning" if meridiem == "am" else "afternoon")
+
+
+@form("now")
+def right_now(phrase: Phrase) -> None:
+    phrase.note("now", True)
+
+
+@form("same_time")
+def same_time(phrase: Phrase) -> None:
+    """same time tomorrow, this time next week"""
+    phrase.note("same_time", True)
+
+
+# ---------------------------------------------------------------------------------------------------------------- Spans
+
+
+def add_span(phrase: Phrase, count: float, unit: str) -> None:
+    months, days, seconds = UNITS[unit]
+    if count * months % 1:
+        raise phrase.misplaced("in 6 weeks")
+    if phrase.parts.span:
+        if phrase.before in ("in", "at", "later", "ago"):
+            raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
+        so_far = phrase.parts.span
+    else:
+        so_far = (0, 0, 0)
+        phrase.parts.said_in = phrase.before == "in"
+    if phrase.before in ("minus", "dash") and not phrase.parts.span:
+        if phrase.start > 1:
+            raise phrase.misplaced("in 2 hours")
+        phrase.parts.direction = -1
+    elif phrase.before == "plus" and phrase.start > 1 and phrase.parts.clock:
+        phrase.parts.direction = 1
+    whole_days, part_day = divmod(count * days, 1)
+    phrase.parts.span = so_far[0] + count * months, so_far[1] + whole_days, so_far[2] + count * seconds + part_day * DAY
+
+
+def marked_as_span(phrase: Phrase) -> bool:
+    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "later", "ago")
+
+
+def marked_as_clock(phrase: Phrase) -> bool:
+    return not marked_as_span(phrase) and (
+        phrase.before == "at" or phrase.has(DAY_KINDS | {"period", "zone", "dotted"})
+    )
+
+
+@form("number|digits|dotted|a|amount|fraction unit extra?")
+def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
+    """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
+    if count.count(".") > 1:
+        raise phrase.misplaced("in 1.5 hours")
+    if unit == "hour" and count.isdigit() and is_hour_of_day(phrase, count):
+        note_clock(phrase, "0" + count[:2], count[2:] or "0")
+    else:
+        add_span(phrase, float(count) + float(extra), unit)
+
+
+def is_hour_of_day(phrase: Phrase, count: str) -> bool:
+    if marked_as_span(phrase) or len(count) not in (1, 2, 4):
+        return False
+    if len(count) == 4:
+        return True
+    is_short = phrase.words[phrase.end - 1] in ("h", "hrs", "hr")
+    return is_short and (marked_as_clock(phrase) or (count[0] == "0" and len(count) == 2))
+
+
+@form("number|a extra unit", "number|a fraction unit")
+def mixed_span(phrase: Phrase, count: str, extra: str, unit: str) -> None:
+    """two and a half hours"""
+    is_article = phrase.kinds[phrase.start : phrase.start + 2] == ("a", "fraction")
+    add_span(phrase, float(extra) + (0 if is_article else int(count)), unit)
+
+
+@form("number? date a? unit")
+def fraction_span(phrase: Phrase, *meanings: str) -> None:
+    """1/2 an hour, 1 1/2 hours"""
+    has_whole = phrase.kinds[phrase.start] == "number"
+    fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(meanings[has_whole])
+    if fraction is None:
+        raise phrase.misplaced("in 2 hours")
+    add_span(phrase, (int(meanings[0]) if has_whole else 0) + fraction, meanings[-1])
+
+
+@form("in|plus number|a unit number", "in|plus number|a unit and? number unit")
+def span_with_minutes(phrase: Phrase, count: str, unit: str, more: str, more_unit: str = "") -> None:
+    """in 1 hour 30, in 2 hours and 5 minutes"""
+    phrase.start += 1
+    add_span(phrase, int(count), unit)
+    phrase.start = phrase.end - (2 if more_unit else 1)
+    if more_unit or unit == "hour":
+        add_span(phrase, int(more), more_unit or "minute")
+    else:
+        bare_number(phrase, more)
+
+
+@form("h_clock unit")
+def h_span(phrase: Phrase, figure: str, unit: str) -> None:
+    """1h30 min"""
+    hours, count = figure.split("h")
+    if unit != "minute":
+        raise phrase.misplaced("in 1h30m")
+    add_span(phrase, int(hours) + int(count) / 60, "hour")
+
+
+@form("in|plus number|a ordinal")
+def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
+    """in a second: the word is otherwise an ordinal"""
+    if phrase.words[phrase.end - 1] != "second":
+        raise phrase.misplaced()
+    add_span(phrase, int(count), "second")
+
+
+@form("unit")
+def bare_unit(phrase: Phrase, unit: str) -> None:
+    """the day after friday, friday week, end of the month"""
+    if phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
+        add_span(phrase, 1, unit)
+    elif unit in ("week", "month", "year") and (phrase.before in ("edge", "ordinal") or phrase.after == "after_next"):
+        phrase.note_day("stretch", ("", unit))
+    elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
+        phrase.note_day("stretch", ("this", unit))
+    else:
+        raise phrase.misplaced(f"in 2 {unit}s")
+
+
+@form("later")
+def later(phrase: Phrase) -> None:
+    """30 min later, later today"""
+    if not phrase.parts.span:
+        phrase.note("edge", "late")
+
+
+@form("ago")
+def ago(phrase: Phrase) -> None:
+    if not phrase.parts.span:
+        raise phrase.misplaced()
+    phrase.parts.direction = -1
+
+
+@form("link")
+def link(phrase: Phrase, name: str) -> None:
+    """3 days after tuesday, 2 hours from now, after 2 hours; else a bound, as in "any slot before friday" """
+    parts = phrase.parts
+    if parts.span and not parts.direction and name != "by" and phrase.before in ("unit", "extra", "h_clock"):
+        parts.direction = -1 if name == "before" else 1
+        if not phrase.after:
+            raise phrase.misplaced("2 days after friday")
+    else:
+        phrase.open_bound(name)
+
+
+@form("and", "to")
+def joiner(phrase: Phrase) -> None:
+    """2 hours and 5 minutes, between monday and friday, move it to friday"""
+    is_and = phrase.kinds[phrase.start] == "and"
+    if phrase.parts.link == "from":
+        phrase.open_bound("by")
+    elif not phrase.after or (phrase.start > 0 and not (is_and and phrase.before == "unit")):
+        raise phrase.misplaced()
+
+
+# ---------------------------------------------------------------------------------------------------------------- Dates
+
+
+@form("day")
+def relative_day(phrase: Phrase, days: str) -> None:
+    """today, tomorrow"""
+    phrase.note_day("days_ahead", int(days))
+
+
+@form("weekday")
+def weekday(phrase: Phrase, number: str) -> None:
+    phrase.note_day("weekday", ("", int(number)))
+
+
+@form("which weekday")
+def which_weekday(phrase: Phrase, which: str, number: str) -> None:
+    """next friday"""
+    phrase.note_day("weekday", (which, int(number)))
+
+
+@form("ordinal|which weekday in? month|unit", "ordinal|which weekday in? which month|unit")
+def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
+    """first monday of march, last friday of next month; but also "next friday june 19" """
+    in_month = month[-1] == "month" or (month[-1].isdigit() and (phrase.after != "number" or phrase.has({"meridiem"})))
+    if in_month and (nth == "last" or (nth.isdigit() and int(nth) <= 5)):
+        phrase.note_day("nth_weekday", (-1 if nth == "last" else int(nth), int(number)))
+        note_month(phrase, *month)
+        return
+    phrase.end = phrase.start + 2
+    if nth.isdigit():
+        day_of_month(phrase, nth)
+        weekday(phrase, number)
+    else:
+        which_weekday(phrase, nth, number)
+
+
+@form("ordinal|which unit in? month|unit", "ordinal|which unit in? which month|unit")
+def nth_day(phrase: Phrase, nth: str, unit: str, *month: str) -> None:
+    """last day of june, first day of next month"""
+    if unit == "day" and nth == "last":
+        phrase.note("edge", "end")
+    elif unit == "day" and nth.isdigit():
+        day_of_month(phrase, nth)
+    else:
+        raise phrase.misplaced("first monday of june")
+    note_month(phrase, *month)
+
+
+def note_month(phrase: Phrase, *meanings: str) -> None:
+    """Note "march", "next march", "the month" or "next month"."""
+    which, name = meanings if len(meanings) == 2 else ("", meanings[0])
+    if name.isdigit():
+        phrase.note_day("month", int(name))
+        if which == "last":
+            phrase.note_day("stretch", ("last", "year"))
+    elif name == "month":
+        phrase.note_day("stretch", (which, name))
+    else:
+        raise phrase.misplaced("last day of the month")
+
+
+@form("which? month")
+def month(phrase: Phrase, *meanings: str) -> None:
+    note_month(phrase, *meanings)
+
+
+@form("ordinal", "the number")
+def day_of_month(phrase: Phrase, day: str) -> None:
+    """the 15th, on the 15"""
+    if phrase.after in ("meridiem", "oclock"):  # on 9pm
+        phrase.end = phrase.start + 1
+    else:
+        phrase.note_day("day_of_month", int(day))
+
+
+@form("the? number month", "ordinal month")
+def day_then_month(phrase: Phrase, day: str, month: str) -> None:
+    """15 june, 15th of june; but "at 9 june 15" starts with a time"""
+    if phrase.kinds[phrase.start] == "number" and (
+        phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the"))
+    ):
+        phrase.end -= 1
+        note_clock(phrase, day)
+    else:
+        month_then_day(phrase, month, day)
+
+
+@form("month the|dash? number", "month ordinal")
+def month_then_day(phrase: Phrase, month: str, day: str) -> None:
+    """june 15, Oct-2, march the 3rd"""
+    phrase.note_day("month", int(month))
+    phrase.note_day("day_of_month", int(day))
+
+
+@form("number|ordinal month dash number")
+def dashed_date(phrase: Phrase, day: str, month: str, year: str) -> None:
+    """2-Oct-26; but "2 Oct - 9am" ends with a time"""
+    month_then_day(phrase, month, day)
+    if int(year) >= 20 and phrase.after not in ("meridiem", "oclock", "unit"):
+        phrase.note_day("year", 2000 + int(year))
+    else:
+        phrase.end -= 1
+
+
+@form("month dash? date")
+def month_then_figures(phrase: Phrase, month: str, figure: str) -> None:
+    """Oct-2-2026"""
+    day, year, *rest = figure.replace("/", "-").split("-")
+    if rest or len(year) != 4:
+        raise phrase.misplaced("oct 2 2027")
+    month_then_day(phrase, month, day)
+    phrase.note_day("year", int(year))
+
+
+@form("number number month")
+def hour_then_date(phrase: Phrase, hour: str, number: str, _month: str) -> None:
+    """9 15 june is 9:00 on the 15th, and 9 15 june 20 is 9:15 on the 20th"""
+    if phrase.after in ("number", "ordinal", "the"):
+        phrase.end -= 1
+        spoken_clock(phrase, hour, number)
+    else:
+        phrase.end -= 2
+        note_clock(phrase, hour)
+
+
+@form("date")
+def numeric_date(phrase: Phrase, figure: str) -> None:
+    """2026-06-15, 6/15, 15/6/26, 4-22"""
+    if phrase.before == "in" or phrase.after == "meridiem":
+        raise phrase.misplaced()
+    phrase.note_day("figures", ("/", *figure.replace("-", "/").split("/")))
+
+
+@form("year", "of digits")
+def year(phrase: Phrase, figure: str) -> None:
+    """'27, june of 2027"""
+    phrase.note_day("year", 2000 + int(figure[1:]) if figure[0] == "'" else int(figure))
+
+
+@form("which unit")
+def stretch(phrase: Phrase, which: str, unit: str) -> None:
+    """next week, this month"""
+    if unit not in ("week", "month", "year"):
+        raise phrase.misplaced("next week")
+    phrase.note_day("stretch", ("next" if which == "coming" else which, unit))
+
+
+@form("which? weekend")
+def weekend(phrase: Phrase, which: str = "this") -> None:
+    phrase.note_day("stretch", ("this" if which == "coming" else which, "weekend"))
+
+
+@form("after_next")
+def after_next(phrase: Phrase) -> None:
+    """the week after next, friday after next"""
+    if phrase.before not in ("unit", "weekday", "weekend"):
+        raise phrase.misplaced("the week after next")
+    phrase.note("after_next", True)
+
+
+@form("edge")
+def edge(phrase: Phrase, name: str) -> None:
+    """end of next month, early evening"""
+    phrase.note("edge", name)
+    if phrase.after == "month":  # so that "end of june 5pm" is not read as "june 5"
+        phrase.end += 1
+        note_month(phrase, phrase.meanings[phrase.end - 1])
+
+
+@form("end_of")
+def end_of(phrase: Phrase, unit: str) -> None:
+    """eom"""
+    phrase.note("edge", "end")
+    phrase.note_day("stretch", ("", unit))
+
+
+# ------------------------------------------------------------------------------------------------------ Zones and slots
+
+
+@form("zone")
+def named_zone(phrase: Phrase, name: str) -> None:
+    phrase.zones += (name,)
+
+
+@form("zone plus|minus|dash number|digits|clock|dotted")
+def zone_with_offset(phrase: Phrase, name: str, figure: str) -> None:
+    """UTC+2, GMT-05:00"""
+    if name in ("UTC", "gmt") and phrase.after != "meridiem":
+        note_offset(phrase, figure)
+    else:
+        phrase.end = phrase.start + 1
+        named_zone(phrase, name)
+
+
+@form("plus|minus|dash number|digits|clock")
+def signed_figure(phrase: Phrase, figure: str) -> None:
+    """+02:00 and -0500 are offsets, but +2h, 9:00-10:00 and "friday - 9:00" are not"""
+    sign, parts = phrase.kinds[phrase.start], phrase.parts
+    is_full = len(figure) >= 4
+    if sign == "plus":
+        is_offset = is_full or parts.clock is not None
+    elif sign == "minus":
+        is_offset = is_full and parts.clock is not None
+    else:
+        is_offset = parts.clock is not None and (
+            has_year_first(parts) or phrase.meanings[phrase.start - 1].count(":") > 1
+        )
+    if is_offset and phrase.after not in ("unit", "meridiem", "extra", "month"):
+        note_offset(phrase, figure)
+    else:
+        phrase.end = phrase.start + 1
+
+
+def note_offset(phrase: Phrase, figure: str) -> None:
+    figure = figure.rstrip(".").replace(".5", ":30") if figure.rstrip(".").endswith(".5") else figure.replace(".", ":")
+    digits = figure.replace(":", "")
+    hours, minutes = (digits, "0") if len(digits) <= 2 and digits == figure else (digits[:-2] or "99", digits[-2:])
+    if int(hours) > 14 or int(minutes) > 59:
+        raise refusal(Reason.UNKNOWN_ZONE, f"No time zone has the offset {phrase.quoted}.", "9am UTC+2")
+    sign = "+" if phrase.kinds[phrase.end - 2] == "plus" else "-"
+    phrase.zones += (f"{sign}{int(hours) * 60 + int(minutes)}",)
+
+
+@form("which|ordinal|a? slot")
+def slot(phrase: Phrase, which: str = "next") -> None:
+    """next slot, first free slot, whenever"""
+    if which not in ("next", "coming", "1"):
+        raise phrase.misplaced("next slot")
+    phrase.wants_slot = True
+
+
+@form("within which?", "in which")
+def within(phrase: Phrase, which: str = "next") -> None:
+    """any slot in the next 3 days"""
+    if phrase.after in ("number", "a", "amount") and which in ("next", "coming"):
+        phrase.open_bound("by")
+    elif phrase.after == "unit" and phrase.meanings[phrase.end] == "hour":
+        phrase.open_bound("by")
+        add_span(phrase, 1, "hour")
+        phrase.end += 1
+    elif phrase.kinds[phrase.end - 1] == "which":  # in this week
+        phrase.end -= 1
+    else:
+        raise phrase.misplaced("any slot this week")
+
+
+@form("onward")
+def onward(phrase: Phrase) -> None:
+    """any slot from monday onwards, any slot friday or later"""
+    if phrase.parts is phrase.main:
+        phrase.main = Parts()
+        phrase.parts.link = "from"
+        phrase.bounds += (phrase.parts,)
+
+
+# ======================================================================================================================
+# Days
+# ======================================================================================================================
+
+ONE_DAY = timedelta(days=1)
+WEEK = timedelta(days=7)
+SATURDAY, SUNDAY = 5, 6
+LEAP_CYCLE_MONTHS = 8 * 12 + 1  # the longest wait for a 29 February
+
+
+def days_of(parts: Parts, setting: Setting) -> list[date]:
+    """Return the dates that `parts` may name, before any span is added."""
+    if parts.figures or parts.day_of_month is not None or parts.nth_weekday:
+        days = calendar_dates(parts, setting)
+    elif parts.stretch or parts.month or parts.year is not None:
+        days = days_in_stretch(parts, setting)
+    elif parts.days_ahead is not None:
+        days = [setting.today + ONE_DAY * parts.days_ahead]
+    else:
+        return weekday_dates(parts, setting.today)
+    if parts.days_ahead is not None:
+        days = [day for day in days if (day - setting.today).days == parts.days_ahead]
+    if parts.weekday:
+        days = [day for day in days if day.weekday() == parts.weekday[1]]
+    if not days:
+        raise refusal(Reason.CONFLICT, f"The days in {setting.quoted} are not the same day. Give one.", "friday 9am")
+    return days
+
+
+def weekday_dates(parts: Parts, today: date) -> list[date]:
+    assert parts.weekday
+    which, weekday = parts.weekday
+    ahead = (weekday - today.weekday() - 1) % 7 + 1
+    first = today + ONE_DAY * ahead
+    if parts.after_next:
+        return [first + WEEK]
+    if which == "last":
+        return [first - WEEK * (2 if ahead == 7 else 1)]
+    if which == "next" and (ahead == 1 or weekday > today.weekday()):
+        return [first, first + WEEK]
+    if ahead == 7 and which == "this":
+        return [today]
+    if ahead == 7 and not which and (parts.clock or parts.period or parts.span):
+        return [today, first]
+    return [first]
+
+
+def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
+    """Return the dates for "15 june", "the 20th of next month", "first monday of march" or "6/15"."""
+    if parts.figures:
+        if parts.day_of_month is not None or parts.month or parts.nth_weekday:
+            return []
+        days = numeric_dates(parts, setting)
+    else:
+        days = next_date(parts, parts.year, parts.month, parts.day_of_month, setting)
+    if not days:
+        raise refusal(Reason.INVALID, f"There is no such date as {setting.quoted}.", "15 june")
+    if parts.stretch and parts.stretch[0]:
+        stretches = stretches_of(parts, setting.today)
+        return [day for day in days if any(first <= day <= last for first, last in stretches)]
+    return days
+
+
+def has_year_first(parts: Parts) -> bool:
+    return parts.figures is not None and len(parts.figures[1]) == 4
+
+
+def numeric_dates(parts: Parts, setting: Setting) -> list[date]:
+    assert parts.figures
+    separator, first, second, *rest = parts.figures
+    if len(first) == 4 and rest:
+        return next_date(parts, int(first), int(second), int(rest[0]), setting)
+    if max(len(first), len(second)) > 2 or (rest and len(rest[0]) not in (2, 4)):
+        return []
+    year = int(rest[0]) + (2000 if len(rest[0]) == 2 else 0) if rest else parts.year
+    day_first = next_date(parts, year, int(second), int(first), setting)
+    if separator == "." or (day_first and setting.day_first):
+        return day_first
+    month_first = next_date(parts, year, int(first), int(second), setting)
+    return month_first if month_first and setting.day_first is False else day_first + month_first
+
+
+def next_date(parts: Parts, year: int | None, month: int | None, day: int | None, setting: Setting) -> list[date]:
+    """Return the next date with these fields as a list of one, or none if the calendar has no such date."""
+    today = setting.today
+    if parts.stretch and parts.stretch[1] in ("month", "year") and (parts.stretch[0] or parts.after_next):
+        first, _ = stretches_of(parts, today)[0]
+        year = first.year if year is None else year
+        month = first.month if month is None and parts.stretch[1] == "month" else month
+    if (month is not None and not 1 <= month <= 12) or (day is not None and not 1 <= day <= 31):
+        return []
+    if year is not None:
+        if month is None:
+            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a month.", "15 june 2027")
+        found = date_in_month(year, month, day, parts.nth_weekday)
+        return [found] if found else []
+    earliest = today - RECENT_PAST if month else today
+    start = earliest.year * 12 + (month or earliest.month) - 1
+    for index in range(start, start + LEAP_CYCLE_MONTHS, 12 if month else 1):
+        found = date_in_month(index // 12, index % 12 + 1, day, parts.nth_weekday)
+        if found and found >= earliest:
+            return [found]
+    return []
+
+
+def date_in_month(year: int, month: int, day: int | None, nth_weekday: tuple[int, int] | None) -> date | None:
+    try:
+        if not nth_weekday:
+            return date(year, month, day or 1)
+        nth, weekday = nth_weekday
+        first = date(year, month, 1)
+        matches = range((weekday - first.weekday()) % 7 + 1, last_of_month(first).day + 1, 7)
+        found = first.replace(day=matches[nth - 1 if nth > 0 else nth])
+    except (ValueError, IndexError):
+        return None
+    return found if day in (None, found.day) else None
+
+
+def add_months(day: date, months: int) -> date:
+    """Return the same day of a later or earlier month, or that month's last if it is too short."""
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    if not 1 <= year < 9999:
+        raise OverflowError
+    first = date(year, month + 1, 1)
+    return min(first + ONE_DAY * (day.day - 1), last_of_month(first))
+
+
+def last_of_month(day: date) -> date:
+    in_next_month = day + ONE_DAY * (32 - day.day)
+    return in_next_month - ONE_DAY * in_next_month.day
+
+
+def stretches_of(parts: Parts, today: date) -> list[tuple[date, date]]:
+    """Return the (first day, last day) of each week, weekend, month or year that `parts` may name."""
+    which, unit = parts.stretch or ("", "month" if parts.month else "year")
+    step = 2 if parts.after_next else {"next": 1, "last": -1}.get(which, 0)
+    if unit == "month":
+        first = add_months(today.replace(day=1), step)
+        return [(first, last_of_month(first))]
+    if unit == "year":
+        return [(date(today.year + step, 1, 1), date(today.year + step, 12, 31))]
+    monday = today + WEEK * step - ONE_DAY * today.weekday()
+    sunday = monday + ONE_DAY * SUNDAY
+    if unit == "week":
+        return [(monday, sunday)]
+    weekend = (sunday - ONE_DAY, sunday)
+    if which == "next" and today.weekday() < SATURDAY:  # as unsure as "next saturday"
+        return [(weekend[0] - WEEK, sunday - WEEK), weekend]
+    return [weekend]
+
+
+def named_stretches(parts: Parts, setting: Setting) -> tuple[str, list[tuple[date, date]]]:
+    """Return the unit and the stretches for "next week", "june" or "2027"."""
+    today = setting.today
+    if parts.month:
+        if parts.stretch and parts.stretch[1] != "year":
+            raise refusal(Reason.CONFLICT, f"{setting.quoted} names two stretches of time. Give one.", "next week")
+        year = stretches_of(parts, today)[0][0].year if parts.stretch else today.year + (parts.month < today.month)
+        first = (
+            date(max(year if parts.year is None else parts.year, 1), parts.month, 1)
+            if (parts.year or 0) < 9999
+            else date.max
+        )
+        return "month", [(first, last_of_month(first))]
+    if parts.year is not None:
+        if parts.stretch or not 1 <= parts.year <= 9999:
+            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a month.", "15 june 2027")
+        return "year", [(date(parts.year, 1, 1), date(parts.year, 12, 31))]
+    assert parts.stretch
+    return parts.stretch[1], stretches_of(parts, today)
+
+
+def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
+    """Return the dates for "next week", "friday next week" or "end of june"."""
+    unit, stretches = named_stretches(parts, setting)
+    today = setting.today
+    if parts.days_ahead is not None or (parts.weekday and unit in ("week", "weekend")):
+        return [first + ONE_DAY * n for first, last in stretches for n in range((last - first).days + 1)]
+    is_named_whole = (
+        parts.stretch and not parts.month and (unit == "weekend" or stretches[0][0] > today or stretches[0][1] < today)
+    )
+    offsets: Sequence[int] = ()
+    if parts.edge and not is_edge_of_day(parts):
+        offsets = EDGE_DAYS[parts.edge].get(unit, ())
+    elif parts.same_time and parts.stretch and unit != "weekend":
+        start = stretches[0][0]
+        return [
+            start + ONE_DAY * today.weekday()
+            if unit == "week"
+            else add_months(
+                today, (start.year - today.year) * 12 + (start.month - today.month if unit == "month" else 0)
+            )
+        ]
+    elif is_named_whole and unit != "year":
+        offsets = (1, 7) if unit == "weekend" and stretches[0][1] == today else (0,)
+    if not offsets or parts.weekday:
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} does not say which day.", "friday, or any slot this week")
+    return [(last + ONE_DAY if n < 0 else first) + ONE_DAY * n for first, last in stretches for n in offsets]
+
+
+def is_edge_of_day(parts: Parts) -> bool:
+    """Say whether "early" or "late" is about the time, as in "early tomorrow", and not the day, as in "early june"."""
+    if parts.weekday or parts.day_of_month is not None or parts.nth_weekday or parts.figures:
+        return True
+    return not (parts.stretch or parts.month or parts.year) or (bool(parts.period) and parts.edge in ("early", "late"))
+
+
+# ======================================================================================================================
+# Times of day
+# ======================================================================================================================
+
+
+def times_of(parts: Parts, setting: Setting) -> list[float]:
+    """Return the times that `parts` may name, in seconds from midnight. 24 hours or more is the night after.
+
+    An hour with no am or pm gives its usual reading; see `other_half` for the other one.
+    """
+    if parts.edge and is_edge_of_day(parts):
+        vague = VAGUE_HOURS.get((parts.edge, parts.period))
+        if not vague:
+            raise refusal(Reason.UNRECOGNIZED, f"I can't tell what time {setting.quoted} means.")
+        if not parts.clock:
+            return [hour * HOUR for hour in vague]
+    if parts.same_time:
+        if parts.clock or parts.period:
+            raise two_times(setting)
+        return [seconds_of(setting.now.astimezone(setting.zone))]
+    if not parts.clock:
+        return [PERIODS[parts.period][0] * HOUR if parts.period else seconds_of(setting.default_time)]
+    hour, past_hour, style = parts.clock
+    if parts.period:
+        hours = (hour % 12 + 12, hour % 12, hour % 12 + 24) if style == "12" else (hour, hour + 24)
+        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[parts.period][1]]
+        if not fitting:
+            raise two_times(setting)
+        return fitting[:1]
+    if hour <= 6 and is_loose(parts):
+        hour += 12
+    return [hour * HOUR + past_hour]
+
+
+def is_loose(parts: Parts) -> bool:
+    """Say whether nothing in `parts` settles am or pm."""
+    return parts.clock is not None and parts.clock[2] == "12" and not parts.period and not has_year_first(parts)
+
+
+def seconds_of(clock: time | datetime) -> float:
+    return clock.hour * HOUR + clock.minute * MINUTE + clock.second + clock.microsecond / 1e6
+
+
+def two_times(setting: Setting) -> ScheduleError:
+    return refusal(Reason.CONFLICT, f"The times in {setting.quoted} disagree. Give one.")
+
+
+# ======================================================================================================================
+# Instants
+# ======================================================================================================================
+
+Reading = tuple[datetime, str]  # a UTC time, and "" or the reason why its author must confirm it
+MIDNIGHT = time(0)
+
+
+def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
+    """Return the instants at which clocks in `zone` show this time. Only this function knows about clock changes.
+
+    A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
+    """
+    local = datetime.combine(day, MIDNIGHT, zone) + timedelta(0, seconds)
+    again = datetime.combine(local, time(local.hour, local.minute, local.second, local.microsecond, fold=1))
+    first = local.astimezone(UTC)
+    offset_before, offset_after = zone.utcoffset(local), zone.utcoffset(again)
+    if offset_before == offset_after:
+        return [(first, "")]
+    second = again.replace(tzinfo=zone).astimezone(UTC)
+    return [(first, ""), (second, "")] if first < second else [(first, Reason.NONEXISTENT)]
+
+
+def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return every instant that `parts` may mean, past ones included."""
+    if parts.span:
+        return readings_with_span(parts, setting)
+    if parts.now:
+        if (
+            parts.clock
+            or parts.period
+            or parts.edge
+            or (parts.names_day and days_of(parts, setting) != [setting.today])
+        ):
+            raise two_times(setting)
+        return [(setting.now, "")]
+    if parts.names_day:
+        return readings_on(days_of(parts, setting), parts, setting)
+    if parts.clock or parts.period:
+        return next_occurrence(parts, setting)
+    raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day or a time.")
+
+
+def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Reading]:
+    times = times_of(parts, setting)
+    readings: list[Reading] = []
+    for day in days:
+        for seconds in times:
+            found = settle(day, seconds, setting.zone)
+            if day == setting.today and found[-1][0] < setting.now and seconds < 12 * HOUR and is_loose(parts):
+                found = settle(day, seconds + 12 * HOUR, setting.zone)
+            readings += found
+    return [(at, doubt or Reason.AMBIGUOUS) for at, doubt in readings] if len(times) > 1 else readings
+
+
+def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return the readings of a time with no day."""
+    today, now = setting.today, setting.now
+    usual = times_of(parts, setting)[0]
+    if usual > DAY and (last_night := readings_on([today - ONE_DAY], parts, setting))[-1][0] >= now:
+        return last_night  # "1 at night", typed at 00:30
+    readings = readings_on([today], parts, setting)
+    if readings[-1][0] < now or (is_loose(parts) and settle(today, usual, setting.zone)[-1][0] < now):
+        readings += readings_on([today + ONE_DAY], parts, setting)
+    return readings
+
+
+def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return the readings of "+3h", "in 2 days at 8pm" or "a week on friday"."""
+    assert parts.span
+    sign = parts.direction or 1
+    months, days, seconds = parts.span
+    names_time = parts.clock or parts.period or parts.edge
+    if seconds and names_time and not parts.direction:
+        raise two_times(setting)
+    if parts.names_day or names_time:
+        if seconds and not parts.direction:
+            return elapsed_on_day(parts, setting)
+        if seconds and not names_time:
+            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a time to count from.", "2 hours after noon")
+        if months or days or parts.names_day:
+            starts = readings_on(shifted_days(parts, setting), parts, setting)
+        else:
+            starts = next_occurrence(parts, setting)
+    elif months or days:
+        wall_time = seconds_of(setting.now.astimezone(setting.zone))
+        starts = settle(shift(setting.today, parts), wall_time, setting.zone)
+    else:
+        starts = [(setting.now, "")]
+    elapsed = timedelta(0, sign * seconds)
+    return [(at + elapsed, doubt) for at, doubt in starts]
+
+
+def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return the reading of "today in 2 hours", where the day only confirms the span."""
+    assert parts.span
+    at = setting.now + timedelta(0, parts.span[2])
+    if any(parts.span[:2]) or at.astimezone(setting.zone).date() not in days_of(parts, setting):
+        raise two_times(setting)
+    return [(at, "")]
+
+
+def shift(day: date, parts: Parts) -> date:
+    assert parts.span
+    months, days, _ = parts.span
+    sign = parts.direction or 1
+    return (add_months(day, sign * int(months)) if months else day) + timedelta(sign * days)
+
+
+def shifted_days(parts: Parts, setting: Setting) -> list[date]:
+    """Return the dates for a span with a day: counted from that day if the two are tied, else agreeing with it."""
+    assert parts.span
+    months, days, _ = parts.span
+    landing = shift(setting.today, parts)
+    if not parts.names_day:
+        return [landing]
+    named = days_of(parts, setting)
+    if parts.direction or (not parts.said_in and not months and days % 7 == 0):  # a week on friday, tomorrow week
+        return [shift(day, parts) for day in named]
+    if parts.weekday and not months and days % 7 == 0 and parts.day_of_month is None and not parts.figures:
+        in_that_week = landing + ONE_DAY * (parts.weekday[1] - landing.weekday())  # friday in 2 weeks
+        return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
+    if landing in named or (parts.weekday == ("", landing.weekday()) and len(named) == 1 and not parts.month):
+        return [landing]
+    raise refusal(Reason.CONFLICT, f"The days in {setting.quoted} are not the same day. Give one.", "in 3 days")
+
+
+def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
+    parts = phrase.main
+    if phrase.bounds:
+        parts = phrase.bounds[0]
+        is_delay = parts.link == "after" and parts.span and not parts.names_day  # after 2 hours
+        if not is_delay or len(phrase.bounds) > 1 or vars(phrase.main):
+            problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
+            raise refusal(Reason.UNRECOGNIZED, problem, "friday 9am, or any slot before friday")
+    if not phrase.zones:
+        return readings_in_zone(parts, setting)
+    first, *others = (readings_in_named_zone(parts, name, setting) for name in dict.fromkeys(phrase.zones))
+    agreed = [reading for reading in first if all(reading in other for other in others)]
+    if not agreed:
+        raise refusal(Reason.CONFLICT, f"The time zones in {setting.quoted} disagree. Give one.", "9am UTC")
+    return agreed
+
+
+def choose(readings: list[Reading], setting: Setting) -> datetime:
+    """Return the one reading that is neither past nor too far off, or raise."""
+    now = setting.now
+    if len(readings) == 1:
+        at, doubt = readings[0]
+        if not doubt and now <= at < now + SURELY_NEAR:
+            return at
+    ahead = {at: doubt for at, doubt in readings if at >= now}
+    if not ahead:
+        raise passed(setting)
+    choices = sorted(at for at in ahead if not is_too_far(at, now))
+    if not choices:
+        raise too_far(setting)
+    if len(choices) == 1 and not ahead[choices[0]]:
+        return choices[0]
+    spelled = [spell(at, setting.zone) for at in choices]
+    if len(choices) == 1 and ahead[choices[0]] == Reason.NONEXISTENT:
+        raise refusal(Reason.NONEXISTENT, f"The clocks go forward and skip {setting.quoted}.", spelled[0], choices)
+    raise refusal(Reason.AMBIGUOUS, f"{setting.quoted} could mean more than one time.", " or ".join(spelled), choices)
+
+
+SURELY_NEAR = timedelta(days=365 * MAX_YEARS_AHEAD)
+
+
+def is_too_far(at: datetime, now: datetime) -> bool:
+    return at - now > SURELY_NEAR and at > datetime.combine(add_months(now.date(), 12 * MAX_YEARS_AHEAD), now.timetz())
+
+
+def spell(at: datetime, zone: tzinfo) -> str:
+    """Write `at` as a phrase that means it and nothing else."""
+    local = at.astimezone(zone)
+    is_repeated = len(settle(local.date(), seconds_of(local), zone)) > 1
+    return local.strftime("%a %d %b %Y %H:%M %z" if is_repeated else "%a %d %b %Y %H:%M")
+
+
+def passed(setting: Setting) -> ScheduleError:
+    return refusal(Reason.PAST, f"{setting.quoted} has passed.", "now, or tomorrow 9am")
+
+
+def too_far(setting: Setting) -> ScheduleError:
+    return refusal(Reason.TOO_FAR, f"{setting.quoted} is over {MAX_YEARS_AHEAD} years away.", "in 6 months")
+
+
+# ======================================================================================================================
+# Zones
+# ======================================================================================================================
+
+ZONE_AREAS = "Africa America Antarctica Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
+
+
+def zone_named(words: str) -> str | None:
+    """Return the name of the zone for "europe/oslo" or "oslo"."""
+    return zone_names().get(words)
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    # Listing the folders is many times quicker than available_timezones(), which opens every file.
+    names = [
+        f"{folder[len(root) + 1 :]}/{file}"
+        for root, area in product(zoneinfo.TZPATH, ZONE_AREAS.split())
+        for folder, _, files in os.walk(f"{root}/{area}")
+        for file in files
+    ] or list(zoneinfo.available_timezones())
+    cities = {name.rpartition("/")[2].lower(): name for name in names}
+    return cities | {name.lower(): name for name in names}
+
+
+def fixed_zone(name: str) -> tzinfo:
+    """Return the zone for a name such as "Europe/Oslo", or for "+120" minutes."""
+    return timezone(timedelta(minutes=int(name))) if name[0] in "+-" else ZoneInfo(name)
+
+
+def dates_of(readings: list[Reading], zone: tzinfo) -> set[date]:
+    return {at.astimezone(zone).date() for at, _ in readings}
+
+
+def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Reading]:
+    if name not in ABBREVIATIONS:
+        return readings_in_zone(parts, setting.moved_to(fixed_zone(name)))
+    home = setting.zone
+    at_home = readings_in_zone(parts, setting)
+    matching = [(at, doubt) for at, doubt in at_home if at.astimezone(home).tzname() == name.upper()]
+    if dates_of(matching, home) == dates_of(at_home, home):
+        return matching
+    readings: list[Reading] = []
+    for region, hours in ABBREVIATIONS[name].items():
+        offset = timedelta(hours=hours)
+        as_written = readings_in_zone(parts, setting.moved_to(timezone(offset)))
+        readings += as_written
+        # "EST" in July may be meant to the letter, or be a habit for New York's time.
+        if len(ABBREVIATIONS[name]) == 1 or region == "America/Chicago":
+            local = ZoneInfo(region)
+            if any(at.astimezone(local).utcoffset() != offset for at, _ in as_written):
+                readings += readings_in_zone(parts, setting.moved_to(local))
+    if name == "gmt" and any(at.astimezone(home).tzname() == "BST" for at, _ in readings):
+        readings += at_home
+    return readings
+
+
+# ======================================================================================================================
+# Slots
+# ======================================================================================================================
+
+
+def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
+    if len(set(phrase.zones)) > 1:
+        raise refusal(Reason.CONFLICT, f"The time zones in {setting.quoted} disagree. Give one.", "9am UTC")
+    if phrase.zones:
+        setting = setting.moved_to(slot_zone(phrase.zones[0], setting))
+    main = phrase.main
+    if main.clock or main.same_time:
+        raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
+    starts, ends = [], []
+    if main.names_day or main.period or main.span or main.edge:
+        start, end = extent(main, setting)
+        starts.append(start)
+        ends.append(end)
+    share_day(phrase)
+    for bound in phrase.bounds:
+        start, end = extent(bound, setting)
+        (starts if bound.link in ("after", "from") else ends).append(end if bound.link in ("after", "by") else start)
+    start, last = max([setting.now, *starts]), min(ends, default=None)
+    if last and last <= setting.now:
+        raise passed(setting)
+    if last and last <= start:
+        raise refusal(Reason.CONFLICT, f"{setting.quoted} ends before it starts.", "any slot next week")
+    if is_too_far(start, setting.now):
+        raise too_far(setting)
+    return SlotWindow(start, last)
+
+
+def slot_zone(name: str, setting: Setting) -> tzinfo:
+    if name not in ABBREVIATIONS:
+        return fixed_zone(name)
+    if setting.now.astimezone(setting.zone).tzname() == name.upper():
+        return setting.zone
+    raise refusal(Reason.UNRECOGNIZED, f"For a slot, name a city instead of “{name}”.", "any slot friday london time")
+
+
+DAY_FIELDS = (
+    "days_ahead",
+    "weekday",
+    "figures",
+    "day_of_month",
+    "nth_weekday",
+    "month",
+    "year",
+    "stretch",
+    "names_day",
+)
+
+
+def share_day(phrase: Phrase) -> None:
+    """Give a bound that is only a time the day named elsewhere: "tomorrow after 3pm", "between 2 and 5 on friday"."""
+    dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
+    for bound in phrase.bounds:
+        if dated and not bound.names_day and (bound.clock or bound.period):
+            for field in DAY_FIELDS:
+                setattr(bound, field, getattr(dated, field))
+
+
+def extent(parts: Parts, setting: Setting) -> tuple[datetime, datetime]:
+    """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
+    is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
+    is_delay = parts.span and not parts.names_day and (parts.link or parts.span[2])
+    if parts.clock or parts.now or is_point or is_delay:
+        if not parts.link:
+            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day.", "any slot in the next 3 hours")
+        readings = readings_in_zone(parts, setting)
+        at = readings[0][0] if len(readings) == 1 else choose(readings, setting)
+        return at, at
+    first, last = days_covered(parts, setting)
+    start_hour, end_hour = PERIODS[parts.period][2] if parts.period else (0, 24)
+    if parts.period and first != last:
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch.", "any slot friday morning")
+    if parts.period and not parts.names_day and not parts.span and start_of(first, end_hour, setting) <= setting.now:
+        first = last = first + ONE_DAY
+    return start_of(first, start_hour, setting), start_of(last, end_hour, setting)
+
+
+def start_of(day: date, hour: int, setting: Setting) -> datetime:
+    return settle(day, hour * HOUR, setting.zone)[0][0]
+
+
+def days_covered(parts: Parts, setting: Setting) -> tuple[date, date]:
+    if (
+        parts.edge
+        and (is_edge_of_day(parts) or not parts.link)
+        and not (parts.edge == "late" and parts.days_ahead == 0)
+    ):
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
+    picks_day = parts.weekday or parts.figures or parts.nth_weekday or parts.edge or parts.day_of_month is not None
+    if parts.span:
+        options = [(day, day) for day in shifted_days(parts, setting)]
+    elif (picks_day and parts.names_day) or parts.days_ahead is not None:
+        options = [(day, day) for day in days_of(parts, setting)]
+    elif parts.names_day:
+        options = named_stretches(parts, setting)[1]
+    elif parts.period:
+        options = [(setting.today, setting.today)]
+    else:
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day.", "any slot after friday")
+    ahead = sorted({option for option in options if option[1] >= setting.today}) or options[:1]
+    if len(ahead) > 1:
+        default = seconds_of(setting.default_time)
+        choose([(settle(first, default, setting.zone)[0][0], Reason.AMBIGUOUS) for first, _ in ahead], setting)
+    return ahead[0]
