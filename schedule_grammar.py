@@ -28,8 +28,11 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from enum import StrEnum
 from functools import cache
 from itertools import groupby, product
-from typing import Any
 from zoneinfo import ZoneInfo
+
+TYPE_CHECKING = False  # importing typing would double the time that this module takes to load
+if TYPE_CHECKING:
+    from typing import Any
 
 __all__ = ["Reason", "ScheduleError", "SlotWindow", "parse"]
 
@@ -121,8 +124,7 @@ def other_readings(phrase: Phrase, setting: Setting) -> list[Reading]:
     """Read a phrase such as "9h30" or "friday 13" the other way. If that makes no sense, it drops out."""
     if not phrase.has_other_reading or "slot" in phrase.kinds:
         return []
-    other = Phrase(phrase.tokens)
-    other.takes_other_reading = True
+    other = Phrase(phrase.tokens, takes_other_reading=True)
     try:
         read_forms(other)
         return readings_of(other, setting)
@@ -153,6 +155,22 @@ def refusal(
     reason: Reason, problem: str, example: str = "tomorrow 9am", choices: Sequence[datetime] = ()
 ) -> ScheduleError:
     return ScheduleError(reason, f"{problem} Try: {example}", choices)
+
+
+def passed(setting: Setting) -> ScheduleError:
+    return refusal(Reason.PAST, f"{setting.quoted} has passed.", "now, or tomorrow 9am")
+
+
+def too_far(setting: Setting) -> ScheduleError:
+    return refusal(Reason.TOO_FAR, f"{setting.quoted} is over {MAX_YEARS_AHEAD} years away.", "in 6 months")
+
+
+def disagreement(what: str, setting: Setting) -> ScheduleError:
+    return refusal(Reason.CONFLICT, f"The {what} in {setting.quoted} disagree. Give one.")
+
+
+def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> ScheduleError:
+    return refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs {what}.", example)
 
 
 # ======================================================================================================================
@@ -439,7 +457,7 @@ ABBREVIATIONS_IN_FULL = {
 # ======================================================================================================================
 
 Token = tuple[str, str, str]  # kind, meaning, the words as typed
-Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
+Trie = dict[str, "Any"]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
 
 WORD = re.compile(
     r"""
@@ -594,7 +612,7 @@ def join_places(tokens: list[Token]) -> list[Token]:
         following = tokens[positions[-1] + 1][0] if positions[-1] + 1 < len(tokens) else ""
         is_place = following == "time" or ("/" in words and words[0].isalpha())
         if is_unknown and is_place:
-            name = zone_named(words.replace(" ", "_").rstrip("-/"))
+            name = zone_names().get(words.replace(" ", "_").rstrip("-/"))
             joined.append(("zone", name, words) if name else ("unknown_place", words, words))
         else:
             joined.extend(run)
@@ -662,60 +680,63 @@ Clock = tuple[int, float, str]  # hour, seconds past it, and "24" if that is cer
 class Parts:
     """What a phrase, or one bound of a slot window, says about the day and the time."""
 
-    link = ""  # for a bound: after, from, before or by
-    now = False
-    days_ahead: int | None = None  # tomorrow
-    weekday: tuple[str, int] | None = None  # next friday: ("next", 4)
-    figures: tuple[str, ...] | None = None  # 6/15: its separator, then its numbers
-    day_of_month: int | None = None
-    nth_weekday: tuple[int, int] | None = None  # first monday: (1, 0); last friday: (-1, 4)
-    month: int | None = None
-    year: int | None = None
-    stretch: tuple[str, str] | None = None  # next week: ("next", "week")
-    after_next = False
-    edge = ""  # end (of the month), early (evening)
-    span: tuple[float, float, float] | None = None  # months, days, seconds
-    said_in = False  # "in 2 weeks on friday" is not "2 weeks on friday"
-    direction = 0  # +1 or -1 once the span is tied to another day or time: 3 days after, 2 hours before
-    clock: Clock | None = None
-    period = ""
-    same_time = False
-    names_day = False
+    def __init__(self, link: str = "") -> None:
+        self.link = link  # for a bound: after, from, before or by
+        self.sources: dict[str, tuple[int, int]] = {}  # field: the tokens that set it
+
+        self.names_day = False  # whether any field of this group is set
+        self.days_ahead: int | None = None  # tomorrow: 1
+        self.weekday: tuple[str, int] | None = None  # next friday: ("next", 4)
+        self.figures: tuple[str, ...] | None = None  # 6/15: ("/", "6", "15")
+        self.day_of_month: int | None = None
+        self.nth_weekday: tuple[int, int] | None = None  # first monday: (1, 0); last friday: (-1, 4)
+        self.month: int | None = None
+        self.year: int | None = None
+        self.stretch: tuple[str, str] | None = None  # next week: ("next", "week")
+
+        self.edge = ""  # end (of the month), early (evening)
+        self.span: tuple[float, float, float] | None = None  # months, days, seconds
+        self.said_in = False  # "in 2 weeks on friday" is not "2 weeks on friday"
+        self.direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
+
+        self.now = False
+        self.same_time = False
+        self.clock: Clock | None = None
+        self.period = ""
 
 
 class Phrase:
     """A phrase as it is being read: its tokens, the form at hand, and all that the forms have noted."""
 
-    wants_slot = False
-    has_other_reading = False
-    takes_other_reading = False
-    zones: tuple[str, ...] = ()
-    bounds: tuple[Parts, ...] = ()
-
-    def __init__(self, tokens: list[Token]) -> None:
+    def __init__(self, tokens: list[Token], takes_other_reading: bool = False) -> None:
         self.tokens = tokens
-        self.kinds, self.meanings, self.words = zip(*tokens, strict=False)
+        self.kinds = [token[0] for token in tokens]
         self.start = self.end = 0  # the tokens of the form at hand
         self.main = self.parts = Parts()
-        self.sources: dict[str, tuple[int, int]] = {}
+        self.bounds: tuple[Parts, ...] = ()
+        self.zones: tuple[str, ...] = ()
+        self.wants_slot = False
+        self.has_other_reading = False
+        self.takes_other_reading = takes_other_reading
 
     def note(self, field: str, value: object) -> None:
         """Set a field of the parts, refusing a second value for it."""
-        if field in self.sources and getattr(self.parts, field) != value:
-            problem = f"{self.quote(*self.sources[field])} and {self.quoted} disagree. Give one day and one time."
+        parts = self.parts
+        if field in parts.sources and getattr(parts, field) != value:
+            problem = f"{self.quote(*parts.sources[field])} and {self.quoted} disagree. Give one day and one time."
             raise refusal(Reason.CONFLICT, problem)
-        self.sources[field] = self.start, self.end
-        setattr(self.parts, field, value)
+        parts.sources[field] = self.start, self.end
+        setattr(parts, field, value)
+        if field in DAY_FIELDS:
+            parts.names_day = True
 
-    def note_day(self, field: str, value: object) -> None:
-        self.note(field, value)
-        self.parts.names_day = True
+    def take(self, count: int) -> None:
+        """End the form at hand after `count` tokens. The rest are left to the next form."""
+        self.end = self.start + count
 
     def open_bound(self, link: str) -> None:
-        self.parts = Parts()
-        self.parts.link = link
+        self.parts = Parts(link)
         self.bounds += (self.parts,)
-        self.sources = {}
 
     def other_reading(self) -> bool:
         """Mark the phrase to be read a second time, and say whether this is that time."""
@@ -726,6 +747,10 @@ class Phrase:
         """Say whether a token of one of these kinds stands outside the form at hand."""
         return not kinds.isdisjoint(self.kinds[: self.start] + self.kinds[self.end :])
 
+    def kind(self, offset: int) -> str:
+        """Return the kind of a token, counted from the start of the form at hand."""
+        return self.kinds[self.start + offset]
+
     @property
     def before(self) -> str:
         return self.kinds[self.start - 1] if self.start else ""
@@ -734,12 +759,16 @@ class Phrase:
     def after(self) -> str:
         return self.kinds[self.end] if self.end < len(self.kinds) else ""
 
-    def quote(self, start: int, end: int) -> str:
-        return f"“{' '.join(self.words[start:end])}”"
+    @property
+    def last_word(self) -> str:
+        return self.tokens[self.end - 1][2]
 
     @property
     def quoted(self) -> str:
         return self.quote(self.start, self.end)
+
+    def quote(self, start: int, end: int) -> str:
+        return f"“{' '.join(words for _, _, words in self.tokens[start:end])}”"
 
     def misplaced(self, example: str = "tomorrow 9am") -> ScheduleError:
         return refusal(Reason.UNRECOGNIZED, f"I can't tell what {self.quoted} means here.", example)
@@ -748,6 +777,7 @@ class Phrase:
         return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
 
 
+DAY_FIELDS = {"days_ahead", "weekday", "figures", "day_of_month", "nth_weekday", "month", "year", "stretch"}
 DAY_KINDS = {"day", "weekday", "month", "date", "ordinal", "tonight", "weekend", "which", "end_of"}
 TIME_KINDS = {"clock", "h_clock", "meridiem", "period", "oclock", "at"}
 
@@ -767,13 +797,17 @@ def form(*patterns: str) -> Callable[[Form], Form]:
 
 
 def read_forms(phrase: Phrase) -> None:
-    kinds, meanings = phrase.kinds, phrase.meanings
+    kinds = phrase.kinds
     while phrase.end < len(kinds):
         phrase.start = start = phrase.end
         function, phrase.end = longest_match(FORMS, kinds, start)
         if function is None:
             raise phrase.misplaced()
-        function(phrase, *filter(None, meanings[start : phrase.end]))
+        arguments: list[object] = [phrase]
+        for _, meaning, _ in phrase.tokens[start : phrase.end]:
+            if meaning:
+                arguments.append(meaning)
+        function(*arguments)
 
 
 @form("at", "dash", "time", "oclock", "t")
@@ -804,85 +838,86 @@ def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "0", 
         phrase.note("clock", (hours, past_hour, "24" if hours > 12 or hour[0] == "0" else "12"))
 
 
-@form("clock meridiem?", "clock oclock meridiem")
-def colon_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
-    """9:30, 21:15:30, 9:30pm"""
+@form("number|digits|dotted|clock oclock? meridiem", "number oclock", "clock")
+def clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
+    """9pm, 9:30, 21:15:30, 9.30pm, 340pm, 9 o'clock"""
+    if phrase.before == "in":  # in 1:30
+        raise phrase.misplaced("in 1h30m")
+    if len(figure) <= 2 and figure.isdigit():
+        return note_clock(phrase, figure, "0", "0", meridiem)
+    if figure.isdigit():
+        figure = f"{figure[:-2]}:{figure[-2:]}"
+    elif ":" not in figure:
+        figure = figure.rstrip(".").replace(".", ":")
     hour, minute, *second = figure.split(":")
-    if len(minute) != 2 or len(hour) > 2:
+    if len(hour) not in (1, 2) or len(minute) != 2 or len(second) > 1:
         raise phrase.invalid_time()
     note_clock(phrase, hour, minute, second[0] if second else "0", meridiem)
 
 
-@form("number|digits|dotted meridiem", "number oclock meridiem?")
-def compact_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
-    """9pm, 340pm, 9.30pm, 9 o'clock"""
-    if len(figure) <= 2:
-        note_clock(phrase, figure, meridiem=meridiem)
-    elif "." in figure:
-        colon_clock(phrase, "0" * figure.startswith(".") + figure.rstrip(".").replace(".", ":", 2), meridiem)
-    else:
-        colon_clock(phrase, f"{figure[:-2]}:{figure[-2:]}", meridiem)
-
-
 @form("number|digits|dotted|clock a")
 def clock_with_a(phrase: Phrase, figure: str, _a: str) -> None:
-    """9a, 9:30a"""
-    (colon_clock if ":" in figure else compact_clock)(phrase, figure, "am")
-
-
-@form("number|clock a unit")
-def clock_then_span(phrase: Phrase, figure: str, count: str, unit: str) -> None:
-    """at 9 a week from friday"""
-    (colon_clock if ":" in figure else compact_clock)(phrase, figure)
-    span(phrase, count, unit)
+    """9a, 9:30a; but not "at 9 a week from friday" """
+    if phrase.after == "unit":
+        phrase.take(1)
+        clock(phrase, figure)
+    else:
+        clock(phrase, figure, "am")
 
 
 @form("number number meridiem?", "number hundred")
 def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> None:
     """nine thirty, 9 30 pm, nine oh five, fourteen hundred"""
-    if len(minute) != 2 or phrase.before in ("in", "plus"):
-        raise phrase.misplaced("9:30am")
-    note_clock(phrase, hour, minute, meridiem=meridiem)
+    if phrase.before in ("in", "plus"):
+        raise phrase.misplaced("in 1h30m")
+    if len(minute) != 2 or (meridiem and int(hour) > 12) or phrase.after == "unit":  # sat 20 6pm
+        phrase.take(1)
+        bare_number(phrase, hour)
+    else:
+        note_clock(phrase, hour, minute, meridiem=meridiem)
 
 
-@form("number|fraction past|to|link number|period meridiem?", "fraction number meridiem?")
-def minutes_from_hour(phrase: Phrase, *meanings: str) -> None:
-    """half past nine, ten to 5pm, quarter after six, half nine"""
-    count, *rest = meanings
-    joint = phrase.kinds[phrase.start + 1]
-    is_half = count == "0.5"
-    if joint == "link":
-        joint = {"after": "past", "before": "to", "by": "to"}.get(rest.pop(0), "")
-    elif joint == "number":
-        joint = "past" if is_half else ""
-    # "9 to 5" and "2 to 3pm" are ranges: only the usual amounts count back from an hour.
-    if joint == "past" or (joint == "to" and count in ("5", "10", "20", "25", "0.25")):
-        minutes = int(count) if count.isdigit() else round(float(count) * 60)
-        note_offset_clock(phrase, minutes if joint == "past" else -minutes, *rest)
+@form("number|fraction past|to|link number|period meridiem?", "number unit past|to number|period meridiem?")
+def minutes_from_hour(phrase: Phrase, count: str, *rest: str) -> None:
+    """half past nine, ten to 5pm, quarter after six, 3 minutes to noon"""
+    joint = phrase.kind(1)
+    is_usual = count in ("5", "10", "20", "25", "0.25")  # "9 to 5" and "2 to 3pm" are ranges
+    if joint == "unit":
+        joint, is_usual, rest = phrase.kind(2) if rest[0] == "minute" else "", True, rest[1:]
+    elif joint == "link":
+        joint, rest = {"after": "past", "before": "to", "by": "to"}.get(rest[0], ""), rest[1:]
+    minutes = int(count) if count.isdigit() else round(float(count) * 60)
+    if phrase.parts.link == "from" and joint == "to" and count.isdigit():  # any slot from 10 to 12
+        phrase.take(1)
+        note_clock(phrase, count)
+    elif joint == "past" or (joint == "to" and is_usual):
+        note_near_hour(phrase, minutes if joint == "past" else -minutes, *rest)
     else:
         raise phrase.misplaced("quarter to ten")
 
 
-@form("number unit past|to number|period meridiem?")
-def counted_minutes_from_hour(phrase: Phrase, count: str, unit: str, hour: str, meridiem: str = "") -> None:
-    """12 minutes past 4, 3 mins to noon"""
-    if unit != "minute":
-        raise phrase.misplaced("10 minutes past 4")
-    note_offset_clock(phrase, int(count) * (1 if phrase.kinds[phrase.start + 2] == "past" else -1), hour, meridiem)
+@form("fraction number meridiem?")
+def half_hour(phrase: Phrase, fraction: str, hour: str, meridiem: str = "") -> None:
+    """half nine, which is 9:30"""
+    if fraction != "0.5":
+        raise phrase.misplaced("quarter past nine")
+    note_near_hour(phrase, 30, hour, meridiem)
 
 
-def note_offset_clock(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") -> None:
-    if abs(minutes) > 59 or not (hour in ("noon", "midnight") or (hour.isdigit() and 0 < int(hour) <= 24)):
+def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") -> None:
+    """Note a time so many minutes past `hour`, or before it if they are negative."""
+    is_named = hour in ("noon", "midnight")
+    if abs(minutes) > 59 or not (is_named or (hour.isdigit() and int(hour) > 0)):
         raise phrase.invalid_time()
-    if hour in PERIODS:
+    if is_named:
         hours, minutes = divmod(PERIODS[hour][0] * 60 + minutes, 60)
         phrase.note("clock", (hours, minutes * MINUTE, "24"))
     elif minutes >= 0:
         note_clock(phrase, hour, str(minutes), meridiem=meridiem)
-    elif hour == "7" and not meridiem and phrase.other_reading():  # 7 is a morning hour, but 6:45 an afternoon time
-        phrase.note("clock", (6, (60 + minutes) * MINUTE, "24"))
     else:
-        earlier = {"1": "12", "13": "12"}.get(hour, str(int(hour) - 1).zfill(len(hour) if hour[0] == "0" else 1))
+        # 7 is a morning hour but 6:45 is an afternoon time, so "quarter to 7" may be either.
+        is_24_hour = hour[0] == "0" or int(hour) > 12 or (hour == "7" and not meridiem and phrase.other_reading())
+        earlier = f"{int(hour) - 1:03}" if is_24_hour else str(int(hour) - 1 or 12)
         note_clock(phrase, earlier, str(60 + minutes), meridiem=meridiem)
 
 
@@ -896,7 +931,7 @@ def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
         note_clock(phrase, "0" + hour, minute)
     else:
-        add_span(phrase, int(hour) + int(minute) / 60, "hour")
+        add_span(phrase, int(hour) * 60 + int(minute), "minute")
 
 
 @form("clock unit")
@@ -904,58 +939,57 @@ def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
     """14:00 hrs, in 1:30 hours"""
     if unit != "hour" or figure.count(":") > 1:
         raise phrase.misplaced()
-    h_clock(phrase, figure.replace(":", "h")) if marked_as_span(phrase) else colon_clock(
-        phrase, "0" * (len(figure) == 4) + figure
-    )
+    if len(figure) == 5 and not marked_as_span(phrase):
+        note_clock(phrase, "0" + figure[:2], figure[3:])
+    else:
+        h_clock(phrase, figure.replace(":", "h"))
 
 
 @form("number")
 def bare_number(phrase: Phrase, number: str) -> None:
-    """at 9, tomorrow 14, mon 13, 2 oct 27"""
+    """at 9, tomorrow 14, mon 13, 15 next month, 2 oct 27"""
     parts, before = phrase.parts, phrase.before
-    follows_date = (
-        parts.month is not None and parts.day_of_month is not None and before in ("month", "number", "ordinal")
-    )
-    if before in ("in", "plus", "minus"):
+    if before in ("in", "plus") or (before == "minus" and phrase.start == 1):
         raise phrase.misplaced(f"in {number} minutes")
-    if follows_date and int(number) >= 24:
-        phrase.note_day("year", 2000 + int(number))
-    elif before == "at" or follows_date:
+    if before == "at":
         note_clock(phrase, number)
-    elif "month" in phrase.meanings or ((before == "weekday" or int(number) > 24) and phrase.other_reading()):
-        phrase.note_day("day_of_month", int(number))
+    elif parts.month and parts.day_of_month is not None and int(number) >= 24:
+        phrase.note("year", 2000 + int(number))
+    elif parts.day_of_month is None and not parts.span and is_day_number(phrase, number):
+        phrase.note("day_of_month", int(number))
     else:
         note_clock(phrase, number)
+
+
+def is_day_number(phrase: Phrase, number: str) -> bool:
+    if ("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
+        return True
+    return phrase.before == "weekday" and phrase.other_reading()
 
 
 @form("digits")
 def bare_digits(phrase: Phrase, digits: str) -> None:
     """930, 0900, 2026, 20260615, T090000"""
-    parts = phrase.parts
-    if phrase.before in ("plus", "minus") or len(digits) not in (3, 4, 6, 8):
-        raise phrase.misplaced()
     if len(digits) == 8:
-        phrase.note_day("figures", ("-", digits[:4], digits[4:6], digits[6:]))
+        phrase.note("figures", ("/", digits[:4], digits[4:6], digits[6:]))
     elif len(digits) == 6 and phrase.before == "t":
         note_clock(phrase, digits[:2], digits[2:4], digits[4:])
-    elif is_year(digits) and phrase.before != "at" and parts.year is None and takes_year(phrase):
-        phrase.note_day("year", int(digits))
-    elif phrase.before == "in" or (
-        is_year(digits) and int(digits) > 2020 and len(phrase.kinds) == 1 and int(digits) % 5
-    ):
-        raise phrase.misplaced("15 june 2027")
+    elif len(digits) == 4 and is_year(phrase, digits):
+        phrase.note("year", int(digits))
+    elif len(digits) > 4 or phrase.before in ("in", "plus"):
+        raise phrase.misplaced()
     else:
-        compact_clock(phrase, digits)
+        clock(phrase, digits)
 
 
-def is_year(digits: str) -> bool:
-    """Say whether four digits beside a date are a year: 1930 and 2100 are clock times."""
-    return len(digits) == 4 and digits != "2000" and (digits[:2] == "20" or (digits >= "1960" and digits[2] > "5"))
-
-
-def takes_year(phrase: Phrase) -> bool:
-    figures = phrase.parts.figures
-    return len(figures) == 3 if figures else phrase.has({"month", "edge", "slot"})
+def is_year(phrase: Phrase, digits: str) -> bool:
+    """Say whether four digits are a year. Beside a date 2027 and 1999 are, while 1930 and 2100 are clock times."""
+    parts, number = phrase.parts, int(digits)
+    if phrase.before in ("at", "t") or parts.year is not None or (parts.figures and len(parts.figures) > 3):
+        return False
+    if parts.figures or phrase.has({"month", "edge", "slot"}):
+        return 2000 < number < 2100 or (number > 1900 and number % 100 > 59) or number > 2400
+    return 2020 < number < 2100 and number % 5 != 0 and not phrase.has(DAY_KINDS)
 
 
 @form("dotted")
@@ -965,9 +999,9 @@ def dotted(phrase: Phrase, figure: str) -> None:
     if not numbers[0] or phrase.before in ("in", "plus"):
         raise phrase.misplaced("in 1.5 hours")
     if len(numbers) == 3 or is_dotted_date(phrase, figure, *numbers):
-        phrase.note_day("figures", (".", *numbers))
+        phrase.note("figures", (".", *numbers))
     else:
-        compact_clock(phrase, figure)
+        clock(phrase, figure)
 
 
 def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
@@ -996,13 +1030,13 @@ def period_of_today(phrase: Phrase, which: str, name: str) -> None:
     """this evening, last night"""
     if which not in ("this", "last"):
         raise phrase.misplaced("tomorrow morning")
-    phrase.note_day("days_ahead", 0 if which == "this" else -1)
+    phrase.note("days_ahead", 0 if which == "this" else -1)
     period(phrase, name)
 
 
 @form("tonight")
 def tonight(phrase: Phrase, name: str) -> None:
-    phrase.note_day("days_ahead", 0)
+    phrase.note("days_ahead", 0)
     if phrase.parts.period not in ("midnight", "evening"):
         phrase.note("period", name)
 
@@ -1034,24 +1068,22 @@ def same_time(phrase: Phrase) -> None:
 
 
 def add_span(phrase: Phrase, count: float, unit: str) -> None:
+    parts, before = phrase.parts, phrase.before
     months, days, seconds = UNITS[unit]
-    if count * months % 1:
+    if count * months % 1 or (before in ("minus", "dash") and phrase.start > 1 and not parts.span):
         raise phrase.misplaced("in 6 weeks")
-    if phrase.parts.span:
-        if phrase.before in ("in", "at", "later", "ago"):
-            raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
-        so_far = phrase.parts.span
-    else:
-        so_far = (0, 0, 0)
-        phrase.parts.said_in = phrase.before == "in"
-    if phrase.before in ("minus", "dash") and not phrase.parts.span:
-        if phrase.start > 1:
-            raise phrase.misplaced("in 2 hours")
-        phrase.parts.direction = -1
-    elif phrase.before == "plus" and phrase.start > 1 and phrase.parts.clock:
-        phrase.parts.direction = 1
+    if not parts.span:
+        parts.span = (0, 0, 0)
+        parts.said_in = before == "in"
+        if before in ("minus", "dash"):
+            parts.direction = -1
+        elif before == "plus" and (parts.clock or parts.names_day):  # friday 9am + 2h
+            parts.direction = 1
+    elif before not in ("unit", "and", "extra", "plus") or parts.direction:
+        raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
     whole_days, part_day = divmod(count * days, 1)
-    phrase.parts.span = so_far[0] + count * months, so_far[1] + whole_days, so_far[2] + count * seconds + part_day * DAY
+    seconds_added = count * seconds + part_day * DAY
+    parts.span = parts.span[0] + count * months, parts.span[1] + whole_days, parts.span[2] + seconds_added
 
 
 def marked_as_span(phrase: Phrase) -> bool:
@@ -1080,52 +1112,51 @@ def is_hour_of_day(phrase: Phrase, count: str) -> bool:
         return False
     if len(count) == 4:
         return True
-    is_short = phrase.words[phrase.end - 1] in ("h", "hrs", "hr")
-    return is_short and (marked_as_clock(phrase) or (count[0] == "0" and len(count) == 2))
+    is_short = phrase.last_word in ("h", "hrs", "hr") and phrase.after != "number" and phrase.before != "unit"
+    if is_short and (marked_as_clock(phrase) or (count[0] == "0" and len(count) == 2)):
+        return True
+    return phrase.last_word == "h" and len(phrase.kinds) == 2 and 12 < int(count) < 24 and phrase.other_reading()
 
 
-@form("number|a extra unit", "number|a fraction unit")
+@form("number|a extra unit")
 def mixed_span(phrase: Phrase, count: str, extra: str, unit: str) -> None:
     """two and a half hours"""
-    is_article = phrase.kinds[phrase.start : phrase.start + 2] == ("a", "fraction")
-    add_span(phrase, float(extra) + (0 if is_article else int(count)), unit)
+    add_span(phrase, int(count) + float(extra), unit)
 
 
 @form("number? date a? unit")
 def fraction_span(phrase: Phrase, *meanings: str) -> None:
     """1/2 an hour, 1 1/2 hours"""
-    has_whole = phrase.kinds[phrase.start] == "number"
+    has_whole = phrase.kind(0) == "number"
     fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(meanings[has_whole])
     if fraction is None:
         raise phrase.misplaced("in 2 hours")
     add_span(phrase, (int(meanings[0]) if has_whole else 0) + fraction, meanings[-1])
 
 
-@form("in|plus number|a unit number", "in|plus number|a unit and? number unit")
-def span_with_minutes(phrase: Phrase, count: str, unit: str, more: str, more_unit: str = "") -> None:
-    """in 1 hour 30, in 2 hours and 5 minutes"""
-    phrase.start += 1
-    add_span(phrase, int(count), unit)
-    phrase.start = phrase.end - (2 if more_unit else 1)
-    if more_unit or unit == "hour":
-        add_span(phrase, int(more), more_unit or "minute")
+@form("number|a unit number")
+def span_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
+    """in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am" """
+    if unit == "hour" and phrase.after not in ("unit", "meridiem", "month", "extra"):
+        h_clock(phrase, f"{count}h{minutes}")
     else:
-        bare_number(phrase, more)
+        phrase.take(2)
+        span(phrase, count, unit)
 
 
 @form("h_clock unit")
 def h_span(phrase: Phrase, figure: str, unit: str) -> None:
     """1h30 min"""
-    hours, count = figure.split("h")
+    hours, minutes = figure.split("h")
     if unit != "minute":
         raise phrase.misplaced("in 1h30m")
-    add_span(phrase, int(hours) + int(count) / 60, "hour")
+    add_span(phrase, int(hours) * 60 + int(minutes), unit)
 
 
 @form("in|plus number|a ordinal")
 def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
     """in a second: the word is otherwise an ordinal"""
-    if phrase.words[phrase.end - 1] != "second":
+    if phrase.last_word != "second":
         raise phrase.misplaced()
     add_span(phrase, int(count), "second")
 
@@ -1135,10 +1166,10 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
     """the day after friday, friday week, end of the month"""
     if phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_span(phrase, 1, unit)
-    elif unit in ("week", "month", "year") and (phrase.before in ("edge", "ordinal") or phrase.after == "after_next"):
-        phrase.note_day("stretch", ("", unit))
+    elif unit in ("week", "month", "year") and phrase.before in ("edge", "ordinal"):
+        phrase.note("stretch", ("", unit))
     elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
-        phrase.note_day("stretch", ("this", unit))
+        phrase.note("stretch", ("this", unit))
     else:
         raise phrase.misplaced(f"in 2 {unit}s")
 
@@ -1172,7 +1203,7 @@ def link(phrase: Phrase, name: str) -> None:
 @form("and", "to")
 def joiner(phrase: Phrase) -> None:
     """2 hours and 5 minutes, between monday and friday, move it to friday"""
-    is_and = phrase.kinds[phrase.start] == "and"
+    is_and = phrase.kind(0) == "and"
     if phrase.parts.link == "from":
         phrase.open_bound("by")
     elif not phrase.after or (phrase.start > 0 and not (is_and and phrase.before == "unit")):
@@ -1185,18 +1216,18 @@ def joiner(phrase: Phrase) -> None:
 @form("day")
 def relative_day(phrase: Phrase, days: str) -> None:
     """today, tomorrow"""
-    phrase.note_day("days_ahead", int(days))
+    phrase.note("days_ahead", int(days))
 
 
 @form("weekday")
 def weekday(phrase: Phrase, number: str) -> None:
-    phrase.note_day("weekday", ("", int(number)))
+    phrase.note("weekday", ("", int(number)))
 
 
 @form("which weekday")
 def which_weekday(phrase: Phrase, which: str, number: str) -> None:
     """next friday"""
-    phrase.note_day("weekday", (which, int(number)))
+    phrase.note("weekday", (which, int(number)))
 
 
 @form("ordinal|which weekday in? month|unit", "ordinal|which weekday in? which month|unit")
@@ -1204,10 +1235,10 @@ def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
     """first monday of march, last friday of next month; but also "next friday june 19" """
     in_month = month[-1] == "month" or (month[-1].isdigit() and (phrase.after != "number" or phrase.has({"meridiem"})))
     if in_month and (nth == "last" or (nth.isdigit() and int(nth) <= 5)):
-        phrase.note_day("nth_weekday", (-1 if nth == "last" else int(nth), int(number)))
+        phrase.note("nth_weekday", (-1 if nth == "last" else int(nth), int(number)))
         note_month(phrase, *month)
         return
-    phrase.end = phrase.start + 2
+    phrase.take(2)
     if nth.isdigit():
         day_of_month(phrase, nth)
         weekday(phrase, number)
@@ -1231,11 +1262,11 @@ def note_month(phrase: Phrase, *meanings: str) -> None:
     """Note "march", "next march", "the month" or "next month"."""
     which, name = meanings if len(meanings) == 2 else ("", meanings[0])
     if name.isdigit():
-        phrase.note_day("month", int(name))
+        phrase.note("month", int(name))
         if which == "last":
-            phrase.note_day("stretch", ("last", "year"))
+            phrase.note("stretch", ("last", "year"))
     elif name == "month":
-        phrase.note_day("stretch", (which, name))
+        phrase.note("stretch", (which, name))
     else:
         raise phrase.misplaced("last day of the month")
 
@@ -1249,18 +1280,17 @@ def month(phrase: Phrase, *meanings: str) -> None:
 def day_of_month(phrase: Phrase, day: str) -> None:
     """the 15th, on the 15"""
     if phrase.after in ("meridiem", "oclock"):  # on 9pm
-        phrase.end = phrase.start + 1
+        phrase.take(1)
     else:
-        phrase.note_day("day_of_month", int(day))
+        phrase.note("day_of_month", int(day))
 
 
 @form("the? number month", "ordinal month")
 def day_then_month(phrase: Phrase, day: str, month: str) -> None:
-    """15 june, 15th of june; but "at 9 june 15" starts with a time"""
-    if phrase.kinds[phrase.start] == "number" and (
-        phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the"))
-    ):
-        phrase.end -= 1
+    """15 june, 15th of june; but "at 9 june 15" and "9 june 15th" start with a time"""
+    day_follows = phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the"))
+    if day_follows and phrase.kind(0) == "number":
+        phrase.take(1)
         note_clock(phrase, day)
     else:
         month_then_day(phrase, month, day)
@@ -1269,8 +1299,8 @@ def day_then_month(phrase: Phrase, day: str, month: str) -> None:
 @form("month the|dash? number", "month ordinal")
 def month_then_day(phrase: Phrase, month: str, day: str) -> None:
     """june 15, Oct-2, march the 3rd"""
-    phrase.note_day("month", int(month))
-    phrase.note_day("day_of_month", int(day))
+    phrase.note("month", int(month))
+    phrase.note("day_of_month", int(day))
 
 
 @form("number|ordinal month dash number")
@@ -1278,9 +1308,9 @@ def dashed_date(phrase: Phrase, day: str, month: str, year: str) -> None:
     """2-Oct-26; but "2 Oct - 9am" ends with a time"""
     month_then_day(phrase, month, day)
     if int(year) >= 20 and phrase.after not in ("meridiem", "oclock", "unit"):
-        phrase.note_day("year", 2000 + int(year))
+        phrase.note("year", 2000 + int(year))
     else:
-        phrase.end -= 1
+        phrase.take(2)
 
 
 @form("month dash? date")
@@ -1290,17 +1320,17 @@ def month_then_figures(phrase: Phrase, month: str, figure: str) -> None:
     if rest or len(year) != 4:
         raise phrase.misplaced("oct 2 2027")
     month_then_day(phrase, month, day)
-    phrase.note_day("year", int(year))
+    phrase.note("year", int(year))
 
 
 @form("number number month")
 def hour_then_date(phrase: Phrase, hour: str, number: str, _month: str) -> None:
     """9 15 june is 9:00 on the 15th, and 9 15 june 20 is 9:15 on the 20th"""
     if phrase.after in ("number", "ordinal", "the"):
-        phrase.end -= 1
+        phrase.take(2)
         spoken_clock(phrase, hour, number)
     else:
-        phrase.end -= 2
+        phrase.take(1)
         note_clock(phrase, hour)
 
 
@@ -1309,50 +1339,47 @@ def numeric_date(phrase: Phrase, figure: str) -> None:
     """2026-06-15, 6/15, 15/6/26, 4-22"""
     if phrase.before == "in" or phrase.after == "meridiem":
         raise phrase.misplaced()
-    phrase.note_day("figures", ("/", *figure.replace("-", "/").split("/")))
+    phrase.note("figures", ("/", *figure.replace("-", "/").split("/")))
 
 
 @form("year", "of digits")
 def year(phrase: Phrase, figure: str) -> None:
     """'27, june of 2027"""
-    phrase.note_day("year", 2000 + int(figure[1:]) if figure[0] == "'" else int(figure))
+    phrase.note("year", 2000 + int(figure[1:]) if figure[0] == "'" else int(figure))
 
 
-@form("which unit")
-def stretch(phrase: Phrase, which: str, unit: str) -> None:
-    """next week, this month"""
-    if unit not in ("week", "month", "year"):
+@form("which unit|weekend", "weekend")
+def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
+    """next week, this month, the weekend"""
+    if unit not in ("week", "weekend", "month", "year"):
         raise phrase.misplaced("next week")
-    phrase.note_day("stretch", ("next" if which == "coming" else which, unit))
+    if which == "coming":
+        which = "this" if unit == "weekend" else "next"
+    phrase.note("stretch", (which, unit))
 
 
-@form("which? weekend")
-def weekend(phrase: Phrase, which: str = "this") -> None:
-    phrase.note_day("stretch", ("this" if which == "coming" else which, "weekend"))
-
-
-@form("after_next")
-def after_next(phrase: Phrase) -> None:
+@form("unit|weekend|weekday after_next")
+def after_next(phrase: Phrase, name: str = "weekend") -> None:
     """the week after next, friday after next"""
-    if phrase.before not in ("unit", "weekday", "weekend"):
-        raise phrase.misplaced("the week after next")
-    phrase.note("after_next", True)
+    if name.isdigit():
+        which_weekday(phrase, "after next", name)
+    else:
+        stretch(phrase, "after next", name)
 
 
-@form("edge")
-def edge(phrase: Phrase, name: str) -> None:
-    """end of next month, early evening"""
+@form("edge month?")
+def edge(phrase: Phrase, name: str, month: str = "") -> None:
+    """end of next month, early evening, end of june"""
     phrase.note("edge", name)
-    if phrase.after == "month":  # so that "end of june 5pm" is not read as "june 5"
-        phrase.end += 1
-        note_month(phrase, phrase.meanings[phrase.end - 1])
+    if month:
+        note_month(phrase, month)
 
 
 @form("end_of")
 def end_of(phrase: Phrase, unit: str) -> None:
     """eom"""
     phrase.note("edge", "end")
-    phrase.note_day("stretch", ("", unit))
+    phrase.note("stretch", ("", unit))
 
 
 # ------------------------------------------------------------------------------------------------------ Zones and slots
@@ -1369,34 +1396,35 @@ def zone_with_offset(phrase: Phrase, name: str, figure: str) -> None:
     if name in ("UTC", "gmt") and phrase.after != "meridiem":
         note_offset(phrase, figure)
     else:
-        phrase.end = phrase.start + 1
+        phrase.take(1)
         named_zone(phrase, name)
 
 
 @form("plus|minus|dash number|digits|clock")
 def signed_figure(phrase: Phrase, figure: str) -> None:
-    """+02:00 and -0500 are offsets, but +2h, 9:00-10:00 and "friday - 9:00" are not"""
-    sign, parts = phrase.kinds[phrase.start], phrase.parts
-    is_full = len(figure) >= 4
-    if sign == "plus":
-        is_offset = is_full or parts.clock is not None
-    elif sign == "minus":
-        is_offset = is_full and parts.clock is not None
+    """+02:00 and "9am -0500" have offsets, but +2h, 9:00-10:00 and "friday -9:00" do not"""
+    parts = phrase.parts
+    if phrase.after in ("unit", "meridiem", "extra", "month", "ordinal"):
+        is_offset = False
+    elif phrase.kind(0) == "plus":
+        is_offset = len(figure) >= 4 or bool(parts.clock or parts.period)
+    elif phrase.kind(0) == "minus":
+        is_offset = len(figure) >= 4 and bool(parts.clock or parts.period)
     else:
-        is_offset = parts.clock is not None and (
-            has_year_first(parts) or phrase.meanings[phrase.start - 1].count(":") > 1
-        )
-    if is_offset and phrase.after not in ("unit", "meridiem", "extra", "month"):
+        is_offset = phrase.before in ("clock", "digits") and bool(parts.clock) and has_year_first(parts)
+    if is_offset:
         note_offset(phrase, figure)
     else:
-        phrase.end = phrase.start + 1
+        phrase.take(1)
 
 
 def note_offset(phrase: Phrase, figure: str) -> None:
-    figure = figure.rstrip(".").replace(".5", ":30") if figure.rstrip(".").endswith(".5") else figure.replace(".", ":")
-    digits = figure.replace(":", "")
-    hours, minutes = (digits, "0") if len(digits) <= 2 and digits == figure else (digits[:-2] or "99", digits[-2:])
-    if int(hours) > 14 or int(minutes) > 59:
+    if figure.isdigit():
+        hours, minutes = (figure, "00") if len(figure) <= 2 else (figure[:-2], figure[-2:])
+    else:
+        hours, _, minutes = figure.rstrip(".").replace(".", ":").partition(":")
+        minutes = {"5": "30", "75": "45"}.get(minutes, minutes)  # UTC+5.5
+    if not hours or len(minutes) != 2 or int(hours) > 14 or int(minutes) > 59:
         raise refusal(Reason.UNKNOWN_ZONE, f"No time zone has the offset {phrase.quoted}.", "9am UTC+2")
     sign = "+" if phrase.kinds[phrase.end - 2] == "plus" else "-"
     phrase.zones += (f"{sign}{int(hours) * 60 + int(minutes)}",)
@@ -1410,19 +1438,18 @@ def slot(phrase: Phrase, which: str = "next") -> None:
     phrase.wants_slot = True
 
 
-@form("within which?", "in which")
-def within(phrase: Phrase, which: str = "next") -> None:
-    """any slot in the next 3 days"""
-    if phrase.after in ("number", "a", "amount") and which in ("next", "coming"):
+@form("within which? number|a|amount? unit", "in which number|a|amount? unit")
+def within(phrase: Phrase, *meanings: str) -> None:
+    """any slot in the next 3 days, within the hour; but "in next week" is that week"""
+    *words, unit = meanings
+    count = words.pop() if words and words[-1][0].isdigit() else ""
+    if not count and unit != "hour":
+        stretch(phrase, words[0] if words else "this", unit)
+    elif words in ([], ["next"], ["coming"]):
         phrase.open_bound("by")
-    elif phrase.after == "unit" and phrase.meanings[phrase.end] == "hour":
-        phrase.open_bound("by")
-        add_span(phrase, 1, "hour")
-        phrase.end += 1
-    elif phrase.kinds[phrase.end - 1] == "which":  # in this week
-        phrase.end -= 1
+        add_span(phrase, float(count or 1), unit)
     else:
-        raise phrase.misplaced("any slot this week")
+        raise phrase.misplaced("any slot in the next 3 days")
 
 
 @form("onward")
@@ -1459,7 +1486,7 @@ def days_of(parts: Parts, setting: Setting) -> list[date]:
     if parts.weekday:
         days = [day for day in days if day.weekday() == parts.weekday[1]]
     if not days:
-        raise refusal(Reason.CONFLICT, f"The days in {setting.quoted} are not the same day. Give one.", "friday 9am")
+        raise disagreement("days", setting)
     return days
 
 
@@ -1468,7 +1495,7 @@ def weekday_dates(parts: Parts, today: date) -> list[date]:
     which, weekday = parts.weekday
     ahead = (weekday - today.weekday() - 1) % 7 + 1
     first = today + ONE_DAY * ahead
-    if parts.after_next:
+    if which == "after next":
         return [first + WEEK]
     if which == "last":
         return [first - WEEK * (2 if ahead == 7 else 1)]
@@ -1483,63 +1510,75 @@ def weekday_dates(parts: Parts, today: date) -> list[date]:
 
 def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for "15 june", "the 20th of next month", "first monday of march" or "6/15"."""
+    today = setting.today
+    year, month = year_and_month(parts, today)
     if parts.figures:
         if parts.day_of_month is not None or parts.month or parts.nth_weekday:
-            return []
-        days = numeric_dates(parts, setting)
+            raise disagreement("days", setting)
+        days = numeric_dates(parts.figures, year, setting)
+    elif year is not None and month is None:
+        raise lacking("a month", setting, "15 june 2027")
     else:
-        days = next_date(parts, parts.year, parts.month, parts.day_of_month, setting)
+        days = next_date(today, year, month, parts.day_of_month, parts.nth_weekday)
     if not days:
-        raise refusal(Reason.INVALID, f"There is no such date as {setting.quoted}.", "15 june")
+        raise no_such_date(setting)
     if parts.stretch and parts.stretch[0]:
-        stretches = stretches_of(parts, setting.today)
+        stretches = stretches_of(parts.stretch, today)
         return [day for day in days if any(first <= day <= last for first, last in stretches)]
     return days
+
+
+def year_and_month(parts: Parts, today: date) -> tuple[int | None, int | None]:
+    """Return the year and the month of a date, whether they are named or are "next year" and "this month"."""
+    if not parts.stretch or not parts.stretch[0] or parts.stretch[1] not in ("month", "year"):
+        return parts.year, parts.month
+    first, _ = stretches_of(parts.stretch, today)[0]
+    return parts.year or first.year, parts.month or (first.month if parts.stretch[1] == "month" else None)
+
+
+def no_such_date(setting: Setting) -> ScheduleError:
+    return refusal(Reason.INVALID, f"There is no such date as {setting.quoted}.", "15 june")
 
 
 def has_year_first(parts: Parts) -> bool:
     return parts.figures is not None and len(parts.figures[1]) == 4
 
 
-def numeric_dates(parts: Parts, setting: Setting) -> list[date]:
-    assert parts.figures
-    separator, first, second, *rest = parts.figures
+def numeric_dates(figures: tuple[str, ...], year: int | None, setting: Setting) -> list[date]:
+    separator, first, second, *rest = figures
+    today = setting.today
     if len(first) == 4 and rest:
-        return next_date(parts, int(first), int(second), int(rest[0]), setting)
-    if max(len(first), len(second)) > 2 or (rest and len(rest[0]) not in (2, 4)):
+        return next_date(today, int(first), int(second), int(rest[0]))
+    if len(first) > 2 or len(second) > 2 or (rest and len(rest[0]) not in (2, 4)):
         return []
-    year = int(rest[0]) + (2000 if len(rest[0]) == 2 else 0) if rest else parts.year
-    day_first = next_date(parts, year, int(second), int(first), setting)
+    if rest:
+        year = int(rest[0]) + (2000 if len(rest[0]) == 2 else 0)
+    day_first = next_date(today, year, int(second), int(first))
     if separator == "." or (day_first and setting.day_first):
         return day_first
-    month_first = next_date(parts, year, int(first), int(second), setting)
+    month_first = next_date(today, year, int(first), int(second))
     return month_first if month_first and setting.day_first is False else day_first + month_first
 
 
-def next_date(parts: Parts, year: int | None, month: int | None, day: int | None, setting: Setting) -> list[date]:
-    """Return the next date with these fields as a list of one, or none if the calendar has no such date."""
-    today = setting.today
-    if parts.stretch and parts.stretch[1] in ("month", "year") and (parts.stretch[0] or parts.after_next):
-        first, _ = stretches_of(parts, today)[0]
-        year = first.year if year is None else year
-        month = first.month if month is None and parts.stretch[1] == "month" else month
+def next_date(
+    today: date, year: int | None, month: int | None, day: int | None, nth_weekday: tuple[int, int] | None = None
+) -> list[date]:
+    """Return the next date with these fields, as a list of one, or of none if the calendar has no such date."""
     if (month is not None and not 1 <= month <= 12) or (day is not None and not 1 <= day <= 31):
         return []
-    if year is not None:
-        if month is None:
-            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a month.", "15 june 2027")
-        found = date_in_month(year, month, day, parts.nth_weekday)
+    if year is not None and month:
+        found = date_in_month(year, month, day, nth_weekday)
         return [found] if found else []
     earliest = today - RECENT_PAST if month else today
     start = earliest.year * 12 + (month or earliest.month) - 1
     for index in range(start, start + LEAP_CYCLE_MONTHS, 12 if month else 1):
-        found = date_in_month(index // 12, index % 12 + 1, day, parts.nth_weekday)
+        found = date_in_month(index // 12, index % 12 + 1, day, nth_weekday)
         if found and found >= earliest:
             return [found]
     return []
 
 
-def date_in_month(year: int, month: int, day: int | None, nth_weekday: tuple[int, int] | None) -> date | None:
+def date_in_month(year: int, month: int, day: int | None, nth_weekday: tuple[int, int] | None = None) -> date | None:
     try:
         if not nth_weekday:
             return date(year, month, day or 1)
@@ -1547,7 +1586,7 @@ def date_in_month(year: int, month: int, day: int | None, nth_weekday: tuple[int
         first = date(year, month, 1)
         matches = range((weekday - first.weekday()) % 7 + 1, last_of_month(first).day + 1, 7)
         found = first.replace(day=matches[nth - 1 if nth > 0 else nth])
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, OverflowError):
         return None
     return found if day in (None, found.day) else None
 
@@ -1566,10 +1605,10 @@ def last_of_month(day: date) -> date:
     return in_next_month - ONE_DAY * in_next_month.day
 
 
-def stretches_of(parts: Parts, today: date) -> list[tuple[date, date]]:
-    """Return the (first day, last day) of each week, weekend, month or year that `parts` may name."""
-    which, unit = parts.stretch or ("", "month" if parts.month else "year")
-    step = 2 if parts.after_next else {"next": 1, "last": -1}.get(which, 0)
+def stretches_of(stretch: tuple[str, str], today: date) -> list[tuple[date, date]]:
+    """Return the (first day, last day) of each week, weekend, month or year that may be meant."""
+    which, unit = stretch
+    step = {"last": -1, "next": 1, "after next": 2}.get(which, 0)
     if unit == "month":
         first = add_months(today.replace(day=1), step)
         return [(first, last_of_month(first))]
@@ -1587,50 +1626,40 @@ def stretches_of(parts: Parts, today: date) -> list[tuple[date, date]]:
 
 def named_stretches(parts: Parts, setting: Setting) -> tuple[str, list[tuple[date, date]]]:
     """Return the unit and the stretches for "next week", "june" or "2027"."""
-    today = setting.today
-    if parts.month:
-        if parts.stretch and parts.stretch[1] != "year":
-            raise refusal(Reason.CONFLICT, f"{setting.quoted} names two stretches of time. Give one.", "next week")
-        year = stretches_of(parts, today)[0][0].year if parts.stretch else today.year + (parts.month < today.month)
-        first = (
-            date(max(year if parts.year is None else parts.year, 1), parts.month, 1)
-            if (parts.year or 0) < 9999
-            else date.max
-        )
-        return "month", [(first, last_of_month(first))]
-    if parts.year is not None:
-        if parts.stretch or not 1 <= parts.year <= 9999:
-            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a month.", "15 june 2027")
-        return "year", [(date(parts.year, 1, 1), date(parts.year, 12, 31))]
-    assert parts.stretch
-    return parts.stretch[1], stretches_of(parts, today)
+    if parts.stretch and not parts.month and parts.year is None:
+        return parts.stretch[1], stretches_of(parts.stretch, setting.today)
+    if parts.stretch and (parts.stretch[1] != "year" or parts.year is not None):
+        raise disagreement("dates", setting)
+    year = parts.year
+    if year is None:
+        assert parts.month
+        year = year_and_month(parts, setting.today)[0] or setting.today.year + (parts.month < setting.today.month)
+    if not (first := date_in_month(year, parts.month or 1, 1)):
+        raise no_such_date(setting)
+    return ("month", [(first, last_of_month(first))]) if parts.month else ("year", [(first, date(year, 12, 31))])
 
 
 def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
-    """Return the dates for "next week", "friday next week" or "end of june"."""
+    """Return the dates for "next week", "end of june", or all that "friday next week" picks its Friday from."""
     unit, stretches = named_stretches(parts, setting)
     today = setting.today
-    if parts.days_ahead is not None or (parts.weekday and unit in ("week", "weekend")):
-        return [first + ONE_DAY * n for first, last in stretches for n in range((last - first).days + 1)]
-    is_named_whole = (
-        parts.stretch and not parts.month and (unit == "weekend" or stretches[0][0] > today or stretches[0][1] < today)
-    )
+    first, last = stretches[0]
     offsets: Sequence[int] = ()
-    if parts.edge and not is_edge_of_day(parts):
+    if parts.weekday or parts.days_ahead is not None:
+        offsets = range((last - first).days + 1) if unit in ("week", "weekend") else ()
+    elif parts.edge and not is_edge_of_day(parts):
         offsets = EDGE_DAYS[parts.edge].get(unit, ())
-    elif parts.same_time and parts.stretch and unit != "weekend":
-        start = stretches[0][0]
-        return [
-            start + ONE_DAY * today.weekday()
-            if unit == "week"
-            else add_months(
-                today, (start.year - today.year) * 12 + (start.month - today.month if unit == "month" else 0)
-            )
-        ]
-    elif is_named_whole and unit != "year":
-        offsets = (1, 7) if unit == "weekend" and stretches[0][1] == today else (0,)
-    if not offsets or parts.weekday:
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} does not say which day.", "friday, or any slot this week")
+    elif parts.same_time and unit == "week":
+        offsets = [today.weekday()]
+    elif parts.same_time and unit != "weekend":
+        months = (first.year - today.year) * 12 + (first.month - today.month if unit == "month" else 0)
+        return [add_months(today, months)]
+    elif unit == "weekend":
+        offsets = (1, 7) if last == today else (0,)  # on a Sunday: today, or next Saturday
+    elif last < today or (first > today and parts.stretch and unit == parts.stretch[1] != "year"):
+        offsets = (0,)
+    if not offsets:
+        raise lacking("a day", setting, "friday, 15 june, or any slot this week")
     return [(last + ONE_DAY if n < 0 else first) + ONE_DAY * n for first, last in stretches for n in offsets]
 
 
@@ -1649,7 +1678,7 @@ def is_edge_of_day(parts: Parts) -> bool:
 def times_of(parts: Parts, setting: Setting) -> list[float]:
     """Return the times that `parts` may name, in seconds from midnight. 24 hours or more is the night after.
 
-    An hour with no am or pm gives its usual reading; see `other_half` for the other one.
+    An hour with no am or pm gets its usual reading: 7 to 11 in the morning, 12 to 6 in the afternoon.
     """
     if parts.edge and is_edge_of_day(parts):
         vague = VAGUE_HOURS.get((parts.edge, parts.period))
@@ -1659,7 +1688,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
             return [hour * HOUR for hour in vague]
     if parts.same_time:
         if parts.clock or parts.period:
-            raise two_times(setting)
+            raise disagreement("times", setting)
         return [seconds_of(setting.now.astimezone(setting.zone))]
     if not parts.clock:
         return [PERIODS[parts.period][0] * HOUR if parts.period else seconds_of(setting.default_time)]
@@ -1668,7 +1697,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
         hours = (hour % 12 + 12, hour % 12, hour % 12 + 24) if style == "12" else (hour, hour + 24)
         fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[parts.period][1]]
         if not fitting:
-            raise two_times(setting)
+            raise disagreement("times", setting)
         return fitting[:1]
     if hour <= 6 and is_loose(parts):
         hour += 12
@@ -1684,16 +1713,13 @@ def seconds_of(clock: time | datetime) -> float:
     return clock.hour * HOUR + clock.minute * MINUTE + clock.second + clock.microsecond / 1e6
 
 
-def two_times(setting: Setting) -> ScheduleError:
-    return refusal(Reason.CONFLICT, f"The times in {setting.quoted} disagree. Give one.")
-
-
 # ======================================================================================================================
 # Instants
 # ======================================================================================================================
 
 Reading = tuple[datetime, str]  # a UTC time, and "" or the reason why its author must confirm it
 MIDNIGHT = time(0)
+SURELY_NEAR = timedelta(days=365 * MAX_YEARS_AHEAD)
 
 
 def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
@@ -1702,13 +1728,13 @@ def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
     A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
     """
     local = datetime.combine(day, MIDNIGHT, zone) + timedelta(0, seconds)
-    again = datetime.combine(local, time(local.hour, local.minute, local.second, local.microsecond, fold=1))
     first = local.astimezone(UTC)
-    offset_before, offset_after = zone.utcoffset(local), zone.utcoffset(again)
-    if offset_before == offset_after:
+    if zone.utcoffset(local - ONE_DAY) == zone.utcoffset(local + ONE_DAY):
         return [(first, "")]
-    second = again.replace(tzinfo=zone).astimezone(UTC)
-    return [(first, ""), (second, "")] if first < second else [(first, Reason.NONEXISTENT)]
+    second = local.replace(fold=1).astimezone(UTC)
+    if first < second:
+        return [(first, ""), (second, "")]
+    return [(first, "" if first == second else Reason.NONEXISTENT)]
 
 
 def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
@@ -1722,13 +1748,13 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
             or parts.edge
             or (parts.names_day and days_of(parts, setting) != [setting.today])
         ):
-            raise two_times(setting)
+            raise disagreement("times", setting)
         return [(setting.now, "")]
     if parts.names_day:
         return readings_on(days_of(parts, setting), parts, setting)
     if parts.clock or parts.period:
         return next_occurrence(parts, setting)
-    raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day or a time.")
+    raise lacking("a day or a time", setting)
 
 
 def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Reading]:
@@ -1762,12 +1788,12 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
     months, days, seconds = parts.span
     names_time = parts.clock or parts.period or parts.edge
     if seconds and names_time and not parts.direction:
-        raise two_times(setting)
+        raise disagreement("times", setting)
     if parts.names_day or names_time:
         if seconds and not parts.direction:
             return elapsed_on_day(parts, setting)
         if seconds and not names_time:
-            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a time to count from.", "2 hours after noon")
+            raise lacking("a time to count from", setting, "2 hours after noon")
         if months or days or parts.names_day:
             starts = readings_on(shifted_days(parts, setting), parts, setting)
         else:
@@ -1786,7 +1812,7 @@ def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
     assert parts.span
     at = setting.now + timedelta(0, parts.span[2])
     if any(parts.span[:2]) or at.astimezone(setting.zone).date() not in days_of(parts, setting):
-        raise two_times(setting)
+        raise disagreement("times", setting)
     return [(at, "")]
 
 
@@ -1812,7 +1838,7 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
         return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
     if landing in named or (parts.weekday == ("", landing.weekday()) and len(named) == 1 and not parts.month):
         return [landing]
-    raise refusal(Reason.CONFLICT, f"The days in {setting.quoted} are not the same day. Give one.", "in 3 days")
+    raise disagreement("days", setting)
 
 
 def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
@@ -1820,7 +1846,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
     if phrase.bounds:
         parts = phrase.bounds[0]
         is_delay = parts.link == "after" and parts.span and not parts.names_day  # after 2 hours
-        if not is_delay or len(phrase.bounds) > 1 or vars(phrase.main):
+        if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources or phrase.main.span:
             problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
             raise refusal(Reason.UNRECOGNIZED, problem, "friday 9am, or any slot before friday")
     if not phrase.zones:
@@ -1828,7 +1854,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
     first, *others = (readings_in_named_zone(parts, name, setting) for name in dict.fromkeys(phrase.zones))
     agreed = [reading for reading in first if all(reading in other for other in others)]
     if not agreed:
-        raise refusal(Reason.CONFLICT, f"The time zones in {setting.quoted} disagree. Give one.", "9am UTC")
+        raise disagreement("time zones", setting)
     return agreed
 
 
@@ -1853,9 +1879,6 @@ def choose(readings: list[Reading], setting: Setting) -> datetime:
     raise refusal(Reason.AMBIGUOUS, f"{setting.quoted} could mean more than one time.", " or ".join(spelled), choices)
 
 
-SURELY_NEAR = timedelta(days=365 * MAX_YEARS_AHEAD)
-
-
 def is_too_far(at: datetime, now: datetime) -> bool:
     return at - now > SURELY_NEAR and at > datetime.combine(add_months(now.date(), 12 * MAX_YEARS_AHEAD), now.timetz())
 
@@ -1867,14 +1890,6 @@ def spell(at: datetime, zone: tzinfo) -> str:
     return local.strftime("%a %d %b %Y %H:%M %z" if is_repeated else "%a %d %b %Y %H:%M")
 
 
-def passed(setting: Setting) -> ScheduleError:
-    return refusal(Reason.PAST, f"{setting.quoted} has passed.", "now, or tomorrow 9am")
-
-
-def too_far(setting: Setting) -> ScheduleError:
-    return refusal(Reason.TOO_FAR, f"{setting.quoted} is over {MAX_YEARS_AHEAD} years away.", "in 6 months")
-
-
 # ======================================================================================================================
 # Zones
 # ======================================================================================================================
@@ -1882,13 +1897,9 @@ def too_far(setting: Setting) -> ScheduleError:
 ZONE_AREAS = "Africa America Antarctica Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
 
 
-def zone_named(words: str) -> str | None:
-    """Return the name of the zone for "europe/oslo" or "oslo"."""
-    return zone_names().get(words)
-
-
 @cache
 def zone_names() -> dict[str, str]:
+    """Return the names of all zones, by lower-case name and by city: "europe/oslo" and "oslo"."""
     # Listing the folders is many times quicker than available_timezones(), which opens every file.
     names = [
         f"{folder[len(root) + 1 :]}/{file}"
@@ -1939,7 +1950,7 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
 
 def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
     if len(set(phrase.zones)) > 1:
-        raise refusal(Reason.CONFLICT, f"The time zones in {setting.quoted} disagree. Give one.", "9am UTC")
+        raise disagreement("time zones", setting)
     if phrase.zones:
         setting = setting.moved_to(slot_zone(phrase.zones[0], setting))
     main = phrase.main
@@ -1972,25 +1983,12 @@ def slot_zone(name: str, setting: Setting) -> tzinfo:
     raise refusal(Reason.UNRECOGNIZED, f"For a slot, name a city instead of “{name}”.", "any slot friday london time")
 
 
-DAY_FIELDS = (
-    "days_ahead",
-    "weekday",
-    "figures",
-    "day_of_month",
-    "nth_weekday",
-    "month",
-    "year",
-    "stretch",
-    "names_day",
-)
-
-
 def share_day(phrase: Phrase) -> None:
     """Give a bound that is only a time the day named elsewhere: "tomorrow after 3pm", "between 2 and 5 on friday"."""
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            for field in DAY_FIELDS:
+            for field in (*DAY_FIELDS, "names_day"):
                 setattr(bound, field, getattr(dated, field))
 
 
@@ -2000,7 +1998,7 @@ def extent(parts: Parts, setting: Setting) -> tuple[datetime, datetime]:
     is_delay = parts.span and not parts.names_day and (parts.link or parts.span[2])
     if parts.clock or parts.now or is_point or is_delay:
         if not parts.link:
-            raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day.", "any slot in the next 3 hours")
+            raise lacking("a day", setting, "any slot in the next 3 hours")
         readings = readings_in_zone(parts, setting)
         at = readings[0][0] if len(readings) == 1 else choose(readings, setting)
         return at, at
@@ -2034,7 +2032,7 @@ def days_covered(parts: Parts, setting: Setting) -> tuple[date, date]:
     elif parts.period:
         options = [(setting.today, setting.today)]
     else:
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs a day.", "any slot after friday")
+        raise lacking("a day", setting, "any slot after friday")
     ahead = sorted({option for option in options if option[1] >= setting.today}) or options[:1]
     if len(ahead) > 1:
         default = seconds_of(setting.default_time)
