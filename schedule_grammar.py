@@ -27,7 +27,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from enum import StrEnum
 from functools import cache
-from itertools import groupby, product
+from itertools import product
 from zoneinfo import ZoneInfo
 
 TYPE_CHECKING = False  # importing typing would double the time that this module takes to load
@@ -93,7 +93,7 @@ def parse(
     tokens = tokenize(text)
     for kind, _, _ in tokens:
         if kind in TROUBLE_KINDS:
-            tokens = join_places(tokens)
+            tokens = join_places(tokens, text)
             refuse_strange_words(tokens, setting)
             break
     return interpret(tokens, setting)
@@ -180,14 +180,17 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 # ======================================================================================================================
 
 FILLER = """
-    please pls plz pleez thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm actually just maybe
-    perhaps probably ideally preferably then instead say let's lets let_us do go go_with make_it how_about what_about
-    publish published post posted schedule scheduled reschedule send send_out release ship push put put_up set move
-    change queue run go_live goes_live go_out it it_out it_up it_live this_one this_article this_post article for
-    can_you could_you would_you can_we could_we shall_we i'd_like i_want i_think is_fine is_good works will_do
-    would_be_great if_possible around about approx approximately roughly circa abt ish or_so or_thereabouts sharp
-    exactly precisely on_the_dot promptly right during over_the there's theres there_is you_have is that's
-    you_can you_like you_want possible local local_time my_time our_time 🙏 👍 🙂 😊
+    please pls plz thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm 🙏 👍 🙂 😊
+    actually just maybe perhaps probably ideally preferably then instead like say possible if_possible
+    let's lets let_us do go go_with make_it how_about what_about is_fine is_good works will_do would_be_great
+    can_you could_you would_you can_we could_we shall_we i'd_like i_want i_think
+    publish published post posted schedule scheduled reschedule send release ship put put_up set queue run
+    go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
+    it it_up it_live this_one this_article this_post this_for this_on article for
+    around about approx approximately roughly circa abt ish or_so or_thereabouts
+    sharp exactly precisely on_the_dot promptly right during over_the
+    there's theres there_is you_have is that's you_can you_like you_want
+    local local_time my_time our_time
 """
 
 # Words that matter only for their place in a form. {kind: spellings}
@@ -208,17 +211,17 @@ MARKERS = {
     "now": "now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant"
     " as_soon_as_possible as_soon_as_you_can this_minute",
     "same_time": "same_time this_time",
-    "later": "later later_on hence out ahead",
+    "later": "later later_on hence ahead",
     "ago": "ago back earlier",
-    "after_next": "after_next",
     "onward": "onward onwards or_later or_after",
-    "within": "within",
+    "within": "within within_the_next in_the_next over_the_next in_the_coming",
     "weekend": "weekend wknd wkend week_end",
     "slot": "slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point"
-    " free available open opening earliest soonest spot convenient when_free when_there's when_there_is timeslot",
+    " free available open opening earliest soonest spot convenient timeslot"
+    " when_free when_there's when_there_is when_you_can when_possible",
     "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor",
     "recurring": "every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly"
-    " annually recurring repeat repeating twice weekdays weekends mornings afternoons evenings nights"
+    " annually recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights"
     " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
     "holiday": "christmas xmas easter halloween thanksgiving new_year new_year's new_years",
 }
@@ -263,13 +266,13 @@ MEANINGS = {
     },
     "unit": {
         "second": "s sec secs seconds",
-        "minute": "m min mins minute minutes mn minute's",
-        "hour": "h hr hrs hour hours hour's",
-        "day": "d day days day's",
-        "week": "w wk wks week weeks week's",
-        "fortnight": "fortnight fortnights fortnight's",
-        "month": "mo mos mth mths month months month's",
-        "year": "y yr yrs year years year's",
+        "minute": "m min mins minute minutes mn",
+        "hour": "h hr hrs hour hours",
+        "day": "d day days",
+        "week": "w wk wks week weeks",
+        "fortnight": "fortnight fortnights",
+        "month": "mo mos mth mths month months",
+        "year": "y yr yrs year years",
     },
     "a": {"1": "a an"},
     "amount": {  # numbers that can only count a unit
@@ -345,6 +348,7 @@ PERIODS = {  # period: (its hour, the hours that a time said with it may have, t
 VAGUE_HOURS: dict[tuple[str, str], tuple[float, ...]] = {  # (edge, period): the hours to pick from
     ("early", ""): (6, 7, 8),
     ("late", ""): (18, 20, 22),
+    ("end", ""): (17,),
     ("early", "morning"): (6, 7, 8),
     ("middle", "morning"): (10, 10.5),
     ("late", "morning"): (10, 11),
@@ -365,6 +369,8 @@ EDGE_DAYS: dict[str, dict[str, tuple[int, ...]]] = {
     "late": {"week": (3, 4), "month": (19, 24, -1)},
     "end": {"week": (4, 6), "weekend": (-1,), "month": (-1,), "year": (-1,)},
 }
+
+ZONE_AREAS = "Africa America Antarctica Arctic Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
 
 # Any other city that has a zone of its own is known with "time" after it.
 PLACES = {
@@ -395,7 +401,7 @@ PLACES = {
     "Pacific/Auckland": "auckland new_zealand nz nzt",
 }
 
-ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {each region that uses it: its hours from UTC there}
+ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {region, the main one first: hours from UTC}
     "gmt": {"UTC": 0},
     "bst": {"Europe/London": 1},
     "wet": {"Europe/Lisbon": 0},
@@ -407,6 +413,8 @@ ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {each region tha
     "msk": {"Europe/Moscow": 3},
     "wat": {"Africa/Lagos": 1},
     "sast": {"Africa/Johannesburg": 2},
+    "cat": {"Africa/Maputo": 2},
+    "idt": {"Asia/Jerusalem": 3},
     "eat": {"Africa/Nairobi": 3},
     "pkt": {"Asia/Karachi": 5},
     "ist": {"Asia/Kolkata": 5.5, "Asia/Jerusalem": 2, "Europe/Dublin": 1},
@@ -423,6 +431,8 @@ ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {each region tha
     "nzst": {"Pacific/Auckland": 12},
     "nzdt": {"Pacific/Auckland": 13},
     "brt": {"America/Sao_Paulo": -3},
+    "nst": {"America/St_Johns": -3.5},
+    "ndt": {"America/St_Johns": -2.5},
     "ast": {"America/Halifax": -4, "Asia/Riyadh": 3},
     "adt": {"America/Halifax": -3},
     "est": {"America/New_York": -5},
@@ -437,6 +447,8 @@ ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {each region tha
     "akdt": {"America/Anchorage": -8},
     "hst": {"Pacific/Honolulu": -10},
 }
+
+ABBREVIATIONS_IN_CAPITALS = {"cat", "eat", "wat", "west", "wet"}  # in lower case these are ordinary words
 
 ABBREVIATIONS_IN_FULL = {
     "gmt": "greenwich_mean",
@@ -461,13 +473,13 @@ Trie = dict[str, "Any"]  # {item: the trie of what may follow it}; the key "" ho
 
 WORD = re.compile(
     r"""
-      [a-z]+ (?: /[a-z][a-z0-9_/+-]* | '[a-z]+ )?       # friday  europe/berlin  let's
+      [^\W\d_]+ (?: /[a-z][\w/+-]* | '[a-z]+ )?         # friday  europe/berlin  let's
     | (?<![ ]\.) (?<!\+) (?<!in[ ]) 2day\b              # today, unlike +2day
     | (?: (?<=[ ])\. | (?<=[ a-z])' (?=[0-9]{2}\b) )?   # the start of .5 and of '27
       [0-9]+ (?: (?::[0-9]+)+ (?:\.[0-9]+)?             # 9:30  21:15:30.5
                | (?:\.[0-9]+)+ \.?                      # 9.30  15.6.
                | (?:[-/][0-9]+){1,2} (?![0-9:])         # 6/15  2026-06-15
-               | (?:st|nd|rd|th|h[0-9]{2}) (?![a-z])    # 15th  9h30
+               | (?:st|nd|rd|th|h[0-9]{2}) (?![a-hj-z]) # 15th  9h30
              )?
     | [-/] (?=[ ]?[0-9])                                # oct-2; any other dash only parts two words
     | [^-/\s,.;:!?'"()\[\]~*_]                          # + and @, and anything else that must not be skipped
@@ -502,7 +514,7 @@ FIGURES = {  # what is left of a figure without its digits: its kind
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
 CUE_KINDS = {"at", "the", "of"}
 BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
-TROUBLE_KINDS = {"unknown", "negation", "recurring", "holiday"}
+TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
 
 
 def number_spellings() -> Iterator[tuple[str, str, str]]:
@@ -516,6 +528,7 @@ def number_spellings() -> Iterator[tuple[str, str, str]]:
         yield "ordinal", str(20 + ones), f"twenty_{ordinals[ones]}"
         for tens, word in TENS.items():
             yield "number", str(tens + ones), f"{word}_{cardinals[ones]}"
+        yield "digits", f"202{ones}", f"twenty_twenty_{cardinals[ones]}"
     for tens, word in TENS.items():
         yield "number", str(tens), word
     yield from (("ordinal", "20", "twentieth"), ("ordinal", "30", "thirtieth"), ("ordinal", "31", "thirty_first"))
@@ -529,7 +542,8 @@ def all_spellings() -> Iterator[tuple[str, str, str]]:
         yield from ((kind, meaning, spellings) for meaning, spellings in table.items())
     yield from number_spellings()
     yield from (("zone", name, spellings) for name, spellings in PLACES.items())
-    yield from (("zone", name, f"{name} {ABBREVIATIONS_IN_FULL.get(name, '')}") for name in ABBREVIATIONS)
+    yield from (("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
+    yield from (("zone", name, spellings) for name, spellings in ABBREVIATIONS_IN_FULL.items())
 
 
 def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
@@ -579,7 +593,7 @@ def tokenize(text: str) -> list[Token]:
     position = 0
     while position < len(words):
         token, end = longest_match(VOCABULARY, words, position)
-        token = token or figure_token(words[position])
+        token = token or unlisted_token(words[position])
         position = end
         kind = token[0]
         if kind in CUE_KINDS:
@@ -592,31 +606,47 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def figure_token(word: str) -> Token:
+def unlisted_token(word: str) -> Token:
+    """Return the token for a figure, for "noonish" or "friday's", or for an unknown word."""
+    if word[0].isalpha():
+        stem = word.removesuffix("ish").removesuffix("'s")
+        token: Token | None = VOCABULARY.get(stem, {}).get("") if len(stem) > 1 else None
+        return token or ("unknown", word, word)
     if not word.isascii():
         return "unknown", word, word
     if word.isdigit():
         return "number" if len(word) <= 2 else "digits", word, word
     shape = word.encode().translate(None, b"0123456789").decode()
-    if shape in ("st", "nd", "rd", "th") and shape != word:
+    if shape in ("st", "nd", "rd", "th"):
         return "ordinal", word[:-2], word
     return FIGURES.get(shape, "unknown"), word, word
 
 
-def join_places(tokens: list[Token]) -> list[Token]:
+def join_places(tokens: list[Token], text: str) -> list[Token]:
     """Turn unknown words that name a zone, as in "Europe/Oslo" or "buenos aires time", into zone tokens."""
     joined: list[Token] = []
-    for is_unknown, group in groupby(enumerate(tokens), key=lambda pair: pair[1][0] == "unknown"):
-        positions, run = zip(*group, strict=True)
+    run: list[Token] = []
+    for token in [*tokens, ("", "", "")]:
+        if token[0] == "unknown":
+            run.append(token)
+            continue
         words = " ".join(word for _, _, word in run)
-        following = tokens[positions[-1] + 1][0] if positions[-1] + 1 < len(tokens) else ""
-        is_place = following == "time" or ("/" in words and words[0].isalpha())
-        if is_unknown and is_place:
+        if words in ABBREVIATIONS_IN_CAPITALS and words.upper() in text:
+            joined.append(("zone", words, words))
+        elif is_zone_path(words) or (run and token[0] == "time" and f"at {words}" not in text.lower()):
             name = zone_names().get(words.replace(" ", "_").rstrip("-/"))
             joined.append(("zone", name, words) if name else ("unknown_place", words, words))
         else:
-            joined.extend(run)
-    return joined
+            joined += run
+        joined.append(token)
+        run = []
+    return joined[:-1]
+
+
+def is_zone_path(words: str) -> bool:
+    """Say whether `words` are shaped like "Europe/Oslo", and not like "mon/tue"."""
+    area, slash, _ = words.partition("/")
+    return bool(slash) and area.isalpha() and (area not in VOCABULARY or area in ZONE_AREAS.lower().split())
 
 
 def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
@@ -657,7 +687,7 @@ def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Seque
             if not matches:
                 return None
             text = " ".join(matches[0] if each == word else each for each in text.split())
-    mended = join_places(tokenize(text))
+    mended = join_places(tokenize(text), setting.text)
     if any(kind in TROUBLE_KINDS for kind, _, _ in mended):
         return None
     try:
@@ -696,7 +726,7 @@ class Parts:
 
         self.edge = ""  # end (of the month), early (evening)
         self.span: tuple[float, float, float] | None = None  # months, days, seconds
-        self.said_in = False  # "in 2 weeks on friday" is not "2 weeks on friday"
+        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
         self.direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
 
         self.now = False
@@ -815,10 +845,10 @@ def separator(phrase: Phrase) -> None:
     """These only keep the numbers around them apart."""
 
 
-@form("in", "plus", "the", "minus")
+@form("in", "plus", "minus", "the", "of")
 def lead_in(phrase: Phrase) -> None:
-    """The form that follows gives these their meaning, so one must follow."""
-    if not phrase.after:
+    """The form that follows gives these their meaning, so one must follow. "ten of nine" has none."""
+    if not phrase.after or (phrase.kind(0) == "of" and phrase.before == "number"):
         raise phrase.misplaced()
 
 
@@ -964,7 +994,8 @@ def bare_number(phrase: Phrase, number: str) -> None:
 def is_day_number(phrase: Phrase, number: str) -> bool:
     if ("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
         return True
-    return phrase.before == "weekday" and phrase.other_reading()
+    is_plain_hour = int(number) <= 12 and not phrase.has({"clock", "meridiem", "at"})
+    return phrase.before == "weekday" and not is_plain_hour and phrase.other_reading()
 
 
 @form("digits")
@@ -1070,20 +1101,34 @@ def same_time(phrase: Phrase) -> None:
 def add_span(phrase: Phrase, count: float, unit: str) -> None:
     parts, before = phrase.parts, phrase.before
     months, days, seconds = UNITS[unit]
-    if count * months % 1 or (before in ("minus", "dash") and phrase.start > 1 and not parts.span):
-        raise phrase.misplaced("in 6 weeks")
+    if count * months % 1 or (days > 1 and count * days % 1):
+        raise phrase.misplaced("in 10 days")
     if not parts.span:
-        parts.span = (0, 0, 0)
-        parts.said_in = before == "in"
-        if before in ("minus", "dash"):
-            parts.direction = -1
-        elif before == "plus" and (parts.clock or parts.names_day):  # friday 9am + 2h
-            parts.direction = 1
-    elif before not in ("unit", "and", "extra", "plus") or parts.direction:
+        begin_span(phrase)
+    elif before not in ("unit", "and", "extra", "plus") or parts.direction or unit in parts.sources:
         raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
+    parts.sources[unit] = phrase.start, phrase.end
+    so_far = parts.span or (0, 0, 0)
     whole_days, part_day = divmod(count * days, 1)
-    seconds_added = count * seconds + part_day * DAY
-    parts.span = parts.span[0] + count * months, parts.span[1] + whole_days, parts.span[2] + seconds_added
+    parts.span = so_far[0] + count * months, so_far[1] + whole_days, so_far[2] + count * seconds + part_day * DAY
+
+
+def begin_span(phrase: Phrase) -> None:
+    """Note what a span counts from, as far as the words before it tell."""
+    parts, before = phrase.parts, phrase.before
+    if before in ("minus", "dash"):  # -3h
+        raise phrase.misplaced("in 3 hours") if phrase.start > 1 else counts_back(phrase)
+    if (
+        parts.names_day and (before == "plus" or phrase.kind(0) == "unit") and phrase.after != "link"
+    ):  # friday + 2d, friday week
+        parts.direction = 1
+    elif parts.names_day and not marked_as_span(phrase):  # tomorrow for a week
+        raise phrase.misplaced("a week from tomorrow")
+    parts.from_today = before in ("in", "plus")
+
+
+def counts_back(phrase: Phrase) -> ScheduleError:
+    return refusal(Reason.PAST, f"{phrase.quote(0, phrase.end)} has passed.", "in 2 hours")
 
 
 def marked_as_span(phrase: Phrase) -> bool:
@@ -1101,21 +1146,25 @@ def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
     """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
     if count.count(".") > 1:
         raise phrase.misplaced("in 1.5 hours")
-    if unit == "hour" and count.isdigit() and is_hour_of_day(phrase, count):
-        note_clock(phrase, "0" + count[:2], count[2:] or "0")
+    if unit == "hour" and is_hour_of_day(phrase, count):
+        hour, _, minute = count.partition(".") if "." in count else (count[:2], "", count[2:])
+        note_clock(phrase, "0" + hour, minute or "0")
     else:
         add_span(phrase, float(count) + float(extra), unit)
 
 
 def is_hour_of_day(phrase: Phrase, count: str) -> bool:
-    if marked_as_span(phrase) or len(count) not in (1, 2, 4):
+    """Say whether so many hours are a clock time: "1400 hours", "17.30h", "tomorrow 9h", and perhaps "18h"."""
+    if marked_as_span(phrase) or phrase.before == "unit" or phrase.after == "number":
         return False
-    if len(count) == 4:
+    if len(count) == 4 and count.isdigit():
         return True
-    is_short = phrase.last_word in ("h", "hrs", "hr") and phrase.after != "number" and phrase.before != "unit"
-    if is_short and (marked_as_clock(phrase) or (count[0] == "0" and len(count) == 2)):
-        return True
-    return phrase.last_word == "h" and len(phrase.kinds) == 2 and 12 < int(count) < 24 and phrase.other_reading()
+    hour, _, minute = count.partition(".")
+    if phrase.last_word not in ("h", "hr", "hrs") or len(hour) not in (1, 2) or len(minute) not in (0, 2):
+        return False
+    if len(count) == 5 or (len(hour) == 2 and hour[0] == "0") or marked_as_clock(phrase):
+        return phrase.kind(0) in ("number", "dotted")
+    return phrase.last_word == "h" and len(phrase.kinds) == 2 and 12 < int(hour) < 24 and phrase.other_reading()
 
 
 @form("number|a extra unit")
@@ -1137,11 +1186,13 @@ def fraction_span(phrase: Phrase, *meanings: str) -> None:
 @form("number|a unit number")
 def span_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
     """in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am" """
-    if unit == "hour" and phrase.after not in ("unit", "meridiem", "month", "extra"):
-        h_clock(phrase, f"{count}h{minutes}")
-    else:
+    if unit != "hour" or phrase.after in ("unit", "meridiem", "month", "extra"):
         phrase.take(2)
         span(phrase, count, unit)
+    elif phrase.tokens[phrase.start + 1][2] == "h":
+        h_clock(phrase, f"{count}h{minutes}")
+    else:
+        add_span(phrase, int(count) * 60 + int(minutes), "minute")
 
 
 @form("h_clock unit")
@@ -1164,10 +1215,10 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
 @form("unit")
 def bare_unit(phrase: Phrase, unit: str) -> None:
     """the day after friday, friday week, end of the month"""
-    if phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
-        add_span(phrase, 1, unit)
-    elif unit in ("week", "month", "year") and phrase.before in ("edge", "ordinal"):
+    if unit in ("week", "month", "year") and phrase.before in ("edge", "ordinal"):
         phrase.note("stretch", ("", unit))
+    elif phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
+        add_span(phrase, 1, unit)
     elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
         phrase.note("stretch", ("this", unit))
     else:
@@ -1185,19 +1236,23 @@ def later(phrase: Phrase) -> None:
 def ago(phrase: Phrase) -> None:
     if not phrase.parts.span:
         raise phrase.misplaced()
-    phrase.parts.direction = -1
+    raise counts_back(phrase)
 
 
 @form("link")
 def link(phrase: Phrase, name: str) -> None:
-    """3 days after tuesday, 2 hours from now, after 2 hours; else a bound, as in "any slot before friday" """
+    """3 days after tuesday, 2 hours from now; else a bound, as in "any slot before friday" """
     parts = phrase.parts
-    if parts.span and not parts.direction and name != "by" and phrase.before in ("unit", "extra", "h_clock"):
-        parts.direction = -1 if name == "before" else 1
-        if not phrase.after:
-            raise phrase.misplaced("2 days after friday")
-    else:
+    if not parts.span or parts.direction or name == "by" or phrase.before not in ("unit", "extra", "h_clock", "number"):
         phrase.open_bound(name)
+    elif not phrase.after:
+        raise phrase.misplaced("2 days after friday")
+    elif phrase.after != "now":
+        parts.direction = -1 if name == "before" else 1
+    elif name == "before":
+        raise counts_back(phrase)
+    else:
+        parts.from_today = True
 
 
 @form("and", "to")
@@ -1230,29 +1285,35 @@ def which_weekday(phrase: Phrase, which: str, number: str) -> None:
     phrase.note("weekday", (which, int(number)))
 
 
-@form("ordinal|which weekday in? month|unit", "ordinal|which weekday in? which month|unit")
+@form("ordinal|which weekday in? which? month|unit", "ordinal weekday")
 def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
-    """first monday of march, last friday of next month; but also "next friday june 19" """
-    in_month = month[-1] == "month" or (month[-1].isdigit() and (phrase.after != "number" or phrase.has({"meridiem"})))
-    if in_month and (nth == "last" or (nth.isdigit() and int(nth) <= 5)):
+    """first monday of march, last friday of next month; but not "13th friday" or "next friday june 19" """
+    is_nth = nth == "last" or (nth.isdigit() and 1 <= int(nth) <= 5)
+    if not month:
+        is_nth = is_nth and not phrase.other_reading()  # "2nd tuesday" may also be Tuesday the 2nd
+    if is_nth and (not month or month[-1] == "month" or month[-1].isdigit()):
         phrase.note("nth_weekday", (-1 if nth == "last" else int(nth), int(number)))
-        note_month(phrase, *month)
+        if month:
+            note_month(phrase, *month)
         return
     phrase.take(2)
     if nth.isdigit():
-        day_of_month(phrase, nth)
+        phrase.note("day_of_month", int(nth))
         weekday(phrase, number)
     else:
         which_weekday(phrase, nth, number)
 
 
-@form("ordinal|which unit in? month|unit", "ordinal|which unit in? which month|unit")
+@form("ordinal|which unit in? which? month|unit")
 def nth_day(phrase: Phrase, nth: str, unit: str, *month: str) -> None:
     """last day of june, first day of next month"""
+    if unit != "day" and not nth.isdigit():  # next week june 19
+        phrase.take(2)
+        return stretch(phrase, nth, unit)
     if unit == "day" and nth == "last":
         phrase.note("edge", "end")
     elif unit == "day" and nth.isdigit():
-        day_of_month(phrase, nth)
+        phrase.note("day_of_month", int(nth))
     else:
         raise phrase.misplaced("first monday of june")
     note_month(phrase, *month)
@@ -1273,13 +1334,26 @@ def note_month(phrase: Phrase, *meanings: str) -> None:
 
 @form("which? month")
 def month(phrase: Phrase, *meanings: str) -> None:
-    note_month(phrase, *meanings)
+    """june, next june"""
+    if meanings[0] in ("this", "coming") and phrase.after in ("number", "ordinal"):  # this june 20
+        phrase.take(1)
+    else:
+        note_month(phrase, *meanings)
+
+
+@form("which")
+def stray_which(phrase: Phrase, which: str) -> None:
+    """publish this tomorrow, friday coming"""
+    if phrase.before == "weekday" and phrase.parts.weekday and phrase.parts.weekday[0] == "":
+        phrase.parts.weekday = which, phrase.parts.weekday[1]
+    elif which != "this":
+        raise phrase.misplaced("next friday")
 
 
 @form("ordinal", "the number")
 def day_of_month(phrase: Phrase, day: str) -> None:
     """the 15th, on the 15"""
-    if phrase.after in ("meridiem", "oclock"):  # on 9pm
+    if phrase.kind(0) == "the" and phrase.after in ("meridiem", "oclock"):  # on 9pm
         phrase.take(1)
     else:
         phrase.note("day_of_month", int(day))
@@ -1287,13 +1361,19 @@ def day_of_month(phrase: Phrase, day: str) -> None:
 
 @form("the? number month", "ordinal month")
 def day_then_month(phrase: Phrase, day: str, month: str) -> None:
-    """15 june, 15th of june; but "at 9 june 15" and "9 june 15th" start with a time"""
-    day_follows = phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the"))
-    if day_follows and phrase.kind(0) == "number":
+    """15 june, 15th of june; but "at 9 june 15" and "9 june 15th" start with a time, as "9 june 15" may"""
+    if phrase.kind(0) == "number" and day_follows(phrase, day):
         phrase.take(1)
         note_clock(phrase, day)
     else:
         month_then_day(phrase, month, day)
+
+
+def day_follows(phrase: Phrase, hour: str) -> bool:
+    if phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the")):
+        return True
+    is_last = phrase.after == "number" and phrase.end + 1 == len(phrase.tokens)
+    return is_last and int(hour) <= 12 < int(phrase.tokens[-1][1]) < 24 and phrase.other_reading()
 
 
 @form("month the|dash? number", "month ordinal")
@@ -1358,10 +1438,16 @@ def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
     phrase.note("stretch", (which, unit))
 
 
-@form("unit|weekend|weekday after_next")
-def after_next(phrase: Phrase, name: str = "weekend") -> None:
-    """the week after next, friday after next"""
-    if name.isdigit():
+@form("unit|weekend|weekday link which")
+def after_next(phrase: Phrase, *meanings: str) -> None:
+    """the week after next, friday after next; but not "the day after next friday" """
+    name = meanings[0] if len(meanings) == 3 else "weekend"
+    if meanings[-2:] != ("after", "next") or phrase.after in ("unit", "weekend", "weekday"):
+        phrase.take(1)
+        FORMS[phrase.kind(0)][""](phrase, *meanings[:-2])
+    elif name == "day":
+        relative_day(phrase, "2")
+    elif name.isdigit():
         which_weekday(phrase, "after next", name)
     else:
         stretch(phrase, "after next", name)
@@ -1438,18 +1524,11 @@ def slot(phrase: Phrase, which: str = "next") -> None:
     phrase.wants_slot = True
 
 
-@form("within which? number|a|amount? unit", "in which number|a|amount? unit")
+@form("within number|a|amount? unit")
 def within(phrase: Phrase, *meanings: str) -> None:
-    """any slot in the next 3 days, within the hour; but "in next week" is that week"""
-    *words, unit = meanings
-    count = words.pop() if words and words[-1][0].isdigit() else ""
-    if not count and unit != "hour":
-        stretch(phrase, words[0] if words else "this", unit)
-    elif words in ([], ["next"], ["coming"]):
-        phrase.open_bound("by")
-        add_span(phrase, float(count or 1), unit)
-    else:
-        raise phrase.misplaced("any slot in the next 3 days")
+    """any slot in the next 3 days, within the hour"""
+    phrase.open_bound("by")
+    add_span(phrase, float(meanings[0]) if len(meanings) == 2 else 1, meanings[-1])
 
 
 @form("onward")
@@ -1496,14 +1575,14 @@ def weekday_dates(parts: Parts, today: date) -> list[date]:
     ahead = (weekday - today.weekday() - 1) % 7 + 1
     first = today + ONE_DAY * ahead
     if which == "after next":
-        return [first + WEEK]
+        first += WEEK
     if which == "last":
         return [first - WEEK * (2 if ahead == 7 else 1)]
-    if which == "next" and (ahead == 1 or weekday > today.weekday()):
+    if which in ("next", "after next") and (ahead == 1 or weekday > today.weekday()):
         return [first, first + WEEK]
     if ahead == 7 and which == "this":
         return [today]
-    if ahead == 7 and not which and (parts.clock or parts.period or parts.span):
+    if ahead == 7 and not which and (parts.clock or parts.period) and not parts.span:
         return [today, first]
     return [first]
 
@@ -1619,7 +1698,7 @@ def stretches_of(stretch: tuple[str, str], today: date) -> list[tuple[date, date
     if unit == "week":
         return [(monday, sunday)]
     weekend = (sunday - ONE_DAY, sunday)
-    if which == "next" and today.weekday() < SATURDAY:  # as unsure as "next saturday"
+    if step > 0 and today.weekday() < SATURDAY:  # as unsure as "next saturday"
         return [(weekend[0] - WEEK, sunday - WEEK), weekend]
     return [weekend]
 
@@ -1763,7 +1842,8 @@ def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Readin
     for day in days:
         for seconds in times:
             found = settle(day, seconds, setting.zone)
-            if day == setting.today and found[-1][0] < setting.now and seconds < 12 * HOUR and is_loose(parts):
+            has_gone = day == setting.today and found[-1][0] < setting.now
+            if has_gone and seconds < 12 * HOUR and is_loose(parts) and parts.year is None:  # today at 8
                 found = settle(day, seconds + 12 * HOUR, setting.zone)
             readings += found
     return [(at, doubt or Reason.AMBIGUOUS) for at, doubt in readings] if len(times) > 1 else readings
@@ -1831,7 +1911,7 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     if not parts.names_day:
         return [landing]
     named = days_of(parts, setting)
-    if parts.direction or (not parts.said_in and not months and days % 7 == 0):  # a week on friday, tomorrow week
+    if parts.direction or (not parts.from_today and not months and days % 7 == 0):  # a week on friday, tomorrow week
         return [shift(day, parts) for day in named]
     if parts.weekday and not months and days % 7 == 0 and parts.day_of_month is None and not parts.figures:
         in_that_week = landing + ONE_DAY * (parts.weekday[1] - landing.weekday())  # friday in 2 weeks
@@ -1846,7 +1926,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
     if phrase.bounds:
         parts = phrase.bounds[0]
         is_delay = parts.link == "after" and parts.span and not parts.names_day  # after 2 hours
-        if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources or phrase.main.span:
+        if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources:
             problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
             raise refusal(Reason.UNRECOGNIZED, problem, "friday 9am, or any slot before friday")
     if not phrase.zones:
@@ -1894,8 +1974,6 @@ def spell(at: datetime, zone: tzinfo) -> str:
 # Zones
 # ======================================================================================================================
 
-ZONE_AREAS = "Africa America Antarctica Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
-
 
 @cache
 def zone_names() -> dict[str, str]:
@@ -1928,16 +2006,15 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
     matching = [(at, doubt) for at, doubt in at_home if at.astimezone(home).tzname() == name.upper()]
     if dates_of(matching, home) == dates_of(at_home, home):
         return matching
+    regions = ABBREVIATIONS[name]
     readings: list[Reading] = []
-    for region, hours in ABBREVIATIONS[name].items():
-        offset = timedelta(hours=hours)
-        as_written = readings_in_zone(parts, setting.moved_to(timezone(offset)))
-        readings += as_written
-        # "EST" in July may be meant to the letter, or be a habit for New York's time.
-        if len(ABBREVIATIONS[name]) == 1 or region == "America/Chicago":
-            local = ZoneInfo(region)
-            if any(at.astimezone(local).utcoffset() != offset for at, _ in as_written):
-                readings += readings_in_zone(parts, setting.moved_to(local))
+    for hours in regions.values():
+        readings += readings_in_zone(parts, setting.moved_to(timezone(timedelta(hours=hours))))
+    # "EST" in July may be meant to the letter, or be a habit for New York's time.
+    region, hours = next(iter(regions.items()))
+    local = ZoneInfo(region)
+    if any(at.astimezone(local).utcoffset() != timedelta(hours=hours) for at, _ in readings):
+        readings += readings_in_zone(parts, setting.moved_to(local))
     if name == "gmt" and any(at.astimezone(home).tzname() == "BST" for at, _ in readings):
         readings += at_home
     return readings
