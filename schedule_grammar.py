@@ -91,19 +91,17 @@ def parse(
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
     setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first)
     tokens = tokenize(text)
-    for kind, _, _ in tokens:
-        if kind in TROUBLE_KINDS:
-            tokens = join_places(tokens, text)
-            refuse_strange_words(tokens, setting)
-            break
-    return interpret(tokens, setting)
-
-
-def interpret(tokens: list[Token], setting: Setting) -> datetime | SlotWindow:
-    """Return what a phrase of known words means."""
-    if not tokens:
-        raise refusal(Reason.EMPTY, "I see no day or time in that.")
     phrase = Phrase(tokens)
+    if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
+        phrase = Phrase(join_places(tokens, text))
+        refuse_strange_words(phrase.tokens, setting)
+    return interpret(phrase, setting)
+
+
+def interpret(phrase: Phrase, setting: Setting) -> datetime | SlotWindow:
+    """Return what a phrase of known words means."""
+    if not phrase.tokens:
+        raise refusal(Reason.EMPTY, "I see no day or time in that.")
     try:
         read_forms(phrase)
         if phrase.wants_slot:
@@ -271,7 +269,7 @@ MEANINGS = {
         "day": "d day days",
         "week": "w wk wks week weeks",
         "fortnight": "fortnight fortnights",
-        "month": "mo mos mth mths month months",
+        "month": "mo mos mth mths month months of_the_month",
         "year": "y yr yrs year years",
     },
     "a": {"1": "a an"},
@@ -687,8 +685,8 @@ def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Seque
             if not matches:
                 return None
             text = " ".join(matches[0] if each == word else each for each in text.split())
-    mended = join_places(tokenize(text), setting.text)
-    if any(kind in TROUBLE_KINDS for kind, _, _ in mended):
+    mended = Phrase(join_places(tokenize(text), setting.text))
+    if not TROUBLE_KINDS.isdisjoint(mended.kinds):
         return None
     try:
         result = interpret(mended, setting)
@@ -702,6 +700,7 @@ def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Seque
 #
 # A form is a run of token kinds: "a|b" is either kind, and "a?" may be left out. At each point the longest form wins.
 # Its function gets the meanings of those tokens that have one, and notes what they say. No form knows today's date.
+# A function that finds its run is really two forms keeps the first with phrase.take().
 # ======================================================================================================================
 
 Clock = tuple[int, float, str]  # hour, seconds past it, and "24" if that is certain, "12" if it may be am or pm
@@ -733,6 +732,14 @@ class Parts:
         self.same_time = False
         self.clock: Clock | None = None
         self.period = ""
+
+    @property
+    def names_time(self) -> bool:
+        return bool(self.clock or self.period or self.edge)
+
+    @property
+    def names_date(self) -> bool:
+        return bool(self.figures or self.nth_weekday) or self.day_of_month is not None
 
 
 class Phrase:
@@ -852,11 +859,11 @@ def lead_in(phrase: Phrase) -> None:
         raise phrase.misplaced()
 
 
-# ---------------------------------------------------------------------------------------------------------- Clock times
+# --- Clock times ------------------------------------------------------------------------------------------------------
 
 
-def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "0", meridiem: str = "") -> None:
-    hours, minutes, seconds = int(hour), int(minute), float(second)
+def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "", meridiem: str = "") -> None:
+    hours, minutes, seconds = int(hour), int(minute), float(second) if second else 0
     past_hour = minutes * MINUTE + seconds
     if minutes > 59 or seconds >= 60 or hours * HOUR + past_hour > DAY:
         raise phrase.invalid_time()
@@ -874,7 +881,7 @@ def clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     if phrase.before == "in":  # in 1:30
         raise phrase.misplaced("in 1h30m")
     if len(figure) <= 2 and figure.isdigit():
-        return note_clock(phrase, figure, "0", "0", meridiem)
+        return note_clock(phrase, figure, meridiem=meridiem)
     if figure.isdigit():
         figure = f"{figure[:-2]}:{figure[-2:]}"
     elif ":" not in figure:
@@ -882,7 +889,7 @@ def clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     hour, minute, *second = figure.split(":")
     if len(hour) not in (1, 2) or len(minute) != 2 or len(second) > 1:
         raise phrase.invalid_time()
-    note_clock(phrase, hour, minute, second[0] if second else "0", meridiem)
+    note_clock(phrase, hour, minute, "".join(second), meridiem)
 
 
 @form("number|digits|dotted|clock a")
@@ -956,6 +963,8 @@ def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     """9h30, which is a clock time after a day or "at", a span after "in", and either when alone"""
     hour, minute = figure.split("h")
     could_be_clock = int(hour) < 24 and not marked_as_span(phrase)
+    if int(minute) > 59 and could_be_clock:
+        raise phrase.invalid_time()
     if meridiem:
         note_clock(phrase, hour, minute, meridiem=meridiem)
     elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
@@ -967,7 +976,7 @@ def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
 @form("clock unit")
 def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
     """14:00 hrs, in 1:30 hours"""
-    if unit != "hour" or figure.count(":") > 1:
+    if unit != "hour" or figure.count(":") > 1 or figure[-3] != ":":
         raise phrase.misplaced()
     if len(figure) == 5 and not marked_as_span(phrase):
         note_clock(phrase, "0" + figure[:2], figure[3:])
@@ -1020,14 +1029,14 @@ def is_year(phrase: Phrase, digits: str) -> bool:
         return False
     if parts.figures or phrase.has({"month", "edge", "slot"}):
         return 2000 < number < 2100 or (number > 1900 and number % 100 > 59) or number > 2400
-    return 2020 < number < 2100 and number % 5 != 0 and not phrase.has(DAY_KINDS)
+    return 2020 < number < 2100 and number % 5 != 0  # "friday 2030" is a time, but nobody picks 20:27
 
 
 @form("dotted")
 def dotted(phrase: Phrase, figure: str) -> None:
     """9.30 is a clock time; 15.06.2026 and 15.6. are dates; 15.06 depends on the rest of the phrase"""
     numbers = figure.rstrip(".").split(".")
-    if not numbers[0] or phrase.before in ("in", "plus"):
+    if not numbers[0] or len(numbers) > 3 or phrase.before in ("in", "plus"):
         raise phrase.misplaced("in 1.5 hours")
     if len(numbers) == 3 or is_dotted_date(phrase, figure, *numbers):
         phrase.note("figures", (".", *numbers))
@@ -1036,9 +1045,11 @@ def dotted(phrase: Phrase, figure: str) -> None:
 
 
 def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
+    """Say whether 15.06 is a date: yes beside a time, no beside a day, and alone perhaps, unless it is a round time."""
     if phrase.before == "at" or phrase.parts.figures or not 1 <= int(month) <= 12 or int(day) == 0:
         return False
-    if phrase.has(DAY_KINDS - {"weekday"}):
+    has_dotted_date = any(kind == "dotted" and other.count(".") > figure.count(".") for kind, other, _ in phrase.tokens)
+    if has_dotted_date or phrase.has(DAY_KINDS - {"weekday"}):
         return False
     if len(month) == 1 or int(day) > 23 or phrase.before == "the" or phrase.has(TIME_KINDS - {"period"} | {"dotted"}):
         return True
@@ -1095,7 +1106,7 @@ def same_time(phrase: Phrase) -> None:
     phrase.note("same_time", True)
 
 
-# ---------------------------------------------------------------------------------------------------------------- Spans
+# --- Spans ------------------------------------------------------------------------------------------------------------
 
 
 def add_span(phrase: Phrase, count: float, unit: str) -> None:
@@ -1146,7 +1157,9 @@ def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
     """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
     if count.count(".") > 1:
         raise phrase.misplaced("in 1.5 hours")
-    if unit == "hour" and is_hour_of_day(phrase, count):
+    if phrase.last_word == "of the month" and phrase.kind(0) == "number":  # 15 of the month
+        phrase.note("day_of_month", int(count))
+    elif unit == "hour" and is_hour_of_day(phrase, count):
         hour, _, minute = count.partition(".") if "." in count else (count[:2], "", count[2:])
         note_clock(phrase, "0" + hour, minute or "0")
     else:
@@ -1215,7 +1228,7 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
 @form("unit")
 def bare_unit(phrase: Phrase, unit: str) -> None:
     """the day after friday, friday week, end of the month"""
-    if unit in ("week", "month", "year") and phrase.before in ("edge", "ordinal"):
+    if (phrase.before, unit) in (("edge", "week"), ("edge", "month"), ("edge", "year"), ("ordinal", "month")):
         phrase.note("stretch", ("", unit))
     elif phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_span(phrase, 1, unit)
@@ -1227,8 +1240,8 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
 
 @form("later")
 def later(phrase: Phrase) -> None:
-    """30 min later, later today"""
-    if not phrase.parts.span:
+    """30 min later, later today; "any slot later today" is just today"""
+    if not phrase.parts.span and not (phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight")):
         phrase.note("edge", "late")
 
 
@@ -1265,7 +1278,7 @@ def joiner(phrase: Phrase) -> None:
         raise phrase.misplaced()
 
 
-# ---------------------------------------------------------------------------------------------------------------- Dates
+# --- Dates ------------------------------------------------------------------------------------------------------------
 
 
 @form("day")
@@ -1444,7 +1457,8 @@ def after_next(phrase: Phrase, *meanings: str) -> None:
     name = meanings[0] if len(meanings) == 3 else "weekend"
     if meanings[-2:] != ("after", "next") or phrase.after in ("unit", "weekend", "weekday"):
         phrase.take(1)
-        FORMS[phrase.kind(0)][""](phrase, *meanings[:-2])
+        form_of_first_token = FORMS[phrase.kind(0)][""]
+        form_of_first_token(phrase, *meanings[:-2])
     elif name == "day":
         relative_day(phrase, "2")
     elif name.isdigit():
@@ -1468,7 +1482,7 @@ def end_of(phrase: Phrase, unit: str) -> None:
     phrase.note("stretch", ("", unit))
 
 
-# ------------------------------------------------------------------------------------------------------ Zones and slots
+# --- Zones and slots --------------------------------------------------------------------------------------------------
 
 
 @form("zone")
@@ -1552,7 +1566,7 @@ LEAP_CYCLE_MONTHS = 8 * 12 + 1  # the longest wait for a 29 February
 
 def days_of(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates that `parts` may name, before any span is added."""
-    if parts.figures or parts.day_of_month is not None or parts.nth_weekday:
+    if parts.names_date:
         days = calendar_dates(parts, setting)
     elif parts.stretch or parts.month or parts.year is not None:
         days = days_in_stretch(parts, setting)
@@ -1744,7 +1758,7 @@ def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
 
 def is_edge_of_day(parts: Parts) -> bool:
     """Say whether "early" or "late" is about the time, as in "early tomorrow", and not the day, as in "early june"."""
-    if parts.weekday or parts.day_of_month is not None or parts.nth_weekday or parts.figures:
+    if parts.weekday or parts.names_date:
         return True
     return not (parts.stretch or parts.month or parts.year) or (bool(parts.period) and parts.edge in ("early", "late"))
 
@@ -1761,7 +1775,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
     """
     if parts.edge and is_edge_of_day(parts):
         vague = VAGUE_HOURS.get((parts.edge, parts.period))
-        if not vague:
+        if not vague or (parts.edge == "end" and parts.stretch):
             raise refusal(Reason.UNRECOGNIZED, f"I can't tell what time {setting.quoted} means.")
         if not parts.clock:
             return [hour * HOUR for hour in vague]
@@ -1821,12 +1835,7 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
     if parts.span:
         return readings_with_span(parts, setting)
     if parts.now:
-        if (
-            parts.clock
-            or parts.period
-            or parts.edge
-            or (parts.names_day and days_of(parts, setting) != [setting.today])
-        ):
+        if parts.names_time or (parts.names_day and days_of(parts, setting) != [setting.today]):
             raise disagreement("times", setting)
         return [(setting.now, "")]
     if parts.names_day:
@@ -1838,15 +1847,18 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
 
 def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Reading]:
     times = times_of(parts, setting)
+    if len(times) > 1:  # "early evening" is a question even when one of its times is left
+        found = [reading for day in days for seconds in times for reading in settle(day, seconds, setting.zone)]
+        return [(at, doubt or Reason.AMBIGUOUS) for at, doubt in found]
+    seconds = times[0]
     readings: list[Reading] = []
     for day in days:
-        for seconds in times:
-            found = settle(day, seconds, setting.zone)
-            has_gone = day == setting.today and found[-1][0] < setting.now
-            if has_gone and seconds < 12 * HOUR and is_loose(parts) and parts.year is None:  # today at 8
-                found = settle(day, seconds + 12 * HOUR, setting.zone)
-            readings += found
-    return [(at, doubt or Reason.AMBIGUOUS) for at, doubt in readings] if len(times) > 1 else readings
+        found = settle(day, seconds, setting.zone)
+        has_gone = day == setting.today and found[-1][0] < setting.now
+        if has_gone and seconds < 12 * HOUR and is_loose(parts) and parts.year is None:  # today at 8
+            found = settle(day, seconds + 12 * HOUR, setting.zone)
+        readings += found
+    return readings
 
 
 def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
@@ -1866,7 +1878,7 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
     assert parts.span
     sign = parts.direction or 1
     months, days, seconds = parts.span
-    names_time = parts.clock or parts.period or parts.edge
+    names_time = parts.names_time
     if seconds and names_time and not parts.direction:
         raise disagreement("times", setting)
     if parts.names_day or names_time:
@@ -1911,14 +1923,17 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     if not parts.names_day:
         return [landing]
     named = days_of(parts, setting)
-    if parts.direction or (not parts.from_today and not months and days % 7 == 0):  # a week on friday, tomorrow week
+    is_weeks = not months and days % 7 == 0
+    if parts.direction or (is_weeks and not parts.from_today):  # 3 days after tuesday, a week on friday
         return [shift(day, parts) for day in named]
-    if parts.weekday and not months and days % 7 == 0 and parts.day_of_month is None and not parts.figures:
-        in_that_week = landing + ONE_DAY * (parts.weekday[1] - landing.weekday())  # friday in 2 weeks
-        return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
-    if landing in named or (parts.weekday == ("", landing.weekday()) and len(named) == 1 and not parts.month):
-        return [landing]
-    raise disagreement("days", setting)
+    if parts.weekday and DAY_FIELDS & parts.sources.keys() == {"weekday"}:
+        in_that_week = landing + ONE_DAY * (parts.weekday[1] - landing.weekday())
+        if is_weeks:  # "monday in 2 weeks", typed on a Friday, may be before those weeks are up, or after
+            return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
+        named = [in_that_week]
+    if landing not in named:
+        raise disagreement("days", setting)
+    return [landing]
 
 
 def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
@@ -2093,23 +2108,19 @@ def start_of(day: date, hour: int, setting: Setting) -> datetime:
 
 
 def days_covered(parts: Parts, setting: Setting) -> tuple[date, date]:
-    if (
-        parts.edge
-        and (is_edge_of_day(parts) or not parts.link)
-        and not (parts.edge == "late" and parts.days_ahead == 0)
-    ):
+    """Return the first and the last day that `parts` covers, or ask which are meant."""
+    if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
-    picks_day = parts.weekday or parts.figures or parts.nth_weekday or parts.edge or parts.day_of_month is not None
     if parts.span:
         options = [(day, day) for day in shifted_days(parts, setting)]
-    elif (picks_day and parts.names_day) or parts.days_ahead is not None:
-        options = [(day, day) for day in days_of(parts, setting)]
-    elif parts.names_day:
-        options = named_stretches(parts, setting)[1]
-    elif parts.period:
-        options = [(setting.today, setting.today)]
-    else:
+    elif not parts.names_day and not parts.period:
         raise lacking("a day", setting, "any slot after friday")
+    elif not parts.names_day:
+        options = [(setting.today, setting.today)]
+    elif parts.weekday or parts.names_date or parts.edge or parts.days_ahead is not None:
+        options = [(day, day) for day in days_of(parts, setting)]
+    else:
+        _, options = named_stretches(parts, setting)
     ahead = sorted({option for option in options if option[1] >= setting.today}) or options[:1]
     if len(ahead) > 1:
         default = seconds_of(setting.default_time)

@@ -1,0 +1,125 @@
+"""Time the grammar beside three libraries on the phrases in dev/phrases/, then on its worst inputs.
+
+pip install dateparser parsedatetime timefhuman
+python dev/bench_grammar.py
+
+timefhuman remembers phrases that it has seen, so each library is timed twice. "New" is the first time that a process
+meets a phrase, as in real use; "repeated" is that phrase again straight away. Each figure is the median over phrases
+of the best of several fresh processes.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import statistics
+import sys
+import time
+from datetime import datetime
+from functools import cache, partial
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import schedule_grammar
+
+PROCESSES = 5
+REPEATS = 3
+WARM_UP = ["nov 23 at 4:17pm", "in 17 minutes", "thursday 4:17", "4:17pm oslo time", "fridya 4:17", "gibberish"]
+HARD_PIECES = [
+    *["9", "9 ", "1.", "1:", "1-", "1/", "1h ", "a", "a ", "a/", "x ", "é", "at ", "the ", "please ", "utc ", "ist "],
+    *["tomorow ", "9h30 ", "friday ", "29 feb ", "after 5 ", "slot after friday ", "x time ", "est cst ist ast gmt "],
+]
+
+
+def ours(text, now, zone):
+    return partial(schedule_grammar.parse, text, now, zone)
+
+
+def with_dateparser(text, now, zone):
+    import dateparser
+
+    settings = {"RELATIVE_BASE": now.replace(tzinfo=None), "TIMEZONE": zone.key, "PREFER_DATES_FROM": "future"}
+    return partial(dateparser.parse, text, languages=["en"], settings=settings)
+
+
+@cache
+def calendar():
+    import parsedatetime
+
+    return parsedatetime.Calendar(version=parsedatetime.VERSION_CONTEXT_STYLE)
+
+
+def with_parsedatetime(text, now, zone):
+    return partial(calendar().parseDT, text, now)
+
+
+def with_timefhuman(text, now, zone):
+    from timefhuman import tfhConfig, timefhuman
+
+    return partial(timefhuman, text, config=tfhConfig(now=now))
+
+
+LIBRARIES = {
+    "schedule_grammar": ours,
+    "dateparser": with_dateparser,
+    "parsedatetime": with_parsedatetime,
+    "timefhuman": with_timefhuman,
+}
+
+
+def load_cases():
+    """Return (text, now, zone) for each distinct phrase."""
+    cases = {}
+    for path in sorted((Path(__file__).parent / "phrases").glob("*.jsonl")):
+        for case in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+            zone = ZoneInfo(case["zone"])
+            cases[case["text"]] = case["text"], datetime.fromisoformat(case["now"]).astimezone(zone), zone
+    return list(cases.values())
+
+
+def microseconds(call):
+    with contextlib.suppress(Exception):  # a refusal takes time too
+        start = time.perf_counter()
+        call()
+    return (time.perf_counter() - start) * 1e6
+
+
+def time_library(name):
+    """Return (new, repeated) times for each phrase. Setting a call up is not timed."""
+    cases = load_cases()
+    for text in WARM_UP * 20:
+        microseconds(LIBRARIES[name](text, *cases[0][1:]))
+    calls = [LIBRARIES[name](*case) for case in cases]
+    return [(microseconds(call), min(microseconds(call) for _ in range(REPEATS))) for call in calls]
+
+
+def time_hard_inputs():
+    """Return (time, text) for each 200-character input, the first time that it is met."""
+    _, now, zone = load_cases()[0]
+    texts = [(start + piece * 200)[:200] for piece in HARD_PIECES for start in ("", "tomorrow 9am ")]
+    return [(microseconds(ours(text, now, zone)), text) for text in texts]
+
+
+def in_fresh_process(function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def main():
+    runs = {name: [] for name in LIBRARIES}
+    for _ in range(PROCESSES):
+        for name in LIBRARIES:
+            runs[name].append(in_fresh_process(time_library, name))
+    print(f"{len(load_cases())} phrases, median µs    new  repeated")
+    for name, passes in runs.items():
+        by_phrase = list(zip(*passes, strict=True))
+        new, repeated = (statistics.median(min(run[i] for run in phrase) for phrase in by_phrase) for i in (0, 1))
+        print(f"{name:22} {new:8.1f} {repeated:9.1f}")
+    hard = [in_fresh_process(time_hard_inputs) for _ in range(PROCESSES)]
+    worst, text = max(min(attempts) for attempts in zip(*hard, strict=True))
+    print(f"slowest of {len(hard[0])} 200-character inputs, loading included: {worst / 1000:.2f} ms, {text[:30]!r}")
+
+
+if __name__ == "__main__":
+    main()
