@@ -1,0 +1,2081 @@
+"""Real SQLite, real git, and real aiogram over HTTP. Only Telegram's server is a fake.
+
+`world` runs the daemon's parts in this process, on a clock that the test sets. `home` runs real processes.
+"""
+
+import asyncio
+import functools
+import json
+import os
+import plistlib
+import pty
+import re
+import resource
+import select
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import tomllib
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+import dvlaw
+import soak
+from fake_telegram import OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
+from harness import ROOT, Home, Remote, World, article_text, git, wait_until, write
+
+SAMPLES = ROOT / "dev" / "articles"
+EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+SECRET = TOKEN.partition(":")[2]
+SEEDED = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(dvlaw, "MESSAGE_SECONDS", 0)
+    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 0)
+
+
+@pytest.fixture
+def remote(tmp_path):
+    return Remote(tmp_path)
+
+
+@pytest.fixture
+def world(tmp_path, remote):
+    world = World(tmp_path, remote)
+    yield world
+    world.close()
+    assert world.chat.refusals == []
+    assert not world.chat.having("something went wrong")
+
+
+@pytest.fixture
+def home(tmp_path, remote):
+    home = Home(tmp_path, remote)
+    yield home
+    home.close()
+
+
+@pytest.fixture
+def chat(home):
+    """Gives `home` a bot."""
+    chat = home.chat = FakeTelegram()
+    home.configure(token=TOKEN, api_url=chat.url, owner=OWNER)
+    yield chat
+    chat.close()
+    assert chat.refusals == []
+    assert_no_secret(home, SECRET)
+
+
+@pytest.fixture
+def web():
+    """A web server on loopback. `web.answer(path)` gives the status and the page."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            code, page = server.answer(self.path)
+            self.send_response(code)
+            self.send_header("Location" if code == 302 else "WWW-Authenticate", page if code == 302 else "Basic")
+            self.end_headers()
+            self.wfile.write(page.encode())
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.answer, server.host = lambda path: (404, "Not here"), f"127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def assert_no_secret(home, secret):
+    stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log] if file.exists())
+    assert secret.encode() not in stored
+    assert secret not in repr(home.chat.calls)
+
+
+def refused(call, *arguments, **options):
+    with pytest.raises(dvlaw.Refused) as caught:
+        call(*arguments, **options)
+    return str(caught.value)
+
+
+def publish(world, name, content=""):
+    article_id = world.add(name, content, at="now")
+    world.sweep()
+    return article_id
+
+
+def fail_calls(chat, error, *methods):
+    def fault(method):
+        if method in methods or not methods:
+            raise error
+
+    chat.fault = fault
+
+
+def wrap_git(world, monkeypatch, on_push):
+    """Put a git in front of the real one, which runs `on_push` for each real push."""
+    script = f'GIT={shutil.which("git")}\ncase "$*" in *force-with-lease*) {on_push};; esac\nexec $GIT "$@"\n'
+    write(world.folder / "bin" / "git", f"#!/bin/sh\n{script}").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{world.folder / 'bin'}:{os.environ['PATH']}")
+    world.restart()
+
+
+def need(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+# == The main job, as processes ========================================================================================
+
+
+def test_readme_demo_needs_no_token_and_no_install(tmp_path):
+    command = re.search(r"(?m)^DVLAW_HOME=.* --wait$", (ROOT / "README.md").read_text("utf-8"))[0]
+    bare_python = write(tmp_path / "bin" / "python3", f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')  # no packages
+    bare_python.chmod(0o755)
+    env = {"PATH": f"{bare_python.parent}:{os.environ['PATH']}", "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    out = subprocess.run(command, shell=True, cwd=ROOT, env=env, check=True, capture_output=True, text=True).stdout
+    commit, site = re.search(r"commit (\w+) on main in (.*)", out).groups()
+    assert git(Path(site), "show", "--name-only", "--format=", commit).split() == ["posts/hello.md"]
+    assert "draft: false" in (Path(site) / "posts/hello.md").read_text()
+    assert all(line.startswith("1 ") for line in out.splitlines())
+
+
+def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
+    home.configure(owner=None)
+    remote.hook("post-receive", f"{sys.executable} -c 'import time; print(time.time())' > {home.folder}/landed")
+    home.start()
+    code = wait_until(lambda: re.search(r"t\.me/dvlaw_test_bot\?start=(\w+)", home.log.read_text()))[1]
+    assert code in home.cli("status", code=None).stdout
+    chat.say(f"/start {code}")
+    chat.wait_for("paired")
+    home.cli("add", home.source("gate"))
+    card = chat.wait_for("Gate", "Ready")
+    chat.tap(card, "📅")
+    chat.wait_for("When should it go out?")
+    chat.tap(card, "⏰")
+    chat.wait_for("⏰ When should “Gate” go out?")
+    chat.say("banana")
+    chat.wait_for("banana")
+    chat.say("+3s")
+    chat.wait_for("Scheduled for", "“Gate”")
+    chat.wait_for("✅ Published “Gate”")
+    (row,) = home.listed()
+    assert remote.published() == ["posts/gate.md"]
+    assert float((home.folder / "landed").read_text()) >= datetime.fromisoformat(row["planned_publish_at"]).timestamp()
+    assert (row["state"], row["commit"]) == ("published", git(remote.path, "rev-parse", "main").strip())
+
+
+# == Moves and preflight ===============================================================================================
+
+DESIGNED_MOVES = {
+    "ready": {"scheduled", "held", "dropped"},
+    "held": {"scheduled", "ready", "dropped"},
+    "scheduled": {"scheduled", "ready", "held", "publishing", "expired", "dropped"},
+    "publishing": {"scheduled", "failed"},
+    "failed": {"scheduled", "held", "dropped"},
+    "expired": {"scheduled", "dropped"},
+    "published": set(),
+    "dropped": set(),
+}
+
+
+@pytest.mark.parametrize("state", DESIGNED_MOVES)
+def test_each_state_makes_its_moves_and_no_others(tmp_path, state):
+    queue, reached = dvlaw.Queue(tmp_path / "queue.db"), set()
+    for move in ("schedule", "hold", "cancel", "drop", "claim", "expire", "retry", "fail"):
+        article = queue.update(queue.create(), state=state)
+        try:
+            reached.add(queue.move(article, move).state)
+        except dvlaw.Refused:
+            assert queue.get(article.id) == article
+    assert reached == DESIGNED_MOVES[state]
+    assert queue.move(queue.update(queue.create(), state=state), "land").state == "published"
+
+
+def test_a_claim_from_a_stale_read_is_refused(world):
+    article = world.queue.get(world.add("gate", at="now"))
+    world.act("schedule", article.id, "+1h")
+    assert "just changed" in refused(world.queue.move, article, "claim")
+    assert world.state(article.id) == "scheduled"
+
+
+def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
+    for stage in ("triage", "thesis", "draft"):
+        article = world.add("gate", stage=stage)
+        (card,) = world.chat.messages
+        assert stage in card.text and card.silent and list(card.buttons) == ["👁 preview", "🗑 drop"]
+        assert stage in refused(world.act, "schedule", article, "now")
+    world.add("gate", article_text("Gate", "More words."))
+    assert world.queue.get(article).stage == "draft"
+    world.add("gate", article_text("Gate", more="dvlaw_stage: voice_fixed\n"))
+    assert list(card.buttons) == ["📅 schedule", "👁 preview", "🗑 drop"]
+    assert [(notice.silent, "ready to schedule" in notice.text) for notice in world.notices()] == [(False, True)]
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert "dvlaw_stage" not in world.remote.read("posts/gate.md")
+
+
+def test_menu_is_refused_when_the_stage_has_gone_back(world):
+    card = world.card(world.add("gate"))
+    schedule = card.buttons["📅 schedule"]
+    world.add("gate", stage="thesis")
+    world.tap(card, data=schedule)
+    assert "thesis stage" in card.text and "🚀 now" not in card.buttons
+
+
+def test_menu_is_refused_for_a_published_article(world):
+    card = world.card(world.add("gate", at="now"))
+    schedule = card.buttons["📅 schedule"]
+    world.sweep()
+    world.tap(card, data=schedule)
+    assert "already published" in card.text and not card.buttons
+
+
+def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
+    card = world.card(world.add("gate", at="friday 18:00"))
+    world.tap(card, "📅")
+    assert "Fri 19 Jun 2026, 18:00 UTC (in 4 days)" in card.text and "already scheduled" in card.text
+    world.tap(card, "next slot")
+    assert [world.planned(row.id) for row in world.rows()] == ["2026-06-15 09:00"]
+
+
+def test_full_queue_names_the_places_and_offers_hold(world):
+    world.restart(capacity=2)
+    first = world.add("a", at="tomorrow")
+    world.add("b", at="friday")
+    card = world.card(third := world.add("c"))
+    assert "2 of 2" in refused(world.act, "schedule", third, "thursday")
+    world.tap(card, "📅")
+    assert "2 of 2 places" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    world.tap(card, "hold")
+    assert world.state(third) == "held"
+    world.act("schedule", first, "thursday")  # a move needs no new place
+
+
+def test_a_path_is_refused_if_the_site_or_another_schedule_has_it(world):
+    world.remote.push({"posts/Gate/index.md": "x", "posts/2020.md": article_text("Old", more="slug: fence\n")})
+    world.look()
+    assert "posts/Gate/index.md" in refused(world.add, "gate", at="now")
+    assert "posts/2020.md" in refused(world.add, "fence", at="now")
+    world.add("one", article_text("One", more="slug: same\n"), at="tomorrow")
+    assert "“One”" in refused(world.add, "two", article_text("Two", more="slug: same\n"), at="friday")
+    assert [row.state for row in world.rows()] == ["ready", "ready", "scheduled", "ready"]
+
+
+# == Chat ==============================================================================================================
+
+
+def test_card_and_menu_show_what_the_design_lists(world):
+    world.restart(timezone="Europe/Berlin")
+    card = world.card(world.add("gate", at="tomorrow at nine"))
+    assert card.text == "Gate\n#1 · 3 words · posts/gate.md\n🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)"
+    world.tap(card, "📅")
+    assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
+    assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text and "1 of 30 places" in card.text
+
+
+@pytest.mark.parametrize(
+    ("label", "state", "posts"),
+    [
+        ("🚀 now", "published", ["posts/gate.md"]),
+        ("🪟 next slot", "scheduled", []),
+        ("📥 hold", "held", []),
+        ("🛑 cancel schedule", "ready", []),
+        ("« back", "scheduled", []),
+    ],
+)
+def test_menu_button(world, label, state, posts):
+    card = world.card(article := world.add("gate", at="friday"))
+    world.tap(card, "📅", label)
+    world.sweep()
+    assert (world.state(article), world.remote.published()) == (state, posts)
+    assert "🚀 now" not in card.buttons and not world.chat.open_taps
+
+
+def test_preview_is_the_file_that_gets_committed(world):
+    card = world.card(world.add("gate", article_text("Gate", more="draft: true\n"), at="tomorrow"))
+    preview = world.tap(card, "👁")
+    world.at("2026-06-16T09:00:01Z").sweep()
+    assert preview.file.decode() == world.remote.read("posts/gate.md")
+
+
+def test_drop_asks_first(world):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "🗑", "back")
+    assert world.state(article) == "ready"
+    world.tap(card, "🗑", "yes")
+    assert world.state(article) == "dropped" and not card.buttons
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    ["please", "x" * 201, "banana", "31 feb", "today tomorrow", "yesterday", "2031-01-01", "daily", "9am Mars/Olympus"],
+)
+def test_prompt_answers_each_failure_and_stays_open(world, phrase):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "📅", "⏰")
+    with pytest.raises(dvlaw.ScheduleError) as error:
+        dvlaw.parse(phrase, world.now, ZoneInfo("UTC"))
+    assert str(error.value) in world.say(phrase).text and world.state(article) == "ready"
+    world.restart()
+    assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
+    assert "Scheduled for Tue 16 Jun" in card.text
+    assert "Which article" in world.say("friday").text
+
+
+@pytest.mark.parametrize(
+    ("phrase", "label", "planned"),
+    [
+        ("next friday", "26 Jun", "2026-06-26 08:00"),
+        ("tomorow 9am", "16 Jun", "2026-06-16 08:00"),
+        ("28 march 2027 01:30", "02:30", "2027-03-28 01:30"),
+    ],
+)
+def test_the_grammars_choices_are_buttons(world, phrase, label, planned):
+    world.restart(timezone="Europe/London")
+    question = world.say(phrase, world.card(article := world.add("gate")))
+    world.tap(question, label)
+    assert world.planned(article) == planned
+
+
+@pytest.mark.parametrize("close", ["tap", "word", "a day"])
+def test_prompt_closes(world, close):
+    prompt = world.tap(world.card(article := world.add("gate")), "📅", "⏰")
+    {"tap": lambda: world.tap(prompt, "back"), "word": lambda: world.say("Back"), "a day": lambda: world.later(days=1)}[
+        close
+    ]()
+    assert "Which article" in world.say("friday").text and world.state(article) == "ready"
+
+
+def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
+    prompted, other = world.add("a"), world.add("b")
+    world.tap(world.card(prompted), "📅", "⏰")
+    for text, state in [("friday 18:00", "scheduled"), ("Hold.", "held"), ("cancel", "ready")]:
+        world.say(text, world.card(other))
+        assert (world.state(prompted), world.state(other)) == ("ready", state)
+    world.say("+3h")
+    assert world.planned(prompted) == "2026-06-15 11:00"
+    world.tap(world.say("drop", world.card(other)), "yes")
+    assert world.state(other) == "dropped"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "minutes", "planned"),
+    [("+3h", 60, "2026-06-15 11:00"), ("now", 1.9, "2026-06-15 08:01"), ("now", 2.1, None), ("+1h", 180, None)],
+)
+def test_a_phrase_is_read_as_of_when_it_was_sent(world, phrase, minutes, planned):
+    world.chat.say(phrase, world.card(article := world.add("gate")))
+    answer = world.later(minutes=minutes).read_chat()
+    assert world.planned(article) == planned if planned else "too late" in answer.text and not world.queue.due_times()
+
+
+def test_a_stranger_changes_and_learns_nothing(world):
+    card = world.card(world.add("gate"))
+    world.tap(card, "📅")
+    before, shown = world.rows(), repr(world.chat.messages)
+    world.tap(card, "🚀", user=STRANGER)
+    for text in ("now", "/queue", "/pause", "/start", "/start "):
+        world.say(text, card, user=STRANGER)
+    world.upload("evil.md", article_text("Evil"), user=STRANGER)
+    assert (world.rows(), repr(world.chat.messages), world.desk.paused) == (before, shown, False)
+    assert world.chat.toasts[-1] == ""
+
+
+def test_the_pairing_code_works_once(world):
+    world.restart(owner=None)
+    world.say("/start guess", user=STRANGER)
+    code = world.queue.fact("pairing_code")
+    world.add("gate")
+    assert world.chat.messages == []
+    world.say(f"/start {code}")
+    world.say(f"/start {code}", user=STRANGER)
+    assert {message.chat for message in world.chat.messages} == {OWNER} and world.card(1)
+
+
+def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "📅")
+    old = card.buttons
+    world.tap(card, data=old["🪟 next slot"])
+    before = world.rows()
+    for label in ("🪟 next slot", "🚀 now", "📥 hold"):
+        world.later(hours=0.1).tap(card, data=old[label])
+        assert "out of date" in world.chat.toasts[-1] and "Scheduled for Mon 15 Jun" in world.chat.toasts[-1]
+    assert world.rows() == before and world.planned(article) == "2026-06-15 09:00"
+
+
+@pytest.mark.parametrize(
+    "data", ["x", "drop:1::", "claim:1::", "menu:99::", "open:0::x", "page:0::-1", "page:0::²", "::::"]
+)
+def test_data_that_no_button_carries_changes_nothing(world, data):
+    card = world.card(world.add("gate"))
+    before = world.rows()
+    world.tap(card, data=data)
+    assert world.rows() == before and not world.chat.open_taps
+
+
+def test_queue_is_the_agenda_and_opens_cards(world):
+    world.add("planned", at="tomorrow 14:00")
+    world.add("waiting")
+    world.act("hold", world.add("parked"))
+    agenda = world.say("/queue")
+    assert "Tue 16 Jun 2026 (UTC)\n  09:00 free\n  14:00 #1 Planned" in agenda.text
+    assert "Ready\n  #2 Waiting" in agenda.text and "On hold\n  #3 Parked" in agenda.text
+    opened = world.tap(agenda, "#3")
+    world.tap(opened, "📅", "next slot")
+    assert [("Scheduled" in card.text) for card in world.chat.having("\n#3 · ")] == [True, True]
+
+
+def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(world):
+    world.restart(max_per_week=3, capacity=4)
+    world.add("fixed", at="tomorrow 09:00")
+    for name in ("a", "taken", "b", "c", "d"):
+        world.add(name)
+    world.act("hold", world.add("parked"))
+    world.remote.push({"posts/taken.md": "x"})
+    world.look()
+    proposal = world.say("/fill")
+    assert "Passed over #3 Taken" in proposal.text and "1 article must wait" in proposal.text
+    assert len(world.queue.due_times()) == 1
+    button = proposal.buttons["✅ schedule them"]
+    world.tap(proposal, data=button)
+    planned = {row.title: world.planned(row.id)[5:] for row in world.rows() if row.state == "scheduled"}
+    assert planned == {"Fixed": "06-16 09:00", "A": "06-15 09:00", "B": "06-17 09:00", "C": "06-22 09:00"}
+    before = world.rows()
+    world.tap(proposal, data=button)
+    assert not world.say("/fill").buttons and world.rows() == before
+
+
+def test_fill_commits_only_what_it_showed(world):
+    world.add("a")
+    proposal = world.say("/fill")
+    world.add("b")
+    world.tap(proposal, "✅")
+    assert world.queue.due_times() == [] and "2 articles" in proposal.text
+
+
+def test_pause_holds_what_comes_due_across_a_restart(world):
+    article = world.add("gate")
+    world.say("/pause")
+    assert "paused" in world.say("+1h", world.card(article)).text
+    world.restart()
+    world.later(hours=1).sweep()
+    assert (world.state(article), len(world.notices("on hold", "paused"))) == ("held", 1)
+    world.say("/resume")
+    world.sweep()
+    assert world.remote.published() == []
+    world.say("now", world.card(article))
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_help_status_and_the_command_menu(world):
+    world.rehearse()
+    assert "/fill" in world.say("/help").text
+    assert "Nothing is in the way" in world.say("/status").text
+    (menu,) = [fields["commands"] for _, method, fields in world.chat.calls if method == "setMyCommands"]
+    assert [it["command"] for it in json.loads(menu)] == ["queue", "fill", "pause", "resume", "status", "help"]
+
+
+def test_two_hundred_long_titles_break_no_limit(world):
+    world.restart(capacity=150)
+    for number in range(200):
+        world.add(f"n{number}", article_text(f"{number} <b>&" + "🐝" * 3000))
+    world.tap(world.say("/fill"), "✅")
+    world.say("🐝" * 2000, world.card(1))
+    world.tap(world.card(2), "📅", "next slot")
+    agenda, seen = world.say("/queue"), set()
+    while seen.update(re.findall(r"#(\d+)", agenda.text)) or "more ›" in agenda.buttons:
+        world.tap(agenda, "more")
+    assert len(seen) == 200 and len(world.queue.due_times()) == 150
+    assert len(world.cli("list").stdout.split("#")) == 201
+
+
+def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
+    home.cli("add", *(home.source(f"n{number}") for number in range(60)))
+    home.start()
+    chat.wait_until(lambda: len(chat.messages) >= 8)
+    chat.tap(chat.messages[0], "📅")
+    chat.wait_for("When should it go out?")
+    sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
+    assert len(sent) < 60 and len(sent) <= dvlaw.MESSAGE_BURST + 1 + (sent[-1] - sent[0])
+
+
+# == Cadence and grace =================================================================================================
+
+
+@pytest.mark.parametrize(
+    ("slots", "zone", "start", "first_three"),
+    [
+        (["mon-fri 09:00"], "UTC", "2026-06-19T09:01Z", ["06-22 09:00", "06-23 09:00", "06-24 09:00"]),
+        (["sat,sun 18:00", "Tue 7:30"], "UTC", "2026-06-15T00:00Z", ["06-16 07:30", "06-20 18:00", "06-21 18:00"]),
+        (["fri-mon 10:00"], "UTC", "2026-06-21T00:00Z", ["06-21 10:00", "06-22 10:00", "06-26 10:00"]),
+        (["daily 02:30"], "Europe/Berlin", "2026-03-28T00:00Z", ["03-28 01:30", "03-29 01:30", "03-30 00:30"]),
+        (["daily 02:30"], "Europe/Berlin", "2026-10-24T00:00Z", ["10-24 00:30", "10-25 00:30", "10-26 01:30"]),
+    ],
+)
+def test_free_slots(slots, zone, start, first_three):
+    cadence = dvlaw.Cadence(dvlaw.Settings(Path(), slots=slots, timezone=ZoneInfo(zone)), [])
+    free = cadence.free_slots(datetime.fromisoformat(start))
+    assert [f"{next(free):%m-%d %H:%M}" for _ in range(3)] == first_three
+
+
+@pytest.mark.parametrize(
+    ("label", "state", "posts"), [("next free", "scheduled", 1), ("anyway", "published", 2), ("hold", "held", 1)]
+)
+def test_a_full_day_is_named_with_the_ways_on(world, label, state, posts):
+    world.restart(max_per_day=1)
+    publish(world, "first")
+    card = world.card(article := world.add("second"))
+    world.tap(card, "📅", "🚀")
+    assert "Mon 15 Jun 2026 is full" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    assert world.state(article) == "ready"
+    world.later(minutes=10).tap(card, label)
+    world.sweep()
+    assert (world.state(article), len(world.remote.published())) == (state, posts)
+
+
+def test_a_full_week_and_a_full_window_are_named(world):
+    world.restart(max_per_week=1)
+    world.add("first", at="friday")
+    card = world.card(world.add("second"))
+    assert "The week of Mon 15 Jun 2026 is full" in world.say("sunday", card).text
+    answer = world.say("whenever there's a free slot this week", card)
+    assert "No slot is free" in answer.text and "Mon 22 Jun 2026, 09:00" in answer.text
+    assert len(world.queue.due_times()) == 1
+
+
+def test_days_are_the_authors_own(world):
+    world.restart(max_per_day=1, timezone="Asia/Tokyo")
+    world.add("a", at="2026-06-16 23:30")
+    world.add("b", at="2026-06-17 00:30")  # the same day in UTC
+    assert "Wed 17 Jun 2026 is full" in refused(world.add, "c", at="2026-06-17 23:00")
+
+
+def test_nothing_goes_out_early(world):
+    world.add("gate", at="tomorrow 09:00")
+    world.at("2026-06-16T08:59:59.999Z").rehearse()
+    world.sweep()
+    assert world.remote.published() == []
+
+
+def test_late_within_grace_publishes_and_says_how_late(world):
+    article = world.add("gate", at="now")
+    world.later(hours=47, minutes=59).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert world.notices("Published “Gate”, 48 h late")
+    assert "date: 2026-06-17T07:58:00+00:00" in world.remote.read("posts/gate.md")
+
+
+def test_past_grace_expires_with_one_button(world):
+    article = world.add("gate", at="now")
+    world.later(hours=48, minutes=1).sweep()
+    world.sweep()
+    (notice,) = world.notices("expired")
+    assert (world.state(article), world.remote.published()) == ("expired", [])
+    assert list(notice.buttons) == list(world.card(article).buttons) == ["📅 reschedule"]
+    world.tap(world.tap(notice, "reschedule"), "🚀")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_three_overdue_articles_at_one_a_day(world):
+    world.restart(max_per_day=1)
+    ids = [world.add(name, at=f"2026-06-{day} 11:00") for name, day in [("a", 15), ("b", 16), ("c", 17)]]
+    world.at("2026-06-17T12:00Z").sweep()
+    world.later(hours=1).sweep()
+    assert list(map(world.state, ids)) == ["expired", "published", "scheduled"]
+    (notice,) = world.notices("“C” has to wait", "1 a day", "Thu 18 Jun 2026, 11:00", "within its grace")
+    assert list(notice.buttons) == ["🪟 next slot", "⚡ go anyway", "📥 hold"]
+    world.at("2026-06-18T11:00Z").sweep()
+    assert world.remote.published() == ["posts/b.md", "posts/c.md"]
+    assert world.notices("“A” has expired") and world.notices("“B”, 25 h late") and world.notices("“C”, 24 h late")
+
+
+def test_a_late_article_yields_and_expires_if_its_window_is_past_grace(world):
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    world.add("tomorrow", at="2026-06-17 18:00")
+    world.at("2026-06-16T12:00Z").sweep()
+    assert world.notices("“Late” has to wait", "Thu 18 Jun 2026, 10:00", "past its grace")
+    for when in ("2026-06-16T18:00Z", "2026-06-17T10:01Z", "2026-06-17T18:00Z"):
+        world.at(when).sweep()
+    assert (world.state(late), world.remote.published()) == ("expired", ["posts/today.md", "posts/tomorrow.md"])
+
+
+def test_the_sweep_skips_while_either_lock_is_held(world):
+    world.add("gate", at="now")
+    world.runner.run(world.sweeper.publisher_lock.acquire())
+    world.sweep()
+    world.sweeper.publisher_lock.release()
+    with dvlaw.file_lock(world.path / "sweep.lock"):
+        world.sweep()
+    assert world.remote.published() == []
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_a_clock_that_jumps_back_publishes_nothing_early_or_twice(world):
+    publish(world, "done")
+    world.add("next", at="+1h")
+    world.later(days=-1).sweep()
+    world.later(days=1).sweep()
+    assert world.remote.published() == ["posts/done.md"]
+    world.later(hours=1).sweep()
+    assert world.remote.published() == ["posts/done.md", "posts/next.md"]
+
+
+def test_an_hour_that_the_clocks_repeat_publishes_once(world):
+    world.restart(timezone="Europe/London")
+    world.at("2026-10-24T12:00Z").add("gate", at="2026-10-25 01:30 +00:00")
+    world.at("2026-10-25T00:30Z").sweep()
+    assert world.remote.published() == []
+    world.at("2026-10-25T01:30Z").sweep()
+    assert "date: 2026-10-25T01:29:00+00:00" in world.remote.read("posts/gate.md")
+
+
+def test_after_a_sleep_a_waiting_hold_is_read_first(world):
+    world.sweeper.ask_for_backlog = world.telegram.abandon_poll
+    held, other = world.add("a", at="+1h"), world.add("b", at="+1h")
+    world.chat.say("hold", world.card(held))
+    world.later(hours=3).sweep()
+    assert world.remote.published() == []
+    world.read_chat()
+    world.sweep()
+    assert (world.state(held), world.state(other), world.remote.published()) == ("held", "published", ["posts/b.md"])
+
+
+class Schedules(RuleBasedStateMachine):
+    """Any run of actions, edits, sweeps and clock moves, judged by what reaches the remote."""
+
+    names = st.sampled_from("abcd")
+
+    @initialize()
+    def start(self):
+        self.folder = tempfile.TemporaryDirectory()
+        folder = Path(self.folder.name)
+        self.world = World(folder, Remote(folder), with_chat=False, max_per_day=1, max_per_week=2, grace_hours=30)
+        self.ids = {name: self.world.add(name) for name in "abcd"}
+        self.promised, self.texts, self.out = {}, {}, {}
+
+    def teardown(self):
+        self.world.close()
+        self.folder.cleanup()
+
+    @rule(name=names, verb=st.sampled_from(["schedule", "schedule", "anyway"]), hours=st.sampled_from([0, 1, 20, 30]))
+    def schedule(self, name, verb, hours):
+        if self.attempt(verb, name, f"+{hours}h" if hours else "now"):
+            self.promised[name] = (self.world.now + timedelta(hours=hours), verb == "anyway")
+
+    @rule(name=names, verb=st.sampled_from(["hold", "cancel", "drop"]))
+    def withdraw(self, name, verb):
+        if self.attempt(verb, name):
+            self.promised.pop(name, None)
+
+    def attempt(self, verb, name, phrase=""):
+        before = self.world.rows()
+        try:
+            self.world.act(verb, self.ids[name], phrase)
+        except dvlaw.Refused:
+            assert self.world.rows() == before
+            return False
+        return True
+
+    @rule(name=names, number=st.integers(0, 9))
+    def edit(self, name, number):
+        self.texts[name] = f"Version {number}."
+        self.world.source(name, article_text(name.capitalize(), self.texts[name]))
+
+    @rule(hours=st.sampled_from([-2, 0, 0, 1, 1, 12, 24, 31]), restart=st.booleans())
+    def sweep(self, hours, restart):
+        world = self.world.later(hours=hours)
+        if restart:
+            world.restart()
+        world.sweep()
+        posts = [Path(path).stem for path in world.remote.published()]
+        assert len(posts) == len(set(posts))
+        for name in posts[len(self.out) :]:
+            planned, anyway = self.promised.pop(name)
+            assert planned <= world.now <= planned + timedelta(hours=30)
+            assert self.texts.get(name, "") in world.remote.read(f"posts/{name}.md")
+            same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
+            assert anyway or (world.now.date() not in same_week and len(same_week) < 2)
+            self.out[name] = world.now.date()
+        assert {name for name, it in self.ids.items() if world.state(it) == "published"} == set(posts)
+        told = {(event.article_id, event.version) for event in world.queue.events_after(0)}
+        for name, (planned, _) in self.promised.items():  # and nothing is missed in silence
+            assert planned > world.now or (self.ids[name], world.queue.get(self.ids[name]).version) in told
+
+
+def test_nothing_goes_out_early_twice_cancelled_past_grace_or_over_the_cadence():
+    run_state_machine_as_test(Schedules, settings=settings(max_examples=25, stateful_step_count=25, **SEEDED))
+
+
+# == Publishing ========================================================================================================
+
+
+def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
+    write(world.folder / "writing/img/a b.png", PNG)
+    write(world.folder / "writing/unlinked.png", PNG)
+    article = publish(world, "gate", article_text("Gate [skip ci]", "![](img/a%20b.png)"))
+    shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
+    assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
+    assert f"DVLAW-Id: {world.queue.get(article).uid}" in shown
+    assert world.notices("Published", "posts/gate.md", world.queue.get(article).commit_id[:7], "main")
+
+
+@pytest.mark.parametrize("branch", ["main", "master", "trunk"])
+def test_an_empty_remote_gets_the_branch_that_it_waits_for(world, branch):
+    git(world.folder, "init", "--bare", f"--initial-branch={branch}", "empty.git")
+    world.restart(site=str(world.folder / "empty.git"))
+    world.rehearse()
+    publish(world, "gate")
+    assert git(world.folder / "empty.git", "ls-tree", "-r", "--name-only", "HEAD") == "posts/gate.md\n"
+
+
+def test_the_branch_setting_is_obeyed_and_a_wrong_one_is_named(world):
+    git(world.remote.path, "branch", "pages", "main")
+    world.restart(branch="page")
+    article = publish(world, "gate")
+    assert world.state(article) == "failed" and world.notices("no branch page")
+    world.restart(branch="pages")
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert world.remote.published() == [] and "gate.md" in git(world.remote.path, "ls-tree", "-r", "pages")
+
+
+def test_the_authors_checkout_stays_as_it_was(world):
+    clone = world.remote.clone
+    write(clone / "unpushed.md", "private")
+    git(clone, "add", ".")
+    git(clone, "commit", "-m", "Unpushed")
+    git(clone, "tag", "-a", "private", "-m", "private", "HEAD~")
+    git(clone, "config", "push.followTags", "true")
+    git(clone, "checkout", "-b", "other")
+    write(clone / "staged.md", "staged")
+    git(clone, "add", ".")
+    write(clone / "README.md", "edited")
+    for lock in ("index.lock", "refs/dvlaw/tip.lock"):
+        write(clone / ".git" / lock, "")
+
+    def snapshot():
+        refs = git(clone, "for-each-ref", "refs/heads", "refs/remotes", "refs/tags")
+        return refs, [
+            (file, file.read_bytes()) for file in [*clone.glob("*.md"), clone / ".git/index", clone / ".git/HEAD"]
+        ]
+
+    before = snapshot()
+    world.restart(site=str(clone))
+    publish(world, "a")
+    world.later(hours=1)
+    publish(world, "b")
+    assert snapshot() == before and (clone / ".git/index.lock").exists()
+    assert world.remote.files() == ["README.md", "posts/a.md", "posts/b.md"] and git(world.remote.path, "tag") == ""
+
+
+def test_a_checkout_with_no_remote_is_fast_forwarded_and_nothing_in_it_is_overwritten(world):
+    clone = world.remote.clone
+    git(clone, "remote", "remove", "origin")
+    write(clone / "README.md", "edited")
+    write(clone / ".git/info/exclude", "posts/mine.md")
+    write(clone / "posts/mine.md", "mine")
+    world.restart(site=str(clone))
+    assert world.state(publish(world, "gate")) == "published" and (clone / "posts/gate.md").exists()
+    assert world.state(publish(world, "mine")) == "failed" and world.notices("in the way")
+    assert ((clone / "README.md").read_text(), (clone / "posts/mine.md").read_text()) == ("edited", "mine")
+    git(clone, "checkout", "-b", "other")
+    publish(world, "fence")
+    assert "fence.md" in git(clone, "ls-tree", "-r", "main") and not (clone / "posts/fence.md").exists()
+
+
+def test_a_stale_lock_in_the_built_in_site_is_cleared(world):
+    world.restart(site=None)
+    world.look()
+    os.utime(write(world.path / "site/.git/index.lock", ""), (0, 0))
+    publish(world, "gate")
+    assert git(world.path / "site", "ls-files") == "posts/gate.md\n"
+
+
+def test_a_lock_on_the_remote_is_named_and_outwaited(world):
+    lock = write(world.remote.path / "refs/heads/main.lock", "")
+    article = publish(world, "gate")
+    world.later(minutes=3).sweep()
+    assert world.notices("main.lock", "retrying")
+    lock.unlink()
+    world.later(minutes=1).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def test_the_sites_attributes_apply(world):
+    world.remote.push({".gitattributes": "*.md text\n"})
+    publish(world, "gate", article_text("Gate").replace("\n", "\r\n"))
+    assert "\r" not in world.remote.read("posts/gate.md")
+
+
+def test_a_symlinked_posts_folder_is_not_replaced(world):
+    (world.remote.clone / "posts").symlink_to("elsewhere")
+    world.remote.push({})
+    assert world.state(publish(world, "gate")) == "held" and world.notices("not a real folder")
+    assert world.remote.files() == ["README.md", "posts"]
+
+
+def test_after_a_rehearsal_only_the_push_is_left(world, monkeypatch):
+    monkeypatch.setenv("GIT_TRACE", str(trace := world.folder / "trace"))
+    world.restart()
+    world.add("gate", at="+2m")
+    world.rehearse()
+    trace.unlink()
+    world.later(minutes=2, seconds=0.01).sweep()
+    verbs = re.findall(r"built-in: git (\S+)", trace.read_text())
+    assert verbs[0] == "push" and not {"fetch", "ls-remote", "commit-tree", "upload-pack"} & set(verbs)
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_push_between_rehearsal_and_due_time_is_built_on(world, force):
+    world.remote.push({"regret.md": "x"})
+    world.add("gate", at="+2m")
+    world.rehearse()
+    if force:
+        git(world.remote.clone, "reset", "--hard", "HEAD~")
+        git(world.remote.clone, "push", "--force")
+    else:
+        world.remote.push({"more.md": "x"})
+    world.later(minutes=2).sweep()
+    assert world.remote.files() == (
+        ["README.md", "posts/gate.md"] if force else ["README.md", "more.md", "posts/gate.md", "regret.md"]
+    )
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+@pytest.mark.parametrize("rehearsed", [True, False])
+def test_a_path_taken_meanwhile_is_reported_and_not_overwritten(world, rehearsed):
+    article = world.add("gate", at="+2m")
+    world.remote.push({"posts/gate.md": "the author's own"})
+    world.rehearse() if rehearsed else world.later(minutes=2).sweep()
+    assert (world.state(article), len(world.notices("path is taken"))) == ("held", 1)
+    assert world.remote.read("posts/gate.md") == "the author's own"
+
+
+@pytest.mark.parametrize("last_word", ["+1h", "cancel", "hold", "an edit"])
+def test_a_change_in_the_last_second_is_what_happens(world, last_word):
+    card = world.card(world.add("gate", at="+1m"))
+    world.rehearse()
+    world.later(seconds=59.5)
+    world.source("gate", article_text("Gate", "Edited.")) if last_word == "an edit" else world.say(last_word, card)
+    world.later(seconds=0.5).sweep()
+    assert "Edited." in world.remote.read("posts/gate.md") if last_word == "an edit" else not world.remote.published()
+
+
+def test_a_change_during_the_push_is_refused_in_so_many_words(world):
+    world.remote.hook("pre-receive", f"while [ ! -e {world.folder}/go ]; do sleep 0.02; done")
+    article = world.add("gate", at="now")
+
+    async def cancel_meanwhile():
+        sweeping = asyncio.create_task(world.sweeper.once())
+        while world.state(article) != "publishing":
+            await asyncio.sleep(0.01)
+        world.chat.say("cancel", world.card(article))
+        await world.telegram.poll()
+        write(world.folder / "go", "")
+        await sweeping
+
+    world.runner.run(cancel_meanwhile())
+    assert world.notices("is being published") and world.remote.published() == ["posts/gate.md"]
+
+
+def test_a_remote_away_for_an_hour_gives_one_warning_one_notice_and_one_commit(world):
+    article = world.add("gate", at="+2m")
+    away = world.remote.path.rename(world.folder / "away")
+    world.rehearse()
+    world.later(minutes=1).rehearse()
+    assert len(world.notices("may be late")) == 1
+    world.later(minutes=1).sweep()
+    world.later(minutes=1).sweep()
+    assert not world.notices("retrying")
+    for _ in range(20):
+        world.later(minutes=3).sweep()
+    assert (world.state(article), len(world.notices("retrying"))) == ("scheduled", 1)
+    away.rename(world.remote.path)
+    world.later(minutes=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and world.notices("Published", "late")
+
+
+def test_a_remote_away_past_grace_expires_with_the_cause(world):
+    article = world.add("gate", at="now")
+    world.remote.path.rename(world.folder / "away")
+    world.sweep()
+    world.later(hours=49).sweep()
+    assert world.state(article) == "expired" and world.notices("expired", "No git repository")
+
+
+@pytest.mark.parametrize("error", ["fatal: the remote end hung up unexpectedly", "something new"])
+def test_a_push_that_lands_though_git_reports_an_error_is_not_repeated(world, monkeypatch, error):
+    wrap_git(world, monkeypatch, f'$GIT "$@" >/dev/null 2>&1; echo "{error}" >&2; exit 1')
+    article = publish(world, "gate")
+    world.later(seconds=5).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+def test_a_hanging_push_is_stopped_and_blocks_no_other_article(world, monkeypatch):
+    monkeypatch.setattr(dvlaw, "GIT_SILENCE_SECONDS", 1)
+    world.remote.hook("pre-receive", f"mkdir {world.folder}/once 2>/dev/null && sleep 60; exit 0")
+    stuck, other = world.add("a", at="now"), world.add("b", at="now")
+    world.sweep()
+    assert (world.state(stuck), world.state(other)) == ("publishing", "published")
+    assert "being published" in refused(world.act, "cancel", stuck)
+    world.later(seconds=5).sweep()
+    assert world.remote.published() == ["posts/b.md", "posts/a.md"]
+
+
+def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monkeypatch):
+    wrap_git(world, monkeypatch, f'$GIT "$@"; mv {world.remote.path} {world.folder}/away; exit 1')
+    article = publish(world, "gate")
+    world.later(hours=49).sweep()
+    assert world.state(article) == "publishing" and world.notices("cannot tell yet")
+    (world.folder / "away").rename(world.remote.path)
+    world.later(minutes=1).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
+    wrap_git(world, monkeypatch, f'echo "cd $PWD; $GIT $*" > {world.folder}/late; exit 1')
+    article = publish(world, "gate")
+    world.later(seconds=1).runner.run(world.sweeper.settle())
+    world.act("cancel", article)
+    subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
+    world.later(seconds=20).rehearse()
+    assert (world.state(article), len(world.notices("Published"))) == ("published", 1)
+
+
+def test_a_rejected_push_fails_at_once_and_the_next_article_goes_out(world):
+    world.remote.hook("update", 'git log -1 --format=%s $3 | grep -q Bad && echo "no bad posts" && exit 1; exit 0')
+    bad, good = world.add("bad", at="now"), world.add("good", at="now")
+    world.sweep()
+    assert (world.state(bad), world.state(good), world.remote.published()) == ("failed", "published", ["posts/good.md"])
+    world.tap(world.notices("“Bad” failed", "no bad posts")[0], "hold")
+    assert world.state(bad) == "held"
+
+
+def test_a_pre_push_hook_that_says_no_fails_at_once(world):
+    write(world.remote.clone / ".git/hooks/pre-push", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    world.restart(site=str(world.remote.clone))
+    assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
+
+
+@pytest.mark.parametrize("login", ["", "author:hunter2%40x@"])
+def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, caplog, login):
+    web.answer = lambda path: (401, "Who are you?")
+    world.restart(site=f"http://{login}{web.host}/site.git")
+    assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
+    assert "refused the credentials" in world.say("/status").text or world.rehearse()
+    assert_no_secret(world, "hunter2")
+    assert "hunter2" not in "".join(map(dvlaw.RedactingFormatter().format, caplog.records))
+
+
+def test_a_publishers_exception_reaches_the_author_without_its_secrets(world):
+    async def explode(post, site):
+        raise RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")
+
+    real_send, world.desk.publisher.send = world.desk.publisher.send, explode
+    article = publish(world, "gate")
+    assert world.state(article) == "failed" and world.notices("failed", "no luck")
+    assert_no_secret(world, SECRET)
+    assert_no_secret(world, "opensesame")
+    world.desk.publisher.send = real_send
+    assert world.state(publish(world, "next")) == "published"
+
+
+def test_a_queue_restored_from_before_a_publish_does_not_repeat_it(world):
+    article = world.add("gate", at="now")
+    world.queue.db.backup(backup := sqlite3.connect(":memory:"))
+    world.sweep()
+    backup.backup(world.queue.db)
+    world.restart()
+    world.sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+# == After the publish =================================================================================================
+
+
+def test_404_and_then_the_page_gives_one_live_notice(world, web):
+    world.restart(url=f"http://{web.host}/{{year}}/{{slug}}/")
+    publish(world, "café", article_text("The bee's <b> café"))
+    world.later(minutes=1).restart()
+    world.sweep()
+    assert not world.notices("live")
+    page = "<h1>The bee&rsquo;s &lt;b&gt; Caf&eacute;</h1>"
+    web.answer = lambda path: (200, page) if path == "/2026/caf%C3%A9/" else (404, "")
+    for _ in range(3):
+        world.later(minutes=10).sweep()
+    assert [notice.text.split("\n")[1] for notice in world.notices("is live")] == [f"http://{web.host}/2026/caf%C3%A9/"]
+    assert not world.notices("not up")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda path: (200, "<h1>Welcome through the gateway</h1>"),
+        lambda path: (404, "Gate"),
+        lambda path: (200, "Latest: Gate") if path == "/" else (302, "/"),
+    ],
+)
+def test_a_catch_all_page_or_none_gives_one_warning(world, web, answer):
+    web.answer = answer
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    publish(world, "gate")
+    for minutes, warnings in [(19, 0), (2, 1), (30, 1)]:
+        world.later(minutes=minutes).sweep()
+        assert len(world.notices("not up")) == warnings
+    assert not world.notices("is live") and world.remote.published() == ["posts/gate.md"]
+
+
+def test_after_publish_runs_once_with_the_article_and_without_the_token(world, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
+    world.restart(after_publish=["sh", "-c", f"env >> {world.folder}/env"])
+    publish(world, "gate", article_text("$(touch x); 'Gate'"))
+    world.restart()
+    world.sweep()
+    env = (world.folder / "env").read_text()
+    assert env.count("DVLAW_TITLE=$(touch x); 'Gate'\n") == 1 and "DVLAW_PATH=posts/gate.md" in env
+    assert SECRET not in env and len(world.notices()) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [(["sh", "-c", "echo oops >&2; exit 3"], "3 (oops)"), (["sleep", "60"], "stopped after"), (["no-such"], "started")],
+)
+def test_a_failing_after_publish_is_reported_and_undoes_nothing(world, monkeypatch, command, cause):
+    monkeypatch.setattr(dvlaw, "HOOK_SECONDS", 1)
+    world.restart(after_publish=command)
+    assert world.state(publish(world, "gate")) == "published"
+    assert len(world.notices("after_publish failed", cause)) == 1
+
+
+def test_a_slow_after_publish_delays_no_other_article_and_a_kill_does_not_repeat_it(home, remote):
+    home.configure(after_publish=["sh", "-c", f"echo $DVLAW_SLUG >> {home.folder}/ran; sleep 8"])
+    home.cli("add", home.source("a"), home.source("b"), "--at", "now")
+    daemon = home.start()
+    wait_until(lambda: (home.folder / "ran").exists() and len((home.folder / "ran").read_text().split()) == 2)
+    daemon.kill()
+    daemon.wait()
+    home.start("dvlaw.HOOK_SECONDS = -10")
+    wait_until(lambda: home.log.read_text().count("stopped while it ran") == 2)
+    assert sorted((home.folder / "ran").read_text().split()) == ["a", "b"]
+
+
+# == Documents =========================================================================================================
+
+REFUSALS = {
+    "10": "Line 2: invalid YAML: an unquoted value contains a colon and a space",
+    "11": "Line 1: the front matter is never closed",
+    "12": "Line 4: duplicate front-matter key: tags",
+    "14": "Line 1: JSON front matter is not supported",
+    "15": "Line 3: the expiry date (expiryDate) has passed",
+    "16": "Line 5: the image is neither beside the article nor in the site: rooftops.png",
+    "17": "Line 2: not valid UTF-8",
+}
+
+
+@pytest.mark.parametrize("way", ["add", "inbox", "upload"])
+def test_each_sample_gives_what_is_expected(world, way):
+    for name, expected in EXPECTED.items():
+        before, data = len(world.rows()), (SAMPLES / name).read_bytes()
+        if way == "add":
+            said = world.cli("add", SAMPLES / name, code=int("refused" in expected)).stderr
+        elif way == "inbox":
+            write(world.path / "inbox" / name, data)
+            world.scan()
+            said = world.chat.messages[-1].text
+        else:
+            said = world.upload(name, data).text
+        if "refused" in expected:
+            assert REFUSALS[name[:2]] in said and len(world.rows()) == before
+        else:
+            assert [row.title for row in world.rows()[before:]] == [expected["title"]]
+            assert ("template tags" in said) == name.startswith("09")
+
+
+STAMP = "2026-06-15T07:59:00+00:00"
+REWRITES = {
+    "01": [("2099-05-01", STAMP), ("draft: true # until", "draft: false # until")],
+    "02": [('"2099-05-01 09:00:00 +0200"', STAMP), ("published: false\n", "")],
+    "03": [("---\ntitle", f"---\ndate: {STAMP}\ntitle"), ("Draft: true", "Draft: false"), ("'May 01 2099'", STAMP)],
+    "04": [("---\ntitle", f"---\ndate: {STAMP}\ntitle"), ("\n  2099-05-01T09:00:00", f" {STAMP}")],
+    "05": [("---\ncover", f"---\ndate: {STAMP}\ncover")],
+    "06": [("+++\ntitle", f"+++\ndate = {STAMP}\ntitle"), ("draft = true\n\n", "draft = false\n\n")],
+    "07": [("2099-05-01 09:00", STAMP), ("draft: true", "draft: false")],
+    "08": [("# Notes", f'---\ntitle: "Notes on a borrowed ladder"\ndate: {STAMP}\n---\n# Notes')],
+    "13": [("---\ndate: 2099-05-01", f'---\ntitle: "13 no title"\ndate: {STAMP}')],
+}
+
+
+@pytest.mark.parametrize("number", REWRITES)
+def test_rewriting_changes_the_intended_bytes_and_no_others(world, number):
+    (file,) = SAMPLES.glob(f"{number}-*")
+    publish(world, file)
+    expected = functools.reduce(lambda text, pair: text.replace(*pair), REWRITES[number], file.read_bytes().decode())
+    assert world.remote.read(*world.remote.published()) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("---\ntitle: A\ntags:\n\t- x\n---\n", "Line 4: invalid YAML: indented with a tab"),
+        ("\n\n---\ntitle: [Draft] A\n---\n", "Line 4: invalid YAML"),
+        ('---\ntitle: "A" and B\n---\n', "Line 2: invalid YAML"),
+        ("---\ntitle: 'It's mine'\n---\n", "Line 2: invalid YAML"),
+        ('---\ntitle: "C:\\path"\n---\n', "not an escape"),
+        ("---\ntitle:A\n---\n", "Line 2: invalid YAML"),
+        ("---\ntitle: A\ndraft:true\n---\n", "Line 3: invalid YAML"),
+        ("---\ntitle: A\nsummary: see: this\n---\n", "Line 3: invalid YAML"),
+        ("---\ntitle: A\ntags: [a, b\n---\n", "Line 3: invalid YAML"),
+        ("---\ntitle: [A]\n---\n", "not plain text"),
+        ("---\ntitle: A\nTitle: B\n---\n", "Line 3: duplicate"),
+        ("---\ndvlaw_stage: done\n---\n", "voice_fixed"),
+        ("+++\ntitle = A\n+++\n", "line 2"),
+        ("---\rtitle: A\r---\r", "line endings"),
+        (" \n", "empty"),
+        ("# A".encode("utf-16"), "UTF-8"),
+        ("# A".encode("utf-16-le"), "UTF-8"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_cause(text, cause):
+    assert cause in refused(dvlaw.read_document, text if isinstance(text, bytes) else text.encode())
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "title", "slug"),
+    [
+        ("2024-05-01-My Gate.markdown", "Prose.", "My Gate", "my-gate"),
+        ("trip/index.md", "```\n# not this\n```\nA *long* trip\n===\n", "A long trip", "trip"),
+        ("a.md", "\ufeff\r\n\r\n---\r\nTITLE: Gate\r\nSlug: Iron\r\n--- \r\n", "Gate", "iron"),
+        ("Cre\u0300me.md", "## C# and `code` ##\n", "C# and code", "crème"),
+        ("हिन्दी लेख.md", "# 雪の日\n", "雪の日", "हिन्दी-लेख"),
+        ("-rf.md", '---\ntitle: "<b>x</b>\\n\\e[2J"\nslug: ../../.git/x\n---\n', "<b>x</b> [2J", "git-x"),
+        ("a\n'b\".md", "Prose.", "a 'b\"", "a-b"),
+        ("🐝.md", "# Bees\n", "Bees", "bees"),
+    ],
+)
+def test_names_and_titles_in_any_shape_are_published_as_text(world, path, text, title, slug):
+    publish(world, write(world.folder / "writing" / path, text))
+    assert world.rows()[0].title == title and world.notices("Published", title)
+    assert world.remote.files() == ["README.md", f"posts/{slug}.md"]
+    assert world.remote.read(f"posts/{slug}.md").lstrip("\ufeff").startswith("---")
+
+
+TEXTS = st.text(st.sampled_from("ab :#'\"\\-[]{}&*!|>%@`,=\n\té雪🐝"), max_size=30) | st.sampled_from(
+    ["draft: true\n---\ndate: x", "true", "1984", "x\n[table]\ndraft = true\n", "word " * 30]
+)
+VALUES = st.recursive(
+    TEXTS | st.booleans() | st.integers(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["title", "date", "draft"]), inner),
+    max_leaves=6,
+)
+FRONT_MATTER = st.fixed_dictionaries(
+    {"title": TEXTS.filter(str.strip)},
+    optional={
+        "date": st.dates() | st.just("May 1 2099"),
+        "pubDate": st.dates(),
+        "Draft": st.booleans(),
+        "published": st.booleans(),
+        "summary": VALUES,
+        "params": VALUES,
+    },
+).flatmap(lambda values: st.permutations(list(values.items())).map(dict))
+
+
+def check_against(load, fence, block, newline):
+    """DVLAW reads the library's title, and its rewrite differs for the library in the intended keys alone."""
+    body = "\nThe body.\n\n---\ndraft: true\n".replace("\n", newline)
+    document = dvlaw.read_document(f"{fence}\n{block}{fence}".replace("\n", newline).encode() + body.encode())
+    theirs = load(block)
+    assert document.value("title") == " ".join(theirs["title"].split())
+    written = dvlaw.rewrite(document, STAMP, {} if "date" in theirs else {"date": STAMP}).decode()
+    assert written.endswith(fence + body)
+    stamp = datetime.fromisoformat(STAMP)
+    intended = {key: value for key, value in {"pubDate": stamp, "Draft": False}.items() if key in theirs}
+    theirs.pop("published", None)
+    assert load(written[3 : -len(fence + body)]) == theirs | intended | {"date": stamp}
+
+
+@settings(max_examples=600, **SEEDED)
+@given(FRONT_MATTER, st.data())
+def test_yaml_is_read_and_rewritten_as_pyyaml_sees_it(values, data):
+    block = ""
+    for key, value in values.items():
+        style = data.draw(st.sampled_from([None, None, "'", '"', "|", ">"])) if isinstance(value, str) else None
+        options = {"width": data.draw(st.sampled_from([20, 80])), "allow_unicode": data.draw(st.booleans())}
+        node = yaml.representer.SafeRepresenter(default_flow_style=data.draw(st.booleans())).represent_data(
+            {key: value}
+        )
+        node.flow_style = False
+        node.value[0][1].style = style
+        block += yaml.serialize(node, **options).removesuffix("...\n") + data.draw(st.sampled_from(["", "# date: x\n"]))
+    check_against(yaml.safe_load, "---", block, data.draw(st.sampled_from(["\n", "\r\n"])))
+
+
+def as_toml(value, data):
+    if isinstance(value, list):
+        return "[\n" + "".join(f"{as_toml(item, data)}, # ]\n" for item in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {as_toml(item, data)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return str(value).lower()
+    forms = [json.dumps(value, ensure_ascii=False), '"""' + value.replace("\\", "\\\\").replace('"', '\\"') + '"""']
+    return data.draw(st.sampled_from(forms + [f"'''{value}'''"] * ("''" not in value)))
+
+
+@settings(max_examples=400, **SEEDED)
+@given(FRONT_MATTER, st.data())
+def test_toml_is_read_and_rewritten_as_tomllib_sees_it(values, data):
+    endings = st.sampled_from(["\n", " # it's [\n", "\n\n"])
+    block = "".join(f"{key} = {as_toml(value, data)}{data.draw(endings)}" for key, value in values.items())
+    block += data.draw(st.sampled_from(["", '[extra]\ntitle = "No"\ndate = 1999-01-01\ndraft = true\n']))
+    check_against(tomllib.loads, "+++", block, data.draw(st.sampled_from(["\n", "\r\n"])))
+
+
+@settings(max_examples=500, **SEEDED)
+@given(st.sampled_from(["---\n", "+++\n"]), st.lists(st.sampled_from(["title", "date", ": ", " = ", "\n"]) | TEXTS))
+def test_any_front_matter_is_refused_or_survives_rewriting(fence, pieces):
+    try:
+        document = dvlaw.read_document(f"{fence}{''.join(pieces)}\n{fence}Body".encode())
+    except dvlaw.Refused as refusal:
+        assert re.search(r"[Ll]ine \d|end of document", str(refusal))
+    else:
+        assert dvlaw.read_document(dvlaw.rewrite(document, STAMP, {})).value("title") == document.value("title")
+
+
+# == Sources ===========================================================================================================
+
+
+def test_an_edit_goes_out_on_time_and_a_deleted_source_loses_nothing(world):
+    image = write(world.folder / "writing/a.png", PNG)
+    article = world.add("gate", at="+1h")
+    source = world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
+    world.scan()
+    assert "Text updated" in world.card(article).text and world.planned(article) == "2026-06-15 09:00"
+    image.unlink()
+    world.scan()
+    source.unlink()
+    world.later(hours=1).sweep()
+    assert "Edited." in world.remote.read("posts/gate.md") and "posts/a.png" in world.remote.files()
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ("---\ntitle: Gate: a story\n---\n", "Line 2"),
+        (article_text("Gate", "![](gone.png)"), "gone.png"),
+        (article_text("Gate", more="dvlaw_stage: draft\n"), "draft stage"),
+    ],
+)
+def test_a_broken_edit_holds_the_article_with_one_notice(world, edit, cause):
+    article = world.add("gate", at="+1h")
+    for _ in range(2):
+        world.source("gate", edit)
+        world.scan()
+    world.later(hours=1).sweep()
+    assert (world.state(article), len(world.notices()), world.remote.published()) == ("held", 1, [])
+    assert world.notices("on hold", cause) and cause in refused(world.act, "schedule", article, "now")
+    world.source("gate", article_text("Gate", "Mended.", "dvlaw_stage: voice_fixed\n"))
+    world.scan()
+    world.say("now", world.card(article))
+    world.sweep()
+    assert "Mended." in world.remote.read("posts/gate.md")
+
+
+def test_a_rename_makes_no_duplicate(world):
+    file = write(world.path / "inbox/old.md", article_text("Gate"))
+    world.scan()
+    world.act("schedule", 1, "+1h")
+    file.rename(file.with_name("new.md"))
+    write(file, article_text("Fence", "Something else altogether."))
+    world.scan()
+    assert [(row.title, row.state, row.slug) for row in world.rows()] == [
+        ("Gate", "scheduled", "new"),
+        ("Fence", "ready", "old"),
+    ]
+
+
+def test_a_pipeline_that_reuses_one_path_loses_nothing(world):
+    world.add("out", article_text("Gates", "How to mend a gate."), at="+1h")
+    write(world.folder / "writing/out.md", "")  # as `generate > out.md` leaves it for a while
+    world.scan()
+    world.add("out", article_text("Working title", "Notes."), stage="triage")
+    world.add("out", article_text("Soup", "Start with onions."), stage="voice_fixed", at="+2h")
+    world.add("out", article_text("Better soup", "Start with onions."))
+    world.later(hours=2).sweep()
+    assert [row.title for row in world.rows()] == ["Gates", "Better soup"]
+    assert world.remote.published() == ["posts/out.md", "posts/better-soup.md"]
+    assert "mend a gate" in world.remote.read("posts/out.md")
+
+
+def test_a_published_article_never_goes_out_again(world):
+    publish(world, "gate")
+    source = world.source("gate")
+    assert "already published" in world.cli("add", source).stdout
+    assert "already published" in world.cli("add", source, "--at", "now", code=1).stderr
+    assert "already published" in world.upload("copy.md", source.read_text()).text
+    assert "already published" in refused(world.add, "gate", article_text("Gate", "A typo mended."))
+    assert len(world.rows()) == 1
+
+
+def test_a_dropped_article_stays_dropped_until_changed_or_added_by_hand(world):
+    file = write(world.path / "inbox/gate.md", article_text("Gate"))
+    world.scan()
+    world.act("drop", 1)
+    file.touch()
+    world.restart()
+    world.scan()
+    assert [row.state for row in world.rows()] == ["dropped"]
+    world.act("drop", world.add(file))
+    write(file, article_text("Gate", "Changed."))
+    world.scan()
+    assert [(row.state, row.slug) for row in world.rows()] == [("dropped", "gate")] * 2 + [("ready", "gate")]
+
+
+def test_the_inbox_takes_only_finished_articles(world, monkeypatch):
+    for name in (
+        ".hidden.md",
+        ".git/x.md",
+        "#a.md",
+        "~$a.md",
+        "a.md~",
+        "a.md.swp",
+        "a.txt",
+        "real.md",
+        "trip/index.md",
+    ):
+        write(world.path / "inbox" / name, article_text(name))
+    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 60)
+    world.scan()
+    assert world.rows() == []
+    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 0)
+    world.scan()
+    assert sorted(row.slug for row in world.rows()) == ["real", "trip"]
+
+
+def test_a_half_written_edit_does_not_go_out(world, monkeypatch):
+    world.add("gate", at="now")
+    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 60)
+    world.source("gate", article_text("Gate", "Half a sent"))
+    world.sweep()
+    assert world.remote.published() == []
+
+
+def test_an_inbox_file_is_refused_once_and_taken_when_its_image_arrives(world):
+    write(world.path / "inbox/view.md", article_text("View", "![](view.png)"))
+    world.scan()
+    world.restart()
+    world.scan()
+    assert len(world.notices("view.md was not taken in")) == 1
+    write(world.path / "inbox/view.png", PNG)
+    world.scan()
+    assert "1 image" in world.card(1).text
+
+
+def test_an_upload_replaces_the_card_it_replies_to_or_goes_by_name(world):
+    card = world.card(world.add("gate", at="+1h"))
+    world.upload("anything.md", article_text("Quite new", "Nothing like before."), card)
+    assert "Line 2" in world.upload("anything.md", "---\ntitle: a: b\n---\n", card).text
+    world.upload("../fence.md", article_text("Fence"))
+    world.upload("fence.md", article_text("Fence", "Second version."))
+    world.later(hours=1).sweep()
+    assert "Nothing like before." in world.remote.read("posts/gate.md")
+    assert [(row.slug, row.words) for row in world.rows()] == [("gate", 3), ("fence", 2)]
+
+
+@pytest.mark.parametrize("link", ["../outside.png", "link.png", "disguised.png", "folder/outside.png", "pipe.png"])
+def test_no_link_or_symlink_carries_another_file_out(world, link):
+    writing, outside = (
+        write(world.folder / "writing/notes.txt", "private").parent,
+        write(world.folder / "outside.png", PNG),
+    )
+    (writing / "link.png").symlink_to(outside)
+    (writing / "disguised.png").symlink_to("notes.txt")
+    (writing / "folder").symlink_to(world.folder)
+    os.mkfifo(writing / "pipe.png")
+    assert "neither beside" in refused(world.add, "a", article_text("A", f"![]({link})"))
+    publish(world, "b", article_text("B", f"![](notes.txt) ![]({outside}) `![](x.png)` ![](https://example.com/x.png)"))
+    assert world.remote.files() == ["README.md", "posts/b.md"]
+
+
+def test_images_are_found_however_they_are_linked(world):
+    body = '![a [b]](./1.png "t") <img src="2.JPG"> ![][r] ![](<4 é.png>) {{< figure src="5.gif" >}}\n\n[r]: 3.svg?v=1'
+    names = ["1.png", "2.JPG", "3.svg", "4 é.png", "5.gif", "6.webp"]
+    for name in names:
+        write(world.folder / "writing" / name, PNG + name.encode())
+    publish(world, "a", article_text("A", body, "cover:\n  image: 6.webp\n"))
+    assert world.remote.files() == ["README.md", *(f"posts/{name}" for name in names), "posts/a.md"]
+
+
+def test_an_image_in_the_site_is_shared_if_identical_and_never_overwritten(world):
+    world.remote.push({"posts/logo.png": PNG})
+    world.look()
+    write(world.folder / "writing/logo.png", PNG)
+    assert world.state(publish(world, "a", article_text("A", "![](logo.png)"))) == "published"
+    write(world.folder / "writing/logo.png", PNG + b"other")
+    assert "posts/logo.png" in refused(world.add, "b", article_text("B", "![](logo.png)"), at="now")
+
+
+def test_input_over_the_limits_is_refused_unread(world):
+    for name in ("huge.md", "huge.png"):
+        os.truncate(write(world.folder / "writing" / name, ""), 2**40)  # sparse: reading it would never end
+    assert "2 MiB" in refused(world.add, world.folder / "writing/huge.md")
+    assert "50 MiB" in refused(world.add, "a", article_text("A", "![](huge.png)"))
+    assert "2 MiB" in world.upload("big.md", "x" * (2**21 + 1)).text
+    assert "download" not in [method for _, method, _ in world.chat.calls]
+    assert "2 MiB" in world.upload("big.md", "x" * (2**21 + 1), sized=False).text
+    assert world.rows() == [] and world.add("just", "x" * 2**21) == 1
+
+
+def test_copies_of_images_are_kept_until_nothing_needs_them(world):
+    for name in ("a", "b"):
+        write(world.folder / f"writing/{name}.png", PNG + name.encode())
+        world.add(name, article_text(name, f"![]({name}.png)"))
+    world.act("drop", 1)
+    for copy in (world.path / "images").iterdir():
+        os.utime(copy, (0, 0))
+    world.sweeper.watcher.tidy_images()
+    assert [copy.read_bytes() for copy in (world.path / "images").iterdir()] == [PNG + b"b"]
+
+
+# == Drafts in the site ================================================================================================
+
+
+def draft(title, body=""):
+    return article_text(title, body, "draft: true\n")
+
+
+def test_drafts_at_first_run_are_listed_and_later_ones_get_cards(tmp_path):
+    old = {
+        "posts/a.md": draft("A"),
+        "posts/b.md": draft("B"),
+        "posts/c.md": "Prose.\ndraft: true\n",
+        "x.md": draft("X"),
+    }
+    world = World(tmp_path, Remote(tmp_path, old))
+    (listing,) = world.chat.messages
+    world.remote.push({"posts/new.md": article_text("New", more="published: false\n")})
+    world.later(minutes=3).rehearse()
+    world.close()
+    assert "2 drafts" in listing.text and "• B" in listing.text
+    assert [message.text.split("\n")[0] for message in world.chat.messages[1:]] == ["New"]
+
+
+def test_a_draft_is_published_where_it_stands_from_the_latest_text(world):
+    world.remote.push({"posts/2020/Odd Name.md": draft("Gate", "![](a.png)"), "posts/2020/a.png": PNG})
+    world.look()
+    world.say("+2m", world.card(1))
+    world.rehearse()
+    world.remote.push({"posts/2020/Odd Name.md": draft("Gate", "The latest.")})
+    world.later(minutes=2).sweep()
+    assert git(world.remote.path, "show", "--name-status", "--format=", "main") == "M\tposts/2020/Odd Name.md\n"
+    assert "draft: false\n---\n\nThe latest." in world.remote.read("posts/2020/Odd Name.md")
+    world.look()
+    assert [row.state for row in world.rows()] == ["published"]
+
+
+@pytest.mark.parametrize(
+    ("change", "state", "notice"),
+    [
+        ({"posts/gate.md": article_text("Gate")}, "published", "in the site itself"),
+        ({"posts/gate.md": None}, "dropped", "deleted from the site"),
+        ({"posts/gate.md": "---\ntitle: a: b\ndraft: true\n---\n"}, "held", "Line 2"),
+        ({"posts/gate.md": None, "posts/moved.md": draft("Gate")}, "published", "posts/moved.md"),
+    ],
+)
+def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state, notice):
+    world.remote.push({"posts/gate.md": draft("Gate")})
+    world.look()
+    world.act("schedule", 1, "now")
+    world.remote.push(change)
+    world.sweep()
+    assert [row.state for row in world.rows()] == [state] and len(world.notices()) == len(world.notices(notice)) == 1
+    assert world.remote.published() == ["posts/moved.md"] * ("moved" in notice)
+
+
+def test_adding_a_draft_from_the_checkout(home, remote):
+    home.configure(site=str(remote.clone))
+    file = write(remote.clone / "posts/gate.md", draft("Gate"))
+    assert "in the way of your next pull" in home.cli("add", file).stderr
+    remote.push({})
+    assert home.cli("add", file, "--at", "now", "--wait").stderr == ""
+    assert len(home.listed()) == 1 and "draft: false" in remote.read("posts/gate.md")
+
+
+# == Generators ========================================================================================================
+
+HUGO = {
+    "config.toml": 'baseURL = "https://example.com/"\ndisableKinds = ["taxonomy", "term", "RSS", "sitemap"]\n',
+    "layouts/_default/single.html": "<h1>{{ .Title }}</h1><time>{{ .Date.Unix }}</time>{{ .Content }}",
+    "layouts/_default/list.html": "{{ .Title }}",
+    "content/blog/old.md": article_text("Old", more="date: 2020-01-01\n"),
+}
+JEKYLL = {
+    "_config.yml": "permalink: /blog/:title/\ndefaults: [{scope: {path: ''}, values: {layout: post}}]\n",
+    "_layouts/post.html": "<h1>{{ page.title }}</h1><time>{{ page.date | date: '%s' }}</time>{{ content }}",
+    "_posts/2020-01-01-old.md": article_text("Old"),
+    "assets/view.png": PNG,
+}
+ASTRO_SCHEMA = """const blog = defineCollection({
+  schema: z.object({
+    title: z.string(),
+    description: z.string(),
+    pubDate: z.coerce.date(),
+    updatedDate: z.coerce.date().optional(),
+  }),
+});
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "generator", "layout"),
+    [
+        ("hugo.toml", "Hugo", "content/posts/{slug}.md"),
+        ("config/_default/hugo.yaml content/about.md content/essays/_index.md", "Hugo", "content/essays/{slug}.md"),
+        (
+            "hugo.yaml content/docs/a.md content/docs/b.md content/en/blog/2024/c/index.md",
+            "Hugo",
+            "content/en/blog/{year}/{slug}/index.md",
+        ),
+        ("site/hugo.toml site/content/post/a.md themes/x/hugo.toml", "Hugo", "site/content/post/{slug}.md"),
+        ("_config.yml about.md", "Jekyll", "_posts/{year}-{month}-{day}-{slug}.md"),
+        ("docs/_config.yml docs/_posts/2020-01-01-a.markdown", "Jekyll", "docs/_posts/{year}-{month}-{day}-{slug}.md"),
+        (".eleventy.js src/posts/a.md src/about.md node_modules/x/blog/a.md", "Eleventy", "src/posts/{slug}.md"),
+        ("eleventy.config.mjs content/words/a.md README.md", "Eleventy", "content/words/{slug}.md"),
+        ("astro.config.mjs", "Astro", "src/content/blog/{slug}.md"),
+        ("astro.config.ts src/data/posts/a.mdx", "Astro", "src/data/posts/{slug}.md"),
+        ("zola.toml content/_index.md content/log/_index.md", "Zola", "content/log/{slug}.md"),
+        ("config.toml content/blog/2020-01-01-a.md", "Zola", "content/blog/{year}-{month}-{day}-{slug}.md"),
+        ("config.json docs/a.md README.md", "", "posts/{slug}.md"),
+    ],
+)
+def test_a_site_is_recognised(files, generator, layout):
+    site = dvlaw.Site(files=dict.fromkeys(files.split(), ""))
+    site = dvlaw.recognise(site, {"config.toml": b'base_url = "https://example.com"'}, "")
+    assert (site.generator, site.layout) == (generator, layout)
+
+
+@pytest.mark.parametrize(
+    ("files", "text", "cause"),
+    [
+        ({"_config.yml": ""}, '+++\ntitle = "A"\n+++\n', "Jekyll would print TOML"),
+        ({"_config.yml": ""}, "![](a.png)", "Jekyll would not serve"),
+        ({".eleventy.js": ""}, "---\npermalink: false\n---\n", "Line 2: with permalink set to false"),
+        ({"astro.config.js": ""}, "---\ntitle: 1984\n---\n", "in quotes"),
+        ({"astro.config.js": "", "src/content.config.ts": ASTRO_SCHEMA}, "# A", "without “description”"),
+    ],
+)
+def test_what_a_generator_would_hide_or_choke_on_is_refused(world, files, text, cause):
+    world.remote.push(files)
+    world.look()
+    write(world.folder / "writing/a.png", PNG)
+    assert cause in refused(world.desk.take_in, dvlaw.read_file(str(world.source("a", text)), world.path))
+
+
+def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
+    world.remote.push({"astro.config.js": "", "src/content.config.ts": ASTRO_SCHEMA})
+    publish(world, "a", "---\nTitle: A\ndescription: B\n---\n")
+    front = yaml.safe_load(world.remote.read("src/content/blog/a.md").split("---")[1])
+    assert (front["title"], front["pubDate"].isoformat()) == ("A", STAMP)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
+@pytest.mark.parametrize("generator", ["hugo", "jekyll"])
+def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, zone):
+    """Each post is published at a real instant just gone, the last of them this very moment."""
+    need(generator)
+    world = World(tmp_path, Remote(tmp_path, HUGO if generator == "hugo" else JEKYLL), with_chat=False, timezone=zone)
+    write(tmp_path / "writing/view.png", PNG)
+    now = datetime.now(ZoneInfo(zone))
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    times = {"before-midnight": midnight - timedelta(minutes=1), "midnight": midnight, "now": now}
+    for name, at in times.items():
+        world.now = at.astimezone(UTC)
+        front = "date: 2099-01-01\ndraft: true\npublished: false\n"
+        image = "view.png" if generator == "hugo" else "/assets/view.png"
+        publish(world, name, "\n" + article_text(f"Übung: {name}", f"![]({image}) {name}", front))
+    world.close()
+    git(world.remote.clone, "pull")
+    build = [generator, *["build"] * (generator == "jekyll"), "--destination", tmp_path / "public"]
+    subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
+    for (name, at), path in zip(times.items(), world.remote.published(), strict=True):
+        page = (folder := tmp_path / "public/blog" / name).joinpath("index.html").read_text("utf-8")
+        shown = datetime.fromtimestamp(int(re.search(r"<time>(\d+)", page)[1]), at.tzinfo)
+        image = re.search(r'<img src="([^"]+)"', page)[1]
+        assert f"<h1>Übung: {name}</h1>" in page
+        assert shown.date() == at.date() and timedelta(0) <= at - shown <= timedelta(seconds=61)
+        assert (tmp_path / f"public{image}" if image[0] == "/" else folder / image).read_bytes() == PNG
+        assert path == (f"content/blog/{name}/index.md" if generator == "hugo" else f"_posts/{at:%F}-{name}.md")
+
+
+# == Telegram's faults =================================================================================================
+
+TELEGRAM_FAULTS = {
+    "401": ApiError(401, "Unauthorized"),
+    "403": ApiError(403, "Forbidden: bot was blocked by the user"),
+    "409": ApiError(409, "Conflict: terminated by other getUpdates request"),
+    "500": ApiError(500, "Internal Server Error: restart"),
+    "502": ApiError(502, html="<html>Bad gateway for {path}</html>"),
+    "hang-up": ConnectionError(),
+}
+
+
+@pytest.mark.parametrize("fault", TELEGRAM_FAULTS)
+def test_an_outage_stops_no_publishing_and_notices_follow_in_order(world, caplog, fault):
+    fail_calls(world.chat, TELEGRAM_FAULTS[fault])
+    for name in "abc":
+        publish(world, name)
+        world.later(hours=2).read_chat()
+    assert len(world.remote.published()) == 3 and world.chat.messages == []
+    assert ("token is refused" in world.cli("status", code=1).stdout) == (fault == "401")
+    world.chat.fault = lambda method: None
+    world.say("/help")
+    assert [notice.text[13] for notice in world.notices("Published")] == ["A", "B", "C"]
+    assert bool(world.notices("cannot read your messages")) == (fault == "409")
+    assert_no_secret(world, SECRET)
+    assert SECRET not in caplog.text
+
+
+def test_retry_after_is_obeyed_and_the_answer_is_not_lost(world):
+    card = world.card(world.add("gate"))
+    fail_calls(world.chat, ApiError(429, "Too Many Requests: retry after 1", retry_after=1), "sendMessage")
+    started = time.monotonic()
+    world.say("friday", card)
+    world.chat.fault = lambda method: None
+    wait_until(lambda: world.deliver() or world.notices("Scheduled for Fri"))
+    assert [at - started >= 1 for at, method, _ in world.chat.calls if at > started and method == "sendMessage"] == [
+        True
+    ]
+
+
+def test_an_update_that_cannot_be_decoded_blocks_nothing(world):
+    card = world.card(article := world.add("gate"))
+    world.chat.push(message={"message_id": "not a number"})
+    world.say("hold", card)
+    assert world.state(article) == "held"
+    world.say("cancel", card)
+    assert len(world.chat.updates) == 1
+
+
+def test_a_replayed_update_changes_nothing_twice_and_a_lower_id_is_still_read(world):
+    card = world.card(article := world.add("gate"))
+    world.say("+1h", card)
+    world.act("hold", article)
+    world.restart()  # before Telegram was told that the update had been read
+    world.read_chat()
+    assert (world.state(article), len(world.notices("Scheduled"))) == ("held", 1)
+    world.chat.updates.clear()
+    world.chat.update_ids = iter(range(7, 99))
+    world.say("cancel", card)
+    assert world.state(article) == "ready"
+
+
+def test_a_deleted_card_is_sent_again(world):
+    card = world.card(article := world.add("gate"))
+    world.chat.messages.remove(card)
+    world.tap(card, "📅")
+    world.tap(world.card(article), "next slot")
+    world.chat.messages.clear()
+    world.act("hold", article)
+    world.deliver()
+    assert ["On hold" in message.text for message in world.chat.messages] == [True]
+
+
+def test_a_failed_download_is_reported_without_the_token(world):
+    fail_calls(world.chat, TELEGRAM_FAULTS["502"], "download")
+    assert "send it again" in world.upload("gate.md", article_text("Gate")).text
+    assert world.rows() == []
+
+
+@pytest.mark.parametrize("fault", ["down", "mute"])
+def test_telegram_away_at_start_stops_nothing_and_polling_resumes(home, chat, remote, fault):
+    back = threading.Event()
+    fail_calls(chat, TELEGRAM_FAULTS["502"])
+    if fault == "mute":
+        chat.fault = lambda method: back.wait(60)
+    home.cli("add", home.source("gate"), "--at", "now")
+    home.start("dvlaw.BACKLOG_SECONDS = 2")
+    wait_until(remote.published)
+    chat.fault = lambda method: None
+    back.set()
+    chat.wait_for("Published “Gate”")
+    chat.say("/help")
+    chat.wait_for("/fill")
+
+
+def test_a_hold_typed_while_the_daemon_was_down_wins(home, chat, remote):
+    home.cli("add", home.source("a"), home.source("b"))
+    daemon = home.start()
+    card = chat.wait_for("A\n#1")
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+    for article in (1, 2):
+        assert "No daemon is running" in home.cli("schedule", article, "now").stderr
+    chat.say("hold", card)
+    chat.fault = lambda method: time.sleep(0.5)
+    home.cli("add", home.source("c"), "--at", "now", "--wait")  # reads no chat, so it leaves the overdue alone
+    home.start()
+    chat.wait_for("Published “B”")
+    assert remote.published() == ["posts/c.md", "posts/b.md"] and home.listed()[0]["state"] == "held"
+
+
+# == Crashes and the service ===========================================================================================
+
+
+@pytest.mark.parametrize("back", ["at once", "after midnight", "after grace"])
+@pytest.mark.parametrize("moment", ["before", "during", "during, and it lands", "after"])
+def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, moment, back):
+    world.restart(path="posts/{year}-{month}-{day}-{slug}.md", token=None)
+    world.look()
+    article = world.at("2026-06-15T23:50Z").add("gate", at="now")
+    kill = f"until [ -s {world.folder}/pid ]; do sleep 0.01; done; kill -9 $(cat {world.folder}/pid)"
+    hook, script = {
+        "before": ("unused", ""),
+        "during": ("pre-receive", f"{kill}; exit 1"),
+        "during, and it lands": ("pre-receive", kill),
+        "after": ("post-receive", kill),
+    }[moment]
+    hook = world.remote.hook(hook, script)
+    prelude = f"dvlaw.Desk.__init__.__defaults__ = (lambda: dvlaw.datetime.fromisoformat('{world.now}'),)"
+    if moment == "before":
+        prelude += "\ndvlaw.GitPublisher.send = lambda *_: dvlaw.os.kill(dvlaw.os.getpid(), 9)"
+    daemon = world.start(prelude, wait=False)
+    write(world.folder / "pid", str(daemon.pid))
+    assert daemon.wait(30) == -signal.SIGKILL and world.state(article) == "publishing"
+    landed = moment in ("during, and it lands", "after")
+    wait_until(lambda: bool(world.remote.published()) == landed)
+    hook.unlink()
+    world.restart(token=TOKEN)
+    world.later(hours={"at once": 0, "after midnight": 1, "after grace": 49}[back]).sweep()
+    world.later(minutes=1).sweep()
+    if back == "after grace" and not landed:
+        assert (world.state(article), world.remote.published(), len(world.notices())) == ("expired", [], 1)
+    else:
+        path = f"posts/2026-06-{16 if back == 'after midnight' and not landed else 15}-gate.md"
+        assert (world.state(article), world.remote.published(), world.rows()[0].path) == ("published", [path], path)
+        assert len(world.notices()) == len(world.notices("Published", path)) == 1
+
+
+def test_sigterm_lets_a_push_finish(home, chat, remote):
+    remote.hook("pre-receive", f"touch {home.folder}/pushing; sleep 1")
+    daemon = home.start()
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until((home.folder / "pushing").exists)
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+    assert remote.published() == ["posts/gate.md"] and home.listed()[0]["state"] == "published"
+    assert chat.having("Published “Gate”")
+
+
+def test_a_second_daemon_exits_and_waiters_beside_the_first_publish_once(home, remote):
+    home.configure(sweep_seconds=1000, max_per_day=0)
+    home.start()
+    assert "already running" in home.cli("run", code=1).stderr
+    for name in "ab":
+        assert "Published" in home.cli("add", home.source(name), "--at", "+1s", "--wait").stdout
+    assert remote.published() == ["posts/a.md", "posts/b.md"]
+    wait_until(lambda: "Published “B”" in home.log.read_text())
+
+
+def test_many_waiters_with_no_daemon_publish_once_each(home, remote):
+    home.configure(max_per_day=0)
+    commands = [[*home.command, "add", home.source(name), "--at", "now", "--wait"] for name in "abcde"]
+    waiters = [subprocess.Popen(command, env=home.env, cwd=ROOT) for command in commands]
+    assert [waiter.wait(60) for waiter in waiters] == [0] * 5
+    assert sorted(remote.published()) == [f"posts/{name}.md" for name in "abcde"]
+
+
+def test_the_process_exits_if_the_sweep_dies(home):
+    daemon = home.start()
+    with sqlite3.connect(home.path / "queue.db") as db:
+        db.execute("DROP TABLE follow_ups")
+    dvlaw.wake_daemon(home.path)
+    assert daemon.wait(30) == 1 and "has stopped" in home.log.read_text()
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_is_reported_and_loses_nothing(home, chat, remote):
+    home.cli("add", home.source("gate"), home.source("other"))
+    daemon = home.start()
+    card = chat.wait_for("Other\n#2")
+    wait_until(lambda: "fine" in home.cli("status", code=None).stdout)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))  # each of its writes now fails
+    home.cli("schedule", 1, "now")
+    chat.wait_for("cannot write to the disk")
+    chat.say("hold", card)
+    chat.wait_for("Nothing was changed", "cannot save")
+    assert remote.published() == []
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    chat.wait_for("Published “Gate”")
+    assert remote.published() == ["posts/gate.md"] and len(chat.having("cannot write")) == 1
+
+
+def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote):
+    remote.hook("pre-receive", f"touch {home.folder}/pushing; until [ -e {home.folder}/go ]; do sleep 0.05; done")
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"{folder}/notify")
+        systemd.settimeout(30)
+        daemon = home.start(NOTIFY_SOCKET=f"{folder}/notify", WATCHDOG_USEC="300000")
+        assert systemd.recv(64) == b"READY=1"
+        home.cli("add", home.source("gate"), "--at", "now")
+        wait_until((home.folder / "pushing").exists)
+        while select.select([systemd], [], [], 0)[0]:
+            systemd.recv(64)
+        assert [systemd.recv(64) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+        daemon.terminate()
+        wait_until(lambda: systemd.recv(64) == b"STOPPING=1")
+        write(home.folder / "go", "")
+        assert daemon.wait(30) == 0
+
+
+def test_the_systemd_unit_verifies():
+    need("systemd-analyze")
+    verify = subprocess.run(["systemd-analyze", "verify", ROOT / "dvlaw.service"], capture_output=True, text=True)
+    assert verify.returncode == 0 and "dvlaw.service" not in verify.stderr
+    assert {"Type=notify", "RestartPreventExitStatus=78"} <= set((ROOT / "dvlaw.service").read_text().split())
+
+
+def test_the_launchd_agent_starts_this_install(home):
+    agent = plistlib.loads(home.cli("launchd").stdout.encode())
+    *program, last = agent["ProgramArguments"]
+    done = subprocess.run([*program, "status"], env=agent["EnvironmentVariables"], capture_output=True, text=True)
+    assert last == "run" and str(home.remote.path) in done.stdout and agent["KeepAlive"] == {"SuccessfulExit": False}
+
+
+def test_a_queue_from_a_newer_release_is_refused_untouched(home):
+    db = sqlite3.connect(home.path / "queue.db")
+    db.executescript("CREATE TABLE future (x); PRAGMA user_version = 999")
+    db.close()
+    before = (home.path / "queue.db").read_bytes()
+    for command in ("list", "run"):
+        assert "newer DVLAW" in home.cli(command, code=1).stderr
+    assert (home.path / "queue.db").read_bytes() == before
+
+
+def test_a_migration_keeps_what_is_stored(world, monkeypatch):
+    world.add("gate", at="friday")
+    before = world.rows()
+    monkeypatch.setattr(dvlaw, "MIGRATIONS", [*dvlaw.MIGRATIONS, "ALTER TABLE article_queue ADD COLUMN more TEXT"])
+    world.restart()
+    assert world.rows() == before and world.queue.db.execute("PRAGMA user_version").fetchone() == (
+        len(dvlaw.MIGRATIONS),
+    )
+
+
+def test_a_short_soak(tmp_path):
+    report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
+    assert report.faults == [] and report.kills >= 10
+
+
+# == Settings ==========================================================================================================
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("max_per_dya = 1", "Did you mean max_per_day?"),
+        ("TimeZone = 'UTC'", "Did you mean timezone?"),
+        ("timezone = 'Mars/Olympus'", "IANA"),
+        ("timezone = 'Europe'", "IANA"),
+        ("capacity = true", "capacity must be"),
+        ("max_per_day = '3'", "max_per_day must be"),
+        ("sweep_seconds = nan", "sweep_seconds must be"),
+        ("slots = 'mon 09:00'", "slots must be"),
+        ("slots = ['funday 09:00']", "funday"),
+        ("slots = ['mon 25:00']", "slots must be"),
+        ("path = '../{slug}.md'", "path must be"),
+        ("path = '/{slug}.md'", "path must be"),
+        ("path = '.git/{slug}.md'", "path must be"),
+        ("path = '{title}/{slug}.md'", "path must be"),
+        ("url = 'example.com'", "url must be"),
+        ("site = '--upload-pack=x'", "site must be"),
+        ("after_publish = 'make deploy'", "as a list"),
+        ("token = 'secret stuff'", "token must be"),
+        ("site = “x”", "line 1"),
+        (b"site = '\xe9'", "UTF-8"),
+    ],
+)
+def test_bad_settings_name_their_cause(tmp_path, text, cause):
+    write(tmp_path / "dvlaw.toml", text)
+    with pytest.raises(dvlaw.BadSettings) as error:
+        dvlaw.load_settings(tmp_path)
+    assert cause in str(error.value) and "secret" not in str(error.value).replace(str(tmp_path), "")
+
+
+def test_settings_as_people_save_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", "1:from-env")
+    write(tmp_path / "dvlaw.toml", "\ufeff\r\ntoken = '2:x'\r\nsite = 'blog'\r\ndefault_time = 07:30:00\r\nowner = '5'")
+    loaded = dvlaw.load_settings(tmp_path)
+    assert (loaded.token, loaded.site, str(loaded.default_time), loaded.owner) == (
+        "1:from-env",
+        f"{tmp_path}/blog",
+        "07:30:00",
+        5,
+    )
+
+
+def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
+    world.add("gate", at="+1h")
+    world.configure(site=None)
+    world.later(hours=1).sweep()
+    assert (world.path / "site/posts/gate.md").exists() and world.remote.published() == []
+    assert len(world.notices("site has changed", str(world.path / "site"))) == 1
+
+
+@pytest.mark.parametrize("edit", ["capacity = ", "", "# all gone\n", None])
+def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
+    for name in "abc":
+        world.add(name, at="+1h")
+    file = world.path / "dvlaw.toml"
+    file.unlink() if edit is None else write(file, edit)
+    world.scan()
+    assert "dvlaw.toml" in world.cli("list", code=78).stderr and world.cli("run", code=78)
+    world.cli("hold", 1)
+    world.cli("cancel", 2)
+    world.later(hours=1).sweep()
+    world.cli("pause")
+    assert world.remote.published() == ["posts/c.md"] and world.desk.paused
+    assert len(world.notices("keeping the old settings")) == 1
+
+
+# == Command line ======================================================================================================
+
+
+def test_commands_move_an_article_and_list_shows_it(home):
+    assert home.cli("add", home.source("gate")).stdout.startswith("1 ")
+    for command, state in [("schedule 1 in 3 hours", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready")]:
+        home.cli(*command.split())
+        assert home.listed()[0]["state"] == state
+    assert "#1 Gate" in home.cli("fill").stdout and "nothing to schedule" in home.cli("fill").stdout
+    (row,) = json.loads(home.cli("list", "--json").stdout)
+    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in home.cli("list").stdout
+    assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None]
+    assert "T08:59:00+00:00\ntitle" in home.cli("show", 1).stdout
+    home.cli("drop", 1)
+    assert home.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in home.cli("list", "--all").stdout
+    assert home.path.stat().st_mode & 0o777 == 0o700
+
+
+def test_bad_input_is_refused_and_changes_nothing(home):
+    source = home.source("gate")
+    home.cli("add", source)
+    before = home.listed()
+    for code, cause, *arguments in [
+        (1, "no such file", "add", "nowhere.md"),
+        (1, "not a regular file", "add", home.folder),
+        (1, "not a Markdown", "add", home.path / "dvlaw.toml"),
+        (1, "banana", "add", home.source("new"), "--at", "banana"),
+        (1, "no article 7", "hold", 7),
+        (1, "no article", "show", "9" * 30),
+        (1, "nothing to cancel", "cancel", 1),
+        (1, "Not published", "add", source, "--wait"),
+        (1, "dvlaw schedule 1 '20", "schedule", 1, "3/4"),
+        (2, "voice_fixed", "add", source, "--stage", "done"),
+        (2, "usage", "schedule", 1),
+    ]:
+        assert cause in home.cli(*arguments, code=code).stderr
+    assert home.listed() == before
+
+
+def test_a_full_day_offers_commands_and_anyway_passes(home, remote):
+    home.configure(max_per_day=1)
+    home.cli("add", home.source("a"), "--at", "now", "--wait")
+    assert "dvlaw schedule 2 'now' --anyway" in home.cli("add", home.source("b"), "--at", "now", code=1).stderr
+    home.cli("add", home.source("b"), "--at", "now", "--anyway", "--wait")
+    assert remote.published() == ["posts/a.md", "posts/b.md"]
+
+
+def test_wait_exits_1_when_the_article_will_not_go_out(home, remote):
+    remote.hook("pre-receive", "exit 1")
+    assert "rejected the push" in home.cli("add", home.source("a"), "--at", "now", "--wait", code=1).stderr
+    home.cli("pause")
+    assert "paused" in home.cli("add", home.source("b"), "--at", "now", "--wait", code=1).stderr
+
+
+def test_when_help_and_version(home):
+    home.configure(timezone="Asia/Tokyo", default_time="07:30")
+    assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", home.cli("when", "tomorrow").stdout)
+    assert "09:00 JST" in home.cli("when", "next slot").stdout
+    assert "examples:" in home.cli("--help").stdout and dvlaw.__version__ in home.cli("--version").stdout
+
+
+def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
+    assert "not running" in home.cli("status", code=1).stderr
+    home.start("dvlaw.LOOK_EVERY = dvlaw.timedelta(0)")
+    wait_until(lambda: "fine when last checked" in home.cli("status").stdout)
+    home.cli("pause")
+    assert "paused" in home.cli("status", code=1).stderr
+    remote.path.rename(home.folder / "away")
+    home.cli("resume")
+    wait_until(lambda: "No git repository" in home.cli("status", code=None).stderr)
+
+
+def test_commands_do_not_import_aiogram(home, chat):
+    home.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imports = home.cli("add", home.source("gate"), "--at", "now", "--wait").stderr
+    assert "sqlite3" in imports and "aiogram" not in imports
+
+
+def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
+    (home.path / "dvlaw.toml").unlink()
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-c", "import dvlaw; dvlaw.open_desk('run')"]  # stops short of the daemon and Telegram
+    child = subprocess.Popen(
+        command, env=home.env, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True
+    )
+    screen = ""
+    for question, answer in [
+        ("[no chat]: ", TOKEN),
+        ("try things]: ", home.folder / "typo"),
+        ("all the same? [no]: ", ""),
+        ("try things]: ", remote.clone),
+        ("[no live check]: ", "example.com"),
+        ("[no live check]: ", "https://example.com/{slug}/"),
+        ("]: ", "Europe/Berlin"),
+    ]:
+        start = len(screen)
+        while not screen[start:].endswith(question):
+            assert select.select([ours], [], [], 30)[0], screen
+            screen += os.read(ours, 4096).decode()
+        os.write(ours, f"{answer}\n".encode())
+    assert child.wait(30) == 0
+    assert SECRET not in screen and "No git repository" in screen and "Push access" in screen
+    saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
+    assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
+    assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
+
+
+def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
+    (home.path / "dvlaw.toml").unlink()
+    write(home.path / "inbox/gate.md", article_text("Gate"))
+    home.start()
+    wait_until(home.listed)
+    home.cli("schedule", 1, "now")
+    wait_until(lambda: "Published “Gate”" in home.log.read_text())
+    assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
