@@ -30,10 +30,10 @@ Each section uses only those above it. Search for "# == " to jump between them.
 from __future__ import annotations
 
 import argparse
-import asyncio
 import fcntl
 import gc
 import hashlib
+import importlib.util
 import json
 import logging
 import math
@@ -61,6 +61,13 @@ from schedule_grammar import ScheduleError, SlotWindow, parse
 
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the Telegram section does, once it is needed
     from aiogram.types import CallbackQuery, Message, Update
+if TYPE_CHECKING or "asyncio" in sys.modules:
+    import asyncio
+else:  # loaded on first use: it would be a third of the time of a command like `dvlaw list`
+    spec = importlib.util.find_spec("asyncio")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    asyncio = sys.modules["asyncio"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(asyncio)
 
 __version__ = "1.0.0"
 log = logging.getLogger("dvlaw")
@@ -122,6 +129,7 @@ MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images together
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 PROMPT_LIFE = timedelta(days=1)
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
+HEAD_START = timedelta(milliseconds=30)  # the claim is stored this early, so that the push can start on the instant
 REHEARSE_AHEAD = timedelta(minutes=5)
 LOOK_EVERY = timedelta(minutes=2)  # how often the site is looked at...
 LOOK_CLOSELY_EVERY = timedelta(seconds=15)  # ...and how often near a due time, in a fault, or in doubt
@@ -397,6 +405,18 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+def day_of(at: datetime, zone: ZoneInfo) -> date:
+    return at.astimezone(zone).date()
+
+
+def monday_of(day: date) -> date:
+    return day - timedelta(days=day.weekday())
+
+
+def start_of(day: date, zone: ZoneInfo) -> datetime:
+    return datetime.combine(day, time(0), zone).astimezone(UTC)
+
+
 def digest_of(data: bytes) -> str:
     """The start of git's own id for these bytes, so that it compares with the site's files."""
     digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
@@ -616,7 +636,7 @@ def find_images(entries: Iterable[Entry], prose: str, first_line: int) -> dict[s
         for found in re.finditer(pattern, prose):
             if link := relative_image(found[1] or found[2]):
                 line, counted = line + prose.count("\n", counted, found.start()), found.start()
-                maybe_code = prose.startswith(("    ", "\t"), prose.rfind("\n", 0, counted) + 1)
+                maybe_code = prose.startswith(("    ", "\t"), prose.rfind("\n", max(counted - 500, 0), counted) + 1)
                 links[link] = links.get(link) or (0 if maybe_code else line)
     return links
 
@@ -887,10 +907,6 @@ def post_path(article: Article, site: Site, day: date) -> str:
     return f"{stem}/index.md" if needs_bundle else path
 
 
-def start_of(day: date, zone: ZoneInfo) -> datetime:
-    return datetime.combine(day, time(0), zone).astimezone(UTC)
-
-
 def check_document(article: Article, document: Document, site: Site, at: datetime) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
     generator = GENERATORS[site.generator]
@@ -936,7 +952,7 @@ def check_free(site: Site, path: str, *twins: str) -> None:
 
 def make_post(article: Article, text: bytes, site: Site, zone: ZoneInfo, at: datetime) -> Post:
     """The files that publishing at `at` would commit. Preview, preflight, rehearsal and dispatch all come here."""
-    document, day = read_document(text), at.astimezone(zone).date()
+    document, day = read_document(text), day_of(at, zone)
     check_document(article, document, site, at)
     path = post_path(article, site, day)
     if article.site_path:
@@ -979,14 +995,14 @@ class Cadence:
             self.take(at)
 
     def take(self, at: datetime) -> None:
-        day = at.astimezone(self.zone).date()
+        day = day_of(at, self.zone)
         self.minutes.add(at.replace(second=0, microsecond=0))
         self.days[day] += 1
         self.weeks[monday_of(day)] += 1
 
     def no_room(self, at: datetime) -> str:
         """Names the day or week that is full at this time; "" if there is room."""
-        day, monday = at.astimezone(self.zone).date(), monday_of(at.astimezone(self.zone).date())
+        day, monday = day_of(at, self.zone), monday_of(day_of(at, self.zone))
         if 0 < self.settings.max_per_day <= self.days[day]:
             return f"{say_day(day)} is full (the limit is {self.settings.max_per_day} a day)"
         if 0 < self.settings.max_per_week <= self.weeks[monday]:
@@ -995,7 +1011,7 @@ class Cadence:
 
     def days_from(self, start: datetime) -> Iterator[date]:
         """Enough days to get past everything that is taken, were each article to fill a week."""
-        first, step = start.astimezone(self.zone).date(), 0
+        first, step = day_of(start, self.zone), 0
         while step < 7 * (self.days.total() + 3):
             yield first + timedelta(days=step)
             step += 1
@@ -1016,10 +1032,6 @@ class Cadence:
         next(days)
         times = (datetime.combine(day, clock, self.zone).astimezone(UTC) for day in days)
         return next(at for at in times if not self.no_room(at))
-
-
-def monday_of(day: date) -> date:
-    return day - timedelta(days=day.weekday())
 
 
 # == Queue =============================================================================================================
@@ -1414,6 +1426,12 @@ async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
 
 TRAILER = "DVLAW-Id"
 NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+NO_SQUEEZING = (
+    "-c",
+    "core.bigFileThreshold=1m",
+    "-c",
+    "pack.compression=0",
+)  # it takes seconds, and images stay as big
 GIT_FAULTS = (  # (what git says, the cause, whether it lasts); the first that matches wins
     (r"stale info|fetch first|non-fast-forward|but expected|incorrect old|reference already exists", "", False),
     (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.{remote}", True),
@@ -1479,16 +1497,16 @@ class GitPublisher:
         self.located = self.ever_reached = False
         self.prepared: tuple[Post, str, str] | None = None  # a post, the tip that it was built on, and its commit
 
-    async def run(self, *arguments: str, feed: bytes = b"", **env: str) -> Exit:
-        command = ("git", "-c", "core.quotePath=false", *arguments)
+    async def run(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> Exit:
+        command = ("git", *NO_SQUEEZING, *arguments)
         try:
-            return await run_child(command, self.repo, self.env | env, GIT_SILENCE_SECONDS, feed, patient=True)
+            return await run_child(command, self.repo, self.env | (env or {}), GIT_SILENCE_SECONDS, feed, patient=True)
         except FileNotFoundError as error:
             self.located = False
             raise SiteFault(f"{error.filename} was not found.", lasting=error.filename == "git") from None
 
-    async def git(self, *arguments: str, feed: bytes = b"", **env: str) -> str:
-        result = await self.run(*arguments, feed=feed, **env)
+    async def git(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> str:
+        result = await self.run(*arguments, feed=feed, env=env)
         if result.code != 0:
             verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
             raise git_fault(verb, result, ever_reached=self.ever_reached)
@@ -1600,12 +1618,12 @@ class GitPublisher:
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
             await asyncio.to_thread(lay_out, Path(scratch, "tree"))
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
-            off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")
+            off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
             plain = [word for key in off for word in ("-c", f"core.{key}=false")]
             paths = "\0".join((post.path, *dict(post.images))).encode()
-            await self.git(*plain, "read-tree", parent or "--empty", feed=b"", **env)
-            await self.git(*plain, "update-index", "--add", "-z", "--stdin", feed=paths, **env)
-            return await self.git(*plain, "write-tree", feed=b"", **env)
+            await self.git(*plain, "read-tree", parent or "--empty", env=env)
+            await self.git(*plain, "update-index", "--add", "-z", "--stdin", feed=paths, env=env)
+            return await self.git(*plain, "write-tree", env=env)
 
     async def prepare(self, post: Post, parent: str) -> str:
         """The commit for this post on this tip. It is remembered by those two, so it cannot go stale."""
@@ -1625,7 +1643,7 @@ class GitPublisher:
         title = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", shorten(post.title, 200))  # would stop a deploy
         message = f"Publish “{title}”\n\n{TRAILER}: {post.uid}\nDVLAW-Path: {post.path}\n"
         options = ["-p", parent] * bool(parent) + ["-S"] * (signing.out.strip() == b"true")
-        commit = await self.git("commit-tree", *options, tree, feed=message.encode(), **env)
+        commit = await self.git("commit-tree", *options, tree, feed=message.encode(), env=env)
 
         changes = await self.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
         found = sorted(re.findall(r"(\w)\0[^\0]*\0", changes))
@@ -1887,11 +1905,12 @@ class Desk:
         article = self.queue.move(
             article, "land", published_at=landing.at, path=landing.path, commit_id=landing.commit_id
         )
+        commit = f", commit {landing.commit_id[:7]} on {self.site.branch}"
         self.queue.tell(
             "published",
             article,
             late=f", {say_span(late)} late" if late >= timedelta(seconds=5) else "",
-            where=f"{landing.path}, commit {landing.commit_id[:7]} on {self.site.branch} in {self.settings.site_name}",
+            where=f"{landing.path}{commit if self.site.branch else ''} in {self.settings.site_name}",
         )
         for kind, wanted in (("hook", self.settings.after_publish), ("live", self.settings.url)):
             if wanted:
@@ -2032,7 +2051,7 @@ class Desk:
         return article.published_at or (max(article.due_at, now) if article.state in QUEUED_STATES else now)
 
     def path_for(self, article: Article) -> str:
-        return article.path or post_path(article, self.site, self.time_for(article).astimezone(self.zone).date())
+        return article.path or post_path(article, self.site, day_of(self.time_for(article), self.zone))
 
     def preview(self, article: Article, at: datetime | None = None) -> Post:
         if article.source_fault:
@@ -2073,7 +2092,7 @@ class Desk:
     def published_times(self) -> list[datetime]:
         """This week's, with those whose push may have landed."""
         now = self.clock()
-        since = start_of(monday_of(now.astimezone(self.zone).date()), self.zone)
+        since = start_of(monday_of(day_of(now, self.zone)), self.zone)
         return self.queue.published_times(since) + [now] * self.queue.tally("publishing")
 
     def cadence(self, but: int = 0) -> Cadence:
@@ -2304,7 +2323,7 @@ class FollowUps:
                 self.queue.tell(notice, article, **details)
 
     def url_of(self, article: Article) -> str:
-        day = self.desk.time_for(article).astimezone(self.desk.zone).date()
+        day = day_of(self.desk.time_for(article), self.desk.zone)
         return fill_in(self.desk.settings.url, quote(article.slug), day)
 
     async def run_hook(self, article: Article) -> None:
@@ -2370,19 +2389,22 @@ class Sweep:
 
     async def step(self) -> float:
         """One turn of the loop. Returns the seconds to sleep."""
-        await self.once()
+        await self.once(HEAD_START)
         if self.rehearsal and self.rehearsal.done():
             await self.stop_rehearsal()
-        self.rehearsal = self.rehearsal or asyncio.create_task(self.rehearse())
         nap = min(self.desk.settings.sweep_seconds, 30)  # a sleeping machine stops the timer, so read the clock often
-        for due_at in self.queue.due_times(limit=1):
-            wait = (due_at - self.desk.clock()).total_seconds()
-            if 0 < wait < 0.003:  # the event loop's timers are good to a millisecond or two: this is better
-                systime.sleep(wait)
-            nap = min(nap, max(wait * 0.98 - 0.002, 0) if wait > -0.05 else 0.2)  # long overdue: it is made to wait
-        return nap
+        wait = self.seconds_to_next()
+        if self.rehearsal:
+            nap = min(nap, 0.2)  # it may have begun before the latest change
+        elif not 0 <= wait < 0.25:  # it would only have to be stopped again
+            self.rehearsal = asyncio.create_task(self.rehearse())
+        return min(nap, max(wait * 0.99, 0.001) if wait > -0.05 else 0.2)  # overdue: it is being made to wait
 
-    async def once(self) -> None:
+    def seconds_to_next(self) -> float:
+        soon = self.desk.clock() + HEAD_START
+        return min(((at - soon).total_seconds() for at in self.queue.due_times(limit=1)), default=math.inf)
+
+    async def once(self, head_start: timedelta = timedelta(0)) -> None:
         """Settle what is unknown, send what is due, and start what follows."""
         if self.publisher_lock.locked():
             return
@@ -2394,7 +2416,7 @@ class Sweep:
                 await self.watcher.reload_settings()
                 await self.settle()
                 waiting: set[int] = set()
-                while not self.stopping and (due := self.queue.first_due(self.desk.clock(), but=waiting)):
+                while not self.stopping and (due := self.queue.first_due(self.desk.clock() + head_start, waiting)):
                     if not await self.dispatch(due):
                         waiting.add(due.id)
                     self.follow_ups.start_due()
@@ -2462,25 +2484,37 @@ class Sweep:
         fault = None if self.desk.site_is_fresh() else await self.look()
         if self.has_unread(article):  # the machine may have slept meanwhile
             return False
+        if article.due_at > self.desk.clock() + HEAD_START:  # or its clock may have been set back
+            return False
+        site, now = self.desk.site, max(self.desk.clock(), article.due_at)
+        if post := self.claim(article, now, fault):
+            await self.sleep_until(now)
+            await self.send(article.id, post, site, now)
+        return True
+
+    def claim(self, due: Article, now: datetime, fault: SiteFault | None) -> Post | None:
+        """The post to send. None if the article has changed its time, or cannot go now and has been moved on."""
         with self.queue.transaction():
-            now, site, article = self.desk.clock(), self.desk.site, self.queue.get(article.id)
-            if article.state != "scheduled" or article.due_at > now or not self.may_go(article, now):
-                return True
+            article, zone = self.queue.get(due.id), self.desk.zone
+            if article.state != "scheduled" or article.due_at != due.due_at or not self.may_go(article, now):
+                return None
             if fault:
                 self.set_back(self.queue.move(article, "claim"), fault)
-                return True
-            on_time = (
-                now - article.due_at < ON_TIME
-                and start_of(now.astimezone(self.desk.zone).date(), self.desk.zone) <= article.due_at
-            )
+                return None
+            on_time = now - article.due_at < ON_TIME and day_of(now, zone) == day_of(article.due_at, zone)
             try:
                 post = self.desk.preflight(article, article.due_at if on_time else now)  # on time: as rehearsed
             except Refused as refusal:
                 self.desk.hold_back(article, str(refusal))
-                return True
+                return None
             self.queue.move(article, "claim")
-        await self.send(article.id, post, site, now)
-        return True
+            return post
+
+    async def sleep_until(self, at: datetime) -> None:
+        """The event loop's timers are only good to a millisecond or two, so the last stretch blocks."""
+        if (wait := min(at - self.desk.clock(), HEAD_START).total_seconds()) > 0.003:
+            await asyncio.sleep(wait - 0.003)
+        systime.sleep(max(min(at - self.desk.clock(), HEAD_START).total_seconds(), 0))
 
     def may_go(self, article: Article, now: datetime) -> bool:
         """Check the pause, the grace and the cadence. Where one stops the article, move it on and say so."""
@@ -2496,7 +2530,7 @@ class Sweep:
             return False
         taken = desk.published_times()
         if now - planned >= ON_TIME:  # a late article yields to those that still have their own time today
-            tomorrow = start_of(now.astimezone(desk.zone).date() + timedelta(days=1), desk.zone)
+            tomorrow = start_of(day_of(now, desk.zone) + timedelta(days=1), desk.zone)
             taken += [at for at in self.queue.due_times(but=article.id) if now < at < tomorrow]
         full = "" if article.anyway else Cadence(desk.settings, taken).no_room(now)
         if full:

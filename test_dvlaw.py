@@ -2079,3 +2079,34 @@ def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
     home.cli("schedule", 1, "now")
     wait_until(lambda: "Published “Gate”" in home.log.read_text())
     assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
+
+
+# == The docs ==========================================================================================================
+
+
+def test_the_docs_have_every_setting_and_command():
+    settings_page, commands_page = (
+        (ROOT / "docs" / name).read_text("utf-8") for name in ("settings.md", "commands.md")
+    )
+    assert set(dvlaw.SETTING_READERS) == set(dvlaw.Settings.__dataclass_fields__) - {"home"}
+    assert [key for key in dvlaw.SETTING_READERS if f"`{key}`" not in settings_page] == []
+    names = [f"`dvlaw {name}" for name in dvlaw.COMMANDS] + [f"`/{name}`" for name in dvlaw.COMMAND_MENU]
+    assert [name for name in names if name not in commands_page] == []
+
+
+def test_the_button_and_the_publisher_in_the_docs_work(world, monkeypatch):
+    button, publisher = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/editing.md").read_text("utf-8"))
+    exec(publisher, names := dict(vars(dvlaw)))
+    monkeypatch.setattr(dvlaw, "make_publisher", names["FolderPublisher"])
+    monkeypatch.setattr(dvlaw, "MENU", [[eval(button, names)], *dvlaw.MENU])
+    (folder := world.folder / "www").mkdir()
+    world.restart(site=str(folder))
+    write(world.folder / "writing/a.png", PNG)
+    world.tap(world.card(article := world.add("gate", "![](a.png)")), "📅", "tomorrow")
+    world.queue.db.backup(before_the_publish := sqlite3.connect(":memory:"))
+    world.at("2026-06-16T09:00Z").sweep()
+    assert (folder / "posts/a.png").read_bytes() == PNG and world.notices(f"posts/gate.md in {folder}")
+    before_the_publish.backup(world.queue.db)
+    world.restart()
+    world.sweep()
+    assert world.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()
