@@ -34,6 +34,7 @@ import fcntl
 import gc
 import hashlib
 import importlib.util
+import io
 import json
 import logging
 import math
@@ -229,8 +230,8 @@ SETTING_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {  # key: (its re
     ),
     "after_publish": (partial(read_list, str.strip), 'a command as a list, like ["make", "deploy"]'),
     "slots": (partial(read_list, read_slot), 'a list like ["mon-fri 09:00", "sat,sun 18:00", "daily 07:30"]'),
-    "max_per_day": (read_count, "a whole number; 0 is no limit"),
-    "max_per_week": (read_count, "a whole number; 0 is no limit"),
+    "max_per_day": (read_count, "a whole number without quotes (0 is no limit)"),
+    "max_per_week": (read_count, "a whole number without quotes (0 is no limit)"),
     "capacity": (partial(read_number, int, 1, 10**6), "a whole number from 1 up"),
     "grace_hours": (partial(read_number, float, 0, 10**5), "a number of hours, like 48"),
     "sweep_seconds": (partial(read_number, float, 0.001, 10**5), "a number of seconds above 0, like 5"),
@@ -469,13 +470,13 @@ def as_phrase(at: datetime) -> str:
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
-YAML_KEY = r"""("[^"\n]*"|'[^'\n]*'|(?!-\s)[^\s#"'\[\]{}][^\n]*?) ?:(?=\s)[ \t]*"""
+YAML_KEY = r"""("[^"\n]*"|'[^'\n]*'|(?!-\s)[^\s#"'\[\]{}][^\n]*?) ?:(?=[ \t\r\n])[ \t]*"""
 YAML_QUOTED = r""""[^"\\]*(?:\\[\s\S][^"\\]*)*"|'[^']*(?:''[^']*)*'"""
 YAML_ESCAPES = {char: char for char in '"\\/'} | dict.fromkeys("0abtnvfreN_LP \t", " ")  # one line is all that is read
 TOML_PIECE = r'''(?s)"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[\[\]{}\n]'''
 CODE_BLOCK = r"(?ms)^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)|<!--.*?(?:-->|\Z)"
 CODE_SPAN = r"``[^\n]{1,200}?``|`[^`\n]*`"
-HEADING = r"(?m)^ {0,3}#{1,6}[ \t]+(\S.*)|^(\S.*)\n={2,}[ \t\r]*$"
+HEADING = r"(?m)^ {0,3}#{1,6}[^\S\n]+(\S.*)|^(\S.*)\n={2,}[ \t\r]*$"
 LINKS = (
     r"\]\(\s*(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\)){1,500}))",  # ![alt](target)
     r"\]:[ \t]*(?:<([^<>\n]+)>|([^\s<>]+))(?=[ \t]*(?:[\"'(\r\n]|\Z))",  # [label]: target
@@ -560,6 +561,8 @@ def read_yaml_value(raw: str, line: int) -> str | None:
 def read_yaml(block: str, line: int) -> Iterator[Entry]:
     if tab := re.search(r"(?m)^\t[ \t]*[^\s#]", block):
         raise bad_line(line + block.count("\n", 0, tab.start()), "invalid YAML: indented with a tab. Use spaces")
+    if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", block):
+        raise bad_line(line + block.count("\n", 0, control.start()), "invalid YAML: it has a control character")
     keys = list(re.finditer(rf"(?m)^({YAML_KEY})(?:{YAML_QUOTED})?", block))  # a quoted value may hide a false key
     starts = [key.start() for key in keys] + [len(block)]
     if stray := re.search(r"(?m)^[ \t]*[^\s#]", block[: starts[0]]):
@@ -685,6 +688,8 @@ def read_document(data: bytes) -> Document:
         entries = read_entries(body[fence.end() : closing.start()], line + 1, toml=fence[1] == "+++")
         line += body.count("\n", 0, closing.start())
         opening, rest, body = fence[0], body[closing.start() :], body[closing.end() :]
+    elif re.match(r"(?i)(?!#)(.*\n){0,5}.{0,20}(---|\+\+\+|[—–]).{0,20}\n(title|date|draft) *[:=]", body[:2000]):
+        raise bad_line(line, "the front matter must start the file, with a line of just --- or +++")
     else:
         opening = "---\r\n" if "\r\n" in text else "---\n"
         entries, rest, body, line = (), opening + text, text, 1
@@ -932,7 +937,7 @@ def check_document(article: Article, document: Document, site: Site, at: datetim
             places += [top + link.replace("../", "") for top in ("", "static/")]
         if line and link not in article.images and not any(place in site.files for place in places):
             message = f"Line {line}: the image is neither beside the article nor in the site: {shorten(link, 200)}"
-            raise Refused(message, by_site=True)
+            raise Refused(f"{message}. Put it in either place, or remove the link.", by_site=True)
     if article.images and site.generator and not generator.bundles:
         raise Refused(
             f"{site.generator} would not serve an image that stands beside a post ({min(article.images)}). "
@@ -1445,10 +1450,10 @@ GIT_FAULTS = (  # (what git says, the cause, whether it lasts); the first that m
     ),
     (
         r"not appear to be a git|not a git repo|repository.* not found",
-        "No git repository is at the site's address.",
+        "There is no git repository at the site's address.",
         None,
     ),
-    (r"checked out branch", "The site's branch is checked out there. Give `site` as that folder's path.", True),
+    (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", True),
     (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", True),
     (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", True),
     (
@@ -1474,16 +1479,15 @@ def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
         return SiteFault("The site's repository did not answer in time.", unsure=writes)
     for pattern, cause, lasting in GIT_FAULTS:
         if found := re.search(pattern, said, re.IGNORECASE):
-            remote = " ".join(re.findall(r"(?m)^remote: (?!Resolving|Checking)(.*)", said)[:3])
+            remote = " ".join(re.findall(r"(?m)^remote: (?!Resolving|Checking|error: hook declined)(.*)", said)[:3])
             return SiteFault(
                 cause.format(*found.groups(), remote=remote and f" It said: {remote}") or "The site keeps changing.",
                 lasting=not ever_reached if lasting is None else lasting,  # a repository never seen is a typing slip
                 unsure=writes and "objects" in result.errors and "rejected]" not in said,  # data left, no verdict came
                 moved=not cause,
             )
-    return SiteFault(
-        f"git {verb} failed: {said.strip().splitlines()[-1] if said.strip() else result.code}", unsure=writes
-    )
+    complaint = re.search(r"(?m)^(?:fatal|error): (.*)", said)
+    return SiteFault(f"git {verb} failed: {complaint[1] if complaint else 'it gave no reason'}.", unsure=writes)
 
 
 class GitPublisher:
@@ -1533,7 +1537,7 @@ class GitPublisher:
         if is_checkout:
             remotes = (await self.git("remote")).split()
             if len(remotes) > 1 and "origin" not in remotes:
-                raise SiteFault("The checkout has several remotes and no origin. Give `site` as a URL.", lasting=True)
+                raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", lasting=True)
             # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
             name = "origin" if "origin" in remotes else "".join(remotes)
             url = name and await self.git("remote", "get-url", "--push", "--", name)
@@ -1556,7 +1560,7 @@ class GitPublisher:
         guesses = (default + usual if self.url else usual + default) + (list(heads) if len(heads) == 1 else [])
         branch = self.settings.branch or next(iter(guesses), "by default")
         if branch not in heads:
-            raise SiteFault(f"The site has no branch {branch}. Set `branch` to the one that deploys.", lasting=True)
+            raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", lasting=True)
         return branch, heads[branch]
 
     async def look(self, known: Site) -> Survey | None:
@@ -1605,15 +1609,13 @@ class GitPublisher:
 
     async def write_tree(self, post: Post, parent: str) -> str:
         """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
-        from shutil import copyfile
         from tempfile import TemporaryDirectory
 
         def lay_out(tree: Path) -> None:
-            for path in (post.path, *dict(post.images)):
-                (tree / path).parent.mkdir(parents=True, exist_ok=True)
-            (tree / post.path).write_bytes(post.text)
-            for path, digest in post.images:
-                copyfile(self.settings.home / "images" / digest, tree / path)
+            for path, digest in ((post.path, ""), *post.images):
+                file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes((self.settings.home / "images" / digest).read_bytes() if digest else post.text)
 
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
             await asyncio.to_thread(lay_out, Path(scratch, "tree"))
@@ -2064,7 +2066,7 @@ class Desk:
     def preflight(self, article: Article, at: datetime | None = None) -> Post:
         next_state(article, "schedule")
         if article.stage != FINISHED:
-            raise Refused(f"{article.quoted} is at the {article.stage} stage, and can be scheduled at {FINISHED}.")
+            raise Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
         return self.preview(article, at)
 
     def problem(self, article: Article) -> str:
@@ -2285,7 +2287,10 @@ def why_not_live(url: str, title: str) -> str:
         with urlopen(request, timeout=10) as response:
             page, arrived = response.read(8 * MIB).decode(errors="replace"), response.url
     except (OSError, HTTPException, ValueError) as error:
-        return shorten(one_line(str(getattr(error, "reason", "") or error)), 200) or "no answer"
+        return (
+            shorten(one_line(str(error if hasattr(error, "code") else getattr(error, "reason", error))), 200)
+            or "no answer"
+        )
     if urlsplit(arrived).path.strip("/") == "" != urlsplit(url).path.strip("/"):
         return "it leads to the home page"  # which lists the title even when the address is wrong
     texts = (page, re.sub(r"<[^<>]*>", " ", page))
@@ -2350,7 +2355,7 @@ class FollowUps:
                 log.warning("after_publish said: %s", errors[-4000:].strip())
                 cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
         except (OSError, ValueError) as error:
-            cause = f"it could not be started ({error})"
+            cause = f"{command[0]} could not be started ({getattr(error, 'strerror', error)})"
         finally:
             self.end(article, "hook_started", cause and "hook_failed", cause=cause)
 
@@ -2690,7 +2695,7 @@ NOTICES: dict[str, tuple[str, Sequence[Button]]] = {  # kind: (text, buttons)
     "live": ("🌐 {title} is live.\n{url}", []),
     "not_live": (
         "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
-        "Check the site's build, and `url` in dvlaw.toml.",
+        "Check the site's build, and the url in dvlaw.toml.",
         [],
     ),
     "hook_failed": ("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.", []),
@@ -3950,6 +3955,8 @@ def open_desk(command: str) -> Desk:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal need not have emoji
     args = make_parser().parse_args(argv)
     start_logging(logging.CRITICAL)
     try:

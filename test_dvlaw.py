@@ -927,7 +927,7 @@ def test_a_remote_away_past_grace_expires_with_the_cause(world):
     world.remote.path.rename(world.folder / "away")
     world.sweep()
     world.later(hours=49).sweep()
-    assert world.state(article) == "expired" and world.notices("expired", "No git repository")
+    assert world.state(article) == "expired" and world.notices("expired", "no git repository")
 
 
 @pytest.mark.parametrize("error", ["fatal: the remote end hung up unexpectedly", "something new"])
@@ -1149,6 +1149,10 @@ def test_rewriting_changes_the_intended_bytes_and_no_others(world, number):
         ('---\ntitle: "A" and B\n---\n', "Line 2: invalid YAML"),
         ("---\ntitle: 'It's mine'\n---\n", "Line 2: invalid YAML"),
         ('---\ntitle: "C:\\path"\n---\n', "not an escape"),
+        ("---\ntitle:\xa0A\n---\n", "Line 2: invalid YAML"),
+        ("---\ntitle: \x1b[1mA\n---\n", "Line 2: invalid YAML"),
+        ("```markdown\n---\ntitle: A\n---\n```\n", "must start the file"),
+        ("—\ntitle: A\n—\n", "must start the file"),
         ("---\ntitle:A\n---\n", "Line 2: invalid YAML"),
         ("---\ntitle: A\ndraft:true\n---\n", "Line 3: invalid YAML"),
         ("---\ntitle: A\nsummary: see: this\n---\n", "Line 3: invalid YAML"),
@@ -1177,7 +1181,7 @@ def test_a_broken_file_is_refused_with_its_cause(text, cause):
         ("हिन्दी लेख.md", "# 雪の日\n", "雪の日", "हिन्दी-लेख"),
         ("-rf.md", '---\ntitle: "<b>x</b>\\n\\e[2J"\nslug: ../../.git/x\n---\n', "<b>x</b> [2J", "git-x"),
         ("a\n'b\".md", "Prose.", "a 'b\"", "a-b"),
-        ("🐝.md", "# Bees\n", "Bees", "bees"),
+        ("🐝.md", "#\xa0Bees\n", "Bees", "bees"),
     ],
 )
 def test_names_and_titles_in_any_shape_are_published_as_text(world, path, text, title, slug):
@@ -2018,6 +2022,12 @@ def test_wait_exits_1_when_the_article_will_not_go_out(home, remote):
     assert "paused" in home.cli("add", home.source("b"), "--at", "now", "--wait", code=1).stderr
 
 
+def test_an_ascii_locale_publishes_any_script(home, remote):
+    home.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    home.cli("add", home.source("a", article_text("雪", more="slug: 雪\n")), "--at", "now", "--wait")
+    assert remote.published() == ["posts/雪.md"]
+
+
 def test_when_help_and_version(home):
     home.configure(timezone="Asia/Tokyo", default_time="07:30")
     assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", home.cli("when", "tomorrow").stdout)
@@ -2033,7 +2043,7 @@ def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
     assert "paused" in home.cli("status", code=1).stderr
     remote.path.rename(home.folder / "away")
     home.cli("resume")
-    wait_until(lambda: "No git repository" in home.cli("status", code=None).stderr)
+    wait_until(lambda: "no git repository" in home.cli("status", code=None).stderr)
 
 
 def test_commands_do_not_import_aiogram(home, chat):
@@ -2065,7 +2075,7 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
             screen += os.read(ours, 4096).decode()
         os.write(ours, f"{answer}\n".encode())
     assert child.wait(30) == 0
-    assert SECRET not in screen and "No git repository" in screen and "Push access" in screen
+    assert SECRET not in screen and "no git repository" in screen and "Push access" in screen
     saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
     assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
     assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
