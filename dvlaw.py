@@ -5,26 +5,34 @@
 # ///
 """DVLAW commits each finished article to a static site's git repo on time, exactly once, and says so.
 
-Each section uses only those above it. Search for "# == " to jump between them.
+Each section uses only those above it, apart from `make_publisher`. Search for "# == " to jump between them.
 
     Settings      what the owner may tune, dvlaw.toml, and keeping secrets
+    Words         how times, counts and other people's text are put into a sentence
     Model         an article, its moves, and what is asked of it or happens to it
     Documents     reading and rewriting a Markdown file (pure)
+    Layout        a site's files -> its generator, and where its posts go (pure)
     Posts         a document + a view of the site + a time -> the files to commit (pure)
     Cadence       room in a day or week, and free slots (pure)
     Queue         all SQL
     Processes     child processes and file locks
-    Publisher     all git: look at the site, prepare a commit, send it
+    Publisher     what a publisher must do
+    Git           the publisher that is used: look at the site, prepare a commit, send it
     Sources       reading articles and their images from disk
-    Operations    take in an article; check and apply an action
+    Operations    preflight, choosing a time, and applying an action
+    Intake        which article a source is, and storing it
+    The site      looking at it, and following its drafts and landed posts
     Watcher       changed sources, the inbox and edited settings
     Follow-ups    after_publish and the live check
-    Sweep         settle, expire, dispatch, rehearse
-    Views         cards, notices, the agenda and status, as text and buttons (pure)
+    Rehearsal     getting ready for what is nearly due
+    Backlog       waiting for unread messages after a start or a suspend
+    Sweep         settle, expire, dispatch, retry
+    Views         cards, notices, the agenda and status, as text and buttons; they change nothing
     Conversation  what a message or a tap means
     Telegram      all aiogram: polling, answering, and delivering notices and cards
     Daemon        running the loops, signals and systemd
-    Command line  the first run, and a table of commands
+    First run     the questions, and the dvlaw.toml that they make
+    Command line  a table of commands
 """
 
 from __future__ import annotations
@@ -47,14 +55,14 @@ import sqlite3
 import sys
 import time as systime
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -133,13 +141,15 @@ ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and 
 HEAD_START = timedelta(milliseconds=30)  # the claim is stored this early, so that the push can start on the instant
 REHEARSE_AHEAD = timedelta(minutes=5)
 LOOK_EVERY = timedelta(minutes=2)  # how often the site is looked at...
-LOOK_CLOSELY_EVERY = timedelta(seconds=15)  # ...and how often near a due time, in a fault, or in doubt
+LOOK_CLOSELY_EVERY = timedelta(seconds=15)  # ...and how often near a due time, or in doubt
+TRUST_SITE_FOR = 2 * LOOK_EVERY  # with an older view of the site, nothing is scheduled or sent before a look
 DOUBT_FOR = timedelta(minutes=10)  # how long a killed push is expected to be able to land
 LONGEST_RETRY = timedelta(minutes=1)
 TELL_RETRYING_AFTER = timedelta(minutes=2)
 LIVE_WITHIN = timedelta(minutes=20)
 HOOK_SECONDS = 300.0  # after_publish is stopped after this long
 GIT_SILENCE_SECONDS = 30.0  # git is stopped after a whole such period with no progress
+LONGEST_NAP = 30.0  # seconds; a sleeping machine stops the timers, so the wall clock is read at least this often
 BACKLOG_SECONDS = 30.0  # the longest that overdue articles wait for unread messages
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
@@ -158,15 +168,18 @@ class BadSettings(Exception):
 
 def keep_secret(token: str = "", url: str = "") -> None:
     """Have `redact` hide this token, and the password in this URL."""
-    login = re.match(r"\w+://[^:/@]*:(.+)@|https?://([^:/@]{16,})@", url)  # user:password, or a bare access token
-    password = (login[1] or login[2]) if login else ""
-    SECRETS.update(secret for secret in (token.partition(":")[2], password, unquote(password)) if len(secret) > 3)
+    secrets = [token.partition(":")[2]]
+    if login := re.match(r"(\w+)://([^:/@]*)(?::(.*))?@", url):
+        secrets.append(login[3] or "")
+        if login[1].startswith("http") and len(login[2]) >= 16:  # an access token in place of a user's name
+            secrets.append(login[2])
+    SECRETS.update(form for secret in secrets for form in (secret, unquote(secret)) if len(form) > 3)
 
 
 def redact(text: str) -> str:
     for secret in sorted(SECRETS, key=len, reverse=True):
         text = text.replace(secret, "***")
-    return re.sub(r"(://[^\s:/@]*:)[^\s/]+@", r"\1***@", text)
+    return re.sub(r"(?<=://)[^\s:/@]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/]+@", "***@", text)
 
 
 def read_text(pattern: str, value: Any) -> str:
@@ -275,6 +288,54 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     return Settings(home, **values)
 
 
+# == Words =============================================================================================================
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, terminal controls or undecodable bytes."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text.encode(errors="replace").decode()).split())
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def first_few(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"…and {len(lines) - most} more"]
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def say_span(span: timedelta) -> str:
+    seconds = abs(span.total_seconds())
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 59.5 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 60 * 3600 else f"{seconds / 86400:.0f} days"
+
+
+def say_day(day: date) -> str:
+    return f"{day:%a} {day.day} {day:%b %Y}"
+
+
+def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
+    """Like "Tue 15 Jun 2027, 09:00 CEST"; given `now`, with how far off it is."""
+    local = at.astimezone(zone)
+    text = f"{say_day(local)}, {local:%H:%M %Z}"
+    if now is None:
+        return text
+    if abs(at - now) < timedelta(seconds=1):
+        return f"{text} (now)"
+    return f"{text} (in {say_span(at - now)})" if at > now else f"{text} ({say_span(at - now)} ago)"
+
+
+def as_phrase(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 # == Model =============================================================================================================
 
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
@@ -297,7 +358,15 @@ MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "published": {},
     "dropped": {},
 }
-EVERY_STATE = {"land": "published"}  # the remote has the last word
+WHY_NOT = {  # state: what to say of a move that it does not have
+    "ready": "has no time, so there is nothing to cancel.",
+    "held": "is already on hold.",
+    "publishing": "is being published, and cannot be changed until the site has answered.",
+    "failed": "failed, so it has no time to cancel. Reschedule, hold or drop it.",
+    "expired": "has expired, and will not go out by itself. Reschedule or drop it.",
+    "published": "is already published, and never goes out again.",
+    "dropped": "was dropped. Add it again to bring it back.",
+}
 OPEN_STATES = tuple(state for state, moves in MOVES.items() if moves)
 ACTIONS = ("schedule", "anyway", "hold", "cancel", "drop")  # the moves that the author makes; `anyway` schedules
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
@@ -311,6 +380,7 @@ class Article(NamedTuple):
     source: str  # a file's path, "upload:NAME" or "site:PATH"; "" once another article has taken it over
     name: str  # what the slug is made from when the front matter has none
     digest: str  # of the text
+    gist: str  # a digest of its title and words alone, by which it is known under another name
     images: dict[str, str]  # link: digest of the queue's copy
     title: str
     slug: str
@@ -383,23 +453,27 @@ class Refused(Exception):
 
 
 HOLD = Button("📥 hold", "hold")
-NEXT_SLOT = Button("🪟 next slot", "schedule", "next slot")
+GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
+
+
+@contextmanager
+def refusing_on_error() -> Iterator[None]:
+    """Around work on one article, so that a fault in DVLAW which its text brings out stops no other article."""
+    try:
+        yield
+    except (Refused, sqlite3.Error):
+        raise
+    except Exception as error:
+        log.exception("Could not work on an article")
+        raise Refused(f"DVLAW stumbled over this article ({type(error).__name__}). The log has more.") from error
 
 
 def next_state(article: Article, move: str) -> str:
-    target = (MOVES[article.state] | EVERY_STATE).get(move)
-    if target:
-        return target
-    why = {
-        "ready": "has no time, so there is nothing to cancel.",
-        "held": "is already on hold.",
-        "publishing": "is being published, and cannot be changed until the site has answered.",
-        "failed": "failed, so it has no time to cancel. Reschedule, hold or drop it.",
-        "expired": "has expired, and will not go out by itself. Reschedule or drop it.",
-        "published": "is already published, and never goes out again.",
-        "dropped": "was dropped. Add it again to bring it back.",
-    }
-    raise Refused(f"{article.quoted} {why.get(article.state, f'is {article.state}.')}")
+    if move == "land":  # the remote has the last word, in any state
+        return "published"
+    if move not in MOVES[article.state]:
+        raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
+    return MOVES[article.state][move]
 
 
 def utc_now() -> datetime:
@@ -425,50 +499,10 @@ def digest_of(data: bytes) -> str:
     return digest.hexdigest()[:16]
 
 
-def one_line(text: str) -> str:
-    """Without line breaks, terminal controls or undecodable bytes."""
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text.encode(errors="replace").decode()).split())
-
-
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
-def say_span(span: timedelta) -> str:
-    seconds = abs(span.total_seconds())
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 59.5 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 60 * 3600 else f"{seconds / 86400:.0f} days"
-
-
-def say_day(day: date) -> str:
-    return f"{day:%a} {day.day} {day:%b %Y}"
-
-
-def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
-    """Like "Tue 15 Jun 2027, 09:00 CEST"; given `now`, with how far off it is."""
-    local = at.astimezone(zone)
-    text = f"{say_day(local)}, {local:%H:%M %Z}"
-    if now is None:
-        return text
-    if abs(at - now) < timedelta(seconds=1):
-        return f"{text} (now)"
-    return f"{text} (in {say_span(at - now)})" if at > now else f"{text} ({say_span(at - now)} ago)"
-
-
-def as_phrase(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
 # == Documents =========================================================================================================
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")
+TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 YAML_KEY = r"""("[^"\n]*"|'[^'\n]*'|(?!-\s)[^\s#"'\[\]{}][^\n]*?) ?:(?=[ \t\r\n])[ \t]*"""
 YAML_QUOTED = r""""[^"\\]*(?:\\[\s\S][^"\\]*)*"|'[^']*(?:''[^']*)*'"""
@@ -497,11 +531,13 @@ class Entry(NamedTuple):
 class Document(NamedTuple):
     opening: str  # any byte-order mark, and the first fence
     entries: tuple[Entry, ...]
-    rest: str  # from the closing fence on
+    closing: str
+    body: str
     title: str  # from the front matter, else the first heading, else ""
     words: int
     links: dict[str, int]  # each relative image and its line; 0 where it may be no link at all, and can be missing
-    has_tags: bool
+    gist: str
+    cautions: list[str]  # it can be published, but perhaps not as its author expects
 
     def entry(self, key: str) -> Entry:
         return next((entry for entry in self.entries if entry.key.lower() == key), Entry(""))
@@ -549,6 +585,8 @@ def read_yaml_value(raw: str, line: int) -> str | None:
     if re.fullmatch(r"(?s)\[.*\](\s+#.*)?|\{.*\}(\s+#.*)?|\*[\w-]+(\s+#.*)?", value.strip()):
         return None
     plain = re.sub(r"\s#.*", "", value).strip()
+    if plain.startswith("[") and "]" not in plain:
+        raise bad_line(line, "invalid YAML: this list is never closed. End it with ]")
     if re.match(r"""["'\[\]{}@`%*,|>]|[-?](\s|$)""", plain):
         raise bad_line(line, f"invalid YAML: this value starts with {plain[0]}, so put the whole of it in quotes")
     if stray := re.search(r"\n\S", plain):
@@ -594,9 +632,9 @@ def read_toml(block: str, line: int) -> Iterator[Entry]:
         raw = block[start : piece.end()]
         if raw.lstrip().startswith("["):  # the first table: nothing from here on is top-level
             break
-        if key := re.match(r"""[ \t]*["']?([\w-]+)["']?[ \t]*=[ \t]*""", raw):
-            value = values[key[1]]
-            yield Entry(raw, key[1], key[0], None if isinstance(value, list | dict) else one_line(str(value)), line)
+        if key := re.match(r"""[ \t]*(["']?)([\w-]+)\1[ \t]*=[ \t]*""", raw):
+            value = values[key[2]]
+            yield Entry(raw, key[2], key[0], None if isinstance(value, list | dict) else one_line(str(value)), line)
         else:
             yield Entry(raw)
         start, line = piece.end(), line + raw.count("\n")
@@ -652,6 +690,15 @@ def find_heading(prose: str) -> str:
     return re.sub(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)", r"\2", heading)
 
 
+def find_cautions(entries: Iterable[Entry], body: str, prose: str) -> Iterator[str]:
+    if "{{" in body or "{%" in body:
+        yield TEMPLATE_TAGS
+    if any(re.match(r"""(?i)title: +[^"'\n]* #\S""", entry.raw[:500]) for entry in entries):
+        yield "The title stops at its #, which starts a comment. Put it in quotes to keep the rest."
+    if left := re.search(r"!\[\[[^\]\n]{1,100}\]\]|\]\((?![/#]|\w+:)[^\s()]{1,100}\.(pdf|zip|mp[34]|mov)\)", prose):
+        yield f"{left[0].strip('!()[]')} will not go with it: only images in ordinary Markdown or HTML links do."
+
+
 def check_size(size: int) -> None:
     if size > MAX_ARTICLE_BYTES:
         raise Refused(f"The file is over the limit of {MAX_ARTICLE_BYTES // MIB} MiB for an article.")
@@ -673,10 +720,11 @@ def decode_article(data: bytes) -> str:
 
 
 @lru_cache(maxsize=8)
+@refusing_on_error()
 def read_document(data: bytes) -> Document:
     """Split a file so that it can be put together again byte for byte. Refuses what would break a site's build."""
     whole = decode_article(data)
-    mark, text = "\ufeff" * whole.startswith("\ufeff"), whole.lstrip("\ufeff")
+    mark, text = "\ufeff" if whole[0] == "\ufeff" else "", whole.lstrip("\ufeff")
     body = text.lstrip()  # blank lines above a fence go: with them, Jekyll and Eleventy print the front matter
     line = text.count("\n", 0, len(text) - len(body)) + 1
     if re.match(r'\{\s*"|---js', body):
@@ -687,22 +735,26 @@ def read_document(data: bytes) -> Document:
             raise bad_line(line, f"the front matter is never closed. End it with a line of {fence[1]}")
         entries = read_entries(body[fence.end() : closing.start()], line + 1, toml=fence[1] == "+++")
         line += body.count("\n", 0, closing.start())
-        opening, rest, body = fence[0], body[closing.start() :], body[closing.end() :]
+        opening, ending, body = fence[0], closing[0], body[closing.end() :]
     elif re.match(r"(?i)(?!#)(.*\n){0,5}.{0,20}(---|\+\+\+|[—–]).{0,20}\n(title|date|draft) *[:=]", body[:2000]):
         raise bad_line(line, "the front matter must start the file, with a line of just --- or +++")
     else:
         opening = "---\r\n" if "\r\n" in text else "---\n"
-        entries, rest, body, line = (), opening + text, text, 1
+        entries, ending, body, line = (), opening, text, 1
     prose = blank_out(CODE_BLOCK, body)
     unspaced = "" if body.isascii() else "".join(re.findall("[\u3040-\u30ff\u4e00-\u9fff]+", body))  # a word a sign
+    title = next((it.value for it in entries if it.key.lower() == "title"), "") or find_heading(prose)
+    prose, words = blank_out(CODE_SPAN, prose), body.split()
     return Document(
         opening=mark + opening,
         entries=entries,
-        rest=rest,
-        title=next((it.value for it in entries if it.key.lower() == "title"), "") or find_heading(prose),
-        words=len(body.split()) + len(unspaced),
-        links=find_images(entries, blank_out(CODE_SPAN, prose), line),
-        has_tags="{{" in body or "{%" in body,
+        closing=ending,
+        body=body,
+        title=title,
+        words=len(words) + len(unspaced),
+        links=find_images(entries, prose, line),
+        gist=digest_of(" ".join([title, *words]).encode()),
+        cautions=list(find_cautions(entries, body, prose)),
     )
 
 
@@ -740,15 +792,15 @@ def rewrite(document: Document, stamp: str, ensure: dict[str, str]) -> bytes:
         if key == "published" and old in YES + NO:
             continue  # newer Hugo reads it as a date, and breaks on true and false alike
         if key == "draft" or key in DATE_KEYS or (key == "published" and re.search(r"\d{4}", old)):
-            head = entry.head + " " * entry.head.endswith(":")
+            head = f"{entry.head} " if entry.head.endswith(":") else entry.head
             comment = re.match(r"[^#\n]*?([ \t]*#[^\r\n]*)", entry.raw)
             lines.append(f"{head}{'false' if key == 'draft' else stamp}{comment[1] if comment else ''}{newline}")
         else:
             lines.append(entry.raw)
-    return (document.opening + "".join(lines) + document.rest).encode()
+    return (document.opening + "".join(lines) + document.closing + document.body).encode()
 
 
-# == Posts =============================================================================================================
+# == Layout ============================================================================================================
 
 
 class Generator(NamedTuple):
@@ -797,6 +849,7 @@ class Site:
     """What the site held when it was last looked at."""
 
     origin: str = ""  # a digest of the settings that led to it; "" until the first look
+    name: str = ""
     revision: str = ""
     branch: str = ""
     generator: str = ""
@@ -809,24 +862,9 @@ class Site:
     def folded(self) -> dict[str, str]:
         return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
 
-    @property
-    def posts_folder(self) -> str:
-        return self.layout.partition("{")[0].rpartition("/")[0]
-
     def has_post_at(self, path: str) -> bool:
-        return path.startswith(self.posts_folder + "/" * bool(self.posts_folder)) and "/_index." not in path
-
-
-class Post(NamedTuple):
-    """Everything that one commit is made from."""
-
-    uid: str
-    title: str
-    at: datetime
-    path: str
-    text: bytes
-    images: tuple[tuple[str, str], ...]  # (path in the site, digest of the queue's copy)
-    replaces: bool  # it is a draft in the site, published where it stands
+        folder, slash, _ = self.layout.partition("{")[0].rpartition("/")
+        return path.startswith(folder + slash) and "/_index." not in path
 
 
 def find_generator(files: Iterable[str], texts: dict[str, bytes]) -> tuple[str, str]:
@@ -893,6 +931,21 @@ def recognise(site: Site, texts: dict[str, bytes], path_setting: str) -> Site:
     return replace(site, generator=name, layout=layout, required=find_required(configs), slugs=slugs)
 
 
+# == Posts =============================================================================================================
+
+
+class Post(NamedTuple):
+    """Everything that one commit is made from."""
+
+    uid: str
+    title: str
+    at: datetime
+    path: str
+    text: bytes
+    images: tuple[tuple[str, str], ...]  # (path in the site, digest of the queue's copy)
+    replaces: bool  # it is a draft in the site, published where it stands
+
+
 def fill_in(template: str, slug: str, day: date) -> str:
     values = {"slug": slug, "year": f"{day:%Y}", "month": f"{day:%m}", "day": f"{day:%d}"}
     return re.sub(FIELD, lambda found: values[found[1]], template)
@@ -949,30 +1002,41 @@ def check_free(site: Site, path: str, *twins: str) -> None:
     parents = (str(parent) for parent in Path(path).parents)
     for other in (path, *twins, *parents):  # a parent among the files is a symlink or a submodule
         if taken := site.folded.get(fold(other)):
-            way_on = "Rename the image." if path.lower().endswith(IMAGES) else "Give the article another slug."
+            way_on = (
+                "Rename the image."
+                if path.lower().endswith(IMAGES)
+                else "If that is another article, change this one's slug."
+            )
             if path.startswith(f"{taken}/"):
                 way_on = "It is not a real folder, so set another path in dvlaw.toml."
             raise Refused(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
 
 
-def make_post(article: Article, text: bytes, site: Site, zone: ZoneInfo, at: datetime) -> Post:
-    """The files that publishing at `at` would commit. Preview, preflight, rehearsal and dispatch all come here."""
-    document, day = read_document(text), day_of(at, zone)
-    check_document(article, document, site, at)
-    path = post_path(article, site, day)
+def check_place(article: Article, path: str, images: Iterable[str], site: Site) -> None:
+    """Refuse a post that would overwrite a file of the site's, or share a page's address."""
     if article.site_path:
         if site.origin and path not in site.files:
-            raise Refused(f"The draft is no longer in the site at {path}.", by_site=True)
+            raise Refused(f"The site no longer has the draft {path}.", by_site=True)
     elif article.slug in ("", "index"):
         raise Refused("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
     else:
         namesakes = (other for other, slug in site.slugs.items() if slug == article.slug and site.has_post_at(other))
         twins = [page_of(path) + ending for ending in PAGE_ENDINGS]
         check_free(site, path, *twins, *(() if "{year}" in site.layout else namesakes))
+    for image in images:
+        check_free(site, image)
+
+
+@refusing_on_error()
+def make_post(article: Article, text: bytes, site: Site, zone: ZoneInfo, at: datetime) -> Post:
+    """The files that publishing at `at` would commit. Preview, preflight, rehearsal and dispatch all come here."""
+    document, day = read_document(text), day_of(at, zone)
+    path = post_path(article, site, day)
     beside = {posixpath.join(posixpath.dirname(path), link): digest for link, digest in article.images.items()}
     images = {place: digest for place, digest in beside.items() if site.files.get(place) != digest}
-    for place in images:
-        check_free(site, place)
+    if article.state != "published":  # else its own files would be in its way
+        check_document(article, document, site, at)
+        check_place(article, path, images, site)
 
     # A minute early, since a builder whose clock is behind would hide the post; but never on the day before.
     stamp = max(at - timedelta(minutes=1), start_of(day, zone)).astimezone(zone).isoformat(timespec="seconds")
@@ -1050,6 +1114,7 @@ MIGRATIONS = [
         source TEXT NOT NULL DEFAULT '',
         name TEXT NOT NULL DEFAULT '',
         digest TEXT NOT NULL DEFAULT '',
+        gist TEXT NOT NULL DEFAULT '',
         images JSON_TEXT NOT NULL DEFAULT '{}',
         title TEXT NOT NULL DEFAULT '',
         slug TEXT NOT NULL DEFAULT '',
@@ -1065,6 +1130,7 @@ MIGRATIONS = [
         attempts INTEGER NOT NULL DEFAULT 0,
         failing_since UTC_TEXT,
         told TEXT NOT NULL DEFAULT '',
+        claimed_at UTC_TEXT,
         published_at UTC_TEXT,
         path TEXT NOT NULL DEFAULT '',
         commit_id TEXT NOT NULL DEFAULT '',
@@ -1076,12 +1142,13 @@ MIGRATIONS = [
     CREATE INDEX by_published_at ON article_queue (published_at);
     CREATE INDEX by_source ON article_queue (source);
     CREATE INDEX by_name ON article_queue (name);
-    CREATE INDEX by_digest ON article_queue (digest);
+    CREATE INDEX by_gist ON article_queue (gist);
+    CREATE INDEX by_title ON article_queue (title);
     CREATE INDEX undrawn ON article_queue (drawn = 0, id) WHERE drawn != revision;
     CREATE TABLE texts (article_id INTEGER PRIMARY KEY, text BLOB NOT NULL);
     CREATE TABLE events (id INTEGER PRIMARY KEY, kind TEXT, article_id INTEGER, version TEXT, details JSON_TEXT);
     CREATE TABLE follow_ups (article_id INTEGER, kind TEXT, since UTC_TEXT, PRIMARY KEY (article_id, kind));
-    CREATE TABLE files_seen (path BLOB PRIMARY KEY, links JSON_TEXT, stamp TEXT);
+    CREATE TABLE files_seen (path BLOB PRIMARY KEY, stamps JSON_TEXT, digest TEXT);
     CREATE TABLE messages (id INTEGER PRIMARY KEY, article_id INTEGER, is_card INTEGER);
     CREATE INDEX by_article ON messages (article_id);
     CREATE TABLE updates_seen (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE);
@@ -1174,8 +1241,10 @@ class Queue:
         return [datetime.fromisoformat(at) for (at,) in self.db.execute(sql, (but, limit))]
 
     def published_times(self, since: datetime) -> list[datetime]:
-        sql = "SELECT published_at FROM article_queue WHERE published_at >= ?"
-        return [at for (at,) in self.db.execute(sql, (since,))]
+        """With the time of each push whose outcome is unknown."""
+        sql = """SELECT published_at FROM article_queue WHERE published_at >= :since
+                 UNION ALL SELECT claimed_at FROM article_queue WHERE state = 'publishing' AND claimed_at >= :since"""
+        return [at for (at,) in self.db.execute(sql, {"since": since})]
 
     def tally(self, *states: str) -> int:
         sql = f"SELECT count(*) FROM article_queue WHERE state IN ({', '.join('?' * len(states))})"
@@ -1184,9 +1253,15 @@ class Queue:
     def newest_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
 
-    def open_sources(self) -> list[str]:
-        sql = f"SELECT source FROM article_queue WHERE state IN ({', '.join('?' * len(OPEN_STATES))})"
-        return [source for (source,) in self.db.execute(sql, OPEN_STATES)]
+    def open_article(self, source: str) -> Article | None:
+        return next((it for it in self.having("source", source) if it.state in OPEN_STATES), None)
+
+    def watched_sources(self) -> list[str]:
+        """Of the open articles; and of the latest hundred, since a pipeline may use one's path again."""
+        marks = ", ".join("?" * len(OPEN_STATES))
+        sql = f"SELECT source FROM article_queue WHERE state IN ({marks})"
+        sql += " UNION ALL SELECT source FROM article_queue WHERE id > ? - 100"
+        return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
     def text(self, article: Article) -> bytes:
         return bytes(self.db.execute("SELECT text FROM texts WHERE article_id = ?", (article.id,)).fetchone()[0])
@@ -1244,12 +1319,21 @@ class Queue:
 
     # What has been seen, on disk and in the chat
 
-    def file_seen(self, path: str) -> tuple[list[str], str]:
-        row = self.db.execute("SELECT links, stamp FROM files_seen WHERE path = ?", (os.fsencode(path),)).fetchone()
-        return row or ([], "")
+    def file_seen(self, path: str) -> list[tuple[str, Sequence[int]]]:
+        """Its stamps and its images', as of when it was last read."""
+        row = self.db.execute("SELECT stamps FROM files_seen WHERE path = ?", (os.fsencode(path),)).fetchone()
+        return list(row[0]) if row else []
 
-    def see_file(self, path: str, links: Sequence[str], stamp: str) -> None:
-        self.db.execute("REPLACE INTO files_seen VALUES (?, ?, ?)", (os.fsencode(path), json.dumps(links), stamp))
+    def digest_seen(self, path: str) -> str | None:
+        """Of the last text that was taken in from it."""
+        row = self.db.execute("SELECT digest FROM files_seen WHERE path = ?", (os.fsencode(path),)).fetchone()
+        return row[0] if row else None
+
+    def see_file(self, stamps: Sequence[tuple[str, Sequence[int]]], digest: str | None = None) -> None:
+        sql = """INSERT INTO files_seen VALUES (?, ?, ?) ON CONFLICT (path)
+                 DO UPDATE SET stamps = excluded.stamps, digest = coalesce(excluded.digest, digest)"""
+        if stamps:
+            self.db.execute(sql, (os.fsencode(stamps[0][0]), json.dumps(stamps), digest))
 
     def see_update(self, update_id: int) -> bool:
         """False for a replay. A set of recent ids, since after a quiet week Telegram's next id may be lower."""
@@ -1293,6 +1377,10 @@ class Queue:
     def fact(self, key: str) -> Any:
         row = self.db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
         return row[0] if row else None
+
+    def check_disk(self) -> None:
+        """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
+        self.set_facts(disk_checked=systime.time())
 
     def set_facts(self, **facts: object) -> None:
         self.db.executemany("REPLACE INTO facts VALUES (?, ?)", [(key, json.dumps(it)) for key, it in facts.items()])
@@ -1370,14 +1458,21 @@ def file_lock(file: Path, *, wait: bool = False) -> Iterator[bool]:
 # == Publisher =========================================================================================================
 
 
+FaultKind = Literal[
+    "passing",  # try again in a while
+    "lasting",  # trying again will not help
+    "unsure",  # the post may have landed all the same
+    "moved",  # the site is no longer as it was last seen: look, and try again at once
+]
+KEEPS_CHANGING = "The site keeps changing."
+
+
 class SiteFault(Exception):
     """The site could not be read or written. The message is the cause, in one sentence for the author."""
 
-    def __init__(self, cause: str, *, lasting: bool = False, unsure: bool = False, moved: bool = False) -> None:
+    def __init__(self, cause: str, kind: FaultKind = "passing") -> None:
         super().__init__(shorten(one_line(redact(cause)), 400))
-        self.lasting = lasting  # trying again will not help
-        self.unsure = unsure  # the post may have landed all the same
-        self.moved = moved  # the site is no longer as it was last seen: look, and try again at once
+        self.kind = kind
 
 
 class Landing(NamedTuple):
@@ -1389,6 +1484,7 @@ class Landing(NamedTuple):
 class Survey(NamedTuple):
     """What one look at the site found."""
 
+    name: str  # where posts go, for the notice
     revision: str  # anything that changes whenever the site does
     branch: str
     files: dict[str, str]  # path: digest_of its bytes
@@ -1426,8 +1522,10 @@ async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
         passing = isinstance(error, OSError)
         log.warning("The publisher raised %r", error, exc_info=not passing)
         cause = f"The publisher stopped with: {str(error) or type(error).__name__}."
-        raise SiteFault(cause, lasting=not passing, unsure=sending and passing) from error
+        raise SiteFault(cause, ("unsure" if sending else "passing") if passing else "lasting") from error
 
+
+# == Git ===============================================================================================================
 
 TRAILER = "DVLAW-Id"
 NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
@@ -1437,57 +1535,61 @@ NO_SQUEEZING = (
     "-c",
     "pack.compression=0",
 )  # it takes seconds, and images stay as big
-GIT_FAULTS = (  # (what git says, the cause, whether it lasts); the first that matches wins
-    (r"stale info|fetch first|non-fast-forward|but expected|incorrect old|reference already exists", "", False),
-    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.{remote}", True),
-    (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", False),
-    (r"No space left|quota exceeded|File too large", "A disk is full, here or where the site is.", False),
-    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", True),
+NO_REPOSITORY = "There is no git repository at the site's address."
+GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
+    (
+        r"stale info|fetch first|non-fast-forward|but expected|incorrect old|reference already exists",
+        KEEPS_CHANGING,
+        "moved",
+    ),
+    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.{remote}", "lasting"),
+    (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", "passing"),
+    (r"No space left|quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
+    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
     (
         r"Authentication failed|could not read (User|Pass)|(Permission|Access) denied|denied to|: 40[13]\b|read only",
         "The site's repository refused the credentials. Check that git can push to it without asking anything.",
-        True,
+        "lasting",
     ),
-    (
-        r"not appear to be a git|not a git repo|repository.* not found",
-        "There is no git repository at the site's address.",
-        None,
-    ),
-    (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", True),
-    (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", True),
-    (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", True),
+    (r"not appear to be a git|not a git repo|repository.* not found", NO_REPOSITORY, "passing"),
+    (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", "lasting"),
+    (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", "lasting"),
+    (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", "lasting"),
     (
         r"unpacker error|failed to update ref|failed to lock|unable to migrate",
         "The site could not store the push.",
-        False,
+        "passing",
     ),
-    (r"remote rejected\] \((.*)\)", "The site's repository rejected the push: {0}.{remote}", True),
+    (r"remote rejected\] \((.*)\)", "The site's repository rejected the push: {0}.{remote}", "lasting"),
     (
         r"unable to (access|connect|look up)|Could not (resolve|read from)|Connection |hung up|disconnect|RPC failed",
         "The site's repository cannot be reached.",
-        False,
+        "passing",
     ),
-    (r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs", "The checkout's pre-push hook stopped the push.", True),
+    (
+        r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs",
+        "The checkout's pre-push hook stopped the push.",
+        "lasting",
+    ),
 )
 
 
 def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
     said = re.sub(r"[^\n]*\r", "", result.errors) + result.out[-2000:].decode(errors="replace")
     log.warning("git %s failed (%s): %s", verb, "no answer" if result.code is None else result.code, said.strip())
-    writes = verb in ("push", "merge")
+    doubt: FaultKind = "unsure" if verb in ("push", "merge") else "passing"
     if result.code is None:
-        return SiteFault("The site's repository did not answer in time.", unsure=writes)
-    for pattern, cause, lasting in GIT_FAULTS:
+        return SiteFault("The site's repository did not answer in time.", doubt)
+    for pattern, cause, kind in GIT_FAULTS:
         if found := re.search(pattern, said, re.IGNORECASE):
+            if cause == NO_REPOSITORY and not ever_reached:  # a typing slip, and not an outage
+                kind = "lasting"
+            elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
+                kind = doubt
             remote = " ".join(re.findall(r"(?m)^remote: (?!Resolving|Checking|error: hook declined)(.*)", said)[:3])
-            return SiteFault(
-                cause.format(*found.groups(), remote=remote and f" It said: {remote}") or "The site keeps changing.",
-                lasting=not ever_reached if lasting is None else lasting,  # a repository never seen is a typing slip
-                unsure=writes and "objects" in result.errors and "rejected]" not in said,  # data left, no verdict came
-                moved=not cause,
-            )
+            return SiteFault(cause.format(*found.groups(), remote=remote and f" It said: {remote}"), kind)
     complaint = re.search(r"(?m)^(?:fatal|error): (.*)", said)
-    return SiteFault(f"git {verb} failed: {complaint[1] if complaint else 'it gave no reason'}.", unsure=writes)
+    return SiteFault(f"git {verb} failed: {complaint[1] if complaint else 'it gave no reason'}.", doubt)
 
 
 class GitPublisher:
@@ -1507,7 +1609,9 @@ class GitPublisher:
             return await run_child(command, self.repo, self.env | (env or {}), GIT_SILENCE_SECONDS, feed, patient=True)
         except FileNotFoundError as error:
             self.located = False
-            raise SiteFault(f"{error.filename} was not found.", lasting=error.filename == "git") from None
+            raise SiteFault(
+                f"{error.filename} was not found.", "lasting" if error.filename == "git" else "passing"
+            ) from None
 
     async def git(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> str:
         result = await self.run(*arguments, feed=feed, env=env)
@@ -1537,7 +1641,7 @@ class GitPublisher:
         if is_checkout:
             remotes = (await self.git("remote")).split()
             if len(remotes) > 1 and "origin" not in remotes:
-                raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", lasting=True)
+                raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", "lasting")
             # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
             name = "origin" if "origin" in remotes else "".join(remotes)
             url = name and await self.git("remote", "get-url", "--push", "--", name)
@@ -1560,15 +1664,16 @@ class GitPublisher:
         guesses = (default + usual if self.url else usual + default) + (list(heads) if len(heads) == 1 else [])
         branch = self.settings.branch or next(iter(guesses), "by default")
         if branch not in heads:
-            raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", lasting=True)
+            raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", "lasting")
         return branch, heads[branch]
 
     async def look(self, known: Site) -> Survey | None:
         self.ever_reached = bool(known.origin)
         await self.locate()
         branch, tip = await self.find_tip()
+        name = redact(self.url) or str(self.repo)
         if not tip:
-            return None if known.branch == branch and not known.revision else Survey("", branch, {}, {}, {})
+            return None if known.branch == branch and not known.revision else Survey(name, "", branch, {}, {}, {})
         if (await self.run("rev-list", "--quiet", "--objects", tip, "--not", "--all")).code != 0:
             await self.fetch(branch, tip)
         if (branch, tip) == (known.branch, known.revision):
@@ -1576,7 +1681,7 @@ class GitPublisher:
         rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await self.git("ls-tree", "-r", "-z", tip))
         files = {path: blob[:16] for _, blob, path in rows}
         wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
-        return Survey(tip, branch, files, await self.read(wanted), await self.find_landed(known.revision, tip))
+        return Survey(name, tip, branch, files, await self.read(wanted), await self.find_landed(known.revision, tip))
 
     async def fetch(self, branch: str, tip: str) -> None:
         quietly = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--refmap=")
@@ -1644,13 +1749,15 @@ class GitPublisher:
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
         title = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", shorten(post.title, 200))  # would stop a deploy
         message = f"Publish “{title}”\n\n{TRAILER}: {post.uid}\nDVLAW-Path: {post.path}\n"
-        options = ["-p", parent] * bool(parent) + ["-S"] * (signing.out.strip() == b"true")
+        options = ["-p", parent] if parent else []
+        if signing.out.strip() == b"true":  # commit-tree does not read that setting itself
+            options.append("-S")
         commit = await self.git("commit-tree", *options, tree, feed=message.encode(), env=env)
 
         changes = await self.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
         found = sorted(re.findall(r"(\w)\0[^\0]*\0", changes))
         if found != ["A"] * len(post.images) + ["M" if post.replaces else "A"]:  # the last guard against overwriting
-            raise SiteFault("The commit would change other files than the post's own.", lasting=True)
+            raise SiteFault("The commit would change other files than the post's own.", "lasting")
         self.prepared = (post, parent, commit)
         return commit
 
@@ -1678,7 +1785,7 @@ class GitPublisher:
 
     async def fast_forward(self, commit: str, ref: str, parent: str) -> None:
         if await self.git("for-each-ref", "--format=%(objectname)", ref) != parent:
-            raise SiteFault("The site keeps changing.", moved=True)
+            raise SiteFault(KEEPS_CHANGING, "moved")
         if not self.settings.site:  # the built-in site is ours, and so is a lock that a killed git left in it
             for lock in (self.repo / ".git" / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", ref)):
                 if lock.exists() and systime.time() - lock.stat().st_mtime > 10:
@@ -1692,50 +1799,54 @@ class GitPublisher:
 # == Sources ===========================================================================================================
 
 
+class Stamp(NamedTuple):
+    """Changes whenever its file does. All zero for a file that is not there."""
+
+    modified_ns: int = 0
+    changed_ns: int = 0
+    size: int = 0
+    inode: int = 0
+
+
 class Source(NamedTuple):
     """An article as it arrives, by any of the four ways in."""
 
     key: str  # becomes Article.source
     name: str
     text: bytes = b""
-    images: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
+    images: tuple[tuple[str, str], ...] = ()  # (link, digest of the queue's copy)
     fault: str = ""  # why it cannot be read
-    links: Sequence[str] = ()  # for a file: the images that it links, and the `stamp_of` it and them when read
-    stamp: str = ""
+    stamps: tuple[tuple[str, Stamp], ...] = ()  # of a file and then of each image that it links, before they were read
 
     @property
     def label(self) -> str:
         return shorten(one_line(re.split(r"/|^upload:|^site:", self.key)[-1]), 100)
 
 
-def stamp_of(path: str, links: Sequence[str] = ()) -> str:
-    """Changes whenever the file does, or one of the images that it links. "-" for a file that is not there."""
+def stamp_of(path: str | Path) -> Stamp:
     try:
         found = os.stat(path)
-        stamp = f"{found.st_size}:{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}"
     except OSError:
-        stamp = "-"
-    return " ".join([stamp, *(stamp_of(f"{os.path.dirname(path)}/{link}") for link in links)]) if links else stamp
+        return Stamp()
+    return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
 
 
-def is_blank(stamp: str) -> bool:
-    """Gone, or emptied to make way for what comes next. Either way the queue's copy stands."""
-    return stamp.startswith(("-", "0:"))
+def is_as_stamped(stamps: Sequence[tuple[str, Sequence[int]]]) -> bool:
+    return bool(stamps) and all(stamp_of(path) == tuple(stamp) for path, stamp in stamps)
 
 
-def is_settled(stamp: str) -> bool:
-    changes = (int(part.rpartition(":")[2]) / 1e9 for part in stamp.split() if part != "-")
-    return all(abs(systime.time() - changed) >= SETTLE_SECONDS for changed in changes)
+def is_settled(path: str) -> bool:
+    return abs(systime.time() - stamp_of(path).changed_ns / 1e9) >= SETTLE_SECONDS
 
 
-def list_articles(folder: str) -> Iterator[str]:
-    """The Markdown files below a folder, less hidden ones and those that editors make for themselves."""
+def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
+    """The Markdown files in a folder, less hidden ones and those that editors make for themselves."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith((".", "#", "~")):
                 continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from list_articles(entry.path)
+            if deep and entry.is_dir(follow_symlinks=False):
+                yield from list_articles(entry.path, deep=True)
             elif entry.name.lower().endswith(MARKDOWN):
                 yield entry.path
 
@@ -1745,7 +1856,17 @@ def check_markdown(name: str) -> None:
         raise Refused("This is not a Markdown file: its name must end in .md or .markdown.")
 
 
-def keep_images(folder: Path, links: Iterable[str], copies: Path) -> dict[str, str]:
+def keep_copy(data: bytes, home: Path) -> str:
+    """Store an image under its digest, whole or not at all."""
+    (copies := home / "images").mkdir(exist_ok=True)
+    with open(unfinished := copies / f".{os.urandom(8).hex()}", "wb") as copy:
+        copy.write(data)
+        copy.flush()
+        os.fsync(copy.fileno())
+    return unfinished.replace(copies / digest_of(data)).name
+
+
+def keep_images(folder: Path, links: Iterable[str], home: Path) -> tuple[tuple[str, str], ...]:
     """Copy the linked files that really are images inside `folder`, however a link or a symlink is spelled."""
     files = {}
     for link in links:
@@ -1755,39 +1876,37 @@ def keep_images(folder: Path, links: Iterable[str], copies: Path) -> dict[str, s
             files[link] = real
     if sum(file.stat().st_size for file in files.values()) > MAX_IMAGE_BYTES:
         raise Refused(f"Its images are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
-    digests = {}
-    for link, file in files.items():
-        data = file.read_bytes()
-        digests[link] = digest_of(data)
-        copies.mkdir(exist_ok=True)
-        with open(partial_copy := copies / f".{os.urandom(8).hex()}", "wb") as copy:
-            copy.write(data)
-            copy.flush()
-            os.fsync(copy.fileno())
-        partial_copy.replace(copies / digests[link])
-    return digests
+    return tuple((link, keep_copy(file.read_bytes(), home)) for link, file in files.items())
+
+
+def tidy_images(home: Path, articles: Iterable[Article]) -> None:
+    """Delete the copies that none of these articles links. A young one may belong to an article on its way in."""
+    linked = {digest for article in articles for digest in article.images.values()}
+    for copy in (home / "images").glob("*"):
+        if copy.name not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
+            copy.unlink(missing_ok=True)
 
 
 def read_file(path: str, home: Path) -> Source:
     """Safe in a thread. A file that cannot be used comes back with a `fault`."""
-    name = name_of(path.removeprefix(f"{home}/inbox/"))
-    source, real = Source(path, name, stamp=stamp_of(path)), Path(os.path.realpath(path))
+    key, real = path.encode(errors="replace").decode(), Path(os.path.realpath(path))
+    source = Source(key, name_of(key.removeprefix(f"{home}/inbox/")), stamps=((path, stamp_of(path)),))
     try:
         if not real.is_file():
             raise Refused("This is not a regular file." if real.exists() else "There is no such file.")
-        if re.search("[\udc80-\udcff]", path):
+        if key != path:
             raise Refused("Its path is not valid UTF-8. Rename it.")
         check_markdown(real.name)
         check_size(real.stat().st_size)
         text = real.read_bytes()
-        links = list(read_document(text).links)
-        stamp = " ".join([source.stamp, *stamp_of(path, links).split()[1:]])  # each is stamped before it is read
-        source = source._replace(text=text, links=links, stamp=stamp)
-        return source._replace(images=keep_images(real.parent, links, home / "images"))
+        links = read_document(text).links
+        images = (f"{real.parent}/{link}" for link in links)
+        source = source._replace(text=text, stamps=(*source.stamps, *((image, stamp_of(image)) for image in images)))
+        return source._replace(images=keep_images(real.parent, links, home))
     except Refused as refusal:
         return source._replace(fault=str(refusal))
-    except PermissionError as error:
-        return source._replace(fault=f"It cannot be read: {error.strerror}.")
+    except (OSError, ValueError) as error:
+        return source._replace(fault=f"It or an image cannot be copied: {getattr(error, 'strerror', error)}.")
 
 
 # == Operations ========================================================================================================
@@ -1803,13 +1922,16 @@ class Fill(NamedTuple):
         return digest_of(repr([(article.id, at) for article, at in self.planned]).encode())
 
 
+def hold_if_allowed(article: Article | None) -> list[Button]:
+    return [HOLD] if article and "hold" in MOVES[article.state] else []
+
+
 class Desk:
-    """Every change to the queue, whether the chat, the command line, the watcher or the sweep asks for it."""
+    """The settings, the queue, the clock and the view of the site; and on those, checking and applying an action."""
 
     def __init__(self, settings: Settings, queue: Queue, clock: Callable[[], datetime] = utc_now) -> None:
         self.queue, self.clock = queue, clock
         self.cached_site = Site()
-        self.look_wanted = False  # the view of the site has refused something, and may be out of date
         self.adopt(settings)
 
     def adopt(self, settings: Settings) -> None:
@@ -1817,18 +1939,9 @@ class Desk:
         self.origin = digest_of(repr((settings.site_name, settings.branch, settings.path)).encode())
         self.publisher = make_publisher(settings)
 
-    # The view of the site
-
-    def announce_site(self) -> None:
-        before, site = self.queue.fact("site_setting"), redact(self.settings.site)
-        if before != site:
-            with self.queue.transaction():
-                self.queue.set_facts(site_setting=site, site_fault=None)
-                if before is not None:
-                    self.queue.tell("site_changed", site=self.settings.site_name)
-
     @property
     def site(self) -> Site:
+        """As it was last seen, by any process."""
         origin, revision, branch = self.queue.fact("site_seen") or ("", "", "")
         if origin != self.origin:
             return Site(layout=self.settings.path or Site.layout)
@@ -1841,214 +1954,10 @@ class Desk:
         self.queue.set_facts(site=fields, site_seen=(site.origin, site.revision, site.branch))
         self.cached_site = site
 
-    def site_is_fresh(self) -> bool:
-        age = abs(self.clock().timestamp() - (self.queue.fact("looked_at") or 0))
-        return bool(self.site.origin) and age < 2 * LOOK_EVERY.total_seconds()
-
-    async def look(self) -> None:
-        """Look at the site, and follow what has happened there. Raises SiteFault."""
-        known, origin = self.site, self.origin
-        try:
-            survey = await ask(self.publisher.look(known))
-        except SiteFault as fault:
-            self.queue.set_facts(looked_at=0, site_fault=str(fault))
-            raise
-        if survey:
-            site = replace(known, origin=origin, revision=survey.revision, branch=survey.branch, files=survey.files)
-            site = await asyncio.to_thread(recognise, site, survey.texts, self.settings.path)
-        with self.queue.transaction():
-            if self.origin != origin or self.site.revision != known.revision:  # another look or a push came between
-                raise SiteFault("The site keeps changing.", moved=True)
-            self.queue.set_facts(looked_at=self.clock().timestamp())
-            if survey:
-                self.store_site(site)
-                self.follow_site(survey, first=not known.origin)
-                if site.layout != known.layout:
-                    self.queue.redraw(*OPEN_STATES)
-
-    def follow_site(self, survey: Survey, first: bool) -> None:
-        for uid, landing in survey.landed.items():
-            for article in self.queue.having("uid", uid):
-                self.record_landing(article, landing)
-        newest = self.queue.newest_id()
-        for path, text in survey.texts.items():
-            self.follow_post(path, text, survey.revision)
-        articles = [article for article in self.queue.in_state(*OPEN_STATES) if article.site_path]
-        for article in articles:
-            if article.site_path not in survey.files and "drop" in MOVES[article.state]:
-                self.queue.tell("vanished", self.queue.move(article, "drop", source="", digest=""))
-        if first and (found := [article for article in articles if article.id > newest]):
-            for article in found:
-                self.queue.mark_drawn(article)  # listed once, instead of a card each
-            titles = "".join(f"\n• {shorten(article.title, 60)}" for article in found[:20]) + "\n…" * (len(found) > 20)
-            self.queue.tell("drafts", count=count(len(found), "draft"), titles=titles)
-
-    def follow_post(self, path: str, text: bytes, revision: str) -> None:
-        """A Markdown file in the site is new or changed: it may be a draft, or one that its author has published."""
-        source = Source(f"site:{path}", name_of(path), text)
-        known = self.open_article(source.key)
-        flagged = re.search(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""", text)
-        if not known and not (flagged and self.site.has_post_at(path) and path.isprintable()):
-            return
-        try:
-            if not read_document(text).is_draft:
-                if known:
-                    changes = {"published_at": self.clock(), "path": path, "commit_id": revision}
-                    self.queue.tell("published_by_hand", self.queue.move(known, "land", **changes))
-                return
-        except Refused as refusal:
-            source = source._replace(fault=str(refusal))
-        self.follow(source)
-
-    def record_landing(self, article: Article, landing: Landing) -> None:
-        if article.state == "published":
-            return
-        late = landing.at - (article.planned_publish_at or landing.at)
-        article = self.queue.move(
-            article, "land", published_at=landing.at, path=landing.path, commit_id=landing.commit_id
-        )
-        commit = f", commit {landing.commit_id[:7]} on {self.site.branch}"
-        self.queue.tell(
-            "published",
-            article,
-            late=f", {say_span(late)} late" if late >= timedelta(seconds=5) else "",
-            where=f"{landing.path}{commit if self.site.branch else ''} in {self.settings.site_name}",
-        )
-        for kind, wanted in (("hook", self.settings.after_publish), ("live", self.settings.url)):
-            if wanted:
-                self.queue.add_follow_up(article, kind, self.clock())
-
-    # Taking articles in
-
-    def open_article(self, source: str) -> Article | None:
-        return next((it for it in self.queue.having("source", source) if it.state in OPEN_STATES), None)
-
-    def is_another(self, article: Article, document: Document, name: str) -> bool:
-        """Whether a pipeline has reused a finished article's path: another title, and mostly other text."""
-        if article.stage != FINISHED or title_of(document, name) == article.title:
-            return False
-        old, new = (fold(it.rest[3:20_000]).split() for it in (read_document(self.queue.text(article)), document))
-        old_pairs, new_pairs = (set(zip(words, [*words[1:], ""], strict=False)) for words in (old, new))
-        return len(old_pairs & new_pairs) * 2 <= max(len(new_pairs), 1)
-
-    def still_holds(self, article: Article) -> bool:
-        """Whether its source is still there and unchanged, so that the same text elsewhere is a copy, not a rename."""
-        if article.site_path:
-            return self.site.files.get(article.site_path) == article.digest
-        return os.path.isabs(article.source) and self.queue.file_seen(article.source)[1].startswith(
-            stamp_of(article.source)
-        )
-
-    def identify(self, source: Source, document: Document) -> Article | None:
-        """The article that this source is: by its path, or failing that by its unchanged text."""
-        same_place = self.queue.having("source", source.key)[:1]
-        if not same_place and source.key.startswith("upload:") and source.name:
-            same_place = [it for it in self.queue.having("name", source.name) if not it.site_path][:1]
-        for article in same_place:
-            if not self.is_another(article, document, source.name):
-                return article
-        for article in self.queue.having("digest", digest_of(source.text)):
-            out_already = article.state == "published" and article.title == title_of(document, source.name)
-            if out_already or article.slug == slug_of(document, source.name) or not self.still_holds(article):
-                return article
-        return None
-
-    def take_in(
-        self, source: Source, *, stage: str = "", by_hand: bool = False, into: Article | None = None
-    ) -> Article:
-        """Add an article or update the one that it is. A finished text that could not be published is refused."""
-        if source.fault:
-            raise Refused(source.fault)
-        document, digest, name = read_document(source.text), digest_of(source.text), source.name
-        with self.queue.transaction():
-            old = into or self.identify(source, document)
-            if old and old.state == "dropped" and not into and (by_hand or old.digest != digest):
-                name, old = old.name if old.source == source.key else name, None
-            elif not old and source.key[:5] != "site:" and self.queue.having("source", source.key):
-                name = "" if document.title else name  # a reused path's slug is taken, so the title makes one
-            if old and old.state not in OPEN_STATES and old.digest == digest:
-                article = old
-            else:
-                if old and not (old.site_path and old.state == "publishing"):  # its retry needs the latest text
-                    next_state(old, "schedule")
-                article = self.revise(old or self.queue.create(), source, name, stage, keep_source=into is not None)
-                if article.stage == FINISHED and not article.site_path and (by_hand or not old):
-                    check_document(article, document, self.site, self.clock())
-                if old and old.stage != article.stage == FINISHED and self.queue.cards(article):
-                    self.queue.tell("ready", article)
-            if source.stamp:
-                self.queue.see_file(source.key, source.links, source.stamp)
-            return self.review(article)
-
-    def revise(self, article: Article, source: Source, name: str, stage: str, keep_source: bool) -> Article:
-        document, digest = read_document(source.text), digest_of(source.text)
-        is_upload, is_draft = source.key.startswith("upload:"), source.key.startswith("site:")
-        if article.site_path and not is_draft and digest != article.digest:
-            raise Refused(f"{article.quoted} is a draft in the site. Edit {article.site_path} there, and push.")
-        is_copy = (is_upload and os.path.isabs(article.source)) or (not is_draft and self.still_holds(article))
-        if article.source == source.key or keep_source or is_copy:
-            key, name = article.source, article.name
-        else:
-            key = source.key
-            for other in self.queue.having("source", key):
-                self.queue.update(other, source="", source_fault="")  # it keeps its copy and its time
-        images = {} if key.startswith("site:") else article.images | source.images  # a deleted image keeps its copy
-        changes = {
-            "source": key,
-            "name": name,
-            "digest": digest,
-            "images": {link: image for link, image in images.items() if link in document.links},
-            "title": title_of(document, name),
-            "slug": slug_of(document, name),
-            "words": document.words,
-            "stage": stage or document.value("dvlaw_stage").lower() or article.stage,
-            "source_fault": "",
-        }
-        if all(getattr(article, column) == value for column, value in changes.items()):
-            return article
-        if digest != article.digest:
-            self.queue.set_text(article, source.text)
-        edited = article.digest and (digest, changes["images"]) != (article.digest, article.images)
-        return self.queue.update(article, **changes, edited_at=self.clock() if edited else article.edited_at)
-
-    def follow(self, source: Source) -> None:
-        """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
-        with self.queue.transaction():
-            known = self.open_article(source.key)
-            if known and known.state == "publishing" and not known.site_path:
-                return  # left unseen, to be read again once the outcome is known
-            try:
-                self.take_in(source)
-            except Refused as refusal:
-                if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
-                    self.review(self.queue.update(known, source_fault=source.fault))
-                else:
-                    self.queue.tell("refused", file=source.label, cause=str(refusal))
-            if source.stamp:
-                self.queue.see_file(source.key, source.links, source.stamp)
-
-    def lose_file(self, path: str) -> None:
-        with self.queue.transaction():
-            if (known := self.open_article(path)) and known.source_fault:
-                self.queue.update(known, source_fault="")
-            self.queue.see_file(path, (), stamp_of(path) if is_blank(stamp_of(path)) else "")
-
-    def review(self, article: Article) -> Article:
-        """Hold a scheduled article that no longer passes preflight."""
-        if article.state == "scheduled" and (problem := self.problem(article)):
-            article = self.hold_back(article, problem)
-        return article
-
-    def hold_back(self, article: Article, cause: str) -> Article:
-        planned = say_time(article.planned_publish_at or article.due_at, self.zone)
-        article = self.queue.move(article, "hold", reason=cause)
-        self.queue.tell("held", article, planned=planned, cause=cause)
-        return article
-
     # Preflight
 
     def time_for(self, article: Article) -> datetime:
-        """When it is expected to go out, or else now."""
+        """When it went out or is expected to, or else now."""
         now = self.clock()
         return article.published_at or (max(article.due_at, now) if article.state in QUEUED_STATES else now)
 
@@ -2058,10 +1967,7 @@ class Desk:
     def preview(self, article: Article, at: datetime | None = None) -> Post:
         if article.source_fault:
             raise Refused(article.source_fault)
-        site = self.site
-        if article.state == "published":  # its own files are not in its way
-            return self.preview(article._replace(state="ready", source=f"site:{article.path}"), article.published_at)
-        return make_post(article, self.queue.text(article), site, self.zone, at or self.time_for(article))
+        return make_post(article, self.queue.text(article), self.site, self.zone, at or self.time_for(article))
 
     def preflight(self, article: Article, at: datetime | None = None) -> Post:
         next_state(article, "schedule")
@@ -2076,26 +1982,43 @@ class Desk:
             return str(refusal)
         return ""
 
+    def review(self, article: Article) -> Article:
+        """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
+        if article.state == "scheduled" and (problem := self.problem(article)):
+            return self.hold_back(article, problem, told="unfit")
+        if article.told == "unfit" and not self.problem(article):
+            article = self.queue.update(article, reason="", told="")
+            self.queue.tell("mended", article)
+        return article
+
+    def hold_back(self, article: Article, cause: str, told: str = "") -> Article:
+        planned = say_time(article.planned_publish_at or article.due_at, self.zone)
+        article = self.queue.move(article, "hold", reason=cause, told=told)
+        self.queue.tell("held", article, planned=planned, cause=cause)
+        return article
+
     def check_capacity(self, article: Article) -> None:
         taken = self.queue.tally(*QUEUED_STATES)
         if article.state != "scheduled" and taken >= self.settings.capacity:
             now = self.clock()
             frees = say_time(max([now, *self.queue.due_times(limit=1)]), self.zone, now)
             message = f"The queue is full: {taken} of {self.settings.capacity} places are taken. One frees {frees}."
-            raise Refused(message, *[HOLD] * ("hold" in MOVES[article.state]))
+            raise Refused(message, *hold_if_allowed(article))
 
-    def check_rivals(self, article: Article, post: Post) -> None:
-        for other in self.queue.queued_as(article.slug):
-            if other.id != article.id and page_of(self.path_for(other)) == page_of(post.path):
-                raise Refused(f"The path is taken: {other.quoted} will go to {post.path}. Give this one another slug.")
+    def check_path(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> None:
+        """Preflight, and that no other article is on its way to the same address."""
+        path = self.preflight(article, at).path
+        queued = [(other, self.time_for(other)) for other in self.queue.queued_as(article.slug)]
+        for other, when in (*queued, *planned):
+            rival = other.id != article.id and other.slug == article.slug
+            if rival and page_of(post_path(other, self.site, day_of(when, self.zone))) == page_of(path):
+                raise Refused(f"The path is taken: {other.quoted} will go to {path}. Give this one another slug.")
 
     # Times
 
     def published_times(self) -> list[datetime]:
-        """This week's, with those whose push may have landed."""
-        now = self.clock()
-        since = start_of(monday_of(day_of(now, self.zone)), self.zone)
-        return self.queue.published_times(since) + [now] * self.queue.tally("publishing")
+        """This week's, with those of pushes that may have landed."""
+        return self.queue.published_times(since=start_of(monday_of(day_of(self.clock(), self.zone)), self.zone))
 
     def cadence(self, but: int = 0) -> Cadence:
         now = self.clock()
@@ -2103,11 +2026,9 @@ class Desk:
 
     def read_phrase(self, phrase: str, sent_at: datetime | None = None) -> datetime | SlotWindow:
         """What a phrase meant when it was sent, if that can still be done."""
-        now, settings = self.clock(), self.settings
+        now, default_time, day_first = self.clock(), self.settings.default_time, self.settings.day_first
         try:
-            when = parse(
-                phrase, sent_at or now, self.zone, default_time=settings.default_time, day_first=settings.day_first
-            )
+            when = parse(phrase, sent_at or now, self.zone, default_time=default_time, day_first=day_first)
         except ScheduleError as error:
             choices = (Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices)
             raise Refused(str(error), *choices) from None
@@ -2117,62 +2038,62 @@ class Desk:
             raise Refused(f"That meant {say_time(when, self.zone, now)}, and reached me too late. Send a new time.")
         return max(when, now)
 
-    def choose_time(self, article: Article | None, when: datetime | SlotWindow, anyway: bool) -> datetime:
+    def choose_time(self, article: Article | None, when: datetime | SlotWindow, anyway: bool = False) -> datetime:
         """The time to commit to. A full day, week or window is refused, with the ways on."""
         cadence = self.cadence(but=article.id if article else 0)
-        if isinstance(when, SlotWindow):
-            if free := next(cadence.free_slots(when.start, when.end), None):
-                return free
-            start, at = when.start, next(Cadence(self.settings, ()).free_slots(when.start, when.end), None)
-            full = f"No slot is free before {say_time(when.end, self.zone)}" if when.end else "dvlaw.toml has no slots"
-        else:
-            start, at, full = when, when, cadence.no_room(when)
-        if at and (anyway or not full):
-            return at
+        if isinstance(when, datetime):
+            if not anyway and (full := cadence.no_room(when)):
+                raise self.ways_on(article, full, next(cadence.free_slots(when), None), anyway_at=when)
+            return when
+        if free := next(cadence.free_slots(when.start, when.end), None):
+            return free
+        first = next(Cadence(self.settings, taken=()).free_slots(when.start, when.end), None)
+        if anyway and first:
+            return first
+        full = f"No slot is free before {say_time(when.end, self.zone)}" if when.end else "dvlaw.toml has no slots"
+        raise self.ways_on(article, full, next(cadence.free_slots(when.start), None), anyway_at=first)
+
+    def ways_on(self, article: Article | None, full: str, slot: datetime | None, anyway_at: datetime | None) -> Refused:
         choices, message = [], f"{full}."
-        if slot := next(cadence.free_slots(start), None):
+        if slot:
             message += f" The next free slot is {say_time(slot, self.zone)}."
             choices.append(Button("🪟 next free slot", "schedule", as_phrase(slot)))
-        if at:
-            choices.append(Button("⚡ go anyway", "anyway", "now" if at <= self.clock() else as_phrase(at)))
-        raise Refused(message, *choices, *[HOLD] * bool(article and "hold" in MOVES[article.state]))
+        if anyway_at:
+            choices.append(
+                GO_ANYWAY if anyway_at <= self.clock() else GO_ANYWAY._replace(argument=as_phrase(anyway_at))
+            )
+        return Refused(message, *choices, *hold_if_allowed(article))
 
     # Actions
 
     def act(self, action: Action, sent_at: datetime | None = None) -> Article:
         """Apply one of ACTIONS, or refuse and change nothing."""
         with self.queue.transaction():
-            article = self.queue.get(action.article_id)
-            if action.verb not in ("schedule", "anyway"):
+            article, anyway = self.queue.get(action.article_id), action.verb == "anyway"
+            if action.verb != "schedule" and not anyway:
                 return self.queue.move(article, action.verb)
             next_state(article, "schedule")
             when = self.read_phrase(action.argument, sent_at)
             self.check_capacity(article)
-            at = self.choose_time(article, when, anyway=action.verb == "anyway")
-            self.check_rivals(article, self.preflight(article, at))
-            return self.queue.move(article, "schedule", planned_publish_at=at, anyway=action.verb == "anyway")
+            at = self.choose_time(article, when, anyway)
+            self.check_path(article, at)
+            return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway)
 
     def plan_fill(self) -> Fill:
         """The next free slots for the ready articles, in order of arrival. Changes nothing."""
         cadence, fill = self.cadence(), Fill([], [], [])
-        slots, pages = cadence.free_slots(self.clock()), set()
-        places = self.settings.capacity - self.queue.tally(*QUEUED_STATES)
+        slots, places = cadence.free_slots(self.clock()), self.settings.capacity - self.queue.tally(*QUEUED_STATES)
         at = next(slots, None)
-        for article in self.queue.in_state("ready"):
-            if article.stage != FINISHED:
-                continue
+        for article in (it for it in self.queue.in_state("ready") if it.stage == FINISHED):
             if at is None or len(fill.planned) >= places:
                 fill.left.append(article)
                 continue
             try:
-                self.check_rivals(article, post := self.preflight(article, at))
-                if page_of(post.path) in pages:
-                    raise Refused(f"Another article will go to {post.path}. Give this one another slug.")
+                self.check_path(article, at, fill.planned)
             except Refused as refusal:
                 fill.passed_over.append((article, str(refusal)))
                 continue
             fill.planned.append((article, at))
-            pages.add(page_of(post.path))
             cadence.take(at)
             at = next(slots, None)
         return fill
@@ -2192,81 +2113,339 @@ class Desk:
             self.queue.redraw("scheduled")
 
 
+# == Intake ============================================================================================================
+
+
+def is_mostly_other(desk: Desk, article: Article, document: Document) -> bool:
+    old, new = (fold(it.body[:20_000]).split() for it in (read_document(desk.queue.text(article)), document))
+    old_pairs, new_pairs = (set(zip(words, [*words[1:], ""], strict=False)) for words in (old, new))
+    return len(old_pairs & new_pairs) * 2 <= max(len(new_pairs), 1)
+
+
+def is_still_there(desk: Desk, article: Article) -> bool:
+    """Whether its source is as it was. If so, the same text elsewhere is a copy; if not, a rename."""
+    if article.site_path:
+        return desk.site.files.get(article.site_path) == article.digest
+    return any(stamp_of(path) == tuple(stamp) != Stamp() for path, stamp in desk.queue.file_seen(article.source)[:1])
+
+
+def identify(desk: Desk, source: Source) -> Article | None:
+    """The article that this source is: by its path, else by its text. None for a new one."""
+    queue, document, is_draft = desk.queue, read_document(source.text), source.key.startswith("site:")
+    title, slug = title_of(document, source.name), slug_of(document, source.name)
+    at_path = queue.having("source", source.key)
+    if not at_path and source.name and source.key.startswith("upload:"):
+        at_path = [article for article in queue.having("name", source.name) if not article.site_path]
+    for article in at_path[:1]:
+        fixed = article.stage == FINISHED and not (is_draft and article.state in OPEN_STATES)
+        if not (fixed and article.title != title and is_mostly_other(desk, article, document)):  # else, a reused path
+            return article
+    for article in queue.having("gist", document.gist):
+        out_already = article.state == "published" and article.title == title
+        same_post = article.slug == slug and not (is_draft and article.site_path)
+        if out_already or same_post or not is_still_there(desk, article):
+            return article
+    for article in queue.having("title", title) if source.stamps else ():  # renamed and edited in one go
+        gone = article.state in OPEN_STATES and os.path.isabs(article.source) and not os.path.exists(article.source)
+        if gone and not is_mostly_other(desk, article, document):
+            return article
+    return None
+
+
+def start_article(desk: Desk, source: Source) -> Article:
+    name = source.name
+    for before in desk.queue.having("source", source.key)[:1]:
+        if before.state == "dropped":
+            name = before.name
+        elif read_document(source.text).title and not before.site_path:
+            name = ""  # a reused path's slug is taken, so the title makes one
+    return move_source(desk, desk.queue.create(), source.key, name)
+
+
+def move_source(desk: Desk, article: Article, key: str, name: str) -> Article:
+    for other in desk.queue.having("source", key):
+        desk.queue.update(other, source="", source_fault="")  # it keeps its copy and its time
+    return desk.queue.update(article, source=key, name=name)
+
+
+def has_moved(desk: Desk, article: Article, source: Source) -> bool:
+    """Whether this is the article's source from now on, and not a copy of it."""
+    if source.key == article.source or source.key.startswith("site:"):
+        return source.key != article.source
+    if source.key.startswith("upload:") and os.path.isabs(article.source):
+        return False
+    return not is_still_there(desk, article)
+
+
+def revise(desk: Desk, article: Article, source: Source, stage: str) -> Article:
+    """Store the source's text and images, and what follows from them."""
+    document, digest = read_document(source.text), digest_of(source.text)
+    if article.site_path and source.key != article.source:
+        if document.gist != article.gist:
+            raise Refused(f"{article.quoted} is a draft in the site. Edit {article.site_path} there, and push.")
+        return article
+    images = {} if article.site_path else article.images | dict(source.images)  # a deleted image keeps its copy
+    changes = {
+        "digest": digest,
+        "gist": document.gist,
+        "images": {link: image for link, image in images.items() if link in document.links},
+        "title": title_of(document, article.name),
+        "slug": slug_of(document, article.name),
+        "words": document.words,
+        "stage": stage or document.value("dvlaw_stage").lower() or article.stage,
+        "source_fault": "",
+    }
+    if all(getattr(article, column) == value for column, value in changes.items()):
+        return article
+    if digest != article.digest:
+        desk.queue.set_text(article, source.text)
+    edited = article.digest and (digest, changes["images"]) != (article.digest, article.images)
+    return desk.queue.update(article, **changes, edited_at=desk.clock() if edited else article.edited_at)
+
+
+@refusing_on_error()
+def take_in(desk: Desk, source: Source, *, stage: str = "", by_hand: bool = False, into: int = 0) -> Article:
+    """Add an article, or update the one that it is (or `into`). Refuses a text that could never be published."""
+    if source.fault:
+        raise Refused(source.fault)
+    queue, document = desk.queue, read_document(source.text)
+    with queue.transaction():
+        queue.see_file(source.stamps, digest_of(source.text))
+        old = queue.get(into) if into else identify(desk, source)
+        if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
+            old = None  # dropped is final, so it comes back as a new article
+        if old and old.state not in OPEN_STATES and old.gist == document.gist:
+            return old
+        if old and old.state == "published":
+            raise Refused(f"{old.quoted} {WHY_NOT['published']} Edit it in the site, or give a new one its own title.")
+        if old and not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
+            next_state(old, "schedule")
+
+        article = old or start_article(desk, source)
+        if not into and has_moved(desk, article, source):
+            article = move_source(desk, article, source.key, source.name)
+        article = revise(desk, article, source, stage)
+        if article.stage == FINISHED and not article.site_path and (by_hand or not old):
+            check_document(article, document, desk.site, desk.clock())
+        if old and old.stage != article.stage == FINISHED and not article.told and queue.cards(article):
+            queue.tell("ready", article)
+        return desk.review(article)
+
+
+def follow(desk: Desk, source: Source) -> None:
+    """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
+    queue, stage = desk.queue, ""
+    with queue.transaction():
+        known = queue.open_article(source.key)
+        if known and known.state == "publishing" and not known.site_path:
+            return  # left unseen, to be read again once the outcome is known
+        digest = queue.digest_seen(source.key)
+        if known and not source.fault and digest == digest_of(source.text):
+            # Only touched, or an image changed: a text or a stage that came another way since then stands.
+            source, stage = source._replace(text=queue.text(known)), known.stage
+        try:
+            take_in(desk, source, stage=stage)
+        except Refused as refusal:
+            if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
+                desk.review(queue.update(known, source_fault=source.fault))
+            elif known or source.fault or queue.fact("last_refusal") != [source.key, str(refusal)]:
+                queue.set_facts(last_refusal=[source.key, str(refusal)])  # not at each save of a published file
+                queue.tell("refused", file=source.label, cause=str(refusal))
+        queue.see_file(source.stamps, digest if stage else None)
+
+
+# == The site ==========================================================================================================
+
+
+def announce_site(desk: Desk) -> None:
+    before, now = desk.queue.fact("site_setting"), [redact(desk.settings.site), desk.settings.branch]
+    if before != now:
+        with desk.queue.transaction():
+            desk.queue.set_facts(site_setting=now, site_fault=None)
+            if before:
+                branch = f", on {desk.settings.branch}" if desk.settings.branch else ""
+                desk.queue.tell("site_changed", site=desk.settings.site_name + branch)
+
+
+def site_age(desk: Desk) -> timedelta:
+    """How long ago the site was last seen. Ages, if it never was or the view of it is in doubt."""
+    looked_at = desk.queue.fact("looked_at") if desk.site.origin else 0
+    return timedelta(seconds=abs(desk.clock().timestamp() - looked_at))
+
+
+def doubt_site(desk: Desk) -> None:
+    """Have the site looked at again before the view of it is trusted."""
+    desk.queue.set_facts(looked_at=0)
+
+
+async def look_at_site(desk: Desk, unless_within: timedelta = timedelta(0)) -> SiteFault | None:
+    """Look, and have the queue follow what has happened there. Returns what went wrong, if anything."""
+    known, origin, queue = desk.site, desk.origin, desk.queue
+    if site_age(desk) < unless_within:
+        return None
+    try:
+        survey = await ask(desk.publisher.look(known))
+    except SiteFault as fault:
+        queue.set_facts(looked_at=0, site_fault=str(fault))
+        return fault
+    if survey:
+        site = replace(known, origin=origin, revision=survey.revision, branch=survey.branch, files=survey.files)
+        site = await asyncio.to_thread(recognise, replace(site, name=survey.name), survey.texts, desk.settings.path)
+    with queue.transaction():
+        if desk.origin != origin or desk.site.revision != known.revision:  # another look, or a push, came between
+            return SiteFault(KEEPS_CHANGING, "moved")
+        queue.set_facts(looked_at=desk.clock().timestamp())
+        if survey:
+            desk.store_site(site)
+            follow_site(desk, survey, known)
+    return None
+
+
+async def look_for_images(desk: Desk, source: Source) -> None:
+    """An image that is not beside the article may have been pushed to the site a moment ago."""
+    missing = not source.fault and read_document(source.text).links.keys() - dict(source.images).keys()
+    if missing or not (desk.site.origin or desk.queue.fact("site_fault")):
+        await finishes(look_at_site(desk), 10)
+
+
+def follow_site(desk: Desk, survey: Survey, known: Site) -> None:
+    queue, newest = desk.queue, desk.queue.newest_id()
+    for uid, landing in survey.landed.items():
+        for article in queue.having("uid", uid):
+            record_landing(desk, article, landing)
+    slugs = {article.slug for article in queue.in_state(*OPEN_STATES)}
+    for path, text in survey.texts.items():
+        follow_post(desk, Source(f"site:{path}", name_of(path), text), slugs)
+    drafts = [article for article in queue.in_state(*OPEN_STATES) if article.site_path]
+    for article in drafts:
+        # Where it is the settings that changed, the draft is not deleted. Preflight holds it when its time nears.
+        deleted = article.site_path in known.files and article.site_path not in survey.files
+        if deleted and "drop" in MOVES[article.state]:
+            queue.tell("vanished", queue.move(article, "drop", source="", gist=""))
+    if not known.origin and (found := [article for article in drafts if article.id > newest]):
+        for article in found:
+            queue.mark_drawn(article)  # listed once, instead of a card each
+        titles = first_few([f"• {shorten(article.title, 60)}" for article in found], 20)
+        queue.tell("drafts", count=count(len(found), "draft"), titles="\n".join(titles))
+    if desk.site.layout != known.layout:
+        queue.redraw(*OPEN_STATES)
+
+
+def follow_post(desk: Desk, source: Source, open_slugs: set[str]) -> None:
+    """A Markdown file in the site is new or changed. It may be a draft, or an article that its author has published."""
+    path, draft = source.key.removeprefix("site:"), desk.queue.open_article(source.key)
+    flagged = re.search(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""", source.text)
+    namesake = open_slugs and (desk.site.slugs.get(path) or slugify(source.name)) in open_slugs
+    if not draft and not ((flagged or namesake) and desk.site.has_post_at(path) and path.isprintable()):
+        return
+    try:
+        document = read_document(source.text)
+    except Refused as refusal:
+        if draft or flagged:
+            follow(desk, source._replace(fault=str(refusal)))
+        return
+    if document.is_draft:
+        follow(desk, source)
+        return
+    for article in [draft] if draft else desk.queue.having("gist", document.gist):
+        if article.state in OPEN_STATES and (draft or article.title == title_of(document, source.name)):
+            landed = desk.queue.move(
+                article, "land", published_at=desk.clock(), path=path, commit_id=desk.site.revision
+            )
+            desk.queue.tell("published_by_hand", landed)
+
+
+def record_landing(desk: Desk, article: Article, landing: Landing) -> None:
+    if article.state == "published":
+        return
+    at, path, commit_id = landing.at, landing.path, landing.commit_id
+    late = at - (article.planned_publish_at or at)
+    article = desk.queue.move(article, "land", published_at=at, path=path, commit_id=commit_id)
+    commit = f", commit {commit_id[:7]} on {desk.site.branch}" if desk.site.branch else ""
+    how_late = f", {say_span(late)} late" if late >= timedelta(seconds=5) else ""
+    desk.queue.tell("published", article, late=how_late, where=f"{path}{commit} in {desk.site.name}")
+    for kind, wanted in (("hook", desk.settings.after_publish), ("live", desk.settings.url)):
+        if wanted:
+            desk.queue.add_follow_up(article, kind, desk.clock())
+
+
 # == Watcher ===========================================================================================================
 
 
 class Watcher:
-    """Notices what changes on disk: the sources of open articles, the inbox, and dvlaw.toml."""
+    """Notices what changes on disk: articles' sources, the inbox, and dvlaw.toml."""
 
     def __init__(self, desk: Desk) -> None:
         self.desk, self.queue, self.home = desk, desk.queue, desk.settings.home
-        self.seen: dict[str, tuple[Sequence[str], str]] = {}  # a cache of files_seen
-        self.settings_stamp = stamp_of(f"{self.home}/dvlaw.toml")
-
-    def is_unchanged(self, path: str) -> bool:
-        links, stamp = self.seen.get(path, ((), ""))
-        if stamp_of(path, links) != stamp:  # `dvlaw add` may have taken it in meanwhile
-            links, stamp = self.seen[path] = self.queue.file_seen(path)
-            return stamp_of(path, links) == stamp
-        return True
-
-    async def refresh(self, path: str) -> bool:
-        """Take in the file if it has changed. False while it is still being written."""
-        if not os.path.isabs(path) or self.is_unchanged(path):
-            return True
-        stamp = stamp_of(path, self.seen[path][0])
-        if not is_settled(stamp):
-            return False
-        if is_blank(stamp):
-            self.desk.lose_file(path)
-            return True
-        source = await asyncio.to_thread(read_file, path, self.home)
-        if settled := is_settled(stamp_of(path, source.links)):
-            self.desk.follow(source)
-        return settled
+        self.stamps: dict[str, Sequence[tuple[str, Sequence[int]]]] = {}  # spares an idle scan a query for each file
+        self.settings_stamp = stamp_of(self.home / "dvlaw.toml")
 
     async def scan(self) -> float:
         """One look at every watched file. Returns the seconds until the next."""
         await self.reload_settings()
-        paths = set(filter(os.path.isabs, self.queue.open_sources()))
-        if self.desk.site.origin or self.queue.fact("site_fault"):  # a new article is judged against the site
-            paths.update(list_articles(f"{self.home}/inbox"))
-        changed = [path for path in paths if not self.is_unchanged(path)]
-        changed.sort(key=lambda path: (stamp_of(path).split(":")[2:3], path))  # in order of arrival
-        settled = [await self.refresh(path) for path in changed]
-        return min(self.desk.settings.sweep_seconds, 30 if all(settled) else SETTLE_SECONDS / 2)
+        paths = {*filter(os.path.isabs, self.queue.watched_sources()), *list_articles(f"{self.home}/inbox", deep=True)}
+        changed = sorted((stamp_of(path), path) for path in paths if self.has_changed(path))  # in order of arrival
+        settled = [await self.refresh(path) for _, path in changed]
+        return min(self.desk.settings.sweep_seconds, LONGEST_NAP if all(settled) else SETTLE_SECONDS / 2)
+
+    def has_changed(self, path: str) -> bool:
+        if is_as_stamped(self.stamps.get(path, ())):
+            return False
+        self.stamps[path] = self.queue.file_seen(path)  # `dvlaw add` may have taken it in meanwhile
+        return not is_as_stamped(self.stamps[path])
+
+    async def refresh(self, path: str) -> bool:
+        """Take in the file if it has changed. False while it is still being written."""
+        if not os.path.isabs(path) or not self.has_changed(path):
+            return True
+        if not is_settled(path):
+            return False
+        if not stamp_of(path).size:
+            return await self.lose(path)
+        source = await asyncio.to_thread(read_file, path, self.home)
+        await look_for_images(self.desk, source)
+        if settled := is_as_stamped(source.stamps) and all(is_settled(file) for file, _ in source.stamps):
+            follow(self.desk, source)
+        return settled
+
+    async def lose(self, path: str) -> bool:
+        """A file is gone, or emptied for what comes next. Unless it was renamed, the queue's copy stands."""
+        stamp, known = stamp_of(path), self.queue.open_article(path.encode(errors="replace").decode())
+        if known and self.stamps[path] and stamp == Stamp():
+            before = Stamp(*self.stamps[path][0][1])
+            for other in list_articles(os.path.dirname(path), deep=False):
+                if before.inode == stamp_of(other).inode or before.size == stamp_of(other).size:
+                    source = await asyncio.to_thread(read_file, other, self.home)
+                    if not source.fault and (found := identify(self.desk, source)) and found.id == known.id:
+                        return await self.refresh(other)
+        with self.queue.transaction():
+            if known and (known := self.queue.get(known.id)).source_fault:
+                self.desk.review(self.queue.update(known, source_fault=""))
+            self.queue.see_file([(path, stamp)])
+        return True
 
     async def reload_settings(self) -> None:
-        file, old = f"{self.home}/dvlaw.toml", self.desk.settings
-        stamp = stamp_of(file)
-        if stamp == self.settings_stamp:
-            return
-        await asyncio.sleep(0.2)  # an editor may be half way through saving it
-        if stamp != stamp_of(file):
-            return await self.reload_settings()
-        if stamp == self.settings_stamp:  # the sweep and the scan both came here
-            return
-        with self.queue.transaction():
-            try:
-                new = load_settings(self.home, required=old != Settings(self.home, token=os.getenv("DVLAW_TOKEN", "")))
-            except BadSettings as error:
-                self.queue.tell("bad_settings", cause=str(error))
-                self.queue.set_facts(settings_fault=redact(str(error)))
-            else:
-                if (new.token, new.api_url) != (old.token, old.api_url):
-                    self.queue.tell("needs_restart")
-                self.desk.adopt(replace(new, token=old.token, api_url=old.api_url))
-                self.desk.announce_site()
-                self.queue.set_facts(settings_fault="")
-                self.queue.redraw("scheduled")
-        self.settings_stamp = stamp
+        while (stamp := stamp_of(self.home / "dvlaw.toml")) != self.settings_stamp:
+            await asyncio.sleep(0.2)  # an editor may be half way through saving it
+            if self.settings_stamp != stamp == stamp_of(self.home / "dvlaw.toml"):
+                with self.queue.transaction():
+                    self.apply_settings()
+                self.settings_stamp = stamp
 
-    def tidy_images(self) -> None:
-        """Delete copies that no open article links. A young one may belong to an article on its way in."""
-        linked = {digest for article in self.queue.in_state(*OPEN_STATES) for digest in article.images.values()}
-        for copy in (self.home / "images").glob("*"):
-            if copy.name not in linked and systime.time() - copy.stat().st_mtime > 86400:
-                copy.unlink()
+    def apply_settings(self) -> None:
+        old = self.desk.settings
+        try:
+            new = load_settings(self.home, required=old != Settings(self.home, token=os.getenv("DVLAW_TOKEN", "")))
+        except BadSettings as error:
+            self.queue.tell("bad_settings", cause=str(error))
+            self.queue.set_facts(settings_fault=redact(str(error)))
+            return
+        if (new.token, new.api_url) != (old.token, old.api_url):
+            self.queue.tell("needs_restart")
+        self.desk.adopt(replace(new, token=old.token, api_url=old.api_url))
+        announce_site(self.desk)
+        self.queue.set_facts(settings_fault="")
+        self.queue.redraw("scheduled")
 
 
 # == Follow-ups ========================================================================================================
@@ -2372,7 +2551,117 @@ class FollowUps:
         )
 
 
+# == Rehearsal =========================================================================================================
+
+
+class Rehearsal:
+    """Keeps the view of the site fresh, and gets ready for what is nearly due. It runs beside the sweep, and yields."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.queue = desk, desk.queue
+        self.task: asyncio.Task[None] | None = None
+        self.checked: set[str] | None = None  # the version of each schedule that the last check of the site was for
+        self.failed: tuple[str, datetime] | None = None  # which site that check failed on, and when
+        self.doubt_until = desk.clock()
+
+    def coming(self) -> list[Article]:
+        now = self.desk.clock()
+        soon = (it for it in self.queue.due(now + REHEARSE_AHEAD) if it.due_at > now and not it.attempts)
+        return sorted(soon, key=lambda article: article.due_at)
+
+    def start(self) -> None:
+        self.task = asyncio.create_task(self.run())
+
+    async def stop(self) -> None:
+        """A slow look must not make a publish late."""
+        task, self.task = self.task, None
+        if task and task.cancel():
+            await asyncio.wait([task])
+        if task and not task.cancelled():
+            task.result()  # what went wrong in it is the sweep's to handle
+
+    async def run(self) -> None:
+        versions = {article.version for article in self.coming()}
+        is_new = self.checked is None or bool(versions - self.checked)
+        try:
+            if is_new or self.look_is_due(closely=bool(versions)):
+                await self.check_site(versions, writes=is_new)
+            if self.queue.fact("site_fault") == "":
+                for article in self.coming()[:1]:  # the others will be built on this one
+                    with suppress(Refused):
+                        await ask(self.desk.publisher.rehearse(self.desk.preflight(article), self.desk.site))
+        except SiteFault as fault:
+            if fault.kind != "moved":
+                self.checked, self.failed = versions, (self.desk.origin, self.desk.clock())
+                self.warn(fault)
+
+    def look_is_due(self, closely: bool) -> bool:
+        now = self.desk.clock()
+        every = LOOK_CLOSELY_EVERY if closely or now < self.doubt_until else LOOK_EVERY
+        if self.failed and self.failed[0] == self.desk.origin:
+            return abs(now - self.failed[1]) >= every
+        return site_age(self.desk) >= every or self.queue.fact("site_fault") is None
+
+    async def check_site(self, versions: set[str], writes: bool) -> None:
+        if fault := await look_at_site(self.desk):
+            raise fault
+        if writes or self.queue.fact("site_fault") != "":
+            await ask(self.desk.publisher.rehearse(None, self.desk.site))
+        with self.queue.transaction():
+            self.queue.set_facts(site_fault="")
+            for article in self.coming():
+                self.desk.review(article)
+        self.checked, self.failed = versions, None
+
+    def warn(self, fault: SiteFault) -> None:
+        with self.queue.transaction():
+            self.queue.set_facts(site_fault=str(fault))
+            for article in (it for it in self.coming() if not it.told):
+                warned, planned = self.queue.update(article, told="at_risk"), say_time(article.due_at, self.desk.zone)
+                self.queue.tell("at_risk", warned, planned=planned, cause=str(fault))
+
+
+# == Backlog ===========================================================================================================
+
+
+class Backlog:
+    """After a start or a suspend, overdue articles wait until the chat has been read: it may have a `hold` for one."""
+
+    def __init__(self, clock: Callable[[], datetime]) -> None:
+        self.clock, self.awake_at = clock, clock()
+        self.until: datetime | None = None  # what is due before this waits...
+        self.exempt: Sequence[int] = ()  # ...apart from these
+        self.give_up_at = math.inf  # monotonic
+        self.poll_again: Callable[[], None] | None = None  # set by a daemon that reads the chat
+
+    def expect(self) -> None:
+        self.awake_at = self.clock()
+        if self.poll_again:
+            self.until = self.awake_at + timedelta(seconds=2)  # about as long as the asking takes
+            self.give_up_at = systime.monotonic() + BACKLOG_SECONDS
+            self.poll_again()
+
+    def caught_up(self, until: datetime | None) -> None:
+        """A poll has answered or failed. It counts if it began during this wait, and not before the suspend."""
+        if until == self.until:
+            self.until = None
+
+    def notice_sleep(self) -> None:
+        """Called every few seconds, so a longer gap on the wall clock was a suspend."""
+        before, self.awake_at = self.awake_at, self.clock()
+        if self.awake_at - before > timedelta(seconds=10):
+            self.expect()
+
+    def holds_up(self, article: Article) -> bool:
+        self.notice_sleep()
+        if self.until is None or article.id in self.exempt:
+            return False
+        return article.due_at < self.until and systime.monotonic() < self.give_up_at
+
+
 # == Sweep =============================================================================================================
+
+MOMENT = 0.2  # seconds until the sweep looks again at something that it has to wait for
 
 
 class Sweep:
@@ -2381,33 +2670,30 @@ class Sweep:
     def __init__(self, desk: Desk) -> None:
         self.desk, self.queue = desk, desk.queue
         self.watcher, self.follow_ups = Watcher(desk), FollowUps(desk)
+        self.rehearsal, self.backlog = Rehearsal(desk), Backlog(desk.clock)
         self.publisher_lock = asyncio.Lock()
         self.stopping = False
-        self.unread_until: datetime | None = None  # what is due before this waits: an unread `hold` may be about it
-        self.patience_ends = math.inf  # when that wait is given up (monotonic)
-        self.ask_for_backlog: Callable[[], None] | None = None  # set by a daemon that reads the chat
-        self.awake_at = desk.clock()
-        self.rehearsal: asyncio.Task[None] | None = None
-        self.rehearsed: set[tuple[int, str]] = set()  # the id and version of each article on its way out
-        self.tried: tuple[str, datetime] | None = None  # which site the last rehearsal looked at, and when
-        self.doubt_until = desk.clock()
+        self.being_written: dict[int, datetime] = {}  # a due article whose source is not still, and since when
 
     async def step(self) -> float:
         """One turn of the loop. Returns the seconds to sleep."""
         await self.once(HEAD_START)
-        if self.rehearsal and self.rehearsal.done():
-            await self.stop_rehearsal()
-        nap = min(self.desk.settings.sweep_seconds, 30)  # a sleeping machine stops the timer, so read the clock often
-        wait = self.seconds_to_next()
-        if self.rehearsal:
-            nap = min(nap, 0.2)  # it may have begun before the latest change
-        elif not 0 <= wait < 0.25:  # it would only have to be stopped again
-            self.rehearsal = asyncio.create_task(self.rehearse())
-        return min(nap, max(wait * 0.99, 0.001) if wait > -0.05 else 0.2)  # overdue: it is being made to wait
-
-    def seconds_to_next(self) -> float:
+        if self.rehearsal.task and self.rehearsal.task.done():
+            await self.rehearsal.stop()
         soon = self.desk.clock() + HEAD_START
-        return min(((at - soon).total_seconds() for at in self.queue.due_times(limit=1)), default=math.inf)
+        to_next = min(((at - soon).total_seconds() for at in self.queue.due_times(limit=1)), default=math.inf)
+        nap = min(self.desk.settings.sweep_seconds, LONGEST_NAP)
+        if self.rehearsal.task:
+            nap = min(nap, MOMENT)  # it may have begun before the latest change
+        elif not 0 <= to_next < MOMENT:  # that close to a publish, it would only have to be stopped again
+            self.rehearsal.start()
+        if to_next < -HEAD_START.total_seconds():  # overdue, so it is being made to wait
+            return min(nap, MOMENT)
+        return min(nap, max(to_next * 0.99, 0.001))  # the kernel lets a long sleep run a little over
+
+    async def finish(self, seconds: float) -> None:
+        await self.rehearsal.stop()
+        await finishes(asyncio.gather(*self.follow_ups.tasks.values()), seconds)
 
     async def once(self, head_start: timedelta = timedelta(0)) -> None:
         """Settle what is unknown, send what is due, and start what follows."""
@@ -2427,69 +2713,34 @@ class Sweep:
                     self.follow_ups.start_due()
                 self.follow_ups.start_due()
 
-    def wait_for_backlog(self) -> None:
-        self.awake_at = self.desk.clock()
-        if self.ask_for_backlog:
-            self.unread_until = self.awake_at + timedelta(seconds=2)  # about as long as the asking takes
-            self.patience_ends = systime.monotonic() + BACKLOG_SECONDS
-            self.ask_for_backlog()
-
-    def caught_up(self, until: datetime | None) -> None:
-        """A poll that began while `unread_until` was `until` has answered or failed."""
-        if until and until == self.unread_until:
-            self.unread_until = None
-            self.queue.on_change()
-
-    def notice_sleep(self) -> None:
-        """Called every few seconds, so a longer gap on the wall clock was a suspend."""
-        before, self.awake_at = self.awake_at, self.desk.clock()
-        if self.awake_at - before > timedelta(seconds=10):
-            self.wait_for_backlog()
-
-    def has_unread(self, article: Article) -> bool:
-        self.notice_sleep()
-        return bool(
-            self.unread_until and article.due_at < self.unread_until and systime.monotonic() < self.patience_ends
-        )
-
-    async def finish(self, seconds: float) -> None:
-        await self.stop_rehearsal()
-        await finishes(asyncio.gather(*self.follow_ups.tasks.values()), seconds)
-
-    async def look(self) -> SiteFault | None:
-        try:
-            await self.desk.look()
-        except SiteFault as fault:
-            return fault
-        return None
-
     async def settle(self) -> None:
         """Ask the site about each push with no known outcome. None is under way, since we hold the locks."""
-        now = self.desk.clock()
-        unknown = self.queue.in_state("publishing")
-        if all(now < article.due_at <= now + LONGEST_RETRY for article in unknown):
+        waits = (article.due_at - self.desk.clock() for article in self.queue.in_state("publishing"))
+        if not any(wait <= HEAD_START or wait > LONGEST_RETRY for wait in waits):  # longer: the clock was set back
             return
-        await self.stop_rehearsal()
-        fault = await self.look()
-        self.doubt_until = self.desk.clock() + DOUBT_FOR
+        await self.rehearsal.stop()
+        fault = await look_at_site(self.desk)
+        self.rehearsal.doubt_until = self.desk.clock() + DOUBT_FOR
         with self.queue.transaction():
             for article in self.queue.in_state("publishing"):
                 if fault:
-                    self.set_back(article, SiteFault(str(fault), unsure=True))
+                    self.set_back(article, SiteFault(str(fault), "unsure"))
                 else:
                     self.queue.move(article, "retry", retry_at=None)
 
     async def dispatch(self, article: Article) -> bool:
         """Publish one due article, or record why not. False if it has to wait a moment."""
-        if self.has_unread(article):
+        if self.backlog.holds_up(article):
             return False
-        if not await self.watcher.refresh(article.source) and self.desk.clock() - article.due_at < ON_TIME:
-            return False
-        await self.stop_rehearsal()
-        fault = None if self.desk.site_is_fresh() else await self.look()
-        if self.has_unread(article):  # the machine may have slept meanwhile
-            return False
-        if article.due_at > self.desk.clock() + HEAD_START:  # or its clock may have been set back
+        if not await self.watcher.refresh(article.source):
+            since = self.being_written.setdefault(article.id, self.desk.clock())
+            if abs(self.desk.clock() - since) < ON_TIME:  # after that, its last whole text goes out
+                return False
+        self.being_written.pop(article.id, None)
+        await self.rehearsal.stop()
+        fault = await look_at_site(self.desk, unless_within=TRUST_SITE_FOR)
+        # Meanwhile the machine may have slept, or its clock been set back.
+        if self.backlog.holds_up(article) or article.due_at > self.desk.clock() + HEAD_START:
             return False
         site, now = self.desk.site, max(self.desk.clock(), article.due_at)
         if post := self.claim(article, now, fault):
@@ -2501,7 +2752,9 @@ class Sweep:
         """The post to send. None if the article has changed its time, or cannot go now and has been moved on."""
         with self.queue.transaction():
             article, zone = self.queue.get(due.id), self.desk.zone
-            if article.state != "scheduled" or article.due_at != due.due_at or not self.may_go(article, now):
+            if article.state != "scheduled" or article.due_at != due.due_at:
+                return None
+            if self.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article, now):
                 return None
             if fault:
                 self.set_back(self.queue.move(article, "claim"), fault)
@@ -2510,10 +2763,41 @@ class Sweep:
             try:
                 post = self.desk.preflight(article, article.due_at if on_time else now)  # on time: as rehearsed
             except Refused as refusal:
-                self.desk.hold_back(article, str(refusal))
+                self.desk.hold_back(article, str(refusal), told="unfit")
                 return None
-            self.queue.move(article, "claim")
+            self.queue.move(article, "claim", claimed_at=now)
             return post
+
+    def hold_if_paused(self, article: Article) -> bool:
+        if self.desk.paused:
+            self.desk.hold_back(article, "It came due while publishing was paused. Resume, then schedule it again.")
+        return self.desk.paused
+
+    def expire_if_late(self, article: Article, now: datetime) -> bool:
+        planned = article.planned_publish_at or now
+        grace_ends = planned + self.desk.settings.grace
+        promised = article.told == "waiting" and now - article.due_at < ON_TIME  # its window may be as grace ends
+        if now <= grace_ends or promised:
+            return False
+        cause = article.reason or "DVLAW was not running, or the machine was asleep."
+        article = self.queue.move(article, "expire", reason=cause)
+        self.queue.tell("expired", article, planned=say_time(planned, self.desk.zone, now), cause=cause)
+        return True
+
+    def defer_if_full(self, article: Article, now: datetime) -> bool:
+        desk, planned, taken = self.desk, article.planned_publish_at or now, self.desk.published_times()
+        if now - planned >= ON_TIME:  # a late article yields to those that still have their own time today
+            tomorrow = start_of(day_of(now, desk.zone) + timedelta(days=1), desk.zone)
+            taken += [at for at in self.queue.due_times(but=article.id) if now < at < tomorrow]
+        if article.anyway or not (full := Cadence(desk.settings, taken).no_room(now)):
+            return False
+        window, grace_ends = desk.cadence(but=article.id).next_window(planned, now), planned + desk.settings.grace
+        kind = "waiting" if window <= grace_ends else "stranded"
+        retry_at = min(window, grace_ends + timedelta(seconds=1))
+        article = self.queue.update(article, **NO_SETBACK | {"retry_at": retry_at, "reason": f"{full}.", "told": kind})
+        times = {"window": say_time(window, desk.zone), "grace_ends": say_time(grace_ends, desk.zone)}
+        self.queue.tell(kind, article, full=full, **times)
+        return True
 
     async def sleep_until(self, at: datetime) -> None:
         """The event loop's timers are only good to a millisecond or two, so the last stretch blocks."""
@@ -2521,42 +2805,19 @@ class Sweep:
             await asyncio.sleep(wait - 0.003)
         systime.sleep(max(min(at - self.desk.clock(), HEAD_START).total_seconds(), 0))
 
-    def may_go(self, article: Article, now: datetime) -> bool:
-        """Check the pause, the grace and the cadence. Where one stops the article, move it on and say so."""
-        desk, planned = self.desk, article.planned_publish_at or now
-        grace_ends = planned + desk.settings.grace
-        if desk.paused:
-            desk.hold_back(article, "It came due while publishing was paused. Resume, then schedule it again.")
-            return False
-        if now > grace_ends:
-            cause = article.reason or "DVLAW was not running, or the machine was asleep."
-            article = self.queue.move(article, "expire", reason=cause)
-            self.queue.tell("expired", article, planned=say_time(planned, desk.zone, now), cause=cause)
-            return False
-        taken = desk.published_times()
-        if now - planned >= ON_TIME:  # a late article yields to those that still have their own time today
-            tomorrow = start_of(day_of(now, desk.zone) + timedelta(days=1), desk.zone)
-            taken += [at for at in self.queue.due_times(but=article.id) if now < at < tomorrow]
-        full = "" if article.anyway else Cadence(desk.settings, taken).no_room(now)
-        if full:
-            window = desk.cadence(but=article.id).next_window(planned, now)
-            retry_at = min(window, grace_ends + timedelta(seconds=1))
-            article = self.queue.update(article, **NO_SETBACK | {"retry_at": retry_at, "reason": f"{full}."})
-            times = {"window": say_time(window, desk.zone), "grace_ends": say_time(grace_ends, desk.zone)}
-            self.queue.tell("waiting" if window <= grace_ends else "stranded", article, full=full, **times)
-        return not full
-
     async def send(self, article_id: int, post: Post, site: Site, now: datetime) -> None:
         try:
             revision = await ask(self.desk.publisher.send(post, site), sending=True)
         except SiteFault as fault:
             with self.queue.transaction():
-                self.queue.set_facts(looked_at=0, **({} if fault.moved else {"site_fault": str(fault)}))
+                doubt_site(self.desk)
+                if fault.kind != "moved":
+                    self.queue.set_facts(site_fault=str(fault))
                 if (article := self.queue.get(article_id)).state == "publishing":
                     self.set_back(article, fault)
             return
         with self.queue.transaction():
-            self.desk.record_landing(self.queue.get(article_id), Landing(revision, post.path, now))
+            record_landing(self.desk, self.queue.get(article_id), Landing(revision, post.path, now))
             self.queue.set_facts(site_fault="")
             if self.desk.site is site:
                 files = site.files | dict(post.images) | {post.path: digest_of(post.text)}
@@ -2564,80 +2825,25 @@ class Sweep:
 
     def set_back(self, article: Article, fault: SiteFault) -> None:
         """A claimed article did not go out, or may not have."""
-        now = self.desk.clock()
-        if fault.lasting:
+        now, unsure = self.desk.clock(), fault.kind == "unsure"
+        if fault.kind == "lasting":
             self.queue.tell("failed", self.queue.move(article, "fail", reason=str(fault)), cause=str(fault))
             return
-        wait = timedelta(seconds=0 if fault.moved and article.attempts < 5 else 2 ** min(article.attempts, 10))
+        at_once = fault.kind == "moved" and article.attempts < 5
+        wait = min(timedelta(seconds=0 if at_once else 2 ** min(article.attempts, 10)), LONGEST_RETRY)
         since = min(article.failing_since or now, now)
         tell = now - since >= TELL_RETRYING_AFTER and article.told != "retrying"
         changes = {
             "reason": str(fault),
-            "retry_at": now + min(wait, LONGEST_RETRY),
+            "retry_at": now + wait,
             "attempts": article.attempts + 1,
             "failing_since": since,
-            "told": "retrying" if tell else article.told,
+            "told": "retrying" if tell or article.told == "retrying" else "",
         }
-        article = (
-            self.queue.update(article, **changes) if fault.unsure else self.queue.move(article, "retry", **changes)
-        )
+        article = self.queue.update(article, **changes) if unsure else self.queue.move(article, "retry", **changes)
         if tell:
             grace_ends = say_time((article.planned_publish_at or now) + self.desk.settings.grace, self.desk.zone)
-            self.queue.tell("unknown" if fault.unsure else "retrying", article, cause=str(fault), grace_ends=grace_ends)
-
-    def coming(self) -> list[Article]:
-        now = self.desk.clock()
-        soon = (it for it in self.queue.due(now + REHEARSE_AHEAD) if it.due_at > now and not it.attempts)
-        return sorted(soon, key=lambda article: article.due_at)
-
-    async def rehearse(self) -> None:
-        """Keep the view of the site fresh, and get ready for what is nearly due. Runs beside the loop."""
-        desk, now = self.desk, self.desk.clock()
-        coming = {(article.id, article.version) for article in self.coming()}
-        in_trouble = self.queue.fact("site_fault") != ""  # or never tried
-        every = LOOK_CLOSELY_EVERY if coming or in_trouble or now < self.doubt_until else LOOK_EVERY
-        first = not self.tried or self.tried[0] != desk.origin
-        news, desk.look_wanted = first or desk.look_wanted or bool(coming - self.rehearsed), False
-        try:
-            if news or not self.tried or abs(now - self.tried[1]) >= every:
-                try:
-                    await desk.look()
-                    if news or in_trouble:
-                        await ask(desk.publisher.rehearse(None, desk.site))
-                        self.queue.set_facts(site_fault="")
-                except SiteFault:
-                    self.tried, self.rehearsed = (desk.origin, now), coming
-                    raise
-                self.tried, self.rehearsed = (desk.origin, now), coming
-                with self.queue.transaction():
-                    for article in self.coming():
-                        desk.review(article)
-            if self.queue.fact("site_fault") == "":
-                for article in self.coming()[:1]:  # the others will be built on this one
-                    with suppress(Refused):
-                        await ask(desk.publisher.rehearse(desk.preflight(article), desk.site))
-        except SiteFault as fault:
-            if not fault.moved:
-                self.warn_ahead(fault)
-
-    def warn_ahead(self, fault: SiteFault) -> None:
-        with self.queue.transaction():
-            self.queue.set_facts(site_fault=str(fault))
-            for article in self.coming():
-                if not article.told:
-                    planned = say_time(article.due_at, self.desk.zone)
-                    self.queue.tell(
-                        "at_risk", self.queue.update(article, told="at_risk"), planned=planned, cause=str(fault)
-                    )
-
-    async def stop_rehearsal(self) -> None:
-        """A slow look must not make a publish late."""
-        rehearsal, self.rehearsal = self.rehearsal, None
-        if rehearsal:
-            if rehearsal.cancel():
-                await asyncio.wait([rehearsal])
-            if not rehearsal.cancelled():
-                rehearsal.result()
+            self.queue.tell("unknown" if unsure else "retrying", article, cause=str(fault), grace_ends=grace_ends)
 
 
 # == Views =============================================================================================================
@@ -2657,7 +2863,7 @@ class Screen(NamedTuple):
 
 SCHEDULE, RESCHEDULE = Button("📅 schedule", "menu"), Button("📅 reschedule", "menu")
 PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
-GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
+NEXT_SLOT = Button("🪟 next slot", "schedule", "next slot")
 MENU = (  # a button that schedules needs nothing but its phrase
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
@@ -2667,8 +2873,9 @@ MENU = (  # a button that schedules needs nothing but its phrase
 NOTICES: dict[str, tuple[str, Sequence[Button]]] = {  # kind: (text, buttons)
     "ready": ("📝 {title} is finished and ready to schedule.", [SCHEDULE]),
     "refused": ("⚠️ {file} was not taken in.\n{cause}", []),
-    "drafts": ("📚 The site has {count}. Each counts as ready; /queue opens them.{titles}", []),
+    "drafts": ("📚 The site has {count}. Each counts as ready; /queue opens them.\n{titles}", []),
     "held": ("📥 {title} is on hold, and will not go out {planned}.\n{cause}", [RESCHEDULE]),
+    "mended": ("📝 {title} is fit to publish again. It stays on hold until you give it a time.", [RESCHEDULE]),
     "at_risk": ("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", [HOLD]),
     "published": ("✅ Published {title}{late}.\n{where}", []),
     "published_by_hand": ("✅ {title} was published in the site itself, so it has left the queue.", []),
@@ -2731,8 +2938,17 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
 
 
 def notice_view(event: Event) -> Screen:
-    text, buttons = NOTICES[event.kind]
-    return Screen(text.format(**event.details), [buttons] if buttons else [], event.article_id, event.version)
+    text, buttons = NOTICES.get(event.kind, (f"{event.kind}: {{title}}", []))
+    details = defaultdict(str, event.details)  # so that a slip in NOTICES holds up no later notice
+    return Screen(text.format_map(details), [buttons] if buttons else [], event.article_id, event.version)
+
+
+def with_pause(desk: Desk, text: str) -> str:
+    return f"{text}\n{PAUSED}" if desk.paused else text
+
+
+def places_view(desk: Desk) -> str:
+    return f"Queue: {desk.queue.tally(*QUEUED_STATES)} of {desk.settings.capacity} places taken"
 
 
 def state_line(article: Article, zone: ZoneInfo, now: datetime) -> str:
@@ -2753,29 +2969,64 @@ def state_line(article: Article, zone: ZoneInfo, now: datetime) -> str:
     }[article.state]
 
 
-def outcome_view(article: Article, zone: ZoneInfo, now: datetime, paused: bool) -> str:
+def outcome_view(desk: Desk, article: Article) -> str:
     """What is true of an article, said back after an action."""
-    text = f"{state_line(article, zone, now)}: {article.quoted}"
-    return f"{text}\n{PAUSED}" if paused and article.state == "scheduled" else text
+    text = f"{state_line(article, desk.zone, desk.clock())}: {article.quoted}"
+    return with_pause(desk, text) if article.state == "scheduled" else text
 
 
-def card_view(article: Article, path: str, remarks: Iterable[str], zone: ZoneInfo, now: datetime) -> Screen:
+def warnings_view(desk: Desk, article: Article) -> list[str]:
+    """What would stop a finished article, and what its author might not expect."""
+    if article.stage != FINISHED or "schedule" not in MOVES[article.state]:
+        return []
+    warnings = [problem] if (problem := desk.problem(article)) and problem != article.reason else []
+    with suppress(Refused):
+        cautions = read_document(desk.queue.text(article)).cautions
+        warnings += [it for it in cautions if it != TEMPLATE_TAGS or desk.site.generator != "Astro"]
+    for other in desk.queue.having("title", article.title)[:2]:
+        if other.id != article.id and other.state != "dropped":
+            warnings.append(f"Article {other.id} ({other.state}) has the same title.")
+    return [f"⚠️ {warning}" for warning in warnings]
+
+
+def card_view(desk: Desk, article: Article) -> Screen:
     images = f" · {count(len(article.images), 'image')}" if article.images else ""
     lines = [
         shorten(article.title, 200),
-        f"#{article.id} · {count(article.words, 'word')}{images} · {path}",
-        state_line(article, zone, now),
-        *remarks,
+        f"#{article.id} · {count(article.words, 'word')}{images} · {desk.path_for(article)}",
+        state_line(article, desk.zone, desk.clock()),
+        article.reason,
+        *warnings_view(desk, article),
     ]
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
-        lines.append(f"✏️ Text updated {say_time(article.edited_at, zone)}")
-    buttons = [SCHEDULE] * (article.stage == FINISHED) + [PREVIEW, DROP]
+        lines.append(f"✏️ Text updated {say_time(article.edited_at, desk.zone)}")
+    if article.state == "scheduled" and desk.paused:
+        lines.append(PAUSED)
     if article.state == "expired":
         buttons = [RESCHEDULE]
-    elif "schedule" not in MOVES[article.state]:
+    elif "schedule" in MOVES[article.state]:
+        buttons = [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]
+    else:
         buttons = []
-    screen = about(article, "\n".join(lines), buttons)
+    screen = about(article, "\n".join(filter(None, lines)), buttons)
     return screen._replace(card=article.version + screen.text, silent=article.stage != FINISHED)
+
+
+def menu_view(desk: Desk, article: Article) -> Screen:
+    card, slot = card_view(desk, article), next(desk.cadence(but=article.id).free_slots(desk.clock()), None)
+    lines = [
+        "It is already scheduled. A new time moves it." if article.state == "scheduled" else "When should it go out?",
+        f"Next free slot: {say_time(slot, desk.zone) if slot else 'none'}",
+        places_view(desk),
+    ]
+    return card._replace(text="\n".join([card.text, "", *lines]), rows=MENU)
+
+
+def drop_view(desk: Desk, article: Article) -> Screen:
+    next_state(article, "drop")
+    card = card_view(desk, article)
+    text = f"{card.text}\n\nDrop it? It will not be published. Your own file stays as it is."
+    return card._replace(text=text, rows=[[Button("🗑 yes, drop it", "drop"), BACK]])
 
 
 class AgendaLine(NamedTuple):
@@ -2784,8 +3035,8 @@ class AgendaLine(NamedTuple):
     article: Article | None = None
 
 
-def agenda_view(articles: Sequence[Article], free: Iterable[datetime], zone: ZoneInfo) -> list[AgendaLine]:
-    """What went wrong, then the days with their free slots, then what has no time."""
+def agenda_lines(desk: Desk, articles: Sequence[Article]) -> list[AgendaLine]:
+    """What went wrong, then the days with a week's free slots, then what has no time."""
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
         why = f" ({shorten(article.reason, 100)})" if article.reason else ""
@@ -2795,13 +3046,12 @@ def agenda_view(articles: Sequence[Article], free: Iterable[datetime], zone: Zon
         return [line(heading, it) for it in articles if it.state == state and it.stage == FINISHED]
 
     timed: list[tuple[datetime, Article | None]] = [(it.due_at, it) for it in articles if it.state in QUEUED_STATES]
+    timed += [(at, None) for at in desk.cadence().free_slots(desk.clock(), desk.clock() + timedelta(days=7))]
     days = []
-    for at, article in sorted(timed + [(at, None) for at in free], key=lambda pair: pair[0]):
-        local = at.astimezone(zone)
-        heading = f"{say_day(local)} ({local:%Z})"
-        days.append(
-            line(heading, article, f"{local:%H:%M} ") if article else AgendaLine(heading, f"{local:%H:%M} free")
-        )
+    for at, article in sorted(timed, key=lambda pair: pair[0]):
+        local = at.astimezone(desk.zone)
+        heading, clock = f"{say_day(local)} ({local:%Z})", f"{local:%H:%M} "
+        days.append(line(heading, article, clock) if article else AgendaLine(heading, f"{clock}free"))
     unfinished = (it for it in articles if it.stage != FINISHED and it.state in OPEN_STATES)
     return [
         *group("Failed", "failed"),
@@ -2815,37 +3065,67 @@ def agenda_view(articles: Sequence[Article], free: Iterable[datetime], zone: Zon
     ]
 
 
-def agenda_text(lines: Iterable[AgendaLine]) -> str:
-    parts, heading = [], ""
+def agenda_view(desk: Desk, lines: Iterable[AgendaLine]) -> str:
+    parts, heading = [with_pause(desk, places_view(desk))], ""
     for line in lines:
         parts.append(f"\n{line.heading}\n  {line.text}" if line.heading != heading else f"  {line.text}")
         heading = line.heading
     return "\n".join(parts)
 
 
-def agenda_page(summary: str, lines: Sequence[AgendaLine], page: int) -> Screen:
+def page_view(desk: Desk, page: int) -> Screen:
+    lines = agenda_lines(desk, desk.queue.in_state(*OPEN_STATES))
     pages = max(math.ceil(len(lines) / PAGE_LENGTH), 1)
     page = min(page, pages - 1)
     shown = lines[page * PAGE_LENGTH : (page + 1) * PAGE_LENGTH]
     articles = [line.article for line in shown if line.article]
     rows = [[Button(shorten(f"#{it.id} {it.title}", 40), "open", str(it.id))] for it in articles]
-    turns = [Button("‹ earlier", "page", str(page - 1))] * (page > 0)
-    turns += [Button("more ›", "page", str(page + 1))] * (page + 1 < pages)
-    footer = f"\n\nPage {page + 1} of {pages}" if pages > 1 else ""
-    return Screen(f"{summary}\n{agenda_text(shown)}{footer}", rows + [turns] * bool(turns))
+    if pages == 1:
+        return Screen(agenda_view(desk, shown), rows)
+    turns = {"‹ earlier": page - 1, "more ›": page + 1}
+    rows.append([Button(label, "page", str(number)) for label, number in turns.items() if 0 <= number < pages])
+    return Screen(f"{agenda_view(desk, shown)}\n\nPage {page + 1} of {pages}", rows)
 
 
-def fill_view(fill: Fill, heading: str, zone: ZoneInfo, paused: bool, most: int | None = None) -> str:
-    def section(lines: list[str], most: int | None) -> list[str]:
-        return lines[:most] + [f"…and {len(lines) - (most or 0)} more"] * (len(lines[:most]) < len(lines))
-
-    lines = [f"{heading} {count(len(fill.planned), 'article')}:" if fill.planned else "There is nothing to schedule."]
-    lines += section([f"{say_time(at, zone)}: #{it.id} {shorten(it.title, 30)}" for it, at in fill.planned], most)
+def fill_view(desk: Desk, fill: Fill, heading: str, most: int = 30) -> str:
+    planned = [f"{say_time(at, desk.zone)}: #{it.id} {shorten(it.title, 30)}" for it, at in fill.planned]
     passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in fill.passed_over]
-    lines += section(passed, most and 5)
+    lines = [f"{heading} {count(len(planned), 'article')}:" if planned else "There is nothing to schedule."]
+    lines += first_few(planned, most) + first_few(passed, most // 6)
     if fill.left:
         lines.append(f"{count(len(fill.left), 'article')} must wait: the queue is full, or no slot is free.")
-    return "\n".join(lines + [PAUSED] * paused)
+    return with_pause(desk, "\n".join(lines))
+
+
+def proposal_view(desk: Desk, fill: Fill) -> Screen:
+    rows = [[Button("✅ schedule them", "fill", fill.digest)]] if fill.planned else []
+    return Screen(fill_view(desk, fill, "I can schedule"), rows)
+
+
+def status_view(desk: Desk, running: bool) -> list[tuple[bool, str]]:
+    """Lines of (all is well, text)."""
+    fact, now, settings, site = desk.queue.fact, desk.clock(), desk.settings, desk.site
+    swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
+    access = {None: "not checked yet", "": "fine when last checked"}.get(fact("site_fault"), fact("site_fault"))
+    chat = fact("chat_fault") or (f"the token works, as @{fact('bot')}" if fact("bot") else "token not checked yet")
+    settings_fault = running and fact("settings_fault")
+    limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
+    lines = [
+        (not settings_fault, f"Settings: {settings_fault or settings.home / 'dvlaw.toml'}"),
+        (running, "Daemon: running" if running else "Daemon: not running. Start it with: dvlaw run"),
+        (True, f"Last sweep: {say_time(datetime.fromtimestamp(swept, UTC), desk.zone, now) if swept else 'never'}"),
+        (not settings.token or chat != TOKEN_REFUSED, f"Telegram: {chat if settings.token else 'no token is set'}"),
+        (True, f"Site: {', '.join(filter(None, (settings.site_name, site.branch, site.generator, site.layout)))}"),
+        (not fact("site_fault"), f"Push access: {access}"),
+        (True, f"Slots: {', '.join(settings.slots) or 'none'} ({desk.zone.key}); up to {limits}"),
+        (True, places_view(desk)),
+        *((True, f"Next: {say_time(at, desk.zone, now)}") for at in desk.queue.due_times(limit=1)),
+    ]
+    if stuck := desk.queue.tally("failed", "expired"):
+        lines.append((True, f"Waiting for you: {count(stuck, 'article')} failed or expired"))
+    if desk.paused:
+        lines.append((False, PAUSED))
+    return lines
 
 
 # == Conversation ======================================================================================================
@@ -2887,56 +3167,6 @@ class Conversation:
             self.queue.redraw(*OPEN_STATES)
         return True
 
-    # Screens that need the queue; the command line shows the same ones
-
-    def card(self, article: Article) -> Screen:
-        desk, remarks = self.desk, [article.reason]
-        if "schedule" in MOVES[article.state] and article.stage == FINISHED:
-            if (problem := desk.problem(article)) and problem != article.reason:
-                remarks.append(f"⚠️ {problem}")
-            remarks += [self.caution(article), PAUSED * (article.state == "scheduled" and desk.paused)]
-        return card_view(article, desk.path_for(article), filter(None, remarks), desk.zone, desk.clock())
-
-    def caution(self, article: Article) -> str:
-        if self.desk.site.generator != "Astro" and read_document(self.queue.text(article)).has_tags:
-            return "⚠️ It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
-        return ""
-
-    def outcome(self, article: Article) -> str:
-        return outcome_view(article, self.desk.zone, self.desk.clock(), self.desk.paused)
-
-    def places(self) -> str:
-        return f"{self.queue.tally(*QUEUED_STATES)} of {self.desk.settings.capacity} places taken"
-
-    def agenda(self, articles: Sequence[Article]) -> tuple[str, list[AgendaLine]]:
-        now = self.desk.clock()
-        free = self.desk.cadence().free_slots(now, now + timedelta(days=7))
-        return f"Queue: {self.places()}" + f"\n{PAUSED}" * self.desk.paused, agenda_view(articles, free, self.desk.zone)
-
-    def status(self, running: bool) -> list[tuple[bool, str]]:
-        """Lines of (all is well, text)."""
-        desk, fact, now = self.desk, self.queue.fact, self.desk.clock()
-        settings, site, lock = desk.settings, desk.site, desk.settings.home / "sweep.lock"
-        swept = datetime.fromtimestamp(lock.stat().st_mtime, UTC) if lock.exists() else None
-        access = {None: "not checked yet", "": "fine when last checked"}.get(fact("site_fault"), fact("site_fault"))
-        chat = fact("chat_fault") or (f"the token works, as @{fact('bot')}" if fact("bot") else "token not checked yet")
-        settings_fault = running and fact("settings_fault")
-        limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
-        lines = [
-            (not settings_fault, f"Settings: {settings_fault or settings.home / 'dvlaw.toml'}"),
-            (running, "Daemon: running" if running else "Daemon: not running. Start it with: dvlaw run"),
-            (True, f"Last sweep: {say_time(swept, desk.zone, now) if swept else 'never'}"),
-            (not settings.token or chat != TOKEN_REFUSED, f"Telegram: {chat if settings.token else 'no token is set'}"),
-            (True, f"Site: {', '.join(filter(None, (settings.site_name, site.branch, site.generator, site.layout)))}"),
-            (not fact("site_fault"), f"Push access: {access}"),
-            (True, f"Slots: {', '.join(settings.slots) or 'none'} ({desk.zone.key}); up to {limits}"),
-            (True, f"Queue: {self.places()}"),
-        ]
-        lines += [(True, f"Next: {say_time(at, desk.zone, now)}") for at in self.queue.due_times(limit=1)]
-        if stuck := self.queue.tally("failed", "expired"):
-            lines.append((True, f"Waiting for you: {count(stuck, 'article')} failed or expired"))
-        return lines + [(False, PAUSED)] * desk.paused
-
     # Messages
 
     def prompted(self, sent_at: datetime) -> int:
@@ -2949,7 +3179,8 @@ class Conversation:
             self.queue.set_facts(prompt=None)
 
     def refusal(self, refusal: Refused, article: Article) -> Screen:
-        self.desk.look_wanted |= refusal.by_site
+        if refusal.by_site:
+            doubt_site(self.desk)
         if article.state not in OPEN_STATES:
             self.close_prompt(article.id)
         return about(article, f"⚠️ {refusal}", *([choice] for choice in refusal.choices[:8]))
@@ -2961,54 +3192,46 @@ class Conversation:
         article_id = self.queue.message(replied_to)[0] if replied_to else self.prompted(sent_at)
         if not article_id:
             return Screen("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
-        word = text.strip().strip(".!").lower()
+        article, word = self.queue.get(article_id), text.strip().strip(".!").lower()
         if word in ("back", "cancel"):
-            self.close_prompt(article_id)
-        if word == "drop":
-            return self.on_tap(Action("ask_drop", article_id), 0).screen or Screen(HELP)
+            self.close_prompt(article.id)
         if word == "back":
-            return about(
-                self.queue.get(article_id), f"Nothing was changed.\n{self.outcome(self.queue.get(article_id))}"
-            )
-        action = Action(word, article_id) if word in ("hold", "cancel") else Action("schedule", article_id, text)
+            return about(article, f"Nothing was changed.\n{outcome_view(self.desk, article)}")
         try:
+            if word == "drop":
+                return drop_view(self.desk, article)
+            action = Action(word, article.id) if word in ("hold", "cancel") else Action("schedule", article.id, text)
             article = self.desk.act(action, sent_at)
         except Refused as refusal:
-            return self.refusal(refusal, self.queue.get(article_id))
-        self.close_prompt(article_id)
-        return about(article, self.outcome(article))
+            return self.refusal(refusal, article)
+        self.close_prompt(article.id)
+        return about(article, outcome_view(self.desk, article))
 
     def on_command(self, command: str) -> Screen:
         if command == "queue":
-            return self.page(0)
+            return page_view(self.desk, 0)
         if command == "fill":
-            return self.propose(self.desk.plan_fill())
+            return proposal_view(self.desk, self.desk.plan_fill())
         if command in ("pause", "resume"):
             self.desk.set_paused(command == "pause")
             return Screen(PAUSED if command == "pause" else RESUMED)
         if command == "status":
-            lines = self.status(running=True)
+            lines = status_view(self.desk, running=True)
             verdict = "✅ Nothing is in the way" if all(well for well, _ in lines) else "⚠️ Something needs you"
             return Screen("\n".join([verdict, *(text for _, text in lines)]))
-        return Screen("👋 This chat is paired. " * (command == "start") + HELP)
+        return Screen(f"👋 This chat is paired. {HELP}" if command == "start" else HELP)
 
     def on_upload(self, source: Source, replied_to: int) -> Screen | None:
         """A new article needs no answer but its card."""
         article_id, newest = self.queue.message(replied_to)[0], self.queue.newest_id()
         try:
-            article = self.desk.take_in(source, by_hand=True, into=self.queue.get(article_id) if article_id else None)
+            article = take_in(self.desk, source, by_hand=True, into=article_id)
             next_state(article, "schedule")
         except Refused as refusal:
-            self.desk.look_wanted |= refusal.by_site
             return Screen(NOTICES["refused"][0].format(file=source.label, cause=refusal))
-        return None if article.id > newest else about(article, f"✏️ The text is updated.\n{self.outcome(article)}")
-
-    def page(self, number: int) -> Screen:
-        return agenda_page(*self.agenda(self.queue.in_state(*OPEN_STATES)), number)
-
-    def propose(self, fill: Fill) -> Screen:
-        rows = [[Button("✅ schedule them", "fill", fill.digest)]] if fill.planned else []
-        return Screen(fill_view(fill, "I can schedule", self.desk.zone, self.desk.paused, most=30), rows)
+        if article.id > newest:
+            return None
+        return about(article, f"✏️ The text is updated.\n{outcome_view(self.desk, article)}")
 
     # Taps. A button's verb is one of the desk's actions, or the X of a method tap_X here.
 
@@ -3023,7 +3246,7 @@ class Conversation:
             article = self.queue.get(action.article_id)
             screen = self.refusal(refusal, article)
             if on_card:
-                card = self.card(article)
+                card = card_view(self.desk, article)
                 text = card.text if str(refusal) in card.text else f"{card.text}\n\n{screen.text}"
                 screen = card._replace(text=text, rows=[*screen.rows, [BACK]] if screen.rows else card.rows)
             answer = Answer(screen, toast=str(refusal))
@@ -3034,10 +3257,10 @@ class Conversation:
         if action.version == article.version:
             article = self.desk.act(action)
             self.close_prompt(article.id)
-            said = self.outcome(article)
+            said = outcome_view(self.desk, article)
         else:
-            said = f"That button is out of date, so nothing was changed.\n{self.outcome(article)}"
-        return Answer(self.card(article) if on_card else about(article, said), toast=said)
+            said = f"That button is out of date, so nothing was changed.\n{outcome_view(self.desk, article)}"
+        return Answer(card_view(self.desk, article) if on_card else about(article, said), toast=said)
 
     def tap_unknown(self, action: Action) -> Answer:
         return Answer(toast="That button is out of date. /queue shows what is true now.")
@@ -3046,16 +3269,7 @@ class Conversation:
         desk, article = self.desk, self.queue.get(action.article_id)
         desk.preflight(article)
         desk.check_capacity(article)
-        slot = next(desk.cadence(but=article.id).free_slots(desk.clock()), None)
-        card = self.card(article)
-        lines = [
-            "It is already scheduled. A new time moves it."
-            if article.state == "scheduled"
-            else "When should it go out?",
-            f"Next free slot: {say_time(slot, desk.zone) if slot else 'none'}",
-            f"Queue: {self.places()}",
-        ]
-        return Answer(card._replace(text="\n".join([card.text, "", *lines]), rows=MENU))
+        return Answer(menu_view(desk, article))
 
     def tap_prompt(self, action: Action) -> Answer:
         article = self.queue.get(action.article_id)
@@ -3066,38 +3280,33 @@ class Conversation:
 
     def tap_back(self, action: Action) -> Answer:
         self.close_prompt(action.article_id)
-        return Answer(self.card(self.queue.get(action.article_id)))
+        return Answer(card_view(self.desk, self.queue.get(action.article_id)))
 
     def tap_preview(self, action: Action) -> Answer:
         article = self.queue.get(action.article_id)
         post = self.desk.preview(article)
-        caption = f"👁 {post.path}, as it would be committed" + f", with {count(len(post.images), 'image')}" * bool(
-            post.images
-        )
+        images = f", with {count(len(post.images), 'image')}" if post.images else ""
+        caption = f"👁 {post.path}, as it would be committed{images}"
         return Answer(about(article, caption)._replace(file=(posixpath.basename(post.path), post.text)))
 
     def tap_ask_drop(self, action: Action) -> Answer:
-        article = self.queue.get(action.article_id)
-        next_state(article, "drop")
-        card = self.card(article)
-        text = f"{card.text}\n\nDrop it? It will not be published. Your own file stays as it is."
-        return Answer(card._replace(text=text, rows=[[Button("🗑 yes, drop it", "drop"), BACK]]))
+        return Answer(drop_view(self.desk, self.queue.get(action.article_id)))
 
     def tap_page(self, action: Action) -> Answer:
-        return Answer(self.page(int(action.argument) if action.argument.isdecimal() else 0), in_place=True)
+        return Answer(page_view(self.desk, int(action.argument) if action.argument.isdecimal() else 0), in_place=True)
 
     def tap_open(self, action: Action) -> Answer:
-        return Answer(self.card(self.queue.get(action.argument)))
+        return Answer(card_view(self.desk, self.queue.get(action.argument)))
 
     def tap_fill(self, action: Action) -> Answer:
         fill = self.desk.plan_fill()
         if not fill.planned:
             return Answer(toast="There is nothing left to schedule. /queue shows the agenda.")
         if fill.digest != action.argument:  # only what was shown is ever committed
-            return Answer(self.propose(fill), in_place=True, toast="The queue has changed, so here is a new proposal.")
+            toast = "The queue has changed, so here is a new proposal."
+            return Answer(proposal_view(self.desk, fill), in_place=True, toast=toast)
         self.desk.commit_fill(fill)
-        text = fill_view(fill, "🗓 Scheduled", self.desk.zone, self.desk.paused, most=30)
-        return Answer(Screen(text), in_place=True)
+        return Answer(Screen(fill_view(self.desk, fill, "🗓 Scheduled")), in_place=True)
 
 
 # == Telegram ==========================================================================================================
@@ -3106,11 +3315,9 @@ class Conversation:
 def fit(text: str, units: int) -> str:
     """Without secrets, and within one of Telegram's limits, which count UTF-16 units."""
     data = redact(text).encode("utf-16-le", "replace")
-    return (
-        data.decode("utf-16-le")
-        if len(data) <= 2 * units
-        else data[: 2 * units - 2].decode("utf-16-le", "ignore") + "…"
-    )
+    if len(data) <= 2 * units:
+        return data.decode("utf-16-le")
+    return data[: 2 * units - 2].decode("utf-16-le", "ignore") + "…"
 
 
 def chat_fault(error: Exception) -> str:
@@ -3130,18 +3337,19 @@ def chat_fault(error: Exception) -> str:
 class Telegram:
     """The bot: one loop reads updates, and another delivers notices and cards."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, desk: Desk, backlog: Backlog) -> None:
         from aiogram import Bot, Dispatcher
         from aiogram.client.session.aiohttp import AiohttpSession
         from aiogram.client.telegram import TelegramAPIServer
 
-        self.sweep, self.desk, self.queue = sweep, sweep.desk, sweep.queue
+        self.desk, self.queue, self.backlog = desk, desk.queue, backlog
         self.conversation = Conversation(self.desk)
         api = TelegramAPIServer.from_base(self.desk.settings.api_url)
         self.bot = Bot(self.desk.settings.token, AiohttpSession(api=api, timeout=15))
         self.dispatcher = Dispatcher(disable_fsm=True)
         self.dispatcher.message.register(self.on_message)
         self.dispatcher.callback_query.register(self.on_tap)
+        self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
         self.offset: int | None = None  # never stored: Telegram may start again from a lower id
         self.introduced = self.told_deaf = False
         self.polling: asyncio.Timeout | None = None
@@ -3152,34 +3360,42 @@ class Telegram:
         self.paced_until = 0.0
         self.tapped_at = self.refreshed_at = systime.monotonic()
 
-    def note(self, loop: str, error: Exception | None) -> float:
-        """Record how a call went. Returns the seconds to wait before the next."""
-        was_failing, self.failures[loop] = self.failures[loop], self.failures[loop] + 1 if error else 0
-        if error and not was_failing:
-            log.warning("Telegram (%s): %s: %s", loop, type(error).__name__, shorten(one_line(redact(str(error))), 300))
-        fault = chat_fault(error) if error else ""
-        if fault != self.queue.fact("chat_fault") and (error or not any(self.failures.values())):
-            with self.queue.transaction():
-                self.queue.set_facts(chat_fault=fault)
-            log.info("Telegram: %s", fault or "connected.")
-        if "of its own" in fault and not self.told_deaf:
-            self.told_deaf = True
-            with self.queue.transaction():
+    def succeeded(self, loop: str) -> float:
+        self.failures[loop] = 0
+        if not any(self.failures.values()) and self.queue.fact("chat_fault") != "":
+            self.queue.set_facts(chat_fault="")
+            log.info("Telegram is connected.")
+        return 0
+
+    def failed(self, loop: str, error: Exception) -> float:
+        """Record the cause. Returns the seconds to wait before the next call."""
+        from aiogram.exceptions import TelegramConflictError
+
+        fault, asked = chat_fault(error), getattr(error, "retry_after", 0)
+        if not self.failures[loop]:
+            log.warning("%s (%s: %s)", fault, type(error).__name__, shorten(one_line(redact(str(error))), 300))
+        self.failures[loop] += 1
+        if loop == "send":
+            self.quiet_until = systime.monotonic() + asked
+        with self.queue.transaction():
+            self.queue.set_facts(chat_fault=fault)
+            if isinstance(error, TelegramConflictError) and not self.told_deaf:  # sending still works
+                self.told_deaf = True
                 self.queue.tell("deaf", cause=fault)
-        return float(getattr(error, "retry_after", 0) or min(2 ** min(was_failing, 10) / 2, 15)) if error else 0
+        return float(asked or min(2 ** min(self.failures[loop], 10) / 4, 15))
 
     # Reading. aiogram's own start_polling confirms updates before they are handled, and dies when offline.
 
     async def poll(self) -> float:
         """One getUpdates. An update is confirmed only by the next one, after its effect is stored."""
-        catching_up = self.sweep.unread_until
+        catching_up = self.backlog.until
         at_once = catching_up or not self.introduced or self.failures["poll"]
         try:
             async with asyncio.timeout(None) as self.polling:
                 updates = await self.get_updates(wait=0 if at_once else 25)
         except Exception as error:
-            self.sweep.caught_up(catching_up)
-            return self.note("poll", error)
+            self.backlog.caught_up(catching_up)
+            return self.failed("poll", error)
         finally:
             self.polling = None
         for update_id, update in updates:
@@ -3187,12 +3403,12 @@ class Telegram:
                 await self.dispatcher.feed_update(self.bot, update)
             self.offset = update_id + 1
         if len(updates) < 100:
-            self.sweep.caught_up(catching_up)
+            self.backlog.caught_up(catching_up)
         try:
             await self.introduce()
         except Exception as error:
-            return self.note("poll", error)
-        return self.note("poll", None)
+            return self.failed("poll", error)
+        return self.succeeded("poll")
 
     def abandon_poll(self) -> None:
         """After a suspend, the waiting request's connection is dead."""
@@ -3268,7 +3484,8 @@ class Telegram:
             respond = partial(talk.on_text, message.text, message.date, replied_to)
         else:
             respond = partial(Screen, "I read text and Markdown files. Send an article as a .md file; /help has more.")
-        await self.answer(self.handle(event_update.update_id, lambda: Answer(respond())).screen)
+        async with self.answering:
+            await self.answer(self.handle(event_update.update_id, lambda: Answer(respond())).screen)
 
     async def download(self, message: Message) -> Source:
         assert message.document
@@ -3283,7 +3500,8 @@ class Telegram:
                 data += chunk
                 check_size(len(data))  # the stated size is optional
             await asyncio.to_thread(read_document, text := bytes(data))  # remembered, so the event loop is spared
-            return source._replace(text=text)
+            await look_for_images(self.desk, source := source._replace(text=text))
+            return source
         except Refused as refusal:
             return source._replace(fault=str(refusal))
         except Exception as error:
@@ -3301,9 +3519,8 @@ class Telegram:
         if replaces and answer.screen:
             self.shown[replaces] = answer.screen.card  # at once, or `draw` would make the same edit
         toast = self.bot.answer_callback_query(query.id, fit(answer.toast, 200) or None, request_timeout=5)
-        await asyncio.gather(
-            self.answer(answer.screen, replaces), toast, return_exceptions=True
-        )  # a late toast is lost
+        async with self.answering:  # a toast that comes too late is refused, which does no harm
+            await asyncio.gather(self.answer(answer.screen, replaces), toast, return_exceptions=True)
 
     async def answer(self, screen: Screen | None, replaces: int = 0) -> None:
         """Answers skip the line of notices and cards. One that cannot be sent now joins it."""
@@ -3313,7 +3530,7 @@ class Telegram:
             try:
                 return await self.show(screen, replaces)
             except Exception as error:
-                self.back_off(error)
+                self.failed("send", error)
         self.send_later(screen, replaces)
 
     # Writing
@@ -3325,10 +3542,6 @@ class Telegram:
     def has_notices_to_send(self) -> bool:
         reachable = self.conversation.owner and not any(self.failures.values())
         return bool(reachable) and self.queue.last_event_id() > (self.queue.fact("sent_event") or 0)
-
-    def back_off(self, error: Exception) -> float:
-        self.quiet_until = systime.monotonic() + getattr(error, "retry_after", 0)
-        return self.note("send", error)
 
     async def show(self, screen: Screen, replaces: int = 0) -> None:
         """Send a screen, or edit a message into it. Raises only where trying again later can help."""
@@ -3368,14 +3581,14 @@ class Telegram:
             await self.bot.edit_message_text(text, chat_id=chat, message_id=replaces, reply_markup=keyboard)
             return replaces
         markup = keyboard if screen.rows else None
-        return (
-            await self.bot.send_message(chat, text, reply_markup=markup, disable_notification=screen.silent)
-        ).message_id
+        sent = await self.bot.send_message(chat, text, reply_markup=markup, disable_notification=screen.silent)
+        return sent.message_id
 
     async def deliver(self) -> float:
         """Send the next thing that waits: answers, then notices in order, then cards. Returns the seconds to sleep."""
-        if not self.conversation.owner:
-            return 60
+        async with self.answering:
+            if not self.conversation.owner:
+                return 60
         now = systime.monotonic()
         if (wait := max(self.quiet_until, self.paced_until - MESSAGE_SECONDS * (MESSAGE_BURST - 1)) - now) > 0:
             return wait
@@ -3385,7 +3598,7 @@ class Telegram:
                 del self.unsent[0]
             elif events := self.queue.events_after(self.queue.fact("sent_event") or 0, limit=1):
                 self.enter_chat()
-                self.queue.set_facts(sending=now)  # on a full disk, fail here and not after sending, again and again
+                self.queue.check_disk()
                 await self.paced(notice_view(events[0]))
                 self.queue.set_facts(sent_event=events[0].id)
             elif article := self.queue.next_undrawn():
@@ -3400,18 +3613,18 @@ class Telegram:
         except sqlite3.Error:
             raise
         except Exception as error:
-            return self.back_off(error)
+            return self.failed("send", error)
         return 0
 
     async def paced(self, screen: Screen, replaces: int = 0) -> None:
         self.paced_until = max(self.paced_until, systime.monotonic()) + MESSAGE_SECONDS
         await self.show(screen, replaces)
-        self.note("send", None)
+        self.succeeded("send")
 
     async def draw(self, article: Article) -> None:
-        card, message_ids = self.conversation.card(article), self.queue.cards(article)
+        card, message_ids = card_view(self.desk, article), self.queue.cards(article)
         if not message_ids and article.state in OPEN_STATES:
-            self.queue.set_facts(sending=systime.monotonic())
+            self.queue.check_disk()
             await self.paced(card)
         for message_id in message_ids:
             if self.shown.get(message_id) != card.card:
@@ -3491,10 +3704,10 @@ class Daemon:
 
     async def pulse(self) -> float:
         tell_systemd("WATCHDOG=1")
-        self.sweep.notice_sleep()
+        self.sweep.backlog.notice_sleep()
         if systime.monotonic() - self.tidied_at > 86400:
             self.tidied_at = systime.monotonic()
-            self.sweep.watcher.tidy_images()
+            tidy_images(self.desk.settings.home, self.queue.in_state(*OPEN_STATES))
         return min(int(os.environ.get("WATCHDOG_USEC", 10**9)) / 3e6, 3)
 
     async def log_notices(self) -> float:
@@ -3522,7 +3735,7 @@ class Daemon:
 
     def connect(self) -> Telegram:
         gc.disable()  # aiogram builds a great many objects that live for good: no collection need ever visit them
-        telegram = Telegram(self.sweep)
+        telegram = Telegram(self.desk, self.sweep.backlog)
         gc.collect()
         gc.freeze()
         gc.enable()
@@ -3531,8 +3744,8 @@ class Daemon:
             telegram.abandon_poll()
             self.ring("poll")
 
-        self.sweep.ask_for_backlog = poll_again
-        self.sweep.wait_for_backlog()
+        self.sweep.backlog.poll_again = poll_again
+        self.sweep.backlog.expect()
         return telegram
 
     async def run(self) -> None:
@@ -3573,17 +3786,7 @@ class Daemon:
             await asyncio.sleep(0.05)
 
 
-# == Command line ======================================================================================================
-
-EXAMPLES = """examples:
-  dvlaw run                                      start the daemon; the first run asks a few questions
-  dvlaw add post.md --at "tomorrow at nine"      add an article and schedule it
-  dvlaw add post.md --at now --wait              publish it, with or without a daemon
-  dvlaw schedule 3 next slot                     give article 3 the next free slot
-  dvlaw when "a week on friday"                  see how a phrase is read
-
-Settings are in $DVLAW_HOME/dvlaw.toml (by default in ~/.local/share/dvlaw).
-Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
+# == First run =========================================================================================================
 
 SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, except to token and api_url.
 # A line that starts with # shows an example or the default.
@@ -3607,24 +3810,6 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 # grace_hours = 48
 # sweep_seconds = 5
 """
-
-
-def warn(text: str) -> None:
-    print(redact(text), file=sys.stderr)
-
-
-def say(article_id: int, text: str) -> None:
-    for line in text.splitlines():
-        print(article_id, line, flush=True)
-
-
-def explain(refusal: Refused, article_id: int | str = "ID") -> str:
-    """A refusal, with each of its choices as a command."""
-    lines = [str(refusal)]
-    for label, verb, argument in refusal.choices:
-        command = f"dvlaw schedule {article_id} '{argument}'{' --anyway' * (verb == 'anyway')}"
-        lines.append(f"  {label}: {command if argument else f'dvlaw {verb} {article_id}'}")
-    return "\n".join(lines)
 
 
 def ask_setting(key: str, question: str, default: str = "") -> str:
@@ -3672,14 +3857,47 @@ def first_run(home: Path) -> None:
     print(f"Saved in {file}, which you can edit at any time.")
 
 
-def look_now(desk: Desk) -> None:
+# == Command line ======================================================================================================
+
+EXAMPLES = """examples:
+  dvlaw run                                      start the daemon; the first run asks a few questions
+  dvlaw add post.md --at "tomorrow at nine"      add an article and schedule it
+  dvlaw add post.md --at now --wait              publish it, with or without a daemon
+  dvlaw schedule 3 next slot                     give article 3 the next free slot
+  dvlaw when "a week on friday"                  see how a phrase is read
+
+Settings are in $DVLAW_HOME/dvlaw.toml (by default in ~/.local/share/dvlaw).
+Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
+
+
+def warn(text: str) -> None:
+    print(redact(text), file=sys.stderr)
+
+
+def say(article_id: int, text: str) -> None:
+    for line in text.splitlines():
+        print(article_id, line, flush=True)
+
+
+def explain(refusal: Refused, article_id: int | str = "ID") -> str:
+    """A refusal, with each of its choices as a command."""
+    lines = [str(refusal)]
+    for label, verb, argument in refusal.choices:
+        command = f"dvlaw schedule {article_id} '{argument}'{' --anyway' * (verb == 'anyway')}"
+        lines.append(f"  {label}: {command if argument else f'dvlaw {verb} {article_id}'}")
+    return "\n".join(lines)
+
+
+def look_now(desk: Desk, unless_within: timedelta = timedelta(0)) -> None:
     """A site that is away stops no command: the daemon reports it when it matters."""
+    if site_age(desk) < unless_within:
+        return
     try:
-        if not asyncio.run(finishes(desk.look(), 15)):
-            warn("The site is slow to answer, so the post's path is not checked yet.")
-    except SiteFault as fault:
-        if not fault.moved:
-            warn(f"The site could not be checked. {fault}")
+        fault = asyncio.run(asyncio.wait_for(look_at_site(desk), 15))
+    except TimeoutError:
+        fault = SiteFault("It is slow to answer.")
+    if fault and fault.kind != "moved":
+        warn(f"The site could not be checked. {fault}")
 
 
 def against_site(desk: Desk, attempt: Callable[[], T]) -> T:
@@ -3704,23 +3922,32 @@ def source_to_add(desk: Desk, file: str) -> Source:
         if (text := desk.queue.text(draft)).split() != source.text.split():
             warn(f"{source.label} differs from the draft in the site. What goes out is the latest text pushed.")
         return Source(draft.source, draft.name, text)
-    if inside not in desk.site.files:
-        warn(
-            f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
-            "your next pull. Push it as a draft, or move it out of the checkout."
-        )
+    if inside in desk.site.files:
+        raise Refused(f"{one_line(file)}: It is already published in the site, and never goes out again.")
+    warn(
+        f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
+        "your next pull. Push it as a draft, or move it out of the checkout."
+    )
     return source
 
 
 def add_file(desk: Desk, file: str, stage: str) -> Article:
     source = source_to_add(desk, file)
     try:
-        return against_site(desk, partial(desk.take_in, source, stage=stage, by_hand=True))
+        return against_site(desk, partial(take_in, desk, source, stage=stage, by_hand=True))
     except Refused as refusal:
-        known = desk.open_article(source.key)
-        if known and not is_blank(source.stamp):
-            desk.follow(source)  # as the watcher would in a moment
+        if known := desk.queue.open_article(source.key):
+            up_to_date(desk, known.id)  # as the watcher would in a moment
         raise Refused(f"{one_line(file)}: {refusal}") from None
+
+
+def up_to_date(desk: Desk, article_id: int | str) -> Article:
+    """The article, with any edit of its source that no daemon has taken in."""
+    article = desk.queue.get(article_id)
+    watched = article.state in OPEN_STATES and os.path.isabs(article.source)
+    if watched and stamp_of(article.source).size and not is_as_stamped(desk.queue.file_seen(article.source)):
+        follow(desk, read_file(article.source, desk.settings.home))
+    return desk.queue.get(article.id)
 
 
 def schedule(desk: Desk, article_id: int, phrase: str, anyway: bool) -> Article:
@@ -3739,7 +3966,7 @@ async def wait_for(desk: Desk, ids: Sequence[int], told: int, started: datetime)
     """Stay until these are out of the queue, sweeping while no daemon does. True if all were published."""
     sweep = Sweep(desk)
     if desk.settings.token:  # this process reads no chat, so what was overdue is left for the daemon
-        sweep.unread_until = started
+        sweep.backlog.until, sweep.backlog.exempt = started, ids
     while True:
         nap = 0.1 if wake_daemon(desk.settings.home) else await sweep.step()
         articles = [desk.queue.get(article_id) for article_id in ids]
@@ -3754,16 +3981,16 @@ async def wait_for(desk: Desk, ids: Sequence[int], told: int, started: datetime)
         await asyncio.sleep(min(nap, 0.5))
     for article in articles:
         if article.state != "published":
-            warn(f"Not published. {Conversation(desk).outcome(article)}")
+            warn(f"Not published. {outcome_view(desk, article)}")
     return all(article.state == "published" for article in articles)
 
 
 def command_add(desk: Desk, args: argparse.Namespace) -> bool:
-    started, told, talk = desk.clock(), desk.queue.last_event_id(), Conversation(desk)
+    started, told = desk.clock(), desk.queue.last_event_id()
     if args.at is not None:
         desk.read_phrase(args.at)  # a bad phrase adds nothing
-    if not desk.site.origin or (args.at and not desk.site_is_fresh()):
-        look_now(desk)
+    if args.at or not desk.site.origin:
+        look_now(desk, unless_within=TRUST_SITE_FOR)
     done = []
     for file in args.files:
         article = None
@@ -3775,10 +4002,13 @@ def command_add(desk: Desk, args: argparse.Namespace) -> bool:
         except Refused as refusal:
             warn(str(refusal))
         if article:
-            final = " It is already published, and never goes out again." * (article.state == "published")
-            say(article.id, f"{talk.outcome(article)} → {desk.path_for(article)}{final}".replace("\n", " "))
-            if article.state in OPEN_STATES and (caution := talk.caution(article)):
-                warn(caution)
+            say(article.id, f"{desk.path_for(article)} {outcome_view(desk, article)}")
+            if article.state == "published":
+                say(article.id, f"It {WHY_NOT['published']}")
+            elif article.edited_at and article.edited_at >= started:
+                say(article.id, "Its text is replaced.")
+            for warning in warnings_view(desk, article):
+                warn(warning)
     if args.wait:
         start_logging(logging.WARNING)
         return asyncio.run(wait_for(desk, done, told, started)) and len(done) == len(args.files)
@@ -3788,26 +4018,24 @@ def command_add(desk: Desk, args: argparse.Namespace) -> bool:
 
 
 def command_schedule(desk: Desk, args: argparse.Namespace) -> bool:
-    article_id = desk.queue.get(args.id).id
-    if not desk.site_is_fresh():
-        look_now(desk)
-    say(article_id, Conversation(desk).outcome(schedule(desk, article_id, " ".join(args.phrase), args.anyway)))
+    article_id = up_to_date(desk, args.id).id
+    look_now(desk, unless_within=TRUST_SITE_FOR)
+    say(article_id, outcome_view(desk, schedule(desk, article_id, " ".join(args.phrase), args.anyway)))
     warn_if_no_daemon(desk)
     return True
 
 
 def command_move(desk: Desk, args: argparse.Namespace) -> bool:
     article = desk.act(Action(args.command, desk.queue.get(args.id).id))
-    say(article.id, Conversation(desk).outcome(article))
+    say(article.id, outcome_view(desk, article))
     return True
 
 
 def command_fill(desk: Desk, args: argparse.Namespace) -> bool:
-    if not desk.site_is_fresh():
-        look_now(desk)
+    look_now(desk, unless_within=TRUST_SITE_FOR)
     with desk.queue.transaction():
         desk.commit_fill(fill := desk.plan_fill())
-    print(fill_view(fill, "🗓 Scheduled", desk.zone, desk.paused))
+    print(fill_view(desk, fill, "🗓 Scheduled", most=sys.maxsize))
     if fill.planned:
         warn_if_no_daemon(desk)
     return True
@@ -3822,8 +4050,7 @@ def command_pause(desk: Desk, args: argparse.Namespace) -> bool:
 def command_list(desk: Desk, args: argparse.Namespace) -> bool:
     articles = desk.queue.everything() if args.all else desk.queue.in_state(*OPEN_STATES)
     if not args.json:
-        summary, lines = Conversation(desk).agenda(articles)
-        print(f"{summary}\n{agenda_text(lines)}")
+        print(agenda_view(desk, agenda_lines(desk, articles)))
         return True
     columns = ("id", "title", "stage", "state", "planned_publish_at", "published_at")
     rows = [
@@ -3836,20 +4063,20 @@ def command_list(desk: Desk, args: argparse.Namespace) -> bool:
 
 
 def command_show(desk: Desk, args: argparse.Namespace) -> bool:
-    sys.stdout.buffer.write(against_site(desk, lambda: desk.preview(desk.queue.get(args.id))).text)
+    sys.stdout.buffer.write(against_site(desk, lambda: desk.preview(up_to_date(desk, args.id))).text)
     return True
 
 
 def command_when(desk: Desk, args: argparse.Namespace) -> bool:
     when = desk.read_phrase(" ".join(args.phrase))
-    at = desk.choose_time(None, when, anyway=False) if isinstance(when, SlotWindow) else when
+    at = desk.choose_time(None, when) if isinstance(when, SlotWindow) else when
     print(f"{say_time(at, desk.zone, desk.clock())} = {at.isoformat(timespec='seconds')}")
     return True
 
 
 def command_status(desk: Desk, args: argparse.Namespace) -> bool:
     talk = Conversation(desk)
-    lines = talk.status(running=wake_daemon(desk.settings.home))
+    lines = status_view(desk, running=wake_daemon(desk.settings.home))
     print("\n".join(redact(text) for _, text in lines))
     if desk.settings.token and not talk.owner:
         print(talk.invitation() if desk.queue.fact("bot") else "Not paired yet: dvlaw run prints the link.")
@@ -3944,13 +4171,13 @@ def open_desk(command: str) -> Desk:
         first_run(home)
     try:
         # Losing the file must not send the queue's articles to the built-in site.
-        desk = Desk(load_settings(home, required=bool(queue.fact("site_setting"))), queue)
+        desk = Desk(load_settings(home, required=any(queue.fact("site_setting") or ())), queue)
     except BadSettings as error:
         if command not in BRAKES:
             raise
         warn(f"Bad settings: {error}")
         return Desk(Settings(home), queue)
-    desk.announce_site()
+    announce_site(desk)
     return desk
 
 

@@ -624,6 +624,15 @@ def test_a_late_article_yields_and_expires_if_its_window_is_past_grace(world):
     assert (world.state(late), world.remote.published()) == ("expired", ["posts/today.md", "posts/tomorrow.md"])
 
 
+def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z", "2026-06-17T10:00:01Z"):
+        world.at(when).sweep()
+    assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then") and world.state(late) == "published"
+
+
 def test_the_sweep_skips_while_either_lock_is_held(world):
     world.add("gate", at="now")
     world.runner.run(world.sweeper.publisher_lock.acquire())
@@ -656,7 +665,7 @@ def test_an_hour_that_the_clocks_repeat_publishes_once(world):
 
 
 def test_after_a_sleep_a_waiting_hold_is_read_first(world):
-    world.sweeper.ask_for_backlog = world.telegram.abandon_poll
+    world.sweeper.backlog.poll_again = world.telegram.abandon_poll
     held, other = world.add("a", at="+1h"), world.add("b", at="+1h")
     world.chat.say("hold", world.card(held))
     world.later(hours=3).sweep()
@@ -985,12 +994,12 @@ def test_a_pre_push_hook_that_says_no_fails_at_once(world):
     assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
 
 
-@pytest.mark.parametrize("login", ["", "author:hunter2%40x@"])
+@pytest.mark.parametrize("login", ["", "author:hunter2%40x@", "hunter2:x-oauth-basic@", "hunter2:@"])
 def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, caplog, login):
     web.answer = lambda path: (401, "Who are you?")
     world.restart(site=f"http://{login}{web.host}/site.git")
     assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
-    assert "refused the credentials" in world.say("/status").text or world.rehearse()
+    assert "refused the credentials" in world.say("/status").text
     assert_no_secret(world, "hunter2")
     assert "hunter2" not in "".join(map(dvlaw.RedactingFormatter().format, caplog.records))
 
@@ -1307,6 +1316,7 @@ def test_a_broken_edit_holds_the_article_with_one_notice(world, edit, cause):
     assert world.notices("on hold", cause) and cause in refused(world.act, "schedule", article, "now")
     world.source("gate", article_text("Gate", "Mended.", "dvlaw_stage: voice_fixed\n"))
     world.scan()
+    assert cause not in world.card(article).text and len(world.notices()) == 2 and world.notices("fit to publish")
     world.say("now", world.card(article))
     world.sweep()
     assert "Mended." in world.remote.read("posts/gate.md")
@@ -1323,6 +1333,98 @@ def test_a_rename_makes_no_duplicate(world):
         ("Gate", "scheduled", "new"),
         ("Fence", "ready", "old"),
     ]
+
+
+@pytest.mark.parametrize("edited", ["later", "at once"])
+@pytest.mark.parametrize("folder", ["home/inbox", "writing"])
+def test_a_renamed_file_is_still_watched(world, folder, edited):
+    text = article_text("Gate", "How to mend a garden gate in one afternoon.", "slug: gate\n")
+    article = world.add(file := write(world.folder / folder / "old.md", text), at="+1h")
+    file = file.rename(file.with_name("new.md"))
+    if edited == "later":
+        world.scan()
+    write(file, text + "Edited.")
+    world.scan()
+    world.later(hours=1).sweep()
+    assert [row.id for row in world.rows()] == [article] and "Edited." in world.remote.read("posts/gate.md")
+
+
+def test_a_path_is_still_watched_after_its_article_is_published_or_dropped(world):
+    publish(world, "out", article_text("Gate"))
+    for typo in ("teh", "the"):
+        world.source("out", article_text("Gate", f"All about {typo} Gate."))
+        world.scan()
+    assert len(world.notices("already published")) == 1
+    world.source("out", article_text("Soup", "Onions."))
+    world.scan()
+    world.act("drop", 2)
+    world.source("out", article_text("Soup", "Onions and leeks."))
+    world.scan()
+    assert [(row.slug, row.state) for row in world.rows()] == [
+        ("out", "published"),
+        ("soup", "dropped"),
+        ("soup", "ready"),
+    ]
+
+
+def test_touching_a_source_does_not_undo_an_upload(world):
+    world.upload("fix.md", article_text("Gate", "From the phone."), world.card(world.add("gate", at="+1h")))
+    for _ in range(2):
+        os.utime(world.source("gate"), (0, 0))
+        world.scan()
+    world.later(hours=1).sweep()
+    assert "From the phone." in world.remote.read("posts/gate.md")
+
+
+def test_an_article_that_its_author_commits_by_hand_is_published(world):
+    article = world.add("gate", article_text("Gate", more="draft: true\n"), at="now")
+    world.remote.push({"posts/gate.md": article_text("Gate", more="date: 2026-06-15\n")})
+    world.sweep()
+    assert (world.state(article), world.remote.published()) == ("published", []) and world.notices("in the site itself")
+    assert "already published" in world.upload("other-name.md", world.remote.read("posts/gate.md")).text
+
+
+def test_an_image_pushed_a_moment_ago_is_found(world):
+    for name in ("a", "b", "c"):
+        world.remote.push({f"posts/{name}.png": PNG})
+        text = article_text(name, f"![]({name}.png)")
+        if name == "a":
+            write(world.path / "inbox/a.md", text)
+            world.scan()
+        else:
+            world.upload("b.md", text) if name == "b" else world.add(name, text)
+    assert [row.title for row in world.rows()] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("---\ntitle: Issue #5\n---\n", "title stops at its #"),
+        ("![[photo.png]]", "photo.png will not go"),
+        ("[slides](talk.pdf)", "talk.pdf will not go"),
+        (article_text("Gate", "Other words."), "Article 1 (ready) has the same title"),
+    ],
+)
+def test_what_might_surprise_gets_a_warning(world, text, warning):
+    world.add("gate")
+    assert warning in world.card(world.add("other", text)).text
+
+
+def test_one_bad_file_stops_no_other_article(world, monkeypatch):
+    def fragile(document, *rest, rewrite=dvlaw.rewrite):
+        return 1 / 0 if document.title == "Bad" else rewrite(document, *rest)
+
+    bad, unreadable, good = (world.add(name, at="now") for name in ("bad", "unreadable", "good"))
+    monkeypatch.setattr(dvlaw, "rewrite", fragile)
+    world.source("unreadable", article_text("Unreadable", "![](loop.png)")).with_name("loop.png").symlink_to("loop.png")
+    write(world.path / "inbox/odd.md", '+++\n"a=b" = 1\n+++\nText')
+    if sys.platform == "linux":
+        write(world.path / os.fsdecode(b"inbox/caf\xe9.md"), "Text")
+    world.scan()
+    world.sweep()
+    assert list(map(world.state, (bad, unreadable, good))) == ["held", "held", "published"]
+    assert world.rows()[-1].title == "odd" and world.notices("stumbled")
+    assert sys.platform != "linux" or world.notices("not valid UTF-8")
 
 
 def test_a_pipeline_that_reuses_one_path_loses_nothing(world):
@@ -1464,7 +1566,7 @@ def test_copies_of_images_are_kept_until_nothing_needs_them(world):
     world.act("drop", 1)
     for copy in (world.path / "images").iterdir():
         os.utime(copy, (0, 0))
-    world.sweeper.watcher.tidy_images()
+    dvlaw.tidy_images(world.path, world.queue.in_state(*dvlaw.OPEN_STATES))
     assert [copy.read_bytes() for copy in (world.path / "images").iterdir()] == [PNG + b"b"]
 
 
@@ -1521,6 +1623,27 @@ def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state
     world.sweep()
     assert [row.state for row in world.rows()] == [state] and len(world.notices()) == len(world.notices(notice)) == 1
     assert world.remote.published() == ["posts/moved.md"] * ("moved" in notice)
+
+
+def test_a_rewritten_draft_is_still_the_one_article(world):
+    world.remote.push({"posts/d/x.md": draft("Gate")})
+    world.look()
+    world.act("schedule", 1, "now")
+    world.remote.push({"posts/d/x.md": draft("Soup", "Quite other words.")})
+    world.sweep()
+    assert [row.title for row in world.rows()] == ["Soup"] and world.remote.published() == ["posts/d/x.md"]
+
+
+def test_a_wrong_branch_for_a_while_costs_a_draft_nothing(world):
+    git(world.remote.path, "branch", "pages", "main")
+    world.remote.push({"posts/gate.md": draft("Gate")})
+    world.look()
+    world.act("schedule", 1, "+1h")
+    for branch in ("pages", None):
+        world.restart(branch=branch)
+        world.rehearse()
+    world.later(hours=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and world.notices("site has changed", "on pages")
 
 
 def test_adding_a_draft_from_the_checkout(home, remote):
@@ -1599,7 +1722,7 @@ def test_what_a_generator_would_hide_or_choke_on_is_refused(world, files, text, 
     world.remote.push(files)
     world.look()
     write(world.folder / "writing/a.png", PNG)
-    assert cause in refused(world.desk.take_in, dvlaw.read_file(str(world.source("a", text)), world.path))
+    assert cause in refused(dvlaw.take_in, world.desk, dvlaw.read_file(str(world.source("a", text)), world.path))
 
 
 def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
@@ -2005,6 +2128,14 @@ def test_bad_input_is_refused_and_changes_nothing(home):
     ]:
         assert cause in home.cli(*arguments, code=code).stderr
     assert home.listed() == before
+
+
+def test_show_and_wait_need_no_daemon(home, chat, remote):
+    home.cli("add", home.source("gate"), "--at", "now")
+    source = home.source("gate", article_text("Gate", "Edited."))
+    assert "Edited." in home.cli("show", 1).stdout
+    home.cli("add", source, "--wait")
+    assert "Edited." in remote.read("posts/gate.md")
 
 
 def test_a_full_day_offers_commands_and_anyway_passes(home, remote):

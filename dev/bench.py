@@ -66,11 +66,11 @@ class Rig(ExitStack):
         self.callback(home.close)
         home.desk = dvlaw.Desk(dvlaw.load_settings(home.path), dvlaw.Queue(home.path / "queue.db"))
         home.desk.queue.on_change = partial(dvlaw.wake_daemon, home.path)
-        asyncio.run(home.desk.look())
+        asyncio.run(dvlaw.look_at_site(home.desk))
         with home.desk.queue.transaction():
             for n in range(history):
                 article, at = home.desk.queue.create(), datetime.now(UTC) - timedelta(hours=n + 1)
-                names = dict.fromkeys(("title", "slug", "name", "source", "digest", "path", "commit_id"), f"old-{n}")
+                names = dict.fromkeys(("title", "slug", "name", "source", "gist", "path", "commit_id"), f"old-{n}")
                 article = home.desk.queue.move(article, "land", published_at=at, planned_publish_at=at, **names)
                 home.desk.queue.set_text(article, b"Some words. " * 100)
                 home.desk.queue.tell("published", article, late="", where="")

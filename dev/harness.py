@@ -149,9 +149,9 @@ class World(Home):
     def boot(self) -> None:
         self.queue = dvlaw.Queue(self.path / "queue.db")
         self.desk = dvlaw.Desk(dvlaw.load_settings(self.path), self.queue, lambda: self.now)
-        self.desk.announce_site()
+        dvlaw.announce_site(self.desk)
         self.sweeper = dvlaw.Sweep(self.desk)
-        self.telegram = dvlaw.Telegram(self.sweeper) if self.desk.settings.token else None
+        self.telegram = dvlaw.Telegram(self.desk, self.sweeper.backlog) if self.desk.settings.token else None
 
     def close(self) -> None:
         super().close()
@@ -181,7 +181,7 @@ class World(Home):
         return self
 
     def look(self) -> None:
-        self.runner.run(self.sweeper.look())
+        self.runner.run(dvlaw.look_at_site(self.desk))
         self.deliver()
 
     def sweep(self) -> None:
@@ -190,7 +190,7 @@ class World(Home):
         self.deliver()
 
     def rehearse(self) -> None:
-        self.runner.run(self.sweeper.rehearse())
+        self.runner.run(self.sweeper.rehearsal.run())
         self.deliver()
 
     def scan(self) -> None:
