@@ -836,6 +836,19 @@ def test_a_lock_on_the_remote_is_named_and_outwaited(world):
     assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
 
 
+def test_the_checkouts_identity_and_signing_are_used(world):
+    need("ssh-keygen")
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", world.folder / "key"], check=True)
+    config = {"user.name": "Author", "user.email": "author@example.com", "user.signingKey": world.folder / "key"}
+    for key, value in (config | {"gpg.format": "ssh", "commit.gpgSign": "true"}).items():
+        git(world.remote.clone, "config", key, value)
+    world.restart(site=str(world.remote.clone))
+    publish(world, "gate")
+    commit = git(world.remote.path, "cat-file", "commit", "main")
+    assert "Gate" in commit and "committer Author <author@example.com>" in commit and "SSH SIGNATURE" in commit
+    assert world.notices("Published", f"on main in {world.remote.path}")
+
+
 def test_the_sites_attributes_apply(world):
     world.remote.push({".gitattributes": "*.md text\n"})
     publish(world, "gate", article_text("Gate").replace("\n", "\r\n"))
@@ -1870,6 +1883,18 @@ def test_a_hold_typed_while_the_daemon_was_down_wins(home, chat, remote):
     home.start()
     chat.wait_for("Published “B”")
     assert remote.published() == ["posts/c.md", "posts/b.md"] and home.listed()[0]["state"] == "held"
+
+
+def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
+    daemon = home.start()
+    home.cli("add", home.source("a"), home.source("b"), "--at", "+8s")
+    card = chat.wait_for("A\n#1", "Scheduled")
+    daemon.send_signal(signal.SIGSTOP)
+    chat.say("hold", card)
+    time.sleep(11)
+    daemon.send_signal(signal.SIGCONT)
+    chat.wait_for("Published “B”")
+    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
 
 
 # == Crashes and the service ===========================================================================================
