@@ -103,14 +103,20 @@ def schedule_at(home: Home, due: float) -> None:
         home.desk.queue.move(article, "schedule", planned_publish_at=datetime.fromtimestamp(due, UTC))
 
 
-def response(chat: FakeTelegram, act: Callable[[], object], method: str, pause: float = 0.01) -> float:
-    """Milliseconds from a user's act until the server has the bot's next call of this method."""
-    time.sleep(pause)
+def response(chat: FakeTelegram, act: Callable[[], object], method: str, card: Sent | None = None) -> float:
+    """Milliseconds from a user's act until the server has the bot's next call of this method (on this card)."""
+
+    def answered() -> list[float]:
+        calls = [(at, fields) for at, name, fields in chat.calls if name == method]
+        return [at for at, fields in calls if not card or fields["message_id"] == str(card.id)]
+
     with chat.changed:
         chat.calls.clear()
         start = time.monotonic()
         act()
-        return (chat.wait_until(lambda: [at for at, name, _ in chat.calls if name == method])[0] - start) * 1000
+        took = chat.wait_until(answered)[0] - start
+    time.sleep(0.005)  # for the bot to be polling again
+    return took * 1000
 
 
 def punctuality(rig: Rig) -> Iterator[Row]:
@@ -180,7 +186,7 @@ def with_cards(rig: Rig, remote: Remote | None = None, history: int = 0) -> tupl
 def tapper(chat: FakeTelegram, card: Sent) -> Callable[[], float]:
     """Goes round: open the menu, take the next slot, open the menu, cancel."""
     labels = iter(["📅", "next slot", "📅", "cancel"] * 10**4)
-    return lambda: response(chat, lambda: chat.tap(card, next(labels)), "editMessageText")
+    return lambda: response(chat, lambda: chat.tap(card, next(labels)), "editMessageText", card)
 
 
 def replier(chat: FakeTelegram, card: Sent) -> Callable[[], float]:
@@ -269,12 +275,12 @@ def memory(rig: Rig) -> Iterator[Row]:
     time.sleep(5)
     yield "Idle memory", megabytes(daemon), megabytes(peer), "MB", f"{1 + 10 / megabytes(peer):.2f}"
     yield "Idle memory with no token, against the limit", megabytes(no_token), 40, "MB", "1"
-    sizes, labels = [], iter(["📅", "next slot", "📅", "cancel"] * 3000)
-    for actions in (1000, 10_000):
+    sizes, tap = [], tapper(chat, card)
+    for actions in (5000, 10_000):  # its caches are full after about 4,000
         for _ in range(actions):
-            response(chat, lambda: chat.tap(card, next(labels)), "editMessageText", pause=0)
+            tap()
         sizes.append(megabytes(daemon))
-    yield "Memory after 10,000 more actions, against before them", sizes[1], sizes[0], "MB", "1.01"
+    yield "Memory after 10,000 more actions, against before them", sizes[1], sizes[0], "MB", "1.001"
 
 
 def idle(rig: Rig) -> Iterator[Row]:
