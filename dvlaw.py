@@ -3751,6 +3751,7 @@ class Daemon:
     async def run(self) -> None:
         stop, settings = asyncio.Event(), self.desk.settings
         self.listen(stop)
+        sys.setswitchinterval(0.0005)  # or a thread that parses a long article costs a tap 5 ms at each of its waits
         self.telegram = self.connect() if settings.token else None
         self.queue.set_facts(settings_fault="")
         chat = "" if self.telegram else " No token is set, so notices go to this log."

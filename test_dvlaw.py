@@ -2147,7 +2147,7 @@ def test_bad_input_is_refused_and_changes_nothing(home):
         (1, "no article", "show", "9" * 30),
         (1, "nothing to cancel", "cancel", 1),
         (1, "Not published", "add", source, "--wait"),
-        (1, "dvlaw schedule 1 '20", "schedule", 1, "3/4"),
+        (1, "dvlaw schedule 1 '20", "schedule", 1, f"3/4/{datetime.now().year + 1}"),
         (2, "voice_fixed", "add", source, "--stage", "done"),
         (2, "usage", "schedule", 1),
     ]:
