@@ -265,6 +265,10 @@ def read_setting(key: str, value: Any) -> Any:
         raise BadSettings(f"{key} must be {wanted}{given}.") from None
 
 
+def is_url(site: str) -> bool:
+    return re.match(r"[^/]+:", site) is not None  # git's own test
+
+
 def load_settings(home: Path, *, required: bool = False) -> Settings:
     """The defaults, overridden by dvlaw.toml. With `required`, a file that sets nothing is taken for an accident."""
     file, values = home / "dvlaw.toml", {}
@@ -282,7 +286,7 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     keep_secret(values.get("token", ""), values.get("api_url", ""))
     if token := os.environ.get("DVLAW_TOKEN"):
         values["token"] = read_setting("token", token)
-    if (site := values.get("site")) and not re.match(r"[^/]+:", site):  # git's own test for a URL
+    if (site := values.get("site")) and not is_url(site):
         values["site"] = os.path.normpath(home / os.path.expanduser(site))
     keep_secret(values.get("token", ""), site or "")
     return Settings(home, **values)
@@ -1057,6 +1061,7 @@ class Cadence:
 
     def __init__(self, settings: Settings, taken: Iterable[datetime]) -> None:
         self.settings, self.zone = settings, settings.timezone
+        self.total = 0
         self.minutes: set[datetime] = set()
         self.days: Counter[date] = Counter()
         self.weeks: Counter[date] = Counter()
@@ -1066,12 +1071,14 @@ class Cadence:
     def take(self, at: datetime) -> None:
         day = day_of(at, self.zone)
         self.minutes.add(at.replace(second=0, microsecond=0))
+        self.total += 1
         self.days[day] += 1
         self.weeks[monday_of(day)] += 1
 
     def no_room(self, at: datetime) -> str:
         """Names the day or week that is full at this time; "" if there is room."""
-        day, monday = day_of(at, self.zone), monday_of(day_of(at, self.zone))
+        day = day_of(at, self.zone)
+        monday = monday_of(day)
         if 0 < self.settings.max_per_day <= self.days[day]:
             return f"{say_day(day)} is full (the limit is {self.settings.max_per_day} a day)"
         if 0 < self.settings.max_per_week <= self.weeks[monday]:
@@ -1081,7 +1088,7 @@ class Cadence:
     def days_from(self, start: datetime) -> Iterator[date]:
         """Enough days to get past everything that is taken, were each article to fill a week."""
         first, step = day_of(start, self.zone), 0
-        while step < 7 * (self.days.total() + 3):
+        while step < 7 * (self.total + 3):
             yield first + timedelta(days=step)
             step += 1
 
@@ -1159,6 +1166,10 @@ DUE_AT = "coalesce(retry_at, planned_publish_at)"
 NO_SETBACK = {"reason": "", "retry_at": None, "attempts": 0, "failing_since": None, "told": ""}
 
 
+def state_in(states: Sequence[str]) -> str:
+    return f"state IN ({', '.join('?' * len(states))})"
+
+
 def disk_trouble(error: BaseException) -> bool:
     """Whether this is the disk or a busy database, which may pass, rather than a fault in the program."""
     passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN)
@@ -1220,14 +1231,14 @@ class Queue:
         return self.select("1 ORDER BY id")
 
     def in_state(self, *states: str) -> list[Article]:
-        return sorted(self.select(f"state IN ({', '.join('?' * len(states))})", *states))
+        return sorted(self.select(state_in(states), *states))
 
     def having(self, column: str, value: str) -> list[Article]:
         """Newest first."""
         return self.select(f"{column} = ? ORDER BY id DESC", value)
 
     def queued_as(self, slug: str) -> list[Article]:
-        return self.select("state IN (?, ?) AND slug = ?", *QUEUED_STATES, slug)
+        return self.select(f"{state_in(QUEUED_STATES)} AND slug = ?", *QUEUED_STATES, slug)
 
     def due(self, by: datetime, limit: int = -1) -> list[Article]:
         return self.select(f"state = 'scheduled' AND {DUE_AT} <= ? ORDER BY planned_publish_at, id LIMIT ?", by, limit)
@@ -1247,7 +1258,7 @@ class Queue:
         return [at for (at,) in self.db.execute(sql, {"since": since})]
 
     def tally(self, *states: str) -> int:
-        sql = f"SELECT count(*) FROM article_queue WHERE state IN ({', '.join('?' * len(states))})"
+        sql = f"SELECT count(*) FROM article_queue WHERE {state_in(states)}"
         return int(self.db.execute(sql, states).fetchone()[0])
 
     def newest_id(self) -> int:
@@ -1258,8 +1269,7 @@ class Queue:
 
     def watched_sources(self) -> list[str]:
         """Of the open articles; and of the latest hundred, since a pipeline may use one's path again."""
-        marks = ", ".join("?" * len(OPEN_STATES))
-        sql = f"SELECT source FROM article_queue WHERE state IN ({marks})"
+        sql = f"SELECT source FROM article_queue WHERE {state_in(OPEN_STATES)}"
         sql += " UNION ALL SELECT source FROM article_queue WHERE id > ? - 100"
         return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
@@ -1529,12 +1539,8 @@ async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
 
 TRAILER = "DVLAW-Id"
 NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
-NO_SQUEEZING = (
-    "-c",
-    "core.bigFileThreshold=1m",
-    "-c",
-    "pack.compression=0",
-)  # it takes seconds, and images stay as big
+# Compressing images takes seconds, and they stay as big.
+NO_SQUEEZING = ("-c", "core.bigFileThreshold=1m", "-c", "pack.compression=0")
 NO_REPOSITORY = "There is no git repository at the site's address."
 GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
     (
@@ -2210,7 +2216,6 @@ def take_in(desk: Desk, source: Source, *, stage: str = "", by_hand: bool = Fals
         raise Refused(source.fault)
     queue, document = desk.queue, read_document(source.text)
     with queue.transaction():
-        queue.see_file(source.stamps, digest_of(source.text))
         old = queue.get(into) if into else identify(desk, source)
         if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
             old = None  # dropped is final, so it comes back as a new article
@@ -2239,19 +2244,21 @@ def follow(desk: Desk, source: Source) -> None:
         known = queue.open_article(source.key)
         if known and known.state == "publishing" and not known.site_path:
             return  # left unseen, to be read again once the outcome is known
-        digest = queue.digest_seen(source.key)
-        if known and not source.fault and digest == digest_of(source.text):
+        digest = digest_of(source.text)
+        if known and not source.fault and digest == queue.digest_seen(source.key):
             # Only touched, or an image changed: a text or a stage that came another way since then stands.
             source, stage = source._replace(text=queue.text(known)), known.stage
         try:
             take_in(desk, source, stage=stage)
         except Refused as refusal:
+            queue.see_file(source.stamps)
             if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
                 desk.review(queue.update(known, source_fault=source.fault))
             elif known or source.fault or queue.fact("last_refusal") != [source.key, str(refusal)]:
                 queue.set_facts(last_refusal=[source.key, str(refusal)])  # not at each save of a published file
                 queue.tell("refused", file=source.label, cause=str(refusal))
-        queue.see_file(source.stamps, digest if stage else None)
+        else:
+            queue.see_file(source.stamps, digest)
 
 
 # == The site ==========================================================================================================
@@ -2451,6 +2458,9 @@ class Watcher:
 # == Follow-ups ========================================================================================================
 
 
+HOOK_CUT_OFF = "DVLAW was stopped while it ran"
+
+
 def words_of(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
@@ -2466,10 +2476,8 @@ def why_not_live(url: str, title: str) -> str:
         with urlopen(request, timeout=10) as response:
             page, arrived = response.read(8 * MIB).decode(errors="replace"), response.url
     except (OSError, HTTPException, ValueError) as error:
-        return (
-            shorten(one_line(str(error if hasattr(error, "code") else getattr(error, "reason", error))), 200)
-            or "no answer"
-        )
+        cause = error if hasattr(error, "code") else getattr(error, "reason", error)
+        return shorten(one_line(str(cause)), 200) or "no answer"
     if urlsplit(arrived).path.strip("/") == "" != urlsplit(url).path.strip("/"):
         return "it leads to the home page"  # which lists the title even when the address is wrong
     texts = (page, re.sub(r"<[^<>]*>", " ", page))
@@ -2499,7 +2507,7 @@ class FollowUps:
             elif kind == "live" and self.next_check.get(article_id, now) <= now:
                 self.tasks[article_id, kind] = asyncio.create_task(self.check_live(article, since))
             elif kind == "hook_started" and (now - since).total_seconds() > HOOK_SECONDS + 10:  # so nobody runs it
-                self.end(article, kind, "hook_failed", cause="DVLAW was stopped while it ran")
+                self.end(article, kind, "hook_failed", cause=HOOK_CUT_OFF)
 
     def end(self, article: Article, kind: str, notice: str = "", **details: str) -> None:
         with self.queue.transaction():
@@ -2526,7 +2534,7 @@ class FollowUps:
             "DVLAW_PUBLISHED_AT": as_phrase(self.desk.time_for(article)),
         }
         command = (os.path.expanduser(settings.after_publish[0]), *settings.after_publish[1:])
-        cause = "DVLAW was stopped while it ran"
+        cause = HOOK_CUT_OFF
         try:
             code, _, errors = await run_child(command, settings.home, env, HOOK_SECONDS)
             cause = {None: f"it was stopped after {HOOK_SECONDS:g} s", 0: ""}.get(code, f"it exited with {code}")
@@ -3818,7 +3826,7 @@ def ask_setting(key: str, question: str, default: str = "") -> str:
 
     while True:
         answer = (getpass if key == "token" else input)(f"{question}: ").strip() or default
-        if key == "site" and answer and not re.match(r"[^/]+:", answer):
+        if key == "site" and answer and not is_url(answer):
             answer = os.path.abspath(os.path.expanduser(answer))
         try:
             read_setting(key, answer)
@@ -3891,7 +3899,7 @@ def explain(refusal: Refused, article_id: int | str = "ID") -> str:
 
 def look_now(desk: Desk, unless_within: timedelta = timedelta(0)) -> None:
     """A site that is away stops no command: the daemon reports it when it matters."""
-    if site_age(desk) < unless_within:
+    if site_age(desk) < unless_within:  # asked here, so that a command with a fresh view never loads asyncio
         return
     try:
         fault = asyncio.run(asyncio.wait_for(look_at_site(desk), 15))
@@ -3934,8 +3942,14 @@ def source_to_add(desk: Desk, file: str) -> Source:
 
 def add_file(desk: Desk, file: str, stage: str) -> Article:
     source = source_to_add(desk, file)
+
+    def add() -> Article:
+        with desk.queue.transaction():
+            desk.queue.see_file(source.stamps, digest_of(source.text))
+            return take_in(desk, source, stage=stage, by_hand=True)
+
     try:
-        return against_site(desk, partial(take_in, desk, source, stage=stage, by_hand=True))
+        return against_site(desk, add)
     except Refused as refusal:
         if known := desk.queue.open_article(source.key):
             up_to_date(desk, known.id)  # as the watcher would in a moment
