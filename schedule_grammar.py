@@ -78,15 +78,23 @@ class SlotWindow:
 
 
 def parse(
-    text: str, now: datetime, zone: ZoneInfo, *, default_time: time = time(9), day_first: bool | None = None
+    text: str,
+    now: datetime,
+    zone: ZoneInfo,
+    *,
+    default_time: time = time(9),
+    day_first: bool | None = None,
+    planned: datetime | None = None,
+    conversational: bool = False,
 ) -> datetime | SlotWindow:
     """Return the UTC time, never before `now`, or the window that `text` means to an author in `zone`.
 
-    `default_time` goes with a day that has no time, and `day_first` settles dates like 3/4.
+    `default_time` goes with a day that has no time, and `day_first` settles dates like 3/4. `planned` is the article's
+    own time, if it has one still ahead. `conversational` says that a person typed the phrase and can be asked.
     Any other text raises ScheduleError.
     """
-    if now.tzinfo is None:
-        raise ValueError("now must be an aware datetime")
+    if now.tzinfo is None or (planned and planned.tzinfo is None):
+        raise ValueError("now and planned must be aware datetimes")
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
     setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first)
