@@ -1,9 +1,10 @@
 """Real SQLite, real git, and real aiogram over HTTP. Only Telegram's server is a fake.
 
-`world` runs the daemon's parts in this process, on a clock that the test sets. `home` runs real processes.
+`world` runs the daemon and the command line in this process, on a clock that the test sets. `home` runs real processes.
+The tests speak through the command line, the chat and dev/harness.py, and never import dvlaw.
 """
 
-import asyncio
+import fcntl
 import functools
 import json
 import os
@@ -33,10 +34,25 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-import dvlaw
+import harness
 import soak
 from fake_telegram import OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
-from harness import ROOT, Home, Remote, World, article_text, git, wait_until, write
+from harness import (
+    FORMAT1,
+    ROOT,
+    Home,
+    Refusal,
+    Remote,
+    World,
+    article_text,
+    as_published,
+    git,
+    prelude_for,
+    tune,
+    wait_until,
+    write,
+)
+from schedule_grammar import ScheduleError, parse
 
 SAMPLES = ROOT / "dev" / "articles"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
@@ -46,9 +62,9 @@ SEEDED = {"derandomize": True, "database": None, "deadline": None, "suppress_hea
 
 
 @pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(dvlaw, "MESSAGE_SECONDS", 0)
-    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 0)
+def no_waiting():
+    with tune(message_seconds=0, settle_seconds=0):
+        yield
 
 
 @pytest.fixture
@@ -63,6 +79,21 @@ def world(tmp_path, remote):
     world.close()
     assert world.chat.refusals == []
     assert not world.chat.having("something went wrong")
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Makes a world whose site has these files."""
+    worlds = []
+
+    def make(files, **settings):
+        worlds.append(World(tmp_path, Remote(tmp_path, files), **settings))
+        return worlds[-1]
+
+    yield make
+    for world in worlds:
+        world.close()
+        assert not world.chat or (world.chat.refusals == [] and not world.chat.having("something went wrong"))
 
 
 @pytest.fixture
@@ -113,7 +144,7 @@ def assert_no_secret(home, secret):
 
 
 def refused(call, *arguments, **options):
-    with pytest.raises(dvlaw.Refused) as caught:
+    with pytest.raises(Refusal) as caught:
         call(*arguments, **options)
     return str(caught.value)
 
@@ -132,12 +163,18 @@ def fail_calls(chat, error, *methods):
     chat.fault = fault
 
 
-def wrap_git(world, monkeypatch, on_push):
-    """Put a git in front of the real one, which runs `on_push` for each real push."""
-    script = f'GIT={shutil.which("git")}\ncase "$*" in *force-with-lease*) {on_push};; esac\nexec $GIT "$@"\n'
+def wrap_git(world, monkeypatch, script, at="force-with-lease"):
+    """Put a git in front of the real one, which runs `script` for each real push, or each command with `at` in it."""
+    script = f'GIT={shutil.which("git")}\ncase "$*" in *{at}*) {script};; esac\nexec $GIT "$@"\n'
     write(world.folder / "bin" / "git", f"#!/bin/sh\n{script}").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{world.folder / 'bin'}:{os.environ['PATH']}")
+    world.env["PATH"] = f"{world.folder / 'bin'}:{os.environ['PATH']}"
+    monkeypatch.setenv("PATH", world.env["PATH"])
     world.restart()
+
+
+def stall(world):
+    """Shell that, the first time, makes the file `stalled` and waits for the file `go`."""
+    return f"mkdir {world.folder}/stalled 2>/dev/null && until [ -e {world.folder}/go ]; do sleep 0.01; done; true"
 
 
 def need(program):
@@ -187,36 +224,82 @@ def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
 
 # == Moves and preflight ===============================================================================================
 
-DESIGNED_MOVES = {
-    "ready": {"scheduled", "held", "dropped"},
-    "held": {"scheduled", "ready", "dropped"},
-    "scheduled": {"scheduled", "ready", "held", "publishing", "expired", "dropped"},
-    "publishing": {"scheduled", "failed"},
-    "failed": {"scheduled", "held", "dropped"},
-    "expired": {"scheduled", "dropped"},
-    "published": set(),
-    "dropped": set(),
+MOVES = ("schedule", "hold", "cancel", "drop")
+DESIGNED_MOVES = {  # state: where each of MOVES leads from it; None is a refusal
+    "ready": ("scheduled", "held", None, "dropped"),
+    "held": ("scheduled", None, "ready", "dropped"),
+    "scheduled": ("scheduled", "held", "ready", "dropped"),
+    "publishing": (None, None, None, None),
+    "failed": ("scheduled", "held", None, "dropped"),
+    "expired": ("scheduled", None, None, "dropped"),
+    "published": (None, None, None, None),
+    "dropped": (None, None, None, None),
 }
 
 
+def drive_into(world, monkeypatch, state, names):
+    """Add these articles, and bring each to the state as its author and the site would."""
+    world.restart(max_per_day=0)
+    ids = [world.add(name, at="" if state == "ready" else "now") for name in names]
+    if state in ("held", "dropped"):
+        for article in ids:
+            world.act("hold" if state == "held" else "drop", article)
+    if state == "publishing":
+        wrap_git(world, monkeypatch, "exit 1")
+    if state == "failed":
+        world.remote.hook("pre-receive", 'git log -1 --format=%s $(cut -d" " -f2) | grep -q "By the author"')
+    if state == "expired":
+        world.later(hours=49)
+    if state != "scheduled":
+        world.sweep()
+    assert {row.state for row in world.rows()} == {state}
+    return ids
+
+
 @pytest.mark.parametrize("state", DESIGNED_MOVES)
-def test_each_state_makes_its_moves_and_no_others(tmp_path, state):
-    queue, reached = dvlaw.Queue(tmp_path / "queue.db"), set()
-    for move in ("schedule", "hold", "cancel", "drop", "claim", "expire", "retry", "fail"):
-        article = queue.update(queue.create(), state=state)
-        try:
-            reached.add(queue.move(article, move).state)
-        except dvlaw.Refused:
-            assert queue.get(article.id) == article
-    assert reached == DESIGNED_MOVES[state]
-    assert queue.move(queue.update(queue.create(), state=state), "land").state == "published"
+def test_each_state_makes_its_moves_and_no_others(world, monkeypatch, state):
+    ids = drive_into(world, monkeypatch, state, MOVES)
+    for article, move, target in zip(ids, MOVES, DESIGNED_MOVES[state], strict=True):
+        before, phrase = world.rows(), "+1h" if move == "schedule" else ""
+        if target:
+            world.act(move, article, phrase)
+            assert world.state(article) == target
+        else:
+            assert refused(world.act, move, article, phrase) and world.rows() == before
 
 
-def test_a_claim_from_a_stale_read_is_refused(world):
-    article = world.queue.get(world.add("gate", at="now"))
-    world.act("schedule", article.id, "+1h")
-    assert "just changed" in refused(world.queue.move, article, "claim")
-    assert world.state(article.id) == "scheduled"
+@pytest.mark.parametrize("state", ["ready", "held", "failed", "expired", "published", "dropped"])
+def test_time_moves_only_what_is_scheduled(world, monkeypatch, state):
+    drive_into(world, monkeypatch, state, ["gate"])
+    before = world.rows(), world.remote.published()
+    for hours in (1, 49):
+        world.later(hours=hours).sweep()
+        assert (world.rows(), world.remote.published()) == before
+
+
+@pytest.mark.parametrize("state", ["ready", "held", "scheduled", "publishing", "failed", "expired", "dropped"])
+def test_the_site_has_the_last_word_in_any_state(world, monkeypatch, state):
+    if state == "dropped":  # after a push that was given up for lost
+        wrap_git(world, monkeypatch, f'echo "cd $PWD; $GIT $*" > {world.folder}/late; exit 1')
+        article = publish(world, "gate")
+        world.later(seconds=1).settle()
+        world.act("drop", article)
+        subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
+    else:
+        (article,) = drive_into(world, monkeypatch, state, ["gate"])
+        world.remote.push({"posts/gate.md": article_text("Gate")})
+    world.look()
+    assert world.state(article) == "published"
+
+
+def test_a_new_time_given_while_the_sweep_looks_at_the_site_wins(world, monkeypatch):
+    card = world.card(article := world.add("gate", at="+1h"))
+    wrap_git(world, monkeypatch, stall(world), at="ls-remote")
+    with world.later(hours=1).sweeping(until=world.folder / "stalled"):
+        world.say("+1h", card)
+        write(world.folder / "go", "")
+    assert (world.state(article), world.planned(article)) == ("scheduled", "2026-06-15 10:00")
+    assert world.remote.published() == []
 
 
 def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
@@ -226,7 +309,7 @@ def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
         assert stage in card.text and card.silent and list(card.buttons) == ["👁 preview", "🗑 drop"]
         assert stage in refused(world.act, "schedule", article, "now")
     world.add("gate", article_text("Gate", "More words."))
-    assert world.queue.get(article).stage == "draft"
+    assert world.row(article).stage == "draft"
     world.add("gate", article_text("Gate", more="dvlaw_stage: voice_fixed\n"))
     assert list(card.buttons) == ["📅 schedule", "👁 preview", "🗑 drop"]
     assert [(notice.silent, "ready to schedule" in notice.text) for notice in world.notices()] == [(False, True)]
@@ -334,8 +417,8 @@ def test_drop_asks_first(world):
 def test_prompt_answers_each_failure_and_stays_open(world, phrase):
     card = world.card(article := world.add("gate"))
     world.tap(card, "📅", "⏰")
-    with pytest.raises(dvlaw.ScheduleError) as error:
-        dvlaw.parse(phrase, world.now, ZoneInfo("UTC"))
+    with pytest.raises(ScheduleError) as error:
+        parse(phrase, world.now, ZoneInfo("UTC"))
     assert str(error.value) in world.say(phrase).text and world.state(article) == "ready"
     world.restart()
     assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
@@ -386,7 +469,7 @@ def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
 def test_a_phrase_is_read_as_of_when_it_was_sent(world, phrase, minutes, planned):
     world.chat.say(phrase, world.card(article := world.add("gate")))
     answer = world.later(minutes=minutes).read_chat()
-    assert world.planned(article) == planned if planned else "too late" in answer.text and not world.queue.due_times()
+    assert world.planned(article) == planned if planned else "too late" in answer.text and not world.scheduled()
 
 
 def test_a_stranger_changes_and_learns_nothing(world):
@@ -397,14 +480,14 @@ def test_a_stranger_changes_and_learns_nothing(world):
     for text in ("now", "/queue", "/pause", "/start", "/start "):
         world.say(text, card, user=STRANGER)
     world.upload("evil.md", article_text("Evil"), user=STRANGER)
-    assert (world.rows(), repr(world.chat.messages), world.desk.paused) == (before, shown, False)
+    assert (world.rows(), repr(world.chat.messages), world.paused()) == (before, shown, False)
     assert world.chat.toasts[-1] == ""
 
 
 def test_the_pairing_code_works_once(world):
     world.restart(owner=None)
     world.say("/start guess", user=STRANGER)
-    code = world.queue.fact("pairing_code")
+    code = re.search(r"start=(\w+)", world.cli("status", code=None).stdout)[1]
     world.add("gate")
     assert world.chat.messages == []
     world.say(f"/start {code}")
@@ -456,7 +539,7 @@ def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(wo
     world.look()
     proposal = world.say("/fill")
     assert "Passed over #3 Taken" in proposal.text and "1 article must wait" in proposal.text
-    assert len(world.queue.due_times()) == 1
+    assert len(world.scheduled()) == 1
     button = proposal.buttons["✅ schedule them"]
     world.tap(proposal, data=button)
     planned = {row.title: world.planned(row.id)[5:] for row in world.rows() if row.state == "scheduled"}
@@ -471,7 +554,7 @@ def test_fill_commits_only_what_it_showed(world):
     proposal = world.say("/fill")
     world.add("b")
     world.tap(proposal, "✅")
-    assert world.queue.due_times() == [] and "2 articles" in proposal.text
+    assert world.scheduled() == [] and "2 articles" in proposal.text
 
 
 def test_pause_holds_what_comes_due_across_a_restart(world):
@@ -499,15 +582,15 @@ def test_help_status_and_the_command_menu(world):
 
 def test_two_hundred_long_titles_break_no_limit(world):
     world.restart(capacity=150)
-    for number in range(200):
-        world.add(f"n{number}", article_text(f"{number} <b>&" + "🐝" * 3000))
+    world.cli("add", *(world.source(f"n{n}", article_text(f"{n} <b>&" + "🐝" * 3000)) for n in range(200)))
+    world.deliver()
     world.tap(world.say("/fill"), "✅")
     world.say("🐝" * 2000, world.card(1))
     world.tap(world.card(2), "📅", "next slot")
     agenda, seen = world.say("/queue"), set()
     while seen.update(re.findall(r"#(\d+)", agenda.text)) or "more ›" in agenda.buttons:
         world.tap(agenda, "more")
-    assert len(seen) == 200 and len(world.queue.due_times()) == 150
+    assert len(seen) == 200 and len(world.scheduled()) == 150
     assert len(world.cli("list").stdout.split("#")) == 201
 
 
@@ -518,7 +601,7 @@ def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
     chat.tap(chat.messages[0], "📅")
     chat.wait_for("When should it go out?")
     sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
-    assert len(sent) < 60 and len(sent) <= dvlaw.MESSAGE_BURST + 1 + (sent[-1] - sent[0])
+    assert len(sent) < 60 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
 
 
 # == Cadence and grace =================================================================================================
@@ -534,10 +617,11 @@ def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
         (["daily 02:30"], "Europe/Berlin", "2026-10-24T00:00Z", ["10-24 00:30", "10-25 00:30", "10-26 01:30"]),
     ],
 )
-def test_free_slots(slots, zone, start, first_three):
-    cadence = dvlaw.Cadence(dvlaw.Settings(Path(), slots=slots, timezone=ZoneInfo(zone)), [])
-    free = cadence.free_slots(datetime.fromisoformat(start))
-    assert [f"{next(free):%m-%d %H:%M}" for _ in range(3)] == first_three
+def test_free_slots(world, slots, zone, start, first_three):
+    world.at(start).restart(slots=slots, timezone=zone)
+    ids = [world.add(name) for name in "abc"]
+    world.cli("fill")
+    assert [world.planned(article)[5:] for article in ids] == first_three
 
 
 @pytest.mark.parametrize(
@@ -562,7 +646,7 @@ def test_a_full_week_and_a_full_window_are_named(world):
     assert "The week of Mon 15 Jun 2026 is full" in world.say("sunday", card).text
     answer = world.say("whenever there's a free slot this week", card)
     assert "No slot is free" in answer.text and "Mon 22 Jun 2026, 09:00" in answer.text
-    assert len(world.queue.due_times()) == 1
+    assert len(world.scheduled()) == 1
 
 
 def test_days_are_the_authors_own(world):
@@ -635,10 +719,11 @@ def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
 
 def test_the_sweep_skips_while_either_lock_is_held(world):
     world.add("gate", at="now")
-    world.runner.run(world.sweeper.publisher_lock.acquire())
+    world.run(world.parts.publisher_lock().acquire())
     world.sweep()
-    world.sweeper.publisher_lock.release()
-    with dvlaw.file_lock(world.path / "sweep.lock"):
+    world.parts.publisher_lock().release()
+    with open(world.path / "sweep.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         world.sweep()
     assert world.remote.published() == []
     world.sweep()
@@ -665,7 +750,7 @@ def test_an_hour_that_the_clocks_repeat_publishes_once(world):
 
 
 def test_after_a_sleep_a_waiting_hold_is_read_first(world):
-    world.sweeper.backlog.poll_again = world.telegram.abandon_poll
+    world.parts.notice_sleeps()
     held, other = world.add("a", at="+1h"), world.add("b", at="+1h")
     world.chat.say("hold", world.card(held))
     world.later(hours=3).sweep()
@@ -684,9 +769,9 @@ class Schedules(RuleBasedStateMachine):
     def start(self):
         self.folder = tempfile.TemporaryDirectory()
         folder = Path(self.folder.name)
-        self.world = World(folder, Remote(folder), with_chat=False, max_per_day=1, max_per_week=2, grace_hours=30)
+        self.world = World(folder, Remote(folder), max_per_day=1, max_per_week=2, grace_hours=30)
         self.ids = {name: self.world.add(name) for name in "abcd"}
-        self.promised, self.texts, self.out = {}, {}, {}
+        self.promised, self.texts, self.out, self.told = {}, {}, {}, {}
 
     def teardown(self):
         self.world.close()
@@ -696,6 +781,7 @@ class Schedules(RuleBasedStateMachine):
     def schedule(self, name, verb, hours):
         if self.attempt(verb, name, f"+{hours}h" if hours else "now"):
             self.promised[name] = (self.world.now + timedelta(hours=hours), verb == "anyway")
+            self.told[name] = len(self.world.notices(f"“{name.upper()}”"))
 
     @rule(name=names, verb=st.sampled_from(["hold", "cancel", "drop"]))
     def withdraw(self, name, verb):
@@ -706,7 +792,7 @@ class Schedules(RuleBasedStateMachine):
         before = self.world.rows()
         try:
             self.world.act(verb, self.ids[name], phrase)
-        except dvlaw.Refused:
+        except Refusal:
             assert self.world.rows() == before
             return False
         return True
@@ -731,10 +817,9 @@ class Schedules(RuleBasedStateMachine):
             same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
             assert anyway or (world.now.date() not in same_week and len(same_week) < 2)
             self.out[name] = world.now.date()
-        assert {name for name, it in self.ids.items() if world.state(it) == "published"} == set(posts)
-        told = {(event.article_id, event.version) for event in world.queue.events_after(0)}
+        assert {row.slug for row in world.rows() if row.state == "published"} == set(posts)
         for name, (planned, _) in self.promised.items():  # and nothing is missed in silence
-            assert planned > world.now or (self.ids[name], world.queue.get(self.ids[name]).version) in told
+            assert planned > world.now or len(world.notices(f"“{name.upper()}”")) > self.told[name]
 
 
 def test_nothing_goes_out_early_twice_cancelled_past_grace_or_over_the_cadence():
@@ -750,8 +835,8 @@ def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
     article = publish(world, "gate", article_text("Gate [skip ci]", "![](img/a%20b.png)"))
     shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
     assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
-    assert f"DVLAW-Id: {world.queue.get(article).uid}" in shown
-    assert world.notices("Published", "posts/gate.md", world.queue.get(article).commit_id[:7], "main")
+    assert re.search(r"(?m)^DVLAW-Id: [0-9a-f]{32}$", shown)
+    assert world.notices("Published", "posts/gate.md", world.row(article).commit[:7], "main")
 
 
 @pytest.mark.parametrize("branch", ["main", "master", "trunk"])
@@ -911,19 +996,11 @@ def test_a_change_in_the_last_second_is_what_happens(world, last_word):
 
 
 def test_a_change_during_the_push_is_refused_in_so_many_words(world):
-    world.remote.hook("pre-receive", f"while [ ! -e {world.folder}/go ]; do sleep 0.02; done")
-    article = world.add("gate", at="now")
-
-    async def cancel_meanwhile():
-        sweeping = asyncio.create_task(world.sweeper.once())
-        while world.state(article) != "publishing":
-            await asyncio.sleep(0.01)
-        world.chat.say("cancel", world.card(article))
-        await world.telegram.poll()
+    world.remote.hook("pre-receive", stall(world))
+    card = world.card(world.add("gate", at="now"))
+    with world.sweeping(until=world.folder / "stalled"):
+        world.say("cancel", card)
         write(world.folder / "go", "")
-        await sweeping
-
-    world.runner.run(cancel_meanwhile())
     assert world.notices("is being published") and world.remote.published() == ["posts/gate.md"]
 
 
@@ -961,8 +1038,8 @@ def test_a_push_that_lands_though_git_reports_an_error_is_not_repeated(world, mo
     assert [notice.text[0] for notice in world.notices()] == ["✅"]
 
 
-def test_a_hanging_push_is_stopped_and_blocks_no_other_article(world, monkeypatch):
-    monkeypatch.setattr(dvlaw, "GIT_SILENCE_SECONDS", 1)
+@tune(git_silence_seconds=1)
+def test_a_hanging_push_is_stopped_and_blocks_no_other_article(world):
     world.remote.hook("pre-receive", f"mkdir {world.folder}/once 2>/dev/null && sleep 60; exit 0")
     stuck, other = world.add("a", at="now"), world.add("b", at="now")
     world.sweep()
@@ -985,7 +1062,7 @@ def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monke
 def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
     wrap_git(world, monkeypatch, f'echo "cd $PWD; $GIT $*" > {world.folder}/late; exit 1')
     article = publish(world, "gate")
-    world.later(seconds=1).runner.run(world.sweeper.settle())
+    world.later(seconds=1).settle()
     world.act("cancel", article)
     subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
     world.later(seconds=20).rehearse()
@@ -1008,34 +1085,28 @@ def test_a_pre_push_hook_that_says_no_fails_at_once(world):
 
 
 @pytest.mark.parametrize("login", ["", "author:hunter2%40x@", "hunter2:x-oauth-basic@", "hunter2:@"])
-def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, caplog, login):
+def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, login):
     web.answer = lambda path: (401, "Who are you?")
     world.restart(site=f"http://{login}{web.host}/site.git")
     assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
     assert "refused the credentials" in world.say("/status").text
     assert_no_secret(world, "hunter2")
-    assert "hunter2" not in "".join(map(dvlaw.RedactingFormatter().format, caplog.records))
 
 
 def test_a_publishers_exception_reaches_the_author_without_its_secrets(world):
-    async def explode(post, site):
-        raise RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")
-
-    real_send, world.desk.publisher.send = world.desk.publisher.send, explode
-    article = publish(world, "gate")
+    with harness.publisher_raising(RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")):
+        article = publish(world, "gate")
     assert world.state(article) == "failed" and world.notices("failed", "no luck")
     assert_no_secret(world, SECRET)
     assert_no_secret(world, "opensesame")
-    world.desk.publisher.send = real_send
     assert world.state(publish(world, "next")) == "published"
 
 
 def test_a_queue_restored_from_before_a_publish_does_not_repeat_it(world):
     article = world.add("gate", at="now")
-    world.queue.db.backup(backup := sqlite3.connect(":memory:"))
+    backup = world.back_up()
     world.sweep()
-    backup.backup(world.queue.db)
-    world.restart()
+    world.restore(backup)
     world.sweep()
     assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
 
@@ -1090,8 +1161,8 @@ def test_after_publish_runs_once_with_the_article_and_without_the_token(world, m
     ("command", "cause"),
     [(["sh", "-c", "echo oops >&2; exit 3"], "3 (oops)"), (["sleep", "60"], "stopped after"), (["no-such"], "started")],
 )
-def test_a_failing_after_publish_is_reported_and_undoes_nothing(world, monkeypatch, command, cause):
-    monkeypatch.setattr(dvlaw, "HOOK_SECONDS", 1)
+@tune(hook_seconds=1)
+def test_a_failing_after_publish_is_reported_and_undoes_nothing(world, command, cause):
     world.restart(after_publish=command)
     assert world.state(publish(world, "gate")) == "published"
     assert len(world.notices("after_publish failed", cause)) == 1
@@ -1104,7 +1175,7 @@ def test_a_slow_after_publish_delays_no_other_article_and_a_kill_does_not_repeat
     wait_until(lambda: (home.folder / "ran").exists() and len((home.folder / "ran").read_text().split()) == 2)
     daemon.kill()
     daemon.wait()
-    home.start("dvlaw.HOOK_SECONDS = -10")
+    home.start(prelude_for(hook_seconds=-10))
     wait_until(lambda: home.log.read_text().count("stopped while it ran") == 2)
     assert sorted((home.folder / "ran").read_text().split()) == ["a", "b"]
 
@@ -1190,7 +1261,7 @@ def test_rewriting_changes_the_intended_bytes_and_no_others(world, number):
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(text, cause):
-    assert cause in refused(dvlaw.read_document, text if isinstance(text, bytes) else text.encode())
+    assert cause in refused(as_published, text if isinstance(text, bytes) else text.encode())
 
 
 @pytest.mark.parametrize(
@@ -1237,10 +1308,10 @@ FRONT_MATTER = st.fixed_dictionaries(
 def check_against(load, fence, block, newline):
     """DVLAW reads the library's title, and its rewrite differs for the library in the intended keys alone."""
     body = "\nThe body.\n\n---\ndraft: true\n".replace("\n", newline)
-    document = dvlaw.read_document(f"{fence}\n{block}{fence}".replace("\n", newline).encode() + body.encode())
+    title, written = as_published(f"{fence}\n{block}{fence}".replace("\n", newline).encode() + body.encode())
     theirs = load(block)
-    assert document.value("title") == " ".join(theirs["title"].split())
-    written = dvlaw.rewrite(document, STAMP, {} if "date" in theirs else {"date": STAMP}).decode()
+    assert title == " ".join(theirs["title"].split())
+    written = written.decode()
     assert written.endswith(fence + body)
     stamp = datetime.fromisoformat(STAMP)
     intended = {key: value for key, value in {"pubDate": stamp, "Draft": False}.items() if key in theirs}
@@ -1288,11 +1359,11 @@ def test_toml_is_read_and_rewritten_as_tomllib_sees_it(values, data):
 @given(st.sampled_from(["---\n", "+++\n"]), st.lists(st.sampled_from(["title", "date", ": ", " = ", "\n"]) | TEXTS))
 def test_any_front_matter_is_refused_or_survives_rewriting(fence, pieces):
     try:
-        document = dvlaw.read_document(f"{fence}{''.join(pieces)}\n{fence}Body".encode())
-    except dvlaw.Refused as refusal:
+        title, written = as_published(f"{fence}{''.join(pieces)}\n{fence}Body".encode())
+    except Refusal as refusal:
         assert re.search(r"[Ll]ine \d|end of document", str(refusal))
     else:
-        assert dvlaw.read_document(dvlaw.rewrite(document, STAMP, {})).value("title") == document.value("title")
+        assert as_published(written).title == title
 
 
 # == Sources ===========================================================================================================
@@ -1423,18 +1494,15 @@ def test_what_might_surprise_gets_a_warning(world, text, warning):
     assert warning in world.card(world.add("other", text)).text
 
 
-def test_one_bad_file_stops_no_other_article(world, monkeypatch):
-    def fragile(document, *rest, rewrite=dvlaw.rewrite):
-        return 1 / 0 if document.title == "Bad" else rewrite(document, *rest)
-
+def test_one_bad_file_stops_no_other_article(world):
     bad, unreadable, good = (world.add(name, at="now") for name in ("bad", "unreadable", "good"))
-    monkeypatch.setattr(dvlaw, "rewrite", fragile)
     world.source("unreadable", article_text("Unreadable", "![](loop.png)")).with_name("loop.png").symlink_to("loop.png")
     write(world.path / "inbox/odd.md", '+++\n"a=b" = 1\n+++\nText')
     if sys.platform == "linux":
         write(world.path / os.fsdecode(b"inbox/caf\xe9.md"), "Text")
-    world.scan()
-    world.sweep()
+    with harness.bug_in_rewriting("Bad"):
+        world.scan()
+        world.sweep()
     assert list(map(world.state, (bad, unreadable, good))) == ["held", "held", "published"]
     assert world.rows()[-1].title == "odd" and world.notices("stumbled")
     assert sys.platform != "linux" or world.notices("not valid UTF-8")
@@ -1477,7 +1545,7 @@ def test_a_dropped_article_stays_dropped_until_changed_or_added_by_hand(world):
     assert [(row.state, row.slug) for row in world.rows()] == [("dropped", "gate")] * 2 + [("ready", "gate")]
 
 
-def test_the_inbox_takes_only_finished_articles(world, monkeypatch):
+def test_the_inbox_takes_only_finished_articles(world):
     for name in (
         ".hidden.md",
         ".git/x.md",
@@ -1490,19 +1558,18 @@ def test_the_inbox_takes_only_finished_articles(world, monkeypatch):
         "trip/index.md",
     ):
         write(world.path / "inbox" / name, article_text(name))
-    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 60)
-    world.scan()
+    with tune(settle_seconds=60):
+        world.scan()
     assert world.rows() == []
-    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 0)
     world.scan()
     assert sorted(row.slug for row in world.rows()) == ["real", "trip"]
 
 
-def test_a_half_written_edit_does_not_go_out(world, monkeypatch):
+def test_a_half_written_edit_does_not_go_out(world):
     world.add("gate", at="now")
-    monkeypatch.setattr(dvlaw, "SETTLE_SECONDS", 60)
     world.source("gate", article_text("Gate", "Half a sent"))
-    world.sweep()
+    with tune(settle_seconds=60):
+        world.sweep()
     assert world.remote.published() == []
 
 
@@ -1525,7 +1592,8 @@ def test_an_upload_replaces_the_card_it_replies_to_or_goes_by_name(world):
     world.upload("fence.md", article_text("Fence", "Second version."))
     world.later(hours=1).sweep()
     assert "Nothing like before." in world.remote.read("posts/gate.md")
-    assert [(row.slug, row.words) for row in world.rows()] == [("gate", 3), ("fence", 2)]
+    assert [row.slug for row in world.rows()] == ["gate", "fence"]
+    assert "3 words" in card.text and "2 words" in world.card(2).text
 
 
 @pytest.mark.parametrize("link", ["../outside.png", "link.png", "disguised.png", "folder/outside.png", "pipe.png"])
@@ -1579,7 +1647,7 @@ def test_copies_of_images_are_kept_until_nothing_needs_them(world):
     world.act("drop", 1)
     for copy in (world.path / "images").iterdir():
         os.utime(copy, (0, 0))
-    dvlaw.tidy_images(world.path, world.queue.in_state(*dvlaw.OPEN_STATES))
+    world.parts.tidy_images()
     assert [copy.read_bytes() for copy in (world.path / "images").iterdir()] == [PNG + b"b"]
 
 
@@ -1659,13 +1727,13 @@ def test_a_wrong_branch_for_a_while_costs_a_draft_nothing(world):
     assert world.remote.published() == ["posts/gate.md"] and world.notices("site has changed", "on pages")
 
 
-def test_adding_a_draft_from_the_checkout(home, remote):
-    home.configure(site=str(remote.clone))
+def test_adding_a_draft_from_the_checkout(world, remote):
+    world.configure(site=str(remote.clone))
     file = write(remote.clone / "posts/gate.md", draft("Gate"))
-    assert "in the way of your next pull" in home.cli("add", file).stderr
+    assert "in the way of your next pull" in world.cli("add", file).stderr
     remote.push({})
-    assert home.cli("add", file, "--at", "now", "--wait").stderr == ""
-    assert len(home.listed()) == 1 and "draft: false" in remote.read("posts/gate.md")
+    assert world.cli("add", file, "--at", "now", "--wait").stderr == ""
+    assert len(world.listed()) == 1 and "draft: false" in remote.read("posts/gate.md")
 
 
 # == Generators ========================================================================================================
@@ -1715,10 +1783,13 @@ ASTRO_SCHEMA = """const blog = defineCollection({
         ("config.json docs/a.md README.md", "", "posts/{slug}.md"),
     ],
 )
-def test_a_site_is_recognised(files, generator, layout):
-    site = dvlaw.Site(files=dict.fromkeys(files.split(), ""))
-    site = dvlaw.recognise(site, {"config.toml": b'base_url = "https://example.com"'}, "")
-    assert (site.generator, site.layout) == (generator, layout)
+def test_a_site_is_recognised(site, files, generator, layout):
+    texts = {"config.toml": 'base_url = "https://example.com"'}
+    world = site({path: texts.get(path, "") for path in files.split()}, with_chat=False)
+    publish(world, "gate")
+    assert world.remote.published() == [layout.format(slug="gate", year="2026", month="06", day="15")]
+    status = world.cli("status", code=None).stdout
+    assert re.findall(r"\b(?:Hugo|Jekyll|Eleventy|Astro|Zola)\b", status)[:1] == generator.split()
 
 
 @pytest.mark.parametrize(
@@ -1735,7 +1806,7 @@ def test_what_a_generator_would_hide_or_choke_on_is_refused(world, files, text, 
     world.remote.push(files)
     world.look()
     write(world.folder / "writing/a.png", PNG)
-    assert cause in refused(dvlaw.take_in, world.desk, dvlaw.read_file(str(world.source("a", text)), world.path))
+    assert cause in refused(world.add, "a", text)
 
 
 def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
@@ -1860,7 +1931,7 @@ def test_telegram_away_at_start_stops_nothing_and_polling_resumes(home, chat, re
     if fault == "mute":
         chat.fault = lambda method: back.wait(60)
     home.cli("add", home.source("gate"), "--at", "now")
-    home.start("dvlaw.BACKLOG_SECONDS = 2")
+    home.start(prelude_for(backlog_seconds=1))
     wait_until(remote.published)
     chat.fault = lambda method: None
     back.set()
@@ -1902,7 +1973,7 @@ def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
 
 @pytest.mark.parametrize("back", ["at once", "after midnight", "after grace"])
 @pytest.mark.parametrize("moment", ["before", "during", "during, and it lands", "after"])
-def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, moment, back):
+def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypatch, moment, back):
     world.restart(path="posts/{year}-{month}-{day}-{slug}.md", token=None)
     world.look()
     article = world.at("2026-06-15T23:50Z").add("gate", at="now")
@@ -1914,10 +1985,9 @@ def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, moment, 
         "after": ("post-receive", kill),
     }[moment]
     hook = world.remote.hook(hook, script)
-    prelude = f"dvlaw.Desk.__init__.__defaults__ = (lambda: dvlaw.datetime.fromisoformat('{world.now}'),)"
     if moment == "before":
-        prelude += "\ndvlaw.GitPublisher.send = lambda *_: dvlaw.os.kill(dvlaw.os.getpid(), 9)"
-    daemon = world.start(prelude, wait=False)
+        wrap_git(world, monkeypatch, f"[ -e {hook} ] && {{ {kill}; exit 1; }}")
+    daemon = world.start(prelude_for(world.now, settle_seconds=0), wait=False)
     write(world.folder / "pid", str(daemon.pid))
     assert daemon.wait(30) == -signal.SIGKILL and world.state(article) == "publishing"
     landed = moment in ("during, and it lands", "after")
@@ -1964,10 +2034,10 @@ def test_many_waiters_with_no_daemon_publish_once_each(home, remote):
 
 
 def test_the_process_exits_if_the_sweep_dies(home):
+    home.configure(sweep_seconds=0.1)
     daemon = home.start()
     with sqlite3.connect(home.path / "queue.db") as db:
-        db.execute("DROP TABLE follow_ups")
-    dvlaw.wake_daemon(home.path)
+        db.execute("DROP TABLE article_queue")
     assert daemon.wait(30) == 1 and "has stopped" in home.log.read_text()
 
 
@@ -2030,19 +2100,106 @@ def test_a_queue_from_a_newer_release_is_refused_untouched(home):
     assert (home.path / "queue.db").read_bytes() == before
 
 
-def test_a_migration_keeps_what_is_stored(world, monkeypatch):
+def test_a_migration_keeps_what_is_stored(world):
+    def format_now():
+        return world.back_up().execute("PRAGMA user_version").fetchone()[0]
+
     world.add("gate", at="friday")
-    before = world.rows()
-    monkeypatch.setattr(dvlaw, "MIGRATIONS", [*dvlaw.MIGRATIONS, "ALTER TABLE article_queue ADD COLUMN more TEXT"])
-    world.restart()
-    assert world.rows() == before and world.queue.db.execute("PRAGMA user_version").fetchone() == (
-        len(dvlaw.MIGRATIONS),
-    )
+    rows, text, format_before = world.rows(), world.show(1), format_now()
+    with harness.one_more_migration("ALTER TABLE article_queue ADD COLUMN more TEXT"):
+        world.restart()
+        assert (world.rows(), world.show(1), format_now()) == (rows, text, format_before + 1)
 
 
 def test_a_short_soak(tmp_path):
     report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
     assert report.faults == [] and report.kills >= 10
+
+
+# == A home that 1.0.0 made ============================================================================================
+
+
+@pytest.fixture
+def old_home(tmp_path, monkeypatch, web):
+    """dev/format1/README.md says what is in it."""
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path}/site.git.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://git.example.com/site.git")
+    world = World.from_format1(tmp_path, url=f"http://{web.host}/posts/{{slug}}/")
+    yield world
+    world.close()
+    assert world.chat.refusals == [] and not world.chat.having("something went wrong")
+
+
+def assert_has_its_images(world, slug):
+    for number in (1, 2):
+        image = world.remote.read_bytes(f"content/posts/{slug}/{slug}-{number}.png")
+        assert image == PNG[:8] + f"{slug}-{number}".encode()
+        assert f"![]({slug}-{number}.png)" in world.remote.read(f"content/posts/{slug}/index.md")
+
+
+def test_a_format_1_home_opens_whole(old_home):
+    listed = json.loads((FORMAT1 / "list.json").read_text("utf-8"))
+    assert [row._asdict() for row in old_home.rows()] == listed
+    for row in old_home.rows():
+        if row.title == "Unfit":
+            assert "gone.png" in refused(old_home.show, row.id)
+        elif row.title == "Publishing":  # it has landed, so its own commit may be in the way of a preview
+            assert "All about Publishing." in old_home.remote.read(row.path)
+        else:
+            assert f"All about {row.title}." in old_home.show(row.id)
+    old_home.scan()  # the inbox is where the copy is, and still holds the same two articles
+    assert (len(old_home.rows()), old_home.state(5), old_home.state(11)) == (len(listed), "ready", "dropped")
+    old_home.act("anyway", 5, "now")
+    old_home.sweep()
+    assert_has_its_images(old_home, "ready")
+
+
+def test_a_format_1_home_sends_its_unsent_notices_once_and_nothing_old(old_home):
+    before = len(old_home.chat.messages)
+    for _ in range(2):
+        old_home.read_chat()
+        old_home.restart()
+    album, failed, publishing, retrying = (message.text for message in old_home.chat.messages[before:])
+    assert "Published “Album”" in album and "content/posts/album/index.md" in album
+    assert "“Failed” failed" in failed and "not today" in failed
+    assert "“Publishing”" in publishing and "cannot tell yet" in publishing
+    assert "“Retrying”" in retrying and "retrying" in retrying
+    assert "Published" in old_home.card(15).text and "Failed;" in old_home.card(16).text
+
+
+def test_a_format_1_homes_buttons_and_prompt_still_work(old_home):
+    old_home.say("24 june 09:00")
+    assert old_home.planned(6) == "2026-06-24 07:00"
+    old_home.tap(old_home.card(7), "📅", "next slot")
+    assert old_home.planned(7) == "2026-06-22 07:00"
+    old_home.tap(old_home.notices("“Deferred” has to wait")[0], "hold")
+    old_home.say("cancel", old_home.card(10))
+    assert (old_home.state(14), old_home.state(10)) == ("held", "ready")
+
+
+def test_a_format_1_homes_schedules_go_out_once(old_home, web):
+    web.answer = lambda path: (200, path.replace("/", " "))
+    published = ["alone.md", "album/index.md", "publishing.md"]
+    for when, path in [
+        ("2026-06-17T10:15Z", "retrying.md"),
+        ("2026-06-18T09:00Z", "deferred.md"),
+        ("2026-06-19T07:00Z", "planned/index.md"),
+        ("2026-06-20T07:00Z", "outline.md"),
+        ("2026-06-21T07:00Z", "uploaded.md"),
+    ]:
+        if when > "2026-06-18":
+            old_home.at(when).later(seconds=-1).sweep()
+            assert len(old_home.remote.published()) == len(published)
+        old_home.at(when).sweep()
+        published.append(path)
+    old_home.later(days=3).restart()
+    old_home.sweep()
+    assert old_home.remote.published() == [f"content/posts/{path}" for path in published]
+    assert_has_its_images(old_home, "planned")
+    assert "draft: false" in old_home.remote.read("content/posts/outline.md") and old_home.scheduled() == []
+    for title in ("Alone", "Album", "Publishing", "Retrying", "Deferred", "Planned", "Outline", "Uploaded"):
+        assert len(old_home.notices(f"Published “{title}”")) == len(old_home.notices(f"“{title}” is live")) == 1
 
 
 # == Settings ==========================================================================================================
@@ -2075,21 +2232,19 @@ def test_a_short_soak(tmp_path):
 )
 def test_bad_settings_name_their_cause(tmp_path, text, cause):
     write(tmp_path / "dvlaw.toml", text)
-    with pytest.raises(dvlaw.BadSettings) as error:
-        dvlaw.load_settings(tmp_path)
-    assert cause in str(error.value) and "secret" not in str(error.value).replace(str(tmp_path), "")
+    done = harness.run_command(tmp_path, "list")
+    assert done.returncode == 78 and cause in done.stderr and "secret" not in done.stderr.replace(str(tmp_path), "")
 
 
-def test_settings_as_people_save_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("DVLAW_TOKEN", "1:from-env")
-    write(tmp_path / "dvlaw.toml", "\ufeff\r\ntoken = '2:x'\r\nsite = 'blog'\r\ndefault_time = 07:30:00\r\nowner = '5'")
-    loaded = dvlaw.load_settings(tmp_path)
-    assert (loaded.token, loaded.site, str(loaded.default_time), loaded.owner) == (
-        "1:from-env",
-        f"{tmp_path}/blog",
-        "07:30:00",
-        5,
-    )
+def test_settings_as_people_save_them(world, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
+    world.shut_down()
+    saved = "\ufeff\r\ntoken = '2:x'\r\nsite = 'blog'\r\ndefault_time = 07:30:00\r\nowner = '5'\r\n"
+    write(world.path / "dvlaw.toml", f"{saved}api_url = '{world.chat.url}'")
+    world.boot()
+    world.say("/help", user=5)
+    assert f"{world.path}/blog" in world.cli("status", code=None).stdout
+    assert "07:30" in world.output("when", "tomorrow") and {message.chat for message in world.chat.messages} == {5}
 
 
 def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
@@ -2112,47 +2267,48 @@ def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
     world.cli("cancel", 2)
     world.later(hours=1).sweep()
     world.cli("pause")
-    assert world.remote.published() == ["posts/c.md"] and world.desk.paused
-    assert len(world.notices("keeping the old settings")) == 1
+    assert world.remote.published() == ["posts/c.md"] and len(world.notices("keeping the old settings")) == 1
+    world.configure()
+    assert world.paused()
 
 
 # == Command line ======================================================================================================
 
 
-def test_commands_move_an_article_and_list_shows_it(home):
-    assert home.cli("add", home.source("gate")).stdout.startswith("1 ")
+def test_commands_move_an_article_and_list_shows_it(world):
+    assert world.cli("add", world.source("gate")).stdout.startswith("1 ")
     for command, state in [("schedule 1 in 3 hours", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready")]:
-        home.cli(*command.split())
-        assert home.listed()[0]["state"] == state
-    assert "#1 Gate" in home.cli("fill").stdout and "nothing to schedule" in home.cli("fill").stdout
-    (row,) = json.loads(home.cli("list", "--json").stdout)
-    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in home.cli("list").stdout
+        world.cli(*command.split())
+        assert world.listed()[0]["state"] == state
+    assert "#1 Gate" in world.cli("fill").stdout and "nothing to schedule" in world.cli("fill").stdout
+    (row,) = json.loads(world.cli("list", "--json").stdout)
+    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in world.cli("list").stdout
     assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None]
-    assert "T08:59:00+00:00\ntitle" in home.cli("show", 1).stdout
-    home.cli("drop", 1)
-    assert home.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in home.cli("list", "--all").stdout
-    assert home.path.stat().st_mode & 0o777 == 0o700
+    assert "T08:59:00+00:00\ntitle" in world.cli("show", 1).stdout
+    world.cli("drop", 1)
+    assert world.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
+    assert world.path.stat().st_mode & 0o777 == 0o700
 
 
-def test_bad_input_is_refused_and_changes_nothing(home):
-    source = home.source("gate")
-    home.cli("add", source)
-    before = home.listed()
+def test_bad_input_is_refused_and_changes_nothing(world):
+    source = world.source("gate")
+    world.cli("add", source)
+    before = world.listed()
     for code, cause, *arguments in [
         (1, "no such file", "add", "nowhere.md"),
-        (1, "not a regular file", "add", home.folder),
-        (1, "not a Markdown", "add", home.path / "dvlaw.toml"),
-        (1, "banana", "add", home.source("new"), "--at", "banana"),
+        (1, "not a regular file", "add", world.folder),
+        (1, "not a Markdown", "add", world.path / "dvlaw.toml"),
+        (1, "banana", "add", world.source("new"), "--at", "banana"),
         (1, "no article 7", "hold", 7),
         (1, "no article", "show", "9" * 30),
         (1, "nothing to cancel", "cancel", 1),
         (1, "Not published", "add", source, "--wait"),
-        (1, "dvlaw schedule 1 '20", "schedule", 1, f"3/4/{datetime.now().year + 1}"),
+        (1, "dvlaw schedule 1 '20", "schedule", 1, "3/4/2027"),
         (2, "voice_fixed", "add", source, "--stage", "done"),
         (2, "usage", "schedule", 1),
     ]:
-        assert cause in home.cli(*arguments, code=code).stderr
-    assert home.listed() == before
+        assert cause in world.cli(*arguments, code=code).stderr
+    assert world.listed() == before
 
 
 def test_show_and_wait_need_no_daemon(home, chat, remote):
@@ -2163,19 +2319,19 @@ def test_show_and_wait_need_no_daemon(home, chat, remote):
     assert "Edited." in remote.read("posts/gate.md")
 
 
-def test_a_full_day_offers_commands_and_anyway_passes(home, remote):
-    home.configure(max_per_day=1)
-    home.cli("add", home.source("a"), "--at", "now", "--wait")
-    assert "dvlaw schedule 2 'now' --anyway" in home.cli("add", home.source("b"), "--at", "now", code=1).stderr
-    home.cli("add", home.source("b"), "--at", "now", "--anyway", "--wait")
+def test_a_full_day_offers_commands_and_anyway_passes(world, remote):
+    world.configure(max_per_day=1)
+    world.cli("add", world.source("a"), "--at", "now", "--wait")
+    assert "dvlaw schedule 2 'now' --anyway" in world.cli("add", world.source("b"), "--at", "now", code=1).stderr
+    world.cli("add", world.source("b"), "--at", "now", "--anyway", "--wait")
     assert remote.published() == ["posts/a.md", "posts/b.md"]
 
 
-def test_wait_exits_1_when_the_article_will_not_go_out(home, remote):
+def test_wait_exits_1_when_the_article_will_not_go_out(world, remote):
     remote.hook("pre-receive", "exit 1")
-    assert "rejected the push" in home.cli("add", home.source("a"), "--at", "now", "--wait", code=1).stderr
-    home.cli("pause")
-    assert "paused" in home.cli("add", home.source("b"), "--at", "now", "--wait", code=1).stderr
+    assert "rejected the push" in world.cli("add", world.source("a"), "--at", "now", "--wait", code=1).stderr
+    world.cli("pause")
+    assert "paused" in world.cli("add", world.source("b"), "--at", "now", "--wait", code=1).stderr
 
 
 def test_an_ascii_locale_publishes_any_script(home, remote):
@@ -2184,16 +2340,18 @@ def test_an_ascii_locale_publishes_any_script(home, remote):
     assert remote.published() == ["posts/雪.md"]
 
 
-def test_when_help_and_version(home):
-    home.configure(timezone="Asia/Tokyo", default_time="07:30")
-    assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", home.cli("when", "tomorrow").stdout)
-    assert "09:00 JST" in home.cli("when", "next slot").stdout
-    assert "examples:" in home.cli("--help").stdout and dvlaw.__version__ in home.cli("--version").stdout
+def test_when_help_and_version(world):
+    world.configure(timezone="Asia/Tokyo", default_time="07:30")
+    assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", world.cli("when", "tomorrow").stdout)
+    assert "09:00 JST" in world.cli("when", "next slot").stdout
+    assert "examples:" in world.cli("--help").stdout and re.fullmatch(
+        r"dvlaw \d+\.\d+\.\d+\S*\n", world.cli("--version").stdout
+    )
 
 
 def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
     assert "not running" in home.cli("status", code=1).stderr
-    home.start("dvlaw.LOOK_EVERY = dvlaw.timedelta(0)")
+    home.start(prelude_for(look_every_seconds=0))
     wait_until(lambda: "fine when last checked" in home.cli("status").stdout)
     home.cli("pause")
     assert "paused" in home.cli("status", code=1).stderr
@@ -2211,7 +2369,7 @@ def test_commands_do_not_import_aiogram(home, chat):
 def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
     (home.path / "dvlaw.toml").unlink()
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-c", "import dvlaw; dvlaw.open_desk('run')"]  # stops short of the daemon and Telegram
+    command = [sys.executable, "-c", harness.FIRST_RUN_ALONE]
     child = subprocess.Popen(
         command, env=home.env, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True
     )
@@ -2250,29 +2408,27 @@ def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
 # == The docs ==========================================================================================================
 
 
-def test_the_docs_have_every_setting_and_command():
-    settings_page, commands_page = (
-        (ROOT / "docs" / name).read_text("utf-8") for name in ("settings.md", "commands.md")
-    )
-    assert set(dvlaw.SETTING_READERS) == set(dvlaw.Settings.__dataclass_fields__) - {"home"}
-    assert [key for key in dvlaw.SETTING_READERS if f"`{key}`" not in settings_page] == []
-    names = [f"`dvlaw {name}" for name in dvlaw.COMMANDS] + [f"`/{name}`" for name in dvlaw.COMMAND_MENU]
+def test_the_docs_have_every_setting_and_command(world):
+    settings_page = (ROOT / "docs/settings.md").read_text("utf-8")
+    assert [key for key in harness.setting_names() if f"`{key}`" not in settings_page] == []
+    commands = re.findall(r"(?m)^    (\w+)", world.output("--help"))
+    slash_commands = re.findall(r"(?m)^(/\w+):", world.say("/help").text)
+    assert "add" in commands and "/queue" in slash_commands
+    names = [f"`dvlaw {name}" for name in commands] + [f"`{name}`" for name in slash_commands]
+    commands_page = (ROOT / "docs/commands.md").read_text("utf-8")
     assert [name for name in names if name not in commands_page] == []
 
 
-def test_the_button_and_the_publisher_in_the_docs_work(world, monkeypatch):
+def test_the_button_and_the_publisher_in_the_docs_work(world):
     button, publisher = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/editing.md").read_text("utf-8"))
-    exec(publisher, names := dict(vars(dvlaw)))
-    monkeypatch.setattr(dvlaw, "make_publisher", names["FolderPublisher"])
-    monkeypatch.setattr(dvlaw, "MENU", [[eval(button, names)], *dvlaw.MENU])
     (folder := world.folder / "www").mkdir()
-    world.restart(site=str(folder))
     write(world.folder / "writing/a.png", PNG)
-    world.tap(world.card(article := world.add("gate", "![](a.png)")), "📅", "tomorrow")
-    world.queue.db.backup(before_the_publish := sqlite3.connect(":memory:"))
-    world.at("2026-06-16T09:00Z").sweep()
-    assert (folder / "posts/a.png").read_bytes() == PNG and world.notices(f"posts/gate.md in {folder}")
-    before_the_publish.backup(world.queue.db)
-    world.restart()
-    world.sweep()
+    with harness.edited_as_in_the_docs(button, publisher):
+        world.restart(site=str(folder))
+        world.tap(world.card(article := world.add("gate", "![](a.png)")), "📅", "tomorrow")
+        before_the_publish = world.back_up()
+        world.at("2026-06-16T09:00Z").sweep()
+        assert (folder / "posts/a.png").read_bytes() == PNG and world.notices(f"posts/gate.md in {folder}")
+        world.restore(before_the_publish)
+        world.sweep()
     assert world.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()

@@ -1,17 +1,32 @@
-"""Real repositories, homes and processes for the tests, the soak, the benchmark and the README's picture."""
+"""Real repositories, homes and processes for the tests, the soak, the benchmark and the README's picture.
+
+The tests know DVLAW only by its command line, its chat and its files. All that names something inside dvlaw.py is in
+the last section, "Inside dvlaw.py".
+"""
 
 from __future__ import annotations
 
 import asyncio
+import functools
+import io
+import itertools
 import json
+import logging
 import os
+import shutil
+import sqlite3
+import ssl
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+import tomllib
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -21,12 +36,40 @@ from fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
 # No git identity, signing or proxy of the machine's gets in.
 CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}
+FORMAT1 = ROOT / "dev" / "format1"
+MONDAY = datetime.fromisoformat("2026-06-15T08:00Z")
+ONE_TLS_CONTEXT = functools.cache(ssl.create_default_context)  # each bot would spend 20 ms loading certificates
+
+
+class Refusal(Exception):
+    """A command exited with 1. The text is its stderr."""
+
+
+class Row(NamedTuple):
+    """An article, as `dvlaw list --json` gives it."""
+
+    id: int
+    title: str
+    stage: str
+    state: str
+    planned_publish_at: str | None
+    published_at: str | None
+    path: str
+    commit: str | None
+
+    @property
+    def slug(self) -> str:
+        return Path(self.path.removesuffix("/index.md")).stem
 
 
 def git(folder: Path, *arguments: object) -> str:
+    return git_bytes(folder, *arguments).decode()
+
+
+def git_bytes(folder: Path, *arguments: object) -> bytes:
     command = ["git", "-C", str(folder), "-c", "user.name=Author", "-c", "user.email=author@example.com"]
     command += ["-c", "core.quotePath=false", *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | CLEAN_ENV, check=True, capture_output=True).stdout.decode()
+    return subprocess.run(command, env=os.environ | CLEAN_ENV, check=True, capture_output=True).stdout
 
 
 def write(file: Path, content: str | bytes) -> Path:
@@ -48,14 +91,17 @@ def wait_until(found: Callable[[], Any], seconds: float = 30, every: float = 0.0
 
 
 class Remote:
-    """A bare repository, and its author's clone."""
+    """A bare repository, and its author's clone. It starts with these files, or with the commits of this bundle."""
 
-    def __init__(self, folder: Path, files: dict[str, str | bytes] | None = None) -> None:
+    def __init__(self, folder: Path, files: dict[str, str | bytes] | Path | None = None) -> None:
         self.path, self.clone = folder / "site.git", folder / "clone"
         git(folder, "init", "--bare", "--initial-branch=main", self.path)
         git(folder, "init", "--initial-branch=main", self.clone)
         git(self.clone, "remote", "add", "origin", self.path)
-        self.push(files or {"README.md": "A site.\n"})
+        if isinstance(files, Path):
+            git(self.path, "fetch", files, "main:main")
+        else:
+            self.push(files or {"README.md": "A site.\n"})
 
     def push(self, files: dict[str, str | bytes | None]) -> None:
         """Commit as the author would. None deletes a file."""
@@ -77,6 +123,9 @@ class Remote:
 
     def read(self, name: str) -> str:
         return git(self.path, "show", f"main:{name}")
+
+    def read_bytes(self, name: str) -> bytes:
+        return git_bytes(self.path, "show", f"main:{name}")
 
     def published(self) -> list[str]:
         """The post's path from each of DVLAW's commits, oldest first."""
@@ -116,7 +165,7 @@ class Home:
         return json.loads(self.cli("list", "--all", "--json").stdout)
 
     def start(self, prelude: str = "", wait: bool = True, **env: str) -> subprocess.Popen[bytes]:
-        """Start `dvlaw run`. A `prelude` is Python that runs first, to tune a number at the top of dvlaw.py."""
+        """Start `dvlaw run`. A `prelude` is Python that runs first, such as `prelude_for` gives."""
         code = f"import sys, dvlaw\n{prelude}\nsys.exit(dvlaw.main(['run']))"
         command = [sys.executable, "-c", code] if prelude else [*self.command, "run"]
         with self.log.open("ab") as log:
@@ -135,23 +184,74 @@ class Home:
             daemon.wait()
 
 
+def prelude_for(now: datetime | None = None, **numbers: float) -> str:
+    """Has a daemon's process `tune` these numbers, and stop its clock at `now`."""
+    lines = ["sys.path.append('dev')", "import harness", f"(tuned := harness.tune(**{numbers})).__enter__()"]
+    if now:
+        lines.append(f"(clock := harness.use_clock(lambda: harness.datetime.fromisoformat('{now}'))).__enter__()")
+    return "\n".join(lines)
+
+
+def run_command(home: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+    """`dvlaw ARGUMENTS` in this process, which is many times quicker than starting one."""
+    argv = [str(argument) for argument in arguments]
+    out, errors = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+    handlers = logging.root.handlers  # the command sets up logging of its own
+    level = logging.getLogger("dvlaw").level
+    logging.root.handlers = []
+    try:
+        with patch.dict(os.environ, DVLAW_HOME=str(home)), redirect_stdout(out), redirect_stderr(errors):
+            code = dvlaw.main(argv)
+    except SystemExit as stop:  # from argparse
+        code = stop.code
+    finally:
+        logging.root.handlers = handlers
+        logging.getLogger("dvlaw").setLevel(level)
+    return subprocess.CompletedProcess(argv, code, out.buffer.getvalue().decode(), errors.getvalue())
+
+
 class World(Home):
-    """The daemon's parts in this process, on a clock that the caller sets. It is Monday 15 June 2026, 08:00 UTC."""
+    """The daemon and the command line in this process, on a clock that the caller sets. It starts at MONDAY."""
 
     def __init__(self, folder: Path, remote: Remote | None, *, with_chat: bool = True, **settings: Any) -> None:
-        self.now = datetime.fromisoformat("2026-06-15T08:00Z")
+        self.now = MONDAY
         super().__init__(folder, remote, FakeTelegram(lambda: self.now.timestamp()) if with_chat else None, **settings)
         os.environ.update(CLEAN_ENV)
         self.runner = asyncio.Runner()
         self.boot()
         self.look()
 
+    @classmethod
+    def from_format1(cls, folder: Path, **settings: Any) -> World:
+        """A copy of dev/format1, with its site and chat, a few minutes after 1.0.0 stopped. Nothing has run yet.
+
+        The caller has git lead the site's URL to `remote.path`.
+        """
+        world = cls(folder, None, owner=None)
+        world.shut_down()
+        shutil.rmtree(world.path)
+        shutil.copytree(FORMAT1 / "home", world.path)
+        world.remote = Remote(folder, FORMAT1 / "site.bundle")
+        chat = json.loads((FORMAT1 / "chat.json").read_text("utf-8"))
+        world.chat.messages = [Sent(**message) for message in chat["messages"]]
+        world.chat.ids = itertools.count(chat["next_id"])
+        world.chat.update_ids = itertools.count(chat["next_update_id"])
+        world.settings = tomllib.loads((world.path / "dvlaw.toml").read_text("utf-8"))
+        world.configure(api_url=world.chat.url, **settings)
+        world.at("2026-06-17T10:15Z").boot()
+        return world
+
     def boot(self) -> None:
-        self.queue = dvlaw.Queue(self.path / "queue.db")
-        self.desk = dvlaw.Desk(dvlaw.load_settings(self.path), self.queue, lambda: self.now)
-        dvlaw.announce_site(self.desk)
-        self.sweeper = dvlaw.Sweep(self.desk)
-        self.telegram = dvlaw.Telegram(self.desk, self.sweeper.backlog) if self.desk.settings.token else None
+        with patch("ssl.create_default_context", ONE_TLS_CONTEXT):
+            self.parts = Parts(self.path, lambda: self.now, self.log)
+
+    def shut_down(self) -> None:
+        self.runner.run(self.parts.close())
+
+    def restart(self, **settings: Any) -> None:
+        self.shut_down()
+        self.configure(**settings)
+        self.boot()
 
     def close(self) -> None:
         super().close()
@@ -160,17 +260,18 @@ class World(Home):
         if self.chat:
             self.chat.close()
 
-    def shut_down(self) -> None:
-        if self.telegram:
-            self.runner.run(self.telegram.bot.session.close())
-        self.queue.db.close()
+    def back_up(self) -> sqlite3.Connection:
+        with closing(sqlite3.connect(self.path / "queue.db")) as db:
+            db.backup(backup := sqlite3.connect(":memory:"))
+        return backup
 
-    def restart(self, **settings: Any) -> None:
+    def restore(self, backup: sqlite3.Connection) -> None:
         self.shut_down()
-        self.configure(**settings)
+        with closing(sqlite3.connect(self.path / "queue.db")) as db:
+            backup.backup(db)
         self.boot()
 
-    # Time and the sweep
+    # Time, and one pass of each of the daemon's loops
 
     def at(self, when: str) -> World:
         self.now = datetime.fromisoformat(when)
@@ -180,55 +281,91 @@ class World(Home):
         self.now += timedelta(**span)
         return self
 
-    def look(self) -> None:
-        self.runner.run(dvlaw.look_at_site(self.desk))
+    def run(self, work: Coroutine[Any, Any, None]) -> None:
+        self.runner.run(work)
         self.deliver()
+
+    def deliver(self) -> None:
+        self.runner.run(self.parts.deliver())
+
+    def look(self) -> None:
+        self.run(self.parts.look())
 
     def sweep(self) -> None:
-        self.runner.run(self.sweeper.once())
-        self.runner.run(self.sweeper.finish(30))
-        self.deliver()
+        self.run(self.parts.sweep())
+
+    def settle(self) -> None:
+        self.run(self.parts.settle())
 
     def rehearse(self) -> None:
-        self.runner.run(self.sweeper.rehearsal.run())
-        self.deliver()
+        self.run(self.parts.rehearse())
 
     def scan(self) -> None:
-        self.runner.run(self.sweeper.watcher.scan())
-        self.deliver()
+        self.run(self.parts.scan())
 
-    # Articles
+    @contextmanager
+    def sweeping(self, until: Path) -> Iterator[None]:
+        """Start a sweep, run the block once it has made this file, and then let the sweep end."""
+        sweep = self.runner.get_loop().create_task(self.parts.sweep())
+        wait_until(lambda: self.runner.run(asyncio.sleep(0.01)) or until.exists(), every=0)
+        yield
+        self.run(asyncio.wait_for(sweep, 30))
+
+    # The command line
+
+    def cli(self, *arguments: object, code: int | None = 0) -> subprocess.CompletedProcess[str]:
+        with use_clock(lambda: self.now):
+            done = run_command(self.path, *arguments)
+        assert code in (None, done.returncode) and "Traceback" not in done.stderr, done
+        return done
+
+    def output(self, *arguments: object) -> str:
+        """What a command prints. Raises Refusal if it exits with 1."""
+        done = self.cli(*arguments, code=None)
+        if done.returncode == 1:
+            raise Refusal(done.stderr)
+        assert done.returncode == 0, done
+        return done.stdout
 
     def add(self, name: str | Path, content: str | bytes = "", at: str = "", stage: str = "") -> int:
         file = name if isinstance(name, Path) else self.source(name, content)
-        article_id = dvlaw.add_file(self.desk, str(file), stage).id
+        article_id = int(self.output("add", file, *(["--stage", stage] if stage else [])).split()[0])
         if at:
             self.act("schedule", article_id, at)
         self.deliver()
         return article_id
 
     def act(self, verb: str, article_id: int, phrase: str = "") -> None:
-        self.desk.act(dvlaw.Action(verb, article_id, phrase))
+        """`verb` is a command, or "anyway" for `schedule --anyway`."""
+        command = ["schedule", "--anyway"] if verb == "anyway" else [verb]
+        self.output(*command, article_id, *([phrase] if phrase else []))
+
+    def show(self, article_id: int) -> str:
+        return self.output("show", article_id)
+
+    def rows(self) -> list[Row]:
+        return [Row(*(row[field] for field in Row._fields)) for row in self.listed()]
+
+    def row(self, article_id: int) -> Row:
+        return next(row for row in self.rows() if row.id == article_id)
 
     def state(self, article_id: int) -> str:
-        return self.queue.get(article_id).state
+        return self.row(article_id).state
 
     def planned(self, article_id: int) -> str:
-        return f"{self.queue.get(article_id).planned_publish_at:%Y-%m-%d %H:%M}"
+        return f"{datetime.fromisoformat(self.row(article_id).planned_publish_at):%Y-%m-%d %H:%M}"
 
-    def rows(self) -> list[dvlaw.Article]:
-        return self.queue.everything()
+    def scheduled(self) -> list[int]:
+        return [row.id for row in self.rows() if row.state == "scheduled"]
+
+    def paused(self) -> bool:
+        return "paused" in self.output("list")
 
     # The chat
 
-    def deliver(self) -> None:
-        while self.telegram and self.runner.run(self.telegram.deliver()) == 0:
-            pass
-
     def read_chat(self) -> Sent:
         """Have the bot read what waits, and answer. Returns the chat's last message."""
-        self.runner.run(self.telegram.poll())
-        self.deliver()
+        self.run(self.parts.read_chat())
         return self.chat.messages[-1] if self.chat.messages else Sent(0, 0, "")
 
     def say(self, text: str, reply_to: Sent | None = None, **who: int) -> Sent:
@@ -251,3 +388,147 @@ class World(Home):
     def notices(self, *parts: str) -> list[Sent]:
         """The messages with these words that are not cards."""
         return [message for message in self.chat.having(*parts) if " · " not in message.text]
+
+
+# == Inside dvlaw.py ===================================================================================================
+
+NUMBERS = {  # what the tests call each number that they tune: its name at the top of dvlaw.py
+    "message_seconds": "MESSAGE_SECONDS",
+    "settle_seconds": "SETTLE_SECONDS",
+    "git_silence_seconds": "GIT_SILENCE_SECONDS",
+    "hook_seconds": "HOOK_SECONDS",
+    "backlog_seconds": "BACKLOG_SECONDS",
+    "look_every_seconds": "LOOK_EVERY",
+}
+FIRST_RUN_ALONE = "import dvlaw; dvlaw.open_desk('run')"  # asks its questions, and stops short of Telegram
+
+
+@contextmanager
+def tune(**numbers: float) -> Iterator[None]:
+    with ExitStack() as patches:
+        for name, number in numbers.items():
+            is_span = isinstance(getattr(dvlaw, NUMBERS[name]), timedelta)
+            patches.enter_context(patch.object(dvlaw, NUMBERS[name], timedelta(seconds=number) if is_span else number))
+        yield
+
+
+@contextmanager
+def use_clock(clock: Callable[[], datetime]) -> Iterator[None]:
+    """Have `dvlaw.main` tell the time by this clock."""
+    real, dvlaw.Desk.__init__.__defaults__ = dvlaw.Desk.__init__.__defaults__, (clock,)
+    try:
+        yield
+    finally:
+        dvlaw.Desk.__init__.__defaults__ = real
+
+
+class Parts:
+    """What `dvlaw run` is made of. Each coroutine is one pass of one loop."""
+
+    def __init__(self, home: Path, clock: Callable[[], datetime], log: Path) -> None:
+        self.log = logging.FileHandler(log, encoding="utf-8", errors="replace")
+        self.log.setFormatter(dvlaw.RedactingFormatter())
+        logging.root.addHandler(self.log)
+        self.queue = dvlaw.Queue(home / "queue.db")
+        self.desk = dvlaw.Desk(dvlaw.load_settings(home), self.queue, clock)
+        dvlaw.announce_site(self.desk)
+        self.sweeper = dvlaw.Sweep(self.desk)
+        self.telegram = dvlaw.Telegram(self.desk, self.sweeper.backlog) if self.desk.settings.token else None
+
+    async def close(self) -> None:
+        if self.telegram:  # aiogram's own close() waits a quarter of a second for TLS, which loopback does not use
+            await (await self.telegram.bot.session.create_session()).close()
+        self.queue.db.close()
+        logging.root.removeHandler(self.log)
+        self.log.close()
+
+    async def look(self) -> None:
+        await dvlaw.look_at_site(self.desk)
+
+    async def sweep(self) -> None:
+        """With the follow-ups that it starts."""
+        await self.sweeper.once()
+        await self.sweeper.finish(30)
+
+    async def settle(self) -> None:
+        """Only the start of a sweep: ask the site about the pushes with no known outcome."""
+        await self.sweeper.settle()
+
+    async def rehearse(self) -> None:
+        await self.sweeper.rehearsal.run()
+
+    async def scan(self) -> None:
+        await self.sweeper.watcher.scan()
+
+    async def read_chat(self) -> None:
+        await self.telegram.poll()
+
+    async def deliver(self) -> None:
+        """Send all that can be sent now."""
+        while self.telegram and await self.telegram.deliver() == 0:
+            pass
+
+    def tidy_images(self) -> None:
+        dvlaw.tidy_images(self.desk.settings.home, self.queue.in_state(*dvlaw.OPEN_STATES))
+
+    def notice_sleeps(self) -> None:
+        """From now on a jump of the clock is a suspend, as it is to the daemon."""
+        self.sweeper.backlog.poll_again = self.telegram.abandon_poll
+
+    def publisher_lock(self) -> asyncio.Lock:
+        return self.sweeper.publisher_lock
+
+
+class Published(NamedTuple):
+    title: str
+    text: bytes
+
+
+def as_published(data: bytes) -> Published:
+    """What a file called note.md becomes at MONDAY, on a site with no posts and no generator. Raises Refusal."""
+    try:
+        title = dvlaw.title_of(dvlaw.read_document(data), "note")
+        blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
+        article = blank._replace(title=title, slug="note", images={})
+        return Published(title, dvlaw.make_post(article, data, dvlaw.Site(), ZoneInfo("UTC"), MONDAY).text)
+    except dvlaw.Refused as refusal:
+        raise Refusal(str(refusal)) from None
+
+
+def publisher_raising(error: Exception) -> AbstractContextManager[object]:
+    async def send(*_: object) -> None:
+        raise error
+
+    return patch.object(dvlaw.GitPublisher, "send", send)
+
+
+def bug_in_rewriting(title: str) -> AbstractContextManager[object]:
+    """Making the post of the article with this title raises what DVLAW does not expect."""
+    rewrite = dvlaw.rewrite
+
+    def fragile(document: dvlaw.Document, *rest: Any) -> bytes:
+        if document.title == title:
+            raise ZeroDivisionError
+        return rewrite(document, *rest)
+
+    return patch.object(dvlaw, "rewrite", fragile)
+
+
+def one_more_migration(script: str) -> AbstractContextManager[object]:
+    return patch.object(dvlaw, "MIGRATIONS", [*dvlaw.MIGRATIONS, script])
+
+
+def setting_names() -> set[str]:
+    names = set(dvlaw.Settings.__dataclass_fields__) - {"home"}
+    assert names == set(dvlaw.SETTING_READERS)
+    return names
+
+
+@contextmanager
+def edited_as_in_the_docs(button: str, publisher: str) -> Iterator[None]:
+    """dvlaw.py with the two pieces of code from docs/editing.md put in."""
+    names = dict(vars(dvlaw))
+    exec(publisher, names)
+    menu = [[eval(button, names)], *dvlaw.MENU]
+    with patch.object(dvlaw, "make_publisher", names["FolderPublisher"]), patch.object(dvlaw, "MENU", menu):
+        yield
