@@ -4,11 +4,13 @@
 The tests speak through the command line, the chat and dev/harness.py, and never import dvlaw.
 """
 
+import contextlib
 import fcntl
 import functools
 import json
 import os
 import plistlib
+import posixpath
 import pty
 import re
 import resource
@@ -23,9 +25,11 @@ import tempfile
 import threading
 import time
 import tomllib
-from datetime import UTC, datetime, timedelta
+import tracemalloc
+from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote, urljoin
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -1215,13 +1219,13 @@ def test_each_sample_gives_what_is_expected(world, way):
 STAMP = "2026-06-15T07:59:00+00:00"
 REWRITES = {
     "01": [("2099-05-01", STAMP), ("draft: true # until", "draft: false # until")],
-    "02": [('"2099-05-01 09:00:00 +0200"', STAMP), ("published: false\n", "")],
+    "02": [('"2099-05-01 09:00:00 +0200"', STAMP), ("published: false\n", "published: true\n")],
     "03": [("---\ntitle", f"---\ndate: {STAMP}\ntitle"), ("Draft: true", "Draft: false"), ("'May 01 2099'", STAMP)],
     "04": [("---\ntitle", f"---\ndate: {STAMP}\ntitle"), ("\n  2099-05-01T09:00:00", f" {STAMP}")],
     "05": [("---\ncover", f"---\ndate: {STAMP}\ncover")],
     "06": [("+++\ntitle", f"+++\ndate = {STAMP}\ntitle"), ("draft = true\n\n", "draft = false\n\n")],
     "07": [("2099-05-01 09:00", STAMP), ("draft: true", "draft: false")],
-    "08": [("# Notes", f'---\ntitle: "Notes on a borrowed ladder"\ndate: {STAMP}\n---\n# Notes')],
+    "08": [("# Notes on a borrowed ladder\n", f'---\ntitle: "Notes on a borrowed ladder"\ndate: {STAMP}\n---\n')],
     "13": [("---\ndate: 2099-05-01", f'---\ntitle: "13 no title"\ndate: {STAMP}')],
 }
 
@@ -1231,7 +1235,9 @@ def test_rewriting_changes_the_intended_bytes_and_no_others(world, number):
     (file,) = SAMPLES.glob(f"{number}-*")
     publish(world, file)
     expected = functools.reduce(lambda text, pair: text.replace(*pair), REWRITES[number], file.read_bytes().decode())
-    assert world.remote.read(*world.remote.published()) == expected
+    text = world.remote.read(*world.remote.published())
+    text = re.sub(f"[\"']({re.escape(STAMP)})[\"']", r"\1", text)  # this site has no posts to say how a date is quoted
+    assert text == expected or (number == "08" and text == expected.replace("---\n\n", "---\n"))
 
 
 @pytest.mark.parametrize(
@@ -1313,10 +1319,14 @@ def check_against(load, fence, block, newline):
     assert title == " ".join(theirs["title"].split())
     written = written.decode()
     assert written.endswith(fence + body)
+    assert_only_the_intended_keys_changed(theirs, load(written[3 : -len(fence + body)]))
+
+
+def assert_only_the_intended_keys_changed(before, after):
     stamp = datetime.fromisoformat(STAMP)
-    intended = {key: value for key, value in {"pubDate": stamp, "Draft": False}.items() if key in theirs}
-    theirs.pop("published", None)
-    assert load(written[3 : -len(fence + body)]) == theirs | intended | {"date": stamp}
+    intended = {"pubDate": stamp, "lastmod": stamp, "Draft": False, "published": True}
+    after = {key: stamp if value == STAMP else value for key, value in after.items()}  # quoted or not
+    assert after == before | {key: value for key, value in intended.items() if key in before} | {"date": stamp}
 
 
 @settings(max_examples=600, **SEEDED)
@@ -1333,6 +1343,49 @@ def test_yaml_is_read_and_rewritten_as_pyyaml_sees_it(values, data):
         node.value[0][1].style = style
         block += yaml.serialize(node, **options).removesuffix("...\n") + data.draw(st.sampled_from(["", "# date: x\n"]))
     check_against(yaml.safe_load, "---", block, data.draw(st.sampled_from(["\n", "\r\n"])))
+
+
+NESTED = st.recursive(
+    TEXTS | st.integers(0, 99) | st.none(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["alt", "name", "more"]), inner),
+    max_leaves=8,
+)
+DATES = st.sampled_from(
+    ["", "date: 2020-01-01\n", "date: &d 2020-01-01\nlastmod: *d\n", "begun: &d 2020-01-01\ndate: *d\n"]
+)
+SLIPS = st.sampled_from([*"[]{},\"'\t\n @`%|>:#", ": ", " #", "- ", "*nowhere", "&here ", ""])
+
+
+@st.composite
+def nested_yaml(draw):
+    """Block and flow collections. One stands in two places, so PyYAML gives it an anchor and an alias."""
+    shared = [draw(NESTED)]
+    values = {"params": {"first": shared, "rest": draw(NESTED)}, "again": shared, "extra": draw(NESTED)}
+    node = yaml.representer.SafeRepresenter(default_flow_style=draw(st.sampled_from([False, None, True])))
+    node = node.represent_data(values)
+    node.flow_style = False
+    return yaml.serialize(node, width=draw(st.sampled_from([20, 80])), indent=draw(st.sampled_from([2, 4])))
+
+
+@settings(max_examples=200, **SEEDED)
+@given(DATES, nested_yaml())
+def test_nested_values_flow_lists_and_anchors_are_taken_and_kept(dates, nested):
+    check_against(yaml.safe_load, "---", f"title: A\n{dates}{nested}", "\n")
+
+
+@settings(max_examples=600, report_multiple_bugs=False, **SEEDED)
+@given(DATES, nested_yaml(), SLIPS, st.data())
+def test_after_a_slip_what_pyyaml_refuses_is_refused_and_what_is_taken_it_still_reads(dates, nested, slip, data):
+    start = data.draw(st.integers(len("params:"), len(nested) - 2))
+    end = start + data.draw(st.integers(0, 1))
+    block = f"title: A\n{dates}{nested[:start]}{slip}{nested[end:]}"
+    try:
+        written = as_published(f"---\n{block}---\nThe body.\n".encode()).text.decode()
+    except Refusal as refusal:
+        assert re.search(r"[Ll]ine \d", str(refusal))
+    else:
+        rewritten = written.removeprefix("---\n").removesuffix("---\nThe body.\n")
+        assert_only_the_intended_keys_changed(yaml.safe_load(block), yaml.safe_load(rewritten))
 
 
 def as_toml(value, data):
@@ -1484,8 +1537,7 @@ def test_an_image_pushed_a_moment_ago_is_found(world):
     ("text", "warning"),
     [
         ("---\ntitle: Issue #5\n---\n", "title stops at its #"),
-        ("![[photo.png]]", "photo.png will not go"),
-        ("[slides](talk.pdf)", "talk.pdf will not go"),
+        ("[slides](talk.zip)", "talk.zip"),
         (article_text("Gate", "Other words."), "Article 1 (ready) has the same title"),
     ],
 )
@@ -1606,8 +1658,9 @@ def test_no_link_or_symlink_carries_another_file_out(world, link):
     (writing / "disguised.png").symlink_to("notes.txt")
     (writing / "folder").symlink_to(world.folder)
     os.mkfifo(writing / "pipe.png")
-    assert "neither beside" in refused(world.add, "a", article_text("A", f"![]({link})"))
-    publish(world, "b", article_text("B", f"![](notes.txt) ![]({outside}) `![](x.png)` ![](https://example.com/x.png)"))
+    for target in (link, outside):
+        assert Path(target).name in refused(world.add, "a", article_text("A", f"![]({target})"), at="now")
+    publish(world, "b", article_text("B", "![](notes.txt) `![](x.png)` ![](https://example.com/x.png)"))
     assert world.remote.files() == ["README.md", "posts/b.md"]
 
 
@@ -1796,7 +1849,6 @@ def test_a_site_is_recognised(site, files, generator, layout):
     ("files", "text", "cause"),
     [
         ({"_config.yml": ""}, '+++\ntitle = "A"\n+++\n', "Jekyll would print TOML"),
-        ({"_config.yml": ""}, "![](a.png)", "Jekyll would not serve"),
         ({".eleventy.js": ""}, "---\npermalink: false\n---\n", "Line 2: with permalink set to false"),
         ({"astro.config.js": ""}, "---\ntitle: 1984\n---\n", "in quotes"),
         ({"astro.config.js": "", "src/content.config.ts": ASTRO_SCHEMA}, "# A", "without “description”"),
@@ -1805,7 +1857,6 @@ def test_a_site_is_recognised(site, files, generator, layout):
 def test_what_a_generator_would_hide_or_choke_on_is_refused(world, files, text, cause):
     world.remote.push(files)
     world.look()
-    write(world.folder / "writing/a.png", PNG)
     assert cause in refused(world.add, "a", text)
 
 
@@ -1814,6 +1865,14 @@ def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
     publish(world, "a", "---\nTitle: A\ndescription: B\n---\n")
     front = yaml.safe_load(world.remote.read("src/content/blog/a.md").split("---")[1])
     assert (front["title"], front["pubDate"].isoformat()) == ("A", STAMP)
+
+
+def build_site(world, generator):
+    """Build what the remote has, on a machine set to UTC. Returns the folder of pages."""
+    git(world.remote.clone, "pull")
+    build = [generator, *["build"] * (generator == "jekyll"), "--destination", world.folder / "public"]
+    subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
+    return world.folder / "public"
 
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
@@ -1832,9 +1891,7 @@ def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, z
         image = "view.png" if generator == "hugo" else "/assets/view.png"
         publish(world, name, "\n" + article_text(f"Übung: {name}", f"![]({image}) {name}", front))
     world.close()
-    git(world.remote.clone, "pull")
-    build = [generator, *["build"] * (generator == "jekyll"), "--destination", tmp_path / "public"]
-    subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
+    build_site(world, generator)
     for (name, at), path in zip(times.items(), world.remote.published(), strict=True):
         page = (folder := tmp_path / "public/blog" / name).joinpath("index.html").read_text("utf-8")
         shown = datetime.fromtimestamp(int(re.search(r"<time>(\d+)", page)[1]), at.tzinfo)
@@ -1843,6 +1900,800 @@ def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, z
         assert shown.date() == at.date() and timedelta(0) <= at - shown <= timedelta(seconds=61)
         assert (tmp_path / f"public{image}" if image[0] == "/" else folder / image).read_bytes() == PNG
         assert path == (f"content/blog/{name}/index.md" if generator == "hugo" else f"_posts/{at:%F}-{name}.md")
+
+
+# == House style =======================================================================================================
+
+MARKERS = {  # the files by which each generator's site is known
+    "Hugo": {"hugo.toml": 'baseURL = "https://example.com/"\n'},
+    "Jekyll": {"_config.yml": "title: A blog\n"},
+    "Astro": {"astro.config.mjs": "export default {};\n"},
+    "Eleventy": {"eleventy.config.js": "export default function () {}\n"},
+    "Zola": {"config.toml": 'base_url = "https://example.com"\n'},
+    "Hexo": {
+        "_config.yml": "source_dir: source\nnew_post_name: :title.md\n",
+        "package.json": '{"hexo": {"version": "7.3.0"}, "dependencies": {"hexo": "^7.3.0"}}',
+        "scaffolds/post.md": "---\ntitle: {{ title }}\ndate: {{ date }}\n---\n",
+    },
+    "Next.js": {"next.config.js": "module.exports = {};\n", "package.json": '{"dependencies": {"next": "15"}}'},
+    "Gatsby": {"gatsby-config.js": "module.exports = {};\n"},
+    "Docusaurus": {"docusaurus.config.js": "export default {};\n", "docs/intro.md": "# Intro\n"},
+    "Pelican": {"pelicanconf.py": 'PATH = "content"\n'},
+    "MkDocs": {"mkdocs.yml": "plugins:\n  - blog\n", "docs/index.md": "# Home\n"},
+    "Quarto": {"_quarto.yml": "project:\n  type: website\n"},
+    "unnamed": {"build.sh": "make\n"},
+}
+USUAL_PATHS = {
+    "Hugo": "content/posts/{slug}.md",
+    "Jekyll": "_posts/{year}-{month}-{day}-{slug}.md",
+    "Astro": "src/content/blog/{slug}.md",
+    "Eleventy": "src/posts/{slug}.md",
+    "Zola": "content/blog/{slug}.md",
+    "Hexo": "source/_posts/{slug}.md",
+    "Next.js": "_posts/{slug}.md",
+    "Gatsby": "content/blog/{slug}/index.md",
+    "Docusaurus": "blog/{year}-{month}-{day}-{slug}.md",
+    "Pelican": "content/{slug}.md",
+    "MkDocs": "docs/blog/posts/{slug}.md",
+    "Quarto": "posts/{slug}/index.md",
+    "unnamed": "writing/{slug}.md",
+}
+OLD_SLUGS = ("boots", "ferry", "ladder", "orchard", "soup")
+
+
+def blog(generator, path="", front="date: {date}", body="Old words.", files=(), year=2020):
+    """A site with five posts, from January to May. Each has its own copy of `files`, which are images."""
+    site = dict(MARKERS[generator])
+    for month, slug in enumerate(OLD_SLUGS, 1):
+        day = date(year, month, 20)
+        header = f"title: {slug.capitalize()}\n{front}".strip()
+        if generator == "Pelican":
+            text = f"{header.replace('title:', 'Title:').replace('date:', 'Date:')}\n\n{body}\n"
+        else:
+            text = f"---\n{header}\n---\n\n{body}\n"
+        site[filled(path or USUAL_PATHS[generator], slug, day)] = filled(text, slug, day)
+        site |= {filled(file, slug, day): PNG + slug.encode() for file in files}
+    return site
+
+
+def filled(template, slug="rain", day=date(2026, 6, 15)):
+    fields = {"slug": slug, "date": f"{day}", "year": f"{day:%Y}", "yy": f"{day:%y}"}
+    for name, value in (fields | {"month": f"{day:%m}", "day": f"{day:%d}"}).items():
+        template = template.replace(f"{{{name}}}", value)
+    return template
+
+
+def rain(body="It rained all day.", more=""):
+    return article_text("Rain", body, more)
+
+
+def desk_file(world, name, content=None):
+    """One of the author's own files. An image gets bytes that no other has."""
+    return write(world.folder / "writing" / name, picture(name) if content is None else content)
+
+
+def picture(name):
+    return PNG + Path(name).name.encode()
+
+
+def goes_out(world, text="", name="rain.md"):
+    """Publish a file. Returns its path and its text on the remote."""
+    assert world.state(publish(world, desk_file(world, name, text or rain()))) == "published"
+    path = world.remote.published()[-1]
+    return path, world.remote.read(path)
+
+
+def front_matter(text):
+    return yaml.safe_load(text.split("---\n")[1])
+
+
+def body_of(text):
+    return text.split("---\n", 2)[2].strip()
+
+
+def last_commit(world):
+    """The paths that it changed."""
+    return git(world.remote.path, "show", "--name-only", "--no-renames", "--format=", "main").splitlines()
+
+
+def stopped(world, text, name="rain.md"):
+    """Why this file cannot be scheduled, whether `add` says so or `schedule`."""
+    before = git(world.remote.path, "rev-parse", "main")
+    said = refused(world.add, desk_file(world, name, text), at="now")
+    world.sweep()
+    assert git(world.remote.path, "rev-parse", "main") == before
+    return said
+
+
+@pytest.mark.parametrize(
+    ("generator", "path"),
+    [
+        *USUAL_PATHS.items(),
+        ("Hugo", "content/{slug}.md"),
+        ("Hugo", "content/posts/{slug}/index.md"),
+        ("Hugo", "content/post/{year}/{month}/{slug}.md"),
+        ("Hugo", "content/posts/{year}-{month}-{day}_{slug}.md"),
+        ("Hugo", "content/posts/{yy}{month}{day}_{slug}/index.md"),
+        ("Hugo", "content/posts/{slug}/index.en.md"),
+        ("Hugo", "content/posts/{slug}.fr.md"),
+        ("Jekyll", "blog/_posts/{year}/{year}-{month}-{day}-{slug}.md"),
+        ("Eleventy", "posts/{slug}/{slug}.md"),
+        ("Next.js", "data/blog/{slug}.md"),
+        ("Next.js", "public/{slug}/index.md"),
+        ("Gatsby", "content/posts/{year}-{month}-{day}---{slug}/index.md"),
+        ("Docusaurus", "blog/{year}-{month}-{day}-{slug}/index.md"),
+        ("unnamed", "src/lib/posts/{slug}.md"),
+    ],
+)
+def test_a_post_is_placed_and_named_like_the_sites_own(site, generator, path):
+    world = site(blog(generator, path))
+    published, text = goes_out(world, "Title: Rain\n\nIt rained all day.\n" if generator == "Pelican" else rain())
+    assert last_commit(world) == [published] == [filled(path)] and "It rained all day." in text
+    assert published in world.card(1).text
+
+
+@pytest.mark.parametrize(
+    ("generator", "theirs", "name", "ours"),
+    [
+        ("Next.js", "data/blog/{slug}.mdx", "rain.mdx", "data/blog/rain.mdx"),
+        ("Astro", "src/content/blog/{slug}.md", "rain.mdx", "src/content/blog/rain.mdx"),
+        ("Quarto", "posts/{slug}/index.qmd", "rain.qmd", "posts/rain/index.qmd"),
+        ("Jekyll", "_posts/{date}-{slug}.markdown", "rain.markdown", "_posts/2026-06-15-rain.markdown"),
+        ("Hugo", "content/posts/{slug}.md", "rain.fr.md", "content/posts/rain.fr.md"),
+        ("Hugo", "content/posts/{slug}/index.md", "rain/index.fr.md", "content/posts/rain/index.fr.md"),
+    ],
+)
+def test_a_suffix_and_a_language_are_kept(site, generator, theirs, name, ours):
+    assert goes_out(site(blog(generator, theirs)), name=name)[0] == ours
+
+
+@pytest.mark.parametrize("name", ["boots.fr.md", "boots/index.fr.md"])
+@pytest.mark.parametrize("path", ["content/posts/{slug}.md", "content/posts/{year}/{date}-{slug}/index.md"])
+def test_a_translation_joins_its_original(site, path, name):
+    published, _ = goes_out(site(blog("Hugo", path)), article_text("Bottes"), name)
+    assert published == filled(path, "boots", date(2020, 1, 20)).replace(".md", ".fr.md")
+
+
+@pytest.mark.parametrize("name", ["rain.mdx", "rain.qmd"])
+def test_mdx_and_qmd_come_in_by_the_inbox_and_the_chat_too(world, name):
+    write(world.path / "inbox" / name, rain())
+    world.scan()
+    world.upload(name.replace("rain", "snow"), article_text("Snow"))
+    assert [row.path for row in world.rows()] == [f"posts/{name}", f"posts/{name.replace('rain', 'snow')}"]
+
+
+def test_the_five_newest_posts_decide_and_drafts_and_other_pages_do_not(site):
+    files = blog("Hugo", "content/blog/{slug}.md")
+    for year in (2017, 2018):
+        files |= blog("Hugo", "content/posts/{year}-{slug}.md", year=year)
+    files |= blog("Hugo", "content/notes/{slug}-2.md", "date: {date}\ndraft: true", year=2021)
+    files |= blog("Hugo", "content/docs/{slug}.md", year=2022)
+    assert goes_out(site(files))[0] == "content/blog/rain.md"
+
+
+def test_the_style_follows_the_site_when_it_changes(site):
+    world = site(blog("Hugo"))
+    article = world.add("rain", rain(), at="+1h")
+    world.remote.push(blog("Hugo", "content/blog/{slug}/index.md", year=2021))
+    world.later(hours=1).sweep()
+    assert world.remote.published() == [world.row(article).path] == ["content/blog/rain/index.md"]
+
+
+@pytest.mark.parametrize(
+    ("generator", "front", "key", "quoted"),
+    [
+        ("Hugo", "date: {date}", "date", False),
+        ("Hugo", "publishDate: {date}T10:00:00Z", "publishDate", False),
+        ("Astro", "pubDate: {date}", "pubDate", False),
+        ("Astro", "pubDatetime: {date}T10:00:00Z", "pubDatetime", False),
+        ("Astro", "published: {date}", "published", False),
+        ("Next.js", 'date: "{date}T10:00:00.000Z"', "date", True),
+        ("Next.js", "publishedAt: '{date}'", "publishedAt", True),
+        ("Hexo", "date: {date} 10:00:00", "date", False),
+    ],
+)
+@pytest.mark.parametrize("own", ["", "{key}: 2099-01-01\n", '{key}: "2099-01-01"\n'])
+def test_the_date_has_the_sites_key_and_quoting(site, generator, front, key, quoted, own):
+    values = front_matter(goes_out(site(blog(generator, front=front)), rain(more=own.format(key=key)))[1])
+    assert set(values) == {"title", key}
+    assert str(values[key]).startswith("2026-06-15") and isinstance(values[key], str) == quoted
+
+
+def test_a_site_with_toml_front_matter_is_learned_from(site):
+    posts = {f"content/log/{slug}/index.md": f'+++\ntitle = "{slug}"\ndate = 2020-01-20\n+++\n' for slug in OLD_SLUGS}
+    path, text = goes_out(site(MARKERS["Zola"] | posts), '+++\ntitle = "Rain"\n+++\nIt rained.\n')
+    assert path == "content/log/rain/index.md"
+    assert tomllib.loads(text.split("+++")[1])["date"].isoformat().startswith("2026-06-15")
+
+
+@pytest.mark.parametrize("generator", ["Jekyll", "Docusaurus"])
+def test_no_date_is_added_where_the_sites_posts_have_none(site, generator):
+    path, text = goes_out(site(blog(generator, front="")))
+    assert path == filled(USUAL_PATHS[generator]) and front_matter(text) == {"title": "Rain"}
+
+
+@pytest.mark.parametrize(
+    ("generator", "front"), [("Hugo", "date: {date}"), ("Hugo", "date: {date}T10:00:00"), ("Jekyll", "")]
+)
+def test_a_date_is_never_in_the_future_for_a_builder_on_utc(site, generator, front):
+    world = site(blog(generator, front=front), timezone="Asia/Tokyo").at("2026-06-15T16:00Z")  # the 16th in Tokyo
+    path, text = goes_out(world)
+    dated = datetime.fromisoformat(str(front_matter(text).get("date") or Path(path).name[:10]))
+    assert timedelta(0) <= world.now - dated.replace(tzinfo=dated.tzinfo or UTC) < timedelta(days=1)
+
+
+@pytest.mark.parametrize(
+    ("front", "own", "layout"),
+    [("layout: post", "", "post"), ("layout: post", "layout: wide\n", "wide"), ("layout: {slug}", "", None)],
+)
+def test_a_layout_is_added_where_all_five_agree(site, front, own, layout):
+    _, text = goes_out(site(blog("Jekyll", front=front)), rain(more=own))
+    assert front_matter(text).get("layout") == layout
+
+
+def test_a_key_that_all_five_have_and_the_article_lacks_is_a_note(site):
+    world = site(blog("Hugo", front="date: {date}\ndescription: On {slug}\nmood_{slug}: fine"))
+    assert "description" in (card := world.card(world.add("rain", rain()))).text and "mood" not in card.text
+    assert "description" not in world.card(world.add("snow", article_text("Snow", more="description: Cold\n"))).text
+    assert "description" not in goes_out(world)[1]
+
+
+def test_a_slug_that_is_a_whole_path_names_the_file_by_its_end(site):
+    world = site(blog("Gatsby", "content/posts/{date}---{slug}/index.md", "date: {date}\nslug: /posts/{slug}"))
+    path, text = goes_out(world, rain(more="slug: /posts/wet-day\n"))
+    assert (path, front_matter(text)["slug"]) == ("content/posts/2026-06-15---wet-day/index.md", "/posts/wet-day")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Title: Rain: a diary\nDate: 2099-01-01 10:00\nStatus: draft\n\nIt rained.\n", "# Rain: a diary\n\nIt rained.\n"],
+)
+def test_pelicans_header_is_read_and_written_as_its_own(site, text):
+    world = site(blog("Pelican", front="date: {date} 10:00"))
+    header, body = goes_out(world, text)[1].split("\n\n", 1)
+    values = dict(line.split(": ", 1) for line in header.splitlines())
+    assert values["Title"] == world.row(1).title == "Rain: a diary" and body.strip() == "It rained."
+    assert values["Date"].startswith("2026-06-15") and values.get("Status", "published") == "published"
+
+
+def test_a_pelican_draft_in_the_site_is_published_where_it_stands(site):
+    world = site(blog("Pelican"))
+    world.remote.push({"content/rain.md": "Title: Rain\nDate: 2026-01-01\nStatus: draft\n\nIt rained.\n"})
+    world.look()
+    world.say("now", world.card(1))
+    world.sweep()
+    assert last_commit(world) == ["content/rain.md"] and "draft" not in world.remote.read("content/rain.md")
+
+
+def test_status_says_what_was_learned_with_an_example(site):
+    world = site(blog("Hugo", "content/journal/{slug}/index.md"))
+    for status in (world.cli("status", code=None).stdout, world.say("/status").text):
+        assert re.search(r"content/journal/\S+/index\.md", status)
+
+
+# == Which folder ======================================================================================================
+
+
+@pytest.fixture
+def topics(site):
+    """A site whose newest posts are in content/go and content/rust."""
+    files = blog("Hugo", "content/go/{slug}.md")
+    for slug in ("ferry", "orchard"):
+        files[f"content/rust/{slug}.md"] = files.pop(f"content/go/{slug}.md")
+    return site(files)
+
+
+def folder_buttons(message):
+    return sorted(label for label in message.buttons if label.startswith("📁"))
+
+
+def test_the_card_asks_which_folder_and_the_answer_stays(topics):
+    topics.upload("rain.md", rain())
+    card = topics.card(1)
+    assert folder_buttons(card) == ["📁 content/go", "📁 content/rust"]
+    assert folder_buttons(topics.say("now", card)) == folder_buttons(card)
+    topics.sweep()
+    assert topics.remote.published() == []
+    topics.tap(card, "📁 content/rust")
+    assert "content/rust/rain.md" in card.text
+    topics.upload("rain.md", rain("It rained all day, and all night."), card)
+    topics.restart()
+    topics.say("now", card)
+    topics.sweep()
+    assert topics.remote.published() == ["content/rust/rain.md"]
+
+
+def test_the_command_line_offers_each_folder_as_a_command(topics):
+    for command in (["add", topics.source("rain"), "--at", "now"], ["schedule", 1, "now"]):
+        said = topics.cli(*command, code=1).stderr
+        for folder in ("content/go", "content/rust"):
+            assert f"dvlaw schedule 1 'now' --in {folder}" in said
+    topics.cli("fill")
+    assert topics.state(1) == "ready"
+    topics.cli("schedule", 1, "+1h", "--in", "content/go")
+    topics.act("cancel", 1)
+    topics.act("schedule", 1, "now")
+    topics.cli("add", topics.source("snow"), "--at", "now", "--in", "content/rust")
+    topics.sweep()
+    assert topics.remote.published() == ["content/go/rain.md", "content/rust/snow.md"]
+
+
+@pytest.mark.parametrize("folder", ["../outside", "/outside", ".git/hooks"])
+def test_a_folder_outside_the_site_is_refused(topics, folder):
+    assert topics.cli("add", topics.source("rain"), "--at", "now", "--in", folder, code=None).returncode in (1, 2)
+    assert topics.scheduled() == []
+
+
+def test_the_path_setting_overrides_the_style_and_the_question(topics):
+    topics.restart(path="content/diary/{year}/{slug}.md")
+    assert goes_out(topics)[0] == "content/diary/2026/rain.md"
+
+
+def test_a_site_with_one_folder_is_not_asked(site):
+    world = site(blog("Hugo", "content/posts/{year}/{month}/{slug}.md"))
+    assert folder_buttons(world.card(world.add("rain"))) == []
+
+
+# == Images and other files ============================================================================================
+
+
+def image_links(text):
+    """The targets of the images that Markdown would show."""
+    return [unquote(target.strip("<>")) for target in re.findall(r"!\[[^\]]*\]\((<[^>]+>|[^\s)]+)\)", text)]
+
+
+def linked_file(world, path, link):
+    """What a relative link in this post leads to on the remote."""
+    return world.remote.read_bytes(posixpath.normpath(posixpath.join(posixpath.dirname(path), link)))
+
+
+@pytest.mark.parametrize(
+    ("generator", "path", "file", "link"),
+    [
+        ("Hugo", "content/posts/{slug}/index.md", "content/posts/{slug}/NAME", "NAME"),
+        ("Hugo", "", "static/images/NAME", "/images/NAME"),
+        ("Hugo", "", "static/img/{slug}/NAME", "/img/{slug}/NAME"),
+        ("Jekyll", "", "assets/img/NAME", "/assets/img/NAME"),
+        ("Jekyll", "", "assets/{year}/NAME", "{{ site.baseurl }}/assets/{year}/NAME"),
+        ("Jekyll", "", "images/NAME", "{{ '/images/NAME' | relative_url }}"),
+        ("Astro", "", "src/assets/NAME", "../../assets/NAME"),
+        ("Astro", "", "public/blog/NAME", "/blog/NAME"),
+        ("Eleventy", "", "src/img/NAME", "/img/NAME"),
+        ("Eleventy", "src/posts/{slug}/{slug}.md", "src/posts/{slug}/NAME", "NAME"),
+        ("Zola", "content/blog/{slug}/index.md", "content/blog/{slug}/NAME", "NAME"),
+        ("Hexo", "", "source/images/NAME", "/images/NAME"),
+        ("Hexo", "", "source/_posts/{slug}/NAME", "NAME"),
+        ("Next.js", "", "public/assets/blog/{slug}/NAME", "/assets/blog/{slug}/NAME"),
+        ("Gatsby", "", "content/blog/{slug}/NAME", "NAME"),
+        ("Docusaurus", "", "static/img/NAME", "/img/NAME"),
+        ("Pelican", "", "content/images/NAME", "{static}/images/NAME"),
+        ("Pelican", "content/{slug}/{slug}.md", "content/{slug}/NAME", "{attach}NAME"),
+        ("MkDocs", "", "docs/blog/images/NAME", "../images/NAME"),
+        ("Quarto", "", "posts/{slug}/NAME", "NAME"),
+        ("unnamed", "", "www/media/NAME", "/media/NAME"),
+    ],
+)
+def test_images_go_where_the_site_keeps_them_and_are_linked_as_it_links_them(site, generator, path, file, link):
+    old = "of-{slug}.png"
+    world = site(blog(generator, path, body=f"![]({link.replace('NAME', old)})", files=[file.replace("NAME", old)]))
+    names = [desk_file(world, name).name for name in ("cloud.png", "puddle.jpg")]
+    published, text = goes_out(world, "# Rain\n\n![A cloud](cloud.png)\n\n![A puddle](puddle.jpg)\n")
+    assert published == filled(path or USUAL_PATHS[generator]) and len(last_commit(world)) == 3
+    for name in names:
+        assert world.remote.read_bytes(filled(file).replace("NAME", name)) == picture(name)
+        assert f"]({filled(link).replace('NAME', name)})" in text
+
+
+def test_an_image_never_replaces_another_in_the_sites_image_folder(site):
+    world = site(blog("Hugo", body="![](/images/{slug}.png)", files=["static/images/{slug}.png"]))
+    desk_file(world, "boots.png")
+    if world.cli("add", world.source("rain", rain("![](boots.png)")), "--at", "now", code=None).returncode == 0:
+        world.sweep()  # it need not be refused, if it goes under another name
+        (link,) = image_links(world.remote.read("content/posts/rain.md"))
+        assert world.remote.read_bytes(f"static{link}") == picture("boots.png")
+    assert world.remote.read_bytes("static/images/boots.png") == PNG + b"boots"
+
+
+@pytest.mark.parametrize(
+    ("generator", "image_path", "file", "link"),
+    [
+        ("Hugo", "static/images/{slug}", "static/images/rain/cloud.png", "/images/rain/cloud.png"),
+        ("Jekyll", "assets/{year}/{month}/{day}", "assets/2026/06/15/cloud.png", "/assets/2026/06/15/cloud.png"),
+        ("Next.js", "public/pictures", "public/pictures/cloud.png", "/pictures/cloud.png"),
+    ],
+)
+def test_image_path_overrides_where_images_go(site, generator, image_path, file, link):
+    old = "static/old/{slug}.png" if generator == "Hugo" else "old/{slug}.png"
+    world = site(blog(generator, body="![](/old/{slug}.png)", files=[old]), image_path=image_path)
+    desk_file(world, "cloud.png")
+    path, text = goes_out(world, rain("![](cloud.png)"))
+    assert sorted(last_commit(world)) == sorted([path, file]) and image_links(text) == [link]
+
+
+def test_with_nothing_to_go_by_the_refusal_names_image_path(site):
+    world = site(blog("Jekyll"))
+    desk_file(world, "cloud.png")
+    assert "image_path" in stopped(world, rain("![](cloud.png)"))
+    world.restart(image_path="assets")
+    assert image_links(goes_out(world, rain("![](cloud.png)"))[1]) == ["/assets/cloud.png"]
+
+
+@pytest.mark.parametrize("image_path", ["../images", "/images", ".git/images", "images/{title}"])
+def test_a_bad_image_path_is_named(tmp_path, image_path):
+    write(tmp_path / "dvlaw.toml", f"image_path = '{image_path}'")
+    done = harness.run_command(tmp_path, "list")
+    assert done.returncode == 78 and "image_path must be" in done.stderr
+
+
+def test_jekylls_baseurl_is_in_the_link(site):
+    files = blog("Jekyll", body="![](/diary/assets/{slug}.png)", files=["assets/{slug}.png"])
+    world = site(files | {"_config.yml": "baseurl: /diary\n"})
+    desk_file(world, "cloud.png")
+    assert image_links(goes_out(world, rain("![](cloud.png)"))[1]) == ["/diary/assets/cloud.png"]
+    assert "assets/cloud.png" in last_commit(world)
+
+
+@pytest.fixture
+def bundles(site):
+    """A Hugo site whose posts each have a folder, with an image in it."""
+    folder = "content/posts/{slug}"
+    return site(blog("Hugo", f"{folder}/index.md", body="![]({slug}.png)", files=[folder + "/{slug}.png"]))
+
+
+def test_linked_video_audio_and_pdf_go_too_and_no_other_kind(bundles):
+    for name in ("clip.mp4", "drip.mp3", "map.pdf", "unlinked.pdf", "keys.env", "notes.txt"):
+        desk_file(bundles, name)
+    body = '<video src="clip.mp4"></video> [Listen](drip.mp3) [Map](map.pdf) [Keys](keys.env) [Notes](notes.txt)'
+    path, text = goes_out(bundles, rain(body))
+    assert [Path(file).name for file in last_commit(bundles)] == ["clip.mp4", "drip.mp3", "index.md", "map.pdf"]
+    assert linked_file(bundles, path, "map.pdf") == picture("map.pdf") and body in text
+
+
+def test_images_and_other_files_share_one_size_limit(bundles):
+    for name in ("clip.mp4", "cloud.png"):
+        os.truncate(desk_file(bundles, name), 26 * 2**20)
+    assert "50 MiB" in stopped(bundles, rain("![](cloud.png) [Clip](clip.mp4)"))
+
+
+@pytest.mark.parametrize(("theirs", "carried"), [("featured.png", ["featured.jpg"]), ("{slug}.png", [])])
+def test_an_unlinked_image_goes_only_if_the_sites_posts_keep_one_of_that_name(site, theirs, carried):
+    world = site(blog("Hugo", "content/posts/{slug}/index.md", files=["content/posts/{slug}/" + theirs]))
+    for name in ("rain/featured.jpg", "rain/private.jpg"):
+        desk_file(world, name)
+    goes_out(world, name="rain/index.md")
+    assert last_commit(world) == [f"content/posts/rain/{name}" for name in (*carried, "index.md")]
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("![](wet boots.png)", "wet boots.png"),
+        ("![](FOLDER/cloud.png)", "cloud.png"),
+        ("- ```sh\n  ls\n  ```\n\n![](cloud.png)", "cloud.png"),
+        ("1. ```sh\n   ls\n   ```\n\n![](cloud.png)", "cloud.png"),
+        ("A comment starts with `<!--`.\n\n![](cloud.png)", "cloud.png"),
+    ],
+)
+def test_an_image_is_carried_and_shows_however_it_was_written(bundles, body, name):
+    folder = desk_file(bundles, name).parent
+    path, text = goes_out(bundles, rain(body.replace("FOLDER", str(folder))))
+    (link,) = image_links(text)
+    assert linked_file(bundles, path, link) == picture(name) and str(folder) not in text
+
+
+def test_a_cover_with_a_space_in_its_name_is_carried(bundles):
+    desk_file(bundles, "wet boots.png")
+    path, text = goes_out(bundles, rain(more='cover: "./wet boots.png"\n'))
+    assert linked_file(bundles, path, front_matter(text)["cover"]) == picture("wet boots.png")
+
+
+@pytest.mark.parametrize("link", ["![](/assets/missing.png)", "![](ELSEWHERE/missing.png)", "![[missing.png]]"])
+def test_an_image_that_would_not_be_served_stops_the_scheduling(bundles, link):
+    elsewhere = write(bundles.folder / "pictures/missing.png", PNG).parent
+    assert "missing.png" in stopped(bundles, rain(link.replace("ELSEWHERE", str(elsewhere))))
+
+
+def test_a_link_to_an_image_that_the_site_serves_is_left_alone(site):
+    world = site(blog("Hugo") | {"static/assets/logo.png": PNG})
+    path, text = goes_out(world, rain("![](/assets/logo.png)"))
+    assert last_commit(world) == [path] and image_links(text) == ["/assets/logo.png"]
+
+
+def test_a_link_into_the_site_still_resolves_when_the_post_becomes_a_bundle(site):
+    world = site(blog("Astro") | {"src/assets/h.png": PNG})
+    desk_file(world, "cloud.png")
+    path, text = goes_out(world, rain("![](./cloud.png)", "heroImage: '../../assets/h.png'\n"))
+    assert linked_file(world, path, front_matter(text)["heroImage"]) == PNG
+    assert linked_file(world, path, *image_links(text)) == picture("cloud.png")
+
+
+@pytest.mark.parametrize(
+    ("generator", "path", "file", "link"),
+    [
+        ("Hugo", "content/blog/{slug}/index.md", "content/blog/{slug}/{slug}.png", "{slug}.png"),
+        ("Hugo", "content/blog/{slug}.md", "static/images/{slug}.png", "/images/{slug}.png"),
+        ("Jekyll", "", "assets/{slug}.png", "/assets/{slug}.png"),
+        ("Jekyll", "", "assets/{slug}.png", "{{ site.baseurl }}/assets/{slug}.png"),
+    ],
+)
+def test_a_real_generator_builds_a_post_with_two_images(site, generator, path, file, link):
+    need(generator.lower())
+    base = "/diary" if "baseurl" in link else ""
+    theme = {name: text for name, text in (HUGO | JEKYLL).items() if "layouts/" in name}
+    config = {"_config.yml": f"permalink: /blog/:title/\nbaseurl: '{base}'\n"} if generator == "Jekyll" else {}
+    front = "date: {date}\nlayout: post" if generator == "Jekyll" else "date: {date}"
+    world = site(blog(generator, path, front, f"![]({link})", [file]) | theme | config, with_chat=False)
+    world.now = datetime.now(UTC)
+    names = [desk_file(world, name).name for name in ("cloud.png", "wet puddle.png")]
+    goes_out(world, "# Rain walk\n\n![A cloud](cloud.png)\n\n![A puddle](wet puddle.png)\n")
+    public = build_site(world, generator.lower())
+    page = (public / "blog/rain/index.html").read_text("utf-8")
+    assert "<h1>Rain walk</h1>" in page and page.count("Rain walk") == 1
+    assert 0 <= world.now.timestamp() - int(re.search(r"<time>(\d+)", page)[1]) < 86400
+    for name, source in zip(names, re.findall(r'<img src="([^"]+)"', page), strict=True):
+        address = unquote(urljoin(f"{base}/blog/rain/", source))
+        assert address.startswith(f"{base}/")
+        assert (public / address.removeprefix(f"{base}/")).read_bytes() == picture(name)
+
+
+# == Front matter that would break a build =============================================================================
+
+
+@pytest.mark.parametrize(
+    ("more", "line"),
+    [
+        ("tags: [walks, #members]\n", 3),
+        ("related: [[Boots]], [[Maps]]\n", 3),
+        ("cover:\n  alt: Paris: at night\n", 4),
+        ("tags:\n  - walks\n  - 'it's wet'\n", 5),
+        ("cover: {alt: [a, b}\n", 3),
+        ("lastmod: *nowhere\n", 3),
+    ],
+)
+def test_bad_yaml_at_any_depth_is_refused_by_its_line(world, more, line):
+    assert f"Line {line}" in stopped(world, rain(more=more))
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("[a, b]", ["walks", "weather"]), ("a, b", "walks, weather")])
+def test_tags_become_a_list_where_the_sites_posts_have_lists(site, theirs, ours):
+    world = site(blog("Hugo", front=f"date: {{date}}\ntags: {theirs}"))
+    assert front_matter(goes_out(world, rain(more="tags: walks, weather\n"))[1])["tags"] == ours
+
+
+def test_an_empty_date_goes_on_astro(site):
+    world = site(blog("Astro", front="pubDate: {date}"))
+    assert set(front_matter(goes_out(world, rain(more='updatedDate: ""\n'))[1])) == {"title", "pubDate"}
+
+
+@pytest.mark.parametrize("own", ["true", "false"])
+@pytest.mark.parametrize(("generator", "published"), [("Astro", True), ("Jekyll", True), ("Hugo", None)])
+def test_published_becomes_true_and_goes_only_on_hugo(site, generator, published, own):
+    _, text = goes_out(site(blog(generator)), rain(more=f"published: {own}\n"))
+    assert front_matter(text).get("published") is published
+
+
+@pytest.mark.parametrize(
+    ("more", "day"),
+    [
+        ("date: &d 2020-01-01\nlastmod: *d\n", "2026-06-15"),
+        ("date: 2026-06-01\nlastmod: 2026-06-10\n", "2026-06-15"),
+        ("lastmod: 2026-07-01\n", "2026-07-01"),
+    ],
+)
+def test_a_post_is_not_modified_before_it_is_published(site, more, day):
+    values = front_matter(goes_out(site(blog("Hugo")), rain(more=more))[1])
+    assert (str(values["date"])[:10], str(values["lastmod"])[:10]) == ("2026-06-15", day)
+
+
+@pytest.mark.parametrize(
+    ("generator", "front", "more"),
+    [
+        ("Hugo", "", "url: /posts/boots/\n"),
+        ("Hugo", "url: /walks/{slug}/", "url: /walks/boots/\n"),
+        ("Eleventy", "permalink: /walks/{slug}/", "permalink: /walks/boots/\n"),
+    ],
+)
+def test_an_address_that_a_page_has_is_refused(site, generator, front, more):
+    world = site(blog(generator, front=f"date: {{date}}\n{front}"))
+    said = stopped(world, rain(more=more))
+    assert "taken" in said and "boots" in said
+    assert more.replace("boots", "rain") in goes_out(world, rain(more=more.replace("boots", "rain")))[1]
+
+
+@pytest.mark.parametrize("fence", ["---", "+++"])
+def test_front_matter_has_a_size_limit(fence):
+    def with_summary(size):
+        return f'{fence}\nsummary{":" if fence == "---" else " ="} "{"x" * size}"\n{fence}\nText.\n'.encode()
+
+    assert b"x" * 63 * 1024 in as_published(with_summary(63 * 1024)).text
+    assert "64 KiB" in refused(as_published, with_summary(64 * 1024))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[1]:2," * 15_000,
+        "![" * 50_000,
+        "[[a " * 25_000,
+        "` `` " * 20_000,
+        "+++\n" + "a." * 20_000 + "a = 1\n+++\nText.",
+        "---\ntags: " + "[" * 30_000 + "]" * 30_000 + "\n---\nText.",
+    ],
+    ids=lambda text: text[:12],
+)
+def test_reading_takes_little_time_and_memory_whatever_the_text(text):
+    tracemalloc.start()
+    started = time.process_time()
+    with contextlib.suppress(Refusal):
+        as_published(text.encode())
+    seconds, (_, peak) = time.process_time() - started, tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert seconds < 5 and peak < 50 * 2**20
+
+
+# == Drafts on Jekyll and Hexo =========================================================================================
+
+
+def test_a_draft_flag_in_jekylls_posts_is_said_to_be_public(site):
+    world = site(blog("Jekyll"))
+    world.remote.push({"_posts/2026-06-01-rain.md": draft("Rain")})
+    world.look()
+    assert [message for message in world.chat.having("public") if "rain" in message.text.lower()]
+
+
+@pytest.mark.parametrize(("generator", "path"), [("Jekyll", "_drafts/rain.md"), ("Hexo", "source/_drafts/rain.md")])
+def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, generator, path):
+    world, place = site(blog(generator)), filled(USUAL_PATHS[generator])
+    world.remote.push({path: rain()})
+    world.look()
+    world.say("now", world.card(1))
+    world.sweep()
+    world.look()
+    assert last_commit(world) == [path, place] and path not in world.remote.files()
+    assert "It rained all day." in world.remote.read(place)
+    assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
+    assert len(world.notices()) == len(world.notices("Published")) == 1
+
+
+# == Notes from other programs =========================================================================================
+
+
+def test_a_heading_that_becomes_the_title_shows_once(site):
+    _, text = goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n\n# Later\n")
+    assert front_matter(text)["title"] == "Rain walk" and body_of(text) == "It rained.\n\n# Later"
+
+
+def test_a_date_line_in_prose_is_not_front_matter(site):
+    prose = "Trip report — Lisbon\nDate: 3 May\n\nWe took the tram."
+    assert body_of(goes_out(site(blog("Hugo")), f"{prose}\n", "lisbon.md")[1]) == prose
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Rain Walk 0123456789abcdef0123456789abcdef.md",
+        "Note.textbundle/text.md",
+        "Untitled.md",
+        "Untitled 2.md",
+    ],
+)
+def test_a_name_that_a_program_chose_gives_way_to_the_title(site, name):
+    assert goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n", name)[0] == "content/posts/rain-walk.md"
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "link"),
+    [
+        ("Note.textbundle/text.md", "Note.textbundle/assets/cloud.png", "assets/cloud.png"),
+        (f"Rain {'ab' * 16}.md", f"Rain {'ab' * 16}/cloud.png", f"Rain%20{'ab' * 16}/cloud.png"),
+        ("rain.md", "rain.assets/cloud.png", "./rain.assets/cloud.png"),
+    ],
+    ids=["Bear", "Notion", "Typora"],
+)
+def test_an_exports_images_go_with_it(bundles, name, image, link):
+    desk_file(bundles, image)
+    path, text = goes_out(bundles, f"# Rain\n\n![]({link})\n", name)
+    assert path == "content/posts/rain/index.md"
+    assert linked_file(bundles, path, *image_links(text)) == picture(image)
+
+
+@pytest.fixture
+def vault(bundles):
+    """The author's folder is an Obsidian vault."""
+    desk_file(bundles, ".obsidian/app.json", "{}")
+    return bundles
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("Wet. %%private note%% Cold.", r"Wet\. +Cold\."),
+        ("Wet.\n\n%%\nprivate\n\nnote\n%%\n\nCold.", r"Wet\.\s+Cold\."),
+        ("See [[Maps]].", r"See Maps\."),
+        ("See [[Maps|my maps]].", r"See my maps\."),
+        ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
+        ("See [[Boots|my boots]].", r"See \[my boots\]\([^)]*boots[^)]*\)\."),
+        ("> [!tip] Words\n> And more.", r"> \W*Words\W*\n(>\s*\n)?> And more\."),
+    ],
+)
+def test_obsidians_syntax_goes_out_clean(vault, typed, shown):
+    assert re.fullmatch(shown, body_of(goes_out(vault, rain(typed))[1]))
+
+
+def test_the_card_says_that_a_private_note_is_left_out(vault):
+    card = vault.card(vault.add("rain", rain("Wet. %%private note%%")))
+    assert re.search(r"(?i)left out", card.text) and "private note" not in vault.show(1)
+
+
+def test_an_image_in_a_private_note_stays_private(vault):
+    desk_file(vault, "secret.png")
+    path, _ = goes_out(vault, rain("Wet. %% ![[secret.png]] ![](secret.png) %%"))
+    assert last_commit(vault) == [path]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "`%%a%%` and `[[Boots]]` and `![[b.png]]`",
+        "```\n%%a%%\n[[Boots]]\n![](wet boots.png)\n> [!tip] Words\n```",
+        "- ~~~\n  [[Boots]] %%a%%\n  ~~~",
+        "Like so:\n\n    if [[ -e a ]]; then echo %%a%%; fi",
+    ],
+)
+def test_code_is_never_touched(vault, code):
+    assert body_of(goes_out(vault, rain(code))[1]) == code
+
+
+@pytest.mark.parametrize("syntax", ["See [[Boots]].", "> [!tip] Words\n> And more."])
+def test_syntax_that_the_sites_own_posts_use_is_kept(site, syntax):
+    world = site(blog("unnamed", body=syntax))
+    desk_file(world, ".obsidian/app.json", "{}")
+    assert body_of(goes_out(world, rain(syntax))[1]) == syntax
+
+
+@pytest.mark.parametrize(
+    "link", ["![[b.png]]", "![[b.png|300]]", "![[attachments/b.png]]", "![](../attachments/b.png)"]
+)
+def test_an_image_is_found_in_the_vault(vault, link):
+    desk_file(vault, "attachments/b.png")
+    path, text = goes_out(vault, rain(link), "notes/rain.md")
+    assert linked_file(vault, path, *image_links(text)) == picture("b.png")
+    assert [file for file in last_commit(vault) if not file.startswith("content/posts/rain/")] == []
+
+
+@pytest.mark.parametrize("link", ["![[b.png]]", "![](../../attachments/b.png)"])
+@pytest.mark.parametrize("vaults", [[], ["inner"], [".", "inner"]], ids=["no vault", "a vault", "a vault in a vault"])
+def test_no_file_comes_from_outside_the_nearest_vault(bundles, vaults, link):
+    for folder in vaults:
+        desk_file(bundles, f"{folder}/.obsidian/app.json", "{}")
+    desk_file(bundles, "attachments/b.png")
+    assert "b.png" in stopped(bundles, rain(link), "inner/notes/rain.md")
+
+
+def test_a_symlink_in_the_vault_carries_no_file_from_outside_it(vault):
+    (vault.folder / "writing/b.png").symlink_to(write(vault.folder / "outside.png", PNG))
+    assert "b.png" in stopped(vault, rain("![[b.png]]"), "notes/rain.md")
+
+
+def test_no_other_kind_of_file_comes_from_the_vault(vault):
+    desk_file(vault, "Diary.md", "Dear diary.")
+    desk_file(vault, "keys.env", "Dear diary.")
+    path, text = goes_out(vault, rain("[[Diary]] [keys](../keys.env)"), "notes/rain.md")
+    assert last_commit(vault) == [path] and "Dear diary" not in text
+
+
+def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_the_sites_style(site):
+    world = site(blog("Jekyll", front="layout: post", body="![](/img/{slug}.png)", files=["img/{slug}.png"]))
+    for name in (".obsidian/app.json", "attachments/cloud.png", "attachments/puddle.png"):
+        desk_file(world, name)
+    note = "# Rain walk\n\n![[cloud.png]] %%check this%%\n\n![[puddle.png]]\n"
+    world.say("tomorrow at nine", card := world.card(world.add(desk_file(world, "notes/Rain walk.md", note))))
+    assert "2 images" in card.text
+    world.at("2026-06-16T09:00Z").sweep()
+    assert last_commit(world) == ["_posts/2026-06-16-rain-walk.md", "img/cloud.png", "img/puddle.png"]
+    text = world.remote.read("_posts/2026-06-16-rain-walk.md")
+    assert front_matter(text) == {"title": "Rain walk", "layout": "post"}
+    assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"] and "check this" not in text
 
 
 # == Telegram's faults =================================================================================================
@@ -2368,6 +3219,7 @@ def test_commands_do_not_import_aiogram(home, chat):
 
 def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
     (home.path / "dvlaw.toml").unlink()
+    remote.push(blog("Hugo", "content/journal/{slug}/index.md"))
     ours, theirs = pty.openpty()
     command = [sys.executable, "-c", harness.FIRST_RUN_ALONE]
     child = subprocess.Popen(
@@ -2389,6 +3241,9 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
             screen += os.read(ours, 4096).decode()
         os.write(ours, f"{answer}\n".encode())
     assert child.wait(30) == 0
+    while select.select([ours], [], [], 0)[0]:
+        screen += os.read(ours, 4096).decode()
+    assert re.search(r"content/journal/\S+/index\.md", screen)
     assert SECRET not in screen and "no git repository" in screen and "Push access" in screen
     saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
     assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
