@@ -19,20 +19,17 @@ docs/phrases.md is the manual. The sections of this file, in the order that a ph
 
 from __future__ import annotations
 
-import os
 import re
-import zoneinfo
+from calendar import monthrange
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from difflib import get_close_matches
 from enum import StrEnum
 from functools import cache
 from itertools import product
-from zoneinfo import ZoneInfo
-
-TYPE_CHECKING = False  # importing typing would double the time that this module takes to load
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
 
 __all__ = ["Reason", "ScheduleError", "SlotWindow", "parse"]
 
@@ -328,27 +325,44 @@ TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
-UNITS = {  # unit: (months, days, seconds)
-    "second": (0, 0, 1),
-    "minute": (0, 0, MINUTE),
-    "hour": (0, 0, HOUR),
-    "day": (0, 1, 0),
-    "week": (0, 7, 0),
-    "fortnight": (0, 14, 0),
-    "month": (1, 0, 0),
-    "year": (12, 0, 0),
+
+class Span(NamedTuple):
+    """A length of time. Months and days go by the calendar, seconds by a stopwatch."""
+
+    months: float = 0
+    days: float = 0
+    seconds: float = 0
+
+
+UNITS = {
+    "second": Span(seconds=1),
+    "minute": Span(seconds=MINUTE),
+    "hour": Span(seconds=HOUR),
+    "day": Span(days=1),
+    "week": Span(days=7),
+    "fortnight": Span(days=14),
+    "month": Span(months=1),
+    "year": Span(months=12),
 }
 
-# Hours from 24 on are the small hours after that day.
-PERIODS = {  # period: (its hour, the hours that a time said with it may have, the hours of its slots)
-    "morning": (9, range(12), (5, 12)),
-    "noon": (12, range(12, 13), (12, 13)),
-    "lunchtime": (12, range(11, 15), (12, 14)),
-    "afternoon": (15, range(12, 19), (12, 18)),
-    "end of day": (17, range(15, 24), (17, 24)),
-    "evening": (18, range(15, 25), (18, 24)),
-    "night": (20, range(17, 30), (20, 24)),
-    "midnight": (24, range(24, 25), (24, 25)),
+
+class Period(NamedTuple):
+    """A part of the day. Hours from 24 on are the small hours after that day."""
+
+    hour: int  # what it means by itself
+    clock_hours: range  # the hours that a time said with it may have
+    slot_hours: range
+
+
+PERIODS = {
+    "morning": Period(9, range(12), range(5, 12)),
+    "noon": Period(12, range(12, 13), range(12, 13)),
+    "lunchtime": Period(12, range(11, 15), range(12, 14)),
+    "afternoon": Period(15, range(12, 19), range(12, 18)),
+    "end of day": Period(17, range(15, 24), range(17, 24)),
+    "evening": Period(18, range(15, 25), range(18, 24)),
+    "night": Period(20, range(17, 30), range(20, 24)),
+    "midnight": Period(24, range(24, 25), range(24, 25)),
 }
 
 VAGUE_HOURS: dict[tuple[str, str], tuple[float, ...]] = {  # (edge, period): the hours to pick from
@@ -474,24 +488,47 @@ ABBREVIATIONS_IN_FULL = {
 # Tokens
 # ======================================================================================================================
 
-Token = tuple[str, str, str]  # kind, meaning, the words as typed
-Trie = dict[str, "Any"]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
 
+class Token(NamedTuple):
+    kind: str
+    meaning: str
+    words: str  # as typed
+
+
+class Row(NamedTuple):
+    """A row of the vocabulary."""
+
+    kind: str
+    meaning: str
+    spellings: str
+
+
+class Correction(NamedTuple):
+    """A phrase with its typos mended, and the times that it then means."""
+
+    text: str
+    times: Sequence[datetime]
+
+
+Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
+
+# What counts as one word. Spaces and any other punctuation only part words.
+LETTERS = r"[^\W\d_]+"  # friday
+LETTERS_TAIL = r"(?:/[a-z][\w/+-]*|'[a-z]+)?"  # europe/berlin  let's
+TODAY_SHORTHAND = r"(?<!\+)(?<!in )2day\b"  # 2day, but not "+2day" or "in 2day"
+CLOCK_TAIL = r"(?::[0-9]+)+(?:\.[0-9]+)?"  # 9:30  21:15:30.5
+DOTTED_TAIL = r"(?:\.[0-9]+)+\.?"  # 9.30  15.6.
+DATE_TAIL = r"(?:[-/][0-9]+){1,2}(?![0-9:])"  # 6/15  2026-06-15
+SUFFIX_TAIL = r"(?:st|nd|rd|th|h[0-9]{2})(?![a-hj-z])"  # 15th  9h30  9h30ish, but not 1h30m
+FIGURE = f"[0-9]+(?:{CLOCK_TAIL}|{DOTTED_TAIL}|{DATE_TAIL}|{SUFFIX_TAIL})?"  # 930, or any of the four above
+SHORT_YEAR = r"(?<=[ a-z])'[0-9]{2}\b"  # '27
+DECIMAL = r"(?<= )\.[0-9]+"  # .5
+DASH_BEFORE_FIGURE = r"[-/](?= ?[0-9])"  # oct-2
+SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must not be skipped
 WORD = re.compile(
-    r"""
-      [^\W\d_]+ (?: /[a-z][\w/+-]* | '[a-z]+ )?         # friday  europe/berlin  let's
-    | (?<![ ]\.) (?<!\+) (?<!in[ ]) 2day\b              # today, unlike +2day
-    | (?: (?<=[ ])\. | (?<=[ a-z])' (?=[0-9]{2}\b) )?   # the start of .5 and of '27
-      [0-9]+ (?: (?::[0-9]+)+ (?:\.[0-9]+)?             # 9:30  21:15:30.5
-               | (?:\.[0-9]+)+ \.?                      # 9.30  15.6.
-               | (?:[-/][0-9]+){1,2} (?![0-9:])         # 6/15  2026-06-15
-               | (?:st|nd|rd|th|h[0-9]{2}) (?![a-hj-z]) # 15th  9h30
-             )?
-    | [-/] (?=[ ]?[0-9])                                # oct-2; any other dash only parts two words
-    | [^-/\s,.;:!?'"()\[\]~*_]                          # + and @, and anything else that must not be skipped
-    """,
-    re.VERBOSE,
+    "|".join([LETTERS + LETTERS_TAIL, TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, SYMBOL])
 )
+MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 
 PHONE_PUNCTUATION = str.maketrans(
     dict.fromkeys("‘’ʼ`´", "'")
@@ -501,8 +538,8 @@ PHONE_PUNCTUATION = str.maketrans(
     | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "：": ":", "＋": "+"}
 )
 
+WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 FIGURES = {  # what is left of a figure without its digits: its kind
-    "": "digits",  # 930  0900  2026; one or two digits are a "number"
     ":": "clock",
     "::": "clock",
     "::.": "clock",
@@ -523,38 +560,43 @@ BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
 TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
 
 
-def number_spellings() -> Iterator[tuple[str, str, str]]:
-    """Yield (kind, meaning, spelling) for the numbers up to 99 and the ordinals up to 31."""
+def number_spellings() -> Iterator[Row]:
+    """Yield the rows for the numbers up to 99 and the ordinals up to 31."""
     cardinals, ordinals = CARDINALS.split(), ORDINALS.split()
     for value, (cardinal, ordinal) in enumerate(zip(cardinals, ordinals, strict=True)):
-        yield "number", str(value), cardinal
-        yield "ordinal", str(value), ordinal
+        yield Row("number", str(value), cardinal)
+        yield Row("ordinal", str(value), ordinal)
     for ones in range(1, 10):
-        yield "number", f"0{ones}", f"oh_{cardinals[ones]} o_{cardinals[ones]} zero_{cardinals[ones]}"
-        yield "ordinal", str(20 + ones), f"twenty_{ordinals[ones]}"
+        yield Row("number", f"0{ones}", f"oh_{cardinals[ones]} o_{cardinals[ones]} zero_{cardinals[ones]}")
+        yield Row("ordinal", str(20 + ones), f"twenty_{ordinals[ones]}")
         for tens, word in TENS.items():
-            yield "number", str(tens + ones), f"{word}_{cardinals[ones]}"
-        yield "digits", f"202{ones}", f"twenty_twenty_{cardinals[ones]}"
+            yield Row("number", str(tens + ones), f"{word}_{cardinals[ones]}")
+        yield Row("digits", f"202{ones}", f"twenty_twenty_{cardinals[ones]}")
     for tens, word in TENS.items():
-        yield "number", str(tens), word
-    yield from (("ordinal", "20", "twentieth"), ("ordinal", "30", "thirtieth"), ("ordinal", "31", "thirty_first"))
+        yield Row("number", str(tens), word)
+    yield Row("ordinal", "20", "twentieth")
+    yield Row("ordinal", "30", "thirtieth")
+    yield Row("ordinal", "31", "thirty_first")
 
 
-def all_spellings() -> Iterator[tuple[str, str, str]]:
-    """Yield (kind, meaning, spellings) for every row of the vocabulary."""
-    yield "filler", "", FILLER
-    yield from ((kind, "", spellings) for kind, spellings in MARKERS.items())
+def all_spellings() -> Iterator[Row]:
+    """Yield every row of the vocabulary."""
+    yield Row("filler", "", FILLER)
+    yield from (Row(kind, "", spellings) for kind, spellings in MARKERS.items())
     for kind, table in MEANINGS.items():
-        yield from ((kind, meaning, spellings) for meaning, spellings in table.items())
+        yield from (Row(kind, meaning, spellings) for meaning, spellings in table.items())
     yield from number_spellings()
-    yield from (("zone", name, spellings) for name, spellings in PLACES.items())
-    yield from (("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
-    yield from (("zone", name, spellings) for name, spellings in ABBREVIATIONS_IN_FULL.items())
+    yield from (Row("zone", name, spellings) for name, spellings in PLACES.items())
+    yield from (Row("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
+    yield from (Row("zone", name, spellings) for name, spellings in ABBREVIATIONS_IN_FULL.items())
 
 
 def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
+    """Add a spelling or a form, refusing one that is there already: the second would silently replace the first."""
     for item in items:
         trie = trie.setdefault(item, {})
+    if "" in trie:
+        raise ValueError(f"“{' '.join(items)}” is defined twice. Remove one.")
     trie[""] = entry
 
 
@@ -575,7 +617,7 @@ def build_vocabulary() -> Trie:
     trie: Trie = {}
     for kind, meaning, spellings in all_spellings():
         for spelling in spellings.split():
-            add_to_trie(trie, spelling.split("_"), (kind, meaning, spelling.replace("_", " ")))
+            add_to_trie(trie, spelling.split("_"), Token(kind, meaning, spelling.replace("_", " ")))
     return trie
 
 
@@ -583,12 +625,8 @@ VOCABULARY = build_vocabulary()
 
 
 def split_words(text: str) -> list[str]:
-    if not text.isascii():
-        text = text.translate(PHONE_PUNCTUATION)
-    text = " " + text.lower().strip(" '")
-    if " -" in text:  # " -05:00" is a sign, "9 - 5" and "9-5" are not
-        text = re.sub(r" -(?=[0-9])", " −", text)
-    return WORD.findall(text)
+    text = " " + text.translate(PHONE_PUNCTUATION).lower().strip(" '")
+    return WORD.findall(MINUS_SIGN.sub(" −", text))
 
 
 def tokenize(text: str) -> list[Token]:
@@ -601,11 +639,10 @@ def tokenize(text: str) -> list[Token]:
         token, end = longest_match(VOCABULARY, words, position)
         token = token or unlisted_token(words[position])
         position = end
-        kind = token[0]
-        if kind in CUE_KINDS:
+        if token.kind in CUE_KINDS:
             cue = token
-        elif kind != "filler":
-            if cue and kind in BARE_FIGURE_KINDS:
+        elif token.kind != "filler":
+            if cue and token.kind in BARE_FIGURE_KINDS:
                 tokens.append(cue)
             cue = None
             tokens.append(token)
@@ -616,32 +653,40 @@ def unlisted_token(word: str) -> Token:
     """Return the token for a figure, for "noonish" or "friday's", or for an unknown word."""
     if word[0].isalpha():
         stem = word.removesuffix("ish").removesuffix("'s")
-        token: Token | None = VOCABULARY.get(stem, {}).get("") if len(stem) > 1 else None
-        return token or ("unknown", word, word)
+        if len(stem) > 1 and is_known(stem):
+            token: Token = VOCABULARY[stem][""]
+            return token
+        return Token("unknown", word, word)
     if not word.isascii():
-        return "unknown", word, word
+        return Token("unknown", word, word)
     if word.isdigit():
-        return "number" if len(word) <= 2 else "digits", word, word
-    shape = word.encode().translate(None, b"0123456789").decode()
+        return Token("number" if len(word) <= 2 else "digits", word, word)
+    shape = word.translate(WITHOUT_DIGITS)
     if shape in ("st", "nd", "rd", "th"):
-        return "ordinal", word[:-2], word
-    return FIGURES.get(shape, "unknown"), word, word
+        return Token("ordinal", word[:-2], word)
+    return Token(FIGURES.get(shape, "unknown"), word, word)
+
+
+def is_known(word: str) -> bool:
+    """Say whether `word` is a spelling by itself."""
+    return "" in VOCABULARY.get(word, {})
 
 
 def join_places(tokens: list[Token], text: str) -> list[Token]:
     """Turn unknown words that name a zone, as in "Europe/Oslo" or "buenos aires time", into zone tokens."""
     joined: list[Token] = []
     run: list[Token] = []
-    for token in [*tokens, ("", "", "")]:
-        if token[0] == "unknown":
+    for token in [*tokens, Token("end", "", "")]:
+        if token.kind == "unknown":
             run.append(token)
             continue
-        words = " ".join(word for _, _, word in run)
+        words = " ".join(each.words for each in run)
+        is_place_time = bool(run) and token.kind == "time" and f"at {words}" not in text.lower()
         if words in ABBREVIATIONS_IN_CAPITALS and words.upper() in text:
-            joined.append(("zone", words, words))
-        elif is_zone_path(words) or (run and token[0] == "time" and f"at {words}" not in text.lower()):
+            joined.append(Token("zone", words, words))
+        elif is_zone_path(words) or is_place_time:
             name = zone_names().get(words.replace(" ", "_").rstrip("-/"))
-            joined.append(("zone", name, words) if name else ("unknown_place", words, words))
+            joined.append(Token("zone", name, words) if name else Token("unknown_place", words, words))
         else:
             joined += run
         joined.append(token)
@@ -657,22 +702,24 @@ def is_zone_path(words: str) -> bool:
 
 def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
     """Raise for the word that most needs the author's attention, if there is one."""
-    first_of_kind = {kind: words for kind, _, words in reversed(tokens)}
-    if word := first_of_kind.get("negation"):
-        raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{word}”. Say when it should go out.")
-    if word := first_of_kind.get("recurring"):
-        raise refusal(Reason.RECURRING, f"“{word}” repeats, and an article goes out once.", "monday 9am")
-    if word := first_of_kind.get("holiday"):
-        raise refusal(Reason.UNRECOGNIZED, f"I don't know holidays such as “{word}”. Give the date.", "25 december")
-    unknown = [words for kind, _, words in tokens if kind == "unknown"]
-    corrected = corrected_reading(tokens, setting) if 0 < len(unknown) <= MAX_TYPOS else None
-    place = first_of_kind.get("unknown_place") or next((w for w in unknown if is_abbreviation(w, setting.text)), None)
-    if place and not corrected:
-        raise refusal(Reason.UNKNOWN_ZONE, f"I don't know the time zone “{place}”.", "9am Europe/London")
+    first = {token.kind: token.words for token in reversed(tokens)}
+    if "negation" in first:
+        raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{first['negation']}”. Say when it should go out.")
+    if "recurring" in first:
+        raise refusal(Reason.RECURRING, f"“{first['recurring']}” repeats, and an article goes out once.", "monday 9am")
+    if "holiday" in first:
+        problem = f"I don't know holidays such as “{first['holiday']}”. Give the date."
+        raise refusal(Reason.UNRECOGNIZED, problem, "25 december")
+    unknown = [token.words for token in tokens if token.kind == "unknown"]
+    problem = f"I don't understand “{' '.join(unknown)}”."
+    correction = correct_typos(unknown, setting)
+    if correction:
+        raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {correction.text}", correction.times)
+    places = [token.words for token in tokens if token.kind == "unknown_place"]
+    places += [word for word in unknown if is_abbreviation(word, setting.text)]
+    if places:
+        raise refusal(Reason.UNKNOWN_ZONE, f"I don't know the time zone “{places[0]}”.", "9am Europe/London")
     if unknown:
-        problem = f"I don't understand “{' '.join(unknown)}”."
-        if corrected:
-            raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {corrected[0]}", corrected[1])
         raise refusal(Reason.UNRECOGNIZED, problem)
 
 
@@ -681,26 +728,25 @@ def is_abbreviation(word: str, text: str) -> bool:
     return 3 <= len(word) <= 5 and word.endswith("t") and word.upper() in text and not text.isupper()
 
 
-def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Sequence[datetime]] | None:
-    """Return the phrase with its typos mended and the times that it then means, if it means any."""
-    from difflib import get_close_matches  # only a typo pays for this import
-
+def correct_typos(unknown: list[str], setting: Setting) -> Correction | None:
+    """Return the phrase with a known word for each unknown one, if it then means something."""
+    if not 0 < len(unknown) <= MAX_TYPOS:
+        return None
     text = " ".join(split_words(setting.text))
-    for kind, _, word in tokens:
-        if kind == "unknown":
-            alike = [known for known in VOCABULARY if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
-            matches = get_close_matches(word, [known for known in alike if "" in VOCABULARY[known]], 1, 0.75)
-            if not matches:
-                return None
-            text = " ".join(matches[0] if each == word else each for each in text.split())
+    for word in unknown:
+        alike = [known for known in VOCABULARY if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
+        matches = get_close_matches(word, list(filter(is_known, alike)), n=1, cutoff=0.75)
+        if not matches:
+            return None
+        text = " ".join(matches[0] if each == word else each for each in text.split())
     mended = Phrase(join_places(tokenize(text), setting.text))
     if not TROUBLE_KINDS.isdisjoint(mended.kinds):
         return None
     try:
         result = interpret(mended, setting)
     except ScheduleError as error:
-        return (text, error.choices) if error.choices else None
-    return text, [result] if isinstance(result, datetime) else []
+        return Correction(text, error.choices) if error.choices else None
+    return Correction(text, [result] if isinstance(result, datetime) else [])
 
 
 # ======================================================================================================================
@@ -711,35 +757,64 @@ def corrected_reading(tokens: list[Token], setting: Setting) -> tuple[str, Seque
 # A function that finds its run is really two forms keeps the first with phrase.take().
 # ======================================================================================================================
 
-Clock = tuple[int, float, str]  # hour, seconds past it, and "24" if that is certain, "12" if it may be am or pm
+
+class Clock(NamedTuple):
+    hour: int
+    past_hour: float  # in seconds
+    is_24_hour: bool = True  # if not, the hour may be am or pm
+
+
+class Weekday(NamedTuple):
+    which: str  # "next" in "next friday"
+    number: int  # Monday is 0
+
+
+class NthWeekday(NamedTuple):
+    nth: int  # the first in its month is 1, the last -1
+    number: int
+
+
+class Figures(NamedTuple):
+    """A date in digits, before it is known which of them is the day."""
+
+    separator: str
+    numbers: Sequence[str]
+
+
+class Stretch(NamedTuple):
+    which: str  # "next" in "next week"; empty in "end of the month"
+    unit: str
 
 
 class Parts:
     """What a phrase, or one bound of a slot window, says about the day and the time."""
 
+    days_ahead: int | None = None  # tomorrow: 1
+    weekday: Weekday | None = None
+    figures: Figures | None = None
+    day_of_month: int | None = None
+    nth_weekday: NthWeekday | None = None
+    month: int | None = None
+    year: int | None = None
+    stretch: Stretch | None = None
+
+    edge = ""  # end (of the month), early (evening)
+    span: Span | None = None
+    from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+    direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
+
+    now = False
+    same_time = False
+    clock: Clock | None = None
+    period = ""
+
     def __init__(self, link: str = "") -> None:
         self.link = link  # for a bound: after, from, before or by
-        self.sources: dict[str, tuple[int, int]] = {}  # field: the tokens that set it
+        self.sources: dict[str, slice] = {}  # field: the tokens that set it
 
-        self.names_day = False  # whether any field of this group is set
-        self.days_ahead: int | None = None  # tomorrow: 1
-        self.weekday: tuple[str, int] | None = None  # next friday: ("next", 4)
-        self.figures: tuple[str, ...] | None = None  # 6/15: ("/", "6", "15")
-        self.day_of_month: int | None = None
-        self.nth_weekday: tuple[int, int] | None = None  # first monday: (1, 0); last friday: (-1, 4)
-        self.month: int | None = None
-        self.year: int | None = None
-        self.stretch: tuple[str, str] | None = None  # next week: ("next", "week")
-
-        self.edge = ""  # end (of the month), early (evening)
-        self.span: tuple[float, float, float] | None = None  # months, days, seconds
-        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
-        self.direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
-
-        self.now = False
-        self.same_time = False
-        self.clock: Clock | None = None
-        self.period = ""
+    @property
+    def names_day(self) -> bool:
+        return not DAY_FIELDS.isdisjoint(self.sources)
 
     @property
     def names_time(self) -> bool:
@@ -755,11 +830,11 @@ class Phrase:
 
     def __init__(self, tokens: list[Token], takes_other_reading: bool = False) -> None:
         self.tokens = tokens
-        self.kinds = [token[0] for token in tokens]
+        self.kinds = [token.kind for token in tokens]
         self.start = self.end = 0  # the tokens of the form at hand
         self.main = self.parts = Parts()
-        self.bounds: tuple[Parts, ...] = ()
-        self.zones: tuple[str, ...] = ()
+        self.bounds: list[Parts] = []
+        self.zones: list[str] = []
         self.wants_slot = False
         self.has_other_reading = False
         self.takes_other_reading = takes_other_reading
@@ -768,12 +843,10 @@ class Phrase:
         """Set a field of the parts, refusing a second value for it."""
         parts = self.parts
         if field in parts.sources and getattr(parts, field) != value:
-            problem = f"{self.quote(*parts.sources[field])} and {self.quoted} disagree. Give one day and one time."
+            problem = f"{self.quote(parts.sources[field])} and {self.quoted} disagree. Give one day and one time."
             raise refusal(Reason.CONFLICT, problem)
-        parts.sources[field] = self.start, self.end
+        parts.sources[field] = slice(self.start, self.end)
         setattr(parts, field, value)
-        if field in DAY_FIELDS:
-            parts.names_day = True
 
     def take(self, count: int) -> None:
         """End the form at hand after `count` tokens. The rest are left to the next form."""
@@ -781,7 +854,7 @@ class Phrase:
 
     def open_bound(self, link: str) -> None:
         self.parts = Parts(link)
-        self.bounds += (self.parts,)
+        self.bounds.append(self.parts)
 
     def other_reading(self) -> bool:
         """Mark the phrase to be read a second time, and say whether this is that time."""
@@ -806,14 +879,14 @@ class Phrase:
 
     @property
     def last_word(self) -> str:
-        return self.tokens[self.end - 1][2]
+        return self.tokens[self.end - 1].words
 
     @property
     def quoted(self) -> str:
-        return self.quote(self.start, self.end)
+        return self.quote(slice(self.start, self.end))
 
-    def quote(self, start: int, end: int) -> str:
-        return f"“{' '.join(words for _, _, words in self.tokens[start:end])}”"
+    def quote(self, run: slice) -> str:
+        return f"“{' '.join(token.words for token in self.tokens[run])}”"
 
     def misplaced(self, example: str = "tomorrow 9am") -> ScheduleError:
         return refusal(Reason.UNRECOGNIZED, f"I can't tell what {self.quoted} means here.", example)
@@ -831,6 +904,8 @@ FORMS: Trie = {}
 
 
 def form(*patterns: str) -> Callable[[Form], Form]:
+    """Make a function the reader of these runs of kinds. A run that another form has already is refused."""
+
     def register(function: Form) -> Form:
         for pattern in patterns:
             slots = [slot.replace("?", "|").split("|") for slot in pattern.split()]
@@ -848,11 +923,8 @@ def read_forms(phrase: Phrase) -> None:
         function, phrase.end = longest_match(FORMS, kinds, start)
         if function is None:
             raise phrase.misplaced()
-        arguments: list[object] = [phrase]
-        for _, meaning, _ in phrase.tokens[start : phrase.end]:
-            if meaning:
-                arguments.append(meaning)
-        function(*arguments)
+        meanings = [token.meaning for token in phrase.tokens[start : phrase.end] if token.meaning]
+        function(phrase, *meanings)
 
 
 @form("at", "dash", "time", "oclock", "t")
@@ -871,16 +943,20 @@ def lead_in(phrase: Phrase) -> None:
 
 
 def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "", meridiem: str = "") -> None:
-    hours, minutes, seconds = int(hour), int(minute), float(second) if second else 0
+    hours, minutes, seconds = int(hour), int(minute), float(second or 0)
     past_hour = minutes * MINUTE + seconds
     if minutes > 59 or seconds >= 60 or hours * HOUR + past_hour > DAY:
         raise phrase.invalid_time()
     if meridiem:
         if hours > 12 or (hours == 0 and (meridiem == "pm" or hour == "0")):
             raise phrase.invalid_time()
-        phrase.note("clock", (hours % 12 + (12 if meridiem == "pm" else 0), past_hour, "24"))
+        phrase.note("clock", Clock(hour_of_day(hours, meridiem), past_hour))
     else:
-        phrase.note("clock", (hours, past_hour, "24" if hours > 12 or hour[0] == "0" else "12"))
+        phrase.note("clock", Clock(hours, past_hour, is_24_hour=hours > 12 or hour[0] == "0"))
+
+
+def hour_of_day(hour: int, meridiem: str) -> int:
+    return hour % 12 + (12 if meridiem == "pm" else 0)
 
 
 @form("number|digits|dotted|clock oclock? meridiem", "number oclock", "clock")
@@ -928,7 +1004,9 @@ def minutes_from_hour(phrase: Phrase, count: str, *rest: str) -> None:
     joint = phrase.kind(1)
     is_usual = count in ("5", "10", "20", "25", "0.25")  # "9 to 5" and "2 to 3pm" are ranges
     if joint == "unit":
-        joint, is_usual, rest = phrase.kind(2) if rest[0] == "minute" else "", True, rest[1:]
+        if rest[0] != "minute":
+            raise phrase.misplaced("quarter to ten")
+        joint, is_usual, rest = phrase.kind(2), True, rest[1:]
     elif joint == "link":
         joint, rest = {"after": "past", "before": "to", "by": "to"}.get(rest[0], ""), rest[1:]
     minutes = int(count) if count.isdigit() else round(float(count) * 60)
@@ -955,8 +1033,8 @@ def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") 
     if abs(minutes) > 59 or not (is_named or (hour.isdigit() and int(hour) > 0)):
         raise phrase.invalid_time()
     if is_named:
-        hours, minutes = divmod(PERIODS[hour][0] * 60 + minutes, 60)
-        phrase.note("clock", (hours, minutes * MINUTE, "24"))
+        hours, minutes = divmod(PERIODS[hour].hour * 60 + minutes, 60)
+        phrase.note("clock", Clock(hours, minutes * MINUTE))
     elif minutes >= 0:
         note_clock(phrase, hour, str(minutes), meridiem=meridiem)
     else:
@@ -1009,7 +1087,7 @@ def bare_number(phrase: Phrase, number: str) -> None:
 
 
 def is_day_number(phrase: Phrase, number: str) -> bool:
-    if ("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
+    if Token("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
         return True
     is_plain_hour = int(number) <= 12 and not phrase.has({"clock", "meridiem", "at"})
     return phrase.before == "weekday" and not is_plain_hour and phrase.other_reading()
@@ -1019,7 +1097,7 @@ def is_day_number(phrase: Phrase, number: str) -> bool:
 def bare_digits(phrase: Phrase, digits: str) -> None:
     """930, 0900, 2026, 20260615, T090000"""
     if len(digits) == 8:
-        phrase.note("figures", ("/", digits[:4], digits[4:6], digits[6:]))
+        phrase.note("figures", Figures("/", [digits[:4], digits[4:6], digits[6:]]))
     elif len(digits) == 6 and phrase.before == "t":
         note_clock(phrase, digits[:2], digits[2:4], digits[4:])
     elif len(digits) == 4 and is_year(phrase, digits):
@@ -1033,7 +1111,7 @@ def bare_digits(phrase: Phrase, digits: str) -> None:
 def is_year(phrase: Phrase, digits: str) -> bool:
     """Say whether four digits are a year. Beside a date 2027 and 1999 are, while 1930 and 2100 are clock times."""
     parts, number = phrase.parts, int(digits)
-    if phrase.before in ("at", "t") or parts.year is not None or (parts.figures and len(parts.figures) > 3):
+    if phrase.before in ("at", "t") or parts.year is not None or (parts.figures and len(parts.figures.numbers) > 2):
         return False
     if parts.figures or phrase.has({"month", "edge", "slot"}):
         return 2000 < number < 2100 or (number > 1900 and number % 100 > 59) or number > 2400
@@ -1047,7 +1125,7 @@ def dotted(phrase: Phrase, figure: str) -> None:
     if not numbers[0] or len(numbers) > 3 or phrase.before in ("in", "plus"):
         raise phrase.misplaced("in 1.5 hours")
     if len(numbers) == 3 or is_dotted_date(phrase, figure, *numbers):
-        phrase.note("figures", (".", *numbers))
+        phrase.note("figures", Figures(".", numbers))
     else:
         clock(phrase, figure)
 
@@ -1070,7 +1148,7 @@ def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
 def period(phrase: Phrase, name: str) -> None:
     """morning, noon, end of day"""
     if name in ("noon", "midnight") and phrase.parts.period:  # tonight at midnight
-        phrase.note("clock", (PERIODS[name][0], 0, "24"))
+        phrase.note("clock", Clock(PERIODS[name].hour, 0))
     else:
         phrase.note("period", name)
 
@@ -1097,8 +1175,8 @@ def half_of_day(phrase: Phrase, meridiem: str) -> None:
     if phrase.before not in ("day", "weekday"):
         raise phrase.misplaced()
     clock = phrase.parts.clock
-    if clock and clock[2] == "12":
-        phrase.parts.clock = clock[0] % 12 + (12 if meridiem == "pm" else 0), clock[1], "24"
+    if clock and not clock.is_24_hour:
+        phrase.parts.clock = Clock(hour_of_day(clock.hour, meridiem), clock.past_hour)
     else:
         phrase.note("period", "morning" if meridiem == "am" else "afternoon")
 
@@ -1124,12 +1202,13 @@ def add_span(phrase: Phrase, count: float, unit: str) -> None:
         raise phrase.misplaced("in 10 days")
     if not parts.span:
         begin_span(phrase)
-    elif before not in ("unit", "and", "extra", "plus") or parts.direction or unit in parts.sources:
+    elif before not in ("unit", "and", "extra", "plus") or parts.direction or f"{unit}s" in parts.sources:
         raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
-    parts.sources[unit] = phrase.start, phrase.end
-    so_far = parts.span or (0, 0, 0)
+    parts.sources[f"{unit}s"] = slice(phrase.start, phrase.end)
+    so_far = parts.span or Span()
     whole_days, part_day = divmod(count * days, 1)
-    parts.span = so_far[0] + count * months, so_far[1] + whole_days, so_far[2] + count * seconds + part_day * DAY
+    elapsed = count * seconds + part_day * DAY
+    parts.span = Span(so_far.months + count * months, so_far.days + whole_days, so_far.seconds + elapsed)
 
 
 def begin_span(phrase: Phrase) -> None:
@@ -1137,9 +1216,8 @@ def begin_span(phrase: Phrase) -> None:
     parts, before = phrase.parts, phrase.before
     if before in ("minus", "dash"):  # -3h
         raise phrase.misplaced("in 3 hours") if phrase.start > 1 else counts_back(phrase)
-    if (
-        parts.names_day and (before == "plus" or phrase.kind(0) == "unit") and phrase.after != "link"
-    ):  # friday + 2d, friday week
+    adds_to_day = before == "plus" or phrase.kind(0) == "unit"  # friday + 2d, friday week
+    if parts.names_day and adds_to_day and phrase.after != "link":
         parts.direction = 1
     elif parts.names_day and not marked_as_span(phrase):  # tomorrow for a week
         raise phrase.misplaced("a week from tomorrow")
@@ -1147,7 +1225,7 @@ def begin_span(phrase: Phrase) -> None:
 
 
 def counts_back(phrase: Phrase) -> ScheduleError:
-    return refusal(Reason.PAST, f"{phrase.quote(0, phrase.end)} has passed.", "in 2 hours")
+    return refusal(Reason.PAST, f"{phrase.quote(slice(phrase.end))} has passed.", "in 2 hours")
 
 
 def marked_as_span(phrase: Phrase) -> bool:
@@ -1168,7 +1246,7 @@ def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
     if phrase.last_word == "of the month" and phrase.kind(0) == "number":  # 15 of the month
         phrase.note("day_of_month", int(count))
     elif unit == "hour" and is_hour_of_day(phrase, count):
-        hour, _, minute = count.partition(".") if "." in count else (count[:2], "", count[2:])
+        hour, minute = count.split(".") if "." in count else (count[:2], count[2:])
         note_clock(phrase, "0" + hour, minute or "0")
     else:
         add_span(phrase, float(count) + float(extra), unit)
@@ -1198,10 +1276,11 @@ def mixed_span(phrase: Phrase, count: str, extra: str, unit: str) -> None:
 def fraction_span(phrase: Phrase, *meanings: str) -> None:
     """1/2 an hour, 1 1/2 hours"""
     has_whole = phrase.kind(0) == "number"
-    fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(meanings[has_whole])
+    whole, figure = meanings[:2] if has_whole else ("0", meanings[0])
+    fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(figure)
     if fraction is None:
         raise phrase.misplaced("in 2 hours")
-    add_span(phrase, (int(meanings[0]) if has_whole else 0) + fraction, meanings[-1])
+    add_span(phrase, int(whole) + fraction, meanings[-1])
 
 
 @form("number|a unit number")
@@ -1210,7 +1289,7 @@ def span_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> No
     if unit != "hour" or phrase.after in ("unit", "meridiem", "month", "extra"):
         phrase.take(2)
         span(phrase, count, unit)
-    elif phrase.tokens[phrase.start + 1][2] == "h":
+    elif phrase.tokens[phrase.start + 1].words == "h":
         h_clock(phrase, f"{count}h{minutes}")
     else:
         add_span(phrase, int(count) * 60 + int(minutes), "minute")
@@ -1237,11 +1316,11 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
 def bare_unit(phrase: Phrase, unit: str) -> None:
     """the day after friday, friday week, end of the month"""
     if (phrase.before, unit) in (("edge", "week"), ("edge", "month"), ("edge", "year"), ("ordinal", "month")):
-        phrase.note("stretch", ("", unit))
+        phrase.note("stretch", Stretch("", unit))
     elif phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_span(phrase, 1, unit)
     elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
-        phrase.note("stretch", ("this", unit))
+        phrase.note("stretch", Stretch("this", unit))
     else:
         raise phrase.misplaced(f"in 2 {unit}s")
 
@@ -1297,13 +1376,13 @@ def relative_day(phrase: Phrase, days: str) -> None:
 
 @form("weekday")
 def weekday(phrase: Phrase, number: str) -> None:
-    phrase.note("weekday", ("", int(number)))
+    phrase.note("weekday", Weekday("", int(number)))
 
 
 @form("which weekday")
 def which_weekday(phrase: Phrase, which: str, number: str) -> None:
     """next friday"""
-    phrase.note("weekday", (which, int(number)))
+    phrase.note("weekday", Weekday(which, int(number)))
 
 
 @form("ordinal|which weekday in? which? month|unit", "ordinal weekday")
@@ -1313,7 +1392,7 @@ def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
     if not month:
         is_nth = is_nth and not phrase.other_reading()  # "2nd tuesday" may also be Tuesday the 2nd
     if is_nth and (not month or month[-1] == "month" or month[-1].isdigit()):
-        phrase.note("nth_weekday", (-1 if nth == "last" else int(nth), int(number)))
+        phrase.note("nth_weekday", NthWeekday(-1 if nth == "last" else int(nth), int(number)))
         if month:
             note_month(phrase, *month)
         return
@@ -1346,9 +1425,9 @@ def note_month(phrase: Phrase, *meanings: str) -> None:
     if name.isdigit():
         phrase.note("month", int(name))
         if which == "last":
-            phrase.note("stretch", ("last", "year"))
+            phrase.note("stretch", Stretch("last", "year"))
     elif name == "month":
-        phrase.note("stretch", (which, name))
+        phrase.note("stretch", Stretch(which, name))
     else:
         raise phrase.misplaced("last day of the month")
 
@@ -1365,8 +1444,8 @@ def month(phrase: Phrase, *meanings: str) -> None:
 @form("which")
 def stray_which(phrase: Phrase, which: str) -> None:
     """publish this tomorrow, friday coming"""
-    if phrase.before == "weekday" and phrase.parts.weekday and phrase.parts.weekday[0] == "":
-        phrase.parts.weekday = which, phrase.parts.weekday[1]
+    if phrase.before == "weekday" and phrase.parts.weekday and not phrase.parts.weekday.which:
+        phrase.parts.weekday = Weekday(which, phrase.parts.weekday.number)
     elif which != "this":
         raise phrase.misplaced("next friday")
 
@@ -1394,7 +1473,7 @@ def day_follows(phrase: Phrase, hour: str) -> bool:
     if phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the")):
         return True
     is_last = phrase.after == "number" and phrase.end + 1 == len(phrase.tokens)
-    return is_last and int(hour) <= 12 < int(phrase.tokens[-1][1]) < 24 and phrase.other_reading()
+    return is_last and int(hour) <= 12 < int(phrase.tokens[-1].meaning) < 24 and phrase.other_reading()
 
 
 @form("month the|dash? number", "month ordinal")
@@ -1440,7 +1519,7 @@ def numeric_date(phrase: Phrase, figure: str) -> None:
     """2026-06-15, 6/15, 15/6/26, 4-22"""
     if phrase.before == "in" or phrase.after == "meridiem":
         raise phrase.misplaced()
-    phrase.note("figures", ("/", *figure.replace("-", "/").split("/")))
+    phrase.note("figures", Figures("/", figure.replace("-", "/").split("/")))
 
 
 @form("year", "of digits")
@@ -1456,7 +1535,7 @@ def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
         raise phrase.misplaced("next week")
     if which == "coming":
         which = "this" if unit == "weekend" else "next"
-    phrase.note("stretch", (which, unit))
+    phrase.note("stretch", Stretch(which, unit))
 
 
 @form("unit|weekend|weekday link which")
@@ -1487,7 +1566,7 @@ def edge(phrase: Phrase, name: str, month: str = "") -> None:
 def end_of(phrase: Phrase, unit: str) -> None:
     """eom"""
     phrase.note("edge", "end")
-    phrase.note("stretch", ("", unit))
+    phrase.note("stretch", Stretch("", unit))
 
 
 # --- Zones and slots --------------------------------------------------------------------------------------------------
@@ -1495,7 +1574,7 @@ def end_of(phrase: Phrase, unit: str) -> None:
 
 @form("zone")
 def named_zone(phrase: Phrase, name: str) -> None:
-    phrase.zones += (name,)
+    phrase.zones.append(name)
 
 
 @form("zone plus|minus|dash number|digits|clock|dotted")
@@ -1535,7 +1614,7 @@ def note_offset(phrase: Phrase, figure: str) -> None:
     if not hours or len(minutes) != 2 or int(hours) > 14 or int(minutes) > 59:
         raise refusal(Reason.UNKNOWN_ZONE, f"No time zone has the offset {phrase.quoted}.", "9am UTC+2")
     sign = "+" if phrase.kinds[phrase.end - 2] == "plus" else "-"
-    phrase.zones += (f"{sign}{int(hours) * 60 + int(minutes)}",)
+    phrase.zones.append(f"{sign}{int(hours) * 60 + int(minutes)}")
 
 
 @form("which|ordinal|a? slot")
@@ -1559,7 +1638,7 @@ def onward(phrase: Phrase) -> None:
     if phrase.parts is phrase.main:
         phrase.main = Parts()
         phrase.parts.link = "from"
-        phrase.bounds += (phrase.parts,)
+        phrase.bounds.append(phrase.parts)
 
 
 # ======================================================================================================================
@@ -1570,6 +1649,11 @@ ONE_DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
 SATURDAY, SUNDAY = 5, 6
 LEAP_CYCLE_MONTHS = 8 * 12 + 1  # the longest wait for a 29 February
+
+
+class DayRange(NamedTuple):
+    first: date
+    last: date  # included
 
 
 def days_of(parts: Parts, setting: Setting) -> list[date]:
@@ -1585,7 +1669,7 @@ def days_of(parts: Parts, setting: Setting) -> list[date]:
     if parts.days_ahead is not None:
         days = [day for day in days if (day - setting.today).days == parts.days_ahead]
     if parts.weekday:
-        days = [day for day in days if day.weekday() == parts.weekday[1]]
+        days = [day for day in days if day.weekday() == parts.weekday.number]
     if not days:
         raise disagreement("days", setting)
     return days
@@ -1623,7 +1707,7 @@ def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
         days = next_date(today, year, month, parts.day_of_month, parts.nth_weekday)
     if not days:
         raise no_such_date(setting)
-    if parts.stretch and parts.stretch[0]:
+    if parts.stretch and parts.stretch.which:
         stretches = stretches_of(parts.stretch, today)
         return [day for day in days if any(first <= day <= last for first, last in stretches)]
     return days
@@ -1631,10 +1715,12 @@ def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
 
 def year_and_month(parts: Parts, today: date) -> tuple[int | None, int | None]:
     """Return the year and the month of a date, whether they are named or are "next year" and "this month"."""
-    if not parts.stretch or not parts.stretch[0] or parts.stretch[1] not in ("month", "year"):
+    if not parts.stretch or not parts.stretch.which or parts.stretch.unit not in ("month", "year"):
         return parts.year, parts.month
-    first, _ = stretches_of(parts.stretch, today)[0]
-    return parts.year or first.year, parts.month or (first.month if parts.stretch[1] == "month" else None)
+    first = stretches_of(parts.stretch, today)[0].first
+    if parts.stretch.unit == "year":
+        return parts.year or first.year, parts.month
+    return parts.year or first.year, parts.month or first.month
 
 
 def no_such_date(setting: Setting) -> ScheduleError:
@@ -1642,11 +1728,11 @@ def no_such_date(setting: Setting) -> ScheduleError:
 
 
 def has_year_first(parts: Parts) -> bool:
-    return parts.figures is not None and len(parts.figures[1]) == 4
+    return parts.figures is not None and len(parts.figures.numbers[0]) == 4
 
 
-def numeric_dates(figures: tuple[str, ...], year: int | None, setting: Setting) -> list[date]:
-    separator, first, second, *rest = figures
+def numeric_dates(figures: Figures, year: int | None, setting: Setting) -> list[date]:
+    first, second, *rest = figures.numbers
     today = setting.today
     if len(first) == 4 and rest:
         return next_date(today, int(first), int(second), int(rest[0]))
@@ -1655,14 +1741,14 @@ def numeric_dates(figures: tuple[str, ...], year: int | None, setting: Setting) 
     if rest:
         year = int(rest[0]) + (2000 if len(rest[0]) == 2 else 0)
     day_first = next_date(today, year, int(second), int(first))
-    if separator == "." or (day_first and setting.day_first):
+    if figures.separator == "." or (day_first and setting.day_first):
         return day_first
     month_first = next_date(today, year, int(first), int(second))
     return month_first if month_first and setting.day_first is False else day_first + month_first
 
 
 def next_date(
-    today: date, year: int | None, month: int | None, day: int | None, nth_weekday: tuple[int, int] | None = None
+    today: date, year: int | None, month: int | None, day: int | None, nth_weekday: NthWeekday | None = None
 ) -> list[date]:
     """Return the next date with these fields, as a list of one, or of none if the calendar has no such date."""
     if (month is not None and not 1 <= month <= 12) or (day is not None and not 1 <= day <= 31):
@@ -1679,7 +1765,7 @@ def next_date(
     return []
 
 
-def date_in_month(year: int, month: int, day: int | None, nth_weekday: tuple[int, int] | None = None) -> date | None:
+def date_in_month(year: int, month: int, day: int | None, nth_weekday: NthWeekday | None = None) -> date | None:
     try:
         if not nth_weekday:
             return date(year, month, day or 1)
@@ -1697,52 +1783,62 @@ def add_months(day: date, months: int) -> date:
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
     if not 1 <= year < 9999:
         raise OverflowError
-    first = date(year, month + 1, 1)
-    return min(first + ONE_DAY * (day.day - 1), last_of_month(first))
+    return date(year, month + 1, min(day.day, days_in_month(year, month + 1)))
+
+
+def days_in_month(year: int, month: int) -> int:
+    return monthrange(year, month)[1]
 
 
 def last_of_month(day: date) -> date:
-    in_next_month = day + ONE_DAY * (32 - day.day)
-    return in_next_month - ONE_DAY * in_next_month.day
+    return day.replace(day=days_in_month(day.year, day.month))
 
 
-def stretches_of(stretch: tuple[str, str], today: date) -> list[tuple[date, date]]:
-    """Return the (first day, last day) of each week, weekend, month or year that may be meant."""
+def stretches_of(stretch: Stretch, today: date) -> list[DayRange]:
+    """Return each week, weekend, month or year that may be meant."""
     which, unit = stretch
     step = {"last": -1, "next": 1, "after next": 2}.get(which, 0)
     if unit == "month":
         first = add_months(today.replace(day=1), step)
-        return [(first, last_of_month(first))]
+        return [DayRange(first, last_of_month(first))]
     if unit == "year":
-        return [(date(today.year + step, 1, 1), date(today.year + step, 12, 31))]
+        return [DayRange(date(today.year + step, 1, 1), date(today.year + step, 12, 31))]
     monday = today + WEEK * step - ONE_DAY * today.weekday()
     sunday = monday + ONE_DAY * SUNDAY
     if unit == "week":
-        return [(monday, sunday)]
-    weekend = (sunday - ONE_DAY, sunday)
+        return [DayRange(monday, sunday)]
+    weekend = DayRange(sunday - ONE_DAY, sunday)
     if step > 0 and today.weekday() < SATURDAY:  # as unsure as "next saturday"
-        return [(weekend[0] - WEEK, sunday - WEEK), weekend]
+        return [DayRange(weekend.first - WEEK, sunday - WEEK), weekend]
     return [weekend]
 
 
-def named_stretches(parts: Parts, setting: Setting) -> tuple[str, list[tuple[date, date]]]:
-    """Return the unit and the stretches for "next week", "june" or "2027"."""
+def named_stretches(parts: Parts, setting: Setting) -> list[DayRange]:
+    """Return the stretches for "next week", "june" or "2027"."""
+    today = setting.today
     if parts.stretch and not parts.month and parts.year is None:
-        return parts.stretch[1], stretches_of(parts.stretch, setting.today)
-    if parts.stretch and (parts.stretch[1] != "year" or parts.year is not None):
+        return stretches_of(parts.stretch, today)
+    if parts.stretch and (parts.stretch.unit != "year" or parts.year is not None):
         raise disagreement("dates", setting)
-    year = parts.year
+    year, _ = year_and_month(parts, today)
     if year is None:
         assert parts.month
-        year = year_and_month(parts, setting.today)[0] or setting.today.year + (parts.month < setting.today.month)
-    if not (first := date_in_month(year, parts.month or 1, 1)):
+        year = today.year if parts.month >= today.month else today.year + 1
+    first = date_in_month(year, parts.month or 1, 1)
+    if not first:
         raise no_such_date(setting)
-    return ("month", [(first, last_of_month(first))]) if parts.month else ("year", [(first, date(year, 12, 31))])
+    return [DayRange(first, last_of_month(first) if parts.month else date(year, 12, 31))]
+
+
+def stretch_unit(parts: Parts) -> str:
+    if parts.month:
+        return "month"
+    return parts.stretch.unit if parts.stretch else "year"
 
 
 def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for "next week", "end of june", or all that "friday next week" picks its Friday from."""
-    unit, stretches = named_stretches(parts, setting)
+    unit, stretches = stretch_unit(parts), named_stretches(parts, setting)
     today = setting.today
     first, last = stretches[0]
     offsets: Sequence[int] = ()
@@ -1757,11 +1853,18 @@ def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
         return [add_months(today, months)]
     elif unit == "weekend":
         offsets = (1, 7) if last == today else (0,)  # on a Sunday: today, or next Saturday
-    elif last < today or (first > today and parts.stretch and unit == parts.stretch[1] != "year"):
+    elif last < today or (first > today and parts.stretch and unit == parts.stretch.unit != "year"):
         offsets = (0,)
     if not offsets:
         raise lacking("a day", setting, "friday, 15 june, or any slot this week")
-    return [(last + ONE_DAY if n < 0 else first) + ONE_DAY * n for first, last in stretches for n in offsets]
+    return [day_in(stretch, offset) for stretch in stretches for offset in offsets]
+
+
+def day_in(stretch: DayRange, offset: int) -> date:
+    """Return a day of `stretch`, counted as a list's items are: 0 is its first and -1 its last."""
+    if offset < 0:
+        return stretch.last + ONE_DAY * (offset + 1)
+    return stretch.first + ONE_DAY * offset
 
 
 def is_edge_of_day(parts: Parts) -> bool:
@@ -1792,11 +1895,11 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
             raise disagreement("times", setting)
         return [seconds_of(setting.now.astimezone(setting.zone))]
     if not parts.clock:
-        return [PERIODS[parts.period][0] * HOUR if parts.period else seconds_of(setting.default_time)]
-    hour, past_hour, style = parts.clock
+        return [PERIODS[parts.period].hour * HOUR if parts.period else seconds_of(setting.default_time)]
+    hour, past_hour, is_24_hour = parts.clock
     if parts.period:
-        hours = (hour % 12 + 12, hour % 12, hour % 12 + 24) if style == "12" else (hour, hour + 24)
-        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[parts.period][1]]
+        hours = (hour, hour + 24) if is_24_hour else (hour % 12 + 12, hour % 12, hour % 12 + 24)
+        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[parts.period].clock_hours]
         if not fitting:
             raise disagreement("times", setting)
         return fitting[:1]
@@ -1807,7 +1910,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
 
 def is_loose(parts: Parts) -> bool:
     """Say whether nothing in `parts` settles am or pm."""
-    return parts.clock is not None and parts.clock[2] == "12" and not parts.period and not has_year_first(parts)
+    return parts.clock is not None and not parts.clock.is_24_hour and not parts.period and not has_year_first(parts)
 
 
 def seconds_of(clock: time | datetime) -> float:
@@ -1818,9 +1921,12 @@ def seconds_of(clock: time | datetime) -> float:
 # Instants
 # ======================================================================================================================
 
-Reading = tuple[datetime, str]  # a UTC time, and "" or the reason why its author must confirm it
 MIDNIGHT = time(0)
-SURELY_NEAR = timedelta(days=365 * MAX_YEARS_AHEAD)
+
+
+class Reading(NamedTuple):
+    at: datetime  # UTC
+    doubt: Reason | None = None  # why its author must confirm it, even if it is the only one
 
 
 def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
@@ -1828,14 +1934,21 @@ def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
 
     A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
     """
-    local = datetime.combine(day, MIDNIGHT, zone) + timedelta(0, seconds)
+    local = datetime.combine(day, MIDNIGHT, zone) + timedelta(seconds=seconds)
     first = local.astimezone(UTC)
-    if zone.utcoffset(local - ONE_DAY) == zone.utcoffset(local + ONE_DAY):
-        return [(first, "")]
     second = local.replace(fold=1).astimezone(UTC)
     if first < second:
-        return [(first, ""), (second, "")]
-    return [(first, "" if first == second else Reason.NONEXISTENT)]
+        return [Reading(first), Reading(second)]
+    return [Reading(first, None if first == second else Reason.NONEXISTENT)]
+
+
+def in_doubt(readings: list[Reading]) -> list[Reading]:
+    """Return readings that are a question even when only one of them is left."""
+    return [Reading(at, doubt or Reason.AMBIGUOUS) for at, doubt in readings]
+
+
+def has_passed(readings: list[Reading], setting: Setting) -> bool:
+    return readings[-1].at < setting.now
 
 
 def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
@@ -1845,7 +1958,7 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
     if parts.now:
         if parts.names_time or (parts.names_day and days_of(parts, setting) != [setting.today]):
             raise disagreement("times", setting)
-        return [(setting.now, "")]
+        return [Reading(setting.now)]
     if parts.names_day:
         return readings_on(days_of(parts, setting), parts, setting)
     if parts.clock or parts.period:
@@ -1857,12 +1970,12 @@ def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Readin
     times = times_of(parts, setting)
     if len(times) > 1:  # "early evening" is a question even when one of its times is left
         found = [reading for day in days for seconds in times for reading in settle(day, seconds, setting.zone)]
-        return [(at, doubt or Reason.AMBIGUOUS) for at, doubt in found]
+        return in_doubt(found)
     seconds = times[0]
     readings: list[Reading] = []
     for day in days:
         found = settle(day, seconds, setting.zone)
-        has_gone = day == setting.today and found[-1][0] < setting.now
+        has_gone = day == setting.today and has_passed(found, setting)
         if has_gone and seconds < 12 * HOUR and is_loose(parts) and parts.year is None:  # today at 8
             found = settle(day, seconds + 12 * HOUR, setting.zone)
         readings += found
@@ -1871,12 +1984,14 @@ def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Readin
 
 def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
     """Return the readings of a time with no day."""
-    today, now = setting.today, setting.now
+    today = setting.today
     usual = times_of(parts, setting)[0]
-    if usual > DAY and (last_night := readings_on([today - ONE_DAY], parts, setting))[-1][0] >= now:
-        return last_night  # "1 at night", typed at 00:30
+    if usual > DAY:  # "1 at night", typed at 00:30
+        last_night = readings_on([today - ONE_DAY], parts, setting)
+        if not has_passed(last_night, setting):
+            return last_night
     readings = readings_on([today], parts, setting)
-    if readings[-1][0] < now or (is_loose(parts) and settle(today, usual, setting.zone)[-1][0] < now):
+    if has_passed(readings, setting) or (is_loose(parts) and has_passed(settle(today, usual, setting.zone), setting)):
         readings += readings_on([today + ONE_DAY], parts, setting)
     return readings
 
@@ -1902,25 +2017,25 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
         wall_time = seconds_of(setting.now.astimezone(setting.zone))
         starts = settle(shift(setting.today, parts), wall_time, setting.zone)
     else:
-        starts = [(setting.now, "")]
-    elapsed = timedelta(0, sign * seconds)
-    return [(at + elapsed, doubt) for at, doubt in starts]
+        starts = [Reading(setting.now)]
+    elapsed = timedelta(seconds=sign * seconds)
+    return [Reading(at + elapsed, doubt) for at, doubt in starts]
 
 
 def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
     """Return the reading of "today in 2 hours", where the day only confirms the span."""
     assert parts.span
-    at = setting.now + timedelta(0, parts.span[2])
-    if any(parts.span[:2]) or at.astimezone(setting.zone).date() not in days_of(parts, setting):
+    at = setting.now + timedelta(seconds=parts.span.seconds)
+    if parts.span.months or parts.span.days or at.astimezone(setting.zone).date() not in days_of(parts, setting):
         raise disagreement("times", setting)
-    return [(at, "")]
+    return [Reading(at)]
 
 
 def shift(day: date, parts: Parts) -> date:
     assert parts.span
     months, days, _ = parts.span
     sign = parts.direction or 1
-    return (add_months(day, sign * int(months)) if months else day) + timedelta(sign * days)
+    return add_months(day, sign * int(months)) + timedelta(days=sign * days)
 
 
 def shifted_days(parts: Parts, setting: Setting) -> list[date]:
@@ -1935,7 +2050,7 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     if parts.direction or (is_weeks and not parts.from_today):  # 3 days after tuesday, a week on friday
         return [shift(day, parts) for day in named]
     if parts.weekday and DAY_FIELDS & parts.sources.keys() == {"weekday"}:
-        in_that_week = landing + ONE_DAY * (parts.weekday[1] - landing.weekday())
+        in_that_week = landing + ONE_DAY * (parts.weekday.number - landing.weekday())
         if is_weeks:  # "monday in 2 weeks", typed on a Friday, may be before those weeks are up, or after
             return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
         named = [in_that_week]
@@ -1963,27 +2078,27 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
 
 def choose(readings: list[Reading], setting: Setting) -> datetime:
     """Return the one reading that is neither past nor too far off, or raise."""
-    now = setting.now
-    if len(readings) == 1:
-        at, doubt = readings[0]
-        if not doubt and now <= at < now + SURELY_NEAR:
-            return at
-    ahead = {at: doubt for at, doubt in readings if at >= now}
+    ahead = {at: doubt for at, doubt in readings if at >= setting.now}
     if not ahead:
         raise passed(setting)
-    choices = sorted(at for at in ahead if not is_too_far(at, now))
+    choices = [at for at in sorted(ahead) if not is_too_far(at, setting.now)]
     if not choices:
         raise too_far(setting)
-    if len(choices) == 1 and not ahead[choices[0]]:
+    doubt = ahead[choices[0]] if len(choices) == 1 else Reason.AMBIGUOUS
+    if not doubt:
         return choices[0]
-    spelled = [spell(at, setting.zone) for at in choices]
-    if len(choices) == 1 and ahead[choices[0]] == Reason.NONEXISTENT:
-        raise refusal(Reason.NONEXISTENT, f"The clocks go forward and skip {setting.quoted}.", spelled[0], choices)
-    raise refusal(Reason.AMBIGUOUS, f"{setting.quoted} could mean more than one time.", " or ".join(spelled), choices)
+    if doubt == Reason.NONEXISTENT:
+        raise question(doubt, f"The clocks go forward and skip {setting.quoted}.", choices, setting)
+    raise question(doubt, f"{setting.quoted} could mean more than one time.", choices, setting)
+
+
+def question(reason: Reason, problem: str, choices: list[datetime], setting: Setting) -> ScheduleError:
+    return refusal(reason, problem, " or ".join(spell(at, setting.zone) for at in choices), choices)
 
 
 def is_too_far(at: datetime, now: datetime) -> bool:
-    return at - now > SURELY_NEAR and at > datetime.combine(add_months(now.date(), 12 * MAX_YEARS_AHEAD), now.timetz())
+    years_back = (at.year - MAX_YEARS_AHEAD, at.month, at.day, at.time())
+    return years_back > (now.year, now.month, now.day, now.time())
 
 
 def spell(at: datetime, zone: tzinfo) -> str:
@@ -2001,13 +2116,8 @@ def spell(at: datetime, zone: tzinfo) -> str:
 @cache
 def zone_names() -> dict[str, str]:
     """Return the names of all zones, by lower-case name and by city: "europe/oslo" and "oslo"."""
-    # Listing the folders is many times quicker than available_timezones(), which opens every file.
-    names = [
-        f"{folder[len(root) + 1 :]}/{file}"
-        for root, area in product(zoneinfo.TZPATH, ZONE_AREAS.split())
-        for folder, _, files in os.walk(f"{root}/{area}")
-        for file in files
-    ] or list(zoneinfo.available_timezones())
+    areas = ZONE_AREAS.split()
+    names = sorted(name for name in available_timezones() if name.partition("/")[0] in areas)
     cities = {name.rpartition("/")[2].lower(): name for name in names}
     return cities | {name.lower(): name for name in names}
 
@@ -2026,7 +2136,7 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
         return readings_in_zone(parts, setting.moved_to(fixed_zone(name)))
     home = setting.zone
     at_home = readings_in_zone(parts, setting)
-    matching = [(at, doubt) for at, doubt in at_home if at.astimezone(home).tzname() == name.upper()]
+    matching = [reading for reading in at_home if reading.at.astimezone(home).tzname() == name.upper()]
     if dates_of(matching, home) == dates_of(at_home, home):
         return matching
     regions = ABBREVIATIONS[name]
@@ -2064,7 +2174,11 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
     share_day(phrase)
     for bound in phrase.bounds:
         start, end = extent(bound, setting)
-        (starts if bound.link in ("after", "from") else ends).append(end if bound.link in ("after", "by") else start)
+        limit = end if bound.link in ("after", "by") else start
+        if bound.link in ("after", "from"):
+            starts.append(limit)
+        else:
+            ends.append(limit)
     start, last = max([setting.now, *starts]), min(ends, default=None)
     if last and last <= setting.now:
         raise passed(setting)
@@ -2088,49 +2202,55 @@ def share_day(phrase: Phrase) -> None:
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            for field in (*DAY_FIELDS, "names_day"):
+            for field in DAY_FIELDS & dated.sources.keys():
                 setattr(bound, field, getattr(dated, field))
+                bound.sources[field] = dated.sources[field]
 
 
-def extent(parts: Parts, setting: Setting) -> tuple[datetime, datetime]:
+class Extent(NamedTuple):
+    start: datetime
+    end: datetime
+
+
+def extent(parts: Parts, setting: Setting) -> Extent:
     """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
     is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
-    is_delay = parts.span and not parts.names_day and (parts.link or parts.span[2])
+    is_delay = parts.span and not parts.names_day and (parts.link or parts.span.seconds)
     if parts.clock or parts.now or is_point or is_delay:
         if not parts.link:
             raise lacking("a day", setting, "any slot in the next 3 hours")
         readings = readings_in_zone(parts, setting)
-        at = readings[0][0] if len(readings) == 1 else choose(readings, setting)
-        return at, at
+        at = readings[0].at if len(readings) == 1 else choose(readings, setting)
+        return Extent(at, at)
     first, last = days_covered(parts, setting)
-    start_hour, end_hour = PERIODS[parts.period][2] if parts.period else (0, 24)
+    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
     if parts.period and first != last:
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch.", "any slot friday morning")
-    if parts.period and not parts.names_day and not parts.span and start_of(first, end_hour, setting) <= setting.now:
+    if parts.period and not parts.names_day and not parts.span and start_of(first, hours.stop, setting) <= setting.now:
         first = last = first + ONE_DAY
-    return start_of(first, start_hour, setting), start_of(last, end_hour, setting)
+    return Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting))
 
 
 def start_of(day: date, hour: int, setting: Setting) -> datetime:
-    return settle(day, hour * HOUR, setting.zone)[0][0]
+    return settle(day, hour * HOUR, setting.zone)[0].at
 
 
-def days_covered(parts: Parts, setting: Setting) -> tuple[date, date]:
+def days_covered(parts: Parts, setting: Setting) -> DayRange:
     """Return the first and the last day that `parts` covers, or ask which are meant."""
     if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
     if parts.span:
-        options = [(day, day) for day in shifted_days(parts, setting)]
+        options = [DayRange(day, day) for day in shifted_days(parts, setting)]
     elif not parts.names_day and not parts.period:
         raise lacking("a day", setting, "any slot after friday")
     elif not parts.names_day:
-        options = [(setting.today, setting.today)]
+        options = [DayRange(setting.today, setting.today)]
     elif parts.weekday or parts.names_date or parts.edge or parts.days_ahead is not None:
-        options = [(day, day) for day in days_of(parts, setting)]
+        options = [DayRange(day, day) for day in days_of(parts, setting)]
     else:
-        _, options = named_stretches(parts, setting)
-    ahead = sorted({option for option in options if option[1] >= setting.today}) or options[:1]
+        options = named_stretches(parts, setting)
+    ahead = sorted({option for option in options if option.last >= setting.today}) or options[:1]
     if len(ahead) > 1:
         default = seconds_of(setting.default_time)
-        choose([(settle(first, default, setting.zone)[0][0], Reason.AMBIGUOUS) for first, _ in ahead], setting)
+        choose(in_doubt([settle(option.first, default, setting.zone)[0] for option in ahead]), setting)
     return ahead[0]

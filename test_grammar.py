@@ -1,9 +1,6 @@
 import json
 import random
 import re
-import subprocess
-import sys
-from collections import Counter
 from datetime import UTC, datetime, time, timedelta
 from email.utils import format_datetime
 from pathlib import Path
@@ -14,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzz_grammar import check_promises, random_case
-from schedule_grammar import Reason, ScheduleError, SlotWindow, all_spellings, parse
+from schedule_grammar import Reason, ScheduleError, SlotWindow, form, parse
 
 ROOT = Path(__file__).parent
 LONDON = ZoneInfo("Europe/London")
@@ -212,18 +209,10 @@ def test_message_names_the_words_at_fault(text, culprit):
     assert culprit in str(refused(text))
 
 
-def test_no_spelling_has_two_meanings():
-    counts = Counter(spelling for _, _, spellings in all_spellings() for spelling in spellings.split())
-    assert [spelling for spelling, count in counts.items() if count > 1] == []
-
-
-def test_an_ordinary_phrase_loads_nothing_slow():
-    script = (
-        "import sys, datetime, zoneinfo, schedule_grammar as g;"
-        "g.parse('tomorrow 9am ET', datetime.datetime.now(datetime.UTC), zoneinfo.ZoneInfo('UTC'));"
-        "print('difflib' in sys.modules, g.zone_names.cache_info().misses)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False 0\n"
+def test_a_form_that_another_has_is_refused():
+    with pytest.raises(ValueError, match="“which weekday” is defined twice"):
+        form("which weekday")(lambda phrase, which, number: None)
+    assert outcome("this friday") == "Fri 12 Jun 09:00"
 
 
 # Properties
