@@ -2,6 +2,7 @@
 
     now    +3h    in half an hour    tomorrow 9am    next monday at 4    15 june 18:00 london time
     2026-06-15T09:00Z    last friday of the month    a week on friday    any slot this week
+    an hour later    push it back a day    same time monday
 
 No word is ever skipped, and a phrase with two likely readings is a question, not a guess.
 docs/phrases.md is the manual. The sections of this file, in the order that a phrase meets them:
@@ -13,6 +14,7 @@ docs/phrases.md is the manual. The sections of this file, in the order that a ph
     Days           Parts -> the dates that it may mean
     Times of day   Parts -> the clock times that it may mean
     Instants       dates and clock times -> UTC; clock changes are settled here
+    Moves          Parts -> UTC, counted from the article's planned time
     Zones          which zone a phrase is read in
     Slots          Parts -> SlotWindow
 """
@@ -22,7 +24,7 @@ from __future__ import annotations
 import re
 from calendar import monthrange
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
@@ -36,6 +38,7 @@ __all__ = ["Reason", "ScheduleError", "SlotWindow", "parse"]
 MAX_LENGTH = 200
 MAX_YEARS_AHEAD = 2
 RECENT_PAST = timedelta(days=30)  # "2 june", typed on 10 June, is a slip and not next year's
+NIGHT_ENDS = time(5)  # until then, "tomorrow" may be the date that has just begun
 MAX_TYPOS = 2  # with more unknown words than this, no corrected reading is offered
 
 # ======================================================================================================================
@@ -94,7 +97,8 @@ def parse(
         raise ValueError("now and planned must be aware datetimes")
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
-    setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first)
+    planned = planned.astimezone(UTC) if planned and planned >= now else None
+    setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first, planned, conversational)
     tokens = tokenize(text)
     phrase = Phrase(tokens)
     if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
@@ -108,6 +112,8 @@ def interpret(phrase: Phrase, setting: Setting) -> datetime | SlotWindow:
     if not phrase.tokens:
         raise refusal(Reason.EMPTY, "I see no day or time in that.")
     try:
+        if setting.conversational and len(phrase.tokens) == 1:
+            question_lone_word(phrase, setting)
         read_forms(phrase)
         if phrase.wants_slot:
             return slot_window(phrase, setting)
@@ -115,43 +121,87 @@ def interpret(phrase: Phrase, setting: Setting) -> datetime | SlotWindow:
     except OverflowError:
         raise too_far(setting) from None
     except ScheduleError:
-        if not (readings := other_readings(phrase, setting)):
+        readings = other_readings(phrase, setting)
+        if not readings:
             raise
     else:
-        if phrase.has_other_reading:
-            readings += other_readings(phrase, setting)
-    return choose(readings, setting)
+        readings += other_readings(phrase, setting)
+    at = choose(readings, setting)
+    if setting.planned:
+        question_wrong_way(at, phrase, setting)
+    return at
+
+
+def question_lone_word(phrase: Phrase, setting: Setting) -> None:
+    """Raise for a message that is only "18" or "second", which may not be about a time at all."""
+    token = phrase.tokens[0]
+    if token.kind == "ordinal" and not token.words[0].isdigit() and {"the", "on"}.isdisjoint(split_words(setting.text)):
+        raise refusal(Reason.UNRECOGNIZED, f"I can't tell what {setting.quoted} means.", f"the {token.words}")
+    if token.kind == "number":
+        readings = []
+        for cue in ("at", "the"):  # an hour, or a day of the month
+            readings += readings_if_any(Phrase([Token(cue, "", cue), token]), setting)
+        if readings:
+            choose(in_doubt(readings), setting)
 
 
 def other_readings(phrase: Phrase, setting: Setting) -> list[Reading]:
     """Read a phrase such as "9h30" or "friday 13" the other way. If that makes no sense, it drops out."""
     if not phrase.has_other_reading or "slot" in phrase.kinds:
         return []
-    other = Phrase(phrase.tokens, takes_other_reading=True)
+    return readings_if_any(Phrase(phrase.tokens, takes_other_reading=True), setting)
+
+
+def readings_if_any(phrase: Phrase, setting: Setting) -> list[Reading]:
     try:
-        read_forms(other)
-        return readings_of(other, setting)
+        read_forms(phrase)
+        return readings_of(phrase, setting)
     except (ScheduleError, OverflowError):
         return []
 
 
+@dataclass
 class Setting:
     """Everything but the words that decides what a phrase means."""
 
-    def __init__(self, text: str, now: datetime, zone: tzinfo, default_time: time, day_first: bool | None) -> None:
-        self.text = text
-        self.now = now
-        self.zone = zone
-        self.default_time = default_time
-        self.day_first = day_first
-        self.today = now.astimezone(zone).date()
+    text: str
+    now: datetime
+    zone: tzinfo
+    default_time: time
+    day_first: bool | None
+    planned: datetime | None
+    conversational: bool
 
-    def moved_to(self, zone: tzinfo) -> Setting:
-        return Setting(self.text, self.now, zone, self.default_time, self.day_first)
+    def __post_init__(self) -> None:
+        self.local_now = self.now.astimezone(self.zone)
+        self.today = self.local_now.date()
+
+    @property
+    def local_plan(self) -> datetime:
+        """The time that "same time" and "later" refer to: the article's own, or else now."""
+        return (self.planned or self.now).astimezone(self.zone)
+
+    @property
+    def is_about_plan(self) -> bool:
+        """Whether a person is answering an article that has a time, and may take that time for granted."""
+        return self.conversational and self.planned is not None
+
+    @property
+    def usual_time(self) -> time:
+        """The time of day for a day that has none."""
+        return self.local_plan.time() if self.is_about_plan else self.default_time
 
     @property
     def quoted(self) -> str:
         return f"“{' '.join(self.text.split())}”"
+
+    def moved_to(self, zone: tzinfo) -> Setting:
+        return replace(self, zone=zone)
+
+    def at_planned_time(self) -> Setting:
+        """Return the setting for the same words, had they been typed when the article is due."""
+        assert self.planned
+        return replace(self, now=self.planned, default_time=self.usual_time, planned=None, conversational=False)
 
 
 def refusal(
@@ -183,11 +233,14 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 # ======================================================================================================================
 
 FILLER = """
-    please pls plz thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm 🙏 👍 🙂 😊
+    please pls plz thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm oh oops sorry 🙏 👍 🙂 😊
     actually just maybe perhaps probably ideally preferably then instead like say possible if_possible
-    let's lets let_us do go go_with make_it how_about what_about is_fine is_good works will_do would_be_great
-    can_you could_you would_you can_we could_we shall_we i'd_like i_want i_think
-    publish published post posted schedule scheduled reschedule send release ship put put_up set queue run
+    let's lets let_us do go go_ahead go_ahead_and go_with make_it make_that how_about what_about is_fine is_good works
+    will_do would_be_great can_you could_you would_you can_we could_we shall_we can_i i'd_like i_want i_think
+    i'd_like_to i_want_to i_need_to we_need_to need_to
+    publish published publishing publication post posted schedule scheduled reschedule send release ship put put_up
+    set queue run date new_date new_time i_meant i_mean i'd_rather rather better should needs_to can_it could_it
+    have_it let_it get_it
     go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
     it it_up it_live this_one this_article this_post this_for this_on article for
     around about approx approximately roughly circa abt ish or_so or_thereabouts
@@ -204,25 +257,28 @@ MARKERS = {
     "dash": "- /",
     "minus": "−",
     "plus": "+ plus",
-    "in": "in in_another",
+    "in": "in",
     "and": "and &",
-    "to": "to",
+    "but": "but",
+    "to": "to over_to",
     "past": "past",
     "t": "t",
     "time": "time timezone time_zone tz",
     "oclock": "o'clock oclock o_clock o'_clock",
     "now": "now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant"
     " as_soon_as_possible as_soon_as_you_can this_minute",
-    "same_time": "same_time this_time",
-    "later": "later later_on hence ahead",
-    "ago": "ago back earlier",
+    "same_day": "same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day",
+    "next_day": "next_day following_day",
+    "ago": "ago",
+    "hence": "hence",
     "onward": "onward onwards or_later or_after",
     "within": "within within_the_next in_the_next over_the_next in_the_coming",
     "weekend": "weekend wknd wkend week_end",
     "slot": "slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point"
     " free available open opening earliest soonest spot convenient timeslot"
     " when_free when_there's when_there_is when_you_can when_possible",
-    "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor",
+    "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor"
+    " instead_of",
     "recurring": "every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly"
     " annually recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights"
     " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
@@ -235,7 +291,7 @@ MEANINGS = {
         "-2": "day_before_yesterday",
         "-1": "yesterday yday",
         "0": "today tdy tday 2day to_day",
-        "1": "tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow next_day",
+        "1": "tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow",
         "2": "overmorrow",
     },
     "weekday": {
@@ -277,7 +333,7 @@ MEANINGS = {
         "month": "mo mos mth mths month months of_the_month",
         "year": "y yr yrs year years",
     },
-    "a": {"1": "a an"},
+    "a": {"1": "a an another a_further an_additional"},
     "amount": {  # numbers that can only count a unit
         "0.25": "quarter_of_an a_quarter_of_an quarter_an",
         "0.5": "half_an half_a a_half_an half_of_an",
@@ -308,7 +364,27 @@ MEANINGS = {
         "late": "late",
         "end": "end",
     },
+    "from_end": {"2": "penultimate next_to_last last_but_one"},
     "end_of": {"week": "eow", "month": "eom month_end", "year": "eoy year_end"},
+    "same_time": {"plan": "same_time same_hour keep_the_time keep_time keep_the_same_time", "now": "this_time"},
+    "weekdays": {  # two mondays from now
+        str(number): f"{name}s_from_now {name}s_from_today"
+        for number, name in enumerate(("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"))
+    },
+    "verb": {  # see VERB_SIGNS
+        "postpone": "postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off"
+        " put_off put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off",
+        "push": "push push_that pushed",
+        "bring": "bring bring_that pull",
+        "move": "move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up",
+    },
+    "way": {
+        "later": "later later_on later_than_planned later_than_scheduled later_than_that",
+        "earlier": "earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that",
+        "back": "back backward backwards further_back",
+        "forward": "forward forwards fwd",
+        "ahead": "ahead",
+    },
     "link": {
         "after": "after",
         "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
@@ -363,6 +439,17 @@ PERIODS = {
     "evening": Period(18, range(15, 25), range(18, 24)),
     "night": Period(20, range(17, 30), range(20, 24)),
     "midnight": Period(24, range(24, 25), range(24, 25)),
+}
+
+LATER, EARLIER, EITHER_WAY = (1,), (-1,), (-1, 1)
+
+WAY_SIGNS = {"later": LATER, "earlier": EARLIER, "minus": EARLIER}
+
+# {(verb, way): which way the article moves}. "postpone" is always later, and any other pair may mean either.
+VERB_SIGNS = {
+    ("push", ""): LATER,
+    ("push", "back"): LATER,
+    ("bring", "forward"): EARLIER,
 }
 
 VAGUE_HOURS: dict[tuple[str, str], tuple[float, ...]] = {  # (edge, period): the hours to pick from
@@ -557,6 +644,7 @@ FIGURES = {  # what is left of a figure without its digits: its kind
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
 CUE_KINDS = {"at", "the", "of"}
 BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
+AMOUNT_KINDS = {"number", "digits", "dotted", "h_clock", "a", "amount", "fraction"}
 TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
 
 
@@ -585,6 +673,8 @@ def all_spellings() -> Iterator[Row]:
     yield from (Row(kind, "", spellings) for kind, spellings in MARKERS.items())
     for kind, table in MEANINGS.items():
         yield from (Row(kind, meaning, spellings) for meaning, spellings in table.items())
+    for unit, spellings in MEANINGS["unit"].items():  # 10 more minutes, an extra day
+        yield Row("unit", unit, " ".join(map("_".join, product(("more", "extra"), spellings.split()))))
     yield from number_spellings()
     yield from (Row("zone", name, spellings) for name, spellings in PLACES.items())
     yield from (Row("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
@@ -767,6 +857,7 @@ class Clock(NamedTuple):
 class Weekday(NamedTuple):
     which: str  # "next" in "next friday"
     number: int  # Monday is 0
+    weeks_on: int = 0  # "two mondays from now" is one week on from the first
 
 
 class NthWeekday(NamedTuple):
@@ -794,17 +885,26 @@ class Parts:
     figures: Figures | None = None
     day_of_month: int | None = None
     nth_weekday: NthWeekday | None = None
+    from_end: int | None = None  # the last day of a month: 1; the second last: 2
     month: int | None = None
+    is_next_month = False  # "next june", which is never the June that we are in
     year: int | None = None
     stretch: Stretch | None = None
+    same_day = False
+    may_follow_plan = False  # "the following week" may follow today, or the planned day
+
+    verb = ""  # push (it back)
+    way = ""  # (push it) back, later
+    has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
 
     edge = ""  # end (of the month), early (evening)
     span: Span | None = None
     from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+    from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
     direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
 
     now = False
-    same_time = False
+    same_time = ""  # as what: "plan" or "now"
     clock: Clock | None = None
     period = ""
 
@@ -813,12 +913,21 @@ class Parts:
         self.sources: dict[str, slice] = {}  # field: the tokens that set it
 
     @property
+    def day_fields(self) -> set[str]:
+        return DAY_FIELDS.intersection(self.sources)
+
+    @property
     def names_day(self) -> bool:
         return not DAY_FIELDS.isdisjoint(self.sources)
 
     @property
     def names_time(self) -> bool:
         return bool(self.clock or self.period or self.edge)
+
+    @property
+    def says_move(self) -> bool:
+        """Whether the words so far call for an amount to move the article by."""
+        return bool(self.verb or self.way) and not self.has_target
 
     @property
     def names_date(self) -> bool:
@@ -895,8 +1004,29 @@ class Phrase:
         return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
 
 
-DAY_FIELDS = {"days_ahead", "weekday", "figures", "day_of_month", "nth_weekday", "month", "year", "stretch"}
-DAY_KINDS = {"day", "weekday", "month", "date", "ordinal", "tonight", "weekend", "which", "end_of"}
+STRETCH_FIELDS = {"month", "year", "stretch"}
+DAY_FIELDS = STRETCH_FIELDS | {
+    "days_ahead",
+    "weekday",
+    "figures",
+    "day_of_month",
+    "nth_weekday",
+    "from_end",
+    "same_day",
+}
+DAY_KINDS = {
+    "day",
+    "weekday",
+    "month",
+    "date",
+    "ordinal",
+    "tonight",
+    "weekend",
+    "which",
+    "end_of",
+    "same_day",
+    "next_day",
+}
 TIME_KINDS = {"clock", "h_clock", "meridiem", "period", "oclock", "at"}
 
 Form = Callable[..., None]
@@ -925,6 +1055,9 @@ def read_forms(phrase: Phrase) -> None:
             raise phrase.misplaced()
         meanings = [token.meaning for token in phrase.tokens[start : phrase.end] if token.meaning]
         function(phrase, *meanings)
+    for parts in (phrase.main, *phrase.bounds):
+        if parts.way:
+            finish_way(parts, phrase)
 
 
 @form("at", "dash", "time", "oclock", "t")
@@ -982,8 +1115,10 @@ def clock_with_a(phrase: Phrase, figure: str, _a: str) -> None:
     if phrase.after == "unit":
         phrase.take(1)
         clock(phrase, figure)
-    else:
+    elif phrase.last_word == "a":
         clock(phrase, figure, "am")
+    else:
+        raise phrase.misplaced()
 
 
 @form("number number meridiem?", "number hundred")
@@ -1002,7 +1137,7 @@ def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> 
 def minutes_from_hour(phrase: Phrase, count: str, *rest: str) -> None:
     """half past nine, ten to 5pm, quarter after six, 3 minutes to noon"""
     joint = phrase.kind(1)
-    is_usual = count in ("5", "10", "20", "25", "0.25")  # "9 to 5" and "2 to 3pm" are ranges
+    is_usual = count in ("5", "10", "15", "20", "25", "0.25")  # "9 to 5" and "2 to 3pm" are ranges
     if joint == "unit":
         if rest[0] != "minute":
             raise phrase.misplaced("quarter to ten")
@@ -1040,6 +1175,8 @@ def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") 
     else:
         # 7 is a morning hour but 6:45 is an afternoon time, so "quarter to 7" may be either.
         is_24_hour = hour[0] == "0" or int(hour) > 12 or (hour == "7" and not meridiem and phrase.other_reading())
+        if hour == "12" and meridiem and phrase.other_reading():  # "ten to 12pm" may be ten to noon, or 11:50pm
+            meridiem = "am" if meridiem == "pm" else "pm"
         earlier = f"{int(hour) - 1:03}" if is_24_hour else str(int(hour) - 1 or 12)
         note_clock(phrase, earlier, str(60 + minutes), meridiem=meridiem)
 
@@ -1088,7 +1225,7 @@ def bare_number(phrase: Phrase, number: str) -> None:
 
 def is_day_number(phrase: Phrase, number: str) -> bool:
     if Token("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
-        return True
+        return not phrase.parts.from_end
     is_plain_hour = int(number) <= 12 and not phrase.has({"clock", "meridiem", "at"})
     return phrase.before == "weekday" and not is_plain_hour and phrase.other_reading()
 
@@ -1187,9 +1324,9 @@ def right_now(phrase: Phrase) -> None:
 
 
 @form("same_time")
-def same_time(phrase: Phrase) -> None:
+def same_time(phrase: Phrase, as_what: str) -> None:
     """same time tomorrow, this time next week"""
-    phrase.note("same_time", True)
+    phrase.note("same_time", as_what)
 
 
 # --- Spans ------------------------------------------------------------------------------------------------------------
@@ -1214,14 +1351,19 @@ def add_span(phrase: Phrase, count: float, unit: str) -> None:
 def begin_span(phrase: Phrase) -> None:
     """Note what a span counts from, as far as the words before it tell."""
     parts, before = phrase.parts, phrase.before
-    if before in ("minus", "dash"):  # -3h
+    if before == "minus" and phrase.start == 1:  # -3h
+        phrase.note("way", "minus")
+    elif before in ("minus", "dash") and not parts.says_move:
         raise phrase.misplaced("in 3 hours") if phrase.start > 1 else counts_back(phrase)
+    elif before == "minus":  # postpone -3h
+        raise phrase.misplaced("3 hours earlier")
     adds_to_day = before == "plus" or phrase.kind(0) == "unit"  # friday + 2d, friday week
     if parts.names_day and adds_to_day and phrase.after != "link":
         parts.direction = 1
     elif parts.names_day and not marked_as_span(phrase):  # tomorrow for a week
         raise phrase.misplaced("a week from tomorrow")
-    parts.from_today = before in ("in", "plus")
+    parts.from_now = "in" in phrase.kinds[max(phrase.start - 2, 0) : phrase.start]  # in 2 hours, in another 2 hours
+    parts.from_today = parts.from_now or before == "plus"
 
 
 def counts_back(phrase: Phrase) -> ScheduleError:
@@ -1229,7 +1371,9 @@ def counts_back(phrase: Phrase) -> ScheduleError:
 
 
 def marked_as_span(phrase: Phrase) -> bool:
-    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "later", "ago")
+    if phrase.parts.says_move and not phrase.parts.span and phrase.before in ("verb", "way", "link", "which"):
+        return True
+    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago", "hence")
 
 
 def marked_as_clock(phrase: Phrase) -> bool:
@@ -1243,13 +1387,17 @@ def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
     """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
     if count.count(".") > 1:
         raise phrase.misplaced("in 1.5 hours")
-    if phrase.last_word == "of the month" and phrase.kind(0) == "number":  # 15 of the month
+    if phrase.tokens[phrase.start].words == "another" and unit == "day" and not marked_as_span(phrase):
+        raise phrase.misplaced("friday")  # "another day" may be any day
+    if extra != "0":
+        add_span(phrase, float(count) + float(extra), unit)
+    elif phrase.last_word == "of the month" and phrase.kind(0) == "number":  # 15 of the month
         phrase.note("day_of_month", int(count))
     elif unit == "hour" and is_hour_of_day(phrase, count):
         hour, minute = count.split(".") if "." in count else (count[:2], count[2:])
         note_clock(phrase, "0" + hour, minute or "0")
     else:
-        add_span(phrase, float(count) + float(extra), unit)
+        add_span(phrase, float(count), unit)
 
 
 def is_hour_of_day(phrase: Phrase, count: str) -> bool:
@@ -1264,6 +1412,12 @@ def is_hour_of_day(phrase: Phrase, count: str) -> bool:
     if len(count) == 5 or (len(hour) == 2 and hour[0] == "0") or marked_as_clock(phrase):
         return phrase.kind(0) in ("number", "dotted")
     return phrase.last_word == "h" and len(phrase.kinds) == 2 and 12 < int(hour) < 24 and phrase.other_reading()
+
+
+@form("a number|digits|dotted unit")
+def article_before_span(phrase: Phrase, *_meanings: str) -> None:
+    """another 10 minutes, a 2 hour delay"""
+    phrase.take(1)
 
 
 @form("number|a extra unit")
@@ -1317,7 +1471,7 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
     """the day after friday, friday week, end of the month"""
     if (phrase.before, unit) in (("edge", "week"), ("edge", "month"), ("edge", "year"), ("ordinal", "month")):
         phrase.note("stretch", Stretch("", unit))
-    elif phrase.after == "link" or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
+    elif phrase.after in ("link", "way") or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_span(phrase, 1, unit)
     elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
         phrase.note("stretch", Stretch("this", unit))
@@ -1325,11 +1479,11 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
         raise phrase.misplaced(f"in 2 {unit}s")
 
 
-@form("later")
-def later(phrase: Phrase) -> None:
-    """30 min later, later today; "any slot later today" is just today"""
-    if not phrase.parts.span and not (phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight")):
-        phrase.note("edge", "late")
+@form("hence")
+def hence(phrase: Phrase) -> None:
+    if not phrase.parts.span:
+        raise phrase.misplaced()
+    phrase.parts.from_now = True
 
 
 @form("ago")
@@ -1343,26 +1497,95 @@ def ago(phrase: Phrase) -> None:
 def link(phrase: Phrase, name: str) -> None:
     """3 days after tuesday, 2 hours from now; else a bound, as in "any slot before friday" """
     parts = phrase.parts
+    if parts.says_move and name == "by" and phrase.after:
+        return move_by_or_until(phrase)
     if not parts.span or parts.direction or name == "by" or phrase.before not in ("unit", "extra", "h_clock", "number"):
         phrase.open_bound(name)
     elif not phrase.after:
-        raise phrase.misplaced("2 days after friday")
+        if name == "from":
+            raise phrase.misplaced("2 days after friday")
+        note_move(phrase, "earlier" if name == "before" else "later")  # the day before
     elif phrase.after != "now":
         parts.direction = -1 if name == "before" else 1
     elif name == "before":
         raise counts_back(phrase)
     else:
-        parts.from_today = True
+        parts.from_today = parts.from_now = True
 
 
 @form("and", "to")
 def joiner(phrase: Phrase) -> None:
     """2 hours and 5 minutes, between monday and friday, move it to friday"""
-    is_and = phrase.kind(0) == "and"
-    if phrase.parts.link == "from":
+    parts = phrase.parts
+    if phrase.kind(0) == "and":
+        is_in_place = phrase.before in ("", "unit", "way", "same_time", "same_day")
+    else:
+        is_in_place = phrase.start == 0 or phrase.kinds[: phrase.start] == ["time"]
+    if parts.link == "from":
         phrase.open_bound("by")
-    elif not phrase.after or (phrase.start > 0 and not (is_and and phrase.before == "unit")):
+    elif phrase.kind(0) == "to" and parts.says_move and phrase.after:
+        note_target(phrase)
+    elif not phrase.after or not is_in_place:
         raise phrase.misplaced()
+
+
+@form("but")
+def but(phrase: Phrase) -> None:
+    """same time but on friday; but not "any day but friday" or "next week but one", where it leaves something out"""
+    is_but_one = phrase.after == "number" and phrase.tokens[phrase.end].words == "one"
+    follows_stretch = phrase.before in ("unit", "weekend") and phrase.parts.stretch
+    if not phrase.after or is_but_one or follows_stretch or phrase.has({"slot"}):
+        raise phrase.misplaced()
+
+
+# --- Moves ------------------------------------------------------------------------------------------------------------
+
+
+@form("verb")
+def verb(phrase: Phrase, name: str) -> None:
+    """postpone, push, bring, move"""
+    phrase.note("verb", name)
+
+
+@form("way")
+def way(phrase: Phrase, name: str) -> None:
+    """30 min later, earlier by a day, push it back; "any slot later today" is just today"""
+    if name == "later" and phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight"):
+        return
+    if phrase.before == "number" and not phrase.parts.span and not phrase.parts.names_day:  # 10 later
+        raise phrase.misplaced("10 minutes later")
+    phrase.note("way", name)
+    if phrase.parts.span:  # postpone it to a day later
+        phrase.parts.has_target = False
+
+
+def note_move(phrase: Phrase, way: str) -> None:
+    """Note a way that makes sense only for an article that has a time: "the day after", "an hour early"."""
+    phrase.parts.verb = phrase.parts.verb or "move"
+    phrase.note("way", way)
+
+
+def move_by_or_until(phrase: Phrase) -> None:
+    """Read the link in "delay by 30 min" or "delay until friday"."""
+    if phrase.last_word in ("until", "till", "til", "up to"):
+        note_target(phrase)
+    elif phrase.last_word != "by" or phrase.after not in AMOUNT_KINDS | {"date"} or not phrase.has({"unit", "h_clock"}):
+        phrase.open_bound("by")
+
+
+def note_target(phrase: Phrase) -> None:
+    """Note that a time follows. In "postpone a day to friday" it only confirms the amount."""
+    phrase.parts.has_target = not phrase.parts.span
+
+
+def finish_way(parts: Parts, phrase: Phrase) -> None:
+    """Settle what "later" or "earlier" means, now that the rest of the phrase is known."""
+    if parts.verb == "postpone" and parts.way in ("earlier", "minus"):
+        raise refusal(Reason.CONFLICT, f"{phrase.quote(slice(None))} says both later and earlier. Give one.")
+    if parts.way == "later" and parts.says_move and not (parts.span or parts.clock):  # later today, later this week
+        if parts.edge:
+            raise phrase.misplaced()
+        parts.edge = "late"
 
 
 # --- Dates ------------------------------------------------------------------------------------------------------------
@@ -1374,15 +1597,40 @@ def relative_day(phrase: Phrase, days: str) -> None:
     phrase.note("days_ahead", int(days))
 
 
+@form("same_day")
+def same_day(phrase: Phrase) -> None:
+    phrase.note("same_day", True)
+
+
+@form("next_day")
+def next_day(phrase: Phrase) -> None:
+    phrase.note("days_ahead", 1)
+    phrase.parts.may_follow_plan = True
+
+
 @form("weekday")
 def weekday(phrase: Phrase, number: str) -> None:
     phrase.note("weekday", Weekday("", int(number)))
+
+
+@form("number|amount weekdays")
+def counted_weekday(phrase: Phrase, count: str, number: str) -> None:
+    """two mondays from now"""
+    if not count.isdigit() or int(count) == 0:
+        raise phrase.misplaced("two mondays from now")
+    phrase.note("weekday", Weekday("coming", int(number), weeks_on=int(count) - 1))
 
 
 @form("which weekday")
 def which_weekday(phrase: Phrase, which: str, number: str) -> None:
     """next friday"""
     phrase.note("weekday", Weekday(which, int(number)))
+    note_following(phrase)
+
+
+def note_following(phrase: Phrase) -> None:
+    if phrase.tokens[phrase.start].words == "following":
+        phrase.parts.may_follow_plan = True
 
 
 @form("ordinal|which weekday in? which? month|unit", "ordinal weekday")
@@ -1411,11 +1659,33 @@ def nth_day(phrase: Phrase, nth: str, unit: str, *month: str) -> None:
         phrase.take(2)
         return stretch(phrase, nth, unit)
     if unit == "day" and nth == "last":
-        phrase.note("edge", "end")
+        phrase.note("from_end", 1)
     elif unit == "day" and nth.isdigit():
         phrase.note("day_of_month", int(nth))
     else:
         raise phrase.misplaced("first monday of june")
+    note_month(phrase, *month)
+
+
+@form("ordinal to? which weekday|unit in? which? month|unit")
+def nth_last(phrase: Phrase, nth: str, which: str, *rest: str) -> None:
+    """second last day of june, 3rd to last friday of the month; but not "the 15th next monday of june" """
+    if which == "last":
+        nth_from_end(phrase, nth, *rest)
+    else:
+        phrase.take(1)
+        day_of_month(phrase, nth)
+
+
+@form("from_end weekday|unit in? which? month|unit")
+def nth_from_end(phrase: Phrase, nth: str, name: str, *month: str) -> None:
+    """penultimate day of june"""
+    if name.isdigit() and 1 <= int(nth) <= 5:
+        phrase.note("nth_weekday", NthWeekday(-int(nth), int(name)))
+    elif name == "day" and 1 <= int(nth) <= 28:
+        phrase.note("from_end", int(nth))
+    else:
+        raise phrase.misplaced("second last day of june")
     note_month(phrase, *month)
 
 
@@ -1426,6 +1696,8 @@ def note_month(phrase: Phrase, *meanings: str) -> None:
         phrase.note("month", int(name))
         if which == "last":
             phrase.note("stretch", Stretch("last", "year"))
+        elif which == "next":
+            phrase.note("is_next_month", True)
     elif name == "month":
         phrase.note("stretch", Stretch(which, name))
     else:
@@ -1447,7 +1719,7 @@ def stray_which(phrase: Phrase, which: str) -> None:
     if phrase.before == "weekday" and phrase.parts.weekday and not phrase.parts.weekday.which:
         phrase.parts.weekday = Weekday(which, phrase.parts.weekday.number)
     elif which != "this":
-        raise phrase.misplaced("next friday")
+        raise phrase.misplaced("this friday")
 
 
 @form("ordinal", "the number")
@@ -1536,6 +1808,7 @@ def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
     if which == "coming":
         which = "this" if unit == "weekend" else "next"
     phrase.note("stretch", Stretch(which, unit))
+    note_following(phrase)
 
 
 @form("unit|weekend|weekday link which")
@@ -1557,6 +1830,11 @@ def after_next(phrase: Phrase, *meanings: str) -> None:
 @form("edge month?")
 def edge(phrase: Phrase, name: str, month: str = "") -> None:
     """end of next month, early evening, end of june"""
+    if month and phrase.before == "ordinal":  # the 20th, end of june
+        raise phrase.misplaced("20 june")
+    follows_amount = phrase.before == "unit" and phrase.parts.span and not phrase.parts.from_today
+    if name in ("early", "late") and follows_amount and not month and phrase.after != "period":  # a day early
+        return note_move(phrase, "earlier" if name == "early" else "later")
     phrase.note("edge", name)
     if month:
         note_month(phrase, month)
@@ -1639,6 +1917,8 @@ def onward(phrase: Phrase) -> None:
         phrase.main = Parts()
         phrase.parts.link = "from"
         phrase.bounds.append(phrase.parts)
+    elif phrase.parts.link in ("before", "by"):
+        raise phrase.misplaced("any slot from friday onwards")
 
 
 # ======================================================================================================================
@@ -1663,23 +1943,51 @@ def days_of(parts: Parts, setting: Setting) -> list[date]:
     elif parts.stretch or parts.month or parts.year is not None:
         days = days_in_stretch(parts, setting)
     elif parts.days_ahead is not None:
-        days = [setting.today + ONE_DAY * parts.days_ahead]
+        days = days_from_today(parts.days_ahead, setting)
+    elif parts.same_day:
+        days = [planned_day(setting)]
     else:
-        return weekday_dates(parts, setting.today)
+        return weekday_dates(parts, setting)
     if parts.days_ahead is not None:
-        days = [day for day in days if (day - setting.today).days == parts.days_ahead]
+        days = [day for day in days if day in days_from_today(parts.days_ahead, setting)]
+    if parts.same_day:
+        days = [day for day in days if day == planned_day(setting)]
     if parts.weekday:
-        days = [day for day in days if day.weekday() == parts.weekday.number]
+        days = [day for day in days if fits_weekday(day, parts, setting)]
     if not days:
         raise disagreement("days", setting)
     return days
 
 
-def weekday_dates(parts: Parts, today: date) -> list[date]:
+def days_from_today(days_ahead: int, setting: Setting) -> list[date]:
+    day = setting.today + ONE_DAY * days_ahead
+    if days_ahead > 0 and setting.conversational and setting.local_now.time() < NIGHT_ENDS:
+        return [day - ONE_DAY, day]  # the author may not have been to bed yet
+    return [day]
+
+
+def planned_day(setting: Setting) -> date:
+    if not setting.planned:
+        raise refusal(Reason.UNRECOGNIZED, f"There is no day for {setting.quoted} to keep.")
+    return setting.local_plan.date()
+
+
+def fits_weekday(day: date, parts: Parts, setting: Setting) -> bool:
+    """Say whether `day`, which other words name, can be called "friday", "this friday" or "next friday"."""
     assert parts.weekday
-    which, weekday = parts.weekday
+    which, number, _ = parts.weekday
+    if not which:
+        return day.weekday() == number
+    days = weekday_dates(parts, setting)
+    return day in days or (which == "next" and day == days[0] + WEEK)
+
+
+def weekday_dates(parts: Parts, setting: Setting) -> list[date]:
+    assert parts.weekday
+    today = setting.today
+    which, weekday, weeks_on = parts.weekday
     ahead = (weekday - today.weekday() - 1) % 7 + 1
-    first = today + ONE_DAY * ahead
+    first = today + ONE_DAY * ahead + WEEK * weeks_on
     if which == "after next":
         first += WEEK
     if which == "last":
@@ -1688,7 +1996,8 @@ def weekday_dates(parts: Parts, today: date) -> list[date]:
         return [first, first + WEEK]
     if ahead == 7 and which == "this":
         return [today]
-    if ahead == 7 and not which and (parts.clock or parts.period) and not parts.span:
+    has_time = parts.clock or parts.period or (parts.same_time == "plan" and setting.planned)
+    if ahead == 7 and not which and has_time and not parts.span:
         return [today, first]
     return [first]
 
@@ -1697,6 +2006,8 @@ def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for "15 june", "the 20th of next month", "first monday of march" or "6/15"."""
     today = setting.today
     year, month = year_and_month(parts, today)
+    if parts.from_end:
+        raise disagreement("days", setting)
     if parts.figures:
         if parts.day_of_month is not None or parts.month or parts.nth_weekday:
             raise disagreement("days", setting)
@@ -1707,6 +2018,8 @@ def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
         days = next_date(today, year, month, parts.day_of_month, parts.nth_weekday)
     if not days:
         raise no_such_date(setting)
+    if parts.year is not None and days[0].year != parts.year:  # 2026-06-15 2027
+        raise disagreement("years", setting)
     if parts.stretch and parts.stretch.which:
         stretches = stretches_of(parts.stretch, today)
         return [day for day in days if any(first <= day <= last for first, last in stretches)]
@@ -1715,6 +2028,8 @@ def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
 
 def year_and_month(parts: Parts, today: date) -> tuple[int | None, int | None]:
     """Return the year and the month of a date, whether they are named or are "next year" and "this month"."""
+    if parts.is_next_month and parts.month == today.month and parts.year is None:
+        return today.year + 1, parts.month
     if not parts.stretch or not parts.stretch.which or parts.stretch.unit not in ("month", "year"):
         return parts.year, parts.month
     first = stretches_of(parts.stretch, today)[0].first
@@ -1818,7 +2133,7 @@ def named_stretches(parts: Parts, setting: Setting) -> list[DayRange]:
     today = setting.today
     if parts.stretch and not parts.month and parts.year is None:
         return stretches_of(parts.stretch, today)
-    if parts.stretch and (parts.stretch.unit != "year" or parts.year is not None):
+    if parts.stretch and (parts.stretch.unit != "year" or not parts.stretch.which or parts.year is not None):
         raise disagreement("dates", setting)
     year, _ = year_and_month(parts, today)
     if year is None:
@@ -1842,15 +2157,18 @@ def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
     today = setting.today
     first, last = stretches[0]
     offsets: Sequence[int] = ()
-    if parts.weekday or parts.days_ahead is not None:
-        offsets = range((last - first).days + 1) if unit in ("week", "weekend") else ()
+    if parts.from_end:
+        offsets = [-parts.from_end]
     elif parts.edge and not is_edge_of_day(parts):
         offsets = EDGE_DAYS[parts.edge].get(unit, ())
+    elif parts.weekday or parts.days_ahead is not None:
+        offsets = range((last - first).days + 1) if unit in ("week", "weekend") else ()
     elif parts.same_time and unit == "week":
-        offsets = [today.weekday()]
+        offsets = [same_time_as(parts, setting).weekday()]
     elif parts.same_time and unit != "weekend":
-        months = (first.year - today.year) * 12 + (first.month - today.month if unit == "month" else 0)
-        return [add_months(today, months)]
+        day = same_time_as(parts, setting).date()
+        months = (first.year - day.year) * 12 + (first.month - day.month if unit == "month" else 0)
+        return [add_months(day, months)]
     elif unit == "weekend":
         offsets = (1, 7) if last == today else (0,)  # on a Sunday: today, or next Saturday
     elif last < today or (first > today and parts.stretch and unit == parts.stretch.unit != "year"):
@@ -1869,7 +2187,7 @@ def day_in(stretch: DayRange, offset: int) -> date:
 
 def is_edge_of_day(parts: Parts) -> bool:
     """Say whether "early" or "late" is about the time, as in "early tomorrow", and not the day, as in "early june"."""
-    if parts.weekday or parts.names_date:
+    if parts.weekday or parts.names_date or parts.from_end:
         return True
     return not (parts.stretch or parts.month or parts.year) or (bool(parts.period) and parts.edge in ("early", "late"))
 
@@ -1884,28 +2202,44 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
 
     An hour with no am or pm gets its usual reading: 7 to 11 in the morning, 12 to 6 in the afternoon.
     """
-    if parts.edge and is_edge_of_day(parts):
-        vague = VAGUE_HOURS.get((parts.edge, parts.period))
-        if not vague or (parts.edge == "end" and parts.stretch):
+    edge = parts.edge if parts.edge and is_edge_of_day(parts) else ""
+    if edge:
+        vague = VAGUE_HOURS.get((edge, parts.period))
+        if not vague or (edge == "end" and parts.stretch):
             raise refusal(Reason.UNRECOGNIZED, f"I can't tell what time {setting.quoted} means.")
-        if not parts.clock:
+        if not parts.clock and not parts.same_time:
             return [hour * HOUR for hour in vague]
     if parts.same_time:
-        if parts.clock or parts.period:
+        if parts.clock or parts.period or edge:
             raise disagreement("times", setting)
-        return [seconds_of(setting.now.astimezone(setting.zone))]
+        return [seconds_of(same_time_as(parts, setting))]
     if not parts.clock:
-        return [PERIODS[parts.period].hour * HOUR if parts.period else seconds_of(setting.default_time)]
+        return [PERIODS[parts.period].hour * HOUR if parts.period else seconds_of(setting.usual_time)]
     hour, past_hour, is_24_hour = parts.clock
-    if parts.period:
+    period = "end of day" if edge == "end" else parts.period
+    if period:
         hours = (hour, hour + 24) if is_24_hour else (hour % 12 + 12, hour % 12, hour % 12 + 24)
-        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[parts.period].clock_hours]
+        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[period].clock_hours]
         if not fitting:
             raise disagreement("times", setting)
         return fitting[:1]
-    if hour <= 6 and is_loose(parts):
-        hour += 12
-    return [hour * HOUR + past_hour]
+    if not is_loose(parts):
+        return [hour * HOUR + past_hour]
+    return [each * HOUR + past_hour for each in loose_hours(hour, edge)]
+
+
+def loose_hours(hour: int, edge: str) -> list[int]:
+    """Return the usual reading of an hour with no am or pm, and the other one if "early" or "late" points to that."""
+    usual = hour + 12 if hour <= 6 else hour
+    if edge == "early" and usual > 12:
+        return [usual - 12, usual]
+    if edge == "late" and usual < 16:
+        return [usual, usual + 12]
+    return [usual]
+
+
+def same_time_as(parts: Parts, setting: Setting) -> datetime:
+    return setting.local_plan if parts.same_time == "plan" else setting.local_now
 
 
 def is_loose(parts: Parts) -> bool:
@@ -1953,17 +2287,42 @@ def has_passed(readings: list[Reading], setting: Setting) -> bool:
 
 def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
     """Return every instant that `parts` may mean, past ones included."""
+    if parts.says_move and is_move(parts, setting):
+        return moved_readings(parts, setting)
+    readings = readings_from_now(parts, setting)
+    if setting.planned and may_count_from_plan(parts, setting):
+        readings += readings_from_now(parts, setting.at_planned_time())
+    return readings
+
+
+def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
     if parts.span:
         return readings_with_span(parts, setting)
     if parts.now:
-        if parts.names_time or (parts.names_day and days_of(parts, setting) != [setting.today]):
+        if (
+            parts.names_time
+            or parts.same_time == "plan"
+            or (parts.names_day and days_of(parts, setting) != [setting.today])
+        ):
             raise disagreement("times", setting)
         return [Reading(setting.now)]
     if parts.names_day:
-        return readings_on(days_of(parts, setting), parts, setting)
+        return readings_on(days_of(parts, setting) + night_in_progress(parts, setting), parts, setting)
     if parts.clock or parts.period:
-        return next_occurrence(parts, setting)
+        return readings_without_day(parts, setting)
     raise lacking("a day or a time", setting)
+
+
+def night_in_progress(parts: Parts, setting: Setting) -> list[date]:
+    """Return yesterday if "tonight at 1" or "friday night at 1" may be about the night that began then."""
+    if parts.period != "night" or not parts.clock or parts.names_date or parts.stretch:
+        return []
+    yesterday = setting.today - ONE_DAY
+    if parts.weekday:
+        is_named = parts.weekday.which in ("", "this") and parts.weekday.number == yesterday.weekday()
+    else:
+        is_named = parts.days_ahead == 0
+    return [yesterday] if is_named else []
 
 
 def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Reading]:
@@ -1982,8 +2341,15 @@ def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Readin
     return readings
 
 
+def readings_without_day(parts: Parts, setting: Setting) -> list[Reading]:
+    readings = next_occurrence(parts, setting)
+    if setting.is_about_plan:
+        readings += readings_on([planned_day(setting)], parts, setting)
+    return readings
+
+
 def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
-    """Return the readings of a time with no day."""
+    """Return the readings of a time with no day, counted from now."""
     today = setting.today
     usual = times_of(parts, setting)[0]
     if usual > DAY:  # "1 at night", typed at 00:30
@@ -2002,7 +2368,9 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
     sign = parts.direction or 1
     months, days, seconds = parts.span
     names_time = parts.names_time
-    if seconds and names_time and not parts.direction:
+    if seconds and (names_time or parts.same_time) and not parts.direction:
+        raise disagreement("times", setting)
+    if parts.now and (parts.direction or (parts.names_day and not parts.from_today)):  # now, 3 days after friday
         raise disagreement("times", setting)
     if parts.names_day or names_time:
         if seconds and not parts.direction:
@@ -2012,9 +2380,9 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
         if months or days or parts.names_day:
             starts = readings_on(shifted_days(parts, setting), parts, setting)
         else:
-            starts = next_occurrence(parts, setting)
+            starts = readings_without_day(parts, setting)
     elif months or days:
-        wall_time = seconds_of(setting.now.astimezone(setting.zone))
+        wall_time = seconds_of(same_time_as(parts, setting))
         starts = settle(shift(setting.today, parts), wall_time, setting.zone)
     else:
         starts = [Reading(setting.now)]
@@ -2049,7 +2417,7 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     is_weeks = not months and days % 7 == 0
     if parts.direction or (is_weeks and not parts.from_today):  # 3 days after tuesday, a week on friday
         return [shift(day, parts) for day in named]
-    if parts.weekday and DAY_FIELDS & parts.sources.keys() == {"weekday"}:
+    if parts.weekday and parts.day_fields == {"weekday"}:
         in_that_week = landing + ONE_DAY * (parts.weekday.number - landing.weekday())
         if is_weeks:  # "monday in 2 weeks", typed on a Friday, may be before those weeks are up, or after
             return [in_that_week] if in_that_week >= landing else [in_that_week, in_that_week + WEEK]
@@ -2106,6 +2474,111 @@ def spell(at: datetime, zone: tzinfo) -> str:
     local = at.astimezone(zone)
     is_repeated = len(settle(local.date(), seconds_of(local), zone)) > 1
     return local.strftime("%a %d %b %Y %H:%M %z" if is_repeated else "%a %d %b %Y %H:%M")
+
+
+# ======================================================================================================================
+# Moves
+# ======================================================================================================================
+
+
+def is_move(parts: Parts, setting: Setting) -> bool:
+    """Say whether a verb or "later" in `parts` counts from the planned time. Raise if it cannot count from anything."""
+    is_later_alone = parts.way == "later" and not parts.verb
+    if not parts.span:
+        if is_later_alone and (parts.names_day or parts.clock or parts.period):  # later today
+            return False
+        raise lacking("an amount", setting, "tomorrow 9am" if not setting.planned else "an hour later")
+    if parts.way == "ahead" and not parts.verb:  # like "+2h"
+        return False
+    if parts.way == "minus" and not setting.is_about_plan:
+        raise passed(setting)
+    if setting.planned:
+        return True
+    if is_later_alone:
+        return False
+    if parts.way == "back" and not parts.verb:  # like "2 days ago"
+        raise passed(setting)
+    raise refusal(Reason.UNRECOGNIZED, f"There is no time for {setting.quoted} to move. Say when it should go out.")
+
+
+def signs_of(parts: Parts) -> tuple[int, ...]:
+    """Return the ways in which the verb and the way may move the article."""
+    if parts.verb == "postpone":
+        return LATER
+    if parts.way in WAY_SIGNS:
+        return WAY_SIGNS[parts.way]
+    return VERB_SIGNS.get((parts.verb, parts.way), EITHER_WAY)
+
+
+def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return the readings of "an hour later", "a day earlier at 7am" or "move it back a week"."""
+    if parts.from_now or parts.now or parts.direction or parts.same_time == "now":
+        problem = f"{setting.quoted} counts from the article's time and from another. Give one."
+        raise refusal(Reason.CONFLICT, problem, "an hour later, or in an hour")
+    readings = [reading for sign in signs_of(parts) for reading in moved_by(sign, parts, setting)]
+    if parts.names_day:  # a day later, on friday
+        readings = [reading for reading in readings if is_on_named_day(reading.at, parts, setting)]
+    if not readings:
+        raise disagreement("parts", setting)
+    return readings
+
+
+def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
+    assert parts.span and setting.planned
+    months, days, seconds = parts.span
+    day = add_months(planned_day(setting), sign * int(months)) + ONE_DAY * sign * days
+    if not seconds and parts.names_time:
+        return readings_on([day], parts, setting)
+    starts = settle(day, seconds_of(setting.local_plan), setting.zone) if months or days else [Reading(setting.planned)]
+    readings = [Reading(at + timedelta(seconds=sign * seconds), doubt) for at, doubt in starts]
+    if parts.names_time or parts.same_time:  # "an hour later, at 7pm" only confirms the amount
+        named = readings_on(list(dates_of(readings, setting.zone)), parts, setting)
+        return [reading for reading in readings if reading in named]
+    return readings
+
+
+def is_on_named_day(at: datetime, parts: Parts, setting: Setting) -> bool:
+    day = at.astimezone(setting.zone).date()
+    if parts.weekday and not parts.weekday.which and parts.day_fields == {"weekday"}:
+        return day.weekday() == parts.weekday.number
+    return day in days_of(parts, setting)
+
+
+def may_count_from_plan(parts: Parts, setting: Setting) -> bool:
+    """Say whether "+1d", "the following week" or "same time next week" has a second reading, from the planned time."""
+    if parts.same_time == "plan" and parts.stretch and parts.stretch.which == "next":
+        return not (parts.weekday or parts.names_date or parts.month) and parts.stretch.unit != "weekend"
+    if not setting.conversational:
+        return False
+    is_bare_span = parts.span and not (parts.from_now or parts.now or parts.direction or parts.names_day)
+    return bool(is_bare_span) or parts.may_follow_plan
+
+
+def question_wrong_way(at: datetime, phrase: Phrase, setting: Setting) -> None:
+    """Raise if `at` is on the wrong side of the planned time, as "postpone to monday" may be."""
+    assert setting.planned
+    parts = phrase.main
+    if parts.way == "later" and parts.days_ahead == 0 and not parts.verb:  # "later today" is later than now
+        return
+    signs = signs_of(parts)
+    if signs == EARLIER and at > setting.planned:
+        problem = f"{setting.quoted} says earlier, but is after the time that the article has."
+        raise question(Reason.AMBIGUOUS, problem, [at], setting)
+    if signs == LATER and at < setting.planned:
+        from_plan = readings_if_any(Phrase(phrase.tokens), setting.at_planned_time())
+        later = {each for each, _ in from_plan if each > setting.planned and not is_too_far(each, setting.now)}
+        problem = f"{setting.quoted} says later, but is before the time that the article has."
+        raise question(Reason.AMBIGUOUS, problem, [at, *sorted(later)], setting)
+
+
+def moved_window(parts: Parts, setting: Setting) -> SlotWindow:
+    """Return the stretch in which "postpone it to the next slot" or "bring it forward to any slot" may look."""
+    signs = signs_of(parts)
+    if setting.planned and signs == LATER:
+        return SlotWindow(setting.planned + timedelta(minutes=1), None)  # its own slot is not a later one
+    if setting.planned and signs == EARLIER:
+        return SlotWindow(setting.now, setting.planned)
+    return SlotWindow(setting.now, None)
 
 
 # ======================================================================================================================
@@ -2166,7 +2639,11 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
     main = phrase.main
     if main.clock or main.same_time:
         raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
-    starts, ends = [], []
+    if any(parts.says_move and is_move(parts, setting) for parts in (main, *phrase.bounds)):
+        raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and for a move.", "any slot next week")
+    allowed = moved_window(main, setting)
+    starts = [allowed.start]
+    ends = [allowed.end] if allowed.end else []
     if main.names_day or main.period or main.span or main.edge:
         start, end = extent(main, setting)
         starts.append(start)
@@ -2179,7 +2656,7 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
             starts.append(limit)
         else:
             ends.append(limit)
-    start, last = max([setting.now, *starts]), min(ends, default=None)
+    start, last = max(starts), min(ends, default=None)
     if last and last <= setting.now:
         raise passed(setting)
     if last and last <= start:
@@ -2202,7 +2679,7 @@ def share_day(phrase: Phrase) -> None:
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            for field in DAY_FIELDS & dated.sources.keys():
+            for field in dated.day_fields:
                 setattr(bound, field, getattr(dated, field))
                 bound.sources[field] = dated.sources[field]
 
@@ -2216,10 +2693,10 @@ def extent(parts: Parts, setting: Setting) -> Extent:
     """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
     is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
     is_delay = parts.span and not parts.names_day and (parts.link or parts.span.seconds)
-    if parts.clock or parts.now or is_point or is_delay:
+    if parts.clock or parts.now or parts.same_time or is_point or is_delay:
         if not parts.link:
             raise lacking("a day", setting, "any slot in the next 3 hours")
-        readings = readings_in_zone(parts, setting)
+        readings = readings_from_now(parts, replace(setting, planned=None))
         at = readings[0].at if len(readings) == 1 else choose(readings, setting)
         return Extent(at, at)
     first, last = days_covered(parts, setting)
@@ -2239,18 +2716,20 @@ def days_covered(parts: Parts, setting: Setting) -> DayRange:
     """Return the first and the last day that `parts` covers, or ask which are meant."""
     if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
+    if parts.span and parts.span.seconds:
+        raise lacking("a time to count from", setting, "any slot after friday 11am")
     if parts.span:
         options = [DayRange(day, day) for day in shifted_days(parts, setting)]
     elif not parts.names_day and not parts.period:
         raise lacking("a day", setting, "any slot after friday")
     elif not parts.names_day:
         options = [DayRange(setting.today, setting.today)]
-    elif parts.weekday or parts.names_date or parts.edge or parts.days_ahead is not None:
+    elif parts.edge or not parts.day_fields <= STRETCH_FIELDS:
         options = [DayRange(day, day) for day in days_of(parts, setting)]
     else:
         options = named_stretches(parts, setting)
     ahead = sorted({option for option in options if option.last >= setting.today}) or options[:1]
     if len(ahead) > 1:
-        default = seconds_of(setting.default_time)
+        default = seconds_of(setting.usual_time)
         choose(in_doubt([settle(option.first, default, setting.zone)[0] for option in ahead]), setting)
     return ahead[0]

@@ -19,6 +19,7 @@ SEPARATORS = [" "] * 12 + ["", "", ", ", "-", " -", "/", ".", ":", "'", "+"]
 ODDITIES = ["é", "٣", "²", "½", "\0", "\n", "İ", "\ud800", "europe/oslo", "../..", "banana", "tomorow", "9" * 40]
 SHAPES = ["N", "N", "N", "N:N", "N:N:N", "N.N", "N.N.", "N.N.N", "N/N", "N/N/N", "N-N-N", "NhN", "Nth", "'N", ".N"]
 NUMBERS = ["0", "00", "1", "2", "5", "7", "09", "10", "12", "13", "24", "29", "30", "31", "930", "0001", "2027", "9999"]
+PLAN_MINUTES = [120, 2 * 1440, 40 * 1440, 700 * 1440]  # how far off an article's own time may be
 
 
 def words_by_kind():
@@ -43,13 +44,14 @@ def random_word(rng):
 def random_case(rng):
     text = "".join(random_word(rng) + rng.choice(SEPARATORS) for _ in range(rng.randint(1, 6)))
     now = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=rng.randrange(3 * 365 * 1440))
-    return text, now, ZoneInfo(rng.choice(ZONES))
+    planned = rng.choice([None, now + timedelta(minutes=rng.randrange(rng.choice(PLAN_MINUTES)))])
+    return text, now, ZoneInfo(rng.choice(ZONES)), planned, rng.random() < 0.5
 
 
-def check_promises(text, now, zone):
+def check_promises(text, now, zone, planned=None, conversational=False):
     """Raise unless the phrase gives a future time, a sound window, or a refusal whose choices are future times."""
     try:
-        result = parse(text, now, zone)
+        result = parse(text, now, zone, planned=planned, conversational=conversational)
     except ScheduleError as error:
         assert "Try: " in str(error) or "Did you mean: " in str(error)
         assert error.choices or error.reason not in (Reason.AMBIGUOUS, Reason.NONEXISTENT)
@@ -74,7 +76,7 @@ def main(seconds=60, seed=0):
             check_promises(*case)
         except Exception as error:
             failures += 1
-            print(ascii(case[0]), case[1].isoformat(), case[2], ascii(error))
+            print(ascii(case[0]), *case[1:], ascii(error))
     print(f"{tried} phrases, {failures} failures")
     return bool(failures)
 
