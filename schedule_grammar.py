@@ -2174,7 +2174,7 @@ def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
     elif last < today or (first > today and parts.stretch and unit == parts.stretch.unit != "year"):
         offsets = (0,)
     if not offsets:
-        raise lacking("a day", setting, "friday, 15 june, or any slot this week")
+        raise lacking("a day", setting, "friday or 15 june, or any slot this week")
     return [day_in(stretch, offset) for stretch in stretches for offset in offsets]
 
 
