@@ -98,7 +98,7 @@ def parse(
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
     planned = planned.astimezone(UTC) if planned and planned >= now else None
-    setting = Setting(text, now.astimezone(UTC), zone, default_time, day_first, planned, conversational)
+    setting = Setting(text, now, zone, default_time, day_first, planned, conversational)
     tokens = tokenize(text)
     phrase = Phrase(tokens)
     if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
@@ -125,7 +125,8 @@ def interpret(phrase: Phrase, setting: Setting) -> datetime | SlotWindow:
         if not readings:
             raise
     else:
-        readings += other_readings(phrase, setting)
+        if phrase.has_other_reading:
+            readings += other_readings(phrase, setting)
     at = choose(readings, setting)
     if setting.planned:
         question_wrong_way(at, phrase, setting)
@@ -175,6 +176,7 @@ class Setting:
     def __post_init__(self) -> None:
         self.local_now = self.now.astimezone(self.zone)
         self.today = self.local_now.date()
+        self.now = self.now.astimezone(UTC)
 
     @property
     def local_plan(self) -> datetime:
@@ -233,14 +235,16 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 # ======================================================================================================================
 
 FILLER = """
-    please pls plz thanks thank_you thx ty cheers ok okay yes yeah yep sure hi hey um hmm oh oops sorry 🙏 👍 🙂 😊
-    actually just maybe perhaps probably ideally preferably then instead like say possible if_possible
-    let's lets let_us do go go_ahead go_ahead_and go_with make_it make_that how_about what_about is_fine is_good works
-    will_do would_be_great can_you could_you would_you can_we could_we shall_we can_i i'd_like i_want i_think
-    i'd_like_to i_want_to i_need_to we_need_to need_to
-    publish published publishing publication post posted schedule scheduled reschedule send release ship put put_up
-    set queue run date new_date new_time i_meant i_mean i'd_rather rather better should needs_to can_it could_it
-    have_it let_it get_it
+    please pls plz thanks thank_you thank_u thx ty cheers ok okay alright cool yes yeah yep sure hi hey 🙏 👍 🙂 😊
+    um hmm oh oops sorry well so on_second_thought on_second_thoughts i_meant i_mean
+    actually just maybe may_be perhaps probably ideally preferably then instead rather better like say possible
+    if_possible if_you_can if_we_can if_that's_ok is_fine is_good fine great sounds_good works
+    i i'd i'll we'd we'll you it's can could would will shall should be want wanna gotta need prefer think try use
+    can_we could_we shall_we should_we we_can we_could we_should we_want we_want_to we_need we_need_to we_have_to
+    like_to want_to need_to needs_to have_to let's lets let_us do go go_ahead go_ahead_and go_with how_about what_about
+    make_it make_that make_this have_it let_it get_it date the_date new_date new_time
+    publish published publishing publication post posted posting schedule scheduled reschedule send sending release
+    ship put put_up set queue run the_post the_article the_release the_publication the_piece my_post my_article
     go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
     it it_up it_live this_one this_article this_post this_for this_on article for
     around about approx approximately roughly circa abt ish or_so or_thereabouts
@@ -402,7 +406,8 @@ TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
-class Span(NamedTuple):
+@dataclass(slots=True)
+class Span:
     """A length of time. Months and days go by the calendar, seconds by a stopwatch."""
 
     months: float = 0
@@ -576,7 +581,8 @@ ABBREVIATIONS_IN_FULL = {
 # ======================================================================================================================
 
 
-class Token(NamedTuple):
+@dataclass(slots=True)
+class Token:
     kind: str
     meaning: str
     words: str  # as typed
@@ -612,9 +618,8 @@ SHORT_YEAR = r"(?<=[ a-z])'[0-9]{2}\b"  # '27
 DECIMAL = r"(?<= )\.[0-9]+"  # .5
 DASH_BEFORE_FIGURE = r"[-/](?= ?[0-9])"  # oct-2
 SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must not be skipped
-WORD = re.compile(
-    "|".join([LETTERS + LETTERS_TAIL, TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, SYMBOL])
-)
+WORD_SHAPES = [LETTERS + LETTERS_TAIL, TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, SYMBOL]
+WORD = re.compile(f" *({'|'.join(WORD_SHAPES)})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 
 PHONE_PUNCTUATION = str.maketrans(
@@ -693,10 +698,8 @@ def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
 def longest_match(trie: Trie, items: Sequence[str], start: int) -> tuple[Any, int]:
     """Return the entry for the longest run of `items` from `start`, and where it ends; None if there is no such run."""
     entry, end = None, start + 1
-    for item in items[start:]:
-        if item not in trie:
-            break
-        trie = trie[item]
+    while start < len(items) and items[start] in trie:
+        trie = trie[items[start]]
         start += 1
         if "" in trie:
             entry, end = trie[""], start
@@ -715,7 +718,9 @@ VOCABULARY = build_vocabulary()
 
 
 def split_words(text: str) -> list[str]:
-    text = " " + text.translate(PHONE_PUNCTUATION).lower().strip(" '")
+    if not text.isascii():
+        text = text.translate(PHONE_PUNCTUATION)
+    text = " " + text.lower().strip(" '")
     return WORD.findall(MINUS_SIGN.sub(" −", text))
 
 
@@ -741,16 +746,14 @@ def tokenize(text: str) -> list[Token]:
 
 def unlisted_token(word: str) -> Token:
     """Return the token for a figure, for "noonish" or "friday's", or for an unknown word."""
+    if word.isascii() and word.isdigit():
+        return Token("number" if len(word) <= 2 else "digits", word, word)
     if word[0].isalpha():
         stem = word.removesuffix("ish").removesuffix("'s")
         if len(stem) > 1 and is_known(stem):
             token: Token = VOCABULARY[stem][""]
             return token
         return Token("unknown", word, word)
-    if not word.isascii():
-        return Token("unknown", word, word)
-    if word.isdigit():
-        return Token("number" if len(word) <= 2 else "digits", word, word)
     shape = word.translate(WITHOUT_DIGITS)
     if shape in ("st", "nd", "rd", "th"):
         return Token("ordinal", word[:-2], word)
@@ -848,7 +851,8 @@ def correct_typos(unknown: list[str], setting: Setting) -> Correction | None:
 # ======================================================================================================================
 
 
-class Clock(NamedTuple):
+@dataclass(slots=True)
+class Clock:
     hour: int
     past_hour: float  # in seconds
     is_24_hour: bool = True  # if not, the hour may be am or pm
@@ -880,37 +884,37 @@ class Stretch(NamedTuple):
 class Parts:
     """What a phrase, or one bound of a slot window, says about the day and the time."""
 
-    days_ahead: int | None = None  # tomorrow: 1
-    weekday: Weekday | None = None
-    figures: Figures | None = None
-    day_of_month: int | None = None
-    nth_weekday: NthWeekday | None = None
-    from_end: int | None = None  # the last day of a month: 1; the second last: 2
-    month: int | None = None
-    is_next_month = False  # "next june", which is never the June that we are in
-    year: int | None = None
-    stretch: Stretch | None = None
-    same_day = False
-    may_follow_plan = False  # "the following week" may follow today, or the planned day
-
-    verb = ""  # push (it back)
-    way = ""  # (push it) back, later
-    has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
-
-    edge = ""  # end (of the month), early (evening)
-    span: Span | None = None
-    from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
-    from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
-    direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
-
-    now = False
-    same_time = ""  # as what: "plan" or "now"
-    clock: Clock | None = None
-    period = ""
-
     def __init__(self, link: str = "") -> None:
         self.link = link  # for a bound: after, from, before or by
         self.sources: dict[str, slice] = {}  # field: the tokens that set it
+
+        self.days_ahead: int | None = None  # tomorrow: 1
+        self.weekday: Weekday | None = None
+        self.figures: Figures | None = None
+        self.day_of_month: int | None = None
+        self.nth_weekday: NthWeekday | None = None
+        self.from_end: int | None = None  # the last day of a month: 1; the second last: 2
+        self.month: int | None = None
+        self.year: int | None = None
+        self.stretch: Stretch | None = None
+        self.same_day = False  # the planned one
+        self.is_next_month = False  # "next june", which is never the June that we are in
+        self.may_follow_plan = False  # "the following week" may follow today, or the planned day
+
+        self.verb = ""  # push (it back)
+        self.way = ""  # (push it) back, later
+        self.has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
+
+        self.edge = ""  # end (of the month), early (evening)
+        self.span: Span | None = None
+        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+        self.from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
+        self.direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
+
+        self.now = False
+        self.same_time = ""  # as what: "plan" or "now"
+        self.clock: Clock | None = None
+        self.period = ""
 
     @property
     def day_fields(self) -> set[str]:
@@ -1053,10 +1057,13 @@ def read_forms(phrase: Phrase) -> None:
         function, phrase.end = longest_match(FORMS, kinds, start)
         if function is None:
             raise phrase.misplaced()
-        meanings = [token.meaning for token in phrase.tokens[start : phrase.end] if token.meaning]
+        meanings = []
+        for token in phrase.tokens[start : phrase.end]:
+            if token.meaning:
+                meanings.append(token.meaning)
         function(phrase, *meanings)
-    for parts in (phrase.main, *phrase.bounds):
-        if parts.way:
+    if "way" in kinds:
+        for parts in (phrase.main, *phrase.bounds):
             finish_way(parts, phrase)
 
 
@@ -1076,7 +1083,7 @@ def lead_in(phrase: Phrase) -> None:
 
 
 def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "", meridiem: str = "") -> None:
-    hours, minutes, seconds = int(hour), int(minute), float(second or 0)
+    hours, minutes, seconds = int(hour), int(minute), float(second) if second else 0
     past_hour = minutes * MINUTE + seconds
     if minutes > 59 or seconds >= 60 or hours * HOUR + past_hour > DAY:
         raise phrase.invalid_time()
@@ -1224,7 +1231,7 @@ def bare_number(phrase: Phrase, number: str) -> None:
 
 
 def is_day_number(phrase: Phrase, number: str) -> bool:
-    if Token("unit", "month", "month") in phrase.tokens and not phrase.has({"edge", "ordinal", "weekday"}):
+    if "month" in [token.words for token in phrase.tokens] and not phrase.has({"edge", "ordinal", "weekday"}):
         return not phrase.parts.from_end
     is_plain_hour = int(number) <= 12 and not phrase.has({"clock", "meridiem", "at"})
     return phrase.before == "weekday" and not is_plain_hour and phrase.other_reading()
@@ -1271,7 +1278,7 @@ def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
     """Say whether 15.06 is a date: yes beside a time, no beside a day, and alone perhaps, unless it is a round time."""
     if phrase.before == "at" or phrase.parts.figures or not 1 <= int(month) <= 12 or int(day) == 0:
         return False
-    has_dotted_date = any(kind == "dotted" and other.count(".") > figure.count(".") for kind, other, _ in phrase.tokens)
+    has_dotted_date = any(each.kind == "dotted" and each.words.count(".") > figure.count(".") for each in phrase.tokens)
     if has_dotted_date or phrase.has(DAY_KINDS - {"weekday"}):
         return False
     if len(month) == 1 or int(day) > 23 or phrase.before == "the" or phrase.has(TIME_KINDS - {"period"} | {"dotted"}):
@@ -1334,18 +1341,19 @@ def same_time(phrase: Phrase, as_what: str) -> None:
 
 def add_span(phrase: Phrase, count: float, unit: str) -> None:
     parts, before = phrase.parts, phrase.before
-    months, days, seconds = UNITS[unit]
-    if count * months % 1 or (days > 1 and count * days % 1):
+    one = UNITS[unit]
+    if count * one.months % 1 or (one.days > 1 and count * one.days % 1):
         raise phrase.misplaced("in 10 days")
     if not parts.span:
         begin_span(phrase)
+        parts.span = Span()
     elif before not in ("unit", "and", "extra", "plus") or parts.direction or f"{unit}s" in parts.sources:
         raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
     parts.sources[f"{unit}s"] = slice(phrase.start, phrase.end)
-    so_far = parts.span or Span()
-    whole_days, part_day = divmod(count * days, 1)
-    elapsed = count * seconds + part_day * DAY
-    parts.span = Span(so_far.months + count * months, so_far.days + whole_days, so_far.seconds + elapsed)
+    whole_days, part_day = divmod(count * one.days, 1)
+    parts.span.months += count * one.months
+    parts.span.days += whole_days
+    parts.span.seconds += count * one.seconds + part_day * DAY
 
 
 def begin_span(phrase: Phrase) -> None:
@@ -1353,16 +1361,17 @@ def begin_span(phrase: Phrase) -> None:
     parts, before = phrase.parts, phrase.before
     if before == "minus" and phrase.start == 1:  # -3h
         phrase.note("way", "minus")
-    elif before in ("minus", "dash") and not parts.says_move:
-        raise phrase.misplaced("in 3 hours") if phrase.start > 1 else counts_back(phrase)
-    elif before == "minus":  # postpone -3h
-        raise phrase.misplaced("3 hours earlier")
-    adds_to_day = before == "plus" or phrase.kind(0) == "unit"  # friday + 2d, friday week
-    if parts.names_day and adds_to_day and phrase.after != "link":
-        parts.direction = 1
-    elif parts.names_day and not marked_as_span(phrase):  # tomorrow for a week
-        raise phrase.misplaced("a week from tomorrow")
-    parts.from_now = "in" in phrase.kinds[max(phrase.start - 2, 0) : phrase.start]  # in 2 hours, in another 2 hours
+    elif before == "dash" and phrase.start == 1:
+        raise counts_back(phrase)
+    elif before == "minus" or (before == "dash" and not parts.says_move):
+        raise phrase.misplaced("in 3 hours")
+    if parts.names_day:
+        adds_to_day = before == "plus" or phrase.kind(0) == "unit"  # friday + 2d, friday week
+        if adds_to_day and phrase.after != "link":
+            parts.direction = 1
+        elif not marked_as_span(phrase):  # tomorrow for a week
+            raise phrase.misplaced("a week from tomorrow")
+    parts.from_now = before == "in" or (before == "a" and phrase.start > 1 and phrase.kind(-2) == "in")  # in another 2h
     parts.from_today = parts.from_now or before == "plus"
 
 
@@ -1580,7 +1589,7 @@ def note_target(phrase: Phrase) -> None:
 
 def finish_way(parts: Parts, phrase: Phrase) -> None:
     """Settle what "later" or "earlier" means, now that the rest of the phrase is known."""
-    if parts.verb == "postpone" and parts.way in ("earlier", "minus"):
+    if parts.verb == "postpone" and parts.way == "earlier":
         raise refusal(Reason.CONFLICT, f"{phrase.quote(slice(None))} says both later and earlier. Give one.")
     if parts.way == "later" and parts.says_move and not (parts.span or parts.clock):  # later today, later this week
         if parts.edge:
@@ -1925,6 +1934,7 @@ def onward(phrase: Phrase) -> None:
 # Days
 # ======================================================================================================================
 
+ONE_SECOND = timedelta(seconds=1)
 ONE_DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
 SATURDAY, SUNDAY = 5, 6
@@ -1939,17 +1949,15 @@ class DayRange(NamedTuple):
 def days_of(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates that `parts` may name, before any span is added."""
     if parts.names_date:
-        days = calendar_dates(parts, setting)
+        days = agreeing_with_today(calendar_dates(parts, setting), parts, setting)
     elif parts.stretch or parts.month or parts.year is not None:
-        days = days_in_stretch(parts, setting)
+        days = agreeing_with_today(days_in_stretch(parts, setting), parts, setting)
     elif parts.days_ahead is not None:
         days = days_from_today(parts.days_ahead, setting)
     elif parts.same_day:
         days = [planned_day(setting)]
     else:
         return weekday_dates(parts, setting)
-    if parts.days_ahead is not None:
-        days = [day for day in days if day in days_from_today(parts.days_ahead, setting)]
     if parts.same_day:
         days = [day for day in days if day == planned_day(setting)]
     if parts.weekday:
@@ -1957,6 +1965,13 @@ def days_of(parts: Parts, setting: Setting) -> list[date]:
     if not days:
         raise disagreement("days", setting)
     return days
+
+
+def agreeing_with_today(days: list[date], parts: Parts, setting: Setting) -> list[date]:
+    """Return those of `days` that fit the "tomorrow" of "tomorrow, 11 june", if there is such a word."""
+    if parts.days_ahead is None:
+        return days
+    return [day for day in days if day in days_from_today(parts.days_ahead, setting)]
 
 
 def days_from_today(days_ahead: int, setting: Setting) -> list[date]:
@@ -2215,27 +2230,28 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
         return [seconds_of(same_time_as(parts, setting))]
     if not parts.clock:
         return [PERIODS[parts.period].hour * HOUR if parts.period else seconds_of(setting.usual_time)]
-    hour, past_hour, is_24_hour = parts.clock
     period = "end of day" if edge == "end" else parts.period
     if period:
-        hours = (hour, hour + 24) if is_24_hour else (hour % 12 + 12, hour % 12, hour % 12 + 24)
-        fitting = [each * HOUR + past_hour for each in hours if each in PERIODS[period].clock_hours]
-        if not fitting:
-            raise disagreement("times", setting)
-        return fitting[:1]
+        return [time_in_period(parts.clock, PERIODS[period], setting)]
+    seconds = parts.clock.hour * HOUR + parts.clock.past_hour
     if not is_loose(parts):
-        return [hour * HOUR + past_hour]
-    return [each * HOUR + past_hour for each in loose_hours(hour, edge)]
-
-
-def loose_hours(hour: int, edge: str) -> list[int]:
-    """Return the usual reading of an hour with no am or pm, and the other one if "early" or "late" points to that."""
-    usual = hour + 12 if hour <= 6 else hour
-    if edge == "early" and usual > 12:
-        return [usual - 12, usual]
-    if edge == "late" and usual < 16:
-        return [usual, usual + 12]
+        return [seconds]
+    usual = seconds + 12 * HOUR if parts.clock.hour <= 6 else seconds
+    if edge == "early" and usual >= 13 * HOUR:  # early tomorrow, at 6
+        return [usual - 12 * HOUR, usual]
+    if edge == "late" and usual < 16 * HOUR:
+        return [usual, usual + 12 * HOUR]
     return [usual]
+
+
+def time_in_period(clock: Clock, period: Period, setting: Setting) -> float:
+    """Return the reading of `clock` that fits: "8 in the evening" is 20:00, and "1 at night" 25:00."""
+    am = clock.hour % 12
+    hours = (clock.hour, clock.hour + 24) if clock.is_24_hour else (am + 12, am, am + 24)
+    for hour in hours:
+        if hour in period.clock_hours:
+            return hour * HOUR + clock.past_hour
+    raise disagreement("times", setting)
 
 
 def same_time_as(parts: Parts, setting: Setting) -> datetime:
@@ -2258,7 +2274,8 @@ def seconds_of(clock: time | datetime) -> float:
 MIDNIGHT = time(0)
 
 
-class Reading(NamedTuple):
+@dataclass(slots=True)
+class Reading:
     at: datetime  # UTC
     doubt: Reason | None = None  # why its author must confirm it, even if it is the only one
 
@@ -2268,8 +2285,10 @@ def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
 
     A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
     """
-    local = datetime.combine(day, MIDNIGHT, zone) + timedelta(seconds=seconds)
+    local = datetime.combine(day, MIDNIGHT, zone) + ONE_SECOND * seconds
     first = local.astimezone(UTC)
+    if zone.utcoffset(local - ONE_DAY) == zone.utcoffset(local + ONE_DAY):  # the clocks do not change near it
+        return [Reading(first)]
     second = local.replace(fold=1).astimezone(UTC)
     if first < second:
         return [Reading(first), Reading(second)]
@@ -2278,7 +2297,7 @@ def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
 
 def in_doubt(readings: list[Reading]) -> list[Reading]:
     """Return readings that are a question even when only one of them is left."""
-    return [Reading(at, doubt or Reason.AMBIGUOUS) for at, doubt in readings]
+    return [Reading(each.at, each.doubt or Reason.AMBIGUOUS) for each in readings]
 
 
 def has_passed(readings: list[Reading], setting: Setting) -> bool:
@@ -2307,7 +2326,10 @@ def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
             raise disagreement("times", setting)
         return [Reading(setting.now)]
     if parts.names_day:
-        return readings_on(days_of(parts, setting) + night_in_progress(parts, setting), parts, setting)
+        days = days_of(parts, setting)
+        if parts.period == "night" and parts.clock:
+            days += night_in_progress(parts, setting)
+        return readings_on(days, parts, setting)
     if parts.clock or parts.period:
         return readings_without_day(parts, setting)
     raise lacking("a day or a time", setting)
@@ -2315,7 +2337,7 @@ def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
 
 def night_in_progress(parts: Parts, setting: Setting) -> list[date]:
     """Return yesterday if "tonight at 1" or "friday night at 1" may be about the night that began then."""
-    if parts.period != "night" or not parts.clock or parts.names_date or parts.stretch:
+    if parts.names_date or parts.stretch:
         return []
     yesterday = setting.today - ONE_DAY
     if parts.weekday:
@@ -2366,34 +2388,35 @@ def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
     """Return the readings of "+3h", "in 2 days at 8pm" or "a week on friday"."""
     assert parts.span
     sign = parts.direction or 1
-    months, days, seconds = parts.span
+    months, days, seconds = parts.span.months, parts.span.days, parts.span.seconds
     names_time = parts.names_time
     if seconds and (names_time or parts.same_time) and not parts.direction:
         raise disagreement("times", setting)
     if parts.now and (parts.direction or (parts.names_day and not parts.from_today)):  # now, 3 days after friday
         raise disagreement("times", setting)
-    if parts.names_day or names_time:
-        if seconds and not parts.direction:
-            return elapsed_on_day(parts, setting)
-        if seconds and not names_time:
-            raise lacking("a time to count from", setting, "2 hours after noon")
-        if months or days or parts.names_day:
-            starts = readings_on(shifted_days(parts, setting), parts, setting)
-        else:
-            starts = readings_without_day(parts, setting)
-    elif months or days:
-        wall_time = seconds_of(same_time_as(parts, setting))
-        starts = settle(shift(setting.today, parts), wall_time, setting.zone)
+    if not (parts.names_day or names_time):
+        if not (months or days):
+            return [Reading(setting.now + ONE_SECOND * (sign * seconds))]
+        starts = settle(shift(setting.today, parts), seconds_of(same_time_as(parts, setting)), setting.zone)
+    elif seconds and not parts.direction:
+        return elapsed_on_day(parts, setting)
+    elif seconds and not names_time:
+        raise lacking("a time to count from", setting, "2 hours after noon")
+    elif months or days or parts.names_day:
+        starts = readings_on(shifted_days(parts, setting), parts, setting)
     else:
-        starts = [Reading(setting.now)]
-    elapsed = timedelta(seconds=sign * seconds)
-    return [Reading(at + elapsed, doubt) for at, doubt in starts]
+        starts = readings_without_day(parts, setting)
+    return after_elapsed(starts, sign * seconds)
+
+
+def after_elapsed(starts: list[Reading], seconds: float) -> list[Reading]:
+    return [Reading(start.at + ONE_SECOND * seconds, start.doubt) for start in starts]
 
 
 def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
     """Return the reading of "today in 2 hours", where the day only confirms the span."""
     assert parts.span
-    at = setting.now + timedelta(seconds=parts.span.seconds)
+    at = setting.now + ONE_SECOND * parts.span.seconds
     if parts.span.months or parts.span.days or at.astimezone(setting.zone).date() not in days_of(parts, setting):
         raise disagreement("times", setting)
     return [Reading(at)]
@@ -2401,15 +2424,15 @@ def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
 
 def shift(day: date, parts: Parts) -> date:
     assert parts.span
-    months, days, _ = parts.span
+    months, days = parts.span.months, parts.span.days
     sign = parts.direction or 1
-    return add_months(day, sign * int(months)) + timedelta(days=sign * days)
+    return (add_months(day, sign * int(months)) if months else day) + ONE_DAY * (sign * days)
 
 
 def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for a span with a day: counted from that day if the two are tied, else agreeing with it."""
     assert parts.span
-    months, days, _ = parts.span
+    months, days = parts.span.months, parts.span.days
     landing = shift(setting.today, parts)
     if not parts.names_day:
         return [landing]
@@ -2446,18 +2469,20 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
 
 def choose(readings: list[Reading], setting: Setting) -> datetime:
     """Return the one reading that is neither past nor too far off, or raise."""
-    ahead = {at: doubt for at, doubt in readings if at >= setting.now}
+    ahead: dict[datetime, Reason | None] = {}
+    for reading in readings:
+        if reading.at >= setting.now and not is_too_far(reading.at, setting.now):
+            ahead[reading.at] = reading.doubt
     if not ahead:
-        raise passed(setting)
-    choices = [at for at in sorted(ahead) if not is_too_far(at, setting.now)]
-    if not choices:
-        raise too_far(setting)
-    doubt = ahead[choices[0]] if len(choices) == 1 else Reason.AMBIGUOUS
-    if not doubt:
-        return choices[0]
+        raise passed(setting) if all(each.at < setting.now for each in readings) else too_far(setting)
+    if len(ahead) > 1:
+        raise question(Reason.AMBIGUOUS, f"{setting.quoted} could mean more than one time.", sorted(ahead), setting)
+    at, doubt = ahead.popitem()
+    if doubt is None:
+        return at
     if doubt == Reason.NONEXISTENT:
-        raise question(doubt, f"The clocks go forward and skip {setting.quoted}.", choices, setting)
-    raise question(doubt, f"{setting.quoted} could mean more than one time.", choices, setting)
+        raise question(doubt, f"The clocks go forward and skip {setting.quoted}.", [at], setting)
+    raise question(doubt, f"I'm not sure what time {setting.quoted} means.", [at], setting)
 
 
 def question(reason: Reason, problem: str, choices: list[datetime], setting: Setting) -> ScheduleError:
@@ -2465,8 +2490,9 @@ def question(reason: Reason, problem: str, choices: list[datetime], setting: Set
 
 
 def is_too_far(at: datetime, now: datetime) -> bool:
-    years_back = (at.year - MAX_YEARS_AHEAD, at.month, at.day, at.time())
-    return years_back > (now.year, now.month, now.day, now.time())
+    if at.year != now.year + MAX_YEARS_AHEAD:
+        return at.year > now.year + MAX_YEARS_AHEAD
+    return (at.month, at.day, at.time()) > (now.month, now.day, now.time())
 
 
 def spell(at: datetime, zone: tzinfo) -> str:
@@ -2525,12 +2551,12 @@ def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
 
 def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
     assert parts.span and setting.planned
-    months, days, seconds = parts.span
+    months, days, seconds = parts.span.months, parts.span.days, parts.span.seconds
     day = add_months(planned_day(setting), sign * int(months)) + ONE_DAY * sign * days
     if not seconds and parts.names_time:
         return readings_on([day], parts, setting)
     starts = settle(day, seconds_of(setting.local_plan), setting.zone) if months or days else [Reading(setting.planned)]
-    readings = [Reading(at + timedelta(seconds=sign * seconds), doubt) for at, doubt in starts]
+    readings = after_elapsed(starts, sign * seconds)
     if parts.names_time or parts.same_time:  # "an hour later, at 7pm" only confirms the amount
         named = readings_on(list(dates_of(readings, setting.zone)), parts, setting)
         return [reading for reading in readings if reading in named]
@@ -2566,7 +2592,7 @@ def question_wrong_way(at: datetime, phrase: Phrase, setting: Setting) -> None:
         raise question(Reason.AMBIGUOUS, problem, [at], setting)
     if signs == LATER and at < setting.planned:
         from_plan = readings_if_any(Phrase(phrase.tokens), setting.at_planned_time())
-        later = {each for each, _ in from_plan if each > setting.planned and not is_too_far(each, setting.now)}
+        later = {each.at for each in from_plan if each.at > setting.planned and not is_too_far(each.at, setting.now)}
         problem = f"{setting.quoted} says later, but is before the time that the article has."
         raise question(Reason.AMBIGUOUS, problem, [at, *sorted(later)], setting)
 
@@ -2601,7 +2627,7 @@ def fixed_zone(name: str) -> tzinfo:
 
 
 def dates_of(readings: list[Reading], zone: tzinfo) -> set[date]:
-    return {at.astimezone(zone).date() for at, _ in readings}
+    return {reading.at.astimezone(zone).date() for reading in readings}
 
 
 def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Reading]:
@@ -2619,9 +2645,9 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
     # "EST" in July may be meant to the letter, or be a habit for New York's time.
     region, hours = next(iter(regions.items()))
     local = ZoneInfo(region)
-    if any(at.astimezone(local).utcoffset() != timedelta(hours=hours) for at, _ in readings):
+    if any(each.at.astimezone(local).utcoffset() != timedelta(hours=hours) for each in readings):
         readings += readings_in_zone(parts, setting.moved_to(local))
-    if name == "gmt" and any(at.astimezone(home).tzname() == "BST" for at, _ in readings):
+    if name == "gmt" and any(each.at.astimezone(home).tzname() == "BST" for each in readings):
         readings += at_home
     return readings
 

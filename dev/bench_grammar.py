@@ -5,7 +5,8 @@ python dev/bench_grammar.py
 
 timefhuman remembers phrases that it has seen, so each library is timed twice. "New" is the first time that a process
 meets a phrase, as in real use; "repeated" is that phrase again straight away. Each figure is the median over phrases
-of the best of several fresh processes.
+of the best of several fresh processes. Replies to an article that has a time are listed apart, since the other
+libraries cannot be told that time and so have less to do.
 """
 
 import contextlib
@@ -32,11 +33,11 @@ HARD_PIECES = [
 ]
 
 
-def ours(text, now, zone):
-    return partial(schedule_grammar.parse, text, now, zone)
+def ours(text, now, zone, **options):
+    return partial(schedule_grammar.parse, text, now, zone, **options)
 
 
-def with_dateparser(text, now, zone):
+def with_dateparser(text, now, zone, **_options):
     import dateparser
 
     settings = {"RELATIVE_BASE": now.replace(tzinfo=None), "TIMEZONE": zone.key, "PREFER_DATES_FROM": "future"}
@@ -50,11 +51,11 @@ def calendar():
     return parsedatetime.Calendar(version=parsedatetime.VERSION_CONTEXT_STYLE)
 
 
-def with_parsedatetime(text, now, zone):
+def with_parsedatetime(text, now, zone, **_options):
     return partial(calendar().parseDT, text, now)
 
 
-def with_timefhuman(text, now, zone):
+def with_timefhuman(text, now, zone, **_options):
     from timefhuman import tfhConfig, timefhuman
 
     return partial(timefhuman, text, config=tfhConfig(now=now))
@@ -69,12 +70,20 @@ LIBRARIES = {
 
 
 def load_cases():
-    """Return (text, now, zone) for each distinct phrase."""
+    """Return the arguments for each distinct phrase. Only the grammar has a use for `planned` and `conversational`."""
     cases = {}
     for path in sorted((Path(__file__).parent / "phrases").glob("*.jsonl")):
         for case in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
             zone = ZoneInfo(case["zone"])
-            cases[case["text"]] = case["text"], datetime.fromisoformat(case["now"]).astimezone(zone), zone
+            arguments = {
+                "text": case["text"],
+                "now": datetime.fromisoformat(case["now"]).astimezone(zone),
+                "zone": zone,
+                "planned": case.get("planned") and datetime.fromisoformat(case["planned"]),
+                "conversational": case.get("conversational", False),
+            }
+            if case["text"] not in cases or not arguments["planned"]:
+                cases[case["text"]] = arguments
     return list(cases.values())
 
 
@@ -89,16 +98,16 @@ def time_library(name):
     """Return (new, repeated) times for each phrase. Setting a call up is not timed."""
     cases = load_cases()
     for text in WARM_UP * 20:
-        microseconds(LIBRARIES[name](text, *cases[0][1:]))
-    calls = [LIBRARIES[name](*case) for case in cases]
+        microseconds(LIBRARIES[name](text, cases[0]["now"], cases[0]["zone"]))
+    calls = [LIBRARIES[name](**case) for case in cases]
     return [(microseconds(call), min(microseconds(call) for _ in range(REPEATS))) for call in calls]
 
 
 def time_hard_inputs():
     """Return (time, text) for each 200-character input, the first time that it is met."""
-    _, now, zone = load_cases()[0]
+    case = load_cases()[0]
     texts = [(start + piece * 200)[:200] for piece in HARD_PIECES for start in ("", "tomorrow 9am ")]
-    return [(microseconds(ours(text, now, zone)), text) for text in texts]
+    return [(microseconds(ours(text, case["now"], case["zone"])), text) for text in texts]
 
 
 def in_fresh_process(function, *arguments):
@@ -106,16 +115,26 @@ def in_fresh_process(function, *arguments):
         return pool.apply(function, arguments)
 
 
+def report(title, runs, chosen):
+    """Print each library's medians over the phrases whose positions are `chosen`."""
+    print(f"{f'{len(chosen)} {title}, median µs':42} new  repeated")
+    medians = {}
+    for name, passes in runs.items():
+        new, repeated = (statistics.median(min(run[n][i] for run in passes) for n in chosen) for i in (0, 1))
+        print(f"  {name:35} {new:8.1f} {repeated:9.1f}")
+        medians[name] = new
+    ratio = medians.pop("schedule_grammar") / min(medians.values())
+    print(f"  a new phrase takes {ratio:.2f}x the time of the fastest other library")
+
+
 def main():
     runs = {name: [] for name in LIBRARIES}
     for _ in range(PROCESSES):
         for name in LIBRARIES:
             runs[name].append(in_fresh_process(time_library, name))
-    print(f"{len(load_cases())} phrases, median µs    new  repeated")
-    for name, passes in runs.items():
-        by_phrase = list(zip(*passes, strict=True))
-        new, repeated = (statistics.median(min(run[i] for run in phrase) for phrase in by_phrase) for i in (0, 1))
-        print(f"{name:22} {new:8.1f} {repeated:9.1f}")
+    cases = load_cases()
+    report("phrases", runs, [n for n, case in enumerate(cases) if not case["planned"]])
+    report("replies to a planned time", runs, [n for n, case in enumerate(cases) if case["planned"]])
     hard = [in_fresh_process(time_hard_inputs) for _ in range(PROCESSES)]
     worst, text = max(min(attempts) for attempts in zip(*hard, strict=True))
     print(f"slowest of {len(hard[0])} 200-character inputs, loading included: {worst / 1000:.2f} ms, {text[:30]!r}")
