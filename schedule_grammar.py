@@ -236,11 +236,12 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 
 FILLER = """
     please pls plz thanks thank_you thank_u thx ty cheers ok okay alright cool yes yeah yep sure hi hey 🙏 👍 🙂 😊
-    um hmm oh oops sorry well so on_second_thought on_second_thoughts i_meant i_mean
+    um hmm ah oh oops sorry well so on_second_thought on_second_thoughts i_meant i_mean
     actually just maybe may_be perhaps probably ideally preferably then instead rather better like say possible
     if_possible if_you_can if_we_can if_that's_ok is_fine is_good fine great sounds_good works
     i i'd i'll we'd we'll you it's can could would will shall should be want wanna gotta need prefer think try use
-    can_we could_we shall_we should_we we_can we_could we_should we_want we_want_to we_need we_need_to we_have_to
+    can_u could_u can_we could_we shall_we should_we we_can we_could we_should
+    we_want we_want_to we_need we_need_to we_have_to
     like_to want_to need_to needs_to have_to let's lets let_us do go go_ahead go_ahead_and go_with how_about what_about
     make_it make_that make_this have_it let_it get_it date the_date new_date new_time
     publish published publishing publication post posted posting schedule scheduled reschedule send sending release
@@ -1561,7 +1562,7 @@ def way(phrase: Phrase, name: str) -> None:
     """30 min later, earlier by a day, push it back; "any slot later today" is just today"""
     if name == "later" and phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight"):
         return
-    if phrase.before == "number" and not phrase.parts.span and not phrase.parts.names_day:  # 10 later
+    if phrase.before == "number" and not phrase.parts.span and not phrase.has(DAY_KINDS | {"at"}):  # 10 later
         raise phrase.misplaced("10 minutes later")
     phrase.note("way", name)
     if phrase.parts.span:  # postpone it to a day later
@@ -2533,6 +2534,8 @@ def signs_of(parts: Parts) -> tuple[int, ...]:
         return LATER
     if parts.way in WAY_SIGNS:
         return WAY_SIGNS[parts.way]
+    if parts.says_move and not parts.way and parts.from_today:  # move it +1d
+        return LATER
     return VERB_SIGNS.get((parts.verb, parts.way), EITHER_WAY)
 
 

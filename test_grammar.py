@@ -16,6 +16,7 @@ from schedule_grammar import Reason, ScheduleError, SlotWindow, form, parse
 ROOT = Path(__file__).parent
 LONDON = ZoneInfo("Europe/London")
 NOW = datetime(2026, 6, 10, 14, 20, tzinfo=LONDON)  # a Wednesday
+PLANNED = datetime(2026, 6, 19, 18, tzinfo=LONDON)  # the Friday of the week after
 ODD_ZONES = [
     ZoneInfo(name)
     for name in ("Australia/Lord_Howe", "America/Santiago", "Europe/Dublin", "Pacific/Chatham", "Africa/Casablanca")
@@ -26,10 +27,14 @@ CASES = [
     for path in sorted((ROOT / "dev/phrases").glob("*.jsonl"))
     for line in path.read_text(encoding="utf-8").splitlines()
 ]
-MANUAL = [
-    (phrase, result)
-    for phrases, result in re.findall(r"^\| (`.*`) \| (.*) \|$", (ROOT / "docs/phrases.md").read_text("utf-8"), re.M)
-    for phrase in re.findall("`(.*?)`", phrases)
+MANUAL_ROWS = [  # rows that start with example phrases
+    line.strip("| ").split(" | ")
+    for line in (ROOT / "docs/phrases.md").read_text("utf-8").splitlines()
+    if line.startswith("| `")
+]
+MANUAL = [(phrase, row[1]) for row in MANUAL_ROWS if len(row) == 2 for phrase in row[0].strip("`").split("`, `")]
+MANUAL_MOVES = [
+    (phrase, *row[1:]) for row in MANUAL_ROWS if len(row) == 3 for phrase in row[0].strip("`").split("`, `")
 ]
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -88,6 +93,17 @@ def test_labelled_phrase(case):
 @pytest.mark.parametrize(("text", "expected"), MANUAL)
 def test_example_in_the_manual(text, expected):
     assert outcome(text) == expected
+
+
+@pytest.mark.parametrize(("text", "in_chat", "on_command_line"), MANUAL_MOVES)
+def test_move_in_the_manual(text, in_chat, on_command_line):
+    assert outcome(text, planned=PLANNED, conversational=True) == in_chat
+    assert outcome(text, planned=PLANNED) == (in_chat if on_command_line == "the same" else on_command_line)
+
+
+def test_a_planned_time_changes_only_moves_on_the_command_line():
+    changed = [text for text, expected in MANUAL if outcome(text, planned=PLANNED) != expected]
+    assert changed == ["90 min later"]
 
 
 def test_manual_shows_every_reason():
@@ -171,6 +187,85 @@ def test_phrase_that_invites_a_guess_gets_none(text, expected):
     assert outcome(text) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2nd to last friday of the month", "Fri 19 Jun 09:00"),
+        ("penultimate day of next month", "Thu 30 Jul 09:00"),
+        ("last day of june 20th", "conflict"),
+        ("the 20th end of june", "unrecognized"),
+        ("this friday 19 june", "conflict"),
+        ("next friday 19 june", "Fri 19 Jun 09:00"),
+        ("last friday next week", "conflict"),
+        ("end of next june", "Wed 30 Jun 09:00"),
+        ("early tomorrow at 6", "ambiguous: Thu 11 Jun 06:00, Thu 11 Jun 18:00"),
+        ("late friday at 9", "ambiguous: Fri 12 Jun 09:00, Fri 12 Jun 21:00"),
+        ("end of friday at 7", "Fri 12 Jun 19:00"),
+        ("tomorrow ten to 12pm", "ambiguous: Thu 11 Jun 11:50, Thu 11 Jun 23:50"),
+        ("5pm instead of friday", "unrecognized"),
+        ("any day but friday", "unrecognized"),
+        ("next week but one", "unrecognized"),
+        ("2026-06-20 '27", "conflict"),
+        ("end of year june", "conflict"),
+        ("eow tomorrow", "conflict"),
+        ("3 days after friday now", "conflict"),
+        ("same time in 2 hours", "conflict"),
+        ("tomorrow 9h and a half", "unrecognized"),
+        ("10 later", "unrecognized"),
+        ("at 7 later today", "Wed 10 Jun 19:00"),
+        ("another day", "unrecognized"),
+        ("publish the post 9 tomorrow", "Thu 11 Jun 09:00"),
+        ("any slot 2 hours after friday", "unrecognized"),
+        ("any slot before friday onwards", "unrecognized"),
+        ("any slot before this time friday", "slot from Wed 10 Jun 14:20 to Fri 12 Jun 14:20"),
+    ],
+)
+def test_no_word_is_taken_and_then_dropped(text, expected):
+    assert outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a day early", "Thu 18 Jun 18:00"),
+        ("the day after", "Sat 20 Jun 18:00"),
+        ("-1d", "Thu 18 Jun 18:00"),
+        ("move it +1d", "Sat 20 Jun 18:00"),
+        ("move it by 2 hours", "ambiguous: Fri 19 Jun 16:00, Fri 19 Jun 20:00"),
+        ("2 hours ahead", "ambiguous: Wed 10 Jun 16:20, Fri 19 Jun 20:00"),
+        ("the next day", "ambiguous: Thu 11 Jun 18:00, Sat 20 Jun 18:00"),
+        ("the following monday", "ambiguous: Mon 15 Jun 18:00, Mon 22 Jun 18:00"),
+        ("same time next week", "ambiguous: Fri 19 Jun 18:00, Fri 26 Jun 18:00"),
+        ("same time in 2 days", "Fri 12 Jun 18:00"),
+        ("an hour later, at 7pm", "Fri 19 Jun 19:00"),
+        ("an hour later, at 9pm", "conflict"),
+        ("a day later on friday", "conflict"),
+        ("in 2 hours later", "conflict"),
+        ("later today at 5", "Wed 10 Jun 17:00"),
+        ("bring it forward to 25 june", "ambiguous: Thu 25 Jun 18:00"),
+        ("postpone to the next slot", "slot from Fri 19 Jun 18:01"),
+        ("bring it forward to any slot", "slot from Wed 10 Jun 14:20 to Fri 19 Jun 18:00"),
+        ("any slot 2 days later", "conflict"),
+        ("any slot after 3pm", "slot from Wed 10 Jun 15:00"),
+    ],
+)
+def test_less_common_reply(text, expected):
+    assert outcome(text, planned=PLANNED, conversational=True) == expected
+
+
+def test_a_night_that_has_begun_is_still_tonight():
+    now = datetime(2026, 6, 10, 0, 30, tzinfo=LONDON)
+    assert outcome("tonight at 1am", now) == "ambiguous: Wed 10 Jun 01:00, Thu 11 Jun 01:00"
+    assert outcome("tuesday night at 1", now) == "ambiguous: Wed 10 Jun 01:00, Wed 17 Jun 01:00"
+    assert outcome("tonight at 9", now) == "Wed 10 Jun 21:00"
+
+
+def test_a_planned_time_that_has_passed_counts_as_none():
+    gone = NOW - timedelta(days=1)
+    assert outcome("an hour later", planned=gone) == "Wed 10 Jun 15:20"
+    assert outcome("postpone a week", planned=gone) == "unrecognized"
+
+
 @pytest.mark.parametrize("text", ["29.7.1.09", "5:930h", "930:2 hrs", "9" * 150 + " days", "0001-01-01", "9999-12-31"])
 def test_odd_figures_are_refused(text):
     assert refused(text).choices == ()
@@ -194,9 +289,11 @@ def test_day_first_settles_only_a_date_with_two_readings():
     assert outcome("6/15", day_first=True) == outcome("15/6", day_first=False) == "Mon 15 Jun 09:00"
 
 
-def test_naive_now_is_a_programming_error():
+def test_a_naive_time_is_a_programming_error():
     with pytest.raises(ValueError, match="aware"):
         parse("now", datetime(2026, 6, 10), LONDON)
+    with pytest.raises(ValueError, match="aware"):
+        parse("now", NOW, LONDON, planned=datetime(2026, 6, 19))
 
 
 @pytest.mark.parametrize(
@@ -234,6 +331,36 @@ def test_any_jumble_of_known_words_gives_a_future_time_or_a_refusal(seed):
     rng = random.Random(seed)
     for _ in range(5000):
         check_promises(*random_case(rng))
+
+
+AMOUNTS = ["a minute", "90m", "an hour", "1h30", "24 hours", "a day", "1.5 days", "2 weeks", "a month", "0 days"]
+TARGETS = ["now", "9am", "at 5", "midnight", "tomorrow", "monday", "the 15th", "next week", "3 may", "the next slot"]
+TAILS = ["", "", "", "at 1am", "at 7", "at 23:30", "in the morning", "same time", "on friday", "at 9am tokyo time"]
+LATER = ["{amount} later", "later by {amount}", "postpone {amount}", "delay by {amount}", "push it back {amount}"]
+LATER += ["put it off {amount}", "move it {amount} later", "postpone to {target}", "push it back until {target}"]
+EARLIER = ["{amount} earlier", "{amount} sooner", "earlier by {amount}", "bring it forward {amount}"]
+EARLIER += ["move it {amount} earlier", "bring it forward to {target}", "move it earlier, to {target}"]
+
+
+@pytest.mark.parametrize(("templates", "sign"), [(LATER, 1), (EARLIER, -1)], ids=["later", "earlier"])
+def test_a_move_never_goes_the_other_way(templates, sign):
+    rng = random.Random(sign)
+    moved = 0
+    for _ in range(10_000):
+        move = rng.choice(templates).format(amount=rng.choice(AMOUNTS), target=rng.choice(TARGETS))
+        text = f"{move} {rng.choice(TAILS)}"
+        now = NOW.astimezone(UTC) + timedelta(minutes=rng.randrange(365 * 1440))
+        planned = now + timedelta(minutes=rng.randrange(rng.choice([120, 3000, 90_000])))
+        zone = rng.choice([LONDON, *ODD_ZONES])
+        try:
+            result = parse(text, now, zone, planned=planned, conversational=rng.random() < 0.5)
+        except ScheduleError:
+            continue
+        if isinstance(result, SlotWindow):
+            result = result.start if sign > 0 else result.end
+        assert (result - planned) * sign >= timedelta(0), (text, now, planned, zone)
+        moved += 1
+    assert moved > 2500
 
 
 def test_every_offered_choice_is_ahead_and_every_suggested_phrase_works():

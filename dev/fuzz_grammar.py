@@ -12,13 +12,14 @@ from zoneinfo import ZoneInfo
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from schedule_grammar import Reason, ScheduleError, SlotWindow, all_spellings, parse
+from schedule_grammar import Reason, ScheduleError, SlotWindow, all_spellings, parse, split_words
 
 ZONES = ["UTC", "Europe/London", "America/New_York", "Asia/Kolkata", "Australia/Lord_Howe", "America/Santiago"]
 SEPARATORS = [" "] * 12 + ["", "", ", ", "-", " -", "/", ".", ":", "'", "+"]
 ODDITIES = ["é", "٣", "²", "½", "\0", "\n", "İ", "\ud800", "europe/oslo", "../..", "banana", "tomorow", "9" * 40]
 SHAPES = ["N", "N", "N", "N:N", "N:N:N", "N.N", "N.N.", "N.N.N", "N/N", "N/N/N", "N-N-N", "NhN", "Nth", "'N", ".N"]
 NUMBERS = ["0", "00", "1", "2", "5", "7", "09", "10", "12", "13", "24", "29", "30", "31", "930", "0001", "2027", "9999"]
+POSTPONING = {"postpone", "postponed", "delay", "delayed", "defer", "snooze", "pushback"}
 PLAN_MINUTES = [120, 2 * 1440, 40 * 1440, 700 * 1440]  # how far off an article's own time may be
 
 
@@ -49,7 +50,10 @@ def random_case(rng):
 
 
 def check_promises(text, now, zone, planned=None, conversational=False):
-    """Raise unless the phrase gives a future time, a sound window, or a refusal whose choices are future times."""
+    """Raise unless the phrase gives a future time, a sound window, or a refusal whose choices are future times.
+
+    A phrase that postpones never gives a time before `planned`.
+    """
     try:
         result = parse(text, now, zone, planned=planned, conversational=conversational)
     except ScheduleError as error:
@@ -60,6 +64,8 @@ def check_promises(text, now, zone, planned=None, conversational=False):
         times = [result.start] if isinstance(result, SlotWindow) else [result]
         if isinstance(result, SlotWindow) and result.end:
             assert result.start < result.end
+        if planned and not POSTPONING.isdisjoint(split_words(text)):
+            assert times[0] >= planned
     for at in times:
         assert at.tzinfo is UTC
         assert now <= at <= now + timedelta(days=731)
