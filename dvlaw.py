@@ -49,18 +49,21 @@ import math
 import os
 import posixpath
 import re
+import shlex
 import signal
 import socket
 import sqlite3
 import sys
 import time as systime
+import tomllib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
+from itertools import filterfalse, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote, unquote, urlsplit
@@ -109,6 +112,7 @@ class Settings:
     site: str = field(default="", repr=False)  # "": the built-in site
     branch: str = ""  # "": the remote's default
     path: str = ""  # "": where the site's posts are
+    image_path: str = ""  # "": where the site's posts keep theirs
     url: str = ""  # "": no live check
     after_publish: tuple[str, ...] = ()
     slots: tuple[str, ...] = ("mon-fri 09:00",)
@@ -134,6 +138,7 @@ def make_publisher(settings: Settings) -> Publisher:
 
 MIB = 1024 * 1024
 MAX_ARTICLE_BYTES = 2 * MIB
+MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images together
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 PROMPT_LIFE = timedelta(days=1)
@@ -158,7 +163,10 @@ MESSAGE_BURST = 5  # ...after this many at once
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl")
-FIELD = r"\{(slug|year|month|day)\}"  # in `path` and `url`
+ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
+MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
+SETTING_FIELD = r"\{(slug|year|month|day)\}"  # in `path`, `image_path` and `url`
+FOLDERS = r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*"  # "content/posts/", and nothing that leaves the site
 SECRETS: set[str] = set()  # every token and URL password that this process has seen
 
 
@@ -218,7 +226,14 @@ def read_slot(text: str) -> set[tuple[int, time]]:
 
 def read_template(pattern: str, value: Any) -> str:
     text = str.strip(value)
-    if text and ("{slug}" not in text or not re.fullmatch(pattern, re.sub(FIELD, "x", text))):
+    if text and ("{slug}" not in text or not re.fullmatch(pattern, re.sub(SETTING_FIELD, "x", text))):
+        raise ValueError
+    return text
+
+
+def read_folder(value: Any) -> str:
+    text = str.strip(value).rstrip("/")
+    if value and not re.fullmatch(FOLDERS, re.sub(SETTING_FIELD, "x", text) + "/"):
         raise ValueError
     return text
 
@@ -234,9 +249,10 @@ SETTING_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {  # key: (its re
     "site": (partial(read_text, r"(?!-)[^\x00-\x1f]*"), "a git URL, or the path of a checkout or bare repository"),
     "branch": (partial(read_text, r"(?![-./]|.*\.\.)[^\s~^:?*\[\\]*"), 'a branch name like "main"'),
     "path": (
-        partial(read_template, r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*[^/{}\\\x00-\x1f]+\.(md|markdown)"),
+        partial(read_template, FOLDERS + r"[^/{}\\\x00-\x1f]+\.(md|markdown|mdx|qmd)"),
         'a Markdown path inside the site with {slug}, like "posts/{year}/{slug}.md" ({month} and {day} work too)',
     ),
+    "image_path": (read_folder, 'a folder inside the site, like "static/images" or "static/images/{year}/{slug}"'),
     "url": (
         partial(read_template, r"https?://[^\s{}/@]+/[^\s{}]*"),
         'an address with {slug}, like "https://example.com/posts/{slug}/" ({year}, {month} and {day} work too)',
@@ -274,8 +290,6 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     file, values = home / "dvlaw.toml", {}
     try:
         if file.exists():
-            import tomllib
-
             values = {key: read_setting(key, raw) for key, raw in tomllib.loads(file.read_text("utf-8-sig")).items()}
     except UnicodeDecodeError:
         raise BadSettings(f"{file} is not valid UTF-8. Save it as UTF-8.") from None
@@ -372,7 +386,14 @@ WHY_NOT = {  # state: what to say of a move that it does not have
     "dropped": "was dropped. Add it again to bring it back.",
 }
 OPEN_STATES = tuple(state for state, moves in MOVES.items() if moves)
-ACTIONS = ("schedule", "anyway", "hold", "cancel", "drop")  # the moves that the author makes; `anyway` schedules
+ACTIONS = (
+    "schedule",
+    "anyway",
+    "hold",
+    "cancel",
+    "drop",
+    "folder",
+)  # the moves that the author makes; `anyway` schedules
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
 
 
@@ -383,6 +404,9 @@ class Article(NamedTuple):
     uid: str  # random; its commit carries it as a trailer
     source: str  # a file's path, "upload:NAME" or "site:PATH"; "" once another article has taken it over
     name: str  # what the slug is made from when the front matter has none
+    ending: str  # of its file's path, like ".md", ".fr.mdx" or "/index.md"
+    folder: str  # the site's folder that its author has chosen
+    planned_folder: str  # the one that it was to go to when it was scheduled
     digest: str  # of the text
     gist: str  # a digest of its title and words alone, by which it is known under another name
     images: dict[str, str]  # link: digest of the queue's copy
@@ -456,6 +480,30 @@ class Refused(Exception):
         self.by_site = by_site  # a fresh look at the site might give another answer
 
 
+class Question(Refused):
+    """There is no fault, but two readings are likely. The choices are its answers."""
+
+
+class NewFile(NamedTuple):
+    """A path in the site, and one of three places that its bytes come from."""
+
+    path: str
+    text: bytes = b""
+    image: str = ""  # the digest of the queue's copy
+    moved_from: str = ""  # a path in the site
+
+
+class Change(NamedTuple):
+    """All that one commit does."""
+
+    id: str  # by which the site is asked whether it has landed
+    subject: str
+    at: datetime
+    path: str  # of the post that it is about
+    files: Sequence[NewFile]
+    replaces: dict[str, str]  # path: digest, of each file that it overwrites or removes
+
+
 HOLD = Button("📥 hold", "hold")
 GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
 
@@ -503,204 +551,765 @@ def digest_of(data: bytes) -> str:
     return digest.hexdigest()[:16]
 
 
-# == Documents =========================================================================================================
+# == YAML ==============================================================================================================
 
-DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")
-TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
-YES, NO = ("true", "yes", "on"), ("false", "no", "off")
-YAML_KEY = r"""("[^"\n]*"|'[^'\n]*'|(?!-\s)[^\s#"'\[\]{}][^\n]*?) ?:(?=[ \t\r\n])[ \t]*"""
-YAML_QUOTED = r""""[^"\\]*(?:\\[\s\S][^"\\]*)*"|'[^']*(?:''[^']*)*'"""
+# `*+` and `++` never give back what they have matched, which keeps the time linear on any input.
+YAML_GAP = re.compile(r"(?:[ \t\r\n]++|#[^\n]*+)*+")  # spaces, line breaks and comments
+YAML_LINE_END = re.compile(r" *+(?:#[^\n]*+)?\r?\n")  # "  # a comment"
+YAML_FOLD = re.compile(r"[ \t\r]*+\n[ \t\r\n]*+(?!#)")  # between two lines of one value
+YAML_DASH = re.compile(r"-(?=[ \t\r\n])")  # "- item"
+YAML_COLON = re.compile(r"[ \t]*+:(?=[ \t\r\n])")  # "key: "
+YAML_ANCHOR = re.compile(r"&([\w-]++)(?=\s)", re.ASCII)  # "&name"
+YAML_ALIAS = re.compile(r"\*([\w-]++)(?=[\s,\]}])", re.ASCII)  # "*name"
+YAML_TAG = re.compile(r"!(?:!str)?[ ]++(?=[^\s\[{*#])")  # "!!str", and the "!" that blog exporters write
+YAML_QUOTED = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^']++|'')*+'""", re.DOTALL)  # "a \"b\"" or 'it''s'
+YAML_SIGN = re.compile(r"""["'\[\]{}@`%*&!,|>#]|[-?:]\s""", re.ASCII)  # what no unquoted value may start with
+YAML_WORDS = re.compile(r"(?:[ \t]++(?!#)(?=[^\s:]|:\S)|[^\s:]++|:(?=\S))++", re.ASCII)  # up to ": " or " #"
+YAML_ITEM = re.compile(r"(?:[ \t]++(?=[^\s:#,?\[\]{}])|[^\s:,?\[\]{}]++|:(?=[^\s,\[\]{}]))++", re.ASCII)  # in [a, b]
+YAML_BLOCK = re.compile(r"[|>](?:[-+]?([1-9])[-+]?|[-+]?)(?=\s)")  # "|", ">-", "|2"
+YAML_ESCAPE = re.compile(r"\\(\r?\n\s*|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")  # \n, \u00e9
+YAML_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]|\r(?!\n)")  # an ESC
+YAML_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d:\d\d)\S*)?")  # what a builder takes for a date
 YAML_ESCAPES = {char: char for char in '"\\/'} | dict.fromkeys("0abtnvfreN_LP \t", " ")  # one line is all that is read
-TOML_PIECE = r'''(?s)"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[\[\]{}\n]'''
-CODE_BLOCK = r"(?ms)^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)|<!--.*?(?:-->|\Z)"
-CODE_SPAN = r"``[^\n]{1,200}?``|`[^`\n]*`"
-HEADING = r"(?m)^ {0,3}#{1,6}[^\S\n]+(\S.*)|^(\S.*)\n={2,}[ \t\r]*$"
-LINKS = (
-    r"\]\(\s*(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\)){1,500}))",  # ![alt](target)
-    r"\]:[ \t]*(?:<([^<>\n]+)>|([^\s<>]+))(?=[ \t]*(?:[\"'(\r\n]|\Z))",  # [label]: target
-    r"""src=(?:["']([^"'\n]+)["']|([^\s"'>]+))""",  # <img src="target">, and shortcodes
-)
+MAX_DEPTH = 32  # of values inside values
+
+
+class Value(NamedTuple):
+    """A value in the front matter, and where it stands in the file."""
+
+    start: int
+    end: int
+    content: str | list[Value] | dict[str, Value]  # text is on one line
+    quote: str = ""  # the quotation mark around text
+
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else ""
 
 
 class Entry(NamedTuple):
-    """A top-level key of the front matter with all of its lines, or (with no key) the lines between two."""
+    """A top-level key of the front matter."""
 
-    raw: str
-    key: str = ""
-    head: str = ""  # the key as spelled, with its ":" or "="
-    value: str | None = ""  # on one line; None for a list or table
-    line: int = 0
-
-
-class Document(NamedTuple):
-    opening: str  # any byte-order mark, and the first fence
-    entries: tuple[Entry, ...]
-    closing: str
-    body: str
-    title: str  # from the front matter, else the first heading, else ""
-    words: int
-    links: dict[str, int]  # each relative image and its line; 0 where it may be no link at all, and can be missing
-    gist: str
-    cautions: list[str]  # it can be published, but perhaps not as its author expects
-
-    def entry(self, key: str) -> Entry:
-        return next((entry for entry in self.entries if entry.key.lower() == key), Entry(""))
-
-    def value(self, key: str) -> str:
-        return self.entry(key).value or ""
-
-    @property
-    def is_toml(self) -> bool:
-        return "+++" in self.opening
-
-    @property
-    def is_draft(self) -> bool:
-        return self.value("draft").lower() in YES or self.value("published").lower() in NO
+    key: str
+    start: int
+    head_end: int  # just after its ":" or "="
+    value: Value
 
 
-def bad_line(line: int, fault: str) -> Refused:
+class FrontMatter(NamedTuple):
+    entries: Sequence[Entry] = ()
+    texts: Sequence[tuple[str, Value]] = ()  # all text at any depth, each with its top-level key
+    aliases: Sequence[tuple[Value, Value]] = ()  # each *alias, and the value that it stands for
+
+
+def bad_line(text: str, offset: int, fault: str) -> Refused:
+    line = text.count("\n", 0, offset) + 1
     return Refused(f"Line {line}: {fault}.")
 
 
-def unescape_yaml(text: str, line: int) -> str:
-    def unescape(escape: re.Match[str]) -> str:
-        code = escape[1]
-        if code[0] in "\r\n":
-            return ""
-        with suppress(KeyError, ValueError, OverflowError):
-            return chr(int(code[1:], 16)) if len(code) > 1 else YAML_ESCAPES[code]
-        raise bad_line(line, f"invalid YAML: \\{code} is not an escape. Write a backslash as \\\\")
+class YamlReader:
+    """Reads the YAML that front matter is written in, and refuses whatever would stop a site's build."""
 
-    text = re.sub(r"\\(\r?\n\s*|x\w\w|u\w{4}|U\w{8}|.)", unescape, text)
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins an escaped pair
+    def __init__(self, text: str, start: int, end: int) -> None:
+        self.text, self.at = text[:end], start
+        self.depth, self.top_key = 0, ""
+        self.anchors: dict[str, Value] = {}
+        self.entries: list[Entry] = []
+        self.texts: list[tuple[str, Value]] = []
+        self.aliases: list[tuple[Value, Value]] = []
+
+    def read(self) -> FrontMatter:
+        if forbidden := YAML_FORBIDDEN.search(self.text, self.at):
+            raise self.fault("it has a control character", forbidden.start())
+        self.skip()
+        if self.column() >= 0:
+            self.mapping(0)
+        return FrontMatter(self.entries, self.texts, self.aliases)
+
+    # Moving through the text
+
+    def fault(self, cause: str, at: int | None = None) -> Refused:
+        return bad_line(self.text, self.at if at is None else at, f"invalid YAML: {cause}")
+
+    def sees(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return pattern.match(self.text, self.at)
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := self.sees(pattern):
+            self.at = found.end()
+        return found
+
+    def take_sign(self, sign: str) -> bool:
+        found = self.text.startswith(sign, self.at)
+        self.at += found
+        return found
+
+    def skip(self) -> bool:
+        """Go to the next thing. True if that is on a later line."""
+        before = self.at
+        self.take(YAML_GAP)
+        self.check_tabs(before)
+        return "\n" in self.text[before : self.at]
+
+    def check_tabs(self, start: int) -> None:
+        """In what has been passed since `start`, apart from its comments."""
+        for line in self.text[start : self.at].split("\n") if "\t" in self.text[start : self.at] else ():
+            if "\t" in line.partition("#")[0] or ("\t" in line and line.lstrip(" ")[0] != "#"):
+                raise self.fault("indented with a tab, or it has one outside quotes. Use spaces", start)
+            start += len(line) + 1
+
+    def column(self) -> int:
+        """-1 at the end."""
+        return self.at - self.text.rfind("\n", 0, self.at) - 1 if self.at < len(self.text) else -1
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self.fault(f"values are nested over {MAX_DEPTH} deep")
+        yield
+        self.depth -= 1
+
+    # Values on lines of their own
+
+    def key_ahead(self) -> re.Match[str] | None:
+        key = self.sees(YAML_QUOTED if self.sees(YAML_SIGN) else YAML_WORDS)
+        fits = key and len(key[0]) < 1000 and "\n" not in key[0] and not key[0].startswith(("... ", "--- "))
+        return key if key and fits and YAML_COLON.match(self.text, key.end()) else None
+
+    def mapping(self, column: int) -> Value:
+        start, pairs = self.at, dict[str, Value]()
+        while self.column() >= column:
+            if self.column() > column or not self.key_ahead():
+                raise self.fault("this line is not “key: value”, or is not in line with the others")
+            key = self.scalar(YAML_WORDS, indent=len(self.text))
+            self.take(YAML_COLON)
+            self.check_tabs(key.end)
+            head_end, is_top = self.at, self.depth == 0
+            if is_top:
+                self.top_key = key.text
+            value = self.nested(column, after_key=True)
+            self.add_pair(pairs, key, value)
+            if is_top:
+                self.entries.append(Entry(key.text, key.start, head_end, value))
+            self.skip()
+        return Value(start, value.end, pairs)
+
+    def add_pair(self, pairs: dict[str, Value], key: Value, value: Value) -> None:
+        if key.text in pairs:
+            raise duplicate_key(self.text, key.start, key.text)
+        if key.text == "<<" and not isinstance(value.content, dict):
+            raise self.fault("<< must be followed by the *name of a set of keys", key.start)
+        pairs[key.text] = value
+
+    def sequence(self, column: int) -> Value:
+        start, items = self.at, []
+        while self.column() == column and self.take(YAML_DASH):
+            items.append(self.nested(column, after_key=False))
+            self.skip()
+        return Value(start, items[-1].end, items)
+
+    def nested(self, indent: int, after_key: bool) -> Value:
+        """What follows a "key:" or a "-" that stands in column `indent`."""
+        start = end = self.at
+        below, anchor = self.skip(), None
+        if not below or self.column() > indent:
+            anchor = self.take(YAML_ANCHOR)
+        if anchor:
+            end, below = self.at, self.skip()
+        may_nest = below or not (after_key or anchor)
+        is_list = may_nest and self.sees(YAML_DASH)
+        with self.deeper():
+            if below and self.column() < (indent if after_key and is_list else indent + 1):
+                value = Value(start, end, "")
+            elif is_list:
+                value = self.sequence(self.column())
+            elif may_nest and self.key_ahead():
+                value = self.mapping(self.column())
+            elif self.sees(YAML_BLOCK):
+                value = self.block_text(indent)
+            else:
+                value = self.inline(YAML_WORDS, indent, anchored=bool(anchor))
+                self.end_line(value)
+        return self.remember(anchor, value)
+
+    def remember(self, anchor: re.Match[str] | None, value: Value) -> Value:
+        if anchor and anchor[1] in self.anchors:
+            raise self.fault(f"&{anchor[1]} is defined twice", anchor.start())
+        if anchor:
+            self.anchors[anchor[1]] = value
+        return value
+
+    def end_line(self, value: Value) -> None:
+        if self.sees(YAML_LINE_END):
+            return
+        self.skip()
+        self.at = value.end
+        if value.quote or not isinstance(value.content, str):
+            raise self.fault(f"this value starts with {self.text[value.start]}, so put the whole of it in quotes")
+        raise self.fault("an unquoted value contains a colon and a space. Put it in quotes")
+
+    def block_text(self, indent: int) -> Value:
+        start, header = self.at, self.take(YAML_BLOCK)
+        if not header or header[0].count("-") + header[0].count("+") > 1 or not self.take(YAML_LINE_END):
+            raise self.fault(f"this value starts with {self.text[start]}, so put the whole of it in quotes", start)
+        blank_lines = self.sees(re.compile(r"[ \r\n]*"))
+        widest = max(len(line.rstrip("\r")) for line in (blank_lines[0] if blank_lines else "").split("\n"))
+        width = indent + int(header[1]) if header[1] else max(widest, indent + 1)
+        lines = self.take(re.compile(rf"(?: {{{width}}}[^\n]*+\n| *+\r?\n)*+"))
+        self.at -= 1  # on its last line break, so that what follows is seen to be on a later line
+        end = start + len(self.text[start : self.at].rstrip())
+        return Value(start, end, one_line(lines[0] if lines else ""), '"')
+
+    # Values within a line
+
+    def inline(self, words: re.Pattern[str], indent: int, anchored: bool) -> Value:
+        if not anchored and (alias := self.take(YAML_ALIAS)):
+            if alias[1] not in self.anchors:
+                raise self.fault(f"there is no &{alias[1]} above. If this is text, put it in quotes")
+            value = self.anchors[alias[1]]._replace(start=alias.start(), end=alias.end())
+            self.aliases.append((value, self.anchors[alias[1]]))
+            return value
+        if self.text.startswith(("[", "{"), self.at):
+            with self.deeper():
+                return self.bracketed()
+        self.take(YAML_TAG)
+        value = self.scalar(words, indent)
+        if not value.quote and value.text in ("=", "<<"):
+            raise self.fault(f"put {value.text} in quotes")
+        self.texts.append((self.top_key, value))
+        return value
+
+    def bracketed(self) -> Value:
+        start, closer = self.at, "]" if self.text[self.at] == "[" else "}"
+        self.at += 1
+        items: list[Value] = []
+        pairs: dict[str, Value] = {}
+        self.skip()
+        while not self.take_sign(closer):
+            item, value = self.bracketed_item(start), None
+            if "\n" not in self.text[item.start : self.at] and self.take_sign(":"):
+                self.skip()
+                is_empty = self.text.startswith((",", closer), self.at)
+                value = Value(self.at, self.at, "") if is_empty else self.bracketed_item(start)
+            if closer == "]" and not value:
+                items.append(item)
+            elif not isinstance(item.content, str):
+                raise self.fault(f"this value starts with {self.text[start]}, so put the whole of it in quotes", start)
+            elif closer == "]" and value:
+                items.append(Value(item.start, value.end, {item.text: value}))
+            else:
+                self.add_pair(pairs, item, value or Value(self.at, self.at, ""))
+            if not self.take_sign(",") and not self.text.startswith(closer, self.at):
+                raise self.never_closed(start)
+            self.skip()
+        return Value(start, self.at, items if closer == "]" else pairs)
+
+    def bracketed_item(self, opened_at: int) -> Value:
+        if anchor := self.take(YAML_ANCHOR):
+            self.skip()
+        if self.at >= len(self.text) or self.text[self.at] in "?:":
+            raise self.never_closed(opened_at)
+        value = self.remember(anchor, self.inline(YAML_ITEM, indent=-1, anchored=bool(anchor)))
+        self.skip()
+        return value
+
+    def never_closed(self, opened_at: int) -> Refused:
+        cause = "this list is never closed. End it with its bracket, and put any item with # ? : [ or { in quotes"
+        return self.fault(cause, opened_at)
+
+    def scalar(self, words: re.Pattern[str], indent: int) -> Value:
+        """Unquoted text goes on over the lines that are indented more than `indent`."""
+        start = self.at
+        if quoted := self.take(YAML_QUOTED):
+            inside, mark = quoted[0][1:-1], quoted[0][0]
+            inside = self.unescape(inside, start) if mark == '"' else inside.replace("''", "'")
+            return Value(start, self.at, one_line(inside), mark)
+        if self.sees(YAML_SIGN) or not self.take(words):
+            raise self.fault(f"this value starts with {self.text[start]}, so put the whole of it in quotes")
+        while fold := self.sees(YAML_FOLD):
+            margin, more = fold[0].rpartition("\n")[2], words.match(self.text, fold.end())
+            if not more or len(margin) <= indent or "\t" in margin:
+                break
+            self.at = more.end()
+        self.check_tabs(start)
+        text = one_line(self.text[start : self.at])
+        if day := YAML_DAY.fullmatch(text):
+            try:
+                datetime.fromisoformat(f"{day[1]}T{day[2] or '00:00'}")
+            except ValueError:
+                raise self.fault(f"there is no such date as {text}", start) from None
+        return Value(start, self.at, "" if text in ("~", "null", "Null", "NULL") else text)
+
+    def unescape(self, text: str, at: int) -> str:
+        def character(escape: re.Match[str]) -> str:
+            code = escape[1]
+            if code[0] in "\r\n":
+                return ""
+            with suppress(KeyError, ValueError, OverflowError):
+                return chr(int(code[1:], 16)) if len(code) > 1 else YAML_ESCAPES[code]
+            raise self.fault(f"\\{code} is not an escape. Write a backslash as \\\\", at)
+
+        text = YAML_ESCAPE.sub(character, text)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins an escaped pair
 
 
-def read_yaml_value(raw: str, line: int) -> str | None:
-    """The text of a scalar, or None for a collection. Refuses the slips that stop a site's build."""
-    value = re.sub(r"\A(?:\s+|#.*|[&!]\S*)*", "", raw)  # comments, anchors and tags come before it
-    below = "\n" in raw[: len(raw) - len(value)]
-    if below and re.match(rf"-\s|\?\s|{YAML_KEY}", re.sub(r"\s#.*", " ", value, count=1)):
-        return None
-    if block := re.match(r"[|>][-+\d]*\s*?(#.*)?\n", value):
-        return value[block.end() :]
-    if (quoted := re.match(YAML_QUOTED, value)) and not re.sub(r"#.*", "", value[quoted.end() :]).strip():
-        inside = quoted[0][1:-1]
-        return unescape_yaml(inside, line) if value[0] == '"' else inside.replace("''", "'")
-    if re.fullmatch(r"(?s)\[.*\](\s+#.*)?|\{.*\}(\s+#.*)?|\*[\w-]+(\s+#.*)?", value.strip()):
-        return None
-    plain = re.sub(r"\s#.*", "", value).strip()
-    if plain.startswith("[") and "]" not in plain:
-        raise bad_line(line, "invalid YAML: this list is never closed. End it with ]")
-    if re.match(r"""["'\[\]{}@`%*,|>]|[-?](\s|$)""", plain):
-        raise bad_line(line, f"invalid YAML: this value starts with {plain[0]}, so put the whole of it in quotes")
-    if stray := re.search(r"\n\S", plain):
-        raise bad_line(line + plain.count("\n", 0, stray.end()), "invalid YAML: this line is not “key: value”")
-    if re.search(r":(\s|$)", plain):
-        raise bad_line(line, "invalid YAML: an unquoted value contains a colon and a space. Put it in quotes")
-    return "" if plain in ("~", "null", "Null", "NULL") else plain
+def duplicate_key(text: str, offset: int, key: str) -> Refused:
+    return bad_line(text, offset, f"duplicate front-matter key: {shorten(key, 40)}. Keep one of them")
 
 
-def read_yaml(block: str, line: int) -> Iterator[Entry]:
-    if tab := re.search(r"(?m)^\t[ \t]*[^\s#]", block):
-        raise bad_line(line + block.count("\n", 0, tab.start()), "invalid YAML: indented with a tab. Use spaces")
-    if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", block):
-        raise bad_line(line + block.count("\n", 0, control.start()), "invalid YAML: it has a control character")
-    keys = list(re.finditer(rf"(?m)^({YAML_KEY})(?:{YAML_QUOTED})?", block))  # a quoted value may hide a false key
-    starts = [key.start() for key in keys] + [len(block)]
-    if stray := re.search(r"(?m)^[ \t]*[^\s#]", block[: starts[0]]):
-        raise bad_line(line + block.count("\n", 0, stray.end()), "invalid YAML: this line is not “key: value”")
-    yield Entry(block[: starts[0]])
-    line += block.count("\n", 0, starts[0])
-    for key, end in zip(keys, starts[1:], strict=True):
-        lines = re.findall(r".*\n", block[key.start() : end])
-        own = max(index for index, text in enumerate(lines) if text.strip() and text[0] != "#") + 1
-        raw = "".join(lines[:own])
-        value = read_yaml_value(raw[len(key[1]) :], line)
-        yield Entry(raw, key[2].strip("\"' "), key[1], value and one_line(value), line)
-        yield Entry("".join(lines[own:]))
-        line += len(lines)
+# == Front matter ======================================================================================================
+
+Header = Literal["yaml", "toml", "pelican", ""]  # "": the file has none
+
+FENCE = re.compile(r"(---|\+\+\+)[ \t]*\r?\n")  # the line that opens front matter
+JSON_HEADER = re.compile(r'\{\s*"|---js')  # {"title": …
+# A line of dashes alone, as a phone or a chat bot leaves it, and then a key: "—\ntitle: …"
+MISPLACED_FENCE = re.compile(r"(?im)^\W{0,20}(---|\+\+\+|[—–])\W{0,20}\n(title|date|draft) *[:=]")
+PELICAN_ENTRY = re.compile(
+    r"([A-Za-z][\w-]*+):[ \t]*+([^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+)\r?(?:\n|\Z)"
+)  # "Tags: a"
+TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w-]++)\1[ \t]*+=""")  # "title ="
+TOML_PIECE = re.compile(
+    r'''(?P<string> """(?:[^"\\]++|\\.|"(?!""))*+"{3,5}
+                  | \'\'\'(?:[^']++|'(?!''))*+'{3,5}
+                  | "(?:[^"\\\n]++|\\.)*+"
+                  | '[^'\n]*+' )
+      | (?P<comment> [ \t]?\#[^\n]*+ )
+      | (?P<unclosed> ["'] )
+      | [\[\]{}\n.=,]''',
+    re.DOTALL | re.VERBOSE,
+)
 
 
-def read_toml(block: str, line: int) -> Iterator[Entry]:
-    import tomllib
-
+def check_toml(text: str, start: int, end: int) -> dict[str, Any]:
+    dots = 0
+    for piece in TOML_PIECE.finditer(text, start, end):
+        if piece["unclosed"]:
+            break
+        if not piece["string"]:
+            dots = dots + 1 if piece[0] == "." else 0
+        if dots > MAX_DEPTH:  # tomllib's memory grows with the square of this
+            raise bad_line(text, piece.start(), f"invalid TOML: keys are nested over {MAX_DEPTH} deep")
     try:
-        values = tomllib.loads("\n" * (line - 1) + block)  # padded, so that an error names the file's own line
+        return tomllib.loads("\n" * text.count("\n", 0, start) + text[start:end])  # so an error names the file's line
     except (ValueError, RecursionError) as error:
         raise Refused(f"The front matter is invalid TOML: {error}.") from None
-    start = depth = 0
-    for piece in re.finditer(TOML_PIECE, block):
+
+
+def toml_value(value: object, start: int, end: int, mark: str) -> Value:
+    if isinstance(value, list):
+        return Value(start, end, [toml_value(item, start, end, "") for item in value])
+    if isinstance(value, dict):
+        return Value(start, end, {key: toml_value(item, start, end, "") for key, item in value.items()})
+    return Value(start, end, one_line(str(value)), mark if isinstance(value, str) else "")
+
+
+def read_toml(text: str, start: int, end: int) -> FrontMatter:
+    """A key of a [table] is an entry too, like "taxonomies.tags"."""
+    values, table = check_toml(text, start, end), ""
+    entries: list[Entry] = []
+    texts: list[tuple[str, Value]] = []
+    depth, value_end, key = 0, 0, TOML_KEY.match(text, start)
+    for piece in TOML_PIECE.finditer(text, start, end):
         depth += (piece[0] in "[{") - (piece[0] in "]}")
-        if piece[0] != "\n" or depth:
+        if piece["string"] and key:
+            texts.append((table or key[2], Value(piece.start(), piece.end(), piece[0][1:-1], piece[0][0])))
+        if depth or not (piece["comment"] or piece[0] == "\n"):
             continue
-        raw = block[start : piece.end()]
-        if raw.lstrip().startswith("["):  # the first table: nothing from here on is top-level
-            break
-        if key := re.match(r"""[ \t]*(["']?)([\w-]+)\1[ \t]*=[ \t]*""", raw):
-            value = values[key[2]]
-            yield Entry(raw, key[2], key[0], None if isinstance(value, list | dict) else one_line(str(value)), line)
-        else:
-            yield Entry(raw)
-        start, line = piece.end(), line + raw.count("\n")
-    yield Entry(block[start:])
+        value_end = value_end or start + len(text[start : piece.start()].rstrip())
+        if piece["comment"]:
+            continue
+        holder = values.get(table) if table else values
+        if key and isinstance(holder, dict) and key[2] in holder:
+            value_start = value_end - len(text[key.end() : value_end].lstrip())
+            value = toml_value(holder[key[2]], value_start, value_end, text[value_start])
+            entries.append(Entry(f"{table}.{key[2]}" if table else key[2], start, key.end(), value))
+        elif text[start:value_end].lstrip().startswith("["):
+            table = text[start:value_end].strip("[] \t")
+        start, value_end, key = piece.end(), 0, TOML_KEY.match(text, piece.end(), end)
+    return FrontMatter(entries, texts)
 
 
-def read_entries(block: str, line: int, toml: bool) -> tuple[Entry, ...]:
-    entries, seen = tuple((read_toml if toml else read_yaml)(block, line)), set()
+def read_pelican(text: str, start: int) -> tuple[FrontMatter, int]:
+    """ "Key: value" lines with no fence, and where they end. Without a title among them, they are only prose."""
+    entries, end = [], start
+    while end - start <= MAX_HEADER_SIZE and (line := PELICAN_ENTRY.match(text, end)):
+        value = Value(line.start(2), line.end(2), one_line(line[2]))
+        entries.append(Entry(line[1], line.start(), line.end(1) + 1, value))
+        end = line.end()
+    if not any(entry.key.lower() == "title" for entry in entries):
+        return FrontMatter(), start
+    return FrontMatter(entries, [(entry.key, entry.value) for entry in entries]), end
+
+
+def check_header_size(text: str, start: int, end: int) -> None:
+    if len(text[start:end].encode()) > MAX_HEADER_SIZE:
+        raise bad_line(text, start, f"the front matter is over the limit of {MAX_HEADER_SIZE // 1024} KiB")
+
+
+def check_entries(text: str, entries: Iterable[Entry]) -> None:
+    seen = set()
     for entry in entries:
-        key = entry.key.lower()
-        if key and key in seen:
-            raise bad_line(entry.line, f"duplicate front-matter key: {shorten(entry.key, 40)}. Keep one of them")
-        if key in ("title", "slug", "dvlaw_stage") and entry.value is None:
-            raise bad_line(entry.line, f"the {key} is not plain text. Put it in quotes")
-        if key == "dvlaw_stage" and entry.value and entry.value.lower() not in STAGES:
-            raise bad_line(entry.line, f"dvlaw_stage must be one of {', '.join(STAGES)}")
+        key, content = entry.key.lower(), entry.value.content
+        if key in seen:
+            raise duplicate_key(text, entry.start, entry.key)
+        if key in ("title", "slug", "dvlaw_stage") and not isinstance(content, str):
+            raise bad_line(text, entry.start, f"the {key} is not plain text. Put it in quotes")
+        if key == "dvlaw_stage" and content and entry.value.text.lower() not in STAGES:
+            raise bad_line(text, entry.start, f"dvlaw_stage must be one of {', '.join(STAGES)}")
+        if key == "<<" and isinstance(content, dict) and content.keys() & {"draft", "published", "date"}:
+            raise bad_line(text, entry.start, "a draft flag or date that comes through << cannot be set. Write it out")
         seen.add(key)
-    return entries
 
 
-def blank_out(pattern: str, text: str) -> str:
-    return re.sub(pattern, lambda found: "\n" * found[0].count("\n"), text)  # line numbers stay
+def read_header(text: str, start: int) -> tuple[Header, FrontMatter, int, int]:
+    """The kind of header that stands at `start`, what it holds, where its entries start, and where the body does."""
+    if JSON_HEADER.match(text, start):
+        raise bad_line(text, start, "JSON front matter is not supported. Use YAML (---) or TOML (+++)")
+    if fence := FENCE.match(text, start):
+        closing = re.compile(rf"(?m)^{re.escape(fence[1])}[ \t]*\r?$").search(text, fence.end())
+        if not closing:
+            raise bad_line(text, start, f"the front matter is never closed. End it with a line of {fence[1]}")
+        check_header_size(text, fence.end(), closing.start())
+        if fence[1] == "+++":
+            return "toml", read_toml(text, fence.end(), closing.start()), fence.end(), closing.end()
+        return "yaml", YamlReader(text, fence.end(), closing.start()).read(), fence.end(), closing.end()
+    front, end = read_pelican(text, start)
+    if front.entries:
+        check_header_size(text, start, end)
+        return "pelican", front, start, end
+    opening_lines = "\n".join(text[start : start + 2000].split("\n")[:7])
+    if text[start] != "#" and MISPLACED_FENCE.search(opening_lines):
+        raise bad_line(text, start, "the front matter must start the file, with a line of just --- or +++")
+    return "", front, start, start
 
 
-def relative_image(target: str) -> str:
-    """The file that a link's target names, if it is an image relative to the article."""
-    link = unquote(re.split(r"[?#]", target)[0]).replace("&amp;", "&")
-    is_relative = not re.search(r"^[a-zA-Z][\w+.-]*:|^[/@~]|[{}\x00-\x1f]", link)
-    return posixpath.normpath(link) if is_relative and link.lower().endswith(IMAGES) else ""
+# == Marks =============================================================================================================
+
+HIDDEN = "\0"  # stands in for each character of code. No article has one
+CODE_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d++[.)])[ \t]++)*+(`{3,}+(?!.*`)|~{3,}+)")  # "```py", "- ```"
+HOLDS_INDENTED_TEXT = re.compile(r"[-*+:]\s|\d++[.)]\s|\[\^|[<{]|!!!|\?\?\?|===")  # a list item, a footnote, a tag…
+CODE_OPENER = re.compile(
+    r"""\\[`$] | (?P<ticks>`++) | (?P<comment><!--) | (?P<maths>\$\$) | <(?P<element>pre|code|script|style)\b
+      | \{(?:%|\{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b  # {% highlight %} and {{< highlight >}}""",
+    re.VERBOSE,
+)
+PARAGRAPH_END = re.compile(r"\n[ \t\r]*+(?:\n|\0|[-*+] )|\Z")  # a blank line, a fence or a list item
+INLINE_TARGET = re.compile(r"\]\(\s*+((?:[^\n()\0]++|\([^\n()]*+\))++)\)")  # ![alt](target "title")
+DEFINED_TARGET = re.compile(r"(?m)^[ \t>]*+\[[^\]\n^][^\]\n]*+\]:[ \t]*+(\S[^\n]*+)")  # [label]: target
+TAG = re.compile(r"(?m)<[a-zA-Z][^<>]*+>|\{\{[^{}]*+\}\}|\{%[^{}]*+\}|^import [^\n]++")  # <img …>, {{< figure … >}}
+TAG_WORD = re.compile(
+    r"""(?:(?P<name>[\w-]++)=)?
+        (?: "(?P<double>(?:\{\{[^{}]*+\}\}|[^"])*+)" | '(?P<single>[^']*+)' | (?P<bare>[^\s"'<>=(){},]++) )""",
+    re.VERBOSE,
+)
+MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
+    rf"""(?i)[^\n<>]{{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})(?:["']?[^{{}}\n]{{0,80}}[}}%]\}}|(?=$|[\s?#>]))"""
+)
+TEMPLATE_BEFORE = re.compile(
+    r"""[{|](?:attach|static|filename)[}|]|.*(?:\}\}|%\})(?=.)|\{.*?(?:["']|link )"""
+)  # {{ x }}
+TEMPLATE_AFTER = re.compile(r"""(?:["']| ?[|%])[^/]*\}$""")  # '" | relative_url }}'
+WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])")  # [[Note]]
+NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
+CALLOUT = re.compile(r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))")  # > [!tip] Words
+PRIVATE_SIGN = re.compile(r"%%")  # Obsidian's %%private note%%
 
 
-def find_images(entries: Iterable[Entry], prose: str, first_line: int) -> dict[str, int]:
-    links = {}
-    for entry in entries:
-        for word in re.findall(r"""[^\s"'\[\],=]+""", entry.raw):
-            if link := relative_image(word):  # a theme may look for it elsewhere, unless it starts with "./"
-                links[link] = entry.line if word.startswith("./") else 0
-    for pattern in LINKS:
-        line, counted = first_line, 0
-        for found in re.finditer(pattern, prose):
-            if link := relative_image(found[1] or found[2]):
-                line, counted = line + prose.count("\n", counted, found.start()), found.start()
-                maybe_code = prose.startswith(("    ", "\t"), prose.rfind("\n", max(counted - 500, 0), counted) + 1)
-                links[link] = links.get(link) or (0 if maybe_code else line)
-    return links
+class Mark(NamedTuple):
+    """A stretch of a document that links to something, or that is written in a note-taking app's own way."""
+
+    start: int
+    end: int
+    kind: Literal["link", "html", "tag", "key", "embed", "wiki", "note", "callout", "private"]
+    target: str = ""  # as it is written
+    words: str = ""  # what a reader sees of it; for a "key" the key, and for a "tag" the attribute
+
+    @property
+    def is_templated(self) -> bool:
+        return bool(split_target(self.target)[0])
+
+    @property
+    def file(self) -> str:
+        """The image, video, sound or PDF that it names, if that is not on another site."""
+        link = split_target(self.target)[1]
+        is_remote = re.match(r"(?!file:)[a-zA-Z][\w+.-]+:|//", link)  # "https:", but not "C:"
+        if is_remote or not link.lower().endswith(MEDIA) or re.search(r"[{}\x00-\x1f]", link):
+            return ""
+        return posixpath.normpath(link.removeprefix("file://").replace("\\", "/"))
 
 
-def find_heading(prose: str) -> str:
-    found = re.search(HEADING, prose)
-    heading = one_line((found[1] or found[2])[:1000]) if found else ""
-    heading = re.sub(r" #+$| \{#[\w-]+\}$", "", heading)
-    heading = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", heading)
-    return re.sub(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)", r"\2", heading)
+def split_target(target: str) -> tuple[str, str, str]:
+    """The path in a link, between any template code: "{{ site.baseurl }}/a%20b.png" has "/a b.png"."""
+    before = after = ""
+    if found := TEMPLATE_BEFORE.match(target):
+        before = found[0]
+    if before and (found := TEMPLATE_AFTER.search(target, len(before))):
+        after = found[0]
+    return before, unquote(target[len(before) : len(target) - len(after)]).replace("&amp;", "&"), after
 
 
-def find_cautions(entries: Iterable[Entry], body: str, prose: str) -> Iterator[str]:
-    if "{{" in body or "{%" in body:
-        yield TEMPLATE_TAGS
-    if any(re.match(r"""(?i)title: +[^"'\n]* #\S""", entry.raw[:500]) for entry in entries):
-        yield "The title stops at its #, which starts a comment. Put it in quotes to keep the rest."
-    if left := re.search(r"!\[\[[^\]\n]{1,100}\]\]|\]\((?![/#]|\w+:)[^\s()]{1,100}\.(pdf|zip|mp[34]|mov)\)", prose):
-        yield f"{left[0].strip('!()[]')} will not go with it: only images in ordinary Markdown or HTML links do."
+def hide_code_blocks(body: str) -> str:
+    lines, fence = body.split("\n"), ""
+    may_indent, in_container = True, False  # whether an indented line would be code
+    for number, line in enumerate(lines):
+        is_code, is_indented = bool(fence), line.startswith(("    ", "\t"))
+        if fence:
+            closer = line.strip(" \t\r>")
+            if closer.startswith(fence) and not closer.strip(fence[0]):
+                fence = ""
+        elif not line.strip():
+            may_indent = not in_container
+        elif is_indented and may_indent:
+            is_code = True
+        else:
+            if opener := CODE_FENCE.match(line):
+                fence, is_code = opener[1], True
+            if not is_indented and not line.startswith("  "):
+                in_container = bool(HOLDS_INDENTED_TEXT.match(line.lstrip()))
+            may_indent = False
+        if is_code:
+            lines[number] = HIDDEN * len(line)
+    return "\n".join(lines)
+
+
+def closer_of(opener: re.Match[str]) -> str:
+    """The pattern that ends what a CODE_OPENER began."""
+    if opener["ticks"]:
+        return rf"(?<!`){opener[0]}(?!`)"
+    if opener["tag"]:
+        return rf"(?:end|/ ?){opener['tag']}[^}}]{{0,9}}\}}"
+    if opener["element"]:
+        return f"</{opener['element']}>"
+    return "-->" if opener["comment"] else r"\$\$"
+
+
+def hide_code(body: str) -> str:
+    """The body with code, maths and HTML comments hidden, and all else where it was."""
+    body, parts, done = hide_code_blocks(body), [], 0
+    at = paragraph_end = 0
+    never_closed: set[str] = set()
+    while opener := CODE_OPENER.search(body, at):
+        at = opener.end()
+        if not opener.lastgroup or opener[0] in never_closed or len(opener["ticks"] or "") > 9:
+            continue
+        if opener["ticks"] and at > paragraph_end:
+            paragraph_end = next(PARAGRAPH_END.finditer(body, at)).start()
+        if closer := re.compile(closer_of(opener)).search(body, at, paragraph_end if opener["ticks"] else len(body)):
+            parts += [body[done : opener.start()], HIDDEN * (closer.end() - opener.start())]
+            done = at = closer.end()
+        elif not opener["ticks"]:
+            never_closed.add(opener[0])
+    return "".join([*parts, body[done:]])
+
+
+def find_targets(prose: str) -> Iterator[Mark]:
+    for found in (*INLINE_TARGET.finditer(prose), *DEFINED_TARGET.finditer(prose)):
+        if target := MEDIA_TARGET.match(prose, found.start(1) + found[1].startswith("<"), found.end(1)):
+            yield Mark(target.start(), target.end(), "link", target[0])
+    for tag in TAG.finditer(prose):
+        for word in TAG_WORD.finditer(prose, tag.start(), tag.end()):
+            name, group = word["name"] or "", word.lastgroup or 0
+            kind: Literal["html", "tag"] = "html" if tag[0][0] == "<" and name in ("src", "href", "poster") else "tag"
+            if name in ("alt", "title", "caption", "download") or "." not in word[group]:
+                continue
+            pieces = re.compile(r"[^\s,]+" if name == "srcset" else r".+").finditer(prose, *word.span(group))
+            for target in filter(None, (MEDIA_TARGET.match(prose, *piece.span()) for piece in pieces)):
+                yield Mark(target.start(), target.end(), kind, target[0], name)
+
+
+def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
+    signs = [sign.start() for sign in PRIVATE_SIGN.finditer(prose) if not prose[sign.start() - 1].isdigit()]
+    if len(signs) % 2:  # "50%%" opens nothing, but "%%page 50%%" is closed
+        signs = [sign.start() for sign in PRIVATE_SIGN.finditer(prose)]
+    for start, end in zip(signs[::2], signs[1::2], strict=False):
+        yield Mark(start, end + 2, "private")
+    if len(signs) % 2 and (prose[signs[-1] - 1] in "\n\0" or prose[signs[-1] + 2 :][:1].isalpha()):
+        yield Mark(signs[-1], len(prose), "private", "never closed")
+    for found in WIKI_LINK.finditer(prose):
+        target, _, words = found[2].replace("\\|", "|").partition("|")
+        name, _, heading = target.strip().partition("#")
+        is_media = name.lower().endswith(MEDIA)
+        shown = words or ("" if is_media and found[1] else posixpath.basename(name) or heading)
+        yield Mark(found.start(), found.end(), "embed" if found[1] else "wiki", name, shown)
+    for found in NOTE_LINK.finditer(prose):
+        yield Mark(found.start(), found.end(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
+    for found in CALLOUT.finditer(prose):
+        yield Mark(found.start(1), found.start(3), "callout", found[2], found[3])
+
+
+def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
+    """In order, and none inside another. `prose` is `text` with its front matter and code hidden."""
+    found = [*find_note_syntax(text, prose), *find_targets(prose)]
+    for key, value in front.texts:
+        is_sentence = key.lower() in ("title", "description", "summary")
+        if value.text.lower().removesuffix("]]").endswith(MEDIA) and not is_sentence:
+            found.append(Mark(value.start, value.end, "key", value.text.removeprefix("!").strip("[]"), key))
+    marks: list[Mark] = []
+    for mark in sorted(found, key=lambda mark: (mark.start, -mark.end)):
+        if not marks or mark.start >= marks[-1].end:
+            marks.append(mark)
+    return marks
+
+
+# == Documents =========================================================================================================
+
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+HEADING = re.compile(r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\r]*+$")  # "# Title", or over "==="
+HEADING_TAIL = re.compile(r" #+$| \{#[\w-]+\}$")  # "Title ##", "Title {#anchor}"
+LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")  # [words](target)
+EMPHASIS = re.compile(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)")  # *words*, `words`
+UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
+PLAIN_WORDS = re.compile(
+    r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
+)  # safe with no quotes
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str = ""
+
+
+class Heading(NamedTuple):
+    start: int
+    end: int
+    words: str
+    leads: bool  # nothing comes before it
+
+
+@dataclass(frozen=True)
+class Document:
+    """A Markdown file, be it an article or one of the site's own. Every offset is into `text`, which is all of it."""
+
+    text: str
+    header: Header
+    front: FrontMatter
+    start: int  # after any byte-order mark and blank lines
+    entries_start: int
+    body_start: int
+    lines_added: int = 0  # by giving it a header; an error names the line in its author's file
+
+    def entry(self, key: str) -> Entry | None:
+        return self.entries.get(key.lower())
+
+    def value(self, key: str) -> str:
+        entry = self.entry(key)
+        return entry.value.text if entry else ""
+
+    def fault(self, at: Entry | Mark, cause: str) -> Refused:
+        line = self.text.count("\n", 0, at.start) + 1 - self.lines_added
+        return Refused(f"Line {max(line, 1)}: {cause}.")
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return {entry.key.lower(): entry for entry in self.front.entries}
+
+    @cached_property
+    def body(self) -> str:
+        return self.text[self.body_start :]
+
+    @cached_property
+    def newline(self) -> str:
+        return "\r\n" if self.text[self.start :].partition("\n")[0].endswith("\r") else "\n"
+
+    @cached_property
+    def prose(self) -> str:
+        """The text, with its header and its code hidden."""
+        header = HIDDEN * (self.body_start - 1) + "\n" if self.body_start else ""
+        return header + hide_code(self.body)
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        return find_marks(self.text, self.prose, self.front)
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The local images and other media that it links, each once."""
+        return list(dict.fromkeys(filter(None, (mark.file for mark in self.marks))))
+
+    @cached_property
+    def heading(self) -> Heading | None:
+        """The first, unless that is only a section's."""
+        found = HEADING.search(self.prose)
+        if not found or any(mark.kind == "private" and mark.start < found.start() < mark.end for mark in self.marks):
+            return None
+        leads = not self.text[self.body_start : found.start()].strip()
+        if not leads and found[1] not in ("#", None):
+            return None
+        start, end = found.span(2 if found[2] else 3)
+        words = re.sub(r"%%.*?(%%|$)", "", self.text[start:end][:1000])
+        words = EMPHASIS.sub(r"\2", LINKED_WORDS.sub(r"\1", HEADING_TAIL.sub("", one_line(words))))
+        return Heading(found.start(), found.end(), words, leads)
+
+    @cached_property
+    def title(self) -> str:
+        """From the front matter, else the heading, else ""."""
+        return self.value("title") or (self.heading.words if self.heading else "")
+
+    @cached_property
+    def words(self) -> int:
+        return len(self.body.split()) + (0 if self.body.isascii() else len(UNSPACED.findall(self.body)))
+
+    @cached_property
+    def gist(self) -> str:
+        """A digest of its title and words alone, by which it is known under another name."""
+        return digest_of(" ".join([self.title, *self.body.split()]).encode())
+
+    @property
+    def draft_flags(self) -> list[str]:
+        flags = {"draft": YES, "published": NO, "status": ("draft",)}
+        return [key for key, values in flags.items() if self.value(key).lower() in values]
+
+    # Edits
+
+    def spell(self, value: str | Sequence[str], mark: str = "") -> str:
+        """Text or a list as this header writes it, in quotes if it needs them or `mark` asks for them."""
+        if self.header == "pelican":
+            return value if isinstance(value, str) else ", ".join(value)
+        if not isinstance(value, str):
+            return f"[{', '.join(self.spell(item, mark) for item in value)}]"
+        if self.header == "yaml" and not mark and PLAIN_WORDS.fullmatch(value):
+            return value
+        return f"'{value}'" if mark == "'" and "'" not in value else json.dumps(value, ensure_ascii=False)
+
+    def add(self, key: str, spelled: str) -> Edit:
+        line = {"toml": f"{key} = {spelled}", "pelican": f"{key.capitalize()}: {spelled}"}
+        text = line.get(self.header, f"{key}: {spelled}") + self.newline
+        return Edit(self.entries_start, self.entries_start, text)
+
+    def replace(self, entry: Entry, spelled: str) -> Edit:
+        gap = self.text[entry.head_end : entry.value.start]
+        keeps_gap = self.header == "toml" or (gap and not gap.strip(" \t"))
+        return Edit(entry.head_end, entry.value.end, f"{gap if keeps_gap else ' '}{spelled}")
+
+    def remove(self, entry: Entry) -> Edit:
+        return Edit(entry.start, self.text.find("\n", entry.value.end) + 1 or len(self.text))
+
+    def edited(self, edits: Iterable[Edit]) -> bytes:
+        """The file with these edits, and no blank lines above its front matter. Every other byte stays."""
+        edits = list(edits)
+        edits += self.spelled_out_aliases(edits)
+        parts, done = ["\ufeff" * self.text.startswith("\ufeff")], self.start
+        for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+            if edit.start >= done:  # else it is inside one that was made
+                parts += [self.text[done : edit.start], edit.text]
+                done = edit.end
+        return "".join([*parts, self.text[done:]]).encode()
+
+    def spelled_out_aliases(self, edits: Sequence[Edit]) -> Iterator[Edit]:
+        """An alias of a value that is edited keeps what it meant."""
+        in_header = [edit for edit in edits if edit.start < self.body_start]
+        for alias, meant in self.front.aliases:
+            if any(edit.start <= meant.start and meant.end <= edit.end for edit in in_header):
+                if not isinstance(meant.content, str):
+                    raise bad_line(self.text, alias.start, "this *alias is of a list that has to change. Write it out")
+                raw = self.text[meant.start : meant.end]
+                is_simple = re.fullmatch(r"[\w .:+-]+", raw) and meant.text
+                spelled = self.spell(meant.text, '"') if meant.quote or (meant.text and not is_simple) else meant.text
+                if not any(edit.start <= alias.start < edit.end for edit in in_header):
+                    yield Edit(alias.start, alias.end, spelled or "null")
 
 
 def check_size(size: int) -> None:
@@ -713,139 +1322,473 @@ def decode_article(data: bytes) -> str:
     try:
         text = data.decode()
     except UnicodeDecodeError as error:
-        raise bad_line(data.count(b"\n", 0, error.start) + 1, "not valid UTF-8. Save the file as UTF-8") from None
-    if "\0" in text:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refused(f"Line {line}: not valid UTF-8. Save the file as UTF-8.") from None
+    if HIDDEN in text:
         raise Refused("The file is not UTF-8 text: it has NUL bytes. Save it as UTF-8.")
     if "\r" in text and "\n" not in text.rstrip():
         raise Refused("The file has old Mac (CR) line endings. Save it with LF or CRLF.")
-    if not text.strip("\ufeff \t\r\n"):
+    if not text.lstrip("\ufeff").strip():
         raise Refused("The file is empty.")
     return text
 
 
-@lru_cache(maxsize=8)
-@refusing_on_error()
+@lru_cache(maxsize=64)
 def read_document(data: bytes) -> Document:
-    """Split a file so that it can be put together again byte for byte. Refuses what would break a site's build."""
-    whole = decode_article(data)
-    mark, text = "\ufeff" if whole[0] == "\ufeff" else "", whole.lstrip("\ufeff")
-    body = text.lstrip()  # blank lines above a fence go: with them, Jekyll and Eleventy print the front matter
-    line = text.count("\n", 0, len(text) - len(body)) + 1
-    if re.match(r'\{\s*"|---js', body):
-        raise bad_line(line, "JSON front matter is not supported. Use YAML (---) or TOML (+++)")
-    if fence := re.match(r"(---|\+\+\+)[ \t]*\r?\n", body):
-        closing = re.compile(rf"(?m)^{re.escape(fence[1])}[ \t]*\r?$").search(body, fence.end())
-        if not closing:
-            raise bad_line(line, f"the front matter is never closed. End it with a line of {fence[1]}")
-        entries = read_entries(body[fence.end() : closing.start()], line + 1, toml=fence[1] == "+++")
-        line += body.count("\n", 0, closing.start())
-        opening, ending, body = fence[0], closing[0], body[closing.end() :]
-    elif re.match(r"(?i)(?!#)(.*\n){0,5}.{0,20}(---|\+\+\+|[—–]).{0,20}\n(title|date|draft) *[:=]", body[:2000]):
-        raise bad_line(line, "the front matter must start the file, with a line of just --- or +++")
-    else:
-        opening = "---\r\n" if "\r\n" in text else "---\n"
-        entries, ending, body, line = (), opening, text, 1
-    prose = blank_out(CODE_BLOCK, body)
-    unspaced = "" if body.isascii() else "".join(re.findall("[\u3040-\u30ff\u4e00-\u9fff]+", body))  # a word a sign
-    title = next((it.value for it in entries if it.key.lower() == "title"), "") or find_heading(prose)
-    prose, words = blank_out(CODE_SPAN, prose), body.split()
-    return Document(
-        opening=mark + opening,
-        entries=entries,
-        closing=ending,
-        body=body,
-        title=title,
-        words=len(words) + len(unspaced),
-        links=find_images(entries, prose, line),
-        gist=digest_of(" ".join([title, *words]).encode()),
-        cautions=list(find_cautions(entries, body, prose)),
-    )
+    return read_markdown(decode_article(data))
+
+
+@refusing_on_error()
+def read_markdown(text: str) -> Document:
+    """The one reader. Refuses what would break any site's build."""
+    start = len(text) - len(text.lstrip("\ufeff").lstrip())
+    header, front, entries_start, body_start = read_header(text, start)
+    check_entries(text, front.entries)
+    if not header:  # its first line may be indented code
+        start = entries_start = body_start = max(text.rfind("\n", 0, start) + 1, int(text.startswith("\ufeff")))
+    return Document(text, header, front, start, entries_start, body_start)
+
+
+# == Names =============================================================================================================
+
+DATE_PARTS = {
+    "year": r"(?P<year>19\d\d|20\d\d)",
+    "yy": r"(?P<yy>[0-4]\d)",
+    "month": r"(?P<month>1[0-2]|0[1-9]|(?<=\d{4}-)[1-9](?=-))",
+    "day": r"(?P<day>3[01]|[12]\d|0[1-9]|(?<=-)[1-9](?=-))",
+}
+DATED_NAMES = (  # the ways in which a name may start with a date
+    *("{year}-{month}-{day}", "{year}_{month}_{day}", "{year}.{month}.{day}", "{year}{month}{day}"),
+    *("{day}-{month}-{year}", "{yy}-{month}-{day}", "{yy}{month}{day}", "{year}-{month}", "{year}{month}"),
+    "{month}-{day}",
+)
+FIELD = re.compile(r"\{(slug|year|yy|month|day|folder|post|name)\}")  # in a template of a path or an address
+INNER_NAMES = ("index", "page", "+page", "readme", "post", "item", "article", "content", "main")  # NAME/index.md
+LANGUAGE = re.compile(  # "rain.fr", "rain.pt-BR"; but not "node.js"
+    r"(?<=.)\.(?:af|ar|az|be|bg|bn|bs|ca|cs|cy|da|de|el|en|eo|es|et|eu|fa|fi|fr|ga|gl|gu|he|hi|hr|hu|hy|id|is|it|ja|ka|kk"
+    r"|km|kn|ko|ku|lt|lv|mk|mn|mr|ms|my|nb|ne|nl|nn|no|pa|pl|pt|ro|ru|si|sk|sl|sq|sr|sv|sw|ta|te|th|tl|tr|uk|ur|uz|vi|zh)"
+    r"(?:[-_][A-Za-z]{2,4})?$"
+)
+NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
+NO_NAME = re.compile(
+    r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?"
+)  # "Untitled 2"
+SLUG_PATH = re.compile(r"/?(?:[\w-]+/)+([\w-]+)/?")  # "/posts/rain"
+
+
+class Place(NamedTuple):
+    """The parts of a post's path: blog/{year}  /  {year}-{month}-{day}-  rain  /index  .fr  .md"""
+
+    folder: str
+    prefix: str
+    name: str
+    inner: str  # "" for a flat post; in a folder of its own, "/index" or the like, or "/{slug}" or "/{name}"
+    language: str
+    suffix: str
+
+    @property
+    def ending(self) -> str:
+        return self.inner + self.language + self.suffix
+
+    @property
+    def template(self) -> str:
+        name = self.prefix if self.prefix.endswith("}") else self.prefix + "{slug}"  # a date alone may be its name
+        return posixpath.join(self.folder, name) + self.ending.replace("{name}", name)
+
+
+def fill_in(template: str, day: date, **names: str) -> str:
+    values = {"year": f"{day:%Y}", "yy": f"{day:%y}", "month": f"{day:%m}", "day": f"{day:%d}"} | names
+    return FIELD.sub(lambda found: values.get(found[1], found[0]), template)
+
+
+@cache
+def date_pattern(form: str) -> re.Pattern[str]:
+    return re.compile(form.replace(".", r"\.").format(**DATE_PARTS) + r"(?P<gap>[-_. ]+|$)")
+
+
+def split_date(name: str, forms: Iterable[str] = DATED_NAMES) -> tuple[str, str]:
+    """ "2024-05-01_rain" -> ("{year}-{month}-{day}_", "rain")"""
+    for form in forms if name[:2].isdigit() else ():
+        if found := date_pattern(form).match(name):
+            return form + found["gap"], name[found.end() :]
+    return "", name
+
+
+def folder_template(folder: str) -> str:
+    """ "blog/2024/05" -> "blog/{year}/{month}" """
+    parts: list[str] = []
+    for part in folder.split("/"):
+        follows = {"{year}": ["{month}"], "{month}": ["{day}"]}.get(parts[-1] if parts else "", [])
+        form, rest = split_date(part, [*DATED_NAMES, "{year}", *follows])
+        parts.append(part if rest else form)
+    return "/".join(parts)
+
+
+def place_of(path: str, inner_names: Sequence[str] = INNER_NAMES) -> Place:
+    folder, file = posixpath.split(path)
+    stem, suffix = posixpath.splitext(file)
+    language = "".join(LANGUAGE.findall(stem))
+    stem, inner = stem.removesuffix(language), ""
+    parent, own = posixpath.split(folder)
+    inner_prefix, inner_name = split_date(stem, DATED_NAMES[:1])
+    if own and inner_name.lower() in (["index"] if inner_prefix else inner_names):
+        folder, stem, inner = parent, own, f"/{inner_prefix}{inner_name}"
+    elif own and slugify(stem) in (slugify(own), slugify(split_date(own)[1])):
+        folder, stem, inner = parent, own, "/{name}" if stem == own and split_date(own)[0] else "/{slug}"
+    prefix, name = split_date(stem)
+    if not name or folder_template(f"{folder}/{stem}").endswith("/{day}"):
+        prefix, name = folder_template(f"{folder}/{stem}").rpartition("/")[2], stem
+    return Place(folder_template(folder), prefix, name, inner, language, suffix.lower())
+
+
+def own_folder(path: str) -> str:
+    """The folder that the post stands in alone, or else the one that would be named after it."""
+    place = place_of(path)
+    return posixpath.dirname(path) if place.inner else path[: -len(place.ending)]
+
+
+def name_and_ending(path: str) -> tuple[str, str]:
+    """Of an article's own file: "trip/index.fr.md" -> ("trip", "/index.fr.md"). A date in front of the name goes."""
+    is_routed = path.endswith(("/page.mdx", "/+page.md"))  # as Next.js and SvelteKit name every page
+    place = place_of(path, INNER_NAMES if is_routed else ("index", "_index"))
+    name = posixpath.basename(posixpath.dirname(path) if place.inner else path[: -len(place.ending) or None])
+    name = "" if name.lower() in ("index", "_index") else re.sub(r"^\d{4}-\d\d-\d\d[-_ ]+(?=.)", "", name)
+    return unicodedata.normalize("NFC", one_line(name)), place.ending.replace("/_index", "/index")
+
+
+def split_ending(ending: str) -> Place:
+    """ "/index.fr.md" has the shape "/index", the language ".fr" and the suffix ".md"."""
+    inner, *language, suffix = ending.split(".")
+    return Place("", "", "", inner, "".join(f".{code}" for code in language), f".{suffix}")
+
+
+def fold(path: str) -> str:
+    return unicodedata.normalize("NFC", path).lower()  # macOS takes two such twins for one file
 
 
 def slugify(text: str) -> str:
     """Letters of any script with their marks, digits and hyphens: nothing that a path or a command would obey."""
-    letters = unicodedata.normalize("NFC", text[:500].lower()).replace("'", "").replace("’", "")
+    letters = fold(text[:500]).replace("'", "").replace("’", "")
     spaced = "".join(char if unicodedata.category(char)[0] in "LNM" else " " for char in letters)
     slug = "-".join(word for word in spaced.split() if any(map(str.isalnum, word)))
     return slug.encode()[:180].decode(errors="ignore").rstrip("-")
 
 
-def name_of(path: str) -> str:
-    """A file's name, or its folder's for index.md, less the suffix and any date in front."""
-    folder, name = posixpath.split(posixpath.splitext(path)[0])
-    name = posixpath.basename(folder) if name.lower() in ("index", "_index") else name
-    return unicodedata.normalize("NFC", one_line(re.sub(r"^\d{4}-\d\d-\d\d[-_ ]+(?=.)", "", name)))
-
-
 def title_of(document: Document, name: str) -> str:
-    return document.title or one_line(re.sub(r"[-_]+", " ", name)) or "Untitled"
+    return document.title or one_line(re.sub(r"[-_]+", " ", NOTION_ID.sub("", name))) or "Untitled"
 
 
 def slug_of(document: Document, name: str) -> str:
-    return slugify(document.value("slug")) or slugify(name) or slugify(title_of(document, name))
+    slug = document.value("slug")
+    if as_path := SLUG_PATH.fullmatch(slug):
+        slug = as_path[1]
+    is_named = not NOTION_ID.search(name) and not NO_NAME.fullmatch(name)
+    return slugify(slug) or slugify(name if is_named else "") or slugify(title_of(document, name))
 
 
-def rewrite(document: Document, stamp: str, ensure: dict[str, str]) -> bytes:
-    """The file as published: no draft flag, every date set to `stamp`, and `ensure` added. All else stays."""
-    newline = "\r\n" if document.opening.endswith("\r\n") else "\n"
-    lines = [f"{key}{' =' if document.is_toml else ':'} {value}{newline}" for key, value in ensure.items()]
-    for entry in document.entries:
-        key, old = entry.key.lower(), (entry.value or "").lower()
-        if key == "dvlaw_stage" or (key in ensure and not old):
-            continue
-        if key == "published" and old in YES + NO:
-            continue  # newer Hugo reads it as a date, and breaks on true and false alike
-        if key == "draft" or key in DATE_KEYS or (key == "published" and re.search(r"\d{4}", old)):
-            head = f"{entry.head} " if entry.head.endswith(":") else entry.head
-            comment = re.match(r"[^#\n]*?([ \t]*#[^\r\n]*)", entry.raw)
-            lines.append(f"{head}{'false' if key == 'draft' else stamp}{comment[1] if comment else ''}{newline}")
-        else:
-            lines.append(entry.raw)
-    return (document.opening + "".join(lines) + document.closing + document.body).encode()
-
-
-# == Layout ============================================================================================================
+# == Generators ========================================================================================================
 
 
 class Generator(NamedTuple):
-    marker: str  # the name of its settings file
-    content: str = ""  # the folder below which posts are looked for
-    layout: str = "posts/{slug}.md"  # for a site with no posts yet
-    marker_holds: bytes = b""  # what a settings file called "config" must contain
+    """What a site's posts cannot show: what hides a post, what is served, and what to do while there are none."""
+
+    layout: str = "posts/{slug}.md"  # for a site with no dated post
+    content: str = ""  # the folder below which such a site's posts are looked for
+    served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
     bundles: bool = False  # it serves images that stand beside NAME/index.md
-    toml: bool = True
+    follows_links: bool = False  # it serves an image that is linked by its path from the post's file
+    headers: tuple[Header, ...] = ("yaml",)
+    markdown_only: bool = False  # it shows no .mdx or .qmd
+    draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
     hidden_by: tuple[tuple[str, str], ...] = ()
+    post_link: str = ""  # how one post links to another; "" for its address
 
 
+JEKYLL_LAYOUT = "_posts/{year}-{month}-{day}-{slug}.md"
 GENERATORS = {
     "Hugo": Generator(
-        r"(hugo|config|config/_default/\w+)\.(toml|ya?ml|json)",
-        "content/",
         "content/posts/{slug}.md",
-        marker_holds=b"baseurl",
+        "content/",
+        served=("static/", "content/"),
         bundles=True,
+        headers=("yaml", "toml"),
+        markdown_only=True,
         hidden_by=(("headless", "true"),),
+        post_link='{{{{< relref "/{in_content}" >}}}}',
     ),
     "Zola": Generator(
-        r"(zola|config)\.toml",
-        "content/",
         "content/blog/{slug}.md",
-        marker_holds=b"base_url",
+        "content/",
+        served=("static/", "content/"),
         bundles=True,
+        headers=("yaml", "toml"),
+        markdown_only=True,
         hidden_by=(("render", "false"),),
+        post_link="@/{in_content}",
     ),
-    "Astro": Generator(r"astro\.config\.\w+", "src/", "src/content/blog/{slug}.md", bundles=True),
-    "Eleventy": Generator(r"(\.eleventy|eleventy\.config)\.[cm]?js", toml=False, hidden_by=(("permalink", "false"),)),
-    "Jekyll": Generator(r"_config\.(ya?ml|toml)", layout="_posts/{year}-{month}-{day}-{slug}.md", toml=False),
-    "": Generator(r"(?!)"),  # none that is known: images go beside the post
+    "Jekyll": Generator(
+        JEKYLL_LAYOUT, served=("",), markdown_only=True, draft_flags=("published",), post_link="{{% link {path} %}}"
+    ),
+    "Hexo": Generator(
+        "source/_posts/{slug}.md",
+        "source/_posts/",
+        served=("source/",),
+        markdown_only=True,
+        draft_flags=("published",),
+        post_link="{{% post_path {stem} %}}",
+    ),
+    "Pelican": Generator(
+        "content/{slug}.md",
+        "content/",
+        served=("content/",),
+        headers=("pelican", "yaml"),
+        markdown_only=True,
+        draft_flags=("status",),
+        hidden_by=(("status", "hidden"), ("status", "skip")),
+        post_link="{{filename}}{relative}",
+    ),
+    "Astro": Generator(
+        "src/content/blog/{slug}.md", "src/", ("public/",), bundles=True, follows_links=True, headers=("yaml", "toml")
+    ),
+    "Eleventy": Generator(served=("public/", "src/", "content/", ""), hidden_by=(("permalink", "false"),)),
+    "Docusaurus": Generator("blog/{slug}.md", "", ("static/",), True, True, post_link="{relative}"),
+    "MkDocs": Generator("docs/blog/posts/{slug}.md", "", ("docs/",), False, True, post_link="{relative}"),
+    "Quarto": Generator("posts/{slug}/index.md", "", ("",), True, True, post_link="{relative}"),
+    "Gatsby": Generator(served=("static/",), bundles=True, follows_links=True),
+    "Next.js": Generator(served=("public/",)),
+    "": Generator(headers=("yaml", "toml", "pelican")),  # none that is known
 }
-SITE_CONFIG = r"(^|/)(config\.(toml|ya?ml|json)|src/content[./]config\.\w+)$"  # files whose text `recognise` needs
-POSTS_FOLDER = r"(?i)(^|/)(_?posts?|blog|articles|news|writing|essays|notes|journal)/"
-PAGE_ENDINGS = (*MARKDOWN, ".mdx", ".html", "/index.md", "/index.markdown", "/index.mdx", "/index.html", "/_index.md")
+SIGNS = (  # (a generator, a file that shows it, what that file must hold); the first match wins
+    ("Hugo", r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)", ""),
+    ("Hugo", r"config\.(toml|ya?ml|json)", "baseurl"),
+    ("Zola", r"zola\.toml", ""),
+    ("Zola", r"config\.toml", "base_url"),
+    ("Astro", r"astro\.config\.\w+", ""),
+    ("Eleventy", r"(\.eleventy|eleventy\.config)\.[cm]?js", ""),
+    ("Docusaurus", r"docusaurus\.config\.\w+", ""),
+    ("Gatsby", r"gatsby-config\.\w+", ""),
+    ("Next.js", r"next\.config\.\w+", ""),
+    ("Pelican", r"pelicanconf\.py", ""),
+    ("MkDocs", r"mkdocs\.ya?ml", ""),
+    ("Quarto", r"_quarto\.ya?ml", ""),
+    ("Next.js", r"package\.json", '"next"'),
+    ("Eleventy", r"package\.json", '"@11ty/eleventy"'),
+    ("Hexo", r"package\.json", '"hexo"'),
+    ("Jekyll", r"Gemfile", "jekyll"),
+    ("Hexo", r"scaffolds/post\.md|source/_posts/[^/]+", ""),
+    ("Jekyll", r"_config\.(ya?ml|toml)", ""),
+)
+CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site/hugo.toml"
+    r"([^/]+/)?(config/_default/)?((_?config|hugo|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
+    r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
+)
+BASE_SETTING = re.compile(r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?([^\s"'#]*)""")  # baseurl: /blog
+ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
+SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
+SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
 
 
-def fold(path: str) -> str:
-    return unicodedata.normalize("NFC", path).lower()  # macOS takes two such twins for one file
+class Setup(NamedTuple):
+    """What the site's settings files say."""
+
+    generator: str = ""
+    root: str = ""  # the folder that it works in
+    base: str = ""  # where the site stands on its host, like "/blog"
+    zone: str = "UTC"  # the builder's
+    required: Sequence[str] = ()  # front-matter keys without which its build fails
+    moves_images: bool = False  # a plugin serves images that stand beside a post
+    hides_future: bool = True
+    shows_md: bool = False  # even if all of its posts are .mdx or .qmd
+
+
+def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
+    """The site's generator and the folder that it works in. The settings file nearest the top decides."""
+    near_top = "\n".join(path for path in files if path.count("/") < 4)
+    for folder in ("", r"(?!themes/|node_modules/|config/)[^/\n]+/"):
+        for name, sign, holds in SIGNS:
+            for found in re.finditer(f"(?m)^({folder})(?:{sign})$", near_top):
+                if holds in configs.get(found[0], "").lower():
+                    return name, found[1]
+    return ("Jekyll" if "\n_posts/2" in f"\n{near_top}" else ""), ""
+
+
+def find_required(configs: dict[str, str]) -> list[str]:
+    """The keys that an Astro site's schema demands, where it has one collection and so no doubt which applies."""
+    schema = "".join(text for path, text in configs.items() if "src/content" in path)
+    keys = SCHEMA_KEY.findall(schema) if schema.count("defineCollection(") == 1 else []
+    return [key for indent, key, rule in keys if indent == keys[0][0] and not SCHEMA_OPTIONAL.search(rule)]
+
+
+def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
+    name, root = find_generator(files, configs)
+    own = [
+        text for path, text in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default")
+    ]
+    text = "\n".join(own)
+    base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
+    return Setup(
+        generator=name,
+        root=root,
+        base=urlsplit(base[1]).path.rstrip("/") if base else "",
+        zone=zone[1] if zone else "UTC",
+        required=find_required(configs),
+        moves_images="eleventyImageTransformPlugin" in text,
+        hides_future=name != "Hexo" or "future: false" in text,
+        shows_md=name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values()),
+    )
+
+
+# == The site ==========================================================================================================
+
+MODELS = 5  # this many of the newest posts set the style...
+RECENT = 40  # ...and for what few posts have, like images, this many
+POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
+BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(/|$)")  # those of them that leave no doubt
+PAGES_FOLDER = re.compile(
+    r"(?i)(^|/)(docs?|pages?|projects?|talks|events|authors?|content$|src$)(/|$)"
+)  # "content/docs"
+
+DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
+OTHER_DATE_KEYS = ("published", "publishedat", "publishedon", "publisheddate", "datepublished", "created", "createdat")
+AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
+WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
+NOT_PAGES = re.compile(  # "themes/x/README.md"
+    r"(?i)(^|/)(\.|(node_modules|themes?|vendor|_site|archetypes|scaffolds|_?templates|_?layouts|_includes)/)"
+)
+DRAFTS_FOLDER = re.compile(r"(^|/)_drafts/")  # Jekyll's and Hexo's
+
+
+def plain_key(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")
+
+
+def read_date(text: str) -> str:
+    """As "2024-05-01 09:30", which sorts; "" if it is no date."""
+    if found := WRITTEN_DATE.match(text):
+        return "{:04}-{:02}-{:02} {:02}:{:02}".format(*(int(part or 0) for part in found.groups()))
+    words = " ".join(re.findall(r"[A-Za-z]{3,}|\d+", re.sub(r"(?i)^[a-z]+day\b|^[a-z]{3},", "", text))[:3])
+    for form in ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y") if words[-4:].isdigit() else ():
+        with suppress(ValueError):
+            return f"{datetime.strptime(words, form):%Y-%m-%d} 00:00"
+    return ""
+
+
+def date_value(entry: Entry) -> Value:
+    content = entry.value.content
+    return content.get("created", entry.value) if isinstance(content, dict) else entry.value  # MkDocs nests it
+
+
+def date_in_path(path: str) -> str:
+    for form in DATED_NAMES[:7]:
+        for name in (path[start.end() :].replace("/", "-") for start in re.finditer(r"(?:^|/)(?=\d\d)", path)):
+            if found := date_pattern(form).match(name):
+                year = found.groupdict().get("year") or f"20{found['yy']}"
+                return read_date(f"{year}-{found['month']}-{found['day']}")
+    return ""
+
+
+def address_of(document: Document) -> str:
+    """The address that it claims for itself, like "posts/old"."""
+    address = document.value("url") or document.value("permalink") or document.value("path")
+    if re.search(r"[:{]", address) or address.lower() in YES + NO:  # another site's, or a template
+        return ""
+    return re.sub(r"(/index)?\.html$", "", address.lower()).strip("/")
+
+
+class Page(NamedTuple):
+    """What is kept of one of the site's Markdown files."""
+
+    place: Place
+    date: str = ""  # from `read_date`
+    date_key: str = ""
+    title: str = ""
+    slug: str = ""
+    address: str = ""
+    gist: str = ""
+    header: Header = ""
+    draft_flags: Sequence[str] = ()
+    keys: Mapping[str, str] = {}  # each key as it is spelled: "list", or the quotation mark around its value
+    agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
+    links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
+    syntax: Sequence[str] = ()  # the kind of each of its marks; "heading" if it opens with its title
+
+
+def manner_of(mark: Mark) -> str:
+    """Links of one manner are written alike: those in the text, those in template tags, and those of each key."""
+    return {"key": f"{mark.words}:", "tag": "tag"}.get(mark.kind, "text")
+
+
+def form_of(entry: Entry) -> str:
+    value = date_value(entry)
+    if isinstance(value.content, list):
+        return "list"
+    is_date_in_words = plain_key(entry.key) in DATE_KEYS and value.text and not value.text[:4].isdigit()
+    return value.quote or ('"' if is_date_in_words else "")  # either way, the site reads it as text
+
+
+def read_page(path: str, data: bytes) -> Page:
+    place = place_of(path)
+    try:
+        document = read_markdown(decode_article(data))
+    except Refused:  # its own generator may not mind
+        return Page(place, date_in_path(path), slug=slugify(place.name))
+    entries = {plain_key(entry.key): entry for entry in document.front.entries}
+    dates = (
+        (entries[key], read_date(date_value(entries[key]).text))
+        for key in DATE_KEYS + OTHER_DATE_KEYS
+        if key in entries
+    )
+    date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", date_in_path(path)))
+    syntax = {str(mark.kind) for mark in document.marks}
+    if document.heading and document.heading.leads and document.heading.words == document.title:
+        syntax.add("heading")
+    links = {
+        (manner_of(mark), mark.target)
+        for mark in document.marks
+        if split_target(mark.target)[1].lower().endswith(MEDIA)
+    }
+    return Page(
+        place=place,
+        date=day,
+        date_key=date_key,
+        title=document.title,
+        slug=slug_of(document, place.name),
+        address=address_of(document),
+        gist=document.gist,
+        header=document.header,
+        draft_flags=document.draft_flags,
+        keys={entry.key: form_of(entry) for entry in document.front.entries},
+        agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
+        links=sorted(links),
+        syntax=sorted(syntax),
+    )
+
+
+def is_page(path: str) -> bool:
+    return path.lower().endswith(ARTICLES) and not NOT_PAGES.search(path)
+
+
+def commonest(items: Iterable[T]) -> list[T]:
+    """Of two that are as common, the first."""
+    return [item for item, _ in Counter(items).most_common()]
+
+
+def newest(pages: Mapping[str, Page], number: int) -> dict[str, Page]:
+    """Translations count as one post."""
+    chosen: dict[str, Page] = {}
+    posts = set()
+    for path, page in pages.items():
+        posts.add(own_folder(path))
+        if len(posts) > number:
+            break
+        chosen[path] = page
+    return chosen
+
+
+def shared_tail(link: str, file: str) -> str:
+    """ "/img/a.png" and "static/img/a.png" share "img/a.png"."""
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(link.split("/")[::-1], file.split("/")[::-1], strict=False))
+    return "/".join([name for name, _ in shared][::-1])
 
 
 @dataclass(frozen=True)
@@ -856,201 +1799,895 @@ class Site:
     name: str = ""
     revision: str = ""
     branch: str = ""
-    generator: str = ""
-    layout: str = GENERATORS[""].layout
-    required: Sequence[str] = ()  # front-matter keys without which its build fails
+    setup: Setup = field(default_factory=Setup)
     files: dict[str, str] = field(default_factory=dict)  # path: digest
-    slugs: dict[str, str] = field(default_factory=dict)  # path: the slug in its front matter
+    pages: dict[str, Page] = field(default_factory=dict)
+    styles: dict[str, Style] = field(default_factory=dict, init=False, compare=False)  # see `style_of`
+
+    @cached_property
+    def generator(self) -> Generator:
+        generator = GENERATORS[self.setup.generator]
+        return generator._replace(bundles=True) if self.setup.moves_images else generator
 
     @cached_property
     def folded(self) -> dict[str, str]:
         return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
 
-    def has_post_at(self, path: str) -> bool:
-        folder, slash, _ = self.layout.partition("{")[0].rpartition("/")
-        return path.startswith(folder + slash) and "/_index." not in path
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """The files, by the last part of their paths."""
+        names = defaultdict(list)
+        for path in self.files:
+            names[path.rpartition("/")[2]].append(path)
+        return dict(names)
+
+    @cached_property
+    def by_folder(self) -> dict[str, list[str]]:
+        folders = defaultdict(list)
+        for path in self.files:
+            folders[path.rpartition("/")[0]].append(path)
+        return dict(folders)
+
+    @cached_property
+    def shown(self) -> dict[str, Page]:
+        """The pages that are no drafts, newest first."""
+        pages = sorted(self.pages.items(), key=lambda item: (item[1].date, item[0]), reverse=True)
+        return {path: page for path, page in pages if not self.is_draft(path) and not page.place.name.startswith("_")}
+
+    @cached_property
+    def by_word(self) -> dict[str, list[str]]:
+        """The shown pages, by the slug of their name, their own slug, and the slug of their title."""
+        words = defaultdict(list)
+        for path, page in self.shown.items():
+            for word in {slugify(page.place.name), page.slug, slugify(page.title)} - {""}:
+                words[word].append(path)
+        return dict(words)
+
+    @cached_property
+    def folders(self) -> list[str]:
+        """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
+        dated = {path: page for path, page in self.shown.items() if page.date and "/" in path}
+        if self.setup.generator == "Jekyll":  # a dated page anywhere else is no post
+            dated = {path: page for path, page in dated.items() if "_posts/" in path}
+        folders = {page.place.folder for page in dated.values()}
+        likely = set(filter(POSTS_FOLDER.search, folders)) or folders
+        if not any(map(BLOG_FOLDER.search, folders)):  # "notes" may be only one topic among others
+            likely |= set(filterfalse(PAGES_FOLDER.search, folders))
+        posts = {path: page for path, page in dated.items() if page.place.folder in likely}
+        return commonest(page.place.folder for page in newest(posts, MODELS).values())
+
+    def is_draft(self, path: str) -> bool:
+        return bool(self.pages[path].draft_flags or DRAFTS_FOLDER.search(path))
+
+    def like(self, link: str) -> str:
+        """The file whose path ends most like this link; "" if none has its name."""
+        files = self.by_name.get(link.rpartition("/")[2], [])
+        return max(files, key=lambda file: (len(shared_tail(link, file)), -len(file)), default="")
+
+    def served_root(self, path: str) -> str | None:
+        """The folder that the generator serves this path from."""
+        theme = re.match(rf"{re.escape(self.setup.root)}themes/[^/]+/", path)
+        roots = ((theme[0] if theme else self.setup.root) + folder for folder in self.generator.served)
+        return next((root for root in roots if path.startswith(root) and not path.startswith("_", len(root))), None)
 
 
-def find_generator(files: Iterable[str], texts: dict[str, bytes]) -> tuple[str, str]:
-    """The site's generator and the folder that it works in. The settings file nearest the top decides."""
-    near_top = [path for path in files if path.count("/") < 4 and re.search(r"config|hugo\.|zola\.|eleventy", path)]
-    for folder in ("", r"(?!themes/|node_modules/|config/)[^/]+/"):
-        for name, generator in GENERATORS.items():
-            for path in near_top:
-                if found := re.fullmatch(f"({folder})(?:{generator.marker})", path):
-                    says_so = generator.marker_holds in texts.get(path, b"").lower()
-                    if says_so or not path.startswith("config.", found.end(1)):
-                        return name, found[1]
-    return ("Jekyll" if any(path.startswith("_posts/") for path in files) else ""), ""
+# == House style =======================================================================================================
 
 
-def layout_of(path: str) -> str:
-    """ "blog/2024/2024-05-01-x/index.md" -> "blog/{year}/{year}-{month}-{day}-{slug}/index.md" """
-    page, ending = (path.removesuffix("/index.md"), "/index.md") if path.endswith("/index.md") else (path, ".md")
-    folder, _, name = page.rpartition("/")
-    dated = ("/{year}", "/{year}/{month}", "/{year}/{month}/{day}")
-    folder = re.sub(r"/\d{4}(/\d\d){0,2}$", lambda found: dated[found[0].count("/") - 1], folder)
-    prefix = "{year}-{month}-{day}-" if re.match(r"\d{4}-\d\d-\d\d-", name) else ""
-    return f"{folder}/{prefix}{{slug}}{ending}"
+class Habit(NamedTuple):
+    """Where a post keeps an image and how it links it.
+
+    {folder} is the folder that the post stands in, and {post} is its own, or the one that is named after it.
+    """
+
+    folder: str  # "static/images/{year}"
+    root: str | None = None  # what the link leaves out of that: "static/". None for a path from the post's file
+    before: str = ""  # what it has in its place: "/", or "{{ site.baseurl }}/"
+    after: str = ""
+    inner: str = ""  # the shape that the post must have for this, like "/index"
 
 
-def find_layout(files: Iterable[str], name: str, root: str) -> str:
-    """The way that most of the site's posts are named, in a folder that sounds like a blog if there is one."""
-    generator, votes = GENERATORS[name], Counter[str]()
-    content = root + generator.content
-    for path in files:
-        if not path.startswith(content) or not path.endswith((*MARKDOWN, ".mdx")):
-            continue
-        layout = layout_of(path)
-        if name == "Jekyll":
-            fits = re.search(r"(^|/)_posts/(.*/)?\{year\}-[^/]*$", layout) is not None
-        else:
-            in_section = "/" in layout.partition("{slug}")[0][len(content) :].lstrip("/")
-            fits = in_section and not re.search(r"(^|/)([._]|node_modules/|themes/)", layout)
-        if fits and (name or re.search(POSTS_FOLDER, layout)):
-            votes[layout] += 0 if path.endswith("/_index.md") else 1
-    best = max(votes, key=lambda layout: (bool(re.search(POSTS_FOLDER, layout)), votes[layout]), default="")
-    return best or root + generator.layout
+class Style(NamedTuple):
+    """What the site's newest posts in one folder have in common."""
+
+    place: Place
+    inners: Sequence[str] = ("",)  # the shapes that they have, the commonest first
+    has_bundles: bool = False  # some post has a folder of its own, if not one of those
+    suffixes: Sequence[str] = ()
+    header: Header = "yaml"
+    date_key: str = "date"  # "": they have none
+    has_title: bool = True
+    keys: Sequence[str] = ()  # those that all of them have
+    forms: Mapping[str, str] = {}  # a key in lower case: the form that they all give its value
+    agreed: Mapping[str, str] = {}
+    syntax: Collection[str] = ()
+    habits: Mapping[str, Sequence[Habit]] = {}  # by `manner_of`, the commonest first
+    companions: Collection[str] = ()  # by `companion_name`, the files that they keep without linking them
 
 
-def find_required(texts: dict[str, bytes]) -> list[str]:
-    """The keys that an Astro site's schema demands, where it has one collection and so no doubt which applies."""
-    schema = "".join(text.decode(errors="replace") for path, text in texts.items() if "src/content" in path)
-    keys = (
-        re.findall(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)", schema) if schema.count("defineCollection(") == 1 else []
+def default_place(site: Site) -> Place:
+    """With no dated post: the way that most of the pages are named, in a folder that sounds like a blog if one does."""
+    name, content, votes = site.setup.generator, site.setup.root + site.generator.content, Counter[Place]()
+    for path, page in site.pages.items():
+        place, is_listing = page.place._replace(name="", language="", suffix=".md"), page.place.name == "_index"
+        in_section = f"{place.folder}/".startswith(content) and len(place.folder) > len(content)
+        if in_section and "/_" not in f"/{place.folder}" and name != "Jekyll" and not DRAFTS_FOLDER.search(path):
+            votes[place] += not is_listing
+    fitting = [place for place in votes if name or POSTS_FOLDER.search(place.folder)]
+    usual = template_place(site.setup.root + site.generator.layout)
+    return max(fitting, key=lambda place: (bool(POSTS_FOLDER.search(place.folder)), votes[place]), default=usual)
+
+
+def template_place(template: str) -> Place:
+    """Of a template in GENERATORS."""
+    return place_of(fill_in(template, date(2000, 1, 2), slug="x"))
+
+
+def as_template(text: str, path: str, page: Page) -> str:
+    """A folder that one post uses, as any post would."""
+    own = own_folder(path)
+    if f"{text}/".startswith(f"{own}/"):
+        return "{post}" + text.removeprefix(own)
+    names = {posixpath.basename(own): "{name}", page.place.name: "{slug}", page.slug: "{slug}"}
+    return folder_template("/".join(part and names.get(part, part) for part in text.split("/")))
+
+
+def habit_of(site: Site, path: str, target: str) -> Habit | None:
+    """None for a link that leads to no file of the site's."""
+    page, own = site.pages[path], own_folder(path)
+    before, link, after = split_target(target)
+    near = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
+    if near in site.files:
+        before += "./" if link.startswith("./") else ""
+        if page.place.inner and near.startswith(f"{own}/"):
+            return Habit("{post}", None, before, after, page.place.inner)
+        return Habit(as_template(posixpath.dirname(near), path, page), None, before, after)
+    file = posixpath.normpath(f"{own}/{link}")  # as Hexo keeps them
+    if file not in site.files:
+        file = site.like(link)
+    tail = shared_tail(link, file)
+    if not file or ("//" in link and "/" not in tail):  # on another host, a name alone may be chance
+        return None
+    parts = posixpath.dirname(file), file.removesuffix(tail), link.removesuffix(tail)
+    folder, root, head = (as_template(part, path, page) for part in parts)
+    return Habit(folder, root, before + head, after, page.place.inner if folder == "{post}" else "")
+
+
+def with_slug_folders(habits: list[Habit]) -> list[Habit]:
+    """Where posts each have a folder for their images, however it is named, a new post gets one too."""
+    users = Counter(habit.folder for habit in habits)
+    parents = Counter(posixpath.dirname(folder) for folder, number in users.items() if number == 1)
+    generalised = []
+    for habit in habits:
+        parent = posixpath.dirname(habit.folder)
+        is_own = users[habit.folder] == 1 and parents[parent] > 1 and "{" not in habit.folder.removeprefix(parent)
+        fits = len(parent) > len(habit.root or "")
+        generalised.append(habit._replace(folder=f"{parent}/{{slug}}") if is_own and fits else habit)
+    return generalised
+
+
+def learn_habits(site: Site, posts: Mapping[str, Page]) -> dict[str, list[Habit]]:
+    """For each manner of link, from the newest posts that have one."""
+    votes: dict[str, list[Habit]] = defaultdict(list)
+    for path, page in posts.items():
+        own = defaultdict(list)
+        for manner, target in page.links[:50]:
+            if habit := habit_of(site, path, target):
+                own[manner].append(habit)
+        for manner, habits in own.items():
+            votes[manner].append(commonest(habits)[0])
+        if len(votes.get("text", ())) == RECENT:
+            break
+    return {manner: commonest(with_slug_folders(habits)[:MODELS]) for manner, habits in votes.items()}
+
+
+def companion_name(file: str, linked_stems: Collection[str]) -> str:
+    """ "featured" for featured.png; "*.webp" for a.webp where a.jpg is linked."""
+    stem, suffix = posixpath.splitext(file)
+    return f"*{suffix}" if stem in linked_stems else file.partition(".")[0].lower()
+
+
+def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
+    """Like "featured". A file that one post alone has left unlinked is only a leftover."""
+    kept, bundles = Counter[str](), {own_folder(path): page for path, page in posts.items() if page.place.inner}
+    for folder, page in bundles.items():
+        linked = {posixpath.basename(split_target(target)[1]) for _, target in page.links}
+        names = {posixpath.basename(file) for file in site.by_folder.get(folder, ()) if not is_page(file)}
+        stems = {posixpath.splitext(name)[0] for name in linked}
+        kept.update({companion_name(name, stems) for name in names - linked})
+    is_usual = re.compile(r"feature|cover|thumbnail").match
+    return {name for name, posts_with in kept.items() if name and (posts_with > 1 or is_usual(name))}
+
+
+def learn_forms(posts: Collection[Page]) -> dict[str, str]:
+    """From the newest posts that have each key."""
+    forms = defaultdict(list)
+    for page in posts:
+        for key, form in page.keys.items():
+            forms[key.lower()].append(form)
+    return {key: commonest(seen[:MODELS])[0] for key, seen in forms.items() if len(set(map(bool, seen[:MODELS]))) == 1}
+
+
+def learn_style(site: Site, folder: str) -> Style:
+    pages = {path: page for path, page in site.shown.items() if page.place.folder == folder}
+    dated = {path: page for path, page in pages.items() if page.date}
+    posts = dated or {path: page for path, page in pages.items() if page.header}
+    models, recent = list(newest(posts, MODELS).values()), newest(posts, RECENT)
+    places = [page.place for page in models] if dated else [default_place(site)]
+    others = [page.place for page in site.shown.values() if page.date and page.place.folder in site.folders]
+    shapes = commonest(place.inner for place in (places if len(places) >= MODELS else places + others[:MODELS]))
+    languages = {place.language for place in places}
+    place = Place(
+        folder=folder,
+        prefix=commonest(place.prefix for place in places)[0],
+        name="",
+        inner=shapes[0],
+        language=languages.pop() if len(languages) == 1 and len(places) >= MODELS else "",
+        suffix=commonest(place.suffix for place in places)[0],
     )
-    optional = r"optional|default|nullish|catch|[({\[]\s*$"
-    return [key for indent, key, rule in keys if indent == keys[0][0] and not re.search(optional, rule)]
+    style = Style(
+        place=place,
+        inners=shapes,
+        has_bundles=any(page.place.inner == "/index" for page in recent.values()),
+        suffixes=commonest(page.place.suffix for page in recent.values()),
+        header=site.generator.headers[0],
+        syntax={kind for page in recent.values() for kind in page.syntax} - {"heading"},
+        habits=learn_habits(site, posts) or learn_habits(site, site.shown),
+        companions=learn_companions(site, recent),
+    )
+    models = [page for page in models if page.title or page.header]  # the others could not be read
+    if not models:
+        return style
+    opens_with_title = commonest("heading" in page.syntax for page in models)[0]
+    has_title = any("title" in map(str.lower, page.keys) for page in models)
+    agreed = {
+        key: value for key, value in models[0].agreed.items() if all(it.agreed.get(key) == value for it in models)
+    }
+    return style._replace(
+        header=commonest(page.header or style.header for page in models)[0],
+        date_key=commonest([page.date_key for page in models if page.date_key] or [""])[0],
+        has_title=has_title or not opens_with_title,
+        keys=[key for key in models[0].keys if len(models) >= MODELS and all(key in page.keys for page in models)],
+        forms=learn_forms(recent.values()),
+        agreed=agreed,
+        syntax={*style.syntax, "heading"} if opens_with_title else style.syntax,
+    )
 
 
-def recognise(site: Site, texts: dict[str, bytes], path_setting: str) -> Site:
-    """Fill in what follows from the site's files. `texts` holds its settings files and its changed Markdown."""
-    configs = {path: text for path, text in texts.items() if not path.endswith(MARKDOWN)}
-    name, root = find_generator(site.files, configs)
-    slugs = {path: slug for path, slug in site.slugs.items() if path in site.files and path not in texts}
-    for path, text in texts.items():
-        if slug := re.search(rb"(?m)^slug *[:=]([^#\n]+)", re.split(rb"\n---|\n\+\+\+", text, maxsplit=1)[0]):
-            slugs[path] = slugify(slug[1].decode(errors="replace"))
-    layout = path_setting or find_layout(site.files, name, root)
-    return replace(site, generator=name, layout=layout, required=find_required(configs), slugs=slugs)
+def style_of(site: Site, folder: str | None = None) -> Style:
+    """Of that folder; with none, of the one that most of the newest posts are in."""
+    if folder is None:
+        folder = site.folders[0] if site.folders else default_place(site).folder
+    if folder not in site.styles:
+        site.styles[folder] = learn_style(site, folder)
+    return site.styles[folder]
 
 
-# == Posts =============================================================================================================
+def ask_folder(site: Site, preamble: str = "The site's newest posts are in different folders.") -> Refused:
+    choices = (Button(f"📁 {folder}", "folder", folder) for folder in site.folders)
+    return Question(f"{preamble} Which is this one for?", *choices)
 
 
-class Post(NamedTuple):
-    """Everything that one commit is made from."""
-
-    uid: str
-    title: str
-    at: datetime
-    path: str
-    text: bytes
-    images: tuple[tuple[str, str], ...]  # (path in the site, digest of the queue's copy)
-    replaces: bool  # it is a draft in the site, published where it stands
+def choose_folder(site: Site, answer: str) -> str:
+    """The folder that an answer names, in full or by its digest."""
+    for folder in {page.place.folder for page in site.pages.values()}:
+        if folder == folder_template(posixpath.normpath(answer)) or digest_of(folder.encode()) == answer:
+            return folder
+    raise ask_folder(site, f"The site has no posts in {shorten(one_line(answer), 100)}.")
 
 
-def fill_in(template: str, slug: str, day: date) -> str:
-    values = {"slug": slug, "year": f"{day:%Y}", "month": f"{day:%m}", "day": f"{day:%d}"}
-    return re.sub(FIELD, lambda found: values[found[1]], template)
+def has_post_at(site: Site, path: str, path_setting: str) -> bool:
+    """Whether a page there would be one of the posts."""
+    folders = [path_setting.partition("{")[0].rpartition("/")[0]] if path_setting else site.folders
+    tops = (folder.partition("{")[0].rstrip("/") for folder in folders or [style_of(site).place.folder])
+    among_posts = any(path.startswith(f"{top}/".lstrip("/")) for top in tops)
+    return (among_posts or bool(DRAFTS_FOLDER.search(path))) and "/_index." not in path
+
+
+def say_style(site: Site, settings: Settings, today: date) -> str:
+    """What was learned, in a line."""
+    style = style_of(site)
+    example = fill_in(settings.path or style.place.template, today, slug="my-post")
+    source = "the site's newest posts" if site.folders else "default, since the site has no dated post"
+    parts = [f"Posts go to {example}, by {'the path setting' if settings.path else source}"]
+    if len(site.folders) > 1 and not settings.path:
+        parts.append(f"they are in {len(site.folders)} folders, so I ask which")
+    habit = next(iter(style.habits.get("text", ())), None)
+    if folder := settings.image_path or (habit and habit.folder):
+        place = (
+            "beside the post" if folder == "{post}" else f"in {fill_in(folder, today, slug='my-post', name='my-post')}"
+        )
+        parts.append(f"images go {place}")
+    parts.append(f"the date goes in “{style.date_key}”" if style.date_key else "no date is added")
+    return "; ".join(parts)
+
+
+# == Placing a post ====================================================================================================
+
+PAGE_ENDINGS = (*ARTICLES, ".html", *(f"/index{suffix}" for suffix in (*ARTICLES, ".html")), "/_index.md")
+
+
+def folder_for(article: Article, site: Site, settings: Settings) -> str:
+    """Asks where the site leaves it open."""
+    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
+        return place_of(article.site_path).folder
+    if settings.path:
+        return place_of(fill_in(settings.path, date(2000, 1, 2), slug="x")).folder
+    if original := original_of(article, site):
+        return site.pages[original].place.folder
+    if article.folder and any(page.place.folder == article.folder for page in site.pages.values()):
+        return article.folder
+    if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
+        return article.planned_folder
+    if len(site.folders) > 1:
+        raise ask_folder(site)
+    return style_of(site).place.folder
+
+
+def original_of(article: Article, site: Site) -> str:
+    """The path of the post of which this is a translation, if the site has it."""
+    language = split_ending(article.ending).language
+    for path in site.by_word.get(slugify(article.name) or article.slug, ()):
+        place = site.pages[path].place
+        if place.language != language and slugify(place.name) in (slugify(article.name), article.slug):
+            return path
+    return ""
+
+
+def day_for(site: Site, style: Style, document: Document, at: datetime, zone: ZoneInfo) -> date:
+    """The day in its path. Where that is its only date, the builder's own day must have reached it."""
+    if style.date_key or any(plain_key(key) in DATE_KEYS for key in document.entries):
+        return day_of(at, zone)
+    with suppress(KeyError, ValueError, OSError):
+        return min(day_of(at, zone), day_of(at, ZoneInfo(site.setup.zone)))
+    return min(day_of(at, zone), at.astimezone(UTC).date())
+
+
+def suffix_for(own: str, site: Site, style: Style) -> str:
+    """Plain Markdown takes the site's suffix, and any other kind keeps its own."""
+    if own not in MARKDOWN or own in style.suffixes:
+        return own
+    fallback = ".md" if site.setup.shows_md else style.place.suffix
+    return next((suffix for suffix in style.suffixes if suffix in MARKDOWN), fallback)
+
+
+def shape_for(own: str, style: Style) -> str:
+    """Where the site's posts have several shapes, the article's own decides."""
+    if own in style.inners or (own == "/index" and style.has_bundles):
+        return own
+    return next(filter(None, style.inners), "")
+
+
+def post_path(article: Article, site: Site, style: Style, settings: Settings, day: date, inner: str = "") -> str:
+    """`inner` is the shape that its images need, if they need one."""
+    if article.path:
+        return article.path
+    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
+        return article.site_path
+    own, slug = split_ending(article.ending), article.slug
+    suffix = suffix_for(own.suffix, site, style)
+    if settings.path:
+        path = fill_in(settings.path, day, slug=slug)
+        stem, usual = posixpath.splitext(path)
+        inner = "/index" if inner and not place_of(path).inner else ""
+        return stem + inner + own.language + (usual if own.suffix in MARKDOWN else own.suffix)
+    if original := original_of(article, site):
+        theirs = site.pages[original].place
+        stem = original[: -len(theirs.language + theirs.suffix)]
+        return stem + ("/index" if inner and not theirs.inner else "") + own.language + suffix
+    shape = shape_for(own.inner, style) or inner
+    if style.place.prefix:
+        slug = split_date(slug, DATED_NAMES[:7])[1] or slug
+    if shape == f"/{slug}":  # its file is named as every post's is, which says nothing
+        slug = slugify(article.title)
+    place = style.place._replace(inner=shape, language=own.language or style.place.language, suffix=suffix)
+    return fill_in(place.template, day, slug=slug)
 
 
 def page_of(path: str) -> str:
     """What two files have in common if a generator would give them one address."""
-    return fold(posixpath.splitext(path)[0]).removesuffix("/index")
-
-
-def post_path(article: Article, site: Site, day: date) -> str:
-    if article.path or article.site_path:
-        return article.path or article.site_path
-    path = fill_in(site.layout, article.slug, day)
-    stem = posixpath.splitext(path)[0]
-    needs_bundle = article.images and GENERATORS[site.generator].bundles and not stem.endswith("/index")
-    return f"{stem}/index.md" if needs_bundle else path
-
-
-def check_document(article: Article, document: Document, site: Site, at: datetime) -> None:
-    """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
-    generator = GENERATORS[site.generator]
-    if document.is_toml and not generator.toml:
-        raise bad_line(1, f"{site.generator} would print TOML front matter as text. Use YAML (---)")
-    for entry in map(document.entry, ("expirydate", "unpublishdate")):
-        with suppress(ValueError):
-            expiry = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", entry.value or ""))
-            if expiry.replace(tzinfo=expiry.tzinfo or UTC) <= at:
-                raise bad_line(entry.line, f"the expiry date ({entry.key}) has passed, so Hugo would hide the post")
-    for key, value in generator.hidden_by:
-        if document.value(key).lower() == value:
-            raise bad_line(document.entry(key).line, f"with {key} set to {value}, {site.generator} hides the post")
-    if site.generator == "Astro" and re.match(r"title: *[\d.]+\s*$", document.entry("title").raw):
-        raise bad_line(document.entry("title").line, "Astro needs a title that is a number to be in quotes")
-    for key in site.required:
-        if key.lower() not in (*DATE_KEYS, "title") and not document.entry(key.lower()).key:
-            raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
-    folder = posixpath.dirname(post_path(article, site, at.date()))
-    for link, line in document.links.items():
-        places = [posixpath.normpath(posixpath.join(folder, link))]
-        if link.startswith("../") and site.generator != "Astro":  # relative to the page's address, not to its file
-            places += [top + link.replace("../", "") for top in ("", "static/")]
-        if line and link not in article.images and not any(place in site.files for place in places):
-            message = f"Line {line}: the image is neither beside the article nor in the site: {shorten(link, 200)}"
-            raise Refused(f"{message}. Put it in either place, or remove the link.", by_site=True)
-    if article.images and site.generator and not generator.bundles:
-        raise Refused(
-            f"{site.generator} would not serve an image that stands beside a post ({min(article.images)}). "
-            "Commit it to the site, and link it by its address there, like /assets/photo.png."
-        )
+    return fold(own_folder(path) + place_of(path).language)
 
 
 def check_free(site: Site, path: str, *twins: str) -> None:
     parents = (str(parent) for parent in Path(path).parents)
     for other in (path, *twins, *parents):  # a parent among the files is a symlink or a submodule
         if taken := site.folded.get(fold(other)):
-            way_on = (
-                "Rename the image."
-                if path.lower().endswith(IMAGES)
-                else "If that is another article, change this one's slug."
-            )
+            way_on = "If that is another article, change this one's slug."
             if path.startswith(f"{taken}/"):
                 way_on = "It is not a real folder, so set another path in dvlaw.toml."
             raise Refused(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
 
 
-def check_place(article: Article, path: str, images: Iterable[str], site: Site) -> None:
+def check_address(document: Document, path: str, site: Site) -> None:
+    """Refuse a post that claims another page's address."""
+    address = address_of(document)
+    for other, page in site.shown.items() if address else ():
+        below_root = posixpath.join(posixpath.dirname(own_folder(other)), page.slug).removeprefix(site.setup.root)
+        usual = (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root))
+        is_same = address == page.address if page.address else address in usual
+        if is_same and other != path and page.place.language == place_of(path).language:
+            cause = f"Its address is taken: the site's {other} is at /{address}/. Change or remove that line."
+            raise Refused(cause, by_site=True)
+
+
+def check_place(article: Article, path: str, site: Site, style: Style) -> None:
     """Refuse a post that would overwrite a file of the site's, or share a page's address."""
-    if article.site_path:
-        if site.origin and path not in site.files:
-            raise Refused(f"The site no longer has the draft {path}.", by_site=True)
-    elif article.slug in ("", "index"):
+    if article.site_path and site.origin and article.site_path not in site.files:
+        raise Refused(f"The site no longer has the draft {article.site_path}.", by_site=True)
+    if path == article.site_path:
+        return
+    if article.slug in ("", "index"):
         raise Refused("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
-    else:
-        namesakes = (other for other, slug in site.slugs.items() if slug == article.slug and site.has_post_at(other))
-        twins = [page_of(path) + ending for ending in PAGE_ENDINGS]
-        check_free(site, path, *twins, *(() if "{year}" in site.layout else namesakes))
-    for image in images:
-        check_free(site, image)
+    place, twins = place_of(path), []
+    for ending in PAGE_ENDINGS:
+        stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
+        twins.append(own_folder(path) + stem + place.language + suffix)
+    for other in site.by_word.get(article.slug, ()) if "{" not in style.place.folder + style.place.prefix else ():
+        page = site.pages[other]
+        if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
+            twins.append(other)
+    check_free(site, path, *twins)
+    section = posixpath.dirname(own_folder(path)) + "/_index.md"
+    if site.setup.generator == "Zola" and "{" in place.folder and section not in site.files:  # a new year's folder
+        for other in (it for it in site.by_name.get("_index.md", ()) if place_of(it).folder == place.folder):
+            raise Refused(f"Zola would not list it until the site has {section}. Add one like {other}.", by_site=True)
+
+
+# == Placing images ====================================================================================================
+
+
+KNOWN_TEMPLATE = re.compile(r"url\b|\blink |^[{|](attach|static|filename)")  # "{{ site.baseurl }}/a.png"
+
+
+def from_root(site: Site, folder: str) -> Habit | None:
+    """Links to a folder that the generator serves from the site's root."""
+    root, name = site.served_root(f"{folder}/"), site.setup.generator
+    if root is None:
+        return None
+    if name == "Pelican":
+        return Habit(folder, root, "{static}/")
+    return Habit(folder, root, "{{ site.baseurl }}/" if name == "Jekyll" and site.setup.base else f"{site.setup.base}/")
+
+
+def habit_in(site: Site, style: Style, folder: str) -> Habit:
+    """For the `image_path` setting."""
+    for habit in style.habits.get("text", ()):
+        if habit.root is not None and f"{folder}/".startswith(habit.root or habit.folder.partition("/")[0] + "/"):
+            return habit._replace(folder=folder)
+    if served := from_root(site, folder):
+        return served
+    if site.generator.follows_links or not site.setup.generator:
+        return Habit(folder)
+    raise Refused(f"{site.setup.generator} would not serve images from {folder}. Set another image_path in dvlaw.toml.")
+
+
+def text_habit(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> Habit | None:
+    """Where a new post's images go, and how its text links them. None if there is nothing to go by.
+
+    `shapes` are that of the article's own file, and that of the post as it would be with no images.
+    """
+    if settings.image_path:
+        return habit_in(site, style, settings.image_path)
+    habits, (own, in_bundle) = list(style.habits.get("text", ())), shapes
+    if own and site.generator.bundles and not habits:
+        return Habit("{post}", inner="/index")
+    for habit in (habit for manner, others in style.habits.items() if manner != "text" for habit in others):
+        if habit.root is None or habit.folder == "{post}":
+            habits.append(habit)
+        elif served := from_root(site, habit.folder):  # a theme may add to such a link what the text must spell out
+            habits.append(served)
+    beside = [habit for habit in habits if habit.folder == "{post}"]
+    if beside and in_bundle:
+        return beside[0]
+    if habits:
+        return habits[0]
+    if site.generator.bundles or all(style.inners) or in_bundle:
+        return Habit("{post}", inner="/index")
+    is_plain = all(posixpath.splitext(path.lower())[1] in ("", *ARTICLES, *MEDIA) for path in site.files)  # no code
+    if site.generator.follows_links or (not site.setup.generator and (is_plain or not site.folders)):
+        return Habit("{folder}")
+    return None
+
+
+class Links:
+    """Works out what each of a post's links to a file becomes, and which files go with it."""
+
+    def __init__(self, article: Article, document: Document, site: Site, style: Style, path: str, day: date) -> None:
+        self.article, self.document, self.site, self.style, self.path = article, document, site, style, path
+        self.folder, own = posixpath.dirname(path), own_folder(path)
+        names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": article.slug}
+        self.fill: Callable[[str], str] = lambda template: fill_in(template, day, **names)
+        self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
+        self.edits: list[Edit] = []
+        self.notes: list[str] = []
+
+    def place_all(self, habit: Habit | None, by_setting: bool) -> None:
+        for mark in (mark for mark in self.document.marks if mark.file):
+            digest = self.article.images.get(mark.file)
+            if not digest or self.is_in_site(mark, digest):
+                self.find_in_site(mark)
+            elif habit:
+                self.carry(mark, digest, self.habit_for(mark, habit, by_setting))
+            else:
+                raise Refused(
+                    f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
+                    'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
+                    by_site=True,
+                )
+        for name, digest in self.article.images.items() if place_of(self.path).inner else ():
+            if name not in self.document.files and f"{self.folder}/{name}" not in self.site.files:
+                self.store(f"{self.folder}/{name}", digest)
+
+    def is_in_site(self, mark: Mark, digest: str) -> bool:
+        if mark.file.startswith("/"):  # the site's own file comes before a namesake in the article's folder
+            return mark.kind != "embed" and self.is_served(mark)
+        return mark.file.startswith("../") and self.site.files.get(self.near(mark.file)) == digest
+
+    def near(self, link: str, folder: str | None = None) -> str:
+        return posixpath.normpath(posixpath.join(self.folder if folder is None else folder, link))
+
+    def habit_for(self, mark: Mark, usual: Habit, by_setting: bool) -> Habit:
+        if mark.kind != "key":
+            return usual
+        own = self.style.habits.get(manner_of(mark), ())
+        fitting = [habit for habit in own if habit.folder == usual.folder]
+        elsewhere = [habit for habit in own if habit.folder != "{post}" and not by_setting]
+        if fitting or elsewhere:
+            return (fitting or elsewhere)[0]
+        before = re.sub(r"^\{.*[}\"']", "", usual.before)  # template code does not run in front matter
+        return usual._replace(before=before, after="")
+
+    # Files that go with the post
+
+    def carry(self, mark: Mark, digest: str, habit: Habit) -> None:
+        folder = self.fill(habit.folder)
+        stays = mark.kind != "embed" and not re.match(r"\.\./|/|~|\w:", mark.file) and habit.root is None
+        if stays and folder == self.folder:  # beside the post, as it was beside the article
+            file = self.store(posixpath.join(folder, mark.file), digest)
+            is_sound = mark.kind != "link" or " " not in mark.target or self.document.text[mark.start - 1] == "<"
+            is_sound = is_sound and "[[" not in self.document.text[mark.start : mark.end]
+            if file == self.near(mark.file) and is_sound and (habit.before in ("", "./") or mark.is_templated):
+                return
+        else:
+            file = self.store(posixpath.join(folder, posixpath.basename(mark.file).lstrip("._")), digest)
+        self.relink(mark, file, habit)
+
+    def store(self, path: str, digest: str) -> str:
+        """Where the image goes. The same image there is shared; beside another, it gets a longer name."""
+        stem, suffix = posixpath.splitext(path)
+        for name in (path, f"{stem}-{digest[:6]}{suffix}", f"{stem}-{digest}{suffix}"):
+            if digest in (self.site.files.get(name), self.images.get(name)):
+                return name
+            if fold(name) not in self.site.folded and fold(name) not in map(fold, self.images):
+                break
+        check_free(self.site, name)
+        self.images[name] = digest
+        return name
+
+    def relink(self, mark: Mark, file: str, habit: Habit) -> None:
+        link = file.removeprefix(self.fill(habit.root)) if habit.root is not None else relative(file, self.folder)
+        before = self.fill(habit.before).removesuffix("./" if link.startswith("../") else "")
+        if mark.kind == "key":
+            first = self.document.text[mark.start]
+            target = self.document.spell(before + link, first if first in "\"'" else "")
+        else:
+            target = before + (link if mark.kind == "tag" else quote(link, safe="/@+,=")) + habit.after
+        if mark.kind == "embed":
+            if "embed" in self.style.syntax and posixpath.basename(file) == mark.file:
+                return
+            words = "" if re.fullmatch(r"[\dx]+", mark.words) else re.sub(r"\|[\dx]+$", "", mark.words)  # less its size
+            is_image = mark.file.lower().endswith(IMAGES)
+            target = f"![{words}]({target})" if is_image else f"[{words or posixpath.basename(file)}]({target})"
+        self.edits.append(Edit(mark.start, mark.end, target))
+
+    # Files that the site has
+
+    def is_served(self, mark: Mark) -> bool:
+        """For a link that is read as an address, and not as a path from the post's file."""
+        link = re.sub(r"^(\.\./|[@~]/|@site/)*", "", mark.file.removeprefix(self.site.setup.base + "/")).lstrip("/")
+        by_theme = mark.kind in ("key", "tag") or mark.is_templated
+        habits = [habit for habits in self.style.habits.values() for habit in habits if habit.root is not None]
+        for file in self.site.by_name.get(posixpath.basename(link), ()):
+            tail = shared_tail(link, file)
+            root = file[: -len(tail)]
+            is_learned = any(habit.root == root or "{" in (habit.root or "") for habit in habits)
+            is_usual = by_theme or not self.site.setup.generator or root == self.site.served_root(file)
+            if is_learned or (tail == link and is_usual):
+                return True
+        return False
+
+    def find_in_site(self, mark: Mark) -> None:
+        files, own = self.site.files, own_folder(self.path)
+        if mark.kind == "embed":
+            found = self.site.like(mark.file)
+            habit = found and (from_root(self.site, posixpath.dirname(found)) or Habit(""))
+            return self.relink(mark, found, habit) if habit else self.missing(mark)
+        homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
+        if any(self.near(mark.file, home) in files for home in homes):
+            return
+        if any(str(parent) in files for parent in Path(self.near(mark.file).lstrip("/")).parents):
+            return  # it leads through a symlink or into a submodule, where we cannot see
+        for other_shape in (posixpath.dirname(own), own):  # it was written for a flat post, or for a bundle
+            if self.site.generator.follows_links and self.near(mark.file, other_shape) in files:
+                return self.relink(mark, self.near(mark.file, other_shape), Habit(""))
+        is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
+        is_bare = mark.kind in ("link", "html") and not re.match(r"[/@~]|\.\./", mark.file) and not mark.is_templated
+        if is_bare or not is_address or not self.is_served(mark):
+            self.missing(mark)
+
+    def missing(self, mark: Mark) -> None:
+        name = shorten(mark.file, 200)
+        is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
+        is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
+        if is_certain and mark.file.lower().endswith(IMAGES) and not is_computed:
+            cause = f"the image is neither beside the article nor in the site: {name}"
+            refusal = self.document.fault(mark, f"{cause}. Put it in either place, or remove the link")
+            raise Refused(str(refusal), by_site=True)
+        if is_certain:
+            self.notes.append(f"{name} is neither beside the article nor in the site, so its link may lead nowhere.")
+
+
+def relative(path: str, folder: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{folder}")
+
+
+# == Posts =============================================================================================================
+
+MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
+TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
+OTHER_FILE = re.compile(r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py))\)")  # [a](a.zip)
+
+
+class Post(NamedTuple):
+    """An article as the site would have it."""
+
+    path: str
+    text: bytes
+    images: dict[str, str]  # path in the site: digest of the queue's copy
+    folder: str  # whose style it is in
+    notes: list[str]  # what was changed or left out, and what its author might not expect
+
+
+def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
+    """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
+    generator, name = site.generator, site.setup.generator or "The site"
+    understood = (
+        "",
+        "yaml",
+        style.header,
+        *(generator.headers if site.setup.generator or not site.folders else ("toml",)),
+    )
+    if document.header not in understood:
+        kind = "TOML front matter" if document.header == "toml" else "a header with no fence"
+        raise Refused(f"Line 1: {name} would print {kind} as text. Use YAML, between two lines of ---.")
+    if generator.markdown_only and suffix not in (*MARKDOWN, *style.suffixes):
+        raise Refused(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
+    for entry in filter(None, map(document.entry, ("expirydate", "unpublishdate"))):
+        with suppress(ValueError):
+            expiry = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", entry.value.text))
+            if expiry.replace(tzinfo=expiry.tzinfo or UTC) <= at:
+                raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so Hugo would hide the post")
+    for key, value in generator.hidden_by:
+        if document.value(key).lower() == value:
+            raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
+    title = document.entry("title")
+    if name == "Astro" and title and not title.value.quote and re.fullmatch(r"[\d.]+", title.value.text):
+        raise document.fault(title, "Astro needs a title that is a number to be in quotes")
+    for key in site.setup.required:
+        given = document.entry(key)
+        is_given = given and (given.value.content != "" or given.value.quote)
+        if not is_given and plain_key(key) not in (*DATE_KEYS, "title") and key not in (style.date_key, *style.agreed):
+            raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
+
+
+def with_header(document: Document, header: Header) -> Document:
+    """With a header if it had none, and with Pelican's own where the site has that."""
+    if document.header and (header != "pelican" or document.header == header):
+        return document
+    lines, body = ["+++" if header == "toml" else "---"] * 2, document.body
+    if header == "pelican":
+        lines, body = [*pelican_lines(document), ""], body.lstrip("\r\n")
+    text = "\ufeff" * document.text.startswith("\ufeff") + document.newline.join([*lines, body])
+    return replace(read_markdown(text), lines_added=text.count("\n") - document.text.count("\n"))
+
+
+def pelican_lines(document: Document) -> Iterator[str]:
+    if not document.entry("title"):
+        yield "Title:"
+    for entry in document.front.entries:
+        key, value = entry.key, entry.value
+        if isinstance(value.content, dict) or not PELICAN_ENTRY.fullmatch(f"{key}:"):
+            raise document.fault(entry, f"Pelican's header cannot hold {shorten(key, 40)}. Remove it")
+        items = [item.text for item in value.content] if isinstance(value.content, list) else [value.text]
+        if key.lower() != "draft":
+            yield f"{key[0].upper()}{key[1:]}: {', '.join(items)}"
+
+
+def stamp_for(site: Site, at: datetime, zone: ZoneInfo) -> str:
+    """A minute early, since a builder whose clock is behind would hide the post; but never on the day before."""
+    local = max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
+    if not site.setup.hides_future:  # Hexo drops an offset, and shows the time that is left
+        return f"{local:%Y-%m-%d %H:%M:%S}"
+    return local.isoformat(timespec="seconds")
+
+
+def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
+    def spelled(key: str, own_mark: str = "") -> str:
+        mark = style.forms.get(key.lower(), own_mark if site.folders else "")
+        return document.spell(stamp, mark) if mark in ("'", '"') else stamp
+
+    for entry in document.front.entries:
+        key, value = plain_key(entry.key), date_value(entry)
+        is_published = key == "published" and re.search(r"\d{4}", value.text)
+        is_stale = MODIFIED_KEY.fullmatch(key) and "" < read_date(value.text) < read_date(stamp)
+        if value is not entry.value and key in DATE_KEYS:
+            yield Edit(value.start, value.end, spelled(entry.key, value.quote))
+        elif key in DATE_KEYS or is_published or is_stale or entry.key == style.date_key:
+            yield document.replace(entry, spelled(entry.key, value.quote))
+        elif MODIFIED_KEY.fullmatch(key) and value.content == "":
+            yield document.remove(entry)
+    wanted = [key for key in site.setup.required if plain_key(key) in DATE_KEYS]
+    for key in dict.fromkeys(filter(None, [style.date_key, *wanted])):
+        if not has_key(document, site, key):
+            yield document.add(key, spelled(key))
+
+
+def has_key(document: Document, site: Site, key: str) -> bool:
+    entry = document.entry(key)
+    minds_case = site.setup.generator not in ("Hugo", "Pelican", "") and document.header != "pelican"
+    return entry is not None and (entry.key == key or not minds_case)
+
+
+def flag_edits(document: Document, site: Site, style: Style) -> Iterator[Edit]:
+    """No flag may be left that hides it."""
+    for key, entry in document.entries.items():
+        is_boolean = entry.value.text.lower() in YES + NO
+        if key == "dvlaw_stage" or (key == "published" and is_boolean and site.setup.generator == "Hugo"):
+            yield document.remove(entry)  # newer Hugo reads `published` as a date, and breaks on true and false alike
+        elif key == "published" and is_boolean:
+            yield document.replace(entry, "true")
+        elif key == "draft":
+            yield document.replace(entry, "false")
+        elif key == "status" and key in document.draft_flags and (style.header == "pelican" or key in style.forms):
+            yield document.replace(entry, document.spell(style.agreed.get(key, "published")))
+
+
+def key_edits(document: Document, site: Site, style: Style, title: str) -> Iterator[Edit]:
+    """The keys that it lacks, and those that the site would stumble over as they are."""
+    wanted = {"title": title} if style.has_title else {}
+    for key, text in (wanted | dict(style.agreed)).items():
+        spelled = document.spell(text, '"' if key == "title" else "")
+        if not has_key(document, site, key):
+            yield document.add(key, spelled)
+        elif document.entries[key].value.content == "":
+            yield document.replace(document.entries[key], spelled)
+    for key, entry in document.entries.items():
+        value, is_needed = entry.value, entry.key in (*site.setup.required, *style.keys)
+        if style.forms.get(key) == "list" and value.text and not value.text.lower().endswith(MEDIA):
+            items = (
+                value.text.split()
+                if site.setup.generator == "Jekyll" and "," not in value.text
+                else value.text.split(",")
+            )
+            yield document.replace(entry, document.spell([item.strip(" #") for item in items if item.strip(" #")]))
+        elif site.setup.generator == "Astro" and value.content == "" and not (value.quote and is_needed):
+            is_set_here = (
+                key in ("title", "draft", *style.agreed) or plain_key(key) in DATE_KEYS or entry.key == style.date_key
+            )
+            if not is_set_here:  # its schema takes a key that is absent, but not one that is empty
+                yield document.remove(entry)
+
+
+def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str:
+    page, root = site.pages[other], site.setup.root
+    if site.generator.post_link:
+        in_content = other.removeprefix(root + site.generator.content)
+        near = quote(relative(other, folder))
+        stem = posixpath.splitext(in_content)[0]
+        link = site.generator.post_link.format(
+            path=other.removeprefix(root), in_content=in_content, stem=stem, relative=near
+        )
+        if site.setup.generator == "Jekyll" and site.setup.base:  # only Jekyll 4 puts the base into {% link %}
+            return f'{{{{ site.posts | where: "path", "{in_content}" | map: "url" | first | relative_url }}}}'
+        return link
+    if page.address:
+        return f"{site.setup.base}/{quote(page.address)}/"
+    if "{slug}" in settings.url and page.date:
+        return urlsplit(fill_in(settings.url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
+    return f"../{quote(page.slug)}/"  # posts stand side by side
+
+
+def note_edits(
+    document: Document, site: Site, style: Style, settings: Settings, path: str
+) -> Iterator[tuple[Edit, str]]:
+    """Turn what only a note-taking app understands into Markdown. Each edit comes with what to call it."""
+    folder = posixpath.dirname(path)
+    for mark in (mark for mark in document.marks if mark.kind not in style.syntax and not mark.file):
+        if mark.kind == "private" and mark.target:
+            raise document.fault(mark, "this %%private note%% is never closed. End it with %%, or put it in `code`")
+        if mark.kind == "private":
+            yield Edit(mark.start, mark.end), "%%private note%% left out"
+        elif mark.kind == "callout":
+            yield Edit(mark.start, mark.end, "" if mark.words else mark.target.capitalize()), "callout made a quotation"
+        elif mark.kind in ("wiki", "embed", "note") and posixpath.normpath(f"{folder}/{mark.target}") not in site.files:
+            name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
+            posts = [it for it in site.by_word.get(slugify(name), ()) if site.pages[it].header]
+            if posts:
+                link = link_to_post(site, settings, posts[0], folder)
+                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "link to a note led to its post"
+            else:
+                yield Edit(mark.start, mark.end, mark.words), "link to a note that the site lacks made plain words"
+
+
+def find_cautions(document: Document, site: Site, style: Style, suffix: str) -> Iterator[str]:
+    if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro":
+        yield TEMPLATE_TAGS
+    title = document.entry("title")
+    if (
+        title
+        and document.header == "yaml"
+        and not title.value.quote
+        and re.match(r" #\S", document.text[title.value.end :][:3])
+    ):
+        yield "The title stops at its #, which starts a comment. Put it in quotes to keep the rest."
+    if left := OTHER_FILE.search(document.prose):
+        yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
+    set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed}
+    if lacking := [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]:
+        yield f"The site's newest posts all have {', '.join(lacking)}, and this one does not."
+    if style.suffixes and suffix not in (*MARKDOWN, *style.suffixes):
+        yield f"None of the site's posts is a {suffix} file, so check that it shows them."
 
 
 @refusing_on_error()
-def make_post(article: Article, text: bytes, site: Site, zone: ZoneInfo, at: datetime) -> Post:
-    """The files that publishing at `at` would commit. Preview, preflight, rehearsal and dispatch all come here."""
-    document, day = read_document(text), day_of(at, zone)
-    path = post_path(article, site, day)
-    beside = {posixpath.join(posixpath.dirname(path), link): digest for link, digest in article.images.items()}
-    images = {place: digest for place, digest in beside.items() if site.files.get(place) != digest}
+def make_post(article: Article, text: bytes, site: Site, settings: Settings, at: datetime) -> Post:
+    """What publishing at `at` would commit. Cards, preview, preflight, rehearsal and dispatch all come here."""
+    folder = folder_for(article, site, settings)
+    style, original = style_of(site, folder), read_document(text)
+    day = day_for(site, style, original, at, settings.timezone)
+    path = post_path(article, site, style, settings, day)
+    shapes = split_ending(article.ending).inner, place_of(path).inner
+    habit = text_habit(site, style, settings, shapes) if article.images else None
+    if habit and habit.inner:
+        path = post_path(article, site, style, settings, day, habit.inner)
+    suffix = place_of(path).suffix
     if article.state != "published":  # else its own files would be in its way
-        check_document(article, document, site, at)
-        check_place(article, path, images, site)
+        check_document(original, site, style, suffix, at)
+        check_place(article, path, site, style)
+        check_address(original, path, site)
 
-    # A minute early, since a builder whose clock is behind would hide the post; but never on the day before.
-    stamp = max(at - timedelta(minutes=1), start_of(day, zone)).astimezone(zone).isoformat(timespec="seconds")
-    wanted = {"title": json.dumps(article.title, ensure_ascii=False), "date": stamp}
-    wanted |= {key: stamp for key in site.required if key.lower() in DATE_KEYS}
-    spell: Callable[[str], str] = str.lower if site.generator in ("Hugo", "") else str  # the others mind a key's case
-    present = {spell(entry.key) for entry in document.entries if entry.value or entry.key.lower() in DATE_KEYS}
-    ensure = {key: value for key, value in wanted.items() if spell(key) not in present}
-    text = rewrite(document, stamp, ensure)
-    return Post(article.uid, article.title, at, path, text, tuple(images.items()), bool(article.site_path))
+    document = with_header(original, style.header)
+    links = Links(article, document, site, style, path, day)
+    links.place_all(habit, by_setting=bool(settings.image_path))
+    cleaned = list(note_edits(document, site, style, settings, path))
+    notes = [f"{number} × {what}." for what, number in Counter(what for _, what in cleaned).items()]
+    edits = [
+        *key_edits(document, site, style, article.title),
+        *date_edits(document, site, style, stamp_for(site, at, settings.timezone)),
+        *flag_edits(document, site, style),
+        *links.edits,
+        *(edit for edit, _ in cleaned),
+    ]
+    heading = document.heading
+    if heading and heading.leads and heading.words == article.title and "heading" not in style.syntax:
+        end = len(document.text) - len(document.text[heading.end :].lstrip("\r\n"))
+        edits.append(Edit(heading.start, end))  # or the title would show twice
+    notes += [*links.notes, *find_cautions(document, site, style, suffix)]
+    return Post(path, document.edited(edits), links.images, folder, notes)
+
+
+def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change:
+    """The change that publishes it. A draft in the site is replaced, or moved with its own folder of files."""
+    files = [NewFile(post.path, text=post.text), *(NewFile(path, image=it) for path, it in post.images.items())]
+    gone = [article.site_path] if article.site_path else []
+    if article.site_path not in ("", post.path):
+        old, new = own_folder(article.site_path) + "/", own_folder(post.path) + "/"
+        moved = [path for path in site.files if path.startswith(old) and path != article.site_path]
+        files += [NewFile(new + path.removeprefix(old), moved_from=path) for path in moved]
+        gone += moved
+    subject = f"Publish “{shorten(article.title, 200)}”"
+    return Change(article.uid, subject, at, post.path, files, {path: site.files[path] for path in gone})
 
 
 # == Cadence ===========================================================================================================
@@ -1160,6 +2797,21 @@ MIGRATIONS = [
     CREATE INDEX by_article ON messages (article_id);
     CREATE TABLE updates_seen (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE);
     CREATE TABLE facts (key TEXT PRIMARY KEY, value JSON_TEXT);
+    """,
+    """
+    ALTER TABLE article_queue ADD COLUMN ending TEXT NOT NULL DEFAULT '.md';
+    ALTER TABLE article_queue ADD COLUMN folder TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN planned_folder TEXT NOT NULL DEFAULT '';
+    CREATE TABLE site_files (path TEXT PRIMARY KEY, digest TEXT NOT NULL, page JSON_TEXT) WITHOUT ROWID;
+    INSERT INTO site_files SELECT file.key, file.value, NULL
+        FROM facts, json_each(facts.value, '$.files') AS file WHERE facts.key = 'site';
+    -- With no revision, the next look reads the site's pages.
+    UPDATE facts SET value = json_array(
+        json_extract(value, '$.origin'), json_extract(value, '$.name'), '', json_extract(value, '$.branch'),
+        json_array(json_extract(value, '$.generator'))
+    ) WHERE key = 'site';
+    UPDATE facts SET value = 0 WHERE key = 'looked_at';
+    DELETE FROM facts WHERE key = 'site_seen';
     """,
 ]
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
@@ -1382,6 +3034,25 @@ class Queue:
         self.db.execute("DELETE FROM messages")
         self.db.execute("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
 
+    # The view of the site
+
+    def site_files(self) -> tuple[dict[str, str], dict[str, Page]]:
+        files = dict(self.db.execute("SELECT path, digest FROM site_files"))
+        rows = self.db.execute("SELECT path, page FROM site_files WHERE page IS NOT NULL")
+        return files, {path: Page(Place(*page[0]), *page[1:]) for path, page in rows}
+
+    def store_site_files(self, site: Site, known: Site) -> None:
+        """Only what differs from `known`, which is what is stored if it has an origin."""
+        if not known.origin:
+            self.db.execute("DELETE FROM site_files")
+        self.db.executemany("DELETE FROM site_files WHERE path = ?", [(it,) for it in known.files.keys() - site.files])
+        changed = site.files.items() - known.files.items()
+        changed |= {(path, site.files[path]) for path in site.pages.keys() - known.pages.keys()}
+        rows = [
+            (path, digest, json.dumps(site.pages[path]) if path in site.pages else None) for path, digest in changed
+        ]
+        self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
+
     # Single facts: paused, owner, the open prompt, the view of the site...
 
     def fact(self, key: str) -> Any:
@@ -1508,17 +3179,36 @@ class Publisher(Protocol):
     async def look(self, known: Site) -> Survey | None:
         """None if the site is still as `known`."""
 
-    async def rehearse(self, post: Post | None, site: Site) -> None:
-        """Do all that can be done ahead of sending `post`. With None, only make sure that the site takes writes."""
+    async def rehearse(self, change: Change | None, site: Site) -> None:
+        """Do all that can be done ahead of sending `change`. With None, only make sure that the site takes writes."""
 
-    async def send(self, post: Post, site: Site) -> str:
-        """Publish it, only if the site is still as `site`. Returns the new revision."""
+    async def send(self, change: Change, site: Site) -> str:
+        """Make the change, only if the site is still as `site`. Returns the new revision."""
 
 
 def worth_reading(path: str, digest: str, known: Site) -> bool:
-    if path.endswith(MARKDOWN):
-        return known.files.get(path) != digest
-    return "config" in path and re.search(SITE_CONFIG, path) is not None
+    if is_page(path):
+        return path not in known.pages or known.files[path] != digest
+    return CONFIG_FILE.fullmatch(path) is not None
+
+
+def surveyed(known: Site, origin: str, survey: Survey) -> Site:
+    pages = {path: page for path, page in known.pages.items() if path in survey.files}
+    pages |= {path: read_page(path, text) for path, text in survey.texts.items() if is_page(path)}
+    configs = {path: text.decode(errors="replace") for path, text in survey.texts.items() if not is_page(path)}
+    setup = find_setup(survey.files, configs)
+    return Site(origin, survey.name, survey.revision, survey.branch, setup, survey.files, pages)
+
+
+def changed_by(site: Site, change: Change, revision: str) -> Site:
+    """The site as it is once our own change has landed, without another look."""
+    files = {path: digest for path, digest in site.files.items() if path not in change.replaces}
+    pages = {path: page for path, page in site.pages.items() if path not in change.replaces}
+    for file in change.files:
+        files[file.path] = file.image or site.files.get(file.moved_from) or digest_of(file.text)
+        if file.text:
+            pages[file.path] = read_page(file.path, file.text)
+    return replace(site, revision=revision, files=files, pages=pages)
 
 
 async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
@@ -1607,7 +3297,7 @@ class GitPublisher:
         self.repo = settings.home  # where git works: the author's checkout, for its own config, or else a mirror
         self.url = ""  # the remote; "" for a checkout that has none, and so is itself the site
         self.located = self.ever_reached = False
-        self.prepared: tuple[Post, str, str] | None = None  # a post, the tip that it was built on, and its commit
+        self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
 
     async def run(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> Exit:
         command = ("git", *NO_SQUEEZING, *arguments)
@@ -1718,65 +3408,71 @@ class GitPublisher:
                 landed[uid] = Landing(commit_id, path, datetime.fromtimestamp(int(seconds), UTC))
         return landed
 
-    async def write_tree(self, post: Post, parent: str) -> str:
+    async def write_tree(self, change: Change, parent: str) -> str:
         """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
         from tempfile import TemporaryDirectory
 
         def lay_out(tree: Path) -> None:
-            for path, digest in ((post.path, ""), *post.images):
+            tree.mkdir()
+            for path, text, image, _ in written:
                 file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes((self.settings.home / "images" / digest).read_bytes() if digest else post.text)
+                file.write_bytes((self.settings.home / "images" / image).read_bytes() if image else text)
 
+        written = [file for file in change.files if not file.moved_from]
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
             await asyncio.to_thread(lay_out, Path(scratch, "tree"))
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
             off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
-            plain = [word for key in off for word in ("-c", f"core.{key}=false")]
-            paths = "\0".join((post.path, *dict(post.images))).encode()
-            await self.git(*plain, "read-tree", parent or "--empty", env=env)
-            await self.git(*plain, "update-index", "--add", "-z", "--stdin", feed=paths, env=env)
-            return await self.git(*plain, "write-tree", env=env)
+            git = partial(self.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
+            paths = {*change.replaces, *(file.path for file in written)}  # one that is not laid out is removed
+            await git("read-tree", parent or "--empty")
+            await git("update-index", "--add", "--remove", "-z", "--stdin", feed="\0".join(paths).encode())
+            for file in (file for file in change.files if file.moved_from):
+                blob = await git("rev-parse", f"{parent}:{file.moved_from}")
+                await git("update-index", "--add", "--cacheinfo", "100644", blob, file.path)
+            return await git("write-tree")
 
-    async def prepare(self, post: Post, parent: str) -> str:
-        """The commit for this post on this tip. It is remembered by those two, so it cannot go stale."""
-        if self.prepared and self.prepared[:2] == (post, parent):
+    async def prepare(self, change: Change, parent: str) -> str:
+        """The commit for this change on this tip. It is remembered by those two, so it cannot go stale."""
+        if self.prepared and self.prepared[:2] == (change, parent):
             return self.prepared[2]
         if not self.located:
             await self.locate()
         tree, identity, signing = await asyncio.gather(
-            self.write_tree(post, parent),
+            self.write_tree(change, parent),
             self.run("var", "GIT_COMMITTER_IDENT"),
             self.run("config", "--bool", "commit.gpgSign"),
         )
-        who = {"DATE": f"@{math.ceil(post.at.timestamp())} +0000"}
+        who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000"}
         if identity.code != 0:
             who |= {"NAME": "DVLAW", "EMAIL": "dvlaw@localhost"}
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
-        title = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", shorten(post.title, 200))  # would stop a deploy
-        message = f"Publish “{title}”\n\n{TRAILER}: {post.uid}\nDVLAW-Path: {post.path}\n"
+        subject = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", change.subject)  # would stop a deploy
+        message = f"{subject}\n\n{TRAILER}: {change.id}\nDVLAW-Path: {change.path}\n"
         options = ["-p", parent] if parent else []
         if signing.out.strip() == b"true":  # commit-tree does not read that setting itself
             options.append("-S")
         commit = await self.git("commit-tree", *options, tree, feed=message.encode(), env=env)
 
         changes = await self.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
-        found = sorted(re.findall(r"(\w)\0[^\0]*\0", changes))
-        if found != ["A"] * len(post.images) + ["M" if post.replaces else "A"]:  # the last guard against overwriting
-            raise SiteFault("The commit would change other files than the post's own.", "lasting")
-        self.prepared = (post, parent, commit)
+        added = {file.path for file in change.files}
+        for status, path in re.findall(r"(\w)\0([^\0]*)\0", changes):
+            if path not in (added if status == "A" else change.replaces):  # the last guard against overwriting
+                raise SiteFault("The commit would change other files than the post's own.", "lasting")
+        self.prepared = (change, parent, commit)
         return commit
 
-    async def rehearse(self, post: Post | None, site: Site) -> None:
-        if post:
-            await self.prepare(post, site.revision)
+    async def rehearse(self, change: Change | None, site: Site) -> None:
+        if change:
+            await self.prepare(change, site.revision)
         elif self.url:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
             await self.git("push", "--dry-run", "--no-verify", "--no-follow-tags", "--", self.url, ":refs/dvlaw/probe")
 
-    async def send(self, post: Post, site: Site) -> str:
+    async def send(self, change: Change, site: Site) -> str:
         self.ever_reached = True
         try:
-            commit, ref = await self.prepare(post, site.revision), f"refs/heads/{site.branch}"
+            commit, ref = await self.prepare(change, site.revision), f"refs/heads/{site.branch}"
             if not self.url:
                 await self.fast_forward(commit, ref, site.revision)
                 return commit
@@ -1805,6 +3501,9 @@ class GitPublisher:
 # == Sources ===========================================================================================================
 
 
+NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
+
+
 class Stamp(NamedTuple):
     """Changes whenever its file does. All zero for a file that is not there."""
 
@@ -1819,6 +3518,7 @@ class Source(NamedTuple):
 
     key: str  # becomes Article.source
     name: str
+    ending: str
     text: bytes = b""
     images: tuple[tuple[str, str], ...] = ()  # (link, digest of the queue's copy)
     fault: str = ""  # why it cannot be read
@@ -1853,13 +3553,13 @@ def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
                 continue
             if deep and entry.is_dir(follow_symlinks=False):
                 yield from list_articles(entry.path, deep=True)
-            elif entry.name.lower().endswith(MARKDOWN):
+            elif entry.name.lower().endswith(ARTICLES):
                 yield entry.path
 
 
 def check_markdown(name: str) -> None:
-    if not name.lower().endswith(MARKDOWN):
-        raise Refused("This is not a Markdown file: its name must end in .md or .markdown.")
+    if not name.lower().endswith(ARTICLES):
+        raise Refused("This is not a Markdown file: its name must end in .md, .markdown, .mdx or .qmd.")
 
 
 def keep_copy(data: bytes, home: Path) -> str:
@@ -1872,17 +3572,73 @@ def keep_copy(data: bytes, home: Path) -> str:
     return unfinished.replace(copies / digest_of(data)).name
 
 
-def keep_images(folder: Path, links: Iterable[str], home: Path) -> tuple[tuple[str, str], ...]:
-    """Copy the linked files that really are images inside `folder`, however a link or a symlink is spelled."""
-    files = {}
-    for link in links:
-        real = Path(os.path.realpath(folder / link))
-        inside = real.is_relative_to(folder) and not re.search(r"(?i)(^|/)(\.\.|\.git)/", link)
-        if inside and real.name.lower().endswith(IMAGES) and os.path.isfile(real):
-            files[link] = real
-    if sum(file.stat().st_size for file in files.values()) > MAX_IMAGE_BYTES:
-        raise Refused(f"Its images are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
-    return tuple((link, keep_copy(file.read_bytes(), home)) for link, file in files.items())
+class Surroundings:
+    """Where an article's files may come from: its own folder, or its Obsidian vault."""
+
+    def __init__(self, article: Path) -> None:
+        self.article, self.folder = article, article.parent
+        self.vault = next((folder for folder in article.parents if (folder / ".obsidian").is_dir()), None)
+
+    def places(self, mark: Mark) -> list[Path]:
+        """Where the file of a link may be, the likeliest first."""
+        name, inside = posixpath.basename(mark.file), mark.file.lstrip("/")
+        places = [self.folder / mark.file, self.folder / inside, self.folder / self.article.stem / inside]
+        if self.vault:
+            places.append(self.vault / inside)
+        if re.match(r"/|~|\w:", mark.file) or mark.kind == "embed":  # a path on some disk, or a name alone
+            places += [self.folder / folder / name for folder in ("", "attachments", "assets", "images")]
+        return places
+
+    def find(self, mark: Mark) -> Path | None:
+        if found := next(filter(self.may_go, self.places(mark)), None):
+            return found
+        is_name = mark.kind in ("embed", "key") or "/" not in mark.file  # Obsidian finds a name anywhere in the vault
+        namesakes = self.in_vault.get(fold(posixpath.basename(mark.file)), []) if is_name else []
+        namesakes = [file for file in namesakes if fold(str(file)).endswith(fold(mark.file)) and self.may_go(file)]
+        if len(namesakes) > 1:
+            both = " and ".join(sorted(str(file.relative_to(self.vault or "")) for file in namesakes[:2]))
+            raise Refused(f"The vault has {both}. Link the one that you mean by its folder.")
+        return next(iter(namesakes), None)
+
+    @cached_property
+    def in_vault(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for folder, folders, names in os.walk(self.vault) if self.vault else ():
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            for name in (name for name in names if name.lower().endswith(MEDIA)):
+                files[fold(name)].append(Path(folder, name))
+        return files
+
+    def may_go(self, file: Path) -> bool:
+        """Whether it really is an image or the like, and inside, however a link or a symlink is spelled."""
+        real, top = Path(os.path.realpath(file)), self.vault or self.folder
+        is_inside = real.is_relative_to(top) and ".git" not in map(str.lower, real.relative_to(top).parts)
+        return is_inside and real.name.lower().endswith(MEDIA) and os.path.isfile(real)
+
+    def companions(self, document: Document, usual: Collection[str], is_bundle: bool) -> dict[str, Path]:
+        """The files beside it that it needs with no link: those that the site's posts keep, and those that it names."""
+        if not (usual or is_bundle):
+            return {}
+        beside = [file for file in self.folder.iterdir() if file.is_file() and not file.name.startswith(".")]
+        articles = {own_folder(file.name) for file in beside if file.name.lower().endswith(ARTICLES)}
+        if not is_bundle and len(articles) > 1:  # they may be another article's
+            return {}
+        public = document.edited(Edit(mark.start, mark.end) for mark in document.marks if mark.kind == "private")
+        named = {posixpath.normpath(word) for word in NAMED_FILE.findall(public.decode())} if is_bundle else set()
+        beside += [self.folder / word for word in named if "/" in word and word[0] not in "./"]
+        needed, stems = {}, {posixpath.splitext(link)[0] for link in document.files}
+        for file in (file for file in beside if not file.name.lower().endswith(ARTICLES)):
+            name = str(file.relative_to(self.folder))
+            if companion_name(name, stems) in usual or (name in named and os.path.isfile(file)):
+                needed[name] = file
+        return needed
+
+
+def keep_files(files: dict[str, Path], home: Path) -> tuple[tuple[str, str], ...]:
+    if sum(file.stat().st_size for file in set(files.values())) > MAX_IMAGE_BYTES:
+        raise Refused(f"Its images and other files are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
+    digests = {file: keep_copy(file.read_bytes(), home) for file in set(files.values())}
+    return tuple((link, digests[file]) for link, file in files.items())
 
 
 def tidy_images(home: Path, articles: Iterable[Article]) -> None:
@@ -1893,10 +3649,10 @@ def tidy_images(home: Path, articles: Iterable[Article]) -> None:
             copy.unlink(missing_ok=True)
 
 
-def read_file(path: str, home: Path) -> Source:
+def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
     """Safe in a thread. A file that cannot be used comes back with a `fault`."""
     key, real = path.encode(errors="replace").decode(), Path(os.path.realpath(path))
-    source = Source(key, name_of(key.removeprefix(f"{home}/inbox/")), stamps=((path, stamp_of(path)),))
+    source = Source(key, *name_and_ending(key.removeprefix(f"{home}/inbox/")), stamps=((path, stamp_of(path)),))
     try:
         if not real.is_file():
             raise Refused("This is not a regular file." if real.exists() else "There is no such file.")
@@ -1904,11 +3660,21 @@ def read_file(path: str, home: Path) -> Source:
             raise Refused("Its path is not valid UTF-8. Rename it.")
         check_markdown(real.name)
         check_size(real.stat().st_size)
-        text = real.read_bytes()
-        links = read_document(text).links
-        images = (f"{real.parent}/{link}" for link in links)
-        source = source._replace(text=text, stamps=(*source.stamps, *((image, stamp_of(image)) for image in images)))
-        return source._replace(images=keep_images(real.parent, links, home))
+        source = source._replace(text=real.read_bytes())
+        document, around = read_document(source.text), Surroundings(real)
+        marks = {mark.file: mark for mark in document.marks if mark.file}
+        found = {link: around.find(mark) for link, mark in marks.items()}
+        files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
+        files |= {link: file for link, file in found.items() if file}
+        awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
+        watched = dict.fromkeys(map(str, [*files.values(), *awaited]))
+        source = source._replace(stamps=(*source.stamps, *((file, stamp_of(file)) for file in watched)))
+        for name in (name for name, file in files.items() if not around.may_go(file) and name not in marks):
+            raise Refused(
+                f"It needs {one_line(name)}, which stands beside it, and only images, video, audio and PDF go with an "
+                "article. Push its folder to the site as a draft, or move that file away if it is not needed."
+            )
+        return source._replace(images=keep_files({it: file for it, file in files.items() if around.may_go(file)}, home))
     except Refused as refusal:
         return source._replace(fault=str(refusal))
     except (OSError, ValueError) as error:
@@ -1948,17 +3714,20 @@ class Desk:
     @property
     def site(self) -> Site:
         """As it was last seen, by any process."""
-        origin, revision, branch = self.queue.fact("site_seen") or ("", "", "")
+        origin, name, revision, branch, setup = self.queue.fact("site") or ("",) * 5
         if origin != self.origin:
-            return Site(layout=self.settings.path or Site.layout)
+            return Site()
         if (origin, revision, branch) != (self.cached_site.origin, self.cached_site.revision, self.cached_site.branch):
-            self.cached_site = Site(**self.queue.fact("site"))
+            self.cached_site = Site(origin, name, revision, branch, Setup(*setup), *self.queue.site_files())
         return self.cached_site
 
     def store_site(self, site: Site) -> None:
-        fields = {key: getattr(site, key) for key in site.__dataclass_fields__}
-        self.queue.set_facts(site=fields, site_seen=(site.origin, site.revision, site.branch))
+        self.queue.store_site_files(site, self.site)
+        self.queue.set_facts(site=(site.origin, site.name, site.revision, site.branch, site.setup))
         self.cached_site = site
+
+    def read_file(self, path: str) -> Callable[[], Source]:
+        return partial(read_file, path, self.settings.home, style_of(self.site).companions)
 
     # Preflight
 
@@ -1968,12 +3737,15 @@ class Desk:
         return article.published_at or (max(article.due_at, now) if article.state in QUEUED_STATES else now)
 
     def path_for(self, article: Article) -> str:
-        return article.path or post_path(article, self.site, day_of(self.time_for(article), self.zone))
+        with suppress(Refused):
+            return article.path or self.preview(article).path
+        day = day_of(self.time_for(article), self.zone)
+        return post_path(article, self.site, style_of(self.site), self.settings, day)
 
     def preview(self, article: Article, at: datetime | None = None) -> Post:
         if article.source_fault:
             raise Refused(article.source_fault)
-        return make_post(article, self.queue.text(article), self.site, self.zone, at or self.time_for(article))
+        return make_post(article, self.queue.text(article), self.site, self.settings, at or self.time_for(article))
 
     def preflight(self, article: Article, at: datetime | None = None) -> Post:
         next_state(article, "schedule")
@@ -2011,14 +3783,16 @@ class Desk:
             message = f"The queue is full: {taken} of {self.settings.capacity} places are taken. One frees {frees}."
             raise Refused(message, *hold_if_allowed(article))
 
-    def check_path(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> None:
+    def check_path(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> Post:
         """Preflight, and that no other article is on its way to the same address."""
-        path = self.preflight(article, at).path
+        post = self.preflight(article, at)
+        path = post.path
         queued = [(other, self.time_for(other)) for other in self.queue.queued_as(article.slug)]
         for other, when in (*queued, *planned):
             rival = other.id != article.id and other.slug == article.slug
-            if rival and page_of(post_path(other, self.site, day_of(when, self.zone))) == page_of(path):
+            if rival and page_of(self.preview(other, when).path) == page_of(path):
                 raise Refused(f"The path is taken: {other.quoted} will go to {path}. Give this one another slug.")
+        return post
 
     # Times
 
@@ -2076,14 +3850,17 @@ class Desk:
         """Apply one of ACTIONS, or refuse and change nothing."""
         with self.queue.transaction():
             article, anyway = self.queue.get(action.article_id), action.verb == "anyway"
+            if action.verb == "folder":
+                next_state(article, "schedule")
+                return self.review(self.queue.update(article, folder=choose_folder(self.site, action.argument)))
             if action.verb != "schedule" and not anyway:
                 return self.queue.move(article, action.verb)
             next_state(article, "schedule")
             when = self.read_phrase(action.argument, sent_at)
             self.check_capacity(article)
             at = self.choose_time(article, when, anyway)
-            self.check_path(article, at)
-            return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway)
+            folder = self.check_path(article, at).folder
+            return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
 
     def plan_fill(self) -> Fill:
         """The next free slots for the ready articles, in order of arrival. Changes nothing."""
@@ -2148,6 +3925,8 @@ def identify(desk: Desk, source: Source) -> Article | None:
             return article
     for article in queue.having("gist", document.gist):
         out_already = article.state == "published" and article.title == title
+        if split_ending(article.ending).language != split_ending(source.ending).language:
+            continue
         same_post = article.slug == slug and not (is_draft and article.site_path)
         if out_already or same_post or not is_still_there(desk, article):
             return article
@@ -2165,13 +3944,13 @@ def start_article(desk: Desk, source: Source) -> Article:
             name = before.name
         elif read_document(source.text).title and not before.site_path:
             name = ""  # a reused path's slug is taken, so the title makes one
-    return move_source(desk, desk.queue.create(), source.key, name)
+    return move_source(desk, desk.queue.create(), source.key, name, source.ending)
 
 
-def move_source(desk: Desk, article: Article, key: str, name: str) -> Article:
+def move_source(desk: Desk, article: Article, key: str, name: str, ending: str) -> Article:
     for other in desk.queue.having("source", key):
         desk.queue.update(other, source="", source_fault="")  # it keeps its copy and its time
-    return desk.queue.update(article, source=key, name=name)
+    return desk.queue.update(article, source=key, name=name, ending=ending)
 
 
 def has_moved(desk: Desk, article: Article, source: Source) -> bool:
@@ -2194,7 +3973,7 @@ def revise(desk: Desk, article: Article, source: Source, stage: str) -> Article:
     changes = {
         "digest": digest,
         "gist": document.gist,
-        "images": {link: image for link, image in images.items() if link in document.links},
+        "images": {link: image for link, image in images.items() if link in (*document.files, *dict(source.images))},
         "title": title_of(document, article.name),
         "slug": slug_of(document, article.name),
         "words": document.words,
@@ -2207,6 +3986,14 @@ def revise(desk: Desk, article: Article, source: Source, stage: str) -> Article:
         desk.queue.set_text(article, source.text)
     edited = article.digest and (digest, changes["images"]) != (article.digest, article.images)
     return desk.queue.update(article, **changes, edited_at=desk.clock() if edited else article.edited_at)
+
+
+def check_text(desk: Desk, article: Article) -> None:
+    try:
+        desk.preview(article)
+    except Refused as refusal:
+        if not isinstance(refusal, Question) and " is taken" not in str(refusal):
+            raise
 
 
 @refusing_on_error()
@@ -2228,10 +4015,10 @@ def take_in(desk: Desk, source: Source, *, stage: str = "", by_hand: bool = Fals
 
         article = old or start_article(desk, source)
         if not into and has_moved(desk, article, source):
-            article = move_source(desk, article, source.key, source.name)
+            article = move_source(desk, article, source.key, source.name, source.ending)
         article = revise(desk, article, source, stage)
         if article.stage == FINISHED and not article.site_path and (by_hand or not old):
-            check_document(article, document, desk.site, desk.clock())
+            check_text(desk, article)
         if old and old.stage != article.stage == FINISHED and not article.told and queue.cards(article):
             queue.tell("ready", article)
         return desk.review(article)
@@ -2296,8 +4083,7 @@ async def look_at_site(desk: Desk, unless_within: timedelta = timedelta(0)) -> S
         queue.set_facts(looked_at=0, site_fault=str(fault))
         return fault
     if survey:
-        site = replace(known, origin=origin, revision=survey.revision, branch=survey.branch, files=survey.files)
-        site = await asyncio.to_thread(recognise, replace(site, name=survey.name), survey.texts, desk.settings.path)
+        site = await asyncio.to_thread(surveyed, known, origin, survey)
     with queue.transaction():
         if desk.origin != origin or desk.site.revision != known.revision:  # another look, or a push, came between
             return SiteFault(KEEPS_CHANGING, "moved")
@@ -2310,7 +4096,7 @@ async def look_at_site(desk: Desk, unless_within: timedelta = timedelta(0)) -> S
 
 async def look_for_images(desk: Desk, source: Source) -> None:
     """An image that is not beside the article may have been pushed to the site a moment ago."""
-    missing = not source.fault and read_document(source.text).links.keys() - dict(source.images).keys()
+    missing = not source.fault and read_document(source.text).files - dict(source.images).keys()
     if missing or not (desk.site.origin or desk.queue.fact("site_fault")):
         await finishes(look_at_site(desk), 10)
 
@@ -2321,8 +4107,8 @@ def follow_site(desk: Desk, survey: Survey, known: Site) -> None:
         for article in queue.having("uid", uid):
             record_landing(desk, article, landing)
     slugs = {article.slug for article in queue.in_state(*OPEN_STATES)}
-    for path, text in survey.texts.items():
-        follow_post(desk, Source(f"site:{path}", name_of(path), text), slugs)
+    for path in filter(is_page, survey.texts):
+        follow_post(desk, Source(f"site:{path}", *name_and_ending(path), survey.texts[path]), slugs)
     drafts = [article for article in queue.in_state(*OPEN_STATES) if article.site_path]
     for article in drafts:
         # Where it is the settings that changed, the draft is not deleted. Preflight holds it when its time nears.
@@ -2334,16 +4120,17 @@ def follow_site(desk: Desk, survey: Survey, known: Site) -> None:
             queue.mark_drawn(article)  # listed once, instead of a card each
         titles = first_few([f"• {shorten(article.title, 60)}" for article in found], 20)
         queue.tell("drafts", count=count(len(found), "draft"), titles="\n".join(titles))
-    if desk.site.layout != known.layout:
+    if style_of(desk.site).place != style_of(known).place:
         queue.redraw(*OPEN_STATES)
 
 
 def follow_post(desk: Desk, source: Source, open_slugs: set[str]) -> None:
     """A Markdown file in the site is new or changed. It may be a draft, or an article that its author has published."""
     path, draft = source.key.removeprefix("site:"), desk.queue.open_article(source.key)
-    flagged = re.search(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""", source.text)
-    namesake = open_slugs and (desk.site.slugs.get(path) or slugify(source.name)) in open_slugs
-    if not draft and not ((flagged or namesake) and desk.site.has_post_at(path) and path.isprintable()):
+    flagged: object = re.search(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""", source.text)
+    flagged, site = flagged or desk.site.is_draft(path), desk.site
+    namesake = site.pages[path].slug in open_slugs
+    if not draft and not ((flagged or namesake) and has_post_at(site, path, desk.settings.path) and path.isprintable()):
         return
     try:
         document = read_document(source.text)
@@ -2351,7 +4138,10 @@ def follow_post(desk: Desk, source: Source, open_slugs: set[str]) -> None:
         if draft or flagged:
             follow(desk, source._replace(fault=str(refusal)))
         return
-    if document.is_draft:
+    if site.is_draft(path):
+        is_hidden = DRAFTS_FOLDER.search(path) or set(document.draft_flags) & set(site.generator.draft_flags)
+        if not is_hidden and not draft:
+            desk.queue.tell("public", file=path, generator=site.setup.generator, flag=document.draft_flags[0])
         follow(desk, source)
         return
     for article in [draft] if draft else desk.queue.having("gist", document.gist):
@@ -2409,7 +4199,7 @@ class Watcher:
             return False
         if not stamp_of(path).size:
             return await self.lose(path)
-        source = await asyncio.to_thread(read_file, path, self.home)
+        source = await asyncio.to_thread(self.desk.read_file(path))
         await look_for_images(self.desk, source)
         if settled := is_as_stamped(source.stamps) and all(is_settled(file) for file, _ in source.stamps):
             follow(self.desk, source)
@@ -2422,7 +4212,7 @@ class Watcher:
             before = Stamp(*self.stamps[path][0][1])
             for other in list_articles(os.path.dirname(path), deep=False):
                 if before.inode == stamp_of(other).inode or before.size == stamp_of(other).size:
-                    source = await asyncio.to_thread(read_file, other, self.home)
+                    source = await asyncio.to_thread(self.desk.read_file(other))
                     if not source.fault and (found := identify(self.desk, source)) and found.id == known.id:
                         return await self.refresh(other)
         with self.queue.transaction():
@@ -2516,7 +4306,7 @@ class FollowUps:
 
     def url_of(self, article: Article) -> str:
         day = day_of(self.desk.time_for(article), self.desk.zone)
-        return fill_in(self.desk.settings.url, quote(article.slug), day)
+        return fill_in(self.desk.settings.url, day, slug=quote(article.slug))
 
     async def run_hook(self, article: Article) -> None:
         settings = self.desk.settings
@@ -2597,7 +4387,9 @@ class Rehearsal:
             if self.queue.fact("site_fault") == "":
                 for article in self.coming()[:1]:  # the others will be built on this one
                     with suppress(Refused):
-                        await ask(self.desk.publisher.rehearse(self.desk.preflight(article), self.desk.site))
+                        site, at = self.desk.site, self.desk.time_for(article)
+                        change = publishing(article, self.desk.preflight(article), site, at)
+                        await ask(self.desk.publisher.rehearse(change, site))
         except SiteFault as fault:
             if fault.kind != "moved":
                 self.checked, self.failed = versions, (self.desk.origin, self.desk.clock())
@@ -2756,7 +4548,7 @@ class Sweep:
             await self.send(article.id, post, site, now)
         return True
 
-    def claim(self, due: Article, now: datetime, fault: SiteFault | None) -> Post | None:
+    def claim(self, due: Article, now: datetime, fault: SiteFault | None) -> Change | None:
         """The post to send. None if the article has changed its time, or cannot go now and has been moved on."""
         with self.queue.transaction():
             article, zone = self.queue.get(due.id), self.desk.zone
@@ -2769,12 +4561,13 @@ class Sweep:
                 return None
             on_time = now - article.due_at < ON_TIME and day_of(now, zone) == day_of(article.due_at, zone)
             try:
-                post = self.desk.preflight(article, article.due_at if on_time else now)  # on time: as rehearsed
+                at = article.due_at if on_time else now  # on time: as rehearsed
+                post = self.desk.preflight(article, at)
             except Refused as refusal:
                 self.desk.hold_back(article, str(refusal), told="unfit")
                 return None
             self.queue.move(article, "claim", claimed_at=now)
-            return post
+            return publishing(article, post, self.desk.site, at)
 
     def hold_if_paused(self, article: Article) -> bool:
         if self.desk.paused:
@@ -2813,7 +4606,7 @@ class Sweep:
             await asyncio.sleep(wait - 0.003)
         systime.sleep(max(min(at - self.desk.clock(), HEAD_START).total_seconds(), 0))
 
-    async def send(self, article_id: int, post: Post, site: Site, now: datetime) -> None:
+    async def send(self, article_id: int, post: Change, site: Site, now: datetime) -> None:
         try:
             revision = await ask(self.desk.publisher.send(post, site), sending=True)
         except SiteFault as fault:
@@ -2828,8 +4621,7 @@ class Sweep:
             record_landing(self.desk, self.queue.get(article_id), Landing(revision, post.path, now))
             self.queue.set_facts(site_fault="")
             if self.desk.site is site:
-                files = site.files | dict(post.images) | {post.path: digest_of(post.text)}
-                self.desk.store_site(replace(site, revision=revision, files=files))
+                self.desk.store_site(changed_by(site, post, revision))
 
     def set_back(self, article: Article, fault: SiteFault) -> None:
         """A claimed article did not go out, or may not have."""
@@ -2882,6 +4674,7 @@ NOTICES: dict[str, tuple[str, Sequence[Button]]] = {  # kind: (text, buttons)
     "ready": ("📝 {title} is finished and ready to schedule.", [SCHEDULE]),
     "refused": ("⚠️ {file} was not taken in.\n{cause}", []),
     "drafts": ("📚 The site has {count}. Each counts as ready; /queue opens them.\n{titles}", []),
+    "public": ("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.", []),
     "held": ("📥 {title} is on hold, and will not go out {planned}.\n{cause}", [RESCHEDULE]),
     "mended": ("📝 {title} is fit to publish again. It stays on hold until you give it a time.", [RESCHEDULE]),
     "at_risk": ("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", [HOLD]),
@@ -2989,8 +4782,7 @@ def warnings_view(desk: Desk, article: Article) -> list[str]:
         return []
     warnings = [problem] if (problem := desk.problem(article)) and problem != article.reason else []
     with suppress(Refused):
-        cautions = read_document(desk.queue.text(article)).cautions
-        warnings += [it for it in cautions if it != TEMPLATE_TAGS or desk.site.generator != "Astro"]
+        warnings += desk.preview(article).notes
     for other in desk.queue.having("title", article.title)[:2]:
         if other.id != article.id and other.state != "dropped":
             warnings.append(f"Article {other.id} ({other.state}) has the same title.")
@@ -3016,7 +4808,8 @@ def card_view(desk: Desk, article: Article) -> Screen:
         buttons = [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]
     else:
         buttons = []
-    screen = about(article, "\n".join(filter(None, lines)), buttons)
+    choices = ask_folder(desk.site).choices if "different folders" in "".join(lines) else ()
+    screen = about(article, "\n".join(filter(None, lines)), *([choice] for choice in choices), buttons)
     return screen._replace(card=article.version + screen.text, silent=article.stage != FINISHED)
 
 
@@ -3123,7 +4916,8 @@ def status_view(desk: Desk, running: bool) -> list[tuple[bool, str]]:
         (running, "Daemon: running" if running else "Daemon: not running. Start it with: dvlaw run"),
         (True, f"Last sweep: {say_time(datetime.fromtimestamp(swept, UTC), desk.zone, now) if swept else 'never'}"),
         (not settings.token or chat != TOKEN_REFUSED, f"Telegram: {chat if settings.token else 'no token is set'}"),
-        (True, f"Site: {', '.join(filter(None, (settings.site_name, site.branch, site.generator, site.layout)))}"),
+        (True, f"Site: {', '.join(filter(None, (settings.site_name, site.branch, site.setup.generator)))}"),
+        (True, say_style(site, settings, now.date())),
         (not fact("site_fault"), f"Push access: {access}"),
         (True, f"Slots: {', '.join(settings.slots) or 'none'} ({desk.zone.key}); up to {limits}"),
         (True, places_view(desk)),
@@ -3498,7 +5292,7 @@ class Telegram:
     async def download(self, message: Message) -> Source:
         assert message.document
         name = one_line(message.document.file_name or "index.md").rpartition("/")[2]
-        source, data = Source(f"upload:{name}", name_of(name)), bytearray()
+        source, data = Source(f"upload:{name}", *name_and_ending(name)), bytearray()
         try:
             check_markdown(name)
             check_size(message.document.file_size or 0)
@@ -3577,7 +5371,8 @@ class Telegram:
         from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup
 
         def button(it: Button) -> InlineKeyboardButton:
-            data = f"{it.verb}:{screen.article_id}:{screen.version}:{it.argument}"
+            argument = it.argument if len(it.argument.encode()) <= 30 else digest_of(it.argument.encode())
+            data = f"{it.verb}:{screen.article_id}:{screen.version}:{argument}"
             return InlineKeyboardButton(text=fit(it.label, 64), callback_data=data)
 
         chat, text = self.conversation.owner, fit(screen.text, 1024 if screen.file else 4096)
@@ -3807,6 +5602,7 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 
 # branch = "main"  # by default, the remote's
 # path = "content/posts/{{slug}}.md"  # by default, where the site's posts are
+# image_path = "static/images"  # by default, where the site's posts keep theirs
 # after_publish = ["make", "deploy"]
 # owner = 123456789  # your Telegram user id, in place of pairing
 
@@ -3839,12 +5635,14 @@ async def can_push(settings: Settings) -> bool:
     keep_secret(url=settings.site)
     publisher = make_publisher(settings)
     try:
-        await ask(publisher.look(Site()))
+        survey = await ask(publisher.look(Site()))
         await ask(publisher.rehearse(None, Site()))
     except SiteFault as fault:
         print(f"  {fault}")
         return False
     print(f"  Push access to {settings.site_name} works.")
+    if survey:
+        print(f"  {say_style(surveyed(Site(), '', survey), settings, date.today())}.")
     return True
 
 
@@ -3888,11 +5686,13 @@ def say(article_id: int, text: str) -> None:
         print(article_id, line, flush=True)
 
 
-def explain(refusal: Refused, article_id: int | str = "ID") -> str:
+def explain(refusal: Refused, article_id: int | str = "ID", phrase: str = "WHEN") -> str:
     """A refusal, with each of its choices as a command."""
     lines = [str(refusal)]
     for label, verb, argument in refusal.choices:
         command = f"dvlaw schedule {article_id} '{argument}'{' --anyway' * (verb == 'anyway')}"
+        if verb == "folder":
+            command = f"dvlaw schedule {article_id} '{phrase}' --in {shlex.quote(argument)}"
         lines.append(f"  {label}: {command if argument else f'dvlaw {verb} {article_id}'}")
     return "\n".join(lines)
 
@@ -3922,15 +5722,15 @@ def against_site(desk: Desk, attempt: Callable[[], T]) -> T:
 
 def source_to_add(desk: Desk, file: str) -> Source:
     folder, name = os.path.split(os.path.abspath(file))
-    source = read_file(os.path.join(os.path.realpath(folder), name), desk.settings.home)
+    source = desk.read_file(os.path.join(os.path.realpath(folder), name))()
     inside = source.key.removeprefix(os.path.realpath(desk.settings.site_name) + "/")
-    if inside == source.key or source.fault or not desk.site.has_post_at(inside):
+    if inside == source.key or source.fault or not has_post_at(desk.site, inside, desk.settings.path):
         return source
     look_now(desk)  # the file is among the posts of the author's checkout, so it may have just been pushed
     for draft in desk.queue.having("source", f"site:{inside}")[:1]:
         if (text := desk.queue.text(draft)).split() != source.text.split():
             warn(f"{source.label} differs from the draft in the site. What goes out is the latest text pushed.")
-        return Source(draft.source, draft.name, text)
+        return Source(draft.source, draft.name, draft.ending, text)
     if inside in desk.site.files:
         raise Refused(f"{one_line(file)}: It is already published in the site, and never goes out again.")
     warn(
@@ -3961,7 +5761,7 @@ def up_to_date(desk: Desk, article_id: int | str) -> Article:
     article = desk.queue.get(article_id)
     watched = article.state in OPEN_STATES and os.path.isabs(article.source)
     if watched and stamp_of(article.source).size and not is_as_stamped(desk.queue.file_seen(article.source)):
-        follow(desk, read_file(article.source, desk.settings.home))
+        follow(desk, desk.read_file(article.source)())
     return desk.queue.get(article.id)
 
 
@@ -3969,7 +5769,7 @@ def schedule(desk: Desk, article_id: int, phrase: str, anyway: bool) -> Article:
     try:
         return against_site(desk, partial(desk.act, Action("anyway" if anyway else "schedule", article_id, phrase)))
     except Refused as refusal:
-        raise Refused(explain(refusal, article_id)) from None
+        raise Refused(explain(refusal, article_id, phrase)) from None
 
 
 def warn_if_no_daemon(desk: Desk) -> None:
@@ -4011,6 +5811,8 @@ def command_add(desk: Desk, args: argparse.Namespace) -> bool:
         article = None
         try:
             article = add_file(desk, file, args.stage or "")
+            if args.folder:
+                article = desk.act(Action("folder", article.id, args.folder))
             if args.at:
                 article = schedule(desk, article.id, args.at, args.anyway)
             done.append(article.id)
@@ -4035,6 +5837,8 @@ def command_add(desk: Desk, args: argparse.Namespace) -> bool:
 def command_schedule(desk: Desk, args: argparse.Namespace) -> bool:
     article_id = up_to_date(desk, args.id).id
     look_now(desk, unless_within=TRUST_SITE_FOR)
+    if args.folder:
+        desk.act(Action("folder", article_id, args.folder))
     say(article_id, outcome_view(desk, schedule(desk, article_id, " ".join(args.phrase), args.anyway)))
     warn_if_no_daemon(desk)
     return True
@@ -4138,6 +5942,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
     "--at": {"metavar": "WHEN", "help": "schedule it too"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
+    "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
     "--anyway": {"action": "store_true", "help": "even in a full day or week"},
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
@@ -4145,8 +5950,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 COMMANDS: dict[str, tuple[Callable[[Desk, argparse.Namespace], bool], str, str]] = {  # function, arguments, purpose
     "run": (command_run, "", "start the daemon"),
-    "add": (command_add, "files --stage --at --anyway --wait", "add or update articles"),
-    "schedule": (command_schedule, "id phrase --anyway", "give an article a time, or move it"),
+    "add": (command_add, "files --stage --at --in --anyway --wait", "add or update articles"),
+    "schedule": (command_schedule, "id phrase --in --anyway", "give an article a time, or move it"),
     "hold": (command_move, "id", "park an article"),
     "cancel": (command_move, "id", "take an article's time or hold away"),
     "drop": (command_move, "id", "take an article out of the queue"),

@@ -1679,7 +1679,9 @@ def test_an_image_in_the_site_is_shared_if_identical_and_never_overwritten(world
     write(world.folder / "writing/logo.png", PNG)
     assert world.state(publish(world, "a", article_text("A", "![](logo.png)"))) == "published"
     write(world.folder / "writing/logo.png", PNG + b"other")
-    assert "posts/logo.png" in refused(world.add, "b", article_text("B", "![](logo.png)"), at="now")
+    publish(world, "b", article_text("B", "![](logo.png)"))
+    own = re.search(r"\((logo-\w+\.png)\)", world.remote.read("posts/b.md"))[1]
+    assert [world.remote.read_bytes(f"posts/{name}") for name in ("logo.png", own)] == [PNG, PNG + b"other"]
 
 
 def test_input_over_the_limits_is_refused_unread(world):
@@ -1826,7 +1828,7 @@ ASTRO_SCHEMA = """const blog = defineCollection({
         ),
         ("site/hugo.toml site/content/post/a.md themes/x/hugo.toml", "Hugo", "site/content/post/{slug}.md"),
         ("_config.yml about.md", "Jekyll", "_posts/{year}-{month}-{day}-{slug}.md"),
-        ("docs/_config.yml docs/_posts/2020-01-01-a.markdown", "Jekyll", "docs/_posts/{year}-{month}-{day}-{slug}.md"),
+        ("docs/_config.yml docs/_posts/2020-01-01-a.md", "Jekyll", "docs/_posts/{year}-{month}-{day}-{slug}.md"),
         (".eleventy.js src/posts/a.md src/about.md node_modules/x/blog/a.md", "Eleventy", "src/posts/{slug}.md"),
         ("eleventy.config.mjs content/words/a.md README.md", "Eleventy", "content/words/{slug}.md"),
         ("astro.config.mjs", "Astro", "src/content/blog/{slug}.md"),
@@ -2023,6 +2025,9 @@ def stopped(world, text, name="rain.md"):
         ("Gatsby", "content/posts/{year}-{month}-{day}---{slug}/index.md"),
         ("Docusaurus", "blog/{year}-{month}-{day}-{slug}/index.md"),
         ("unnamed", "src/lib/posts/{slug}.md"),
+        ("Eleventy", "src/posts/{slug}/{year}-{month}-{day}-index.md"),
+        ("Hugo", "content/diary/{year}/{year}-{month}-{day}.md"),
+        ("Quarto", "posts/{year}/{month}/{day}/index.md"),
     ],
 )
 def test_a_post_is_placed_and_named_like_the_sites_own(site, generator, path):
@@ -2234,6 +2239,33 @@ def test_a_site_with_one_folder_is_not_asked(site):
     assert folder_buttons(world.card(world.add("rain"))) == []
 
 
+def test_a_topic_called_notes_does_not_outvote_newer_topics(site):
+    world = site(blog("Astro", "src/content/notes/{slug}.md") | blog("Astro", "src/content/games/{slug}.md", year=2021))
+    assert goes_out(world)[0] == "src/content/games/rain.md"
+
+
+def test_a_scheduled_article_keeps_its_folder_when_a_post_lands_in_another(site):
+    world = site(blog("Hugo", "content/go/{slug}.md"))
+    world.add("rain", rain(), at="+1h")
+    world.remote.push({"content/python/new.md": article_text("New", more="date: 2026-06-14\n")})
+    world.later(hours=1).sweep()
+    assert world.remote.published() == ["content/go/rain.md"]
+
+
+def test_zola_needs_a_section_for_a_new_year(site):
+    world = site(blog("Zola", "content/{year}/{slug}/index.md") | {"content/2020/_index.md": "+++\n+++\n"})
+    assert "content/2026/_index.md" in stopped(world, rain())
+    world.remote.push({"content/2026/_index.md": "+++\n+++\n"})
+    assert goes_out(world)[0] == "content/2026/rain/index.md"
+
+
+def test_markdown_stays_markdown_on_astro_and_takes_the_only_suffix_that_next_shows(site):
+    world = site(blog("Astro", "src/content/blog/{slug}.mdx"))
+    assert goes_out(world)[0] == "src/content/blog/rain.md"
+    world.remote.push({"astro.config.mjs": None} | blog("Next.js", "data/blog/{slug}.mdx", year=2030))
+    assert goes_out(world, article_text("Snow"), "snow.md")[0] == "data/blog/snow.mdx"
+
+
 # == Images and other files ============================================================================================
 
 
@@ -2436,6 +2468,29 @@ def test_a_real_generator_builds_a_post_with_two_images(site, generator, path, f
         assert (public / address.removeprefix(f"{base}/")).read_bytes() == picture(name)
 
 
+def test_other_formats_of_a_linked_image_go_where_the_sites_posts_keep_them(site):
+    files = ["content/posts/{slug}/{slug}.jpg", "content/posts/{slug}/{slug}.webp"]
+    world = site(blog("Hugo", "content/posts/{slug}/index.md", body="![]({slug}.jpg)", files=files))
+    for name in ("cloud.jpg", "cloud.webp", "private.webp"):
+        desk_file(world, f"rain/{name}")
+    goes_out(world, rain("![](cloud.jpg)"), "rain/index.md")
+    assert last_commit(world) == [f"content/posts/rain/{name}" for name in ("cloud.jpg", "cloud.webp", "index.md")]
+
+
+def test_a_bundle_that_needs_another_kind_of_file_is_refused(site):
+    world = site(blog("Quarto"))
+    desk_file(world, "rain/sources.bib", "@book{}")
+    assert "sources.bib" in stopped(world, rain(more="bibliography: sources.bib\n"), "rain/index.qmd")
+
+
+@pytest.mark.parametrize("link", ["media/a.png", "{% cdn 'on-a-host.png' %}", "|filename|/images/a.png"])
+def test_a_link_that_the_site_resolves_in_its_own_way_is_left_as_it_is(site, link):
+    world = site(blog("Pelican") | {"content/images/a.png": PNG})
+    (world.remote.clone / "content/media").symlink_to("images")
+    world.remote.push({})
+    assert f"![]({link})" in goes_out(world, rain(f"![]({link})"))[1]
+
+
 # == Front matter that would break a build =============================================================================
 
 
@@ -2552,7 +2607,7 @@ def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, gener
     assert last_commit(world) == [path, place] and path not in world.remote.files()
     assert "It rained all day." in world.remote.read(place)
     assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
-    assert len(world.notices()) == len(world.notices("Published")) == 1
+    assert [notice.text[0] for notice in world.notices()] == ["🗓", "✅"]
 
 
 # == Notes from other programs =========================================================================================

@@ -489,8 +489,9 @@ def as_published(data: bytes) -> Published:
     try:
         title = dvlaw.title_of(dvlaw.read_document(data), "note")
         blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
-        article = blank._replace(title=title, slug="note", images={})
-        return Published(title, dvlaw.make_post(article, data, dvlaw.Site(), ZoneInfo("UTC"), MONDAY).text)
+        article = blank._replace(title=title, slug="note", ending=".md", images={})
+        settings = dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
+        return Published(title, dvlaw.make_post(article, data, dvlaw.Site(), settings, MONDAY).text)
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
 
@@ -504,14 +505,14 @@ def publisher_raising(error: Exception) -> AbstractContextManager[object]:
 
 def bug_in_rewriting(title: str) -> AbstractContextManager[object]:
     """Making the post of the article with this title raises what DVLAW does not expect."""
-    rewrite = dvlaw.rewrite
+    rewrite = dvlaw.Document.edited
 
     def fragile(document: dvlaw.Document, *rest: Any) -> bytes:
         if document.title == title:
             raise ZeroDivisionError
         return rewrite(document, *rest)
 
-    return patch.object(dvlaw, "rewrite", fragile)
+    return patch.object(dvlaw.Document, "edited", fragile)
 
 
 def one_more_migration(script: str) -> AbstractContextManager[object]:
