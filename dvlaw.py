@@ -1,47 +1,88 @@
 #!/usr/bin/env python3
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["aiogram>=3.22,<4"]
+# dependencies = ["aiogram>=3.30,<4"]
 # ///
 """DVLAW commits each finished article to a static site's git repo on time, exactly once, and says so.
 
 Each section uses only those above it, apart from `make_publisher`. Search for "# == " to jump between them.
+docs/editing.md has recipes for a setting, a slash command, a button and a follow-up.
 
-    Settings      what the owner may tune, dvlaw.toml, and keeping secrets
-    Words         how times, counts and other people's text are put into a sentence
-    Model         an article, its moves, and what is asked of it or happens to it
-    Documents     reading and rewriting a Markdown file (pure)
-    Layout        a site's files -> its generator, and where its posts go (pure)
-    Posts         a document + a view of the site + a time -> the files to commit (pure)
-    Cadence       room in a day or week, and free slots (pure)
-    Queue         all SQL
-    Processes     child processes and file locks
-    Publisher     what a publisher must do
-    Git           the publisher that is used: look at the site, prepare a commit, send it
-    Sources       reading articles and their images from disk
-    Operations    preflight, choosing a time, and applying an action
-    Intake        which article a source is, and storing it
-    The site      looking at it, and following its drafts and landed posts
-    Watcher       changed sources, the inbox and edited settings
-    Follow-ups    after_publish and the live check
-    Rehearsal     getting ready for what is nearly due
-    Backlog       waiting for unread messages after a start or a suspend
-    Sweep         settle, expire, dispatch, retry
-    Views         cards, notices, the agenda and status, as text and buttons; they change nothing
-    Conversation  what a message or a tap means
-    Telegram      all aiogram: polling, answering, and delivering notices and cards
-    Daemon        running the loops, signals and systemd
-    First run     the questions, and the dvlaw.toml that they make
-    Command line  a table of commands
+What there is
+    Numbers             the limits and periods that the owner may tune
+    Secrets             keeping the token and passwords out of all that is said
+    Settings            dvlaw.toml: each key, its default and its reader
+    Words               how times, counts and other people's text are put into a sentence
+    Model               an article, its moves, a change to the site, and refusals
+    Notices             all that DVLAW says unasked
+
+From a file to a post (pure)
+    YAML                a reader that refuses what a site's builder would
+    Front matter        YAML, TOML and Pelican's header, as entries with offsets
+    Marks               links and note syntax with offsets, outside code
+    Documents           the one reader of Markdown files, and edits that keep all other bytes
+    Names               the parts of a path; titles and slugs
+    Generators          what a site's posts cannot show, and its settings files
+    The site            its files, and what is kept of each page
+    House style         what its newest posts have in common
+    Placing a post      its folder and path
+    Placing images      where they go, and what their links become
+    Posts               an article + the site + a time -> the files to commit
+    Cadence             room in a day or week, and free slots
+
+The world outside
+    Formats             queue.db's migrations
+    Queue               all SQL
+    Processes           threads, child processes and file locks
+    Publisher           what a publisher must do
+    Git                 the publisher that is used
+    Sources             reading articles and their images from disk
+    Config              the settings in force
+    Site watch          the view of the site, its age and health, and `publisher_lock`
+
+Deciding
+    Timetable           what a phrase means, given the times that are taken (pure)
+    Standing            an article with its path, problem and notes (pure)
+    Desk                working out a standing; scheduling and holding back
+    Plans               several articles with new times
+    Match               which article a source is (pure)
+    Intake              storing what arrives
+    Watcher             changed sources, the inbox, and files that a command names
+    Follow-ups          stored jobs after a change: after_publish and the live check
+    Following the site  landed posts, drafts, and what the author did by hand
+    App                 the parts above, put together
+
+Publishing
+    Rehearsal           getting ready for what is nearly due
+    Backlog             waiting for unread messages after a start or a suspend
+    Sweep               settle, expire, defer, send, retry
+    Health              what `status` checks
+
+The chat
+    Views               cards and answers, as text and buttons (pure)
+    Agenda              lists and plans, likewise (pure)
+    Pairing             who the owner is
+    Slash commands      one function each
+    Taps                one function for each verb of a button
+    Conversation        what a message or a tap is about, and which function it goes to
+    Telegram            every call to the Bot API
+    Outbox              what goes to Telegram next, and at what pace
+    Listener            reading updates, each exactly once
+
+The process
+    Daemon              the loops, signals and systemd
+    First run           the questions, and the dvlaw.toml that they make
+    Command line        what commands share
+    Commands            one function each
+    Main                opening the home, and exit codes
 """
 
 from __future__ import annotations
 
 import argparse
+import asyncio
 import fcntl
-import gc
 import hashlib
-import importlib.util
 import io
 import json
 import logging
@@ -53,97 +94,47 @@ import shlex
 import signal
 import socket
 import sqlite3
+import subprocess
 import sys
+import threading
 import time as systime
 import tomllib
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
+from enum import Enum
 from functools import cache, cached_property, lru_cache, partial
-from itertools import filterfalse, takewhile
+from itertools import filterfalse, islice, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import quote, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 from schedule_grammar import ScheduleError, SlotWindow, parse
 
-if TYPE_CHECKING:  # aiogram takes seconds to import, so only the Telegram section does, once it is needed
-    from aiogram.types import CallbackQuery, Message, Update
-if TYPE_CHECKING or "asyncio" in sys.modules:
-    import asyncio
-else:  # loaded on first use: it would be a third of the time of a command like `dvlaw list`
-    spec = importlib.util.find_spec("asyncio")
-    spec.loader = importlib.util.LazyLoader(spec.loader)
-    asyncio = sys.modules["asyncio"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(asyncio)
+if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
+    from aiogram import types
 
 __version__ = "1.0.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 
 
-# == Settings ==========================================================================================================
-
-
-def machine_zone() -> ZoneInfo:
-    link = os.readlink("/etc/localtime") if os.path.islink("/etc/localtime") else ""
-    named = Path("/etc/timezone").read_text() if os.path.isfile("/etc/timezone") else ""
-    for name in (os.environ.get("TZ", ""), link, named):
-        with suppress(KeyError, ValueError, OSError):
-            return ZoneInfo(name.strip(":\n").rpartition("zoneinfo/")[2])
-    return ZoneInfo("UTC")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The defaults. Every field but `home` is a key of dvlaw.toml, and has a line in SETTING_READERS."""
-
-    home: Path
-    token: str = field(default="", repr=False)  # DVLAW_TOKEN wins; with neither, notices go to the log
-    owner: int | None = None  # None: whoever opens the pairing link
-    api_url: str = "https://api.telegram.org"
-    timezone: ZoneInfo = field(default_factory=machine_zone)
-    default_time: time = time(9)
-    day_first: bool | None = None  # None: ask what 3/4 means
-    site: str = field(default="", repr=False)  # "": the built-in site
-    branch: str = ""  # "": the remote's default
-    path: str = ""  # "": where the site's posts are
-    image_path: str = ""  # "": where the site's posts keep theirs
-    url: str = ""  # "": no live check
-    after_publish: tuple[str, ...] = ()
-    slots: tuple[str, ...] = ("mon-fri 09:00",)
-    max_per_day: int = 3  # 0: no limit
-    max_per_week: int = 10
-    capacity: int = 30
-    grace_hours: float = 48
-    sweep_seconds: float = 5
-
-    @property
-    def site_name(self) -> str:
-        return redact(self.site) or str(self.home / "site")
-
-    @property
-    def grace(self) -> timedelta:
-        return max(timedelta(hours=self.grace_hours), timedelta(seconds=1))  # even "on time" is a moment late
-
-
-def make_publisher(settings: Settings) -> Publisher:
-    """Return another Publisher here to publish somewhere other than git."""
-    return GitPublisher(settings)
-
+# == Numbers ===========================================================================================================
 
 MIB = 1024 * 1024
 MAX_ARTICLE_BYTES = 2 * MIB
 MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
-MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images together
+MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 PROMPT_LIFE = timedelta(days=1)
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
-HEAD_START = timedelta(milliseconds=30)  # the claim is stored this early, so that the push can start on the instant
+WINDOW_LASTS = timedelta(minutes=30)  # an article that was promised a time may be this late for it, even past grace
 REHEARSE_AHEAD = timedelta(minutes=5)
 LOOK_EVERY = timedelta(minutes=2)  # how often the site is looked at...
 LOOK_CLOSELY_EVERY = timedelta(seconds=15)  # ...and how often near a due time, or in doubt
@@ -152,32 +143,35 @@ DOUBT_FOR = timedelta(minutes=10)  # how long a killed push is expected to be ab
 LONGEST_RETRY = timedelta(minutes=1)
 TELL_RETRYING_AFTER = timedelta(minutes=2)
 LIVE_WITHIN = timedelta(minutes=20)
+CHAT_LOOK_SECONDS = 4.0  # the longest that an answer in the chat waits for a look at the site...
+COMMAND_LOOK_SECONDS = 15.0  # ...and a command
 HOOK_SECONDS = 300.0  # after_publish is stopped after this long
+PAGE_SECONDS = 15.0  # one fetch of a web page may take this long in all
 GIT_SILENCE_SECONDS = 30.0  # git is stopped after a whole such period with no progress
+DISK_SECONDS = 0.5  # a folder that takes longer to answer is taken for a hung mount
 LONGEST_NAP = 30.0  # seconds; a sleeping machine stops the timers, so the wall clock is read at least this often
 BACKLOG_SECONDS = 30.0  # the longest that overdue articles wait for unread messages
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
 
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
-IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
+IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl")
 MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
-SETTING_FIELD = r"\{(slug|year|month|day)\}"  # in `path`, `image_path` and `url`
-FOLDERS = r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*"  # "content/posts/", and nothing that leaves the site
+
+
+# == Secrets ===========================================================================================================
+
 SECRETS: set[str] = set()  # every token and URL password that this process has seen
-
-
-class BadSettings(Exception):
-    """dvlaw.toml cannot be used. The message names the key and never repeats a secret."""
+LOGIN = re.compile(r"(\w+)://([^:/@]*)(?::(.*))?@")  # "https://me:password@"
+ANY_LOGIN = re.compile(r"(?<=://)[^\s:/@]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/]+@")  # "me:password@"
 
 
 def keep_secret(token: str = "", url: str = "") -> None:
     """Have `redact` hide this token, and the password in this URL."""
     secrets = [token.partition(":")[2]]
-    if login := re.match(r"(\w+)://([^:/@]*)(?::(.*))?@", url):
+    if login := LOGIN.match(url):
         secrets.append(login[3] or "")
         if login[1].startswith("http") and len(login[2]) >= 16:  # an access token in place of a user's name
             secrets.append(login[2])
@@ -187,29 +181,55 @@ def keep_secret(token: str = "", url: str = "") -> None:
 def redact(text: str) -> str:
     for secret in sorted(SECRETS, key=len, reverse=True):
         text = text.replace(secret, "***")
-    return re.sub(r"(?<=://)[^\s:/@]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/]+@", "***@", text)
+    return ANY_LOGIN.sub("***@", text)
 
 
-def read_text(pattern: str, value: Any) -> str:
-    if not re.fullmatch(pattern, text := str.strip(value)):
+# == Settings ==========================================================================================================
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+SETTING_FIELD = r"\{(slug|year|month|day)\}"  # in `path`, `image_path` and `url`
+FOLDERS = r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*"  # "content/posts/", and nothing that leaves the site
+POST_PATH = FOLDERS + r"[^/{}\\\x00-\x1f]+\.(md|markdown|mdx|qmd)"  # "content/posts/x.md"
+WEB_ADDRESS = r"https?://[^\s{}]+"  # "http://localhost:8081"
+PAGE_ADDRESS = r"https?://[^\s{}/@]+/[^\s{}]*"  # "https://example.com/x/"
+BRANCH = r"(?![-./]|.*\.\.)[^\s~^:?*\[\\]*"  # "main"
+REPOSITORY = r"(?!-)[^\x00-\x1f]*"  # anything that git would not take for an option
+
+
+class BadSettings(Exception):
+    """dvlaw.toml cannot be used. The message names the key and never repeats a secret."""
+
+
+# A reader takes what the file has and returns the setting. It raises ValueError or TypeError if that will not do.
+
+
+def read_text(value: Any, pattern: str = ".*") -> str:
+    text = str.strip(value)
+    if not re.fullmatch(pattern, text):
         raise ValueError
     return text
 
 
-def read_number(kind: type, least: float, most: float, value: Any) -> Any:
-    if type(value) not in (int, kind) or not least <= value <= most:
+def read_number(value: Any, least: float = 0, whole: bool = True) -> Any:
+    if type(value) not in ((int,) if whole else (int, float)) or not least <= value <= 10**6:
         raise ValueError
     return value
 
 
-def read_list(check: Callable[[str], object], value: Any) -> tuple[str, ...]:
+def read_boolean(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError
+    return value
+
+
+def read_list(value: Any, read_item: Callable[[str], object] = str.strip) -> tuple[str, ...]:
     for item in list.copy(value):
-        check(item)
+        read_item(item)
     return tuple(value)
 
 
 def read_clock(value: Any) -> time:
-    hour, minute = read_text(r"\d?\d:\d\d(:00)?", str(value)).split(":")[:2]
+    hour, minute = read_text(str(value), r"\d?\d:\d\d(:00)?").split(":")[:2]
     return time(int(hour), int(minute))
 
 
@@ -218,13 +238,13 @@ def read_slot(text: str) -> set[tuple[int, time]]:
     days, clock = str.lower(text).replace("daily", "mon-sun").replace("–", "-").rsplit(maxsplit=1)
     slots = set()
     for part in days.split(","):
-        ends = [read_text(r"\w{3,}", name) for name in part.split("-", 1)]
+        ends = [read_text(name, r"\w{3,}") for name in part.split("-", 1)]
         first, last = ([day.startswith(name) for day in WEEKDAYS].index(True) for name in (ends[0], ends[-1]))
         slots |= {((first + step) % 7, read_clock(clock)) for step in range((last - first) % 7 + 1)}
     return slots
 
 
-def read_template(pattern: str, value: Any) -> str:
+def read_template(value: Any, pattern: str) -> str:
     text = str.strip(value)
     if text and ("{slug}" not in text or not re.fullmatch(pattern, re.sub(SETTING_FIELD, "x", text))):
         raise ValueError
@@ -238,47 +258,126 @@ def read_folder(value: Any) -> str:
     return text
 
 
-read_count = partial(read_number, int, 0, 10**6)
-SETTING_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {  # key: (its reader, what it must be)
-    "token": (partial(read_text, r"(\d+:[\w-]+)?"), 'the token from @BotFather, like "123456:ABC-def"'),
-    "owner": (lambda value: int(read_text(r"[1-9]\d*", str(value))), "your Telegram user id, a number"),
-    "api_url": (partial(read_text, r"https?://[^\s{}]+"), 'an address like "http://localhost:8081"'),
-    "timezone": (lambda value: ZoneInfo(str.strip(value)), 'an IANA name like "Europe/Berlin"'),
-    "default_time": (read_clock, 'a time on the 24-hour clock, like "09:00"'),
-    "day_first": (lambda value: {"True": True, "False": False}[repr(value)], "true or false, without quotes"),
-    "site": (partial(read_text, r"(?!-)[^\x00-\x1f]*"), "a git URL, or the path of a checkout or bare repository"),
-    "branch": (partial(read_text, r"(?![-./]|.*\.\.)[^\s~^:?*\[\\]*"), 'a branch name like "main"'),
-    "path": (
-        partial(read_template, FOLDERS + r"[^/{}\\\x00-\x1f]+\.(md|markdown|mdx|qmd)"),
-        'a Markdown path inside the site with {slug}, like "posts/{year}/{slug}.md" ({month} and {day} work too)',
-    ),
-    "image_path": (read_folder, 'a folder inside the site, like "static/images" or "static/images/{year}/{slug}"'),
-    "url": (
-        partial(read_template, r"https?://[^\s{}/@]+/[^\s{}]*"),
-        'an address with {slug}, like "https://example.com/posts/{slug}/" ({year}, {month} and {day} work too)',
-    ),
-    "after_publish": (partial(read_list, str.strip), 'a command as a list, like ["make", "deploy"]'),
-    "slots": (partial(read_list, read_slot), 'a list like ["mon-fri 09:00", "sat,sun 18:00", "daily 07:30"]'),
-    "max_per_day": (read_count, "a whole number without quotes (0 is no limit)"),
-    "max_per_week": (read_count, "a whole number without quotes (0 is no limit)"),
-    "capacity": (partial(read_number, int, 1, 10**6), "a whole number from 1 up"),
-    "grace_hours": (partial(read_number, float, 0, 10**5), "a number of hours, like 48"),
-    "sweep_seconds": (partial(read_number, float, 0.001, 10**5), "a number of seconds above 0, like 5"),
-}
+def must_be(wanted: str, reader: Callable[..., Any], **options: Any) -> dict[str, Any]:
+    return {"wanted": wanted, "reader": partial(reader, **options)}
+
+
+def machine_zone() -> ZoneInfo:
+    link = os.readlink("/etc/localtime") if os.path.islink("/etc/localtime") else ""
+    named = Path("/etc/timezone").read_text() if os.path.isfile("/etc/timezone") else ""
+    for name in (os.environ.get("TZ", ""), link, named):
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name.strip(":\n").rpartition("zoneinfo/")[2])
+    return ZoneInfo("UTC")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every field but `home` is a key of dvlaw.toml. With repr=False, an error never repeats its value."""
+
+    home: Path
+    token: str = field(  # DVLAW_TOKEN wins; with neither, notices go to the log
+        default="",
+        repr=False,
+        metadata=must_be('the token from @BotFather, like "123456:ABC-def"', read_text, pattern=r"(\d+:[\w-]+)?"),
+    )
+    owner: int | None = field(  # None: whoever opens the pairing link
+        default=None,
+        metadata=must_be("your Telegram user id, a number", lambda value: int(read_text(str(value), r"[1-9]\d*"))),
+    )
+    api_url: str = field(
+        default="https://api.telegram.org",
+        repr=False,
+        metadata=must_be('an address like "http://localhost:8081"', read_text, pattern=WEB_ADDRESS),
+    )
+    timezone: ZoneInfo = field(
+        default_factory=machine_zone,
+        metadata=must_be('an IANA name like "Europe/Berlin"', lambda value: ZoneInfo(read_text(value))),
+    )
+    default_time: time = field(
+        default=time(9), metadata=must_be('a time on the 24-hour clock, like "09:00"', read_clock)
+    )
+    day_first: bool | None = field(  # None: ask what 3/4 means
+        default=None, metadata=must_be("true or false, without quotes", read_boolean)
+    )
+    site: str = field(  # "": the built-in site
+        default="",
+        repr=False,
+        metadata=must_be("a git URL, or the path of a checkout or bare repository", read_text, pattern=REPOSITORY),
+    )
+    branch: str = field(  # "": the remote's default
+        default="", metadata=must_be('a branch name like "main"', read_text, pattern=BRANCH)
+    )
+    path: str = field(  # "": where the site's posts are
+        default="",
+        metadata=must_be(
+            'a Markdown path inside the site with {slug}, like "posts/{year}/{slug}.md" ({month} and {day} work too)',
+            read_template,
+            pattern=POST_PATH,
+        ),
+    )
+    image_path: str = field(  # "": where the site's posts keep theirs
+        default="",
+        metadata=must_be('a folder inside the site, like "static/images" or "static/images/{slug}"', read_folder),
+    )
+    url: str = field(  # "": no live check
+        default="",
+        repr=False,
+        metadata=must_be(
+            'an address with {slug}, like "https://example.com/posts/{slug}/" ({year}, {month} and {day} work too)',
+            read_template,
+            pattern=PAGE_ADDRESS,
+        ),
+    )
+    after_publish: tuple[str, ...] = field(
+        default=(), metadata=must_be('a command as a list, like ["make", "deploy"]', read_list)
+    )
+    slots: tuple[str, ...] = field(
+        default=("mon-fri 09:00",),
+        metadata=must_be(
+            'a list like ["mon-fri 09:00", "sat,sun 18:00", "daily 07:30"]', read_list, read_item=read_slot
+        ),
+    )
+    max_per_day: int = field(default=3, metadata=must_be("a whole number without quotes (0 is no limit)", read_number))
+    max_per_week: int = field(
+        default=10, metadata=must_be("a whole number without quotes (0 is no limit)", read_number)
+    )
+    capacity: int = field(default=30, metadata=must_be("a whole number from 1 up", read_number, least=1))
+    grace_hours: float = field(default=48, metadata=must_be("a number of hours, like 48", read_number, whole=False))
+    sweep_seconds: float = field(
+        default=5, metadata=must_be("a number of seconds above 0, like 5", read_number, least=0.001, whole=False)
+    )
+
+    @property
+    def site_name(self) -> str:
+        return redact(self.site) or str(self.home / "site")
+
+    @property
+    def grace(self) -> timedelta:
+        return max(timedelta(hours=self.grace_hours), timedelta(seconds=1))  # even "on time" is a moment late
+
+    @property
+    def nap(self) -> float:
+        return min(self.sweep_seconds, LONGEST_NAP)
+
+
+def make_publisher(settings: Settings) -> Publisher:
+    """Return another Publisher here to publish somewhere other than git."""
+    return GitPublisher(settings)
 
 
 def read_setting(key: str, value: Any) -> Any:
-    if key not in SETTING_READERS:
+    known = {setting.name: setting for setting in fields(Settings) if setting.metadata}
+    if key not in known:
         import difflib
 
-        nearest = difflib.get_close_matches(key.lower(), SETTING_READERS, 1, 0)[0]
+        nearest = difflib.get_close_matches(key.lower(), known, 1, 0)[0]
         raise BadSettings(f"there is no setting called {key!r}. Did you mean {nearest}?")
-    reader, wanted = SETTING_READERS[key]
     try:
-        return reader(value)
+        return known[key].metadata["reader"](value)
     except (ValueError, TypeError, KeyError, OSError):
-        given = "" if key in ("token", "site", "url", "api_url") else f", not {value!r}"
-        raise BadSettings(f"{key} must be {wanted}{given}.") from None
+        given = f", not {value!r}" if known[key].repr else ""
+        raise BadSettings(f"{key} must be {known[key].metadata['wanted']}{given}.") from None
 
 
 def is_url(site: str) -> bool:
@@ -339,15 +438,17 @@ def say_day(day: date) -> str:
     return f"{day:%a} {day.day} {day:%b %Y}"
 
 
+def say_distance(at: datetime, now: datetime) -> str:
+    if abs(at - now) < timedelta(seconds=1):
+        return "now"
+    return f"in {say_span(at - now)}" if at > now else f"{say_span(at - now)} ago"
+
+
 def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
     """Like "Tue 15 Jun 2027, 09:00 CEST"; given `now`, with how far off it is."""
     local = at.astimezone(zone)
     text = f"{say_day(local)}, {local:%H:%M %Z}"
-    if now is None:
-        return text
-    if abs(at - now) < timedelta(seconds=1):
-        return f"{text} (now)"
-    return f"{text} (in {say_span(at - now)})" if at > now else f"{text} ({say_span(at - now)} ago)"
+    return f"{text} ({say_distance(at, now)})" if now else text
 
 
 def as_phrase(at: datetime) -> str:
@@ -358,12 +459,15 @@ def as_phrase(at: datetime) -> str:
 
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
+Way = Literal["file", "upload", "site", ""]  # how an article comes in; "" once another has taken its source over
+HeldFor = Literal["unfit", "pause", ""]  # why DVLAW holds an article; "" if its author does
 
 MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "ready": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "held": {"schedule": "scheduled", "cancel": "ready", "drop": "dropped"},
     "scheduled": {
         "schedule": "scheduled",
+        "defer": "scheduled",
         "cancel": "ready",
         "hold": "held",
         "claim": "publishing",
@@ -385,16 +489,36 @@ WHY_NOT = {  # state: what to say of a move that it does not have
     "published": "is already published, and never goes out again.",
     "dropped": "was dropped. Add it again to bring it back.",
 }
-OPEN_STATES = tuple(state for state, moves in MOVES.items() if moves)
-ACTIONS = (
-    "schedule",
-    "anyway",
-    "hold",
-    "cancel",
-    "drop",
-    "folder",
-)  # the moves that the author makes; `anyway` schedules
+OPEN_STATES = ("ready", "held", "scheduled", "publishing", "failed", "expired")
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
+
+
+def next_state(article: Article, move: str) -> str:
+    if move == "land":  # the remote has the last word, in any state
+        return "published"
+    if move not in MOVES[article.state]:
+        raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
+    return MOVES[article.state][move]
+
+
+def effects_of(article: Article, move: str) -> dict[str, object]:
+    """All that a move changes in an article, before the details that its maker gives."""
+    effects: dict[str, object] = {"state": next_state(article, move)}
+    if move not in ("claim", "retry"):  # every other move ends the schedule as it was
+        effects |= {"version": new_version(), "reason": "", "held_for": "", "window_at": None}
+        effects |= {"retry_at": None, "attempts": 0, "failing_since": None}
+    if effects["state"] in ("ready", "held", "dropped"):
+        effects |= {"planned_publish_at": None, "anyway": False}
+    return effects
+
+
+def expires_at(article: Article, grace: timedelta) -> datetime:
+    grace_ends = article.planned_at + grace
+    return max(grace_ends, article.window_at + WINDOW_LASTS) if article.window_at else grace_ends
+
+
+def new_version() -> str:
+    return os.urandom(3).hex()
 
 
 class Article(NamedTuple):
@@ -402,73 +526,74 @@ class Article(NamedTuple):
 
     id: int
     uid: str  # random; its commit carries it as a trailer
-    source: str  # a file's path, "upload:NAME" or "site:PATH"; "" once another article has taken it over
+
+    way: Way
+    source: str  # a file's path, an upload's name, or a path in the site
+    source_fault: str  # why the source's latest text could not be taken in
     name: str  # what the slug is made from when the front matter has none
     ending: str  # of its file's path, like ".md", ".fr.mdx" or "/index.md"
-    folder: str  # the site's folder that its author has chosen
-    planned_folder: str  # the one that it was to go to when it was scheduled
+
     digest: str  # of the text
     gist: str  # a digest of its title and words alone, by which it is known under another name
     images: dict[str, str]  # link: digest of the queue's copy
     title: str
     slug: str
+    size: int  # of the text, in bytes
     words: int
     stage: str
-    source_fault: str  # why the source's latest text could not be taken in
     edited_at: datetime | None
+    folder: str  # the site's folder that its author has chosen
+    planned_folder: str  # the one that it was to go to when it was scheduled
+
     state: str
     reason: str  # why it is held, failed or waiting
+    held_for: HeldFor
     planned_publish_at: datetime | None  # the author's time; grace counts from it
     anyway: bool  # the author chose to pass the cadence
+    window_at: datetime | None  # the later time that it was promised when its day was full
     retry_at: datetime | None
     attempts: int
     failing_since: datetime | None
-    told: str  # the last warning given about this schedule, so that none is given twice
+    claimed_at: datetime | None  # when its latest push began
+
     published_at: datetime | None
     path: str  # where it was published
     commit_id: str
+
     version: str  # changes with the schedule; a button made for another version is out of date
     revision: int  # grows with every change, so that its cards are drawn again
 
     @property
+    def planned_at(self) -> datetime:
+        assert self.planned_publish_at, "only a scheduled article has a time"
+        return self.planned_publish_at
+
+    @property
     def due_at(self) -> datetime:
-        due_at = self.retry_at or self.planned_publish_at
-        assert due_at, "only a scheduled article is due"
-        return due_at
+        return self.retry_at or self.planned_at
 
     @property
     def site_path(self) -> str:
         """Where it stands, if it is a draft in the site."""
-        return self.source.removeprefix("site:") if self.source.startswith("site:") else ""
+        return self.source if self.way == "site" else ""
 
     @property
     def quoted(self) -> str:
         return f"“{shorten(self.title, 80)}”"
 
-
-class Action(NamedTuple):
-    """What a tap, a reply or a command asks for."""
-
-    verb: str
-    article_id: int = 0
-    argument: str = ""  # for `schedule` and `anyway`, a time phrase
-    version: str = ""  # of the article when the button was made; "" for typed actions
+    @property
+    def makings(self) -> tuple[object, ...]:
+        """All of it that its post is made from, apart from the time and the folder."""
+        return self.digest, self.images, self.title, self.slug, self.name, self.ending, self.site_path, self.path
 
 
 class Button(NamedTuple):
+    """Its verb names a handler under Taps. A button that schedules needs nothing but its phrase."""
+
     label: str
     verb: str
     argument: str = ""
-
-
-class Event(NamedTuple):
-    """Something that happened, kept until the author has been told. `kind` is a key of NOTICES."""
-
-    id: int
-    kind: str
-    article_id: int
-    version: str
-    details: dict[str, str]
+    article: Article | None = None  # if it is for another article than its message is about
 
 
 class Refused(Exception):
@@ -482,6 +607,10 @@ class Refused(Exception):
 
 class Question(Refused):
     """There is no fault, but two readings are likely. The choices are its answers."""
+
+
+class NoPlace(Refused):
+    """The text is sound, but it cannot go where it would."""
 
 
 class NewFile(NamedTuple):
@@ -504,10 +633,6 @@ class Change(NamedTuple):
     replaces: dict[str, str]  # path: digest, of each file that it overwrites or removes
 
 
-HOLD = Button("📥 hold", "hold")
-GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
-
-
 @contextmanager
 def refusing_on_error() -> Iterator[None]:
     """Around work on one article, so that a fault in DVLAW which its text brings out stops no other article."""
@@ -518,14 +643,6 @@ def refusing_on_error() -> Iterator[None]:
     except Exception as error:
         log.exception("Could not work on an article")
         raise Refused(f"DVLAW stumbled over this article ({type(error).__name__}). The log has more.") from error
-
-
-def next_state(article: Article, move: str) -> str:
-    if move == "land":  # the remote has the last word, in any state
-        return "published"
-    if move not in MOVES[article.state]:
-        raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
-    return MOVES[article.state][move]
 
 
 def utc_now() -> datetime:
@@ -549,6 +666,77 @@ def digest_of(data: bytes) -> str:
     digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
     digest.update(data)
     return digest.hexdigest()[:16]
+
+
+# == Notices ===========================================================================================================
+
+SCHEDULE, RESCHEDULE = Button("📅 schedule", "menu"), Button("📅 reschedule", "menu")
+HOLD, NEXT_SLOT = Button("📥 hold", "hold"), Button("🪟 next slot", "schedule", "next slot")
+GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
+
+
+class Wording(NamedTuple):
+    text: str  # {title} is the article's; its other fields are given to `Queue.tell`
+    buttons: tuple[Button, ...] = ()
+    can_wait: bool = False  # it goes after all others, and after cards that have changed
+
+
+class Notice(Enum):
+    """All that DVLAW says unasked. The names are stored in queue.db."""
+
+    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,))
+    REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", can_wait=True)
+    DRAFTS = Wording("📚 The site has {count}. Each counts as ready; /queue opens them.\n{titles}")
+    PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
+    HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
+    MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
+    IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
+    AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
+    PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
+    PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
+    VANISHED = Wording("🗑 {title} was deleted from the site, so it has left the queue.")
+    RETRYING = Wording("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", (HOLD,))
+    UNKNOWN = Wording(
+        "🔁 I cannot tell yet whether {title} went out.\n{cause}\nI am retrying, and will say when I know."
+    )
+    FAILED = Wording(
+        "❌ {title} failed, and is not published.\n{cause}\nOnce that is mended, reschedule it.", (RESCHEDULE, HOLD)
+    )
+    EXPIRED = Wording("⌛ {title} has expired, and is not published. It was due {planned}.\n{cause}", (RESCHEDULE,))
+    WAITING = Wording(
+        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is within its grace, so it goes out then.",
+        (NEXT_SLOT, GO_ANYWAY, HOLD),
+    )
+    STRANDED = Wording(
+        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is past its grace, so unless you choose "
+        "below it expires {grace_ends}.",
+        (NEXT_SLOT, GO_ANYWAY, HOLD),
+    )
+    LIVE = Wording("🌐 {title} is live.\n{url}")
+    NOT_LIVE = Wording(
+        "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
+        "Check the site's build, and the url in dvlaw.toml."
+    )
+    HOOK_FAILED = Wording("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
+    JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
+    SITE_CHANGED = Wording("⚙️ The site has changed. Articles now go to {site}.")
+    BAD_SETTINGS = Wording("⚠️ I am keeping the old settings.\n{cause}")
+    NEEDS_RESTART = Wording("⚙️ A new token or api_url takes effect when DVLAW is restarted.")
+    DEAF = Wording("⚠️ I cannot read your messages. {cause}\nScheduled articles still go out.")
+
+
+class Event(NamedTuple):
+    """A notice, kept until the author has been told, and after that so that it is not given twice."""
+
+    id: int
+    notice: Notice
+    article_id: int
+    version: str
+    details: dict[str, str]
+
+    @property
+    def text(self) -> str:
+        return self.notice.value.text.format_map(self.details)
 
 
 # == YAML ==============================================================================================================
@@ -1179,7 +1367,7 @@ class Heading(NamedTuple):
     leads: bool  # nothing comes before it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Document:
     """A Markdown file, be it an article or one of the site's own. Every offset is into `text`, which is all of it."""
 
@@ -1333,7 +1521,7 @@ def decode_article(data: bytes) -> str:
     return text
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def read_document(data: bytes) -> Document:
     return read_markdown(decode_article(data))
 
@@ -1703,6 +1891,7 @@ class Page(NamedTuple):
     date_key: str = ""
     title: str = ""
     slug: str = ""
+    words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
     address: str = ""
     gist: str = ""
     header: Header = ""
@@ -1731,7 +1920,7 @@ def read_page(path: str, data: bytes) -> Page:
     try:
         document = read_markdown(decode_article(data))
     except Refused:  # its own generator may not mind
-        return Page(place, date_in_path(path), slug=slugify(place.name))
+        return Page(place, date_in_path(path), slug=slugify(place.name), words=[slugify(place.name)])
     entries = {plain_key(entry.key): entry for entry in document.front.entries}
     dates = (
         (entries[key], read_date(date_value(entries[key]).text))
@@ -1753,6 +1942,7 @@ def read_page(path: str, data: bytes) -> Page:
         date_key=date_key,
         title=document.title,
         slug=slug_of(document, place.name),
+        words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
         address=address_of(document),
         gist=document.gist,
         header=document.header,
@@ -1791,7 +1981,7 @@ def shared_tail(link: str, file: str) -> str:
     return "/".join([name for name, _ in shared][::-1])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """What the site held when it was last looked at."""
 
@@ -1802,7 +1992,7 @@ class Site:
     setup: Setup = field(default_factory=Setup)
     files: dict[str, str] = field(default_factory=dict)  # path: digest
     pages: dict[str, Page] = field(default_factory=dict)
-    styles: dict[str, Style] = field(default_factory=dict, init=False, compare=False)  # see `style_of`
+    styles: dict[str, Style] = field(default_factory=dict, init=False)  # see `style_of`
 
     @cached_property
     def generator(self) -> Generator:
@@ -1836,12 +2026,16 @@ class Site:
 
     @cached_property
     def by_word(self) -> dict[str, list[str]]:
-        """The shown pages, by the slug of their name, their own slug, and the slug of their title."""
+        """The shown pages, by each of their `words`."""
         words = defaultdict(list)
         for path, page in self.shown.items():
-            for word in {slugify(page.place.name), page.slug, slugify(page.title)} - {""}:
+            for word in page.words:
                 words[word].append(path)
         return dict(words)
+
+    @cached_property
+    def page_folders(self) -> set[str]:
+        return {page.place.folder for page in self.pages.values()}
 
     @cached_property
     def folders(self) -> list[str]:
@@ -2014,8 +2208,10 @@ def learn_style(site: Site, folder: str) -> Style:
     posts = dated or {path: page for path, page in pages.items() if page.header}
     models, recent = list(newest(posts, MODELS).values()), newest(posts, RECENT)
     places = [page.place for page in models] if dated else [default_place(site)]
-    others = [page.place for page in site.shown.values() if page.date and page.place.folder in site.folders]
-    shapes = commonest(place.inner for place in (places if len(places) >= MODELS else places + others[:MODELS]))
+    others = (page.place for page in site.shown.values() if page.date and page.place.folder in site.folders)
+    shapes = commonest(
+        place.inner for place in (places if len(places) >= MODELS else [*places, *islice(others, MODELS)])
+    )
     languages = {place.language for place in places}
     place = Place(
         folder=folder,
@@ -2070,7 +2266,7 @@ def ask_folder(site: Site, preamble: str = "The site's newest posts are in diffe
 
 def choose_folder(site: Site, answer: str) -> str:
     """The folder that an answer names, in full or by its digest."""
-    for folder in {page.place.folder for page in site.pages.values()}:
+    for folder in site.page_folders:
         if folder == folder_template(posixpath.normpath(answer)) or digest_of(folder.encode()) == answer:
             return folder
     raise ask_folder(site, f"The site has no posts in {shorten(one_line(answer), 100)}.")
@@ -2115,7 +2311,7 @@ def folder_for(article: Article, site: Site, settings: Settings) -> str:
         return place_of(fill_in(settings.path, date(2000, 1, 2), slug="x")).folder
     if original := original_of(article, site):
         return site.pages[original].place.folder
-    if article.folder and any(page.place.folder == article.folder for page in site.pages.values()):
+    if article.folder and article.folder in site.page_folders:
         return article.folder
     if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
         return article.planned_folder
@@ -2196,7 +2392,7 @@ def check_free(site: Site, path: str, *twins: str) -> None:
             way_on = "If that is another article, change this one's slug."
             if path.startswith(f"{taken}/"):
                 way_on = "It is not a real folder, so set another path in dvlaw.toml."
-            raise Refused(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
+            raise NoPlace(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
 
 
 def check_address(document: Document, path: str, site: Site) -> None:
@@ -2208,17 +2404,17 @@ def check_address(document: Document, path: str, site: Site) -> None:
         is_same = address == page.address if page.address else address in usual
         if is_same and other != path and page.place.language == place_of(path).language:
             cause = f"Its address is taken: the site's {other} is at /{address}/. Change or remove that line."
-            raise Refused(cause, by_site=True)
+            raise NoPlace(cause, by_site=True)
 
 
 def check_place(article: Article, path: str, site: Site, style: Style) -> None:
     """Refuse a post that would overwrite a file of the site's, or share a page's address."""
     if article.site_path and site.origin and article.site_path not in site.files:
-        raise Refused(f"The site no longer has the draft {article.site_path}.", by_site=True)
+        raise NoPlace(f"The site no longer has the draft {article.site_path}.", by_site=True)
     if path == article.site_path:
         return
     if article.slug in ("", "index"):
-        raise Refused("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
+        raise NoPlace("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
     place, twins = place_of(path), []
     for ending in PAGE_ENDINGS:
         stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
@@ -2231,7 +2427,7 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
     section = posixpath.dirname(own_folder(path)) + "/_index.md"
     if site.setup.generator == "Zola" and "{" in place.folder and section not in site.files:  # a new year's folder
         for other in (it for it in site.by_name.get("_index.md", ()) if place_of(it).folder == place.folder):
-            raise Refused(f"Zola would not list it until the site has {section}. Add one like {other}.", by_site=True)
+            raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {other}.", by_site=True)
 
 
 # == Placing images ====================================================================================================
@@ -2481,6 +2677,7 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
             raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
 
 
+@lru_cache(maxsize=8)
 def with_header(document: Document, header: Header) -> Document:
     """With a header if it had none, and with Pelican's own where the site has that."""
     if document.header and (header != "pelican" or document.header == header):
@@ -2490,6 +2687,15 @@ def with_header(document: Document, header: Header) -> Document:
         lines, body = [*pelican_lines(document), ""], body.lstrip("\r\n")
     text = "\ufeff" * document.text.startswith("\ufeff") + document.newline.join([*lines, body])
     return replace(read_markdown(text), lines_added=text.count("\n") - document.text.count("\n"))
+
+
+def study(text: bytes, header: Header) -> Document:
+    """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
+    document = read_document(text)
+    _ = document.files, document.gist, document.words
+    with suppress(Refused):
+        _ = with_header(document, header).heading
+    return document
 
 
 def pelican_lines(document: Document) -> Iterator[str]:
@@ -2641,10 +2847,10 @@ def find_cautions(document: Document, site: Site, style: Style, suffix: str) -> 
 
 
 @refusing_on_error()
-def make_post(article: Article, text: bytes, site: Site, settings: Settings, at: datetime) -> Post:
-    """What publishing at `at` would commit. Cards, preview, preflight, rehearsal and dispatch all come here."""
+def make_post(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Post:
+    """What publishing at `at` would commit."""
     folder = folder_for(article, site, settings)
-    style, original = style_of(site, folder), read_document(text)
+    style = style_of(site, folder)
     day = day_for(site, style, original, at, settings.timezone)
     path = post_path(article, site, style, settings, day)
     shapes = split_ending(article.ending).inner, place_of(path).inner
@@ -2652,15 +2858,15 @@ def make_post(article: Article, text: bytes, site: Site, settings: Settings, at:
     if habit and habit.inner:
         path = post_path(article, site, style, settings, day, habit.inner)
     suffix = place_of(path).suffix
-    if article.state != "published":  # else its own files would be in its way
-        check_document(original, site, style, suffix, at)
-        check_place(article, path, site, style)
-        check_address(original, path, site)
+    check_document(original, site, style, suffix, at)
 
     document = with_header(original, style.header)
     links = Links(article, document, site, style, path, day)
     links.place_all(habit, by_setting=bool(settings.image_path))
     cleaned = list(note_edits(document, site, style, settings, path))
+    if not article.path:  # else its own files would be in its way
+        check_place(article, path, site, style)
+        check_address(original, path, site)
     notes = [f"{number} × {what}." for what, number in Counter(what for _, what in cleaned).items()]
     edits = [
         *key_edits(document, site, style, article.title),
@@ -2747,7 +2953,7 @@ class Cadence:
         return next(at for at in times if not self.no_room(at))
 
 
-# == Queue =============================================================================================================
+# == Formats ===========================================================================================================
 
 # queue.db's format (PRAGMA user_version) is how many of these it has had. Never edit a released one: add another.
 MIGRATIONS = [
@@ -2810,16 +3016,89 @@ MIGRATIONS = [
         json_extract(value, '$.origin'), json_extract(value, '$.name'), '', json_extract(value, '$.branch'),
         json_array(json_extract(value, '$.generator'))
     ) WHERE key = 'site';
-    UPDATE facts SET value = 0 WHERE key = 'looked_at';
-    DELETE FROM facts WHERE key = 'site_seen';
+    DELETE FROM facts WHERE key IN ('site_seen', 'site_fault', 'looked_at', 'chat_fault', 'last_refusal');
+
+    ALTER TABLE article_queue ADD COLUMN way TEXT NOT NULL DEFAULT '';
+    UPDATE article_queue SET way = 'file' WHERE source != '';
+    UPDATE article_queue SET way = 'upload', source = substr(source, 8) WHERE source GLOB 'upload:*';
+    UPDATE article_queue SET way = 'site', source = substr(source, 6) WHERE way = 'file' AND source GLOB 'site:*';
+    ALTER TABLE article_queue ADD COLUMN window_at UTC_TEXT;
+    UPDATE article_queue SET window_at = retry_at WHERE told = 'waiting';
+    UPDATE article_queue SET told = '' WHERE told != 'unfit';
+    ALTER TABLE article_queue RENAME COLUMN told TO held_for;
+    ALTER TABLE article_queue ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+    UPDATE article_queue SET size = coalesce((SELECT length(text) FROM texts WHERE article_id = id), 0);
+    CREATE INDEX by_slug ON article_queue (slug);
+
+    ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
+    UPDATE events SET unsent = 1 + (kind = 'refused')
+        WHERE id > coalesce((SELECT value + 0 FROM facts WHERE key = 'sent_event'), 0);
+    DELETE FROM facts WHERE key = 'sent_event';
+    CREATE INDEX unsent ON events (unsent, id) WHERE unsent > 0;
+    CREATE INDEX about ON events (article_id);
+    ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
+    ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
+    UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
     """,
 ]
+
+
+# == Queue =============================================================================================================
+
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
-NO_SETBACK = {"reason": "", "retry_at": None, "attempts": 0, "failing_since": None, "told": ""}
 
 
-def state_in(states: Sequence[str]) -> str:
-    return f"state IN ({', '.join('?' * len(states))})"
+class Fact(NamedTuple, Generic[T]):
+    """One value in queue.db, of the type of its default. Each is declared, and set, in the section that owns it."""
+
+    key: str
+    default: T
+
+
+class Booking(NamedTuple):
+    """A time that counts towards the cadence."""
+
+    article_id: int
+    state: str
+    at: datetime
+
+
+class Chore(NamedTuple):
+    """A follow-up that is still to be done."""
+
+    article_id: int
+    kind: str
+    since: datetime
+    started_at: datetime | None
+
+
+class Shown(NamedTuple):
+    """One of the bot's messages."""
+
+    id: int = 0
+    article_id: int = 0
+    is_card: bool = False
+    card: str = ""  # the Screen.card that it shows
+
+
+class Stamp(NamedTuple):
+    """Changes whenever its file does. All zero for a file that is not there."""
+
+    modified_ns: int = 0
+    changed_ns: int = 0
+    size: int = 0
+    inode: int = 0
+
+
+class Seen(NamedTuple):
+    """A watched file, as it was when it was last read."""
+
+    stamps: Mapping[str, Stamp] = {}  # its own, and those of the files that it links
+    digest: str = ""  # of the last text that was taken in from it
+
+
+def marks_for(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
 
 
 def disk_trouble(error: BaseException) -> bool:
@@ -2837,8 +3116,9 @@ class Queue:
         sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
         sqlite3.register_converter("JSON_TEXT", json.loads)
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
-        self.on_change: Callable[[], object] = lambda: None  # called once a change to an article or event is stored
+        self.listener: Callable[[], object] = lambda: None
         self.changed = False
+        self.facts: dict[str, Any] | None = None  # as the open transaction has read them
         self.migrate(file)
 
     def migrate(self, file: Path) -> None:
@@ -2850,22 +3130,40 @@ class Queue:
         for number, script in enumerate(MIGRATIONS[found:], found + 1):
             self.db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
 
+    def on_change(self, listener: Callable[[], object]) -> None:
+        """Have it called whenever a change to an article, an event or a follow-up has been stored."""
+        self.listener = listener
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. One inside another undoes only its own part."""
-        inner = self.db.in_transaction
-        self.db.execute("SAVEPOINT part" if inner else "BEGIN IMMEDIATE")
+        """All or nothing. One inside another is part of it."""
+        if self.db.in_transaction:
+            yield
+            return
+        self.db.execute("BEGIN IMMEDIATE")
         try:
             yield
-            self.db.execute("RELEASE part" if inner else "COMMIT")
-        except BaseException:
+            self.db.execute("COMMIT")
+        finally:
+            changed, self.changed, self.facts = self.changed, False, None
             if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
-                for undo in ("ROLLBACK TO part", "RELEASE part") if inner else ("ROLLBACK",):
-                    self.db.execute(undo)
+                self.db.execute("ROLLBACK")
+        if changed:
+            self.listener()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A part of a transaction that is undone if it is refused, while the rest goes on."""
+        self.db.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Refused:
+            self.db.execute("ROLLBACK TO attempt")
+            self.facts = None
             raise
-        if self.changed and not inner:
-            self.changed = False
-            self.on_change()
+
+    def write(self, sql: str, *values: object) -> sqlite3.Cursor:
+        return self.db.execute(sql, values)
 
     # Articles
 
@@ -2883,156 +3181,181 @@ class Queue:
         return self.select("1 ORDER BY id")
 
     def in_state(self, *states: str) -> list[Article]:
-        return sorted(self.select(state_in(states), *states))
+        return sorted(self.select(f"state IN ({marks_for(states)})", *states), key=lambda article: article.id)
 
-    def having(self, column: str, value: str) -> list[Article]:
-        """Newest first."""
-        return self.select(f"{column} = ? ORDER BY id DESC", value)
+    def with_uid(self, uid: str) -> list[Article]:
+        return self.select("uid = ?", uid)
 
-    def queued_as(self, slug: str) -> list[Article]:
-        return self.select(f"{state_in(QUEUED_STATES)} AND slug = ?", *QUEUED_STATES, slug)
+    def from_source(self, way: Way, source: str) -> Article | None:
+        return next(iter(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way)), None)
 
-    def due(self, by: datetime, limit: int = -1) -> list[Article]:
-        return self.select(f"state = 'scheduled' AND {DUE_AT} <= ? ORDER BY planned_publish_at, id LIMIT ?", by, limit)
+    def resembling(self, source: str, name: str, gist: str, title: str) -> list[Article]:
+        """The articles that a source with these may be, the newest first."""
+        where = "source = ?1 OR name = nullif(?2, '') OR gist = ?3 OR title = ?4"
+        return self.select(
+            f"{where} ORDER BY source = ?1 DESC, gist = ?3 DESC, id DESC LIMIT 20", source, name, gist, title
+        )
 
-    def first_due(self, by: datetime, but: set[int]) -> Article | None:
-        return next((it for it in self.due(by, limit=len(but) + 1) if it.id not in but), None)
+    def namesakes(self, article: Article) -> list[Article]:
+        """The other articles with its slug or its title, the newest first."""
+        where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
+        return self.select(where, article.slug, article.title, article.id)
 
-    def due_times(self, *, but: int = 0, limit: int = -1) -> list[datetime]:
-        """When each scheduled article is to be tried, soonest first."""
-        sql = f"SELECT {DUE_AT} FROM article_queue WHERE state = 'scheduled' AND id != ? ORDER BY 1 LIMIT ?"
-        return [datetime.fromisoformat(at) for (at,) in self.db.execute(sql, (but, limit))]
-
-    def published_times(self, since: datetime) -> list[datetime]:
-        """With the time of each push whose outcome is unknown."""
-        sql = """SELECT published_at FROM article_queue WHERE published_at >= :since
-                 UNION ALL SELECT claimed_at FROM article_queue WHERE state = 'publishing' AND claimed_at >= :since"""
-        return [at for (at,) in self.db.execute(sql, {"since": since})]
-
-    def tally(self, *states: str) -> int:
-        sql = f"SELECT count(*) FROM article_queue WHERE {state_in(states)}"
-        return int(self.db.execute(sql, states).fetchone()[0])
+    def bookings(self, since: datetime) -> list[Booking]:
+        """What is queued, and what has been published since then."""
+        sql = f"""SELECT id, state, {DUE_AT} FROM article_queue WHERE state = 'scheduled'
+                  UNION ALL SELECT id, state, coalesce(claimed_at, {DUE_AT}) FROM article_queue
+                      WHERE state = 'publishing'
+                  UNION ALL SELECT id, state, published_at FROM article_queue WHERE published_at >= ?"""
+        return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
 
     def newest_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
 
-    def open_article(self, source: str) -> Article | None:
-        return next((it for it in self.having("source", source) if it.state in OPEN_STATES), None)
-
-    def watched_sources(self) -> list[str]:
+    def watched_files(self) -> list[str]:
         """Of the open articles; and of the latest hundred, since a pipeline may use one's path again."""
-        sql = f"SELECT source FROM article_queue WHERE {state_in(OPEN_STATES)}"
-        sql += " UNION ALL SELECT source FROM article_queue WHERE id > ? - 100"
+        sql = f"""SELECT source FROM article_queue WHERE way = 'file' AND state IN ({marks_for(OPEN_STATES)})
+                  UNION ALL SELECT source FROM article_queue WHERE way = 'file' AND id > ? - 100"""
         return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
     def text(self, article: Article) -> bytes:
         return bytes(self.db.execute("SELECT text FROM texts WHERE article_id = ?", (article.id,)).fetchone()[0])
 
+    def document(self, article: Article) -> Document:
+        """An empty one if its text was stored by a release that read less strictly."""
+        with suppress(Refused):
+            return read_document(self.text(article))
+        return Document("", "", FrontMatter(), 0, 0, 0)
+
     def create(self) -> Article:
-        self.db.execute("INSERT INTO article_queue (uid) VALUES (?)", (os.urandom(16).hex(),))
-        return self.get(self.newest_id())
+        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", os.urandom(16).hex()).lastrowid or 0)
 
     def set_text(self, article: Article, text: bytes) -> None:
-        self.db.execute("REPLACE INTO texts VALUES (?, ?)", (article.id, text))
+        self.write("REPLACE INTO texts VALUES (?, ?)", article.id, text)
 
-    def update(self, article: Article, **changes: object) -> Article:
+    def update(self, article: Article, **changes: Any) -> Article:
         """Refuses if the row is no longer as it was read."""
-        columns = "".join(f"{column} = :{column}, " for column in changes)
-        sql = f"UPDATE article_queue SET {columns}revision = revision + 1 WHERE id = :id AND revision = :revision"
-        if self.db.execute(sql, changes | {"id": article.id, "revision": article.revision}).rowcount != 1:
-            raise Refused(f"{article.quoted} has just changed. Look at it again.")
-        self.changed = True
-        return self.get(article.id)
+        changes["revision"] = article.revision + 1
+        sql = f"UPDATE article_queue SET {', '.join(f'{it} = ?' for it in changes)} WHERE id = ? AND revision = ?"
+        with self.transaction():
+            if self.write(sql, *changes.values(), article.id, article.revision).rowcount != 1:
+                raise Refused(f"{article.quoted} has just changed. Look at it again.")
+            self.changed = True
+        return article._replace(**changes)
 
-    def move(self, article: Article, move: str, **changes: object) -> Article:
+    def move(self, article: Article, move: str, **details: object) -> Article:
         """The one place where a state changes."""
-        state = next_state(article, move)
-        if move not in ("claim", "retry"):  # every other move ends the schedule as it was
-            changes = NO_SETBACK | {"version": os.urandom(3).hex()} | changes
-        if state in ("ready", "held", "dropped"):
-            changes |= {"planned_publish_at": None, "anyway": False}
-        return self.update(article, state=state, **changes)
+        return self.update(article, **effects_of(article, move) | details)
 
-    # Events, and what is left to do after a publish
+    # Notices, and what is left to do after a change
 
-    def tell(self, kind: str, article: Article | None = None, **details: str) -> None:
+    def tell(self, notice: Notice, article: Article | None = None, **details: str) -> None:
         details = {key: redact(text) for key, text in details.items()} | {"title": article.quoted if article else ""}
-        row = (kind, article.id if article else 0, article.version if article else "", details)
-        self.db.execute("INSERT INTO events (kind, article_id, version, details) VALUES (?, ?, ?, ?)", row)
-        self.changed = True
+        notice.value.text.format_map(details)  # a missing detail is an error here, and not when it is sent
+        about = (article.id, article.version) if article else (0, "")
+        sql = "INSERT INTO events (kind, article_id, version, details, unsent) VALUES (?, ?, ?, ?, ?)"
+        with self.transaction():
+            self.write(sql, notice.name.lower(), *about, details, 2 if notice.value.can_wait else 1)
+            self.changed = True
 
-    def events_after(self, event_id: int, limit: int = -1) -> list[Event]:
-        rows = self.db.execute("SELECT * FROM events WHERE id > ? ORDER BY id LIMIT ?", (event_id, limit))
-        return list(map(Event._make, rows))
+    def tell_once(self, notice: Notice, article: Article, **details: str) -> None:
+        """Not again until the article's next move."""
+        sql = "SELECT 1 FROM events WHERE article_id = ? AND version = ? AND kind = ?"
+        if not self.db.execute(sql, (article.id, article.version, notice.name.lower())).fetchone():
+            self.tell(notice, article, **details)
+
+    def events(self, where: str, *values: object) -> list[Event]:
+        rows = self.db.execute(f"SELECT id, kind, article_id, version, details FROM events WHERE {where}", values)
+        return [Event(event_id, Notice[kind.upper()], *rest) for event_id, kind, *rest in rows]
+
+    def events_after(self, event_id: int) -> list[Event]:
+        return self.events("id > ? ORDER BY id", event_id)
+
+    def unsent_events(self) -> list[Event]:
+        """In the order in which they are to be sent."""
+        return self.events("unsent > 0 ORDER BY unsent, id")
+
+    def mark_sent(self, *events: Event) -> None:
+        with self.transaction():
+            self.db.executemany("UPDATE events SET unsent = 0 WHERE id = ?", [(event.id,) for event in events])
 
     def last_event_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM events").fetchone()[0] or 0)
 
-    def follow_ups(self) -> list[tuple[int, str, datetime]]:
-        return self.db.execute("SELECT * FROM follow_ups").fetchall()
+    def chores(self) -> list[Chore]:
+        return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups")))
 
-    def add_follow_up(self, article: Article, kind: str, since: datetime) -> None:
-        self.db.execute("REPLACE INTO follow_ups VALUES (?, ?, ?)", (article.id, kind, since))
+    def add_chore(self, article: Article, kind: str, since: datetime) -> None:
+        with self.transaction():
+            self.write("REPLACE INTO follow_ups VALUES (?, ?, ?, NULL)", article.id, kind, since)
+            self.changed = True
 
-    def end_follow_up(self, article: Article, kind: str) -> bool:
+    def start_chore(self, chore: Chore, at: datetime) -> bool:
+        """True for the one caller that started it."""
+        sql = "UPDATE follow_ups SET started_at = ? WHERE article_id = ? AND kind = ? AND started_at IS NULL"
+        return self.write(sql, at, chore.article_id, chore.kind).rowcount == 1
+
+    def end_chore(self, chore: Chore) -> bool:
         """True for the one caller that ended it."""
-        sql = "DELETE FROM follow_ups WHERE article_id = ? AND kind = ?"
-        return self.db.execute(sql, (article.id, kind)).rowcount == 1
+        sql = "DELETE FROM follow_ups WHERE article_id = ? AND kind = ? AND since = ?"
+        return self.write(sql, chore.article_id, chore.kind, chore.since).rowcount == 1
 
-    # What has been seen, on disk and in the chat
+    # What has been seen on disk
 
-    def file_seen(self, path: str) -> list[tuple[str, Sequence[int]]]:
-        """Its stamps and its images', as of when it was last read."""
-        row = self.db.execute("SELECT stamps FROM files_seen WHERE path = ?", (os.fsencode(path),)).fetchone()
-        return list(row[0]) if row else []
+    def files_seen(self, paths: Collection[str]) -> dict[str, Seen]:
+        found, keys = dict.fromkeys(paths, Seen()), list(map(os.fsencode, paths))
+        for some in (keys[start : start + 500] for start in range(0, len(keys), 500)):
+            sql = f"SELECT path, stamps, digest FROM files_seen WHERE path IN ({marks_for(some)})"
+            for path, stamps, digest in self.db.execute(sql, some):
+                found[os.fsdecode(path)] = Seen({file: Stamp(*stamp) for file, stamp in stamps}, digest or "")
+        return found
 
-    def digest_seen(self, path: str) -> str | None:
-        """Of the last text that was taken in from it."""
-        row = self.db.execute("SELECT digest FROM files_seen WHERE path = ?", (os.fsencode(path),)).fetchone()
-        return row[0] if row else None
-
-    def see_file(self, stamps: Sequence[tuple[str, Sequence[int]]], digest: str | None = None) -> None:
-        sql = """INSERT INTO files_seen VALUES (?, ?, ?) ON CONFLICT (path)
+    def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None) -> None:
+        """The first of the stamps is the file's own."""
+        sql = """INSERT INTO files_seen (path, stamps, digest) VALUES (?, ?, ?) ON CONFLICT (path)
                  DO UPDATE SET stamps = excluded.stamps, digest = coalesce(excluded.digest, digest)"""
         if stamps:
-            self.db.execute(sql, (os.fsencode(stamps[0][0]), json.dumps(stamps), digest))
+            self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest)
+
+    # What has been seen in the chat
 
     def see_update(self, update_id: int) -> bool:
         """False for a replay. A set of recent ids, since after a quiet week Telegram's next id may be lower."""
-        added = self.db.execute("INSERT OR IGNORE INTO updates_seen (id) VALUES (?)", (update_id,)).rowcount
-        self.db.execute("DELETE FROM updates_seen WHERE arrival < (SELECT max(arrival) FROM updates_seen) - 1000")
-        return added == 1
+        added = self.write("INSERT OR IGNORE INTO updates_seen (id) VALUES (?)", update_id)
+        if added.rowcount and (added.lastrowid or 0) % 100 == 0:
+            self.write("DELETE FROM updates_seen WHERE arrival < ? - 1000", added.lastrowid)
+        return added.rowcount == 1
 
-    def see_message(self, message_id: int, article_id: int, is_card: bool) -> None:
-        self.db.execute("REPLACE INTO messages VALUES (?, ?, ?)", (message_id, article_id, is_card))
+    def see_message(self, message: Shown) -> None:
+        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?)", *message)
 
-    def message(self, message_id: int) -> tuple[int, bool]:
-        """The article that one of the bot's messages is about (0 for none), and whether it is its card."""
-        row = self.db.execute("SELECT article_id, is_card FROM messages WHERE id = ?", (message_id,)).fetchone()
-        return row or (0, False)
+    def message(self, message_id: int) -> Shown:
+        return Shown(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
 
-    def cards(self, article: Article) -> list[int]:
-        sql = "SELECT id FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
-        return [message_id for (message_id,) in self.db.execute(sql, (article.id,))]
+    def cards(self, article: Article) -> list[Shown]:
+        sql = "SELECT * FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
+        return list(map(Shown._make, self.db.execute(sql, (article.id,))))
 
-    def next_undrawn(self) -> Article | None:
+    def next_undrawn(self, new_too: bool) -> Article | None:
         """Changed cards come before new ones."""
-        return next(iter(self.select("drawn != revision ORDER BY drawn = 0, id LIMIT 1")), None)
+        where = "drawn != revision AND (drawn != 0 OR ?) ORDER BY drawn = 0, id LIMIT 1"
+        return next(iter(self.select(where, new_too)), None)
 
     def mark_drawn(self, article: Article) -> None:
-        self.db.execute("UPDATE article_queue SET drawn = ? WHERE id = ?", (article.revision, article.id))
+        self.write("UPDATE article_queue SET drawn = ? WHERE id = ?", article.revision, article.id)
 
-    def redraw(self, *states: str) -> None:
-        """For a change that shows on cards, though it is in no article's row."""
+    def redraw(self) -> None:
+        """For a change that may show on the open articles' cards, though it is in no article's row."""
         has_card = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
-        sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state = ? AND {has_card}"
-        self.db.executemany(sql, [(state,) for state in states])
-        self.changed = True
+        with self.transaction():
+            sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state IN ({marks_for(OPEN_STATES)})"
+            self.write(f"{sql} AND {has_card}", *OPEN_STATES)
+            self.changed = True
 
     def forget_chat(self) -> None:
         """Message ids mean nothing in another chat."""
-        self.db.execute("DELETE FROM messages")
-        self.db.execute("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
+        self.write("DELETE FROM messages")
+        self.write("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
 
     # The view of the site
 
@@ -3053,18 +3376,27 @@ class Queue:
         ]
         self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
 
-    # Single facts: paused, owner, the open prompt, the view of the site...
+    # Facts
 
-    def fact(self, key: str) -> Any:
-        row = self.db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
-        return row[0] if row else None
+    def fact(self, fact: Fact[T]) -> T:
+        facts = self.facts or dict(self.db.execute("SELECT key, value FROM facts"))
+        if self.db.in_transaction:
+            self.facts = facts
+        value = facts.get(fact.key)
+        if value is None:
+            return fact.default
+        kind: Any = type(fact.default)
+        return cast("T", kind(*value) if isinstance(fact.default, tuple) else value)
+
+    def set_fact(self, fact: Fact[T], value: T) -> None:
+        with self.transaction():
+            if self.fact(fact) != value:
+                self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, json.dumps(value))
+                self.facts = (self.facts or {}) | {fact.key: value}
 
     def check_disk(self) -> None:
         """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
-        self.set_facts(disk_checked=systime.time())
-
-    def set_facts(self, **facts: object) -> None:
-        self.db.executemany("REPLACE INTO facts VALUES (?, ?)", [(key, json.dumps(it)) for key, it in facts.items()])
+        self.write("REPLACE INTO facts VALUES ('disk_checked', ?)", json.dumps(systime.time()))
 
 
 # == Processes =========================================================================================================
@@ -3073,6 +3405,30 @@ NOT_INHERITED = (
     *("DVLAW_TOKEN", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"),
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"),  # set inside git hooks
 )
+
+
+def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """Each call has a thread of its own, so one that never returns holds up nothing else, not even our exit."""
+    outcome = Future[T]()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(outcome)
+
+
+async def finishes(work: Awaitable[object], seconds: float) -> bool:
+    """If it does not, it is cancelled."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work
+            return True
+    return False
 
 
 class Exit(NamedTuple):
@@ -3087,40 +3443,50 @@ def child_environment(token: str) -> dict[str, str]:
     }
 
 
-async def run_child(
-    command: Sequence[str], folder: Path, env: dict[str, str], seconds: float, feed: bytes = b"", patient: bool = False
-) -> Exit:
-    """Run a command with no terminal to prompt on. If `patient`, it gets more time for as long as it shows progress."""
-    from tempfile import TemporaryFile
+class Child:
+    """A command that has been started, with no terminal to prompt on."""
 
-    # Files and not pipes: a helper that the command leaves running would hold a pipe open.
-    with TemporaryFile() as stdin, TemporaryFile() as out, TemporaryFile() as errors:
-        stdin.write(feed)
-        stdin.seek(0)
-        child = await asyncio.create_subprocess_exec(
-            *command, cwd=folder, env=env, stdin=stdin, stdout=out, stderr=errors, start_new_session=True
-        )
+    def __init__(self, command: Sequence[str], folder: Path, env: dict[str, str], feed: bytes = b"") -> None:
+        # Files and not pipes: a helper that the command leaves running would hold a pipe open.
+        self.out, self.errors = TemporaryFile(), TemporaryFile()  # noqa: SIM115
+        with TemporaryFile() as stdin:
+            stdin.write(feed)
+            stdin.seek(0)
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=env, stdin=stdin, stdout=self.out, stderr=self.errors, start_new_session=True
+            )
+        self.ended = in_thread(self.process.wait)
+
+    @property
+    def said(self) -> int:
+        """How many bytes it has written so far."""
+        return self.out.tell() + self.errors.tell()
+
+    async def ends_within(self, seconds: float) -> bool:
+        await asyncio.wait([self.ended], timeout=seconds)
+        return self.ended.done()
+
+    async def stop(self) -> Exit:
+        """What it came to. If it is still running it is stopped, with all that it has started."""
+        code = self.process.returncode
+        for ending in (signal.SIGTERM, signal.SIGKILL) if code is None else ():  # on TERM git removes its locks
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, ending)
+            await self.ends_within(0.5)
+        with self.out, self.errors:
+            self.out.seek(0)
+            self.errors.seek(max(self.errors.tell() - MIB, 0))
+            return Exit(code, self.out.read(), self.errors.read().decode(errors="replace"))
+
+    async def finish(self, seconds: float, patient: bool = False) -> Exit:
+        """If `patient`, it gets more time for as long as it shows progress."""
         try:
             heard = 0
-            while not await finishes(child.wait(), seconds) and patient and errors.tell() > heard:
-                heard = errors.tell()
+            while not await self.ends_within(seconds) and patient and self.said > heard:
+                heard = self.said
         finally:
-            code = child.returncode
-            for ending in (signal.SIGTERM, signal.SIGKILL) if code is None else ():  # on TERM git removes its locks
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, ending)
-                await finishes(child.wait(), 2)
-        out.seek(0)
-        errors.seek(0)
-        return Exit(code, out.read(), errors.read().decode(errors="replace"))
-
-
-async def finishes(work: Awaitable[object], seconds: float) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await work
-            return True
-    return False
+            result = await self.stop()
+        return result
 
 
 @contextmanager
@@ -3302,7 +3668,9 @@ class GitPublisher:
     async def run(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> Exit:
         command = ("git", *NO_SQUEEZING, *arguments)
         try:
-            return await run_child(command, self.repo, self.env | (env or {}), GIT_SILENCE_SECONDS, feed, patient=True)
+            return await Child(command, self.repo, self.env | (env or {}), feed).finish(
+                GIT_SILENCE_SECONDS, patient=True
+            )
         except FileNotFoundError as error:
             self.located = False
             raise SiteFault(
@@ -3318,8 +3686,6 @@ class GitPublisher:
 
     async def create(self, folder: Path) -> None:
         """An empty repository, made aside and moved into place so that a kill leaves no half of one."""
-        from tempfile import TemporaryDirectory
-
         with TemporaryDirectory(dir=self.settings.home, prefix=".new-") as aside:
             await self.git("init", "--quiet", "--initial-branch=main", f"{aside}/repo")
             folder.mkdir(exist_ok=True)
@@ -3410,7 +3776,6 @@ class GitPublisher:
 
     async def write_tree(self, change: Change, parent: str) -> str:
         """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
-        from tempfile import TemporaryDirectory
 
         def lay_out(tree: Path) -> None:
             tree.mkdir()
@@ -3421,7 +3786,7 @@ class GitPublisher:
 
         written = [file for file in change.files if not file.moved_from]
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
-            await asyncio.to_thread(lay_out, Path(scratch, "tree"))
+            await in_thread(partial(lay_out, Path(scratch, "tree")))
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
             off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
             git = partial(self.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
@@ -3504,45 +3869,61 @@ class GitPublisher:
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
 
 
-class Stamp(NamedTuple):
-    """Changes whenever its file does. All zero for a file that is not there."""
-
-    modified_ns: int = 0
-    changed_ns: int = 0
-    size: int = 0
-    inode: int = 0
-
-
 class Source(NamedTuple):
     """An article as it arrives, by any of the four ways in."""
 
+    way: Way
     key: str  # becomes Article.source
     name: str
     ending: str
     text: bytes = b""
-    images: tuple[tuple[str, str], ...] = ()  # (link, digest of the queue's copy)
+    images: Mapping[str, str] = {}  # link: digest of the queue's copy
     fault: str = ""  # why it cannot be read
-    stamps: tuple[tuple[str, Stamp], ...] = ()  # of a file and then of each image that it links, before they were read
+    stamps: Mapping[str, Stamp] = {}  # of a file and then of each file that it links, before they were read
+    others: Mapping[str, Stamp] = {}  # of the files of the articles that it may be, if they are no longer as last seen
 
     @property
     def label(self) -> str:
-        return shorten(one_line(re.split(r"/|^upload:|^site:", self.key)[-1]), 100)
+        return shorten(one_line(posixpath.basename(self.key)), 100)
+
+
+def source_named(way: Way, key: str, text: bytes = b"") -> Source:
+    return Source(way, key, *name_and_ending(key), text)
 
 
 def stamp_of(path: str | Path) -> Stamp:
     try:
         found = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return Stamp()
     return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
 
 
-def is_as_stamped(stamps: Sequence[tuple[str, Sequence[int]]]) -> bool:
-    return bool(stamps) and all(stamp_of(path) == tuple(stamp) for path, stamp in stamps)
+def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:
+    return {path: stamp_of(path) for path in paths}
 
 
-def is_settled(path: str) -> bool:
-    return abs(systime.time() - stamp_of(path).changed_ns / 1e9) >= SETTLE_SECONDS
+def is_settled(stamp: Stamp) -> bool:
+    return abs(systime.time() - stamp.changed_ns / 1e9) >= SETTLE_SECONDS
+
+
+class Disk:
+    """Looks at the author's files from threads, so that a hung mount holds up nothing but its own files."""
+
+    def __init__(self) -> None:
+        self.hung: dict[str, asyncio.Future[dict[str, Stamp]]] = {}  # a folder, and the look at it that has not ended
+
+    async def stamps(self, paths: Iterable[str]) -> dict[str, Stamp]:
+        """Of those that answer."""
+        self.hung = {folder: look for folder, look in self.hung.items() if not look.done()}
+        folders = defaultdict(list)
+        for path in paths:
+            folders[os.path.dirname(path)].append(path)
+        looks = {it: in_thread(partial(stamps_of, files)) for it, files in folders.items() if it not in self.hung}
+        if looks:
+            await asyncio.wait(looks.values(), timeout=DISK_SECONDS)
+        self.hung |= {folder: look for folder, look in looks.items() if not look.done()}
+        return {path: stamp for look in looks.values() if look.done() for path, stamp in look.result().items()}
 
 
 def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
@@ -3634,11 +4015,11 @@ class Surroundings:
         return needed
 
 
-def keep_files(files: dict[str, Path], home: Path) -> tuple[tuple[str, str], ...]:
+def keep_files(files: dict[str, Path], home: Path) -> dict[str, str]:
     if sum(file.stat().st_size for file in set(files.values())) > MAX_IMAGE_BYTES:
         raise Refused(f"Its images and other files are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
     digests = {file: keep_copy(file.read_bytes(), home) for file in set(files.values())}
-    return tuple((link, digests[file]) for link, file in files.items())
+    return {link: digests[file] for link, file in files.items()}
 
 
 def tidy_images(home: Path, articles: Iterable[Article]) -> None:
@@ -3652,7 +4033,7 @@ def tidy_images(home: Path, articles: Iterable[Article]) -> None:
 def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
     """Safe in a thread. A file that cannot be used comes back with a `fault`."""
     key, real = path.encode(errors="replace").decode(), Path(os.path.realpath(path))
-    source = Source(key, *name_and_ending(key.removeprefix(f"{home}/inbox/")), stamps=((path, stamp_of(path)),))
+    source = Source("file", key, *name_and_ending(key.removeprefix(f"{home}/inbox/")), stamps=stamps_of([path]))
     try:
         if not real.is_file():
             raise Refused("This is not a regular file." if real.exists() else "There is no such file.")
@@ -3667,8 +4048,7 @@ def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
         files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
         files |= {link: file for link, file in found.items() if file}
         awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
-        watched = dict.fromkeys(map(str, [*files.values(), *awaited]))
-        source = source._replace(stamps=(*source.stamps, *((file, stamp_of(file)) for file in watched)))
+        source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited]))})
         for name in (name for name, file in files.items() if not around.may_go(file) and name not in marks):
             raise Refused(
                 f"It needs {one_line(name)}, which stands beside it, and only images, video, audio and PDF go with an "
@@ -3681,134 +4061,306 @@ def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
         return source._replace(fault=f"It or an image cannot be copied: {getattr(error, 'strerror', error)}.")
 
 
-# == Operations ========================================================================================================
+# == Config ============================================================================================================
+
+SITE_SETTING = Fact("site_setting", list[str]())  # `site` and `branch` as they last were
+SETTINGS_FAULT = Fact("settings_fault", "")
 
 
-class Fill(NamedTuple):
-    planned: list[tuple[Article, datetime]]
-    passed_over: list[tuple[Article, str]]  # with the reason
-    left: list[Article]  # no place or no slot for these
+class Config:
+    """The settings in force. A bad edit of dvlaw.toml leaves them as they were."""
+
+    def __init__(self, settings: Settings, queue: Queue) -> None:
+        self.settings, self.queue, self.file = settings, queue, settings.home / "dvlaw.toml"
+        self.stamp = stamp_of(self.file)
+
+    def announce_site(self) -> None:
+        before, now = self.queue.fact(SITE_SETTING), [redact(self.settings.site), self.settings.branch]
+        if before != now:
+            with self.queue.transaction():
+                self.queue.set_fact(SITE_SETTING, now)
+                if before:
+                    branch = f", on {self.settings.branch}" if self.settings.branch else ""
+                    self.queue.tell(Notice.SITE_CHANGED, site=self.settings.site_name + branch)
+
+    def forget_fault(self) -> None:
+        self.queue.set_fact(SETTINGS_FAULT, "")
+
+    async def reload(self) -> None:
+        while stamp_of(self.file) != self.stamp:
+            stamp = stamp_of(self.file)
+            await asyncio.sleep(0.2)  # an editor may be half way through saving it
+            if self.stamp != stamp == stamp_of(self.file):
+                with self.queue.transaction():
+                    self.read()
+                self.stamp = stamp
+
+    def read(self) -> None:
+        old = self.settings
+        try:
+            new = load_settings(old.home, required=old != Settings(old.home, token=os.getenv("DVLAW_TOKEN", "")))
+        except BadSettings as error:
+            self.queue.tell(Notice.BAD_SETTINGS, cause=str(error))
+            self.queue.set_fact(SETTINGS_FAULT, redact(str(error)))
+            return
+        if (new.token, new.api_url) != (old.token, old.api_url):
+            self.queue.tell(Notice.NEEDS_RESTART)
+        self.settings = replace(new, token=old.token, api_url=old.api_url)
+        self.announce_site()
+        self.forget_fault()
+        self.queue.redraw()
+
+
+# == Site watch ========================================================================================================
+
+
+class SiteHead(NamedTuple):
+    """A Site without its files and pages, which have a table."""
+
+    origin: str = ""
+    name: str = ""
+    revision: str = ""
+    branch: str = ""
+    setup: Sequence[Any] = ()
+
+
+class SiteHealth(NamedTuple):
+    origin: str = ""  # of the site that this is about
+    looked_at: float = 0  # when it was last seen; 0 if the view of it is in doubt
+    look_fault: str = ""
+    write_fault: str | None = None  # None: not checked yet
 
     @property
-    def digest(self) -> str:
-        return digest_of(repr([(article.id, at) for article, at in self.planned]).encode())
+    def fault(self) -> str:
+        return self.look_fault or self.write_fault or ""
+
+
+SITE_HEAD, SITE_HEALTH = Fact("site", SiteHead()), Fact("site_health", SiteHealth())
+
+
+class SiteWatch:
+    """The view of the site, its age and its health. All that talks to the publisher comes through here."""
+
+    def __init__(self, config: Config, queue: Queue) -> None:
+        self.config, self.queue = config, queue
+        self.publisher_lock = asyncio.Lock()  # held for each look, rehearsal and send
+        self.followers: list[Callable[[Survey, Site], None]] = []
+        self.looking: asyncio.Task[SiteFault | None] | None = None
+        self.rehearsing: asyncio.Task[None] | None = None
+        self.began_at = -math.inf  # of the latest look that has ended (monotonic)
+        self.will_look = False
+        self.cached_site = Site()
+        self.made_for, self.made = config.settings, make_publisher(config.settings)
+
+    def follow(self, follower: Callable[[Survey, Site], None]) -> None:
+        """Have it called, with what was found and what was known, as part of storing each look that finds a change."""
+        self.followers.append(follower)
+
+    @property
+    def publisher(self) -> Publisher:
+        if self.made_for is not self.config.settings:
+            self.made_for, self.made = self.config.settings, make_publisher(self.config.settings)
+        return self.made
+
+    @property
+    def origin(self) -> str:
+        settings = self.config.settings
+        return digest_of(repr((settings.site_name, settings.branch, settings.path)).encode())
+
+    @property
+    def site(self) -> Site:
+        """As it was last seen, by any process."""
+        head, cached = self.queue.fact(SITE_HEAD), self.cached_site
+        if head.origin != self.origin:
+            self.cached_site = Site() if cached.origin else cached
+        elif (head.origin, head.revision, head.branch) != (cached.origin, cached.revision, cached.branch):
+            self.cached_site = Site(*head[:4], Setup(*head.setup), *self.queue.site_files())
+        return self.cached_site
+
+    @property
+    def health(self) -> SiteHealth:
+        health = self.queue.fact(SITE_HEALTH)
+        return health if health.origin == self.origin else SiteHealth(self.origin)
+
+    @property
+    def age(self) -> timedelta:
+        return timedelta(seconds=abs(utc_now().timestamp() - self.health.looked_at))
+
+    def note(self, **changes: Any) -> None:
+        with self.queue.transaction():
+            self.queue.set_fact(SITE_HEALTH, self.health._replace(**changes))
+
+    def store(self, site: Site) -> None:
+        self.queue.store_site_files(site, self.site)
+        self.queue.set_fact(SITE_HEAD, SiteHead(site.origin, site.name, site.revision, site.branch, site.setup))
+        self.queue.redraw()
+        self.cached_site = site
+
+    # Looking
+
+    async def look(self) -> SiteFault | None:
+        """Callers share one look. Returns what went wrong, if anything."""
+        if not self.looking or self.looking.done():
+            self.looking = asyncio.create_task(self.look_alone())
+        looking = self.looking
+        await asyncio.wait([looking])
+        return SiteFault(KEEPS_CHANGING, "moved") if looking.cancelled() else looking.result()
+
+    async def look_alone(self) -> SiteFault | None:
+        async with self.publisher_lock:
+            known, origin, began_at = self.site, self.origin, systime.monotonic()
+            try:
+                survey = await ask(self.publisher.look(known))
+            except SiteFault as fault:
+                self.began_at = began_at
+                self.note(looked_at=0, look_fault=str(fault))
+                return fault
+            site = await in_thread(partial(surveyed, known, origin, survey)) if survey else known
+            with self.queue.transaction():
+                if self.origin != origin or self.site.revision != known.revision:  # another process came between
+                    return SiteFault(KEEPS_CHANGING, "moved")
+                self.note(looked_at=utc_now().timestamp(), look_fault="")
+                if survey:
+                    self.store(site)
+                    for follower in self.followers:
+                        follower(survey, known)
+            self.began_at = began_at
+            return None
+
+    async def look_since(self, asked_at: float, seconds: float) -> None:
+        """Wait, but only so long, for a look that began after `asked_at`. Many who ask at once need only one."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for _ in range(2):  # the first may be one that was under way
+                    if self.began_at < asked_at:
+                        await self.look()
+
+    async def insist(self, attempt: Callable[[], T], seconds: float) -> T:
+        """Try something against the view of the site, and if that is what refuses it, against a fresh one."""
+        self.will_look = True
+        try:
+            return attempt()
+        except Refused as refusal:
+            if not refusal.by_site:
+                raise
+        finally:
+            self.will_look = False
+        await self.look_since(systime.monotonic(), seconds)
+        return attempt()
+
+    def accept(self, refusal: Refused) -> None:
+        """For an attempt that goes on in spite of a refusal: raise it only if `insist` will then look afresh."""
+        if refusal.by_site and self.will_look:
+            raise refusal
+
+    # Writing
+
+    async def rehearse(self, change: Change | None) -> None:
+        """With None, only check that the site takes writes. Raises SiteFault."""
+
+        async def rehearse_alone() -> None:
+            async with self.publisher_lock:
+                await ask(self.publisher.rehearse(change, self.site))
+            if not change:
+                self.note(write_fault="")
+
+        self.rehearsing = rehearsing = asyncio.create_task(rehearse_alone())
+        await asyncio.wait([rehearsing])
+        if rehearsing.cancelled():
+            raise SiteFault(KEEPS_CHANGING, "moved")
+        try:
+            rehearsing.result()
+        except SiteFault as fault:
+            self.note(write_fault=str(fault))
+            raise
+
+    async def send(self, change: Change, site: Site, on_landing: Callable[[Landing], None]) -> None:
+        """`on_landing` is called as part of storing the new view. Raises SiteFault."""
+        for task in filter(None, (self.looking, self.rehearsing)):  # a slow look must not make a publish late
+            task.cancel()
+        async with self.publisher_lock:
+            try:
+                revision = await ask(self.publisher.send(change, site), sending=True)
+            except SiteFault as fault:
+                self.note(looked_at=0, **{} if fault.kind == "moved" else {"write_fault": str(fault)})
+                raise
+            changed = await in_thread(partial(changed_by, site, change, revision))
+            with self.queue.transaction():
+                self.note(write_fault="")
+                if self.site is site:
+                    self.store(changed)
+                on_landing(Landing(revision, change.path, change.at))
+
+
+# == Timetable =========================================================================================================
+
+PAUSED = Fact("paused", False)
 
 
 def hold_if_allowed(article: Article | None) -> list[Button]:
     return [HOLD] if article and "hold" in MOVES[article.state] else []
 
 
-class Desk:
-    """The settings, the queue, the clock and the view of the site; and on those, checking and applying an action."""
+def ways_on(article: Article | None, full: str, slot: datetime | None, anyway: str, zone: ZoneInfo) -> Refused:
+    """`anyway` is the phrase for going in spite of the cadence, if that can be done."""
+    choices, message = [], f"{full}."
+    if slot:
+        message += f" The next free slot is {say_time(slot, zone)}."
+        choices.append(Button("🪟 next free slot", "schedule", as_phrase(slot)))
+    if anyway:
+        choices.append(GO_ANYWAY._replace(argument=anyway))
+    return Refused(message, *choices, *hold_if_allowed(article))
 
-    def __init__(self, settings: Settings, queue: Queue, clock: Callable[[], datetime] = utc_now) -> None:
-        self.queue, self.clock = queue, clock
-        self.cached_site = Site()
-        self.adopt(settings)
 
-    def adopt(self, settings: Settings) -> None:
-        self.settings, self.zone = settings, settings.timezone
-        self.origin = digest_of(repr((settings.site_name, settings.branch, settings.path)).encode())
-        self.publisher = make_publisher(settings)
+@dataclass(frozen=True)
+class Timetable:
+    """The times and places that are taken at one moment, and what a phrase means then. It changes nothing."""
+
+    settings: Settings
+    now: datetime
+    bookings: Sequence[Booking]  # from the start of this week
 
     @property
-    def site(self) -> Site:
-        """As it was last seen, by any process."""
-        origin, name, revision, branch, setup = self.queue.fact("site") or ("",) * 5
-        if origin != self.origin:
-            return Site()
-        if (origin, revision, branch) != (self.cached_site.origin, self.cached_site.revision, self.cached_site.branch):
-            self.cached_site = Site(origin, name, revision, branch, Setup(*setup), *self.queue.site_files())
-        return self.cached_site
+    def zone(self) -> ZoneInfo:
+        return self.settings.timezone
 
-    def store_site(self, site: Site) -> None:
-        self.queue.store_site_files(site, self.site)
-        self.queue.set_facts(site=(site.origin, site.name, site.revision, site.branch, site.setup))
-        self.cached_site = site
+    @property
+    def places_taken(self) -> int:
+        return sum(booking.state in QUEUED_STATES for booking in self.bookings)
 
-    def read_file(self, path: str) -> Callable[[], Source]:
-        return partial(read_file, path, self.settings.home, style_of(self.site).companions)
+    @property
+    def out_times(self) -> list[datetime]:
+        """Of what is published, or may be."""
+        return [booking.at for booking in self.bookings if booking.state != "scheduled"]
 
-    # Preflight
+    def due_times(self, *but: int) -> list[datetime]:
+        return sorted(it.at for it in self.bookings if it.state == "scheduled" and it.article_id not in but)
 
-    def time_for(self, article: Article) -> datetime:
-        """When it went out or is expected to, or else now."""
-        now = self.clock()
-        return article.published_at or (max(article.due_at, now) if article.state in QUEUED_STATES else now)
-
-    def path_for(self, article: Article) -> str:
-        with suppress(Refused):
-            return article.path or self.preview(article).path
-        day = day_of(self.time_for(article), self.zone)
-        return post_path(article, self.site, style_of(self.site), self.settings, day)
-
-    def preview(self, article: Article, at: datetime | None = None) -> Post:
-        if article.source_fault:
-            raise Refused(article.source_fault)
-        return make_post(article, self.queue.text(article), self.site, self.settings, at or self.time_for(article))
-
-    def preflight(self, article: Article, at: datetime | None = None) -> Post:
-        next_state(article, "schedule")
-        if article.stage != FINISHED:
-            raise Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
-        return self.preview(article, at)
-
-    def problem(self, article: Article) -> str:
-        try:
-            self.preflight(article)
-        except Refused as refusal:
-            return str(refusal)
-        return ""
-
-    def review(self, article: Article) -> Article:
-        """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
-        if article.state == "scheduled" and (problem := self.problem(article)):
-            return self.hold_back(article, problem, told="unfit")
-        if article.told == "unfit" and not self.problem(article):
-            article = self.queue.update(article, reason="", told="")
-            self.queue.tell("mended", article)
-        return article
-
-    def hold_back(self, article: Article, cause: str, told: str = "") -> Article:
-        planned = say_time(article.planned_publish_at or article.due_at, self.zone)
-        article = self.queue.move(article, "hold", reason=cause, told=told)
-        self.queue.tell("held", article, planned=planned, cause=cause)
-        return article
+    def cadence(self, *but: int) -> Cadence:
+        return Cadence(self.settings, self.out_times + [max(at, self.now) for at in self.due_times(*but)])
 
     def check_capacity(self, article: Article) -> None:
-        taken = self.queue.tally(*QUEUED_STATES)
-        if article.state != "scheduled" and taken >= self.settings.capacity:
-            now = self.clock()
-            frees = say_time(max([now, *self.queue.due_times(limit=1)]), self.zone, now)
-            message = f"The queue is full: {taken} of {self.settings.capacity} places are taken. One frees {frees}."
-            raise Refused(message, *hold_if_allowed(article))
+        if article.state != "scheduled" and self.places_taken >= self.settings.capacity:
+            frees = say_time(max([self.now, *self.due_times()[:1]]), self.zone, self.now)
+            taken = f"{self.places_taken} of {self.settings.capacity} places are taken"
+            raise Refused(f"The queue is full: {taken}. One frees {frees}.", *hold_if_allowed(article))
 
-    def check_path(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> Post:
-        """Preflight, and that no other article is on its way to the same address."""
-        post = self.preflight(article, at)
-        path = post.path
-        queued = [(other, self.time_for(other)) for other in self.queue.queued_as(article.slug)]
-        for other, when in (*queued, *planned):
-            rival = other.id != article.id and other.slug == article.slug
-            if rival and page_of(self.preview(other, when).path) == page_of(path):
-                raise Refused(f"The path is taken: {other.quoted} will go to {path}. Give this one another slug.")
-        return post
-
-    # Times
-
-    def published_times(self) -> list[datetime]:
-        """This week's, with those of pushes that may have landed."""
-        return self.queue.published_times(since=start_of(monday_of(day_of(self.clock(), self.zone)), self.zone))
-
-    def cadence(self, but: int = 0) -> Cadence:
-        now = self.clock()
-        return Cadence(self.settings, self.published_times() + [max(at, now) for at in self.queue.due_times(but=but)])
-
-    def read_phrase(self, phrase: str, sent_at: datetime | None = None) -> datetime | SlotWindow:
-        """What a phrase meant when it was sent, if that can still be done."""
-        now, default_time, day_first = self.clock(), self.settings.default_time, self.settings.day_first
+    def read_phrase(
+        self, phrase: str, sent_at: datetime | None = None, article: Article | None = None
+    ) -> datetime | SlotWindow:
+        """What a phrase meant when it was sent, if that can still be done. Only the chat gives `sent_at`."""
+        now = self.now
+        planned = article.due_at if article and article.state == "scheduled" else None
         try:
-            when = parse(phrase, sent_at or now, self.zone, default_time=default_time, day_first=day_first)
+            when = parse(
+                phrase,
+                sent_at or now,
+                self.zone,
+                default_time=self.settings.default_time,
+                day_first=self.settings.day_first,
+                planned=planned if planned and planned > (sent_at or now) else None,
+                conversational=sent_at is not None,
+            )
         except ScheduleError as error:
             choices = (Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices)
             raise Refused(str(error), *choices) from None
@@ -3820,10 +4372,12 @@ class Desk:
 
     def choose_time(self, article: Article | None, when: datetime | SlotWindow, anyway: bool = False) -> datetime:
         """The time to commit to. A full day, week or window is refused, with the ways on."""
-        cadence = self.cadence(but=article.id if article else 0)
+        cadence = self.cadence(article.id if article else 0)
         if isinstance(when, datetime):
-            if not anyway and (full := cadence.no_room(when)):
-                raise self.ways_on(article, full, next(cadence.free_slots(when), None), anyway_at=when)
+            full = cadence.no_room(when)
+            if full and not anyway:
+                phrase = "now" if when <= self.now else as_phrase(when)
+                raise ways_on(article, full, next(cadence.free_slots(when), None), phrase, self.zone)
             return when
         if free := next(cadence.free_slots(when.start, when.end), None):
             return free
@@ -3831,632 +4385,998 @@ class Desk:
         if anyway and first:
             return first
         full = f"No slot is free before {say_time(when.end, self.zone)}" if when.end else "dvlaw.toml has no slots"
-        raise self.ways_on(article, full, next(cadence.free_slots(when.start), None), anyway_at=first)
+        slot = next(cadence.free_slots(when.start), None)
+        raise ways_on(article, full, slot, as_phrase(first) if first else "", self.zone)
 
-    def ways_on(self, article: Article | None, full: str, slot: datetime | None, anyway_at: datetime | None) -> Refused:
-        choices, message = [], f"{full}."
-        if slot:
-            message += f" The next free slot is {say_time(slot, self.zone)}."
-            choices.append(Button("🪟 next free slot", "schedule", as_phrase(slot)))
-        if anyway_at:
-            choices.append(
-                GO_ANYWAY if anyway_at <= self.clock() else GO_ANYWAY._replace(argument=as_phrase(anyway_at))
-            )
-        return Refused(message, *choices, *hold_if_allowed(article))
 
-    # Actions
+# == Standing ==========================================================================================================
 
-    def act(self, action: Action, sent_at: datetime | None = None) -> Article:
-        """Apply one of ACTIONS, or refuse and change nothing."""
-        with self.queue.transaction():
-            article, anyway = self.queue.get(action.article_id), action.verb == "anyway"
-            if action.verb == "folder":
-                next_state(article, "schedule")
-                return self.review(self.queue.update(article, folder=choose_folder(self.site, action.argument)))
-            if action.verb != "schedule" and not anyway:
-                return self.queue.move(article, action.verb)
-            next_state(article, "schedule")
-            when = self.read_phrase(action.argument, sent_at)
-            self.check_capacity(article)
-            at = self.choose_time(article, when, anyway)
-            folder = self.check_path(article, at).folder
-            return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
 
-    def plan_fill(self) -> Fill:
-        """The next free slots for the ready articles, in order of arrival. Changes nothing."""
-        cadence, fill = self.cadence(), Fill([], [], [])
-        slots, places = cadence.free_slots(self.clock()), self.settings.capacity - self.queue.tally(*QUEUED_STATES)
-        at = next(slots, None)
-        for article in (it for it in self.queue.in_state("ready") if it.stage == FINISHED):
-            if at is None or len(fill.planned) >= places:
-                fill.left.append(article)
-                continue
-            try:
-                self.check_path(article, at, fill.planned)
-            except Refused as refusal:
-                fill.passed_over.append((article, str(refusal)))
-                continue
-            fill.planned.append((article, at))
-            cadence.take(at)
-            at = next(slots, None)
-        return fill
+class Outlook(NamedTuple):
+    """What is true of all articles at one moment."""
 
-    def commit_fill(self, fill: Fill) -> None:
-        with self.queue.transaction():
-            for article, at in fill.planned:
-                self.queue.move(article, "schedule", planned_publish_at=at)
+    now: datetime
+    settings: Settings
+    site: Site
+    site_fault: str
+    paused: bool
 
     @property
-    def paused(self) -> bool:
-        return bool(self.queue.fact("paused"))
+    def zone(self) -> ZoneInfo:
+        return self.settings.timezone
+
+
+class Standing(NamedTuple):
+    """An article, with all that follows from it and from the site. Views need nothing else."""
+
+    article: Article
+    outlook: Outlook
+    path: str
+    post: Post | None  # None if none can be made
+    problem: Refused | None  # what keeps it from going out; a Question if its author has only to answer
+    notes: Sequence[str]
+
+    def preflight(self) -> Post:
+        """The post, if nothing keeps it from being scheduled."""
+        next_state(self.article, "schedule")
+        if self.problem or not self.post:
+            raise self.problem or Refused("It cannot be made into a post.")
+        return self.post
+
+
+def time_for(article: Article, now: datetime) -> datetime:
+    """When it went out or is expected to, or else now."""
+    if article.state not in QUEUED_STATES:
+        return article.published_at or now
+    return article.due_at if now - article.due_at < ON_TIME else now
+
+
+def expected_path(article: Article, outlook: Outlook, at: datetime) -> str:
+    """Without reading its text."""
+    folder = None
+    with suppress(Refused):
+        folder = folder_for(article, outlook.site, outlook.settings)
+    return post_path(article, outlook.site, style_of(outlook.site, folder), outlook.settings, day_of(at, outlook.zone))
+
+
+def check_rivals(post: Post, rivals: Iterable[tuple[Article, datetime]], outlook: Outlook) -> None:
+    """Refuse an address that another article is on its way to."""
+    for other, at in rivals:
+        if page_of(expected_path(other, outlook, at)) == page_of(post.path):
+            raise NoPlace(f"The path is taken: {other.quoted} will go to {post.path}. Give this one another slug.")
+
+
+def find_standing(
+    article: Article, made: Post | Refused, namesakes: Sequence[Article], outlook: Outlook, at: datetime
+) -> Standing:
+    """`made` is what came of making its post for the time `at`."""
+    post, problem = (made, None) if isinstance(made, Post) else (None, made)
+    if article.source_fault:
+        post, problem = None, Refused(article.source_fault)
+    if article.stage != FINISHED:
+        problem = Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
+    notes = list(post.notes) if post else []
+    notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
+    return Standing(article, outlook, post.path if post else expected_path(article, outlook, at), post, problem, notes)
+
+
+# == Desk ==============================================================================================================
+
+
+class Desk:
+    """Where an article's standing is worked out, and what its author asks for is checked and done."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch) -> None:
+        self.config, self.queue, self.watch = config, queue, watch
+        self.made: dict[int, tuple[object, Post | Refused]] = {}  # an article's latest post, and what it was made from
+        self.reading: dict[tuple[int, str], asyncio.Future[Document]] = {}
+
+    def outlook(self) -> Outlook:
+        return Outlook(
+            utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, self.queue.fact(PAUSED)
+        )
+
+    def timetable(self) -> Timetable:
+        now, zone = utc_now(), self.config.settings.timezone
+        return Timetable(self.config.settings, now, self.queue.bookings(start_of(monday_of(day_of(now, zone)), zone)))
+
+    # Standing
+
+    def make(self, article: Article, outlook: Outlook, at: datetime) -> Post | Refused:
+        folder = None
+        with suppress(Refused):
+            folder = folder_for(article, outlook.site, outlook.settings)
+        makings = (article.makings, folder, outlook.site, outlook.settings, at)
+        known_makings, made = self.made.pop(article.id, (None, Refused("")))
+        if known_makings != makings:
+            try:
+                made = make_post(article, read_document(self.queue.text(article)), outlook.site, outlook.settings, at)
+            except Refused as refusal:
+                made = refusal
+        self.made = dict([*self.made.items()][-8:]) | {article.id: (makings, made)}
+        return made
+
+    async def read_ahead(self, article: Article, seconds: float = 60) -> bool:
+        """Have a long text read in a thread, so that working on it holds up nothing else. False if that is not over."""
+        if article.size < 50_000:
+            return True
+        key = (article.id, article.digest)
+        if key not in self.reading:
+            header = style_of(self.watch.site).header
+            self.reading[key] = in_thread(partial(study, self.queue.text(article), header))
+        reading = self.reading[key]
+        await asyncio.wait([reading], timeout=seconds)
+        if reading.done():
+            self.reading.pop(key, None)
+            reading.exception()  # a refusal comes again when the post is made
+        return reading.done()
+
+    def standing(self, article: Article, at: datetime | None = None, outlook: Outlook | None = None) -> Standing:
+        """As it would be if it went out at `at`; by default, at its own time or else now."""
+        outlook = outlook or self.outlook()
+        at = at or time_for(article, outlook.now)
+        if article.state not in OPEN_STATES:
+            return Standing(article, outlook, expected_path(article, outlook, at), None, None, ())
+        return find_standing(article, self.make(article, outlook, at), self.queue.namesakes(article), outlook, at)
+
+    def preview(self, article: Article) -> Post:
+        """At any stage, and in any state."""
+        outlook = self.outlook()
+        made = (
+            Refused(article.source_fault)
+            if article.source_fault
+            else self.make(article, outlook, time_for(article, outlook.now))
+        )
+        if isinstance(made, Refused):
+            raise made
+        return made
+
+    def review(self, article: Article) -> Article:
+        """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
+        if article.state != "scheduled" and article.held_for != "unfit":
+            return article
+        problem = self.standing(article).problem
+        if article.state == "scheduled" and problem:
+            return self.hold_back(article, "unfit", str(problem))
+        if article.state == "held" and not problem:
+            article = self.queue.update(article, reason="", held_for="")
+            self.queue.tell(Notice.MENDED, article)
+        return article
+
+    def hold_back(self, article: Article, held_for: HeldFor, cause: str) -> Article:
+        planned = say_time(article.planned_at, self.config.settings.timezone)
+        article = self.queue.move(article, "hold", reason=cause, held_for=held_for)
+        self.queue.tell(Notice.HELD, article, planned=planned, cause=cause)
+        return article
+
+    # What the author asks for. Each is called inside a transaction, and refuses before it changes anything.
+
+    def check_time(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> Post:
+        """Preflight for that time, beside what is queued and what is `planned`."""
+        standing = self.standing(article, at)
+        queued = (it for it in self.queue.namesakes(article) if it.state in QUEUED_STATES)
+        rivals = [*((it, time_for(it, standing.outlook.now)) for it in queued), *planned]
+        post = standing.preflight()
+        check_rivals(post, (it for it in rivals if it[0].slug == article.slug), standing.outlook)
+        return post
+
+    def schedule(
+        self, article: Article, phrase: str, *, sent_at: datetime | None = None, anyway: bool = False
+    ) -> Article:
+        next_state(article, "schedule")
+        timetable = self.timetable()
+        when = timetable.read_phrase(phrase, sent_at, article)
+        timetable.check_capacity(article)
+        at = timetable.choose_time(article, when, anyway)
+        folder = self.check_time(article, at).folder
+        return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
+
+    def put_in(self, article: Article, folder: str) -> Article:
+        next_state(article, "schedule")
+        return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)))
 
     def set_paused(self, paused: bool) -> None:
-        with self.queue.transaction():
-            self.queue.set_facts(paused=paused)
-            self.queue.redraw("scheduled")
+        self.queue.set_fact(PAUSED, paused)
+        self.queue.redraw()
+
+
+# == Plans =============================================================================================================
+
+
+class Step(NamedTuple):
+    article: Article
+    at: datetime
+    folder: str
+
+
+class Plan(NamedTuple):
+    """Articles with new times. It is built and checked whole, shown, and applied only if it is still what was shown."""
+
+    request: str  # from which `make_plan` builds it again
+    steps: list[Step]
+    passed_over: list[tuple[Article, str]]  # with the reason
+    left: list[Article]  # no place or no slot for these
+
+    @property
+    def digest(self) -> str:
+        return digest_of(repr([(step.article.id, step.at) for step in self.steps]).encode())[:10]
+
+
+class Planner:
+    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.queue, self.watch, self.desk = queue, watch, desk
+
+    def make_plan(self, request: str) -> Plan:
+        """Changes nothing."""
+        if request == "fill":
+            return self.into_slots(request, [it for it in self.queue.in_state("ready") if it.stage == FINISHED])
+        raise Refused("That button is out of date. /queue shows what is true now.")
+
+    def apply(self, plan: Plan) -> Plan:
+        for article, at, folder in plan.steps:
+            self.queue.move(article, "schedule", planned_publish_at=at, planned_folder=folder, anyway=False)
+        return plan
+
+    def step(self, plan: Plan, article: Article, at: datetime) -> Step:
+        return Step(article, at, self.desk.check_time(article, at, ((it.article, it.at) for it in plan.steps)).folder)
+
+    def into_slots(self, request: str, articles: Iterable[Article]) -> Plan:
+        """The next free slots for these, in their order."""
+        timetable, plan = self.desk.timetable(), Plan(request, [], [], [])
+        cadence, places = timetable.cadence(), timetable.settings.capacity - timetable.places_taken
+        slots = cadence.free_slots(timetable.now)
+        at = next(slots, None)
+        for article in articles:
+            if at is None or len(plan.steps) >= places:
+                plan.left.append(article)
+                continue
+            try:
+                plan.steps.append(self.step(plan, article, at))
+            except Refused as refusal:
+                self.watch.accept(refusal)
+                plan.passed_over.append((article, str(refusal)))
+                continue
+            cadence.take(at)
+            at = next(slots, None)
+        return plan
+
+
+# == Match =============================================================================================================
+
+
+class Known(NamedTuple):
+    """An article that a source may be."""
+
+    article: Article
+    document: Document
+    is_still_there: bool  # its own source is as it was. If so, the same text elsewhere is a copy; if not, a rename
+    is_gone: bool
+
+
+class Match(NamedTuple):
+    verdict: Literal["new", "edit", "renamed", "copy"]
+    article: Article | None = None  # for a new one, the article that had its source before
+
+
+def is_mostly_other(old: Document, new: Document) -> bool:
+    old_words, new_words = (fold(it.body[:20_000]).split() for it in (old, new))
+    old_pairs, new_pairs = (set(zip(words, [*words[1:], ""], strict=False)) for words in (old_words, new_words))
+    return len(old_pairs & new_pairs) * 2 <= max(len(new_pairs), 1)
+
+
+def find_by_source(source: Source, known: Sequence[Known]) -> Known | None:
+    """An upload has no path, so it goes by its name."""
+    same_path = [it for it in known if (it.article.way, it.article.source) == (source.way, source.key)]
+    same_name = [it for it in known if source.name and it.article.name == source.name and not it.article.site_path]
+    candidates = same_path or (same_name if source.way == "upload" else [])
+    return max(candidates, key=lambda it: it.article.id, default=None)
+
+
+def is_reused(source: Source, document: Document, before: Known) -> bool:
+    """Whether the path of a finished article now holds another."""
+    article = before.article
+    is_fixed = article.stage == FINISHED and not (source.way == "site" and article.state in OPEN_STATES)
+    return is_fixed and article.title != title_of(document, source.name) and is_mostly_other(before.document, document)
+
+
+def find_by_text(source: Source, document: Document, known: Sequence[Known]) -> Known | None:
+    title, slug = title_of(document, source.name), slug_of(document, source.name)
+    for it in (it for it in known if it.article.gist == document.gist):
+        is_out = it.article.state == "published" and it.article.title == title
+        is_same_post = it.article.slug == slug and not (source.way == "site" and it.article.site_path)
+        if is_out or is_same_post or not it.is_still_there:
+            return it
+    for it in (it for it in known if it.is_gone and it.article.state in OPEN_STATES):  # renamed and edited in one go
+        if source.way == "file" and it.article.title == title and not is_mostly_other(it.document, document):
+            return it
+    return None
+
+
+def match(source: Source, document: Document, known: Sequence[Known]) -> Match:
+    """Which article a source is: by its path, else by its text."""
+    language = split_ending(source.ending).language
+    known = [
+        it for it in known if split_ending(it.article.ending).language == language or it.article.source == source.key
+    ]
+    before = find_by_source(source, known)
+    found = before if before and not is_reused(source, document, before) else find_by_text(source, document, known)
+    if not found:
+        return Match("new", before.article if before else None)
+    article = found.article
+    if (article.way, article.source) == (source.way, source.key):
+        return Match("edit", article)
+    if source.way == "site" or (not found.is_still_there and (source.way, article.way) != ("upload", "file")):
+        return Match("renamed", article)
+    return Match("edit" if found is before else "copy", article)
 
 
 # == Intake ============================================================================================================
 
-
-def is_mostly_other(desk: Desk, article: Article, document: Document) -> bool:
-    old, new = (fold(it.body[:20_000]).split() for it in (read_document(desk.queue.text(article)), document))
-    old_pairs, new_pairs = (set(zip(words, [*words[1:], ""], strict=False)) for words in (old, new))
-    return len(old_pairs & new_pairs) * 2 <= max(len(new_pairs), 1)
+LAST_REFUSAL = Fact("last_refusal", "")
 
 
-def is_still_there(desk: Desk, article: Article) -> bool:
-    """Whether its source is as it was. If so, the same text elsewhere is a copy; if not, a rename."""
-    if article.site_path:
-        return desk.site.files.get(article.site_path) == article.digest
-    return any(stamp_of(path) == tuple(stamp) != Stamp() for path, stamp in desk.queue.file_seen(article.source)[:1])
+class Intake:
+    """Stores what arrives, by any of the four ways in."""
 
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+        self.disk = Disk()
 
-def identify(desk: Desk, source: Source) -> Article | None:
-    """The article that this source is: by its path, else by its text. None for a new one."""
-    queue, document, is_draft = desk.queue, read_document(source.text), source.key.startswith("site:")
-    title, slug = title_of(document, source.name), slug_of(document, source.name)
-    at_path = queue.having("source", source.key)
-    if not at_path and source.name and source.key.startswith("upload:"):
-        at_path = [article for article in queue.having("name", source.name) if not article.site_path]
-    for article in at_path[:1]:
-        fixed = article.stage == FINISHED and not (is_draft and article.state in OPEN_STATES)
-        if not (fixed and article.title != title and is_mostly_other(desk, article, document)):  # else, a reused path
-            return article
-    for article in queue.having("gist", document.gist):
-        out_already = article.state == "published" and article.title == title
-        if split_ending(article.ending).language != split_ending(source.ending).language:
-            continue
-        same_post = article.slug == slug and not (is_draft and article.site_path)
-        if out_already or same_post or not is_still_there(desk, article):
-            return article
-    for article in queue.having("title", title) if source.stamps else ():  # renamed and edited in one go
-        gone = article.state in OPEN_STATES and os.path.isabs(article.source) and not os.path.exists(article.source)
-        if gone and not is_mostly_other(desk, article, document):
-            return article
-    return None
+    # Getting ready, which may take time
 
+    async def read(self, path: str, asked_at: float, seconds: float) -> Source:
+        """`asked_at` and `seconds` are for `SiteWatch.look_since`."""
+        if not self.watch.site.origin and not self.watch.health.fault:
+            await self.watch.look_since(asked_at, seconds)
+        companions = style_of(self.watch.site).companions
+        source = await in_thread(partial(read_file, path, self.config.settings.home, companions))
+        return await self.prepare(source, asked_at, seconds)
 
-def start_article(desk: Desk, source: Source) -> Article:
-    name = source.name
-    for before in desk.queue.having("source", source.key)[:1]:
-        if before.state == "dropped":
-            name = before.name
-        elif read_document(source.text).title and not before.site_path:
-            name = ""  # a reused path's slug is taken, so the title makes one
-    return move_source(desk, desk.queue.create(), source.key, name, source.ending)
-
-
-def move_source(desk: Desk, article: Article, key: str, name: str, ending: str) -> Article:
-    for other in desk.queue.having("source", key):
-        desk.queue.update(other, source="", source_fault="")  # it keeps its copy and its time
-    return desk.queue.update(article, source=key, name=name, ending=ending)
-
-
-def has_moved(desk: Desk, article: Article, source: Source) -> bool:
-    """Whether this is the article's source from now on, and not a copy of it."""
-    if source.key == article.source or source.key.startswith("site:"):
-        return source.key != article.source
-    if source.key.startswith("upload:") and os.path.isabs(article.source):
-        return False
-    return not is_still_there(desk, article)
-
-
-def revise(desk: Desk, article: Article, source: Source, stage: str) -> Article:
-    """Store the source's text and images, and what follows from them."""
-    document, digest = read_document(source.text), digest_of(source.text)
-    if article.site_path and source.key != article.source:
-        if document.gist != article.gist:
-            raise Refused(f"{article.quoted} is a draft in the site. Edit {article.site_path} there, and push.")
-        return article
-    images = {} if article.site_path else article.images | dict(source.images)  # a deleted image keeps its copy
-    changes = {
-        "digest": digest,
-        "gist": document.gist,
-        "images": {link: image for link, image in images.items() if link in (*document.files, *dict(source.images))},
-        "title": title_of(document, article.name),
-        "slug": slug_of(document, article.name),
-        "words": document.words,
-        "stage": stage or document.value("dvlaw_stage").lower() or article.stage,
-        "source_fault": "",
-    }
-    if all(getattr(article, column) == value for column, value in changes.items()):
-        return article
-    if digest != article.digest:
-        desk.queue.set_text(article, source.text)
-    edited = article.digest and (digest, changes["images"]) != (article.digest, article.images)
-    return desk.queue.update(article, **changes, edited_at=desk.clock() if edited else article.edited_at)
-
-
-def check_text(desk: Desk, article: Article) -> None:
-    try:
-        desk.preview(article)
-    except Refused as refusal:
-        if not isinstance(refusal, Question) and " is taken" not in str(refusal):
-            raise
-
-
-@refusing_on_error()
-def take_in(desk: Desk, source: Source, *, stage: str = "", by_hand: bool = False, into: int = 0) -> Article:
-    """Add an article, or update the one that it is (or `into`). Refuses a text that could never be published."""
-    if source.fault:
-        raise Refused(source.fault)
-    queue, document = desk.queue, read_document(source.text)
-    with queue.transaction():
-        old = queue.get(into) if into else identify(desk, source)
-        if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
-            old = None  # dropped is final, so it comes back as a new article
-        if old and old.state not in OPEN_STATES and old.gist == document.gist:
-            return old
-        if old and old.state == "published":
-            raise Refused(f"{old.quoted} {WHY_NOT['published']} Edit it in the site, or give a new one its own title.")
-        if old and not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
-            next_state(old, "schedule")
-
-        article = old or start_article(desk, source)
-        if not into and has_moved(desk, article, source):
-            article = move_source(desk, article, source.key, source.name, source.ending)
-        article = revise(desk, article, source, stage)
-        if article.stage == FINISHED and not article.site_path and (by_hand or not old):
-            check_text(desk, article)
-        if old and old.stage != article.stage == FINISHED and not article.told and queue.cards(article):
-            queue.tell("ready", article)
-        return desk.review(article)
-
-
-def follow(desk: Desk, source: Source) -> None:
-    """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
-    queue, stage = desk.queue, ""
-    with queue.transaction():
-        known = queue.open_article(source.key)
-        if known and known.state == "publishing" and not known.site_path:
-            return  # left unseen, to be read again once the outcome is known
-        digest = digest_of(source.text)
-        if known and not source.fault and digest == queue.digest_seen(source.key):
-            # Only touched, or an image changed: a text or a stage that came another way since then stands.
-            source, stage = source._replace(text=queue.text(known)), known.stage
+    async def prepare(self, source: Source, asked_at: float, seconds: float) -> Source:
+        """With what `take` needs to know of the disk, and with the site looked at if a link may be to a new file."""
+        if source.fault:
+            return source
         try:
-            take_in(desk, source, stage=stage)
+            document = await in_thread(partial(study, source.text, style_of(self.watch.site).header))
         except Refused as refusal:
-            queue.see_file(source.stamps)
-            if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
-                desk.review(queue.update(known, source_fault=source.fault))
-            elif known or source.fault or queue.fact("last_refusal") != [source.key, str(refusal)]:
-                queue.set_facts(last_refusal=[source.key, str(refusal)])  # not at each save of a published file
-                queue.tell("refused", file=source.label, cause=str(refusal))
-        else:
-            queue.see_file(source.stamps, digest)
+            return source._replace(fault=str(refusal))
+        site = self.watch.site
+        is_unknown = not site.origin and not self.watch.health.fault
+        if is_unknown or any(link not in source.images and not site.like(link) for link in document.files):
+            await self.watch.look_since(asked_at, seconds)
+        paths = {it.source for it in self.candidates(source, document) if it.way == "file"}
+        stamps, seen = await self.disk.stamps(paths), self.queue.files_seen(paths)
+        others = {
+            path: stamp for path, stamp in stamps.items() if stamp == Stamp() or stamp != seen[path].stamps.get(path)
+        }
+        return source._replace(others=others)
 
+    # Which article it is
 
-# == The site ==========================================================================================================
+    def candidates(self, source: Source, document: Document) -> list[Article]:
+        name = source.name if source.way == "upload" else ""
+        return self.queue.resembling(source.key, name, document.gist, title_of(document, source.name))
 
+    def match(self, source: Source) -> Match:
+        document, known = read_document(source.text), []
+        for article in self.candidates(source, document):
+            is_gone = source.others.get(article.source) == Stamp()
+            is_there = article.way == "file" and article.source not in source.others
+            if article.site_path:
+                page = self.watch.site.pages.get(article.site_path)
+                is_there = page is not None and page.gist == article.gist
+            known.append(Known(article, self.queue.document(article), is_there, is_gone))
+        return match(source, document, known)
 
-def announce_site(desk: Desk) -> None:
-    before, now = desk.queue.fact("site_setting"), [redact(desk.settings.site), desk.settings.branch]
-    if before != now:
-        with desk.queue.transaction():
-            desk.queue.set_facts(site_setting=now, site_fault=None)
-            if before:
-                branch = f", on {desk.settings.branch}" if desk.settings.branch else ""
-                desk.queue.tell("site_changed", site=desk.settings.site_name + branch)
+    # Storing
 
+    @refusing_on_error()
+    def take(self, source: Source, *, stage: str = "", by_hand: bool = False, into: Article | None = None) -> Article:
+        """Add an article, or update the one that it is (or `into`). Refuses a text that could never be published."""
+        if source.fault:
+            raise Refused(source.fault)
+        verdict, old = Match("edit", into) if into else self.match(source)
+        if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
+            verdict = "new"  # dropped is final, so it comes back as a new article
+        if verdict == "new" or not old:
+            return self.start(source, old, stage)
+        if old.state not in OPEN_STATES and old.gist == read_document(source.text).gist:
+            return old
+        if old.state == "published":
+            raise Refused(f"{old.quoted} {WHY_NOT['published']} Edit it in the site, or give a new one its own title.")
+        if not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
+            next_state(old, "schedule")
+        if old.site_path and source.way != "site":
+            if read_document(source.text).gist != old.gist:
+                raise Refused(f"{old.quoted} is a draft in the site. Edit {old.site_path} there, and push.")
+            return old
+        moved = {"way": source.way, "source": source.key, "name": source.name, "ending": source.ending}
+        article = self.store(old, source, stage, moved if verdict == "renamed" else {}, check=by_hand)
+        if old.stage != article.stage == FINISHED and not article.held_for and self.queue.cards(article):
+            self.queue.tell(Notice.READY, article)
+        return self.desk.review(article)
 
-def site_age(desk: Desk) -> timedelta:
-    """How long ago the site was last seen. Ages, if it never was or the view of it is in doubt."""
-    looked_at = desk.queue.fact("looked_at") if desk.site.origin else 0
-    return timedelta(seconds=abs(desk.clock().timestamp() - looked_at))
+    def start(self, source: Source, before: Article | None, stage: str) -> Article:
+        name = source.name
+        if before and before.source == source.key:
+            if before.state == "dropped":
+                name = before.name
+            elif read_document(source.text).title and not before.site_path:
+                name = ""  # a reused path's slug is taken, so the title makes one
+        origin = {"way": source.way, "source": source.key, "name": name, "ending": source.ending}
+        return self.store(self.queue.create(), source, stage, origin, check=True)
 
+    def store(self, article: Article, source: Source, stage: str, origin: dict[str, Any], check: bool) -> Article:
+        """Store the source's text and images, and what follows from them. `origin` gives it a new source."""
+        document, name = read_document(source.text), origin.get("name", article.name)
+        kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
+        changes: dict[str, Any] = origin | {
+            "digest": digest_of(source.text),
+            "gist": document.gist,
+            "images": {} if source.way == "site" else kept | dict(source.images),
+            "title": title_of(document, name),
+            "slug": slug_of(document, name),
+            "size": len(source.text),
+            "words": document.words,
+            "stage": stage or document.value("dvlaw_stage").lower() or article.stage,
+            "source_fault": "",
+        }
+        if origin and (other := self.queue.from_source(source.way, source.key)):
+            self.queue.update(other, way="", source="", source_fault="")  # it keeps its copy and its time
+        if article.digest and (changes["digest"], changes["images"]) != (article.digest, article.images):
+            changes["edited_at"] = utc_now()
+        if changes["digest"] != article.digest:
+            self.queue.set_text(article, source.text)
+        if article._replace(**changes) != article:
+            article = self.queue.update(article, **changes)
+        if check and article.stage == FINISHED and not article.site_path:
+            problem = self.desk.standing(article).problem
+            if problem and not isinstance(problem, Question | NoPlace):
+                raise problem
+        return article
 
-def doubt_site(desk: Desk) -> None:
-    """Have the site looked at again before the view of it is trusted."""
-    desk.queue.set_facts(looked_at=0)
+    def follow(self, source: Source) -> None:
+        """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
+        with self.queue.transaction():
+            known, stage, digest = self.queue.from_source(source.way, source.key), "", digest_of(source.text)
+            known = known if known and known.state in OPEN_STATES else None
+            if known and known.state == "publishing" and not known.site_path:
+                return  # left unseen, to be read again once the outcome is known
+            if known and not source.fault and digest == self.queue.files_seen([source.key])[source.key].digest:
+                # Only touched, or an image changed: a text or a stage that came another way since then stands.
+                source, stage = source._replace(text=self.queue.text(known)), known.stage
+            try:
+                with self.queue.attempt():
+                    self.take(source, stage=stage)
+                self.queue.see_file(source.stamps, digest)
+            except Refused as refusal:
+                self.queue.see_file(source.stamps)
+                self.report(source, known, str(refusal))
 
-
-async def look_at_site(desk: Desk, unless_within: timedelta = timedelta(0)) -> SiteFault | None:
-    """Look, and have the queue follow what has happened there. Returns what went wrong, if anything."""
-    known, origin, queue = desk.site, desk.origin, desk.queue
-    if site_age(desk) < unless_within:
-        return None
-    try:
-        survey = await ask(desk.publisher.look(known))
-    except SiteFault as fault:
-        queue.set_facts(looked_at=0, site_fault=str(fault))
-        return fault
-    if survey:
-        site = await asyncio.to_thread(surveyed, known, origin, survey)
-    with queue.transaction():
-        if desk.origin != origin or desk.site.revision != known.revision:  # another look, or a push, came between
-            return SiteFault(KEEPS_CHANGING, "moved")
-        queue.set_facts(looked_at=desk.clock().timestamp())
-        if survey:
-            desk.store_site(site)
-            follow_site(desk, survey, known)
-    return None
-
-
-async def look_for_images(desk: Desk, source: Source) -> None:
-    """An image that is not beside the article may have been pushed to the site a moment ago."""
-    missing = not source.fault and read_document(source.text).files - dict(source.images).keys()
-    if missing or not (desk.site.origin or desk.queue.fact("site_fault")):
-        await finishes(look_at_site(desk), 10)
-
-
-def follow_site(desk: Desk, survey: Survey, known: Site) -> None:
-    queue, newest = desk.queue, desk.queue.newest_id()
-    for uid, landing in survey.landed.items():
-        for article in queue.having("uid", uid):
-            record_landing(desk, article, landing)
-    slugs = {article.slug for article in queue.in_state(*OPEN_STATES)}
-    for path in filter(is_page, survey.texts):
-        follow_post(desk, Source(f"site:{path}", *name_and_ending(path), survey.texts[path]), slugs)
-    drafts = [article for article in queue.in_state(*OPEN_STATES) if article.site_path]
-    for article in drafts:
-        # Where it is the settings that changed, the draft is not deleted. Preflight holds it when its time nears.
-        deleted = article.site_path in known.files and article.site_path not in survey.files
-        if deleted and "drop" in MOVES[article.state]:
-            queue.tell("vanished", queue.move(article, "drop", source="", gist=""))
-    if not known.origin and (found := [article for article in drafts if article.id > newest]):
-        for article in found:
-            queue.mark_drawn(article)  # listed once, instead of a card each
-        titles = first_few([f"• {shorten(article.title, 60)}" for article in found], 20)
-        queue.tell("drafts", count=count(len(found), "draft"), titles="\n".join(titles))
-    if style_of(desk.site).place != style_of(known).place:
-        queue.redraw(*OPEN_STATES)
-
-
-def follow_post(desk: Desk, source: Source, open_slugs: set[str]) -> None:
-    """A Markdown file in the site is new or changed. It may be a draft, or an article that its author has published."""
-    path, draft = source.key.removeprefix("site:"), desk.queue.open_article(source.key)
-    flagged: object = re.search(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""", source.text)
-    flagged, site = flagged or desk.site.is_draft(path), desk.site
-    namesake = site.pages[path].slug in open_slugs
-    if not draft and not ((flagged or namesake) and has_post_at(site, path, desk.settings.path) and path.isprintable()):
-        return
-    try:
-        document = read_document(source.text)
-    except Refused as refusal:
-        if draft or flagged:
-            follow(desk, source._replace(fault=str(refusal)))
-        return
-    if site.is_draft(path):
-        is_hidden = DRAFTS_FOLDER.search(path) or set(document.draft_flags) & set(site.generator.draft_flags)
-        if not is_hidden and not draft:
-            desk.queue.tell("public", file=path, generator=site.setup.generator, flag=document.draft_flags[0])
-        follow(desk, source)
-        return
-    for article in [draft] if draft else desk.queue.having("gist", document.gist):
-        if article.state in OPEN_STATES and (draft or article.title == title_of(document, source.name)):
-            landed = desk.queue.move(
-                article, "land", published_at=desk.clock(), path=path, commit_id=desk.site.revision
-            )
-            desk.queue.tell("published_by_hand", landed)
-
-
-def record_landing(desk: Desk, article: Article, landing: Landing) -> None:
-    if article.state == "published":
-        return
-    at, path, commit_id = landing.at, landing.path, landing.commit_id
-    late = at - (article.planned_publish_at or at)
-    article = desk.queue.move(article, "land", published_at=at, path=path, commit_id=commit_id)
-    commit = f", commit {commit_id[:7]} on {desk.site.branch}" if desk.site.branch else ""
-    how_late = f", {say_span(late)} late" if late >= timedelta(seconds=5) else ""
-    desk.queue.tell("published", article, late=how_late, where=f"{path}{commit} in {desk.site.name}")
-    for kind, wanted in (("hook", desk.settings.after_publish), ("live", desk.settings.url)):
-        if wanted:
-            desk.queue.add_follow_up(article, kind, desk.clock())
+    def report(self, source: Source, known: Article | None, cause: str) -> None:
+        if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
+            self.desk.review(self.queue.update(known, source_fault=source.fault))
+        elif known or source.fault or self.queue.fact(LAST_REFUSAL) != source.key + cause:
+            self.queue.set_fact(LAST_REFUSAL, source.key + cause)  # not at each save of a published file
+            self.queue.tell(Notice.REFUSED, file=source.label, cause=cause)
 
 
 # == Watcher ===========================================================================================================
 
 
 class Watcher:
-    """Notices what changes on disk: articles' sources, the inbox, and dvlaw.toml."""
+    """Notices what changes on disk: articles' sources, and the inbox. It also takes in a file that is named to it."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue, self.home = desk, desk.queue, desk.settings.home
-        self.stamps: dict[str, Sequence[tuple[str, Sequence[int]]]] = {}  # spares an idle scan a query for each file
-        self.settings_stamp = stamp_of(self.home / "dvlaw.toml")
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
+        self.config, self.queue, self.watch, self.desk, self.intake = config, queue, watch, desk, intake
+        self.reading: dict[str, asyncio.Task[bool]] = {}
 
-    async def scan(self) -> float:
+    async def step(self) -> float:
         """One look at every watched file. Returns the seconds until the next."""
-        await self.reload_settings()
-        paths = {*filter(os.path.isabs, self.queue.watched_sources()), *list_articles(f"{self.home}/inbox", deep=True)}
-        changed = sorted((stamp_of(path), path) for path in paths if self.has_changed(path))  # in order of arrival
-        settled = [await self.refresh(path) for _, path in changed]
-        return min(self.desk.settings.sweep_seconds, LONGEST_NAP if all(settled) else SETTLE_SECONDS / 2)
+        await self.config.reload()
+        asked_at, inbox = systime.monotonic(), f"{self.config.settings.home}/inbox"
+        changed = await self.changed({*self.queue.watched_files(), *list_articles(inbox, deep=True)})
+        in_order_of_arrival = sorted(changed, key=changed.__getitem__)
+        done = [await self.refresh(path, changed[path], asked_at, seconds=5) for path in in_order_of_arrival]
+        return self.config.settings.nap if all(done) else min(self.config.settings.nap, SETTLE_SECONDS / 2 + 0.05)
 
-    def has_changed(self, path: str) -> bool:
-        if is_as_stamped(self.stamps.get(path, ())):
+    async def changed(self, paths: Collection[str]) -> dict[str, Stamp]:
+        """Those that are not as they were last read, or whose images are not. One that hangs has not changed."""
+        seen = self.queue.files_seen(paths)
+        now = await self.intake.disk.stamps({file for path in paths for file in (path, *seen[path].stamps)})
+        changed = {}
+        for path in now.keys() & paths:
+            if not seen[path].stamps or any(now.get(it, stamp) != stamp for it, stamp in seen[path].stamps.items()):
+                changed[path] = now[path]
+        return changed
+
+    async def is_current(self, article: Article) -> bool:
+        """Whether the queue has the latest text of its file, once that has been given a moment to be read."""
+        changed = await self.changed([article.source]) if article.way == "file" else {}
+        return not changed or await self.refresh(
+            article.source, changed[article.source], systime.monotonic(), DISK_SECONDS
+        )
+
+    async def refresh(self, path: str, stamp: Stamp, asked_at: float, seconds: float) -> bool:
+        """Take in a file that has changed. False while it is still being written, or read."""
+        if not is_settled(stamp):
             return False
-        self.stamps[path] = self.queue.file_seen(path)  # `dvlaw add` may have taken it in meanwhile
-        return not is_as_stamped(self.stamps[path])
-
-    async def refresh(self, path: str) -> bool:
-        """Take in the file if it has changed. False while it is still being written."""
-        if not os.path.isabs(path) or not self.has_changed(path):
-            return True
-        if not is_settled(path):
+        if path not in self.reading:
+            self.reading[path] = asyncio.create_task(self.take_in(path, stamp, asked_at))
+        reading = self.reading[path]
+        await asyncio.wait([reading], timeout=seconds)
+        if not reading.done():
             return False
-        if not stamp_of(path).size:
-            return await self.lose(path)
-        source = await asyncio.to_thread(self.desk.read_file(path))
-        await look_for_images(self.desk, source)
-        if settled := is_as_stamped(source.stamps) and all(is_settled(file) for file, _ in source.stamps):
-            follow(self.desk, source)
-        return settled
+        self.reading.pop(path, None)
+        return reading.result() and not await self.changed([path])
 
-    async def lose(self, path: str) -> bool:
+    async def take_in(self, path: str, stamp: Stamp, asked_at: float) -> bool:
+        if not stamp.size:
+            return await self.lose(path, stamp, asked_at)
+        source = await self.intake.read(path, asked_at, CHAT_LOOK_SECONDS)
+        stamps = await self.intake.disk.stamps(source.stamps)
+        is_whole = all(stamps.get(file, stamp) == stamp and is_settled(stamp) for file, stamp in source.stamps.items())
+        if is_whole:
+            self.intake.follow(source)
+        return is_whole
+
+    async def lose(self, path: str, stamp: Stamp, asked_at: float) -> bool:
         """A file is gone, or emptied for what comes next. Unless it was renamed, the queue's copy stands."""
-        stamp, known = stamp_of(path), self.queue.open_article(path.encode(errors="replace").decode())
-        if known and self.stamps[path] and stamp == Stamp():
-            before = Stamp(*self.stamps[path][0][1])
-            for other in list_articles(os.path.dirname(path), deep=False):
-                if before.inode == stamp_of(other).inode or before.size == stamp_of(other).size:
-                    source = await asyncio.to_thread(self.desk.read_file(other))
-                    if not source.fault and (found := identify(self.desk, source)) and found.id == known.id:
-                        return await self.refresh(other)
+        known = self.queue.from_source("file", path.encode(errors="replace").decode())
+        before = self.queue.files_seen([path])[path].stamps.get(path)
+        if known and known.state in OPEN_STATES and before and stamp == Stamp():
+            beside = await in_thread(lambda: stamps_of(list_articles(os.path.dirname(path), deep=False)))
+            for other in (other for other, it in beside.items() if it.inode == before.inode or it.size == before.size):
+                source = await self.intake.read(other, asked_at, CHAT_LOOK_SECONDS)
+                found = None if source.fault else self.intake.match(source)
+                if found and found.verdict == "renamed" and found.article and found.article.id == known.id:
+                    if not is_settled(beside[other]):
+                        return False
+                    self.intake.follow(source)
         with self.queue.transaction():
-            if known and (known := self.queue.get(known.id)).source_fault:
-                self.desk.review(self.queue.update(known, source_fault=""))
-            self.queue.see_file([(path, stamp)])
+            if known and self.queue.get(known.id).source_fault:
+                self.desk.review(self.queue.update(self.queue.get(known.id), source_fault=""))
+            self.queue.see_file({path: stamp})
         return True
 
-    async def reload_settings(self) -> None:
-        while (stamp := stamp_of(self.home / "dvlaw.toml")) != self.settings_stamp:
-            await asyncio.sleep(0.2)  # an editor may be half way through saving it
-            if self.settings_stamp != stamp == stamp_of(self.home / "dvlaw.toml"):
-                with self.queue.transaction():
-                    self.apply_settings()
-                self.settings_stamp = stamp
+    # Files that a command names. Their author says that they are whole, so there is no waiting for them to settle.
 
-    def apply_settings(self) -> None:
-        old = self.desk.settings
+    async def up_to_date(self, article: Article) -> Article:
+        """With any edit of its source that no daemon has taken in."""
+        if article.state in OPEN_STATES and article.way == "file":
+            for path in (path for path, stamp in (await self.changed([article.source])).items() if stamp.size):
+                self.intake.follow(await self.intake.read(path, systime.monotonic(), COMMAND_LOOK_SECONDS))
+        return self.queue.get(article.id)
+
+    async def add(self, file: str, stage: str, asked_at: float) -> tuple[Article, str]:
+        """The article that the file is, and a warning or ""."""
+        folder, name = os.path.split(os.path.abspath(file))
+        source = await self.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
+        source, warning = await self.in_checkout(source, asked_at)
+
+        def take() -> Article:
+            with self.queue.transaction():
+                self.queue.see_file(source.stamps, digest_of(source.text))
+                return self.intake.take(source, stage=stage, by_hand=True)
+
         try:
-            new = load_settings(self.home, required=old != Settings(self.home, token=os.getenv("DVLAW_TOKEN", "")))
-        except BadSettings as error:
-            self.queue.tell("bad_settings", cause=str(error))
-            self.queue.set_facts(settings_fault=redact(str(error)))
-            return
-        if (new.token, new.api_url) != (old.token, old.api_url):
-            self.queue.tell("needs_restart")
-        self.desk.adopt(replace(new, token=old.token, api_url=old.api_url))
-        announce_site(self.desk)
-        self.queue.set_facts(settings_fault="")
-        self.queue.redraw("scheduled")
+            return await self.watch.insist(take, COMMAND_LOOK_SECONDS), warning
+        except Refused:
+            if known := self.queue.from_source(source.way, source.key):
+                await self.up_to_date(known)  # as the daemon would in a moment
+            raise
+
+    async def in_checkout(self, source: Source, asked_at: float) -> tuple[Source, str]:
+        """A file among the posts of the author's checkout stands for the draft that was pushed, if one was."""
+        settings = self.config.settings
+        inside = source.key.removeprefix(os.path.realpath(settings.site_name) + "/")
+        if inside == source.key or source.fault or not has_post_at(self.watch.site, inside, settings.path):
+            return source, ""
+        await self.watch.look_since(asked_at, COMMAND_LOOK_SECONDS)
+        if draft := self.queue.from_source("site", inside):
+            pushed = source_named("site", inside, self.queue.text(draft))
+            differs = f"{source.label} differs from the draft in the site. What goes out is the latest text pushed."
+            return pushed, differs if pushed.text.split() != source.text.split() else ""
+        if inside in self.watch.site.files:
+            raise Refused("It is already published in the site, and never goes out again.")
+        return source, (
+            f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
+            "your next pull. Push it as a draft, or move it out of the checkout."
+        )
 
 
 # == Follow-ups ========================================================================================================
 
+Moment = Literal["pushed", "live"]
 
-HOOK_CUT_OFF = "DVLAW was stopped while it ran"
+
+class Job(NamedTuple):
+    """What a follow-up is given."""
+
+    article: Article
+    settings: Settings
+    url: str  # the post's address; "" without the `url` setting
+
+
+class Failed(Exception):
+    """A follow-up did not work. The message is the cause, to stand inside a sentence."""
+
+
+class FollowUp(NamedTuple):
+    after: Moment
+    run: Callable[[Job], Awaitable[None]]
+    needs: str  # the setting without which it is not wanted, or ""
+    retry_for: timedelta | None  # None: it is run at most once, even if DVLAW is killed meanwhile
+    failure: Notice
+
+
+FOLLOW_UPS: dict[str, FollowUp] = {}  # by the name under which each is stored
+
+
+def follow_up(
+    kind: str, after: Moment, needs: str = "", retry_for: timedelta | None = None, failure: Notice = Notice.JOB_FAILED
+) -> Callable[[Callable[[Job], Awaitable[None]]], None]:
+    """Have a function run for each article once it is pushed, or live. With no `url`, pushed counts as live."""
+    return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
+
+
+@follow_up("hook", after="pushed", needs="after_publish", failure=Notice.HOOK_FAILED)
+async def run_after_publish(job: Job) -> None:
+    article, settings = job.article, job.settings
+    env = child_environment(settings.token) | {
+        "DVLAW_ID": str(article.id),
+        "DVLAW_TITLE": shorten(article.title, 2000),
+        "DVLAW_SLUG": article.slug,
+        "DVLAW_PATH": article.path,
+        "DVLAW_COMMIT": article.commit_id,
+        "DVLAW_URL": job.url,
+        "DVLAW_PUBLISHED_AT": as_phrase(article.published_at or utc_now()),
+    }
+    command = (os.path.expanduser(settings.after_publish[0]), *settings.after_publish[1:])
+    try:
+        code, _, errors = await Child(command, settings.home, env).finish(HOOK_SECONDS)
+    except (OSError, ValueError) as error:
+        raise Failed(f"{command[0]} could not be started ({getattr(error, 'strerror', error)})") from None
+    if code != 0:
+        cause = f"it was stopped after {HOOK_SECONDS:g} s" if code is None else f"it exited with {code}"
+        if errors.strip():
+            log.warning("after_publish said: %s", errors[-4000:].strip())
+            cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
+        raise Failed(cause)
+
+
+@follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
+async def check_live(job: Job) -> None:
+    page, arrived = await fetch_page(job.url)
+    if urlsplit(arrived).path.strip("/") == "" != urlsplit(job.url).path.strip("/"):
+        raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
+    if not await in_thread(partial(page_has, page, job.article.title)):
+        raise Failed("the page there does not have the title")
 
 
 def words_of(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
-def why_not_live(url: str, title: str) -> str:
-    """ "" once the page at `url` has the title's words. Blocks, so it runs in a thread."""
+def page_has(page: str, words: str) -> bool:
+    """Whatever their case, punctuation and markup."""
     from html import unescape
+
+    space = " " if words.isascii() else ""  # some scripts put no spaces around words
+    texts = (page, re.sub(r"<[^<>]*>", " ", page))
+    return any(f"{space}{words_of(words)}{space}" in f" {words_of(unescape(text))} " for text in texts)
+
+
+async def fetch_page(url: str) -> tuple[str, str]:
+    """The page, and the address at which it was found. Raises Failed."""
     from http.client import HTTPException
     from urllib.request import Request, urlopen
 
-    request = Request(quote(url, safe="%/:?&=#@[]"), headers={"User-Agent": "DVLAW", "Cache-Control": "no-cache"})
+    def fetch() -> tuple[str, str]:
+        headers, deadline = {"User-Agent": "DVLAW", "Cache-Control": "no-cache"}, systime.monotonic() + PAGE_SECONDS
+        with urlopen(Request(quote(url, safe="%/:?&=#@[]"), headers=headers), timeout=PAGE_SECONDS) as response:
+            page = bytearray()
+            while len(page) < 8 * MIB and systime.monotonic() < deadline and (more := response.read1(MIB)):
+                page += more
+            return page.decode(errors="replace"), response.url
+
     try:
-        with urlopen(request, timeout=10) as response:
-            page, arrived = response.read(8 * MIB).decode(errors="replace"), response.url
+        return await asyncio.wait_for(in_thread(fetch), PAGE_SECONDS)
     except (OSError, HTTPException, ValueError) as error:
         cause = error if hasattr(error, "code") else getattr(error, "reason", error)
-        return shorten(one_line(str(cause)), 200) or "no answer"
-    if urlsplit(arrived).path.strip("/") == "" != urlsplit(url).path.strip("/"):
-        return "it leads to the home page"  # which lists the title even when the address is wrong
-    texts = (page, re.sub(r"<[^<>]*>", " ", page))
-    spaced = " " if title.isascii() else ""  # some scripts put no spaces around words
-    has_title = any(f"{spaced}{words_of(title)}{spaced}" in f" {words_of(unescape(text))} " for text in texts)
-    return "" if has_title else "the page there does not have the title"
+        raise Failed(shorten(one_line(str(cause)), 200) or "no answer") from None
+
+
+def url_of(article: Article, settings: Settings) -> str:
+    day = day_of(time_for(article, utc_now()), settings.timezone)
+    return fill_in(settings.url, day, slug=quote(article.slug))
+
+
+def begin_follow_ups(queue: Queue, settings: Settings, article: Article, moment: Moment) -> None:
+    moments = (moment,) if settings.url else ("pushed", "live")
+    for kind, it in FOLLOW_UPS.items():
+        if it.after in moments and (not it.needs or getattr(settings, it.needs)):
+            queue.add_chore(article, kind, utc_now())
 
 
 class FollowUps:
     """Each is a row, so it survives a restart, and a task, so it delays nothing."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue = desk, desk.queue
+    def __init__(self, config: Config, queue: Queue) -> None:
+        self.config, self.queue = config, queue
         self.tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
-        self.next_check: dict[int, datetime] = {}
+        self.next_try: dict[tuple[int, str], datetime] = {}
 
-    def start_due(self) -> None:
+    async def step(self) -> float:
         for key in [key for key, task in self.tasks.items() if task.done()]:
-            self.tasks.pop(key).result()  # what went wrong in one is the sweep's to handle
-        now = self.desk.clock()
-        for article_id, kind, since in self.queue.follow_ups():
-            if (article_id, kind) in self.tasks:
-                continue
-            article = self.queue.get(article_id)
-            if kind == "hook":
-                self.tasks[article_id, kind] = asyncio.create_task(self.run_hook(article))
-            elif kind == "live" and self.next_check.get(article_id, now) <= now:
-                self.tasks[article_id, kind] = asyncio.create_task(self.check_live(article, since))
-            elif kind == "hook_started" and (now - since).total_seconds() > HOOK_SECONDS + 10:  # so nobody runs it
-                self.end(article, kind, "hook_failed", cause=HOOK_CUT_OFF)
+            self.tasks.pop(key).result()
+        now, chores = utc_now(), self.queue.chores()
+        for chore in chores:
+            key = (chore.article_id, chore.kind)
+            is_being_run = chore.started_at and (now - chore.started_at).total_seconds() < HOOK_SECONDS + 10
+            if key not in self.tasks and not is_being_run and self.next_try.get(key, now) <= now:
+                self.tasks[key] = asyncio.create_task(self.run(chore))
+        return 1 if chores else LONGEST_NAP
 
-    def end(self, article: Article, kind: str, notice: str = "", **details: str) -> None:
-        with self.queue.transaction():
-            if self.queue.end_follow_up(article, kind) and notice:
-                self.queue.tell(notice, article, **details)
+    async def finish(self, seconds: float) -> None:
+        """Start what is due, and give it this long."""
+        await self.step()
+        await finishes(asyncio.gather(*self.tasks.values()), seconds)
 
-    def url_of(self, article: Article) -> str:
-        day = day_of(self.desk.time_for(article), self.desk.zone)
-        return fill_in(self.desk.settings.url, day, slug=quote(article.slug))
-
-    async def run_hook(self, article: Article) -> None:
-        settings = self.desk.settings
-        with self.queue.transaction():  # recorded before it starts: at most once
-            if not self.queue.end_follow_up(article, "hook") or not settings.after_publish:
-                return
-            self.queue.add_follow_up(article, "hook_started", self.desk.clock())
-        env = child_environment(settings.token) | {
-            "DVLAW_ID": str(article.id),
-            "DVLAW_TITLE": shorten(article.title, 2000),
-            "DVLAW_SLUG": article.slug,
-            "DVLAW_PATH": article.path,
-            "DVLAW_COMMIT": article.commit_id,
-            "DVLAW_URL": self.url_of(article),
-            "DVLAW_PUBLISHED_AT": as_phrase(self.desk.time_for(article)),
-        }
-        command = (os.path.expanduser(settings.after_publish[0]), *settings.after_publish[1:])
-        cause = HOOK_CUT_OFF
-        try:
-            code, _, errors = await run_child(command, settings.home, env, HOOK_SECONDS)
-            cause = {None: f"it was stopped after {HOOK_SECONDS:g} s", 0: ""}.get(code, f"it exited with {code}")
-            if cause and errors.strip():
-                log.warning("after_publish said: %s", errors[-4000:].strip())
-                cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
-        except (OSError, ValueError) as error:
-            cause = f"{command[0]} could not be started ({getattr(error, 'strerror', error)})"
-        finally:
-            self.end(article, "hook_started", cause and "hook_failed", cause=cause)
-
-    async def check_live(self, article: Article, since: datetime) -> None:
-        url = self.url_of(article)
-        cause = url and await asyncio.to_thread(why_not_live, url, article.title)
-        now = self.desk.clock()
-        if cause and now - since < LIVE_WITHIN:
-            self.next_check[article.id] = now + min(max((now - since) / 4, timedelta(seconds=1)), timedelta(seconds=30))
+    async def run(self, chore: Chore) -> None:
+        settings, article, kind = self.config.settings, self.queue.get(chore.article_id), FOLLOW_UPS.get(chore.kind)
+        if not kind or (kind.needs and not getattr(settings, kind.needs)):
+            self.queue.end_chore(chore)
             return
-        self.next_check.pop(article.id, None)
-        self.end(
-            article, "live", url and ("not_live" if cause else "live"), url=url, cause=cause, span=say_span(now - since)
-        )
+        job, cause = Job(article, settings, url_of(article, settings)), "DVLAW was stopped while it ran"
+        if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
+            return  # another process was quicker
+        try:
+            if not chore.started_at:
+                await kind.run(job)
+                cause = ""
+        except Exception as error:
+            cause = str(error) or type(error).__name__
+            if not isinstance(error, Failed):
+                log.exception("The follow-up %s went wrong", chore.kind)
+        finally:
+            self.settle(chore, kind, job, cause)
+
+    def settle(self, chore: Chore, kind: FollowUp, job: Job, cause: str) -> None:
+        key, waited = (chore.article_id, chore.kind), utc_now() - chore.since
+        if cause and kind.retry_for and waited < kind.retry_for:
+            self.next_try[key] = utc_now() + min(max(waited / 4, timedelta(seconds=1)), timedelta(seconds=30))
+            return
+        self.next_try.pop(key, None)
+        with self.queue.transaction():
+            if not self.queue.end_chore(chore):
+                return
+            if cause:
+                self.queue.tell(
+                    kind.failure, job.article, job=chore.kind, cause=cause, url=job.url, span=say_span(waited)
+                )
+            elif chore.kind == "live":
+                self.queue.tell(Notice.LIVE, job.article, url=job.url)
+                begin_follow_ups(self.queue, job.settings, job.article, "live")
+
+
+# == Following the site ================================================================================================
+
+FLAGGED = re.compile(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""")  # "draft: true"
+
+
+def record_landing(queue: Queue, settings: Settings, site: Site, article: Article, landing: Landing) -> None:
+    if article.state == "published":
+        return
+    commit_id, path, at = landing
+    late = at - (article.planned_publish_at or at)
+    article = queue.move(article, "land", published_at=at, path=path, commit_id=commit_id)
+    commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
+    how_late = f", {say_span(late)} late" if late >= timedelta(seconds=5) else ""
+    queue.tell(Notice.PUBLISHED, article, late=how_late, where=f"{path}{commit} in {site.name}")
+    begin_follow_ups(queue, settings, article, "pushed")
+
+
+class SiteFollower:
+    """Has the queue follow what a look has found: our own posts, drafts, and what the author has done by hand."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, intake: Intake) -> None:
+        self.config, self.queue, self.watch, self.intake = config, queue, watch, intake
+
+    def follow(self, survey: Survey, known: Site) -> None:
+        site, newest = self.watch.site, self.queue.newest_id()
+        for uid, landing in survey.landed.items():
+            for article in self.queue.with_uid(uid):
+                record_landing(self.queue, self.config.settings, site, article, landing)
+        waiting = self.queue.in_state(*OPEN_STATES)
+        drafts, by_gist = {it.site_path: it for it in waiting if it.site_path}, {it.gist: it for it in waiting}
+        for path in filter(str.isprintable, filter(is_page, survey.texts)):
+            is_flagged = site.is_draft(path) or (not site.pages[path].gist and FLAGGED.search(survey.texts[path]))
+            waiter = drafts.get(path) or by_gist.get(site.pages[path].gist)
+            if path not in drafts and not (
+                (is_flagged or waiter) and has_post_at(site, path, self.config.settings.path)
+            ):
+                continue
+            if is_flagged or not site.pages[path].gist:
+                self.follow_draft(source_named("site", path, survey.texts[path]), site, known)
+            elif waiter and (path in drafts or waiter.slug == site.pages[path].slug):
+                self.published_by_hand(self.queue.get(waiter.id), path, site)
+        self.drop_deleted(site, known)
+        if not known.origin:
+            self.list_drafts([it for it in self.queue.in_state(*OPEN_STATES) if it.site_path and it.id > newest])
+
+    def follow_draft(self, source: Source, site: Site, known: Site) -> None:
+        path, flags = source.key, site.pages[source.key].draft_flags
+        try:
+            read_document(source.text)
+        except Refused as refusal:
+            source = source._replace(fault=str(refusal))
+            if known.files.get(path) == site.files[path]:  # it was refused when it was pushed
+                return
+        is_hidden = DRAFTS_FOLDER.search(path) or set(flags) & set(site.generator.draft_flags)
+        if flags and not is_hidden and not (path in known.pages and known.is_draft(path)):
+            self.queue.tell(Notice.PUBLIC, file=path, generator=site.setup.generator, flag=flags[0])
+        self.intake.follow(source)
+
+    def published_by_hand(self, article: Article, path: str, site: Site) -> None:
+        if article.state in OPEN_STATES:
+            landed = self.queue.move(article, "land", published_at=utc_now(), path=path, commit_id=site.revision)
+            self.queue.tell(Notice.PUBLISHED_BY_HAND, landed)
+
+    def drop_deleted(self, site: Site, known: Site) -> None:
+        """Where it is the settings that changed, nothing was known and no draft counts as deleted."""
+        for article in self.queue.in_state(*OPEN_STATES):
+            is_deleted = article.site_path in known.files and article.site_path not in site.files
+            if is_deleted and "drop" in MOVES[article.state]:
+                self.queue.tell(Notice.VANISHED, self.queue.move(article, "drop", way="", source="", gist=""))
+
+    def list_drafts(self, found: Sequence[Article]) -> None:
+        """Those of the first look get one message, in place of a card each."""
+        for article in found:
+            self.queue.mark_drawn(article)
+        if found:
+            titles = first_few([f"• {shorten(article.title, 60)}" for article in found], 20)
+            self.queue.tell(Notice.DRAFTS, count=count(len(found), "draft"), titles="\n".join(titles))
+
+
+# == App ===============================================================================================================
+
+
+class App(NamedTuple):
+    """The parts that every command and loop is made from. Each uses only those before it."""
+
+    queue: Queue
+    config: Config
+    watch: SiteWatch
+    desk: Desk
+    planner: Planner
+    intake: Intake
+    watcher: Watcher
+
+
+def assemble(settings: Settings, queue: Queue) -> App:
+    config = Config(settings, queue)
+    watch = SiteWatch(config, queue)
+    desk = Desk(config, queue, watch)
+    intake = Intake(config, queue, watch, desk)
+    watch.follow(SiteFollower(config, queue, watch, intake).follow)
+    return App(
+        queue, config, watch, desk, Planner(queue, watch, desk), intake, Watcher(config, queue, watch, desk, intake)
+    )
 
 
 # == Rehearsal =========================================================================================================
 
 
 class Rehearsal:
-    """Keeps the view of the site fresh, and gets ready for what is nearly due. It runs beside the sweep, and yields."""
+    """Keeps the view of the site fresh, and gets ready for what is nearly due. A publish never waits for it."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue = desk, desk.queue
-        self.task: asyncio.Task[None] | None = None
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
         self.checked: set[str] | None = None  # the version of each schedule that the last check of the site was for
         self.failed: tuple[str, datetime] | None = None  # which site that check failed on, and when
-        self.doubt_until = desk.clock()
+        self.reviewed: Site | None = None  # the view that all schedules were last checked against
 
-    def coming(self) -> list[Article]:
-        now = self.desk.clock()
-        soon = (it for it in self.queue.due(now + REHEARSE_AHEAD) if it.due_at > now and not it.attempts)
-        return sorted(soon, key=lambda article: article.due_at)
-
-    def start(self) -> None:
-        self.task = asyncio.create_task(self.run())
-
-    async def stop(self) -> None:
-        """A slow look must not make a publish late."""
-        task, self.task = self.task, None
-        if task and task.cancel():
-            await asyncio.wait([task])
-        if task and not task.cancelled():
-            task.result()  # what went wrong in it is the sweep's to handle
-
-    async def run(self) -> None:
-        versions = {article.version for article in self.coming()}
-        is_new = self.checked is None or bool(versions - self.checked)
+    async def step(self) -> float:
+        now, articles = utc_now(), self.queue.in_state(*OPEN_STATES)
+        scheduled = sorted((it for it in articles if it.state == "scheduled"), key=lambda article: article.due_at)
+        if scheduled and not scheduled[0].attempts and abs(scheduled[0].due_at - now) < timedelta(seconds=0.2):
+            return 0.4  # this close to a publish, it would only be in the way
+        coming = [it for it in scheduled if now < it.due_at <= now + REHEARSE_AHEAD and not it.attempts]
+        in_doubt = any(it.claimed_at and abs(now - it.claimed_at) < DOUBT_FOR for it in articles)
         try:
-            if is_new or self.look_is_due(closely=bool(versions)):
-                await self.check_site(versions, writes=is_new)
-            if self.queue.fact("site_fault") == "":
-                for article in self.coming()[:1]:  # the others will be built on this one
-                    with suppress(Refused):
-                        site, at = self.desk.site, self.desk.time_for(article)
-                        change = publishing(article, self.desk.preflight(article), site, at)
-                        await ask(self.desk.publisher.rehearse(change, site))
+            await self.check_site(coming, closely=bool(coming) or in_doubt)
+            if self.watch.health.fault == "":
+                await self.review_all()
+                await self.build_ahead(coming[:1])  # the others will be built on this one
         except SiteFault as fault:
             if fault.kind != "moved":
-                self.checked, self.failed = versions, (self.desk.origin, self.desk.clock())
-                self.warn(fault)
+                self.checked, self.failed = {it.version for it in coming}, (self.watch.origin, utc_now())
+                self.warn(coming, fault)
+        return self.config.settings.nap
 
-    def look_is_due(self, closely: bool) -> bool:
-        now = self.desk.clock()
-        every = LOOK_CLOSELY_EVERY if closely or now < self.doubt_until else LOOK_EVERY
-        if self.failed and self.failed[0] == self.desk.origin:
-            return abs(now - self.failed[1]) >= every
-        return site_age(self.desk) >= every or self.queue.fact("site_fault") is None
-
-    async def check_site(self, versions: set[str], writes: bool) -> None:
-        if fault := await look_at_site(self.desk):
+    async def check_site(self, coming: Sequence[Article], closely: bool) -> None:
+        versions, health = {article.version for article in coming}, self.watch.health
+        is_new = self.checked is None or bool(versions - self.checked)
+        every = LOOK_CLOSELY_EVERY if closely else LOOK_EVERY
+        if self.failed and self.failed[0] == self.watch.origin:
+            is_due = abs(utc_now() - self.failed[1]) >= every
+        else:
+            is_due = self.watch.age >= every or health.write_fault is None
+        if not is_new and not is_due:
+            return
+        if fault := await self.watch.look():
             raise fault
-        if writes or self.queue.fact("site_fault") != "":
-            await ask(self.desk.publisher.rehearse(None, self.desk.site))
+        if is_new or health.write_fault != "":
+            await self.watch.rehearse(None)
         with self.queue.transaction():
-            self.queue.set_facts(site_fault="")
-            for article in self.coming():
-                self.desk.review(article)
+            for article in coming:
+                self.desk.review(self.queue.get(article.id))
         self.checked, self.failed = versions, None
 
-    def warn(self, fault: SiteFault) -> None:
+    async def review_all(self) -> None:
+        """Once the site has changed, say days ahead what it now keeps from going out, or no longer does."""
+        site = self.watch.site
+        for article in self.queue.in_state("scheduled", "held") if site is not self.reviewed else ():
+            if article.state == "scheduled" or article.held_for:
+                await self.desk.read_ahead(article)
+                with self.queue.transaction():
+                    self.review(self.queue.get(article.id))
+        self.reviewed = site
+
+    def review(self, article: Article) -> None:
+        if article.state != "scheduled":
+            self.desk.review(article)
+        elif article.due_at > utc_now() + REHEARSE_AHEAD and (problem := self.desk.standing(article).problem):
+            planned = say_time(article.due_at, self.config.settings.timezone)
+            self.queue.tell_once(Notice.IN_THE_WAY, article, planned=planned, cause=str(problem))
+
+    async def build_ahead(self, articles: Iterable[Article]) -> None:
+        for article in articles:
+            await self.desk.read_ahead(article)
+            standing = self.desk.standing(self.queue.get(article.id))
+            if standing.article.state == "scheduled" and standing.post and not standing.problem:
+                change = publishing(standing.article, standing.post, standing.outlook.site, standing.article.due_at)
+                await self.watch.rehearse(change)
+
+    def warn(self, coming: Iterable[Article], fault: SiteFault) -> None:
         with self.queue.transaction():
-            self.queue.set_facts(site_fault=str(fault))
-            for article in (it for it in self.coming() if not it.told):
-                warned, planned = self.queue.update(article, told="at_risk"), say_time(article.due_at, self.desk.zone)
-                self.queue.tell("at_risk", warned, planned=planned, cause=str(fault))
+            for article in (it for it in coming if self.queue.get(it.id).version == it.version):
+                planned = say_time(article.due_at, self.config.settings.timezone)
+                self.queue.tell_once(Notice.AT_RISK, article, planned=planned, cause=str(fault))
 
 
 # == Backlog ===========================================================================================================
+
+CHAT_READ_AT = Fact("chat_read_at", 0.0)  # all that had been sent to the bot by then has been dealt with
+
+
+class Waking:
+    """Knows when this process last started, or came back from a suspend."""
+
+    def __init__(self) -> None:
+        self.woke_at = self.seen_at = utc_now()
+
+    def since(self) -> datetime:
+        """It is asked every few seconds, so a longer gap on the wall clock was a suspend."""
+        before, self.seen_at = self.seen_at, utc_now()
+        if abs(self.seen_at - before) > timedelta(seconds=10):
+            self.woke_at = self.seen_at
+        return self.woke_at
 
 
 class Backlog:
     """After a start or a suspend, overdue articles wait until the chat has been read: it may have a `hold` for one."""
 
-    def __init__(self, clock: Callable[[], datetime]) -> None:
-        self.clock, self.awake_at = clock, clock()
-        self.until: datetime | None = None  # what is due before this waits...
-        self.exempt: Sequence[int] = ()  # ...apart from these
-        self.give_up_at = math.inf  # monotonic
-        self.poll_again: Callable[[], None] | None = None  # set by a daemon that reads the chat
+    def __init__(self, queue: Queue, waking: Waking) -> None:
+        self.queue, self.waking = queue, waking
 
-    def expect(self) -> None:
-        self.awake_at = self.clock()
-        if self.poll_again:
-            self.until = self.awake_at + timedelta(seconds=2)  # about as long as the asking takes
-            self.give_up_at = systime.monotonic() + BACKLOG_SECONDS
-            self.poll_again()
-
-    def caught_up(self, until: datetime | None) -> None:
-        """A poll has answered or failed. It counts if it began during this wait, and not before the suspend."""
-        if until == self.until:
-            self.until = None
-
-    def notice_sleep(self) -> None:
-        """Called every few seconds, so a longer gap on the wall clock was a suspend."""
-        before, self.awake_at = self.awake_at, self.clock()
-        if self.awake_at - before > timedelta(seconds=10):
-            self.expect()
-
-    def holds_up(self, article: Article) -> bool:
-        self.notice_sleep()
-        if self.until is None or article.id in self.exempt:
+    async def holds_up(self, article: Article) -> bool:
+        woke_at = self.waking.since()
+        is_overdue = article.due_at < woke_at + timedelta(seconds=2)  # about as long as the asking takes
+        if not is_overdue or self.queue.fact(CHAT_READ_AT) == woke_at.timestamp():
             return False
-        return article.due_at < self.until and systime.monotonic() < self.give_up_at
+        return (utc_now() - woke_at).total_seconds() < BACKLOG_SECONDS
 
 
 # == Sweep =============================================================================================================
@@ -4467,186 +5387,233 @@ MOMENT = 0.2  # seconds until the sweep looks again at something that it has to 
 class Sweep:
     """The one path by which anything is published."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue = desk, desk.queue
-        self.watcher, self.follow_ups = Watcher(desk), FollowUps(desk)
-        self.rehearsal, self.backlog = Rehearsal(desk), Backlog(desk.clock)
-        self.publisher_lock = asyncio.Lock()
-        self.stopping = False
+    def __init__(self, app: App, holds_up: Callable[[Article], Awaitable[bool]] | None = None) -> None:
+        self.config, self.queue, self.watch, self.desk, self.watcher = (
+            app.config,
+            app.queue,
+            app.watch,
+            app.desk,
+            app.watcher,
+        )
+        self.holds_up = holds_up
+        self.stopping = self.is_sending = False
         self.being_written: dict[int, datetime] = {}  # a due article whose source is not still, and since when
 
+    async def stop(self) -> None:
+        """Let a push that is under way finish, and begin no other."""
+        self.stopping = True
+        while self.is_sending:
+            await asyncio.sleep(0.01)
+
     async def step(self) -> float:
-        """One turn of the loop. Returns the seconds to sleep."""
-        await self.once(HEAD_START)
-        if self.rehearsal.task and self.rehearsal.task.done():
-            await self.rehearsal.stop()
-        soon = self.desk.clock() + HEAD_START
-        to_next = min(((at - soon).total_seconds() for at in self.queue.due_times(limit=1)), default=math.inf)
-        nap = min(self.desk.settings.sweep_seconds, LONGEST_NAP)
-        if self.rehearsal.task:
-            nap = min(nap, MOMENT)  # it may have begun before the latest change
-        elif not 0 <= to_next < MOMENT:  # that close to a publish, it would only have to be stopped again
-            self.rehearsal.start()
-        if to_next < -HEAD_START.total_seconds():  # overdue, so it is being made to wait
-            return min(nap, MOMENT)
-        return min(nap, max(to_next * 0.99, 0.001))  # the kernel lets a long sleep run a little over
+        """Settle what is unknown, and send what is due. Returns the seconds to sleep."""
+        lock = self.config.settings.home / "sweep.lock"
+        with file_lock(lock) as held:
+            if not held:
+                return MOMENT
+            os.utime(lock)  # `status` reads this as the last sweep
+            await self.config.reload()
+            queued = self.queue.in_state(*QUEUED_STATES)
+            if await self.settle(queued):
+                queued = self.queue.in_state(*QUEUED_STATES)
+            waiting: set[int] = set()
+            while not self.stopping and (article := first_due(queued, utc_now(), but=waiting)):
+                if not await self.dispatch(article):
+                    waiting.add(article.id)
+                queued = self.queue.in_state(*QUEUED_STATES)
+        waits = [MOMENT if it.id in waiting else (it.due_at - utc_now()).total_seconds() for it in queued]
+        return min([self.config.settings.nap, *(max(wait * 0.99, 0.001) for wait in waits)])  # a long sleep runs over
 
-    async def finish(self, seconds: float) -> None:
-        await self.rehearsal.stop()
-        await finishes(asyncio.gather(*self.follow_ups.tasks.values()), seconds)
-
-    async def once(self, head_start: timedelta = timedelta(0)) -> None:
-        """Settle what is unknown, send what is due, and start what follows."""
-        if self.publisher_lock.locked():
-            return
-        async with self.publisher_lock:
-            with file_lock(self.desk.settings.home / "sweep.lock") as held:
-                if not held:
-                    return
-                os.utime(self.desk.settings.home / "sweep.lock")  # `status` reads this as the last sweep
-                await self.watcher.reload_settings()
-                await self.settle()
-                waiting: set[int] = set()
-                while not self.stopping and (due := self.queue.first_due(self.desk.clock() + head_start, waiting)):
-                    if not await self.dispatch(due):
-                        waiting.add(due.id)
-                    self.follow_ups.start_due()
-                self.follow_ups.start_due()
-
-    async def settle(self) -> None:
-        """Ask the site about each push with no known outcome. None is under way, since we hold the locks."""
-        waits = (article.due_at - self.desk.clock() for article in self.queue.in_state("publishing"))
-        if not any(wait <= HEAD_START or wait > LONGEST_RETRY for wait in waits):  # longer: the clock was set back
-            return
-        await self.rehearsal.stop()
-        fault = await look_at_site(self.desk)
-        self.rehearsal.doubt_until = self.desk.clock() + DOUBT_FOR
+    async def settle(self, queued: Iterable[Article]) -> bool:
+        """Ask the site about each push with no known outcome. None is under way, since we hold sweep.lock."""
+        waits = (article.due_at - utc_now() for article in queued if article.state == "publishing")
+        if not any(wait <= timedelta(0) or wait > LONGEST_RETRY for wait in waits):  # longer: the clock was set back
+            return False
+        fault = await self.watch.look()
         with self.queue.transaction():
             for article in self.queue.in_state("publishing"):
                 if fault:
                     self.set_back(article, SiteFault(str(fault), "unsure"))
                 else:
-                    self.queue.move(article, "retry", retry_at=None)
+                    self.queue.move(article, "retry", retry_at=article.window_at)
+        return True
 
     async def dispatch(self, article: Article) -> bool:
         """Publish one due article, or record why not. False if it has to wait a moment."""
-        if self.backlog.holds_up(article):
+        if not await self.may_go(article):
             return False
-        if not await self.watcher.refresh(article.source):
-            since = self.being_written.setdefault(article.id, self.desk.clock())
-            if abs(self.desk.clock() - since) < ON_TIME:  # after that, its last whole text goes out
+        fault = None
+        if self.watch.age >= TRUST_SITE_FOR:
+            fault = await self.watch.look()
+            if not await self.may_go(article):  # meanwhile the machine may have slept, or its clock been set back
                 return False
-        self.being_written.pop(article.id, None)
-        await self.rehearsal.stop()
-        fault = await look_at_site(self.desk, unless_within=TRUST_SITE_FOR)
-        # Meanwhile the machine may have slept, or its clock been set back.
-        if self.backlog.holds_up(article) or article.due_at > self.desk.clock() + HEAD_START:
-            return False
-        site, now = self.desk.site, max(self.desk.clock(), article.due_at)
-        if post := self.claim(article, now, fault):
-            await self.sleep_until(now)
-            await self.send(article.id, post, site, now)
+        with self.queue.transaction():
+            site, claimed = self.watch.site, self.claim(article, fault)
+        if claimed:
+            await self.send(*claimed, site)
         return True
 
-    def claim(self, due: Article, now: datetime, fault: SiteFault | None) -> Change | None:
-        """The post to send. None if the article has changed its time, or cannot go now and has been moved on."""
-        with self.queue.transaction():
-            article, zone = self.queue.get(due.id), self.desk.zone
-            if article.state != "scheduled" or article.due_at != due.due_at:
-                return None
-            if self.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article, now):
-                return None
-            if fault:
-                self.set_back(self.queue.move(article, "claim"), fault)
-                return None
-            on_time = now - article.due_at < ON_TIME and day_of(now, zone) == day_of(article.due_at, zone)
-            try:
-                at = article.due_at if on_time else now  # on time: as rehearsed
-                post = self.desk.preflight(article, at)
-            except Refused as refusal:
-                self.desk.hold_back(article, str(refusal), told="unfit")
-                return None
-            self.queue.move(article, "claim", claimed_at=now)
-            return publishing(article, post, self.desk.site, at)
+    async def may_go(self, article: Article) -> bool:
+        if self.holds_up and await self.holds_up(article):
+            return False
+        if not await self.watcher.is_current(article):
+            since = self.being_written.setdefault(article.id, utc_now())
+            if abs(utc_now() - since) < ON_TIME:  # after that, its last whole text goes out
+                return False
+        self.being_written.pop(article.id, None)
+        return await self.desk.read_ahead(article, DISK_SECONDS) and article.due_at <= utc_now() and not self.stopping
 
-    def hold_if_paused(self, article: Article) -> bool:
-        if self.desk.paused:
-            self.desk.hold_back(article, "It came due while publishing was paused. Resume, then schedule it again.")
-        return self.desk.paused
+    def claim(self, due: Article, fault: SiteFault | None) -> tuple[Article, Change] | None:
+        """None if the article has changed its time, or cannot go now and has been moved on."""
+        article, outlook = self.queue.get(due.id), self.desk.outlook()
+        now, zone = outlook.now, outlook.zone
+        if article.state != "scheduled" or article.due_at != due.due_at:
+            return None
+        if outlook.paused:
+            self.desk.hold_back(
+                article, "pause", "It came due while publishing was paused. Resume, then schedule it again."
+            )
+            return None
+        if self.expire_if_late(article, now) or self.defer_if_full(article):
+            return None
+        if fault:
+            self.set_back(self.queue.move(article, "claim"), fault)
+            return None
+        at = (
+            time_for(article, now) if day_of(now, zone) == day_of(article.due_at, zone) else now
+        )  # on time: as rehearsed
+        try:
+            post = self.desk.standing(article, at, outlook).preflight()
+        except Refused as refusal:
+            self.desk.hold_back(article, "unfit", str(refusal))
+            return None
+        return self.queue.move(article, "claim", claimed_at=now), publishing(article, post, outlook.site, at)
 
     def expire_if_late(self, article: Article, now: datetime) -> bool:
-        planned = article.planned_publish_at or now
-        grace_ends = planned + self.desk.settings.grace
-        promised = article.told == "waiting" and now - article.due_at < ON_TIME  # its window may be as grace ends
-        if now <= grace_ends or promised:
+        settings = self.config.settings
+        if now <= expires_at(article, settings.grace):
             return False
         cause = article.reason or "DVLAW was not running, or the machine was asleep."
         article = self.queue.move(article, "expire", reason=cause)
-        self.queue.tell("expired", article, planned=say_time(planned, self.desk.zone, now), cause=cause)
+        self.queue.tell(
+            Notice.EXPIRED, article, planned=say_time(article.planned_at, settings.timezone, now), cause=cause
+        )
         return True
 
-    def defer_if_full(self, article: Article, now: datetime) -> bool:
-        desk, planned, taken = self.desk, article.planned_publish_at or now, self.desk.published_times()
+    def defer_if_full(self, article: Article) -> bool:
+        table, planned = self.desk.timetable(), article.planned_at
+        now, zone, taken = table.now, table.zone, table.out_times
         if now - planned >= ON_TIME:  # a late article yields to those that still have their own time today
-            tomorrow = start_of(day_of(now, desk.zone) + timedelta(days=1), desk.zone)
-            taken += [at for at in self.queue.due_times(but=article.id) if now < at < tomorrow]
-        if article.anyway or not (full := Cadence(desk.settings, taken).no_room(now)):
+            tomorrow = start_of(day_of(now, zone) + timedelta(days=1), zone)
+            taken += [at for at in table.due_times(article.id) if now < at < tomorrow]
+        full = Cadence(table.settings, taken).no_room(now)
+        if article.anyway or not full:
             return False
-        window, grace_ends = desk.cadence(but=article.id).next_window(planned, now), planned + desk.settings.grace
-        kind = "waiting" if window <= grace_ends else "stranded"
-        retry_at = min(window, grace_ends + timedelta(seconds=1))
-        article = self.queue.update(article, **NO_SETBACK | {"retry_at": retry_at, "reason": f"{full}.", "told": kind})
-        times = {"window": say_time(window, desk.zone), "grace_ends": say_time(grace_ends, desk.zone)}
-        self.queue.tell(kind, article, full=full, **times)
+        window, grace_ends = table.cadence(article.id).next_window(planned, now), planned + table.settings.grace
+        if window <= grace_ends:
+            notice, times = Notice.WAITING, {"retry_at": window, "window_at": window}
+        else:
+            notice, times = Notice.STRANDED, {"retry_at": grace_ends + timedelta(seconds=1)}
+        article = self.queue.move(article, "defer", reason=f"{full}.", **times)
+        self.queue.tell(
+            notice, article, full=full, window=say_time(window, zone), grace_ends=say_time(grace_ends, zone)
+        )
         return True
 
-    async def sleep_until(self, at: datetime) -> None:
-        """The event loop's timers are only good to a millisecond or two, so the last stretch blocks."""
-        if (wait := min(at - self.desk.clock(), HEAD_START).total_seconds()) > 0.003:
-            await asyncio.sleep(wait - 0.003)
-        systime.sleep(max(min(at - self.desk.clock(), HEAD_START).total_seconds(), 0))
+    async def send(self, article: Article, change: Change, site: Site) -> None:
+        def landed(landing: Landing) -> None:
+            landing = landing._replace(at=article.claimed_at or landing.at)
+            record_landing(self.queue, self.config.settings, site, self.queue.get(article.id), landing)
 
-    async def send(self, article_id: int, post: Change, site: Site, now: datetime) -> None:
+        self.is_sending = True
         try:
-            revision = await ask(self.desk.publisher.send(post, site), sending=True)
+            await self.watch.send(change, site, landed)
         except SiteFault as fault:
             with self.queue.transaction():
-                doubt_site(self.desk)
-                if fault.kind != "moved":
-                    self.queue.set_facts(site_fault=str(fault))
-                if (article := self.queue.get(article_id)).state == "publishing":
-                    self.set_back(article, fault)
-            return
-        with self.queue.transaction():
-            record_landing(self.desk, self.queue.get(article_id), Landing(revision, post.path, now))
-            self.queue.set_facts(site_fault="")
-            if self.desk.site is site:
-                self.desk.store_site(changed_by(site, post, revision))
+                if self.queue.get(article.id).state == "publishing":
+                    self.set_back(self.queue.get(article.id), fault)
+        finally:
+            self.is_sending = False
 
     def set_back(self, article: Article, fault: SiteFault) -> None:
         """A claimed article did not go out, or may not have."""
-        now, unsure = self.desk.clock(), fault.kind == "unsure"
+        now, settings, cause = utc_now(), self.config.settings, str(fault)
         if fault.kind == "lasting":
-            self.queue.tell("failed", self.queue.move(article, "fail", reason=str(fault)), cause=str(fault))
+            self.queue.tell(Notice.FAILED, self.queue.move(article, "fail", reason=cause), cause=cause)
             return
         at_once = fault.kind == "moved" and article.attempts < 5
         wait = min(timedelta(seconds=0 if at_once else 2 ** min(article.attempts, 10)), LONGEST_RETRY)
         since = min(article.failing_since or now, now)
-        tell = now - since >= TELL_RETRYING_AFTER and article.told != "retrying"
-        changes = {
-            "reason": str(fault),
-            "retry_at": now + wait,
-            "attempts": article.attempts + 1,
-            "failing_since": since,
-            "told": "retrying" if tell or article.told == "retrying" else "",
-        }
-        article = self.queue.update(article, **changes) if unsure else self.queue.move(article, "retry", **changes)
-        if tell:
-            grace_ends = say_time((article.planned_publish_at or now) + self.desk.settings.grace, self.desk.zone)
-            self.queue.tell("unknown" if unsure else "retrying", article, cause=str(fault), grace_ends=grace_ends)
+        setback = {"reason": cause, "retry_at": now + wait, "attempts": article.attempts + 1, "failing_since": since}
+        if fault.kind == "unsure":
+            article, notice = self.queue.update(article, **setback), Notice.UNKNOWN
+        else:
+            article, notice = self.queue.move(article, "retry", **setback), Notice.RETRYING
+        if now - since >= TELL_RETRYING_AFTER:
+            grace_ends = say_time(expires_at(article, settings.grace), settings.timezone)
+            self.queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends)
+
+
+def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) -> Article | None:
+    due = (it for it in queued if it.state == "scheduled" and it.due_at <= now and it.id not in but)
+    return min(due, key=lambda article: (article.planned_at, article.id), default=None)
+
+
+# == Health ============================================================================================================
+
+BOT_NAME = Fact("bot", "")
+POLL_FAULT, SEND_FAULT = Fact("poll_fault", ""), Fact("send_fault", "")
+TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
+IS_PAUSED = "⏸ Publishing is paused: until you resume, whatever comes due is held."
+
+
+class Check(NamedTuple):
+    name: str
+    text: str
+    ok: bool = True  # False: this would stop a publish
+
+
+def say_places(timetable: Timetable) -> str:
+    return f"{timetable.places_taken} of {timetable.settings.capacity} places taken"
+
+
+def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: SiteHealth, running: bool) -> list[Check]:
+    now, settings, site, zone = outlook.now, outlook.settings, outlook.site, outlook.zone
+    swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
+    settings_fault = queue.fact(SETTINGS_FAULT) if running else ""
+    chat = "no token is set"
+    if settings.token:
+        works = f"the token works, as @{queue.fact(BOT_NAME)}" if queue.fact(BOT_NAME) else "token not checked yet"
+        chat = queue.fact(POLL_FAULT) or queue.fact(SEND_FAULT) or works
+    access = "not checked yet" if health.write_fault is None else "fine when last checked"
+    limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
+    checks = [
+        Check("Settings", settings_fault or str(settings.home / "dvlaw.toml"), not settings_fault),
+        Check("Daemon", "running" if running else "not running. Start it with: dvlaw run", running),
+        Check("Last sweep", say_time(datetime.fromtimestamp(swept, UTC), zone, now) if swept else "never"),
+        Check("Telegram", chat, chat != TOKEN_REFUSED),
+        Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.setup.generator)))),
+        Check("Style", say_style(site, settings, day_of(now, zone)) if site.origin else "not looked at yet"),
+        Check("Push access", health.fault or access, not health.fault),
+        Check("Slots", f"{', '.join(settings.slots) or 'none'} ({zone.key}); up to {limits}"),
+        Check("Queue", say_places(timetable)),
+        *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
+    ]
+    if stuck := queue.in_state("failed", "expired"):
+        checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
+    if outlook.paused:
+        checks.append(Check("Pause", IS_PAUSED, ok=False))
+    return checks
 
 
 # == Views =============================================================================================================
+
+
+class Countdown(NamedTuple):
+    """A time in a message whose distance Telegram keeps current."""
+
+    at: datetime
+    words: str  # what stands in the text, in brackets: "in 3 h"
 
 
 class Screen(NamedTuple):
@@ -4656,81 +5623,19 @@ class Screen(NamedTuple):
     rows: Sequence[Sequence[Button]] = ()
     article_id: int = 0
     version: str = ""
-    card: str = ""  # for a card, or a menu opened in one: the plain card, to tell when it needs drawing again
+    card: str = ""  # for a card, or a menu opened in one: a digest of the plain card, to tell when that has changed
     silent: bool = False
+    countdown: Countdown | None = None
     file: tuple[str, bytes] | None = None  # sent as a document, with the text as its caption
 
 
-SCHEDULE, RESCHEDULE = Button("📅 schedule", "menu"), Button("📅 reschedule", "menu")
 PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
-NEXT_SLOT = Button("🪟 next slot", "schedule", "next slot")
-MENU = (  # a button that schedules needs nothing but its phrase
+MENU = (
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
     (BACK,),
 )
-
-NOTICES: dict[str, tuple[str, Sequence[Button]]] = {  # kind: (text, buttons)
-    "ready": ("📝 {title} is finished and ready to schedule.", [SCHEDULE]),
-    "refused": ("⚠️ {file} was not taken in.\n{cause}", []),
-    "drafts": ("📚 The site has {count}. Each counts as ready; /queue opens them.\n{titles}", []),
-    "public": ("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.", []),
-    "held": ("📥 {title} is on hold, and will not go out {planned}.\n{cause}", [RESCHEDULE]),
-    "mended": ("📝 {title} is fit to publish again. It stays on hold until you give it a time.", [RESCHEDULE]),
-    "at_risk": ("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", [HOLD]),
-    "published": ("✅ Published {title}{late}.\n{where}", []),
-    "published_by_hand": ("✅ {title} was published in the site itself, so it has left the queue.", []),
-    "vanished": ("🗑 {title} was deleted from the site, so it has left the queue.", []),
-    "retrying": ("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", [HOLD]),
-    "unknown": (
-        "🔁 I cannot tell yet whether {title} went out.\n{cause}\nI am retrying, and will say when I know.",
-        [],
-    ),
-    "failed": (
-        "❌ {title} failed, and is not published.\n{cause}\nOnce that is mended, reschedule it.",
-        [RESCHEDULE, HOLD],
-    ),
-    "expired": ("⌛ {title} has expired, and is not published. It was due {planned}.\n{cause}", [RESCHEDULE]),
-    "waiting": (
-        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is within its grace, so it goes out then.",
-        [NEXT_SLOT, GO_ANYWAY, HOLD],
-    ),
-    "stranded": (
-        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is past its grace, so unless you choose "
-        "below it expires {grace_ends}.",
-        [NEXT_SLOT, GO_ANYWAY, HOLD],
-    ),
-    "live": ("🌐 {title} is live.\n{url}", []),
-    "not_live": (
-        "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
-        "Check the site's build, and the url in dvlaw.toml.",
-        [],
-    ),
-    "hook_failed": ("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.", []),
-    "site_changed": ("⚙️ The site has changed. Articles now go to {site}.", []),
-    "bad_settings": ("⚠️ I am keeping the old settings.\n{cause}", []),
-    "needs_restart": ("⚙️ A new token or api_url takes effect when DVLAW is restarted.", []),
-    "deaf": ("⚠️ I cannot read your messages. {cause}\nScheduled articles still go out.", []),
-}
-
-COMMAND_MENU = {
-    "queue": "the agenda, and every article's card",
-    "fill": "put the ready articles into the next free slots",
-    "pause": "hold whatever comes due",
-    "resume": "publish again",
-    "status": "whether anything would stop a publish",
-    "help": "how this works",
-}
-HELP = (
-    "I publish your articles on time.\n"
-    "Send me a Markdown file, save one in the inbox, or push a draft to the site, and I show its card.\n\n"
-    "Reply to a card with a time: “tomorrow at nine”, “+3h”, “friday 18:00”, “next slot”, “now”. "
-    "Or reply “hold” or “cancel”. Reply with a file to replace its text.\n\n"
-    + "\n".join(f"/{command}: {purpose}" for command, purpose in COMMAND_MENU.items())
-)
-PAUSED = "⏸ Publishing is paused: until you resume, whatever comes due is held."
 RESUMED = "▶️ Publishing is on. What was held stays held until you schedule it."
-TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
 PAGE_LENGTH = 12
 
 
@@ -4739,20 +5644,23 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
 
 
 def notice_view(event: Event) -> Screen:
-    text, buttons = NOTICES.get(event.kind, (f"{event.kind}: {{title}}", []))
-    details = defaultdict(str, event.details)  # so that a slip in NOTICES holds up no later notice
-    return Screen(text.format_map(details), [buttons] if buttons else [], event.article_id, event.version)
+    buttons = event.notice.value.buttons
+    return Screen(event.text, [buttons] if buttons else [], event.article_id, event.version)
 
 
-def with_pause(desk: Desk, text: str) -> str:
-    return f"{text}\n{PAUSED}" if desk.paused else text
+def refusal_view(refusal: Refused, article: Article | None) -> Screen:
+    text, rows = f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}", [[it] for it in refusal.choices[:8]]
+    return about(article, text, *rows) if article else Screen(text, rows)
 
 
-def places_view(desk: Desk) -> str:
-    return f"Queue: {desk.queue.tally(*QUEUED_STATES)} of {desk.settings.capacity} places taken"
+def countdown_of(article: Article, now: datetime) -> Countdown | None:
+    if article.state in ("scheduled", "failed", "expired"):
+        return Countdown(article.planned_at, say_distance(article.planned_at, now))
+    return None
 
 
-def state_line(article: Article, zone: ZoneInfo, now: datetime) -> str:
+def state_line(article: Article, outlook: Outlook) -> str:
+    now, zone = outlook.now, outlook.zone
     if article.stage != FINISHED and article.state in ("ready", "held"):
         return f"✍️ Being written: {article.stage} (stage {STAGES.index(article.stage) + 1} of {len(STAGES)})"
     planned = say_time(article.planned_publish_at or now, zone, now)
@@ -4770,64 +5678,86 @@ def state_line(article: Article, zone: ZoneInfo, now: datetime) -> str:
     }[article.state]
 
 
-def outcome_view(desk: Desk, article: Article) -> str:
+def schedule_caveats(outlook: Outlook) -> list[str]:
+    """What anyone who is told of a schedule should know."""
+    return [IS_PAUSED] if outlook.paused else []
+
+
+def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
     """What is true of an article, said back after an action."""
-    text = f"{state_line(article, desk.zone, desk.clock())}: {article.quoted}"
-    return with_pause(desk, text) if article.state == "scheduled" else text
+    lines = [preamble, f"{state_line(article, outlook)}: {article.quoted}"]
+    if article.state == "scheduled":
+        lines += schedule_caveats(outlook)
+    return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
 
 
-def warnings_view(desk: Desk, article: Article) -> list[str]:
+def warning_lines(standing: Standing) -> list[str]:
     """What would stop a finished article, and what its author might not expect."""
+    article, problem = standing.article, standing.problem
     if article.stage != FINISHED or "schedule" not in MOVES[article.state]:
         return []
-    warnings = [problem] if (problem := desk.problem(article)) and problem != article.reason else []
-    with suppress(Refused):
-        warnings += desk.preview(article).notes
-    for other in desk.queue.having("title", article.title)[:2]:
-        if other.id != article.id and other.state != "dropped":
-            warnings.append(f"Article {other.id} ({other.state}) has the same title.")
-    return [f"⚠️ {warning}" for warning in warnings]
+    lines = [refusal_view(problem, None).text] if problem and str(problem) != article.reason else []
+    return lines + [f"⚠️ {note}" for note in standing.notes]
 
 
-def card_view(desk: Desk, article: Article) -> Screen:
+def card_buttons(standing: Standing) -> list[Sequence[Button]]:
+    article = standing.article
+    if article.state == "expired":
+        return [[RESCHEDULE]]
+    if "schedule" not in MOVES[article.state]:
+        return []
+    if article.stage != FINISHED:
+        return [[PREVIEW, DROP]]
+    answers = standing.problem.choices[:8] if standing.problem else ()
+    return [*([answer] for answer in answers), [SCHEDULE, PREVIEW, DROP]]
+
+
+def card_view(standing: Standing) -> Screen:
+    article, outlook = standing.article, standing.outlook
     images = f" · {count(len(article.images), 'image')}" if article.images else ""
     lines = [
         shorten(article.title, 200),
-        f"#{article.id} · {count(article.words, 'word')}{images} · {desk.path_for(article)}",
-        state_line(article, desk.zone, desk.clock()),
+        f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
+        state_line(article, outlook),
         article.reason,
-        *warnings_view(desk, article),
+        *warning_lines(standing),
     ]
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
-        lines.append(f"✏️ Text updated {say_time(article.edited_at, desk.zone)}")
-    if article.state == "scheduled" and desk.paused:
-        lines.append(PAUSED)
-    if article.state == "expired":
-        buttons = [RESCHEDULE]
-    elif "schedule" in MOVES[article.state]:
-        buttons = [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]
-    else:
-        buttons = []
-    choices = ask_folder(desk.site).choices if "different folders" in "".join(lines) else ()
-    screen = about(article, "\n".join(filter(None, lines)), *([choice] for choice in choices), buttons)
-    return screen._replace(card=article.version + screen.text, silent=article.stage != FINISHED)
+        lines.append(f"✏️ Text updated {say_time(article.edited_at, outlook.zone)}")
+    if article.state == "scheduled" and outlook.paused:
+        lines.append(IS_PAUSED)
+    text, countdown = "\n".join(filter(None, lines)), countdown_of(article, outlook.now)
+    lasting = text.replace(f"({countdown.words})", "") if countdown else text
+    card = digest_of((article.version + lasting).encode(errors="replace"))
+    screen = about(article, text, *card_buttons(standing))
+    return screen._replace(card=card, countdown=countdown, silent=article.stage != FINISHED)
 
 
-def menu_view(desk: Desk, article: Article) -> Screen:
-    card, slot = card_view(desk, article), next(desk.cadence(but=article.id).free_slots(desk.clock()), None)
+def opened_card(standing: Standing, text: str, rows: Sequence[Sequence[Button]]) -> Screen:
+    """The card, with more to say and other buttons."""
+    card = card_view(standing)
+    return card._replace(text=f"{card.text}\n\n{text}", rows=rows)
+
+
+def menu_view(standing: Standing, timetable: Timetable) -> Screen:
+    article = standing.article
+    slot = next(timetable.cadence(article.id).free_slots(timetable.now), None)
     lines = [
         "It is already scheduled. A new time moves it." if article.state == "scheduled" else "When should it go out?",
-        f"Next free slot: {say_time(slot, desk.zone) if slot else 'none'}",
-        places_view(desk),
+        f"Next free slot: {say_time(slot, timetable.zone) if slot else 'none'}",
+        f"Queue: {say_places(timetable)}",
     ]
-    return card._replace(text="\n".join([card.text, "", *lines]), rows=MENU)
+    return opened_card(standing, "\n".join(lines), MENU)
 
 
-def drop_view(desk: Desk, article: Article) -> Screen:
-    next_state(article, "drop")
-    card = card_view(desk, article)
-    text = f"{card.text}\n\nDrop it? It will not be published. Your own file stays as it is."
-    return card._replace(text=text, rows=[[Button("🗑 yes, drop it", "drop"), BACK]])
+def refused_card(standing: Standing, refusal: Refused) -> Screen:
+    card, answer = card_view(standing), refusal_view(refusal, standing.article)
+    if str(refusal) in card.text:
+        return card
+    return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card.rows)
+
+
+# == Agenda ============================================================================================================
 
 
 class AgendaLine(NamedTuple):
@@ -4836,7 +5766,7 @@ class AgendaLine(NamedTuple):
     article: Article | None = None
 
 
-def agenda_lines(desk: Desk, articles: Sequence[Article]) -> list[AgendaLine]:
+def agenda_lines(articles: Sequence[Article], timetable: Timetable) -> list[AgendaLine]:
     """What went wrong, then the days with a week's free slots, then what has no time."""
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
@@ -4847,10 +5777,10 @@ def agenda_lines(desk: Desk, articles: Sequence[Article]) -> list[AgendaLine]:
         return [line(heading, it) for it in articles if it.state == state and it.stage == FINISHED]
 
     timed: list[tuple[datetime, Article | None]] = [(it.due_at, it) for it in articles if it.state in QUEUED_STATES]
-    timed += [(at, None) for at in desk.cadence().free_slots(desk.clock(), desk.clock() + timedelta(days=7))]
+    timed += [(at, None) for at in timetable.cadence().free_slots(timetable.now, timetable.now + timedelta(days=7))]
     days = []
     for at, article in sorted(timed, key=lambda pair: pair[0]):
-        local = at.astimezone(desk.zone)
+        local = at.astimezone(timetable.zone)
         heading, clock = f"{say_day(local)} ({local:%Z})", f"{local:%H:%M} "
         days.append(line(heading, article, clock) if article else AgendaLine(heading, f"{clock}free"))
     unfinished = (it for it in articles if it.stage != FINISHED and it.state in OPEN_STATES)
@@ -4866,252 +5796,438 @@ def agenda_lines(desk: Desk, articles: Sequence[Article]) -> list[AgendaLine]:
     ]
 
 
-def agenda_view(desk: Desk, lines: Iterable[AgendaLine]) -> str:
-    parts, heading = [with_pause(desk, places_view(desk))], ""
+def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, outlook: Outlook) -> str:
+    parts, heading = [f"Queue: {say_places(timetable)}", *schedule_caveats(outlook)], ""
     for line in lines:
         parts.append(f"\n{line.heading}\n  {line.text}" if line.heading != heading else f"  {line.text}")
         heading = line.heading
     return "\n".join(parts)
 
 
-def page_view(desk: Desk, page: int) -> Screen:
-    lines = agenda_lines(desk, desk.queue.in_state(*OPEN_STATES))
+def opener(article: Article) -> list[Button]:
+    return [Button(shorten(f"#{article.id} {article.title}", 40), "open", article=article)]
+
+
+def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, outlook: Outlook) -> Screen:
     pages = max(math.ceil(len(lines) / PAGE_LENGTH), 1)
     page = min(page, pages - 1)
     shown = lines[page * PAGE_LENGTH : (page + 1) * PAGE_LENGTH]
-    articles = [line.article for line in shown if line.article]
-    rows = [[Button(shorten(f"#{it.id} {it.title}", 40), "open", str(it.id))] for it in articles]
+    text, rows = agenda_text(shown, timetable, outlook), [opener(line.article) for line in shown if line.article]
     if pages == 1:
-        return Screen(agenda_view(desk, shown), rows)
+        return Screen(text, rows)
     turns = {"‹ earlier": page - 1, "more ›": page + 1}
     rows.append([Button(label, "page", str(number)) for label, number in turns.items() if 0 <= number < pages])
-    return Screen(f"{agenda_view(desk, shown)}\n\nPage {page + 1} of {pages}", rows)
+    return Screen(f"{text}\n\nPage {page + 1} of {pages}", rows)
 
 
-def fill_view(desk: Desk, fill: Fill, heading: str, most: int = 30) -> str:
-    planned = [f"{say_time(at, desk.zone)}: #{it.id} {shorten(it.title, 30)}" for it, at in fill.planned]
-    passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in fill.passed_over]
-    lines = [f"{heading} {count(len(planned), 'article')}:" if planned else "There is nothing to schedule."]
-    lines += first_few(planned, most) + first_few(passed, most // 6)
-    if fill.left:
-        lines.append(f"{count(len(fill.left), 'article')} must wait: the queue is full, or no slot is free.")
-    return with_pause(desk, "\n".join(lines))
+def plan_text(plan: Plan, outlook: Outlook, heading: str, most: int = 30) -> str:
+    steps = [f"{say_time(at, outlook.zone)}: #{it.id} {shorten(it.title, 30)}" for it, at, _ in plan.steps]
+    passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in plan.passed_over]
+    lines = [f"{heading} {count(len(steps), 'article')}:" if steps else "There is nothing to schedule."]
+    lines += first_few(steps, most) + first_few(passed, most // 6)
+    if plan.left:
+        lines.append(f"{count(len(plan.left), 'article')} must wait: the queue is full, or no slot is free.")
+    return "\n".join(lines + schedule_caveats(outlook))
 
 
-def proposal_view(desk: Desk, fill: Fill) -> Screen:
-    rows = [[Button("✅ schedule them", "fill", fill.digest)]] if fill.planned else []
-    return Screen(fill_view(desk, fill, "I can schedule"), rows)
+def proposal_view(plan: Plan, outlook: Outlook) -> Screen:
+    rows = [[Button("✅ schedule them", "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
+    return Screen(plan_text(plan, outlook, "I can schedule"), rows)
 
 
-def status_view(desk: Desk, running: bool) -> list[tuple[bool, str]]:
-    """Lines of (all is well, text)."""
-    fact, now, settings, site = desk.queue.fact, desk.clock(), desk.settings, desk.site
-    swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
-    access = {None: "not checked yet", "": "fine when last checked"}.get(fact("site_fault"), fact("site_fault"))
-    chat = fact("chat_fault") or (f"the token works, as @{fact('bot')}" if fact("bot") else "token not checked yet")
-    settings_fault = running and fact("settings_fault")
-    limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
-    lines = [
-        (not settings_fault, f"Settings: {settings_fault or settings.home / 'dvlaw.toml'}"),
-        (running, "Daemon: running" if running else "Daemon: not running. Start it with: dvlaw run"),
-        (True, f"Last sweep: {say_time(datetime.fromtimestamp(swept, UTC), desk.zone, now) if swept else 'never'}"),
-        (not settings.token or chat != TOKEN_REFUSED, f"Telegram: {chat if settings.token else 'no token is set'}"),
-        (True, f"Site: {', '.join(filter(None, (settings.site_name, site.branch, site.setup.generator)))}"),
-        (True, say_style(site, settings, now.date())),
-        (not fact("site_fault"), f"Push access: {access}"),
-        (True, f"Slots: {', '.join(settings.slots) or 'none'} ({desk.zone.key}); up to {limits}"),
-        (True, places_view(desk)),
-        *((True, f"Next: {say_time(at, desk.zone, now)}") for at in desk.queue.due_times(limit=1)),
-    ]
-    if stuck := desk.queue.tally("failed", "expired"):
-        lines.append((True, f"Waiting for you: {count(stuck, 'article')} failed or expired"))
-    if desk.paused:
-        lines.append((False, PAUSED))
-    return lines
+def checks_text(checks: Iterable[Check]) -> str:
+    return "\n".join(f"{check.name}: {check.text}" for check in checks)
+
+
+# == Pairing ===========================================================================================================
+
+OWNER, PAIRING_CODE = Fact("owner", 0), Fact("pairing_code", "")
+
+
+def owner_of(settings: Settings, queue: Queue) -> int:
+    return settings.owner or queue.fact(OWNER)
+
+
+def invitation(queue: Queue) -> str:
+    with queue.transaction():
+        queue.set_fact(PAIRING_CODE, queue.fact(PAIRING_CODE) or os.urandom(16).hex())
+    link = f"https://t.me/{queue.fact(BOT_NAME)}?start={queue.fact(PAIRING_CODE)}"
+    return f"To pair, open this link. Whoever opens it first becomes the owner: {link}"
+
+
+def pair(queue: Queue, user_id: int, text: str) -> bool:
+    from hmac import compare_digest
+
+    code = queue.fact(PAIRING_CODE)
+    if not code or not compare_digest(one_line(text).encode(), f"/start {code}".encode()):
+        return False
+    with queue.transaction():
+        queue.set_fact(OWNER, user_id)
+        queue.set_fact(PAIRING_CODE, "")
+        queue.redraw()
+    return True
+
+
+# == Slash commands ====================================================================================================
+
+
+class Slash(NamedTuple):
+    purpose: str  # for /help and Telegram's menu; "" keeps it out of both
+    answer: Callable[[App], Screen]
+
+
+SLASH_COMMANDS: dict[str, Slash] = {}
+SlashHandler = TypeVar("SlashHandler", bound=Callable[[App], Screen])
+
+
+def slash(name: str, purpose: str) -> Callable[[SlashHandler], SlashHandler]:
+    """Have a function answer /name. It runs inside a transaction, and may raise Refused."""
+
+    def register(answer: SlashHandler) -> SlashHandler:
+        SLASH_COMMANDS[name] = Slash(purpose, answer)
+        return answer
+
+    return register
+
+
+@slash("queue", "the agenda, and every article's card")
+def show_queue(app: App, page: int = 0) -> Screen:
+    timetable = app.desk.timetable()
+    return agenda_view(agenda_lines(app.queue.in_state(*OPEN_STATES), timetable), page, timetable, app.desk.outlook())
+
+
+@slash("fill", "put the ready articles into the next free slots")
+def propose_fill(app: App) -> Screen:
+    return proposal_view(app.planner.make_plan("fill"), app.desk.outlook())
+
+
+@slash("pause", "hold whatever comes due")
+def pause(app: App) -> Screen:
+    app.desk.set_paused(True)
+    return Screen(IS_PAUSED)
+
+
+@slash("resume", "publish again")
+def resume(app: App) -> Screen:
+    app.desk.set_paused(False)
+    return Screen(RESUMED)
+
+
+@slash("status", "whether anything would stop a publish")
+def show_status(app: App) -> Screen:
+    checks = run_checks(app.queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, running=True)
+    verdict = "✅ Nothing is in the way" if all(check.ok for check in checks) else "⚠️ Something needs you"
+    return Screen(f"{verdict}\n{checks_text(checks)}")
+
+
+@slash("help", "how this works")
+def show_help(app: App) -> Screen:
+    return Screen(
+        "I publish your articles on time.\n"
+        "Send me a Markdown file, save one in the inbox, or push a draft to the site, and I show its card.\n\n"
+        "Reply to a card with a time: “tomorrow at nine”, “+3h”, “friday 18:00”, “next slot”, “now”. "
+        "Or reply “hold” or “cancel”. Reply with a file to replace its text.\n\n"
+        + "\n".join(f"/{name}: {command.purpose}" for name, command in SLASH_COMMANDS.items() if command.purpose)
+    )
+
+
+@slash("start", "")
+def welcome(app: App) -> Screen:
+    return Screen(f"👋 This chat is paired. {show_help(app).text}")
+
+
+# == Taps ==============================================================================================================
+
+
+class Prompt(NamedTuple):
+    """The article whose time the next message is taken for."""
+
+    article_id: int = 0
+    opened_at: float = 0
+
+
+PROMPT = Fact("prompt", Prompt())
+TapHandler = TypeVar("TapHandler", bound=Callable[[App, Article, str], Article | Screen])
+
+
+class TapVerb(NamedTuple):
+    handle: Callable[[App, Article, str], Article | Screen]
+    only_shows: bool
+
+
+TAP_VERBS: dict[str, TapVerb] = {}
+
+
+def on_tap(verb: str, *, only_shows: bool = False) -> Callable[[TapHandler], TapHandler]:
+    """Have a function handle the buttons with this verb. It is given their article and argument, and may raise Refused.
+
+    It returns the changed article, or a screen. Unless it `only_shows` something, it runs once for one button however
+    often that is tapped, and not at all if the article has moved on since the button was made.
+    """
+
+    def register(handle: TapHandler) -> TapHandler:
+        TAP_VERBS[verb] = TapVerb(handle, only_shows)
+        return handle
+
+    return register
+
+
+def close_prompt(queue: Queue, article: Article) -> None:
+    if queue.fact(PROMPT).article_id == article.id:
+        queue.set_fact(PROMPT, Prompt())
+
+
+@on_tap("schedule")
+def tap_schedule(app: App, article: Article, phrase: str) -> Article:
+    return app.desk.schedule(article, phrase)
+
+
+@on_tap("anyway")
+def tap_anyway(app: App, article: Article, phrase: str) -> Article:
+    return app.desk.schedule(article, phrase, anyway=True)
+
+
+@on_tap("hold")
+def tap_hold(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "hold")
+
+
+@on_tap("cancel")
+def tap_cancel(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "cancel")
+
+
+@on_tap("drop")
+def tap_drop(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "drop")
+
+
+@on_tap("folder")
+def tap_folder(app: App, article: Article, folder: str) -> Article:
+    return app.desk.put_in(article, folder)
+
+
+@on_tap("menu", only_shows=True)
+def tap_menu(app: App, article: Article, _: str) -> Screen:
+    standing, timetable = app.desk.standing(article), app.desk.timetable()
+    standing.preflight()
+    timetable.check_capacity(article)
+    return menu_view(standing, timetable)
+
+
+@on_tap("prompt", only_shows=True)
+def tap_prompt(app: App, article: Article, _: str) -> Screen:
+    app.desk.standing(article).preflight()
+    app.queue.set_fact(PROMPT, Prompt(article.id, utc_now().timestamp()))
+    examples = f"Send a time like “tomorrow at nine”, “+3h” or “friday 18:00” ({app.config.settings.timezone.key})."
+    return about(article, f"⏰ When should {article.quoted} go out?\n{examples}", [BACK])
+
+
+@on_tap("open", only_shows=True)
+@on_tap("back", only_shows=True)
+def tap_card(app: App, article: Article, _: str) -> Screen:
+    close_prompt(app.queue, article)
+    return card_view(app.desk.standing(article))
+
+
+@on_tap("preview", only_shows=True)
+def tap_preview(app: App, article: Article, _: str) -> Screen:
+    post = app.desk.preview(article)
+    images = f", with {count(len(post.images), 'image')}" if post.images else ""
+    caption = f"👁 {post.path}, as it would be committed{images}"
+    return about(article, caption)._replace(file=(posixpath.basename(post.path), post.text))
+
+
+@on_tap("ask_drop", only_shows=True)
+def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
+    next_state(article, "drop")
+    question = "Drop it? It will not be published. Your own file stays as it is."
+    return opened_card(app.desk.standing(article), question, [[Button("🗑 yes, drop it", "drop"), BACK]])
 
 
 # == Conversation ======================================================================================================
 
+SLASH_COMMAND = re.compile(r"\s*/(\w+)")  # "/queue"
+OUT_OF_DATE = "That button is out of date"
+
+
+class Said(NamedTuple):
+    """A message from the owner."""
+
+    text: str
+    sent_at: datetime
+    replied_to: int  # the bot's message that it answers, or 0
+    source: Source | None = None  # the file that it brings
+
+
+class Tap(NamedTuple):
+    message_id: int
+    verb: str = ""
+    article_id: int = 0
+    version: str = ""  # of the article when the button was made
+    argument: str = ""
+
 
 class Answer(NamedTuple):
     screen: Screen | None = None
-    in_place: bool = False  # it replaces the tapped message
+    replaces: int = 0  # the message that it is edited into
     toast: str = ""
 
 
 class Conversation:
     """Turns the owner's words and taps into actions and screens. It sends nothing itself."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue = desk, desk.queue
+    def __init__(self, app: App) -> None:
+        self.app, self.queue, self.desk = app, app.queue, app.desk
 
-    # Who the owner is
+    def answer(self, incoming: Said | Tap) -> Answer:
+        """Inside a transaction. If it raises Refused, that is rolled back and `refuse` is called in a new one."""
+        if isinstance(incoming, Tap):
+            return self.on_tap(incoming)
+        if incoming.source:
+            return Answer(self.on_upload(incoming, incoming.source))
+        return Answer(self.on_text(incoming))
 
-    @property
-    def owner(self) -> int:
-        return int(self.desk.settings.owner or self.queue.fact("owner") or 0)
+    def refuse(self, incoming: Said | Tap, refusal: Refused) -> Answer:
+        if isinstance(incoming, Said) and incoming.source:
+            return Answer(Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal)))
+        try:
+            article = self.subject_of(incoming)
+        except Refused:
+            article = None
+        if article and article.state not in OPEN_STATES:
+            close_prompt(self.queue, article)
+        if isinstance(incoming, Said):
+            return Answer(refusal_view(refusal, article))
+        if article and self.is_on_card(incoming):
+            return Answer(refused_card(self.desk.standing(article), refusal), incoming.message_id, str(refusal))
+        return Answer(refusal_view(refusal, article) if article else None, toast=str(refusal))
 
-    def invitation(self) -> str:
-        with self.queue.transaction():
-            if not self.queue.fact("pairing_code"):
-                self.queue.set_facts(pairing_code=os.urandom(16).hex())
-        link = f"https://t.me/{self.queue.fact('bot')}?start={self.queue.fact('pairing_code')}"
-        return f"To pair, open this link. Whoever opens it first becomes the owner: {link}"
-
-    def pair(self, user_id: int, text: str) -> bool:
-        from hmac import compare_digest
-
-        code = self.queue.fact("pairing_code")
-        if self.owner or not code or not compare_digest(one_line(text).encode(), f"/start {code}".encode()):
-            return False
-        with self.queue.transaction():
-            self.queue.set_facts(owner=user_id, pairing_code="")
-            self.queue.redraw(*OPEN_STATES)
-        return True
+    def subject_of(self, incoming: Said | Tap) -> Article | None:
+        if isinstance(incoming, Tap):
+            article_id = incoming.article_id
+        elif SLASH_COMMAND.match(incoming.text):
+            article_id = 0
+        elif incoming.replied_to or incoming.source:  # a reply is never taken for the prompt's answer
+            article_id = self.queue.message(incoming.replied_to).article_id
+        else:
+            prompt = self.queue.fact(PROMPT)
+            is_open = incoming.sent_at.timestamp() - prompt.opened_at < PROMPT_LIFE.total_seconds()
+            article_id = prompt.article_id if is_open else 0
+        return self.queue.get(article_id) if article_id else None
 
     # Messages
 
-    def prompted(self, sent_at: datetime) -> int:
-        """The article whose prompt is open, or 0."""
-        article_id, opened_at = self.queue.fact("prompt") or (0, 0)
-        return int(article_id) if sent_at.timestamp() - opened_at < PROMPT_LIFE.total_seconds() else 0
-
-    def close_prompt(self, article_id: int) -> None:
-        if (self.queue.fact("prompt") or [0])[0] == article_id:
-            self.queue.set_facts(prompt=None)
-
-    def refusal(self, refusal: Refused, article: Article) -> Screen:
-        if refusal.by_site:
-            doubt_site(self.desk)
-        if article.state not in OPEN_STATES:
-            self.close_prompt(article.id)
-        return about(article, f"⚠️ {refusal}", *([choice] for choice in refusal.choices[:8]))
-
-    def on_text(self, text: str, sent_at: datetime, replied_to: int) -> Screen:
-        if command := re.match(r"\s*/(\w+)", text):
-            return self.on_command(command[1].lower())
-        # A reply to a message that is about no article is never taken for the prompt's answer.
-        article_id = self.queue.message(replied_to)[0] if replied_to else self.prompted(sent_at)
-        if not article_id:
+    def on_text(self, said: Said) -> Screen:
+        if command := SLASH_COMMAND.match(said.text):
+            return SLASH_COMMANDS.get(command[1].lower(), SLASH_COMMANDS["help"]).answer(self.app)
+        if not said.text:
+            return Screen("I read text and Markdown files. Send an article as a .md file; /help has more.")
+        article, word = self.subject_of(said), said.text.strip().strip(".!").lower()
+        if not article:
             return Screen("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
-        article, word = self.queue.get(article_id), text.strip().strip(".!").lower()
-        if word in ("back", "cancel"):
-            self.close_prompt(article.id)
+        if word == "drop":
+            return tap_ask_drop(self.app, article, "")
+        close_prompt(self.queue, article)
         if word == "back":
-            return about(article, f"Nothing was changed.\n{outcome_view(self.desk, article)}")
-        try:
-            if word == "drop":
-                return drop_view(self.desk, article)
-            action = Action(word, article.id) if word in ("hold", "cancel") else Action("schedule", article.id, text)
-            article = self.desk.act(action, sent_at)
-        except Refused as refusal:
-            return self.refusal(refusal, article)
-        self.close_prompt(article.id)
-        return about(article, outcome_view(self.desk, article))
+            return outcome_view(article, self.desk.outlook(), "Nothing was changed.")
+        if word in ("hold", "cancel"):
+            return outcome_view(self.queue.move(article, word), self.desk.outlook())
+        return outcome_view(self.desk.schedule(article, said.text, sent_at=said.sent_at), self.desk.outlook())
 
-    def on_command(self, command: str) -> Screen:
-        if command == "queue":
-            return page_view(self.desk, 0)
-        if command == "fill":
-            return proposal_view(self.desk, self.desk.plan_fill())
-        if command in ("pause", "resume"):
-            self.desk.set_paused(command == "pause")
-            return Screen(PAUSED if command == "pause" else RESUMED)
-        if command == "status":
-            lines = status_view(self.desk, running=True)
-            verdict = "✅ Nothing is in the way" if all(well for well, _ in lines) else "⚠️ Something needs you"
-            return Screen("\n".join([verdict, *(text for _, text in lines)]))
-        return Screen(f"👋 This chat is paired. {HELP}" if command == "start" else HELP)
-
-    def on_upload(self, source: Source, replied_to: int) -> Screen | None:
+    def on_upload(self, said: Said, source: Source) -> Screen | None:
         """A new article needs no answer but its card."""
-        article_id, newest = self.queue.message(replied_to)[0], self.queue.newest_id()
-        try:
-            article = take_in(self.desk, source, by_hand=True, into=article_id)
-            next_state(article, "schedule")
-        except Refused as refusal:
-            return Screen(NOTICES["refused"][0].format(file=source.label, cause=refusal))
-        if article.id > newest:
-            return None
-        return about(article, f"✏️ The text is updated.\n{outcome_view(self.desk, article)}")
+        newest = self.queue.newest_id()
+        article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
+        next_state(article, "schedule")
+        return outcome_view(article, self.desk.outlook(), "✏️ The text is updated.") if article.id <= newest else None
 
-    # Taps. A button's verb is one of the desk's actions, or the X of a method tap_X here.
+    # Taps
 
-    def on_tap(self, action: Action, message_id: int) -> Answer:
-        handler = getattr(self, f"tap_{action.verb}", self.tap_unknown)
-        if not action.article_id:
-            return handler(action) if action.verb in ("page", "open", "fill") else self.tap_unknown(action)
-        on_card = self.queue.message(message_id) == (action.article_id, True)
-        try:
-            answer = self.apply(action, on_card) if action.verb in ACTIONS else handler(action)
-        except Refused as refusal:
-            article = self.queue.get(action.article_id)
-            screen = self.refusal(refusal, article)
-            if on_card:
-                card = card_view(self.desk, article)
-                text = card.text if str(refusal) in card.text else f"{card.text}\n\n{screen.text}"
-                screen = card._replace(text=text, rows=[*screen.rows, [BACK]] if screen.rows else card.rows)
-            answer = Answer(screen, toast=str(refusal))
-        return answer._replace(in_place=on_card and bool(answer.screen and answer.screen.card))
+    def is_on_card(self, tap: Tap) -> bool:
+        message = self.queue.message(tap.message_id)
+        return message.is_card and message.article_id == tap.article_id
 
-    def apply(self, action: Action, on_card: bool) -> Answer:
-        article = self.queue.get(action.article_id)
-        if action.version == article.version:
-            article = self.desk.act(action)
-            self.close_prompt(article.id)
-            said = outcome_view(self.desk, article)
-        else:
-            said = f"That button is out of date, so nothing was changed.\n{outcome_view(self.desk, article)}"
-        return Answer(card_view(self.desk, article) if on_card else about(article, said), toast=said)
+    def on_tap(self, tap: Tap) -> Answer:
+        if tap.verb == "page":
+            return Answer(show_queue(self.app, int(tap.argument) if tap.argument.isdecimal() else 0), tap.message_id)
+        if tap.verb == "plan":
+            return self.on_plan(tap)
+        verb, article = TAP_VERBS.get(tap.verb), self.subject_of(tap)
+        if not verb or not article:
+            return Answer(toast=f"{OUT_OF_DATE}. /queue shows what is true now.")
+        in_card = tap.message_id if self.is_on_card(tap) else 0
+        if not verb.only_shows and tap.version != article.version:
+            return self.outcome(article, in_card, f"{OUT_OF_DATE}, so nothing was changed.")
+        result = verb.handle(self.app, article, tap.argument)
+        if not verb.only_shows:
+            close_prompt(self.queue, article)
+            article = self.queue.get(article.id)
+            if article.version == tap.version:  # which makes a second tap on this button out of date
+                article = self.queue.update(article, version=new_version())
+        if isinstance(result, Article):
+            return self.outcome(article, in_card)
+        return Answer(result._replace(version=article.version), in_card if result.card else 0)
 
-    def tap_unknown(self, action: Action) -> Answer:
-        return Answer(toast="That button is out of date. /queue shows what is true now.")
+    def outcome(self, article: Article, in_card: int, preamble: str = "") -> Answer:
+        said = outcome_view(article, self.desk.outlook(), preamble)
+        return Answer(card_view(self.desk.standing(article)) if in_card else said, in_card, said.text)
 
-    def tap_menu(self, action: Action) -> Answer:
-        desk, article = self.desk, self.queue.get(action.article_id)
-        desk.preflight(article)
-        desk.check_capacity(article)
-        return Answer(menu_view(desk, article))
-
-    def tap_prompt(self, action: Action) -> Answer:
-        article = self.queue.get(action.article_id)
-        self.desk.preflight(article)
-        self.queue.set_facts(prompt=(article.id, self.desk.clock().timestamp()))
-        examples = f"Send a time like “tomorrow at nine”, “+3h” or “friday 18:00” ({self.desk.zone.key})."
-        return Answer(about(article, f"⏰ When should {article.quoted} go out?\n{examples}", [BACK]))
-
-    def tap_back(self, action: Action) -> Answer:
-        self.close_prompt(action.article_id)
-        return Answer(card_view(self.desk, self.queue.get(action.article_id)))
-
-    def tap_preview(self, action: Action) -> Answer:
-        article = self.queue.get(action.article_id)
-        post = self.desk.preview(article)
-        images = f", with {count(len(post.images), 'image')}" if post.images else ""
-        caption = f"👁 {post.path}, as it would be committed{images}"
-        return Answer(about(article, caption)._replace(file=(posixpath.basename(post.path), post.text)))
-
-    def tap_ask_drop(self, action: Action) -> Answer:
-        return Answer(drop_view(self.desk, self.queue.get(action.article_id)))
-
-    def tap_page(self, action: Action) -> Answer:
-        return Answer(page_view(self.desk, int(action.argument) if action.argument.isdecimal() else 0), in_place=True)
-
-    def tap_open(self, action: Action) -> Answer:
-        return Answer(card_view(self.desk, self.queue.get(action.argument)))
-
-    def tap_fill(self, action: Action) -> Answer:
-        fill = self.desk.plan_fill()
-        if not fill.planned:
+    def on_plan(self, tap: Tap) -> Answer:
+        digest, _, request = tap.argument.partition(" ")
+        plan, outlook = self.app.planner.make_plan(request), self.desk.outlook()
+        if not plan.steps:
             return Answer(toast="There is nothing left to schedule. /queue shows the agenda.")
-        if fill.digest != action.argument:  # only what was shown is ever committed
-            toast = "The queue has changed, so here is a new proposal."
-            return Answer(proposal_view(self.desk, fill), in_place=True, toast=toast)
-        self.desk.commit_fill(fill)
-        return Answer(Screen(fill_view(self.desk, fill, "🗓 Scheduled")), in_place=True)
+        if plan.digest != digest:  # only what was shown is ever committed
+            return Answer(
+                proposal_view(plan, outlook), tap.message_id, "The queue has changed, so here is a new proposal."
+            )
+        self.app.planner.apply(plan)
+        return Answer(Screen(plan_text(plan, outlook, "🗓 Scheduled")), tap.message_id)
 
 
 # == Telegram ==========================================================================================================
+
+
+class ChatFault(Exception):
+    """Telegram did not take a call, and may later. The message is the cause, in a sentence for the author."""
+
+    def __init__(self, cause: str, wait: float = 0, is_conflict: bool = False) -> None:
+        super().__init__(cause)
+        self.wait, self.is_conflict = wait, is_conflict  # `wait` is the seconds that Telegram asked for
+
+
+class Rejected(Exception):
+    """Telegram will never take this call. The message is its own."""
+
+
+@contextmanager
+def calling() -> Iterator[None]:
+    """Around a call to Telegram and nothing else, so that only ChatFault and Rejected come out."""
+    from aiogram import exceptions
+
+    try:
+        yield
+    except exceptions.TelegramConflictError as error:
+        if "webhook" in error.message.lower():
+            cause = "This bot has a webhook. Remove it with deleteWebhook, or give DVLAW a bot of its own."
+        else:
+            cause = "Another program is reading this bot's messages. Stop it, or give DVLAW a bot of its own."
+        raise ChatFault(cause, is_conflict=True) from error
+    except (exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound) as error:
+        raise ChatFault(TOKEN_REFUSED) from error
+    except (exceptions.TelegramForbiddenError, exceptions.TelegramBadRequest) as error:
+        if isinstance(error, exceptions.TelegramBadRequest) and "chat not found" not in error.message:
+            raise Rejected(error.message) from error
+        raise ChatFault("The bot may not write to you. Open its chat, and unblock or start it.") from error
+    except Refused:
+        raise
+    except Exception as error:
+        raise ChatFault("Telegram cannot be reached.", getattr(error, "retry_after", 0)) from error
+
+
+def units_of(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def fit(text: str, units: int) -> str:
@@ -5122,320 +6238,374 @@ def fit(text: str, units: int) -> str:
     return data[: 2 * units - 2].decode("utf-16-le", "ignore") + "…"
 
 
-def chat_fault(error: Exception) -> str:
-    from aiogram import exceptions
+def callback_data(button: Button, screen: Screen) -> str:
+    """At most 64 bytes, so a long argument goes as its digest."""
+    article_id, version = (button.article.id, button.article.version) if button.article else screen[2:4]
+    argument = button.argument if len(button.argument.encode()) <= 30 else digest_of(button.argument.encode())
+    return f"{button.verb}:{article_id}:{version}:{argument}"
 
-    if isinstance(error, exceptions.TelegramUnauthorizedError | exceptions.TelegramNotFound):
-        return TOKEN_REFUSED
-    if isinstance(error, exceptions.TelegramConflictError):
-        if "webhook" in error.message.lower():
-            return "This bot has a webhook. Remove it with deleteWebhook, or give DVLAW a bot of its own."
-        return "Another program is reading this bot's messages. Stop it, or give DVLAW a bot of its own."
-    if isinstance(error, exceptions.TelegramForbiddenError) or "chat not found" in str(error):
-        return "The bot may not write to you. Open its chat, and unblock or start it."
-    return "Telegram cannot be reached."
+
+def read_tap(message_id: int, data: str) -> Tap:
+    found = re.fullmatch(r"(\w+):([0-9]{1,15}):(\w*):(.*)", data)  # as `callback_data` makes it; a client may send any
+    return Tap(message_id, found[1], int(found[2]), found[3], found[4]) if found else Tap(message_id)
 
 
 class Telegram:
-    """The bot: one loop reads updates, and another delivers notices and cards."""
+    """Every call to the Bot API. Each raises ChatFault or Rejected."""
 
-    def __init__(self, desk: Desk, backlog: Backlog) -> None:
-        from aiogram import Bot, Dispatcher
+    def __init__(self, settings: Settings) -> None:
+        from aiogram import Bot
         from aiogram.client.session.aiohttp import AiohttpSession
         from aiogram.client.telegram import TelegramAPIServer
 
-        self.desk, self.queue, self.backlog = desk, desk.queue, backlog
-        self.conversation = Conversation(self.desk)
-        api = TelegramAPIServer.from_base(self.desk.settings.api_url)
-        self.bot = Bot(self.desk.settings.token, AiohttpSession(api=api, timeout=15))
-        self.dispatcher = Dispatcher(disable_fsm=True)
-        self.dispatcher.message.register(self.on_message)
-        self.dispatcher.callback_query.register(self.on_tap)
-        self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
-        self.offset: int | None = None  # never stored: Telegram may start again from a lower id
-        self.introduced = self.told_deaf = False
-        self.polling: asyncio.Timeout | None = None
-        self.unsent: list[tuple[Screen, int]] = []  # answers that Telegram did not take, and the disk alarm
-        self.shown: dict[int, str] = {}  # message id: the Screen.card that it shows
-        self.failures = {"poll": 0, "send": 0}
-        self.quiet_until = 0.0  # Telegram asked for no messages until then (monotonic)
-        self.paced_until = 0.0
-        self.tapped_at = self.refreshed_at = systime.monotonic()
+        self.bot = Bot(settings.token, AiohttpSession(api=TelegramAPIServer.from_base(settings.api_url), timeout=15))
 
-    def succeeded(self, loop: str) -> float:
-        self.failures[loop] = 0
-        if not any(self.failures.values()) and self.queue.fact("chat_fault") != "":
-            self.queue.set_facts(chat_fault="")
-            log.info("Telegram is connected.")
-        return 0
+    async def close(self) -> None:
+        await self.bot.session.close()
 
-    def failed(self, loop: str, error: Exception) -> float:
-        """Record the cause. Returns the seconds to wait before the next call."""
-        from aiogram.exceptions import TelegramConflictError
+    async def introduce(self, menu: dict[str, str]) -> str:
+        """Returns the bot's name."""
+        from aiogram.types import BotCommand
 
-        fault, asked = chat_fault(error), getattr(error, "retry_after", 0)
-        if not self.failures[loop]:
-            log.warning("%s (%s: %s)", fault, type(error).__name__, shorten(one_line(redact(str(error))), 300))
-        self.failures[loop] += 1
-        if loop == "send":
-            self.quiet_until = systime.monotonic() + asked
-        with self.queue.transaction():
-            self.queue.set_facts(chat_fault=fault)
-            if isinstance(error, TelegramConflictError) and not self.told_deaf:  # sending still works
-                self.told_deaf = True
-                self.queue.tell("deaf", cause=fault)
-        return float(asked or min(2 ** min(self.failures[loop], 10) / 4, 15))
+        with calling():
+            name = (await self.bot.get_me()).username
+        with suppress(ChatFault, Rejected), calling():  # the chat works without its menu
+            await self.bot.set_my_commands([BotCommand(command=it, description=text) for it, text in menu.items()])
+        return name or ""
 
-    # Reading. aiogram's own start_polling confirms updates before they are handled, and dies when offline.
-
-    async def poll(self) -> float:
-        """One getUpdates. An update is confirmed only by the next one, after its effect is stored."""
-        catching_up = self.backlog.until
-        at_once = catching_up or not self.introduced or self.failures["poll"]
-        try:
-            async with asyncio.timeout(None) as self.polling:
-                updates = await self.get_updates(wait=0 if at_once else 25)
-        except Exception as error:
-            self.backlog.caught_up(catching_up)
-            return self.failed("poll", error)
-        finally:
-            self.polling = None
-        for update_id, update in updates:
-            if update:
-                await self.dispatcher.feed_update(self.bot, update)
-            self.offset = update_id + 1
-        if len(updates) < 100:
-            self.backlog.caught_up(catching_up)
-        try:
-            await self.introduce()
-        except Exception as error:
-            return self.failed("poll", error)
-        return self.succeeded("poll")
-
-    def abandon_poll(self) -> None:
-        """After a suspend, the waiting request's connection is dead."""
-        if self.polling and not self.polling.expired():
-            self.polling.reschedule(0)
-
-    async def get_updates(self, wait: int) -> list[tuple[int, Update | None]]:
+    async def get_updates(self, offset: int | None, wait: int) -> dict[int, types.Update | None]:
+        """By their ids. One that aiogram cannot decode is None, so that it does not block the rest."""
         from aiogram.exceptions import ClientDecodeError
         from aiogram.types import Update
 
         kinds = ["message", "callback_query"]
+        with calling():
+            try:
+                updates = await self.bot.get_updates(
+                    offset, timeout=wait, allowed_updates=kinds, request_timeout=wait + 15
+                )
+                return {update.update_id: update for update in updates}
+            except ClientDecodeError as error:
+                if not isinstance(error.data, dict):
+                    raise
+                raw_updates = error.data["result"]
+        decoded: dict[int, Update | None] = {}
+        for raw in raw_updates:
+            try:
+                decoded[raw["update_id"]] = Update.model_validate(raw, context={"bot": self.bot})
+            except ValueError:
+                log.warning("Skipped update %s, which could not be decoded", raw["update_id"])
+                decoded[raw["update_id"]] = None
+        return decoded
+
+    async def download(self, file_id: str, check: Callable[[int], None]) -> bytes:
+        """`check` is given the size as it grows, since the stated size is optional."""
+        data = bytearray()
+        with calling():
+            file = await self.bot.get_file(file_id)
+            url = self.bot.session.api.file_url(self.bot.token, file.file_path or "")
+            async for chunk in self.bot.session.stream_content(url, timeout=120):
+                data += chunk
+                check(len(data))
+        return bytes(data)
+
+    async def toast(self, query_id: str, text: str) -> None:
+        with suppress(ChatFault, Rejected), calling():  # one that comes too late is refused, which does no harm
+            await self.bot.answer_callback_query(query_id, fit(text, 200) or None, request_timeout=5)
+
+    async def show(self, chat: int, screen: Screen, replaces: int = 0) -> int:
+        """Send a screen, or edit a message into it. Returns the message's id."""
+        from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup
+
+        def button(it: Button) -> InlineKeyboardButton:
+            return InlineKeyboardButton(text=fit(it.label, 64), callback_data=callback_data(it, screen))
+
+        text = fit(screen.text, 1024 if screen.file else 4096)
+        keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
+        options: dict[str, Any] = {"entities": self.entities(text, screen.countdown), "chat_id": chat, "text": text}
+        with calling():
+            if screen.file:
+                file = BufferedInputFile(screen.file[1], screen.file[0])
+                return (await self.bot.send_document(chat, file, caption=text, request_timeout=60)).message_id
+            if replaces:
+                await self.bot.edit_message_text(message_id=replaces, reply_markup=keyboard, **options)
+                return replaces
+            markup = keyboard if screen.rows else None
+            sent = await self.bot.send_message(reply_markup=markup, disable_notification=screen.silent, **options)
+            return sent.message_id
+
+    def entities(self, text: str, countdown: Countdown | None) -> list[types.MessageEntity] | None:
+        from aiogram.types import MessageEntity
+
+        if not countdown or f"({countdown.words})" not in text:
+            return None
+        offset, unix_time = units_of(text.partition(f"({countdown.words})")[0]) + 1, int(countdown.at.timestamp())
+        length = units_of(countdown.words)
+        return [
+            MessageEntity(type="date_time", offset=offset, length=length, unix_time=unix_time, date_time_format="r")
+        ]
+
+
+class Setbacks:
+    """One loop's run of failed calls, and the fact through which `status` knows of it."""
+
+    def __init__(self, queue: Queue, fact: Fact[str]) -> None:
+        self.queue, self.fact, self.failures = queue, fact, 0
+        self.is_recorded = True  # an earlier run may have left one
+
+    def succeeded(self) -> None:
+        if self.failures:
+            log.info("Telegram is connected.")
+        if self.is_recorded:
+            with suppress(sqlite3.OperationalError):  # the disk is full, which is told in its own way
+                self.queue.set_fact(self.fact, "")
+        self.failures, self.is_recorded = 0, False
+
+    def failed(self, fault: ChatFault) -> float:
+        """Returns the seconds to wait before the next call."""
+        if not self.failures:
+            error = fault.__cause__ or fault
+            log.warning("%s (%s: %s)", fault, type(error).__name__, shorten(one_line(redact(str(error))), 300))
+        self.failures, self.is_recorded = self.failures + 1, True
+        with suppress(sqlite3.OperationalError):
+            self.queue.set_fact(self.fact, str(fault))
+        return float(fault.wait or min(2 ** min(self.failures, 10) / 4, 15))
+
+
+# == Outbox ============================================================================================================
+
+CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the queue knows
+
+
+class Outbox:
+    """All that goes to Telegram: what is next, its pace, and what each message shows."""
+
+    def __init__(self, app: App, telegram: Telegram, wake: Callable[[], None]) -> None:
+        self.config, self.queue, self.desk, self.telegram, self.wake = app.config, app.queue, app.desk, telegram, wake
+        self.answers: deque[Answer] = deque()
+        self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
+        self.setbacks = Setbacks(app.queue, SEND_FAULT)
+        self.quiet_until = 0.0  # Telegram asked for no messages until then (monotonic)
+        self.paced_until = 0.0
+        self.owner = 0
+
+    def enter_chat(self) -> int:
+        """The owner's chat, or 0. When it is another than before, the messages that were known are forgotten."""
+        owner = owner_of(self.config.settings, self.queue)
+        if owner != self.owner and self.queue.fact(CHAT) != [self.telegram.bot.id, owner]:
+            with self.queue.transaction():
+                self.queue.forget_chat()
+                self.queue.set_fact(CHAT, [self.telegram.bot.id, owner])
+        self.owner = owner
+        return owner
+
+    def is_busy(self) -> bool:
+        """Whether a notice waits that could be sent."""
+        return bool(self.owner and not self.setbacks.failures and self.queue.unsent_events())
+
+    async def answer(self, answer: Answer) -> None:
+        """Answers skip the line of notices and cards. One that cannot be sent now waits at its head."""
+        if answer.screen:
+            self.answers.append(answer)
+        if await self.guarded(self.send_answers):
+            self.wake()
+
+    async def step(self) -> float:
+        """Send the next thing that waits. Returns the seconds to sleep."""
+        if wait := await self.guarded(self.send_answers):
+            return wait
+        wait = self.paced_until - MESSAGE_SECONDS * (MESSAGE_BURST - 1) - systime.monotonic()
+        if wait > 0:
+            return wait
+        return await self.guarded(self.send_next) if self.enter_chat() else LONGEST_NAP
+
+    async def guarded(self, send: Callable[[], Awaitable[float]]) -> float:
+        if systime.monotonic() < self.quiet_until:
+            return self.quiet_until - systime.monotonic()
         try:
-            updates = await self.bot.get_updates(
-                self.offset, timeout=wait, allowed_updates=kinds, request_timeout=wait + 15
-            )
-            return [(update.update_id, update) for update in updates]
-        except ClientDecodeError as error:  # one update that aiogram cannot decode must not block the rest
-            if not isinstance(error.data, dict):
-                raise
-            decoded: list[tuple[int, Update | None]] = []
-            for raw in error.data["result"]:
-                try:
-                    decoded.append((raw["update_id"], Update.model_validate(raw, context={"bot": self.bot})))
-                except ValueError:
-                    log.warning("Skipped update %s, which could not be decoded", raw["update_id"])
-                    decoded.append((raw["update_id"], None))
-            return decoded
+            return await send()
+        except ChatFault as fault:
+            self.quiet_until = systime.monotonic() + fault.wait
+            return self.setbacks.failed(fault)
+
+    async def send_answers(self) -> float:
+        async with self.answering:
+            while self.answers and self.owner:
+                screen, replaces, _ = self.answers[0]
+                await self.show(screen or Screen(""), replaces)
+                self.answers.popleft()
+        return 0
+
+    async def send_next(self) -> float:
+        """Outcomes and questions in order; then cards that have changed; then what can wait; then new cards."""
+        event = next(iter(self.queue.unsent_events()), None)
+        is_urgent = event and not event.notice.value.can_wait
+        if article := None if is_urgent else self.queue.next_undrawn(new_too=not event):
+            await self.draw(article)
+        elif event:
+            self.queue.check_disk()
+            await self.paced(notice_view(event))
+            self.queue.mark_sent(event)
+        else:
+            return LONGEST_NAP
+        return 0
+
+    async def draw(self, article: Article) -> None:
+        await self.desk.read_ahead(article)
+        try:
+            card = card_view(self.desk.standing(article))
+        except sqlite3.Error:
+            raise
+        except Exception:
+            log.exception("Could not draw the card of article %s", article.id)
+            text = f"⚠️ I stumbled over the card of #{article.id}, {article.quoted}. The log has more."
+            card = about(article, text)._replace(card="stumbled")
+        messages = self.queue.cards(article)
+        if not messages and article.state in OPEN_STATES:
+            self.queue.check_disk()
+            await self.paced(card)
+        for message in (message for message in messages if message.card != card.card):
+            await self.paced(card, message.id)
+        self.queue.mark_drawn(article)
+
+    async def paced(self, screen: Screen, replaces: int = 0) -> None:
+        self.paced_until = max(self.paced_until, systime.monotonic()) + MESSAGE_SECONDS
+        await self.show(screen, replaces)
+
+    async def show(self, screen: Screen, replaces: int = 0) -> None:
+        """The one way out. Raises ChatFault, where trying again later can help."""
+        try:
+            message_id = await self.telegram.show(self.owner, screen, replaces)
+        except Rejected as rejection:
+            if not replaces:
+                log.error("Telegram refused a message (%s): %s", rejection, screen.text)
+                return
+            if "not modified" not in str(rejection):  # deleted, most likely
+                self.queue.see_message(Shown(replaces, screen.article_id))
+                return await self.show(screen)
+            message_id = replaces
+        self.setbacks.succeeded()
+        if screen.article_id:
+            with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
+                self.queue.see_message(Shown(message_id, screen.article_id, bool(screen.card), screen.card))
+
+
+# == Listener ==========================================================================================================
+
+
+class Listener:
+    """Reads the chat. aiogram's own start_polling confirms updates before they are handled, and dies when offline."""
+
+    def __init__(self, app: App, telegram: Telegram, outbox: Outbox, waking: Waking) -> None:
+        from aiogram import Dispatcher
+
+        self.app, self.queue, self.telegram, self.outbox, self.waking = app, app.queue, telegram, outbox, waking
+        self.conversation, self.setbacks = Conversation(app), Setbacks(app.queue, POLL_FAULT)
+        self.dispatcher = Dispatcher(disable_fsm=True)
+        self.dispatcher.message.register(self.on_message)
+        self.dispatcher.callback_query.register(self.on_tap)
+        self.offset: int | None = None  # never stored: Telegram may start again from a lower id
+        self.read_since: datetime | None = None  # the waking after which the backlog has been read
+        self.is_introduced = self.has_told_deaf = False
+
+    async def step(self) -> float:
+        """One getUpdates. An update is confirmed only by the next one, after its effect is stored."""
+        woke_at = self.waking.since()
+        is_behind = woke_at != self.read_since
+        try:
+            updates = await self.get_updates(woke_at, wait=0 if is_behind or self.setbacks.failures else 25)
+            for update_id, update in (updates or {}).items():
+                if update:
+                    await self.dispatcher.feed_update(self.telegram.bot, update)
+                self.offset = update_id + 1
+            if is_behind and updates == {}:  # a page may be cut short, so only an empty one proves it
+                self.queue.set_fact(CHAT_READ_AT, woke_at.timestamp())
+                self.read_since = woke_at
+            await self.introduce()
+        except Rejected as rejection:
+            return self.setbacks.failed(ChatFault(f"Telegram refuses to give me your messages: {rejection}."))
+        except ChatFault as fault:
+            if fault.is_conflict and not self.has_told_deaf:  # sending still works
+                self.queue.tell(Notice.DEAF, cause=str(fault))
+                self.has_told_deaf = True
+            return self.setbacks.failed(fault)
+        self.setbacks.succeeded()
+        return 0
+
+    async def get_updates(self, woke_at: datetime, wait: int) -> dict[int, types.Update | None] | None:
+        """None after a suspend, when the waiting request's connection is dead."""
+        request = asyncio.create_task(self.telegram.get_updates(self.offset, wait))
+        try:
+            while not request.done() and self.waking.since() == woke_at:
+                await asyncio.wait([request], timeout=1)
+            return request.result() if request.done() else None
+        finally:
+            request.cancel()
 
     async def introduce(self) -> None:
-        from aiogram.types import BotCommand
+        if not self.is_introduced:
+            menu = {name: command.purpose for name, command in SLASH_COMMANDS.items() if command.purpose}
+            self.queue.set_fact(BOT_NAME, await self.telegram.introduce(menu))
+            self.is_introduced = True
+            if not self.outbox.enter_chat():
+                print(invitation(self.queue), flush=True)
 
-        if self.introduced:
+    async def on_message(self, message: types.Message, event_update: types.Update) -> None:
+        sender, replied = message.from_user.id if message.from_user else 0, message.reply_to_message
+        if message.chat.id != sender:
             return
-        self.queue.set_facts(bot=(await self.bot.get_me()).username)
-        self.introduced = True
-        if not self.conversation.owner:
-            print(self.conversation.invitation(), flush=True)
-        with suppress(Exception):  # the chat works without its menu
-            await self.bot.set_my_commands(
-                [BotCommand(command=c, description=text) for c, text in COMMAND_MENU.items()]
-            )
+        if not self.outbox.enter_chat():
+            pair(self.queue, sender, message.text or "")
+        if sender != self.outbox.enter_chat():
+            return
+        replied_to = replied.message_id if replied and not (replied.from_user and replied.from_user.id == sender) else 0
+        source = await self.download(message.document) if message.document else None
+        said = Said(message.text or "", message.date, replied_to, source)
+        await self.outbox.answer(await self.handle(event_update.update_id, said))
 
-    def handle(self, update_id: int, respond: Callable[[], Answer]) -> Answer:
-        """An update's effect and its id are one transaction, so that a replay changes nothing twice."""
+    async def download(self, document: types.Document) -> Source:
+        source = source_named("upload", one_line(document.file_name or "index.md").rpartition("/")[2])
         try:
-            with self.queue.transaction():
-                self.enter_chat()
-                return respond() if self.queue.see_update(update_id) else Answer()
+            check_markdown(source.key)
+            check_size(document.file_size or 0)
+            source = source._replace(text=await self.telegram.download(document.file_id, check_size))
         except Refused as refusal:
-            return Answer(toast=str(refusal))
+            return source._replace(fault=str(refusal))
+        except (ChatFault, Rejected) as error:
+            log.warning("Could not download a document: %r", error.__cause__)
+            return source._replace(fault="I could not get it from Telegram. Please send it again.")
+        return await self.app.intake.prepare(source, systime.monotonic(), CHAT_LOOK_SECONDS)
+
+    async def on_tap(self, query: types.CallbackQuery, event_update: types.Update) -> None:
+        answer, message = Answer(), query.message
+        if message and query.from_user.id == message.chat.id == self.outbox.enter_chat():
+            answer = await self.handle(event_update.update_id, read_tap(message.message_id, query.data or ""))
+        toast = asyncio.create_task(self.telegram.toast(query.id, answer.toast))
+        await self.outbox.answer(answer)
+        await toast
+
+    async def handle(self, update_id: int, incoming: Said | Tap) -> Answer:
+        """An update's effect and its id are one transaction, so that a replay changes nothing twice."""
+
+        def once(respond: Callable[..., Answer], *more: object) -> Answer:
+            with self.queue.transaction():
+                return respond(incoming, *more) if self.queue.see_update(update_id) else Answer()
+
+        try:
+            try:
+                return await self.app.watch.insist(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
+            except Refused as refusal:
+                return once(self.conversation.refuse, refusal)
         except Exception as error:
             log.exception("Could not handle an update")
             cause = f"I cannot save it ({error})" if disk_trouble(error) else "something went wrong here; see the log"
             return Answer(Screen(f"⚠️ Nothing was changed: {cause}. Please try again."))
 
-    def enter_chat(self) -> None:
-        chat = [self.bot.id, self.conversation.owner]
-        if self.queue.fact("chat") != chat:
-            with self.queue.transaction():
-                self.queue.forget_chat()
-                self.queue.set_facts(chat=chat, prompt=None)
-
-    async def on_message(self, message: Message, event_update: Update) -> None:
-        sender, talk = message.from_user.id if message.from_user else 0, self.conversation
-        if message.chat.id != sender or (sender != talk.owner and not talk.pair(sender, message.text or "")):
-            return
-        replied = message.reply_to_message
-        replied_to = replied.message_id if replied and not (replied.from_user and replied.from_user.id == sender) else 0
-        respond: Callable[[], Screen | None]
-        if message.document:
-            respond = partial(talk.on_upload, await self.download(message), replied_to)
-        elif message.text:
-            respond = partial(talk.on_text, message.text, message.date, replied_to)
-        else:
-            respond = partial(Screen, "I read text and Markdown files. Send an article as a .md file; /help has more.")
-        async with self.answering:
-            await self.answer(self.handle(event_update.update_id, lambda: Answer(respond())).screen)
-
-    async def download(self, message: Message) -> Source:
-        assert message.document
-        name = one_line(message.document.file_name or "index.md").rpartition("/")[2]
-        source, data = Source(f"upload:{name}", *name_and_ending(name)), bytearray()
-        try:
-            check_markdown(name)
-            check_size(message.document.file_size or 0)
-            file = await self.bot.get_file(message.document.file_id)
-            url = self.bot.session.api.file_url(self.bot.token, file.file_path or "")
-            async for chunk in self.bot.session.stream_content(url):
-                data += chunk
-                check_size(len(data))  # the stated size is optional
-            await asyncio.to_thread(read_document, text := bytes(data))  # remembered, so the event loop is spared
-            await look_for_images(self.desk, source := source._replace(text=text))
-            return source
-        except Refused as refusal:
-            return source._replace(fault=str(refusal))
-        except Exception as error:
-            log.warning("Could not download a document: %r", error)
-            return source._replace(fault="I could not get it from Telegram. Please send it again.")
-
-    async def on_tap(self, query: CallbackQuery, event_update: Update) -> None:
-        answer, message = Answer(), query.message
-        if message and query.from_user.id == message.chat.id == self.conversation.owner:
-            data = re.fullmatch(r"(\w+):([0-9]{1,15}):(\w*):(.*)", query.data or "")
-            action = Action(data[1], int(data[2]), data[4], data[3]) if data else Action("unknown")
-            answer = self.handle(event_update.update_id, partial(self.conversation.on_tap, action, message.message_id))
-            self.tapped_at = systime.monotonic()
-        replaces = message.message_id if message and answer.in_place else 0
-        if replaces and answer.screen:
-            self.shown[replaces] = answer.screen.card  # at once, or `draw` would make the same edit
-        toast = self.bot.answer_callback_query(query.id, fit(answer.toast, 200) or None, request_timeout=5)
-        async with self.answering:  # a toast that comes too late is refused, which does no harm
-            await asyncio.gather(self.answer(answer.screen, replaces), toast, return_exceptions=True)
-
-    async def answer(self, screen: Screen | None, replaces: int = 0) -> None:
-        """Answers skip the line of notices and cards. One that cannot be sent now joins it."""
-        if screen is None:
-            return
-        if systime.monotonic() >= self.quiet_until:
-            try:
-                return await self.show(screen, replaces)
-            except Exception as error:
-                self.failed("send", error)
-        self.send_later(screen, replaces)
-
-    # Writing
-
-    def send_later(self, screen: Screen, replaces: int = 0) -> None:
-        self.unsent.append((screen, replaces))
-        self.queue.on_change()
-
-    def has_notices_to_send(self) -> bool:
-        reachable = self.conversation.owner and not any(self.failures.values())
-        return bool(reachable) and self.queue.last_event_id() > (self.queue.fact("sent_event") or 0)
-
-    async def show(self, screen: Screen, replaces: int = 0) -> None:
-        """Send a screen, or edit a message into it. Raises only where trying again later can help."""
-        from aiogram.exceptions import TelegramBadRequest
-
-        try:
-            message_id = await self.call(screen, replaces)
-        except TelegramBadRequest as error:
-            if "chat not found" in error.message:
-                raise
-            if not replaces:
-                return log.error("Telegram refused a message (%s): %s", error.message, screen.text)
-            if "not modified" not in error.message:  # deleted, most likely
-                self.queue.see_message(replaces, screen.article_id, is_card=False)
-                return await self.show(screen)
-            message_id = replaces
-        self.shown[message_id] = screen.card
-        if len(self.shown) > 1000:
-            del self.shown[next(iter(self.shown))]
-        if screen.article_id and not replaces:
-            with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
-                self.queue.see_message(message_id, screen.article_id, bool(screen.card))
-
-    async def call(self, screen: Screen, replaces: int) -> int:
-        from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup
-
-        def button(it: Button) -> InlineKeyboardButton:
-            argument = it.argument if len(it.argument.encode()) <= 30 else digest_of(it.argument.encode())
-            data = f"{it.verb}:{screen.article_id}:{screen.version}:{argument}"
-            return InlineKeyboardButton(text=fit(it.label, 64), callback_data=data)
-
-        chat, text = self.conversation.owner, fit(screen.text, 1024 if screen.file else 4096)
-        keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
-        if screen.file:
-            file = BufferedInputFile(screen.file[1], screen.file[0])
-            return (await self.bot.send_document(chat, file, caption=text, request_timeout=60)).message_id
-        if replaces:
-            await self.bot.edit_message_text(text, chat_id=chat, message_id=replaces, reply_markup=keyboard)
-            return replaces
-        markup = keyboard if screen.rows else None
-        sent = await self.bot.send_message(chat, text, reply_markup=markup, disable_notification=screen.silent)
-        return sent.message_id
-
-    async def deliver(self) -> float:
-        """Send the next thing that waits: answers, then notices in order, then cards. Returns the seconds to sleep."""
-        async with self.answering:
-            if not self.conversation.owner:
-                return 60
-        now = systime.monotonic()
-        if (wait := max(self.quiet_until, self.paced_until - MESSAGE_SECONDS * (MESSAGE_BURST - 1)) - now) > 0:
-            return wait
-        try:
-            if self.unsent:
-                await self.paced(*self.unsent[0])
-                del self.unsent[0]
-            elif events := self.queue.events_after(self.queue.fact("sent_event") or 0, limit=1):
-                self.enter_chat()
-                self.queue.check_disk()
-                await self.paced(notice_view(events[0]))
-                self.queue.set_facts(sent_event=events[0].id)
-            elif article := self.queue.next_undrawn():
-                self.enter_chat()
-                await self.draw(article)
-            else:
-                if now - max(self.refreshed_at, self.tapped_at) > 120:  # "in 3 h" grows old; an open menu is left be
-                    self.refreshed_at = now
-                    with self.queue.transaction():
-                        self.queue.redraw("scheduled")
-                return 60
-        except sqlite3.Error:
-            raise
-        except Exception as error:
-            return self.failed("send", error)
-        return 0
-
-    async def paced(self, screen: Screen, replaces: int = 0) -> None:
-        self.paced_until = max(self.paced_until, systime.monotonic()) + MESSAGE_SECONDS
-        await self.show(screen, replaces)
-        self.succeeded("send")
-
-    async def draw(self, article: Article) -> None:
-        card, message_ids = card_view(self.desk, article), self.queue.cards(article)
-        if not message_ids and article.state in OPEN_STATES:
-            self.queue.check_disk()
-            await self.paced(card)
-        for message_id in message_ids:
-            if self.shown.get(message_id) != card.card:
-                await self.paced(card, message_id)
-        self.queue.mark_drawn(article)
-
 
 # == Daemon ============================================================================================================
+
+LOGGED_EVENT = Fact("logged_event", 0)
+Pass = Callable[[], Awaitable[float]]  # one pass of a loop; it returns the seconds to sleep
 
 
 class RedactingFormatter(logging.Formatter):
@@ -5469,125 +6639,148 @@ def tell_systemd(message: str) -> None:
             connection.sendto(message.encode(), re.sub("^@", "\0", address))
 
 
-class Daemon:
-    """A few loops around one sweep. If any of them dies, so does the process."""
+class Loops:
+    """Repeats passes side by side. If one of them dies, they all do."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.queue, self.sweep = desk, desk.queue, Sweep(desk)
-        self.telegram: Telegram | None = None
-        self.bells = {name: asyncio.Event() for name in ("sweep", "log", "deliver", "poll")}
-        self.alarmed_at = self.tidied_at = -math.inf
+    def __init__(self, group: asyncio.TaskGroup, on_disk_trouble: Callable[[Exception], Awaitable[None]]) -> None:
+        self.group, self.on_disk_trouble = group, on_disk_trouble
+        self.bells: list[asyncio.Event] = []
+        self.tasks: list[asyncio.Task[None]] = []
 
-    def ring(self, *names: str) -> None:
-        for name in names or ("sweep", "log", "deliver"):
-            self.bells[name].set()
+    def start(self, step: Pass, on_change: bool = True) -> None:
+        """With `on_change`, a change to the queue ends its sleep."""
+        bell = asyncio.Event()
+        self.bells += [bell] if on_change else []
+        self.tasks.append(self.group.create_task(self.repeat(step, bell)))
 
-    async def repeat(self, step: Callable[[], Awaitable[float]], bell: str = "") -> None:
-        """Run a step, sleep for as long as it says or until the bell rings, and so on."""
-        ringing = self.bells.get(bell) or asyncio.Event()
-        while not (bell == "sweep" and self.sweep.stopping):
-            ringing.clear()
+    def ring(self) -> None:
+        for bell in self.bells:
+            bell.set()
+
+    def stop(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+
+    async def repeat(self, step: Pass, bell: asyncio.Event) -> None:
+        while True:
+            bell.clear()
             try:
                 seconds = await step()
             except (sqlite3.Error, OSError) as error:
                 if not disk_trouble(error):
                     raise
-                self.alarm(error)
+                await self.on_disk_trouble(error)
                 seconds = 2
-            await (finishes(ringing.wait(), seconds) if seconds else asyncio.sleep(0))
+            await (finishes(bell.wait(), seconds) if seconds else asyncio.sleep(0))
 
-    def alarm(self, error: Exception) -> None:
-        """With the disk full no event can be stored, so this one notice goes straight out."""
-        if systime.monotonic() - self.alarmed_at > 3600:
-            self.alarmed_at = systime.monotonic()
-            text = f"⚠️ I cannot write to the disk ({error}). Nothing goes out until I can. Is it full?"
-            log.error(text)
+
+class Daemon:
+    """A few loops around one sweep. They meet only through the queue."""
+
+    def __init__(self, app: App) -> None:
+        self.config, self.queue, self.waking = app.config, app.queue, Waking()
+        self.loops: Loops | None = None
+        self.telegram = Telegram(app.config.settings) if app.config.settings.token else None
+        self.outbox = Outbox(app, self.telegram, self.ring) if self.telegram else None
+        self.listener = (
+            Listener(app, self.telegram, self.outbox, self.waking) if self.telegram and self.outbox else None
+        )
+        self.sweep = Sweep(app, Backlog(app.queue, self.waking).holds_up if self.telegram else None)
+        self.rehearsal = Rehearsal(app.config, app.queue, app.watch, app.desk)
+        self.follow_ups, self.watcher = FollowUps(app.config, app.queue), app.watcher
+        self.alarmed_at = self.tidied_at = -math.inf
+
+    async def run(self) -> None:
+        stop, settings = asyncio.Event(), self.config.settings
+        self.config.forget_fault()
+        try:
+            async with asyncio.TaskGroup() as group:
+                with self.listening(stop):
+                    self.start(Loops(group, self.alarm))
+                    chat = "" if self.telegram else " No token is set, so notices go to this log."
+                    log.info("DVLAW %s is running, and publishes to %s.%s", __version__, settings.site_name, chat)
+                    tell_systemd("READY=1")
+                    await stop.wait()
+                    tell_systemd("STOPPING=1")
+                    await self.wind_down()
+        finally:
             if self.telegram:
-                self.telegram.send_later(Screen(text))
+                await self.telegram.close()
 
-    async def pulse(self) -> float:
-        tell_systemd("WATCHDOG=1")
-        self.sweep.backlog.notice_sleep()
-        if systime.monotonic() - self.tidied_at > 86400:
-            self.tidied_at = systime.monotonic()
-            tidy_images(self.desk.settings.home, self.queue.in_state(*OPEN_STATES))
-        return min(int(os.environ.get("WATCHDOG_USEC", 10**9)) / 3e6, 3)
+    def start(self, loops: Loops) -> None:
+        self.loops = loops
+        for step in (self.sweep.step, self.rehearsal.step, self.follow_ups.step, self.log_notices):
+            loops.start(step)
+        for step in (self.watcher.step, self.pulse):
+            loops.start(step, on_change=False)
+        if self.outbox and self.listener:
+            loops.start(self.outbox.step)
+            loops.start(self.listener.step, on_change=False)
 
-    async def log_notices(self) -> float:
-        if events := self.queue.events_after(self.queue.fact("logged_event") or 0):
-            self.queue.set_facts(logged_event=events[-1].id, **{} if self.telegram else {"sent_event": events[-1].id})
-        for event in events:
-            log.info(one_line(notice_view(event).text))
-        return 60
+    async def wind_down(self) -> None:
+        await self.sweep.stop()
+        await self.follow_ups.finish(seconds=10)
+        await self.log_notices()
+        deadline = systime.monotonic() + 3
+        while self.outbox and self.outbox.is_busy() and systime.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        if self.loops:
+            self.loops.stop()
 
-    def listen(self, stop: asyncio.Event) -> None:
+    def ring(self) -> None:
+        if self.loops:
+            self.loops.ring()
+
+    @contextmanager
+    def listening(self, stop: asyncio.Event) -> Iterator[None]:
         """For signals, for the command line, and for changes made by this process."""
-        loop, wake = asyncio.get_running_loop(), self.desk.settings.home / "wake"
+        loop, wake = asyncio.get_running_loop(), self.config.settings.home / "wake"
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         if not wake.is_fifo():
             wake.unlink(missing_ok=True)
             os.mkfifo(wake, 0o600)
         pipe = os.open(wake, os.O_RDWR | os.O_NONBLOCK)
-        loop.add_reader(pipe, self.woken, pipe)
-        self.queue.on_change = self.ring
 
-    def woken(self, pipe: int) -> None:
-        os.read(pipe, 65536)
-        self.ring()
+        def woken() -> None:
+            os.read(pipe, 65536)
+            self.ring()
 
-    def connect(self) -> Telegram:
-        gc.disable()  # aiogram builds a great many objects that live for good: no collection need ever visit them
-        telegram = Telegram(self.desk, self.sweep.backlog)
-        gc.collect()
-        gc.freeze()
-        gc.enable()
-
-        def poll_again() -> None:
-            telegram.abandon_poll()
-            self.ring("poll")
-
-        self.sweep.backlog.poll_again = poll_again
-        self.sweep.backlog.expect()
-        return telegram
-
-    async def run(self) -> None:
-        stop, settings = asyncio.Event(), self.desk.settings
-        self.listen(stop)
-        sys.setswitchinterval(0.0005)  # or a thread that parses a long article costs a tap 5 ms at each of its waits
-        self.telegram = self.connect() if settings.token else None
-        self.queue.set_facts(settings_fault="")
-        chat = "" if self.telegram else " No token is set, so notices go to this log."
-        log.info("DVLAW %s is running, and publishes to %s.%s", __version__, settings.site_name, chat)
+        loop.add_reader(pipe, woken)
+        self.queue.on_change(self.ring)
         try:
-            async with asyncio.TaskGroup() as group:
-                sweeping = group.create_task(self.repeat(self.sweep.step, "sweep"))
-                loops = [
-                    self.repeat(self.pulse),
-                    self.repeat(self.sweep.watcher.scan),
-                    self.repeat(self.log_notices, "log"),
-                ]
-                if self.telegram:
-                    loops += [self.repeat(self.telegram.poll, "poll"), self.repeat(self.telegram.deliver, "deliver")]
-                others = [group.create_task(loop) for loop in loops]
-                tell_systemd("READY=1")
-                await stop.wait()
-                tell_systemd("STOPPING=1")
-                self.sweep.stopping = True
-                self.ring()
-                await sweeping  # a push under way finishes
-                await self.sweep.finish(seconds=10)
-                await finishes(self.notices_sent(), 3)
-                for task in others:
-                    task.cancel()
+            yield
         finally:
-            if self.telegram:
-                await self.telegram.bot.session.close()
+            loop.remove_reader(pipe)
+            os.close(pipe)
 
-    async def notices_sent(self) -> None:
-        await self.log_notices()
-        while self.telegram and self.telegram.has_notices_to_send():
-            await asyncio.sleep(0.05)
+    async def alarm(self, error: Exception) -> None:
+        """With the disk full no event can be stored, so this one notice goes straight out."""
+        if systime.monotonic() - self.alarmed_at > 3600:
+            self.alarmed_at = systime.monotonic()
+            text = f"⚠️ I cannot write to the disk ({error}). Nothing goes out until I can. Is it full?"
+            log.error(text)
+            if self.outbox:
+                await self.outbox.answer(Answer(Screen(text)))
+
+    async def pulse(self) -> float:
+        tell_systemd("WATCHDOG=1")
+        self.waking.since()
+        if systime.monotonic() - self.tidied_at > 86400:
+            self.tidied_at = systime.monotonic()
+            tidy_images(self.config.settings.home, self.queue.in_state(*OPEN_STATES))
+        return min(int(os.environ.get("WATCHDOG_USEC", 10**9)) / 3e6, 3)
+
+    async def log_notices(self) -> float:
+        events = self.queue.events_after(self.queue.fact(LOGGED_EVENT))
+        if events:
+            with self.queue.transaction():
+                self.queue.set_fact(LOGGED_EVENT, events[-1].id)
+                if not self.telegram:
+                    self.queue.mark_sent(*events)
+        for event in events:
+            log.info(one_line(event.text))
+        return LONGEST_NAP
 
 
 # == First run =========================================================================================================
@@ -5677,6 +6870,39 @@ Settings are in $DVLAW_HOME/dvlaw.toml (by default in ~/.local/share/dvlaw).
 Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
 
 
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it"},
+    "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
+    "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
+    "--at": {"metavar": "WHEN", "help": "schedule it too"},
+    "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
+    "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
+    "--anyway": {"action": "store_true", "help": "even in a full day or week"},
+    "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
+    "--all": {"action": "store_true", "help": "published and dropped articles too"},
+    "--json": {"action": "store_true", "help": "as a JSON array"},
+}
+BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
+Runner = Callable[[App, argparse.Namespace], Coroutine[None, None, bool]]  # False: exit with 1
+
+
+class Command(NamedTuple):
+    run: Runner
+    arguments: str  # keys of ARGUMENTS
+    purpose: str
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(name: str, arguments: str, purpose: str) -> Callable[[Runner], Runner]:
+    def register(run: Runner) -> Runner:
+        COMMANDS[name] = Command(run, arguments, purpose)
+        return run
+
+    return register
+
+
 def warn(text: str) -> None:
     print(redact(text), file=sys.stderr)
 
@@ -5686,228 +6912,240 @@ def say(article_id: int, text: str) -> None:
         print(article_id, line, flush=True)
 
 
+def as_command(choice: Button, article_id: int | str, phrase: str) -> str:
+    """`phrase` is the time that was asked for."""
+    if choice.verb in ("schedule", "anyway"):
+        return f"dvlaw schedule {article_id} '{choice.argument}'{' --anyway' if choice.verb == 'anyway' else ''}"
+    if choice.verb == "folder":
+        quoted_phrase = shlex.quote(f" {phrase}").replace(" ", "", 1)  # always in quotes, as the others are
+        return f"dvlaw schedule {article_id} {quoted_phrase} --in {shlex.quote(choice.argument)}"
+    return f"dvlaw {choice.verb} {article_id} {choice.argument}".strip()
+
+
 def explain(refusal: Refused, article_id: int | str = "ID", phrase: str = "WHEN") -> str:
     """A refusal, with each of its choices as a command."""
-    lines = [str(refusal)]
-    for label, verb, argument in refusal.choices:
-        command = f"dvlaw schedule {article_id} '{argument}'{' --anyway' * (verb == 'anyway')}"
-        if verb == "folder":
-            command = f"dvlaw schedule {article_id} '{phrase}' --in {shlex.quote(argument)}"
-        lines.append(f"  {label}: {command if argument else f'dvlaw {verb} {article_id}'}")
-    return "\n".join(lines)
+    choices = (f"  {choice.label}: {as_command(choice, article_id, phrase)}" for choice in refusal.choices)
+    return "\n".join([str(refusal), *choices])
 
 
-def look_now(desk: Desk, unless_within: timedelta = timedelta(0)) -> None:
+async def do(app: App, action: Callable[[], T]) -> T:
+    """All or nothing, and against a fresh view of the site if the stored one refuses."""
+
+    def attempt() -> T:
+        with app.queue.transaction():
+            return action()
+
+    return await app.watch.insist(attempt, COMMAND_LOOK_SECONDS)
+
+
+async def freshen(watch: SiteWatch) -> None:
     """A site that is away stops no command: the daemon reports it when it matters."""
-    if site_age(desk) < unless_within:  # asked here, so that a command with a fresh view never loads asyncio
-        return
-    try:
-        fault = asyncio.run(asyncio.wait_for(look_at_site(desk), 15))
-    except TimeoutError:
-        fault = SiteFault("It is slow to answer.")
-    if fault and fault.kind != "moved":
-        warn(f"The site could not be checked. {fault}")
+    if watch.age >= TRUST_SITE_FOR:
+        await watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
+    if watch.age >= TRUST_SITE_FOR:
+        warn(f"The site could not be checked. {watch.health.look_fault or 'It is slow to answer.'}")
 
 
-def against_site(desk: Desk, attempt: Callable[[], T]) -> T:
-    """Try something against the stored view of the site, and if that is what refuses it, against a fresh one."""
-    try:
-        return attempt()
-    except Refused as refusal:
-        if not refusal.by_site or not desk.site.origin:
-            raise
-    look_now(desk)
-    return attempt()
-
-
-def source_to_add(desk: Desk, file: str) -> Source:
-    folder, name = os.path.split(os.path.abspath(file))
-    source = desk.read_file(os.path.join(os.path.realpath(folder), name))()
-    inside = source.key.removeprefix(os.path.realpath(desk.settings.site_name) + "/")
-    if inside == source.key or source.fault or not has_post_at(desk.site, inside, desk.settings.path):
-        return source
-    look_now(desk)  # the file is among the posts of the author's checkout, so it may have just been pushed
-    for draft in desk.queue.having("source", f"site:{inside}")[:1]:
-        if (text := desk.queue.text(draft)).split() != source.text.split():
-            warn(f"{source.label} differs from the draft in the site. What goes out is the latest text pushed.")
-        return Source(draft.source, draft.name, draft.ending, text)
-    if inside in desk.site.files:
-        raise Refused(f"{one_line(file)}: It is already published in the site, and never goes out again.")
-    warn(
-        f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
-        "your next pull. Push it as a draft, or move it out of the checkout."
-    )
-    return source
-
-
-def add_file(desk: Desk, file: str, stage: str) -> Article:
-    source = source_to_add(desk, file)
-
-    def add() -> Article:
-        with desk.queue.transaction():
-            desk.queue.see_file(source.stamps, digest_of(source.text))
-            return take_in(desk, source, stage=stage, by_hand=True)
-
-    try:
-        return against_site(desk, add)
-    except Refused as refusal:
-        if known := desk.queue.open_article(source.key):
-            up_to_date(desk, known.id)  # as the watcher would in a moment
-        raise Refused(f"{one_line(file)}: {refusal}") from None
-
-
-def up_to_date(desk: Desk, article_id: int | str) -> Article:
-    """The article, with any edit of its source that no daemon has taken in."""
-    article = desk.queue.get(article_id)
-    watched = article.state in OPEN_STATES and os.path.isabs(article.source)
-    if watched and stamp_of(article.source).size and not is_as_stamped(desk.queue.file_seen(article.source)):
-        follow(desk, desk.read_file(article.source)())
-    return desk.queue.get(article.id)
-
-
-def schedule(desk: Desk, article_id: int, phrase: str, anyway: bool) -> Article:
-    try:
-        return against_site(desk, partial(desk.act, Action("anyway" if anyway else "schedule", article_id, phrase)))
-    except Refused as refusal:
-        raise Refused(explain(refusal, article_id, phrase)) from None
-
-
-def warn_if_no_daemon(desk: Desk) -> None:
-    if not wake_daemon(desk.settings.home):
+def warn_if_no_daemon(settings: Settings) -> None:
+    if not wake_daemon(settings.home):
         warn("No daemon is running, so nothing goes out until you start one: dvlaw run")
 
 
-async def wait_for(desk: Desk, ids: Sequence[int], told: int, started: datetime) -> bool:
-    """Stay until these are out of the queue, sweeping while no daemon does. True if all were published."""
-    sweep = Sweep(desk)
-    if desk.settings.token:  # this process reads no chat, so what was overdue is left for the daemon
-        sweep.backlog.until, sweep.backlog.exempt = started, ids
-    while True:
-        nap = 0.1 if wake_daemon(desk.settings.home) else await sweep.step()
-        articles = [desk.queue.get(article_id) for article_id in ids]
-        if over := all(article.state not in QUEUED_STATES for article in articles):
-            await sweep.finish(seconds=HOOK_SECONDS + 5)
-        for event in desk.queue.events_after(told):
-            told, text = event.id, notice_view(event).text
+async def schedule(app: App, article_id: int, phrase: str, args: argparse.Namespace) -> Article:
+    """With no phrase, only answer the question of its folder."""
+    try:
+        if args.folder:
+            await do(app, lambda: app.desk.put_in(app.queue.get(article_id), args.folder))
+        if phrase:
+            await do(app, lambda: app.desk.schedule(app.queue.get(article_id), phrase, anyway=args.anyway))
+    except Refused as refusal:
+        raise Refused(explain(refusal, article_id, phrase or "WHEN")) from None
+    return app.queue.get(article_id)
+
+
+async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -> None:
+    """Stay until these are out of the queue, doing the daemon's work while none runs."""
+    settings = app.config.settings
+
+    async def is_left_for_the_daemon(article: Article) -> bool:
+        """This process reads no chat, where a `hold` for what was overdue may be waiting."""
+        return bool(settings.token) and article.due_at < started and article.id not in ids
+
+    async def unless_a_daemon_runs(step: Pass) -> float:
+        return 0.5 if wake_daemon(settings.home) else min(await step(), 0.5)
+
+    async def give_up(error: Exception) -> None:
+        raise error
+
+    def report() -> None:
+        nonlocal told
+        for event in app.queue.events_after(told):
+            told = event.id
             if event.article_id in ids:
-                say(event.article_id, text) if event.kind in ("published", "live") else warn(text)
-        if over:
-            break
-        await asyncio.sleep(min(nap, 0.5))
-    for article in articles:
-        if article.state != "published":
-            warn(f"Not published. {outcome_view(desk, article)}")
-    return all(article.state == "published" for article in articles)
+                say(event.article_id, event.text) if event.notice in (Notice.PUBLISHED, Notice.LIVE) else warn(
+                    event.text
+                )
+
+    start_logging(logging.WARNING)
+    sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue)
+    async with asyncio.TaskGroup() as group:
+        loops = Loops(group, give_up)
+        for step in (sweep.step, Rehearsal(app.config, app.queue, app.watch, app.desk).step, follow_ups.step):
+            loops.start(partial(unless_a_daemon_runs, step))
+        while any(app.queue.get(article_id).state in QUEUED_STATES for article_id in ids):
+            report()
+            await asyncio.sleep(0.02)
+        await sweep.stop()
+        loops.stop()
+    if not wake_daemon(settings.home):
+        await follow_ups.finish(seconds=HOOK_SECONDS + 5)
+    report()
 
 
-def command_add(desk: Desk, args: argparse.Namespace) -> bool:
-    started, told = desk.clock(), desk.queue.last_event_id()
+# == Commands ==========================================================================================================
+
+
+@command("run", "", "start the daemon")
+async def command_run(app: App, args: argparse.Namespace) -> bool:
+    home = app.config.settings.home
+    with file_lock(home / "daemon.lock") as held:
+        if not held:
+            raise Refused(f"Another DVLAW daemon is already running in {home}.")
+        start_logging(logging.INFO)
+        try:
+            await Daemon(app).run()
+        except Exception:
+            log.exception("DVLAW has stopped, and nothing goes out until it is started again")
+            return False
+    return True
+
+
+@command("add", "files --stage --at --in --anyway --wait", "add or update articles")
+async def command_add(app: App, args: argparse.Namespace) -> bool:
+    started, asked_at, told = utc_now(), systime.monotonic(), app.queue.last_event_id()
     if args.at is not None:
-        desk.read_phrase(args.at)  # a bad phrase adds nothing
-    if args.at or not desk.site.origin:
-        look_now(desk, unless_within=TRUST_SITE_FOR)
+        app.desk.timetable().read_phrase(args.at)  # a bad phrase adds nothing
+    if args.at or not app.watch.site.revision:
+        await freshen(app.watch)
     done = []
     for file in args.files:
-        article = None
         try:
-            article = add_file(desk, file, args.stage or "")
-            if args.folder:
-                article = desk.act(Action("folder", article.id, args.folder))
-            if args.at:
-                article = schedule(desk, article.id, args.at, args.anyway)
+            article, warning = await app.watcher.add(file, args.stage or "", asked_at)
+        except Refused as refusal:
+            warn(f"{one_line(file)}: {refusal}")
+            continue
+        try:
+            article = await schedule(app, article.id, args.at or "", args)
             done.append(article.id)
         except Refused as refusal:
             warn(str(refusal))
-        if article:
-            say(article.id, f"{desk.path_for(article)} {outcome_view(desk, article)}")
-            if article.state == "published":
-                say(article.id, f"It {WHY_NOT['published']}")
-            elif article.edited_at and article.edited_at >= started:
-                say(article.id, "Its text is replaced.")
-            for warning in warnings_view(desk, article):
-                warn(warning)
+        standing = app.desk.standing(app.queue.get(article.id))
+        say(article.id, f"{standing.path} {outcome_view(standing.article, standing.outlook).text}")
+        if article.state == "published":
+            say(article.id, f"It {WHY_NOT['published']}")
+        elif article.edited_at and article.edited_at >= started:
+            say(article.id, "Its text is replaced.")
+        for line in filter(None, [warning, *warning_lines(standing)]):
+            warn(line)
     if args.wait:
-        start_logging(logging.WARNING)
-        return asyncio.run(wait_for(desk, done, told, started)) and len(done) == len(args.files)
-    if args.at and done:
-        warn_if_no_daemon(desk)
+        await wait_for(app, done, told, started)
+        for article in [it for it in map(app.queue.get, done) if it.state != "published"]:
+            warn(outcome_view(article, app.desk.outlook(), "Not published.").text)
+            done.remove(article.id)
+    elif args.at and done:
+        warn_if_no_daemon(app.config.settings)
     return len(done) == len(args.files)
 
 
-def command_schedule(desk: Desk, args: argparse.Namespace) -> bool:
-    article_id = up_to_date(desk, args.id).id
-    look_now(desk, unless_within=TRUST_SITE_FOR)
-    if args.folder:
-        desk.act(Action("folder", article_id, args.folder))
-    say(article_id, outcome_view(desk, schedule(desk, article_id, " ".join(args.phrase), args.anyway)))
-    warn_if_no_daemon(desk)
+@command("schedule", "id phrase --in --anyway", "give an article a time, or move it")
+async def command_schedule(app: App, args: argparse.Namespace) -> bool:
+    article = await app.watcher.up_to_date(app.queue.get(args.id))
+    await freshen(app.watch)
+    article = await schedule(app, article.id, " ".join(args.phrase) or " ", args)
+    say(article.id, outcome_view(article, app.desk.outlook()).text)
+    warn_if_no_daemon(app.config.settings)
     return True
 
 
-def command_move(desk: Desk, args: argparse.Namespace) -> bool:
-    article = desk.act(Action(args.command, desk.queue.get(args.id).id))
-    say(article.id, outcome_view(desk, article))
+@command("drop", "id", "take an article out of the queue")
+@command("cancel", "id", "take an article's time or hold away")
+@command("hold", "id", "park an article")
+async def command_move(app: App, args: argparse.Namespace) -> bool:
+    article = await do(app, lambda: app.queue.move(app.queue.get(args.id), args.command))
+    say(article.id, outcome_view(article, app.desk.outlook()).text)
     return True
 
 
-def command_fill(desk: Desk, args: argparse.Namespace) -> bool:
-    look_now(desk, unless_within=TRUST_SITE_FOR)
-    with desk.queue.transaction():
-        desk.commit_fill(fill := desk.plan_fill())
-    print(fill_view(desk, fill, "🗓 Scheduled", most=sys.maxsize))
-    if fill.planned:
-        warn_if_no_daemon(desk)
+@command("fill", "", SLASH_COMMANDS["fill"].purpose)
+async def command_plan(app: App, args: argparse.Namespace) -> bool:
+    await freshen(app.watch)
+    plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(args.command)))
+    print(plan_text(plan, app.desk.outlook(), "🗓 Scheduled", most=sys.maxsize))
+    if plan.steps:
+        warn_if_no_daemon(app.config.settings)
     return True
 
 
-def command_pause(desk: Desk, args: argparse.Namespace) -> bool:
-    desk.set_paused(args.command == "pause")
-    print(PAUSED if desk.paused else RESUMED)
+@command("resume", "", SLASH_COMMANDS["resume"].purpose)
+@command("pause", "", SLASH_COMMANDS["pause"].purpose)
+async def command_pause(app: App, args: argparse.Namespace) -> bool:
+    print((await do(app, partial(SLASH_COMMANDS[args.command].answer, app))).text)
     return True
 
 
-def command_list(desk: Desk, args: argparse.Namespace) -> bool:
-    articles = desk.queue.everything() if args.all else desk.queue.in_state(*OPEN_STATES)
-    if not args.json:
-        print(agenda_view(desk, agenda_lines(desk, articles)))
-        return True
+def json_of(standing: Standing) -> dict[str, object]:
+    article = standing.article
     columns = ("id", "title", "stage", "state", "planned_publish_at", "published_at")
-    rows = [
-        {column: getattr(it, column) for column in columns}
-        | {"path": desk.path_for(it), "commit": it.commit_id or None}
-        for it in articles
-    ]
-    print(json.dumps(rows, default=datetime.isoformat))
+    return {it: getattr(article, it) for it in columns} | {"path": standing.path, "commit": article.commit_id or None}
+
+
+@command("list", "--all --json", "show the agenda")
+async def command_list(app: App, args: argparse.Namespace) -> bool:
+    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES)
+    outlook, timetable = app.desk.outlook(), app.desk.timetable()
+    if args.json:
+        rows = [json_of(app.desk.standing(article, outlook=outlook)) for article in articles]
+        print(json.dumps(rows, default=datetime.isoformat))
+    else:
+        print(agenda_text(agenda_lines(articles, timetable), timetable, outlook))
     return True
 
 
-def command_show(desk: Desk, args: argparse.Namespace) -> bool:
-    sys.stdout.buffer.write(against_site(desk, lambda: desk.preview(up_to_date(desk, args.id))).text)
+@command("show", "id", "print an article as it would be committed")
+async def command_show(app: App, args: argparse.Namespace) -> bool:
+    article = await app.watcher.up_to_date(app.queue.get(args.id))
+    post = await app.watch.insist(lambda: app.desk.preview(app.queue.get(article.id)), COMMAND_LOOK_SECONDS)
+    sys.stdout.buffer.write(post.text)
     return True
 
 
-def command_when(desk: Desk, args: argparse.Namespace) -> bool:
-    when = desk.read_phrase(" ".join(args.phrase))
-    at = desk.choose_time(None, when) if isinstance(when, SlotWindow) else when
-    print(f"{say_time(at, desk.zone, desk.clock())} = {at.isoformat(timespec='seconds')}")
+@command("when", "phrase", "show how a phrase is read")
+async def command_when(app: App, args: argparse.Namespace) -> bool:
+    timetable = app.desk.timetable()
+    when = timetable.read_phrase(" ".join(args.phrase))
+    at = timetable.choose_time(None, when) if isinstance(when, SlotWindow) else when
+    print(f"{say_time(at, timetable.zone, timetable.now)} = {at.isoformat(timespec='seconds')}")
     return True
 
 
-def command_status(desk: Desk, args: argparse.Namespace) -> bool:
-    talk = Conversation(desk)
-    lines = status_view(desk, running=wake_daemon(desk.settings.home))
-    print("\n".join(redact(text) for _, text in lines))
-    if desk.settings.token and not talk.owner:
-        print(talk.invitation() if desk.queue.fact("bot") else "Not paired yet: dvlaw run prints the link.")
-    if troubles := [text for well, text in lines if not well]:
-        warn("\n".join(["This would stop a publish:", *troubles]))
+@command("status", "", "show " + SLASH_COMMANDS["status"].purpose)
+async def command_status(app: App, args: argparse.Namespace) -> bool:
+    settings, queue = app.config.settings, app.queue
+    checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
+    print(redact(checks_text(checks)))
+    if settings.token and not owner_of(settings, queue):
+        print(invitation(queue) if queue.fact(BOT_NAME) else "Not paired yet: dvlaw run prints the link.")
+    troubles = [check for check in checks if not check.ok]
+    if troubles:
+        warn(f"This would stop a publish:\n{checks_text(troubles)}")
     return not troubles
 
 
-def command_launchd(desk: Desk, args: argparse.Namespace) -> bool:
+@command("launchd", "", "print a launchd agent for this install")
+async def command_launchd(app: App, args: argparse.Namespace) -> bool:
     import plistlib
 
-    home = desk.settings.home
+    home = app.config.settings.home
     agent = {
         "Label": "dvlaw",
         "ProgramArguments": [sys.executable, os.path.abspath(__file__), "run"],
@@ -5923,48 +7161,7 @@ def command_launchd(desk: Desk, args: argparse.Namespace) -> bool:
     return True
 
 
-def command_run(desk: Desk, args: argparse.Namespace) -> bool:
-    with file_lock(desk.settings.home / "daemon.lock") as held:
-        if not held:
-            raise Refused(f"Another DVLAW daemon is already running in {desk.settings.home}.")
-        start_logging(logging.INFO)
-        try:
-            asyncio.run(Daemon(desk).run())
-        except Exception:
-            log.exception("DVLAW has stopped, and nothing goes out until it is started again")
-            return False
-    return True
-
-
-ARGUMENTS: dict[str, dict[str, Any]] = {
-    "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it"},
-    "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
-    "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
-    "--at": {"metavar": "WHEN", "help": "schedule it too"},
-    "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
-    "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
-    "--anyway": {"action": "store_true", "help": "even in a full day or week"},
-    "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
-    "--all": {"action": "store_true", "help": "published and dropped articles too"},
-    "--json": {"action": "store_true", "help": "as a JSON array"},
-}
-COMMANDS: dict[str, tuple[Callable[[Desk, argparse.Namespace], bool], str, str]] = {  # function, arguments, purpose
-    "run": (command_run, "", "start the daemon"),
-    "add": (command_add, "files --stage --at --in --anyway --wait", "add or update articles"),
-    "schedule": (command_schedule, "id phrase --in --anyway", "give an article a time, or move it"),
-    "hold": (command_move, "id", "park an article"),
-    "cancel": (command_move, "id", "take an article's time or hold away"),
-    "drop": (command_move, "id", "take an article out of the queue"),
-    "fill": (command_fill, "", COMMAND_MENU["fill"]),
-    "pause": (command_pause, "", COMMAND_MENU["pause"]),
-    "resume": (command_pause, "", COMMAND_MENU["resume"]),
-    "list": (command_list, "--all --json", "show the agenda"),
-    "show": (command_show, "id", "print an article as it would be committed"),
-    "when": (command_when, "phrase", "show how a phrase is read"),
-    "status": (command_status, "", "show " + COMMAND_MENU["status"]),
-    "launchd": (command_launchd, "", "print a launchd agent for this install"),
-}
-BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
+# == Main ==============================================================================================================
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -5973,32 +7170,39 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, arguments, purpose) in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose)
+        one = commands.add_parser(name, help=purpose, description=purpose)
         for argument in arguments.split():
-            command.add_argument(argument, **ARGUMENTS[argument])
+            one.add_argument(argument, **ARGUMENTS[argument])
     return parser
 
 
-def open_desk(command: str) -> Desk:
+def open_app(command: str) -> App:
     home = Path(os.environ.get("DVLAW_HOME") or "~/.local/share/dvlaw").expanduser().resolve()
     (home / "inbox").mkdir(parents=True, exist_ok=True)
     if home.stat().st_mode & 0o1777 not in (0o700, 0o1777):  # private, unless it is a shared folder like /tmp
         home.chmod(0o700)
     with file_lock(home / "open.lock", wait=True):  # two first starts must not both create the database
         queue = Queue(home / "queue.db")
-    queue.on_change = partial(wake_daemon, home)
+    queue.on_change(partial(wake_daemon, home))
     if command == "run" and sys.stdin and sys.stdin.isatty() and not (home / "dvlaw.toml").exists():
         first_run(home)
     try:
         # Losing the file must not send the queue's articles to the built-in site.
-        desk = Desk(load_settings(home, required=any(queue.fact("site_setting") or ())), queue)
+        app = assemble(load_settings(home, required=any(queue.fact(SITE_SETTING))), queue)
     except BadSettings as error:
         if command not in BRAKES:
             raise
         warn(f"Bad settings: {error}")
-        return Desk(Settings(home), queue)
-    announce_site(desk)
-    return desk
+        return assemble(Settings(home), queue)
+    app.config.announce_site()
+    return app
+
+
+def run_command(args: argparse.Namespace) -> bool:
+    try:
+        return asyncio.run(COMMANDS[args.command].run(open_app(args.command), args))
+    except ExceptionGroup as errors:  # from the loops of a command that waits
+        raise errors.exceptions[0] from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -6007,7 +7211,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     start_logging(logging.CRITICAL)
     try:
-        return 0 if COMMANDS[args.command][0](open_desk(args.command), args) else 1
+        return 0 if run_command(args) else 1
     except BadSettings as error:
         warn(f"Bad settings: {error}")
         return 78

@@ -4,6 +4,7 @@
 The tests speak through the command line, the chat and dev/harness.py, and never import dvlaw.
 """
 
+import asyncio
 import contextlib
 import fcntl
 import functools
@@ -721,16 +722,17 @@ def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
     assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then") and world.state(late) == "published"
 
 
-def test_the_sweep_skips_while_either_lock_is_held(world):
+def test_nothing_is_sent_while_another_process_sweeps_or_the_publisher_is_in_use(world):
     world.add("gate", at="now")
-    world.run(world.parts.publisher_lock().acquire())
-    world.sweep()
-    world.parts.publisher_lock().release()
-    with open(world.path / "sweep.lock", "a") as lock:
+    with (world.path / "sweep.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         world.sweep()
-    assert world.remote.published() == []
-    world.sweep()
+    assert world.state(1) == "scheduled"
+    world.run(world.parts.publisher_lock().acquire())
+    with world.sweeping(until=world.path / "sweep.lock"):
+        wait_until(lambda: world.run(asyncio.sleep(0.1)) or world.state(1) == "publishing")
+        assert world.remote.published() == []
+        world.parts.publisher_lock().release()
     assert world.remote.published() == ["posts/gate.md"]
 
 
@@ -1548,6 +1550,7 @@ def test_what_might_surprise_gets_a_warning(world, text, warning):
 
 def test_one_bad_file_stops_no_other_article(world):
     bad, unreadable, good = (world.add(name, at="now") for name in ("bad", "unreadable", "good"))
+    world.restart()
     world.source("unreadable", article_text("Unreadable", "![](loop.png)")).with_name("loop.png").symlink_to("loop.png")
     write(world.path / "inbox/odd.md", '+++\n"a=b" = 1\n+++\nText')
     if sys.platform == "linux":
@@ -3315,6 +3318,161 @@ def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
     assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
 
 
+# == One view of the site ==============================================================================================
+
+
+@pytest.mark.parametrize("way", ["command", "reply", "prompt", "next slot", "fill"])
+def test_a_path_freed_a_moment_ago_is_accepted_whichever_way_the_time_comes(site, way):
+    world = site({"README.md": "A site.\n", "posts/gate.md": article_text("An older post", "On another matter.")})
+    card = world.card(article := world.add("gate"))
+    assert "path is taken" in card.text
+    world.remote.push({"posts/gate.md": None})
+    if way == "command":
+        world.act("schedule", article, "today 09:00")
+    elif way == "reply":
+        world.say("today 09:00", card)
+    elif way == "fill":
+        world.tap(proposal := world.say("/fill"), data=proposal.buttons.get("✅ schedule them", "none"))
+    else:
+        assert "🪟 next slot" in (world.tap(card, "📅") and card.buttons), card.text
+        world.tap(card, "⏰" if way == "prompt" else "next slot")
+        if way == "prompt":
+            world.say("today 09:00")
+    world.later(hours=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and "path is taken" not in card.text
+
+
+RIVALS_FOR_THE_PATH = {
+    "posts/gate.md": article_text("An older post", "On another matter."),
+    "posts/gate/index.md": article_text("An older post", "On another matter."),
+    "posts/2020.md": article_text("An older post", "On another matter.", "slug: gate\n"),
+}
+
+
+@pytest.mark.parametrize("rival", RIVALS_FOR_THE_PATH)
+@pytest.mark.parametrize("change", ["freed", "taken"])
+def test_a_card_follows_the_site_as_its_path_is_freed_or_taken(site, rival, change):
+    others = {f"posts/{name}.md": article_text(name) for name in ("fence", "hedge")}  # so that the style stays the same
+    world = site(others | ({rival: RIVALS_FOR_THE_PATH[rival]} if change == "freed" else {}))
+    card = world.card(world.add("gate"))
+    assert ("is taken" in card.text) == (change == "freed")
+    world.remote.push({rival: None if change == "freed" else RIVALS_FOR_THE_PATH[rival]})
+    world.later(minutes=3).rehearse()
+    assert ("is taken" in card.text) == (change == "taken")
+
+
+def test_the_card_of_an_article_due_in_days_says_that_its_path_has_been_taken(world):
+    card = world.card(world.add("gate", at="friday 18:00"))
+    world.remote.push({"posts/gate.md": RIVALS_FOR_THE_PATH["posts/gate.md"]})
+    world.later(minutes=3).rehearse()
+    assert "path is taken" in card.text
+
+
+# == Deferred articles =================================================================================================
+
+
+def defer_to_the_end_of_grace(world):
+    """An article that has been promised 10:00 on Wednesday, which is the last moment of its grace."""
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z"):
+        world.at(when).sweep()
+    assert world.notices("“Late”", "Wed 17 Jun 2026, 10:00", "goes out then")
+    return late
+
+
+@pytest.mark.parametrize("site_was_away", [False, True])
+def test_a_promised_window_survives_a_push_just_before_it(world, site_was_away):
+    late = defer_to_the_end_of_grace(world)
+    if site_was_away:  # so that a warning comes between the promise and the window
+        away = world.remote.path.rename(world.folder / "away")
+        world.at("2026-06-17T09:58Z").rehearse()
+        away.rename(world.remote.path)
+    world.at("2026-06-17T09:59:55Z").rehearse()
+    world.remote.push({"about.md": "About this site."})
+    world.at("2026-06-17T10:00:01Z").sweep()
+    world.later(seconds=5).sweep()
+    assert (world.state(late), world.remote.published()) == ("published", ["posts/today.md", "posts/late.md"])
+    assert "about.md" in world.remote.files() and not world.notices("expired")
+
+
+def test_a_deferred_article_is_warned_once_that_it_may_be_late(world):
+    defer_to_the_end_of_grace(world)
+    away = world.remote.path.rename(world.folder / "away")
+    world.at("2026-06-17T09:58Z").rehearse()
+    world.restart()
+    world.later(minutes=1).rehearse()
+    assert len(world.notices("“Late”", "may be late")) == 1
+    away.rename(world.remote.path)
+    world.at("2026-06-17T10:00:01Z").sweep()
+    assert world.remote.published() == ["posts/today.md", "posts/late.md"]
+    assert len(world.notices("“Late” has to wait")) == 1
+
+
+# == Cards =============================================================================================================
+
+
+@pytest.mark.parametrize("first_drawn", ["with the bug", "before it"])
+def test_a_bug_in_one_card_is_not_blamed_on_telegram_and_blocks_nothing(site, first_drawn):
+    world = site(None)
+    if first_drawn == "before it":
+        world.add("bad")
+    with harness.bug_in_card("Bad"):
+        world.add("bad", at="friday 18:00")
+        good = world.add("good", at="now")
+        assert "Scheduled" in world.card(good).text
+        world.sweep()
+        assert "Published" in world.card(good).text and world.notices("Published “Good”")
+        said = world.cli("status", code=None).stdout + world.say("/status").text + world.log.read_text()
+    assert "Telegram cannot be reached" not in said and "Traceback" in world.log.read_text()
+    assert world.remote.published() == ["posts/good.md"]
+    world.restart()
+    world.say("saturday 18:00", world.tap(world.say("/queue"), "#1"))
+    assert "Sat 20 Jun 2026, 18:00" in world.card(1).text
+
+
+def times_kept_current_in(message):
+    """The instant of each relative date_time entity, and the words that it covers."""
+    units = message.text.encode("utf-16-le")
+    return [
+        (
+            datetime.fromtimestamp(it["unix_time"], UTC),
+            units[2 * it["offset"] :][: 2 * it["length"]].decode("utf-16-le"),
+        )
+        for it in message.entities
+        if (it["type"], it.get("date_time_format")) == ("date_time", "r")
+    ]
+
+
+@pytest.mark.parametrize("title", ["Gate", "🐝 Bees (in 3 h) 雪"])
+def test_a_scheduled_card_has_a_time_that_telegram_keeps_current(world, title):
+    world.restart(timezone="Europe/Berlin")
+    card = world.card(world.add("gate", article_text(title), at="+3h"))
+    ((at, words),) = times_kept_current_in(card)
+    assert at == world.now + timedelta(hours=3) and words.strip("()") == "in 3 h"
+    assert "Mon 15 Jun 2026, 13:00 CEST" in card.text
+    world.say("friday 18:00", card)
+    assert [at for at, _ in times_kept_current_in(card)] == [datetime.fromisoformat("2026-06-19T16:00Z")]
+    world.say("cancel", card)
+    assert times_kept_current_in(card) == []
+
+
+def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
+    real, start = time.monotonic, world.now
+    monkeypatch.setattr(time, "monotonic", lambda: real() + (world.now - start).total_seconds())  # both clocks move
+    world.add("gate", at="friday 18:00")
+    before = len(world.chat.calls)
+    for minutes in (3, 60, 24 * 60, 3 * 24 * 60, 8 * 60):
+        world.later(minutes=minutes).rehearse()
+        world.sweep()
+        world.remote.push({"about.md": f"Changed after {minutes} minutes."})
+    world.restart()
+    world.deliver()
+    methods = {method for _, method, _ in world.chat.calls[before:]}
+    assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
+
+
 # == The docs ==========================================================================================================
 
 
@@ -3329,16 +3487,51 @@ def test_the_docs_have_every_setting_and_command(world):
     assert [name for name in names if name not in commands_page] == []
 
 
-def test_the_button_and_the_publisher_in_the_docs_work(world):
-    button, publisher = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/editing.md").read_text("utf-8"))
-    (folder := world.folder / "www").mkdir()
-    write(world.folder / "writing/a.png", PNG)
-    with harness.edited_as_in_the_docs(button, publisher):
-        world.restart(site=str(folder))
-        world.tap(world.card(article := world.add("gate", "![](a.png)")), "📅", "tomorrow")
-        before_the_publish = world.back_up()
-        world.at("2026-06-16T09:00Z").sweep()
-        assert (folder / "posts/a.png").read_bytes() == PNG and world.notices(f"posts/gate.md in {folder}")
-        world.restore(before_the_publish)
-        world.sweep()
-    assert world.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()
+@pytest.fixture
+def edited(tmp_path):
+    """A world whose dvlaw.py has the recipes of docs/editing.md, and so publishes to a folder."""
+    (folder := tmp_path / "www").mkdir()
+    with harness.edited_as_in_the_docs(tmp_path):
+        world = World(tmp_path, None, site=str(folder))
+        yield world
+        world.close()
+
+
+def test_the_setting_and_the_slash_command_in_the_docs_work(edited):
+    edited.add("gate")
+    assert "Gate" in edited.say("/short").text and "/short" in edited.say("/help").text
+    edited.restart(short_words=2)
+    assert "Gate" not in edited.say("/short").text
+    edited.configure(short_words="many")
+    assert "short_words must be" in edited.cli("list", code=78).stderr
+
+
+def test_the_button_in_the_docs_moves_an_article_once_however_often_it_is_tapped(edited):
+    card = edited.card(article := edited.add("gate", at="friday 18:00"))
+    edited.tap(card, "📅")
+    button = card.buttons["⏭ +1 day"]
+    for _ in range(2):
+        edited.tap(card, data=button)
+    assert edited.planned(article) == "2026-06-20 18:00"
+
+
+def test_the_follow_up_in_the_docs_runs_once_when_the_page_is_live(edited, web):
+    edited.restart(url=f"http://{web.host}/{{slug}}/")
+    publish(edited, "gate")
+    assert not (edited.path / "live.txt").exists()
+    web.answer = lambda path: (200, "<h1>Gate</h1>")
+    for _ in range(2):
+        edited.later(minutes=1).sweep()
+    assert (edited.path / "live.txt").read_text() == f"Gate http://{web.host}/gate/\n"
+
+
+def test_the_publisher_in_the_docs_publishes_once(edited):
+    folder = edited.folder / "www"
+    write(edited.folder / "writing/a.png", PNG)
+    article = edited.add("gate", "![](a.png)", at="tomorrow")
+    before_the_publish = edited.back_up()
+    edited.at("2026-06-16T09:00Z").sweep()
+    assert (folder / "posts/a.png").read_bytes() == PNG and edited.notices(f"posts/gate.md in {folder}")
+    edited.restore(before_the_publish)
+    edited.sweep()
+    assert edited.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import importlib.util
 import io
 import itertools
 import json
 import logging
 import os
+import re
 import shutil
 import sqlite3
 import ssl
 import subprocess
 import sys
+import textwrap
 import time
 import tomllib
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
@@ -366,6 +370,8 @@ class World(Home):
     def read_chat(self) -> Sent:
         """Have the bot read what waits, and answer. Returns the chat's last message."""
         self.run(self.parts.read_chat())
+        if self.chat.updates and not self.parts.has_read(self.chat.updates[-1][1]["update_id"]):  # the page was cut
+            self.run(self.parts.read_chat())
         return self.chat.messages[-1] if self.chat.messages else Sent(0, 0, "")
 
     def say(self, text: str, reply_to: Sent | None = None, **who: int) -> Sent:
@@ -398,9 +404,10 @@ NUMBERS = {  # what the tests call each number that they tune: its name at the t
     "git_silence_seconds": "GIT_SILENCE_SECONDS",
     "hook_seconds": "HOOK_SECONDS",
     "backlog_seconds": "BACKLOG_SECONDS",
+    "page_seconds": "PAGE_SECONDS",
     "look_every_seconds": "LOOK_EVERY",
 }
-FIRST_RUN_ALONE = "import dvlaw; dvlaw.open_desk('run')"  # asks its questions, and stops short of Telegram
+FIRST_RUN_ALONE = "import dvlaw; dvlaw.open_app('run')"  # asks its questions, and stops short of Telegram
 
 
 @contextmanager
@@ -412,71 +419,81 @@ def tune(**numbers: float) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def use_clock(clock: Callable[[], datetime]) -> Iterator[None]:
-    """Have `dvlaw.main` tell the time by this clock."""
-    real, dvlaw.Desk.__init__.__defaults__ = dvlaw.Desk.__init__.__defaults__, (clock,)
-    try:
-        yield
-    finally:
-        dvlaw.Desk.__init__.__defaults__ = real
+def use_clock(clock: Callable[[], datetime]) -> AbstractContextManager[object]:
+    """Have DVLAW tell the time by this clock."""
+    return patch.object(dvlaw, "utc_now", clock)
 
 
 class Parts:
     """What `dvlaw run` is made of. Each coroutine is one pass of one loop."""
 
     def __init__(self, home: Path, clock: Callable[[], datetime], log: Path) -> None:
-        self.log = logging.FileHandler(log, encoding="utf-8", errors="replace")
-        self.log.setFormatter(dvlaw.RedactingFormatter())
-        logging.root.addHandler(self.log)
-        self.queue = dvlaw.Queue(home / "queue.db")
-        self.desk = dvlaw.Desk(dvlaw.load_settings(home), self.queue, clock)
-        dvlaw.announce_site(self.desk)
-        self.sweeper = dvlaw.Sweep(self.desk)
-        self.telegram = dvlaw.Telegram(self.desk, self.sweeper.backlog) if self.desk.settings.token else None
+        self.undo = ExitStack()
+        self.undo.enter_context(use_clock(clock))
+        handler = self.undo.enter_context(closing(logging.FileHandler(log, encoding="utf-8", errors="replace")))
+        handler.setFormatter(dvlaw.RedactingFormatter())
+        logging.root.addHandler(handler)
+        self.undo.callback(logging.root.removeHandler, handler)
+        self.app = dvlaw.assemble(dvlaw.load_settings(home), dvlaw.Queue(home / "queue.db"))
+        self.app.config.announce_site()
+        self.daemon = dvlaw.Daemon(self.app)
+        self.sweeper = dvlaw.Sweep(self.app)  # to this one, a jump of the clock is no suspend
+        if self.daemon.telegram:  # no poll waits for what a test has not sent yet
+            get_updates = self.daemon.telegram.get_updates
+            self.daemon.telegram.get_updates = lambda offset, wait: get_updates(offset, 0)
 
     async def close(self) -> None:
-        if self.telegram:  # aiogram's own close() waits a quarter of a second for TLS, which loopback does not use
-            await (await self.telegram.bot.session.create_session()).close()
-        self.queue.db.close()
-        logging.root.removeHandler(self.log)
-        self.log.close()
+        if self.daemon.telegram:  # aiogram's own close() waits a quarter of a second for TLS, which loopback lacks
+            await (await self.daemon.telegram.bot.session.create_session()).close()
+        self.app.queue.db.close()
+        self.undo.close()
 
     async def look(self) -> None:
-        await dvlaw.look_at_site(self.desk)
+        await self.app.watch.look()
 
     async def sweep(self) -> None:
-        """With the follow-ups that it starts."""
-        await self.sweeper.once()
-        await self.sweeper.finish(30)
+        """With the follow-ups that it leads to."""
+        await self.sweeper.step()
+        for _ in range(3):
+            await self.daemon.follow_ups.finish(30)
 
     async def settle(self) -> None:
         """Only the start of a sweep: ask the site about the pushes with no known outcome."""
-        await self.sweeper.settle()
+        await self.sweeper.settle(self.app.queue.in_state("publishing"))
 
     async def rehearse(self) -> None:
-        await self.sweeper.rehearsal.run()
+        await self.daemon.rehearsal.step()
 
     async def scan(self) -> None:
-        await self.sweeper.watcher.scan()
+        await self.daemon.watcher.step()
 
     async def read_chat(self) -> None:
-        await self.telegram.poll()
+        await self.daemon.listener.step()
+
+    def has_read(self, update_id: int) -> bool:
+        listener = self.daemon.listener
+        return listener.offset is None or listener.offset > update_id or listener.setbacks.failures > 0
+
+    async def read_backlog(self) -> None:
+        """Poll until a page is empty."""
+        for _ in range(10):
+            if await self.daemon.listener.step() or self.daemon.listener.read_since == self.daemon.waking.since():
+                break
 
     async def deliver(self) -> None:
         """Send all that can be sent now."""
-        while self.telegram and await self.telegram.deliver() == 0:
+        while self.daemon.outbox and await self.daemon.outbox.step() == 0:
             pass
 
     def tidy_images(self) -> None:
-        dvlaw.tidy_images(self.desk.settings.home, self.queue.in_state(*dvlaw.OPEN_STATES))
+        dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.in_state(*dvlaw.OPEN_STATES))
 
     def notice_sleeps(self) -> None:
         """From now on a jump of the clock is a suspend, as it is to the daemon."""
-        self.sweeper.backlog.poll_again = self.telegram.abandon_poll
+        self.sweeper, self.read_chat = self.daemon.sweep, self.read_backlog
 
     def publisher_lock(self) -> asyncio.Lock:
-        return self.sweeper.publisher_lock
+        return self.app.watch.publisher_lock
 
 
 class Published(NamedTuple):
@@ -491,7 +508,9 @@ def as_published(data: bytes) -> Published:
         blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
         article = blank._replace(title=title, slug="note", ending=".md", images={})
         settings = dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
-        return Published(title, dvlaw.make_post(article, data, dvlaw.Site(), settings, MONDAY).text)
+        return Published(
+            title, dvlaw.make_post(article, dvlaw.read_document(data), dvlaw.Site(), settings, MONDAY).text
+        )
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
 
@@ -515,21 +534,47 @@ def bug_in_rewriting(title: str) -> AbstractContextManager[object]:
     return patch.object(dvlaw.Document, "edited", fragile)
 
 
+def bug_in_card(title: str) -> AbstractContextManager[object]:
+    """Drawing the card of the article with this title raises what DVLAW does not expect."""
+    card_view = dvlaw.card_view
+
+    def fragile(standing: dvlaw.Standing) -> dvlaw.Screen:
+        if standing.article.title == title:
+            raise ZeroDivisionError
+        return card_view(standing)
+
+    return patch.object(dvlaw, "card_view", fragile)
+
+
 def one_more_migration(script: str) -> AbstractContextManager[object]:
     return patch.object(dvlaw, "MIGRATIONS", [*dvlaw.MIGRATIONS, script])
 
 
 def setting_names() -> set[str]:
-    names = set(dvlaw.Settings.__dataclass_fields__) - {"home"}
-    assert names == set(dvlaw.SETTING_READERS)
-    return names
+    return set(dvlaw.Settings.__dataclass_fields__) - {"home"}
+
+
+def edited_copy(folder: Path, *edits: tuple[str, str]) -> ModuleType:
+    """dvlaw.py with each (line, new code) put in: the code goes above the line."""
+    text = (ROOT / "dvlaw.py").read_text("utf-8")
+    for line, code in edits:
+        assert text.count(f"\n{line}") == 1, line
+        text = text.replace(f"\n{line}", f"\n{code}{line}")
+    spec = importlib.util.spec_from_file_location("dvlaw_edited", write(folder / "dvlaw_edited.py", text))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.MESSAGE_SECONDS = module.SETTLE_SECONDS = 0
+    return module
 
 
 @contextmanager
-def edited_as_in_the_docs(button: str, publisher: str) -> Iterator[None]:
-    """dvlaw.py with the two pieces of code from docs/editing.md put in."""
-    names = dict(vars(dvlaw))
-    exec(publisher, names)
-    menu = [[eval(button, names)], *dvlaw.MENU]
-    with patch.object(dvlaw, "make_publisher", names["FolderPublisher"]), patch.object(dvlaw, "MENU", menu):
+def edited_as_in_the_docs(folder: Path) -> Iterator[None]:
+    """Run a dvlaw.py that has every piece of code from docs/editing.md, each above the line that the page names."""
+    page = (ROOT / "docs/editing.md").read_text("utf-8")
+    edits = []
+    for line, code in re.findall(r"(?s)above\s+`([^`]+)`[^`]*?```python\n(.*?)```", page):
+        indent = re.search(rf"(?m)^( *){re.escape(line)}", (ROOT / "dvlaw.py").read_text("utf-8"))[1]
+        edits.append((indent + line, textwrap.indent(code, indent)))
+    assert len(edits) == page.count("```python")
+    with patch.dict(globals(), dvlaw=edited_copy(folder, *edits)):
         yield
