@@ -28,6 +28,7 @@ From a file to a post (pure)
     Placing a post      its folder and path
     Placing images      where they go, and what their links become
     Posts               an article + the site + a time -> the files to commit
+    Likeness            how far two texts are the same, and what an edit has done
     Cadence             room in a day or week, and free slots
 
 The world outside
@@ -100,6 +101,7 @@ import threading
 import time as systime
 import tomllib
 import unicodedata
+import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -131,6 +133,7 @@ MIB = 1024 * 1024
 MAX_ARTICLE_BYTES = 2 * MIB
 MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
+FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 PROMPT_LIFE = timedelta(days=1)
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
@@ -460,7 +463,8 @@ def as_phrase(at: datetime) -> str:
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
 Way = Literal["file", "upload", "site", ""]  # how an article comes in; "" once another has taken its source over
-HeldFor = Literal["unfit", "pause", ""]  # why DVLAW holds an article; "" if its author does
+HeldFor = Literal["unfit", "question", "pause", ""]  # why DVLAW holds an article; "" if its author does
+GETS_TIME_BACK = ("question",)  # once that is settled, if the time is still ahead
 
 MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "ready": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
@@ -496,6 +500,8 @@ QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
 def next_state(article: Article, move: str) -> str:
     if move == "land":  # the remote has the last word, in any state
         return "published"
+    if move == "hold" and article.held_for in GETS_TIME_BACK:  # its author's hold gives no time back
+        return "held"
     if move not in MOVES[article.state]:
         raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
     return MOVES[article.state][move]
@@ -505,8 +511,10 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
     """All that a move changes in an article, before the details that its maker gives."""
     effects: dict[str, object] = {"state": next_state(article, move)}
     if move not in ("claim", "retry"):  # every other move ends the schedule as it was
-        effects |= {"version": new_version(), "reason": "", "held_for": "", "window_at": None}
+        effects |= {"version": new_version(), "reason": "", "held_for": "", "held_from": None, "window_at": None}
         effects |= {"retry_at": None, "attempts": 0, "failing_since": None}
+    if move == "schedule":
+        effects["approved_id"] = article.text_id
     if effects["state"] in ("ready", "held", "dropped"):
         effects |= {"planned_publish_at": None, "anyway": False}
     return effects
@@ -533,6 +541,11 @@ class Article(NamedTuple):
     name: str  # what the slug is made from when the front matter has none
     ending: str  # of its file's path, like ".md", ".fr.mdx" or "/index.md"
 
+    text_id: int
+    approved_id: int  # the text that its author last scheduled or approved, or 0
+    other_id: int  # while an edit is in doubt, the text that it would replace
+    doubt: str  # what that edit did
+    is_distinct: bool  # its author has said that it is no copy of another
     digest: str  # of the text
     gist: str  # a digest of its title and words alone, by which it is known under another name
     images: dict[str, str]  # link: digest of the queue's copy
@@ -548,6 +561,7 @@ class Article(NamedTuple):
     state: str
     reason: str  # why it is held, failed or waiting
     held_for: HeldFor
+    held_from: datetime | None  # the time that it had when DVLAW held it
     planned_publish_at: datetime | None  # the author's time; grace counts from it
     anyway: bool  # the author chose to pass the cadence
     window_at: datetime | None  # the later time that it was promised when its day was full
@@ -585,6 +599,15 @@ class Article(NamedTuple):
     def makings(self) -> tuple[object, ...]:
         """All of it that its post is made from, apart from the time and the folder."""
         return self.digest, self.images, self.title, self.slug, self.name, self.ending, self.site_path, self.path
+
+
+class Text(NamedTuple):
+    """One of the texts that an article has had. None is ever deleted."""
+
+    id: int
+    way: str  # how it came
+    images: dict[str, str]
+    data: bytes
 
 
 class Button(NamedTuple):
@@ -673,6 +696,7 @@ def digest_of(data: bytes) -> str:
 SCHEDULE, RESCHEDULE = Button("📅 schedule", "menu"), Button("📅 reschedule", "menu")
 HOLD, NEXT_SLOT = Button("📥 hold", "hold"), Button("🪟 next slot", "schedule", "next slot")
 GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
+KEEP_NEW, KEEP_OLD, KEEP_BOTH = (Button(f"keep {which}", "keep", which) for which in ("new", "old", "both"))
 
 
 class Wording(NamedTuple):
@@ -686,10 +710,14 @@ class Notice(Enum):
 
     READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,))
     REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", can_wait=True)
-    DRAFTS = Wording("📚 The site has {count}. Each counts as ready; /queue opens them.\n{titles}")
+    DRAFTS = Wording("📚 The site has {count}. Each is on hold until you give it a time; /queue opens them.\n{titles}")
     PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
     HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
     MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
+    IN_DOUBT = Wording(
+        "❓ {title} {standing} until you say which text to keep.\n{cause}", (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+    )
+    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,))
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
     PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
@@ -1354,6 +1382,19 @@ PLAIN_WORDS = re.compile(
 )  # safe with no quotes
 
 
+WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")  # "rain", or "雨"
+SKETCH_SIZE = 32
+
+
+def words_in(text: str) -> list[str]:
+    return WORD.findall(text.lower())
+
+
+def threes(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """Each run of three, with blanks beyond the ends. Single words and pairs are shared by any two texts."""
+    return zip(["", "", *words], ["", *words, ""], [*words, "", ""], strict=True)
+
+
 class Edit(NamedTuple):
     start: int
     end: int
@@ -1444,6 +1485,20 @@ class Document:
     def gist(self) -> str:
         """A digest of its title and words alone, by which it is known under another name."""
         return digest_of(" ".join([self.title, *self.body.split()]).encode())
+
+    @cached_property
+    def wording(self) -> list[str]:
+        return words_in(self.body)
+
+    @cached_property
+    def phrases(self) -> set[int]:
+        return set(map(hash, threes(self.wording)))
+
+    @cached_property
+    def sketch(self) -> list[int]:
+        """A sample of its opening phrases, which two texts share as far as they are alike."""
+        phrases = map(str.encode, map(" ".join, threes(words_in(self.body[:8000]))))
+        return sorted(set(map(zlib.crc32, phrases)))[:SKETCH_SIZE]
 
     @property
     def draft_flags(self) -> list[str]:
@@ -1894,6 +1949,7 @@ class Page(NamedTuple):
     words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
     address: str = ""
     gist: str = ""
+    sketch: Sequence[int] = ()
     header: Header = ""
     draft_flags: Sequence[str] = ()
     keys: Mapping[str, str] = {}  # each key as it is spelled: "list", or the quotation mark around its value
@@ -1945,6 +2001,7 @@ def read_page(path: str, data: bytes) -> Page:
         words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
         address=address_of(document),
         gist=document.gist,
+        sketch=document.sketch,
         header=document.header,
         draft_flags=document.draft_flags,
         keys={entry.key: form_of(entry) for entry in document.front.entries},
@@ -2049,6 +2106,11 @@ class Site:
             likely |= set(filterfalse(PAGES_FOLDER.search, folders))
         posts = {path: page for path, page in dated.items() if page.place.folder in likely}
         return commonest(page.place.folder for page in newest(posts, MODELS).values())
+
+    def namesakes(self, slug: str, title: str, language: str) -> list[str]:
+        """The shown pages with this slug or title. Where all have a language suffix, none stands for any."""
+        paths = dict.fromkeys([*self.by_word.get(slug, ()), *self.by_word.get(slugify(title), ())])
+        return [path for path in paths if not language or self.pages[path].place.language == language]
 
     def is_draft(self, path: str) -> bool:
         return bool(self.pages[path].draft_flags or DRAFTS_FOLDER.search(path))
@@ -2692,7 +2754,7 @@ def with_header(document: Document, header: Header) -> Document:
 def study(text: bytes, header: Header) -> Document:
     """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
     document = read_document(text)
-    _ = document.files, document.gist, document.words
+    _ = document.files, document.gist, document.words, document.phrases
     with suppress(Refused):
         _ = with_header(document, header).heading
     return document
@@ -2896,6 +2958,51 @@ def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change
     return Change(article.uid, subject, at, post.path, files, {path: site.files[path] for path in gone})
 
 
+# == Likeness ==========================================================================================================
+
+CONFLICT_MARKER = re.compile(r"(?m)^(?:<{7}|>{7})(?: |\r?$)")  # "<<<<<<< HEAD"
+
+
+def readable(data: bytes) -> Document:
+    """An empty document for a text that a release which read less strictly has stored."""
+    with suppress(Refused):
+        return read_document(data)
+    return Document("", "", FrontMatter(), 0, 0, 0)
+
+
+def share_kept(old: Document, new: Document) -> float:
+    """How much of the old text's words the new one has, in runs of three. A long text is sampled."""
+    words = ["", "", *old.wording, "", ""]
+    places = range(0, len(old.wording), len(old.wording) // 3000 + 1)
+    kept = sum(any(hash(tuple(words[it : it + 3])) in new.phrases for it in range(at, at + 3)) for at in places)
+    return kept / len(places) if places else 1
+
+
+def are_alike(one: Sequence[int], other: Sequence[int]) -> bool:
+    """By two sketches: whether about a third of all that either says is said by both."""
+    sample, shared = sorted({*one, *other})[:SKETCH_SIZE], set(one) & set(other)
+    return len(sample) > 2 and len(shared.intersection(sample)) >= 0.3 * len(sample)
+
+
+def loss(approved: Document, new: Document) -> str:
+    """What an edit has done, if it loses most of the text."""
+    kept, words = share_kept(approved, new), len(approved.wording)
+    if kept >= 0.5 or ((1 - kept) * words < FEW_WORDS and new.wording):
+        return ""
+    sizes = f"The old text had {count(approved.words, 'word')}, and the new one has {new.words:,}"
+    return f"{sizes}. It keeps {kept:.0%} of the old."
+
+
+def brings_conflict(old: Document, new: Document) -> bool:
+    return len(CONFLICT_MARKER.findall(new.text)) > len(CONFLICT_MARKER.findall(old.text))
+
+
+def undoes(before: Document, changed: Document, new: Document) -> bool:
+    """Whether the new text has something back that was changed between the other two, be it only a comma."""
+    before_runs, changed_runs, new_runs = (set(threes(it.text.split())) for it in (before, changed, new))
+    return bool((before_runs - changed_runs) & new_runs) and not changed_runs - before_runs <= new_runs
+
+
 # == Cadence ===========================================================================================================
 
 
@@ -3030,6 +3137,30 @@ MIGRATIONS = [
     UPDATE article_queue SET size = coalesce((SELECT length(text) FROM texts WHERE article_id = id), 0);
     CREATE INDEX by_slug ON article_queue (slug);
 
+    ALTER TABLE texts RENAME TO old_texts;
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, article_id INTEGER, way TEXT, images JSON_TEXT, data BLOB NOT NULL);
+    CREATE INDEX texts_of ON texts (article_id);
+    INSERT INTO texts SELECT id, id, way, images, text FROM old_texts JOIN article_queue ON id = article_id;
+    DROP TABLE old_texts;
+    ALTER TABLE article_queue ADD COLUMN text_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN approved_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN other_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
+    UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
+    -- A text that is not the one last read from its file came from the chat.
+    UPDATE texts SET way = 'upload' WHERE id IN (
+        SELECT id FROM article_queue JOIN files_seen ON files_seen.path = CAST(source AS BLOB)
+        WHERE way = 'file' AND files_seen.digest != article_queue.digest
+    );
+    UPDATE article_queue
+        SET state = 'held', revision = revision + (id IN (SELECT article_id FROM messages WHERE is_card))
+        WHERE way = 'site' AND state = 'ready';
+    UPDATE facts SET value = json_insert(value, '$[#]', (SELECT max(id) FROM article_queue))
+        WHERE key = 'prompt' AND json_type(value) = 'array';
+    CREATE TABLE said (id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT);
+
     ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
     UPDATE events SET unsent = 1 + (kind = 'refused')
         WHERE id > coalesce((SELECT value + 0 FROM facts WHERE key = 'sent_event'), 0);
@@ -3079,6 +3210,16 @@ class Shown(NamedTuple):
     article_id: int = 0
     is_card: bool = False
     card: str = ""  # the Screen.card that it shows
+
+
+class Heard(NamedTuple):
+    """One of the owner's messages."""
+
+    id: int
+    text: str
+    sent_at: datetime
+    article_id: int = 0  # that it gave a time to...
+    version: str = ""  # ...and that article's version after it
 
 
 class Stamp(NamedTuple):
@@ -3218,20 +3359,8 @@ class Queue:
                   UNION ALL SELECT source FROM article_queue WHERE way = 'file' AND id > ? - 100"""
         return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
-    def text(self, article: Article) -> bytes:
-        return bytes(self.db.execute("SELECT text FROM texts WHERE article_id = ?", (article.id,)).fetchone()[0])
-
-    def document(self, article: Article) -> Document:
-        """An empty one if its text was stored by a release that read less strictly."""
-        with suppress(Refused):
-            return read_document(self.text(article))
-        return Document("", "", FrontMatter(), 0, 0, 0)
-
     def create(self) -> Article:
         return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", os.urandom(16).hex()).lastrowid or 0)
-
-    def set_text(self, article: Article, text: bytes) -> None:
-        self.write("REPLACE INTO texts VALUES (?, ?)", article.id, text)
 
     def update(self, article: Article, **changes: Any) -> Article:
         """Refuses if the row is no longer as it was read."""
@@ -3246,6 +3375,40 @@ class Queue:
     def move(self, article: Article, move: str, **details: object) -> Article:
         """The one place where a state changes."""
         return self.update(article, **effects_of(article, move) | details)
+
+    # Texts
+
+    def add_text(self, article: Article, way: str, images: Mapping[str, str], data: bytes) -> int:
+        sql = "INSERT INTO texts (article_id, way, images, data) VALUES (?, ?, ?, ?)"
+        return self.write(sql, article.id, way, dict(images), data).lastrowid or 0
+
+    def relabel(self, text: Text) -> None:
+        """All but its bytes."""
+        self.write("UPDATE texts SET way = ?, images = ? WHERE id = ?", text.way, text.images, text.id)
+
+    def texts(self, where: str, *values: object) -> list[Text]:
+        return list(map(Text._make, self.db.execute(f"SELECT id, way, images, data FROM texts WHERE {where}", values)))
+
+    def text(self, text_id: int) -> Text:
+        return self.texts("id = ?", text_id)[0]
+
+    def text_before(self, article: Article, text_id: int, way: str, data: bytes) -> Text | None:
+        """Its latest text before that one which came this way, or has these bytes."""
+        where = "article_id = ? AND id < ? AND (way = ? OR data = ?) ORDER BY id DESC LIMIT 1"
+        return next(iter(self.texts(where, article.id, text_id, way, data)), None)
+
+    def earlier_text(self, article: Article, back: int) -> Text:
+        where = "article_id = ? AND id != ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+        for text in self.texts(where, article.id, article.text_id, back - 1) if 0 < back < 2**62 else ():
+            return text
+        (texts,) = self.db.execute("SELECT count(*) FROM texts WHERE article_id = ?", (article.id,)).fetchone()
+        raise Refused(f"{article.quoted} has had {count(texts - 1, 'other text')}.")
+
+    def images_in_use(self) -> set[str]:
+        """By any text that an open article has or may get back."""
+        sql = f"""SELECT texts.images FROM article_queue JOIN texts ON texts.id IN (text_id, approved_id, other_id)
+                  WHERE state IN ({marks_for(OPEN_STATES)})"""
+        return {digest for (images,) in self.db.execute(sql, OPEN_STATES) for digest in images.values()}
 
     # Notices, and what is left to do after a change
 
@@ -3324,7 +3487,14 @@ class Queue:
         added = self.write("INSERT OR IGNORE INTO updates_seen (id) VALUES (?)", update_id)
         if added.rowcount and (added.lastrowid or 0) % 100 == 0:
             self.write("DELETE FROM updates_seen WHERE arrival < ? - 1000", added.lastrowid)
+            self.write("DELETE FROM said WHERE id < (SELECT max(id) FROM said) - 10000")
         return added.rowcount == 1
+
+    def hear(self, message: Heard) -> None:
+        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?)", *message)
+
+    def heard(self, message_id: int) -> Heard | None:
+        return next(map(Heard._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
 
     def see_message(self, message: Shown) -> None:
         self.write("REPLACE INTO messages VALUES (?, ?, ?, ?)", *message)
@@ -3355,6 +3525,7 @@ class Queue:
     def forget_chat(self) -> None:
         """Message ids mean nothing in another chat."""
         self.write("DELETE FROM messages")
+        self.write("DELETE FROM said")
         self.write("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
 
     # The view of the site
@@ -3869,6 +4040,11 @@ class GitPublisher:
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
 
 
+CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2024.md", git's "a_LOCAL_123.md"
+    r"(?i)\([^()]*\bconflict(ed|ing)?( copy| \d|\))|[._ -](sync-)?conflict-\d{4}|_(?-i:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
+)
+
+
 class Source(NamedTuple):
     """An article as it arrives, by any of the four ways in."""
 
@@ -3927,10 +4103,10 @@ class Disk:
 
 
 def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
-    """The Markdown files in a folder, less hidden ones and those that editors make for themselves."""
+    """The Markdown files in a folder, less hidden ones and those that editors and sync tools make."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith((".", "#", "~")):
+            if entry.name.startswith((".", "#", "~")) or CONFLICT_COPY.search(entry.name):
                 continue
             if deep and entry.is_dir(follow_symlinks=False):
                 yield from list_articles(entry.path, deep=True)
@@ -3941,6 +4117,8 @@ def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
 def check_markdown(name: str) -> None:
     if not name.lower().endswith(ARTICLES):
         raise Refused("This is not a Markdown file: its name must end in .md, .markdown, .mdx or .qmd.")
+    if CONFLICT_COPY.search(name):
+        raise Refused("By its name, this is a sync tool's conflict copy. If it is the text that you want, rename it.")
 
 
 def keep_copy(data: bytes, home: Path) -> str:
@@ -4022,9 +4200,8 @@ def keep_files(files: dict[str, Path], home: Path) -> dict[str, str]:
     return {link: digests[file] for link, file in files.items()}
 
 
-def tidy_images(home: Path, articles: Iterable[Article]) -> None:
-    """Delete the copies that none of these articles links. A young one may belong to an article on its way in."""
-    linked = {digest for article in articles for digest in article.images.values()}
+def tidy_images(home: Path, linked: Collection[str]) -> None:
+    """Delete the other copies. A young one may belong to an article on its way in."""
     for copy in (home / "images").glob("*"):
         if copy.name not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
             copy.unlink(missing_ok=True)
@@ -4370,6 +4547,13 @@ class Timetable:
             raise Refused(f"That meant {say_time(when, self.zone, now)}, and reached me too late. Send a new time.")
         return max(when, now)
 
+    def check_phrase(self, phrase: str) -> None:
+        """Refuse what could be no article's time, not even as a move from one far ahead."""
+        with suppress(ScheduleError):
+            parse(phrase, self.now, self.zone, planned=self.now + timedelta(days=365))
+            return
+        self.read_phrase(phrase)
+
     def choose_time(self, article: Article | None, when: datetime | SlotWindow, anyway: bool = False) -> datetime:
         """The time to commit to. A full day, week or window is refused, with the ways on."""
         cadence = self.cadence(article.id if article else 0)
@@ -4446,15 +4630,62 @@ def check_rivals(post: Post, rivals: Iterable[tuple[Article, datetime]], outlook
             raise NoPlace(f"The path is taken: {other.quoted} will go to {post.path}. Give this one another slug.")
 
 
+class Twin(NamedTuple):
+    """What an article is nearly a copy of: another article, or else a post in the site."""
+
+    article: Article | None
+    path: str = ""
+
+
+def find_twin(
+    article: Article, document: Document, others: Iterable[tuple[Article, Document]], site: Site
+) -> Twin | None:
+    """Among those with its title or slug. Of two articles that are both waiting, the later is the copy."""
+    if article.is_distinct:
+        return None
+    language = split_ending(article.ending).language
+    for other, theirs in others:
+        comes_first = other.id < article.id or other.state not in OPEN_STATES
+        if (
+            comes_first
+            and split_ending(other.ending).language == language
+            and are_alike(document.sketch, theirs.sketch)
+        ):
+            return Twin(other, other.path)
+    for path in site.namesakes(article.slug, article.title, language):
+        if are_alike(document.sketch, site.pages[path].sketch):
+            return Twin(None, path)
+    return None
+
+
+def ask_twin(twin: Twin) -> Question:
+    ways = "“keep both” publishes this one too, and “keep old” drops it"
+    if twin.path or not twin.article:
+        return Question(f"It is nearly the text of {twin.path}, which is published. {ways}.", KEEP_OLD, KEEP_BOTH)
+    cause = f"It is nearly the text of #{twin.article.id} ({twin.article.state}). {ways}"
+    if twin.article.site_path:
+        return Question(f"{cause}.", KEEP_OLD, KEEP_BOTH)
+    return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+
+
 def find_standing(
-    article: Article, made: Post | Refused, namesakes: Sequence[Article], outlook: Outlook, at: datetime
+    article: Article,
+    made: Post | Refused,
+    twin: Twin | None,
+    namesakes: Sequence[Article],
+    outlook: Outlook,
+    at: datetime,
 ) -> Standing:
     """`made` is what came of making its post for the time `at`."""
     post, problem = (made, None) if isinstance(made, Post) else (None, made)
+    if twin and (not problem or isinstance(problem, NoPlace | Question)):
+        problem = ask_twin(twin)
     if article.source_fault:
         post, problem = None, Refused(article.source_fault)
     if article.stage != FINISHED:
         problem = Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
+    if article.doubt:
+        problem = Question(f"{article.doubt} Which text do you want to keep?", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
     return Standing(article, outlook, post.path if post else expected_path(article, outlook, at), post, problem, notes)
@@ -4490,7 +4721,9 @@ class Desk:
         known_makings, made = self.made.pop(article.id, (None, Refused("")))
         if known_makings != makings:
             try:
-                made = make_post(article, read_document(self.queue.text(article)), outlook.site, outlook.settings, at)
+                made = make_post(
+                    article, read_document(self.queue.text(article.text_id).data), outlook.site, outlook.settings, at
+                )
             except Refused as refusal:
                 made = refusal
         self.made = dict([*self.made.items()][-8:]) | {article.id: (makings, made)}
@@ -4503,7 +4736,7 @@ class Desk:
         key = (article.id, article.digest)
         if key not in self.reading:
             header = style_of(self.watch.site).header
-            self.reading[key] = in_thread(partial(study, self.queue.text(article), header))
+            self.reading[key] = in_thread(partial(study, self.queue.text(article.text_id).data, header))
         reading = self.reading[key]
         await asyncio.wait([reading], timeout=seconds)
         if reading.done():
@@ -4517,7 +4750,17 @@ class Desk:
         at = at or time_for(article, outlook.now)
         if article.state not in OPEN_STATES:
             return Standing(article, outlook, expected_path(article, outlook, at), None, None, ())
-        return find_standing(article, self.make(article, outlook, at), self.queue.namesakes(article), outlook, at)
+        namesakes = self.queue.namesakes(article)
+        twin = self.twin(article, namesakes, outlook.site)
+        return find_standing(article, self.make(article, outlook, at), twin, namesakes, outlook, at)
+
+    def document(self, article: Article) -> Document:
+        return readable(self.queue.text(article.text_id).data)
+
+    def twin(self, article: Article, namesakes: Sequence[Article], site: Site) -> Twin | None:
+        if not namesakes and not site.namesakes(article.slug, article.title, ""):  # as usual, so no text is read
+            return None
+        return find_twin(article, self.document(article), ((it, self.document(it)) for it in namesakes), site)
 
     def preview(self, article: Article) -> Post:
         """At any stage, and in any state."""
@@ -4531,22 +4774,53 @@ class Desk:
             raise made
         return made
 
-    def review(self, article: Article) -> Article:
+    def review(self, article: Article, quietly: bool = False) -> Article:
         """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
-        if article.state != "scheduled" and article.held_for != "unfit":
+        if article.state != "scheduled" and article.held_for not in ("unfit", *GETS_TIME_BACK):
             return article
         problem = self.standing(article).problem
-        if article.state == "scheduled" and problem:
-            return self.hold_back(article, "unfit", str(problem))
-        if article.state == "held" and not problem:
-            article = self.queue.update(article, reason="", held_for="")
+        if article.state == "scheduled":
+            return self.hold_for(article, problem) if problem else article
+        if problem:
+            return article
+        zone, time_back = self.config.settings.timezone, self.time_back(article)
+        if time_back and not quietly:
+            self.queue.tell(Notice.TIME_BACK, time_back, planned=say_time(time_back.planned_at, zone))
+        if time_back:
+            return time_back
+        article = self.queue.update(article, reason="", held_for="", held_from=None)
+        if not quietly:
             self.queue.tell(Notice.MENDED, article)
         return article
 
+    def time_back(self, article: Article) -> Article | None:
+        at = article.held_from
+        if article.held_for not in GETS_TIME_BACK or not at or at <= utc_now():
+            return None
+        try:
+            folder = self.check_time(article, at).folder
+        except Refused:
+            return None
+        return self.queue.move(
+            article, "schedule", planned_publish_at=at, planned_folder=folder, approved_id=article.approved_id
+        )
+
+    def hold_for(self, article: Article, problem: Refused) -> Article:
+        return self.hold_back(article, "question" if isinstance(problem, Question) else "unfit", str(problem))
+
     def hold_back(self, article: Article, held_for: HeldFor, cause: str) -> Article:
-        planned = say_time(article.planned_at, self.config.settings.timezone)
-        article = self.queue.move(article, "hold", reason=cause, held_for=held_for)
-        self.queue.tell(Notice.HELD, article, planned=planned, cause=cause)
+        """It remembers its time, and whether that was to pass the cadence."""
+        at, planned = article.planned_at, say_time(article.planned_at, self.config.settings.timezone)
+        reason = "" if held_for == "question" else cause  # its card asks the question for as long as it is open
+        article = self.queue.move(
+            article, "hold", reason=reason, held_for=held_for, held_from=at, anyway=article.anyway
+        )
+        if article.doubt:
+            self.queue.tell(
+                Notice.IN_DOUBT, article, standing=f"was due {planned}, and is on hold", cause=article.doubt
+            )
+        else:
+            self.queue.tell(Notice.HELD, article, planned=planned, cause=cause)
         return article
 
     # What the author asks for. Each is called inside a transaction, and refuses before it changes anything.
@@ -4573,7 +4847,7 @@ class Desk:
 
     def put_in(self, article: Article, folder: str) -> Article:
         next_state(article, "schedule")
-        return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)))
+        return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)), quietly=True)
 
     def set_paused(self, paused: bool) -> None:
         self.queue.set_fact(PAUSED, paused)
@@ -4654,14 +4928,13 @@ class Known(NamedTuple):
 
 
 class Match(NamedTuple):
-    verdict: Literal["new", "edit", "renamed", "copy"]
+    verdict: Literal["new", "edit", "renamed", "copy", "out"]
     article: Article | None = None  # for a new one, the article that had its source before
+    path: str = ""  # for one that is out already though it is no article's, where the site has it
 
 
 def is_mostly_other(old: Document, new: Document) -> bool:
-    old_words, new_words = (fold(it.body[:20_000]).split() for it in (old, new))
-    old_pairs, new_pairs = (set(zip(words, [*words[1:], ""], strict=False)) for words in (old_words, new_words))
-    return len(old_pairs & new_pairs) * 2 <= max(len(new_pairs), 1)
+    return bool(new.wording) and share_kept(new, old) <= 0.5
 
 
 def find_by_source(source: Source, known: Sequence[Known]) -> Known | None:
@@ -4692,14 +4965,18 @@ def find_by_text(source: Source, document: Document, known: Sequence[Known]) -> 
     return None
 
 
-def match(source: Source, document: Document, known: Sequence[Known]) -> Match:
-    """Which article a source is: by its path, else by its text."""
+def match(source: Source, document: Document, known: Sequence[Known], site: Site) -> Match:
+    """Which article a source is: by its path, else by its text. Whether an edit is in doubt is another question."""
     language = split_ending(source.ending).language
     known = [
         it for it in known if split_ending(it.article.ending).language == language or it.article.source == source.key
     ]
     before = find_by_source(source, known)
     found = before if before and not is_reused(source, document, before) else find_by_text(source, document, known)
+    if not found and source.way != "site":
+        namesakes = site.namesakes(slug_of(document, source.name), title_of(document, source.name), language)
+        for path in (path for path in namesakes if site.pages[path].gist == document.gist):
+            return Match("out", None, path)
     if not found:
         return Match("new", before.article if before else None)
     article = found.article
@@ -4713,6 +4990,20 @@ def match(source: Source, document: Document, known: Sequence[Known]) -> Match:
 # == Intake ============================================================================================================
 
 LAST_REFUSAL = Fact("last_refusal", "")
+
+
+def columns_of(text: Text, name: str) -> dict[str, Any]:
+    """All of an article that follows from its text."""
+    document = readable(text.data)
+    columns = {"text_id": text.id, "images": text.images, "digest": digest_of(text.data), "size": len(text.data)}
+    named = {"title": title_of(document, name), "slug": slug_of(document, name)}
+    return columns | named | {"gist": document.gist, "words": document.words}
+
+
+def settled(article: Article) -> dict[str, Any]:
+    """The columns of an article whose text has its author's word."""
+    version = new_version() if article.doubt else article.version
+    return {"doubt": "", "other_id": 0, "approved_id": article.text_id, "version": version}
 
 
 class Intake:
@@ -4765,21 +5056,26 @@ class Intake:
             if article.site_path:
                 page = self.watch.site.pages.get(article.site_path)
                 is_there = page is not None and page.gist == article.gist
-            known.append(Known(article, self.queue.document(article), is_there, is_gone))
-        return match(source, document, known)
+            known.append(Known(article, self.desk.document(article), is_there, is_gone))
+        return match(source, document, known, self.watch.site)
 
     # Storing
 
     @refusing_on_error()
     def take(self, source: Source, *, stage: str = "", by_hand: bool = False, into: Article | None = None) -> Article:
-        """Add an article, or update the one that it is (or `into`). Refuses a text that could never be published."""
+        """Add an article, or update the one that it is. Refuses a text that could never be published.
+
+        With `into`, its author has said which article it is for, so the edit is in no doubt.
+        """
         if source.fault:
             raise Refused(source.fault)
-        verdict, old = Match("edit", into) if into else self.match(source)
+        verdict, old, path = Match("edit", into) if into else self.match(source)
+        if verdict == "out":
+            raise Refused(f"It is already published, as {path}, and never goes out again.")
         if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
             verdict = "new"  # dropped is final, so it comes back as a new article
         if verdict == "new" or not old:
-            return self.start(source, old, stage)
+            return self.check(self.start(source, old, stage))
         if old.state not in OPEN_STATES and old.gist == read_document(source.text).gist:
             return old
         if old.state == "published":
@@ -4790,50 +5086,129 @@ class Intake:
             if read_document(source.text).gist != old.gist:
                 raise Refused(f"{old.quoted} is a draft in the site. Edit {old.site_path} there, and push.")
             return old
-        moved = {"way": source.way, "source": source.key, "name": source.name, "ending": source.ending}
-        article = self.store(old, source, stage, moved if verdict == "renamed" else {}, check=by_hand)
+        article = self.revise(self.adopt(old, source, source.name) if verdict == "renamed" else old, source, stage)
+        if into:
+            article = self.queue.update(article, **settled(article))
+        elif article.text_id != old.text_id:
+            article = self.question(old, article, source)
+        if by_hand and not article.doubt:
+            self.check(article)
         if old.stage != article.stage == FINISHED and not article.held_for and self.queue.cards(article):
             self.queue.tell(Notice.READY, article)
-        return self.desk.review(article)
+        return self.desk.review(article, quietly=bool(into))
 
     def start(self, source: Source, before: Article | None, stage: str) -> Article:
-        name = source.name
+        name, document = source.name, read_document(source.text)
+        if marker := CONFLICT_MARKER.search(document.prose):
+            raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
         if before and before.source == source.key:
             if before.state == "dropped":
                 name = before.name
-            elif read_document(source.text).title and not before.site_path:
+            elif document.title and not before.site_path:
                 name = ""  # a reused path's slug is taken, so the title makes one
-        origin = {"way": source.way, "source": source.key, "name": name, "ending": source.ending}
-        return self.store(self.queue.create(), source, stage, origin, check=True)
+        article = self.revise(self.adopt(self.queue.create(), source, name), source, stage)
+        return self.queue.move(article, "hold") if article.site_path else article  # it may have been abandoned
 
-    def store(self, article: Article, source: Source, stage: str, origin: dict[str, Any], check: bool) -> Article:
-        """Store the source's text and images, and what follows from them. `origin` gives it a new source."""
-        document, name = read_document(source.text), origin.get("name", article.name)
-        kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
-        changes: dict[str, Any] = origin | {
-            "digest": digest_of(source.text),
-            "gist": document.gist,
-            "images": {} if source.way == "site" else kept | dict(source.images),
-            "title": title_of(document, name),
-            "slug": slug_of(document, name),
-            "size": len(source.text),
-            "words": document.words,
-            "stage": stage or document.value("dvlaw_stage").lower() or article.stage,
-            "source_fault": "",
-        }
-        if origin and (other := self.queue.from_source(source.way, source.key)):
+    def adopt(self, article: Article, source: Source, name: str) -> Article:
+        """Make this its source from now on."""
+        if source.way and (other := self.queue.from_source(source.way, source.key)):
             self.queue.update(other, way="", source="", source_fault="")  # it keeps its copy and its time
-        if article.digest and (changes["digest"], changes["images"]) != (article.digest, article.images):
+        if source.way and digest_of(source.text) == article.digest:
+            self.queue.relabel(Text(article.text_id, source.way, article.images, source.text))
+        return self.queue.update(article, way=source.way, source=source.key, name=name, ending=source.ending)
+
+    def revise(self, article: Article, source: Source, stage: str = "") -> Article:
+        """Store the source's text and images."""
+        document, text_id = read_document(source.text), article.text_id
+        kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
+        images = {} if source.way == "site" else kept | dict(source.images)
+        if digest_of(source.text) != article.digest:
+            text_id = self.queue.add_text(article, source.way, images, source.text)
+        elif images != article.images:
+            self.queue.relabel(self.queue.text(text_id)._replace(images=images))
+        changes = columns_of(Text(text_id, source.way, images, source.text), article.name)
+        changes |= {"stage": stage or document.value("dvlaw_stage").lower() or article.stage, "source_fault": ""}
+        if article.digest and (text_id, images) != (article.text_id, article.images):
             changes["edited_at"] = utc_now()
-        if changes["digest"] != article.digest:
-            self.queue.set_text(article, source.text)
-        if article._replace(**changes) != article:
-            article = self.queue.update(article, **changes)
-        if check and article.stage == FINISHED and not article.site_path:
-            problem = self.desk.standing(article).problem
-            if problem and not isinstance(problem, Question | NoPlace):
-                raise problem
+        return self.queue.update(article, **changes) if article._replace(**changes) != article else article
+
+    def check(self, article: Article) -> Article:
+        """Refuse a finished text that has a fault of its own."""
+        problem = self.desk.standing(article).problem if article.stage == FINISHED and not article.site_path else None
+        if problem and not isinstance(problem, Question | NoPlace):
+            raise problem
         return article
+
+    # Edits in doubt
+
+    def question(self, old: Article, article: Article, source: Source) -> Article:
+        """Put a new text in doubt if it deserves that, and out of doubt if it no longer does."""
+        doubt, other_id = self.find_doubt(old, source) if FINISHED in (old.stage, article.stage) else ("", 0)
+        if not doubt and not old.doubt:
+            return article
+        article = self.queue.update(article, doubt=doubt, other_id=other_id, version=new_version())
+        if doubt and not old.doubt and article.state not in QUEUED_STATES:  # else the notice comes with the hold
+            self.queue.tell(Notice.IN_DOUBT, article, standing="cannot be scheduled", cause=doubt)
+        return article
+
+    def find_doubt(self, old: Article, source: Source) -> tuple[str, int]:
+        """What the source's text does that its author may not mean, and the text that “keep old” would bring back."""
+        trusted = self.queue.text(old.other_id or old.text_id)
+        new, last = read_document(source.text), readable(trusted.data)
+        is_nameless = NO_NAME.fullmatch(old.name) and old.stage == FINISHED  # the next "Untitled.md" may be another
+        if approved_id := old.approved_id or (trusted.id if is_nameless else 0):
+            approved = readable(self.queue.text(approved_id).data)
+            if lost := loss(approved, new):  # if it was lost in small steps, the last of them is little use
+                return lost, trusted.id if share_kept(approved, last) > 0.9 else approved_id
+        if old.stage == FINISHED and brings_conflict(last, new):
+            return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", trusted.id
+        if old.stage == FINISHED and trusted.way != source.way:
+            before = self.queue.text_before(old, trusted.id, source.way, source.text)
+            if undoes(readable(before.data), last, new) if before else source.way == old.way == "file":
+                where = "in your file" if trusted.way == "file" else "from the chat"
+                return f"The new text undoes a change that you made {where}.", trusted.id
+        return "", 0
+
+    def keep(self, article: Article, which: str) -> Article:
+        """Answer the question of which text to keep. Returns the article that then matters."""
+        next_state(article, "schedule")
+        twin = self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
+        if article.doubt and which in ("new", "old", "both"):
+            article = self.keep_text(article, which)
+        elif twin and which in (choice.argument for choice in ask_twin(twin).choices):
+            article = self.keep_article(article, twin, which)
+        else:
+            raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
+        return self.desk.review(article, quietly=True)
+
+    def keep_text(self, article: Article, which: str) -> Article:
+        if which == "both":
+            source, name = self.as_source(article), slugify(read_document(self.as_source(article).text).title)
+            second = self.adopt(
+                self.queue.create(), source, name if name not in ("", article.slug) else f"{article.slug}-2"
+            )
+            self.queue.update(self.revise(second, source), is_distinct=True)
+            article = self.queue.update(self.queue.get(article.id), is_distinct=True)
+        if which != "new":
+            article = self.queue.update(article, **columns_of(self.queue.text(article.other_id), article.name))
+        return self.queue.update(article, **settled(article))
+
+    def keep_article(self, article: Article, twin: Twin, which: str) -> Article:
+        if which == "both":
+            if twin.article:
+                self.queue.update(twin.article, is_distinct=True)
+            return self.queue.update(article, is_distinct=True)
+        source, dropped = self.as_source(article), self.queue.move(article, "drop")
+        if which == "old" or not twin.article:
+            return dropped
+        next_state(twin.article, "schedule")
+        return self.take(source, into=self.adopt(twin.article, source, twin.article.name))
+
+    def as_source(self, article: Article) -> Source:
+        data = self.queue.text(article.text_id).data
+        return Source(article.way, article.source, article.name, article.ending, data, article.images)
+
+    # Sources that are watched
 
     def follow(self, source: Source) -> None:
         """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
@@ -4844,7 +5219,7 @@ class Intake:
                 return  # left unseen, to be read again once the outcome is known
             if known and not source.fault and digest == self.queue.files_seen([source.key])[source.key].digest:
                 # Only touched, or an image changed: a text or a stage that came another way since then stands.
-                source, stage = source._replace(text=self.queue.text(known)), known.stage
+                source, stage = source._replace(text=self.queue.text(known.text_id).data), known.stage
             try:
                 with self.queue.attempt():
                     self.take(source, stage=stage)
@@ -4974,7 +5349,7 @@ class Watcher:
             return source, ""
         await self.watch.look_since(asked_at, COMMAND_LOOK_SECONDS)
         if draft := self.queue.from_source("site", inside):
-            pushed = source_named("site", inside, self.queue.text(draft))
+            pushed = source_named("site", inside, self.queue.text(draft.text_id).data)
             differs = f"{source.label} differs from the draft in the site. What goes out is the latest text pushed."
             return pushed, differs if pushed.text.split() != source.text.split() else ""
         if inside in self.watch.site.files:
@@ -5485,7 +5860,7 @@ class Sweep:
         try:
             post = self.desk.standing(article, at, outlook).preflight()
         except Refused as refusal:
-            self.desk.hold_back(article, "unfit", str(refusal))
+            self.desk.hold_for(article, refusal)
             return None
         return self.queue.move(article, "claim", claimed_at=now), publishing(article, post, outlook.site, at)
 
@@ -5668,7 +6043,7 @@ def state_line(article: Article, outlook: Outlook) -> str:
         return f"🔁 Scheduled for {planned}; next try {say_time(article.retry_at, zone)}"
     return {
         "ready": "📝 Ready, with no time yet",
-        "held": "📥 On hold",
+        "held": f"📥 On hold; it was due {say_time(article.held_from, zone)}" if article.held_from else "📥 On hold",
         "scheduled": f"🗓 Scheduled for {planned}",
         "publishing": "🚀 Publishing now",
         "failed": f"❌ Failed; it was due {planned}",
@@ -5691,10 +6066,16 @@ def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Scre
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
 
 
+def say_move(before: Article, after: Article, zone: ZoneInfo) -> str:
+    """The time that it had, if it now has another."""
+    has_moved = before.state == after.state == "scheduled" and before.planned_at != after.planned_at
+    return f"Moved from {say_time(before.planned_at, zone)}." if has_moved else ""
+
+
 def warning_lines(standing: Standing) -> list[str]:
     """What would stop a finished article, and what its author might not expect."""
     article, problem = standing.article, standing.problem
-    if article.stage != FINISHED or "schedule" not in MOVES[article.state]:
+    if (article.stage != FINISHED and not article.doubt) or "schedule" not in MOVES[article.state]:
         return []
     lines = [refusal_view(problem, None).text] if problem and str(problem) != article.reason else []
     return lines + [f"⚠️ {note}" for note in standing.notes]
@@ -5702,14 +6083,12 @@ def warning_lines(standing: Standing) -> list[str]:
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
     article = standing.article
-    if article.state == "expired":
-        return [[RESCHEDULE]]
     if "schedule" not in MOVES[article.state]:
         return []
-    if article.stage != FINISHED:
-        return [[PREVIEW, DROP]]
-    answers = standing.problem.choices[:8] if standing.problem else ()
-    return [*([answer] for answer in answers), [SCHEDULE, PREVIEW, DROP]]
+    rows: list[Sequence[Button]] = [[answer] for answer in standing.problem.choices[:8]] if standing.problem else []
+    if article.state == "expired":
+        return [*rows, [RESCHEDULE]]
+    return [*rows, [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]]
 
 
 def card_view(standing: Standing) -> Screen:
@@ -5873,18 +6252,22 @@ def pair(queue: Queue, user_id: int, text: str) -> bool:
 
 class Slash(NamedTuple):
     purpose: str  # for /help and Telegram's menu; "" keeps it out of both
-    answer: Callable[[App], Screen]
+    answer: Callable[..., Screen]
+    takes_words: bool
 
 
 SLASH_COMMANDS: dict[str, Slash] = {}
-SlashHandler = TypeVar("SlashHandler", bound=Callable[[App], Screen])
+SlashHandler = TypeVar("SlashHandler", bound=Callable[..., Screen])
 
 
-def slash(name: str, purpose: str) -> Callable[[SlashHandler], SlashHandler]:
-    """Have a function answer /name. It runs inside a transaction, and may raise Refused."""
+def slash(name: str, purpose: str, *, takes_words: bool = False) -> Callable[[SlashHandler], SlashHandler]:
+    """Have a function answer /name. It runs inside a transaction, and may raise Refused.
+
+    It is given the app, and with `takes_words` all that follows the command. Without, such words are refused.
+    """
 
     def register(answer: SlashHandler) -> SlashHandler:
-        SLASH_COMMANDS[name] = Slash(purpose, answer)
+        SLASH_COMMANDS[name] = Slash(purpose, answer, takes_words)
         return answer
 
     return register
@@ -5931,8 +6314,8 @@ def show_help(app: App) -> Screen:
     )
 
 
-@slash("start", "")
-def welcome(app: App) -> Screen:
+@slash("start", "", takes_words=True)
+def welcome(app: App, pairing_code: str) -> Screen:
     return Screen(f"👋 This chat is paired. {show_help(app).text}")
 
 
@@ -5944,6 +6327,7 @@ class Prompt(NamedTuple):
 
     article_id: int = 0
     opened_at: float = 0
+    newest_id: int = 0  # of all articles then; a newer one's card closes the prompt
 
 
 PROMPT = Fact("prompt", Prompt())
@@ -6007,6 +6391,26 @@ def tap_folder(app: App, article: Article, folder: str) -> Article:
     return app.desk.put_in(article, folder)
 
 
+@on_tap("keep")
+def tap_keep(app: App, article: Article, which: str) -> Article:
+    return app.intake.keep(article, which)
+
+
+@on_tap("said")
+def tap_said(app: App, article: Article, message_id: str) -> Article:
+    """The author has said which article a time was for."""
+    heard = app.queue.heard(int(message_id)) if re.fullmatch("[0-9]{1,15}", message_id) else None
+    if not heard:
+        raise Refused("I no longer have that message. Reply to the card with the time.")
+    return schedule_as_heard(app, article, heard)
+
+
+def schedule_as_heard(app: App, article: Article, heard: Heard) -> Article:
+    article = app.desk.schedule(article, heard.text, sent_at=heard.sent_at)
+    app.queue.hear(heard._replace(article_id=article.id, version=article.version))
+    return article
+
+
 @on_tap("menu", only_shows=True)
 def tap_menu(app: App, article: Article, _: str) -> Screen:
     standing, timetable = app.desk.standing(article), app.desk.timetable()
@@ -6018,7 +6422,7 @@ def tap_menu(app: App, article: Article, _: str) -> Screen:
 @on_tap("prompt", only_shows=True)
 def tap_prompt(app: App, article: Article, _: str) -> Screen:
     app.desk.standing(article).preflight()
-    app.queue.set_fact(PROMPT, Prompt(article.id, utc_now().timestamp()))
+    app.queue.set_fact(PROMPT, Prompt(article.id, utc_now().timestamp(), app.queue.newest_id()))
     examples = f"Send a time like “tomorrow at nine”, “+3h” or “friday 18:00” ({app.config.settings.timezone.key})."
     return about(article, f"⏰ When should {article.quoted} go out?\n{examples}", [BACK])
 
@@ -6026,7 +6430,7 @@ def tap_prompt(app: App, article: Article, _: str) -> Screen:
 @on_tap("open", only_shows=True)
 @on_tap("back", only_shows=True)
 def tap_card(app: App, article: Article, _: str) -> Screen:
-    close_prompt(app.queue, article)
+    app.queue.set_fact(PROMPT, Prompt())  # with this card on the screen, a time would seem to be for it
     return card_view(app.desk.standing(article))
 
 
@@ -6047,17 +6451,23 @@ def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
 
 # == Conversation ======================================================================================================
 
-SLASH_COMMAND = re.compile(r"\s*/(\w+)")  # "/queue"
+SLASH_COMMAND = re.compile(r"(?s)\s*/(\w+)(?:@\w+)?(.*)")  # "/pause until monday"
 OUT_OF_DATE = "That button is out of date"
 
 
 class Said(NamedTuple):
     """A message from the owner."""
 
-    text: str
-    sent_at: datetime
+    id: int
+    text: str  # or its caption
+    sent_at: datetime  # or when it was edited
     replied_to: int  # the bot's message that it answers, or 0
+    is_edit: bool = False
     source: Source | None = None  # the file that it brings
+
+    @property
+    def heard(self) -> Heard:
+        return Heard(self.id, redact(self.text.encode(errors="replace").decode()), self.sent_at)
 
 
 class Tap(NamedTuple):
@@ -6084,11 +6494,17 @@ class Conversation:
         """Inside a transaction. If it raises Refused, that is rolled back and `refuse` is called in a new one."""
         if isinstance(incoming, Tap):
             return self.on_tap(incoming)
+        if incoming.is_edit:
+            return Answer(self.on_edit(incoming))
+        self.queue.hear(incoming.heard)
         if incoming.source:
             return Answer(self.on_upload(incoming, incoming.source))
         return Answer(self.on_text(incoming))
 
     def refuse(self, incoming: Said | Tap, refusal: Refused) -> Answer:
+        if isinstance(incoming, Said):
+            before = self.queue.heard(incoming.id) or incoming.heard
+            self.queue.hear(before._replace(text=incoming.heard.text))
         if isinstance(incoming, Said) and incoming.source:
             return Answer(Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal)))
         try:
@@ -6106,41 +6522,101 @@ class Conversation:
     def subject_of(self, incoming: Said | Tap) -> Article | None:
         if isinstance(incoming, Tap):
             article_id = incoming.article_id
+        elif incoming.is_edit:
+            article_id = (self.queue.heard(incoming.id) or incoming.heard).article_id
         elif SLASH_COMMAND.match(incoming.text):
             article_id = 0
         elif incoming.replied_to or incoming.source:  # a reply is never taken for the prompt's answer
             article_id = self.queue.message(incoming.replied_to).article_id
         else:
-            prompt = self.queue.fact(PROMPT)
-            is_open = incoming.sent_at.timestamp() - prompt.opened_at < PROMPT_LIFE.total_seconds()
-            article_id = prompt.article_id if is_open else 0
+            article_id = self.prompted(incoming.sent_at)
         return self.queue.get(article_id) if article_id else None
+
+    def prompted(self, sent_at: datetime) -> int:
+        """The article whose prompt is open, or 0."""
+        prompt = self.queue.fact(PROMPT)
+        is_recent = sent_at.timestamp() - prompt.opened_at < PROMPT_LIFE.total_seconds()
+        return prompt.article_id if is_recent and prompt.newest_id == self.queue.newest_id() else 0
 
     # Messages
 
     def on_text(self, said: Said) -> Screen:
         if command := SLASH_COMMAND.match(said.text):
-            return SLASH_COMMANDS.get(command[1].lower(), SLASH_COMMANDS["help"]).answer(self.app)
+            return self.on_command(command[1].lower(), command[2].strip())
         if not said.text:
             return Screen("I read text and Markdown files. Send an article as a .md file; /help has more.")
         article, word = self.subject_of(said), said.text.strip().strip(".!").lower()
         if not article:
-            return Screen("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
+            return self.ask_which(said)
         if word == "drop":
             return tap_ask_drop(self.app, article, "")
+        is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
         close_prompt(self.queue, article)
-        if word == "back":
+        if word == "back" or (word == "cancel" and is_at_prompt):
             return outcome_view(article, self.desk.outlook(), "Nothing was changed.")
         if word in ("hold", "cancel"):
             return outcome_view(self.queue.move(article, word), self.desk.outlook())
-        return outcome_view(self.desk.schedule(article, said.text, sent_at=said.sent_at), self.desk.outlook())
+        return self.on_time(said, article)
+
+    def on_command(self, name: str, words: str) -> Screen:
+        command = SLASH_COMMANDS.get(name)
+        if not command:
+            return Screen(f"There is no /{shorten(name, 40)}. {show_help(self.app).text}")
+        if words and not command.takes_words:
+            raise Refused(f"/{name} takes nothing after it, so I cannot use “{shorten(words, 100)}”. Nothing was done.")
+        return command.answer(self.app, words) if command.takes_words else command.answer(self.app)
+
+    def on_time(self, said: Said, article: Article) -> Screen:
+        scheduled, outlook = schedule_as_heard(self.app, article, said.heard), self.desk.outlook()
+        return outcome_view(scheduled, outlook, say_move(article, scheduled, outlook.zone))
+
+    def ask_which(self, said: Said) -> Screen:
+        """For words that are about no article. If they are a time, the likely articles are offered."""
+        question = "Which article is that for? Reply to its card, or find it with /queue. /help has more."
+        try:
+            self.desk.timetable().read_phrase(said.text, said.sent_at)
+        except Refused as refusal:
+            if not refusal.choices:
+                return Screen(question)
+        prompted = self.queue.fact(PROMPT).article_id
+        articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
+        articles.sort(key=lambda it: (it.id != prompted, it.state != "ready", bool(it.site_path), -it.id))
+        rows = [[opener(it)[0]._replace(verb="said", argument=str(said.id))] for it in articles[:5]]
+        return Screen(f"❓ Which article is “{shorten(one_line(said.text), 60)}” for?" if rows else question, rows)
+
+    def on_edit(self, said: Said) -> Screen | None:
+        before, article = self.queue.heard(said.id), self.subject_of(said)
+        if before and before.text == said.heard.text:  # a reaction arrives as an edit too
+            return None
+        if before and article and article.version == before.version and not SLASH_COMMAND.match(said.text):
+            return self.on_text(said)
+        self.queue.hear(said.heard)
+        return Screen(
+            "⚠️ That edit changes nothing: only the message that last set a time can be edited. Send a new one."
+        )
 
     def on_upload(self, said: Said, source: Source) -> Screen | None:
-        """A new article needs no answer but its card."""
-        newest = self.queue.newest_id()
+        """A new article with no caption needs no answer but its card, and an edit in doubt none but its question."""
+        newest, told = self.queue.newest_id(), self.queue.last_event_id()
         article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
         next_state(article, "schedule")
-        return outcome_view(article, self.desk.outlook(), "✏️ The text is updated.") if article.id <= newest else None
+        if said.text:
+            return self.on_caption(said, article)
+        if article.id > newest or (article.doubt and self.queue.events_after(told)):
+            return None
+        if article.doubt:
+            return card_view(self.desk.standing(article))
+        return outcome_view(article, self.desk.outlook(), "✏️ The text is updated.")
+
+    def on_caption(self, said: Said, article: Article) -> Screen:
+        """The file is kept, whatever comes of its caption."""
+        try:
+            with self.queue.attempt():
+                return self.on_time(said, article)
+        except Refused as refusal:
+            self.app.watch.accept(refusal)
+            cause = f"I have {article.quoted}, but its caption gave it no time. {refusal}"
+            return refusal_view(Refused(cause, *refusal.choices), article)
 
     # Taps
 
@@ -6160,18 +6636,22 @@ class Conversation:
         if not verb.only_shows and tap.version != article.version:
             return self.outcome(article, in_card, f"{OUT_OF_DATE}, so nothing was changed.")
         result = verb.handle(self.app, article, tap.argument)
-        if not verb.only_shows:
-            close_prompt(self.queue, article)
-            article = self.queue.get(article.id)
-            if article.version == tap.version:  # which makes a second tap on this button out of date
-                article = self.queue.update(article, version=new_version())
-        if isinstance(result, Article):
-            return self.outcome(article, in_card)
-        return Answer(result._replace(version=article.version), in_card if result.card else 0)
+        after = article if verb.only_shows else self.use_up(tap)
+        if isinstance(result, Screen):
+            return Answer(result._replace(version=after.version), in_card if result.card else 0)
+        if result.id != article.id:
+            return self.outcome(result, 0)
+        return self.outcome(after, in_card, say_move(article, after, self.app.config.settings.timezone))
+
+    def use_up(self, tap: Tap) -> Article:
+        """Make a second tap on this button out of date, whatever the first has done."""
+        article = self.queue.get(tap.article_id)
+        close_prompt(self.queue, article)
+        return self.queue.update(article, version=new_version()) if article.version == tap.version else article
 
     def outcome(self, article: Article, in_card: int, preamble: str = "") -> Answer:
         said = outcome_view(article, self.desk.outlook(), preamble)
-        return Answer(card_view(self.desk.standing(article)) if in_card else said, in_card, said.text)
+        return Answer(card_view(self.desk.standing(article)) if in_card or article.doubt else said, in_card, said.text)
 
     def on_plan(self, tap: Tap) -> Answer:
         digest, _, request = tap.argument.partition(" ")
@@ -6278,7 +6758,7 @@ class Telegram:
         from aiogram.exceptions import ClientDecodeError
         from aiogram.types import Update
 
-        kinds = ["message", "callback_query"]
+        kinds = ["message", "edited_message", "callback_query"]
         with calling():
             try:
                 updates = await self.bot.get_updates(
@@ -6503,6 +6983,7 @@ class Listener:
         self.conversation, self.setbacks = Conversation(app), Setbacks(app.queue, POLL_FAULT)
         self.dispatcher = Dispatcher(disable_fsm=True)
         self.dispatcher.message.register(self.on_message)
+        self.dispatcher.edited_message.register(self.on_message)
         self.dispatcher.callback_query.register(self.on_tap)
         self.offset: int | None = None  # never stored: Telegram may start again from a lower id
         self.read_since: datetime | None = None  # the waking after which the backlog has been read
@@ -6559,8 +7040,10 @@ class Listener:
         if sender != self.outbox.enter_chat():
             return
         replied_to = replied.message_id if replied and not (replied.from_user and replied.from_user.id == sender) else 0
-        source = await self.download(message.document) if message.document else None
-        said = Said(message.text or "", message.date, replied_to, source)
+        is_edit = event_update.edited_message is not None
+        sent_at = datetime.fromtimestamp(message.edit_date, UTC) if is_edit and message.edit_date else message.date
+        source = await self.download(message.document) if message.document and not is_edit else None
+        said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit, source)
         await self.outbox.answer(await self.handle(event_update.update_id, said))
 
     async def download(self, document: types.Document) -> Source:
@@ -6768,7 +7251,7 @@ class Daemon:
         self.waking.since()
         if systime.monotonic() - self.tidied_at > 86400:
             self.tidied_at = systime.monotonic()
-            tidy_images(self.config.settings.home, self.queue.in_state(*OPEN_STATES))
+            tidy_images(self.config.settings.home, self.queue.images_in_use())
         return min(int(os.environ.get("WATCHDOG_USEC", 10**9)) / 3e6, 3)
 
     async def log_notices(self) -> float:
@@ -6879,6 +7362,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
     "--anyway": {"action": "store_true", "help": "even in a full day or week"},
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
+    "which": {"choices": ("new", "old", "both"), "help": "the text to keep"},
+    "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
     "--json": {"action": "store_true", "help": "as a JSON array"},
 }
@@ -7024,28 +7509,35 @@ async def command_run(app: App, args: argparse.Namespace) -> bool:
 async def command_add(app: App, args: argparse.Namespace) -> bool:
     started, asked_at, told = utc_now(), systime.monotonic(), app.queue.last_event_id()
     if args.at is not None:
-        app.desk.timetable().read_phrase(args.at)  # a bad phrase adds nothing
+        app.desk.timetable().check_phrase(args.at)  # a bad phrase adds nothing
     if args.at or not app.watch.site.revision:
         await freshen(app.watch)
     done = []
     for file in args.files:
         try:
+            said = ""
             article, warning = await app.watcher.add(file, args.stage or "", asked_at)
         except Refused as refusal:
             warn(f"{one_line(file)}: {refusal}")
             continue
         try:
-            article = await schedule(app, article.id, args.at or "", args)
+            if article.doubt:
+                raise Refused(explain(app.desk.standing(article).problem or Refused(article.doubt), article.id))
+            before, article = article, await schedule(app, article.id, args.at or "", args)
+            warning = warning or say_move(before, article, app.config.settings.timezone)
             done.append(article.id)
         except Refused as refusal:
-            warn(str(refusal))
+            warn(said := str(refusal))
         standing = app.desk.standing(app.queue.get(article.id))
         say(article.id, f"{standing.path} {outcome_view(standing.article, standing.outlook).text}")
         if article.state == "published":
             say(article.id, f"It {WHY_NOT['published']}")
         elif article.edited_at and article.edited_at >= started:
             say(article.id, "Its text is replaced.")
-        for line in filter(None, [warning, *warning_lines(standing)]):
+        lines = [warning, *(f"⚠️ {note}" for note in standing.notes if standing.article.stage == FINISHED)]
+        if standing.problem and standing.article.stage == FINISHED and str(standing.problem) not in said:
+            lines.append(f"⚠️ {explain(standing.problem, article.id)}")
+        for line in filter(None, lines):
             warn(line)
     if args.wait:
         await wait_for(app, done, told, started)
@@ -7061,8 +7553,8 @@ async def command_add(app: App, args: argparse.Namespace) -> bool:
 async def command_schedule(app: App, args: argparse.Namespace) -> bool:
     article = await app.watcher.up_to_date(app.queue.get(args.id))
     await freshen(app.watch)
-    article = await schedule(app, article.id, " ".join(args.phrase) or " ", args)
-    say(article.id, outcome_view(article, app.desk.outlook()).text)
+    scheduled, outlook = await schedule(app, article.id, " ".join(args.phrase) or " ", args), app.desk.outlook()
+    say(article.id, outcome_view(scheduled, outlook, say_move(article, scheduled, outlook.zone)).text)
     warn_if_no_daemon(app.config.settings)
     return True
 
@@ -7073,6 +7565,15 @@ async def command_schedule(app: App, args: argparse.Namespace) -> bool:
 async def command_move(app: App, args: argparse.Namespace) -> bool:
     article = await do(app, lambda: app.queue.move(app.queue.get(args.id), args.command))
     say(article.id, outcome_view(article, app.desk.outlook()).text)
+    return True
+
+
+@command("keep", "id which", "answer the question of which text to keep")
+async def command_keep(app: App, args: argparse.Namespace) -> bool:
+    newest = app.queue.newest_id()
+    article = await do(app, lambda: app.intake.keep(app.queue.get(args.id), args.which))
+    for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
+        say(it.id, outcome_view(it, app.desk.outlook()).text)
     return True
 
 
@@ -7111,11 +7612,14 @@ async def command_list(app: App, args: argparse.Namespace) -> bool:
     return True
 
 
-@command("show", "id", "print an article as it would be committed")
+@command("show", "id --back", "print an article as it would be committed")
 async def command_show(app: App, args: argparse.Namespace) -> bool:
     article = await app.watcher.up_to_date(app.queue.get(args.id))
-    post = await app.watch.insist(lambda: app.desk.preview(app.queue.get(article.id)), COMMAND_LOOK_SECONDS)
-    sys.stdout.buffer.write(post.text)
+    if args.back:
+        text = app.queue.earlier_text(article, args.back).data
+    else:
+        text = (await app.watch.insist(lambda: app.desk.preview(app.queue.get(article.id)), COMMAND_LOOK_SECONDS)).text
+    sys.stdout.buffer.write(text)
     return True
 
 

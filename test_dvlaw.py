@@ -8,11 +8,13 @@ import asyncio
 import contextlib
 import fcntl
 import functools
+import itertools
 import json
 import os
 import plistlib
 import posixpath
 import pty
+import random
 import re
 import resource
 import select
@@ -766,72 +768,6 @@ def test_after_a_sleep_a_waiting_hold_is_read_first(world):
     assert (world.state(held), world.state(other), world.remote.published()) == ("held", "published", ["posts/b.md"])
 
 
-class Schedules(RuleBasedStateMachine):
-    """Any run of actions, edits, sweeps and clock moves, judged by what reaches the remote."""
-
-    names = st.sampled_from("abcd")
-
-    @initialize()
-    def start(self):
-        self.folder = tempfile.TemporaryDirectory()
-        folder = Path(self.folder.name)
-        self.world = World(folder, Remote(folder), max_per_day=1, max_per_week=2, grace_hours=30)
-        self.ids = {name: self.world.add(name) for name in "abcd"}
-        self.promised, self.texts, self.out, self.told = {}, {}, {}, {}
-
-    def teardown(self):
-        self.world.close()
-        self.folder.cleanup()
-
-    @rule(name=names, verb=st.sampled_from(["schedule", "schedule", "anyway"]), hours=st.sampled_from([0, 1, 20, 30]))
-    def schedule(self, name, verb, hours):
-        if self.attempt(verb, name, f"+{hours}h" if hours else "now"):
-            self.promised[name] = (self.world.now + timedelta(hours=hours), verb == "anyway")
-            self.told[name] = len(self.world.notices(f"“{name.upper()}”"))
-
-    @rule(name=names, verb=st.sampled_from(["hold", "cancel", "drop"]))
-    def withdraw(self, name, verb):
-        if self.attempt(verb, name):
-            self.promised.pop(name, None)
-
-    def attempt(self, verb, name, phrase=""):
-        before = self.world.rows()
-        try:
-            self.world.act(verb, self.ids[name], phrase)
-        except Refusal:
-            assert self.world.rows() == before
-            return False
-        return True
-
-    @rule(name=names, number=st.integers(0, 9))
-    def edit(self, name, number):
-        self.texts[name] = f"Version {number}."
-        self.world.source(name, article_text(name.capitalize(), self.texts[name]))
-
-    @rule(hours=st.sampled_from([-2, 0, 0, 1, 1, 12, 24, 31]), restart=st.booleans())
-    def sweep(self, hours, restart):
-        world = self.world.later(hours=hours)
-        if restart:
-            world.restart()
-        world.sweep()
-        posts = [Path(path).stem for path in world.remote.published()]
-        assert len(posts) == len(set(posts))
-        for name in posts[len(self.out) :]:
-            planned, anyway = self.promised.pop(name)
-            assert planned <= world.now <= planned + timedelta(hours=30)
-            assert self.texts.get(name, "") in world.remote.read(f"posts/{name}.md")
-            same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
-            assert anyway or (world.now.date() not in same_week and len(same_week) < 2)
-            self.out[name] = world.now.date()
-        assert {row.slug for row in world.rows() if row.state == "published"} == set(posts)
-        for name, (planned, _) in self.promised.items():  # and nothing is missed in silence
-            assert planned > world.now or len(world.notices(f"“{name.upper()}”")) > self.told[name]
-
-
-def test_nothing_goes_out_early_twice_cancelled_past_grace_or_over_the_cadence():
-    run_state_machine_as_test(Schedules, settings=settings(max_examples=25, stateful_step_count=25, **SEEDED))
-
-
 # == Publishing ========================================================================================================
 
 
@@ -991,7 +927,7 @@ def test_a_path_taken_meanwhile_is_reported_and_not_overwritten(world, rehearsed
     assert world.remote.read("posts/gate.md") == "the author's own"
 
 
-@pytest.mark.parametrize("last_word", ["+1h", "cancel", "hold", "an edit"])
+@pytest.mark.parametrize("last_word", ["an hour later", "cancel", "hold", "an edit"])
 def test_a_change_in_the_last_second_is_what_happens(world, last_word):
     card = world.card(world.add("gate", at="+1m"))
     world.rehearse()
@@ -3049,6 +2985,7 @@ def assert_has_its_images(world, slug):
 
 def test_a_format_1_home_opens_whole(old_home):
     listed = json.loads((FORMAT1 / "list.json").read_text("utf-8"))
+    listed[0]["state"] = "held"  # a draft in the site
     assert [row._asdict() for row in old_home.rows()] == listed
     for row in old_home.rows():
         if row.title == "Unfit":
@@ -3471,6 +3408,771 @@ def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
     world.deliver()
     methods = {method for _, method, _ in world.chat.calls[before:]}
     assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
+
+
+# == Long texts ========================================================================================================
+
+SMALL_WORDS = "the a of and to in that it with for but on my was is not when after every some I we had from by"
+TOPIC_WORDS = {
+    "gate": """hinge post latch oak chisel screw rot paint gravel level brace timber sagged drilled measured lifted
+        rusty heavy square crooked afternoon neighbour garden mortise bolt plane shavings concrete swung primer""",
+    "soup": """onion leek butter stock pan ladle thyme pepper bread cheese simmered stirred tasted browned chopped
+        sweet salty golden thin winter kitchen supper bowl flame garlic sherry spoon recipe steam crust""",
+    "bees": """hive queen frame comb smoke swarm nectar clover veil wax hummed inspected stung gathered capped
+        calm angry amber sticky spring orchard brood drone pollen mite colony honey jar meadow flight""",
+    "ferry": """harbour deck tide rope gull ticket island engine wake captain sailed waited rolled docked crossed
+        grey rough late cold morning pier cabin fog channel horn luggage timetable coast lighthouse mainland""",
+}
+
+
+def paragraphs_on(topic, words, seed=0):
+    """Paragraphs of fifty words. Two topics share only their small words, as two real articles do."""
+    chance, vocabulary = random.Random(f"{topic} {seed}"), TOPIC_WORDS[topic].split()
+
+    def sentence():
+        picked = (chance.choice(SMALL_WORDS.split() if chance.random() < 0.45 else vocabulary) for _ in range(10))
+        return " ".join(picked).capitalize() + "."
+
+    return [" ".join(sentence() for _ in range(5)) for _ in range(words // 50)]
+
+
+def essay(paragraphs, title="Gate", more=""):
+    return article_text(title, "\n\n".join(paragraphs), more)
+
+
+def paragraphs_in(text):
+    return text.split("---\n", 2)[2].strip().split("\n\n")
+
+
+def with_conflict(paragraphs):
+    conflict = f"<<<<<<< HEAD\n{paragraphs[0]}\n=======\nThe opening, put another way.\n>>>>>>> laptop"
+    return [conflict, *paragraphs[1:]]
+
+
+LONG_READ, SOUP_READ = paragraphs_on("gate", 2000), paragraphs_on("soup", 600)
+OUTLINE = ["Outline: the hinge, the post, the latch, paint."]
+TYPO_MENDED = [*LONG_READ[:7], LONG_READ[7].replace(".", ", as it happens.", 1), *LONG_READ[8:]]
+FRIDAY_EVENING = "2026-06-19 18:00"
+
+
+def save_essay(world, paragraphs, title="Gate"):
+    world.source("gate", essay(paragraphs, title))
+    world.scan()
+
+
+def on_friday_evening(world):
+    """Sweeps then. Returns the paragraphs of each post that DVLAW has published."""
+    world.at(f"{FRIDAY_EVENING}Z").sweep()
+    return [paragraphs_in(world.remote.read(path)) for path in world.remote.published()]
+
+
+def keep_questions(world):
+    """The messages, other than cards, that ask which text to keep."""
+    return [notice for notice in world.notices() if any("keep old" in label for label in notice.buttons)]
+
+
+def texts_kept_of(world, article):
+    """The paragraphs of each text that `show` can print, the latest first."""
+    texts = [world.show(article)]
+    while (done := world.cli("show", article, "--back", len(texts), code=None)).returncode == 0:
+        texts.append(done.stdout)
+    assert done.returncode == 1, done.stderr
+    return [paragraphs_in(text) for text in texts]
+
+
+def answers_to(world, _update):
+    """What the bot sends on reading the update that was just made."""
+    before = len(world.chat.messages)
+    world.read_chat()
+    return world.chat.messages[before:]
+
+
+# == The right time ====================================================================================================
+
+
+@pytest.fixture
+def july_card(world):
+    """The card of an article that is due in 19 days, on Saturday 4 July at 14:30."""
+    return world.card(world.add("gate", essay(LONG_READ), at="2026-07-04 14:30"))
+
+
+def assert_goes_out_at(world, planned):
+    assert world.planned(1) == planned
+    world.at(f"{planned}Z").later(seconds=-1).sweep()
+    assert world.remote.published() == []
+    world.later(seconds=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "planned", "said"),
+    [
+        ("an hour later", "2026-07-04 15:30", "15:30"),
+        ("a day earlier", "2026-07-03 14:30", "Fri 3 Jul"),
+        ("postpone a week", "2026-07-11 14:30", "Sat 11 Jul"),
+        ("same time thursday", "2026-06-18 14:30", "Thu 18 Jun"),
+        ("6 july", "2026-07-06 14:30", "Mon 6 Jul"),
+        ("in 2 hours", "2026-06-15 10:00", "10:00"),
+    ],
+)
+def test_a_move_counts_from_the_planned_time_and_is_confirmed_with_both_times(world, july_card, phrase, planned, said):
+    answer = world.say(phrase, july_card)
+    assert_goes_out_at(world, planned)
+    assert "Sat 4 Jul" in answer.text and "14:30" in answer.text and said in answer.text
+
+
+@pytest.mark.parametrize("way", ["prompt", "command"])
+def test_later_means_the_same_at_the_prompt_and_on_the_command_line(world, july_card, way):
+    if way == "prompt":
+        world.tap(july_card, "📅", "⏰")
+        said = world.say("an hour later").text
+    else:
+        said = world.output("schedule", 1, "an hour later")
+    assert_goes_out_at(world, "2026-07-04 15:30")
+    assert "14:30" in said and "15:30" in said
+
+
+@pytest.mark.parametrize(
+    ("phrase", "near", "far", "planned"),
+    [("10am", "15 Jun", "4 Jul", "2026-07-04 10:00"), ("+1d", "16 Jun", "5 Jul", "2026-07-05 14:30")],
+)
+def test_a_reply_that_may_count_from_now_or_from_the_plan_is_a_question(world, july_card, phrase, near, far, planned):
+    question = world.say(phrase, july_card)
+    assert world.planned(1) == "2026-07-04 14:30" and any(near in label for label in question.buttons)
+    world.tap(question, far)
+    assert_goes_out_at(world, planned)
+
+
+@pytest.mark.parametrize(("phrase", "planned"), [("+1d", "2026-06-16 08:00"), ("10am", "2026-06-15 10:00")])
+def test_a_scripts_phrase_still_counts_from_now(world, july_card, phrase, planned):
+    world.act("schedule", 1, phrase)
+    assert_goes_out_at(world, planned)
+
+
+@pytest.mark.parametrize("phrase", ["tonight at 1am", "tomorrow 9am"])
+def test_a_reply_in_the_small_hours_is_asked_which_day_it_means(world, phrase):
+    question = world.at("2026-06-16T00:30Z").say(phrase, world.card(world.add("gate")))
+    assert world.scheduled() == [] and any("17 Jun" in label for label in question.buttons)
+    world.tap(question, "16 Jun")
+    assert_goes_out_at(world, "2026-06-16 01:00" if "1am" in phrase else "2026-06-16 09:00")
+
+
+@pytest.mark.parametrize("way", ["reply", "prompt", "caption"])
+def test_editing_the_message_that_set_the_time_is_a_new_reply(world, way):
+    card = world.card(world.add("gate", essay(LONG_READ)))
+    if way == "prompt":
+        world.tap(card, "📅", "⏰")
+    if way == "caption":
+        sent = world.chat.upload("gate.md", essay(TYPO_MENDED).encode(), card, caption="friday 9:00")
+    else:
+        sent = world.chat.say("friday 9:00", card if way == "reply" else None)
+    world.read_chat()
+    assert world.scheduled() == [1] and world.planned(1) == "2026-06-19 09:00"
+    world.later(minutes=5).restart()
+    answers = answers_to(world, world.chat.edit(sent, "friday 19:00"))
+    assert_goes_out_at(world, "2026-06-19 19:00")
+    assert "19:00" in answers[-1].text
+
+
+def test_a_bare_time_edited_from_9_to_19_moves_the_article(world):
+    sent = world.chat.say("9:00", world.card(world.add("gate")))
+    world.read_chat()
+    assert answers_to(world, world.chat.edit(sent, "19:00"))
+    assert_goes_out_at(world, "2026-06-15 19:00")
+
+
+@pytest.mark.parametrize("since", ["a reply", "a command"])
+def test_editing_a_message_that_no_longer_sets_the_time_is_answered_and_moves_nothing(world, since):
+    sent = world.chat.say("thursday 9:00", card := world.card(world.add("gate")))
+    world.read_chat()
+    world.say(FRIDAY_EVENING, card) if since == "a reply" else world.act("schedule", 1, FRIDAY_EVENING)
+    assert len(answers_to(world, world.chat.edit(sent, "thursday 19:00"))) == 1
+    assert_goes_out_at(world, FRIDAY_EVENING)
+
+
+@pytest.mark.parametrize(("text", "edited"), [("/queue", "/pause"), ("hello", "now")])
+def test_any_other_edit_is_answered_and_does_nothing(world, july_card, text, edited):
+    sent = world.chat.say(text)
+    world.read_chat()
+    assert len(answers_to(world, world.chat.edit(sent, edited))) == 1
+    assert_goes_out_at(world, "2026-07-04 14:30")
+
+
+def test_an_edit_that_changes_no_text_or_is_a_strangers_gets_no_answer(world):
+    sent = world.chat.say("in 3 hours", card := world.card(world.add("gate")))
+    strangers = world.chat.say("hello", card, user=STRANGER)
+    world.read_chat()
+    assert answers_to(world.later(hours=1), world.chat.edit(sent)) == []
+    assert answers_to(world, world.chat.edit(strangers, "now")) == []
+    assert_goes_out_at(world, "2026-06-15 11:00")
+
+
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_time_in_an_uploads_caption_schedules_it(world, replaces):
+    card = world.card(world.add("gate", essay(LONG_READ))) if replaces else None
+    world.upload("gate.md", essay(TYPO_MENDED), card, caption="friday 18:00")
+    assert "Scheduled for Fri 19 Jun 2026, 18:00" in world.card(1).text
+    assert on_friday_evening(world) == [TYPO_MENDED]
+
+
+def test_a_caption_that_is_no_time_is_answered_and_the_article_is_kept(world):
+    world.upload("gate.md", essay(LONG_READ), caption="banana")
+    assert world.chat.having("banana") and world.state(1) == "ready" and on_friday_evening(world) == []
+
+
+@pytest.mark.parametrize("command", ["/pause", "/resume", "/fill", "/queue", "/status"])
+def test_words_that_a_slash_command_cannot_use_are_refused(world, command):
+    world.add("gate")
+    if command == "/resume":
+        world.say("/pause")
+    answer = world.say(f"{command} banana")
+    assert "banana" in answer.text and not answer.buttons
+    assert world.paused() == (command == "/resume") and world.scheduled() == []
+
+
+# == The right article =================================================================================================
+
+
+@pytest.mark.parametrize("way", ["upload", "add", "inbox"])
+def test_a_new_card_closes_the_prompt_and_a_loose_time_asks_which_article(world, way):
+    world.tap(world.card(world.add("gate", essay(LONG_READ))), "📅", "⏰")
+    text = essay(SOUP_READ, "Soup")
+    if way == "inbox":
+        write(world.path / "inbox/soup.md", text)
+        world.scan()
+    else:
+        world.upload("soup.md", text) if way == "upload" else world.add("soup", text)
+    question = world.say("now")
+    world.sweep()
+    assert world.remote.published() == [] and "Which article" in question.text
+    assert any("Gate" in label for label in question.buttons)
+    world.tap(question, "Soup")
+    world.sweep()
+    assert (world.remote.published(), world.state(1)) == (["posts/soup.md"], "ready")
+
+
+def test_a_loose_time_offers_only_what_can_be_scheduled(world):
+    publish(world, "out")
+    world.act("drop", world.add("gone"))
+    world.add("unfinished", stage="thesis")
+    article = world.add("gate", essay(LONG_READ))
+    question = world.say("friday 18:00")
+    labels = " ".join(question.buttons)
+    assert "Gate" in labels and not re.search("Out|Gone|Unfinished", labels) and world.scheduled() == []
+    world.tap(question, "Gate")
+    assert world.planned(article) == FRIDAY_EVENING and on_friday_evening(world)[1:] == [LONG_READ]
+
+
+@pytest.mark.parametrize("word", ["cancel", "Cancel."])
+@pytest.mark.parametrize("as_reply", [False, True])
+def test_cancel_at_the_prompt_closes_it_and_keeps_the_schedule(world, july_card, word, as_reply):
+    prompt = world.tap(july_card, "📅", "⏰")
+    answer = world.say(word, prompt if as_reply else None)
+    assert world.scheduled() == [1] and "Sat 4 Jul" in answer.text
+    assert "Which article" in world.say("now").text
+    assert_goes_out_at(world, "2026-07-04 14:30")
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+def test_drafts_in_the_site_start_held_and_fill_leaves_them(site, way):
+    empty = "---\ntitle: Someday\ndraft: true\n---\n"
+    world = site({"posts/someday.md": empty, "posts/soup.md": essay(SOUP_READ, "Soup", "draft: true\n")})
+    world.remote.push({"posts/bees.md": essay(paragraphs_on("bees", 300), "Bees", "draft: true\n")})
+    world.look()
+    world.add("gate", essay(LONG_READ))
+    world.tap(world.say("/fill"), "✅") if way == "chat" else world.cli("fill")
+    for _ in range(4):
+        world.later(days=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and not world.notices("counts as ready")
+    assert [row.state for row in world.rows()] == ["held", "held", "held", "published"]
+    world.say("now", world.card(3))
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md", "posts/bees.md"]
+
+
+def test_a_format_1_homes_ready_drafts_become_held(old_home):
+    assert [old_home.state(article) for article in (1, 2, 5, 6)] == ["held", "scheduled", "ready", "ready"]
+    old_home.cli("fill")
+    assert old_home.state(1) == "held"
+    old_home.act("cancel", 1)
+    old_home.restart()
+    assert old_home.state(1) == "ready"
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+def test_fill_passes_over_a_problem_or_a_question_and_says_so(site, way):
+    world = site({"posts/onions.md": essay(SOUP_READ, "Soup"), "posts/taken.md": article_text("Another")})
+    world.cli("add", world.source("soup", essay([*SOUP_READ, "Serve it hot."], "Soup")), code=None)
+    world.add("taken")
+    world.add("gate", essay(LONG_READ))
+    if way == "chat":
+        said = (proposal := world.say("/fill")).text
+        world.tap(proposal, "✅")
+    else:
+        done = world.cli("fill", code=None)
+        said = done.stdout + done.stderr
+    assert "Passed over #1 Soup" in said and "Passed over #2 Taken" in said
+    world.later(days=2).sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+DATED_POSTS = {
+    "_config.yml": "title: A site\n",
+    "_posts/2026-01-10-soup.md": essay(SOUP_READ, "Soup", "date: 2026-01-10\n"),
+}
+DATED_GATE = {"_posts/2026-03-02-gate.md": essay(LONG_READ, more="date: 2026-03-02\n")}
+
+
+def bring_essay(world, way, name, text):
+    """Returns all that DVLAW then says, in the terminal and in the chat."""
+    before, printed = len(world.chat.messages), ""
+    if way == "add":
+        done = world.cli("add", world.source(name, text), code=None)
+        printed = done.stdout + done.stderr
+    elif way == "inbox":
+        write(world.path / "inbox" / f"{name}.md", text)
+    else:
+        world.upload(f"{name}.md", text)
+    world.scan()
+    return printed + "\n".join(message.text for message in world.chat.messages[before:])
+
+
+def press_everything_out(world):
+    """Does all that a careless script could to publish what is in the queue, short of answering a question."""
+    world.cli("fill", code=None)
+    for row in world.rows():
+        world.cli("schedule", "--anyway", row.id, "now", code=None)
+    world.sweep()
+
+
+@pytest.mark.parametrize("way", ["add", "inbox", "upload"])
+def test_an_exact_copy_of_a_post_in_the_site_is_already_published(site, way):
+    world = site(DATED_POSTS | DATED_GATE)
+    said = bring_essay(world, way, "gate", essay(LONG_READ, more="draft: true\n"))
+    press_everything_out(world)
+    assert world.remote.published() == [] and "already published" in said
+
+
+@pytest.mark.parametrize(
+    ("way", "name", "title"), [("add", "gate", "Gate"), ("inbox", "final", "Gate"), ("upload", "gate", "My old gate")]
+)
+@pytest.mark.parametrize("answer", ["keep both", "keep old"])
+def test_a_near_copy_of_a_post_in_the_site_waits_for_the_authors_word(site, way, name, title, answer):
+    world = site(DATED_POSTS | DATED_GATE)
+    bring_essay(world, way, name, essay(TYPO_MENDED, title))
+    press_everything_out(world)
+    assert world.remote.published() == [] and "dvlaw keep 1 both" in refused(world.act, "schedule", 1, "now")
+    question = [it for it in world.chat.messages if any(answer in label for label in it.buttons)][-1]
+    assert "2026-03-02-gate.md" in question.text
+    world.tap(question, answer)
+    if answer == "keep both":
+        world.act("schedule", 1, FRIDAY_EVENING)
+    assert on_friday_evening(world) == ([TYPO_MENDED] if answer == "keep both" else [])
+    assert world.state(1) == ("published" if answer == "keep both" else "dropped")
+    assert paragraphs_in(world.remote.read(*DATED_GATE)) == LONG_READ
+
+
+@pytest.mark.parametrize("answer", ["both", "old"])
+def test_a_near_copy_of_another_article_waits_for_the_authors_word(world, answer):
+    world.add("gate", essay(LONG_READ), at=FRIDAY_EVENING)
+    done = world.cli("add", world.source("gate-final", essay(TYPO_MENDED)), "--at", "now", code=None)
+    world.sweep()
+    assert world.remote.published() == [] and done.returncode == 1 and "dvlaw keep 2 both" in done.stderr
+    world.cli("keep", 2, answer)
+    world.cli("schedule", 2, "saturday", code=int(answer == "old"))
+    assert on_friday_evening(world) == [LONG_READ]
+    assert world.state(2) == ("scheduled" if answer == "both" else "dropped")
+
+
+def test_the_next_of_a_series_under_the_same_title_is_no_copy(site):
+    world = site(DATED_POSTS | DATED_GATE)
+    footer = LONG_READ[-1]
+    world.add("gate-2", essay(issue := [*paragraphs_on("gate", 900, seed=2), footer]), at=FRIDAY_EVENING)
+    assert on_friday_evening(world) == [issue] and not keep_questions(world)
+
+
+@pytest.mark.parametrize("mishap", ["moved to done", "home moved", "queue lost", "queue lost after an edit"])
+def test_a_published_file_that_turns_up_again_does_not_go_out_again(site, mishap):
+    world = site(DATED_POSTS)
+    world.add(file := write(world.path / "inbox/gate.md", essay(LONG_READ)), at="now")
+    world.sweep()
+    world.later(days=3).shut_down()
+    if mishap != "queue lost":
+        write(file, essay(TYPO_MENDED))
+    if mishap == "moved to done":
+        write(world.path / "inbox/done/gate.md", file.read_text())
+        file.unlink()
+    elif mishap == "home moved":
+        world.path = world.path.rename(world.path.with_name("moved"))
+    else:
+        for part in world.path.glob("queue.db*"):
+            part.unlink()
+    world.boot()
+    world.scan()  # before the first look at the site
+    world.look()
+    press_everything_out(world)
+    assert world.remote.published() == ["_posts/2026-06-15-gate.md"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gate (conflicted copy 2026-06-15 081500).md",  # Nextcloud
+        "gate (Ann's conflicted copy 2026-06-15).md",  # Dropbox
+        "gate.sync-conflict-20260615-081500-ABCDEF7.md",  # Syncthing
+        "gate_conflict-20260615-081500.md",  # ownCloud
+        "gate (Conflicted copy laptop 202606150815).md",  # Obsidian
+    ],
+)
+def test_a_sync_tools_conflict_copy_is_not_an_article(world, name):
+    world.add(write(world.path / "inbox/gate.md", essay(LONG_READ)), at=FRIDAY_EVENING)
+    write(world.path / "inbox" / name, essay(TYPO_MENDED))
+    write(world.path / "inbox/a-conflict-of-interest.md", essay(SOUP_READ, "A conflict of interest"))
+    world.scan()
+    assert [row.slug for row in world.rows()] == ["gate", "a-conflict-of-interest"]
+    assert on_friday_evening(world) == [LONG_READ]
+
+
+# == The right text ====================================================================================================
+
+DOUBTFUL_EDITS = {  # the new text, and a word of the notice
+    "an outline": (essay(OUTLINE), "words"),
+    "no words": ('---\ntitle: "Gate"\n---\n', "words"),
+    "a truncation": (essay(LONG_READ)[:2000], "words"),
+    "other words as long": (essay(paragraphs_on("soup", 2000)), "words"),
+    "conflict markers": (essay(with_conflict(LONG_READ)), "conflict"),
+}
+ORDINARY_EDITS = {
+    "a typo": TYPO_MENDED,
+    "five times as long": LONG_READ + paragraphs_on("soup", 8000),
+    "a quarter cut": LONG_READ[:30],
+    "reordered": LONG_READ[::-1],
+    "rewrapped": [paragraph.replace(". ", ".\n") for paragraph in LONG_READ],
+    "a word changed in each paragraph": [f"Then {paragraph.partition(' ')[2]}" for paragraph in LONG_READ],
+    "an underlined heading": ["Hinges\n=======", *LONG_READ],
+}
+
+
+@pytest.fixture
+def long_read(world):
+    """An article of 2,000 words, scheduled for Friday evening."""
+    return world.add("gate", essay(LONG_READ), at=FRIDAY_EVENING)
+
+
+@pytest.mark.parametrize("edit", DOUBTFUL_EDITS)
+@pytest.mark.parametrize("seen", ["days ahead", "at its time"])
+def test_an_edit_in_doubt_holds_the_article_with_one_question(world, long_read, edit, seen):
+    text, cause = DOUBTFUL_EDITS[edit]
+    world.source("gate", text)
+    if seen == "days ahead":
+        world.scan()
+        world.restart()
+        world.scan()
+    assert on_friday_evening(world) == [] and world.state(long_read) == "held"
+    (question,) = world.notices()
+    assert "“Gate”" in question.text and cause in question.text and not question.silent
+    assert all(f"keep {which}" in " ".join(question.buttons) for which in ("new", "old", "both"))
+    assert world.output("show", long_read, "--back", 1) == essay(LONG_READ)
+
+
+@pytest.mark.parametrize("edit", ORDINARY_EDITS)
+def test_an_ordinary_edit_flows_through_in_silence(world, long_read, edit):
+    save_essay(world, ORDINARY_EDITS[edit])
+    assert world.notices() == [] and on_friday_evening(world) == [ORDINARY_EDITS[edit]]
+
+
+@pytest.mark.parametrize(("words", "state"), [(11, "scheduled"), (20, "held")])
+def test_losing_under_twelve_words_is_never_in_doubt(world, words, state):
+    world.add("gate", essay([" ".join(TOPIC_WORDS["gate"].split()[:words])]), at=FRIDAY_EVENING)
+    save_essay(world, ["Soon."])
+    assert world.state(1) == state and on_friday_evening(world) == ([["Soon."]] if state == "scheduled" else [])
+
+
+def test_small_cuts_add_up_and_the_old_text_is_the_one_that_was_scheduled(world, long_read):
+    for left in (34, 28, 23, 18, 14, 11, 8):
+        save_essay(world, LONG_READ[:left])
+        assert left < 28 or not keep_questions(world)
+    assert world.state(long_read) == "held" and len(world.notices()) == 1
+    world.cli("keep", long_read, "old")
+    assert on_friday_evening(world) == [LONG_READ]
+
+
+def test_scheduling_again_approves_the_cuts_so_far(world, long_read):
+    save_essay(world, LONG_READ[:26])
+    world.act("schedule", long_read, FRIDAY_EVENING)
+    save_essay(world, LONG_READ[:17])
+    assert not keep_questions(world) and on_friday_evening(world) == [LONG_READ[:17]]
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+@pytest.mark.parametrize("which", ["new", "old", "both"])
+def test_an_answer_restores_the_time_and_loses_neither_text(world, long_read, way, which):
+    save_essay(world, SOUP_READ)
+    assert world.state(long_read) == "held"
+    world.later(days=1).restart()
+    world.tap(keep_questions(world)[0], f"keep {which}") if way == "chat" else world.cli("keep", long_read, which)
+    os.utime(world.folder / "writing/gate.md", (0, 0))
+    world.scan()
+    assert "Scheduled for Fri 19 Jun 2026, 18:00" in world.card(long_read).text
+    assert on_friday_evening(world) == [SOUP_READ if which == "new" else LONG_READ]
+    assert [row.state for row in world.rows()] == ["published"] + ["ready"] * (which == "both")
+    kept = [text for row in world.rows() for text in texts_kept_of(world, row.id)]
+    assert LONG_READ in kept and SOUP_READ in kept
+
+
+@pytest.mark.parametrize("which", ["new", "old"])
+def test_an_answer_after_the_time_publishes_nothing_until_a_new_one(world, long_read, which):
+    save_essay(world, OUTLINE)
+    assert on_friday_evening(world) == []
+    world.later(hours=1).tap(keep_questions(world)[0], f"keep {which}")
+    world.sweep()
+    assert world.remote.published() == [] and world.scheduled() == []
+    world.say("now", world.card(long_read))
+    world.sweep()
+    assert paragraphs_in(world.remote.read("posts/gate.md")) == (OUTLINE if which == "new" else LONG_READ)
+
+
+def test_no_way_of_scheduling_gets_past_an_open_question(world, long_read):
+    save_essay(world, OUTLINE)
+    world.say("now", world.card(long_read))
+    world.cli("cancel", long_read, code=None)
+    press_everything_out(world)
+    assert world.remote.published() == [] and "dvlaw keep 1 old" in refused(world.act, "schedule", long_read, "now")
+
+
+def test_keep_new_does_not_approve_a_text_that_came_after_the_question(world, long_read):
+    save_essay(world, OUTLINE)
+    (question,) = keep_questions(world)
+    button = next(data for label, data in question.buttons.items() if "keep new" in label)
+    save_essay(world, with_conflict(OUTLINE))
+    world.tap(question, data=button)
+    assert on_friday_evening(world) == []
+
+
+def test_keep_with_no_question_is_refused(world, long_read):
+    save_essay(world, TYPO_MENDED)
+    assert refused(world.output, "keep", long_read, "old") and on_friday_evening(world) == [TYPO_MENDED]
+
+
+@pytest.mark.parametrize("options", [[], ["--at", "now"], ["--at", "now", "--anyway"]])
+def test_adding_a_text_in_doubt_prints_each_choice_as_a_command(world, long_read, options):
+    said = world.cli("add", world.source("gate", essay(OUTLINE)), *options, code=1).stderr
+    assert all(f"dvlaw keep {long_read} {which}" in said for which in ("new", "old", "both"))
+    world.sweep()
+    assert (world.state(long_read), world.remote.published()) == ("held", [])
+    world.cli("keep", long_read, "old")
+    assert on_friday_evening(world) == [LONG_READ]
+
+
+def test_a_draft_gutted_in_the_site_is_in_doubt(world):
+    world.remote.push({"posts/gate.md": essay(LONG_READ, more="draft: true\n")})
+    world.look()
+    world.act("schedule", 1, FRIDAY_EVENING)
+    world.remote.push({"posts/gate.md": essay(OUTLINE, more="draft: true\n")})
+    assert on_friday_evening(world) == [] and len(keep_questions(world)) == 1
+    assert LONG_READ in texts_kept_of(world, 1)
+
+
+@pytest.mark.parametrize("way", ["add", "inbox", "upload"])
+def test_a_second_untitled_file_does_not_replace_the_first(world, way):
+    bring_essay(world, way, "Untitled", "\n\n".join(LONG_READ))
+    world.act("schedule", 1, FRIDAY_EVENING)
+    bring_essay(world, way, "Untitled", "\n\n".join(SOUP_READ))
+    assert world.state(1) == "held"
+    world.tap(keep_questions(world)[0], "keep both")
+    assert on_friday_evening(world) == [LONG_READ] and paragraphs_in(world.show(2)) == SOUP_READ
+
+
+def test_a_reused_path_with_another_title_and_text_is_a_new_article_with_no_question(world, long_read):
+    save_essay(world, SOUP_READ, "Soup")
+    assert [(row.slug, row.state) for row in world.rows()] == [("gate", "scheduled"), ("soup", "ready")]
+    assert not keep_questions(world) and on_friday_evening(world) == [LONG_READ]
+
+
+@pytest.mark.parametrize("which", ["new", "old"])
+def test_a_save_that_undoes_a_fix_from_the_phone_is_in_doubt(world, long_read, which):
+    world.upload("fix.md", essay(TYPO_MENDED), world.card(long_read))
+    save_essay(world, saved := [*LONG_READ, "A last thought."])
+    assert world.state(long_read) == "held"
+    world.tap(keep_questions(world)[0], f"keep {which}")
+    assert on_friday_evening(world) == [saved if which == "new" else TYPO_MENDED]
+
+
+def test_a_save_that_has_the_fix_from_the_phone_is_ordinary(world, long_read):
+    world.upload("fix.md", essay(TYPO_MENDED), world.card(long_read))
+    save_essay(world, saved := [*TYPO_MENDED, "A last thought."])
+    assert not keep_questions(world) and on_friday_evening(world) == [saved]
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_file_sent_as_a_reply_to_the_card_is_the_authors_word(world, long_read, asked):
+    if asked:
+        save_essay(world, OUTLINE)
+        assert world.state(long_read) == "held"
+    world.upload("short.md", essay(LONG_READ[:3]), world.card(long_read))
+    assert on_friday_evening(world) == [LONG_READ[:3]] and LONG_READ in texts_kept_of(world, long_read)
+
+
+def test_show_back_prints_each_earlier_text_as_it_arrived_even_after_the_publish(world):
+    texts = [essay(LONG_READ[:size], more="draft: true\n") for size in (20, 25, 30, 40)]
+    texts[1] = texts[1].replace("\n", "\r\n")
+    for text in texts[:3]:
+        world.add("gate", text)
+        world.add("gate", text)  # the same text again is not another one
+    world.upload("gate.md", texts[3], world.card(1))
+    world.act("schedule", 1, FRIDAY_EVENING)
+    assert on_friday_evening(world) == [LONG_READ]
+    world.later(days=400).restart()
+    assert [world.output("show", 1, "--back", back) for back in (3, 2, 1)] == texts[:3]
+    assert refused(world.output, "show", 1, "--back", 4)
+
+
+# == Any run of events =================================================================================================
+
+
+def is_plainly_in_doubt(approved, text):
+    """Both are lists of paragraphs. It leaves a margin around "most", so that it does not depend on how words count."""
+    lost = [paragraph for paragraph in approved if not any(paragraph in other for other in text)]
+    lost_words, words = len(" ".join(lost).split()), len(" ".join(approved).split())
+    loses_most = lost_words >= 50 and lost_words > 0.7 * words
+    brings_markers = "<<<<<<<" in "".join(text) and "<<<<<<<" not in "".join(approved)
+    undoes_a_fix = any(paragraph.startswith("From the phone") for paragraph in lost)
+    return loses_most or brings_markers or undoes_a_fix
+
+
+class Schedules(RuleBasedStateMachine):
+    """Any run of actions, edits, answers, sweeps and clock moves, judged by what reaches the remote."""
+
+    names = st.sampled_from("abcd")
+    edits = st.sampled_from(["gut", "conflict", "replace", "cut", "grow"])
+
+    @initialize(scheduled=st.sets(names, min_size=1))
+    def start(self, scheduled):
+        self.folder = tempfile.TemporaryDirectory()
+        folder = Path(self.folder.name)
+        self.world = World(folder, Remote(folder), max_per_day=1, max_per_week=2, grace_hours=30)
+        self.topics = dict(zip("abcd", TOPIC_WORDS, strict=True))
+        self.sources = {name: paragraphs_on(topic, 500) for name, topic in self.topics.items()}
+        self.ids = {name: self.world.add(name, essay(text, name.upper())) for name, text in self.sources.items()}
+        self.latest = dict(self.sources)
+        self.stored = {name: [text] for name, text in self.sources.items()}
+        self.promised, self.approved, self.out, self.told = {}, {}, {}, {}
+        self.serials = itertools.count(1)
+        for name in sorted(scheduled):  # so that most edits have something at stake
+            self.schedule(name, "anyway", 20)
+
+    def teardown(self):
+        self.world.close()
+        self.folder.cleanup()
+
+    @rule(name=names, verb=st.sampled_from(["schedule", "schedule", "anyway"]), hours=st.sampled_from([0, 1, 20, 30]))
+    def schedule(self, name, verb, hours):
+        if self.attempt(verb, name, f"+{hours}h" if hours else "now"):
+            self.promised[name] = (self.world.now + timedelta(hours=hours), verb == "anyway")
+            self.told[name] = len(self.world.notices(f"“{name.upper()}”"))
+            text = paragraphs_in(self.world.show(self.ids[name]))
+            self.check_not_in_doubt(name, text)
+            self.approved[name] = text
+
+    @rule(name=names, verb=st.sampled_from(["hold", "cancel", "drop"]))
+    def withdraw(self, name, verb):
+        if self.attempt(verb, name):
+            self.promised.pop(name, None)
+
+    def attempt(self, verb, name, phrase=""):
+        before = self.world.rows()
+        try:
+            self.world.act(verb, self.ids[name], phrase)
+        except Refusal:
+            assert self.world.rows() == before
+            return False
+        return True
+
+    def is_open(self, name):
+        return self.world.state(self.ids[name]) not in ("published", "dropped")
+
+    @rule(name=names, kind=edits, seen=st.booleans(), then=st.sampled_from(["its time comes", "new", "old", "nothing"]))
+    def edit(self, name, kind, seen, then):
+        """One that is not `seen` at once is left for the sweep to find."""
+        old, serial = self.sources[name], next(self.serials)
+        changed = {
+            "grow": old + paragraphs_on(self.topics[name], 100, serial),
+            "cut": old[: len(old) * 2 // 3],
+            "gut": OUTLINE,
+            "replace": paragraphs_on(self.topics[name], 500, serial),
+            "conflict": with_conflict(old),
+        }[kind]
+        self.sources[name] = self.latest[name] = [*changed, f"Version {serial}."]
+        self.world.source(name, essay(self.sources[name], name.upper()))
+        if seen and self.is_open(name):
+            self.world.scan()
+            self.stored[name].append(self.sources[name])
+            self.check_no_text_is_lost(name)
+        if then in ("new", "old"):  # chance alone would seldom bring these next
+            self.answer(name, then)
+        if then != "nothing" and name in self.promised:
+            self.world.now = max(self.world.now, self.promised[name][0])
+            self.sweep(hours=0, restart=False)
+
+    @rule(name=names)
+    def fix_from_the_phone(self, name):
+        if self.is_open(name):
+            self.world.scan()
+            text = [*self.sources[name], f"From the phone comes correction number {next(self.serials)}."]
+            self.world.upload("fix.md", essay(text, name.upper()), self.world.card(self.ids[name]))
+            self.latest[name] = self.approved[name] = text
+            self.stored[name].append(text)
+            self.check_no_text_is_lost(name)
+
+    @rule(name=names, which=st.sampled_from(["new", "old"]))
+    def answer(self, name, which):
+        self.world.scan()
+        if not self.attempt("keep", name, which):
+            return
+        text = paragraphs_in(self.world.show(self.ids[name]))
+        if which == "new":
+            assert text == self.latest[name]
+        else:
+            self.check_not_in_doubt(name, text)
+        self.latest[name] = self.approved[name] = text
+        self.check_no_text_is_lost(name)
+        if self.world.state(self.ids[name]) == "scheduled":
+            assert datetime.fromisoformat(self.world.row(self.ids[name]).planned_publish_at) == self.promised[name][0]
+        else:
+            self.promised.pop(name, None)
+
+    def check_no_text_is_lost(self, name):
+        kept = texts_kept_of(self.world, self.ids[name])
+        assert all(text in kept for text in self.stored[name])
+
+    def check_not_in_doubt(self, name, text):
+        assert name not in self.approved or not is_plainly_in_doubt(self.approved[name], text)
+
+    @rule(hours=st.sampled_from([-2, 0, 0, 1, 1, 12, 24, 31]), restart=st.booleans())
+    def sweep(self, hours, restart):
+        world = self.world.later(hours=hours)
+        if restart:
+            world.restart()
+        world.sweep()
+        posts = [Path(path).stem for path in world.remote.published()]
+        assert len(posts) == len(set(posts))
+        for name in posts[len(self.out) :]:
+            planned, anyway = self.promised.pop(name)
+            assert planned <= world.now <= planned + timedelta(hours=30)
+            text = paragraphs_in(world.remote.read(f"posts/{name}.md"))
+            assert text == self.latest[name]
+            self.check_not_in_doubt(name, text)
+            self.check_no_text_is_lost(name)
+            same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
+            assert anyway or (world.now.date() not in same_week and len(same_week) < 2)
+            self.out[name] = world.now.date()
+        assert {row.slug for row in world.rows() if row.state == "published"} == set(posts)
+        for name, (planned, _) in self.promised.items():  # and nothing is missed in silence
+            assert planned > world.now or len(world.notices(f"“{name.upper()}”")) > self.told[name]
+
+
+def test_no_text_is_lost_and_nothing_goes_out_in_doubt_early_twice_cancelled_past_grace_or_over_the_cadence():
+    run_state_machine_as_test(Schedules, settings=settings(max_examples=15, stateful_step_count=25, **SEEDED))
 
 
 # == The docs ==========================================================================================================

@@ -486,7 +486,7 @@ class Parts:
             pass
 
     def tidy_images(self) -> None:
-        dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.in_state(*dvlaw.OPEN_STATES))
+        dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.images_in_use())
 
     def notice_sleeps(self) -> None:
         """From now on a jump of the clock is a suspend, as it is to the daemon."""
