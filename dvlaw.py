@@ -36,6 +36,8 @@ The world outside
     Queue               all SQL
     Processes           threads, child processes and file locks
     Publisher           what a publisher must do
+    What git says       its errors, as causes and kinds of fault
+    Repository          running git in the author's checkout, or in a mirror
     Git                 the publisher that is used
     Sources             reading articles and their images from disk
     Config              the settings in force
@@ -92,6 +94,7 @@ import os
 import posixpath
 import re
 import shlex
+import shutil
 import signal
 import socket
 import sqlite3
@@ -103,9 +106,18 @@ import tomllib
 import unicodedata
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
@@ -133,6 +145,7 @@ MIB = 1024 * 1024
 MAX_ARTICLE_BYTES = 2 * MIB
 MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
+MAX_MARKS = 10_000  # links, images and the like in one article
 FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 PROMPT_LIFE = timedelta(days=1)
@@ -150,10 +163,15 @@ CHAT_LOOK_SECONDS = 4.0  # the longest that an answer in the chat waits for a lo
 COMMAND_LOOK_SECONDS = 15.0  # ...and a command
 HOOK_SECONDS = 300.0  # after_publish is stopped after this long
 PAGE_SECONDS = 15.0  # one fetch of a web page may take this long in all
-GIT_SILENCE_SECONDS = 30.0  # git is stopped after a whole such period with no progress
+GIT_SILENCE_SECONDS = 30.0  # after this long with no progress git is stopped, or if it is a push, no longer waited for
+PUSH_SECONDS = 900.0  # such a push is left this long, since a hook may be at work
+MORE_TRIES = 4  # after a rejection whose cause is not known
+HEARTBEAT_SECONDS = 180.0
+STALL_SECONDS = 20.0  # a sweep that has not turned for this long is a fault
+KEEP_IMAGES_FOR = timedelta(days=30)  # the queue's copies, once their article is out
 DISK_SECONDS = 0.5  # a folder that takes longer to answer is taken for a hung mount
 LONGEST_NAP = 30.0  # seconds; a sleeping machine stops the timers, so the wall clock is read at least this often
-BACKLOG_SECONDS = 30.0  # the longest that overdue articles wait for unread messages
+BACKLOG_SECONDS = 30.0  # overdue articles wait this long for Telegram, while the site can be reached
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
@@ -335,6 +353,11 @@ class Settings:
     after_publish: tuple[str, ...] = field(
         default=(), metadata=must_be('a command as a list, like ["make", "deploy"]', read_list)
     )
+    heartbeat: str = field(  # fetched every few minutes, while nothing would stop a publish
+        default="",
+        repr=False,
+        metadata=must_be('an address like "https://example.com/ping/abc"', read_text, pattern=f"({WEB_ADDRESS})?"),
+    )
     slots: tuple[str, ...] = field(
         default=("mon-fri 09:00",),
         metadata=must_be(
@@ -405,6 +428,8 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     if (site := values.get("site")) and not is_url(site):
         values["site"] = os.path.normpath(home / os.path.expanduser(site))
     keep_secret(values.get("token", ""), site or "")
+    if heartbeat := values.get("heartbeat"):
+        SECRETS.update(part for part in (heartbeat, heartbeat.split("/", 3)[-1]) if len(part) > 8)
     return Settings(home, **values)
 
 
@@ -481,7 +506,7 @@ MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "publishing": {"retry": "scheduled", "fail": "failed"},
     "failed": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "expired": {"schedule": "scheduled", "drop": "dropped"},
-    "published": {},
+    "published": {"lose": "held"},
     "dropped": {},
 }
 WHY_NOT = {  # state: what to say of a move that it does not have
@@ -513,6 +538,8 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
     if move not in ("claim", "retry"):  # every other move ends the schedule as it was
         effects |= {"version": new_version(), "reason": "", "held_for": "", "held_from": None, "window_at": None}
         effects |= {"retry_at": None, "attempts": 0, "failing_since": None}
+    if article.state == "published":  # it may go out again, under an id that the site has not seen
+        effects |= {"uid": new_uid(), "published_at": None, "path": "", "commit_id": ""}
     if move == "schedule":
         effects["approved_id"] = article.text_id
     if effects["state"] in ("ready", "held", "dropped"):
@@ -523,6 +550,10 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
 def expires_at(article: Article, grace: timedelta) -> datetime:
     grace_ends = article.planned_at + grace
     return max(grace_ends, article.window_at + WINDOW_LASTS) if article.window_at else grace_ends
+
+
+def new_uid() -> str:
+    return os.urandom(16).hex()
 
 
 def new_version() -> str:
@@ -636,6 +667,10 @@ class NoPlace(Refused):
     """The text is sound, but it cannot go where it would."""
 
 
+class QueueTrouble(Exception):
+    """queue.db is no longer the file that was opened, or is damaged. The message says which."""
+
+
 class NewFile(NamedTuple):
     """A path in the site, and one of three places that its bytes come from."""
 
@@ -661,7 +696,7 @@ def refusing_on_error() -> Iterator[None]:
     """Around work on one article, so that a fault in DVLAW which its text brings out stops no other article."""
     try:
         yield
-    except (Refused, sqlite3.Error):
+    except (Refused, QueueTrouble, sqlite3.Error):
         raise
     except Exception as error:
         log.exception("Could not work on an article")
@@ -747,6 +782,14 @@ class Notice(Enum):
     )
     HOOK_FAILED = Wording("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
     JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
+    COPY_FAILED = Wording("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
+    LOST = Wording(
+        "⚠️ {title} is no longer in the site: a forced push took {path} away. It is on hold, and can go out again.",
+        (RESCHEDULE,),
+    )
+    QUEUE_LOST = Wording(
+        "⚠️ queue.db was empty or gone, so this is a new queue. Put a backup back, or add the articles again."
+    )
     SITE_CHANGED = Wording("⚙️ The site has changed. Articles now go to {site}.")
     BAD_SETTINGS = Wording("⚠️ I am keeping the old settings.\n{cause}")
     NEEDS_RESTART = Wording("⚙️ A new token or api_url takes effect when DVLAW is restarted.")
@@ -1248,12 +1291,17 @@ class Mark(NamedTuple):
 
     @property
     def file(self) -> str:
-        """The image, video, sound or PDF that it names, if that is not on another site."""
-        link = split_target(self.target)[1]
-        is_remote = re.match(r"(?!file:)[a-zA-Z][\w+.-]+:|//", link)  # "https:", but not "C:"
-        if is_remote or not link.lower().endswith(MEDIA) or re.search(r"[{}\x00-\x1f]", link):
-            return ""
-        return posixpath.normpath(link.removeprefix("file://").replace("\\", "/"))
+        return file_in(self.target)
+
+
+@lru_cache(maxsize=2 * MAX_MARKS)
+def file_in(target: str) -> str:
+    """The image, video, sound or PDF that a link names, if that is not on another site."""
+    link = split_target(target)[1]
+    is_remote = re.match(r"(?!file:)[a-zA-Z][\w+.-]+:|//", link)  # "https:", but not "C:"
+    if is_remote or not link.lower().endswith(MEDIA) or re.search(r"[{}\x00-\x1f]", link):
+        return ""
+    return posixpath.normpath(link.removeprefix("file://").replace("\\", "/"))
 
 
 def split_target(target: str) -> tuple[str, str, str]:
@@ -1395,6 +1443,11 @@ def threes(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     return zip(["", "", *words], ["", *words, ""], [*words, "", ""], strict=True)
 
 
+def gist_of(title: str, body: str) -> str:
+    """A digest of the title and words alone, by which a text is known under another name."""
+    return digest_of(" ".join([title, *body.split()]).encode())
+
+
 class Edit(NamedTuple):
     start: int
     end: int
@@ -1483,8 +1536,7 @@ class Document:
 
     @cached_property
     def gist(self) -> str:
-        """A digest of its title and words alone, by which it is known under another name."""
-        return digest_of(" ".join([self.title, *self.body.split()]).encode())
+        return gist_of(self.title, self.body)
 
     @cached_property
     def wording(self) -> list[str]:
@@ -1558,6 +1610,11 @@ class Document:
 def check_size(size: int) -> None:
     if size > MAX_ARTICLE_BYTES:
         raise Refused(f"The file is over the limit of {MAX_ARTICLE_BYTES // MIB} MiB for an article.")
+
+
+def check_marks(document: Document) -> None:
+    if len(document.marks) > MAX_MARKS:
+        raise Refused(f"It is over the limit of {MAX_MARKS:,} images, wiki links, callouts and private notes.")
 
 
 def decode_article(data: bytes) -> str:
@@ -1974,7 +2031,8 @@ def form_of(entry: Entry) -> str:
 def read_page(path: str, data: bytes) -> Page:
     place = place_of(path)
     try:
-        document = read_markdown(decode_article(data))
+        text = decode_article(data)
+        document = read_markdown(text[: 2 * MAX_HEADER_SIZE])  # enough to show its ways
     except Refused:  # its own generator may not mind
         return Page(place, date_in_path(path), slug=slugify(place.name), words=[slugify(place.name)])
     entries = {plain_key(entry.key): entry for entry in document.front.entries}
@@ -2000,7 +2058,7 @@ def read_page(path: str, data: bytes) -> Page:
         slug=slug_of(document, place.name),
         words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
         address=address_of(document),
-        gist=document.gist,
+        gist=gist_of(document.title, text[document.body_start :]),
         sketch=document.sketch,
         header=document.header,
         draft_flags=document.draft_flags,
@@ -2557,6 +2615,7 @@ class Links:
         names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": article.slug}
         self.fill: Callable[[str], str] = lambda template: fill_in(template, day, **names)
         self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
+        self.folded: set[str] = set()
         self.edits: list[Edit] = []
         self.notes: list[str] = []
 
@@ -2617,10 +2676,11 @@ class Links:
         for name in (path, f"{stem}-{digest[:6]}{suffix}", f"{stem}-{digest}{suffix}"):
             if digest in (self.site.files.get(name), self.images.get(name)):
                 return name
-            if fold(name) not in self.site.folded and fold(name) not in map(fold, self.images):
+            if fold(name) not in self.site.folded and fold(name) not in self.folded:
                 break
         check_free(self.site, name)
         self.images[name] = digest
+        self.folded.add(fold(name))
         return name
 
     def relink(self, mark: Mark, file: str, habit: Habit) -> None:
@@ -2710,6 +2770,7 @@ class Post(NamedTuple):
 def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
     generator, name = site.generator, site.setup.generator or "The site"
+    check_marks(document)
     understood = (
         "",
         "yaml",
@@ -2754,6 +2815,7 @@ def with_header(document: Document, header: Header) -> Document:
 def study(text: bytes, header: Header) -> Document:
     """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
     document = read_document(text)
+    check_marks(document)
     _ = document.files, document.gist, document.words, document.phrases
     with suppress(Refused):
         _ = with_header(document, header).heading
@@ -3248,28 +3310,67 @@ def disk_trouble(error: BaseException) -> bool:
     return isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in passing
 
 
+def is_damage(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 class Queue:
     """queue.db. Never `await` inside a transaction: every task shares the one connection."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, may_migrate: bool = True) -> None:
         sqlite3.register_adapter(datetime, lambda at: at.astimezone(UTC).isoformat(timespec="microseconds"))
         sqlite3.register_adapter(dict, json.dumps)
         sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
         sqlite3.register_converter("JSON_TEXT", json.loads)
+        self.file = file
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
         self.changed = False
-        self.facts: dict[str, Any] | None = None  # as the open transaction has read them
-        self.migrate(file)
+        self.facts: dict[str, Any] | None = None  # as they were when there had been `commits`
+        self.commits = 0
+        self.migrate(may_migrate)
+        self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
 
-    def migrate(self, file: Path) -> None:
+    def close(self) -> None:
+        self.db.close()
+        self.bytes.close()
+
+    def migrate(self, may_migrate: bool) -> None:
         found = self.db.execute("PRAGMA user_version").fetchone()[0]
         if found > len(MIGRATIONS):
-            raise Refused(f"{file} is from a newer DVLAW (format {found}), and was left untouched. Upgrade DVLAW.")
+            raise Refused(f"{self.file} is from a newer DVLAW (format {found}), and was left untouched. Upgrade DVLAW.")
+        if 0 < found < len(MIGRATIONS) and not may_migrate:
+            raise Refused("An older DVLAW is running on this queue. Stop it, or restart the service, and try again.")
+        # With no WAL the one file is the whole queue, so a plain copy is a backup.
         # A power cut must not undo a commit: a lost "published" would be a second publish.
-        self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-        for number, script in enumerate(MIGRATIONS[found:], found + 1):
-            self.db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+        self.db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        scripts = MIGRATIONS[found:]
+        if scripts:
+            self.db.executescript(
+                f"BEGIN IMMEDIATE; {';'.join(scripts)}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT"
+            )
+
+    def check(self) -> int:
+        """Raises QueueTrouble unless the file is still this queue. Returns how many commits it has had."""
+        header = os.pread(self.bytes.fileno(), 28, 0)
+        if not self.file.exists() or not self.file.stat().st_size:
+            raise QueueTrouble("queue.db has been emptied or removed.")
+        if self.file.stat().st_ino != os.fstat(self.bytes.fileno()).st_ino:
+            raise QueueTrouble("queue.db has been replaced.")
+        if not header.startswith(b"SQLite format 3"):
+            raise QueueTrouble("queue.db is damaged.")
+        commits = int.from_bytes(header[24:])  # SQLite counts them there
+        if commits < self.commits:
+            raise QueueTrouble("queue.db has been replaced by an older copy.")
+        if commits > self.commits:
+            self.commits, self.facts = commits, None
+        return commits
+
+    def check_whole(self) -> None:
+        """Read all of it afresh."""
+        with closing(sqlite3.connect(self.file, timeout=10)) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise QueueTrouble("queue.db is damaged.")
 
     def on_change(self, listener: Callable[[], object]) -> None:
         """Have it called whenever a change to an article, an event or a follow-up has been stored."""
@@ -3283,12 +3384,17 @@ class Queue:
             return
         self.db.execute("BEGIN IMMEDIATE")
         try:
+            self.check()
             yield
             self.db.execute("COMMIT")
-        finally:
-            changed, self.changed, self.facts = self.changed, False, None
+        except BaseException:
+            self.facts = None
             if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
                 self.db.execute("ROLLBACK")
+            raise
+        finally:
+            changed, self.changed = self.changed, False
+        self.check()
         if changed:
             self.listener()
 
@@ -3304,6 +3410,8 @@ class Queue:
             raise
 
     def write(self, sql: str, *values: object) -> sqlite3.Cursor:
+        if not self.db.in_transaction:
+            self.check()
         return self.db.execute(sql, values)
 
     # Articles
@@ -3360,7 +3468,7 @@ class Queue:
         return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
     def create(self) -> Article:
-        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", os.urandom(16).hex()).lastrowid or 0)
+        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", new_uid()).lastrowid or 0)
 
     def update(self, article: Article, **changes: Any) -> Article:
         """Refuses if the row is no longer as it was read."""
@@ -3404,11 +3512,11 @@ class Queue:
         (texts,) = self.db.execute("SELECT count(*) FROM texts WHERE article_id = ?", (article.id,)).fetchone()
         raise Refused(f"{article.quoted} has had {count(texts - 1, 'other text')}.")
 
-    def images_in_use(self) -> set[str]:
-        """By any text that an open article has or may get back."""
-        sql = f"""SELECT texts.images FROM article_queue JOIN texts ON texts.id IN (text_id, approved_id, other_id)
-                  WHERE state IN ({marks_for(OPEN_STATES)})"""
-        return {digest for (images,) in self.db.execute(sql, OPEN_STATES) for digest in images.values()}
+    def images_in_use(self, since: datetime) -> set[str]:
+        """By any text that an open article, or one published since then, has or may get back."""
+        sql = """SELECT texts.images FROM article_queue JOIN texts ON texts.id IN (text_id, approved_id, other_id)
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ?"""
+        return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
 
     # Notices, and what is left to do after a change
 
@@ -3550,20 +3658,20 @@ class Queue:
     # Facts
 
     def fact(self, fact: Fact[T]) -> T:
-        facts = self.facts or dict(self.db.execute("SELECT key, value FROM facts"))
-        if self.db.in_transaction:
-            self.facts = facts
-        value = facts.get(fact.key)
+        if not self.db.in_transaction:
+            self.check()
+        if self.facts is None:
+            self.facts = dict(self.db.execute("SELECT key, value FROM facts"))
+        value = self.facts.get(fact.key)
         if value is None:
             return fact.default
         kind: Any = type(fact.default)
         return cast("T", kind(*value) if isinstance(fact.default, tuple) else value)
 
     def set_fact(self, fact: Fact[T], value: T) -> None:
-        with self.transaction():
-            if self.fact(fact) != value:
-                self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, json.dumps(value))
-                self.facts = (self.facts or {}) | {fact.key: value}
+        if self.fact(fact) != value:
+            self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, json.dumps(value))
+            self.facts = None if self.facts is None else self.facts | {fact.key: value}
 
     def check_disk(self) -> None:
         """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
@@ -3580,17 +3688,19 @@ NOT_INHERITED = (
 
 def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     """Each call has a thread of its own, so one that never returns holds up nothing else, not even our exit."""
-    outcome = Future[T]()
-    outcome.set_running_or_notify_cancel()
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[T] = loop.create_future()
 
     def work() -> None:
         try:
-            outcome.set_result(function())
+            report = partial(outcome.set_result, function())
         except Exception as error:
-            outcome.set_exception(error)
+            report = partial(outcome.set_exception, error)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: outcome.cancelled() or report())
 
     threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(outcome)
+    return outcome
 
 
 async def finishes(work: Awaitable[object], seconds: float) -> bool:
@@ -3626,7 +3736,7 @@ class Child:
             self.process = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=stdin, stdout=self.out, stderr=self.errors, start_new_session=True
             )
-        self.ended = in_thread(self.process.wait)
+        self.started_at, self.ended = systime.monotonic(), in_thread(self.process.wait)
 
     @property
     def said(self) -> int:
@@ -3673,12 +3783,24 @@ def file_lock(file: Path, *, wait: bool = False) -> Iterator[bool]:
         yield held
 
 
+@asynccontextmanager
+async def taking_turns(file: Path) -> AsyncIterator[None]:
+    """Wait for a lock that other processes take too."""
+    while True:
+        with file_lock(file) as held:
+            if held:
+                yield
+                return
+        await asyncio.sleep(0.05)
+
+
 # == Publisher =========================================================================================================
 
 
 FaultKind = Literal[
     "passing",  # try again in a while
     "lasting",  # trying again will not help
+    "unknown",  # a rejection that may be either: try a few more times
     "unsure",  # the post may have landed all the same
     "moved",  # the site is no longer as it was last seen: look, and try again at once
 ]
@@ -3689,7 +3811,7 @@ class SiteFault(Exception):
     """The site could not be read or written. The message is the cause, in one sentence for the author."""
 
     def __init__(self, cause: str, kind: FaultKind = "passing") -> None:
-        super().__init__(shorten(one_line(redact(cause)), 400))
+        super().__init__(shorten(one_line(redact(cause)), 600))
         self.kind = kind
 
 
@@ -3708,6 +3830,7 @@ class Survey(NamedTuple):
     files: dict[str, str]  # path: digest_of its bytes
     texts: dict[str, bytes]  # of each path that `worth_reading` accepts
     landed: dict[str, Landing]  # the uid of each post of ours that has arrived since the last look
+    was_rewritten: bool = False  # what was seen before has been taken back, as by a forced push
 
 
 class Publisher(Protocol):
@@ -3722,11 +3845,14 @@ class Publisher(Protocol):
     async def send(self, change: Change, site: Site) -> str:
         """Make the change, only if the site is still as `site`. Returns the new revision."""
 
+    async def wrap_up(self, site: Site) -> None:
+        """Whatever can wait until a change has been recorded. It runs beside the other methods."""
+
 
 def worth_reading(path: str, digest: str, known: Site) -> bool:
     if is_page(path):
         return path not in known.pages or known.files[path] != digest
-    return CONFIG_FILE.fullmatch(path) is not None
+    return CONFIG_FILE.fullmatch(path) is not None or path.endswith(".gitattributes")  # which a commit will need
 
 
 def surveyed(known: Site, origin: str, survey: Survey) -> Site:
@@ -3762,188 +3888,326 @@ async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
         raise SiteFault(cause, ("unsure" if sending else "passing") if passing else "lasting") from error
 
 
-# == Git ===============================================================================================================
+# == What git says =====================================================================================================
 
-TRAILER = "DVLAW-Id"
-NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
-# Compressing images takes seconds, and they stay as big.
-NO_SQUEEZING = ("-c", "core.bigFileThreshold=1m", "-c", "pack.compression=0")
 NO_REPOSITORY = "There is no git repository at the site's address."
+BAD_CREDENTIALS = (
+    "The site's repository refused the credentials. Check that git can push to it without asking anything."
+)
+HOST_TROUBLE = "The site's host is having trouble."
 GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
-    (
-        r"stale info|fetch first|non-fast-forward|but expected|incorrect old|reference already exists",
-        KEEPS_CHANGING,
-        "moved",
-    ),
-    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.{remote}", "lasting"),
+    (r"stale info|fetch first|non-fast-forward|but expected|incorrect old", KEEPS_CHANGING, "moved"),
     (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", "passing"),
-    (r"No space left|quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
-    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
+    (r"reference already exists", "A lock on the site's branch is in the way.", "passing"),
+    (r"No space left|Disk quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
+    (r"fatal error in commit_refs|Internal (Server )?Error|due to timeout", HOST_TROUBLE, "passing"),
     (
-        r"Authentication failed|could not read (User|Pass)|(Permission|Access) denied|denied to|: 40[13]\b|read only",
-        "The site's repository refused the credentials. Check that git can push to it without asking anything.",
-        "lasting",
+        r"(HTTP|error|status|code|returned|responded)\W{1,3}5\d\d\b|Bad Gateway|Gateway Time-?out",
+        HOST_TROUBLE,
+        "passing",
     ),
+    (r"API.{0,20}(unreachable|not accessible|unavailable)|(Service|temporarily) unavailable", HOST_TROUBLE, "passing"),
+    (r"LFS: Server error|batch response:.*(Server error|Fatal error)|rate limit|HTTP 429", HOST_TROUBLE, "passing"),
+    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.", "lasting"),
+    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
+    (r"HTTP 413|exceeds .{0,40}limit", "The site's host refuses a push of this size.", "lasting"),
+    (r"\barchived\b", "The site's repository is archived.", "lasting"),
+    (r"Authentication failed|could not read (User|Pass)|HTTP 401", BAD_CREDENTIALS, "unknown"),
+    (r"(Permission|Access) denied|denied to|(?-i:DENIED)|HTTP 403|read.only", BAD_CREDENTIALS, "lasting"),
+    (r"access to repository not granted|not allowed to (push|upload)|not authorized", BAD_CREDENTIALS, "lasting"),
     (r"not appear to be a git|not a git repo|repository.* not found", NO_REPOSITORY, "passing"),
     (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", "lasting"),
     (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", "lasting"),
     (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", "lasting"),
+    (r"unpacker error|failed to (update ref|lock)|unable to migrate", "The site could not store the push.", "passing"),
+    (r"remote rejected\]", "The site's repository rejected the push.", "unknown"),
     (
-        r"unpacker error|failed to update ref|failed to lock|unable to migrate",
-        "The site could not store the push.",
-        "passing",
-    ),
-    (r"remote rejected\] \((.*)\)", "The site's repository rejected the push: {0}.{remote}", "lasting"),
-    (
-        r"unable to (access|connect|look up)|Could not (resolve|read from)|Connection |hung up|disconnect|RPC failed",
+        r"unable to (access|connect|look up)|Could not (resolve|read from)",
         "The site's repository cannot be reached.",
         "passing",
     ),
+    (r"Connection |hung up|disconnect|RPC failed|dial tcp", "The site's repository cannot be reached.", "passing"),
     (
         r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs",
         "The checkout's pre-push hook stopped the push.",
         "lasting",
     ),
 )
+CHATTER = re.compile(  # lines that name no cause, like "Writing objects: 100%"
+    r"(Enumerating|Counting|Compressing|Writing|Receiving|Resolving|Unpacking|Checking|Uploading LFS)\b"
+    r"|(Total|Delta|To|From) |Done$|hint:|Warning: Permanently added|Please make sure|and the repository exists"
+    r"|[@=\s]*$|fatal: Could not read from remote|error: (failed to push some|hook declined)"
+)
+DAMAGE = re.compile(  # of the repository that git runs in, like "fatal: bad object 1a2b"
+    r"(?im)^(?!remote:).*(corrupt|bad (tree )?object|bad (ref|config line)|unable to (read|unpack)|inflate"
+    r"|not a (valid|tree) object|object file .* is empty|not a git repository \(or|necessary objects|packfile|broken"
+    r"|failed to unpack|index file .* small|Could not read [0-9a-f]{40}|hash algorithm)"
+)
+
+
+def words_of_git(result: Exit) -> str:
+    """Without what a progress line has overwritten. ssh's own lines end in CRLF, and stay."""
+    lines = (result.errors + result.out[-2000:].decode(errors="replace")).split("\n")
+    said = "\n".join(line.rstrip().rpartition("\r")[2] for line in lines)
+    return said.replace("The requested URL returned error:", "HTTP")
+
+
+def hosts_own_lines(said: str) -> str:
+    lines = (re.sub(r"^remote: ?|^!\t\S+\t", "", line).strip() for line in said.split("\n"))  # "remote: Denied"
+    return " ".join(first_few(list(dict.fromkeys(filterfalse(CHATTER.match, lines))), 5))
 
 
 def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
-    said = re.sub(r"[^\n]*\r", "", result.errors) + result.out[-2000:].decode(errors="replace")
+    said = words_of_git(result)
     log.warning("git %s failed (%s): %s", verb, "no answer" if result.code is None else result.code, said.strip())
     doubt: FaultKind = "unsure" if verb in ("push", "merge") else "passing"
     if result.code is None:
         return SiteFault("The site's repository did not answer in time.", doubt)
+    quote = f" It said: {hosts_own_lines(said)}" if hosts_own_lines(said) else ""
     for pattern, cause, kind in GIT_FAULTS:
         if found := re.search(pattern, said, re.IGNORECASE):
-            if cause == NO_REPOSITORY and not ever_reached:  # a typing slip, and not an outage
+            if cause in (NO_REPOSITORY, BAD_CREDENTIALS) and not ever_reached:  # a slip in the settings, not an outage
                 kind = "lasting"
             elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
                 kind = doubt
-            remote = " ".join(re.findall(r"(?m)^remote: (?!Resolving|Checking|error: hook declined)(.*)", said)[:3])
-            return SiteFault(cause.format(*found.groups(), remote=remote and f" It said: {remote}"), kind)
-    complaint = re.search(r"(?m)^(?:fatal|error): (.*)", said)
-    return SiteFault(f"git {verb} failed: {complaint[1] if complaint else 'it gave no reason'}.", doubt)
+            return SiteFault(cause.format(*found.groups()) + ("" if kind == "moved" else quote), kind)
+    return SiteFault(f"git {verb} failed.{quote}", doubt)
+
+
+# == Repository ========================================================================================================
+
+NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+# Compressing images takes seconds, and they stay as big.
+NO_SQUEEZING = ("-c", "core.bigFileThreshold=1m", "-c", "pack.compression=0")
+# On one stray 401 git would have the author's helper erase their credential. This passes on every request but that.
+KEEP_CREDENTIAL = (
+    *("-c", "credential.helper=", "-c"),
+    "credential.helper=!f() { unset GIT_CONFIG_PARAMETERS; "
+    "case $1 in get) git credential fill;; store) git credential approve;; esac; }; f",
+)
+FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
+TIP = "refs/dvlaw/tip"  # the one ref that is ours; it keeps the next fetch small
+
+
+class Repository:
+    """Where git works: the author's checkout, for the sake of its own config, or else a mirror in the home folder."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.home, self.site = settings.home, settings.site
+        self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
+        self.folder = self.home
+        self.urls: list[
+            str
+        ] = []  # where a push goes; none for a checkout that has no remote, and so is itself the site
+        self.promisor = ""  # the remote from which a partial clone gets what it lacks
+        self.ever_reached = False
+
+    @property
+    def url(self) -> str:
+        return self.urls[0] if self.urls else "."
+
+    @property
+    def is_mirror(self) -> bool:
+        return self.folder == self.home / "mirror"
+
+    def start(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Child:
+        options = () if arguments[0] == "repack" else (*NO_SQUEEZING, *KEEP_CREDENTIAL)
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.home)}  # a damaged mirror must not lead to a repository above it
+        try:
+            return Child(("git", *options, *arguments), self.folder, self.env | ceiling | dict(env), feed)
+        except FileNotFoundError as error:
+            raise SiteFault(
+                f"{error.filename} was not found.", "lasting" if error.filename == "git" else "passing"
+            ) from None
+
+    async def run(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Exit:
+        return await self.start(*arguments, feed=feed, env=env).finish(GIT_SILENCE_SECONDS, patient=True)
+
+    async def git(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
+        return (
+            (await self.output(verb, await self.run(*arguments, feed=feed, env=env))).decode(errors="replace").strip()
+        )
+
+    async def output(self, verb: str, result: Exit) -> bytes:
+        """Raises SiteFault unless it went well."""
+        if result.code == 0:
+            return result.out
+        if self.is_mirror and DAMAGE.search(words_of_git(result)):
+            log.warning("The mirror is damaged, so it is made again. git said: %s", words_of_git(result).strip())
+            await self.create("sha256" if "hash algorithm" in result.errors else "sha1")
+            raise SiteFault("DVLAW's copy of the site was damaged, and is being made again.", "moved")
+        raise git_fault(verb, result, ever_reached=self.ever_reached)
+
+    async def create(self, object_format: str) -> None:
+        """An empty repository, made aside and moved into place so that a kill leaves no half of one."""
+        self.folder.mkdir(exist_ok=True)
+        with TemporaryDirectory(dir=self.home, prefix=".new-", ignore_cleanup_errors=True) as aside:
+            options = ("--quiet", "--initial-branch=main", f"--object-format={object_format}")
+            result = await self.run("-C", aside, "init", *options, "new")
+            if result.code != 0:
+                raise git_fault("init", result, ever_reached=True)
+            if self.is_mirror and (self.folder / ".git").exists():
+                os.rename(self.folder / ".git", f"{aside}/old")
+            with suppress(OSError):  # another process was quicker
+                os.rename(f"{aside}/new/.git", self.folder / ".git")
+
+    async def locate(self) -> None:
+        is_checkout = not self.site or (os.path.isabs(self.site) and os.path.exists(f"{self.site}/.git"))
+        self.folder = Path(self.site or self.home / "site") if is_checkout else self.home / "mirror"
+        if not (self.folder / ".git").exists():
+            await self.create("sha1")
+        if not is_checkout:
+            self.urls = [self.site]
+            return
+        listing = await self.git("remote", "--verbose")
+        remotes = defaultdict(list)
+        for name, url in re.findall(r"(?m)^(\S+)\t(.+) \(push\)$", listing):
+            keep_secret(url=url)
+            remotes[name].append(url)
+        if len(remotes) > 1 and "origin" not in remotes:
+            raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", "lasting")
+        # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
+        name = "origin" if "origin" in remotes else "".join(remotes)
+        self.urls = remotes[name]
+        self.promisor = name if (await self.run("config", "--bool", f"remote.{name}.promisor")).out == b"true\n" else ""
+
+    async def match_format(self, tip: str) -> None:
+        """A mirror must name its objects as the site does. An empty site shows how only if it is on this machine."""
+        theirs = {40: "sha1", 64: "sha256"}.get(len(tip)) or await self.ask_site("rev-parse", "--show-object-format")
+        if self.is_mirror and theirs and theirs != await self.git("rev-parse", "--show-object-format"):
+            await self.create(theirs)
+
+    async def ask_site(self, *arguments: str) -> str:
+        """What a command prints in the site's own folder; "" if that is not on this machine."""
+        return (await self.run("-C", self.url.removeprefix("file://"), *arguments)).out.decode().strip()
+
+    async def has(self, commit: str) -> bool:
+        lazily = ("--missing=allow-promisor",) if self.promisor else ()
+        return (await self.run("rev-list", "--quiet", "--objects", *lazily, commit, "--not", "--all")).code == 0
+
+    async def fetch(self, branch: str) -> str:
+        """Returns its tip. No other look is under way, so whatever an earlier fetch has left is rubbish."""
+        (self.folder / await self.git("rev-parse", "--git-path", f"{TIP}.lock")).unlink(missing_ok=True)
+        await self.git(*FETCH, "--refmap=", "--", self.url, f"+refs/heads/{branch}:{TIP}")
+        return await self.git("rev-parse", TIP)
+
+    def clear_leftovers(self) -> None:
+        for leftover in self.folder.glob(".git/objects/pack/tmp_*") if self.is_mirror else ():
+            leftover.unlink(missing_ok=True)
+
+    async def read(self, tip: str, blobs: Mapping[str, str]) -> dict[str, bytes]:
+        """The bytes of each of these files of `tip`."""
+        if self.promisor:  # or each would be fetched over a connection of its own
+            listing = await self.git("rev-list", "--objects", "--missing=print", f"{tip}^{{tree}}")
+            if missing := set(re.findall(r"(?m)^\?(\w+)", listing)) & set(blobs.values()):
+                fetch = ("-c", "fetch.negotiationAlgorithm=noop", *FETCH, "--filter=blob:none", "--stdin")
+                await self.git(*fetch, "--", self.promisor, feed="\n".join(missing).encode())
+        result = await self.run("cat-file", "--batch", feed="".join(f"{blob}\n" for blob in blobs.values()).encode())
+        batch, texts, position = await self.output("cat-file", result), {}, 0
+        for path in blobs:  # each is "ID blob SIZE", a line break, the bytes, and another line break
+            start = batch.index(b"\n", position) + 1
+            size = batch[position:start].split()[-1]
+            if not size.isdigit():
+                await self.output("cat-file", Exit(1, b"", f"fatal: unable to read {path}"))
+            texts[path], position = batch[start : start + int(size)], start + int(size) + 1
+        return texts
+
+    async def tidy(self) -> None:
+        """Each commit has a whole copy of its folder's listing until it is packed. None of this may fail a publish."""
+        counts = dict(re.findall(r"([\w-]+): (\d+)", (await self.run("count-objects", "-v")).out.decode()))
+        if int(counts.get("size", 0)) < 4096:  # KiB
+            return
+        is_scattered = self.is_mirror and int(counts["packs"]) >= 10
+        await self.start("repack", "-d", "-l", "-q", *["-a"] * is_scattered).finish(PUSH_SECONDS)
+        if self.is_mirror:
+            await self.run("prune", "--expire=1.hour.ago")
+
+
+# == Git ===============================================================================================================
+
+TRAILER = "DVLAW-Id"
+PUSH = ("push", "--porcelain", "--progress", "--no-follow-tags", "--no-recurse-submodules")
 
 
 class GitPublisher:
     """Builds each commit from git's plumbing, so no work tree, index or branch of the author's is touched."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
-        self.repo = settings.home  # where git works: the author's checkout, for its own config, or else a mirror
-        self.url = ""  # the remote; "" for a checkout that has none, and so is itself the site
-        self.located = self.ever_reached = False
+        self.settings, self.repo = settings, Repository(settings)
         self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
+        self.quiet_pushes: dict[tuple[str, str], Child] = {}  # those no longer waited for, by their change and parent
+        self.has_lost_race = False
+        self.wrapping_up = asyncio.Lock()
 
-    async def run(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> Exit:
-        command = ("git", *NO_SQUEEZING, *arguments)
+    async def locate(self, site: Site) -> None:
+        self.repo.ever_reached = bool(site.origin)
+        if not (self.repo.folder / ".git").exists() or self.repo.folder == self.settings.home:
+            await self.repo.locate()
+
+    # Looking
+
+    async def look(self, known: Site) -> Survey | None:
+        self.repo.ever_reached = bool(known.origin)
         try:
-            return await Child(command, self.repo, self.env | (env or {}), feed).finish(
-                GIT_SILENCE_SECONDS, patient=True
-            )
-        except FileNotFoundError as error:
-            self.located = False
-            raise SiteFault(
-                f"{error.filename} was not found.", "lasting" if error.filename == "git" else "passing"
-            ) from None
+            return await self.survey(known)
+        except SiteFault as fault:
+            if fault.kind != "moved":
+                raise
+        return await self.survey(known)
 
-    async def git(self, *arguments: str, feed: bytes = b"", env: dict[str, str] | None = None) -> str:
-        result = await self.run(*arguments, feed=feed, env=env)
-        if result.code != 0:
-            verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
-            raise git_fault(verb, result, ever_reached=self.ever_reached)
-        return result.out.decode(errors="replace").strip()
-
-    async def create(self, folder: Path) -> None:
-        """An empty repository, made aside and moved into place so that a kill leaves no half of one."""
-        with TemporaryDirectory(dir=self.settings.home, prefix=".new-") as aside:
-            await self.git("init", "--quiet", "--initial-branch=main", f"{aside}/repo")
-            folder.mkdir(exist_ok=True)
-            with suppress(OSError):  # another process was quicker
-                os.rename(f"{aside}/repo/.git", folder / ".git")
-
-    async def locate(self) -> None:
-        home, site = self.settings.home, self.settings.site
-        is_checkout = not site or (os.path.isabs(site) and os.path.exists(f"{site}/.git"))
-        repo = Path(site or home / "site") if is_checkout else home / "mirror"
-        if not (repo / ".git").exists():
-            self.repo = home
-            await self.create(repo)
-        self.repo, url = repo, site
-        if is_checkout:
-            remotes = (await self.git("remote")).split()
-            if len(remotes) > 1 and "origin" not in remotes:
-                raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", "lasting")
-            # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
-            name = "origin" if "origin" in remotes else "".join(remotes)
-            url = name and await self.git("remote", "get-url", "--push", "--", name)
-            keep_secret(url=url)
-        self.url, self.located = url, True
+    async def survey(self, known: Site) -> Survey | None:
+        repo, is_racing, self.has_lost_race = self.repo, self.has_lost_race and known.revision, False
+        await repo.locate()
+        repo.clear_leftovers()
+        branch, tip = known.branch, ""
+        if is_racing:  # on a busy site, every connection between the look and the push is a chance to lose again
+            with suppress(SiteFault):
+                tip = await repo.fetch(branch)
+        if not tip:
+            branch, tip = await self.find_tip()
+            await repo.match_format(tip)
+            if tip and not await repo.has(tip):
+                tip = await repo.fetch(branch)
+        if known.origin and (branch, tip) == (known.branch, known.revision) and (tip or not known.files):
+            return None
+        name = redact(repo.url) if repo.urls else str(repo.folder)
+        if not tip:
+            return Survey(name, "", branch, {}, {}, {}, was_rewritten=True)
+        rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await repo.git("ls-tree", "-r", "-z", tip))
+        files = {path: blob[:16] for _, blob, path in rows}
+        wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
+        texts, landed = await repo.read(tip, wanted), await self.find_landed(known.revision, tip)
+        is_ahead = not known.revision or (await repo.run("merge-base", "--is-ancestor", known.revision, tip)).code == 0
+        return Survey(name, tip, branch, files, texts, landed, was_rewritten=not is_ahead)
 
     async def find_tip(self) -> tuple[str, str]:
         """The deploying branch and its commit, which is "" in an empty repository."""
-        listing = await self.git("ls-remote", "--symref", "--", self.url or ".", "HEAD", "refs/heads/*")
+        listing = await self.repo.git("ls-remote", "--symref", "--", self.repo.url, "HEAD", "refs/heads/*")
         heads = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\trefs/heads/(.+)", listing)}
         default = re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listing)
-        if (
-            not heads
-        ):  # ls-remote does not show which branch an empty repository waits for, but a local one can be asked
-            folder = self.url.removeprefix("file://") or "."
-            unborn = (await self.run("-C", folder, "symbolic-ref", "--short", "HEAD")).out.decode().strip()
-            return self.settings.branch or unborn or "main", ""
+        if not heads:  # ls-remote does not show which branch an empty repository waits for
+            return self.settings.branch or await self.repo.ask_site("symbolic-ref", "--short", "HEAD") or "main", ""
         usual = [name for name in ("main", "master") if name in heads]
         # A checkout's HEAD is only where its author happens to be working.
-        guesses = (default + usual if self.url else usual + default) + (list(heads) if len(heads) == 1 else [])
+        guesses = (default + usual if self.repo.urls else usual + default) + (list(heads) if len(heads) == 1 else [])
         branch = self.settings.branch or next(iter(guesses), "by default")
         if branch not in heads:
             raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", "lasting")
         return branch, heads[branch]
 
-    async def look(self, known: Site) -> Survey | None:
-        self.ever_reached = bool(known.origin)
-        await self.locate()
-        branch, tip = await self.find_tip()
-        name = redact(self.url) or str(self.repo)
-        if not tip:
-            return None if known.branch == branch and not known.revision else Survey(name, "", branch, {}, {}, {})
-        if (await self.run("rev-list", "--quiet", "--objects", tip, "--not", "--all")).code != 0:
-            await self.fetch(branch, tip)
-        if (branch, tip) == (known.branch, known.revision):
-            return None
-        rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await self.git("ls-tree", "-r", "-z", tip))
-        files = {path: blob[:16] for _, blob, path in rows}
-        wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
-        return Survey(name, tip, branch, files, await self.read(wanted), await self.find_landed(known.revision, tip))
-
-    async def fetch(self, branch: str, tip: str) -> None:
-        quietly = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--refmap=")
-        await self.git("fetch", "--progress", *quietly, "--", self.url or ".", f"refs/heads/{branch}")
-        # The one ref that is ours keeps the next fetch small. Nothing depends on it, so no stale lock can do harm.
-        (self.repo / await self.git("rev-parse", "--git-path", "refs/dvlaw/tip.lock")).unlink(missing_ok=True)
-        await self.run("update-ref", "refs/dvlaw/tip", tip)
-
-    async def read(self, blobs: dict[str, str]) -> dict[str, bytes]:
-        result = await self.run("cat-file", "--batch", feed="".join(f"{blob}\n" for blob in blobs.values()).encode())
-        if result.code != 0:
-            raise git_fault("cat-file", result, ever_reached=True)
-        texts, position = {}, 0
-        for path in blobs:  # each is "ID blob SIZE", a line break, the bytes, and another line break
-            start = result.out.index(b"\n", position) + 1
-            end = start + int(result.out[position:start].split()[2])
-            texts[path], position = result.out[start:end], end + 1
-        return texts
-
     async def find_landed(self, seen: str, tip: str) -> dict[str, Landing]:
         """By trailer and not by commit id, since a trailer survives a rebase."""
         options = ("--ignore-missing", "--no-show-signature", "--format=%H %at%n%B%x00", f"--grep={TRAILER}: ")
-        commits = await self.git("log", *options, tip, *([f"^{seen}"] if seen else []), "--")
+        commits = await self.repo.git("log", *options, tip, *([f"^{seen}"] if seen else []), "--")
         landed = {}
         for commit in filter(str.strip, commits.split("\0")):
             commit_id, seconds = commit.split()[:2]
             for uid, path in re.findall(rf"(?m)^ *{TRAILER}: (\w+)\n *DVLAW-Path: (.*)", commit):
                 landed[uid] = Landing(commit_id, path, datetime.fromtimestamp(int(seconds), UTC))
         return landed
+
+    # Preparing
 
     async def write_tree(self, change: Change, parent: str) -> str:
         """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
@@ -3957,28 +4221,29 @@ class GitPublisher:
 
         written = [file for file in change.files if not file.moved_from]
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
-            await in_thread(partial(lay_out, Path(scratch, "tree")))
+            try:
+                await in_thread(partial(lay_out, Path(scratch, "tree")))
+            except FileNotFoundError:
+                raise SiteFault("The queue has lost its copy of an image. Add the article again.", "lasting") from None
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
             off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
-            git = partial(self.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
+            git = partial(self.repo.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
             paths = {*change.replaces, *(file.path for file in written)}  # one that is not laid out is removed
             await git("read-tree", parent or "--empty")
             await git("update-index", "--add", "--remove", "-z", "--stdin", feed="\0".join(paths).encode())
             for file in (file for file in change.files if file.moved_from):
                 blob = await git("rev-parse", f"{parent}:{file.moved_from}")
                 await git("update-index", "--add", "--cacheinfo", "100644", blob, file.path)
-            return await git("write-tree")
+            return await git("write-tree", "--missing-ok")
 
     async def prepare(self, change: Change, parent: str) -> str:
         """The commit for this change on this tip. It is remembered by those two, so it cannot go stale."""
         if self.prepared and self.prepared[:2] == (change, parent):
             return self.prepared[2]
-        if not self.located:
-            await self.locate()
         tree, identity, signing = await asyncio.gather(
             self.write_tree(change, parent),
-            self.run("var", "GIT_COMMITTER_IDENT"),
-            self.run("config", "--bool", "commit.gpgSign"),
+            self.repo.run("var", "GIT_COMMITTER_IDENT"),
+            self.repo.run("config", "--bool", "commit.gpgSign"),
         )
         who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000"}
         if identity.code != 0:
@@ -3989,9 +4254,9 @@ class GitPublisher:
         options = ["-p", parent] if parent else []
         if signing.out.strip() == b"true":  # commit-tree does not read that setting itself
             options.append("-S")
-        commit = await self.git("commit-tree", *options, tree, feed=message.encode(), env=env)
+        commit = await self.repo.git("commit-tree", *options, tree, feed=message.encode(), env=env)
 
-        changes = await self.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
+        changes = await self.repo.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
         added = {file.path for file in change.files}
         for status, path in re.findall(r"(\w)\0([^\0]*)\0", changes):
             if path not in (added if status == "A" else change.replaces):  # the last guard against overwriting
@@ -4000,38 +4265,95 @@ class GitPublisher:
         return commit
 
     async def rehearse(self, change: Change | None, site: Site) -> None:
+        await self.locate(site)
         if change:
             await self.prepare(change, site.revision)
-        elif self.url:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
-            await self.git("push", "--dry-run", "--no-verify", "--no-follow-tags", "--", self.url, ":refs/dvlaw/probe")
+        elif self.repo.urls:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
+            dry_run = ("push", "--dry-run", "--no-verify", "--no-follow-tags")
+            await self.repo.git(*dry_run, "--", self.repo.url, ":refs/dvlaw/probe")
+
+    # Sending
 
     async def send(self, change: Change, site: Site) -> str:
-        self.ever_reached = True
+        await self.locate(site)
         try:
+            await self.hear_from_quiet_push(change, site.revision)
             commit, ref = await self.prepare(change, site.revision), f"refs/heads/{site.branch}"
-            if not self.url:
-                await self.fast_forward(commit, ref, site.revision)
-                return commit
             # The lease is the commit's own parent. With none, commits that the author removed would come back.
-            options = ("--porcelain", "--progress", "--no-follow-tags", "--no-recurse-submodules")
-            await self.git(
-                "push", *options, f"--force-with-lease={ref}:{site.revision}", "--", self.url, f"{commit}:{ref}"
-            )
+            push = (*PUSH, f"--force-with-lease={ref}:{site.revision}", "--", self.repo.url, f"{commit}:{ref}")
+            command = push if self.repo.urls else await self.fast_forward(commit, ref, site.revision)
+            await self.push(command, commit, ref, about=(change.id, site.revision))
             return commit
+        except SiteFault as fault:
+            self.has_lost_race = fault.kind == "moved"
+            raise
         finally:
             self.prepared = None
 
-    async def fast_forward(self, commit: str, ref: str, parent: str) -> None:
-        if await self.git("for-each-ref", "--format=%(objectname)", ref) != parent:
+    async def push(self, command: Sequence[str], commit: str, ref: str, about: tuple[str, str]) -> None:
+        """Returns once it has landed. It is never stopped here, since a hook of the site's may be at work."""
+        child, heard = self.repo.start(*command), -1
+        landed = asyncio.create_task(self.until_landed(commit, ref))
+        either: list[asyncio.Future[Any]] = [child.ended, landed]
+        try:
+            while child.said > heard and not child.ended.done() and not landed.done():
+                heard = child.said
+                await asyncio.wait(either, timeout=GIT_SILENCE_SECONDS, return_when="FIRST_COMPLETED")
+            if child.ended.done():
+                await self.repo.output(command[0], await child.stop())
+            elif not landed.done():
+                self.quiet_pushes[about] = child
+                raise SiteFault("The site's repository has not answered the push yet.", "unsure")
+        finally:
+            landed.cancel()
+
+    async def until_landed(self, commit: str, ref: str) -> None:
+        """git says nothing until the hooks that run after a push have ended."""
+        pause, listing = 0.7, b""
+        while commit.encode() not in listing:
+            await asyncio.sleep(pause)
+            with suppress(SiteFault):
+                listing = (await self.repo.run("ls-remote", "--", self.repo.url, ref)).out
+            pause = min(2 * pause, 10)
+
+    async def hear_from_quiet_push(self, change: Change, parent: str) -> None:
+        """While an earlier push of this change can still land, there is no other, or its hooks would run twice."""
+        child = self.quiet_pushes.get((change.id, parent))
+        if not child:
+            return
+        if not child.ended.done() and systime.monotonic() - child.started_at < PUSH_SECONDS:
+            raise SiteFault("The site's repository has not answered the push yet.", "unsure")
+        del self.quiet_pushes[change.id, parent]
+        await self.repo.output("push", await child.stop())
+        raise SiteFault(KEEPS_CHANGING, "moved")  # it has landed since the last look
+
+    async def fast_forward(self, commit: str, ref: str, parent: str) -> tuple[str, ...]:
+        """The command that stands for a push in a checkout that is itself the site."""
+        if await self.repo.git("for-each-ref", "--format=%(objectname)", ref) != parent:
             raise SiteFault(KEEPS_CHANGING, "moved")
         if not self.settings.site:  # the built-in site is ours, and so is a lock that a killed git left in it
-            for lock in (self.repo / ".git" / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", ref)):
+            for lock in (self.repo.folder / ".git" / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", ref)):
                 if lock.exists() and systime.time() - lock.stat().st_mtime > 10:
                     lock.unlink()
-        if (await self.run("symbolic-ref", "--quiet", "HEAD")).out.decode().strip() == ref:
-            await self.git("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
-        else:
-            await self.git("fetch", "--no-write-fetch-head", ".", f"{commit}:{ref}")
+        if (await self.repo.run("symbolic-ref", "--quiet", "HEAD")).out.decode().strip() == ref:
+            return "merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit
+        return "fetch", "--no-write-fetch-head", ".", f"{commit}:{ref}"
+
+    async def wrap_up(self, site: Site) -> None:
+        async with self.wrapping_up:
+            await self.locate(site)
+            if self.repo.urls:
+                await self.repo.run("update-ref", TIP, site.revision)
+            await self.repo.tidy()
+            faults = []
+            for url in self.repo.urls[1:]:  # as git's own push would, and never by force
+                result = await self.repo.start(*PUSH, "--", url, f"{site.revision}:refs/heads/{site.branch}").finish(
+                    HOOK_SECONDS
+                )
+                faults += [(url, git_fault("push", result, ever_reached=False))] if result.code != 0 else []
+            for url, fault in faults:
+                cause = "It has commits that the site does not." if fault.kind == "moved" else fault
+                raise SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
 
 
 # == Sources ===========================================================================================================
@@ -4123,12 +4445,20 @@ def check_markdown(name: str) -> None:
 
 def keep_copy(data: bytes, home: Path) -> str:
     """Store an image under its digest, whole or not at all."""
-    (copies := home / "images").mkdir(exist_ok=True)
-    with open(unfinished := copies / f".{os.urandom(8).hex()}", "wb") as copy:
-        copy.write(data)
-        copy.flush()
-        os.fsync(copy.fileno())
-    return unfinished.replace(copies / digest_of(data)).name
+    copy = home / "images" / digest_of(data)
+    if copy.exists():
+        copy.touch()  # so that it is not tidied away before its article is stored
+        return copy.name
+    copy.parent.mkdir(exist_ok=True)
+    unfinished = copy.with_name(f".{new_uid()}")
+    try:
+        with unfinished.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return unfinished.replace(copy).name
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 class Surroundings:
@@ -4220,6 +4550,7 @@ def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
         check_size(real.stat().st_size)
         source = source._replace(text=real.read_bytes())
         document, around = read_document(source.text), Surroundings(real)
+        check_marks(document)
         marks = {mark.file: mark for mark in document.marks if mark.file}
         found = {link: around.find(mark) for link, mark in marks.items()}
         files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
@@ -4259,6 +4590,9 @@ class Config:
                 if before:
                     branch = f", on {self.settings.branch}" if self.settings.branch else ""
                     self.queue.tell(Notice.SITE_CHANGED, site=self.settings.site_name + branch)
+
+    def text(self) -> str:
+        return self.file.read_text("utf-8") if self.file.exists() else ""
 
     def forget_fault(self) -> None:
         self.queue.set_fact(SETTINGS_FAULT, "")
@@ -4365,7 +4699,10 @@ class SiteWatch:
 
     def note(self, **changes: Any) -> None:
         with self.queue.transaction():
-            self.queue.set_fact(SITE_HEALTH, self.health._replace(**changes))
+            before, after = self.health, self.health._replace(**changes)
+            self.queue.set_fact(SITE_HEALTH, after)
+            if bool(before.fault) != bool(after.fault):
+                self.queue.redraw()
 
     def store(self, site: Site) -> None:
         self.queue.store_site_files(site, self.site)
@@ -4384,7 +4721,7 @@ class SiteWatch:
         return SiteFault(KEEPS_CHANGING, "moved") if looking.cancelled() else looking.result()
 
     async def look_alone(self) -> SiteFault | None:
-        async with self.publisher_lock:
+        async with self.publisher_lock, taking_turns(self.config.settings.home / "look.lock"):
             known, origin, began_at = self.site, self.origin, systime.monotonic()
             try:
                 survey = await ask(self.publisher.look(known))
@@ -4406,8 +4743,9 @@ class SiteWatch:
 
     async def look_since(self, asked_at: float, seconds: float) -> None:
         """Wait, but only so long, for a look that began after `asked_at`. Many who ask at once need only one."""
+        is_first = not self.site.origin and seconds >= COMMAND_LOOK_SECONDS  # a fetch that is cut off starts anew
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(None if is_first else seconds):
                 for _ in range(2):  # the first may be one that was under way
                     if self.began_at < asked_at:
                         await self.look()
@@ -4450,6 +4788,9 @@ class SiteWatch:
         except SiteFault as fault:
             self.note(write_fault=str(fault))
             raise
+
+    async def wrap_up(self) -> None:
+        await ask(self.publisher.wrap_up(self.site))
 
     async def send(self, change: Change, site: Site, on_landing: Callable[[Landing], None]) -> None:
         """`on_landing` is called as part of storing the new view. Raises SiteFault."""
@@ -5371,10 +5712,15 @@ class Job(NamedTuple):
     article: Article
     settings: Settings
     url: str  # the post's address; "" without the `url` setting
+    watch: SiteWatch
 
 
 class Failed(Exception):
     """A follow-up did not work. The message is the cause, to stand inside a sentence."""
+
+    def __init__(self, cause: str, for_good: bool = False) -> None:
+        super().__init__(cause)
+        self.for_good = for_good
 
 
 class FollowUp(NamedTuple):
@@ -5418,6 +5764,14 @@ async def run_after_publish(job: Job) -> None:
             log.warning("after_publish said: %s", errors[-4000:].strip())
             cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
         raise Failed(cause)
+
+
+@follow_up("wrap_up", after="pushed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
+async def wrap_up(job: Job) -> None:
+    try:
+        await job.watch.wrap_up()
+    except SiteFault as fault:
+        raise Failed(str(fault), for_good=fault.kind == "lasting") from None
 
 
 @follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
@@ -5477,8 +5831,8 @@ def begin_follow_ups(queue: Queue, settings: Settings, article: Article, moment:
 class FollowUps:
     """Each is a row, so it survives a restart, and a task, so it delays nothing."""
 
-    def __init__(self, config: Config, queue: Queue) -> None:
-        self.config, self.queue = config, queue
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch) -> None:
+        self.config, self.queue, self.watch = config, queue, watch
         self.tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
         self.next_try: dict[tuple[int, str], datetime] = {}
 
@@ -5503,23 +5857,25 @@ class FollowUps:
         if not kind or (kind.needs and not getattr(settings, kind.needs)):
             self.queue.end_chore(chore)
             return
-        job, cause = Job(article, settings, url_of(article, settings)), "DVLAW was stopped while it ran"
         if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
             return  # another process was quicker
+        job = Job(article, settings, url_of(article, settings), self.watch)
+        failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
             if not chore.started_at:
                 await kind.run(job)
-                cause = ""
+                failure = None
+        except Failed as error:
+            failure = error
         except Exception as error:
-            cause = str(error) or type(error).__name__
-            if not isinstance(error, Failed):
-                log.exception("The follow-up %s went wrong", chore.kind)
+            log.exception("The follow-up %s went wrong", chore.kind)
+            failure = Failed(str(error) or type(error).__name__)
         finally:
-            self.settle(chore, kind, job, cause)
+            self.settle(chore, kind, job, failure)
 
-    def settle(self, chore: Chore, kind: FollowUp, job: Job, cause: str) -> None:
-        key, waited = (chore.article_id, chore.kind), utc_now() - chore.since
-        if cause and kind.retry_for and waited < kind.retry_for:
+    def settle(self, chore: Chore, kind: FollowUp, job: Job, failure: Failed | None) -> None:
+        key, waited, cause = (chore.article_id, chore.kind), utc_now() - chore.since, str(failure or "")
+        if failure and not failure.for_good and kind.retry_for and waited < kind.retry_for:
             self.next_try[key] = utc_now() + min(max(waited / 4, timedelta(seconds=1)), timedelta(seconds=30))
             return
         self.next_try.pop(key, None)
@@ -5577,6 +5933,8 @@ class SiteFollower:
             elif waiter and (path in drafts or waiter.slug == site.pages[path].slug):
                 self.published_by_hand(self.queue.get(waiter.id), path, site)
         self.drop_deleted(site, known)
+        if survey.was_rewritten:
+            self.hold_lost(site, known)
         if not known.origin:
             self.list_drafts([it for it in self.queue.in_state(*OPEN_STATES) if it.site_path and it.id > newest])
 
@@ -5604,6 +5962,14 @@ class SiteFollower:
             is_deleted = article.site_path in known.files and article.site_path not in site.files
             if is_deleted and "drop" in MOVES[article.state]:
                 self.queue.tell(Notice.VANISHED, self.queue.move(article, "drop", way="", source="", gist=""))
+
+    def hold_lost(self, site: Site, known: Site) -> None:
+        """A post that a forced push has taken away, and not only moved, is no longer published."""
+        gists = {page.gist for page in site.shown.values()}
+        for article in self.queue.in_state("published"):
+            before = known.shown.get(article.path)
+            if before and article.path not in site.shown and before.gist not in gists:
+                self.queue.tell(Notice.LOST, self.queue.move(article, "lose"), path=article.path)
 
     def list_drafts(self, found: Sequence[Article]) -> None:
         """Those of the first look get one message, in place of a card each."""
@@ -5723,7 +6089,15 @@ class Rehearsal:
 
 # == Backlog ===========================================================================================================
 
-CHAT_READ_AT = Fact("chat_read_at", 0.0)  # all that had been sent to the bot by then has been dealt with
+
+class Reading(NamedTuple):
+    """How far the chat has been read. It is forgotten when Telegram fails before the end."""
+
+    woke_at: float = 0  # the waking since which Telegram has answered
+    is_done: bool = False
+
+
+READING = Fact("reading", Reading())
 
 
 class Waking:
@@ -5743,15 +6117,27 @@ class Waking:
 class Backlog:
     """After a start or a suspend, overdue articles wait until the chat has been read: it may have a `hold` for one."""
 
-    def __init__(self, queue: Queue, waking: Waking) -> None:
-        self.queue, self.waking = queue, waking
+    def __init__(self, queue: Queue, watch: SiteWatch, waking: Waking) -> None:
+        self.queue, self.watch, self.waking = queue, watch, waking
+        self.looked_at: datetime | None = None
+        self.reachable_since: datetime | None = None
 
     async def holds_up(self, article: Article) -> bool:
-        woke_at = self.waking.since()
-        is_overdue = article.due_at < woke_at + timedelta(seconds=2)  # about as long as the asking takes
-        if not is_overdue or self.queue.fact(CHAT_READ_AT) == woke_at.timestamp():
+        woke_at, reading = self.waking.since(), self.queue.fact(READING)
+        if article.due_at >= woke_at + timedelta(seconds=2):  # about as long as the asking takes
             return False
-        return (utc_now() - woke_at).total_seconds() < BACKLOG_SECONDS
+        if reading.woke_at == woke_at.timestamp():
+            return not reading.is_done
+        return await self.site_is_up_for(woke_at) < BACKLOG_SECONDS  # then it is Telegram that is away, not the network
+
+    async def site_is_up_for(self, woke_at: datetime) -> float:
+        if self.reachable_since and self.reachable_since < woke_at:
+            self.reachable_since = None
+        if not self.looked_at or abs(utc_now() - self.looked_at).total_seconds() >= min(BACKLOG_SECONDS / 10, 1):
+            fault = await self.watch.look()
+            self.looked_at = utc_now()
+            self.reachable_since = None if fault else self.reachable_since or self.looked_at
+        return (utc_now() - self.reachable_since).total_seconds() if self.reachable_since else -1
 
 
 # == Sweep =============================================================================================================
@@ -5762,7 +6148,7 @@ MOMENT = 0.2  # seconds until the sweep looks again at something that it has to 
 class Sweep:
     """The one path by which anything is published."""
 
-    def __init__(self, app: App, holds_up: Callable[[Article], Awaitable[bool]] | None = None) -> None:
+    def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None) -> None:
         self.config, self.queue, self.watch, self.desk, self.watcher = (
             app.config,
             app.queue,
@@ -5772,6 +6158,8 @@ class Sweep:
         )
         self.holds_up = holds_up
         self.stopping = self.is_sending = False
+        self.lost_on = ""  # the revision on which the latest race was lost
+        self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
         self.being_written: dict[int, datetime] = {}  # a due article whose source is not still, and since when
 
     async def stop(self) -> None:
@@ -5782,11 +6170,10 @@ class Sweep:
 
     async def step(self) -> float:
         """Settle what is unknown, and send what is due. Returns the seconds to sleep."""
-        lock = self.config.settings.home / "sweep.lock"
-        with file_lock(lock) as held:
+        with file_lock(self.config.settings.home / "sweep.lock") as held:
             if not held:
                 return MOMENT
-            os.utime(lock)  # `status` reads this as the last sweep
+            self.mark_turn()
             await self.config.reload()
             queued = self.queue.in_state(*QUEUED_STATES)
             if await self.settle(queued):
@@ -5799,12 +6186,26 @@ class Sweep:
         waits = [MOMENT if it.id in waiting else (it.due_at - utc_now()).total_seconds() for it in queued]
         return min([self.config.settings.nap, *(max(wait * 0.99, 0.001) for wait in waits)])  # a long sleep runs over
 
+    def mark_turn(self) -> None:
+        os.utime(self.config.settings.home / "sweep.lock")  # which `is_turning` reads
+
+    async def waiting_on_site(self, work: Coroutine[None, None, T]) -> T:
+        """That has time limits of its own, so meanwhile the sweep counts as turning."""
+        task = asyncio.create_task(work)
+        try:
+            while not task.done():
+                await asyncio.wait([task], timeout=STALL_SECONDS / 4)
+                self.mark_turn()
+            return task.result()
+        finally:
+            task.cancel()
+
     async def settle(self, queued: Iterable[Article]) -> bool:
         """Ask the site about each push with no known outcome. None is under way, since we hold sweep.lock."""
         waits = (article.due_at - utc_now() for article in queued if article.state == "publishing")
         if not any(wait <= timedelta(0) or wait > LONGEST_RETRY for wait in waits):  # longer: the clock was set back
             return False
-        fault = await self.watch.look()
+        fault = await self.waiting_on_site(self.watch.look())
         with self.queue.transaction():
             for article in self.queue.in_state("publishing"):
                 if fault:
@@ -5819,7 +6220,7 @@ class Sweep:
             return False
         fault = None
         if self.watch.age >= TRUST_SITE_FOR:
-            fault = await self.watch.look()
+            fault = await self.waiting_on_site(self.watch.look())
             if not await self.may_go(article):  # meanwhile the machine may have slept, or its clock been set back
                 return False
         with self.queue.transaction():
@@ -5829,7 +6230,8 @@ class Sweep:
         return True
 
     async def may_go(self, article: Article) -> bool:
-        if self.holds_up and await self.holds_up(article):
+        is_held_up = await self.waiting_on_site(self.holds_up(article)) if self.holds_up else False
+        if is_held_up:
             return False
         if not await self.watcher.is_current(article):
             since = self.being_written.setdefault(article.id, utc_now())
@@ -5902,8 +6304,13 @@ class Sweep:
 
         self.is_sending = True
         try:
-            await self.watch.send(change, site, landed)
+            await self.waiting_on_site(self.watch.send(change, site, landed))
         except SiteFault as fault:
+            if fault.kind == "moved":  # twice on one revision is no race, so it is not run again at once
+                fault, self.lost_on = (
+                    SiteFault(str(fault), "passing" if self.lost_on == site.revision else "moved"),
+                    site.revision,
+                )
             with self.queue.transaction():
                 if self.queue.get(article.id).state == "publishing":
                     self.set_back(self.queue.get(article.id), fault)
@@ -5913,11 +6320,16 @@ class Sweep:
     def set_back(self, article: Article, fault: SiteFault) -> None:
         """A claimed article did not go out, or may not have."""
         now, settings, cause = utc_now(), self.config.settings, str(fault)
-        if fault.kind == "lasting":
+        tries = article.attempts
+        if fault.kind == "unknown":
+            tries = self.rejections[article.version]
+            self.rejections[article.version] += 1
+        if fault.kind == "lasting" or (fault.kind == "unknown" and tries >= MORE_TRIES):
             self.queue.tell(Notice.FAILED, self.queue.move(article, "fail", reason=cause), cause=cause)
             return
-        at_once = fault.kind == "moved" and article.attempts < 5
-        wait = min(timedelta(seconds=0 if at_once else 2 ** min(article.attempts, 10)), LONGEST_RETRY)
+        wait = min(timedelta(seconds=2 ** min(tries, 10)), LONGEST_RETRY)
+        if fault.kind == "moved":  # a lost race is no outage. Now and then others get a turn
+            wait = timedelta(seconds=0 if (tries + 1) % 20 else 1)
         since = min(article.failing_since or now, now)
         setback = {"reason": cause, "retry_at": now + wait, "attempts": article.attempts + 1, "failing_since": since}
         if fault.kind == "unsure":
@@ -5948,6 +6360,20 @@ class Check(NamedTuple):
     ok: bool = True  # False: this would stop a publish
 
 
+def seconds_since(mark: Path) -> float:
+    """A file's time is a mark that can be set even on a full disk."""
+    return abs(systime.time() - stamp_of(mark).modified_ns / 1e9)
+
+
+def is_turning(settings: Settings) -> bool:
+    """Whether the sweep is. `status`, the heartbeat and systemd's watchdog all go by this."""
+    return seconds_since(settings.home / "sweep.lock") < max(STALL_SECONDS, 1.5 * settings.nap)
+
+
+def is_disk_full(home: Path) -> bool:
+    return seconds_since(home / "disk-trouble") < 5 or shutil.disk_usage(home).free < MIB
+
+
 def say_places(timetable: Timetable) -> str:
     return f"{timetable.places_taken} of {timetable.settings.capacity} places taken"
 
@@ -5955,6 +6381,8 @@ def say_places(timetable: Timetable) -> str:
 def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: SiteHealth, running: bool) -> list[Check]:
     now, settings, site, zone = outlook.now, outlook.settings, outlook.site, outlook.zone
     swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
+    last_sweep = say_time(datetime.fromtimestamp(swept, UTC), zone, now) if swept else "never"
+    is_stuck = running and not is_turning(settings)
     settings_fault = queue.fact(SETTINGS_FAULT) if running else ""
     chat = "no token is set"
     if settings.token:
@@ -5965,7 +6393,7 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
     checks = [
         Check("Settings", settings_fault or str(settings.home / "dvlaw.toml"), not settings_fault),
         Check("Daemon", "running" if running else "not running. Start it with: dvlaw run", running),
-        Check("Last sweep", say_time(datetime.fromtimestamp(swept, UTC), zone, now) if swept else "never"),
+        Check("Last sweep", last_sweep + ("; it is stuck" if is_stuck else ""), not is_stuck),
         Check("Telegram", chat, chat != TOKEN_REFUSED),
         Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.setup.generator)))),
         Check("Style", say_style(site, settings, day_of(now, zone)) if site.origin else "not looked at yet"),
@@ -5974,6 +6402,8 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
         Check("Queue", say_places(timetable)),
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
     ]
+    if is_disk_full(settings.home):
+        checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
     if stuck := queue.in_state("failed", "expired"):
         checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
     if outlook.paused:
@@ -6055,7 +6485,10 @@ def state_line(article: Article, outlook: Outlook) -> str:
 
 def schedule_caveats(outlook: Outlook) -> list[str]:
     """What anyone who is told of a schedule should know."""
-    return [IS_PAUSED] if outlook.paused else []
+    caveats = [IS_PAUSED] if outlook.paused else []
+    if outlook.site_fault:
+        caveats.append(f"⚠️ When I last tried, the site was not in order. {shorten(outlook.site_fault, 300)}")
+    return caveats
 
 
 def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
@@ -6103,8 +6536,8 @@ def card_view(standing: Standing) -> Screen:
     ]
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
         lines.append(f"✏️ Text updated {say_time(article.edited_at, outlook.zone)}")
-    if article.state == "scheduled" and outlook.paused:
-        lines.append(IS_PAUSED)
+    if article.state == "scheduled" and not article.attempts:
+        lines += schedule_caveats(outlook)
     text, countdown = "\n".join(filter(None, lines)), countdown_of(article, outlook.now)
     lasting = text.replace(f"({countdown.words})", "") if countdown else text
     card = digest_of((article.version + lasting).encode(errors="replace"))
@@ -6224,7 +6657,14 @@ OWNER, PAIRING_CODE = Fact("owner", 0), Fact("pairing_code", "")
 
 
 def owner_of(settings: Settings, queue: Queue) -> int:
-    return settings.owner or queue.fact(OWNER)
+    return settings.owner or queue.fact(OWNER) or last_owner(settings.home)
+
+
+def last_owner(home: Path) -> int:
+    """From a file of its own, so that the loss of queue.db can be told."""
+    with suppress(OSError, ValueError):
+        return int((home / "owner").read_text())
+    return 0
 
 
 def invitation(queue: Queue) -> str:
@@ -6737,8 +7177,18 @@ class Telegram:
         from aiogram import Bot
         from aiogram.client.session.aiohttp import AiohttpSession
         from aiogram.client.telegram import TelegramAPIServer
+        from aiohttp import ClientSession, TCPConnector
 
-        self.bot = Bot(settings.token, AiohttpSession(api=TelegramAPIServer.from_base(settings.api_url), timeout=15))
+        class Session(AiohttpSession):
+            """aiogram's own takes no notice of HTTPS_PROXY."""
+
+            async def create_session(self) -> ClientSession:
+                if not self._session or self._session.closed:
+                    has_proxy = any(key.lower() in ("http_proxy", "https_proxy") for key in os.environ)
+                    self._session = ClientSession(connector=TCPConnector(**self._connector_init), trust_env=has_proxy)
+                return self._session
+
+        self.bot = Bot(settings.token, Session(api=TelegramAPIServer.from_base(settings.api_url), timeout=15))
 
     async def close(self) -> None:
         await self.bot.session.close()
@@ -6867,7 +7317,7 @@ class Outbox:
         self.setbacks = Setbacks(app.queue, SEND_FAULT)
         self.quiet_until = 0.0  # Telegram asked for no messages until then (monotonic)
         self.paced_until = 0.0
-        self.owner = 0
+        self.owner = self.calls = 0
 
     def enter_chat(self) -> int:
         """The owner's chat, or 0. When it is another than before, the messages that were known are forgotten."""
@@ -6876,12 +7326,14 @@ class Outbox:
             with self.queue.transaction():
                 self.queue.forget_chat()
                 self.queue.set_fact(CHAT, [self.telegram.bot.id, owner])
+        if owner != self.owner and owner == self.queue.fact(OWNER):
+            (self.config.settings.home / "owner").write_text(str(owner))
         self.owner = owner
         return owner
 
     def is_busy(self) -> bool:
-        """Whether a notice waits that could be sent."""
-        return bool(self.owner and not self.setbacks.failures and self.queue.unsent_events())
+        """Whether a message is on its way, or a notice waits that could be sent."""
+        return self.calls > 0 or bool(self.owner and not self.setbacks.failures and self.queue.unsent_events())
 
     async def answer(self, answer: Answer) -> None:
         """Answers skip the line of notices and cards. One that cannot be sent now waits at its head."""
@@ -6902,11 +7354,14 @@ class Outbox:
     async def guarded(self, send: Callable[[], Awaitable[float]]) -> float:
         if systime.monotonic() < self.quiet_until:
             return self.quiet_until - systime.monotonic()
+        self.calls += 1
         try:
             return await send()
         except ChatFault as fault:
             self.quiet_until = systime.monotonic() + fault.wait
             return self.setbacks.failed(fault)
+        finally:
+            self.calls -= 1
 
     async def send_answers(self) -> float:
         async with self.answering:
@@ -6934,7 +7389,7 @@ class Outbox:
         await self.desk.read_ahead(article)
         try:
             card = card_view(self.desk.standing(article))
-        except sqlite3.Error:
+        except (sqlite3.Error, QueueTrouble):
             raise
         except Exception:
             log.exception("Could not draw the card of article %s", article.id)
@@ -6995,21 +7450,23 @@ class Listener:
         is_behind = woke_at != self.read_since
         try:
             updates = await self.get_updates(woke_at, wait=0 if is_behind or self.setbacks.failures else 25)
+            if is_behind and updates is not None:  # a page may be cut short, so only an empty one proves the end
+                self.queue.set_fact(READING, Reading(woke_at.timestamp(), is_done=not updates))
+                self.read_since = None if updates else woke_at
             for update_id, update in (updates or {}).items():
                 if update:
                     await self.dispatcher.feed_update(self.telegram.bot, update)
                 self.offset = update_id + 1
-            if is_behind and updates == {}:  # a page may be cut short, so only an empty one proves it
-                self.queue.set_fact(CHAT_READ_AT, woke_at.timestamp())
-                self.read_since = woke_at
             await self.introduce()
-        except Rejected as rejection:
-            return self.setbacks.failed(ChatFault(f"Telegram refuses to give me your messages: {rejection}."))
-        except ChatFault as fault:
+        except (ChatFault, Rejected) as error:
+            fault = error if isinstance(error, ChatFault) else ChatFault(f"Telegram refuses me your messages: {error}.")
+            if self.read_since != woke_at:
+                self.queue.set_fact(READING, Reading())
             if fault.is_conflict and not self.has_told_deaf:  # sending still works
                 self.queue.tell(Notice.DEAF, cause=str(fault))
                 self.has_told_deaf = True
-            return self.setbacks.failed(fault)
+            wait = self.setbacks.failed(fault)
+            return wait if fault.wait or self.read_since == woke_at else min(wait, 2)  # articles may be waiting for it
         self.setbacks.succeeded()
         return 0
 
@@ -7080,6 +7537,9 @@ class Listener:
             except Refused as refusal:
                 return once(self.conversation.refuse, refusal)
         except Exception as error:
+            self.queue.check()  # if the queue is gone, the update is left for the one that takes its place
+            if is_damage(error):
+                raise
             log.exception("Could not handle an update")
             cause = f"I cannot save it ({error})" if disk_trouble(error) else "something went wrong here; see the log"
             return Answer(Screen(f"⚠️ Nothing was changed: {cause}. Please try again."))
@@ -7168,17 +7628,21 @@ class Daemon:
         self.listener = (
             Listener(app, self.telegram, self.outbox, self.waking) if self.telegram and self.outbox else None
         )
-        self.sweep = Sweep(app, Backlog(app.queue, self.waking).holds_up if self.telegram else None)
+        self.sweep = Sweep(app, Backlog(app.queue, app.watch, self.waking).holds_up if self.telegram else None)
         self.rehearsal = Rehearsal(app.config, app.queue, app.watch, app.desk)
-        self.follow_ups, self.watcher = FollowUps(app.config, app.queue), app.watcher
-        self.alarmed_at = self.tidied_at = -math.inf
+        self.follow_ups, self.watcher = FollowUps(app.config, app.queue, app.watch), app.watcher
+        self.app = app
+        self.alarmed_at = self.tidied_at = self.beat_at = -math.inf
+        self.last_file = (0, Stamp())  # queue.db's count of commits and its stamp, at the last pulse
 
-    async def run(self) -> None:
-        stop, settings = asyncio.Event(), self.config.settings
+    async def run(self, stop: asyncio.Event) -> None:
+        settings = self.config.settings
         self.config.forget_fault()
+        (settings.home / "disk-trouble").touch()
+        os.utime(settings.home / "disk-trouble", (0, 0))
         try:
             async with asyncio.TaskGroup() as group:
-                with self.listening(stop):
+                with self.listening():
                     self.start(Loops(group, self.alarm))
                     chat = "" if self.telegram else " No token is set, so notices go to this log."
                     log.info("DVLAW %s is running, and publishes to %s.%s", __version__, settings.site_name, chat)
@@ -7194,7 +7658,7 @@ class Daemon:
         self.loops = loops
         for step in (self.sweep.step, self.rehearsal.step, self.follow_ups.step, self.log_notices):
             loops.start(step)
-        for step in (self.watcher.step, self.pulse):
+        for step in (self.watcher.step, self.pulse, self.heartbeat):
             loops.start(step, on_change=False)
         if self.outbox and self.listener:
             loops.start(self.outbox.step)
@@ -7215,11 +7679,9 @@ class Daemon:
             self.loops.ring()
 
     @contextmanager
-    def listening(self, stop: asyncio.Event) -> Iterator[None]:
-        """For signals, for the command line, and for changes made by this process."""
+    def listening(self) -> Iterator[None]:
+        """For the command line, and for changes made by this process."""
         loop, wake = asyncio.get_running_loop(), self.config.settings.home / "wake"
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.set)
         if not wake.is_fifo():
             wake.unlink(missing_ok=True)
             os.mkfifo(wake, 0o600)
@@ -7239,6 +7701,8 @@ class Daemon:
 
     async def alarm(self, error: Exception) -> None:
         """With the disk full no event can be stored, so this one notice goes straight out."""
+        with suppress(OSError):
+            os.utime(self.config.settings.home / "disk-trouble")
         if systime.monotonic() - self.alarmed_at > 3600:
             self.alarmed_at = systime.monotonic()
             text = f"⚠️ I cannot write to the disk ({error}). Nothing goes out until I can. Is it full?"
@@ -7247,12 +7711,29 @@ class Daemon:
                 await self.outbox.answer(Answer(Screen(text)))
 
     async def pulse(self) -> float:
-        tell_systemd("WATCHDOG=1")
+        if is_turning(self.config.settings):
+            tell_systemd("WATCHDOG=1")
         self.waking.since()
+        before, self.last_file = self.last_file, (self.queue.check(), stamp_of(self.queue.file))
+        if before != self.last_file and before[0] == self.last_file[0]:  # it was written to, and not by SQLite
+            self.queue.check_whole()
         if systime.monotonic() - self.tidied_at > 86400:
             self.tidied_at = systime.monotonic()
-            tidy_images(self.config.settings.home, self.queue.images_in_use())
+            tidy_images(self.config.settings.home, self.queue.images_in_use(utc_now() - KEEP_IMAGES_FOR))
         return min(int(os.environ.get("WATCHDOG_USEC", 10**9)) / 3e6, 3)
+
+    async def heartbeat(self) -> float:
+        url, app = self.config.settings.heartbeat, self.app
+        if url and systime.monotonic() - self.beat_at >= HEARTBEAT_SECONDS:
+            self.queue.check_disk()
+            checks = run_checks(self.queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, running=True)
+            if all(check.ok for check in checks) and app.watch.health.write_fault == "":
+                self.beat_at = systime.monotonic()
+                try:
+                    await fetch_page(url)
+                except Failed as error:
+                    log.warning("The heartbeat could not be fetched: %s", error)
+        return min(HEARTBEAT_SECONDS, 10 if self.beat_at > 0 else 2)
 
     async def log_notices(self) -> float:
         events = self.queue.events_after(self.queue.fact(LOGGED_EVENT))
@@ -7472,10 +7953,13 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
                 )
 
     start_logging(logging.WARNING)
-    sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue)
+    sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue, app.watch)
     async with asyncio.TaskGroup() as group:
         loops = Loops(group, give_up)
-        for step in (sweep.step, Rehearsal(app.config, app.queue, app.watch, app.desk).step, follow_ups.step):
+        steps: list[Pass] = [sweep.step, follow_ups.step]
+        if any(at > utc_now() for at in app.desk.timetable().due_times()[:1]):
+            steps.append(Rehearsal(app.config, app.queue, app.watch, app.desk).step)
+        for step in steps:
             loops.start(partial(unless_a_daemon_runs, step))
         while any(app.queue.get(article_id).state in QUEUED_STATES for article_id in ids):
             report()
@@ -7488,21 +7972,6 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
 
 
 # == Commands ==========================================================================================================
-
-
-@command("run", "", "start the daemon")
-async def command_run(app: App, args: argparse.Namespace) -> bool:
-    home = app.config.settings.home
-    with file_lock(home / "daemon.lock") as held:
-        if not held:
-            raise Refused(f"Another DVLAW daemon is already running in {home}.")
-        start_logging(logging.INFO)
-        try:
-            await Daemon(app).run()
-        except Exception:
-            log.exception("DVLAW has stopped, and nothing goes out until it is started again")
-            return False
-    return True
 
 
 @command("add", "files --stage --at --in --anyway --wait", "add or update articles")
@@ -7635,6 +8104,7 @@ async def command_when(app: App, args: argparse.Namespace) -> bool:
 @command("status", "", "show " + SLASH_COMMANDS["status"].purpose)
 async def command_status(app: App, args: argparse.Namespace) -> bool:
     settings, queue = app.config.settings, app.queue
+    queue.check_whole()
     checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
     print(redact(checks_text(checks)))
     if settings.token and not owner_of(settings, queue):
@@ -7650,10 +8120,13 @@ async def command_launchd(app: App, args: argparse.Namespace) -> bool:
     import plistlib
 
     home = app.config.settings.home
+    if os.environ.get("DVLAW_TOKEN") and app.config.settings.token not in app.config.text():
+        raise Refused(f"The agent would have no chat: it does not get DVLAW_TOKEN. Put the token in {home}/dvlaw.toml.")
+    proxies = {key: it for key, it in os.environ.items() if key.lower().endswith("_proxy") and "@" not in it}
     agent = {
         "Label": "dvlaw",
         "ProgramArguments": [sys.executable, os.path.abspath(__file__), "run"],
-        "EnvironmentVariables": {"DVLAW_HOME": str(home), "PATH": os.environ.get("PATH", os.defpath)},
+        "EnvironmentVariables": {"DVLAW_HOME": str(home), "PATH": os.environ.get("PATH", os.defpath), **proxies},
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ThrottleInterval": 30,  # launchd cannot be told to leave bad settings be
@@ -7673,6 +8146,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dvlaw", description=description, epilog=EXAMPLES, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("run", help="start the daemon", description="start the daemon")
     for name, (_, arguments, purpose) in COMMANDS.items():
         one = commands.add_parser(name, help=purpose, description=purpose)
         for argument in arguments.split():
@@ -7680,16 +8154,29 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def open_app(command: str) -> App:
+def open_home() -> Path:
     home = Path(os.environ.get("DVLAW_HOME") or "~/.local/share/dvlaw").expanduser().resolve()
     (home / "inbox").mkdir(parents=True, exist_ok=True)
     if home.stat().st_mode & 0o1777 not in (0o700, 0o1777):  # private, unless it is a shared folder like /tmp
         home.chmod(0o700)
-    with file_lock(home / "open.lock", wait=True):  # two first starts must not both create the database
-        queue = Queue(home / "queue.db")
+    return home
+
+
+def open_queue(home: Path) -> Queue:
+    lock, file = home / "open.lock", home / "queue.db"
+    with file_lock(lock, wait=True):  # two first starts must not both create the database
+        was_used, is_new = lock.stat().st_size, not stamp_of(file).size
+        queue = Queue(file, may_migrate=not wake_daemon(home))
+        if was_used and is_new:
+            queue.tell(Notice.QUEUE_LOST)
+            warn(Notice.QUEUE_LOST.value.text)
+        if not was_used:
+            lock.write_text("This home has had a queue.\n")
     queue.on_change(partial(wake_daemon, home))
-    if command == "run" and sys.stdin and sys.stdin.isatty() and not (home / "dvlaw.toml").exists():
-        first_run(home)
+    return queue
+
+
+def open_app(home: Path, queue: Queue, command: str) -> App:
     try:
         # Losing the file must not send the queue's articles to the built-in site.
         app = assemble(load_settings(home, required=any(queue.fact(SITE_SETTING))), queue)
@@ -7702,11 +8189,87 @@ def open_app(command: str) -> App:
     return app
 
 
-def run_command(args: argparse.Namespace) -> bool:
+async def serve(home: Path) -> bool:
+    """Run the daemon. If queue.db is replaced or damaged, say so, and start again on it once it can be used."""
+    stop, said_of = asyncio.Event(), None
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    while not stop.is_set():
+        try:
+            trouble = await serve_queue(home, stop)
+        except ExceptionGroup:
+            log.exception("DVLAW has stopped, and nothing goes out until it is started again")
+            return False
+        way_on = "Nothing goes out until it is mended: put a backup back, or remove it to start afresh."
+        if "damaged" not in trouble:
+            way_on = "I am going on with what is there now. Check /queue: what you did lately may be undone."
+        stamp = stamp_of(home / "queue.db")
+        if trouble and stamp != said_of and await say_directly(load_settings(home), f"⚠️ {trouble} {way_on}"):
+            said_of = stamp
+        while not stop.is_set():  # a copy may be under way
+            tell_systemd("READY=1\nWATCHDOG=1")
+            await finishes(stop.wait(), 0.5 if "damaged" not in trouble else 2)
+            if is_settled(stamp_of(home / "queue.db")):
+                break
+    return True
+
+
+async def serve_queue(home: Path, stop: asyncio.Event) -> str:
+    """Until the daemon is stopped. Returns what has happened to queue.db, if that is what stopped it."""
     try:
-        return asyncio.run(COMMANDS[args.command].run(open_app(args.command), args))
-    except ExceptionGroup as errors:  # from the loops of a command that waits
-        raise errors.exceptions[0] from None
+        with closing(open_queue(home)) as queue:
+            queue.check_whole()
+            try:
+                await Daemon(open_app(home, queue, "run")).run(stop)
+            except ExceptionGroup as errors:
+                queue.check()
+                if troubles := errors.subgroup(lambda error: isinstance(error, QueueTrouble) or is_damage(error)):
+                    raise troubles.exceptions[0] from None
+                raise
+    except QueueTrouble as trouble:
+        return str(trouble)
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        return "queue.db is damaged."
+    return ""
+
+
+async def say_directly(settings: Settings, text: str) -> bool:
+    """With no queue to keep a notice in. False if it should be tried again."""
+    log.error(text)
+    owner = settings.owner or last_owner(settings.home)
+    if not settings.token or not owner:
+        return True
+    telegram = Telegram(settings)
+    try:
+        await telegram.show(owner, Screen(text))
+    except (ChatFault, Rejected):
+        return False
+    finally:
+        await telegram.close()
+    return True
+
+
+def run_daemon(home: Path) -> bool:
+    if sys.stdin and sys.stdin.isatty() and not (home / "dvlaw.toml").exists():
+        first_run(home)
+    with file_lock(home / "daemon.lock") as held:
+        if not held:
+            raise Refused(f"Another DVLAW daemon is already running in {home}.")
+        start_logging(logging.INFO)
+        return asyncio.run(serve(home))
+
+
+def run_command(args: argparse.Namespace) -> bool:
+    home = open_home()
+    if args.command == "run":
+        return run_daemon(home)
+    with closing(open_queue(home)) as queue:
+        try:
+            return asyncio.run(COMMANDS[args.command].run(open_app(home, queue, args.command), args))
+        except ExceptionGroup as errors:  # from the loops of a command that waits
+            raise errors.exceptions[0] from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -7723,6 +8286,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn(explain(refusal))
     except BrokenPipeError:  # as with `dvlaw list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except QueueTrouble as trouble:
+        warn(f"{trouble} Try again.")
     except sqlite3.Error as error:
         warn(f"queue.db cannot be used: {error}.")
     except OSError as error:

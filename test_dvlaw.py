@@ -21,6 +21,7 @@ import select
 import shutil
 import signal
 import socket
+import socketserver
 import sqlite3
 import subprocess
 import sys
@@ -41,9 +42,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+import git_hosts
 import harness
 import soak
 from fake_telegram import OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
+from git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
 from harness import (
     FORMAT1,
     ROOT,
@@ -287,7 +290,9 @@ def test_time_moves_only_what_is_scheduled(world, monkeypatch, state):
 @pytest.mark.parametrize("state", ["ready", "held", "scheduled", "publishing", "failed", "expired", "dropped"])
 def test_the_site_has_the_last_word_in_any_state(world, monkeypatch, state):
     if state == "dropped":  # after a push that was given up for lost
-        wrap_git(world, monkeypatch, f'echo "cd $PWD; $GIT $*" > {world.folder}/late; exit 1')
+        wrap_git(
+            world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1'
+        )
         article = publish(world, "gate")
         world.later(seconds=1).settle()
         world.act("drop", article)
@@ -580,6 +585,7 @@ def test_pause_holds_what_comes_due_across_a_restart(world):
 
 
 def test_help_status_and_the_command_menu(world):
+    world.sweep()
     world.rehearse()
     assert "/fill" in world.say("/help").text
     assert "Nothing is in the way" in world.say("/status").text
@@ -1002,7 +1008,7 @@ def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monke
 
 
 def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
-    wrap_git(world, monkeypatch, f'echo "cd $PWD; $GIT $*" > {world.folder}/late; exit 1')
+    wrap_git(world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1')
     article = publish(world, "gate")
     world.later(seconds=1).settle()
     world.act("cancel", article)
@@ -4173,6 +4179,760 @@ class Schedules(RuleBasedStateMachine):
 
 def test_no_text_is_lost_and_nothing_goes_out_in_doubt_early_twice_cancelled_past_grace_or_over_the_cadence():
     run_state_machine_as_test(Schedules, settings=settings(max_examples=15, stateful_step_count=25, **SEEDED))
+
+
+# == Nothing else makes a post late ====================================================================================
+
+
+@pytest.fixture
+def slow_server():
+    """Never finishes an answer until `done` is set. With `trickles` it begins one. `asked` has each request's line."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            server.asked.append(self.rfile.readline().decode())
+            with contextlib.suppress(OSError):
+                if server.trickles:
+                    self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+                while not server.done.wait(0.05):
+                    if server.trickles:
+                        self.wfile.write(b" ")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.trickles, server.done = [], False, threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+def keep_sweeping(world, seconds, every=5):
+    """In steps too short to be taken for a suspend."""
+    for _ in range(seconds // every):
+        world.later(seconds=every).sweep()
+
+
+@pytest.mark.parametrize("trickles", [False, True])
+def test_a_url_that_never_finishes_delays_no_article(home, remote, slow_server, trickles):
+    slow_server.trickles = trickles
+    home.configure(url=f"{slow_server.url}/{{slug}}/", max_per_day=0)
+    home.cli("add", *(home.source(f"post{number}") for number in range(10)), "--at", "now")
+    home.start(prelude_for(page_seconds=600))
+    wait_until(lambda: slow_server.asked and len(remote.published()) == 10, every=0.1)
+
+
+@pytest.mark.parametrize("trickles", [False, True])
+def test_a_fetch_of_the_url_has_one_deadline_in_all(world, slow_server, trickles):
+    slow_server.trickles = trickles
+    world.restart(url=f"{slow_server.url}/{{slug}}/")
+    with tune(page_seconds=0.2):
+        publish(world, "gate")
+        world.later(minutes=21).sweep()
+    assert slow_server.asked and len(world.notices("not up")) == 1
+
+
+@pytest.mark.parametrize("its_article", ["published", "ready", "due"])
+def test_a_hung_mount_stops_no_publish_and_no_exit(home, remote, its_article):
+    source = write(home.folder / "mount/far.md", article_text("Far"))
+    options = {"published": ["--at", "now", "--wait"], "ready": [], "due": ["--at", "now"]}[its_article]
+    home.configure(max_per_day=0)
+    home.cli("add", source, *options)
+    daemon = home.start(f"{prelude_for()}\n(hung := harness.hung_folder({str(source.parent)!r})).__enter__()")
+    home.cli("add", home.source("near"), "--at", "now")
+    expected = {"posts/near.md"} if its_article == "ready" else {"posts/near.md", "posts/far.md"}
+    wait_until(lambda: set(remote.published()) == expected)
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+
+
+def test_a_lost_race_is_run_again_at_once_and_not_backed_off(world, monkeypatch):
+    rival = f"$GIT -C {world.remote.path} -c user.name=Rival -c user.email=rival@example.com"
+    commit = f"{rival} update-ref refs/heads/main $({rival} commit-tree -p main -m Rival main^{{tree}})"
+    wrap_git(world, monkeypatch, f"[ $({rival} rev-list --count main) -gt 11 ] || {commit}")
+    article = publish(world, "gate")
+    keep_sweeping(world, 14, every=1)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert git(world.remote.path, "log", "--format=%s", "main").count("Rival") == 11
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+@pytest.mark.parametrize(
+    ("flood", "outcome"), [(b"\xff not UTF-8", "Published"), (b"\xff not UTF-8", "failed"), (b"# Fine\n", "Published")]
+)
+def test_an_outcome_goes_before_a_flood_from_the_inbox(world, flood, outcome):
+    world.add("gate", at="now")
+    if outcome == "failed":
+        world.remote.hook("pre-receive", "echo 'This branch is protected.'; exit 1")
+    for number in range(12):
+        write(world.path / f"inbox/note{number}.md", flood + b"%d" % number)
+    world.runner.run(world.parts.scan())  # with nothing delivered yet
+    before = len(world.chat.messages)
+    world.sweep()
+    first, *rest = world.chat.messages[before:]
+    assert outcome in first.text and "“Gate”" in first.text and rest
+
+
+# == A network that comes up late ======================================================================================
+
+
+def poll_briefly(world):
+    """One poll, given up if Telegram holds it open for want of anything to say."""
+    with contextlib.suppress(TimeoutError):
+        world.run(asyncio.wait_for(world.parts.read_chat(), 0.5))
+
+
+def wake_with_no_telegram(world):
+    """Two articles came due during a suspend, and a hold for the first is waiting."""
+    card = world.card(world.add("a", at="+1h"))
+    world.add("b", at="+1h")
+    world.parts.notice_sleeps()
+    world.later(hours=2).chat.say("hold", card)
+    fail_calls(world.chat, ConnectionError())
+
+
+def keep_failing_to_poll(world, seconds):
+    for _ in range(seconds // 5):
+        world.later(seconds=5).sweep()
+        world.read_chat()
+
+
+def assert_the_waiting_hold_wins(world):
+    world.sweep()
+    assert world.remote.published() == []
+    world.chat.fault = lambda method: None
+    for _ in range(2):  # only an empty page shows that there is no more
+        poll_briefly(world.later(seconds=1))
+    keep_sweeping(world, 65)
+    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
+
+
+def test_after_a_wake_a_failed_poll_does_not_count_as_reading_the_chat(world):
+    wake_with_no_telegram(world)
+    keep_failing_to_poll(world, 20)
+    assert_the_waiting_hold_wins(world)
+
+
+def test_time_with_no_network_at_all_does_not_count_as_telegram_being_away(world):
+    wake_with_no_telegram(world)
+    away = world.remote.path.rename(world.folder / "away")
+    keep_failing_to_poll(world, 90)
+    away.rename(world.remote.path)
+    keep_failing_to_poll(world, 15)
+    assert_the_waiting_hold_wins(world)
+
+
+def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_30_seconds(world):
+    wake_with_no_telegram(world)
+    keep_failing_to_poll(world, 25)
+    assert world.remote.published() == []
+    keep_failing_to_poll(world, 25)
+    assert world.remote.published() == ["posts/a.md", "posts/b.md"]
+
+
+def test_after_a_boot_a_hold_wins_though_the_first_poll_fails(world):
+    card = world.card(world.add("a", at="now"))
+    world.add("b", at="now")
+    world.chat.say("hold", card)
+    first_poll = iter([True])
+
+    def fault(method):
+        if method == "getUpdates" and next(first_poll, False):
+            raise TELEGRAM_FAULTS["502"]
+
+    world.chat.fault = fault
+    world.start(prelude_for(world.later(minutes=10).now, message_seconds=0))
+    world.chat.wait_for("Published “B”")
+    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
+
+
+# == Backups, and a queue.db that is changed underneath ================================================================
+
+
+@pytest.mark.parametrize("into", ["a new home", "the home of a killed daemon"])
+def test_a_plain_copy_taken_while_the_daemon_runs_restores_whole(home, remote, into):
+    daemon = home.start()
+    write(home.folder / "writing/a.png", PNG)
+    home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), home.source("fence"), "--at", "+1h")
+    saved, backup = home.listed(), home.folder / "backup"
+    shutil.copytree(home.path / "images", backup / "images")
+    shutil.copy(home.path / "queue.db", backup)
+    home.cli("add", home.source("later"))
+    daemon.kill()
+    daemon.wait()
+    shutil.rmtree(home.folder / "writing")
+    if into == "a new home":
+        shutil.rmtree(home.path)
+        home.configure()
+    shutil.copytree(backup, home.path, dirs_exist_ok=True)
+    assert home.listed() == saved
+    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def copy_of_the_queue(home):
+    copy = home.folder / "copy.db"
+    with (
+        contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db,
+        contextlib.closing(sqlite3.connect(copy)) as other,
+    ):
+        db.backup(other)
+    return copy
+
+
+def test_a_queue_that_is_replaced_emptied_or_damaged_is_said_and_then_used(home, chat, remote):
+    home.configure(sweep_seconds=0.1, max_per_day=0)
+    faults, queue = ["replaced", "emptied", "damaged"], home.path / "queue.db"
+    home.cli("add", *map(home.source, faults))
+    daemon = home.start(prelude_for(message_seconds=0))
+    chat.wait_for("Damaged\n#3")
+    for article, fault in enumerate(faults, 1):
+        copy, said = copy_of_the_queue(home), len(chat.having("queue.db"))
+        if fault == "replaced":
+            copy.replace(queue)
+        else:
+            queue.write_bytes(b"" if fault == "emptied" else b"not a database " * 1000)
+        chat.wait_until(lambda said=said: chat.having("queue.db")[said:])
+        if fault != "replaced":
+            copy.replace(queue)
+        home.cli("schedule", article, "now")
+        chat.wait_for(f"Published “{fault.capitalize()}”")
+    assert remote.published() == [f"posts/{fault}.md" for fault in faults] and daemon.poll() is None
+
+
+def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remote):
+    home.configure(sweep_seconds=0.1)
+    daemon = home.start()
+    home.cli("add", home.source("a"), home.source("b"), "--at", "+3s")
+    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
+        db.execute("BEGIN EXCLUSIVE")  # so that it is not frozen in the middle of a write
+        daemon.send_signal(signal.SIGSTOP)  # so that the hold is in time, however slow the machine
+    copy_of_the_queue(home).replace(home.path / "queue.db")
+    home.cli("hold", 1)
+    daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: "posts/b.md" in remote.published())
+    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
+    wait_until(lambda: "queue.db" in home.log.read_text())
+
+
+# == Real hosts ========================================================================================================
+
+
+@pytest.fixture
+def ssh_host(tmp_path, remote):
+    for program in ("ssh", "ssh-keygen", git_hosts.SSHD):
+        need(program)
+    with contextlib.closing(SshHost(tmp_path / "sshd", remote.path)) as host:
+        yield host
+
+
+@pytest.fixture
+def http_host(tmp_path, remote):
+    with contextlib.closing(HttpHost(tmp_path / "httpd", remote.path)) as host:
+        yield host
+
+
+def use_host(world, monkeypatch, host, credential="good"):
+    for name, value in host.environment(credential).items():
+        monkeypatch.setenv(name, value)
+    world.restart(site=host.url)
+
+
+def assert_fails_at_once(world, quoted):
+    article = publish(world, "gate")
+    assert (world.state(article), world.remote.published()) == ("failed", [])
+    assert len(world.notices("failed", quoted)) == 1 and not world.notices("cannot be reached")
+    return article
+
+
+def assert_is_outwaited(world, quoted, mend):
+    article = publish(world, "gate")
+    keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
+    assert world.state(article) in ("scheduled", "publishing") and not world.notices("“Gate” failed")
+    assert len(world.notices(quoted)) == 1
+    mend()
+    keep_sweeping(world, 2 * 60, every=60)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+@pytest.mark.parametrize("kind", ["ssh_host", "http_host"])
+def test_a_good_credential_publishes_to_a_real_host(world, monkeypatch, request, kind):
+    use_host(world, monkeypatch, request.getfixturevalue(kind))
+    write(world.folder / "writing/a.png", image := PNG * 5000)  # too big for git to send over HTTP in one piece
+    article = publish(world, "gate", article_text("Gate", "![](a.png)"))
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert world.remote.read_bytes("posts/a.png") == image
+    assert_no_secret(world, TOKENS["good"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "credential", "quoted"),
+    [
+        ("ssh_host", "wrong", "Permission denied (publickey)"),
+        ("ssh_host", "read-only", NO_WRITE_ACCESS),
+        ("http_host", "wrong", "Invalid username or token"),
+        ("http_host", "read-only", NO_WRITE_ACCESS),
+    ],
+)
+def test_a_bad_credential_fails_at_once_in_the_hosts_words(world, monkeypatch, request, kind, credential, quoted):
+    use_host(world, monkeypatch, host := request.getfixturevalue(kind), credential)
+    article = assert_fails_at_once(world, quoted)
+    assert quoted in world.say("/status").text
+    assert_no_secret(world, TOKENS[credential])
+    use_host(world, monkeypatch, host, "good")
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_an_unknown_host_key_fails_at_once_and_is_not_trusted(world, monkeypatch, ssh_host):
+    ssh_host.known_hosts.write_text("")
+    use_host(world, monkeypatch, ssh_host)
+    assert_fails_at_once(world, "Host key verification failed")
+    assert ssh_host.known_hosts.read_text() == ""
+
+
+@pytest.mark.parametrize("status", [403, 413])
+def test_a_push_that_http_refuses_for_good_fails_at_once(world, monkeypatch, http_host, status):
+    http_host.push_answer = (status, "No.")
+    use_host(world, monkeypatch, http_host)
+    assert_fails_at_once(world, f"HTTP {status}")
+
+
+def test_a_push_that_http_answers_with_503_is_outwaited(world, monkeypatch, http_host):
+    http_host.push_answer = (503, "Back soon.")
+    use_host(world, monkeypatch, http_host)
+    assert_is_outwaited(world, "HTTP 503", mend=lambda: setattr(http_host, "push_answer", None))
+
+
+@pytest.mark.parametrize(("refusals", "state"), [(1, "published"), (1000, "failed")])
+def test_a_401_from_a_site_that_has_worked_is_tried_again_and_erases_nothing(
+    world, monkeypatch, http_host, refusals, state
+):
+    use_host(world, monkeypatch, http_host)
+    publish(world, "first")
+    http_host.stray_401s = refusals
+    article = publish(world, "gate")
+    assert world.state(article) != "failed" and TOKENS["good"] in http_host.credentials.read_text()
+    keep_sweeping(world, 60, every=2)
+    assert world.state(article) == state and TOKENS["good"] in http_host.credentials.read_text()
+    assert ("posts/gate.md" in world.remote.published()) == (state == "published")
+    assert bool(world.notices("failed", "Invalid username or token")) == (state == "failed")
+
+
+# == What hosts say ====================================================================================================
+
+
+def host_says(world, monkeypatch, through, lines, reason=""):
+    """Each push is refused with these lines while the returned file exists. Each adds a line to the file `tries`.
+
+    They come from "ssh", a "pre-receive" or "pre-push" hook, or "git" itself, which then gives `reason` as the host's.
+    """
+    said = write(world.folder / "said", lines)
+    refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
+    if through == "ssh":
+        push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
+        ssh = write(world.folder / "ssh", f'#!/bin/sh\nfor last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"\n')
+        ssh.chmod(0o755)
+        monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
+        world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
+    elif through == "git":
+        verdict = f"To site\n!\tHEAD:refs/heads/main\t[remote rejected] ({reason})\nDone\n"
+        failed = "error: failed to push some refs to 'site'"
+        file = write(world.folder / "verdict", verdict)
+        wrap_git(world, monkeypatch, refuse % f'cat {file}; echo "{failed}" >&2; exit 1')
+    else:
+        install_hook(world, through, refuse % "exit 1")
+    return said
+
+
+def install_hook(world, name, script):
+    if name == "pre-push":
+        write(world.remote.clone / ".git/hooks/pre-push", f"#!/bin/sh\n{script}\n").chmod(0o755)
+        world.restart(site=str(world.remote.clone))
+    else:
+        world.remote.hook(name, script)
+
+
+LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
+    "Permission denied (publickey)": ("ssh", "git@127.0.0.1: Permission denied (publickey).\r\n"),
+    "Host key verification failed": ("ssh", "Host key verification failed.\r\n"),
+    "Write access to repository not granted": ("ssh", "ERROR: Write access to repository not granted.\n"),
+    "not allowed to push code": (
+        "ssh",
+        "remote: \nremote: ========\nremote: \nremote: You are not allowed to push code to this project.\nremote: \n",
+    ),
+    "DENIED by fallthru": ("ssh", "FATAL: W any site author DENIED by fallthru\n(or you mis-spelled the reponame)\n"),
+    "was archived": ("ssh", "ERROR: This repository was archived so it is read-only.\n"),
+    "protected branches": ("pre-receive", "GitLab: You are not allowed to push code to protected branches.\n"),
+    "500 words": ("pre-receive", "A post must have 500 words or more.\n"),  # a number that is no status
+}
+PASSING_LINES = {  # the same, and the reason of a rejection
+    "Connection refused": ("ssh", "ssh: connect to host 127.0.0.1 port 22: Connection refused\r\n"),
+    "fatal error in commit_refs": ("git", "remote: fatal error in commit_refs\n", "failure"),
+    "Internal Server Error": ("git", "", "Internal Server Error"),
+    "due to timeout": ("git", "", "Unable to determine if workflow can be created or updated due to timeout"),
+    "reference already exists": ("git", "", "reference already exists"),
+    "Internal Server Error (no message": ("pre-receive", "Gitea: Internal Server Error (no message for end users)\n"),
+    "502 Bad Gateway": ("pre-receive", "GitLab: 502 Bad Gateway\n"),
+    "API unreachable": ("pre-receive", "GitLab: Internal API unreachable\n"),
+    "HTTP 503": ("pre-push", "LFS: Server error http://127.0.0.1/site.git/info/lfs/0a1b from HTTP 503\n"),
+}
+
+
+@pytest.mark.parametrize("quoted", LASTING_LINES)
+def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch, quoted):
+    host_says(world, monkeypatch, *LASTING_LINES[quoted])
+    assert_fails_at_once(world, quoted)
+
+
+@pytest.mark.parametrize("quoted", PASSING_LINES)
+def test_a_hosts_passing_trouble_is_outwaited_and_quoted(world, monkeypatch, quoted):
+    said = host_says(world, monkeypatch, *PASSING_LINES[quoted])
+    assert_is_outwaited(world, quoted, mend=said.unlink)
+    assert not world.notices("pre-push hook") and not world.notices("keeps changing")
+    assert bool(world.notices(quoted, "lock")) == (quoted == "reference already exists")
+
+
+def test_an_unknown_rejection_gets_four_more_tries_within_a_minute(world, monkeypatch):
+    host_says(world, monkeypatch, "git", "remote: The moon is in the wrong phase.\n", "lunar policy")
+    article = publish(world, "gate")
+    assert world.state(article) != "failed"
+    keep_sweeping(world, 60, every=2)
+    assert (world.state(article), (world.folder / "tries").read_text().count("\n")) == ("failed", 5)
+    assert len(world.notices("failed", "lunar policy", "wrong phase")) == 1
+
+
+def test_an_unknown_rejection_that_passes_is_not_mentioned(world, monkeypatch):
+    said = host_says(world, monkeypatch, "git", "", "lunar policy")
+    publish(world, "gate")
+    said.unlink()
+    keep_sweeping(world, 30)
+    assert world.remote.published() == ["posts/gate.md"] and [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+# == Hooks, push URLs, formats and proxies =============================================================================
+
+
+@pytest.mark.parametrize("hook", ["pre-push", "pre-receive", "post-receive"])
+def test_a_slow_and_quiet_hook_runs_once_and_to_its_end(world, hook):
+    ran = write(world.folder / "ran", "")
+    install_hook(world, hook, f"echo began >> {ran}; sleep 1; echo ended >> {ran}")
+    article = world.add("gate", at="+1m")
+    world.rehearse()
+    with tune(git_silence_seconds=0.3):
+        world.later(minutes=1).sweep()
+    wait_until(lambda: world.later(seconds=0.1).sweep() or world.state(article) == "published")
+    wait_until(lambda: "ended" in ran.read_text())
+    assert ran.read_text().split() == ["began", "ended"] and world.remote.published() == ["posts/gate.md"]
+    assert [notice.text[0] for notice in world.notices("“Gate”")] == ["✅"]
+
+
+@pytest.mark.parametrize("trouble", ["", "refuses", "is gone", "has commits of its own"])
+def test_a_second_push_url_gets_the_commit_or_a_notice(world, trouble):
+    clone, second = world.remote.clone, world.folder / "second.git"
+    git(world.folder, "clone", "--bare", world.remote.path, second)
+    for url in (world.remote.path, second):
+        git(clone, "remote", "set-url", "--add", "--push", "origin", url)
+    if trouble == "refuses":
+        write(second / "hooks/pre-receive", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    elif trouble == "is gone":
+        shutil.rmtree(second)
+    elif trouble:
+        git(second, "update-ref", "HEAD", git(second, "commit-tree", "-p", "main", "-m", "Own", "main^{tree}").strip())
+    world.restart(site=str(clone))
+    article = publish(world, "gate")
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    if trouble:
+        assert len(world.notices("⚠️", "second.git")) == 1
+    else:
+        assert git(second, "rev-parse", "main").strip() == world.row(article).commit and not world.notices("⚠️")
+    if trouble == "has commits of its own":
+        assert git(second, "log", "-1", "--format=%s") == "Own\n"
+
+
+@pytest.mark.parametrize("given_as", ["path", "clone"])
+@pytest.mark.parametrize(("of_site", "of_git"), [("sha256", "sha1"), ("sha1", "sha256")])
+def test_a_site_publishes_whatever_its_hash_and_gits_default(tmp_path, monkeypatch, given_as, of_site, of_git):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", of_site)
+    remote = Remote(tmp_path)
+    monkeypatch.setenv("GIT_DEFAULT_HASH", of_git)
+    with contextlib.closing(World(tmp_path, remote, site=str(getattr(remote, given_as)))) as world:
+        write(world.folder / "writing/a.png", PNG)
+        publish(world, "gate", article_text("Gate", "![](a.png)"))
+        assert remote.published() == ["posts/gate.md"] and remote.read_bytes("posts/a.png") == PNG
+
+
+def test_a_mirror_of_another_hash_than_the_site_is_made_again(world, monkeypatch):
+    for folder in (world.remote.path, world.remote.clone):
+        shutil.rmtree(folder)
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_DEFAULT_HASH", "sha256")
+        world.remote = Remote(world.folder)
+    article = publish(world.later(hours=1), "gate")
+    keep_sweeping(world, 10)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def use_proxy(monkeypatch, variable, url, exempt=""):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, url)
+    monkeypatch.setenv("no_proxy", exempt)
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
+def test_telegram_is_asked_for_through_the_https_proxy(world, monkeypatch, slow_server, variable):
+    slow_server.done.set()  # it hangs up once it has been asked
+    use_proxy(monkeypatch, variable, slow_server.url.replace("//", "//me:opensesame@"))
+    world.restart(api_url=f"https://127.0.0.1:{(port := closed_port())}")
+    world.read_chat()
+    assert slow_server.asked and slow_server.asked[0].startswith(f"CONNECT 127.0.0.1:{port} ")
+    assert_no_secret(world, "opensesame")
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+def test_the_chat_works_through_a_proxy_unless_no_proxy_says_otherwise(world, monkeypatch, exempt):
+    use_proxy(monkeypatch, "http_proxy", world.chat.url, exempt)
+    world.restart()
+    assert "Gate" in world.upload("gate.md", article_text("Gate")).text
+    assert bool(world.chat.proxied) == (not exempt)
+
+
+def test_launchd_refuses_a_token_that_the_agent_would_not_have(home):
+    home.env["DVLAW_TOKEN"] = TOKEN
+    done = home.cli("launchd", code=1)
+    assert "DVLAW_TOKEN" in done.stderr and "dvlaw.toml" in done.stderr
+    assert done.stdout == "" and SECRET not in done.stderr
+    home.configure(token=TOKEN)
+    assert SECRET not in home.cli("launchd").stdout
+
+
+# == What the author is told about the site ============================================================================
+
+
+@pytest.mark.parametrize("where", ["chat", "command line"])
+def test_a_schedule_says_when_the_site_is_known_to_be_unreachable(world, where):
+    card = world.card(article := world.add("gate"))
+
+    def confirmation(phrase):
+        if where == "command line":
+            done = world.cli("schedule", article, phrase)
+            return done.stdout + done.stderr
+        world.say(phrase, card)
+        return world.notices("Scheduled for")[-1].text
+
+    away = world.remote.path.rename(world.folder / "away")
+    world.look()
+    assert "no git repository" in confirmation("friday") and world.state(article) == "scheduled"
+    away.rename(world.remote.path)
+    world.later(hours=1).rehearse()
+    assert "no git repository" not in confirmation("saturday")
+
+
+def test_a_post_that_is_force_pushed_away_is_held_with_one_notice_and_can_go_again(world):
+    kept, lost = publish(world, "kept"), publish(world, "gate")
+    git(world.remote.clone, "fetch", "origin")
+    git(world.remote.clone, "push", "--force", "origin", "origin/main~:main")
+    for _ in range(2):
+        world.later(hours=1).look()
+        world.sweep()
+    assert (world.state(kept), world.state(lost), world.remote.published()) == ("published", "held", ["posts/kept.md"])
+    assert len(world.notices("no longer")) == len(world.notices("no longer", "Gate")) == 1
+    world.act("schedule", lost, "now")
+    world.sweep()
+    assert (world.state(lost), world.remote.published()) == ("published", ["posts/kept.md", "posts/gate.md"])
+
+
+@pytest.mark.parametrize("change", ["reworded", "squashed", "deleted by a commit"])
+def test_a_post_that_the_author_rewrites_or_deletes_stays_published(world, change):
+    article, clone = publish(world, "gate"), world.remote.clone
+    git(clone, "pull")
+    if change == "deleted by a commit":
+        world.remote.push({"posts/gate.md": None})
+    else:
+        trailers = git(clone, "log", "-1", "--format=%b") if change == "reworded" else ""
+        git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
+        git(clone, "push", "--force")
+    world.later(hours=1).look()
+    assert world.state(article) == "published" and not world.notices("no longer")
+
+
+# == Growth ============================================================================================================
+
+
+@pytest.mark.parametrize("damage", ["**/HEAD", "**/config", "**/objects/*/*"])
+def test_a_damaged_mirror_is_rebuilt(world, damage):
+    publish(world, "first")
+    files = [file for file in (world.path / "mirror").glob(damage) if file.is_file()]
+    assert files
+    for file in files:
+        file.unlink()
+        file.write_bytes(b"[\0damaged")
+    article = publish(world.later(hours=1), "gate")
+    keep_sweeping(world, 10)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/first.md", "posts/gate.md"])
+
+
+@pytest.mark.parametrize("whose", ["the mirror", "the author's checkout"])
+def test_what_a_stopped_fetch_left_is_deleted_from_the_mirror_alone(world, whose):
+    repository = world.path / "mirror" if whose == "the mirror" else world.remote.clone
+    leftover = write(next(repository.glob("**/objects/pack")) / "tmp_pack_a1B2c3", PNG)
+    os.utime(leftover, (0, 0))
+    git(world.remote.path, "update-ref", "HEAD", git(world.remote.path, "commit-tree", "-m.", "main^{tree}").strip())
+    world.restart(site=str(world.remote.path if whose == "the mirror" else repository))
+    publish(world.later(hours=1), "gate")
+    assert world.remote.published() == ["posts/gate.md"] and leftover.exists() == (whose != "the mirror")
+
+
+def test_a_blobless_checkout_publishes_in_five_connections(world, monkeypatch, http_host):
+    world.remote.push({f"posts/old{number}.md": article_text(f"Old {number}") for number in range(12)})
+    world.remote.push({f"static/{number}.png": PNG + bytes([number]) for number in range(12)})
+    git(world.remote.path, "config", "uploadpack.allowFilter", "true")
+    checkout = world.folder / "blobless"
+    git(world.folder, "clone", "--filter=blob:none", "--sparse", f"file://{world.remote.path}", checkout)
+    git(checkout, "remote", "set-url", "origin", http_host.url)
+    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
+    use_host(world, monkeypatch, http_host)
+    world.restart(site=str(checkout))
+    publish(world, "gate")
+    assert world.remote.published() == ["posts/gate.md"] and len(world.remote.files()) == 26
+    assert http_host.connections <= 5
+
+
+def test_an_unchanged_image_is_not_copied_again(world):
+    image = write(world.folder / "writing/a.png", PNG)
+    article = world.add("gate", article_text("Gate", "![](a.png)"))
+    (copy,) = (world.path / "images").iterdir()
+    os.link(copy, first_copy := world.folder / "first copy")
+    world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
+    world.scan()
+    assert "Edited." in world.show(article) and copy.samefile(first_copy)
+    write(image, PNG[::-1])
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert world.remote.read_bytes("posts/a.png") == PNG[::-1]
+
+
+def test_a_copy_that_fails_leaves_nothing(home):
+    write(home.folder / "writing/a.png", PNG * 8000)
+    home.command[-1] = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, -1)); {home.command[-1]}"
+    assert "too large" in home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), code=1).stderr
+    assert list(home.path.glob("images/*")) == [] and home.listed() == []
+
+
+# == The heartbeat =====================================================================================================
+
+PING = "/ping/5f2c-keep-this-quiet"
+
+
+def start_beating(home, web, status=200, **env):
+    """A daemon with a quick heartbeat, and the list of the paths that it fetches."""
+    beats = []
+    web.answer = lambda path: beats.append(path) or (status, "OK")
+    home.configure(heartbeat=f"http://{web.host}{PING}", sweep_seconds=0.05)
+    numbers = {"heartbeat_seconds": 0.05, "stall_seconds": 0.5, "look_every_seconds": 0}
+    daemon = home.start(prelude_for(**numbers), **env)
+    assert daemon.poll() is None, home.log.read_text()
+    wait_until(lambda: beats)
+    return daemon, beats
+
+
+def falls_silent(heard):
+    """Waits for a third of a second, which is several beats, in which `heard()` does not change."""
+    wait_until(lambda: heard() == (time.sleep(0.3) or heard()), 10)
+
+
+def status_code(home):
+    return harness.run_command(home.path, "status").returncode
+
+
+@contextlib.contextmanager
+def publishing_stopped_by(cause, home, daemon):
+    if cause == "a pause":
+        home.cli("pause")
+        yield
+        home.cli("resume")
+    elif cause == "a site that is away":
+        away = home.remote.path.rename(home.folder / "away")
+        yield
+        away.rename(home.remote.path)
+    else:
+        home.cli("add", home.source("gate"))
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
+        home.cli("schedule", 1, "now")
+        yield
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+
+
+@pytest.mark.parametrize("cause", ["a pause", "a site that is away", "a full disk"])
+def test_the_heartbeat_and_status_go_by_whether_a_publish_could_happen(home, web, cause):
+    if cause == "a full disk" and not hasattr(resource, "prlimit"):
+        pytest.skip("needs Linux")
+    daemon, beats = start_beating(home, web)
+    with publishing_stopped_by(cause, home, daemon), tune(stall_seconds=0.5):
+        wait_until(lambda: status_code(home) == 1)
+        falls_silent(lambda: len(beats))
+        before = len(beats)
+    wait_until(lambda: len(beats) > before and status_code(home) == 0)
+    assert set(beats) == {PING}
+
+
+def test_a_sweep_that_does_not_turn_stops_the_heartbeat_and_the_watchdog_and_fails_status(home, web):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"{folder}/notify")
+        _, beats = start_beating(home, web, NOTIFY_SOCKET=f"{folder}/notify", WATCHDOG_USEC="150000")
+        told = []
+
+        def watchdogs():
+            while select.select([systemd], [], [], 0)[0]:
+                told.append(systemd.recv(64))
+            return told.count(b"WATCHDOG=1")
+
+        wait_until(watchdogs)
+        with (home.path / "sweep.lock").open("a") as lock, tune(stall_seconds=0.5):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            wait_until(lambda: status_code(home) == 1)
+            falls_silent(lambda: (len(beats), watchdogs()))
+            beats_before, watchdogs_before = len(beats), watchdogs()
+        wait_until(lambda: len(beats) > beats_before and watchdogs() > watchdogs_before and status_code(home) == 0)
+
+
+def test_status_fails_for_a_daemon_that_is_frozen(home):
+    home.configure(sweep_seconds=0.05)
+    daemon = home.start()
+    wait_until(lambda: status_code(home) == 0)
+    daemon.send_signal(signal.SIGSTOP)
+    with tune(stall_seconds=0.3):
+        wait_until(lambda: status_code(home) == 1)
+
+
+def test_a_heartbeat_that_fails_is_tried_again_and_is_kept_secret(home, web):
+    _, beats = start_beating(home, web, status=500)
+    wait_until(lambda: len(beats) > 2)
+    status = home.cli("status", code=None)
+    stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log])
+    assert "keep-this-quiet" not in status.stdout + status.stderr + stored.decode(errors="replace")
+
+
+def test_a_heartbeat_that_is_never_answered_delays_no_article(home, remote, slow_server):
+    home.configure(heartbeat=slow_server.url + PING)
+    daemon = home.start(prelude_for(heartbeat_seconds=0.01, page_seconds=600))
+    assert daemon.poll() is None, home.log.read_text()
+    wait_until(lambda: slow_server.asked)
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until(remote.published)
+
+
+@pytest.mark.parametrize("value", ["'127.0.0.1/keep-this-quiet'", "'file:///keep-this-quiet'", "5"])
+def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
+    write(tmp_path / "dvlaw.toml", f"heartbeat = {value}")
+    done = harness.run_command(tmp_path, "list")
+    assert done.returncode == 78 and "heartbeat must be" in done.stderr and "keep-this-quiet" not in done.stderr
+
+
+def test_the_readme_names_the_oldest_git():
+    assert re.search(r"\b[Gg]it 2\.\d+", (ROOT / "README.md").read_text("utf-8"))
 
 
 # == The docs ==========================================================================================================

@@ -21,6 +21,7 @@ import ssl
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 import tomllib
 from collections.abc import Callable, Coroutine, Iterator
@@ -404,10 +405,12 @@ NUMBERS = {  # what the tests call each number that they tune: its name at the t
     "git_silence_seconds": "GIT_SILENCE_SECONDS",
     "hook_seconds": "HOOK_SECONDS",
     "backlog_seconds": "BACKLOG_SECONDS",
+    "heartbeat_seconds": "HEARTBEAT_SECONDS",
+    "stall_seconds": "STALL_SECONDS",
     "page_seconds": "PAGE_SECONDS",
     "look_every_seconds": "LOOK_EVERY",
 }
-FIRST_RUN_ALONE = "import dvlaw; dvlaw.open_app('run')"  # asks its questions, and stops short of Telegram
+FIRST_RUN_ALONE = "import dvlaw; dvlaw.first_run(dvlaw.open_home())"  # asks its questions, and stops short of Telegram
 
 
 @contextmanager
@@ -434,7 +437,7 @@ class Parts:
         handler.setFormatter(dvlaw.RedactingFormatter())
         logging.root.addHandler(handler)
         self.undo.callback(logging.root.removeHandler, handler)
-        self.app = dvlaw.assemble(dvlaw.load_settings(home), dvlaw.Queue(home / "queue.db"))
+        self.app = dvlaw.assemble(dvlaw.load_settings(home), dvlaw.open_queue(home))
         self.app.config.announce_site()
         self.daemon = dvlaw.Daemon(self.app)
         self.sweeper = dvlaw.Sweep(self.app)  # to this one, a jump of the clock is no suspend
@@ -445,7 +448,7 @@ class Parts:
     async def close(self) -> None:
         if self.daemon.telegram:  # aiogram's own close() waits a quarter of a second for TLS, which loopback lacks
             await (await self.daemon.telegram.bot.session.create_session()).close()
-        self.app.queue.db.close()
+        self.app.queue.close()
         self.undo.close()
 
     async def look(self) -> None:
@@ -486,7 +489,7 @@ class Parts:
             pass
 
     def tidy_images(self) -> None:
-        dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.images_in_use())
+        dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.images_in_use(dvlaw.utc_now()))
 
     def notice_sleeps(self) -> None:
         """From now on a jump of the clock is a suspend, as it is to the daemon."""
@@ -544,6 +547,23 @@ def bug_in_card(title: str) -> AbstractContextManager[object]:
         return card_view(standing)
 
     return patch.object(dvlaw, "card_view", fragile)
+
+
+@contextmanager
+def hung_folder(folder: Path | str) -> Iterator[None]:
+    """Every look at a file below this folder blocks until the end of the block, as on a mount whose server is gone."""
+    back, real = threading.Event(), os.stat
+
+    def stat(path: Any, *arguments: Any, **options: Any) -> os.stat_result:
+        if str(path).startswith(f"{folder}/"):
+            back.wait()
+        return real(path, *arguments, **options)
+
+    with patch("os.stat", stat):
+        try:
+            yield
+        finally:
+            back.set()
 
 
 def one_more_migration(script: str) -> AbstractContextManager[object]:
