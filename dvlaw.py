@@ -51,6 +51,8 @@ Deciding
     Match               which article a source is (pure)
     Intake              storing what arrives
     Watcher             changed sources, the inbox, and files that a command names
+    Reading a build     a generator's error, and the post's page in its output
+    Builds              the work tree, and which article is built next
     Follow-ups          stored jobs after a change: after_publish and the live check
     Following the site  landed posts, drafts, and what the author did by hand
     App                 the parts above, put together
@@ -162,6 +164,7 @@ LIVE_WITHIN = timedelta(minutes=20)
 CHAT_LOOK_SECONDS = 4.0  # the longest that an answer in the chat waits for a look at the site...
 COMMAND_LOOK_SECONDS = 15.0  # ...and a command
 HOOK_SECONDS = 300.0  # after_publish is stopped after this long
+BUILD_SECONDS = 900.0  # and so is the site's build
 PAGE_SECONDS = 15.0  # one fetch of a web page may take this long in all
 GIT_SILENCE_SECONDS = 30.0  # after this long with no progress git is stopped, or if it is a push, no longer waited for
 PUSH_SECONDS = 900.0  # such a push is left this long, since a hook may be at work
@@ -213,6 +216,11 @@ FOLDERS = r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*"  # "content/posts/", a
 POST_PATH = FOLDERS + r"[^/{}\\\x00-\x1f]+\.(md|markdown|mdx|qmd)"  # "content/posts/x.md"
 WEB_ADDRESS = r"https?://[^\s{}]+"  # "http://localhost:8081"
 PAGE_ADDRESS = r"https?://[^\s{}/@]+/[^\s{}]*"  # "https://example.com/x/"
+SITE_ADDRESS = r"https?://[^\s{}/@]+(/[^\s{}?#]*)?"  # "https://example.com"
+URL_WANTED = (
+    'an address with {slug}, like "https://example.com/posts/{slug}/" ({year}, {month} and {day} work too), '
+    "or with the build setting just the site's address"
+)
 BRANCH = r"(?![-./]|.*\.\.)[^\s~^:?*\[\\]*"  # "main"
 REPOSITORY = r"(?!-)[^\x00-\x1f]*"  # anything that git would not take for an option
 
@@ -270,6 +278,10 @@ def read_template(value: Any, pattern: str) -> str:
     if text and ("{slug}" not in text or not re.fullmatch(pattern, re.sub(SETTING_FIELD, "x", text))):
         raise ValueError
     return text
+
+
+def read_url(value: Any) -> str:
+    return read_template(value, PAGE_ADDRESS) if "{" in value else read_text(value, f"({SITE_ADDRESS})?")
 
 
 def read_folder(value: Any) -> str:
@@ -344,11 +356,10 @@ class Settings:
     url: str = field(  # "": no live check
         default="",
         repr=False,
-        metadata=must_be(
-            'an address with {slug}, like "https://example.com/posts/{slug}/" ({year}, {month} and {day} work too)',
-            read_template,
-            pattern=PAGE_ADDRESS,
-        ),
+        metadata=must_be(URL_WANTED, read_url),
+    )
+    build: tuple[str, ...] = field(  # it runs the site's own code, so it is never on by default
+        default=(), metadata=must_be('a command as a list, like ["hugo"]', read_list)
     )
     after_publish: tuple[str, ...] = field(
         default=(), metadata=must_be('a command as a list, like ["make", "deploy"]', read_list)
@@ -420,6 +431,8 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
         raise BadSettings(f"{file} is not valid UTF-8. Save it as UTF-8.") from None
     except (BadSettings, ValueError, OSError) as error:
         raise BadSettings(f"{file}: {error}") from None
+    if values.get("url") and "{slug}" not in values["url"] and not values.get("build"):
+        raise BadSettings(f"{file}: url must be {URL_WANTED}.")
     if required and not values:
         raise BadSettings(f'{file} is empty or gone. Put it back, or write site = "" in it to use the defaults.')
     keep_secret(values.get("token", ""), values.get("api_url", ""))
@@ -488,8 +501,8 @@ def as_phrase(at: datetime) -> str:
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
 Way = Literal["file", "upload", "site", ""]  # how an article comes in; "" once another has taken its source over
-HeldFor = Literal["unfit", "question", "pause", ""]  # why DVLAW holds an article; "" if its author does
-GETS_TIME_BACK = ("question",)  # once that is settled, if the time is still ahead
+HeldFor = Literal["unfit", "question", "build", "pause", ""]  # why DVLAW holds an article; "" if its author does
+GETS_TIME_BACK = ("question", "build")  # once that is settled, if the time is still ahead
 
 MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "ready": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
@@ -560,6 +573,17 @@ def new_version() -> str:
     return os.urandom(3).hex()
 
 
+class Proof(NamedTuple):
+    """What the site's own generator made of an article."""
+
+    of: str = ""  # the `proof_key` of what was built
+    revision: str = ""  # of the site that it was built in
+    address: str = ""  # of its page, below the site's own
+    fault: str = ""  # why the post is to blame
+    doubt: str = ""  # why nothing could be proved either way
+    is_final: bool = False  # the address is from a build of the post as it was published
+
+
 class Article(NamedTuple):
     """One row of article_queue."""
 
@@ -588,6 +612,7 @@ class Article(NamedTuple):
     edited_at: datetime | None
     folder: str  # the site's folder that its author has chosen
     planned_folder: str  # the one that it was to go to when it was scheduled
+    proof: Proof
 
     state: str
     reason: str  # why it is held, failed or waiting
@@ -661,6 +686,10 @@ class Refused(Exception):
 
 class Question(Refused):
     """There is no fault, but two readings are likely. The choices are its answers."""
+
+
+class BuildFails(Refused):
+    """The site's own generator does not take it."""
 
 
 class NoPlace(Refused):
@@ -752,6 +781,7 @@ class Notice(Enum):
     IN_DOUBT = Wording(
         "❓ {title} {standing} until you say which text to keep.\n{cause}", (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
     )
+    UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
     TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,))
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
@@ -1802,6 +1832,7 @@ class Generator(NamedTuple):
     draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
     hidden_by: tuple[tuple[str, str], ...] = ()
     post_link: str = ""  # how one post links to another; "" for its address
+    build: str = ""  # its usual command; "" for the script in package.json
 
 
 JEKYLL_LAYOUT = "_posts/{year}-{month}-{day}-{slug}.md"
@@ -1815,6 +1846,7 @@ GENERATORS = {
         markdown_only=True,
         hidden_by=(("headless", "true"),),
         post_link='{{{{< relref "/{in_content}" >}}}}',
+        build="hugo",
     ),
     "Zola": Generator(
         "content/blog/{slug}.md",
@@ -1825,9 +1857,15 @@ GENERATORS = {
         markdown_only=True,
         hidden_by=(("render", "false"),),
         post_link="@/{in_content}",
+        build="zola build",
     ),
     "Jekyll": Generator(
-        JEKYLL_LAYOUT, served=("",), markdown_only=True, draft_flags=("published",), post_link="{{% link {path} %}}"
+        JEKYLL_LAYOUT,
+        served=("",),
+        markdown_only=True,
+        draft_flags=("published",),
+        post_link="{{% link {path} %}}",
+        build="jekyll build",
     ),
     "Hexo": Generator(
         "source/_posts/{slug}.md",
@@ -1846,14 +1884,17 @@ GENERATORS = {
         draft_flags=("status",),
         hidden_by=(("status", "hidden"), ("status", "skip")),
         post_link="{{filename}}{relative}",
+        build="pelican",
     ),
     "Astro": Generator(
         "src/content/blog/{slug}.md", "src/", ("public/",), bundles=True, follows_links=True, headers=("yaml", "toml")
     ),
     "Eleventy": Generator(served=("public/", "src/", "content/", ""), hidden_by=(("permalink", "false"),)),
     "Docusaurus": Generator("blog/{slug}.md", "", ("static/",), True, True, post_link="{relative}"),
-    "MkDocs": Generator("docs/blog/posts/{slug}.md", "", ("docs/",), False, True, post_link="{relative}"),
-    "Quarto": Generator("posts/{slug}/index.md", "", ("",), True, True, post_link="{relative}"),
+    "MkDocs": Generator(
+        "docs/blog/posts/{slug}.md", "", ("docs/",), False, True, post_link="{relative}", build="mkdocs build"
+    ),
+    "Quarto": Generator("posts/{slug}/index.md", "", ("",), True, True, post_link="{relative}", build="quarto render"),
     "Gatsby": Generator(served=("static/",), bundles=True, follows_links=True),
     "Next.js": Generator(served=("public/",)),
     "": Generator(headers=("yaml", "toml", "pelican")),  # none that is known
@@ -3210,6 +3251,7 @@ MIGRATIONS = [
     ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
+    ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
     UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
     -- A text that is not the one last read from its file came from the chat.
     UPDATE texts SET way = 'upload' WHERE id IN (
@@ -3322,6 +3364,8 @@ class Queue:
         sqlite3.register_adapter(dict, json.dumps)
         sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
         sqlite3.register_converter("JSON_TEXT", json.loads)
+        sqlite3.register_adapter(Proof, json.dumps)
+        sqlite3.register_converter("PROOF_TEXT", lambda text: Proof(*json.loads(text)))
         self.file = file
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
@@ -3727,21 +3771,43 @@ def child_environment(token: str) -> dict[str, str]:
 class Child:
     """A command that has been started, with no terminal to prompt on."""
 
-    def __init__(self, command: Sequence[str], folder: Path, env: dict[str, str], feed: bytes = b"") -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        env: dict[str, str],
+        feed: bytes = b"",
+        keep_open: Sequence[int] = (),
+    ) -> None:
         # Files and not pipes: a helper that the command leaves running would hold a pipe open.
         self.out, self.errors = TemporaryFile(), TemporaryFile()  # noqa: SIM115
         with TemporaryFile() as stdin:
             stdin.write(feed)
             stdin.seek(0)
             self.process = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=stdin, stdout=self.out, stderr=self.errors, start_new_session=True
+                command,
+                cwd=folder,
+                env=env,
+                stdin=stdin,
+                stdout=self.out,
+                stderr=self.errors,
+                start_new_session=True,
+                pass_fds=keep_open,
             )
+        self.is_git = command[0] == "git"
         self.started_at, self.ended = systime.monotonic(), in_thread(self.process.wait)
 
     @property
     def said(self) -> int:
         """How many bytes it has written so far."""
         return self.out.tell() + self.errors.tell()
+
+    def forget_flood(self) -> None:
+        """Or it could fill the disk. Only git's output is data, and is wanted whole."""
+        for stream in (self.errors,) if self.is_git else (self.errors, self.out):
+            if os.lseek(stream.fileno(), 0, os.SEEK_CUR) > 16 * MIB:
+                os.lseek(stream.fileno(), 0, os.SEEK_SET)
+                os.ftruncate(stream.fileno(), 0)
 
     async def ends_within(self, seconds: float) -> bool:
         await asyncio.wait([self.ended], timeout=seconds)
@@ -3762,9 +3828,13 @@ class Child:
     async def finish(self, seconds: float, patient: bool = False) -> Exit:
         """If `patient`, it gets more time for as long as it shows progress."""
         try:
-            heard = 0
-            while not await self.ends_within(seconds) and patient and self.said > heard:
-                heard = self.said
+            heard, deadline = 0, systime.monotonic() + seconds
+            while not await self.ends_within(min(seconds, 0.1)):
+                self.forget_flood()
+                if patient and self.said != heard:
+                    heard, deadline = self.said, systime.monotonic() + seconds
+                if systime.monotonic() > deadline:
+                    break
         finally:
             result = await self.stop()
         return result
@@ -3844,6 +3914,9 @@ class Publisher(Protocol):
 
     async def send(self, change: Change, site: Site) -> str:
         """Make the change, only if the site is still as `site`. Returns the new revision."""
+
+    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
+        """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
 
     async def wrap_up(self, site: Site) -> None:
         """Whatever can wait until a change has been recorded. It runs beside the other methods."""
@@ -3992,10 +4065,10 @@ TIP = "refs/dvlaw/tip"  # the one ref that is ours; it keeps the next fetch smal
 class Repository:
     """Where git works: the author's checkout, for the sake of its own config, or else a mirror in the home folder."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         self.home, self.site = settings.home, settings.site
         self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
-        self.folder = self.home
+        self.folder = folder or self.home
         self.urls: list[
             str
         ] = []  # where a push goes; none for a checkout that has no remote, and so is itself the site
@@ -4338,6 +4411,32 @@ class GitPublisher:
         if (await self.repo.run("symbolic-ref", "--quiet", "HEAD")).out.decode().strip() == ref:
             return "merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit
         return "fetch", "--no-write-fetch-head", ".", f"{commit}:{ref}"
+
+    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
+        await self.locate(site)
+        try:
+            await self.update_tree(Repository(self.settings, folder), site.revision, outputs)
+        except SiteFault:  # a kill may have left it in any state
+            await in_thread(partial(shutil.rmtree, folder / ".git", ignore_errors=True))
+            await self.update_tree(Repository(self.settings, folder), site.revision, outputs)
+
+    async def update_tree(self, tree: Repository, revision: str, outputs: Sequence[str]) -> None:
+        if not (tree.folder / ".git").exists():
+            await in_thread(partial(shutil.rmtree, tree.folder, ignore_errors=True))
+            await tree.create("sha256" if len(revision) == 64 else "sha1")
+        origin = self.repo.url if self.repo.urls else str(self.repo.folder)
+        as_a_clone = ["-c", f"remote.origin.url={origin}"]  # for submodules and LFS
+        if not is_url(origin.removeprefix("file://")):  # a site on this machine may have its submodules there too
+            as_a_clone += ["-c", "protocol.file.allow=always"]
+        if revision and not await tree.has(revision):
+            await tree.git(*FETCH, "--", origin if self.repo.promisor else str(self.repo.folder), revision)
+        if revision:
+            await tree.git(*as_a_clone, "checkout", "--quiet", "--force", "--detach", revision)
+        await tree.git("clean", "-ffdq")
+        await tree.git("clean", "-ffdxq", "--", *outputs)
+        if (tree.folder / ".gitmodules").exists():
+            await tree.git(*as_a_clone, "submodule", "sync", "--recursive")
+            await tree.git(*as_a_clone, "submodule", "update", "--init", "--recursive", "--force", "--progress")
 
     async def wrap_up(self, site: Site) -> None:
         async with self.wrapping_up:
@@ -4789,6 +4888,9 @@ class SiteWatch:
             self.note(write_fault=str(fault))
             raise
 
+    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
+        await ask(self.publisher.check_out(site, folder, outputs))
+
     async def wrap_up(self) -> None:
         await ask(self.publisher.wrap_up(self.site))
 
@@ -4949,6 +5051,22 @@ class Standing(NamedTuple):
         return self.post
 
 
+def proof_key(article: Article, settings: Settings) -> str:
+    """Changes with all that calls for a new build. Other people's pushes do not."""
+    placing = (article.folder, settings.site_name, settings.branch, settings.path, settings.image_path)
+    return digest_of(repr((article.uid, article.makings, placing, settings.build)).encode(errors="replace"))
+
+
+def verdict_on(article: Article, settings: Settings) -> Proof | None:
+    """On its present text."""
+    return article.proof if settings.build and article.proof.of == proof_key(article, settings) else None
+
+
+def awaits_build(article: Article, settings: Settings) -> bool:
+    is_wanted = article.state == "scheduled" or article.held_for == "build"
+    return is_wanted and bool(settings.build) and not verdict_on(article, settings)
+
+
 def time_for(article: Article, now: datetime) -> datetime:
     """When it went out or is expected to, or else now."""
     if article.state not in QUEUED_STATES:
@@ -5019,6 +5137,9 @@ def find_standing(
 ) -> Standing:
     """`made` is what came of making its post for the time `at`."""
     post, problem = (made, None) if isinstance(made, Post) else (None, made)
+    verdict = verdict_on(article, outlook.settings)
+    if verdict and verdict.fault and not problem:
+        problem = BuildFails(verdict.fault)
     if twin and (not problem or isinstance(problem, NoPlace | Question)):
         problem = ask_twin(twin)
     if article.source_fault:
@@ -5103,14 +5224,12 @@ class Desk:
             return None
         return find_twin(article, self.document(article), ((it, self.document(it)) for it in namesakes), site)
 
-    def preview(self, article: Article) -> Post:
+    def preview(self, article: Article, at: datetime | None = None) -> Post:
         """At any stage, and in any state."""
+        if article.source_fault:
+            raise Refused(article.source_fault)
         outlook = self.outlook()
-        made = (
-            Refused(article.source_fault)
-            if article.source_fault
-            else self.make(article, outlook, time_for(article, outlook.now))
-        )
+        made = self.make(article, outlook, at or time_for(article, outlook.now))
         if isinstance(made, Refused):
             raise made
         return made
@@ -5122,7 +5241,7 @@ class Desk:
         problem = self.standing(article).problem
         if article.state == "scheduled":
             return self.hold_for(article, problem) if problem else article
-        if problem:
+        if problem or awaits_build(article, self.config.settings):
             return article
         zone, time_back = self.config.settings.timezone, self.time_back(article)
         if time_back and not quietly:
@@ -5147,12 +5266,13 @@ class Desk:
         )
 
     def hold_for(self, article: Article, problem: Refused) -> Article:
-        return self.hold_back(article, "question" if isinstance(problem, Question) else "unfit", str(problem))
+        causes: dict[type[Refused], HeldFor] = {Question: "question", BuildFails: "build"}
+        return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
 
     def hold_back(self, article: Article, held_for: HeldFor, cause: str) -> Article:
         """It remembers its time, and whether that was to pass the cadence."""
         at, planned = article.planned_at, say_time(article.planned_at, self.config.settings.timezone)
-        reason = "" if held_for == "question" else cause  # its card asks the question for as long as it is open
+        reason = "" if held_for in GETS_TIME_BACK else cause  # its card shows such a cause for as long as it lasts
         article = self.queue.move(
             article, "hold", reason=reason, held_for=held_for, held_from=at, anyway=article.anyway
         )
@@ -5476,7 +5596,7 @@ class Intake:
     def check(self, article: Article) -> Article:
         """Refuse a finished text that has a fault of its own."""
         problem = self.desk.standing(article).problem if article.stage == FINISHED and not article.site_path else None
-        if problem and not isinstance(problem, Question | NoPlace):
+        if problem and not isinstance(problem, Question | NoPlace | BuildFails):
             raise problem
         return article
 
@@ -5701,6 +5821,307 @@ class Watcher:
         )
 
 
+# == Reading a build ===================================================================================================
+
+OUTPUT_FOLDERS = ("public", "_site", "dist", "build", "out", "output", "site")
+COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
+COMPLAINT = re.compile(r"(?i)^(?!.*(warn|deprecat)).*(error|exception|fatal|failed|not found)")  # "Error: no layout"
+STACK_LINE = re.compile(r"\s*(at |from /|File \")")  # "    at render (x.js:1)"
+PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
+MARKUP = re.compile(
+    r"\]\([^()]*+\)|\]\[[^\[\]]*+\]|!\[[^\[\]]*+|<[^<>]*+>|\{[^{}]*+\}|&\w++;|\w+://\S+|:\w++:"
+)  # "](x)"
+HEADLINE = re.compile(r"(?is)<(title|h1)\b[^>]*+>(.{0,2000}?)</\1>")  # "<title>Rain</title>"
+PAGE_IMAGE = re.compile(r"""(?i)<img\b[^>]*?\ssrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")  # <img src="a.png">
+
+
+def words_of(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def page_has(page: str, words: str) -> bool:
+    """Whatever their case, punctuation and markup."""
+    from html import unescape
+
+    space = " " if words.isascii() else ""  # some scripts put no spaces around words
+    texts = (page, re.sub(r"<[^<>]*>", " ", page))
+    return any(f"{space}{words_of(words)}{space}" in f" {words_of(unescape(text))} " for text in texts)
+
+
+def own_error(result: Exit, tree: Path) -> str:
+    """A few lines of what a generator said: from its first complaint on, or else its last."""
+    said = COLOUR.sub("", f"{result.errors}\n{result.out[-MIB:].decode(errors='replace')}").replace(f"{tree}/", "")
+    lines = [shorten(one_line(it[:1000]), 300) for it in said.split("\n") if it.strip() and not STACK_LINE.match(it)]
+    first = next((number for number, line in enumerate(lines) if COMPLAINT.match(line)), None)
+    last = [one_line(COLOUR.sub("", it)[:300]) for it in result.errors.split("\n") if it.strip()] or lines
+    return redact("\n".join(last[-5:] if first is None else lines[first : first + 5])) or "It gave no reason."
+
+
+def openings(document: Document) -> list[str]:
+    """The first plain words of its first few paragraphs. A theme may drop any one of them."""
+    found = []
+    for paragraph in re.split(r"\n\s*\n", document.prose[document.body_start :][:20_000].strip()):
+        if not re.match(r"\s*([<{|]|:::|import |export |\[[^\]]*\]:)", paragraph):
+            runs = (run[:60] if UNSPACED.search(run) else run for run in PLAIN_RUN.findall(MARKUP.sub("|", paragraph)))
+            found += [" ".join(run.split()[:8]) for run in runs if len(words_in(run)) >= 3][:1]
+    return found[:3]
+
+
+def built_pages(tree: Path, since_ns: int) -> Iterator[Path]:
+    for folder, folders, names in os.walk(tree):
+        folders[:] = [name for name in folders if name not in (".git", "node_modules")]
+        pages = (Path(folder, name) for name in names if name.endswith(".html"))
+        yield from (page for page in pages if stamp_of(page).modified_ns >= since_ns)
+
+
+def split_output(page: Path, root: Path) -> tuple[Path, str]:
+    """The folder that would be served, and the page's address in it."""
+    parts = page.relative_to(root if page.is_relative_to(root) else root.parent).parts
+    depth = next((number for number, part in enumerate(parts, 1) if part in OUTPUT_FOLDERS), min(len(parts) - 1, 1))
+    depth += parts[depth] == "client"  # as Astro's adapters have it
+    return page.parents[len(parts) - depth - 1], quote("/" + "/".join(parts[depth:]).removesuffix("index.html"))
+
+
+def find_page(pages: Iterable[Path], root: Path, title: str, slug: str, opening: Sequence[str]) -> Path | None:
+    """The post's own page. One that only lists it has neither its title as a headline nor its slug in its address."""
+    by_slug_alone = None
+    for page in sorted(pages, key=lambda page: (slug not in fold(str(page.relative_to(root.parent))), len(page.parts))):
+        html, address = page.read_text("utf-8", "replace"), split_output(page, root)[1]
+        headlines = HEADLINE.findall(html)
+        headline = " ".join(words for tag, words in headlines if tag.lower() == "title" or len(headlines) < 3)
+        is_headed, is_named = page_has(headline, title), slug in fold(unquote(address))
+        if address == "/" or not (is_headed or (is_named and page_has(html, title))):
+            continue
+        if not opening or any(page_has(html, words) for words in opening):
+            if is_headed:
+                return page
+            by_slug_alone = by_slug_alone or page
+    return by_slug_alone
+
+
+def missing_images(page: Path, root: Path, base: str, post: str) -> list[str]:
+    """Of the post's own: a theme's broken logo is not its fault."""
+    output, missing = split_output(page, root)[0], []
+    for link in ("".join(found) for found in PAGE_IMAGE.findall(page.read_text("utf-8", "replace"))):
+        path = unquote(urlsplit(link).path)
+        if re.match(r"\w+:|//", link) or not path.lower().endswith(IMAGES):
+            continue
+        inside = (output / path.removeprefix(base + "/").lstrip("/"), root / "public" / path.lstrip("/"))
+        is_posts = posixpath.basename(path).partition(".")[0] in unquote(post)
+        if is_posts and not any(map(os.path.isfile, inside if path.startswith("/") else [page.parent / path])):
+            missing.append(path)
+    return missing
+
+
+def judge(tree: Path, since_ns: int, setup: Setup, text: bytes, title: str, slug: str) -> Proof:
+    """What a build that went well has made of the post with this text. It reads many files, so call it in a thread."""
+    document, root = read_markdown(text.decode()), tree / setup.root
+    page = find_page(built_pages(tree, since_ns), root, title, slug, openings(document))
+    if not page:
+        return Proof(
+            fault="The site builds, but makes no page with its title and opening words. Does a setting hide it?"
+        )
+    if missing := missing_images(page, root, setup.base, document.text):
+        return Proof(fault=f"Its page is built, but without the image {shorten(', '.join(missing), 300)}.")
+    return Proof(address=split_output(page, root)[1])
+
+
+def usual_build(site: Site) -> tuple[str, ...]:
+    """The command that probably builds the site, if its generator is known and installed."""
+    root, command = site.setup.root, site.generator.build
+    if site.setup.generator == "Jekyll" and f"{root}Gemfile" in site.files and shutil.which("bundle"):
+        command = f"bundle exec {command}"
+    if site.setup.generator and not command and f"{root}package.json" in site.files:
+        command = f"npm {'ci' if f'{root}package-lock.json' in site.files else 'install'} && npm run build"
+    if not command or not shutil.which(command.split()[0]):
+        return ()
+    command = f"cd {shlex.quote(root)} && {command}" if root else command
+    return ("sh", "-c", command) if "&&" in command else tuple(command.split())
+
+
+# == Builds ============================================================================================================
+
+
+class BuildFault(NamedTuple):
+    """Why the site does not build by itself."""
+
+    command: str = ""
+    cause: str = ""
+
+
+BUILD_FAULT = Fact("build_fault", BuildFault())
+NO_BUILD_COMMAND = "The build command cannot be run"
+
+
+def build_fault(queue: Queue, settings: Settings) -> str:
+    fault = queue.fact(BUILD_FAULT)
+    return fault.cause if fault.command == shlex.join(settings.build) else ""
+
+
+class Workshop:
+    """The work tree in which the site is built, by one process at a time."""
+
+    def __init__(
+        self, settings: Settings, site: Site, check_out: Callable[[Site, Path, Sequence[str]], Awaitable[None]]
+    ) -> None:
+        self.settings, self.site, self.check_out, self.tree = settings, site, check_out, settings.home / "build"
+        self.began_ns = 0
+
+    async def build(self, change: Change | None) -> str:
+        """Build the site, with the change if there is one. Returns what went wrong, or "". Raises SiteFault."""
+        self.stop_orphan()
+        await self.check_out(self.site, self.tree, [self.site.setup.root + folder for folder in OUTPUT_FOLDERS])
+        if change:
+            await in_thread(partial(self.lay_out, change))
+        command = (os.path.expanduser(self.settings.build[0]), *self.settings.build[1:])
+        with (self.settings.home / "build.pid").open("w") as pid_file:
+            fcntl.flock(pid_file, fcntl.LOCK_EX)  # which the build inherits, and holds for as long as it lives
+            self.began_ns = stamp_of(pid_file.name).modified_ns
+            try:
+                child = Child(command, self.tree, child_environment(self.settings.token), keep_open=[pid_file.fileno()])
+            except (OSError, ValueError) as error:
+                raise SiteFault(f"{NO_BUILD_COMMAND}: {command[0]}: {getattr(error, 'strerror', error)}.") from None
+            print(child.process.pid, file=pid_file, flush=True)
+            result = await child.finish(BUILD_SECONDS)
+        if result.code is None:
+            return f"It was stopped after {say_span(timedelta(seconds=BUILD_SECONDS))}."
+        return own_error(result, self.tree) if result.code else ""
+
+    def stop_orphan(self) -> None:
+        """A build outlives a DVLAW that is killed."""
+        file = self.settings.home / "build.pid"
+        with file_lock(file) as is_over, suppress(ValueError, ProcessLookupError, PermissionError):
+            if not is_over:
+                os.killpg(int(file.read_text()), signal.SIGKILL)
+        file.unlink()
+
+    def lay_out(self, change: Change) -> None:
+        for file in change.files:
+            path = self.tree / os.fsdecode(file.path.encode())
+            copy = self.settings.home / "images" / file.image if file.image else self.tree / file.moved_from
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file.text or copy.read_bytes())
+        for gone in change.replaces.keys() - {file.path for file in change.files}:
+            (self.tree / os.fsdecode(gone.encode())).unlink(missing_ok=True)
+
+    async def prove(self, change: Change, title: str, slug: str) -> Proof:
+        try:
+            error = await self.build(change)
+            if error and (own := await self.build(None)):
+                return Proof(doubt=f"The site's build fails without the post too:\n{own}")
+        except SiteFault as fault:
+            return Proof(doubt=str(fault))
+        if error:
+            return Proof(fault=f"The site's build fails with it:\n{error}")
+        text = next((file.text for file in change.files if file.path == change.path), b"")
+        return await self.judge(text, title, slug) if text else Proof()
+
+    async def judge(self, text: bytes, title: str, slug: str) -> Proof:
+        return await in_thread(partial(judge, self.tree, self.began_ns, self.site.setup, text, title, slug))
+
+
+def lacks_address(article: Article, settings: Settings) -> bool:
+    """Whether only a build of the post as it was published can tell its address, which may have its date in it."""
+    needs_build = article.state == "published" and settings.url and "{slug}" not in settings.url
+    address = article.proof.address.replace(quote(article.slug), "")
+    return bool(needs_build) and not article.proof.is_final and (not address or re.search(r"\d\d", address) is not None)
+
+
+class Prover:
+    """Has each scheduled text built, the one that is due soonest first."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+
+    def wanted(self) -> list[Article]:
+        """In order. What had no verdict at all comes before what a change in the site may have mended."""
+        settings, revision, far = self.config.settings, self.watch.site.revision, utc_now() + timedelta(days=10_000)
+        if not settings.build:
+            return []
+        first, again = [], []
+        for article in self.queue.in_state(*OPEN_STATES):
+            verdict = verdict_on(article, settings)
+            if awaits_build(article, settings):
+                first.append(article)
+            elif (
+                verdict
+                and verdict.revision != revision
+                and (verdict.fault or (verdict.doubt and article.planned_publish_at))
+            ):
+                again.append(article)
+        published = map(self.queue.get, {chore.article_id for chore in self.queue.chores()})
+        first += [article for article in published if lacks_address(article, settings)]
+        return [*sorted(first, key=lambda it: it.published_at or it.planned_publish_at or it.held_from or far), *again]
+
+    async def step(self) -> float:
+        for article in self.wanted()[:1]:
+            proving = asyncio.create_task(self.prove(article))
+            try:
+                while not proving.done() and not self.should_yield(article):
+                    await asyncio.wait([proving], timeout=0.25)
+            finally:
+                proving.cancel()
+                await asyncio.wait([proving])
+            if not proving.cancelled():
+                proving.result()
+            return 0
+        return self.config.settings.nap
+
+    def should_yield(self, building: Article) -> bool:
+        """To a newer text of its own, or to an article that is nearly due while it is not."""
+        settings, soon, wanted = self.config.settings, utc_now() + REHEARSE_AHEAD, self.wanted()
+        if proof_key(building, settings) not in (proof_key(article, settings) for article in wanted):
+            return True
+        urgent = [
+            it.id for it in wanted if awaits_build(it, settings) and it.planned_publish_at and it.planned_at < soon
+        ]
+        return bool(urgent) and building.id not in urgent
+
+    async def prove(self, article: Article) -> Proof:
+        """Build it now, and store the verdict."""
+        await self.desk.read_ahead(article)
+        if self.watch.age >= TRUST_SITE_FOR:
+            await self.watch.look()
+        async with taking_turns(self.config.settings.home / "build.lock"):
+            settings, site = self.config.settings, self.watch.site
+            workshop = Workshop(settings, site, self.watch.check_out)
+            proof = await (self.find_address if article.state == "published" else self.try_out)(article, workshop)
+        proof = proof._replace(of=proof_key(article, settings), revision=site.revision)
+        with self.queue.transaction():
+            self.record(self.queue.get(article.id), proof)
+        return proof
+
+    async def try_out(self, article: Article, workshop: Workshop) -> Proof:
+        if not workshop.site.origin:
+            return Proof(doubt=f"The site cannot be built: {self.watch.health.fault}")
+        now = utc_now()
+        try:
+            post = self.desk.preview(article, now)
+        except Refused:  # preflight tells of this, if it also holds for the article's own day
+            return Proof()
+        return await workshop.prove(publishing(article, post, workshop.site, now), article.title, article.slug)
+
+    async def find_address(self, article: Article, workshop: Workshop) -> Proof:
+        found = Proof()
+        with suppress(SiteFault, Refused, OSError):
+            if not await workshop.build(None):
+                found = await workshop.judge((workshop.tree / article.path).read_bytes(), article.title, article.slug)
+        return Proof(address=found.address, is_final=True)
+
+    def record(self, article: Article, proof: Proof) -> None:
+        if proof.of != proof_key(article, self.config.settings):  # it has changed meanwhile
+            return
+        before, article = article.proof, self.queue.update(article, proof=proof)
+        settings = self.config.settings
+        if proof.doubt and not build_fault(self.queue, settings):
+            self.queue.tell(Notice.UNPROVED, article, cause=proof.doubt)
+        self.queue.set_fact(BUILD_FAULT, BuildFault(shlex.join(settings.build), proof.doubt))
+        if proof.fault and article.held_for == "build" and article.held_from and before.of != proof.of:
+            planned = say_time(article.held_from, self.config.settings.timezone)
+            self.queue.tell(Notice.HELD, article, planned=planned, cause=proof.fault)
+        self.desk.review(article)
+
+
 # == Follow-ups ========================================================================================================
 
 Moment = Literal["pushed", "live"]
@@ -5776,24 +6197,13 @@ async def wrap_up(job: Job) -> None:
 
 @follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
 async def check_live(job: Job) -> None:
+    if not job.url:
+        raise Failed("the site's build gave it no address", for_good=True)
     page, arrived = await fetch_page(job.url)
     if urlsplit(arrived).path.strip("/") == "" != urlsplit(job.url).path.strip("/"):
         raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
     if not await in_thread(partial(page_has, page, job.article.title)):
         raise Failed("the page there does not have the title")
-
-
-def words_of(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
-
-
-def page_has(page: str, words: str) -> bool:
-    """Whatever their case, punctuation and markup."""
-    from html import unescape
-
-    space = " " if words.isascii() else ""  # some scripts put no spaces around words
-    texts = (page, re.sub(r"<[^<>]*>", " ", page))
-    return any(f"{space}{words_of(words)}{space}" in f" {words_of(unescape(text))} " for text in texts)
 
 
 async def fetch_page(url: str) -> tuple[str, str]:
@@ -5816,7 +6226,11 @@ async def fetch_page(url: str) -> tuple[str, str]:
         raise Failed(shorten(one_line(str(cause)), 200) or "no answer") from None
 
 
-def url_of(article: Article, settings: Settings) -> str:
+def url_of(article: Article, settings: Settings, site: Site) -> str:
+    """ "" if that is not known."""
+    if settings.url and "{slug}" not in settings.url:
+        base = "" if urlsplit(settings.url).path.strip("/") else site.setup.base
+        return article.proof.address and settings.url.rstrip("/") + base + article.proof.address
     day = day_of(time_for(article, utc_now()), settings.timezone)
     return fill_in(settings.url, day, slug=quote(article.slug))
 
@@ -5843,7 +6257,9 @@ class FollowUps:
         for chore in chores:
             key = (chore.article_id, chore.kind)
             is_being_run = chore.started_at and (now - chore.started_at).total_seconds() < HOOK_SECONDS + 10
-            if key not in self.tasks and not is_being_run and self.next_try.get(key, now) <= now:
+            if key in self.tasks or is_being_run or self.next_try.get(key, now) > now:
+                continue
+            if not lacks_address(self.queue.get(chore.article_id), self.config.settings):
                 self.tasks[key] = asyncio.create_task(self.run(chore))
         return 1 if chores else LONGEST_NAP
 
@@ -5859,7 +6275,7 @@ class FollowUps:
             return
         if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
             return  # another process was quicker
-        job = Job(article, settings, url_of(article, settings), self.watch)
+        job = Job(article, settings, url_of(article, settings, self.watch.site), self.watch)
         failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
             if not chore.started_at:
@@ -5993,6 +6409,7 @@ class App(NamedTuple):
     planner: Planner
     intake: Intake
     watcher: Watcher
+    prover: Prover
 
 
 def assemble(settings: Settings, queue: Queue) -> App:
@@ -6001,9 +6418,8 @@ def assemble(settings: Settings, queue: Queue) -> App:
     desk = Desk(config, queue, watch)
     intake = Intake(config, queue, watch, desk)
     watch.follow(SiteFollower(config, queue, watch, intake).follow)
-    return App(
-        queue, config, watch, desk, Planner(queue, watch, desk), intake, Watcher(config, queue, watch, desk, intake)
-    )
+    planner, watcher = Planner(queue, watch, desk), Watcher(config, queue, watch, desk, intake)
+    return App(queue, config, watch, desk, planner, intake, watcher, Prover(config, queue, watch, desk))
 
 
 # == Rehearsal =========================================================================================================
@@ -6224,6 +6640,8 @@ class Sweep:
             if not await self.may_go(article):  # meanwhile the machine may have slept, or its clock been set back
                 return False
         with self.queue.transaction():
+            if awaits_build(self.queue.get(article.id), self.config.settings) and not fault:
+                return False
             site, claimed = self.watch.site, self.claim(article, fault)
         if claimed:
             await self.send(*claimed, site)
@@ -6378,6 +6796,22 @@ def say_places(timetable: Timetable) -> str:
     return f"{timetable.places_taken} of {timetable.settings.capacity} places taken"
 
 
+def check_build(settings: Settings, site: Site, fault: str) -> list[Check]:
+    if not settings.build:
+        usual = json.dumps(usual_build(site))
+        return (
+            [Check("Proof", f"off. To have each post built days ahead, set build = {usual}")] if usual != "[]" else []
+        )
+    program = os.path.expanduser(settings.build[0])
+    if not shutil.which(program) and (
+        os.path.isabs(program) or "/" not in program
+    ):  # else it is one of the site's files
+        fault = f"{NO_BUILD_COMMAND}: {program} was not found."
+    return [
+        Check("Proof", one_line(fault) or f"by {shlex.join(settings.build)}", not fault.startswith(NO_BUILD_COMMAND))
+    ]
+
+
 def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: SiteHealth, running: bool) -> list[Check]:
     now, settings, site, zone = outlook.now, outlook.settings, outlook.site, outlook.zone
     swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
@@ -6402,6 +6836,7 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
         Check("Queue", say_places(timetable)),
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
     ]
+    checks += check_build(settings, site, build_fault(queue, settings))
     if is_disk_full(settings.home):
         checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
     if stuck := queue.in_state("failed", "expired"):
@@ -6491,11 +6926,20 @@ def schedule_caveats(outlook: Outlook) -> list[str]:
     return caveats
 
 
+def proof_line(article: Article, outlook: Outlook) -> str:
+    verdict, base = verdict_on(article, outlook.settings), outlook.site.setup.base
+    if awaits_build(article, outlook.settings):
+        return "🔨 It waits for its build, and goes out only once that has been tried."
+    if verdict and verdict.address and article.state in OPEN_STATES:
+        return f"🔨 It builds, as {base}{unquote(verdict.address)}"
+    return "🔨 It could not be proved; /status says why." if verdict and verdict.doubt else ""
+
+
 def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
     """What is true of an article, said back after an action."""
     lines = [preamble, f"{state_line(article, outlook)}: {article.quoted}"]
     if article.state == "scheduled":
-        lines += schedule_caveats(outlook)
+        lines += [proof_line(article, outlook), *schedule_caveats(outlook)]
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
 
 
@@ -6532,6 +6976,7 @@ def card_view(standing: Standing) -> Screen:
         f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
         state_line(article, outlook),
         article.reason,
+        proof_line(article, outlook),
         *warning_lines(standing),
     ]
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
@@ -7656,7 +8101,13 @@ class Daemon:
 
     def start(self, loops: Loops) -> None:
         self.loops = loops
-        for step in (self.sweep.step, self.rehearsal.step, self.follow_ups.step, self.log_notices):
+        for step in (
+            self.sweep.step,
+            self.rehearsal.step,
+            self.app.prover.step,
+            self.follow_ups.step,
+            self.log_notices,
+        ):
             loops.start(step)
         for step in (self.watcher.step, self.pulse, self.heartbeat):
             loops.start(step, on_change=False)
@@ -7756,11 +8207,13 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 {site}  # a git URL, or the path of a checkout; "" is the built-in site
 {url}  # a post's address, like "https://example.com/posts/{{slug}}/"; turns on the live check
 {timezone}
+{build}  # proves each post with the site's own generator; url may then be just the site's address
 
 # branch = "main"  # by default, the remote's
 # path = "content/posts/{{slug}}.md"  # by default, where the site's posts are
 # image_path = "static/images"  # by default, where the site's posts keep theirs
 # after_publish = ["make", "deploy"]
+# heartbeat = "https://example.com/ping/abc"  # fetched every few minutes while all is well
 # owner = 123456789  # your Telegram user id, in place of pairing
 
 # slots = ["mon-fri 09:00"]
@@ -7788,7 +8241,12 @@ def ask_setting(key: str, question: str, default: str = "") -> str:
             print(f"  {error}")
 
 
-async def can_push(settings: Settings) -> bool:
+def says_yes(question: str, default: str) -> bool:
+    return (input(f"  {question} [{default}]: ").strip().lower() or default) in ("y", "yes")
+
+
+async def try_site(settings: Settings) -> Site | None:
+    """None if it cannot be pushed to."""
     keep_secret(url=settings.site)
     publisher = make_publisher(settings)
     try:
@@ -7796,26 +8254,57 @@ async def can_push(settings: Settings) -> bool:
         await ask(publisher.rehearse(None, Site()))
     except SiteFault as fault:
         print(f"  {fault}")
-        return False
-    print(f"  Push access to {settings.site_name} works.")
-    if survey:
-        print(f"  {say_style(surveyed(Site(), '', survey), settings, date.today())}.")
-    return True
+        return None
+    site = surveyed(Site(), "first run", survey) if survey else Site()
+    print(f"  Push access to {settings.site_name} works.\n  {say_style(site, settings, date.today())}.")
+    return site
+
+
+async def try_build(settings: Settings, site: Site) -> str:
+    try:
+        return await Workshop(settings, site, make_publisher(settings).check_out).build(None)
+    except SiteFault as fault:
+        return str(fault)
+
+
+def ask_build(settings: Settings, site: Site) -> tuple[str, ...]:
+    """It runs the site's code, so it is not even tried before a yes."""
+    command = usual_build(site)
+    question = f"May I run `{shlex.join(command)}` on a copy of the site, to prove each post days ahead?"
+    if not command or not says_yes(question, "yes"):
+        return ()
+    if error := asyncio.run(try_build(replace(settings, build=command), site)):
+        print(f"  The site does not build here. Set build in dvlaw.toml once it does.\n{error}")
+        return ()
+    print("  The site builds.")
+    return command
+
+
+def ask_url(has_build: bool) -> str:
+    if has_build:
+        return ask_setting("url", "The site's address, like https://example.com/ [no live check]")
+    question = "A post's address, like https://example.com/posts/{slug}/ [no live check]"
+    while (url := ask_setting("url", question)) and "{slug}" not in url:
+        print("  It needs {slug} where a post's own name goes.")
+    return url
 
 
 def first_run(home: Path) -> None:
     print("Welcome to DVLAW. Press Enter to take what is in brackets.")
-    answers = {"token": ""}
+    answers: dict[str, Any] = {"token": ""}
     if not os.environ.get("DVLAW_TOKEN"):
         answers["token"] = ask_setting("token", "The bot's token from @BotFather, hidden as you type [no chat]")
     while True:
         answers["site"] = ask_setting("site", "Your site's git URL or checkout [a built-in site, to try things]")
-        works = asyncio.run(can_push(Settings(home, site=answers["site"])))
-        if works or input("  Keep it all the same? [no]: ").strip().lower() in ("y", "yes"):
+        settings = Settings(home, token=answers["token"], site=answers["site"])
+        site = asyncio.run(try_site(settings))
+        if site or says_yes("Keep it all the same?", "no"):
             break
-    answers["url"] = ask_setting("url", "A post's address, like https://example.com/posts/{slug}/ [no live check]")
+    answers["build"] = ask_build(settings, site) if site else ()
+    answers["url"] = ask_url(bool(answers["build"]))
     answers["timezone"] = ask_setting("timezone", f"Your time zone [{machine_zone().key}]", machine_zone().key)
     lines = {key: f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in answers.items()}
+    lines["build"] = lines["build"] if answers["build"] else '# build = ["hugo"]'
     (file := home / "dvlaw.toml").touch(0o600)
     file.write_text(SETTINGS_FILE.format(**lines), "utf-8")
     print(f"Saved in {file}, which you can edit at any time.")
@@ -7956,7 +8445,7 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
     sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue, app.watch)
     async with asyncio.TaskGroup() as group:
         loops = Loops(group, give_up)
-        steps: list[Pass] = [sweep.step, follow_ups.step]
+        steps: list[Pass] = [sweep.step, app.prover.step, follow_ups.step]
         if any(at > utc_now() for at in app.desk.timetable().due_times()[:1]):
             steps.append(Rehearsal(app.config, app.queue, app.watch, app.desk).step)
         for step in steps:
@@ -7967,6 +8456,8 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
         await sweep.stop()
         loops.stop()
     if not wake_daemon(settings.home):
+        for article in (it for it in map(app.queue.get, ids) if lacks_address(it, settings)):
+            await app.prover.prove(article)
         await follow_ups.finish(seconds=HOOK_SECONDS + 5)
     report()
 
@@ -8034,6 +8525,25 @@ async def command_schedule(app: App, args: argparse.Namespace) -> bool:
 async def command_move(app: App, args: argparse.Namespace) -> bool:
     article = await do(app, lambda: app.queue.move(app.queue.get(args.id), args.command))
     say(article.id, outcome_view(article, app.desk.outlook()).text)
+    return True
+
+
+@command("check", "id", "build the site with an article in it, now")
+async def command_check(app: App, args: argparse.Namespace) -> bool:
+    if not app.config.settings.build:
+        raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
+    article = await app.watcher.up_to_date(app.queue.get(args.id))
+    next_state(article, "schedule")
+    await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
+    article = app.queue.get(article.id)
+    try:
+        app.desk.preview(article, utc_now())
+    except Refused as refusal:
+        raise Refused(explain(refusal, article.id)) from None
+    proof = await app.prover.prove(article)
+    if not proof.address:
+        raise Refused(proof.fault or proof.doubt)
+    say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.setup.base}{unquote(proof.address)}")
     return True
 
 

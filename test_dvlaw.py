@@ -3232,6 +3232,7 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
         ("try things]: ", home.folder / "typo"),
         ("all the same? [no]: ", ""),
         ("try things]: ", remote.clone),
+        *([("days ahead? [yes]: ", "no")] if shutil.which("hugo") else []),
         ("[no live check]: ", "example.com"),
         ("[no live check]: ", "https://example.com/{slug}/"),
         ("]: ", "Europe/Berlin"),
@@ -4933,6 +4934,532 @@ def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
 
 def test_the_readme_names_the_oldest_git():
     assert re.search(r"\b[Gg]it 2\.\d+", (ROOT / "README.md").read_text("utf-8"))
+
+
+# == Proof by the site's own build =====================================================================================
+
+TINY_GENERATOR = r'''
+"""posts/NAME.md becomes public/ADDRESS/index.html. Like Hugo, it leaves old pages be. Words in capitals upset it."""
+import fcntl, json, os, re, shutil, sys, time
+from pathlib import Path
+
+here, address = Path(__file__).parent, sys.argv[1]
+posts = {file.stem: file.read_text("utf-8") for file in sorted(Path("posts").glob("*.md"))}
+run = {"folder": os.getcwd(), "pid": os.getpid(), "env": dict(os.environ), "posts": posts, "alone": True}
+run["files"] = [str(file) for file in Path().rglob("*")]
+try:
+    fcntl.flock(lock := open(here / "build.lock", "a"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+except BlockingIOError:
+    run["alone"] = False
+with open(here / "builds.jsonl", "a") as log:
+    print(json.dumps(run), file=log)
+
+
+def put(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text, "utf-8")
+
+
+put("node_modules/installed", "")
+put("litter.txt", "")
+front_page = ""
+for name, text in posts.items():
+    _, front, body = text.split("---\n", 2)
+    title = re.search(r'title: "(.*)"', front)[1].replace("&", "&amp;").replace("'", "&rsquo;")
+    day = re.search(r"date: \W?([\d-]{10})", front)[1].replace("-", "/")
+    if "FLOOD" in body:
+        for _ in range(200):
+            sys.stdout.write(("Rendering".ljust(1023, ".") + "\n") * 1024)
+        put(here / "flooded", "")
+    deadline = time.monotonic() + 30
+    while ("HANG" in body or "FLOOD" in body) and not (here / "go").exists() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    if "BREAK" in body:
+        print("".join(f"Rendered page {number}\n" for number in range(300)), flush=True)
+        sys.exit(f"\x1b[31mError: posts/{name}.md: no such widget\x1b[0m")
+    if "HIDE" in body:
+        continue
+    folder = "public/" + address.format(day=day, name=name)
+    html = re.sub(r"!\[\]\((.*?)\)", r'<img src="\1">', body.replace("'", "&rsquo;"))
+    html = re.sub(r"\[(.*?)\]\((.*?)\)", r'<a href="\2">\1</a>', re.sub(r"\*(.*?)\*", r"<em>\1</em>", html))
+    heading = "" if "UNTITLED" in body else f"<title>{title}</title><h1>{title}</h1>"
+    put(f"{folder}/index.html", heading + ("" if "BLANK" in body else f"<p>{html}</p>"))
+    for image in re.findall(r"!\[\]\(([\w.]+)\)", body):
+        if b"LOSE" not in Path("posts", image).read_bytes():
+            shutil.copy(Path("posts", image), folder)
+    if "UNTITLED" not in body and "BLANK" not in body:
+        front_page += f'<h2><a href="/{folder[7:]}/">{title}</a></h2><p>{re.sub("<img.*?>", "", html)}</p>'
+put("public/index.html", f"<title>A blog</title>{front_page}")
+put("public/all/index.html", f"<title>All posts</title>{front_page}")
+'''
+
+
+def tiny_build(home, address="writing/{name}"):
+    """The `build` setting for TINY_GENERATOR."""
+    return [sys.executable, "-S", str(write(home.folder / "generator.py", TINY_GENERATOR)), address]
+
+
+@pytest.fixture
+def proving(world):
+    """A world whose site TINY_GENERATOR builds."""
+    world.remote.push({".gitignore": "node_modules\npublic\n"})
+    world.restart(build=tiny_build(world))
+    world.look()
+    yield world
+    write(world.folder / "go", "")  # ends a build that still hangs
+
+
+def builds_run(home, having=""):
+    """What the generator saw each time that it ran, with these words in a post."""
+    lines = log.read_text().split("\n")[:-1] if (log := home.folder / "builds.jsonl").exists() else []
+    return [run for run in map(json.loads, lines) if having in "".join(run["posts"].values())]
+
+
+def gate_with(trouble=""):
+    return article_text("Gate", f"How to mend a rusty old hinge in one afternoon, with a few tools. {trouble}")
+
+
+def edit_gate(world, trouble=""):
+    world.source("gate", gate_with(trouble))
+    world.scan()
+
+
+def is_proved(world, article, address="/writing/gate/"):
+    world.deliver()
+    return "builds" in world.card(article).text and address in world.card(article).text
+
+
+def test_a_scheduled_post_is_built_dated_now_and_its_card_gives_its_address(proving):
+    card = proving.card(article := proving.add("gate", article_text("Gate", more="draft: true\n")))
+    proving.prove()
+    assert builds_run(proving) == []
+    assert "build" in proving.say("friday", card).text and "build" in card.text and not is_proved(proving, article)
+    proving.prove()
+    (run,) = builds_run(proving)
+    values = front_matter(run["posts"]["gate"])
+    assert str(values["date"]).startswith("2026-06-15") and values["draft"] is False
+    assert is_proved(proving, article) and proving.planned(article) == "2026-06-19 09:00"
+    assert proving.remote.published() == []
+    proving.at("2026-06-19T09:00Z").sweep()
+    assert proving.remote.files() == [".gitignore", "README.md", "posts/gate.md"]
+    assert str(front_matter(proving.remote.read("posts/gate.md"))["date"]).startswith("2026-06-19")
+
+
+@pytest.mark.parametrize(
+    ("title", "body"),
+    [
+        ("Tom's gate & fence", "It's a *very* old [gate](https://example.com/gates), and it's stuck."),
+        ("雪の日", "朝から雪が降っていた。門が開かない。"),
+        ("Gate", "![](a.png)\n\nIt is stuck. ![](https://example.com/elsewhere.png)"),
+        ("Gate", "![](a.png)"),
+    ],
+)
+def test_a_page_is_known_through_its_markup_and_from_the_pages_that_list_it(proving, title, body):
+    desk_file(proving, "a.png")
+    article = proving.add("gate", article_text(title, body), at="friday")
+    proving.prove()
+    assert proving.state(article) == "scheduled" and is_proved(proving, article)
+
+
+def test_the_build_has_its_own_tree_and_no_token_and_keeps_only_ignored_files(proving, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
+    clone = write(proving.remote.clone / "unpushed.txt", "private").parent
+    proving.restart(site=str(clone))
+
+    def checkout():
+        return git(clone, "status", "--porcelain", "--ignored", "--branch"), git(clone, "worktree", "list")
+
+    before = checkout()
+    for name in ("gate", "fence"):
+        proving.add(name, at="friday")
+        proving.prove()
+    first, second = builds_run(proving)
+    assert Path(first["folder"]).is_relative_to(proving.path) and checkout() == before
+    assert "node_modules/installed" in second["files"] and not {"litter.txt", "unpushed.txt"} & set(second["files"])
+    assert list(second["posts"]) == ["fence"] and SECRET not in str(first["env"])
+
+
+@pytest.mark.parametrize("proved_before", [False, True])
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [("BREAK", "no such widget"), ("HIDE", "page"), ("UNTITLED", "page"), ("BLANK", "page"), ("![](a.png)", "a.png")],
+)
+def test_a_post_that_is_not_proved_is_held_at_once(proving, trouble, cause, proved_before):
+    desk_file(proving, "a.png", PNG + b"LOSE")
+    article = proving.add("gate", gate_with("" if proved_before else trouble), at="friday")
+    if proved_before:  # that build's page is still in the output
+        proving.prove()
+        edit_gate(proving, trouble)
+    proving.prove()
+    (notice,) = proving.notices("on hold")
+    assert proving.state(article) == "held" and cause in notice.text and not is_proved(proving, article)
+    assert len(notice.text.splitlines()) <= 12 and "[31m" not in notice.text
+    proving.at("2026-06-19T09:00Z").prove()
+    proving.sweep()
+    assert proving.remote.published() == [] and len(proving.notices("on hold")) == 1
+
+
+def test_a_changed_image_is_built_again(proving):
+    desk_file(proving, "a.png")
+    article = proving.add("gate", gate_with("![](a.png)"), at="friday")
+    proving.prove()
+    for content, state in [(PNG + b"LOSE", "held"), (PNG + b"mended", "scheduled")]:
+        desk_file(proving, "a.png", content)
+        proving.scan()
+        proving.prove()
+        assert proving.state(article) == state
+
+
+@pytest.mark.parametrize("way", ["file", "upload"])
+@pytest.mark.parametrize(("days", "state"), [(1, "published"), (5, "held")])
+def test_a_mended_text_gets_its_time_back_if_that_is_still_ahead(proving, way, days, state):
+    article = proving.add("gate", gate_with("BREAK"), at="friday")
+    proving.prove()
+    proving.later(days=days).restart()
+    for trouble in ("Still a BREAK.", "Mended."):
+        assert proving.state(article) == "held"
+        if way == "file":
+            edit_gate(proving, trouble)
+        else:
+            proving.upload("gate.md", gate_with(trouble), proving.card(article))
+        proving.prove()
+    assert builds_run(proving, "Mended.")
+    if state == "published":
+        assert (proving.state(article), proving.planned(article)) == ("scheduled", "2026-06-19 09:00")
+    proving.later(days=3, hours=1).sweep()
+    assert proving.state(article) == state and proving.remote.published() == ["posts/gate.md"] * (state == "published")
+
+
+def test_a_new_time_does_not_get_a_failing_text_past_the_build(proving):
+    article = proving.add("gate", gate_with("BREAK"), at="friday")
+    proving.prove()
+    proving.cli("schedule", article, "now", "--anyway", code=None)
+    for step in (proving.sweep, proving.prove, proving.sweep):
+        step()
+    assert (proving.state(article), proving.remote.published()) == ("held", [])
+
+
+def test_a_site_that_fails_by_itself_gives_one_warning_and_keeps_the_schedules(proving):
+    proving.remote.push({"posts/old.md": article_text("Old", "BREAK", "date: 2020-01-01\n")})
+    proving.look()
+    for name in ("a", "b"):
+        proving.add(name, at="friday")
+        proving.prove()
+    assert proving.scheduled() == [1, 2] and not proving.notices("on hold")
+    assert len(proving.notices("without")) == len(proving.notices("without", "no such widget")) == 1
+    proving.at("2026-06-19T09:00Z").sweep()
+    assert proving.remote.published() == ["posts/a.md", "posts/b.md"]
+
+
+def test_a_missing_command_is_a_fault_in_status_and_not_the_posts(proving):
+    proving.restart(build=["no-such-generator"])
+    article = proving.add("gate", at="friday")
+    proving.prove()
+    assert "no-such-generator" in proving.cli("status", code=1).stderr and proving.state(article) == "scheduled"
+    proving.restart(build=tiny_build(proving))
+    assert "generator" not in proving.cli("status", code=None).stderr
+
+
+@pytest.mark.parametrize("value", ["'hugo'", "[1]", "true"])
+def test_a_command_that_is_no_list_of_words_is_named(tmp_path, value):
+    write(tmp_path / "dvlaw.toml", f"build = {value}")
+    done = harness.run_command(tmp_path, "list")
+    assert done.returncode == 78 and "build must be" in done.stderr
+
+
+def test_now_waits_for_its_build_and_says_so(proving):
+    assert "build" in proving.say("now", proving.card(proving.add("gate"))).text
+    assert "build" in proving.output("schedule", proving.add("fence"), "now")
+    proving.sweep()
+    assert proving.remote.published() == []
+    proving.prove()
+    proving.sweep()
+    assert proving.remote.published() == ["posts/gate.md", "posts/fence.md"]
+
+
+@pytest.mark.parametrize(("edit", "state"), [("Edited.", "published"), ("BREAK", "held")])
+def test_an_edit_in_the_last_second_waits_for_its_own_verdict(proving, edit, state):
+    article = proving.add("gate", gate_with(), at="+1m")
+    proving.prove()
+    proving.rehearse()
+    proving.source("gate", gate_with(edit))
+    proving.later(minutes=1).sweep()
+    assert proving.remote.published() == []
+    proving.prove()
+    proving.sweep()
+    assert proving.state(article) == state
+    assert [edit in proving.remote.read(path) for path in proving.remote.published()] == [True] * (state == "published")
+
+
+def test_a_verdict_outlasts_other_pushes_a_move_and_a_restart(proving):
+    article = proving.add("gate", at="friday")
+    proving.prove()
+    proving.remote.push({"about.txt": "More."})
+    proving.look()
+    proving.act("schedule", article, "+1h")
+    proving.restart()
+    proving.remote.push({"about.txt": "Still more."})
+    proving.later(hours=1).sweep()
+    assert proving.remote.published() == ["posts/gate.md"] and len(builds_run(proving)) == 1
+
+
+def test_a_draft_in_the_site_is_proved_like_any_article(proving):
+    proving.remote.push({"posts/gate.md": article_text("Gate", "Stuck.", "date: 2020-01-01\ndraft: true\n")})
+    proving.look()
+    proving.act("schedule", 1, "friday")
+    proving.prove()
+    assert is_proved(proving, 1) and builds_run(proving, "draft: false")
+
+
+def test_wait_builds_first_with_no_daemon(proving):
+    said = proving.cli("add", proving.source("gate", gate_with("BREAK")), "--at", "now", "--wait", code=1).stderr
+    assert "no such widget" in said and proving.remote.published() == []
+    proving.cli("add", proving.source("fence"), "--at", "now", "--wait")
+    assert builds_run(proving, "Fence") and proving.remote.published() == ["posts/fence.md"]
+
+
+@pytest.mark.parametrize("at", ["", "friday"])
+def test_check_builds_the_latest_text_now(proving, at):
+    article = proving.add("gate", gate_with(), at=at)
+    assert "/writing/gate/" in proving.output("check", article)
+    assert proving.state(article) == ("scheduled" if at else "ready")
+    proving.source("gate", gate_with("BREAK"))
+    assert "no such widget" in refused(proving.output, "check", article)
+    assert "no article 7" in refused(proving.output, "check", 7) and proving.remote.published() == []
+
+
+def test_check_names_the_setting_that_it_needs(world):
+    assert "build" in refused(world.output, "check", world.add("gate"))
+
+
+@pytest.mark.parametrize(
+    ("url", "pattern", "address"),
+    [
+        ("/", "writing/{name}", "/writing/gate/"),
+        ("", "writing/{name}", "/writing/gate/"),
+        ("/", "{day}/{name}", "/2026/06/19/gate/"),
+        ("/diary/", "{day}/{name}", "/diary/2026/06/19/gate/"),
+        ("/by/{year}/{slug}/", "writing/{name}", "/by/2026/gate/"),
+    ],
+)
+def test_the_address_is_the_builds_for_the_true_day_unless_url_is_a_template(proving, web, url, pattern, address):
+    hook = ["sh", "-c", f"echo $DVLAW_URL >> {proving.folder}/told"]
+    proving.restart(build=tiny_build(proving, pattern), url=f"http://{web.host}{url}", after_publish=hook)
+    web.answer = lambda path: (200, "<h1>Gate</h1>") if path in (address, "/", "/diary/") else (404, "")
+    proving.add("gate", at="friday")
+    proving.prove()
+    proving.at("2026-06-19T09:00Z").sweep()
+    proving.prove()
+    for _ in range(2):
+        proving.later(minutes=1).sweep()
+    address = f"http://{web.host}{address}"
+    assert len(proving.notices("is live", address)) == 1 and (proving.folder / "told").read_text() == f"{address}\n"
+    assert {link for it in proving.notices() for link in re.findall(r"http://\S+/", it.text)} == {address}
+
+
+# == Builds that misbehave =============================================================================================
+
+
+def is_still_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return state[:1] not in ("", "Z")
+
+
+@tune(build_seconds=1)
+def test_a_build_past_its_time_limit_is_stopped_with_its_children(proving):
+    need("ps")
+    proving.restart(build=["sh", "-c", '"$@"; exit $?', "sh", *tiny_build(proving)])
+    stuck, other = proving.add("gate", gate_with("HANG"), at="now"), proving.add("fence", at="now")
+    proving.prove()
+    proving.sweep()
+    assert (proving.state(stuck), proving.state(other)) == ("held", "published") and proving.notices("on hold")
+    wait_until(lambda: not is_still_running(builds_run(proving, "HANG")[0]["pid"]), seconds=5)
+
+
+@pytest.mark.parametrize("trouble", ["HANG", "FLOOD"])
+def test_the_next_article_is_on_time_and_after_a_sigkill_the_verdict_comes(proving, trouble):
+    proving.restart(token=None)
+    other = proving.add("fence", at="friday")
+    proving.prove()
+    stuck = proving.add("gate", gate_with(trouble), at="now")
+    daemon = proving.start(prelude_for(proving.now, settle_seconds=0))
+    wait_until(lambda: builds_run(proving, "HANG") or (proving.folder / "flooded").exists())
+    proving.act("schedule", other, "now")
+    wait_until(lambda: proving.state(other) == "published", seconds=3)
+    if sys.platform == "linux":  # the flood is 200 MiB
+        assert int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{daemon.pid}/status").read_text())[1]) < 150 * 1024
+    daemon.kill()
+    daemon.wait()
+    assert proving.state(stuck) == "scheduled"
+    daemon = proving.start(prelude_for(proving.now, settle_seconds=0, build_seconds=1))
+    wait_until(lambda: proving.state(stuck) == "held", seconds=15)
+    daemon.terminate()
+    daemon.wait(30)
+    assert proving.remote.published() == ["posts/fence.md"] and proving.log.read_text().count("is on hold") == 1
+    assert sum(file.stat().st_size for file in [proving.log, *proving.path.rglob("*")] if file.is_file()) < 20 * 2**20
+
+
+def test_builds_take_turns_and_delay_no_tap_and_a_verdict_is_only_for_the_text_that_was_built(home, chat, remote):
+    home.configure(build=tiny_build(home))
+    home.cli("add", home.source("gate", gate_with("HANG")), home.source("fence"), "--at", "tomorrow")
+    home.start(prelude_for(message_seconds=0, settle_seconds=0))
+    wait_until(lambda: builds_run(home, "HANG"))
+    with subprocess.Popen([*home.command, "check", "2"], env=home.env, cwd=ROOT) as check:
+        chat.tap(chat.wait_for("Gate\n#1"), "📅")
+        chat.wait_for("already scheduled", seconds=3)
+        home.cli("add", home.source("gate", gate_with("BREAK")), "--at", "now")
+        write(home.folder / "go", "")
+    chat.wait_for("on hold", "no such widget")
+    assert check.returncode == 0 and remote.published() == [] and all(run["alone"] for run in builds_run(home))
+
+
+# == Proof by Hugo and Jekyll ==========================================================================================
+
+REAL_SITES = {  # each keeps its layouts in a submodule, dates its addresses, and leaves out what is called secret
+    "hugo": {
+        "config.toml": """baseURL = "https://example.com/"
+theme = "plain"
+disableKinds = ["taxonomy", "term"]
+ignoreFiles = ['/secret[.]']
+permalinks = {blog = "/walks/:year/:month/:day/:title/"}
+""",
+        "content/blog/old.md": HUGO["content/blog/old.md"],
+    },
+    "jekyll": {
+        "_config.yml": """layouts_dir: themes/plain/_layouts
+permalink: /walks/:year/:month/:day/:title/
+defaults: [{scope: {path: '', type: posts}, values: {layout: post}}]
+exclude: [themes, "*/*secret*"]
+""",
+        "_posts/2020-01-01-old.md": article_text("Old", "![](/assets/view.png)", "date: 2020-01-01\n"),
+        "assets/view.png": PNG,
+        "index.html": "---\n---\n{% for it in site.posts %}<h2>{{ it.title }}</h2>{{ it.excerpt }}{% endfor %}",
+    },
+}
+
+
+@pytest.fixture
+def real_site(site, tmp_path, monkeypatch):
+    """Makes a world that this generator builds. Its clock is at noon five days ago, as a generator's cannot be set."""
+    allowed = {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}  # the theme's remote is a folder
+    for name, value in allowed.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    monkeypatch.setenv("TZ", "UTC")
+
+    def make(generator, **settings):
+        need(generator)
+        (tmp_path / "theme").mkdir()
+        theme = Remote(tmp_path / "theme", {name: text for name, text in (HUGO | JEKYLL).items() if "layouts/" in name})
+        world = site(REAL_SITES[generator])
+        git(world.remote.clone, "submodule", "add", theme.path, "themes/plain")
+        world.remote.push({})
+        world.now = datetime.now(UTC).replace(hour=12) - timedelta(days=5)
+        world.restart(build=[generator, *["build"] * (generator == "jekyll")], **settings)
+        world.look()
+        return world
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("generator", "name", "trouble", "cause"),
+    [
+        ("hugo", "gate", "{{< nosuch >}}", '"nosuch" not found'),
+        ("hugo", "secret", "", "page"),
+        ("hugo", "gate", "![](secret.png)", "secret.png"),
+        ("jekyll", "gate", "{% if page.title %}", "never closed"),
+        ("jekyll", "secret", "", "page"),
+        ("jekyll", "gate", "![](secret.png)", "secret.png"),
+    ],
+)
+def test_a_real_generator_stops_a_bad_post_days_ahead(real_site, generator, name, trouble, cause):
+    world = real_site(generator)
+    desk_file(world, "secret.png")
+    before = git(world.remote.path, "for-each-ref")
+    article = world.add(name, gate_with(trouble), at="+3d")
+    world.prove()
+    (notice,) = world.notices("on hold")
+    assert world.state(article) == "held" and cause in notice.text and len(notice.text.splitlines()) <= 12
+    world.later(days=3).sweep()
+    assert git(world.remote.path, "for-each-ref") == before
+
+
+@pytest.mark.parametrize("generator", REAL_SITES)
+def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_site, web, generator):
+    world = real_site(generator, url=f"http://{web.host}/")
+    desk_file(world, "cloud.png")
+    article = world.add("gate", gate_with("![](cloud.png)"), at="+3d")
+    world.prove()
+    assert is_proved(world, article, "/walks/")
+    world.later(days=3).sweep()
+    world.prove()
+    public, address = build_site(world, generator), f"/walks/{world.now:%Y/%m/%d}/gate/"
+    pages = {f"/{page.parent.relative_to(public)}/": page.read_text("utf-8") for page in public.rglob("index.html")}
+    web.answer = lambda path: (200, pages[path]) if path in pages else (404, "")
+    assert "<h1>Gate</h1>" in pages[address]
+    for _ in range(2):
+        world.later(minutes=5).sweep()
+    assert len(world.notices("is live", f"http://{web.host}{address}")) == 1 and len(world.remote.published()) == 1
+
+
+# == Turning the build on ==============================================================================================
+
+
+def first_run_answering(home, answer):
+    """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
+    (home.path / "dvlaw.toml").unlink()
+    ours, theirs = pty.openpty()
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
+    child = subprocess.Popen([sys.executable, "-c", harness.FIRST_RUN_ALONE], env=home.env, cwd=ROOT, **terminal)
+    home.daemons.append(child)
+    answers = {"try things]: ": home.remote.path, "[yes]: ": answer, "[no]: ": answer, "]: ": ""}
+    screen, deadline = "", time.monotonic() + 30
+    while child.poll() is None or select.select([ours], [], [], 0)[0]:
+        assert time.monotonic() < deadline, screen
+        if select.select([ours], [], [], 0.02)[0]:
+            screen += os.read(ours, 4096).decode()
+            if typed := [text for question, text in answers.items() if screen.endswith(question)]:
+                os.write(ours, f"{typed[0]}\n".encode())
+    assert child.returncode == 0, screen
+    return screen, tomllib.loads((home.path / "dvlaw.toml").read_text()).get("build")
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+def test_the_first_run_proposes_the_command_and_writes_it_on_a_yes(home, remote, answer):
+    need("hugo")
+    remote.push(HUGO)
+    screen, command = first_run_answering(home, answer)
+    assert re.search(r"(?s)try things]: .*hugo.*\[(yes|no)]: ", screen)
+    assert command[0] == "hugo" if answer == "yes" else not command
+
+
+def test_the_first_run_tries_the_command(home, remote):
+    need("hugo")
+    remote.push(HUGO | {"content/blog/bad.md": article_text("Bad", "{{< nosuch >}}", "date: 2020-01-02\n")})
+    assert '"nosuch" not found' in first_run_answering(home, "yes")[0]
+
+
+@pytest.mark.parametrize("lacking", ["a known generator", "the program"])
+def test_the_first_run_proposes_nothing_that_it_cannot_run(home, remote, lacking):
+    if lacking == "the program":
+        remote.push(HUGO)
+        (home.folder / "bin").mkdir()
+        (home.folder / "bin/git").symlink_to(shutil.which("git"))
+        home.env["PATH"] = str(home.folder / "bin")
+    screen, command = first_run_answering(home, "yes")
+    assert not re.search(r"\[(yes|no)]: ", screen) and not command
+
+
+def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_path, monkeypatch):
+    write(tmp_path / "bin/hugo", f"#!/bin/sh\ntouch {tmp_path}/ran\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    world = site(HUGO)
+    article = world.add("gate", at="now")
+    world.prove()
+    world.sweep()
+    status = world.cli("status", code=None)
+    assert re.search(r'build.*"hugo"', status.stdout) and "build" not in status.stderr
+    assert world.state(article) == "published" and not (tmp_path / "ran").exists()
 
 
 # == The docs ==========================================================================================================

@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shlex
 import struct
 import subprocess
 import sys
@@ -384,6 +385,29 @@ def try_generator(generator: Generator, tools: Path, work: Path, by_hand: bool) 
     return f"title, date and both images at {find_post(NEW, {began, today()}, output)}"
 
 
+def try_schema_error(astro: Generator, tools: Path, work: Path) -> str:
+    """With `build`, `dvlaw check` passes a good post, and stops one whose description is too long for the schema."""
+    make_site(astro, EARLIER, work)
+    script = f"ln -sfn {shlex.quote(str(tools / 'node_modules'))} node_modules && node_modules/.bin/astro build"
+    with (work / "home/dvlaw.toml").open("a", encoding="utf-8") as settings:
+        settings.write(f"build = {json.dumps(['sh', '-c', script])}\n")
+    refs = run(work / "site.git", "git", "for-each-ref")
+
+    def add_and_check(text: str, code: int) -> str:
+        dvlaw(work, "add", write_draft(text, work))
+        (article,) = json.loads(dvlaw(work, "list", "--json"))
+        return dvlaw(work, "check", article["id"], code=code)
+
+    add_and_check(astro.draft(NEW), code=0)
+    said = add_and_check(astro.draft(NEW).replace("A walk.", "A walk." + " And on." * 20), code=1)
+    for words in ("does not match collection schema", "at most 160"):
+        if words not in said:
+            raise Fault(f'`dvlaw check` does not quote Astro\'s "{words}":\n{said}')
+    if run(work / "site.git", "git", "for-each-ref") != refs:
+        raise Fault("`dvlaw check` changed the remote")
+    return "`check` quotes a schema error"
+
+
 def main() -> int:
     names = [generator.name for generator in GENERATORS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -403,6 +427,8 @@ def main() -> int:
             try:
                 version = install(generator, tools)
                 verdict = f"ok     {try_generator(generator, tools, work, options.by_hand)}"
+                if generator.name == "astro" and not options.by_hand:
+                    verdict += f"; {try_schema_error(generator, tools, work / 'schema')}"
             except Fault as fault:
                 verdict = f"FAULT  {fault}".rstrip().replace("\n", "\n    ")
                 faults += 1

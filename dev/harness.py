@@ -305,6 +305,9 @@ class World(Home):
     def rehearse(self) -> None:
         self.run(self.parts.rehearse())
 
+    def prove(self) -> None:
+        self.run(self.parts.prove())
+
     def scan(self) -> None:
         self.run(self.parts.scan())
 
@@ -407,10 +410,12 @@ NUMBERS = {  # what the tests call each number that they tune: its name at the t
     "backlog_seconds": "BACKLOG_SECONDS",
     "heartbeat_seconds": "HEARTBEAT_SECONDS",
     "stall_seconds": "STALL_SECONDS",
+    "build_seconds": "BUILD_SECONDS",
     "page_seconds": "PAGE_SECONDS",
     "look_every_seconds": "LOOK_EVERY",
 }
-FIRST_RUN_ALONE = "import dvlaw; dvlaw.first_run(dvlaw.open_home())"  # asks its questions, and stops short of Telegram
+# It asks its questions, and stops short of Telegram.
+FIRST_RUN_ALONE = "import dvlaw; dvlaw.start_logging(50); dvlaw.first_run(dvlaw.open_home())"
 
 
 @contextmanager
@@ -466,6 +471,11 @@ class Parts:
 
     async def rehearse(self) -> None:
         await self.daemon.rehearsal.step()
+
+    async def prove(self) -> None:
+        """Every build that is waiting."""
+        while await self.app.prover.step() == 0:
+            pass
 
     async def scan(self) -> None:
         await self.daemon.watcher.step()
