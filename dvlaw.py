@@ -28,6 +28,7 @@ From a file to a post (pure)
     Placing a post      its folder and path
     Placing images      where they go, and what their links become
     Posts               an article + the site + a time -> the files to commit
+    Keys                a summary, and the keys that a reply can set
     Likeness            how far two texts are the same, and what an edit has done
     Cadence             room in a day or week, and free slots
 
@@ -39,6 +40,8 @@ The world outside
     What git says       its errors, as causes and kinds of fault
     Repository          running git in the author's checkout, or in a mirror
     Git                 the publisher that is used
+    Pictures            photos from the chat: their format, their position, and which link each is for
+    Archives            unpacking a zip
     Sources             reading articles and their images from disk
     Config              the settings in force
     Site watch          the view of the site, its age and health, and `publisher_lock`
@@ -50,6 +53,7 @@ Deciding
     Plans               several articles with new times
     Match               which article a source is (pure)
     Intake              storing what arrives
+    Editing by reply    keys and pictures from the chat
     Watcher             changed sources, the inbox, and files that a command names
     Reading a build     a generator's error, and the post's page in its output
     Builds              the work tree, and which article is built next
@@ -65,6 +69,7 @@ Publishing
 
 The chat
     Views               cards and answers, as text and buttons (pure)
+    Preview             an article as Telegram can render it (pure)
     Agenda              lists and plans, likewise (pure)
     Pairing             who the owner is
     Slash commands      one function each
@@ -100,12 +105,15 @@ import shutil
 import signal
 import socket
 import sqlite3
+import stat
+import struct
 import subprocess
 import sys
 import threading
 import time as systime
 import tomllib
 import unicodedata
+import zipfile
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import (
@@ -150,6 +158,7 @@ MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files togeth
 MAX_MARKS = 10_000  # links, images and the like in one article
 FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
+STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an upload as recent as this
 PROMPT_LIFE = timedelta(days=1)
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
 WINDOW_LASTS = timedelta(minutes=30)  # an article that was promised a time may be this late for it, even past grace
@@ -181,6 +190,7 @@ MESSAGE_BURST = 5  # ...after this many at once
 
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
+ARCHIVES = (".zip", ".textpack", ".textbundle")
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl")
 MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
 
@@ -500,7 +510,8 @@ def as_phrase(at: datetime) -> str:
 
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
-Way = Literal["file", "upload", "site", ""]  # how an article comes in; "" once another has taken its source over
+# How a text comes in. "chat" is an edit made by a reply, and "" an article whose source another has taken over.
+Way = Literal["file", "upload", "site", "chat", ""]
 HeldFor = Literal["unfit", "question", "build", "pause", ""]  # why DVLAW holds an article; "" if its author does
 GETS_TIME_BACK = ("question", "build")  # once that is settled, if the time is still ahead
 
@@ -608,6 +619,7 @@ class Article(NamedTuple):
     slug: str
     size: int  # of the text, in bytes
     words: int
+    summary: str  # its description, or its opening words
     stage: str
     edited_at: datetime | None
     folder: str  # the site's folder that its author has chosen
@@ -690,6 +702,12 @@ class Question(Refused):
 
 class BuildFails(Refused):
     """The site's own generator does not take it."""
+
+
+class MissingImages(Refused):
+    def __init__(self, message: str, links: Sequence[str]) -> None:
+        super().__init__(message, by_site=True)
+        self.links = links
 
 
 class NoPlace(Refused):
@@ -782,6 +800,7 @@ class Notice(Enum):
         "❓ {title} {standing} until you say which text to keep.\n{cause}", (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
     )
     UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
+    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
     TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,))
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
@@ -1601,10 +1620,18 @@ class Document:
 
     def add(self, key: str, spelled: str) -> Edit:
         line = {"toml": f"{key} = {spelled}", "pelican": f"{key.capitalize()}: {spelled}"}
-        text = line.get(self.header, f"{key}: {spelled}") + self.newline
+        text = (
+            line.get(self.header, f"{key}: {spelled}").replace(f": {self.newline}", f":{self.newline}") + self.newline
+        )
         return Edit(self.entries_start, self.entries_start, text)
 
+    def put(self, key: str, spelled: str) -> Edit:
+        entry = self.entry(key)
+        return self.replace(entry, spelled) if entry else self.add(key, spelled)
+
     def replace(self, entry: Entry, spelled: str) -> Edit:
+        if spelled.startswith(self.newline):  # a list with an item on each line
+            return Edit(entry.head_end, entry.value.end, spelled)
         gap = self.text[entry.head_end : entry.value.start]
         keeps_gap = self.header == "toml" or (gap and not gap.strip(" \t"))
         return Edit(entry.head_end, entry.value.end, f"{gap if keeps_gap else ' '}{spelled}")
@@ -2050,7 +2077,7 @@ class Page(NamedTuple):
     sketch: Sequence[int] = ()
     header: Header = ""
     draft_flags: Sequence[str] = ()
-    keys: Mapping[str, str] = {}  # each key as it is spelled: "list", or the quotation mark around its value
+    keys: Mapping[str, str] = {}  # each key as it is spelled: "list", "lines", or the quotation mark around its value
     agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
     links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
     syntax: Sequence[str] = ()  # the kind of each of its marks; "heading" if it opens with its title
@@ -2061,10 +2088,10 @@ def manner_of(mark: Mark) -> str:
     return {"key": f"{mark.words}:", "tag": "tag"}.get(mark.kind, "text")
 
 
-def form_of(entry: Entry) -> str:
+def form_of(entry: Entry, document: Document) -> str:
     value = date_value(entry)
     if isinstance(value.content, list):
-        return "list"
+        return "lines" if document.text[value.start] == "-" else "list"
     is_date_in_words = plain_key(entry.key) in DATE_KEYS and value.text and not value.text[:4].isdigit()
     return value.quote or ('"' if is_date_in_words else "")  # either way, the site reads it as text
 
@@ -2103,7 +2130,7 @@ def read_page(path: str, data: bytes) -> Page:
         sketch=document.sketch,
         header=document.header,
         draft_flags=document.draft_flags,
-        keys={entry.key: form_of(entry) for entry in document.front.entries},
+        keys={entry.key: form_of(entry, document) for entry in document.front.entries},
         agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
         links=sorted(links),
         syntax=sorted(syntax),
@@ -2657,6 +2684,7 @@ class Links:
         self.fill: Callable[[str], str] = lambda template: fill_in(template, day, **names)
         self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
         self.folded: set[str] = set()
+        self.lacking: dict[str, Mark] = {}
         self.edits: list[Edit] = []
         self.notes: list[str] = []
 
@@ -2673,6 +2701,7 @@ class Links:
                     'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
                     by_site=True,
                 )
+        self.check_complete()
         for name, digest in self.article.images.items() if place_of(self.path).inner else ():
             if name not in self.document.files and f"{self.folder}/{name}" not in self.site.files:
                 self.store(f"{self.folder}/{name}", digest)
@@ -2776,15 +2805,22 @@ class Links:
             self.missing(mark)
 
     def missing(self, mark: Mark) -> None:
-        name = shorten(mark.file, 200)
         is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
         is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
         if is_certain and mark.file.lower().endswith(IMAGES) and not is_computed:
-            cause = f"the image is neither beside the article nor in the site: {name}"
-            refusal = self.document.fault(mark, f"{cause}. Put it in either place, or remove the link")
-            raise Refused(str(refusal), by_site=True)
-        if is_certain:
+            self.lacking.setdefault(mark.file, mark)
+        elif len(self.notes) < 3:
+            name = shorten(mark.file, 200)
             self.notes.append(f"{name} is neither beside the article nor in the site, so its link may lead nowhere.")
+
+    def check_complete(self) -> None:
+        if self.lacking:
+            first, *others = first_few([shorten(link, 100) for link in self.lacking], 8)
+            cause = f"the image is neither beside the article nor in the site: {first}"
+            cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
+            way_on = "Reply with the photos" if self.article.way == "upload" else "Put it in either place"
+            line = self.document.fault(next(iter(self.lacking.values())), f"{cause}. {way_on}, or remove the link")
+            raise MissingImages(str(line), list(self.lacking))
 
 
 def relative(path: str, folder: str) -> str:
@@ -2935,7 +2971,7 @@ def key_edits(document: Document, site: Site, style: Style, title: str) -> Itera
             yield document.replace(document.entries[key], spelled)
     for key, entry in document.entries.items():
         value, is_needed = entry.value, entry.key in (*site.setup.required, *style.keys)
-        if style.forms.get(key) == "list" and value.text and not value.text.lower().endswith(MEDIA):
+        if style.forms.get(key) in ("list", "lines") and value.text and not value.text.lower().endswith(MEDIA):
             items = (
                 value.text.split()
                 if site.setup.generator == "Jekyll" and "," not in value.text
@@ -3059,6 +3095,87 @@ def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change
         gone += moved
     subject = f"Publish “{shorten(article.title, 200)}”"
     return Change(article.uid, subject, at, post.path, files, {path: site.files[path] for path in gone})
+
+
+# == Keys ==============================================================================================================
+
+DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
+REPLY_KEYS = ("title", "description", "tags", "slug")  # those that a reply can set
+NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
+PICTURE = re.compile(
+    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%][^{}]*+\}+|\[![\w-]+\]"
+)  # "![](a.png)"
+
+
+def paragraphs_of(document: Document) -> Iterator[str]:
+    """Its first paragraphs of prose, with code hidden and without private notes."""
+    prose = document.prose[: document.body_start + 20_000]
+    for mark in (mark for mark in document.marks[:200] if mark.kind == "private"):
+        prose = prose[: mark.start] + " " * len(prose[mark.start : mark.end]) + prose[mark.end :]
+    paragraphs = re.split(r"\n\s*\n|\n(?=#)|(?<=[#\0])\n", re.sub(r"(?m)^#.*", "", prose[document.body_start :]))
+    return (paragraph for paragraph in paragraphs if paragraph.strip() and not NO_PROSE.match(paragraph))
+
+
+def summary_of(document: Document) -> str:
+    for description in filter(None, map(document.value, DESCRIPTION_KEYS)):
+        return shorten(description, 400)
+    for paragraph in paragraphs_of(document):
+        words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("\0+", "…", paragraph[:1000])))
+        if words := EMPHASIS.sub(r"\2", one_line(re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$", "", words))):
+            return shorten(words, 160)
+    return ""
+
+
+def key_for(name: str, document: Document, site: Site, style: Style) -> str:
+    """What this site calls one of the REPLY_KEYS."""
+    if name == "tags" and site.setup.generator == "Zola":
+        return "taxonomies.tags"
+    keys = DESCRIPTION_KEYS if name == "description" else (name,)
+    return next((key for key in keys if document.entry(key)), next((key for key in keys if key in style.forms), name))
+
+
+def read_key(document: Document, key: str) -> str:
+    entry = document.entry(key)
+    content = entry.value.content if entry else ""
+    return ", ".join(item.text for item in content) if isinstance(content, list) else document.value(key)
+
+
+def spell_tags(text: str, form: str, document: Document, site: Site) -> str:
+    tags = [tag.strip(" #") for tag in re.split(r",| #", text) if tag.strip(" #")]
+    if form == "lines" and document.header == "yaml":
+        return "".join(f"{document.newline}  - {document.spell(tag)}" for tag in tags)
+    if form in ("list", "lines"):
+        return document.spell(tags)
+    return document.spell((" " if site.setup.generator == "Jekyll" else ", ").join(tags), form)
+
+
+def set_key(original: Document, name: str, text: str, site: Site, style: Style) -> bytes:
+    """The file with one of the REPLY_KEYS changed, and written as the site's posts write it."""
+    document = with_header(original, style.header) if not original.header else original
+    key, heading, edits = key_for(name, document, site, style), document.heading, []
+    if name == "title" and heading and heading.leads and heading.words == document.title:
+        edits.append(Edit(heading.start, heading.end, f"# {text}" + document.newline.removesuffix("\n")))
+        if not document.value("title") and not style.has_title:
+            return document.edited(edits)
+    if name == "tags":
+        spelled = spell_tags(text, style.forms.get(key, "list"), document, site)
+    else:
+        spelled = document.spell(text, style.forms.get(key, "") if style.forms.get(key) in ("'", '"') else "")
+    if key.startswith("taxonomies.") and not document.entry(key):
+        edits.append(add_taxonomy(document, spelled))
+    else:
+        edits.append(document.put(key, spelled))
+    edited = document.edited(edits)
+    read_document(edited)
+    return edited
+
+
+def add_taxonomy(document: Document, spelled: str) -> Edit:
+    if document.header != "toml":
+        return document.add("taxonomies", f"{{tags: {spelled}}}")
+    for entry in (entry for key, entry in document.entries.items() if key.startswith("taxonomies.")):
+        return Edit(entry.start, entry.start, f"tags = {spelled}{document.newline}")
+    return document.add("taxonomies.tags", spelled)
 
 
 # == Likeness ==========================================================================================================
@@ -3250,6 +3367,7 @@ MIGRATIONS = [
     ALTER TABLE article_queue ADD COLUMN other_id INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN summary TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
     ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
     UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
@@ -3313,7 +3431,7 @@ class Shown(NamedTuple):
     id: int = 0
     article_id: int = 0
     is_card: bool = False
-    card: str = ""  # the Screen.card that it shows
+    card: str = ""  # the Screen.card that it shows, or else its Screen.topic
 
 
 class Heard(NamedTuple):
@@ -3653,6 +3771,11 @@ class Queue:
 
     def message(self, message_id: int) -> Shown:
         return Shown(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
+
+    def message_showing(self, topic: str) -> int:
+        """Among the latest; 0 if there is none."""
+        sql = "SELECT max(id) FROM (SELECT id, shown FROM messages ORDER BY id DESC LIMIT 100) WHERE shown = ?"
+        return int(self.db.execute(sql, (topic,)).fetchone()[0] or 0)
 
     def cards(self, article: Article) -> list[Shown]:
         sql = "SELECT * FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
@@ -4455,6 +4578,145 @@ class GitPublisher:
                 raise SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
 
 
+# == Pictures ==========================================================================================================
+
+SHOWN_FORMATS = {  # how each that browsers show begins
+    ".jpg": rb"\xff\xd8\xff",
+    ".png": rb"\x89PNG",
+    ".gif": rb"GIF8",
+    ".webp": rb"(?s)RIFF....WEBP",
+    ".avif": rb"(?s)....ftypavi[fs]",
+    ".svg": rb"(?s).{0,1000}?<svg\b",
+}
+JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # FF E1; what it leaves out is part of the picture itself
+JPEG_END, JPEG_EXIF, JPEG_COLOURS, JPEG_CAPTIONS = b"\xff\xd9", b"\xff\xe1", b"\xff\xe2", b"\xff\xed"
+
+
+class Picture(NamedTuple):
+    """An image, or another file that an article may link, sent to the bot."""
+
+    message_id: int
+    name: str = ""  # "" for a photo
+    suffix: str = ""  # by its bytes
+    digest: str = ""  # of the queue's copy
+    fault: str = ""
+
+
+def picture_suffix(data: bytes) -> str:
+    return next((suffix for suffix, start in SHOWN_FORMATS.items() if re.match(start, data)), "")
+
+
+def orientation_only(segment: bytes) -> bytes:
+    """An Exif segment with nothing but which way up the picture is; b"" if this one does not say."""
+    tiff = segment[10:]
+    order = "<" if tiff.startswith(b"II") else ">"
+    with suppress(struct.error):
+        (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+        for number in range(struct.unpack_from(f"{order}H", tiff, start)[0]):
+            tag, _, _, way_up = struct.unpack_from(f"{order}HHIH", tiff, start + 2 + 12 * number)
+            if tag == 0x112 and segment[4:10] == b"Exif\0\0":
+                exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, tag, 3, 1, way_up, 0, 0)
+                return JPEG_EXIF + (len(exif) + 2).to_bytes(2) + exif
+    return b""
+
+
+def without_position(data: bytes) -> bytes:
+    """A JPEG without anything that can say where it was taken: Exif, XMP, captions, and pictures after its end."""
+    if picture_suffix(data) != ".jpg":
+        return data
+    parts, at = [data[:2]], 2
+    while marker := JPEG_MARKER.search(data, at):
+        parts.append(data[at : marker.start()])
+        if marker[0] == JPEG_END:
+            return b"".join([*parts, JPEG_END])
+        at = marker.end() + max(int.from_bytes(data[marker.end() : marker.end() + 2]), 2)
+        segment = data[marker.start() : at]
+        if marker[0] == JPEG_EXIF:
+            parts.append(orientation_only(segment))
+        elif marker[0] != JPEG_CAPTIONS and not (marker[0] == JPEG_COLOURS and segment[4:].startswith(b"MPF")):
+            parts.append(segment)
+    return b"".join([*parts, data[at:]])
+
+
+def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
+    """Which link each is for: one of its name, even if that has a file already, else the next that is missing."""
+    chosen: dict[str, Picture] = {}
+    unnamed = []
+    for picture in sorted(pictures):
+        stem = fold(posixpath.splitext(picture.name)[0])
+        same_name = [link for link in links if fold(posixpath.basename(link)) == fold(picture.name)]
+        same_stem = [link for link in missing if fold(posixpath.splitext(posixpath.basename(link))[0]) == stem]
+        named = sorted((it for it in same_name or same_stem if it not in chosen), key=lambda it: it not in missing)
+        if named:
+            chosen[named[0]] = picture
+        elif picture.suffix in SHOWN_FORMATS:
+            unnamed.append(picture)
+    return chosen | dict(zip((link for link in missing if link not in chosen), unnamed, strict=False))
+
+
+def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[bytes, dict[str, str]]:
+    """The text and its new images. A link gets its picture's suffix, or the site would mislabel the file."""
+    edits, images = [], {}
+    for link, picture in chosen.items():
+        stem, suffix = posixpath.splitext(link)
+        ending = suffix if suffix.lower().replace("jpeg", "jpg") == picture.suffix else picture.suffix
+        if ending != suffix and (stem + ending in document.files or stem + ending in images):
+            ending = f"-{picture.digest[:6]}{ending}"
+        images[stem + ending] = picture.digest
+        for mark in (mark for mark in document.marks if mark.file == link and ending != suffix):
+            start = document.text.rindex(suffix, mark.start, mark.end)
+            edits.append(Edit(start, start + len(suffix), ending))
+    return document.edited(edits) if edits else document.text.encode(), images
+
+
+# == Archives ==========================================================================================================
+
+MAX_MEMBERS = 2000
+
+
+def unpack(data: bytes, folder: Path) -> Path:
+    """Returns the article in it."""
+    try:
+        unpack_zip(data, folder, may_nest=True)
+    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError):
+        raise Refused("It is not a zip archive, or it is damaged. Export it again.") from None
+    except (RuntimeError, NotImplementedError):
+        raise Refused("The archive has a password, or a rare kind of compression. Export it again without.") from None
+    articles = sorted((file for file in folder.rglob("*") if is_article_file(file)), key=lambda file: len(file.parts))
+    if not articles:
+        raise Refused("The archive holds no Markdown file.")
+    if len(articles) > 1 and len(articles[1].parts) == len(articles[0].parts):  # Notion keeps sub-pages further down
+        raise Refused(
+            f"The archive holds several articles, such as {articles[0].name} and {articles[1].name}. Send one."
+        )
+    return articles[0]
+
+
+def is_article_file(file: Path) -> bool:
+    return file.is_file() and file.name.lower().endswith(ARTICLES)
+
+
+def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
+    """A file that could not go with an article is left empty, and a symlink out."""
+    archive = zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # macOS does not say that its names are
+    members = {}
+    for member in archive.infolist():
+        name = unicodedata.normalize("NFC", member.filename).replace("\\", "/")
+        if name.startswith("/") or ".." in name.split("/"):
+            raise Refused(f"A name in the archive leads outside it: {shorten(one_line(name), 100)}.")
+        is_hidden = any(part == "__MACOSX" or (part[:1] == "." != part) for part in name.split("/"))
+        if not is_hidden and not member.is_dir() and not stat.S_ISLNK(member.external_attr >> 16):
+            members[name] = member
+    if len(members) > MAX_MEMBERS:
+        raise Refused(f"The archive is over the limit of {MAX_MEMBERS:,} files.")
+    check_image_size(sum(member.file_size for member in members.values()) - MAX_ARTICLE_BYTES)
+    if may_nest and len(members) == 1 and next(iter(members)).lower().endswith(ARCHIVES):  # as Notion exports
+        return unpack_zip(archive.read(next(iter(members.values()))), folder, may_nest=False)
+    for name, member in members.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(archive.read(member) if name.lower().endswith(ARTICLES + MEDIA) else b"")
+
+
 # == Sources ===========================================================================================================
 
 
@@ -4531,13 +4793,15 @@ def list_articles(folder: str, *, deep: bool) -> Iterator[str]:
                 continue
             if deep and entry.is_dir(follow_symlinks=False):
                 yield from list_articles(entry.path, deep=True)
-            elif entry.name.lower().endswith(ARTICLES):
+            elif entry.name.lower().endswith(ARTICLES + ARCHIVES):
                 yield entry.path
 
 
 def check_markdown(name: str) -> None:
-    if not name.lower().endswith(ARTICLES):
-        raise Refused("This is not a Markdown file: its name must end in .md, .markdown, .mdx or .qmd.")
+    if not name.lower().endswith(ARTICLES + ARCHIVES):
+        raise Refused(
+            "This is not a Markdown file or an archive of one: its name must end in .md, .mdx, .qmd, .zip or the like."
+        )
     if CONFLICT_COPY.search(name):
         raise Refused("By its name, this is a sync tool's conflict copy. If it is the text that you want, rename it.")
 
@@ -4563,9 +4827,9 @@ def keep_copy(data: bytes, home: Path) -> str:
 class Surroundings:
     """Where an article's files may come from: its own folder, or its Obsidian vault."""
 
-    def __init__(self, article: Path) -> None:
+    def __init__(self, article: Path, vault: Path | None = None) -> None:
         self.article, self.folder = article, article.parent
-        self.vault = next((folder for folder in article.parents if (folder / ".obsidian").is_dir()), None)
+        self.vault = vault or next((folder for folder in article.parents if (folder / ".obsidian").is_dir()), None)
 
     def places(self, mark: Mark) -> list[Path]:
         """Where the file of a link may be, the likeliest first."""
@@ -4580,8 +4844,7 @@ class Surroundings:
     def find(self, mark: Mark) -> Path | None:
         if found := next(filter(self.may_go, self.places(mark)), None):
             return found
-        is_name = mark.kind in ("embed", "key") or "/" not in mark.file  # Obsidian finds a name anywhere in the vault
-        namesakes = self.in_vault.get(fold(posixpath.basename(mark.file)), []) if is_name else []
+        namesakes = self.in_vault.get(fold(posixpath.basename(mark.file)), [])  # as Obsidian finds a name anywhere
         namesakes = [file for file in namesakes if fold(str(file)).endswith(fold(mark.file)) and self.may_go(file)]
         if len(namesakes) > 1:
             both = " and ".join(sorted(str(file.relative_to(self.vault or "")) for file in namesakes[:2]))
@@ -4622,10 +4885,16 @@ class Surroundings:
         return needed
 
 
-def keep_files(files: dict[str, Path], home: Path) -> dict[str, str]:
-    if sum(file.stat().st_size for file in set(files.values())) > MAX_IMAGE_BYTES:
+def check_image_size(size: int) -> None:
+    if size > MAX_IMAGE_BYTES:
         raise Refused(f"Its images and other files are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
-    digests = {file: keep_copy(file.read_bytes(), home) for file in set(files.values())}
+
+
+def keep_files(files: dict[str, Path], home: Path, way: Way) -> dict[str, str]:
+    check_image_size(sum(file.stat().st_size for file in set(files.values())))
+    digests = {}
+    for file in set(files.values()):
+        digests[file] = keep_copy(without_position(file.read_bytes()) if way == "upload" else file.read_bytes(), home)
     return {link: digests[file] for link, file in files.items()}
 
 
@@ -4634,6 +4903,41 @@ def tidy_images(home: Path, linked: Collection[str]) -> None:
     for copy in (home / "images").glob("*"):
         if copy.name not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
             copy.unlink(missing_ok=True)
+
+
+def read_with_files(source: Source, around: Surroundings, home: Path, companions: Collection[str]) -> Source:
+    check_size(around.article.stat().st_size)
+    source = source._replace(text=around.article.read_bytes())
+    document = read_document(source.text)
+    check_marks(document)
+    marks = {mark.file: mark for mark in document.marks if mark.file}
+    found = {link: around.find(mark) for link, mark in marks.items()}
+    files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
+    files |= {link: file for link, file in found.items() if file}
+    awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
+    source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited[:1000]]))})
+    for name in (name for name, file in files.items() if not around.may_go(file) and name not in marks):
+        return source._replace(
+            fault=f"It needs {one_line(name)}, which stands beside it, and only images, video, audio and PDF go with "
+            "an article. Push its folder to the site as a draft, or move that file away if it is not needed."
+        )
+    return source._replace(
+        images=keep_files({it: file for it, file in files.items() if around.may_go(file)}, home, source.way)
+    )
+
+
+def read_archive(source: Source, data: bytes, home: Path, companions: Collection[str]) -> Source:
+    """It is unpacked into a folder of its own, and read there like any article."""
+    with TemporaryDirectory(prefix="dvlaw-") as scratch:
+        folder = Path(scratch).resolve()
+        article = unpack(data, folder)
+        name, ending = name_and_ending(str(article.relative_to(folder)))
+        if NO_NAME.fullmatch(name) and article.parent.suffix == ".textbundle":
+            name = name if read_document(article.read_bytes()).title else article.parent.stem
+        read = read_with_files(
+            source._replace(name=name, ending=ending), Surroundings(article, folder), home, companions
+        )
+        return read._replace(stamps=source.stamps)
 
 
 def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
@@ -4646,26 +4950,20 @@ def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
         if key != path:
             raise Refused("Its path is not valid UTF-8. Rename it.")
         check_markdown(real.name)
-        check_size(real.stat().st_size)
-        source = source._replace(text=real.read_bytes())
-        document, around = read_document(source.text), Surroundings(real)
-        check_marks(document)
-        marks = {mark.file: mark for mark in document.marks if mark.file}
-        found = {link: around.find(mark) for link, mark in marks.items()}
-        files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
-        files |= {link: file for link, file in found.items() if file}
-        awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
-        source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited]))})
-        for name in (name for name, file in files.items() if not around.may_go(file) and name not in marks):
-            raise Refused(
-                f"It needs {one_line(name)}, which stands beside it, and only images, video, audio and PDF go with an "
-                "article. Push its folder to the site as a draft, or move that file away if it is not needed."
-            )
-        return source._replace(images=keep_files({it: file for it, file in files.items() if around.may_go(file)}, home))
+        if real.name.lower().endswith(ARCHIVES):
+            check_image_size(real.stat().st_size - MAX_ARTICLE_BYTES)
+            return read_archive(source, real.read_bytes(), home, companions)
+        return read_with_files(source, Surroundings(real), home, companions)
     except Refused as refusal:
         return source._replace(fault=str(refusal))
     except (OSError, ValueError) as error:
         return source._replace(fault=f"It or an image cannot be copied: {getattr(error, 'strerror', error)}.")
+
+
+def text_of_bundle(path: str) -> str:
+    """A .textbundle that is a folder stands for the text in it."""
+    is_bundle = path.lower().endswith(".textbundle") and os.path.isdir(path)
+    return next(list_articles(path, deep=False), path) if is_bundle else path
 
 
 # == Config ============================================================================================================
@@ -5074,12 +5372,17 @@ def time_for(article: Article, now: datetime) -> datetime:
     return article.due_at if now - article.due_at < ON_TIME else now
 
 
+def style_for(article: Article, outlook: Outlook) -> Style:
+    """That of the usual folder, while its own is an open question."""
+    with suppress(Refused):
+        return style_of(outlook.site, folder_for(article, outlook.site, outlook.settings))
+    return style_of(outlook.site)
+
+
 def expected_path(article: Article, outlook: Outlook, at: datetime) -> str:
     """Without reading its text."""
-    folder = None
-    with suppress(Refused):
-        folder = folder_for(article, outlook.site, outlook.settings)
-    return post_path(article, outlook.site, style_of(outlook.site, folder), outlook.settings, day_of(at, outlook.zone))
+    style, day = style_for(article, outlook), day_of(at, outlook.zone)
+    return article.path or post_path(article, outlook.site, style, outlook.settings, day)
 
 
 def check_rivals(post: Post, rivals: Iterable[tuple[Article, datetime]], outlook: Outlook) -> None:
@@ -5234,6 +5537,12 @@ class Desk:
             raise made
         return made
 
+    def problem_in(self, article: Article) -> Refused | None:
+        """What keeps a post from being made of it."""
+        outlook = self.outlook()
+        made = self.make(article, outlook, time_for(article, outlook.now))
+        return made if isinstance(made, Refused) else None
+
     def review(self, article: Article, quietly: bool = False) -> Article:
         """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
         if article.state != "scheduled" and article.held_for not in ("unfit", *GETS_TIME_BACK):
@@ -5267,6 +5576,8 @@ class Desk:
 
     def hold_for(self, article: Article, problem: Refused) -> Article:
         causes: dict[type[Refused], HeldFor] = {Question: "question", BuildFails: "build"}
+        if self.queue.text(article.text_id).way == "upload":  # its photos are on their way
+            causes[MissingImages] = "question"
         return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
 
     def hold_back(self, article: Article, held_for: HeldFor, cause: str) -> Article:
@@ -5458,7 +5769,7 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     document = readable(text.data)
     columns = {"text_id": text.id, "images": text.images, "digest": digest_of(text.data), "size": len(text.data)}
     named = {"title": title_of(document, name), "slug": slug_of(document, name)}
-    return columns | named | {"gist": document.gist, "words": document.words}
+    return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
 def settled(article: Article) -> dict[str, Any]:
@@ -5536,14 +5847,14 @@ class Intake:
         if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
             verdict = "new"  # dropped is final, so it comes back as a new article
         if verdict == "new" or not old:
-            return self.check(self.start(source, old, stage))
+            return self.check(self.start(source, old, stage), source)
         if old.state not in OPEN_STATES and old.gist == read_document(source.text).gist:
             return old
         if old.state == "published":
             raise Refused(f"{old.quoted} {WHY_NOT['published']} Edit it in the site, or give a new one its own title.")
         if not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
             next_state(old, "schedule")
-        if old.site_path and source.way != "site":
+        if old.site_path and source.way not in ("site", "chat"):
             if read_document(source.text).gist != old.gist:
                 raise Refused(f"{old.quoted} is a draft in the site. Edit {old.site_path} there, and push.")
             return old
@@ -5553,7 +5864,7 @@ class Intake:
         elif article.text_id != old.text_id:
             article = self.question(old, article, source)
         if by_hand and not article.doubt:
-            self.check(article)
+            self.check(article, source)
         if old.stage != article.stage == FINISHED and not article.held_for and self.queue.cards(article):
             self.queue.tell(Notice.READY, article)
         return self.desk.review(article, quietly=bool(into))
@@ -5582,7 +5893,7 @@ class Intake:
         """Store the source's text and images."""
         document, text_id = read_document(source.text), article.text_id
         kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
-        images = {} if source.way == "site" else kept | dict(source.images)
+        images = {} if article.site_path else kept | dict(source.images)
         if digest_of(source.text) != article.digest:
             text_id = self.queue.add_text(article, source.way, images, source.text)
         elif images != article.images:
@@ -5593,10 +5904,11 @@ class Intake:
             changes["edited_at"] = utc_now()
         return self.queue.update(article, **changes) if article._replace(**changes) != article else article
 
-    def check(self, article: Article) -> Article:
-        """Refuse a finished text that has a fault of its own."""
+    def check(self, article: Article, source: Source) -> Article:
+        """Refuse a finished text that has a fault of its own. An upload's images may come after it."""
         problem = self.desk.standing(article).problem if article.stage == FINISHED and not article.site_path else None
-        if problem and not isinstance(problem, Question | NoPlace | BuildFails):
+        will_follow = isinstance(problem, MissingImages) and source.way != "file"
+        if problem and not will_follow and not isinstance(problem, Question | NoPlace | BuildFails):
             raise problem
         return article
 
@@ -5697,6 +6009,104 @@ class Intake:
             self.queue.tell(Notice.REFUSED, file=source.label, cause=cause)
 
 
+# == Editing by reply ==================================================================================================
+
+
+class Album(NamedTuple):
+    """The pictures that were last sent together, and their article as it was before the first of them."""
+
+    id: str = ""
+    article_id: int = 0
+    text_id: int = 0
+    images: Mapping[str, str] = {}
+    missing: Sequence[str] = ()
+    pictures: Sequence[Sequence[Any]] = ()
+
+
+class Upload(NamedTuple):
+    article_id: int = 0
+    at: float = 0
+
+
+ALBUM, LAST_UPLOAD = Fact("album", Album()), Fact("last_upload", Upload())
+
+
+class Editor:
+    """Changes an article's text and images as a reply asks. The author's own file stays as it is."""
+
+    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
+        self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
+
+    def working_copy(self, article: Article) -> Article:
+        if article.doubt:
+            raise self.desk.standing(article).problem or Refused(article.doubt)
+        return article
+
+    def store(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
+        source = Source("chat", "", article.name, article.ending, text, images)
+        return self.intake.take(source, stage=article.stage, into=article)
+
+    def set_key(self, article: Article, name: str, text: str) -> Article:
+        """Refuses a change that would itself keep the article from going out."""
+        if not text:
+            raise Refused(f"Put the new {name} after the colon.")
+        if name == "slug" and not slugify(text):
+            raise Refused("A slug needs letters or digits.")
+        copy, outlook, before = self.working_copy(article), self.desk.outlook(), self.desk.standing(article).problem
+        style = style_for(copy, outlook)
+        edited = set_key(self.desk.document(copy), name, slugify(text) if name == "slug" else text, outlook.site, style)
+        changed = self.store(article, edited, copy.images)
+        problem = self.desk.standing(changed, time_for(article, outlook.now)).problem
+        if problem and not before:
+            raise problem
+        if changed.state == "scheduled":
+            self.desk.check_time(changed, changed.due_at)
+        return changed
+
+    def missing_images(self, article: Article) -> list[str]:
+        """Those without which it cannot go out, and then those that a theme might want."""
+        copy, site = self.working_copy(article), self.watch.site
+        problem = self.desk.problem_in(copy)
+        absent = (link for link in self.desk.document(copy).files if link not in copy.images and not site.like(link))
+        links = [*(problem.links if isinstance(problem, MissingImages) else ()), *absent]
+        return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES)]
+
+    def latest_upload(self) -> Article | None:
+        """The article that a picture is for if it replies to nothing: the one last sent, if that was just now."""
+        article_id, at = self.queue.fact(LAST_UPLOAD)
+        return self.queue.get(article_id) if utc_now().timestamp() - at < STRAIGHT_AFTER.total_seconds() else None
+
+    def note_upload(self, article: Article) -> None:
+        self.queue.set_fact(LAST_UPLOAD, Upload(article.id, utc_now().timestamp()))
+
+    def add_picture(
+        self, article: Article | None, picture: Picture, album_id: str
+    ) -> tuple[Article, Album, dict[str, Picture]]:
+        """An album's parts come one by one, so all of them are matched afresh with each."""
+        album = self.queue.fact(ALBUM)
+        if album_id and album.id == album_id:
+            article = self.queue.get(album.article_id)
+        elif article:
+            copy = self.working_copy(article)
+            album = Album(album_id, article.id, copy.text_id, copy.images, self.missing_images(article))
+        else:
+            raise Refused("Which article is that for? Send it as a reply to the article's card.")
+        if article.site_path:
+            raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
+        album = album._replace(pictures=[*album.pictures, picture])
+        document, pictures = readable(self.queue.text(album.text_id).data), map(Picture._make, album.pictures)
+        chosen = match_pictures((it for it in pictures if not it.fault), document.files, album.missing)
+        if chosen:
+            text, images = with_pictures(document, chosen)
+            images = {link: it for link, it in album.images.items() if link not in chosen} | images
+            home = self.desk.config.settings.home
+            check_image_size(sum(stamp_of(home / "images" / digest).size for digest in set(images.values())))
+            article = self.store(article, text, images)
+            self.note_upload(article)
+        self.queue.set_fact(ALBUM, album)
+        return article, album, chosen
+
+
 # == Watcher ===========================================================================================================
 
 
@@ -5786,7 +6196,7 @@ class Watcher:
 
     async def add(self, file: str, stage: str, asked_at: float) -> tuple[Article, str]:
         """The article that the file is, and a warning or ""."""
-        folder, name = os.path.split(os.path.abspath(file))
+        folder, name = os.path.split(text_of_bundle(os.path.abspath(file)))
         source = await self.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
         source, warning = await self.in_checkout(source, asked_at)
 
@@ -5860,10 +6270,9 @@ def own_error(result: Exit, tree: Path) -> str:
 def openings(document: Document) -> list[str]:
     """The first plain words of its first few paragraphs. A theme may drop any one of them."""
     found = []
-    for paragraph in re.split(r"\n\s*\n", document.prose[document.body_start :][:20_000].strip()):
-        if not re.match(r"\s*([<{|]|:::|import |export |\[[^\]]*\]:)", paragraph):
-            runs = (run[:60] if UNSPACED.search(run) else run for run in PLAIN_RUN.findall(MARKUP.sub("|", paragraph)))
-            found += [" ".join(run.split()[:8]) for run in runs if len(words_in(run)) >= 3][:1]
+    for paragraph in paragraphs_of(document):
+        runs = (run[:60] if UNSPACED.search(run) else run for run in PLAIN_RUN.findall(MARKUP.sub("|", paragraph)))
+        found += [" ".join(run.split()[:8]) for run in runs if len(words_in(run)) >= 3][:1]
     return found[:3]
 
 
@@ -6408,6 +6817,7 @@ class App(NamedTuple):
     desk: Desk
     planner: Planner
     intake: Intake
+    editor: Editor
     watcher: Watcher
     prover: Prover
 
@@ -6419,7 +6829,8 @@ def assemble(settings: Settings, queue: Queue) -> App:
     intake = Intake(config, queue, watch, desk)
     watch.follow(SiteFollower(config, queue, watch, intake).follow)
     planner, watcher = Planner(queue, watch, desk), Watcher(config, queue, watch, desk, intake)
-    return App(queue, config, watch, desk, planner, intake, watcher, Prover(config, queue, watch, desk))
+    editor, prover = Editor(queue, watch, desk, intake), Prover(config, queue, watch, desk)
+    return App(queue, config, watch, desk, planner, intake, editor, watcher, prover)
 
 
 # == Rehearsal =========================================================================================================
@@ -6856,6 +7267,11 @@ class Countdown(NamedTuple):
     words: str  # what stands in the text, in brackets: "in 3 h"
 
 
+class Rendered(NamedTuple):
+    markdown: str
+    images: Sequence[Path]  # tg://photo?id=p0 and so on
+
+
 class Screen(NamedTuple):
     """One message. It is plain text, never markup, so nothing in a title needs escaping."""
 
@@ -6867,6 +7283,8 @@ class Screen(NamedTuple):
     silent: bool = False
     countdown: Countdown | None = None
     file: tuple[str, bytes] | None = None  # sent as a document, with the text as its caption
+    rendered: Rendered | None = None  # sent in place of the file, if Telegram takes it
+    topic: str = ""  # it replaces the message with this topic, if there is one
 
 
 PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
@@ -6974,6 +7392,7 @@ def card_view(standing: Standing) -> Screen:
     lines = [
         shorten(article.title, 200),
         f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
+        article.summary,
         state_line(article, outlook),
         article.reason,
         proof_line(article, outlook),
@@ -7012,6 +7431,65 @@ def refused_card(standing: Standing, refusal: Refused) -> Screen:
     if str(refusal) in card.text:
         return card
     return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card.rows)
+
+
+def pictures_view(article: Article, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
+    pictures = list(map(Picture._make, album.pictures))
+    spare = sum(not picture.fault for picture in pictures) - len(chosen)
+    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(picture.fault for picture in pictures) if fault]
+    if chosen:
+        lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
+    if spare:
+        lines.append(f"⚠️ It has no link left for {count(spare, 'file')}. To replace an image, send a file of its name.")
+    if missing:
+        lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
+    buttons = [SCHEDULE, PREVIEW] if chosen and not missing and article.state in ("ready", "held") else []
+    return about(article, "\n".join(lines), buttons)._replace(topic=album.id and f"album {album.id}")
+
+
+# == Preview ===========================================================================================================
+
+TELEGRAM_MARKUP = re.compile(r"\$|(?<==)=(?![=\s]*$)|(?<=\|)\|")  # "$5", "==x==" and "||x||" mean more there
+MAX_PREVIEW, MAX_PREVIEW_IMAGES = 30_000, 20
+
+
+def defused(text: str) -> str:
+    """With a zero-width space after each "<", even in code, nothing is a tag, and so nothing a <tg-button>."""
+    return text.replace("<", "<\u200b").replace("tg:", "tg\u200b:")
+
+
+def render(title: str, post: Post, copies: Mapping[str, Path]) -> Rendered:
+    """`copies` has, by its name in the site, each image that Telegram can show."""
+    document, images = read_markdown(post.text.decode()), list[Path]()
+    text, end = document.text, document.body_start + MAX_PREVIEW
+    edits = [
+        Edit(it.start(), it.start(), "\\") for it in TELEGRAM_MARKUP.finditer(document.prose, document.body_start, end)
+    ]
+    for mark in (mark for mark in document.marks if mark.file and mark.kind in ("link", "html") and mark.end < end):
+        opening, closing = ("![", ")") if mark.kind == "link" else ("<img", ">")
+        start, name = text.rfind(opening, document.body_start, mark.start), posixpath.basename(mark.file)
+        if start < 0 or closing in text[start : mark.start].rpartition("](")[2] or "\n\n" in text[start : mark.start]:
+            continue
+        shown = f"🖼 {name}"
+        if name in copies and len(images) < MAX_PREVIEW_IMAGES:
+            shown = f"\n\n{HIDDEN}{len(images)}{HIDDEN}\n\n"
+            images.append(copies[name])
+        edits.append(Edit(start, text.find(closing, mark.end) + 1, shown))
+    body = document.edited([Edit(document.start, document.body_start), *edits]).decode().lstrip("\ufeff")
+    parts = f"# {shorten(title, 200)}\n\n{shorten(body.strip(), MAX_PREVIEW)}".split(HIDDEN)
+    markdown = "".join(f"![](tg://photo?id=p{it})" if number % 2 else defused(it) for number, it in enumerate(parts))
+    return Rendered(markdown, images[: len(parts) // 2])
+
+
+def file_view(article: Article, post: Post) -> Screen:
+    images = f", with {count(len(post.images), 'image')}" if post.images else ""
+    caption = f"👁 {post.path}, as it would be committed{images}"
+    return about(article, caption)._replace(file=(posixpath.basename(post.path), post.text))
+
+
+def preview_view(article: Article, post: Post, copies: Mapping[str, Path]) -> Screen:
+    rendered = render(article.title, post, copies)
+    return file_view(article, post)._replace(rendered=rendered, rows=[[Button("📄 the file", "file")]])
 
 
 # == Agenda ============================================================================================================
@@ -7192,9 +7670,16 @@ def show_status(app: App) -> Screen:
 def show_help(app: App) -> Screen:
     return Screen(
         "I publish your articles on time.\n"
-        "Send me a Markdown file, save one in the inbox, or push a draft to the site, and I show its card.\n\n"
-        "Reply to a card with a time: “tomorrow at nine”, “+3h”, “friday 18:00”, “next slot”, “now”. "
-        "Or reply “hold” or “cancel”. Reply with a file to replace its text.\n\n"
+        "Send me a Markdown file, or a zip of one with its images, and I show its card. "
+        "If it names images that are missing, send the photos next.\n\n"
+        "Reply to a card with:\n"
+        "• a time: “tomorrow at nine”, “+3h”, “next slot”, “now”, or “a day later” to move it\n"
+        "• “hold”, “cancel” or “drop”\n"
+        "• “title: …”, “description: …”, “tags: …” or “slug: …”\n"
+        "• a file, to replace its text, or photos\n"
+        "• “first”, for the earliest slot, or “swap #3”, to exchange times with article 3\n\n"
+        "Reply in the same way to a published article's card to correct it, or tap “take down” there. "
+        "For a holiday, send “/pause until monday”.\n\n"
         + "\n".join(f"/{name}: {command.purpose}" for name, command in SLASH_COMMANDS.items() if command.purpose)
     )
 
@@ -7321,10 +7806,17 @@ def tap_card(app: App, article: Article, _: str) -> Screen:
 
 @on_tap("preview", only_shows=True)
 def tap_preview(app: App, article: Article, _: str) -> Screen:
-    post = app.desk.preview(article)
-    images = f", with {count(len(post.images), 'image')}" if post.images else ""
-    caption = f"👁 {post.path}, as it would be committed{images}"
-    return about(article, caption)._replace(file=(posixpath.basename(post.path), post.text))
+    post, copies = app.desk.preview(article), {}
+    for path, digest in (article.images | post.images).items():
+        copy = app.config.settings.home / "images" / digest
+        if path.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".gif")) and 0 < stamp_of(copy).size < 10 * MIB:
+            copies[posixpath.basename(path)] = copy
+    return preview_view(article, post, copies)
+
+
+@on_tap("file", only_shows=True)
+def tap_file(app: App, article: Article, _: str) -> Screen:
+    return file_view(article, app.desk.preview(article))
 
 
 @on_tap("ask_drop", only_shows=True)
@@ -7337,6 +7829,7 @@ def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
 # == Conversation ======================================================================================================
 
 SLASH_COMMAND = re.compile(r"(?s)\s*/(\w+)(?:@\w+)?(.*)")  # "/pause until monday"
+KEY_REPLY = re.compile(rf"(?is)\s*({'|'.join(REPLY_KEYS)})\s*:(.*)")  # "title: Rain"
 OUT_OF_DATE = "That button is out of date"
 
 
@@ -7348,7 +7841,9 @@ class Said(NamedTuple):
     sent_at: datetime  # or when it was edited
     replied_to: int  # the bot's message that it answers, or 0
     is_edit: bool = False
-    source: Source | None = None  # the file that it brings
+    source: Source | None = None  # the article that it brings
+    picture: Picture | None = None
+    album_id: str = ""
 
     @property
     def heard(self) -> Heard:
@@ -7384,6 +7879,8 @@ class Conversation:
         self.queue.hear(incoming.heard)
         if incoming.source:
             return Answer(self.on_upload(incoming, incoming.source))
+        if incoming.picture:
+            return Answer(self.on_picture(incoming, incoming.picture))
         return Answer(self.on_text(incoming))
 
     def refuse(self, incoming: Said | Tap, refusal: Refused) -> Answer:
@@ -7399,7 +7896,9 @@ class Conversation:
         if article and article.state not in OPEN_STATES:
             close_prompt(self.queue, article)
         if isinstance(incoming, Said):
-            return Answer(refusal_view(refusal, article))
+            return Answer(
+                refusal_view(refusal, article)._replace(topic=incoming.album_id and f"album {incoming.album_id}")
+            )
         if article and self.is_on_card(incoming):
             return Answer(refused_card(self.desk.standing(article), refusal), incoming.message_id, str(refusal))
         return Answer(refusal_view(refusal, article) if article else None, toast=str(refusal))
@@ -7411,7 +7910,9 @@ class Conversation:
             article_id = (self.queue.heard(incoming.id) or incoming.heard).article_id
         elif SLASH_COMMAND.match(incoming.text):
             article_id = 0
-        elif incoming.replied_to or incoming.source:  # a reply is never taken for the prompt's answer
+        elif (
+            incoming.replied_to or incoming.source or incoming.picture
+        ):  # a reply is never taken for the prompt's answer
             article_id = self.queue.message(incoming.replied_to).article_id
         else:
             article_id = self.prompted(incoming.sent_at)
@@ -7429,10 +7930,14 @@ class Conversation:
         if command := SLASH_COMMAND.match(said.text):
             return self.on_command(command[1].lower(), command[2].strip())
         if not said.text:
-            return Screen("I read text and Markdown files. Send an article as a .md file; /help has more.")
+            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
         article, word = self.subject_of(said), said.text.strip().strip(".!").lower()
         if not article:
             return self.ask_which(said)
+        if key := KEY_REPLY.match(said.text):
+            return self.edited(
+                self.app.editor.set_key(article, key[1].lower(), one_line(key[2])), f"{key[1].lower()} is changed"
+            )
         if word == "drop":
             return tap_ask_drop(self.app, article, "")
         is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
@@ -7485,13 +7990,28 @@ class Conversation:
         newest, told = self.queue.newest_id(), self.queue.last_event_id()
         article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
         next_state(article, "schedule")
+        self.app.editor.note_upload(article)
         if said.text:
             return self.on_caption(said, article)
         if article.id > newest or (article.doubt and self.queue.events_after(told)):
             return None
         if article.doubt:
             return card_view(self.desk.standing(article))
-        return outcome_view(article, self.desk.outlook(), "✏️ The text is updated.")
+        return self.edited(article, "text is updated")
+
+    def edited(self, article: Article, what: str) -> Screen:
+        standing = self.desk.standing(article)
+        problem = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
+        return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *problem]))
+
+    def on_picture(self, said: Said, picture: Picture) -> Screen:
+        editor = self.app.editor
+        article = self.subject_of(said) if said.replied_to else editor.latest_upload()
+        article, album, chosen = editor.add_picture(article, picture, said.album_id)
+        screen = pictures_view(article, album, chosen, editor.missing_images(article))
+        if said.text:  # an album has one answer, so the caption's is another message
+            self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
+        return screen
 
     def on_caption(self, said: Said, article: Article) -> Screen:
         """The file is kept, whatever comes of its caption."""
@@ -7699,6 +8219,8 @@ class Telegram:
         keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
         options: dict[str, Any] = {"entities": self.entities(text, screen.countdown), "chat_id": chat, "text": text}
         with calling():
+            if screen.rendered and (message_id := await self.send_rendered(chat, screen.rendered, keyboard)):
+                return message_id
             if screen.file:
                 file = BufferedInputFile(screen.file[1], screen.file[0])
                 return (await self.bot.send_document(chat, file, caption=text, request_timeout=60)).message_id
@@ -7708,6 +8230,22 @@ class Telegram:
             markup = keyboard if screen.rows else None
             sent = await self.bot.send_message(reply_markup=markup, disable_notification=screen.silent, **options)
             return sent.message_id
+
+    async def send_rendered(self, chat: int, rendered: Rendered, keyboard: types.InlineKeyboardMarkup) -> int:
+        """0 if Telegram refuses it, or an older server does not know how."""
+        from aiogram.exceptions import TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound
+        from aiogram.types import FSInputFile, InputMediaPhoto, InputRichMessage, InputRichMessageMedia
+
+        photos = (InputMediaPhoto(media=FSInputFile(image)) for image in rendered.images)
+        media = [InputRichMessageMedia(id=f"p{number}", media=photo) for number, photo in enumerate(photos)]
+        message = InputRichMessage(markdown=redact(rendered.markdown), media=media or None)
+        try:
+            return (
+                await self.bot.send_rich_message(chat, message, reply_markup=keyboard, request_timeout=120)
+            ).message_id
+        except (TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound) as error:
+            log.info("Telegram refused a preview: %s", error.message)
+            return 0
 
     def entities(self, text: str, countdown: Countdown | None) -> list[types.MessageEntity] | None:
         from aiogram.types import MessageEntity
@@ -7812,7 +8350,10 @@ class Outbox:
         async with self.answering:
             while self.answers and self.owner:
                 screen, replaces, _ = self.answers[0]
-                await self.show(screen or Screen(""), replaces)
+                if screen:
+                    await self.show(
+                        screen, replaces or (self.queue.message_showing(screen.topic) if screen.topic else 0)
+                    )
                 self.answers.popleft()
         return 0
 
@@ -7865,9 +8406,11 @@ class Outbox:
                 return await self.show(screen)
             message_id = replaces
         self.setbacks.succeeded()
-        if screen.article_id:
+        if screen.article_id or screen.topic:
             with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
-                self.queue.see_message(Shown(message_id, screen.article_id, bool(screen.card), screen.card))
+                self.queue.see_message(
+                    Shown(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic)
+                )
 
 
 # == Listener ==========================================================================================================
@@ -7944,21 +8487,59 @@ class Listener:
         replied_to = replied.message_id if replied and not (replied.from_user and replied.from_user.id == sender) else 0
         is_edit = event_update.edited_message is not None
         sent_at = datetime.fromtimestamp(message.edit_date, UTC) if is_edit and message.edit_date else message.date
-        source = await self.download(message.document) if message.document and not is_edit else None
-        said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit, source)
+        said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit)
+        if not is_edit:
+            said = await self.with_file(said._replace(album_id=message.media_group_id or ""), message)
         await self.outbox.answer(await self.handle(event_update.update_id, said))
 
-    async def download(self, document: types.Document) -> Source:
-        source = source_named("upload", one_line(document.file_name or "index.md").rpartition("/")[2])
+    async def with_file(self, said: Said, message: types.Message) -> Said:
+        if message.photo:
+            largest = max(message.photo, key=lambda size: size.width * size.height)
+            return said._replace(picture=await self.get_picture(Picture(said.id), largest.file_id, largest.file_size))
+        file = message.document or message.video or message.audio
+        if not file:
+            return said
+        name = one_line(file.file_name or "index.md").rpartition("/")[2]
+        if name.lower().endswith((*MEDIA, ".heif", ".dng")) or (file.mime_type or "").startswith("image/"):
+            return said._replace(picture=await self.get_picture(Picture(said.id, name), file.file_id, file.file_size))
+        return said._replace(source=await self.get_article(source_named("upload", name), file.file_id, file.file_size))
+
+    async def download(self, file_id: str, size: int | None, check: Callable[[int], None]) -> bytes:
+        check(size or 0)
+        try:
+            return await self.telegram.download(file_id, check)
+        except (ChatFault, Rejected) as error:
+            log.warning("Could not download a file: %r", error.__cause__)
+            if "too big" in str(error):
+                raise Refused("Telegram gives a bot no file over 20 MiB. Make it smaller, or use the inbox.") from None
+            raise Refused("I could not get it from Telegram. Please send it again.") from None
+
+    async def get_picture(self, picture: Picture, file_id: str, size: int | None) -> Picture:
+        try:
+            data = await self.download(file_id, size, check_image_size)
+        except Refused as refusal:
+            return picture._replace(fault=str(refusal))
+        named = posixpath.splitext(picture.name.lower())[1]
+        suffix = picture_suffix(data) or (named if named in MEDIA and named not in IMAGES else "")
+        if not suffix:
+            way_on = "Send it as a photo and not as a file, or save it as a JPEG"
+            return picture._replace(fault=f"Browsers do not show the format of {shorten(picture.name, 60)}. {way_on}.")
+        digest = await in_thread(lambda: keep_copy(without_position(data), self.app.config.settings.home))
+        return picture._replace(suffix=suffix, digest=digest)
+
+    async def get_article(self, source: Source, file_id: str, size: int | None) -> Source:
+        home, companions = self.app.config.settings.home, style_of(self.app.watch.site).companions
         try:
             check_markdown(source.key)
-            check_size(document.file_size or 0)
-            source = source._replace(text=await self.telegram.download(document.file_id, check_size))
-        except Refused as refusal:
-            return source._replace(fault=str(refusal))
-        except (ChatFault, Rejected) as error:
-            log.warning("Could not download a document: %r", error.__cause__)
-            return source._replace(fault="I could not get it from Telegram. Please send it again.")
+            if source.key.lower().endswith(ARCHIVES):
+                data = await self.download(file_id, size, check_image_size)
+                source = await in_thread(partial(read_archive, source, data, home, companions))
+            else:
+                source = source._replace(text=await self.download(file_id, size, check_size))
+        except (Refused, OSError) as error:
+            return source._replace(
+                fault=f"It cannot be unpacked: {error.strerror}." if isinstance(error, OSError) else str(error)
+            )
         return await self.app.intake.prepare(source, systime.monotonic(), CHAT_LOOK_SECONDS)
 
     async def on_tap(self, query: types.CallbackQuery, event_update: types.Update) -> None:
