@@ -785,6 +785,7 @@ class Wording(NamedTuple):
     text: str  # {title} is the article's; its other fields are given to `Queue.tell`
     buttons: tuple[Button, ...] = ()
     can_wait: bool = False  # it goes after all others, and after cards that have changed
+    silent: bool = False
 
 
 class Notice(Enum):
@@ -795,6 +796,8 @@ class Notice(Enum):
     DRAFTS = Wording("📚 The site has {count}. Each is on hold until you give it a time; /queue opens them.\n{titles}")
     PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
     HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
+    HELD_TOO = Wording("📥 {title} is on hold too, and will not go out {planned}.\n{cause}", (RESCHEDULE,), silent=True)
+    RESUMED = Wording("▶️ The pause is over, and publishing is on.")
     MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
     IN_DOUBT = Wording(
         "❓ {title} {standing} until you say which text to keep.\n{cause}", (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
@@ -3381,6 +3384,8 @@ MIGRATIONS = [
         WHERE way = 'site' AND state = 'ready';
     UPDATE facts SET value = json_insert(value, '$[#]', (SELECT max(id) FROM article_queue))
         WHERE key = 'prompt' AND json_type(value) = 'array';
+    UPDATE facts SET value = json_array(json(value)) WHERE key = 'paused';
+    UPDATE article_queue SET held_for = 'pause' WHERE state = 'held' AND reason LIKE 'It came due while %';
     CREATE TABLE said (id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT);
 
     ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
@@ -3611,6 +3616,11 @@ class Queue:
         """The other articles with its slug or its title, the newest first."""
         where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
         return self.select(where, article.slug, article.title, article.id)
+
+    def due_around(self, article: Article) -> list[Article]:
+        """The others that are scheduled within a minute of it."""
+        minute, where = timedelta(seconds=59), f"state = 'scheduled' AND {DUE_AT} BETWEEN ? AND ? AND id != ? LIMIT 5"
+        return self.select(where, article.due_at - minute, article.due_at + minute, article.id)
 
     def bookings(self, since: datetime) -> list[Booking]:
         """What is queued, and what has been published since then."""
@@ -5212,8 +5222,6 @@ class SiteWatch:
 
 # == Timetable =========================================================================================================
 
-PAUSED = Fact("paused", False)
-
 
 def hold_if_allowed(article: Article | None) -> list[Button]:
     return [HOLD] if article and "hold" in MOVES[article.state] else []
@@ -5317,6 +5325,15 @@ class Timetable:
 # == Standing ==========================================================================================================
 
 
+class Pause(NamedTuple):
+    is_on: bool = False
+    until: float = 0  # 0: until its author resumes
+    has_rung: bool = False  # an article has been held for it
+
+    def covers(self, at: datetime) -> bool:
+        return self.is_on and (not self.until or at.timestamp() < self.until)
+
+
 class Outlook(NamedTuple):
     """What is true of all articles at one moment."""
 
@@ -5324,7 +5341,11 @@ class Outlook(NamedTuple):
     settings: Settings
     site: Site
     site_fault: str
-    paused: bool
+    pause: Pause
+
+    @property
+    def paused(self) -> bool:
+        return self.pause.covers(self.now)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -5458,6 +5479,8 @@ def find_standing(
 
 # == Desk ==============================================================================================================
 
+PAUSE = Fact("paused", Pause())
+
 
 class Desk:
     """Where an article's standing is worked out, and what its author asks for is checked and done."""
@@ -5469,7 +5492,7 @@ class Desk:
 
     def outlook(self) -> Outlook:
         return Outlook(
-            utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, self.queue.fact(PAUSED)
+            utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, self.queue.fact(PAUSE)
         )
 
     def timetable(self) -> Timetable:
@@ -5580,7 +5603,7 @@ class Desk:
             causes[MissingImages] = "question"
         return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
 
-    def hold_back(self, article: Article, held_for: HeldFor, cause: str) -> Article:
+    def hold_back(self, article: Article, held_for: HeldFor, cause: str, notice: Notice = Notice.HELD) -> Article:
         """It remembers its time, and whether that was to pass the cadence."""
         at, planned = article.planned_at, say_time(article.planned_at, self.config.settings.timezone)
         reason = "" if held_for in GETS_TIME_BACK else cause  # its card shows such a cause for as long as it lasts
@@ -5592,7 +5615,7 @@ class Desk:
                 Notice.IN_DOUBT, article, standing=f"was due {planned}, and is on hold", cause=article.doubt
             )
         else:
-            self.queue.tell(Notice.HELD, article, planned=planned, cause=cause)
+            self.queue.tell(notice, article, planned=planned, cause=cause)
         return article
 
     # What the author asks for. Each is called inside a transaction, and refuses before it changes anything.
@@ -5621,9 +5644,47 @@ class Desk:
         next_state(article, "schedule")
         return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)), quietly=True)
 
-    def set_paused(self, paused: bool) -> None:
-        self.queue.set_fact(PAUSED, paused)
+    def remarks_on(self, before: Article, after: Article) -> str:
+        """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
+        if after.state != "scheduled" or before.planned_publish_at == after.planned_publish_at:
+            return ""
+        zone, remarks = self.config.settings.timezone, []
+        if before.state == "scheduled":
+            remarks.append(f"Moved from {say_time(before.planned_at, zone)}.")
+        for other in self.queue.due_around(after)[:2] if after.due_at > utc_now() + ON_TIME else ():
+            remarks.append(f"#{other.id} {other.quoted} has the same time.")
+        return " ".join(remarks)
+
+    # Pausing
+
+    def pause(self, phrase: str = "") -> None:
+        until = self.timetable().read_phrase(phrase) if phrase else None
+        if isinstance(until, SlotWindow) or (until and until <= utc_now()):
+            raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
+        self.set_pause(Pause(True, until.timestamp() if until else 0, self.queue.fact(PAUSE).has_rung))
+
+    def set_pause(self, pause: Pause) -> None:
+        self.queue.set_fact(PAUSE, pause)
         self.queue.redraw()
+
+    def hold_if_paused(self, article: Article) -> bool:
+        """A pause rings for the first article that it holds, and not for the others."""
+        pause = self.queue.fact(PAUSE)
+        if not pause.covers(article.due_at):
+            return False
+        cause = "It came due while publishing was paused. When that ends, I will offer it a new time."
+        self.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
+        self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
+        return True
+
+    def end_pause_if_over(self, queued: Iterable[Article]) -> None:
+        """Not before all that came due in it has been held."""
+        pause = self.queue.fact(PAUSE)
+        is_over = pause.is_on and not pause.covers(utc_now())
+        if is_over and not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
+            with self.queue.transaction():
+                self.set_pause(Pause())
+                self.queue.tell(Notice.RESUMED)
 
 
 # == Plans =============================================================================================================
@@ -5633,19 +5694,39 @@ class Step(NamedTuple):
     article: Article
     at: datetime
     folder: str
+    anyway: bool = False
 
 
 class Plan(NamedTuple):
     """Articles with new times. It is built and checked whole, shown, and applied only if it is still what was shown."""
 
-    request: str  # from which `make_plan` builds it again
+    request: str  # from which `make_plan` builds it again: "fill", "resume", "first 3" or "swap 3 5"
     steps: list[Step]
     passed_over: list[tuple[Article, str]]  # with the reason
     left: list[Article]  # no place or no slot for these
 
     @property
     def digest(self) -> str:
-        return digest_of(repr([(step.article.id, step.at) for step in self.steps]).encode())[:10]
+        return digest_of(repr([(it.article.id, it.article.planned_publish_at, it.at) for it in self.steps]).encode())[
+            :8
+        ]
+
+
+def make_way(first: Article, scheduled: Sequence[Article], timetable: Timetable) -> Iterator[tuple[Article, datetime]]:
+    """The earliest slot for one article, and later ones for those in slots, as far as needed."""
+    slots = set().union(*map(read_slot, timetable.settings.slots))
+    times = {it.id: it.due_at.astimezone(timetable.zone) for it in scheduled if it.due_at > timetable.now}
+    in_slots = [it for it in scheduled if it.id in times and (times[it.id].weekday(), times[it.id].time()) in slots]
+    cadence, last = timetable.cadence(first.id, *(it.id for it in in_slots)), None
+    for article in [first, *sorted((it for it in in_slots if it.id != first.id), key=lambda it: it.due_at)]:
+        at = article.due_at if last else None
+        if not at or not last or at <= last or (cadence.no_room(at) and not article.anyway):
+            at = next(cadence.free_slots(last or timetable.now), None)
+        if not at:
+            raise Refused("dvlaw.toml has no slots.")
+        cadence.take(last := at)
+        if article.state != "scheduled" or at != article.due_at:
+            yield article, at
 
 
 class Planner:
@@ -5654,21 +5735,33 @@ class Planner:
 
     def make_plan(self, request: str) -> Plan:
         """Changes nothing."""
-        if request == "fill":
-            return self.into_slots(request, [it for it in self.queue.in_state("ready") if it.stage == FINISHED])
-        raise Refused("That button is out of date. /queue shows what is true now.")
-
-    def apply(self, plan: Plan) -> Plan:
-        for article, at, folder in plan.steps:
-            self.queue.move(article, "schedule", planned_publish_at=at, planned_folder=folder, anyway=False)
+        plan = Plan(request, [], [], [])
+        match request.split():
+            case ["fill"]:
+                self.into_slots(plan, [it for it in self.queue.in_state("ready") if it.stage == FINISHED])
+            case ["resume"]:
+                paused = [it for it in self.queue.in_state("held") if it.held_for == "pause"]
+                self.into_slots(plan, sorted(paused, key=lambda it: (it.held_from or utc_now(), it.id)))
+            case ["first", article_id]:
+                self.put_first(plan, self.queue.get(article_id))
+            case ["swap", one, other]:
+                self.swap(plan, self.queue.get(one), self.queue.get(other))
+            case _:
+                raise Refused("That button is out of date. /queue shows what is true now.")
         return plan
 
-    def step(self, plan: Plan, article: Article, at: datetime) -> Step:
-        return Step(article, at, self.desk.check_time(article, at, ((it.article, it.at) for it in plan.steps)).folder)
+    def apply(self, plan: Plan) -> Plan:
+        for article, at, folder, anyway in plan.steps:
+            self.queue.move(article, "schedule", planned_publish_at=at, planned_folder=folder, anyway=anyway)
+        return plan
 
-    def into_slots(self, request: str, articles: Iterable[Article]) -> Plan:
+    def add_step(self, plan: Plan, article: Article, at: datetime, anyway: bool = False) -> None:
+        post = self.desk.check_time(article, at, ((step.article, step.at) for step in plan.steps))
+        plan.steps.append(Step(article, at, post.folder, anyway))
+
+    def into_slots(self, plan: Plan, articles: Iterable[Article]) -> None:
         """The next free slots for these, in their order."""
-        timetable, plan = self.desk.timetable(), Plan(request, [], [], [])
+        timetable = self.desk.timetable()
         cadence, places = timetable.cadence(), timetable.settings.capacity - timetable.places_taken
         slots = cadence.free_slots(timetable.now)
         at = next(slots, None)
@@ -5677,14 +5770,35 @@ class Planner:
                 plan.left.append(article)
                 continue
             try:
-                plan.steps.append(self.step(plan, article, at))
+                self.add_step(plan, article, at)
             except Refused as refusal:
                 self.watch.accept(refusal)
                 plan.passed_over.append((article, str(refusal)))
                 continue
             cadence.take(at)
             at = next(slots, None)
-        return plan
+
+    def put_first(self, plan: Plan, first: Article) -> None:
+        timetable = self.desk.timetable()
+        next_state(first, "schedule")
+        timetable.check_capacity(first)
+        for article, at in make_way(first, self.queue.in_state("scheduled"), timetable):
+            try:
+                self.add_step(plan, article, at)
+            except Refused as refusal:
+                if article is first:
+                    raise
+                raise Refused(f"#{article.id} cannot move along. {refusal}", by_site=refusal.by_site) from None
+        if not plan.steps:
+            raise Refused(f"{first.quoted} has the earliest slot already.")
+
+    def swap(self, plan: Plan, one: Article, other: Article) -> None:
+        if one.id == other.id:
+            raise Refused("Name another article to swap it with.")
+        for article in (it for it in (one, other) if it.state != "scheduled" or it.due_at <= utc_now()):
+            raise Refused(f"#{article.id} {article.quoted} has no time still ahead, so there is none to exchange.")
+        self.add_step(plan, one, other.due_at, other.anyway)
+        self.add_step(plan, other, one.due_at, one.anyway)
 
 
 # == Match =============================================================================================================
@@ -7010,6 +7124,7 @@ class Sweep:
                 if not await self.dispatch(article):
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES)
+            self.desk.end_pause_if_over(queued)
         waits = [MOMENT if it.id in waiting else (it.due_at - utc_now()).total_seconds() for it in queued]
         return min([self.config.settings.nap, *(max(wait * 0.99, 0.001) for wait in waits)])  # a long sleep runs over
 
@@ -7075,12 +7190,7 @@ class Sweep:
         now, zone = outlook.now, outlook.zone
         if article.state != "scheduled" or article.due_at != due.due_at:
             return None
-        if outlook.paused:
-            self.desk.hold_back(
-                article, "pause", "It came due while publishing was paused. Resume, then schedule it again."
-            )
-            return None
-        if self.expire_if_late(article, now) or self.defer_if_full(article):
+        if self.desk.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article):
             return None
         if fault:
             self.set_back(self.queue.move(article, "claim"), fault)
@@ -7180,7 +7290,6 @@ def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) ->
 BOT_NAME = Fact("bot", "")
 POLL_FAULT, SEND_FAULT = Fact("poll_fault", ""), Fact("send_fault", "")
 TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
-IS_PAUSED = "⏸ Publishing is paused: until you resume, whatever comes due is held."
 
 
 class Check(NamedTuple):
@@ -7201,6 +7310,15 @@ def is_turning(settings: Settings) -> bool:
 
 def is_disk_full(home: Path) -> bool:
     return seconds_since(home / "disk-trouble") < 5 or shutil.disk_usage(home).free < MIB
+
+
+def say_pause(outlook: Outlook) -> str:
+    end = (
+        say_time(datetime.fromtimestamp(outlook.pause.until, UTC), outlook.zone)
+        if outlook.pause.until
+        else "you resume"
+    )
+    return f"⏸ Publishing is paused: until {end}, whatever comes due is held."
 
 
 def say_places(timetable: Timetable) -> str:
@@ -7253,7 +7371,7 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
     if stuck := queue.in_state("failed", "expired"):
         checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
     if outlook.paused:
-        checks.append(Check("Pause", IS_PAUSED, ok=False))
+        checks.append(Check("Pause", say_pause(outlook), ok=False))
     return checks
 
 
@@ -7293,7 +7411,6 @@ MENU = (
     (HOLD, Button("🛑 cancel schedule", "cancel")),
     (BACK,),
 )
-RESUMED = "▶️ Publishing is on. What was held stays held until you schedule it."
 PAGE_LENGTH = 12
 
 
@@ -7302,8 +7419,9 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
 
 
 def notice_view(event: Event) -> Screen:
-    buttons = event.notice.value.buttons
-    return Screen(event.text, [buttons] if buttons else [], event.article_id, event.version)
+    wording = event.notice.value
+    rows = [wording.buttons] if wording.buttons else []
+    return Screen(event.text, rows, event.article_id, event.version, silent=wording.silent)
 
 
 def refusal_view(refusal: Refused, article: Article | None) -> Screen:
@@ -7338,7 +7456,7 @@ def state_line(article: Article, outlook: Outlook) -> str:
 
 def schedule_caveats(outlook: Outlook) -> list[str]:
     """What anyone who is told of a schedule should know."""
-    caveats = [IS_PAUSED] if outlook.paused else []
+    caveats = [say_pause(outlook)] if outlook.paused else []
     if outlook.site_fault:
         caveats.append(f"⚠️ When I last tried, the site was not in order. {shorten(outlook.site_fault, 300)}")
     return caveats
@@ -7359,12 +7477,6 @@ def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Scre
     if article.state == "scheduled":
         lines += [proof_line(article, outlook), *schedule_caveats(outlook)]
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
-
-
-def say_move(before: Article, after: Article, zone: ZoneInfo) -> str:
-    """The time that it had, if it now has another."""
-    has_moved = before.state == after.state == "scheduled" and before.planned_at != after.planned_at
-    return f"Moved from {say_time(before.planned_at, zone)}." if has_moved else ""
 
 
 def warning_lines(standing: Standing) -> list[str]:
@@ -7556,18 +7668,29 @@ def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, ou
 
 
 def plan_text(plan: Plan, outlook: Outlook, heading: str, most: int = 30) -> str:
-    steps = [f"{say_time(at, outlook.zone)}: #{it.id} {shorten(it.title, 30)}" for it, at, _ in plan.steps]
+    def line(step: Step) -> str:
+        was = f" (from {say_time(step.article.planned_at, outlook.zone)})" if step.article.state == "scheduled" else ""
+        return f"{say_time(step.at, outlook.zone)}: #{step.article.id} {shorten(step.article.title, 30)}{was}"
+
     passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in plan.passed_over]
-    lines = [f"{heading} {count(len(steps), 'article')}:" if steps else "There is nothing to schedule."]
-    lines += first_few(steps, most) + first_few(passed, most // 6)
+    lines = [f"{heading} {count(len(plan.steps), 'article')}:" if plan.steps else "There is nothing to schedule."]
+    lines += first_few(list(map(line, plan.steps)), most) + first_few(passed, most // 6)
     if plan.left:
         lines.append(f"{count(len(plan.left), 'article')} must wait: the queue is full, or no slot is free.")
     return "\n".join(lines + schedule_caveats(outlook))
 
 
 def proposal_view(plan: Plan, outlook: Outlook) -> Screen:
-    rows = [[Button("✅ schedule them", "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
+    label = "✅ move them" if any(step.article.state == "scheduled" for step in plan.steps) else "✅ schedule them"
+    rows = [[Button(label, "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
     return Screen(plan_text(plan, outlook, "I can schedule"), rows)
+
+
+def resumed_view(plan: Plan, outlook: Outlook) -> Screen:
+    """With the offer of slots for what the pause has held."""
+    proposal = proposal_view(plan, outlook)
+    has_held = plan.steps or plan.passed_over or plan.left
+    return proposal._replace(text=Notice.RESUMED.value.text + (f"\n{proposal.text}" if has_held else ""))
 
 
 def checks_text(checks: Iterable[Check]) -> str:
@@ -7647,16 +7770,23 @@ def propose_fill(app: App) -> Screen:
     return proposal_view(app.planner.make_plan("fill"), app.desk.outlook())
 
 
-@slash("pause", "hold whatever comes due")
-def pause(app: App) -> Screen:
-    app.desk.set_paused(True)
-    return Screen(IS_PAUSED)
+@slash("pause", "hold whatever comes due; add “until monday” to have it end by itself", takes_words=True)
+def pause(app: App, words: str) -> Screen:
+    until, _, phrase = words.partition(" ")
+    if words and (until.lower() not in ("until", "till", "til") or not phrase):
+        raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
+    try:
+        app.desk.pause(phrase)
+    except Refused as refusal:
+        choices = (choice._replace(verb="pause") for choice in refusal.choices)
+        raise Refused(f"{refusal} Nothing was done.", *choices) from None
+    return Screen(say_pause(app.desk.outlook()))
 
 
 @slash("resume", "publish again")
 def resume(app: App) -> Screen:
-    app.desk.set_paused(False)
-    return Screen(RESUMED)
+    app.desk.set_pause(Pause())
+    return resumed_view(app.planner.make_plan("resume"), app.desk.outlook())
 
 
 @slash("status", "whether anything would stop a publish")
@@ -7830,6 +7960,8 @@ def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
 
 SLASH_COMMAND = re.compile(r"(?s)\s*/(\w+)(?:@\w+)?(.*)")  # "/pause until monday"
 KEY_REPLY = re.compile(rf"(?is)\s*({'|'.join(REPLY_KEYS)})\s*:(.*)")  # "title: Rain"
+SWAP = re.compile(r"swap\s*(?:it\s+)?(?:with\s*)?#?([0-9]{1,7})")  # "swap #3"
+LAST_PLAN = Fact("last_plan", "")  # the tap that applied it
 OUT_OF_DATE = "That button is out of date"
 
 
@@ -7938,6 +8070,8 @@ class Conversation:
             return self.edited(
                 self.app.editor.set_key(article, key[1].lower(), one_line(key[2])), f"{key[1].lower()} is changed"
             )
+        if word == "first" or word.startswith("swap"):
+            return self.propose(article, word)
         if word == "drop":
             return tap_ask_drop(self.app, article, "")
         is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
@@ -7947,6 +8081,14 @@ class Conversation:
         if word in ("hold", "cancel"):
             return outcome_view(self.queue.move(article, word), self.desk.outlook())
         return self.on_time(said, article)
+
+    def propose(self, article: Article, words: str) -> Screen:
+        other = SWAP.fullmatch(words)
+        if words != "first" and not other:
+            raise Refused("Say which article to swap it with, like “swap #3”. /queue shows their numbers.")
+        close_prompt(self.queue, article)
+        request = f"swap {article.id} {other[1]}" if other else f"first {article.id}"
+        return proposal_view(self.app.planner.make_plan(request), self.desk.outlook())
 
     def on_command(self, name: str, words: str) -> Screen:
         command = SLASH_COMMANDS.get(name)
@@ -7958,7 +8100,7 @@ class Conversation:
 
     def on_time(self, said: Said, article: Article) -> Screen:
         scheduled, outlook = schedule_as_heard(self.app, article, said.heard), self.desk.outlook()
-        return outcome_view(scheduled, outlook, say_move(article, scheduled, outlook.zone))
+        return outcome_view(scheduled, outlook, self.desk.remarks_on(article, scheduled))
 
     def ask_which(self, said: Said) -> Screen:
         """For words that are about no article. If they are a time, the likely articles are offered."""
@@ -8032,6 +8174,8 @@ class Conversation:
     def on_tap(self, tap: Tap) -> Answer:
         if tap.verb == "page":
             return Answer(show_queue(self.app, int(tap.argument) if tap.argument.isdecimal() else 0), tap.message_id)
+        if tap.verb == "pause":
+            return Answer(pause(self.app, f"until {tap.argument}"), tap.message_id)
         if tap.verb == "plan":
             return self.on_plan(tap)
         verb, article = TAP_VERBS.get(tap.verb), self.subject_of(tap)
@@ -8046,7 +8190,7 @@ class Conversation:
             return Answer(result._replace(version=after.version), in_card if result.card else 0)
         if result.id != article.id:
             return self.outcome(result, 0)
-        return self.outcome(after, in_card, say_move(article, after, self.app.config.settings.timezone))
+        return self.outcome(after, in_card, self.desk.remarks_on(article, after))
 
     def use_up(self, tap: Tap) -> Article:
         """Make a second tap on this button out of date, whatever the first has done."""
@@ -8060,6 +8204,8 @@ class Conversation:
 
     def on_plan(self, tap: Tap) -> Answer:
         digest, _, request = tap.argument.partition(" ")
+        if self.queue.fact(LAST_PLAN) == f"{tap.message_id} {digest}":
+            return Answer(toast="That is done already.")
         plan, outlook = self.app.planner.make_plan(request), self.desk.outlook()
         if not plan.steps:
             return Answer(toast="There is nothing left to schedule. /queue shows the agenda.")
@@ -8068,6 +8214,7 @@ class Conversation:
                 proposal_view(plan, outlook), tap.message_id, "The queue has changed, so here is a new proposal."
             )
         self.app.planner.apply(plan)
+        self.queue.set_fact(LAST_PLAN, f"{tap.message_id} {digest}")
         return Answer(Screen(plan_text(plan, outlook, "🗓 Scheduled")), tap.message_id)
 
 
@@ -8295,6 +8442,7 @@ class Outbox:
 
     def __init__(self, app: App, telegram: Telegram, wake: Callable[[], None]) -> None:
         self.config, self.queue, self.desk, self.telegram, self.wake = app.config, app.queue, app.desk, telegram, wake
+        self.planner = app.planner
         self.answers: deque[Answer] = deque()
         self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
         self.setbacks = Setbacks(app.queue, SEND_FAULT)
@@ -8365,11 +8513,16 @@ class Outbox:
             await self.draw(article)
         elif event:
             self.queue.check_disk()
-            await self.paced(notice_view(event))
+            await self.paced(self.view_of(event))
             self.queue.mark_sent(event)
         else:
             return LONGEST_NAP
         return 0
+
+    def view_of(self, event: Event) -> Screen:
+        if event.notice is Notice.RESUMED:
+            return resumed_view(self.planner.make_plan("resume"), self.desk.outlook())
+        return notice_view(event)
 
     async def draw(self, article: Article) -> None:
         await self.desk.read_ahead(article)
@@ -8915,6 +9068,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
     "which": {"choices": ("new", "old", "both"), "help": "the text to keep"},
     "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
+    "other": {"metavar": "ID", "help": "the other article's number"},
+    "--until": {"metavar": "WHEN", "help": "end the pause then"},
+    "--paused": {"action": "store_true", "help": "those that a pause has held, in their old order"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
     "--json": {"action": "store_true", "help": "as a JSON array"},
 }
@@ -9065,7 +9221,7 @@ async def command_add(app: App, args: argparse.Namespace) -> bool:
             if article.doubt:
                 raise Refused(explain(app.desk.standing(article).problem or Refused(article.doubt), article.id))
             before, article = article, await schedule(app, article.id, args.at or "", args)
-            warning = warning or say_move(before, article, app.config.settings.timezone)
+            warning = warning or app.desk.remarks_on(before, article)
             done.append(article.id)
         except Refused as refusal:
             warn(said := str(refusal))
@@ -9095,7 +9251,7 @@ async def command_schedule(app: App, args: argparse.Namespace) -> bool:
     article = await app.watcher.up_to_date(app.queue.get(args.id))
     await freshen(app.watch)
     scheduled, outlook = await schedule(app, article.id, " ".join(args.phrase) or " ", args), app.desk.outlook()
-    say(article.id, outcome_view(scheduled, outlook, say_move(article, scheduled, outlook.zone)).text)
+    say(article.id, outcome_view(scheduled, outlook, app.desk.remarks_on(article, scheduled)).text)
     warn_if_no_daemon(app.config.settings)
     return True
 
@@ -9137,20 +9293,38 @@ async def command_keep(app: App, args: argparse.Namespace) -> bool:
     return True
 
 
-@command("fill", "", SLASH_COMMANDS["fill"].purpose)
+@command("swap", "id other", "exchange two articles' times")
+@command("first", "id", "give an article the earliest slot, and move the others along")
+@command("fill", "--paused", SLASH_COMMANDS["fill"].purpose)
 async def command_plan(app: App, args: argparse.Namespace) -> bool:
     await freshen(app.watch)
-    plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(args.command)))
+    ids = [str(app.queue.get(getattr(args, name)).id) for name in ("id", "other") if name in args]
+    request = "resume" if getattr(args, "paused", False) else " ".join([args.command, *ids])
+    try:
+        plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(request)))
+    except Refused as refusal:
+        raise Refused(explain(refusal, *ids[:1])) from None
     print(plan_text(plan, app.desk.outlook(), "🗓 Scheduled", most=sys.maxsize))
     if plan.steps:
         warn_if_no_daemon(app.config.settings)
     return True
 
 
-@command("resume", "", SLASH_COMMANDS["resume"].purpose)
-@command("pause", "", SLASH_COMMANDS["pause"].purpose)
+@command("pause", "--until", "hold whatever comes due")
 async def command_pause(app: App, args: argparse.Namespace) -> bool:
-    print((await do(app, partial(SLASH_COMMANDS[args.command].answer, app))).text)
+    try:
+        await do(app, partial(app.desk.pause, args.until or ""))
+    except Refused as refusal:
+        choices = (f"  {it.label}: dvlaw pause --until {it.argument}" for it in refusal.choices)
+        raise Refused("\n".join([str(refusal), *choices])) from None
+    print(say_pause(app.desk.outlook()))
+    return True
+
+
+@command("resume", "", SLASH_COMMANDS["resume"].purpose)
+async def command_resume(app: App, args: argparse.Namespace) -> bool:
+    screen = await do(app, partial(resume, app))
+    print(screen.text + ("\nTo do so: dvlaw fill --paused" if screen.rows else ""))
     return True
 
 
