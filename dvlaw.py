@@ -54,6 +54,7 @@ Deciding
     Match               which article a source is (pure)
     Intake              storing what arrives
     Editing by reply    keys and pictures from the chat
+    Corrections         the change that corrects a live post, or takes it down
     Watcher             changed sources, the inbox, and files that a command names
     Reading a build     a generator's error, and the post's page in its output
     Builds              the work tree, and which article is built next
@@ -136,7 +137,7 @@ from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
 from schedule_grammar import ScheduleError, SlotWindow, parse
@@ -374,6 +375,12 @@ class Settings:
     after_publish: tuple[str, ...] = field(
         default=(), metadata=must_be('a command as a list, like ["make", "deploy"]', read_list)
     )
+    channel: str = field(  # where each post is announced
+        default="",
+        metadata=must_be(
+            'a name like "@mychannel", or its id', lambda value: read_text(str(value), r"(@\w{4,}|-?\d+)?")
+        ),
+    )
     heartbeat: str = field(  # fetched every few minutes, while nothing would stop a publish
         default="",
         repr=False,
@@ -530,7 +537,9 @@ MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "publishing": {"retry": "scheduled", "fail": "failed"},
     "failed": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "expired": {"schedule": "scheduled", "drop": "dropped"},
-    "published": {"lose": "held"},
+    "published": {"update": "updating", "unpublish": "unpublishing", "lose": "held"},
+    "updating": {"correct": "published", "give_up": "published"},
+    "unpublishing": {"take_down": "held", "give_up": "published"},
     "dropped": {},
 }
 WHY_NOT = {  # state: what to say of a move that it does not have
@@ -540,10 +549,13 @@ WHY_NOT = {  # state: what to say of a move that it does not have
     "failed": "failed, so it has no time to cancel. Reschedule, hold or drop it.",
     "expired": "has expired, and will not go out by itself. Reschedule or drop it.",
     "published": "is already published, and never goes out again.",
+    "updating": "is being corrected, and cannot be changed until the site has answered.",
+    "unpublishing": "is being taken down, and cannot be changed until the site has answered.",
     "dropped": "was dropped. Add it again to bring it back.",
 }
 OPEN_STATES = ("ready", "held", "scheduled", "publishing", "failed", "expired")
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
+REVISING_STATES = ("updating", "unpublishing")  # it is out, and a change to it is on its way
 
 
 def next_state(article: Article, move: str) -> str:
@@ -551,6 +563,8 @@ def next_state(article: Article, move: str) -> str:
         return "published"
     if move == "hold" and article.held_for in GETS_TIME_BACK:  # its author's hold gives no time back
         return "held"
+    if move in ("update", "unpublish") and article.state in OPEN_STATES:
+        raise Refused(f"{article.quoted} is not published.")
     if move not in MOVES[article.state]:
         raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
     return MOVES[article.state][move]
@@ -562,8 +576,12 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
     if move not in ("claim", "retry"):  # every other move ends the schedule as it was
         effects |= {"version": new_version(), "reason": "", "held_for": "", "held_from": None, "window_at": None}
         effects |= {"retry_at": None, "attempts": 0, "failing_since": None}
-    if article.state == "published":  # it may go out again, under an id that the site has not seen
-        effects |= {"uid": new_uid(), "published_at": None, "path": "", "commit_id": ""}
+    if move in ("update", "unpublish", "take_down", "lose"):  # each change has an id that the site has not seen
+        effects |= {"uid": new_uid(), "retry_at": utc_now() if effects["state"] in REVISING_STATES else None}
+    if move in ("take_down", "lose"):
+        effects |= {"published_at": None, "path": "", "commit_id": "", "address": "", "other_id": 0}
+    if move == "land":  # whatever text is out, no question about it is open
+        effects |= {"doubt": "", "other_id": 0}
     if move == "schedule":
         effects["approved_id"] = article.text_id
     if effects["state"] in ("ready", "held", "dropped"):
@@ -592,14 +610,13 @@ class Proof(NamedTuple):
     address: str = ""  # of its page, below the site's own
     fault: str = ""  # why the post is to blame
     doubt: str = ""  # why nothing could be proved either way
-    is_final: bool = False  # the address is from a build of the post as it was published
 
 
 class Article(NamedTuple):
     """One row of article_queue."""
 
     id: int
-    uid: str  # random; its commit carries it as a trailer
+    uid: str  # of its next or latest change, whose commit carries it as a trailer
 
     way: Way
     source: str  # a file's path, an upload's name, or a path in the site
@@ -609,7 +626,7 @@ class Article(NamedTuple):
 
     text_id: int
     approved_id: int  # the text that its author last scheduled or approved, or 0
-    other_id: int  # while an edit is in doubt, the text that it would replace
+    other_id: int  # the text that an edit in doubt would replace; or, once it is out, the correction on offer
     doubt: str  # what that edit did
     is_distinct: bool  # its author has said that it is no copy of another
     digest: str  # of the text
@@ -640,6 +657,7 @@ class Article(NamedTuple):
 
     published_at: datetime | None
     path: str  # where it was published
+    address: str  # that the site's build gave it there
     commit_id: str
 
     version: str  # changes with the schedule; a button made for another version is out of date
@@ -786,6 +804,7 @@ class Wording(NamedTuple):
     buttons: tuple[Button, ...] = ()
     can_wait: bool = False  # it goes after all others, and after cards that have changed
     silent: bool = False
+    to_channel: bool = False
 
 
 class Notice(Enum):
@@ -808,6 +827,12 @@ class Notice(Enum):
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
     PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
+    CORRECTED = Wording("✏️ Corrected {title}.\n{where}")
+    TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
+    NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}")
+    STILL_REVISING = Wording("🔁 {title} is not {verb} yet.\n{cause}\nI am retrying.")
+    ANNOUNCEMENT = Wording("{text}", to_channel=True)
+    NOT_ANNOUNCED = Wording("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
     PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
     VANISHED = Wording("🗑 {title} was deleted from the site, so it has left the queue.")
     RETRYING = Wording("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", (HOLD,))
@@ -1969,6 +1994,7 @@ class Setup(NamedTuple):
     required: Sequence[str] = ()  # front-matter keys without which its build fails
     moves_images: bool = False  # a plugin serves images that stand beside a post
     hides_future: bool = True
+    titled_by: str = ""  # "title" if addresses are made from titles; "slug" if only where a post has no slug
     shows_md: bool = False  # even if all of its posts are .mdx or .qmd
 
 
@@ -1997,6 +2023,7 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     ]
     text = "\n".join(own)
     base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
+    by_title = re.search(r"/:(title|slug)\b", text)  # in Hugo's permalinks
     return Setup(
         generator=name,
         root=root,
@@ -2005,6 +2032,7 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
         required=find_required(configs),
         moves_images="eleventyImageTransformPlugin" in text,
         hides_future=name != "Hexo" or "future: false" in text,
+        titled_by={"Hugo": by_title[1] if by_title else "", "Pelican": "slug"}.get(name, ""),
         shows_md=name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values()),
     )
 
@@ -2496,6 +2524,8 @@ PAGE_ENDINGS = (*ARTICLES, ".html", *(f"/index{suffix}" for suffix in (*ARTICLES
 
 def folder_for(article: Article, site: Site, settings: Settings) -> str:
     """Asks where the site leaves it open."""
+    if article.path:
+        return place_of(article.path).folder
     if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
         return place_of(article.site_path).folder
     if settings.path:
@@ -2547,8 +2577,9 @@ def shape_for(own: str, style: Style) -> str:
 
 def post_path(article: Article, site: Site, style: Style, settings: Settings, day: date, inner: str = "") -> str:
     """`inner` is the shape that its images need, if they need one."""
-    if article.path:
-        return article.path
+    if article.path:  # in a folder of its own it has the same address
+        live = place_of(article.path)
+        return own_folder(article.path) + inner + live.ending if inner == "/index" and not live.inner else article.path
     if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
         return article.site_path
     own, slug = split_ending(article.ending), article.slug
@@ -2687,11 +2718,14 @@ class Links:
         self.fill: Callable[[str], str] = lambda template: fill_in(template, day, **names)
         self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
         self.folded: set[str] = set()
+        self.replaceable: Collection[str] = ()
         self.lacking: dict[str, Mark] = {}
         self.edits: list[Edit] = []
         self.notes: list[str] = []
 
-    def place_all(self, habit: Habit | None, by_setting: bool) -> None:
+    def place_all(self, habit: Habit | None, by_setting: bool, replaceable: Collection[str]) -> None:
+        """`replaceable` are the files that this post alone has in the site already."""
+        self.replaceable = replaceable
         for mark in (mark for mark in self.document.marks if mark.file):
             digest = self.article.images.get(mark.file)
             if not digest or self.is_in_site(mark, digest):
@@ -2706,8 +2740,9 @@ class Links:
                 )
         self.check_complete()
         for name, digest in self.article.images.items() if place_of(self.path).inner else ():
-            if name not in self.document.files and f"{self.folder}/{name}" not in self.site.files:
-                self.store(f"{self.folder}/{name}", digest)
+            path = f"{self.folder}/{name}"
+            if name not in self.document.files and (path not in self.site.files or path in self.replaceable):
+                self.store(path, digest)
 
     def is_in_site(self, mark: Mark, digest: str) -> bool:
         if mark.file.startswith("/"):  # the site's own file comes before a namesake in the article's folder
@@ -2747,6 +2782,8 @@ class Links:
         """Where the image goes. The same image there is shared; beside another, it gets a longer name."""
         stem, suffix = posixpath.splitext(path)
         for name in (path, f"{stem}-{digest[:6]}{suffix}", f"{stem}-{digest}{suffix}"):
+            if name in self.replaceable and self.images.setdefault(name, digest) == digest:
+                return name
             if digest in (self.site.files.get(name), self.images.get(name)):
                 return name
             if fold(name) not in self.site.folded and fold(name) not in self.folded:
@@ -2837,6 +2874,16 @@ TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the sit
 OTHER_FILE = re.compile(r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py))\)")  # [a](a.zip)
 
 
+ADDRESS_KEYS = ("slug", "url", "permalink", "path")
+
+
+class Live(NamedTuple):
+    """A post that is out, as the site has it."""
+
+    document: Document
+    own_files: Collection[str]  # the images that went with it, and that nothing else uses
+
+
 class Post(NamedTuple):
     """An article as the site would have it."""
 
@@ -2922,25 +2969,74 @@ def stamp_for(site: Site, at: datetime, zone: ZoneInfo) -> str:
     return local.isoformat(timespec="seconds")
 
 
-def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
-    def spelled(key: str, own_mark: str = "") -> str:
-        mark = style.forms.get(key.lower(), own_mark if site.folders else "")
-        return document.spell(stamp, mark) if mark in ("'", '"') else stamp
+def spell_stamp(stamp: str, key: str, own_mark: str, document: Document, site: Site, style: Style) -> str:
+    mark = style.forms.get(key.lower(), own_mark if site.folders else "")
+    return document.spell(stamp, mark) if mark in ("'", '"') else stamp
 
+
+def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
     for entry in document.front.entries:
         key, value = plain_key(entry.key), date_value(entry)
-        is_published = key == "published" and re.search(r"\d{4}", value.text)
-        is_stale = MODIFIED_KEY.fullmatch(key) and "" < read_date(value.text) < read_date(stamp)
+        spelled = spell_stamp(stamp, entry.key, value.quote, document, site, style)
         if value is not entry.value and key in DATE_KEYS:
-            yield Edit(value.start, value.end, spelled(entry.key, value.quote))
-        elif key in DATE_KEYS or is_published or is_stale or entry.key == style.date_key:
-            yield document.replace(entry, spelled(entry.key, value.quote))
-        elif MODIFIED_KEY.fullmatch(key) and value.content == "":
-            yield document.remove(entry)
+            yield Edit(value.start, value.end, spelled)
+        elif (
+            key in DATE_KEYS or entry.key == style.date_key or (key == "published" and re.search(r"\d{4}", value.text))
+        ):
+            yield document.replace(entry, spelled)
     wanted = [key for key in site.setup.required if plain_key(key) in DATE_KEYS]
     for key in dict.fromkeys(filter(None, [style.date_key, *wanted])):
         if not has_key(document, site, key):
-            yield document.add(key, spelled(key))
+            yield document.add(key, spell_stamp(stamp, key, "", document, site, style))
+
+
+def modified_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
+    """A post is not modified before it is published."""
+    for entry in (entry for entry in document.front.entries if MODIFIED_KEY.fullmatch(plain_key(entry.key))):
+        if entry.value.content == "":
+            yield document.remove(entry)
+        elif "" < read_date(entry.value.text) < read_date(stamp):
+            yield document.replace(entry, spell_stamp(stamp, entry.key, entry.value.quote, document, site, style))
+
+
+def keeping_edits(document: Document, live: Document, site: Site, title: str) -> Iterator[Edit]:
+    """A correction keeps the date and the address of the post that is out."""
+    keys = (*ADDRESS_KEYS, *(("category", "categories") if site.setup.generator == "Jekyll" else ()))
+    for key in dict.fromkeys([*live.entries, *document.entries]):
+        theirs, ours = live.entry(key), document.entry(key)
+        is_dated = theirs and plain_key(key) in OTHER_DATE_KEYS and read_date(theirs.value.text)
+        if key not in keys and plain_key(key) not in DATE_KEYS and not is_dated:
+            continue
+        if theirs:
+            yield document.put(theirs.key, respelled(theirs.value, live, document))
+        elif ours and not (key == "slug" and site.setup.titled_by == "slug"):
+            yield document.remove(ours)
+    yield from pin_address(document, live, site, title)
+
+
+def respelled(value: Value, source: Document, document: Document) -> str:
+    if isinstance(value.content, dict):
+        return f"{{{', '.join(f'{key}: {respelled(it, source, document)}' for key, it in value.content.items())}}}"
+    if isinstance(value.content, list):
+        return document.spell([item.text for item in value.content])
+    return value.text if read_date(value.text) and not value.quote else document.spell(value.text, value.quote)
+
+
+def pin_address(document: Document, live: Document, site: Site, title: str) -> Iterator[Edit]:
+    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
+    is_pinned = address_of(live) or (live.value("slug") and site.setup.titled_by == "slug")
+    if not site.setup.titled_by or is_pinned or (title == live.title and not document.entry("slug")):
+        return
+    is_pelican = site.setup.generator == "Pelican"
+    if site.setup.titled_by != "slug" or (is_pelican and not live.title.isascii()):
+        if title != live.title:
+            raise Refused(
+                "The site makes addresses from titles, so a new title would move the post. Edit it in the site."
+            )
+        return
+    yield document.put(
+        "slug", document.spell(slugify(re.sub(r"[^\w\s-]", "", live.title)) if is_pelican else live.title)
+    )
 
 
 def has_key(document: Document, site: Site, key: str) -> bool:
@@ -3051,8 +3147,10 @@ def find_cautions(document: Document, site: Site, style: Style, suffix: str) -> 
 
 
 @refusing_on_error()
-def make_post(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Post:
-    """What publishing at `at` would commit."""
+def make_post(
+    article: Article, original: Document, site: Site, settings: Settings, at: datetime, live: Live | None = None
+) -> Post:
+    """What publishing at `at` would commit; or with `live`, correcting that post."""
     folder = folder_for(article, site, settings)
     style = style_of(site, folder)
     day = day_for(site, style, original, at, settings.timezone)
@@ -3066,15 +3164,17 @@ def make_post(article: Article, original: Document, site: Site, settings: Settin
 
     document = with_header(original, style.header)
     links = Links(article, document, site, style, path, day)
-    links.place_all(habit, by_setting=bool(settings.image_path))
+    links.place_all(habit, bool(settings.image_path), live.own_files if live else ())
     cleaned = list(note_edits(document, site, style, settings, path))
     if not article.path:  # else its own files would be in its way
         check_place(article, path, site, style)
         check_address(original, path, site)
     notes = [f"{number} × {what}." for what, number in Counter(what for _, what in cleaned).items()]
+    stamp = stamp_for(site, at, settings.timezone)
     edits = [
         *key_edits(document, site, style, article.title),
-        *date_edits(document, site, style, stamp_for(site, at, settings.timezone)),
+        *(() if live else date_edits(document, site, style, stamp)),
+        *modified_edits(document, site, style, stamp),
         *flag_edits(document, site, style),
         *links.edits,
         *(edit for edit, _ in cleaned),
@@ -3084,7 +3184,11 @@ def make_post(article: Article, original: Document, site: Site, settings: Settin
         end = len(document.text) - len(document.text[heading.end :].lstrip("\r\n"))
         edits.append(Edit(heading.start, end))  # or the title would show twice
     notes += [*links.notes, *find_cautions(document, site, style, suffix)]
-    return Post(path, document.edited(edits), links.images, folder, notes)
+    text = document.edited(edits)
+    if live:
+        corrected = read_markdown(text.decode())
+        text = corrected.edited(keeping_edits(corrected, live.document, site, article.title))
+    return Post(path, text, links.images, folder, notes)
 
 
 def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change:
@@ -3218,6 +3322,21 @@ def loss(approved: Document, new: Document) -> str:
 
 def brings_conflict(old: Document, new: Document) -> bool:
     return len(CONFLICT_MARKER.findall(new.text)) > len(CONFLICT_MARKER.findall(old.text))
+
+
+def differences(old: Document, new: Document) -> list[str]:
+    """Each change as a line of the old words and one of the new, from a few words before it."""
+    import difflib
+
+    lines: list[str] = []
+    before, after = (document.text.splitlines()[:2000] for document in (old, new))
+    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        was, now = " ".join(before[start:end]).split(), " ".join(after[new_start:new_end]).split()
+        if tag != "equal" and was != now:
+            same = max(len(list(takewhile(bool, map(str.__eq__, was, now)))) - 4, 0)
+            shown = {"−": was[same:], "+": now[same:]}
+            lines += [f"{sign} {'…' * bool(same)}{shorten(' '.join(it), 160)}" for sign, it in shown.items() if it]
+    return lines
 
 
 def undoes(before: Document, changed: Document, new: Document) -> bool:
@@ -3371,6 +3490,7 @@ MIGRATIONS = [
     ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE article_queue ADD COLUMN summary TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN address TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
     ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
     UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
@@ -3396,6 +3516,7 @@ MIGRATIONS = [
     CREATE INDEX about ON events (article_id);
     ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
     ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
+    ALTER TABLE follow_ups ADD COLUMN change TEXT NOT NULL DEFAULT 'publish';
     UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
     """,
 ]
@@ -3428,6 +3549,7 @@ class Chore(NamedTuple):
     kind: str
     since: datetime
     started_at: datetime | None
+    change: str  # that it follows: "publish", "update" or "unpublish"
 
 
 class Shown(NamedTuple):
@@ -3630,6 +3752,9 @@ class Queue:
                   UNION ALL SELECT id, state, published_at FROM article_queue WHERE published_at >= ?"""
         return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
 
+    def latest_published(self, skip: int, most: int) -> list[Article]:
+        return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
+
     def newest_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
 
@@ -3707,6 +3832,9 @@ class Queue:
         if not self.db.execute(sql, (article.id, article.version, notice.name.lower())).fetchone():
             self.tell(notice, article, **details)
 
+    def has_told(self, notice: Notice, article: Article) -> bool:
+        return bool(self.events("article_id = ? AND kind = ?", article.id, notice.name.lower()))
+
     def events(self, where: str, *values: object) -> list[Event]:
         rows = self.db.execute(f"SELECT id, kind, article_id, version, details FROM events WHERE {where}", values)
         return [Event(event_id, Notice[kind.upper()], *rest) for event_id, kind, *rest in rows]
@@ -3722,15 +3850,18 @@ class Queue:
         with self.transaction():
             self.db.executemany("UPDATE events SET unsent = 0 WHERE id = ?", [(event.id,) for event in events])
 
+    def mark_unsent(self, event: Event) -> None:
+        self.write("UPDATE events SET unsent = 1 WHERE id = ?", event.id)
+
     def last_event_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM events").fetchone()[0] or 0)
 
     def chores(self) -> list[Chore]:
         return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups")))
 
-    def add_chore(self, article: Article, kind: str, since: datetime) -> None:
+    def add_chore(self, article: Article, kind: str, since: datetime, change: str) -> None:
         with self.transaction():
-            self.write("REPLACE INTO follow_ups VALUES (?, ?, ?, NULL)", article.id, kind, since)
+            self.write("REPLACE INTO follow_ups VALUES (?, ?, ?, NULL, ?)", article.id, kind, since, change)
             self.changed = True
 
     def start_chore(self, chore: Chore, at: datetime) -> bool:
@@ -3740,8 +3871,8 @@ class Queue:
 
     def end_chore(self, chore: Chore) -> bool:
         """True for the one caller that ended it."""
-        sql = "DELETE FROM follow_ups WHERE article_id = ? AND kind = ? AND since = ?"
-        return self.write(sql, chore.article_id, chore.kind, chore.since).rowcount == 1
+        sql = "DELETE FROM follow_ups WHERE article_id = ? AND kind = ? AND since = ? AND change = ?"
+        return self.write(sql, chore.article_id, chore.kind, chore.since, chore.change).rowcount == 1
 
     # What has been seen on disk
 
@@ -4047,6 +4178,12 @@ class Publisher(Protocol):
 
     async def send(self, change: Change, site: Site) -> str:
         """Make the change, only if the site is still as `site`. Returns the new revision."""
+
+    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
+        """Those of these files that the site had then. Only corrections and take-downs need it, and `mentioned`."""
+
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
+        """Those of these names that stand in any file other than `but`."""
 
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
@@ -4412,6 +4549,19 @@ class GitPublisher:
             for uid, path in re.findall(rf"(?m)^ *{TRAILER}: (\w+)\n *DVLAW-Path: (.*)", commit):
                 landed[uid] = Landing(commit_id, path, datetime.fromtimestamp(int(seconds), UTC))
         return landed
+
+    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
+        await self.repo.locate()
+        listing = await self.repo.run("--literal-pathspecs", "ls-tree", "-z", revision, "--", *paths)
+        blobs = re.findall(r"\w+ blob (\w+)\t([^\0]*)\0", listing.out.decode(errors="replace"))
+        return await self.repo.read(revision, {path: blob for blob, path in blobs}) if blobs else {}
+
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
+        media = (f":(exclude,icase)*{suffix}" for suffix in MEDIA)
+        grep = ("grep", "-I", "-F", "-h", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-", revision)
+        result = await self.repo.run(*grep, "--", f":(exclude,literal){but}", *media, feed="\n".join(names).encode())
+        found = b"" if result.code == 1 else await self.repo.output("grep", result)
+        return {name for name in names if name.encode() in found}
 
     # Preparing
 
@@ -5199,6 +5349,12 @@ class SiteWatch:
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         await ask(self.publisher.check_out(site, folder, outputs))
 
+    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
+        return await ask(self.publisher.read(revision, paths)) if paths else {}
+
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
+        return await ask(self.publisher.mentioned(revision, names, but)) if names else set()
+
     async def wrap_up(self) -> None:
         await ask(self.publisher.wrap_up(self.site))
 
@@ -5382,7 +5538,7 @@ def verdict_on(article: Article, settings: Settings) -> Proof | None:
 
 
 def awaits_build(article: Article, settings: Settings) -> bool:
-    is_wanted = article.state == "scheduled" or article.held_for == "build"
+    is_wanted = article.state in ("scheduled", *REVISING_STATES) or article.held_for == "build"
     return is_wanted and bool(settings.build) and not verdict_on(article, settings)
 
 
@@ -5886,6 +6042,13 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
+def as_corrected(article: Article, queue: Queue) -> Article:
+    """A post that is out, as it would be with the correction on offer. Its slug is part of its address, and stays."""
+    if not article.path or not article.other_id:
+        return article
+    return article._replace(**columns_of(queue.text(article.other_id), article.name))._replace(slug=article.slug)
+
+
 def settled(article: Article) -> dict[str, Any]:
     """The columns of an article whose text has its author's word."""
     version = new_version() if article.doubt else article.version
@@ -5962,10 +6125,14 @@ class Intake:
             verdict = "new"  # dropped is final, so it comes back as a new article
         if verdict == "new" or not old:
             return self.check(self.start(source, old, stage), source)
-        if old.state not in OPEN_STATES and old.gist == read_document(source.text).gist:
+        is_same = old.gist == read_document(source.text).gist
+        if old.state == "published" and (into or (source.way == "upload" and not is_same)):
+            return self.offer(old, source)
+        if old.state not in OPEN_STATES and is_same and not into:
             return old
         if old.state == "published":
-            raise Refused(f"{old.quoted} {WHY_NOT['published']} Edit it in the site, or give a new one its own title.")
+            way_on = f"To correct it, reply to its card with the file, or run: dvlaw update {old.id} FILE"
+            raise Refused(f"{old.quoted} {WHY_NOT['published']} A new article needs its own title. {way_on}")
         if not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
             next_state(old, "schedule")
         if old.site_path and source.way not in ("site", "chat"):
@@ -6023,6 +6190,21 @@ class Intake:
         problem = self.desk.standing(article).problem if article.stage == FINISHED and not article.site_path else None
         will_follow = isinstance(problem, MissingImages) and source.way != "file"
         if problem and not will_follow and not isinstance(problem, Question | NoPlace | BuildFails):
+            raise problem
+        return article
+
+    def offer(self, article: Article, source: Source) -> Article:
+        """Store a correction of a post that is out. It waits for its author's word."""
+        document, latest = read_document(source.text), as_corrected(article, self.queue)
+        images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
+        images |= {link: it for link, it in latest.images.items() if link not in self.desk.document(latest).files}
+        images |= source.images
+        if (digest_of(source.text), images) == (article.digest, article.images):
+            raise Refused(f"{article.quoted} is already published with this very text.")
+        text_id = self.queue.add_text(article, source.way, images, source.text)
+        article = self.queue.update(article, other_id=text_id, version=new_version())
+        problem = self.desk.problem_in(as_corrected(article, self.queue))
+        if problem and not (isinstance(problem, MissingImages) and source.way != "file"):
             raise problem
         return article
 
@@ -6154,7 +6336,7 @@ class Editor:
     def working_copy(self, article: Article) -> Article:
         if article.doubt:
             raise self.desk.standing(article).problem or Refused(article.doubt)
-        return article
+        return as_corrected(article, self.queue)
 
     def store(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
         source = Source("chat", "", article.name, article.ending, text, images)
@@ -6164,6 +6346,8 @@ class Editor:
         """Refuses a change that would itself keep the article from going out."""
         if not text:
             raise Refused(f"Put the new {name} after the colon.")
+        if name == "slug" and article.path:
+            raise Refused("A post that is out keeps its address. To move it, take it down first.")
         if name == "slug" and not slugify(text):
             raise Refused("A slug needs letters or digits.")
         copy, outlook, before = self.working_copy(article), self.desk.outlook(), self.desk.standing(article).problem
@@ -6205,7 +6389,7 @@ class Editor:
             album = Album(album_id, article.id, copy.text_id, copy.images, self.missing_images(article))
         else:
             raise Refused("Which article is that for? Send it as a reply to the article's card.")
-        if article.site_path:
+        if article.site_path and not article.path:
             raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
         album = album._replace(pictures=[*album.pictures, picture])
         document, pictures = readable(self.queue.text(album.text_id).data), map(Picture._make, album.pictures)
@@ -6219,6 +6403,96 @@ class Editor:
             self.note_upload(article)
         self.queue.set_fact(ALBUM, album)
         return article, album, chosen
+
+
+# == Corrections =======================================================================================================
+
+CHANGED_IN_SITE = "The post has been changed in the site since I put it there, and I will not overwrite that"
+
+
+def names_of(file: str, post: str) -> set[str]:
+    """By which another file would link this one. In the post's own folder, its name alone would lead elsewhere."""
+    own = own_folder(post)
+    name = file.removeprefix(posixpath.dirname(own) + "/") if file.startswith(f"{own}/") else posixpath.basename(file)
+    return {name, quote(name)}
+
+
+class Corrector:
+    """Makes the change that corrects a post, or takes it down. It raises Refused, or SiteFault."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+
+    async def change_for(self, article: Article, site: Site) -> Change:
+        live = await self.read_live(article, site)
+        if article.state == "unpublishing":
+            gone = {path: site.files[path] for path in (article.path, *live.own_files)}
+            return Change(article.uid, f"Take down “{shorten(article.title, 200)}”", utc_now(), article.path, [], gone)
+        corrected = as_corrected(article, self.queue)
+        old, new = self.desk.document(article), self.desk.document(corrected)
+        post = await in_thread(partial(self.correct, article, corrected, (old, new), live, site, self.desk.outlook()))
+        images = [NewFile(path, image=it) for path, it in post.images.items() if site.files.get(path) != it]
+        unused = [it for it in live.own_files if it not in post.images and not is_named_in(it, post.text)]
+        if (post.path, post.text) == (article.path, live.document.text.encode()) and not images and not unused:
+            raise Refused("The site has that text already.")
+        replaced = [article.path, *unused, *(image.path for image in images if image.path in site.files)]
+        subject, files = f"Correct “{shorten(corrected.title, 200)}”", [NewFile(post.path, text=post.text), *images]
+        return Change(article.uid, subject, utc_now(), post.path, files, {path: site.files[path] for path in replaced})
+
+    def correct(
+        self,
+        article: Article,
+        corrected: Article,
+        texts: tuple[Document, Document],
+        live: Live,
+        site: Site,
+        outlook: Outlook,
+    ) -> Post:
+        """Where a reply has changed only keys, they are set in the site's own file, and every other byte stays."""
+        (old, new), style, document = texts, style_for(article, outlook), live.document
+        keys = {name: key_for(name, new, site, style) for name in REPLY_KEYS}
+        others = [
+            [(it.key, read_key(text, it.key)) for it in text.front.entries if it.key.lower() not in keys.values()]
+            for text in texts
+        ]
+        if old.body != new.body or article.images != corrected.images or others[0] != others[1]:
+            return make_post(corrected, new, site, outlook.settings, outlook.now, live)
+        for name, key in keys.items():
+            if name != "slug" and read_key(new, key) != read_key(old, key):
+                if not read_key(new, key):
+                    return make_post(corrected, new, site, outlook.settings, outlook.now, live)
+                document = read_document(set_key(document, name, read_key(new, key), site, style))
+        text = document.edited(pin_address(document, live.document, site, corrected.title))
+        return Post(article.path, text, {path: site.files[path] for path in live.own_files}, style.place.folder, [])
+
+    async def read_live(self, article: Article, site: Site) -> Live:
+        then, now = [await self.watch.read(revision, [article.path]) for revision in (article.commit_id, site.revision)]
+        if article.path not in now:
+            raise Refused(f"The site has changed: it no longer has {article.path}.")
+        if then != now:
+            raise Refused(f"{CHANGED_IN_SITE}. Do this in the site: {article.path}")
+        text, digests, own = now[article.path], set(article.images.values()), own_folder(article.path)
+        carried = [path for path, digest in site.files.items() if digest in digests]
+        carried = [path for path in carried if path.startswith(f"{own}/") or is_named_in(path, text)]
+        await self.copy_back(carried, site)
+        is_shared = any(path != article.path and path.startswith(f"{own}/") for path in site.pages)  # by a translation
+        names = {
+            path: names_of(path, article.path) for path in carried if not (is_shared and path.startswith(f"{own}/"))
+        }
+        used = await self.watch.mentioned(site.revision, sorted(set().union(*names.values())), but=article.path)
+        return Live(readable(text), [path for path in names if not names[path] & used])
+
+    async def copy_back(self, paths: Iterable[str], site: Site) -> None:
+        """The queue's copies are not kept for ever once their article is out."""
+        home = self.config.settings.home
+        lost = [path for path in paths if not (home / "images" / site.files[path]).exists()]
+        for data in (await self.watch.read(site.revision, lost)).values():
+            await in_thread(partial(keep_copy, data, home))
+
+
+def is_named_in(file: str, text: bytes) -> bool:
+    name = posixpath.basename(file)
+    return name.encode() in text or quote(name).encode() in text
 
 
 # == Watcher ===========================================================================================================
@@ -6308,11 +6582,13 @@ class Watcher:
                 self.intake.follow(await self.intake.read(path, systime.monotonic(), COMMAND_LOOK_SECONDS))
         return self.queue.get(article.id)
 
+    async def read_named(self, file: str, asked_at: float) -> Source:
+        folder, name = os.path.split(text_of_bundle(os.path.abspath(file)))
+        return await self.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
+
     async def add(self, file: str, stage: str, asked_at: float) -> tuple[Article, str]:
         """The article that the file is, and a warning or ""."""
-        folder, name = os.path.split(text_of_bundle(os.path.abspath(file)))
-        source = await self.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
-        source, warning = await self.in_checkout(source, asked_at)
+        source, warning = await self.in_checkout(await self.read_named(file, asked_at), asked_at)
 
         def take() -> Article:
             with self.queue.transaction():
@@ -6543,18 +6819,22 @@ class Workshop:
         return await in_thread(partial(judge, self.tree, self.began_ns, self.site.setup, text, title, slug))
 
 
+def lasting_address(article: Article) -> str:
+    """That of its proof, unless the day of that build may be in it."""
+    return "" if re.search(r"\d\d", article.proof.address.replace(quote(article.slug), "")) else article.proof.address
+
+
 def lacks_address(article: Article, settings: Settings) -> bool:
-    """Whether only a build of the post as it was published can tell its address, which may have its date in it."""
+    """Whether a build of the post as it was published has yet to tell its address."""
     needs_build = article.state == "published" and settings.url and "{slug}" not in settings.url
-    address = article.proof.address.replace(quote(article.slug), "")
-    return bool(needs_build) and not article.proof.is_final and (not address or re.search(r"\d\d", address) is not None)
+    return bool(needs_build) and not article.address and not verdict_on(article, settings)
 
 
 class Prover:
     """Has each scheduled text built, the one that is due soonest first."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, corrector: Corrector) -> None:
+        self.config, self.queue, self.watch, self.desk, self.corrector = config, queue, watch, desk, corrector
 
     def wanted(self) -> list[Article]:
         """In order. What had no verdict at all comes before what a change in the site may have mended."""
@@ -6562,12 +6842,13 @@ class Prover:
         if not settings.build:
             return []
         first, again = [], []
-        for article in self.queue.in_state(*OPEN_STATES):
+        for article in self.queue.in_state(*OPEN_STATES, *REVISING_STATES):
             verdict = verdict_on(article, settings)
             if awaits_build(article, settings):
                 first.append(article)
             elif (
                 verdict
+                and not article.path
                 and verdict.revision != revision
                 and (verdict.fault or (verdict.doubt and article.planned_publish_at))
             ):
@@ -6595,15 +6876,13 @@ class Prover:
         settings, soon, wanted = self.config.settings, utc_now() + REHEARSE_AHEAD, self.wanted()
         if proof_key(building, settings) not in (proof_key(article, settings) for article in wanted):
             return True
-        urgent = [
-            it.id for it in wanted if awaits_build(it, settings) and it.planned_publish_at and it.planned_at < soon
-        ]
+        urgent = [it.id for it in wanted if it.state in ("scheduled", *REVISING_STATES) and it.due_at < soon]
         return bool(urgent) and building.id not in urgent
 
     async def prove(self, article: Article) -> Proof:
         """Build it now, and store the verdict."""
         await self.desk.read_ahead(article)
-        if self.watch.age >= TRUST_SITE_FOR:
+        if self.watch.age >= TRUST_SITE_FOR or article.state in REVISING_STATES:
             await self.watch.look()
         async with taking_turns(self.config.settings.home / "build.lock"):
             settings, site = self.config.settings, self.watch.site
@@ -6617,6 +6896,8 @@ class Prover:
     async def try_out(self, article: Article, workshop: Workshop) -> Proof:
         if not workshop.site.origin:
             return Proof(doubt=f"The site cannot be built: {self.watch.health.fault}")
+        if article.state in REVISING_STATES:
+            return await self.try_revision(article, workshop)
         now = utc_now()
         try:
             post = self.desk.preview(article, now)
@@ -6624,17 +6905,30 @@ class Prover:
             return Proof()
         return await workshop.prove(publishing(article, post, workshop.site, now), article.title, article.slug)
 
+    async def try_revision(self, article: Article, workshop: Workshop) -> Proof:
+        try:
+            change = await self.corrector.change_for(article, workshop.site)
+        except Refused as refusal:
+            return Proof(fault=str(refusal))
+        except SiteFault as fault:
+            return Proof(doubt=str(fault))
+        proof = await workshop.prove(change, as_corrected(article, self.queue).title, article.slug)
+        if proof.address and article.address not in ("", proof.address):
+            return Proof(fault=f"It would move the post from {article.address} to {proof.address}.")
+        return proof
+
     async def find_address(self, article: Article, workshop: Workshop) -> Proof:
         found = Proof()
         with suppress(SiteFault, Refused, OSError):
             if not await workshop.build(None):
                 found = await workshop.judge((workshop.tree / article.path).read_bytes(), article.title, article.slug)
-        return Proof(address=found.address, is_final=True)
+        return Proof(address=found.address)
 
     def record(self, article: Article, proof: Proof) -> None:
         if proof.of != proof_key(article, self.config.settings):  # it has changed meanwhile
             return
-        before, article = article.proof, self.queue.update(article, proof=proof)
+        address = proof.address if article.state == "published" else article.address
+        before, article = article.proof, self.queue.update(article, proof=proof, address=address)
         settings = self.config.settings
         if proof.doubt and not build_fault(self.queue, settings):
             self.queue.tell(Notice.UNPROVED, article, cause=proof.doubt)
@@ -6647,7 +6941,7 @@ class Prover:
 
 # == Follow-ups ========================================================================================================
 
-Moment = Literal["pushed", "live"]
+Moment = Literal["changed", "pushed", "live"]  # the first is after corrections and take-downs too
 
 
 class Job(NamedTuple):
@@ -6656,6 +6950,8 @@ class Job(NamedTuple):
     article: Article
     settings: Settings
     url: str  # the post's address; "" without the `url` setting
+    change: str  # "publish", "update" or "unpublish"
+    queue: Queue
     watch: SiteWatch
 
 
@@ -6685,10 +6981,11 @@ def follow_up(
     return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
 
 
-@follow_up("hook", after="pushed", needs="after_publish", failure=Notice.HOOK_FAILED)
+@follow_up("hook", after="changed", needs="after_publish", failure=Notice.HOOK_FAILED)
 async def run_after_publish(job: Job) -> None:
     article, settings = job.article, job.settings
     env = child_environment(settings.token) | {
+        "DVLAW_CHANGE": job.change,
         "DVLAW_ID": str(article.id),
         "DVLAW_TITLE": shorten(article.title, 2000),
         "DVLAW_SLUG": article.slug,
@@ -6710,7 +7007,7 @@ async def run_after_publish(job: Job) -> None:
         raise Failed(cause)
 
 
-@follow_up("wrap_up", after="pushed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
+@follow_up("wrap_up", after="changed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
 async def wrap_up(job: Job) -> None:
     try:
         await job.watch.wrap_up()
@@ -6729,14 +7026,24 @@ async def check_live(job: Job) -> None:
         raise Failed("the page there does not have the title")
 
 
-async def fetch_page(url: str) -> tuple[str, str]:
+@follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
+async def announce(job: Job) -> None:
+    """The outbox sends it, at most once."""
+    article, summary = job.article, summary_of(readable(job.queue.text(job.article.text_id).data))
+    with job.queue.transaction():
+        if not job.queue.has_told(Notice.ANNOUNCEMENT, article):
+            text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
+            job.queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
+
+
+async def fetch_page(url: str, form: bytes | None = None) -> tuple[str, str]:
     """The page, and the address at which it was found. Raises Failed."""
     from http.client import HTTPException
     from urllib.request import Request, urlopen
 
     def fetch() -> tuple[str, str]:
         headers, deadline = {"User-Agent": "DVLAW", "Cache-Control": "no-cache"}, systime.monotonic() + PAGE_SECONDS
-        with urlopen(Request(quote(url, safe="%/:?&=#@[]"), headers=headers), timeout=PAGE_SECONDS) as response:
+        with urlopen(Request(quote(url, safe="%/:?&=#@[]"), form, headers), timeout=PAGE_SECONDS) as response:
             page = bytearray()
             while len(page) < 8 * MIB and systime.monotonic() < deadline and (more := response.read1(MIB)):
                 page += more
@@ -6753,16 +7060,18 @@ def url_of(article: Article, settings: Settings, site: Site) -> str:
     """ "" if that is not known."""
     if settings.url and "{slug}" not in settings.url:
         base = "" if urlsplit(settings.url).path.strip("/") else site.setup.base
-        return article.proof.address and settings.url.rstrip("/") + base + article.proof.address
+        address = article.address or lasting_address(article)
+        return address and settings.url.rstrip("/") + base + address
     day = day_of(time_for(article, utc_now()), settings.timezone)
     return fill_in(settings.url, day, slug=quote(article.slug))
 
 
-def begin_follow_ups(queue: Queue, settings: Settings, article: Article, moment: Moment) -> None:
-    moments = (moment,) if settings.url else ("pushed", "live")
+def begin_follow_ups(
+    queue: Queue, settings: Settings, article: Article, *moments: Moment, change: str = "publish"
+) -> None:
     for kind, it in FOLLOW_UPS.items():
         if it.after in moments and (not it.needs or getattr(settings, it.needs)):
-            queue.add_chore(article, kind, utc_now())
+            queue.add_chore(article, kind, utc_now(), change)
 
 
 class FollowUps:
@@ -6793,12 +7102,13 @@ class FollowUps:
 
     async def run(self, chore: Chore) -> None:
         settings, article, kind = self.config.settings, self.queue.get(chore.article_id), FOLLOW_UPS.get(chore.kind)
-        if not kind or (kind.needs and not getattr(settings, kind.needs)):
+        is_down = kind and kind.after != "changed" and not article.published_at
+        if not kind or is_down or (kind.needs and not getattr(settings, kind.needs)):
             self.queue.end_chore(chore)
             return
         if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
             return  # another process was quicker
-        job = Job(article, settings, url_of(article, settings, self.watch.site), self.watch)
+        job = Job(article, settings, url_of(article, settings, self.watch.site), chore.change, self.queue, self.watch)
         failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
             if not chore.started_at:
@@ -6836,15 +7146,36 @@ FLAGGED = re.compile(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|n
 
 
 def record_landing(queue: Queue, settings: Settings, site: Site, article: Article, landing: Landing) -> None:
-    if article.state == "published":
-        return
+    """The change that has the article's uid is on the site."""
     commit_id, path, at = landing
-    late = at - (article.planned_publish_at or at)
-    article = queue.move(article, "land", published_at=at, path=path, commit_id=commit_id)
     commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
-    how_late = f", {say_span(late)} late" if late >= timedelta(seconds=5) else ""
-    queue.tell(Notice.PUBLISHED, article, late=how_late, where=f"{path}{commit} in {site.name}")
-    begin_follow_ups(queue, settings, article, "pushed")
+    where = f"{path}{commit} in {site.name}"
+    if article.state == "published":
+        if commit_id != article.commit_id and path == article.path:  # it has been rebased
+            queue.update(article, commit_id=commit_id)
+    elif article.state == "updating":
+        text = columns_of(queue.text(article.other_id), article.name) | {"slug": article.slug, "other_id": 0}
+        article = queue.move(article, "correct", **text, path=path, commit_id=commit_id, edited_at=at)
+        queue.tell(Notice.CORRECTED, article, where=where)
+        begin_follow_ups(queue, settings, article, "changed", change="update")
+    elif article.state == "unpublishing":
+        images = {link: it for link, it in article.images.items() if (settings.home / "images" / it).exists()}
+        no_draft = {"way": "", "source": ""} if article.site_path else {}
+        article = queue.move(article, "take_down", images=images, is_distinct=False, **no_draft)
+        queue.tell(Notice.TAKEN_DOWN, article, where=where)
+        begin_follow_ups(queue, settings, article, "changed", change="unpublish")
+    else:
+        late, address = (
+            at - (article.planned_publish_at or at),
+            lasting_address(article) if verdict_on(article, settings) else "",
+        )
+        article = queue.move(article, "land", published_at=at, path=path, commit_id=commit_id, address=address)
+        queue.tell(
+            Notice.PUBLISHED, article, late=f", {say_span(late)} late" if late.total_seconds() >= 5 else "", where=where
+        )
+        begin_follow_ups(queue, settings, article, "changed", "pushed")
+        if not settings.url:
+            begin_follow_ups(queue, settings, article, "live")
 
 
 class SiteFollower:
@@ -6870,7 +7201,7 @@ class SiteFollower:
             if is_flagged or not site.pages[path].gist:
                 self.follow_draft(source_named("site", path, survey.texts[path]), site, known)
             elif waiter and (path in drafts or waiter.slug == site.pages[path].slug):
-                self.published_by_hand(self.queue.get(waiter.id), path, site)
+                self.published_by_hand(self.queue.get(waiter.id), source_named("site", path, survey.texts[path]), site)
         self.drop_deleted(site, known)
         if survey.was_rewritten:
             self.hold_lost(site, known)
@@ -6890,8 +7221,9 @@ class SiteFollower:
             self.queue.tell(Notice.PUBLIC, file=path, generator=site.setup.generator, flag=flags[0])
         self.intake.follow(source)
 
-    def published_by_hand(self, article: Article, path: str, site: Site) -> None:
+    def published_by_hand(self, article: Article, source: Source, site: Site) -> None:
         if article.state in OPEN_STATES:
+            path, article = source.key, self.intake.revise(article, source) if article.site_path else article
             landed = self.queue.move(article, "land", published_at=utc_now(), path=path, commit_id=site.revision)
             self.queue.tell(Notice.PUBLISHED_BY_HAND, landed)
 
@@ -6908,7 +7240,9 @@ class SiteFollower:
         for article in self.queue.in_state("published"):
             before = known.shown.get(article.path)
             if before and article.path not in site.shown and before.gist not in gists:
-                self.queue.tell(Notice.LOST, self.queue.move(article, "lose"), path=article.path)
+                is_draft_again = not article.site_path or article.site_path in site.files
+                lost = self.queue.move(article, "lose", **{} if is_draft_again else {"way": "", "source": ""})
+                self.queue.tell(Notice.LOST, lost, path=article.path)
 
     def list_drafts(self, found: Sequence[Article]) -> None:
         """Those of the first look get one message, in place of a card each."""
@@ -6932,6 +7266,7 @@ class App(NamedTuple):
     planner: Planner
     intake: Intake
     editor: Editor
+    corrector: Corrector
     watcher: Watcher
     prover: Prover
 
@@ -6943,8 +7278,9 @@ def assemble(settings: Settings, queue: Queue) -> App:
     intake = Intake(config, queue, watch, desk)
     watch.follow(SiteFollower(config, queue, watch, intake).follow)
     planner, watcher = Planner(queue, watch, desk), Watcher(config, queue, watch, desk, intake)
-    editor, prover = Editor(queue, watch, desk, intake), Prover(config, queue, watch, desk)
-    return App(queue, config, watch, desk, planner, intake, editor, watcher, prover)
+    editor, corrector = Editor(queue, watch, desk, intake), Corrector(config, queue, watch, desk)
+    prover = Prover(config, queue, watch, desk, corrector)
+    return App(queue, config, watch, desk, planner, intake, editor, corrector, watcher, prover)
 
 
 # == Rehearsal =========================================================================================================
@@ -7097,7 +7433,7 @@ class Sweep:
             app.desk,
             app.watcher,
         )
-        self.holds_up = holds_up
+        self.corrector, self.holds_up = app.corrector, holds_up
         self.stopping = self.is_sending = False
         self.lost_on = ""  # the revision on which the latest race was lost
         self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
@@ -7116,14 +7452,14 @@ class Sweep:
                 return MOMENT
             self.mark_turn()
             await self.config.reload()
-            queued = self.queue.in_state(*QUEUED_STATES)
+            queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             if await self.settle(queued):
-                queued = self.queue.in_state(*QUEUED_STATES)
+                queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             waiting: set[int] = set()
             while not self.stopping and (article := first_due(queued, utc_now(), but=waiting)):
-                if not await self.dispatch(article):
+                if not await (self.revise if article.state in REVISING_STATES else self.dispatch)(article):
                     waiting.add(article.id)
-                queued = self.queue.in_state(*QUEUED_STATES)
+                queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             self.desk.end_pause_if_over(queued)
         waits = [MOMENT if it.id in waiting else (it.due_at - utc_now()).total_seconds() for it in queued]
         return min([self.config.settings.nap, *(max(wait * 0.99, 0.001) for wait in waits)])  # a long sleep runs over
@@ -7171,6 +7507,30 @@ class Sweep:
             site, claimed = self.watch.site, self.claim(article, fault)
         if claimed:
             await self.send(*claimed, site)
+        return True
+
+    async def revise(self, due: Article) -> bool:
+        """Correct one post or take it down, or record why not. False if it has to wait for its build.
+
+        It needs no claim: the look finds an earlier try that has landed, and the lease stops one that still could.
+        """
+        if awaits_build(due, self.config.settings):
+            return False
+        fault = await self.waiting_on_site(self.watch.look())
+        article, site, verdict = self.queue.get(due.id), self.watch.site, verdict_on(due, self.config.settings)
+        if article.state != due.state:
+            return True
+        try:
+            if fault or (verdict and verdict.fault):
+                raise fault or Refused(verdict.fault if verdict else "")
+            change = await self.waiting_on_site(self.corrector.change_for(article, site))
+        except (Refused, SiteFault) as error:
+            with self.queue.transaction():
+                self.set_back(
+                    self.queue.get(due.id), error if isinstance(error, SiteFault) else SiteFault(str(error), "lasting")
+                )
+            return True
+        await self.send(article, change, site)
         return True
 
     async def may_go(self, article: Article) -> bool:
@@ -7238,7 +7598,7 @@ class Sweep:
 
     async def send(self, article: Article, change: Change, site: Site) -> None:
         def landed(landing: Landing) -> None:
-            landing = landing._replace(at=article.claimed_at or landing.at)
+            landing = landing if article.path else landing._replace(at=article.claimed_at or landing.at)
             record_landing(self.queue, self.config.settings, site, self.queue.get(article.id), landing)
 
         self.is_sending = True
@@ -7251,19 +7611,24 @@ class Sweep:
                     site.revision,
                 )
             with self.queue.transaction():
-                if self.queue.get(article.id).state == "publishing":
+                if self.queue.get(article.id).state == article.state:
                     self.set_back(self.queue.get(article.id), fault)
         finally:
             self.is_sending = False
 
     def set_back(self, article: Article, fault: SiteFault) -> None:
-        """A claimed article did not go out, or may not have."""
+        """A change did not land, or may not have."""
         now, settings, cause = utc_now(), self.config.settings, str(fault)
         tries = article.attempts
         if fault.kind == "unknown":
             tries = self.rejections[article.version]
             self.rejections[article.version] += 1
-        if fault.kind == "lasting" or (fault.kind == "unknown" and tries >= MORE_TRIES):
+        is_over = fault.kind == "lasting" or (fault.kind == "unknown" and tries >= MORE_TRIES)
+        verb = "corrected" if article.state == "updating" else "taken down"
+        if article.path and (is_over or now - (article.failing_since or now) > settings.grace):
+            self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb=verb, cause=cause)
+            return
+        if is_over:
             self.queue.tell(Notice.FAILED, self.queue.move(article, "fail", reason=cause), cause=cause)
             return
         wait = min(timedelta(seconds=2 ** min(tries, 10)), LONGEST_RETRY)
@@ -7271,23 +7636,27 @@ class Sweep:
             wait = timedelta(seconds=0 if (tries + 1) % 20 else 1)
         since = min(article.failing_since or now, now)
         setback = {"reason": cause, "retry_at": now + wait, "attempts": article.attempts + 1, "failing_since": since}
-        if fault.kind == "unsure":
-            article, notice = self.queue.update(article, **setback), Notice.UNKNOWN
+        if article.path or fault.kind == "unsure":
+            article, notice = (
+                self.queue.update(article, **setback),
+                Notice.STILL_REVISING if article.path else Notice.UNKNOWN,
+            )
         else:
             article, notice = self.queue.move(article, "retry", **setback), Notice.RETRYING
         if now - since >= TELL_RETRYING_AFTER:
-            grace_ends = say_time(expires_at(article, settings.grace), settings.timezone)
-            self.queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends)
+            grace_ends = "" if article.path else say_time(expires_at(article, settings.grace), settings.timezone)
+            self.queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends, verb=verb)
 
 
 def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) -> Article | None:
-    due = (it for it in queued if it.state == "scheduled" and it.due_at <= now and it.id not in but)
-    return min(due, key=lambda article: (article.planned_at, article.id), default=None)
+    """Posts in the order of their times, and then corrections."""
+    due = (it for it in queued if it.state != "publishing" and it.due_at <= now and it.id not in but)
+    return min(due, key=lambda it: (bool(it.path), it.planned_publish_at or now, it.id), default=None)
 
 
 # == Health ============================================================================================================
 
-BOT_NAME = Fact("bot", "")
+BOT_NAME, CHANNEL_RIGHTS = Fact("bot", ""), Fact("channel_rights", "")
 POLL_FAULT, SEND_FAULT = Fact("poll_fault", ""), Fact("send_fault", "")
 TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
 
@@ -7323,6 +7692,22 @@ def say_pause(outlook: Outlook) -> str:
 
 def say_places(timetable: Timetable) -> str:
     return f"{timetable.places_taken} of {timetable.settings.capacity} places taken"
+
+
+async def ask_about_channel(settings: Settings, queue: Queue) -> None:
+    """Over plain HTTP, since a command must not wait for aiogram to load."""
+    if not settings.channel or not settings.token:
+        return
+    form = urlencode({"chat_id": settings.channel, "user_id": settings.token.partition(":")[0]}).encode()
+    try:
+        answer, _ = await fetch_page(f"{settings.api_url.rstrip('/')}/bot{settings.token}/getChatMember", form)
+        may_post = bool(json.loads(answer)["result"].get("can_post_messages"))
+    except (Failed, ValueError, KeyError) as error:
+        if not re.search(r"HTTP Error 40[03]", str(error)):  # nothing is known
+            return
+        may_post = False
+    rights = "the bot may post there" if may_post else "the bot may not post there. Make it an admin who may"
+    queue.set_fact(CHANNEL_RIGHTS, f"{settings.channel}, {rights}")
 
 
 def check_build(settings: Settings, site: Site, fault: str) -> list[Check]:
@@ -7365,6 +7750,11 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
         Check("Queue", say_places(timetable)),
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
     ]
+    if settings.channel:
+        is_known = queue.fact(CHANNEL_RIGHTS).startswith(f"{settings.channel}, ")
+        checks.append(
+            Check("Channel", queue.fact(CHANNEL_RIGHTS) if is_known else f"{settings.channel}, not checked yet")
+        )
     checks += check_build(settings, site, build_fault(queue, settings))
     if is_disk_full(settings.home):
         checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
@@ -7450,6 +7840,8 @@ def state_line(article: Article, outlook: Outlook) -> str:
         "failed": f"❌ Failed; it was due {planned}",
         "expired": f"⌛ Expired; it was due {planned}",
         "published": f"✅ Published {say_time(article.published_at or now, zone)}",
+        "updating": "✏️ Being corrected",
+        "unpublishing": "🗑 Being taken down",
         "dropped": "🗑 Dropped",
     }[article.state]
 
@@ -7474,7 +7866,7 @@ def proof_line(article: Article, outlook: Outlook) -> str:
 def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
     """What is true of an article, said back after an action."""
     lines = [preamble, f"{state_line(article, outlook)}: {article.quoted}"]
-    if article.state == "scheduled":
+    if article.state == "scheduled" or article.state in REVISING_STATES:
         lines += [proof_line(article, outlook), *schedule_caveats(outlook)]
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
 
@@ -7490,6 +7882,8 @@ def warning_lines(standing: Standing) -> list[str]:
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
     article = standing.article
+    if article.state == "published":
+        return [[Button("🗑 take down", "ask_take_down")]]
     if "schedule" not in MOVES[article.state]:
         return []
     rows: list[Sequence[Button]] = [[answer] for answer in standing.problem.choices[:8]] if standing.problem else []
@@ -7543,6 +7937,18 @@ def refused_card(standing: Standing, refusal: Refused) -> Screen:
     if str(refusal) in card.text:
         return card
     return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card.rows)
+
+
+def offer_view(article: Article, corrected: Article, changes: Sequence[str], missing: Sequence[str]) -> Screen:
+    images = [link for link, digest in corrected.images.items() if article.images.get(link) != digest]
+    lines = [f"✏️ {article.quoted} is already published. This would change:", *first_few(list(changes), 14)]
+    lines += first_few([f"🖼 {link}" for link in images], 8)
+    if missing:
+        return about(
+            article, "\n".join([*lines, f"First reply with the photos for: {shorten(', '.join(missing), 600)}."])
+        )
+    lines.append("Its address and its date stay.")
+    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")])
 
 
 def pictures_view(article: Article, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
@@ -7638,6 +8044,8 @@ def agenda_lines(articles: Sequence[Article], timetable: Timetable) -> list[Agen
         *group("Ready", "ready"),
         *group("On hold", "held"),
         *(line("Being written", it, f"{it.stage}: ") for it in unfinished),
+        *group("Being corrected", "updating"),
+        *group("Being taken down", "unpublishing"),
         *group("Published", "published"),
         *(line("Dropped", it) for it in articles if it.state == "dropped"),
     ]
@@ -7665,6 +8073,21 @@ def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, ou
     turns = {"‹ earlier": page - 1, "more ›": page + 1}
     rows.append([Button(label, "page", str(number)) for label, number in turns.items() if 0 <= number < pages])
     return Screen(f"{text}\n\nPage {page + 1} of {pages}", rows)
+
+
+def published_view(entries: Sequence[tuple[Article, str]], page: int, zone: ZoneInfo) -> Screen:
+    """`entries` has each article with its address, and one more than a page if there is another."""
+    shown = entries[:PAGE_LENGTH]
+    lines = [
+        f"{say_day(day_of(it.published_at or utc_now(), zone))}: #{it.id} {shorten(it.title, 60)}\n{shorten(url, 200)}"
+        for it, url in shown
+    ]
+    turns = {"‹ newer": page - 1 if page else None, "older ›": page + 1 if len(entries) > PAGE_LENGTH else None}
+    rows = [
+        *(opener(article) for article, _ in shown),
+        [Button(it, "published", str(to)) for it, to in turns.items() if to is not None],
+    ]
+    return Screen("\n\n".join(lines) or "Nothing has gone out yet.", [row for row in rows if row])
 
 
 def plan_text(plan: Plan, outlook: Outlook, heading: str, most: int = 30) -> str:
@@ -7762,7 +8185,16 @@ def slash(name: str, purpose: str, *, takes_words: bool = False) -> Callable[[Sl
 @slash("queue", "the agenda, and every article's card")
 def show_queue(app: App, page: int = 0) -> Screen:
     timetable = app.desk.timetable()
-    return agenda_view(agenda_lines(app.queue.in_state(*OPEN_STATES), timetable), page, timetable, app.desk.outlook())
+    return agenda_view(
+        agenda_lines(app.queue.in_state(*OPEN_STATES, *REVISING_STATES), timetable), page, timetable, app.desk.outlook()
+    )
+
+
+@slash("published", "what has gone out, to correct it or take it down")
+def show_published(app: App, page: int = 0) -> Screen:
+    settings, articles = app.config.settings, app.queue.latest_published(page * PAGE_LENGTH, PAGE_LENGTH + 1)
+    entries = [(article, url_of(article, settings, app.watch.site) or article.path) for article in articles]
+    return published_view(entries, page, settings.timezone)
 
 
 @slash("fill", "put the ready articles into the next free slots")
@@ -7949,6 +8381,25 @@ def tap_file(app: App, article: Article, _: str) -> Screen:
     return file_view(article, app.desk.preview(article))
 
 
+@on_tap("update")
+def tap_update(app: App, article: Article, _: str) -> Article:
+    if not article.other_id:
+        raise Refused("There is no correction on offer. Reply to its card with the mended file.")
+    return app.queue.move(article, "update")
+
+
+@on_tap("unpublish")
+def tap_unpublish(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "unpublish")
+
+
+@on_tap("ask_take_down", only_shows=True)
+def tap_ask_take_down(app: App, article: Article, _: str) -> Screen:
+    next_state(article, "unpublish")
+    question = "Take it down? It is removed from the site and put on hold here, with its text and images."
+    return opened_card(app.desk.standing(article), question, [[Button("🗑 yes, take it down", "unpublish"), BACK]])
+
+
 @on_tap("ask_drop", only_shows=True)
 def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
     next_state(article, "drop")
@@ -8072,6 +8523,8 @@ class Conversation:
             )
         if word == "first" or word.startswith("swap"):
             return self.propose(article, word)
+        if word in ("take down", "take it down", "unpublish"):
+            return tap_ask_take_down(self.app, article, "")
         if word == "drop":
             return tap_ask_drop(self.app, article, "")
         is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
@@ -8131,8 +8584,14 @@ class Conversation:
         """A new article with no caption needs no answer but its card, and an edit in doubt none but its question."""
         newest, told = self.queue.newest_id(), self.queue.last_event_id()
         article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
-        next_state(article, "schedule")
         self.app.editor.note_upload(article)
+        if (
+            article.state == "published"
+            and article.other_id
+            and as_corrected(article, self.queue).digest == digest_of(source.text)
+        ):
+            return self.edited(article, "text is updated")
+        next_state(article, "schedule")
         if said.text:
             return self.on_caption(said, article)
         if article.id > newest or (article.doubt and self.queue.events_after(told)):
@@ -8142,15 +8601,24 @@ class Conversation:
         return self.edited(article, "text is updated")
 
     def edited(self, article: Article, what: str) -> Screen:
+        if article.state == "published":
+            corrected = as_corrected(article, self.queue)
+            changes, problem = (
+                differences(*map(self.desk.document, (article, corrected))),
+                self.desk.problem_in(corrected),
+            )
+            return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
         standing = self.desk.standing(article)
-        problem = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
-        return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *problem]))
+        missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
+        return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *missing]))
 
     def on_picture(self, said: Said, picture: Picture) -> Screen:
         editor = self.app.editor
         article = self.subject_of(said) if said.replied_to else editor.latest_upload()
         article, album, chosen = editor.add_picture(article, picture, said.album_id)
         screen = pictures_view(article, album, chosen, editor.missing_images(article))
+        if chosen and article.state == "published":
+            screen = self.edited(article, "images are updated")._replace(topic=screen.topic)
         if said.text:  # an album has one answer, so the caption's is another message
             self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
         return screen
@@ -8172,8 +8640,9 @@ class Conversation:
         return message.is_card and message.article_id == tap.article_id
 
     def on_tap(self, tap: Tap) -> Answer:
-        if tap.verb == "page":
-            return Answer(show_queue(self.app, int(tap.argument) if tap.argument.isdecimal() else 0), tap.message_id)
+        if tap.verb in ("page", "published"):
+            page = int(tap.argument) if re.fullmatch("[0-9]{1,6}", tap.argument) else 0
+            return Answer((show_queue if tap.verb == "page" else show_published)(self.app, page), tap.message_id)
         if tap.verb == "pause":
             return Answer(pause(self.app, f"until {tap.argument}"), tap.message_id)
         if tap.verb == "plan":
@@ -8221,11 +8690,15 @@ class Conversation:
 # == Telegram ==========================================================================================================
 
 
+MAY_NOT_WRITE = "The bot may not write to you. Open its chat, and unblock or start it."
+
+
 class ChatFault(Exception):
     """Telegram did not take a call, and may later. The message is the cause, in a sentence for the author."""
 
-    def __init__(self, cause: str, wait: float = 0, is_conflict: bool = False) -> None:
+    def __init__(self, cause: str, wait: float = 0, is_conflict: bool = False, may_have_gone: bool = False) -> None:
         super().__init__(cause)
+        self.may_have_gone = may_have_gone
         self.wait, self.is_conflict = wait, is_conflict  # `wait` is the seconds that Telegram asked for
 
 
@@ -8251,11 +8724,12 @@ def calling() -> Iterator[None]:
     except (exceptions.TelegramForbiddenError, exceptions.TelegramBadRequest) as error:
         if isinstance(error, exceptions.TelegramBadRequest) and "chat not found" not in error.message:
             raise Rejected(error.message) from error
-        raise ChatFault("The bot may not write to you. Open its chat, and unblock or start it.") from error
+        raise ChatFault(MAY_NOT_WRITE) from error
     except Refused:
         raise
     except Exception as error:
-        raise ChatFault("Telegram cannot be reached.", getattr(error, "retry_after", 0)) from error
+        wait, never_left = getattr(error, "retry_after", 0), "ClientConnector" in str(error)
+        raise ChatFault("Telegram cannot be reached.", wait, may_have_gone=not wait and not never_left) from error
 
 
 def units_of(text: str) -> int:
@@ -8355,7 +8829,7 @@ class Telegram:
         with suppress(ChatFault, Rejected), calling():  # one that comes too late is refused, which does no harm
             await self.bot.answer_callback_query(query_id, fit(text, 200) or None, request_timeout=5)
 
-    async def show(self, chat: int, screen: Screen, replaces: int = 0) -> int:
+    async def show(self, chat: int | str, screen: Screen, replaces: int = 0) -> int:
         """Send a screen, or edit a message into it. Returns the message's id."""
         from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup
 
@@ -8378,7 +8852,7 @@ class Telegram:
             sent = await self.bot.send_message(reply_markup=markup, disable_notification=screen.silent, **options)
             return sent.message_id
 
-    async def send_rendered(self, chat: int, rendered: Rendered, keyboard: types.InlineKeyboardMarkup) -> int:
+    async def send_rendered(self, chat: int | str, rendered: Rendered, keyboard: types.InlineKeyboardMarkup) -> int:
         """0 if Telegram refuses it, or an older server does not know how."""
         from aiogram.exceptions import TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound
         from aiogram.types import FSInputFile, InputMediaPhoto, InputRichMessage, InputRichMessageMedia
@@ -8511,6 +8985,8 @@ class Outbox:
         is_urgent = event and not event.notice.value.can_wait
         if article := None if is_urgent else self.queue.next_undrawn(new_too=not event):
             await self.draw(article)
+        elif event and event.notice.value.to_channel:
+            await self.announce(event)
         elif event:
             self.queue.check_disk()
             await self.paced(self.view_of(event))
@@ -8518,6 +8994,24 @@ class Outbox:
         else:
             return LONGEST_NAP
         return 0
+
+    async def announce(self, event: Event) -> None:
+        """It is recorded before it is sent, and sent again only if it certainly has not arrived."""
+        channel, outcome = self.config.settings.channel, "was not announced"
+        self.queue.mark_sent(event)
+        try:
+            if channel:
+                await self.telegram.show(channel, Screen(event.text))
+            return
+        except (ChatFault, Rejected) as error:
+            cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
+            if isinstance(error, ChatFault) and error.may_have_gone:
+                outcome, cause = "may not have been announced", "Telegram did not answer."
+            elif isinstance(error, ChatFault) and str(error) != MAY_NOT_WRITE:
+                self.queue.mark_unsent(event)
+                raise
+        article = self.queue.get(event.article_id)
+        self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
 
     def view_of(self, event: Event) -> Screen:
         if event.notice is Notice.RESUMED:
@@ -8641,6 +9135,8 @@ class Listener:
         is_edit = event_update.edited_message is not None
         sent_at = datetime.fromtimestamp(message.edit_date, UTC) if is_edit and message.edit_date else message.date
         said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit)
+        if said.text.startswith("/status"):
+            await finishes(ask_about_channel(self.app.config.settings, self.queue), CHAT_LOOK_SECONDS)
         if not is_edit:
             said = await self.with_file(said._replace(album_id=message.media_group_id or ""), message)
         await self.outbox.answer(await self.handle(event_update.update_id, said))
@@ -8947,6 +9443,7 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 # path = "content/posts/{{slug}}.md"  # by default, where the site's posts are
 # image_path = "static/images"  # by default, where the site's posts keep theirs
 # after_publish = ["make", "deploy"]
+# channel = "@mychannel"  # where each post is announced; make the bot an admin there
 # heartbeat = "https://example.com/ping/abc"  # fetched every few minutes while all is well
 # owner = 123456789  # your Telegram user id, in place of pairing
 
@@ -9060,6 +9557,7 @@ Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
+    "file": {"metavar": "FILE", "help": "its mended text"},
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
     "--at": {"metavar": "WHEN", "help": "schedule it too"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
@@ -9074,6 +9572,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
     "--json": {"action": "store_true", "help": "as a JSON array"},
 }
+GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE)  # for stdout
 BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
 Runner = Callable[[App, argparse.Namespace], Coroutine[None, None, bool]]  # False: exit with 1
 
@@ -9173,10 +9672,8 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
         nonlocal told
         for event in app.queue.events_after(told):
             told = event.id
-            if event.article_id in ids:
-                say(event.article_id, event.text) if event.notice in (Notice.PUBLISHED, Notice.LIVE) else warn(
-                    event.text
-                )
+            if event.article_id in ids and not event.notice.value.to_channel:
+                say(event.article_id, event.text) if event.notice in GOOD_NEWS else warn(event.text)
 
     start_logging(logging.WARNING)
     sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue, app.watch)
@@ -9187,7 +9684,7 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
             steps.append(Rehearsal(app.config, app.queue, app.watch, app.desk).step)
         for step in steps:
             loops.start(partial(unless_a_daemon_runs, step))
-        while any(app.queue.get(article_id).state in QUEUED_STATES for article_id in ids):
+        while any(app.queue.get(article_id).state in QUEUED_STATES + REVISING_STATES for article_id in ids):
             report()
             await asyncio.sleep(0.02)
         await sweep.stop()
@@ -9265,6 +9762,22 @@ async def command_move(app: App, args: argparse.Namespace) -> bool:
     return True
 
 
+@command("update", "id file", "correct a post that is out")
+@command("unpublish", "id", "take a post out of the site, and hold it")
+async def command_revise(app: App, args: argparse.Namespace) -> bool:
+    article, started, told = app.queue.get(args.id), utc_now(), app.queue.last_event_id()
+    next_state(article, args.command)
+    source = await app.watcher.read_named(args.file, systime.monotonic()) if "file" in args else None
+
+    def ask_for_it() -> Article:
+        latest = app.queue.get(article.id)
+        return app.queue.move(app.intake.take(source, into=latest) if source else latest, args.command)
+
+    await do(app, ask_for_it)
+    await wait_for(app, [article.id], told, started)
+    return any(it.article_id == article.id and it.notice in GOOD_NEWS[1:3] for it in app.queue.events_after(told))
+
+
 @command("check", "id", "build the site with an article in it, now")
 async def command_check(app: App, args: argparse.Namespace) -> bool:
     if not app.config.settings.build:
@@ -9336,7 +9849,7 @@ def json_of(standing: Standing) -> dict[str, object]:
 
 @command("list", "--all --json", "show the agenda")
 async def command_list(app: App, args: argparse.Namespace) -> bool:
-    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES)
+    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     outlook, timetable = app.desk.outlook(), app.desk.timetable()
     if args.json:
         rows = [json_of(app.desk.standing(article, outlook=outlook)) for article in articles]
@@ -9370,6 +9883,7 @@ async def command_when(app: App, args: argparse.Namespace) -> bool:
 async def command_status(app: App, args: argparse.Namespace) -> bool:
     settings, queue = app.config.settings, app.queue
     queue.check_whole()
+    await ask_about_channel(settings, queue)
     checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
     print(redact(checks_text(checks)))
     if settings.token and not owner_of(settings, queue):

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import fcntl
 import functools
+import io
 import itertools
 import json
 import os
@@ -23,6 +24,7 @@ import signal
 import socket
 import socketserver
 import sqlite3
+import struct
 import subprocess
 import sys
 import tempfile
@@ -30,6 +32,9 @@ import threading
 import time
 import tomllib
 import tracemalloc
+import unicodedata
+import zipfile
+from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -45,7 +50,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import git_hosts
 import harness
 import soak
-from fake_telegram import OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
+from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
 from harness import (
     FORMAT1,
@@ -5460,6 +5465,1022 @@ def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_pa
     status = world.cli("status", code=None)
     assert re.search(r'build.*"hugo"', status.stdout) and "build" not in status.stderr
     assert world.state(article) == "published" and not (tmp_path / "ran").exists()
+
+
+# == Photos ============================================================================================================
+
+LATITUDE, LONGITUDE = (52, 1, 31, 1, 123457, 10000), (13, 1, 24, 1, 345679, 10000)  # three fractions each
+ORIENTATION_TAG, GPS_TAG, TURNED_RIGHT = 0x0112, 0x8825, 6
+XMP_POSITION = b'http://ns.adobe.com/xap/1.0/\0<x:xmpmeta><rdf:Description exif:GPSLatitude="52,31.2058N"/></x:xmpmeta>'
+
+
+def jpeg_segment(marker, content):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
+
+
+def jpeg_pixels(name):
+    """All that draws a grey square. The name is in its quantisation table, so no two are alike."""
+    one_code = bytes([1, *[0] * 16])
+    return (
+        jpeg_segment(0xDB, b"\0" + name.encode().ljust(64, b"\1"))
+        + jpeg_segment(0xC0, struct.pack(">BHH4B", 8, 8, 8, 1, 1, 0x11, 0))
+        + jpeg_segment(0xC4, b"\x00" + one_code + b"\x10" + one_code)
+        + jpeg_segment(0xDA, bytes([1, 1, 0, 0, 63, 0]))
+        + b"\x3f\xff\xd9"
+    )
+
+
+def jpeg(name, *segments):
+    return b"\xff\xd8" + b"".join(segments) + jpeg_pixels(name)
+
+
+def exif_segment(order=">", gps_at=38):
+    """What a phone held upright writes: a first directory at 8, the position's at 38, and its numbers at 92."""
+
+    def directory(*entries):
+        fields = [struct.pack(f"{order}HHI4s", *entry) for entry in entries]
+        return struct.pack(f"{order}H", len(fields)) + b"".join(fields) + bytes(4)
+
+    short, long = struct.Struct(f"{order}H").pack, struct.Struct(f"{order}I").pack
+    tiff = {">": b"MM", "<": b"II"}[order] + short(42) + long(8)
+    tiff += directory((ORIENTATION_TAG, 3, 1, short(TURNED_RIGHT)), (GPS_TAG, 4, 1, long(gps_at)))
+    tiff += directory((1, 2, 2, b"N"), (2, 5, 3, long(92)), (3, 2, 2, b"E"), (4, 5, 3, long(116)))
+    return jpeg_segment(0xE1, b"Exif\0\0" + tiff + struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE))
+
+
+def exif_orientation(data):
+    """Read as a browser reads it: from segment to segment, and then through the first directory."""
+    at = 2
+    while data[at + 4 : at + 10] != b"Exif\0\0":
+        assert data[at] == 0xFF and data[at + 1] != 0xDA, "no Exif"
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
+    order = {b"MM": ">", b"II": "<"}[tiff[:2]]
+    (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+    (count,) = struct.unpack_from(f"{order}H", tiff, start)
+    entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
+    return {tag: value for tag, _, _, value in entries}.get(ORIENTATION_TAG)
+
+
+def has_position(data):
+    numbers = [struct.pack(f"{order}2I", *it[4:]) for order in "<>" for it in (LATITUDE, LONGITUDE)]
+    return any(trace in data for trace in [*numbers, b"52,31.2058N"])
+
+
+def awaiting_photos(world, *links):
+    """Upload “Rain” with links to these images, and none of them. Returns its card."""
+    world.upload("rain.md", rain("\n\n".join(["It rained all day.", *(f"![]({link})" for link in links)])))
+    return world.card(1)
+
+
+def images_that_go_out(world):
+    """Publish article 1. Returns each of its image links, in order, with what that leads to on the remote."""
+    world.act("schedule", 1, "now")
+    world.sweep()
+    (path,) = world.remote.published()
+    return {link: linked_file(world, path, link) for link in image_links(world.remote.read(path))}
+
+
+def test_an_upload_without_its_images_is_kept_and_its_card_names_those_still_missing(world):
+    card = awaiting_photos(world, "cloud.jpg", "shots/puddle.jpg")
+    assert "cloud.jpg" in card.text and "puddle.jpg" in card.text
+    world.upload("cloud.jpg", jpeg("cloud"), card)
+    world.restart()
+    assert "cloud.jpg" not in world.card(1).text and "puddle.jpg" in world.card(1).text
+    assert "puddle.jpg" in refused(world.act, "schedule", 1, "now")
+    world.upload("puddle.jpg", jpeg("puddle"), card)
+    assert list(images_that_go_out(world).values()) == [jpeg("cloud"), jpeg("puddle")]
+
+
+@pytest.mark.parametrize("as_reply", [True, False], ids=["as a reply", "straight after"])
+def test_images_fill_links_by_name_and_else_in_order(world, as_reply):
+    card = awaiting_photos(world, "a.png", "b.jpg", "c.png", "d.jpg")
+    reply_to = card if as_reply else None
+    world.upload("c.png", picture("c"), reply_to)
+    world.chat.photo(jpeg("first"), reply_to)
+    world.upload("IMG_0042.JPG", jpeg("second"), reply_to)
+    world.chat.photo(jpeg("third"), reply_to)
+    world.read_chat()
+    expected = {"a.jpg": jpeg("first"), "b.jpg": jpeg("second"), "c.png": picture("c"), "d.jpg": jpeg("third")}
+    assert list(images_that_go_out(world).items()) == list(expected.items())
+
+
+def test_a_photo_that_changes_its_links_ending_takes_no_other_images_name(world):
+    card = awaiting_photos(world, "a.png", "a.jpg")
+    world.chat.album([jpeg("first"), jpeg("second")], card)
+    world.read_chat()
+    assert list(images_that_go_out(world).values()) == [jpeg("first"), jpeg("second")]
+
+
+def test_a_photo_goes_to_the_card_that_it_replies_to_and_not_to_the_latest(world):
+    card = awaiting_photos(world, "cloud.jpg")
+    world.upload("sun.md", article_text("Sun", "![](glare.jpg)"))
+    world.chat.photo(jpeg("cloud"), card)
+    world.read_chat()
+    assert "glare.jpg" in world.card(2).text and images_that_go_out(world) == {"cloud.jpg": jpeg("cloud")}
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["in one poll", "over a restart"])
+def test_an_album_gets_one_answer(world, apart):
+    card = awaiting_photos(world, "a.jpg", "b.jpg", "c.jpg")
+    before = len(world.chat.messages)
+    for name in "abc":
+        world.chat.photo(jpeg(name), card, album="7")
+        if apart:
+            world.later(seconds=2).read_chat()
+            world.restart()
+    world.later(seconds=2).read_chat()
+    assert len(world.chat.messages) == before + 1
+    assert images_that_go_out(world) == {f"{name}.jpg": jpeg(name) for name in "abc"}
+
+
+def test_an_album_that_nothing_waits_for_gets_one_answer_and_changes_nothing(world):
+    world.add("gate")
+    before, shown = len(world.chat.messages), world.show(1)
+    world.chat.album([jpeg(name) for name in "abc"])
+    world.read_chat()
+    assert (len(world.chat.messages), world.show(1), len(world.rows())) == (before + 1, shown, 1)
+
+
+def test_a_jpeg_loses_its_position_and_keeps_its_orientation_and_pixels(world):
+    jfif = jpeg_segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\0\0")
+    sent = {
+        "big-endian": jpeg("big-endian", exif_segment(">")),
+        "little-endian": jpeg("little-endian", exif_segment("<")),
+        "after-jfif": jpeg("after-jfif", jfif, exif_segment()),
+        "also-in-xmp": jpeg("also-in-xmp", jpeg_segment(0xE1, XMP_POSITION), exif_segment()),
+        "with-a-second-picture": jpeg("with-a-second-picture", exif_segment()) + jpeg("depth", exif_segment()),
+        "bad-pointer": jpeg("bad-pointer", exif_segment(gps_at=60000)),
+    }
+    card = awaiting_photos(world, *(f"{name}.jpg" for name in sent))
+    for name, data in sent.items():
+        assert has_position(data) and exif_orientation(data) == TURNED_RIGHT
+        world.upload(f"{name}.jpg", data, card)
+    for name, data in zip(sent, images_that_go_out(world).values(), strict=True):
+        assert not has_position(data) and jpeg_pixels(name) in data, name
+        assert exif_orientation(data) == TURNED_RIGHT, name
+
+
+@pytest.mark.parametrize("way", ["as a photo", "named as a PNG", "in an archive"])
+def test_a_position_is_removed_however_the_jpeg_reaches_the_bot(world, way):
+    data = jpeg("cloud", exif_segment())
+    if way == "as a photo":
+        world.chat.photo(data, awaiting_photos(world, "cloud.jpg"))
+        world.read_chat()
+    elif way == "named as a PNG":
+        world.upload("cloud.png", data, awaiting_photos(world, "cloud.png"))
+    else:
+        world.upload("rain.zip", zipped({"rain.md": rain("![](cloud.jpeg)"), "cloud.jpeg": data}))
+    (out,) = images_that_go_out(world).values()
+    assert not has_position(out) and exif_orientation(out) == TURNED_RIGHT and jpeg_pixels("cloud") in out
+
+
+def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
+    card = awaiting_photos(world, "cloud.jpg")
+    heic, tiff = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), b"II*\0\x08\0\0\0" + bytes(64)
+    for name, data in [("IMG_1.HEIC", heic), ("scan.tiff", tiff), ("IMG_2.DNG", tiff), ("cloud.jpg", heic)]:
+        before = len(world.chat.messages)
+        world.upload(name, data, card)
+        (answer,) = world.chat.messages[before:]
+        assert "photo" in answer.text or "JPEG" in answer.text
+        assert "cloud.jpg" in refused(world.act, "schedule", 1, "now")
+
+
+# == Archives ==========================================================================================================
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def zipped_by_finder(files):
+    """Its names are decomposed UTF-8 that is not marked as UTF-8, and each file has a shadow in __MACOSX."""
+    shadows = {f"__MACOSX/{path.with_name('._' + path.name)}": b"\0\5\x16\7Mac OS X" for path in map(Path, files)}
+    entries = {unicodedata.normalize("NFD", name).encode(): it for name, it in (files | shadows).items()}
+    stand_ins = {name: re.sub(rb"[\x80-\xff]", b"~", name) for name in entries}  # zipfile would mark the real names
+    data = zipped({stand_ins[name].decode(): content for name, content in entries.items()})
+    for name, stand_in in stand_ins.items():
+        data = data.replace(stand_in, name)
+    return data
+
+
+def walk_note(link):
+    return f"# Rain walk\n\nIt rained all day.\n\n![A cloud]({link})\n"
+
+
+def text_bundle(folder, text, maker):
+    info = json.dumps({"version": 2, "type": "net.daringfireball.markdown", "creatorIdentifier": maker})
+    files = {"info.json": info, text: walk_note("assets/cloud.png"), "assets/cloud.png": picture("cloud")}
+    return {f"{folder}{name}": content for name, content in files.items()}
+
+
+NOTION_ID, NOTION_EXPORT = "1f2e3d4c5b6a47988796a5b4c3d2e1f0", "Export-0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
+NOTION_PAGE = {
+    f"Rain walk {NOTION_ID}.md": walk_note(f"Rain%20walk%20{NOTION_ID}/Untitled%201.png"),
+    f"Rain walk {NOTION_ID}/Untitled 1.png": picture("cloud"),
+}
+NOTION_PART = zipped({f"Private & Shared/{name}": content for name, content in NOTION_PAGE.items()})
+BEAR_BUNDLE = text_bundle("Rain walk.textbundle/", "text.markdown", "net.shinyfrog.bear")
+FINDER_FOLDER = {
+    "Rain walk/": b"",
+    "Rain walk/.DS_Store": b"\0\0\0\1Bud1",
+    "Rain walk/Rain walk.md": walk_note("images/café.png"),
+    "Rain walk/images/café.png": picture("cloud"),
+}
+EXPORTS = {  # maker: the file's name and its bytes
+    "Notion": (f"{NOTION_EXPORT}.zip", zipped(NOTION_PAGE)),
+    "Notion, zip in zip": (f"{NOTION_ID}_{NOTION_EXPORT}.zip", zipped({f"{NOTION_EXPORT}-Part-1.zip": NOTION_PART})),
+    "Bear": ("Rain walk.textpack", zipped(BEAR_BUNDLE)),
+    "Ulysses": ("Rain walk.textpack", zipped(text_bundle("Content.textbundle/", "text.md", "com.ulyssesapp.mac"))),
+    "a bundle with no folder": ("Rain walk.textbundle", zipped(text_bundle("", "text.md", "com.ulyssesapp.ios"))),
+    "Finder": ("Archive.zip", zipped_by_finder(FINDER_FOLDER)),
+    "Finder, a bundle": ("Rain walk.textbundle.zip", zipped_by_finder(BEAR_BUNDLE)),
+}
+
+
+def hand_in(world, way, name, data):
+    """Returns what was said about it."""
+    if way == "upload":
+        return world.upload(name, data).text
+    if way == "add":
+        done = world.cli("add", desk_file(world, name, data), code=None)
+        return done.stdout + done.stderr
+    write(world.path / "inbox" / name, data)
+    world.scan()
+    world.scan()
+    return world.chat.messages[-1].text if world.chat.messages else ""
+
+
+def assert_the_walk_goes_out(world):
+    assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
+    assert list(images_that_go_out(world).values()) == [picture("cloud")]
+    assert len(last_commit(world)) == 2 and "It rained all day." in world.remote.read(world.row(1).path)
+
+
+@pytest.mark.parametrize(
+    ("maker", "way"),
+    [*((maker, "upload") for maker in EXPORTS), ("Notion, zip in zip", "add"), ("Bear", "inbox"), ("Finder", "inbox")],
+)
+def test_an_archive_gives_its_article_and_images(world, maker, way):
+    hand_in(world, way, *EXPORTS[maker])
+    assert_the_walk_goes_out(world)
+
+
+@pytest.mark.parametrize("way", ["add", "inbox"])
+def test_a_textbundle_that_is_a_folder_works_too(world, way):
+    folder = world.path / "inbox" if way == "inbox" else world.folder / "writing"
+    for name, content in BEAR_BUNDLE.items():
+        write(folder / name, content)
+    world.scan() if way == "inbox" else world.add(folder / "Rain walk.textbundle")
+    assert_the_walk_goes_out(world)
+
+
+def test_an_archive_is_measured_by_what_it_unpacks_to(world):
+    heavy = zipped(
+        {"rain.md": rain("![](a.png) ![](b.png)")} | dict.fromkeys(["a.png", "b.png"], PNG + bytes(26 * MIB))
+    )
+    for way, data, limit in [
+        ("upload", zipped({"rain.md": rain("drip " * MIB)}), "2 MiB"),
+        ("add", heavy, "MiB"),
+        ("inbox", zipped({"Part-1.zip": heavy}), "MiB"),
+    ]:
+        assert len(data) < MIB and limit in hand_in(world, way, "rain.zip", data)
+    assert world.rows() == []
+
+
+def test_an_archive_with_no_readable_article_is_refused_by_name(world):
+    whole = zipped({"rain.md": rain()})
+    damaged = whole[:40] + bytes(8) + whole[48:]
+    for data in (b"No archive.", whole[:-30], damaged, zipped({}), zipped({"cloud.png": PNG})):
+        assert "walk.zip" in hand_in(world, "upload", "walk.zip", data) and world.rows() == []
+    assert "Rain" in hand_in(world, "upload", "walk.zip", whole)
+
+
+@pytest.mark.parametrize("trick", ["climbs", "absolute", "symlink", "link that climbs"])
+def test_no_name_in_an_archive_reaches_outside(world, trick):
+    private, escaped = desk_file(world, "private.png"), world.folder / "escaped.png"
+    symlink = zipfile.ZipInfo("cloud.png")
+    symlink.external_attr = 0o120777 << 16
+    link, files = {
+        "climbs": ("../escaped.png", {"../escaped.png": PNG, f"{'../' * 20}{str(escaped)[1:]}": PNG}),
+        "absolute": (escaped, {str(escaped): PNG}),
+        "symlink": ("cloud.png", {symlink: str(private)}),
+        "link that climbs": ("../writing/private.png", {}),
+    }[trick]
+    assert "Rain" in hand_in(world, "add", "rain.zip", zipped({"rain.md": rain()}))
+    hand_in(world, "add", "sun.zip", zipped({"sun.md": article_text("Sun", f"![]({link})")} | files))
+    world.cli("schedule", 2, "now", code=None)
+    world.sweep()
+    assert list(world.folder.rglob("escaped.png")) == []
+    assert picture("private.png") not in map(world.remote.read_bytes, world.remote.files())
+
+
+# == Reading and mending in the chat ===================================================================================
+
+
+def offering(chat, label):
+    """The newest message with this in a button's label, or None."""
+    return next((it for it in reversed(chat.messages) if any(label in text for text in it.buttons)), None)
+
+
+def accept(world, label):
+    message = offering(world.chat, label)
+    assert message, [it.text for it in world.chat.messages[-3:]]
+    return world.tap(message, label)
+
+
+def test_a_card_shows_the_description_or_else_the_opening_words(world):
+    world.add("a", article_text("A", "Opening words.", "description: In a nutshell.\n"))
+    world.add("b", article_text("B", "![](https://example.com/x.png)\n\nIt rained all day. " + "Drip. " * 900 + "End."))
+    assert "In a nutshell." in world.card(1).text and "Opening" not in world.card(1).text
+    assert "It rained all day." in world.card(2).text and "End." not in world.card(2).text
+    assert "x.png" not in world.card(2).text
+
+
+def test_the_preview_is_rendered_with_its_images_and_offers_the_file(world):
+    desk_file(world, "cloud.png"), desk_file(world, "puddle.png")
+    text = rain("It **rained**.\n\n![A cloud](cloud.png)\n\nAnd ![a puddle](puddle.png) grew.", "draft: true\n")
+    world.tap(world.card(world.add("rain", text, at="tomorrow")), "👁")
+    (preview,) = [message for message in world.chat.messages if message.rich]
+    assert "Rain" in preview.rich and "It **rained**." in preview.rich and "draft:" not in preview.rich
+    assert list(preview.media.values()) == [picture("cloud.png"), picture("puddle.png")]
+    file = accept(world, "file").file
+    world.at("2026-06-16T09:00:01Z").sweep()
+    assert file == world.remote.read_bytes(world.row(1).path)
+
+
+@pytest.mark.parametrize("error", [ApiError(400, "Bad Request: RICH_MESSAGE_INVALID"), ApiError(404, "Not Found")])
+def test_a_preview_that_telegram_refuses_comes_as_the_file(world, error):
+    card, asked = world.card(world.add("rain", rain())), []
+
+    def refuse(method):
+        if method == "sendRichMessage":
+            asked.append(method)
+            raise error
+
+    world.chat.fault = refuse
+    assert b"It rained all day." in world.tap(card, "👁").file and len(asked) == 1
+
+
+def test_an_articles_text_never_makes_a_button(world):
+    button = '<tg-button type="callback_data" data="planted">Tap</tg-button>'
+    bodies = [
+        button,
+        button.replace("tg-button", "TG-Button"),
+        button.replace(" type", "\ntype"),
+        f"\\\\{button}",
+        f"`{button}",
+        f"`one\n\n{button}\n\ntwo`",
+        f"<div>\n```\n{button}\n```\n</div>",
+        f"``` a`b\n{button}\n```",
+        f"```\ncode\n````\n{button}",
+        button.replace("<tg-", "<tg-<tg-button>"),
+    ]
+    texts = [article_text(f"N{number}", f"Words.\n\n{body}") for number, body in enumerate(bodies)]
+    for number, text in enumerate([*texts, article_text(button, more=f"description: '{button}'\n")]):
+        preview = world.tap(world.card(world.add(f"n{number}", text)), "👁")
+        assert preview.rich and preview.rich_buttons == [], text
+
+
+def test_replies_change_their_keys_and_nothing_else(world):
+    text = rain(more="description: Old.\nauthor: me  # and nobody else\n")
+    card = world.card(article := world.add("rain", text, at="+1h"))
+    title, description = 'Rain: a "walk" #2', "Friday at 9 - it's wet"
+    for reply in (f"title: {title}", f"Description:  {description}", "tags: wet, long walks", "slug: wet-walk"):
+        world.say(reply, card)
+    assert title in card.text and description in card.text and world.planned(article) == "2026-06-15 09:00"
+    world.restart()
+    world.later(hours=1).sweep()
+    front = front_matter(out := world.remote.read("posts/wet-walk.md"))
+    assert (front["title"], front["description"], front["tags"]) == (title, description, ["wet", "long walks"])
+    assert "author: me  # and nobody else\n" in out and body_of(out) == "It rained all day."
+    assert (world.folder / "writing/rain.md").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("generator", "theirs", "written"),
+    [
+        ("Hugo", "tags: [old, dry]", r'\ntags: \["?wet"?, "?walks"?\]\n'),
+        ("Jekyll", "tags:\n  - old\n  - dry", r'\ntags:\n +- "?wet"?\n +- "?walks"?\n'),
+        ("Pelican", "Tags: old, dry", r"\nTags: wet, walks\n"),
+    ],
+    ids=["in brackets", "a line each", "with commas"],
+)
+def test_tags_are_written_as_the_sites_posts_write_them(site, generator, theirs, written):
+    world = site(blog(generator, front=f"date: {{date}}\n{theirs}"))
+    world.say("tags: wet, walks", world.card(article := world.add("rain", "# Rain\n\nIt rained.\n", at="now")))
+    world.sweep()
+    assert re.search(written, world.remote.read(world.row(article).path))
+
+
+def test_a_reply_that_would_spoil_a_scheduled_article_changes_nothing(world):
+    publish(world, "fence")
+    card = world.card(article := world.add("gate", at="+1h"))
+    before = world.rows(), world.show(article)
+    assert "posts/fence.md" in world.say("slug: fence", card).text
+    for reply in ("title:", "slug:  "):
+        world.say(reply, card)
+    assert (world.rows(), world.show(article)) == before
+
+
+# == Corrections and take-downs ========================================================================================
+
+
+def commit_count(remote):
+    return int(git(remote.path, "rev-list", "--count", "main"))
+
+
+def ask_to_correct(world, article, text):
+    world.upload("mended.md", text, world.card(article))
+    accept(world, "✏️ update the live post")
+
+
+def ask_to_take_down(world, article):
+    card = world.card(article)
+    assert any("take down" in label for label in card.buttons)
+    world.tap(card, "take down")
+    accept(world, "yes")
+
+
+def published_card(world, article):
+    world.tap(world.say("/published"), f"#{article}")
+    return world.card(article)
+
+
+def test_a_correction_is_shown_first_and_is_one_commit_at_the_same_address_and_date(site):
+    world = site(blog("Jekyll"))
+    path, old = goes_out(world, rain("It rained all dya."))
+    row, commits = world.row(1), commit_count(world.remote)
+    mended = article_text("Heavy rain", "It rained all day.", "date: 2030-01-01\ndraft: true\n")
+    world.later(days=3).upload("another-name.md", mended, world.card(1))
+    offer = offering(world.chat, "✏️ update the live post")
+    assert offer and "all dya" in offer.text and "all day" in offer.text
+    world.sweep()
+    assert commit_count(world.remote) == commits
+    button = offer.buttons["✏️ update the live post"]
+    for _ in range(2):
+        world.tap(offer, data=button)
+        world.sweep()
+    assert (commit_count(world.remote), last_commit(world)) == (commits + 1, [path])
+    front = front_matter(new := world.remote.read(path))
+    assert (front["title"], front["date"]) == ("Heavy rain", front_matter(old)["date"]) and not front.get("draft")
+    assert body_of(new) == "It rained all day." and len(world.notices("Corrected")) == 1
+    (now,) = world.rows()
+    assert (now.title, now.state, now.path, now.published_at) == ("Heavy rain", "published", path, row.published_at)
+
+
+def test_replies_correct_a_live_post_one_after_another_and_never_move_it(world):
+    world.restart(max_per_day=1)  # a correction takes no place in the cadence
+    path, old = goes_out(world)
+    for reply in ("title: Drizzle", "tags: wet"):
+        world.say(reply, world.card(1))
+        accept(world, "✏️")
+        world.sweep()
+    assert front_matter(world.remote.read(path)) == front_matter(old) | {"title": "Drizzle", "tags": ["wet"]}
+    assert "address" in world.say("slug: elsewhere", world.card(1)).text
+    world.sweep()
+    assert commit_count(world.remote) == 4 and world.remote.files() == ["README.md", path]
+
+
+def test_update_carries_new_images_and_commits_nothing_when_nothing_differs(bundles):
+    desk_file(bundles, "cloud.png")
+    path, _ = goes_out(bundles, rain("![](cloud.png)"))
+    commits = commit_count(bundles.remote)
+    desk_file(bundles, "cloud.png", picture("sharper")), desk_file(bundles, "puddle.png")
+    mended = desk_file(bundles, "mended.md", rain("![](cloud.png) ![](puddle.png)"))
+    bundles.later(days=1).cli("update", 1, mended)
+    bundles.later(days=1).cli("update", 1, mended, code=None)
+    images = [linked_file(bundles, path, link) for link in image_links(bundles.remote.read(path))]
+    assert images == [picture("sharper"), picture("puddle.png")] and commit_count(bundles.remote) == commits + 1
+
+
+def test_a_take_down_asks_first_and_the_article_can_go_out_again_with_its_images(bundles):
+    world, files = bundles, bundles.remote.files()
+    desk_file(world, "cloud.png")
+    path, _ = goes_out(world, rain("It rained.\n\n![](cloud.png)"))
+    shutil.rmtree(world.folder / "writing")
+    commits = commit_count(world.remote)
+    world.later(days=2).restart()
+    world.sweep()
+    accept(world, "🗑 take down")
+    world.sweep()
+    assert path in world.remote.files()
+    accept(world, "yes")
+    for _ in range(2):
+        world.later(minutes=5).sweep()
+        world.look()
+    assert (world.state(1), world.remote.files(), commit_count(world.remote)) == ("held", files, commits + 1)
+    assert len(world.notices("Taken down")) == 1
+    world.say("now", world.card(1))
+    world.sweep()
+    assert (world.state(1), commit_count(world.remote)) == ("published", commits + 2)
+    assert "It rained." in world.remote.read(path) and linked_file(world, path, "cloud.png") == picture("cloud.png")
+
+
+@pytest.mark.parametrize("job", ["update", "unpublish"])
+def test_a_file_that_another_post_uses_is_never_removed(site, job):
+    world = site(blog("Hugo", body="![](/images/{slug}.png)", files=["static/images/{slug}.png"]))
+    names = [desk_file(world, name).name for name in ("shared.png", "cover.png", "own.png")]
+    goes_out(world, rain(" ".join(f"![]({name})" for name in names) + " ![](/images/soup.png)"))
+    later = article_text("Later", '<img src="/images/shared.png">', "date: 2026-06-15\ncover: /images/cover.png\n")
+    world.remote.push({"content/posts/later.md": later})
+    world.cli(job, 1, *([world.source("mended", rain("No pictures."))] if job == "update" else []))
+    left = {Path(file).name for file in world.remote.files()}
+    assert {"shared.png", "cover.png", "soup.png"} <= left
+    assert job == "update" or not {"own.png", "rain.md"} & left
+
+
+@pytest.mark.parametrize("job", ["update", "unpublish"])
+def test_a_change_made_in_the_site_since_is_never_overwritten(world, job):
+    path, old = goes_out(world)
+    mended = world.source("mended", rain("Mended."))
+    ask_to_correct(world, 1, mended.read_text()) if job == "update" else ask_to_take_down(world, 1)
+    world.remote.push({path: old + "\nAdded by hand.\n"})  # between the tap and the push
+    commits = commit_count(world.remote)
+    world.sweep()
+    assert len(world.notices("changed")) == 1
+    assert "changed" in refused(world.output, job, 1, *([mended] if job == "update" else []))
+    world.later(hours=1).sweep()
+    assert (commit_count(world.remote), world.state(1)) == (commits, "published")
+
+
+def test_update_and_unpublish_exit_1_when_it_is_not_done(world):
+    path, old = goes_out(world)
+    waiting, mended = world.add("gate"), world.source("mended", rain("Mended."))
+    for arguments in [
+        ("unpublish", waiting),
+        ("unpublish", 99),
+        ("update", 1, world.folder / "absent.md"),
+        ("update", 1, world.source("broken", "---\ntitle: a: b\n---\n")),
+        ("update", 1, world.source("unfit", rain("![](gone.png)"))),
+    ]:
+        assert refused(world.output, *arguments)
+    hook = world.remote.hook("pre-receive", "echo frozen; exit 1")
+    assert "frozen" in refused(world.output, "update", 1, mended) and "frozen" in refused(world.output, "unpublish", 1)
+    hook.unlink()
+    world.later(hours=1).sweep()
+    assert (world.remote.read(path), world.state(1)) == (old, "published")
+
+
+def test_update_and_unpublish_stay_until_it_is_done_beside_a_daemon(home, remote):
+    home.start()
+    home.cli("add", home.source("gate"), "--at", "now", "--wait")
+    home.cli("update", 1, home.source("mended", article_text("Gate", "Mended.")))
+    assert "Mended." in remote.read("posts/gate.md")
+    home.cli("unpublish", 1)
+    assert (remote.files(), commit_count(remote), home.listed()[0]["state"]) == (["README.md"], 4, "held")
+
+
+def test_a_correction_and_a_take_down_wait_for_the_build_and_stop_if_it_fails(site):
+    need("hugo")
+    world = site(HUGO)
+    path, old = goes_out(world)
+    world.restart(build=["hugo"])
+    ask_to_correct(world, 1, rain("It rained. {{< nowhere >}}"))
+    world.prove()
+    world.sweep()
+    assert (world.remote.read(path), world.state(1)) == (old, "published") and world.notices("nowhere")
+    ask_to_correct(world, 1, rain("Mended words."))
+    world.sweep()
+    assert world.remote.read(path) == old
+    world.prove()
+    world.sweep()
+    assert "Mended words." in world.remote.read(path)
+    world.remote.push({"content/blog/old.md": article_text("Old", '[See]({{< ref "rain.md" >}})')})
+    assert "REF_NOT_FOUND" in refused(world.output, "unpublish", 1)
+    assert path in world.remote.files() and world.state(1) == "published"
+
+
+@pytest.mark.parametrize(
+    ("job", "moment"),
+    [
+        *(("update", moment) for moment in ("before", "during", "during, and it lands", "after")),
+        *(("unpublish", moment) for moment in ("during", "after")),
+    ],
+)
+def test_sigkill_around_a_corrections_push_gives_one_commit_and_one_notice(world, monkeypatch, job, moment):
+    path, _ = goes_out(world)
+    ask_to_correct(world, 1, rain("Mended.")) if job == "update" else ask_to_take_down(world, 1)
+    world.restart(token=None)
+    kill = f"until [ -s {world.folder}/pid ]; do sleep 0.01; done; kill -9 $(cat {world.folder}/pid)"
+    hook, script = {
+        "before": ("unused", ""),
+        "during": ("pre-receive", f"{kill}; exit 1"),
+        "during, and it lands": ("pre-receive", kill),
+        "after": ("post-receive", kill),
+    }[moment]
+    hook = world.remote.hook(hook, script)
+    if moment == "before":
+        wrap_git(world, monkeypatch, f"[ -e {hook} ] && {{ {kill}; exit 1; }}")
+    daemon = world.start(prelude_for(world.now, settle_seconds=0), wait=False)
+    write(world.folder / "pid", str(daemon.pid))
+    assert daemon.wait(30) == -signal.SIGKILL
+    wait_until(lambda: commit_count(world.remote) == (3 if moment in ("during, and it lands", "after") else 2))
+    hook.unlink()
+    world.remote.push({"about.md": "Meanwhile.\n"})
+    world.restart(token=TOKEN)
+    for _ in range(2):
+        world.later(minutes=1).sweep()
+    assert commit_count(world.remote) == 4 and len(world.notices("Published")) == 1 and not world.notices("changed")
+    if job == "update":
+        assert "Mended." in world.remote.read(path)
+        assert (world.state(1), len(world.notices("Corrected"))) == ("published", 1)
+    else:
+        assert path not in world.remote.files()
+        assert (world.state(1), len(world.notices("Taken down"))) == ("held", 1)
+
+
+def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
+    world = old_home
+    world.sweep()
+    for article in (3, 15, 17):  # plain, with images, and one whose push 1.0.0 never saw land
+        row, commits = world.row(article), commit_count(world.remote)
+        old = world.remote.read(row.path)
+        world.say("title: Mended", published_card(world, article))
+        accept(world, "✏️")
+        world.sweep()
+        new = world.remote.read(row.path)
+        assert (front_matter(new), body_of(new)) == (front_matter(old) | {"title": "Mended"}, body_of(old))
+        assert (commit_count(world.remote), last_commit(world)) == (commits + 1, [row.path])
+    world.cli("update", 15, world.source("album", article_text("Album", "New.\n\n![](album-1.png) ![](album-2.png)")))
+    assert "date: 2026-06-17T12:04:00+02:00" in (text := world.remote.read(world.row(15).path)) and "New." in text
+    assert_has_its_images(world, "album")
+
+
+def test_a_format_1_post_comes_down_and_goes_out_again_with_its_images(old_home):
+    world = old_home
+    world.sweep()
+    published_card(world, 15)
+    ask_to_take_down(world, 15)
+    world.sweep()
+    assert world.state(15) == "held" and not [file for file in world.remote.files() if "album" in file]
+    world.restart()
+    world.act("anyway", 15, "now")
+    world.sweep()
+    assert world.state(15) == "published"
+    assert_has_its_images(world, "album")
+
+
+def test_a_format_1_post_that_the_site_has_changed_is_left_alone(old_home):
+    world, path = old_home, "content/posts/alone.md"
+    world.remote.push({path: (by_hand := world.remote.read(path) + "\nAdded by hand.\n")})
+    assert "changed" in refused(world.output, "update", 3, world.source("alone", article_text("Alone", "Mended.")))
+    assert "changed" in refused(world.output, "unpublish", 3) and world.remote.read(path) == by_hand
+
+
+def test_published_lists_the_newest_first_with_dates_and_links_and_opens_cards(world, web):
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    gate, fence, _ = world.add("gate", at="tomorrow"), world.add("fence", at="now"), world.add("waiting")
+    world.sweep()
+    world.at("2026-06-16T09:00Z").sweep()
+    listing = world.say("/published")
+    assert re.findall(r"Gate|Fence|Waiting", listing.text) == ["Gate", "Fence"]
+    assert re.findall(r"1\d Jun", listing.text) == ["16 Jun", "15 Jun"]
+    assert all(f"http://{web.host}/{slug}/" in listing.text for slug in ("gate", "fence"))
+    for article in (gate, fence):
+        card = world.tap(listing, f"#{article}")
+        assert f"\n#{article} · " in card.text and "🗑 take down" in card.buttons
+
+
+def test_help_names_the_phones_jobs(world):
+    text = world.say("/help").text
+    for word in ("photo", "zip", "title:", "first", "swap", "/pause until", "/published", "take down"):
+        assert word in text
+
+
+# == The channel =======================================================================================================
+
+CHANNEL_ID = -1001234567890
+
+
+@pytest.mark.parametrize("name", ["@news", CHANNEL_ID, str(CHANNEL_ID)], ids=["name", "id", "id in quotes"])
+def test_with_no_url_a_post_is_announced_once_when_it_is_pushed(world, name):
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    publish(world, "earlier")
+    world.restart(channel=name)
+    article = publish(world, "rain", rain(more="description: A <wet> *walk*.\n"))
+    assert len(channel.posts) == 1
+    world.cli("update", article, world.source("mended", rain("Mended.")))
+    world.later(hours=1).restart()
+    world.sweep()
+    (post,) = channel.posts
+    assert "Rain" in post.text and "A <wet> *walk*." in post.text and not post.buttons
+
+
+def test_with_a_url_only_a_live_page_is_announced_with_its_link(world, web):
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    world.restart(channel="@news", url=f"http://{web.host}/{{slug}}/")
+    publish(world, "gate"), publish(world, "never")
+    world.later(minutes=1).sweep()
+    assert channel.posts == []
+    web.answer = lambda path: (200, "<h1>Gate</h1>") if path == "/gate/" else (404, "")
+    for _ in range(3):
+        world.later(minutes=10).sweep()
+    (post,) = channel.posts
+    assert "Gate" in post.text and f"http://{web.host}/gate/" in post.text and post.preview
+
+
+def test_an_announcement_whose_answer_is_lost_is_not_sent_again(world, monkeypatch):
+    channel, post = world.chat.add_channel("@news", CHANNEL_ID), world.chat.post
+
+    def post_and_lose_the_answer(fields, *rest, **content):
+        answer = post(fields, *rest, **content)
+        if fields["chat_id"] != str(OWNER):
+            raise ApiError(502, html="<h1>Bad Gateway</h1>")
+        return answer
+
+    monkeypatch.setattr(world.chat, "post", post_and_lose_the_answer)
+    world.restart(channel="@news")
+    publish(world, "gate")
+    for _ in range(2):
+        world.later(minutes=10).restart()
+        world.sweep()
+    assert len(channel.posts) == 1 and len(world.notices("Published")) == 1
+
+
+@pytest.mark.parametrize("rights", [{"can_post": False}, {"status": "kicked"}])
+def test_a_channels_refusal_is_told_once_holds_nothing_up_and_shows_in_status(world, rights):
+    channel = world.chat.add_channel("@news", CHANNEL_ID, **rights)
+    world.restart(channel="@news", after_publish=["touch", str(world.folder / "ran")])
+    publish(world, "gate")
+    world.later(minutes=10).sweep()
+    assert len(world.notices("@news", "Gate")) == len(world.notices("Published “Gate”")) == 1
+    assert (world.folder / "ran").exists()
+    assert re.search(r"@news.*admin|admin.*@news", faulty := world.cli("status", code=None).stdout)
+    channel.can_post, channel.status = True, "administrator"
+    assert "admin" not in world.cli("status", code=None).stdout, faulty
+    publish(world, "fence")
+    assert ["Fence" in post.text for post in channel.posts] == [True]
+
+
+# == A new order =======================================================================================================
+
+
+def timetable(world):
+    """When each scheduled article is due, by its slug."""
+    rows = [row for row in world.rows() if row.state == "scheduled"]
+    return {row.slug: datetime.fromisoformat(row.planned_publish_at) for row in rows}
+
+
+def weekdays(world):
+    return {slug: f"{time:%a %H:%M}" for slug, time in timetable(world).items()}
+
+
+@pytest.fixture
+def busy_week(world):
+    """Articles 1 to 3 are in slots, with Wednesday's free. 4 has a time of its own, and 5 has none."""
+    times = {"boots": "today 09:00", "ferry": "tomorrow 09:00", "ladder": "thursday 09:00", "soup": "tomorrow 14:00"}
+    for name, at in (times | {"urgent": ""}).items():
+        world.add(name, at=at)
+    return world
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+@pytest.mark.parametrize(
+    ("words", "moves"),
+    [
+        (("first", 5), {"urgent": "Mon 09:00", "boots": "Tue 09:00", "ferry": "Wed 09:00"}),
+        (("first", 2), {"ferry": "Mon 09:00", "boots": "Tue 09:00"}),
+        (("swap", 1, 4), {"boots": "Tue 14:00", "soup": "Mon 09:00"}),
+    ],
+    ids=["first", "first from a slot", "swap"],
+)
+def test_first_and_swap_move_what_they_must_and_no_more(busy_week, way, words, moves):
+    world, before = busy_week, weekdays(busy_week)
+    verb, article, *other = words
+    if way == "command":
+        world.cli(*words)
+    else:
+        plan = world.say(f"swap #{other[0]}" if other else verb, world.card(article))
+        assert all(slug.capitalize() in plan.text for slug in moves) and "Ladder" not in plan.text
+        assert weekdays(world) == before
+        (button,) = [data for label, data in plan.buttons.items() if label.startswith("✅")]
+        world.tap(plan, data=button)
+        world.tap(plan, data=button)
+    assert weekdays(world) == before | moves
+    world.later(hours=1).sweep()
+    assert world.remote.published() == [f"posts/{slug}.md" for slug, time in moves.items() if time == "Mon 09:00"]
+
+
+@pytest.mark.parametrize("meanwhile", ["a hold", "a slot is taken", "the first slot passes"])
+def test_a_plan_that_is_out_of_date_moves_nothing(busy_week, meanwhile):
+    world = busy_week
+    plan = world.say("first", world.card(5))
+    assert plan is offering(world.chat, "✅")
+    if meanwhile == "a hold":
+        world.act("hold", 2)
+    elif meanwhile == "a slot is taken":
+        world.act("schedule", 4, "wednesday 09:00")
+    else:
+        world.later(minutes=61).sweep()
+    before = world.rows()
+    world.tap(plan, "✅")
+    assert world.rows() == before
+
+
+def test_a_plan_that_cannot_be_kept_is_refused_whole(busy_week):
+    world = busy_week
+    world.restart(capacity=4)
+    unfinished, before = world.add("unfinished", stage="thesis"), world.rows()
+    for words in [("first", 5), ("first", unfinished), ("first", 99), ("swap", 1, unfinished), ("swap", 1, 99)]:
+        assert refused(world.output, *words) and world.rows() == before
+    for reply in ("first", "swap #99", "swap"):
+        world.say(reply, world.card(5))
+    assert not offering(world.chat, "✅") and world.rows() == before
+
+
+def test_choosing_a_time_that_another_article_has_says_so(busy_week):
+    world = busy_week
+    assert "Soup" in world.say("tomorrow 14:00", world.card(5)).text
+    done = world.cli("schedule", 1, "thursday 09:00", code=None)
+    assert "Ladder" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("way", ["/pause until", "pause --until", "/resume"])
+def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(world, way):
+    for name, at in [("ladder", "wednesday"), ("boots", "today 09:00"), ("ferry", "tomorrow"), ("soup", "friday")]:
+        world.add(name, at=at)
+    world.act("hold", parked := world.add("parked"))
+    if way == "pause --until":
+        assert "Thu 18 Jun" in world.output("pause", "--until", "thursday 08:00")
+    else:
+        world.say("/pause" if way == "/resume" else "/pause until thursday 08:00")
+    world.restart()
+    before = len(world.chat.messages)
+    for day in (15, 16, 17):
+        world.at(f"2026-06-{day}T09:00Z").sweep()
+    world.at("2026-06-18T07:59Z").sweep()
+    assert world.paused() and [it.silent for it in world.chat.messages[before:]] == [False, True, True]
+    world.later(minutes=1)
+    world.say(way) if way == "/resume" else world.sweep()
+    world.sweep()
+    assert not world.paused() and weekdays(world) == {"soup": "Fri 09:00"} and world.remote.published() == []
+    accept(world, "✅")
+    assert weekdays(world) == {"boots": "Thu 09:00", "soup": "Fri 09:00", "ferry": "Mon 09:00", "ladder": "Tue 09:00"}
+    assert world.state(parked) == "held"
+
+
+def test_a_pause_with_an_unreadable_end_is_refused_and_a_plain_one_has_no_end(world):
+    assert "banana" in world.say("/pause until banana").text
+    assert refused(world.output, "pause", "--until", "yesterday") and not world.paused()
+    world.say("/pause until tomorrow 09:00")
+    world.say("/resume")
+    world.say("/pause")
+    world.later(days=2).sweep()
+    assert world.paused()
+
+
+def assert_planned_whole(verb, one, other, before, after):
+    """`before` and `after` are timetables. The slots are at 09:00."""
+    if verb == "swap":
+        assert after == before | {one: before[other], other: before[one]}
+        return
+    in_slots = sorted((slug for slug in before if slug != one and before[slug].hour == 9), key=before.get)
+    assert after.keys() == before.keys() | {one}
+    assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
+    times = [after[slug] for slug in [one, *in_slots]]
+    assert times == sorted(set(times)) and {f"{time:%H:%M}" for time in times} == {"09:00"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
+    """Plans are asked for, and often something else happens before the tap."""
+    world.restart(max_per_day=1, max_per_week=3, capacity=5)
+    chance, applied = random.Random(seed), Counter()
+    ids = {name: world.add(name) for name in "abcdefgh"}
+
+    def disturb():
+        article, day = chance.choice([*ids.values()]), world.now + timedelta(days=chance.randint(1, 9))
+        commands = [("hold", article), ("schedule", article, f"{day:%F} 14:00"), ("fill",), ("fill",), None]
+        if command := chance.choice(commands):
+            world.cli(*command, code=None)
+        else:  # the next article goes out, on time
+            world.now = min(timetable(world).values(), default=world.now)
+            world.sweep()
+
+    world.cli("fill")
+    for _ in range(20):
+        verb, in_chat, before = chance.choice(["first", "swap"]), chance.random() < 0.6, timetable(world)
+        one, other = chance.sample(sorted(before if verb == "swap" and len(before) > 1 else ids), 2)
+        if in_chat:
+            plan = world.say(f"swap #{ids[other]}" if verb == "swap" else verb, world.card(ids[one]))
+            assert timetable(world) == before
+            buttons = [data for label, data in plan.buttons.items() if label.startswith("✅")]
+            if chance.random() < 0.5:
+                disturb()
+            before = timetable(world)
+            for button in buttons:
+                world.tap(plan, data=button)
+        elif world.cli(verb, ids[one], *([ids[other]] if verb == "swap" else []), code=None).returncode:
+            assert timetable(world) == before
+        if (after := timetable(world)) != before:
+            assert_planned_whole(verb, one, other, before, after)
+            applied[verb] += 1
+        out = [datetime.fromisoformat(row.published_at) for row in world.rows() if row.state == "published"]
+        days = [time.date() for time in [*after.values(), *out]]
+        assert len(days) == len(set(days)) and len(after) <= 5
+        assert max(Counter(day.isocalendar()[:2] for day in days).values(), default=0) <= 3
+        disturb()
+    assert applied["first"] and applied["swap"]
+
+
+# == A week with only a phone ==========================================================================================
+
+
+def deploy_on_push(remote, web, generator):
+    """Have each push build the site, and `web` serve it. Returns the folder of pages."""
+    source, public = remote.path.parent / "deployed", remote.path.parent / "public"
+    build = "hugo" if generator == "Hugo" else "jekyll build"
+    unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
+    remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
+
+    def answer(path):
+        page = public / path.strip("/") / "index.html"
+        return (200, page.read_text("utf-8")) if page.exists() else (404, "")
+
+    web.answer = answer
+    return public
+
+
+@pytest.mark.parametrize("generator", ["Hugo", "Jekyll"])
+def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
+    need(generator.lower())
+    if generator == "Hugo":
+        files = blog("Hugo", "content/blog/{slug}/index.md", body="![](a.png)", files=["content/blog/{slug}/a.png"])
+        files |= {name: text for name, text in HUGO.items() if "layouts/" in name}
+    else:
+        files = blog("Jekyll", body="![](/assets/{slug}.png)", files=["assets/{slug}.png"])
+        files |= {name: JEKYLL[name] for name in ("_config.yml", "_layouts/post.html")}
+    remote.push(files)
+    public, channel = deploy_on_push(remote, web, generator), chat.add_channel("@news", CHANNEL_ID)
+    build = ["hugo"] if generator == "Hugo" else ["jekyll", "build"]
+    slot = f"daily {datetime.now(UTC) + timedelta(hours=6):%H:%M}"
+    home.configure(build=build, url=f"http://{web.host}/", channel="@news", slots=[slot])
+    home.start(prelude_for(message_seconds=0, settle_seconds=0), LANG="C.UTF-8")
+    assert home.daemons[0].poll() is None, home.log.read_text()
+    commits = commit_count(remote)
+
+    def tap(label):
+        chat.tap(chat.wait_until(lambda: offering(chat, label)), label)
+
+    def tap_the_plan_for(text, reply_to=None):
+        chat.say(text, reply_to)
+        tap("✅")
+        chat.wait_until(lambda: not offering(chat, "✅"))
+
+    def times():
+        return [row["planned_publish_at"] for row in home.listed()]
+
+    # A post with three photos, and a mended title
+    photos, body = ("cloud", "puddle", "boots"), "It rained all dya.\n\n![](a.png)\n\n![](b.jpg)\n\n![](c.jpg)"
+    chat.upload("rain.md", article_text("Rian", body, "description: A wet walk.\n").encode())
+    walk = chat.wait_for("\n#1 · ", "a.png", "b.jpg", "c.jpg")
+    chat.album([jpeg(name, exif_segment()) for name in photos], walk)
+    chat.wait_until(lambda: "3 images" in walk.text and "c.jpg" not in walk.text)
+    chat.say("title: Rain walk", walk)
+    chat.say("next slot", walk)
+    chat.wait_until(lambda: all(words in walk.text for words in ("Rain walk", "Scheduled", "/blog/rain/")))
+    (first_slot,) = times()
+
+    # An urgent post is put first, and then cannot wait even for that
+    chat.upload("flood.md", article_text("Flood warning", "The river is rising.").encode())
+    urgent = chat.wait_for("\n#2 · ")
+    tap_the_plan_for("first", urgent)
+    assert times()[0] > times()[1] == first_slot and commit_count(remote) == commits
+    chat.say("now", urgent)
+    chat.wait_for("“Flood warning” is live", f"http://{web.host}/blog/flood/")
+
+    # A holiday holds the walk, and coming home early puts it back
+    chat.say("/pause until in 7 days")
+    chat.say("in 1 second", walk)
+    wait_until(lambda: home.listed()[0]["state"] == "held")
+    tap_the_plan_for("/resume")
+    assert times()[0] == first_slot and commit_count(remote) == commits + 1
+    chat.say("now", walk)
+    chat.wait_for("“Rain walk” is live", f"http://{web.host}/blog/rain/")
+
+    # A correction, and a take-down
+    path = home.listed()[0]["path"]
+    chat.upload("rain.md", (mended := remote.read(path).replace("dya", "day")).encode(), walk)
+    tap("✏️ update the live post")
+    chat.wait_for("Corrected")
+    chat.tap(urgent, "take down")
+    tap("yes")
+    chat.wait_for("Taken down")
+
+    assert [row["state"] for row in home.listed()] == ["published", "held"] and commit_count(remote) == commits + 4
+    assert remote.read(path) == mended and web.answer("/blog/flood/")[0] == 404
+    _, page = web.answer("/blog/rain/")
+    assert "<h1>Rain walk</h1>" in page and "It rained all day." in page
+    for name, source in zip(photos, re.findall(r'<img src="([^"]+)"', page), strict=True):
+        data = (public / urljoin("/blog/rain/", source).lstrip("/")).read_bytes()
+        assert source.endswith(".jpg") and jpeg_pixels(name) in data and not has_position(data)
+    flood, rain_walk = (post.text for post in channel.posts)
+    assert "Flood warning" in flood and f"http://{web.host}/blog/flood/" in flood
+    assert all(words in rain_walk for words in ("Rain walk", "A wet walk.", f"http://{web.host}/blog/rain/"))
 
 
 # == The docs ==========================================================================================================

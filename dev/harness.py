@@ -367,7 +367,7 @@ class World(Home):
         return [row.id for row in self.rows() if row.state == "scheduled"]
 
     def paused(self) -> bool:
-        return "paused" in self.output("list")
+        return "⏸" in self.output("list")
 
     # The chat
 
