@@ -1474,6 +1474,7 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
     if phrase.last_word != "second":
         raise phrase.misplaced()
     add_span(phrase, int(count), "second")
+    phrase.parts.from_now = phrase.kind(0) == "in"  # which is part of this form, so `begin_span` has not seen it
 
 
 @form("unit")

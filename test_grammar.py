@@ -421,3 +421,10 @@ def test_a_local_time_reads_back_or_is_offered_if_it_repeats(zone, layout):
                 assert parse(text, NOW, home) == at, text
             else:
                 assert list(refused(text, NOW, home).choices) == both, text
+
+
+@pytest.mark.parametrize("phrase", ["in a second", "in 1 second", "in one second"])
+def test_in_a_second_counts_from_now_like_any_other_delay(phrase):
+    now = datetime(2026, 6, 10, 13, 20, tzinfo=UTC)
+    at = parse(phrase, now, ZoneInfo("UTC"), planned=now + timedelta(days=9), conversational=True)
+    assert at == now + timedelta(seconds=1)
