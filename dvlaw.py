@@ -128,7 +128,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
@@ -145,7 +145,7 @@ from schedule_grammar import ScheduleError, SlotWindow, parse
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 
@@ -188,6 +188,8 @@ BACKLOG_SECONDS = 30.0  # overdue articles wait this long for Telegram, while th
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
+RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
+GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
 
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
@@ -802,7 +804,7 @@ KEEP_NEW, KEEP_OLD, KEEP_BOTH = (Button(f"keep {which}", "keep", which) for whic
 class Wording(NamedTuple):
     text: str  # {title} is the article's; its other fields are given to `Queue.tell`
     buttons: tuple[Button, ...] = ()
-    can_wait: bool = False  # it goes after all others, and after cards that have changed
+    can_wait: bool = False  # it is an arrival: it goes after all others, and rings only if it comes alone
     silent: bool = False
     to_channel: bool = False
 
@@ -810,7 +812,7 @@ class Wording(NamedTuple):
 class Notice(Enum):
     """All that DVLAW says unasked. The names are stored in queue.db."""
 
-    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,))
+    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,), can_wait=True)
     REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", can_wait=True)
     DRAFTS = Wording("📚 The site has {count}. Each is on hold until you give it a time; /queue opens them.\n{titles}")
     PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
@@ -823,7 +825,7 @@ class Notice(Enum):
     )
     UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
     CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
-    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,))
+    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), silent=True)
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
     PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
@@ -3509,11 +3511,13 @@ MIGRATIONS = [
     CREATE TABLE said (id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT);
 
     ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
-    UPDATE events SET unsent = 1 + (kind = 'refused')
+    UPDATE events SET unsent = 1 + (kind IN ('refused', 'ready'))
         WHERE id > coalesce((SELECT value + 0 FROM facts WHERE key = 'sent_event'), 0);
     DELETE FROM facts WHERE key = 'sent_event';
     CREATE INDEX unsent ON events (unsent, id) WHERE unsent > 0;
     CREATE INDEX about ON events (article_id);
+    ALTER TABLE files_seen ADD COLUMN refusal TEXT NOT NULL DEFAULT '';
+    CREATE INDEX refused ON files_seen (path) WHERE refusal != '';
     ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
     ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
     ALTER TABLE follow_ups ADD COLUMN change TEXT NOT NULL DEFAULT 'publish';
@@ -3525,6 +3529,7 @@ MIGRATIONS = [
 # == Queue =============================================================================================================
 
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
+HAS_CARD = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
 
 
 class Fact(NamedTuple, Generic[T]):
@@ -3585,6 +3590,7 @@ class Seen(NamedTuple):
 
     stamps: Mapping[str, Stamp] = {}  # its own, and those of the files that it links
     digest: str = ""  # of the last text that was taken in from it
+    refusal: str = ""
 
 
 def marks_for(values: Collection[object]) -> str:
@@ -3879,17 +3885,22 @@ class Queue:
     def files_seen(self, paths: Collection[str]) -> dict[str, Seen]:
         found, keys = dict.fromkeys(paths, Seen()), list(map(os.fsencode, paths))
         for some in (keys[start : start + 500] for start in range(0, len(keys), 500)):
-            sql = f"SELECT path, stamps, digest FROM files_seen WHERE path IN ({marks_for(some)})"
-            for path, stamps, digest in self.db.execute(sql, some):
-                found[os.fsdecode(path)] = Seen({file: Stamp(*stamp) for file, stamp in stamps}, digest or "")
+            sql = f"SELECT path, stamps, digest, refusal FROM files_seen WHERE path IN ({marks_for(some)})"
+            for path, stamps, digest, refusal in self.db.execute(sql, some):
+                found[os.fsdecode(path)] = Seen({file: Stamp(*stamp) for file, stamp in stamps}, digest or "", refusal)
         return found
 
-    def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None) -> None:
+    def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None, refusal: str = "") -> None:
         """The first of the stamps is the file's own."""
-        sql = """INSERT INTO files_seen (path, stamps, digest) VALUES (?, ?, ?) ON CONFLICT (path)
-                 DO UPDATE SET stamps = excluded.stamps, digest = coalesce(excluded.digest, digest)"""
+        sql = """INSERT INTO files_seen VALUES (?1, ?2, ?3, ?4) ON CONFLICT (path)
+                 DO UPDATE SET stamps = ?2, digest = coalesce(?3, digest), refusal = ?4"""
         if stamps:
-            self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest)
+            self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest, redact(refusal))
+
+    def refusals(self) -> dict[str, str]:
+        """Why each watched file was not taken in, when it was last read."""
+        rows = self.db.execute("SELECT path, refusal FROM files_seen WHERE refusal != '' ORDER BY path")
+        return {os.fsdecode(path): refusal for path, refusal in rows}
 
     # What has been seen in the chat
 
@@ -3922,20 +3933,24 @@ class Queue:
         sql = "SELECT * FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
         return list(map(Shown._make, self.db.execute(sql, (article.id,))))
 
-    def next_undrawn(self, new_too: bool) -> Article | None:
-        """Changed cards come before new ones."""
-        where = "drawn != revision AND (drawn != 0 OR ?) ORDER BY drawn = 0, id LIMIT 1"
-        return next(iter(self.select(where, new_too)), None)
+    def next_changed_card(self) -> Article | None:
+        return next(iter(self.select(f"drawn != revision AND {HAS_CARD} LIMIT 1")), None)
+
+    def without_card(self) -> list[Article]:
+        """Those that are new, or have changed since one message stood for them and many others."""
+        return sorted(self.select(f"drawn != revision AND NOT {HAS_CARD}"), key=lambda article: article.id)
+
+    def is_new(self, article: Article) -> bool:
+        return not self.db.execute("SELECT drawn FROM article_queue WHERE id = ?", (article.id,)).fetchone()[0]
 
     def mark_drawn(self, article: Article) -> None:
         self.write("UPDATE article_queue SET drawn = ? WHERE id = ?", article.revision, article.id)
 
     def redraw(self) -> None:
         """For a change that may show on the open articles' cards, though it is in no article's row."""
-        has_card = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
         with self.transaction():
             sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state IN ({marks_for(OPEN_STATES)})"
-            self.write(f"{sql} AND {has_card}", *OPEN_STATES)
+            self.write(f"{sql} AND {HAS_CARD}", *OPEN_STATES)
             self.changed = True
 
     def forget_chat(self) -> None:
@@ -4237,6 +4252,10 @@ NO_REPOSITORY = "There is no git repository at the site's address."
 BAD_CREDENTIALS = (
     "The site's repository refused the credentials. Check that git can push to it without asking anything."
 )
+ONLY_PULL_REQUESTS = (
+    "The site's repository rejected the push. A branch that only takes pull requests is not supported: "
+    "let DVLAW's key push to it, or set branch to one that deploys and takes pushes."
+)
 HOST_TROUBLE = "The site's host is having trouble."
 GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
     (r"stale info|fetch first|non-fast-forward|but expected|incorrect old", KEEPS_CHANGING, "moved"),
@@ -4251,6 +4270,7 @@ GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the ca
     ),
     (r"API.{0,20}(unreachable|not accessible|unavailable)|(Service|temporarily) unavailable", HOST_TROUBLE, "passing"),
     (r"LFS: Server error|batch response:.*(Server error|Fatal error)|rate limit|HTTP 429", HOST_TROUBLE, "passing"),
+    (r"through a (pull|merge) request|push (code )?to protected branch", ONLY_PULL_REQUESTS, "lasting"),
     (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.", "lasting"),
     (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
     (r"HTTP 413|exceeds .{0,40}limit", "The site's host refuses a push of this size.", "lasting"),
@@ -5457,7 +5477,11 @@ class Timetable:
         with suppress(ScheduleError):
             parse(phrase, self.now, self.zone, planned=self.now + timedelta(days=365))
             return
-        self.read_phrase(phrase)
+        try:
+            self.read_phrase(phrase)
+        except Refused as refusal:
+            if not refusal.choices:  # else it is a question, which needs an article to be asked of
+                raise
 
     def choose_time(self, article: Article | None, when: datetime | SlotWindow, anyway: bool = False) -> datetime:
         """The time to commit to. A full day, week or window is refused, with the ways on."""
@@ -6031,8 +6055,6 @@ def match(source: Source, document: Document, known: Sequence[Known], site: Site
 
 # == Intake ============================================================================================================
 
-LAST_REFUSAL = Fact("last_refusal", "")
-
 
 def columns_of(text: Text, name: str) -> dict[str, Any]:
     """All of an article that follows from its text."""
@@ -6294,15 +6316,24 @@ class Intake:
                     self.take(source, stage=stage)
                 self.queue.see_file(source.stamps, digest)
             except Refused as refusal:
-                self.queue.see_file(source.stamps)
                 self.report(source, known, str(refusal))
 
     def report(self, source: Source, known: Article | None, cause: str) -> None:
         if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
+            self.queue.see_file(source.stamps)
             self.desk.review(self.queue.update(known, source_fault=source.fault))
-        elif known or source.fault or self.queue.fact(LAST_REFUSAL) != source.key + cause:
-            self.queue.set_fact(LAST_REFUSAL, source.key + cause)  # not at each save of a published file
+            return
+        if self.queue.files_seen([source.key])[source.key].refusal != cause:  # not again at each save
             self.queue.tell(Notice.REFUSED, file=source.label, cause=cause)
+        self.queue.see_file(source.stamps, refusal=cause)
+
+
+def refused_in_inbox(queue: Queue, home: Path) -> dict[str, str]:
+    """Each such file that is still there, by its path in the inbox, with the cause."""
+    inbox, refusals = f"{home}/inbox/", queue.refusals().items()
+    return {
+        one_line(it.removeprefix(inbox)): why for it, why in refusals if it.startswith(inbox) and os.path.lexists(it)
+    }
 
 
 # == Editing by reply ==================================================================================================
@@ -7758,6 +7789,8 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
     checks += check_build(settings, site, build_fault(queue, settings))
     if is_disk_full(settings.home):
         checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
+    refused = [f"{file}: {shorten(why, 200)}" for file, why in refused_in_inbox(queue, settings.home).items()]
+    checks += [Check("Not taken in", line) for line in first_few(refused, 10)]
     if stuck := queue.in_state("failed", "expired"):
         checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
     if outlook.paused:
@@ -7790,6 +7823,7 @@ class Screen(NamedTuple):
     card: str = ""  # for a card, or a menu opened in one: a digest of the plain card, to tell when that has changed
     silent: bool = False
     countdown: Countdown | None = None
+    link: str = ""  # the one address in it that gets a preview
     file: tuple[str, bytes] | None = None  # sent as a document, with the text as its caption
     rendered: Rendered | None = None  # sent in place of the file, if Telegram takes it
     topic: str = ""  # it replaces the message with this topic, if there is one
@@ -7808,10 +7842,12 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
     return Screen(text, [row for row in rows if row], article.id, article.version)
 
 
-def notice_view(event: Event) -> Screen:
+def notice_view(event: Event, settings: Settings) -> Screen:
     wording = event.notice.value
     rows = [wording.buttons] if wording.buttons else []
-    return Screen(event.text, rows, event.article_id, event.version, silent=wording.silent)
+    will_be_live = event.notice is Notice.PUBLISHED and bool(settings.url)  # and that is what rings
+    link = event.details["url"] if event.notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
+    return Screen(event.text, rows, event.article_id, event.version, silent=wording.silent or will_be_live, link=link)
 
 
 def refusal_view(refusal: Refused, article: Article | None) -> Screen:
@@ -8019,7 +8055,7 @@ class AgendaLine(NamedTuple):
     article: Article | None = None
 
 
-def agenda_lines(articles: Sequence[Article], timetable: Timetable) -> list[AgendaLine]:
+def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timetable: Timetable) -> list[AgendaLine]:
     """What went wrong, then the days with a week's free slots, then what has no time."""
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
@@ -8038,6 +8074,7 @@ def agenda_lines(articles: Sequence[Article], timetable: Timetable) -> list[Agen
         days.append(line(heading, article, clock) if article else AgendaLine(heading, f"{clock}free"))
     unfinished = (it for it in articles if it.stage != FINISHED and it.state in OPEN_STATES)
     return [
+        *(AgendaLine("Not taken in", f"{shorten(file, 60)}: {shorten(why, 200)}") for file, why in refused.items()),
         *group("Failed", "failed"),
         *group("Expired", "expired"),
         *days,
@@ -8052,11 +8089,13 @@ def agenda_lines(articles: Sequence[Article], timetable: Timetable) -> list[Agen
 
 
 def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, outlook: Outlook) -> str:
-    parts, heading = [f"Queue: {say_places(timetable)}", *schedule_caveats(outlook)], ""
+    is_nearly_full = timetable.places_taken >= 0.9 * timetable.settings.capacity
+    parts, heading = [f"Queue: {say_places(timetable)}"] if is_nearly_full else [], ""
+    parts += schedule_caveats(outlook)
     for line in lines:
         parts.append(f"\n{line.heading}\n  {line.text}" if line.heading != heading else f"  {line.text}")
         heading = line.heading
-    return "\n".join(parts)
+    return "\n".join(parts).strip("\n") or "The queue is empty."
 
 
 def opener(article: Article) -> list[Button]:
@@ -8073,6 +8112,19 @@ def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, ou
     turns = {"‹ earlier": page - 1, "more ›": page + 1}
     rows.append([Button(label, "page", str(number)) for label, number in turns.items() if 0 <= number < pages])
     return Screen(f"{text}\n\nPage {page + 1} of {pages}", rows)
+
+
+def arrivals_view(articles: Sequence[Article]) -> Screen:
+    rows = [*map(opener, articles[:8]), [Button("📚 all of them", "page", "0")]]
+    return Screen(f"📚 {count(len(articles), 'article')} arrived. Tap one for its card.", rows)
+
+
+def crowd_view(events: Sequence[Event]) -> Screen:
+    lines = first_few([shorten(one_line(event.text), 200) for event in events], 8)
+    what = "were not taken in" if all(event.notice is Notice.REFUSED for event in events) else "need you"
+    return Screen(
+        "\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[Button("📚 all of them", "page", "0")]]
+    )
 
 
 def published_view(entries: Sequence[tuple[Article, str]], page: int, zone: ZoneInfo) -> Screen:
@@ -8184,10 +8236,9 @@ def slash(name: str, purpose: str, *, takes_words: bool = False) -> Callable[[Sl
 
 @slash("queue", "the agenda, and every article's card")
 def show_queue(app: App, page: int = 0) -> Screen:
-    timetable = app.desk.timetable()
-    return agenda_view(
-        agenda_lines(app.queue.in_state(*OPEN_STATES, *REVISING_STATES), timetable), page, timetable, app.desk.outlook()
-    )
+    timetable, articles = app.desk.timetable(), app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
+    lines = agenda_lines(articles, refused_in_inbox(app.queue, timetable.settings.home), timetable)
+    return agenda_view(lines, page, timetable, app.desk.outlook())
 
 
 @slash("published", "what has gone out, to correct it or take it down")
@@ -8831,7 +8882,7 @@ class Telegram:
 
     async def show(self, chat: int | str, screen: Screen, replaces: int = 0) -> int:
         """Send a screen, or edit a message into it. Returns the message's id."""
-        from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup
+        from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions
 
         def button(it: Button) -> InlineKeyboardButton:
             return InlineKeyboardButton(text=fit(it.label, 64), callback_data=callback_data(it, screen))
@@ -8839,12 +8890,17 @@ class Telegram:
         text = fit(screen.text, 1024 if screen.file else 4096)
         keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
         options: dict[str, Any] = {"entities": self.entities(text, screen.countdown), "chat_id": chat, "text": text}
+        options["link_preview_options"] = LinkPreviewOptions(url=screen.link or None, is_disabled=not screen.link)
         with calling():
             if screen.rendered and (message_id := await self.send_rendered(chat, screen.rendered, keyboard)):
                 return message_id
             if screen.file:
                 file = BufferedInputFile(screen.file[1], screen.file[0])
-                return (await self.bot.send_document(chat, file, caption=text, request_timeout=60)).message_id
+                return (
+                    await self.bot.send_document(
+                        chat, file, caption=text, disable_notification=True, request_timeout=60
+                    )
+                ).message_id
             if replaces:
                 await self.bot.edit_message_text(message_id=replaces, reply_markup=keyboard, **options)
                 return replaces
@@ -8862,7 +8918,9 @@ class Telegram:
         message = InputRichMessage(markdown=redact(rendered.markdown), media=media or None)
         try:
             return (
-                await self.bot.send_rich_message(chat, message, reply_markup=keyboard, request_timeout=120)
+                await self.bot.send_rich_message(
+                    chat, message, reply_markup=keyboard, disable_notification=True, request_timeout=120
+                )
             ).message_id
         except (TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound) as error:
             log.info("Telegram refused a preview: %s", error.message)
@@ -8922,7 +8980,8 @@ class Outbox:
         self.setbacks = Setbacks(app.queue, SEND_FAULT)
         self.quiet_until = 0.0  # Telegram asked for no messages until then (monotonic)
         self.paced_until = 0.0
-        self.owner = self.calls = 0
+        self.owner = self.calls = self.arriving = 0
+        self.arrived_at: datetime | None = None
 
     def enter_chat(self) -> int:
         """The owner's chat, or 0. When it is another than before, the messages that were known are forgotten."""
@@ -8942,8 +9001,9 @@ class Outbox:
 
     async def answer(self, answer: Answer) -> None:
         """Answers skip the line of notices and cards. One that cannot be sent now waits at its head."""
-        if answer.screen:
-            self.answers.append(answer)
+        if answer.screen:  # its author has only just written, so it rings only if it asks for something
+            is_plain = not answer.screen.text.startswith(("⚠️", "❓"))
+            self.answers.append(answer._replace(screen=answer.screen._replace(silent=is_plain)))
         if await self.guarded(self.send_answers):
             self.wake()
 
@@ -8963,7 +9023,7 @@ class Outbox:
         try:
             return await send()
         except ChatFault as fault:
-            self.quiet_until = systime.monotonic() + fault.wait
+            self.quiet_until, self.arrived_at = systime.monotonic() + fault.wait, None  # it has not rung after all
             return self.setbacks.failed(fault)
         finally:
             self.calls -= 1
@@ -8980,20 +9040,58 @@ class Outbox:
         return 0
 
     async def send_next(self) -> float:
-        """Outcomes and questions in order; then cards that have changed; then what can wait; then new cards."""
-        event = next(iter(self.queue.unsent_events()), None)
-        is_urgent = event and not event.notice.value.can_wait
-        if article := None if is_urgent else self.queue.next_undrawn(new_too=not event):
-            await self.draw(article)
-        elif event and event.notice.value.to_channel:
-            await self.announce(event)
-        elif event:
-            self.queue.check_disk()
-            await self.paced(self.view_of(event))
-            self.queue.mark_sent(event)
+        """Outcomes and questions, in order; then cards that have changed; then arrivals."""
+        events = self.queue.unsent_events()
+        if events and events[0].notice.value.to_channel:
+            await self.announce(events[0])
+        elif events and not events[0].notice.value.can_wait:
+            await self.tell(self.view_of(events[0]), events[:1])
+        elif article := self.queue.next_changed_card():
+            await self.redraw(article)
         else:
-            return LONGEST_NAP
+            return await self.send_arrival(events, self.queue.without_card())
         return 0
+
+    async def send_arrival(self, events: Sequence[Event], articles: Sequence[Article]) -> float:
+        waited_for, self.arriving = self.arriving, len(events) + len(articles)
+        if not self.arriving:
+            return LONGEST_NAP
+        if waited_for < self.arriving <= 20 * GREAT_MANY and not any(it.way == "upload" for it in articles):
+            await asyncio.sleep(MESSAGE_SECONDS / 4)  # more may be on their way
+        elif len(events) > GREAT_MANY:
+            await self.tell(self.as_arrival(crowd_view(events)), events)
+        elif events:
+            await self.tell(self.as_arrival(self.view_of(events[0])), events[:1])
+        else:
+            await self.send_cards(articles)
+        return 0
+
+    async def send_cards(self, articles: Sequence[Article]) -> None:
+        self.queue.check_disk()
+        if len(articles) > GREAT_MANY:
+            if new := [it for it in articles if it.state in OPEN_STATES and self.queue.is_new(it)]:
+                silent = all(it.stage != FINISHED for it in new)
+                await self.paced(self.as_arrival(arrivals_view(new)._replace(silent=silent)))
+        else:
+            first, articles = articles[0], articles[:1]
+            if first.state in OPEN_STATES:
+                card = await self.card_of(first)
+                await self.paced(self.as_arrival(card) if self.queue.is_new(first) else card._replace(silent=True))
+        with self.queue.transaction():
+            for article in articles:
+                self.queue.mark_drawn(article)
+
+    def as_arrival(self, screen: Screen) -> Screen:
+        """Silent if another has only just come."""
+        if screen.silent:
+            return screen
+        before, self.arrived_at = self.arrived_at, utc_now()
+        return screen._replace(silent=before is not None and abs(self.arrived_at - before) < RING_GAP)
+
+    async def tell(self, screen: Screen, events: Sequence[Event]) -> None:
+        self.queue.check_disk()
+        await self.paced(screen)
+        self.queue.mark_sent(*events)
 
     async def announce(self, event: Event) -> None:
         """It is recorded before it is sent, and sent again only if it certainly has not arrived."""
@@ -9001,7 +9099,7 @@ class Outbox:
         self.queue.mark_sent(event)
         try:
             if channel:
-                await self.telegram.show(channel, Screen(event.text))
+                await self.telegram.show(channel, self.view_of(event))
             return
         except (ChatFault, Rejected) as error:
             cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
@@ -9016,24 +9114,24 @@ class Outbox:
     def view_of(self, event: Event) -> Screen:
         if event.notice is Notice.RESUMED:
             return resumed_view(self.planner.make_plan("resume"), self.desk.outlook())
-        return notice_view(event)
+        return notice_view(event, self.config.settings)
 
-    async def draw(self, article: Article) -> None:
+    async def card_of(self, article: Article) -> Screen:
         await self.desk.read_ahead(article)
         try:
-            card = card_view(self.desk.standing(article))
+            return card_view(self.desk.standing(article))
         except (sqlite3.Error, QueueTrouble):
             raise
         except Exception:
             log.exception("Could not draw the card of article %s", article.id)
             text = f"⚠️ I stumbled over the card of #{article.id}, {article.quoted}. The log has more."
-            card = about(article, text)._replace(card="stumbled")
-        messages = self.queue.cards(article)
-        if not messages and article.state in OPEN_STATES:
-            self.queue.check_disk()
-            await self.paced(card)
-        for message in (message for message in messages if message.card != card.card):
-            await self.paced(card, message.id)
+            return about(article, text)._replace(card="stumbled")
+
+    async def redraw(self, article: Article) -> None:
+        card = await self.card_of(article)
+        for message in self.queue.cards(article):
+            if message.card != card.card:
+                await self.paced(card, message.id)
         self.queue.mark_drawn(article)
 
     async def paced(self, screen: Screen, replaces: int = 0) -> None:
@@ -9050,7 +9148,7 @@ class Outbox:
                 return
             if "not modified" not in str(rejection):  # deleted, most likely
                 self.queue.see_message(Shown(replaces, screen.article_id))
-                return await self.show(screen)
+                return await self.show(screen._replace(silent=True))
             message_id = replaces
         self.setbacks.succeeded()
         if screen.article_id or screen.topic:
@@ -9061,6 +9159,12 @@ class Outbox:
 
 
 # == Listener ==========================================================================================================
+
+
+FROM_A_PERSON = (  # a message with none of these is a service message, like a pin
+    *("text", "rich_message", "photo", "document", "video", "audio", "voice", "video_note", "animation", "sticker"),
+    *("location", "contact", "poll", "dice", "story", "checklist"),
+)
 
 
 class Listener:
@@ -9125,7 +9229,7 @@ class Listener:
 
     async def on_message(self, message: types.Message, event_update: types.Update) -> None:
         sender, replied = message.from_user.id if message.from_user else 0, message.reply_to_message
-        if message.chat.id != sender:
+        if message.chat.id != sender or not any(getattr(message, kind, None) for kind in FROM_A_PERSON):
             return
         if not self.outbox.enter_chat():
             pair(self.queue, sender, message.text or "")
@@ -9570,25 +9674,39 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--until": {"metavar": "WHEN", "help": "end the pause then"},
     "--paused": {"action": "store_true", "help": "those that a pause has held, in their old order"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
-    "--json": {"action": "store_true", "help": "as a JSON array"},
+    "--json": {"action": "store_true", "help": "print JSON, for a program to read"},
 }
 GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE)  # for stdout
+BAD_ENDINGS = (Notice.FAILED, Notice.EXPIRED, Notice.HELD, Notice.HELD_TOO, Notice.IN_DOUBT, Notice.NOT_REVISED)
 BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
-Runner = Callable[[App, argparse.Namespace], Coroutine[None, None, bool]]  # False: exit with 1
+
+
+class Report(NamedTuple):
+    """What came of a command, for one article or file. With any refusal, the command exits with 1."""
+
+    article_id: int = 0
+    refusal: Refused | None = None
+    file: str | None = None
+
+
+Runner = Callable[[App, argparse.Namespace], Coroutine[None, None, list[Report]]]
 
 
 class Command(NamedTuple):
     run: Runner
     arguments: str  # keys of ARGUMENTS
     purpose: str
+    json_shape: Literal["object", "array", ""]  # of its reports, which --json prints in place of all else
 
 
 COMMANDS: dict[str, Command] = {}
 
 
-def command(name: str, arguments: str, purpose: str) -> Callable[[Runner], Runner]:
+def command(
+    name: str, arguments: str, purpose: str, json_shape: Literal["object", "array", ""] = ""
+) -> Callable[[Runner], Runner]:
     def register(run: Runner) -> Runner:
-        COMMANDS[name] = Command(run, arguments, purpose)
+        COMMANDS[name] = Command(run, f"{arguments} --json" if json_shape else arguments, purpose, json_shape)
         return run
 
     return register
@@ -9603,20 +9721,72 @@ def say(article_id: int, text: str) -> None:
         print(article_id, line, flush=True)
 
 
-def as_command(choice: Button, article_id: int | str, phrase: str) -> str:
-    """`phrase` is the time that was asked for."""
+def as_command(choice: Button, article_id: int, args: argparse.Namespace) -> str:
+    if args.command == "pause":
+        return f"dvlaw pause --until {choice.argument}"
+    article = article_id or "ID"
     if choice.verb in ("schedule", "anyway"):
-        return f"dvlaw schedule {article_id} '{choice.argument}'{' --anyway' if choice.verb == 'anyway' else ''}"
+        return f"dvlaw schedule {article} '{choice.argument}'{' --anyway' if choice.verb == 'anyway' else ''}"
     if choice.verb == "folder":
-        quoted_phrase = shlex.quote(f" {phrase}").replace(" ", "", 1)  # always in quotes, as the others are
-        return f"dvlaw schedule {article_id} {quoted_phrase} --in {shlex.quote(choice.argument)}"
-    return f"dvlaw {choice.verb} {article_id} {choice.argument}".strip()
+        phrase = (getattr(args, "at", None) or " ".join(getattr(args, "phrase", ())) or "WHEN").replace("'", "’")
+        return f"dvlaw schedule {article} '{phrase}' --in {shlex.quote(choice.argument)}"
+    return f"dvlaw {choice.verb} {article} {choice.argument}".strip()
 
 
-def explain(refusal: Refused, article_id: int | str = "ID", phrase: str = "WHEN") -> str:
+def explain(refusal: Refused, article_id: int, args: argparse.Namespace) -> str:
     """A refusal, with each of its choices as a command."""
-    choices = (f"  {choice.label}: {as_command(choice, article_id, phrase)}" for choice in refusal.choices)
+    choices = (f"  {choice.label}: {as_command(choice, article_id, args)}" for choice in refusal.choices)
     return "\n".join([str(refusal), *choices])
+
+
+def json_of(standing: Standing) -> dict[str, object]:
+    article, outlook = standing.article, standing.outlook
+    columns = ("id", "title", "stage", "state", "planned_publish_at", "published_at")
+    problem = standing.problem if article.stage == FINISHED else None
+    has_day = (
+        article.published_at or article.planned_publish_at or "{" not in outlook.settings.url.replace("{slug}", "")
+    )
+    return {column: getattr(article, column) for column in columns} | {
+        "path": standing.path,
+        "commit": article.commit_id or None,
+        "source": (article.source if article.way == "file" else f"{article.way}:{article.source}")
+        if article.way
+        else None,
+        "reason": article.reason or (str(problem) if problem else None),
+        "url": (url_of(article, outlook.settings, outlook.site) if has_day else "") or None,
+    }
+
+
+def json_of_report(report: Report, app: App, args: argparse.Namespace) -> dict[str, object]:
+    article_id, refusal, file = report
+    choices = (
+        [{"label": it.label, "command": as_command(it, article_id, args)} for it in refusal.choices] if refusal else []
+    )
+    about_file = {} if file is None else {"file": file}
+    fields = json_of(app.desk.standing(app.queue.get(article_id))) if article_id else {}
+    return about_file | {"error": str(refusal) if refusal else None, "choices": choices} | fields
+
+
+def print_json(value: object) -> None:
+    print(redact(json.dumps(value, default=datetime.isoformat)))
+
+
+async def carry_out(command: Command, app: App, args: argparse.Namespace) -> bool:
+    """False if anything was refused."""
+    as_json = command.json_shape and args.json
+    with redirect_stdout(io.StringIO() if as_json else sys.stdout):
+        try:
+            reports = await command.run(app, args)
+        except Refused as refusal:
+            named = app.queue.select("id = ?", getattr(args, "id", "").removeprefix("#"))
+            reports = [Report(named[0].id if named else 0, refusal)]
+    for article_id, error, file in reports:
+        if error:
+            warn(("" if article_id or not file else f"{one_line(file)}: ") + explain(error, article_id, args))
+    if as_json:
+        objects = [json_of_report(report, app, args) for report in reports]
+        print_json(objects if command.json_shape == "array" else objects[0])
+    return not any(report.refusal for report in reports)
 
 
 async def do(app: App, action: Callable[[], T]) -> T:
@@ -9642,16 +9812,14 @@ def warn_if_no_daemon(settings: Settings) -> None:
         warn("No daemon is running, so nothing goes out until you start one: dvlaw run")
 
 
-async def schedule(app: App, article_id: int, phrase: str, args: argparse.Namespace) -> Article:
-    """With no phrase, only answer the question of its folder."""
-    try:
-        if args.folder:
-            await do(app, lambda: app.desk.put_in(app.queue.get(article_id), args.folder))
-        if phrase:
-            await do(app, lambda: app.desk.schedule(app.queue.get(article_id), phrase, anyway=args.anyway))
-    except Refused as refusal:
-        raise Refused(explain(refusal, article_id, phrase or "WHEN")) from None
-    return app.queue.get(article_id)
+async def schedule(app: App, article: Article, phrase: str, args: argparse.Namespace) -> Screen:
+    """With no phrase, only answer the question of its folder. Returns what is then true of it."""
+    if args.folder:
+        await do(app, lambda: app.desk.put_in(app.queue.get(article.id), args.folder))
+    if phrase:
+        await do(app, lambda: app.desk.schedule(app.queue.get(article.id), phrase, anyway=args.anyway))
+    now = app.queue.get(article.id)
+    return outcome_view(now, app.desk.outlook(), app.desk.remarks_on(article, now))
 
 
 async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -> None:
@@ -9672,8 +9840,10 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
         nonlocal told
         for event in app.queue.events_after(told):
             told = event.id
-            if event.article_id in ids and not event.notice.value.to_channel:
-                say(event.article_id, event.text) if event.notice in GOOD_NEWS else warn(event.text)
+            if event.article_id in ids and event.notice in GOOD_NEWS:
+                say(event.article_id, event.text)
+            elif event.article_id in ids and event.notice not in (*BAD_ENDINGS, Notice.ANNOUNCEMENT):
+                warn(event.text)
 
     start_logging(logging.WARNING)
     sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue, app.watch)
@@ -9699,72 +9869,113 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
 # == Commands ==========================================================================================================
 
 
-@command("add", "files --stage --at --in --anyway --wait", "add or update articles")
-async def command_add(app: App, args: argparse.Namespace) -> bool:
+@command("add", "files --stage --at --in --anyway --wait", "add or update articles", "array")
+async def command_add(app: App, args: argparse.Namespace) -> list[Report]:
     started, asked_at, told = utc_now(), systime.monotonic(), app.queue.last_event_id()
-    if args.at is not None:
-        app.desk.timetable().check_phrase(args.at)  # a bad phrase adds nothing
+    try:
+        if args.at is not None:
+            app.desk.timetable().check_phrase(args.at)
+    except Refused as refusal:  # a bad phrase adds nothing
+        return [Report(0, refusal, file) for file in args.files]
     if args.at or not app.watch.site.revision:
         await freshen(app.watch)
-    done = []
-    for file in args.files:
-        try:
-            said = ""
-            article, warning = await app.watcher.add(file, args.stage or "", asked_at)
-        except Refused as refusal:
-            warn(f"{one_line(file)}: {refusal}")
-            continue
-        try:
-            if article.doubt:
-                raise Refused(explain(app.desk.standing(article).problem or Refused(article.doubt), article.id))
-            before, article = article, await schedule(app, article.id, args.at or "", args)
-            warning = warning or app.desk.remarks_on(before, article)
-            done.append(article.id)
-        except Refused as refusal:
-            warn(said := str(refusal))
-        standing = app.desk.standing(app.queue.get(article.id))
-        say(article.id, f"{standing.path} {outcome_view(standing.article, standing.outlook).text}")
-        if article.state == "published":
-            say(article.id, f"It {WHY_NOT['published']}")
-        elif article.edited_at and article.edited_at >= started:
-            say(article.id, "Its text is replaced.")
-        lines = [warning, *(f"⚠️ {note}" for note in standing.notes if standing.article.stage == FINISHED)]
-        if standing.problem and standing.article.stage == FINISHED and str(standing.problem) not in said:
-            lines.append(f"⚠️ {explain(standing.problem, article.id)}")
-        for line in filter(None, lines):
-            warn(line)
+    reports = [await add_file(app, file, args, started, asked_at) for file in args.files]
+    done = [report.article_id for report in reports if not report.refusal]
     if args.wait:
         await wait_for(app, done, told, started)
-        for article in [it for it in map(app.queue.get, done) if it.state != "published"]:
-            warn(outcome_view(article, app.desk.outlook(), "Not published.").text)
-            done.remove(article.id)
-    elif args.at and done:
+        return [it if it.refusal else it._replace(refusal=why_not_out(app, it.article_id, told)) for it in reports]
+    if args.at and done:
         warn_if_no_daemon(app.config.settings)
-    return len(done) == len(args.files)
+    return reports
 
 
-@command("schedule", "id phrase --in --anyway", "give an article a time, or move it")
-async def command_schedule(app: App, args: argparse.Namespace) -> bool:
+async def add_file(app: App, file: str, args: argparse.Namespace, started: datetime, asked_at: float) -> Report:
+    try:
+        article, warning = await app.watcher.add(file, args.stage or "", asked_at)
+    except Refused as error:
+        return Report(0, error, file)
+    refusal, outcome = None, outcome_view(article, app.desk.outlook())
+    try:
+        if article.doubt:
+            app.desk.standing(article).preflight()
+        outcome = await schedule(app, article, args.at or "", args)
+    except Refused as error:
+        refusal = error
+    standing = app.desk.standing(app.queue.get(article.id))
+    say(article.id, f"{standing.path} {outcome.text}")
+    if article.state == "published":
+        say(article.id, f"It {WHY_NOT['published']}")
+    elif article.edited_at and article.edited_at >= started:
+        say(article.id, "Its text is replaced.")
+    warnings = [warning] if warning else []
+    if article.stage == FINISHED:
+        warnings += standing.notes
+        if standing.problem and str(standing.problem) != str(refusal):
+            warnings.append(explain(standing.problem, article.id, args))
+    for line in warnings:
+        warn(f"⚠️ {line}")
+    return Report(article.id, refusal, file)
+
+
+def last_bad_ending(app: App, article_id: int, told: int) -> str:
+    endings = [it for it in app.queue.events_after(told) if it.article_id == article_id and it.notice in BAD_ENDINGS]
+    return endings[-1].text if endings else ""
+
+
+def why_not_out(app: App, article_id: int, told: int) -> Refused | None:
+    standing = app.desk.standing(app.queue.get(article_id))
+    if standing.article.state == "published":
+        return None
+    cause = last_bad_ending(app, article_id, told) or outcome_view(standing.article, standing.outlook).text
+    return Refused(f"Not published. {cause}", *(standing.problem.choices if standing.problem else ()))
+
+
+@command("schedule", "id phrase --in --anyway", "give an article a time, or move it", "object")
+async def command_schedule(app: App, args: argparse.Namespace) -> list[Report]:
     article = await app.watcher.up_to_date(app.queue.get(args.id))
     await freshen(app.watch)
-    scheduled, outlook = await schedule(app, article.id, " ".join(args.phrase) or " ", args), app.desk.outlook()
-    say(article.id, outcome_view(scheduled, outlook, app.desk.remarks_on(article, scheduled)).text)
+    say(article.id, (await schedule(app, article, " ".join(args.phrase) or " ", args)).text)
     warn_if_no_daemon(app.config.settings)
-    return True
+    return [Report(article.id)]
 
 
-@command("drop", "id", "take an article out of the queue")
-@command("cancel", "id", "take an article's time or hold away")
-@command("hold", "id", "park an article")
-async def command_move(app: App, args: argparse.Namespace) -> bool:
+@command("drop", "id", "take an article out of the queue", "object")
+@command("cancel", "id", "take an article's time or hold away", "object")
+@command("hold", "id", "park an article", "object")
+async def command_move(app: App, args: argparse.Namespace) -> list[Report]:
     article = await do(app, lambda: app.queue.move(app.queue.get(args.id), args.command))
     say(article.id, outcome_view(article, app.desk.outlook()).text)
-    return True
+    return [Report(article.id)]
 
 
-@command("update", "id file", "correct a post that is out")
-@command("unpublish", "id", "take a post out of the site, and hold it")
-async def command_revise(app: App, args: argparse.Namespace) -> bool:
+@command("keep", "id which", "answer the question of which text to keep", "object")
+async def command_keep(app: App, args: argparse.Namespace) -> list[Report]:
+    newest = app.queue.newest_id()
+    article = await do(app, lambda: app.intake.keep(app.queue.get(args.id), args.which))
+    for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
+        say(it.id, outcome_view(it, app.desk.outlook()).text)
+    return [Report(article.id)]
+
+
+@command("check", "id", "build the site with an article in it, now", "object")
+async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
+    if not app.config.settings.build:
+        raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
+    await app.watcher.up_to_date(app.queue.get(args.id))
+    await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
+    article = app.queue.get(args.id)
+    next_state(article, "schedule")
+    app.desk.preview(article, utc_now())
+    proof = await app.prover.prove(article)
+    if not proof.address:
+        raise Refused(proof.fault or proof.doubt)
+    say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.setup.base}{unquote(proof.address)}")
+    return [Report(article.id)]
+
+
+@command("unpublish", "id", "take a post out of the site, and hold it", "object")
+@command("update", "id file", "correct a post that is out", "object")
+async def command_revise(app: App, args: argparse.Namespace) -> list[Report]:
     article, started, told = app.queue.get(args.id), utc_now(), app.queue.last_event_id()
     next_state(article, args.command)
     source = await app.watcher.read_named(args.file, systime.monotonic()) if "file" in args else None
@@ -9775,127 +9986,95 @@ async def command_revise(app: App, args: argparse.Namespace) -> bool:
 
     await do(app, ask_for_it)
     await wait_for(app, [article.id], told, started)
-    return any(it.article_id == article.id and it.notice in GOOD_NEWS[1:3] for it in app.queue.events_after(told))
+    cause = last_bad_ending(app, article.id, told)
+    return [Report(article.id, Refused(cause) if cause else None)]
 
 
-@command("check", "id", "build the site with an article in it, now")
-async def command_check(app: App, args: argparse.Namespace) -> bool:
-    if not app.config.settings.build:
-        raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
-    article = await app.watcher.up_to_date(app.queue.get(args.id))
-    next_state(article, "schedule")
-    await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
-    article = app.queue.get(article.id)
-    try:
-        app.desk.preview(article, utc_now())
-    except Refused as refusal:
-        raise Refused(explain(refusal, article.id)) from None
-    proof = await app.prover.prove(article)
-    if not proof.address:
-        raise Refused(proof.fault or proof.doubt)
-    say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.setup.base}{unquote(proof.address)}")
-    return True
-
-
-@command("keep", "id which", "answer the question of which text to keep")
-async def command_keep(app: App, args: argparse.Namespace) -> bool:
-    newest = app.queue.newest_id()
-    article = await do(app, lambda: app.intake.keep(app.queue.get(args.id), args.which))
-    for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
-        say(it.id, outcome_view(it, app.desk.outlook()).text)
-    return True
-
-
-@command("swap", "id other", "exchange two articles' times")
-@command("first", "id", "give an article the earliest slot, and move the others along")
-@command("fill", "--paused", SLASH_COMMANDS["fill"].purpose)
-async def command_plan(app: App, args: argparse.Namespace) -> bool:
+@command("swap", "id other", "exchange two articles' times", "array")
+@command("first", "id", "give an article the earliest slot, and move the others along", "array")
+@command("fill", "--paused", SLASH_COMMANDS["fill"].purpose, "array")
+async def command_plan(app: App, args: argparse.Namespace) -> list[Report]:
     await freshen(app.watch)
     ids = [str(app.queue.get(getattr(args, name)).id) for name in ("id", "other") if name in args]
     request = "resume" if getattr(args, "paused", False) else " ".join([args.command, *ids])
-    try:
-        plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(request)))
-    except Refused as refusal:
-        raise Refused(explain(refusal, *ids[:1])) from None
+    plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(request)))
     print(plan_text(plan, app.desk.outlook(), "🗓 Scheduled", most=sys.maxsize))
+    for article, why in plan.passed_over if args.json else ():
+        warn(f"Passed over #{article.id}: {why}")
     if plan.steps:
         warn_if_no_daemon(app.config.settings)
-    return True
+    return [Report(step.article.id) for step in plan.steps]
 
 
 @command("pause", "--until", "hold whatever comes due")
-async def command_pause(app: App, args: argparse.Namespace) -> bool:
-    try:
-        await do(app, partial(app.desk.pause, args.until or ""))
-    except Refused as refusal:
-        choices = (f"  {it.label}: dvlaw pause --until {it.argument}" for it in refusal.choices)
-        raise Refused("\n".join([str(refusal), *choices])) from None
+async def command_pause(app: App, args: argparse.Namespace) -> list[Report]:
+    await do(app, partial(app.desk.pause, args.until or ""))
     print(say_pause(app.desk.outlook()))
-    return True
+    return []
 
 
 @command("resume", "", SLASH_COMMANDS["resume"].purpose)
-async def command_resume(app: App, args: argparse.Namespace) -> bool:
+async def command_resume(app: App, args: argparse.Namespace) -> list[Report]:
     screen = await do(app, partial(resume, app))
     print(screen.text + ("\nTo do so: dvlaw fill --paused" if screen.rows else ""))
-    return True
-
-
-def json_of(standing: Standing) -> dict[str, object]:
-    article = standing.article
-    columns = ("id", "title", "stage", "state", "planned_publish_at", "published_at")
-    return {it: getattr(article, it) for it in columns} | {"path": standing.path, "commit": article.commit_id or None}
+    return []
 
 
 @command("list", "--all --json", "show the agenda")
-async def command_list(app: App, args: argparse.Namespace) -> bool:
+async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
     articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     outlook, timetable = app.desk.outlook(), app.desk.timetable()
     if args.json:
-        rows = [json_of(app.desk.standing(article, outlook=outlook)) for article in articles]
-        print(json.dumps(rows, default=datetime.isoformat))
+        print_json([json_of(app.desk.standing(article, outlook=outlook)) for article in articles])
     else:
-        print(agenda_text(agenda_lines(articles, timetable), timetable, outlook))
-    return True
+        lines = agenda_lines(articles, refused_in_inbox(app.queue, outlook.settings.home), timetable)
+        print(agenda_text(lines, timetable, outlook))
+    return []
 
 
-@command("show", "id --back", "print an article as it would be committed")
-async def command_show(app: App, args: argparse.Namespace) -> bool:
+@command("show", "id --back --json", "print an article as it would be committed")
+async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
     article = await app.watcher.up_to_date(app.queue.get(args.id))
     if args.back:
         text = app.queue.earlier_text(article, args.back).data
     else:
         text = (await app.watch.insist(lambda: app.desk.preview(app.queue.get(article.id)), COMMAND_LOOK_SECONDS)).text
-    sys.stdout.buffer.write(text)
-    return True
+    if args.json:
+        print_json(json_of_report(Report(article.id), app, args) | {"text": text.decode()})
+    else:
+        sys.stdout.buffer.write(text)
+    return []
 
 
 @command("when", "phrase", "show how a phrase is read")
-async def command_when(app: App, args: argparse.Namespace) -> bool:
+async def command_when(app: App, args: argparse.Namespace) -> list[Report]:
     timetable = app.desk.timetable()
     when = timetable.read_phrase(" ".join(args.phrase))
     at = timetable.choose_time(None, when) if isinstance(when, SlotWindow) else when
     print(f"{say_time(at, timetable.zone, timetable.now)} = {at.isoformat(timespec='seconds')}")
-    return True
+    return []
 
 
-@command("status", "", "show " + SLASH_COMMANDS["status"].purpose)
-async def command_status(app: App, args: argparse.Namespace) -> bool:
+@command("status", "--json", "show " + SLASH_COMMANDS["status"].purpose)
+async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
     settings, queue = app.config.settings, app.queue
     queue.check_whole()
     await ask_about_channel(settings, queue)
     checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
-    print(redact(checks_text(checks)))
     if settings.token and not owner_of(settings, queue):
-        print(invitation(queue) if queue.fact(BOT_NAME) else "Not paired yet: dvlaw run prints the link.")
+        checks.append(
+            Check("Pairing", invitation(queue) if queue.fact(BOT_NAME) else "not yet; dvlaw run prints the link")
+        )
     troubles = [check for check in checks if not check.ok]
-    if troubles:
-        warn(f"This would stop a publish:\n{checks_text(troubles)}")
-    return not troubles
+    if args.json:
+        print_json({"ok": not troubles, "checks": [check._asdict() for check in checks]})
+    else:
+        print(redact(checks_text(checks)))
+    return [Report(0, Refused(f"This would stop a publish:\n{checks_text(troubles)}"))] if troubles else []
 
 
 @command("launchd", "", "print a launchd agent for this install")
-async def command_launchd(app: App, args: argparse.Namespace) -> bool:
+async def command_launchd(app: App, args: argparse.Namespace) -> list[Report]:
     import plistlib
 
     home = app.config.settings.home
@@ -9914,7 +10093,7 @@ async def command_launchd(app: App, args: argparse.Namespace) -> bool:
         "StandardErrorPath": str(home / "dvlaw.log"),
     }
     sys.stdout.buffer.write(plistlib.dumps(agent))
-    return True
+    return []
 
 
 # == Main ==============================================================================================================
@@ -9926,7 +10105,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("run", help="start the daemon", description="start the daemon")
-    for name, (_, arguments, purpose) in COMMANDS.items():
+    for name, (_, arguments, purpose, _) in COMMANDS.items():
         one = commands.add_parser(name, help=purpose, description=purpose)
         for argument in arguments.split():
             one.add_argument(argument, **ARGUMENTS[argument])
@@ -10046,7 +10225,7 @@ def run_command(args: argparse.Namespace) -> bool:
         return run_daemon(home)
     with closing(open_queue(home)) as queue:
         try:
-            return asyncio.run(COMMANDS[args.command].run(open_app(home, queue, args.command), args))
+            return asyncio.run(carry_out(COMMANDS[args.command], open_app(home, queue, args.command), args))
         except ExceptionGroup as errors:  # from the loops of a command that waits
             raise errors.exceptions[0] from None
 
@@ -10062,7 +10241,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn(f"Bad settings: {error}")
         return 78
     except Refused as refusal:
-        warn(explain(refusal))
+        warn(str(refusal))
     except BrokenPipeError:  # as with `dvlaw list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     except QueueTrouble as trouble:

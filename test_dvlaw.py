@@ -19,6 +19,7 @@ import random
 import re
 import resource
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -348,7 +349,7 @@ def test_menu_is_refused_for_a_published_article(world):
     schedule = card.buttons["📅 schedule"]
     world.sweep()
     world.tap(card, data=schedule)
-    assert "already published" in card.text and not card.buttons
+    assert "already published" in card.text and list(card.buttons) == ["🗑 take down"]
 
 
 def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
@@ -388,7 +389,12 @@ def test_a_path_is_refused_if_the_site_or_another_schedule_has_it(world):
 def test_card_and_menu_show_what_the_design_lists(world):
     world.restart(timezone="Europe/Berlin")
     card = world.card(world.add("gate", at="tomorrow at nine"))
-    assert card.text == "Gate\n#1 · 3 words · posts/gate.md\n🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)"
+    assert card.text.split("\n") == [
+        "Gate",
+        "#1 · 3 words · posts/gate.md",
+        "All about Gate.",
+        "🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)",
+    ]
     world.tap(card, "📅")
     assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
     assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text and "1 of 30 places" in card.text
@@ -414,7 +420,7 @@ def test_menu_button(world, label, state, posts):
 
 def test_preview_is_the_file_that_gets_committed(world):
     card = world.card(world.add("gate", article_text("Gate", more="draft: true\n"), at="tomorrow"))
-    preview = world.tap(card, "👁")
+    preview = world.tap(world.tap(card, "👁"), "file")
     world.at("2026-06-16T09:00:01Z").sweep()
     assert preview.file.decode() == world.remote.read("posts/gate.md")
 
@@ -595,13 +601,23 @@ def test_help_status_and_the_command_menu(world):
     assert "/fill" in world.say("/help").text
     assert "Nothing is in the way" in world.say("/status").text
     (menu,) = [fields["commands"] for _, method, fields in world.chat.calls if method == "setMyCommands"]
-    assert [it["command"] for it in json.loads(menu)] == ["queue", "fill", "pause", "resume", "status", "help"]
+    assert [it["command"] for it in json.loads(menu)] == [
+        "queue",
+        "published",
+        "fill",
+        "pause",
+        "resume",
+        "status",
+        "help",
+    ]
 
 
 def test_two_hundred_long_titles_break_no_limit(world):
     world.restart(capacity=150)
     world.cli("add", *(world.source(f"n{n}", article_text(f"{n} <b>&" + "🐝" * 3000)) for n in range(200)))
     world.deliver()
+    for article in (1, 2):
+        world.tap(world.chat.messages[0], f"#{article} ")
     world.tap(world.say("/fill"), "✅")
     world.say("🐝" * 2000, world.card(1))
     world.tap(world.card(2), "📅", "next slot")
@@ -613,13 +629,13 @@ def test_two_hundred_long_titles_break_no_limit(world):
 
 
 def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
-    home.cli("add", *(home.source(f"n{number}") for number in range(60)))
+    home.cli("add", *(home.source(f"n{number}") for number in range(10)))
     home.start()
-    chat.wait_until(lambda: len(chat.messages) >= 8)
+    chat.wait_until(lambda: len(chat.messages) >= 6)
     chat.tap(chat.messages[0], "📅")
     chat.wait_for("When should it go out?")
     sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
-    assert len(sent) < 60 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
+    assert len(sent) < 10 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
 
 
 # == Cadence and grace =================================================================================================
@@ -1159,7 +1175,8 @@ def test_each_sample_gives_what_is_expected(world, way):
         else:
             said = world.upload(name, data).text
         if "refused" in expected:
-            assert REFUSALS[name[:2]] in said and len(world.rows()) == before
+            is_kept = way == "upload" and "image" in name  # its photos may follow
+            assert REFUSALS[name[:2]] in said and len(world.rows()) == before + is_kept
         else:
             assert [row.title for row in world.rows()[before:]] == [expected["title"]]
             assert ("template tags" in said) == name.startswith("09")
@@ -3140,7 +3157,8 @@ def test_commands_move_an_article_and_list_shows_it(world):
     assert "#1 Gate" in world.cli("fill").stdout and "nothing to schedule" in world.cli("fill").stdout
     (row,) = json.loads(world.cli("list", "--json").stdout)
     assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in world.cli("list").stdout
-    assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None]
+    assert row.pop("source").endswith("/writing/gate.md")
+    assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None, None, None]
     assert "T08:59:00+00:00\ntitle" in world.cli("show", 1).stdout
     world.cli("drop", 1)
     assert world.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
@@ -6481,6 +6499,384 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
     flood, rain_walk = (post.text for post in channel.posts)
     assert "Flood warning" in flood and f"http://{web.host}/blog/flood/" in flood
     assert all(words in rain_walk for words in ("Rain walk", "A wet walk.", f"http://{web.host}/blog/rain/"))
+
+
+# == JSON for a pipeline ===============================================================================================
+
+JSON_FIELDS = {*harness.Row._fields, "source", "reason", "url"}
+UNREADABLE = "---\ntitle: Gate: a story\n---\n"
+
+
+def as_json(world, *arguments, code=0):
+    """All that the command prints must be one JSON value."""
+    return json.loads(world.cli(*arguments, "--json", code=code).stdout)
+
+
+def assert_is_as_listed(world, reported):
+    (listed,) = [row for row in world.listed() if row["id"] == reported["id"]]
+    assert set(listed) >= JSON_FIELDS and {field: reported[field] for field in listed} == listed
+
+
+def test_a_pipeline_drives_all_four_stages_by_json_alone(world):
+    file = world.source("gate")
+    for stage in ("triage", "thesis", "draft", "voice_fixed"):
+        (added,) = as_json(world, "add", file, "--stage", stage)
+        assert (added["id"], added["stage"], added["error"], added["choices"]) == (1, stage, None, [])
+        assert_is_as_listed(world, added)
+    (added,) = as_json(world, "add", file, "--at", "now", "--wait")
+    assert (added["state"], added["commit"]) == ("published", git(world.remote.path, "rev-parse", "main").strip())
+
+
+def test_add_gives_one_object_for_each_file_in_order(world):
+    files = [world.source("雪"), world.source("bad", UNREADABLE), "nowhere.md", world.source("gate")]
+    first, bad, missing, last = results = as_json(world, "add", *files, "--at", "friday", code=1)
+    assert [result["file"] for result in results] == list(map(str, files))
+    assert "Line 2" in bad["error"] and "no such file" in missing["error"]
+    assert [(it.get("id"), it["choices"]) for it in (bad, missing)] == [(None, [])] * 2
+    assert [(it["title"], it["state"], it["error"]) for it in (first, last)] == [
+        ("雪", "scheduled", None),
+        ("Gate", "scheduled", None),
+    ]
+
+
+def test_a_bad_phrase_is_each_files_error_and_adds_nothing(world):
+    results = as_json(world, "add", world.source("a"), world.source("b"), "--at", "banana", code=1)
+    assert ["banana" in result["error"] for result in results] == [True, True] and world.rows() == []
+
+
+def test_wait_gives_the_reason_why_an_article_did_not_go_out(world):
+    world.remote.hook("pre-receive", "echo 'GH006: Protected branch update failed'; exit 1")
+    (added,) = as_json(world, "add", world.source("gate"), "--at", "now", "--wait", code=1)
+    assert added["state"] == "failed" and "GH006" in added["error"] and "GH006" in added["reason"]
+
+
+@pytest.mark.parametrize("verb", ["add", "schedule"])
+@pytest.mark.parametrize("phrase", ["tomorrow 15:00", "3/4/2027"], ids=["a full day", "two readings"])
+def test_each_choice_is_a_command_that_works(world, verb, phrase):
+    world.restart(max_per_day=1)
+    world.add("first", at="tomorrow 09:00")
+    if verb == "add":
+        (result,) = as_json(world, "add", world.source("gate"), "--at", phrase, code=1)
+    else:
+        result = as_json(world, "schedule", world.add("gate"), phrase, code=1)
+    assert (result["id"], result["state"]) == (2, "ready") and len(result["choices"]) >= 2
+    assert result["error"] and "dvlaw schedule" not in result["error"]
+    for choice in result["choices"]:
+        program, *arguments = shlex.split(choice["command"])
+        assert set(choice) == {"label", "command"} and choice["label"] and program == "dvlaw"
+        assert as_json(world, *arguments)["state"] in ("scheduled", "held")
+        world.act("cancel", 2)
+
+
+def test_the_folders_are_choices_too(topics):
+    (result,) = as_json(topics, "add", topics.source("rain"), "--at", "now", code=1)
+    (command,) = [choice["command"] for choice in result["choices"] if "content/rust" in choice["label"]]
+    assert as_json(topics, *shlex.split(command)[1:])["path"] == "content/rust/rain.md"
+
+
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [("schedule 1 tomorrow", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready"), ("drop 1", "dropped")],
+)
+def test_a_move_prints_one_object_whether_done_or_refused(world, command, state):
+    assert "no article 1" in as_json(world, *command.split(), code=1)["error"]
+    world.add("gate", at="friday")
+    done = as_json(world, *command.split())
+    assert (done["state"], done["error"], done["choices"]) == (state, None, [])
+    assert_is_as_listed(world, done)
+    world.cli("drop", 1, code=None)
+    again = as_json(world, *command.split(), code=1)
+    assert again["state"] == "dropped" and again["error"] and again["choices"] == []
+
+
+def test_keep_prints_the_article(world):
+    world.add("gate", article_text("Gate", "How to mend a garden gate. " * 50), at="friday")
+    world.source("gate", article_text("Gate", "Outline."))
+    world.scan()
+    kept = as_json(world, "keep", 1, "old")
+    assert (kept["state"], kept["error"], kept["choices"]) == ("scheduled", None, [])
+    assert_is_as_listed(world, kept)
+
+
+def test_check_prints_the_article_and_none_of_the_generators_chatter(world):
+    script = "echo Working; grep -rq BREAK posts && echo no such widget && exit 1; mkdir -p public/gate; "
+    script += "{ echo '<title>Gate</title><h1>Gate</h1>'; cat posts/gate.md; } > public/gate/index.html; true"
+    world.restart(build=["sh", "-c", script], url="https://example.com/")
+    checked = as_json(world, "check", world.add("gate"))
+    assert (checked["error"], checked["choices"], checked["url"]) == (None, [], "https://example.com/gate/")
+    world.source("gate", article_text("Gate", "All about Gate. BREAK"))
+    checked = as_json(world, "check", 1, code=1)
+    assert "no such widget" in checked["error"]
+    assert_is_as_listed(world, checked)
+
+
+def test_update_and_unpublish_print_the_article(world):
+    publish(world, "gate")
+    correction = world.source("correction", article_text("Gate", "All about Gate. Corrected."))
+    for command in (["update", 1, correction], ["unpublish", 1]):
+        done = as_json(world, *command)
+        assert (done["id"], done["error"], done["choices"]) == (1, None, [])
+        assert_is_as_listed(world, done)
+        world.sweep()
+    assert "posts/gate.md" not in world.remote.files() and as_json(world, "unpublish", 1, code=1)["error"]
+
+
+def test_a_plan_prints_the_articles_that_it_moved(world):
+    world.add("fixed", at="2026-07-01 15:00")
+    for name in "abc":
+        world.add(name)
+    for command, ids in [("fill", [2, 3, 4]), ("fill", []), ("first 3", [2, 3]), ("swap 2 4", [2, 4])]:
+        moved = as_json(world, *command.split())
+        assert isinstance(moved, list) and sorted(article["id"] for article in moved) == ids
+        for article in moved:
+            assert_is_as_listed(world, article)
+    world.cli("swap", 2, 7, "--json", code=1)
+
+
+def test_list_gives_the_source_the_reason_and_the_address(world, web):
+    world.add("broken", at="friday")
+    assert world.listed()[0]["url"] is None
+    world.restart(url=f"http://{web.host}/{{year}}/{{slug}}/")
+    publish(world, "gate")
+    source = world.source("broken", article_text("Broken", "All about Broken. ![](gone.png)"))
+    world.scan()
+    world.upload("fence.md", article_text("Fence"))
+    broken, gate, fence = world.listed()
+    assert broken["source"] == str(source.resolve()) and "fence.md" in fence["source"]
+    assert "gone.png" in broken["reason"] and not fence["reason"]
+    assert gate["url"] == f"http://{web.host}/2026/gate/"
+
+
+def test_json_leaves_the_other_exit_codes_as_they_are(world):
+    world.cli("schedule", "--json", code=2)
+    write(world.path / "dvlaw.toml", "capacity = ")
+    for command in (["list"], ["status"], ["add", world.source("gate")]):
+        world.cli(*command, "--json", code=78)
+
+
+def failed_checks(home, code):
+    status = as_json(home, "status", code=code)
+    assert set(status) == {"ok", "checks"} and status["ok"] is (code == 0)
+    for check in status["checks"]:
+        assert {key: type(value) for key, value in check.items()} == {"name": str, "ok": bool, "text": str}
+    return [check["text"] for check in status["checks"] if not check["ok"]]
+
+
+def test_status_gives_ok_and_the_checks_and_a_refused_file_is_no_fault(world):
+    world.restart(token=None)
+    write(world.path / "inbox/bad.md", UNREADABLE)
+    world.scan()
+    assert ["not running" in text for text in failed_checks(world, code=1)] == [True]
+    world.start()
+    wait_until(lambda: world.cli("status", code=None).returncode == 0)
+    assert failed_checks(world, code=0) == [] and "bad.md" in world.output("status", "--json")
+    world.cli("pause")
+    assert ["paused" in text for text in failed_checks(world, code=1)] == [True]
+
+
+def test_status_as_json_has_no_secret_and_no_pairing_line_after_it(world, web):
+    web.answer = lambda path: (401, "Who are you?")
+    world.restart(site=f"http://author:hunter2@{web.host}/site.git", owner=None)
+    world.rehearse()
+    printed = json.dumps(as_json(world, "status", code=1))
+    assert "refused the credentials" in printed and "hunter2" not in printed and SECRET not in printed
+
+
+@pytest.mark.parametrize("end", ["mended", "removed", "its image arrives"])
+def test_a_refused_inbox_file_shows_until_it_is_mended_or_removed(world, end):
+    file = write(world.path / "inbox/view.md", article_text("View", "![](sea.png)"))
+    world.scan()
+    world.restart()
+
+    def views():
+        return [world.output("list"), world.cli("status", code=None).stdout, world.say("/status").text]
+
+    assert as_json(world, "list") == [] and "sea.png" in json.dumps(as_json(world, "status", code=1))
+    assert all("view.md" in view for view in views()) and "sea.png" in world.output("list")
+    if end == "removed":
+        file.unlink()
+    else:
+        write(file, article_text("View")) if end == "mended" else write(file.with_name("sea.png"), PNG)
+    world.scan()
+    assert [row["state"] for row in as_json(world, "list")] == ["ready"] * (end != "removed")
+    assert not any("view.md" in view for view in views())
+
+
+def test_a_file_refused_on_the_command_line_or_in_the_chat_is_not_listed(world):
+    refused(world.add, "bad", UNREADABLE)
+    world.upload("bad.md", UNREADABLE)
+    world.scan()
+    assert as_json(world, "list") == []
+
+
+# == What rings ========================================================================================================
+
+
+def rung(world):
+    return [message for message in world.chat.messages if not message.silent]
+
+
+def arrive_in_inbox(world, good=(), bad=()):
+    for number in good:
+        write(world.path / f"inbox/good-{number}.md", article_text(f"Walk {number}"))
+    for number in bad:
+        write(world.path / f"inbox/bad-{number}.md", UNREADABLE)
+    world.scan()
+
+
+def texts_behind(world, message):
+    """Every text that its buttons lead to, page after page. A card's own buttons are left alone."""
+    texts, tapped, waiting = {message.text}, set(), [(message, data) for data in message.buttons.values()]
+    while waiting:
+        shown, data = waiting.pop()
+        if data not in tapped:
+            tapped.add(data)
+            for it in (shown, world.tap(shown, data=data)):
+                texts.add(it.text)
+                waiting += [] if re.search(r"\n#\d+ · ", it.text) else [(it, data) for data in it.buttons.values()]
+    return texts
+
+
+@pytest.mark.parametrize(("good", "bad"), [(1, 0), (10, 0), (0, 1), (0, 10), (3, 3)])
+def test_what_arrives_together_rings_once(world, good, bad):
+    arrive_in_inbox(world, range(good), range(bad))
+    assert len(world.chat.messages) == good + bad and len(rung(world)) == 1
+
+
+def test_an_arrival_within_a_minute_of_the_last_is_silent(world):
+    for number, (seconds, rings) in enumerate([(0, 1), (50, 1), (50, 1), (61, 2)]):
+        world.later(seconds=seconds).add(f"walk-{number}")
+        assert len(rung(world)) == rings
+
+
+def test_an_unfinished_article_does_not_use_up_the_ring(world):
+    world.add("notes", stage="triage")
+    world.later(seconds=5).add("gate")
+    assert rung(world) == [world.card(2)]
+
+
+@pytest.mark.parametrize(("good", "bad"), [(11, 0), (0, 11), (35, 0)])
+def test_a_great_many_become_one_message_that_opens_them(world, good, bad):
+    arrive_in_inbox(world, range(good), range(bad))
+    world.restart()
+    world.scan()
+    (summary,) = world.chat.messages
+    assert not summary.silent and str(good + bad) in summary.text
+    texts = texts_behind(world, summary)
+    for parts in [[f"\n#{n + 1} · "] for n in range(good)] + [[f"bad-{n}.md", "Line 2"] for n in range(bad)]:
+        assert any(all(part in text for part in parts) for text in texts), parts
+
+
+def test_hundreds_of_cards_and_refusals_ring_once_and_break_no_limit(world):
+    arrive_in_inbox(world, range(120), range(120))
+    assert len(world.chat.messages) <= 2 and len(rung(world)) == 1
+
+
+@pytest.mark.parametrize("outcome", ["Published", "failed", "expired", "on hold"])
+def test_an_outcome_rings_even_just_after_an_arrival(world, outcome):
+    world.add("gate", at="now")
+    if outcome == "failed":
+        world.remote.hook("pre-receive", "echo 'GH006: Protected branch update failed'; exit 1")
+    if outcome == "on hold":
+        world.source("gate", UNREADABLE)
+    world.later(hours=49 if outcome == "expired" else 1).add("fence")
+    world.sweep()
+    assert [notice.silent for notice in world.notices("“Gate”", outcome)] == [False]
+
+
+def test_an_ordinary_edit_or_a_move_by_a_script_does_not_ring(world):
+    article, before = world.add("gate", at="friday"), rung(world)
+    world.later(hours=1).source("gate", article_text("Gate", "All about Gate. And more."))
+    world.scan()
+    world.act("schedule", article, "thursday")
+    world.later(hours=1).rehearse()
+    assert rung(world) == before
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(200, "is live"), (404, "not up")])
+def test_with_a_live_check_published_is_silent_and_only_a_live_link_gets_a_preview(world, web, code, outcome):
+    web.answer = lambda path: (code, "<h1>Gate</h1>")
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    world.tap(world.card(world.add("gate")), "📅", "🚀")
+    for minutes in (0, 1, 30):
+        world.later(minutes=minutes).sweep()
+    for command in ("/help", "/status", "/queue"):
+        world.say(command)
+    (published,), (checked,) = world.notices("Published “Gate”"), world.notices("“Gate”", outcome)
+    assert published.silent and not checked.silent
+    assert [it for it in world.chat.messages if it.preview] == world.notices("“Gate” is live")
+
+
+@pytest.mark.parametrize(
+    "service",
+    [
+        lambda chat, card: chat.pin(card),
+        lambda chat, card: chat.service(write_access_allowed={}),
+        lambda chat, card: chat.service(message_auto_delete_timer_changed={"message_auto_delete_time": 86400}),
+        lambda chat, card: chat.service(connected_website="example.com"),
+    ],
+    ids=["pin", "write access", "timer", "website"],
+)
+def test_a_service_message_gets_no_answer_and_leaves_the_prompt_open(world, service):
+    world.tap(card := world.card(article := world.add("gate")), "📅", "⏰")
+    before = repr(world.chat.messages)
+    service(world.chat, card)
+    world.read_chat()
+    assert repr(world.chat.messages) == before
+    world.say("friday", world.chat.messages[-1])
+    assert world.state(article) == "scheduled"
+
+
+def test_what_the_author_sends_and_the_bot_cannot_use_still_gets_an_answer(world):
+    world.chat.send(OWNER, None, location={"latitude": 51.5, "longitude": 0.1})
+    assert world.read_chat().text
+
+
+@pytest.mark.parametrize(("capacity", "nearly_full"), [(30, False), (10, True)])
+def test_the_count_of_places_shows_in_the_menu_in_status_and_when_nearly_full(world, capacity, nearly_full):
+    world.restart(capacity=capacity)
+    for number in range(9):
+        world.add(f"walk-{number}")
+    world.cli("fill")
+    places = f"9 of {capacity} places"
+    assert [places in view for view in (world.output("list"), world.say("/queue").text)] == [nearly_full] * 2
+    assert nearly_full or not world.chat.having(places)
+    world.tap(card := world.card(1), "📅")
+    assert all(places in view for view in (card.text, world.say("/status").text, world.cli("status", code=None).stdout))
+
+
+# == A branch that only takes pull requests ============================================================================
+
+
+@pytest.mark.parametrize(
+    ("said", "unsupported"),
+    [
+        ("GH006: Protected branch update failed for refs/heads/main.\nChanges must be made through a pull request.", 1),
+        ("GH013: Repository rule violations found.\n- Changes must be made through a pull request.", 1),
+        ("GitLab: You are not allowed to push code to protected branches on this project.", 1),
+        ("Gitea: Not allowed to push to protected branch main", 1),
+        ("GH013: Repository rule violations found.\n- Push cannot contain secrets", 0),
+        ("No posts on Mondays.", 0),
+    ],
+)
+def test_the_notice_says_that_pull_requests_are_not_supported(world, said, unsupported):
+    world.remote.hook("pre-receive", f"echo '{said}' >&2; exit 1")
+    article = publish(world, "gate")
+    for _ in range(6):  # an unknown rejection is tried a few more times
+        world.later(minutes=10).sweep()
+    assert world.state(article) == "failed" and world.notices("“Gate” failed", said.splitlines()[-1])
+    assert len(world.notices("“Gate” failed", "pull request", "not supported")) == unsupported
+
+
+def test_the_docs_show_a_pipeline_a_deploy_key_two_homes_and_the_limit_on_pull_requests():
+    pages = [" ".join(page.read_text("utf-8").split()) for page in (ROOT / "docs").glob("*.md")]
+    for parts in [
+        ["--stage triage", "--stage thesis", "--stage draft", "voice_fixed", "--json"],
+        ["deploy key", "ssh-keygen"],
+        ["two sites", "DVLAW_HOME"],
+        ["pull request", "not supported"],
+    ]:
+        assert any(all(part.lower() in page.lower() for part in parts) for page in pages), parts
 
 
 # == The docs ==========================================================================================================
