@@ -189,6 +189,7 @@ SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being wr
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
 RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
+MOST_CHOICES = 20  # in one question
 GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
 
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
@@ -2254,16 +2255,20 @@ class Site:
         return {page.place.folder for page in self.pages.values()}
 
     @cached_property
+    def dated(self) -> dict[str, Page]:
+        pages = {path: page for path, page in self.shown.items() if page.date and "/" in path}
+        if self.setup.generator == "Jekyll":  # a dated page anywhere else is no post
+            return {path: page for path, page in pages.items() if "_posts/" in path}
+        return pages
+
+    @cached_property
     def folders(self) -> list[str]:
         """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
-        dated = {path: page for path, page in self.shown.items() if page.date and "/" in path}
-        if self.setup.generator == "Jekyll":  # a dated page anywhere else is no post
-            dated = {path: page for path, page in dated.items() if "_posts/" in path}
-        folders = {page.place.folder for page in dated.values()}
+        folders = {page.place.folder for page in self.dated.values()}
         likely = set(filter(POSTS_FOLDER.search, folders)) or folders
         if not any(map(BLOG_FOLDER.search, folders)):  # "notes" may be only one topic among others
             likely |= set(filterfalse(PAGES_FOLDER.search, folders))
-        posts = {path: page for path, page in dated.items() if page.place.folder in likely}
+        posts = {path: page for path, page in self.dated.items() if page.place.folder in likely}
         return commonest(page.place.folder for page in newest(posts, MODELS).values())
 
     def namesakes(self, slug: str, title: str, language: str) -> list[str]:
@@ -2414,6 +2419,12 @@ def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
     return {name for name, posts_with in kept.items() if name and (posts_with > 1 or is_usual(name))}
 
 
+def learn_syntax(posts: Iterable[Page]) -> set[str]:
+    """One post with %% may have it by chance, which is no reason to publish anyone's private notes."""
+    users = Counter(kind for page in posts for kind in page.syntax)
+    return {kind for kind, number in users.items() if kind != "heading" and (kind != "private" or number > 1)}
+
+
 def learn_forms(posts: Collection[Page]) -> dict[str, str]:
     """From the newest posts that have each key."""
     forms = defaultdict(list)
@@ -2448,7 +2459,7 @@ def learn_style(site: Site, folder: str) -> Style:
         has_bundles=any(page.place.inner == "/index" for page in recent.values()),
         suffixes=commonest(page.place.suffix for page in recent.values()),
         header=site.generator.headers[0],
-        syntax={kind for page in recent.values() for kind in page.syntax} - {"heading"},
+        syntax=learn_syntax(recent.values()),
         habits=learn_habits(site, posts) or learn_habits(site, site.shown),
         companions=learn_companions(site, recent),
     )
@@ -2481,7 +2492,9 @@ def style_of(site: Site, folder: str | None = None) -> Style:
 
 
 def ask_folder(site: Site, preamble: str = "The site's newest posts are in different folders.") -> Refused:
-    choices = (Button(f"📁 {folder}", "folder", folder) for folder in site.folders)
+    older = filterfalse(PAGES_FOLDER.search, (page.place.folder for page in site.dated.values()))
+    folders = list(dict.fromkeys([*site.folders, *older]))[:MOST_CHOICES]
+    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders)
     return Question(f"{preamble} Which is this one for?", *choices)
 
 
@@ -3818,7 +3831,7 @@ class Queue:
     def images_in_use(self, since: datetime) -> set[str]:
         """By any text that an open article, or one published since then, has or may get back."""
         sql = """SELECT texts.images FROM article_queue JOIN texts ON texts.id IN (text_id, approved_id, other_id)
-                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ?"""
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR other_id"""
         return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
 
     # Notices, and what is left to do after a change
@@ -7492,7 +7505,9 @@ class Sweep:
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             self.desk.end_pause_if_over(queued)
-        waits = [MOMENT if it.id in waiting else (it.due_at - utc_now()).total_seconds() for it in queued]
+        waits = [
+            MOMENT if it.id in waiting or self.stopping else (it.due_at - utc_now()).total_seconds() for it in queued
+        ]
         return min([self.config.settings.nap, *(max(wait * 0.99, 0.001) for wait in waits)])  # a long sleep runs over
 
     def mark_turn(self) -> None:
@@ -7851,7 +7866,10 @@ def notice_view(event: Event, settings: Settings) -> Screen:
 
 
 def refusal_view(refusal: Refused, article: Article | None) -> Screen:
-    text, rows = f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}", [[it] for it in refusal.choices[:8]]
+    text, rows = (
+        f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}",
+        [[it] for it in refusal.choices[:MOST_CHOICES]],
+    )
     return about(article, text, *rows) if article else Screen(text, rows)
 
 
@@ -7922,7 +7940,9 @@ def card_buttons(standing: Standing) -> list[Sequence[Button]]:
         return [[Button("🗑 take down", "ask_take_down")]]
     if "schedule" not in MOVES[article.state]:
         return []
-    rows: list[Sequence[Button]] = [[answer] for answer in standing.problem.choices[:8]] if standing.problem else []
+    rows: list[Sequence[Button]] = (
+        [[answer] for answer in standing.problem.choices[:MOST_CHOICES]] if standing.problem else []
+    )
     if article.state == "expired":
         return [*rows, [RESCHEDULE]]
     return [*rows, [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]]
@@ -8999,6 +9019,12 @@ class Outbox:
         """Whether a message is on its way, or a notice waits that could be sent."""
         return self.calls > 0 or bool(self.owner and not self.setbacks.failures and self.queue.unsent_events())
 
+    async def until_known(self, message_id: int) -> None:
+        """A quick reply to a message can arrive before Telegram has told us that message's id."""
+        deadline = systime.monotonic() + 2
+        while message_id and self.calls and not self.queue.message(message_id).id and systime.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     async def answer(self, answer: Answer) -> None:
         """Answers skip the line of notices and cards. One that cannot be sent now waits at its head."""
         if answer.screen:  # its author has only just written, so it rings only if it asks for something
@@ -9310,6 +9336,7 @@ class Listener:
             with self.queue.transaction():
                 return respond(incoming, *more) if self.queue.see_update(update_id) else Answer()
 
+        await self.outbox.until_known(incoming.replied_to if isinstance(incoming, Said) else incoming.message_id)
         try:
             try:
                 return await self.app.watch.insist(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
@@ -9388,6 +9415,9 @@ class Loops:
             bell.clear()
             try:
                 seconds = await step()
+            except Refused as refusal:  # another process has changed an article under this pass
+                log.warning("Trying again: %s", refusal)
+                seconds = 1
             except (sqlite3.Error, OSError) as error:
                 if not disk_trouble(error):
                     raise
@@ -10060,6 +10090,8 @@ async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
     settings, queue = app.config.settings, app.queue
     queue.check_whole()
     await ask_about_channel(settings, queue)
+    if not app.watch.site.revision and not app.watch.health.looked_at and not wake_daemon(settings.home):
+        await app.watch.look_since(systime.monotonic(), CHAT_LOOK_SECONDS)
     checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
     if settings.token and not owner_of(settings, queue):
         checks.append(
