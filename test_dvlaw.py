@@ -2986,7 +2986,8 @@ def test_a_migration_keeps_what_is_stored(world):
 
 def test_a_short_soak(tmp_path):
     report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
-    assert report.faults == [] and report.kills >= 10
+    assert report.faults == [] and report.kills >= 10 and report.announcements > 0
+    assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
 
 
 # == A home that 1.0.0 made ============================================================================================

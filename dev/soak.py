@@ -1,5 +1,7 @@
 """Kill the daemon at random moments, against a flaky remote and a flaky Telegram, and count commits and notices.
 
+Every article is published and announced in a channel. From the chat, a third are corrected and a fifth taken down.
+
 python dev/soak.py [--articles 1000] [--kills 300] [--seed 1]
 """
 
@@ -9,6 +11,7 @@ import argparse
 import multiprocessing
 import os
 import random
+import re
 import sqlite3
 import sys
 import tempfile
@@ -19,8 +22,8 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import NamedTuple
 
-from fake_telegram import TOKEN, ApiError, FakeTelegram
-from harness import Home, Remote, wait_until
+from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
+from harness import Home, Remote, article_text, git, wait_until
 
 # Each push draws a number from the seed and its own count. Some are cut off before they land, and some after.
 DRAW = 'echo >> pushes; n=$(echo {seed} $(wc -l < pushes) | cksum | cut -d" " -f1); '
@@ -33,13 +36,72 @@ TELEGRAM_FAULTS = (
     ConnectionError(),
 )
 
+PUBLISH, CORRECT, TAKE_DOWN = "Published", "Corrected", "Taken down"  # as each one's notice begins
+CHANGES = {"A": PUBLISH, "M": CORRECT, "D": TAKE_DOWN}  # by what the commit does to the post's file
+NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “.*\n(posts/[\w-]+\.md),")  # 🗑 Taken down: “A”…
+CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
+MENDED = "This is the mended text."
+PATIENCE_SECONDS = 5  # a kill or a fault can take an answer with it
+
+
+class Change(NamedTuple):
+    kind: str
+    path: str
+
 
 class Report(NamedTuple):
     kills: int
     kills_mid_publish: int
-    commits: int
+    kills_mid_revision: int  # during a correction or a take-down
+    commits: dict[str, int]
     repeated_notices: int
+    repeated_requests: int
+    announcements: int
     faults: list[str]
+
+
+class Author:
+    """Asks in the chat for each post's changes, one after another, and asks again when no notice comes."""
+
+    def __init__(self, chat: FakeTelegram, articles: int) -> None:
+        self.chat = chat
+        self.wanted: list[Change] = []
+        for number in range(articles):
+            kinds = [PUBLISH] + [CORRECT] * (number % 3 == 0) + [TAKE_DOWN] * (number % 5 == 0)
+            self.wanted += [Change(kind, f"posts/post-{number}.md") for kind in kinds]
+        self.asked_at: dict[Change, float] = {}
+        self.repeated_requests = 0
+        self.tapped: set[tuple[int, str]] = set()
+
+    def notices(self) -> list[tuple[Change, Sent]]:
+        return [(Change(*found.groups()), it) for it in self.chat.messages if (found := NOTICE.match(it.text))]
+
+    def act(self) -> bool:
+        """Take every step that is possible now. True once each change has had its notice."""
+        told, next_for = dict(self.notices()), {}
+        for change in self.wanted:
+            if change not in told:
+                next_for.setdefault(change.path, change)
+        for change in next_for.values():
+            if notice := told.get(Change(PUBLISH, change.path)):
+                self.ask(change, notice)
+        for message in self.chat.messages:
+            for label, data in message.buttons.items():
+                if label in CONFIRMATIONS and (message.id, data) not in self.tapped:
+                    self.tapped.add((message.id, data))
+                    self.chat.tap(message, data=data)
+        return not next_for
+
+    def ask(self, change: Change, notice: Sent) -> None:
+        if change in self.asked_at and time.monotonic() < self.asked_at[change] + PATIENCE_SECONDS:
+            return
+        self.repeated_requests += change in self.asked_at
+        self.asked_at[change] = time.monotonic()
+        if change.kind == CORRECT:
+            title = Path(change.path).stem.capitalize()
+            self.chat.upload("mended.md", article_text(title, f"All about {title}. {MENDED}").encode(), notice)
+        else:
+            self.chat.say("take down", notice)
 
 
 def run_daemon(env: dict[str, str], log: Path) -> None:
@@ -57,9 +119,31 @@ def count_in(home: Home, state: str) -> int:
         return db.execute("SELECT count(*) FROM article_queue WHERE state = ?", (state,)).fetchone()[0]
 
 
+def changes_on(remote: Remote) -> Counter[Change]:
+    """Every commit that touches a post, by what it does to the file and not by what its message says."""
+    lines = git(remote.path, "log", "--format=", "--name-status", "--no-renames", "main", "--", "posts").splitlines()
+    return Counter(Change(CHANGES[status], path) for status, path in map(str.split, filter(None, lines)))
+
+
+def faults_in(remote: Remote, author: Author) -> list[str]:
+    commits, notices = changes_on(remote), Counter(change for change, _ in author.notices())
+    faults = [f"{change} was never asked for" for change in (commits + notices).keys() - set(author.wanted)]
+    for change in author.wanted:
+        if commits[change] != 1 or not notices[change]:
+            faults.append(f"{change}: {commits[change]} commits, {notices[change]} notices")
+    if len(remote.published()) != commits.total():
+        faults.append("a commit changes no post, or several")
+    for path in remote.files():
+        if Change(CORRECT, path) in commits and MENDED not in remote.read(path):
+            faults.append(f"{path} lacks its correction")
+    return faults
+
+
 def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
     chance, remote, chat = random.Random(seed), Remote(folder), FakeTelegram()
     home = Home(folder, remote, chat, capacity=articles, max_per_day=0, max_per_week=0, sweep_seconds=0.2)
+    channel, author = chat.add_channel("@news", -1001), Author(chat, articles)
+    home.configure(channel="@news")
     remote.hook("pre-receive", BEFORE_LANDING.format(seed=seed))
     remote.hook("reference-transaction", AFTER_LANDING.format(seed=seed))
     chat_chance = random.Random(seed)
@@ -72,7 +156,7 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["aiogram"])  # imported once, so that the kills fall in real work
     sources = [home.source(f"post-{number}") for number in range(articles)]
-    mid_publish, faults = 0, []
+    mid_publish, mid_revision, faults = 0, 0, []
 
     def start() -> multiprocessing.Process:
         seen = len(home.log.read_text())
@@ -89,29 +173,42 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         if chance.random() < 0.1:  # the author pushes too
             with suppress(CalledProcessError):
                 remote.push({f"notes/{kill}.txt": "By the author."})
-        time.sleep(chance.uniform(0, 0.5))
+        kill_at = time.monotonic() + chance.uniform(0, 1)
+        while time.monotonic() < kill_at:
+            author.act()
+            time.sleep(chance.uniform(0, 0.05))
         faults += [f"the daemon stopped by itself before kill {kill}"] * (not daemon.is_alive())
         daemon.kill()
         daemon.join()
         mid_publish += count_in(home, "publishing") > 0
-
-    def told() -> Counter[str]:
-        return Counter(message.text.split("\n")[1].split(",")[0] for message in chat.having("✅ Published “"))
+        mid_revision += count_in(home, "updating") + count_in(home, "unpublishing") > 0
 
     daemon = start()
     try:
-        wait_until(lambda: count_in(home, "published") == len(told()) == articles, 60 + articles, 0.2)
+        wait_until(author.act, 120 + articles, 0.1)
     except AssertionError:
         faults.append("it never finished")
     daemon.kill()
     daemon.join()
     chat.close()
-    commits, notices = Counter(remote.published()), told()
-    for path in (f"posts/{source.name}" for source in sources):
-        if commits[path] != 1 or not notices[path]:
-            faults.append(f"{path}: {commits[path]} commits, {notices[path]} notices")
+
+    taken_down = sum(change.kind == TAKE_DOWN for change in author.wanted)
+    if (count_in(home, "published"), count_in(home, "held")) != (articles - taken_down, taken_down):
+        faults.append("the queue does not agree with the site")
+    announced = Counter(post.text.split("\n")[0] for post in channel.posts)
+    faults += [f"{title} was announced {times} times" for title, times in announced.items() if times > 1]
     faults += ["the token is in the log"] * (TOKEN in home.log.read_text())
-    return Report(kills, mid_publish, commits.total(), notices.total() - len(notices), faults + chat.refusals)
+    notices = [change for change, _ in author.notices()]
+    return Report(
+        kills=kills,
+        kills_mid_publish=mid_publish,
+        kills_mid_revision=mid_revision,
+        commits=dict(Counter(change.kind for change in changes_on(remote).elements())),
+        repeated_notices=len(notices) - len(set(notices)),
+        repeated_requests=author.repeated_requests,
+        announcements=len(announced),
+        faults=faults + faults_in(remote, author) + chat.refusals,
+    )
 
 
 if __name__ == "__main__":
