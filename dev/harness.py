@@ -143,6 +143,7 @@ class Home:
     def __init__(self, folder: Path, remote: Remote | None, chat: FakeTelegram | None = None, **settings: Any) -> None:
         self.folder, self.path, self.remote, self.chat = folder, folder.resolve() / "home", remote, chat
         self.env = os.environ | CLEAN_ENV | {"DVLAW_HOME": str(self.path)}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile dvlaw.py again
         self.command = [sys.executable, "-c", "import sys, dvlaw; sys.exit(dvlaw.main())"]
         self.log = folder / "daemon.log"
         self.daemons: list[subprocess.Popen[bytes]] = []
