@@ -1,15 +1,14 @@
 """What dev/bench.py measures DVLAW against. Each runs as a process of its own.
 
-bench_peers.py scheduler DATABASE STORED_JOBS   reads lines of "JOB UNIX_TIME PATH", and schedules each
-bench_peers.py bot API_URL TOKEN                answers and edits, and nothing else
+bench_peers.py scheduler DATABASE CLONE   publishes a post at each Unix time that it reads
+bench_peers.py bot API_URL TOKEN          answers and edits, and nothing else
 """
 
 import asyncio
-import pickle
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 
@@ -17,35 +16,21 @@ def publish(clone: str) -> None:
     """The usual way."""
     git = ["git", "-C", clone, "-c", "user.name=Author", "-c", "user.email=author@example.com"]
     subprocess.run([*git, "pull", "--quiet"], check=True)
-    post = Path(clone, "posts", f"{time.time_ns()}.md")
+    post = Path(clone, "content/posts", f"{time.time_ns()}.md")
     post.write_text("---\ntitle: A post\n---\n\nSome words.\n")
     for step in (["add", str(post)], ["commit", "--quiet", "--message", "Publish"], ["push", "--quiet"]):
         subprocess.run([*git, *step], check=True)
 
 
-def note_time(file: str) -> None:
-    now = time.time()
-    with open(file, "a") as times:
-        print(now, file=times)
-
-
-def scheduler(database: str, stored_jobs: str) -> None:
+def scheduler(database: str, clone: str) -> None:
     from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
     from apscheduler.schedulers.background import BackgroundScheduler
 
-    store = SQLAlchemyJobStore(f"sqlite:///{database}")
-    jobs = BackgroundScheduler(jobstores={"default": store}, timezone=UTC)
+    jobs = BackgroundScheduler(jobstores={"default": SQLAlchemyJobStore(f"sqlite:///{database}")}, timezone=UTC)
     jobs.start()
-    far = datetime.now(UTC) + timedelta(days=300)
-    state = pickle.dumps(jobs.add_job(note_time, "date", ["unused"], run_date=far).__getstate__())
-    with store.engine.begin() as connection:
-        for number in range(int(stored_jobs)):
-            row = {"id": str(number), "next_run_time": far.timestamp() + number, "job_state": state}
-            connection.execute(store.jobs_t.insert(), row)
     print("ready", flush=True)
     for line in sys.stdin:
-        job, at, path = line.split()
-        jobs.add_job(globals()[job], "date", [path], run_date=datetime.fromtimestamp(float(at), UTC))
+        jobs.add_job(publish, "date", [clone], run_date=datetime.fromtimestamp(float(line), UTC))
 
 
 def bot(api_url: str, token: str) -> None:

@@ -1,0 +1,163 @@
+"""The benchmark's groups for each feature through each interface, on an input ten times the usual against the usual.
+
+At scale 1 the site has 500 posts in 2,500 files, an article 1,500 words, a zip 5 photos and a plan 30 articles.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+
+from bench_inputs import archive, new_name, prose, words
+from bench_rig import UNPACED, Rig, Row, add, alternate, card_of, new_file, response, timed
+from harness import Home, Remote, article_text, write
+
+SCALES = (10, 1)
+WORDS, PHOTOS, PLANNED = 1500, 5, 30
+
+
+def scaling(what: str, trial: Callable[[int], float], rounds: int = 3) -> Row:
+    large, usual = alternate(rounds, *(partial(trial, scale) for scale in SCALES))
+    return Row(f"{what}: ten times the input", median(large), median(usual), 10)
+
+
+def sites(rig: Rig) -> dict[int, Remote]:
+    return {scale: rig.site(500 * scale, 2500 * scale) for scale in SCALES}
+
+
+# Each way in takes a file, and returns once the author has been told where in the site it will go.
+
+
+def by_command(home: Home, name: str, data: bytes) -> None:
+    assert add(home, write(home.folder / "writing" / name, data))["path"].startswith("content/posts/")
+
+
+def by_chat(home: Home, name: str, data: bytes) -> None:
+    home.chat.upload(name, data)
+    card_of(home.chat, name.partition(".")[0], "content/posts/")
+
+
+def by_inbox(home: Home, name: str, data: bytes) -> None:
+    write(home.folder / name, data).rename(home.path / "inbox" / name)
+    card_of(home.chat, name.partition(".")[0], "content/posts/")
+
+
+WAYS_IN = {"command line": by_command, "chat": by_chat, "inbox": by_inbox}
+
+
+def markdown(scale: int) -> tuple[str, bytes]:
+    name = new_name()
+    return f"{name}.md", article_text(name, prose(WORDS * scale)).encode()
+
+
+def zipped(scale: int) -> tuple[str, bytes]:
+    name = new_name()
+    return f"{name}.zip", archive(name, WORDS * scale, PHOTOS * scale)
+
+
+def first_look(rig: Rig) -> Iterator[Row]:
+    remotes = sites(rig)
+
+    def first_article(way: str, scale: int) -> float:
+        home = rig.home(remotes[scale], chat=way != "command line")
+        (home.path / "inbox").mkdir()
+        if home.chat:
+            home.start(UNPACED, wait=False)
+        took = timed(WAYS_IN[way], home, *markdown(1))
+        home.close()
+        return took
+
+    for way in WAYS_IN:
+        yield scaling(f"First look at a site, {way}", partial(first_article, way), rounds=1)
+
+
+def articles(rig: Rig) -> Iterator[Row]:
+    homes = {scale: rig.home(remote, chat=True, sweep_seconds=0.1) for scale, remote in sites(rig).items()}
+    for home in homes.values():
+        first = add(home, new_file(home))
+        home.start(UNPACED)
+        card_of(home.chat, first["title"])
+
+    def arrival(way: str, make: Callable[[int], tuple[str, bytes]], scale: int) -> float:
+        name, data = make(scale)
+        took = timed(WAYS_IN[way], homes[scale], name, data)
+        card_of(homes[scale].chat, name.partition(".")[0])  # so that the daemon is idle for the next
+        return took
+
+    for feature, make in {"An article in house style": markdown, "A zip": zipped}.items():
+        for way in WAYS_IN:
+            yield scaling(f"{feature}, {way}", partial(arrival, way, make))
+
+    files = {scale: new_file(home, WORDS * scale) for scale, home in homes.items()}
+    ids = {scale: add(home, files[scale])["id"] for scale, home in homes.items()}
+    cards = {scale: card_of(home.chat, files[scale].stem) for scale, home in homes.items()}
+
+    def preview_in_chat(scale: int) -> float:
+        chat = homes[scale].chat
+        return response(chat, lambda: chat.tap(cards[scale], "preview"), "sendRichMessage")
+
+    yield scaling("A preview, command line", lambda scale: timed(homes[scale].cli, "show", ids[scale]))
+    yield scaling("A preview, chat", preview_in_chat)
+
+    def mended(scale: int) -> bytes:
+        """With a word added to each section."""
+        return files[scale].read_bytes().replace(b"## ", f"## {words(1)} ".encode())
+
+    def correct_by_command(scale: int) -> float:
+        home = homes[scale]
+        notices = len(home.chat.having("Corrected"))
+        took = timed(home.cli, "update", ids[scale], write(home.folder / "mended.md", mended(scale)))
+        home.chat.wait_until(lambda: len(home.chat.having("Corrected")) > notices)
+        return took
+
+    def correct_in_chat(scale: int) -> None:
+        chat = homes[scale].chat
+        seen = len(chat.messages)
+
+        def newer(text: str) -> list:
+            return [message for message in chat.messages[seen:] if text in message.text]
+
+        chat.upload("mended.md", mended(scale), cards[scale])
+        chat.tap(chat.wait_until(lambda: newer("This would change"), 120)[0], "update the live post")
+        chat.wait_until(lambda: newer("Corrected"), 120)
+
+    for scale, home in homes.items():
+        home.cli("schedule", ids[scale], "now")
+        card_of(home.chat, files[scale].stem, "Published")
+    yield scaling("A correction, command line", correct_by_command)
+    yield scaling("A correction, chat", partial(timed, correct_in_chat))
+
+
+def plan(rig: Rig) -> Iterator[Row]:
+    remotes = sites(rig)
+    homes = {scale: rig.home(remote, chat=True, slots=["daily 09:00"]) for scale, remote in remotes.items()}
+    for home in homes.values():
+        add(home, new_file(home), "--stage", "draft")  # takes the first look at the site
+
+    def add_all(scale: int) -> float:
+        return timed(add, homes[scale], *(new_file(homes[scale], WORDS) for _ in range(PLANNED * scale)))
+
+    def fill_by_command(scale: int) -> float:
+        queue = homes[scale].path / "queue.db"
+        backup = queue.read_bytes()
+        took = timed(homes[scale].cli, "fill")
+        check_planned(scale)
+        queue.write_bytes(backup)
+        return took
+
+    def fill_in_chat(scale: int) -> float:
+        home, chat = homes[scale], homes[scale].chat
+        home.start(UNPACED)
+        chat.wait_for("articles arrived", seconds=120)
+        took = response(chat, lambda: chat.say("/fill"), "sendMessage")
+        proposal = chat.wait_for("I can schedule")
+        took += response(chat, lambda: chat.tap(proposal, "schedule them"), "editMessageText", proposal)
+        home.close()
+        check_planned(scale)
+        return took
+
+    def check_planned(scale: int) -> None:
+        assert [it["state"] for it in homes[scale].listed()].count("scheduled") == PLANNED * scale
+
+    yield scaling("Adding 30 articles, command line", add_all, rounds=1)
+    yield scaling("A plan of 30, command line", fill_by_command, rounds=1)
+    yield scaling("A plan of 30, chat", fill_in_chat, rounds=1)
