@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import fcntl
 import functools
+import gc
 import io
 import itertools
 import json
@@ -83,9 +84,21 @@ def no_waiting():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_garbage_collection():
+    """Or each full collection would walk through all of aiogram's models."""
+    harness.answer_types()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def first_remote(tmp_path_factory):
+    return Remote(tmp_path_factory.mktemp("first"))
+
+
 @pytest.fixture
-def remote(tmp_path):
-    return Remote(tmp_path)
+def remote(tmp_path, first_remote):
+    return first_remote.copy_to(tmp_path)
 
 
 @pytest.fixture
@@ -124,6 +137,7 @@ def chat(home):
     """Gives `home` a bot."""
     chat = home.chat = FakeTelegram()
     home.configure(token=TOKEN, api_url=chat.url, owner=OWNER)
+    home.forks = True
     yield chat
     chat.close()
     assert chat.refusals == []
@@ -215,6 +229,7 @@ def test_readme_demo_needs_no_token_and_no_install(tmp_path):
 
 def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
     home.configure(owner=None)
+    home.forks = False  # as an author starts it
     remote.hook("post-receive", f"{sys.executable} -c 'import time; print(time.time())' > {home.folder}/landed")
     home.start()
     code = wait_until(lambda: re.search(r"t\.me/dvlaw_test_bot\?start=(\w+)", home.log.read_text()))[1]

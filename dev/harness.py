@@ -6,16 +6,20 @@ the last section, "Inside dvlaw.py".
 
 from __future__ import annotations
 
+import argparse
 import asyncio
+import copy
 import functools
 import importlib.util
 import io
 import itertools
 import json
 import logging
+import multiprocessing
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import ssl
 import subprocess
@@ -73,7 +77,7 @@ def git(folder: Path, *arguments: object) -> str:
 
 def git_bytes(folder: Path, *arguments: object) -> bytes:
     command = ["git", "-C", str(folder), "-c", "user.name=Author", "-c", "user.email=author@example.com"]
-    command += ["-c", "core.quotePath=false", *map(str, arguments)]
+    command += ["-c", "core.quotePath=false", "-c", "maintenance.auto=false", *map(str, arguments)]
     return subprocess.run(command, env=os.environ | CLEAN_ENV, check=True, capture_output=True).stdout
 
 
@@ -100,13 +104,22 @@ class Remote:
 
     def __init__(self, folder: Path, files: dict[str, str | bytes] | Path | None = None) -> None:
         self.path, self.clone = folder / "site.git", folder / "clone"
-        git(folder, "init", "--bare", "--initial-branch=main", self.path)
-        git(folder, "init", "--initial-branch=main", self.clone)
+        git(folder, "init", "--template=", "--initial-branch=main", "--bare", self.path)
+        git(folder, "init", "--template=", "--initial-branch=main", self.clone)
         git(self.clone, "remote", "add", "origin", self.path)
         if isinstance(files, Path):
             git(self.path, "fetch", files, "main:main")
         else:
             self.push(files or {"README.md": "A site.\n"})
+
+    def copy_to(self, folder: Path) -> Remote:
+        """The same commits in repositories of their own, with no git process."""
+        other = copy.copy(self)
+        other.path = shutil.copytree(self.path, folder / self.path.name)
+        other.clone = shutil.copytree(self.clone, folder / self.clone.name)
+        config = other.clone / ".git/config"
+        config.write_text(config.read_text().replace(str(self.path), str(other.path)))
+        return other
 
     def push(self, files: dict[str, str | bytes | None]) -> None:
         """Commit as the author would. None deletes a file."""
@@ -137,6 +150,49 @@ class Remote:
         return git(self.path, "log", "--reverse", "--format=%(trailers:key=DVLAW-Path,valueonly)", "main").split()
 
 
+class Fork:
+    """A process that runs this code, forked from one that has spent the seconds that aiogram takes to load.
+
+    It has the methods of a Popen.
+    """
+
+    def __init__(self, code: str, env: dict[str, str], log: Path) -> None:
+        processes = multiprocessing.get_context("forkserver")
+        processes.set_forkserver_preload(["harness", "aiogram"])
+        self.process = processes.Process(target=self.run, args=(code, env, log))
+        with patch.dict(os.environ, PYTHONPATH=str(ROOT / "dev")):  # the server is not told our sys.path
+            self.process.start()
+        self.pid = self.process.pid
+
+    @staticmethod
+    def run(code: str, env: dict[str, str], log: Path) -> None:
+        os.environ.clear()
+        os.environ.update(env)
+        os.chdir(ROOT)
+        with log.open("ab") as file:
+            for stream in (1, 2):
+                os.dup2(file.fileno(), stream)
+        exec(code, {})
+
+    def poll(self) -> int | None:
+        return self.process.exitcode
+
+    def wait(self, timeout: float | None = None) -> int:
+        self.process.join(timeout)
+        assert self.poll() is not None, "timed out"
+        return self.poll()
+
+    def send_signal(self, number: int) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self) -> None:
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+
+
 class Home:
     """A DVLAW_HOME, used through real processes."""
 
@@ -146,7 +202,8 @@ class Home:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile dvlaw.py again
         self.command = [sys.executable, "-c", "import sys, dvlaw; sys.exit(dvlaw.main())"]
         self.log = folder / "daemon.log"
-        self.daemons: list[subprocess.Popen[bytes]] = []
+        self.daemons: list[subprocess.Popen[bytes] | Fork] = []
+        self.forks = False  # whether each daemon is a Fork, and not a fresh interpreter
         self.settings: dict[str, Any] = {"timezone": "UTC"} | ({"site": str(remote.path)} if remote else {})
         self.settings |= {"token": TOKEN, "api_url": chat.url, "owner": OWNER} if chat else {}
         self.configure(**settings)
@@ -170,18 +227,21 @@ class Home:
     def listed(self) -> list[dict[str, Any]]:
         return json.loads(self.cli("list", "--all", "--json").stdout)
 
-    def start(self, prelude: str = "", wait: bool = True, **env: str) -> subprocess.Popen[bytes]:
+    def start(self, prelude: str = "", wait: bool = True, **env: str) -> subprocess.Popen[bytes] | Fork:
         """Start `dvlaw run`. A `prelude` is Python that runs first, such as `prelude_for` gives."""
         code = f"import sys, dvlaw\n{prelude}\nsys.exit(dvlaw.main(['run']))"
         command = [sys.executable, "-c", code] if prelude else [*self.command, "run"]
         with self.log.open("ab") as log:
             before = log.tell()
-            daemon = subprocess.Popen(
-                command, env=self.env | env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            if self.forks:
+                daemon = Fork(code, self.env | env, self.log)
+            else:
+                daemon = subprocess.Popen(
+                    command, env=self.env | env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
         self.daemons.append(daemon)
         if wait:
-            wait_until(lambda: b"is running" in self.log.read_bytes()[before:] or daemon.poll() is not None, 60)
+            wait_until(lambda: b"is running" in self.log.read_bytes()[before:] or daemon.poll() is not None, 60, 0.005)
         return daemon
 
     def close(self) -> None:
@@ -207,7 +267,7 @@ def run_command(home: Path, *arguments: object) -> subprocess.CompletedProcess[s
     logging.root.handlers = []
     try:
         with patch.dict(os.environ, DVLAW_HOME=str(home)), redirect_stdout(out), redirect_stderr(errors):
-            code = dvlaw.main(argv)
+            code = call_main(argv)
     except SystemExit as stop:  # from argparse
         code = stop.code
     finally:
@@ -216,12 +276,22 @@ def run_command(home: Path, *arguments: object) -> subprocess.CompletedProcess[s
     return subprocess.CompletedProcess(argv, code, out.buffer.getvalue().decode(), errors.getvalue())
 
 
+@functools.cache
+def answer_types() -> list[type]:
+    """pydantic holds these weakly, and would spend 15 ms on building each again after every garbage collection."""
+    from aiogram import methods
+
+    usual = (methods.GetUpdates, methods.SendMessage, methods.EditMessageText, methods.AnswerCallbackQuery)
+    return [methods.Response[method.__returning__] for method in (*usual, methods.GetMe, methods.GetFile)]
+
+
 class World(Home):
     """The daemon and the command line in this process, on a clock that the caller sets. It starts at MONDAY."""
 
     def __init__(self, folder: Path, remote: Remote | None, *, with_chat: bool = True, **settings: Any) -> None:
         self.now = MONDAY
         super().__init__(folder, remote, FakeTelegram(lambda: self.now.timestamp()) if with_chat else None, **settings)
+        self.forks = True
         os.environ.update(CLEAN_ENV)
         self.runner = asyncio.Runner()
         self.boot()
@@ -248,6 +318,8 @@ class World(Home):
         return world
 
     def boot(self) -> None:
+        if self.chat:
+            answer_types()
         with patch("ssl.create_default_context", ONE_TLS_CONTEXT):
             self.parts = Parts(self.path, lambda: self.now, self.log)
 
@@ -414,6 +486,7 @@ NUMBERS = {  # what the tests call each number that they tune: its name at the t
     "build_seconds": "BUILD_SECONDS",
     "page_seconds": "PAGE_SECONDS",
     "look_every_seconds": "LOOK_EVERY",
+    "longest_retry_seconds": "LONGEST_RETRY",
 }
 # It asks its questions, and stops short of Telegram.
 FIRST_RUN_ALONE = "import dvlaw; dvlaw.start_logging(50); dvlaw.first_run(dvlaw.open_home())"
@@ -426,6 +499,18 @@ def tune(**numbers: float) -> Iterator[None]:
             is_span = isinstance(getattr(dvlaw, NUMBERS[name]), timedelta)
             patches.enter_context(patch.object(dvlaw, NUMBERS[name], timedelta(seconds=number) if is_span else number))
         yield
+
+
+@functools.cache
+def parser_of(module: ModuleType) -> argparse.ArgumentParser:
+    return module.make_parser()
+
+
+def call_main(argv: list[str]) -> int:
+    """With one parser for all calls: making it is most of the work of a short command."""
+    parser = parser_of(dvlaw)
+    with patch.object(dvlaw, "make_parser", lambda: parser):
+        return dvlaw.main(argv)
 
 
 def use_clock(clock: Callable[[], datetime]) -> AbstractContextManager[object]:

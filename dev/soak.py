@@ -8,8 +8,6 @@ python dev/soak.py [--articles 1000] [--kills 300] [--seed 1]
 from __future__ import annotations
 
 import argparse
-import multiprocessing
-import os
 import random
 import re
 import sqlite3
@@ -23,7 +21,7 @@ from subprocess import CalledProcessError
 from typing import NamedTuple
 
 from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
-from harness import Home, Remote, article_text, git, wait_until
+from harness import Home, Remote, article_text, git, prelude_for, wait_until
 
 # Each push draws a number from the seed and its own count. Some are cut off before they land, and some after.
 DRAW = 'echo >> pushes; n=$(echo {seed} $(wc -l < pushes) | cksum | cut -d" " -f1); '
@@ -104,16 +102,6 @@ class Author:
             self.chat.say("take down", notice)
 
 
-def run_daemon(env: dict[str, str], log: Path) -> None:
-    import dvlaw
-
-    os.environ.update(env)
-    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
-    dvlaw.MESSAGE_SECONDS = 0  # at Telegram's pace, the notices alone would take a quarter of an hour
-    dvlaw.LONGEST_RETRY = dvlaw.timedelta(seconds=2)
-    sys.exit(dvlaw.main(["run"]))
-
-
 def count_in(home: Home, state: str) -> int:
     with closing(sqlite3.connect(home.path / "queue.db")) as db:
         return db.execute("SELECT count(*) FROM article_queue WHERE state = ?", (state,)).fetchone()[0]
@@ -153,23 +141,16 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
             raise chat_chance.choice(TELEGRAM_FAULTS)
 
     chat.fault = flake
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["aiogram"])  # imported once, so that the kills fall in real work
+    home.forks = True  # so that the kills fall in real work, and not in loading aiogram
+    # At Telegram's pace, the notices alone would take a quarter of an hour.
+    prelude = prelude_for(message_seconds=0, longest_retry_seconds=2)
     sources = [home.source(f"post-{number}") for number in range(articles)]
     mid_publish, mid_revision, faults = 0, 0, []
 
-    def start() -> multiprocessing.Process:
-        seen = len(home.log.read_text())
-        daemon = processes.Process(target=run_daemon, args=(home.env, home.log))
-        daemon.start()
-        wait_until(lambda: not daemon.is_alive() or "is running" in home.log.read_text()[seen:], 60, 0.005)
-        return daemon
-
-    home.log.touch()
     for kill in range(kills):
         if batch := sources[kill * articles // kills : (kill + 1) * articles // kills]:
             home.cli("add", *batch, "--at", "now")
-        daemon = start()
+        daemon = home.start(prelude)
         if chance.random() < 0.1:  # the author pushes too
             with suppress(CalledProcessError):
                 remote.push({f"notes/{kill}.txt": "By the author."})
@@ -177,19 +158,19 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         while time.monotonic() < kill_at:
             author.act()
             time.sleep(chance.uniform(0, 0.05))
-        faults += [f"the daemon stopped by itself before kill {kill}"] * (not daemon.is_alive())
+        faults += [f"the daemon stopped by itself before kill {kill}"] * (daemon.poll() is not None)
         daemon.kill()
-        daemon.join()
+        daemon.wait()
         mid_publish += count_in(home, "publishing") > 0
         mid_revision += count_in(home, "updating") + count_in(home, "unpublishing") > 0
 
-    daemon = start()
+    daemon = home.start(prelude)
     try:
         wait_until(author.act, 120 + articles, 0.1)
     except AssertionError:
         faults.append("it never finished")
     daemon.kill()
-    daemon.join()
+    daemon.wait()
     chat.close()
 
     taken_down = sum(change.kind == TAKE_DOWN for change in author.wanted)
