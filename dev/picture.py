@@ -7,32 +7,57 @@ import copy
 import os
 import tempfile
 import textwrap
+from contextlib import closing
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
 from fake_telegram import Sent
-from harness import ROOT, World, article_text, dvlaw, git, write
+from harness import ROOT, Remote, World, article_text, tune, write
 
 WIDTH, LINE, MARGIN = 560, 20, 16
+PHOTO_WIDTH, PHOTO_HEIGHT = 110, 76
+AUTHOR_COLOUR = "#d9fdd3"
+SITE = "git@example.com:blog.git"
+PHOTOS = {"hinge.jpg": "#b9d7ea", "latch.jpg": "#f3d9a4", "gate.jpg": "#d8c7e8"}  # the colour of each one's sky
 
 
-def converse(folder: Path) -> list[Sent | str]:
-    """The bot's messages as they first appeared, and the author's as plain text."""
-    dvlaw.MESSAGE_SECONDS = 0
-    git(folder, "init", "--bare", "--initial-branch=main", "blog.git")
-    # The site's address is an alias, so that the picture shows no scratch path.
-    alias = f'[url "{folder}/blog.git"]\ninsteadOf = git@example.com:blog.git\n'
+class Album(NamedTuple):
+    skies: list[str]
+
+
+Talk = list[Sent | Album | str]
+
+
+def jpeg(name: str) -> bytes:
+    """A file that holds only a comment."""
+    return b"\xff\xd8\xff\xfe" + (len(name) + 2).to_bytes(2) + name.encode() + b"\xff\xd9"
+
+
+def open_world(folder: Path) -> World:
+    """A Hugo blog. Its address is an alias, so that the picture shows no scratch path."""
+    old_post = article_text("Boots", "![](boots.jpg)", "date: 2026-05-20\n")
+    files = {"content/posts/boots/index.md": old_post, "content/posts/boots/boots.jpg": jpeg("boots.jpg")}
+    remote = Remote(folder, files | {"hugo.toml": 'title = "A blog"\n'})
     world = World(folder, None, timezone="Europe/Berlin")
-    os.environ["GIT_CONFIG_GLOBAL"] = str(write(folder / "gitconfig", alias))
-    world.restart(site="git@example.com:blog.git")
+    os.environ["GIT_CONFIG_GLOBAL"] = str(write(folder / "gitconfig", f'[url "{remote.path}"]\ninsteadOf = {SITE}\n'))
+    world.restart(site=SITE)
     world.look()
-    card = world.card(world.add("garden-gate", article_text("Mending a garden gate", "word " * 840)))
-    talk: list[Sent | str] = [copy.copy(card)]
-    for phrase in ("next friday", "tomorrow at nine"):
-        talk += [phrase, world.say(phrase, card)]
-    world.at("2026-06-16T07:00Z").sweep()
-    world.close()
-    return [*talk, world.chat.messages[-1]]
+    return world
+
+
+def converse(world: World) -> Talk:
+    """The bot's messages as they first appeared, and the author's."""
+    body = "\n\n".join(["word " * 840, *(f"![]({name})" for name in PHOTOS)])
+    text = article_text("Mending a garden gate", body, "description: One afternoon, one rusty hinge.\n")
+    card = world.upload("garden-gate.md", text)
+    talk: Talk = ["📎 garden-gate.md", copy.copy(card)]
+    world.chat.album([jpeg(name) for name in PHOTOS], card)
+    talk += [Album(list(PHOTOS.values())), copy.copy(world.read_chat())]
+    for phrase in ("tomorrow at nine", "an hour later"):
+        talk += [phrase, copy.copy(world.say(phrase, card))]
+    world.at(world.row(1).planned_publish_at).sweep()
+    return [*talk, world.chat.having("Published “")[-1]]
 
 
 def box(x: float, y: float, width: float, lines: list[str], colour: str, centred: bool = False) -> str:
@@ -41,12 +66,27 @@ def box(x: float, y: float, width: float, lines: list[str], colour: str, centred
     return shape + "".join(f'<text {place} y="{y + (n + 1) * LINE}">{escape(it)}</text>' for n, it in enumerate(lines))
 
 
-def draw(talk: list[Sent | str]) -> str:
+def photo(x: float, y: float, sky: str) -> str:
+    """A sky, a sun and two hills."""
+    return (
+        f'<g transform="translate({x:.0f} {y})"><rect width="{PHOTO_WIDTH}" height="{PHOTO_HEIGHT}" fill="{sky}"/>'
+        '<circle cx="84" cy="20" r="9" fill="#fff"/>'
+        '<path d="M0 76V60L32 30L62 58L80 44L110 66V76Z" fill="#6a9a5b"/></g>'
+    )
+
+
+def draw(talk: Talk) -> str:
     parts, y, bubble = [], MARGIN, WIDTH - 80
     for message in talk:
+        if isinstance(message, Album):
+            step = PHOTO_WIDTH + 3
+            left = WIDTH - MARGIN - step * len(message.skies) + 3
+            parts += [photo(left + n * step, y, sky) for n, sky in enumerate(message.skies)]
+            y += PHOTO_HEIGHT + 12
+            continue
         if isinstance(message, str):
             width = 8 * len(message) + 24
-            parts.append(box(WIDTH - MARGIN - width, y, width, [message], "#d9fdd3", centred=True))
+            parts.append(box(WIDTH - MARGIN - width, y, width, [message], AUTHOR_COLOUR, centred=True))
             y += LINE + 24
             continue
         lines = [part for line in message.text.split("\n") for part in textwrap.wrap(line, 60)]
@@ -65,5 +105,7 @@ def draw(talk: list[Sent | str]) -> str:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        write(ROOT / "docs/conversation.svg", draw(converse(Path(scratch))))
+    with tempfile.TemporaryDirectory() as scratch, tune(message_seconds=0), closing(open_world(Path(scratch))) as world:
+        picture = draw(converse(world))
+    assert scratch not in picture
+    write(ROOT / "docs/conversation.svg", picture)
