@@ -106,8 +106,7 @@ def world(tmp_path, remote):
     world = World(tmp_path, remote)
     yield world
     world.close()
-    assert world.chat.refusals == []
-    assert not world.chat.having("something went wrong")
+    assert_nothing_went_wrong(world)
 
 
 @pytest.fixture
@@ -122,7 +121,8 @@ def site(tmp_path):
     yield make
     for world in worlds:
         world.close()
-        assert not world.chat or (world.chat.refusals == [] and not world.chat.having("something went wrong"))
+        if world.chat:
+            assert_nothing_went_wrong(world)
 
 
 @pytest.fixture
@@ -167,10 +167,82 @@ def web():
     server.server_close()
 
 
+@pytest.fixture
+def systemd():
+    """The socket to which a service reports."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"{folder}/notify")  # tmp_path is too long for a socket's name
+        systemd.settimeout(30)
+        yield systemd
+
+
+def assert_nothing_went_wrong(world):
+    assert world.chat.refusals == []
+    assert not world.chat.having("something went wrong")
+
+
 def assert_no_secret(home, secret):
     stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log] if file.exists())
     assert secret.encode() not in stored
     assert secret not in repr(home.chat.calls)
+
+
+def hand_in(world, way, name, content):
+    """By "add", "inbox" or "upload". Returns what DVLAW says of it, in the terminal or else in the chat."""
+    before, printed = len(world.chat.messages), ""
+    if way == "add":
+        done = world.cli("add", desk_file(world, name, content), code=None)
+        printed = done.stdout + done.stderr
+    elif way == "inbox":
+        write(world.path / "inbox" / name, content)
+    else:
+        world.upload(name, content)
+    world.scan()
+    return printed or "\n".join(message.text for message in world.chat.messages[before:])
+
+
+def refusal_of_settings(folder, text):
+    write(folder / "dvlaw.toml", text)
+    done = harness.run_command(folder, "list")
+    assert done.returncode == 78
+    return done.stderr
+
+
+def write_script(file, script):
+    write(file, f"#!/bin/sh\n{script}\n").chmod(0o755)
+    return file
+
+
+def set_git_config(monkeypatch, key, value):
+    for name, text in {"COUNT": "1", "KEY_0": key, "VALUE_0": value}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", text)
+
+
+def build_command(generator):
+    return {"hugo": ["hugo"], "jekyll": ["jekyll", "build"]}[generator.lower()]
+
+
+def tip(remote):
+    return git(remote.path, "rev-parse", "main").strip()
+
+
+def kill_around_the_push(world, monkeypatch, moment):
+    """Run a daemon until it is killed at this moment of its first push, and let the push come to its end."""
+    kill = f"until [ -s {world.folder}/pid ]; do sleep 0.01; done; kill -9 $(cat {world.folder}/pid)"
+    name, script, lands = {
+        "before": ("unused", "", False),
+        "during": ("pre-receive", f"{kill}; exit 1", False),
+        "during, and it lands": ("pre-receive", kill, True),
+        "after": ("post-receive", kill, True),
+    }[moment]
+    hook, commits = world.remote.hook(name, script), commit_count(world.remote)
+    if moment == "before":
+        wrap_git(world, monkeypatch, f"[ -e {hook} ] && {{ {kill}; exit 1; }}")
+    daemon = world.start(prelude_for(world.now, settle_seconds=0), wait=False)
+    write(world.folder / "pid", str(daemon.pid))
+    assert daemon.wait(30) == -signal.SIGKILL
+    wait_until(lambda: commit_count(world.remote) == commits + lands)
+    hook.unlink()
 
 
 def refused(call, *arguments, **options):
@@ -196,7 +268,7 @@ def fail_calls(chat, error, *methods):
 def wrap_git(world, monkeypatch, script, at="force-with-lease"):
     """Put a git in front of the real one, which runs `script` for each real push, or each command with `at` in it."""
     script = f'GIT={shutil.which("git")}\ncase "$*" in *{at}*) {script};; esac\nexec $GIT "$@"\n'
-    write(world.folder / "bin" / "git", f"#!/bin/sh\n{script}").chmod(0o755)
+    write_script(world.folder / "bin" / "git", script)
     world.env["PATH"] = f"{world.folder / 'bin'}:{os.environ['PATH']}"
     monkeypatch.setenv("PATH", world.env["PATH"])
     world.restart()
@@ -217,8 +289,7 @@ def need(program):
 
 def test_readme_demo_needs_no_token_and_no_install(tmp_path):
     command = re.search(r"(?m)^DVLAW_HOME=.* --wait$", (ROOT / "README.md").read_text("utf-8"))[0]
-    bare_python = write(tmp_path / "bin" / "python3", f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')  # no packages
-    bare_python.chmod(0o755)
+    bare_python = write_script(tmp_path / "bin" / "python3", f'exec {sys.executable} -S "$@"')  # no packages
     env = {"PATH": f"{bare_python.parent}:{os.environ['PATH']}", "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
     out = subprocess.run(command, shell=True, cwd=ROOT, env=env, check=True, capture_output=True, text=True).stdout
     commit, site = re.search(r"commit (\w+) on main in (.*)", out).groups()
@@ -250,7 +321,7 @@ def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
     (row,) = home.listed()
     assert remote.published() == ["posts/gate.md"]
     assert float((home.folder / "landed").read_text()) >= datetime.fromisoformat(row["planned_publish_at"]).timestamp()
-    assert (row["state"], row["commit"]) == ("published", git(remote.path, "rev-parse", "main").strip())
+    assert (row["state"], row["commit"]) == ("published", tip(remote))
 
 
 # == Moves and preflight ===============================================================================================
@@ -1063,7 +1134,7 @@ def test_a_rejected_push_fails_at_once_and_the_next_article_goes_out(world):
 
 
 def test_a_pre_push_hook_that_says_no_fails_at_once(world):
-    write(world.remote.clone / ".git/hooks/pre-push", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    write_script(world.remote.clone / ".git/hooks/pre-push", "exit 1")
     world.restart(site=str(world.remote.clone))
     assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
 
@@ -1854,7 +1925,7 @@ def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
 def build_site(world, generator):
     """Build what the remote has, on a machine set to UTC. Returns the folder of pages."""
     git(world.remote.clone, "pull")
-    build = [generator, *["build"] * (generator == "jekyll"), "--destination", world.folder / "public"]
+    build = [*build_command(generator), "--destination", world.folder / "public"]
     subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
     return world.folder / "public"
 
@@ -1982,10 +2053,10 @@ def last_commit(world):
 
 def stopped(world, text, name="rain.md"):
     """Why this file cannot be scheduled, whether `add` says so or `schedule`."""
-    before = git(world.remote.path, "rev-parse", "main")
+    before = tip(world.remote)
     said = refused(world.add, desk_file(world, name, text), at="now")
     world.sweep()
-    assert git(world.remote.path, "rev-parse", "main") == before
+    assert tip(world.remote) == before
     return said
 
 
@@ -2334,9 +2405,8 @@ def test_with_nothing_to_go_by_the_refusal_names_image_path(site):
 
 @pytest.mark.parametrize("image_path", ["../images", "/images", ".git/images", "images/{title}"])
 def test_a_bad_image_path_is_named(tmp_path, image_path):
-    write(tmp_path / "dvlaw.toml", f"image_path = '{image_path}'")
-    done = harness.run_command(tmp_path, "list")
-    assert done.returncode == 78 and "image_path must be" in done.stderr
+    said = refusal_of_settings(tmp_path, f"image_path = '{image_path}'")
+    assert "image_path must be" in said
 
 
 def test_jekylls_baseurl_is_in_the_link(site):
@@ -2865,22 +2935,9 @@ def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypa
     world.restart(path="posts/{year}-{month}-{day}-{slug}.md", token=None)
     world.look()
     article = world.at("2026-06-15T23:50Z").add("gate", at="now")
-    kill = f"until [ -s {world.folder}/pid ]; do sleep 0.01; done; kill -9 $(cat {world.folder}/pid)"
-    hook, script = {
-        "before": ("unused", ""),
-        "during": ("pre-receive", f"{kill}; exit 1"),
-        "during, and it lands": ("pre-receive", kill),
-        "after": ("post-receive", kill),
-    }[moment]
-    hook = world.remote.hook(hook, script)
-    if moment == "before":
-        wrap_git(world, monkeypatch, f"[ -e {hook} ] && {{ {kill}; exit 1; }}")
-    daemon = world.start(prelude_for(world.now, settle_seconds=0), wait=False)
-    write(world.folder / "pid", str(daemon.pid))
-    assert daemon.wait(30) == -signal.SIGKILL and world.state(article) == "publishing"
+    kill_around_the_push(world, monkeypatch, moment)
     landed = moment in ("during, and it lands", "after")
-    wait_until(lambda: bool(world.remote.published()) == landed)
-    hook.unlink()
+    assert world.state(article) == "publishing" and bool(world.remote.published()) == landed
     world.restart(token=TOKEN)
     world.later(hours={"at once": 0, "after midnight": 1, "after grace": 49}[back]).sweep()
     world.later(minutes=1).sweep()
@@ -2946,22 +3003,19 @@ def test_a_full_disk_is_reported_and_loses_nothing(home, chat, remote):
     assert remote.published() == ["posts/gate.md"] and len(chat.having("cannot write")) == 1
 
 
-def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote):
+def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote, systemd):
     remote.hook("pre-receive", f"touch {home.folder}/pushing; until [ -e {home.folder}/go ]; do sleep 0.05; done")
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(f"{folder}/notify")
-        systemd.settimeout(30)
-        daemon = home.start(NOTIFY_SOCKET=f"{folder}/notify", WATCHDOG_USEC="300000")
-        assert systemd.recv(64) == b"READY=1"
-        home.cli("add", home.source("gate"), "--at", "now")
-        wait_until((home.folder / "pushing").exists)
-        while select.select([systemd], [], [], 0)[0]:
-            systemd.recv(64)
-        assert [systemd.recv(64) for _ in range(3)] == [b"WATCHDOG=1"] * 3
-        daemon.terminate()
-        wait_until(lambda: systemd.recv(64) == b"STOPPING=1")
-        write(home.folder / "go", "")
-        assert daemon.wait(30) == 0
+    daemon = home.start(NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="300000")
+    assert systemd.recv(64) == b"READY=1"
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until((home.folder / "pushing").exists)
+    while select.select([systemd], [], [], 0)[0]:
+        systemd.recv(64)
+    assert [systemd.recv(64) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+    daemon.terminate()
+    wait_until(lambda: systemd.recv(64) == b"STOPPING=1")
+    write(home.folder / "go", "")
+    assert daemon.wait(30) == 0
 
 
 def test_the_systemd_unit_verifies():
@@ -3011,13 +3065,11 @@ def test_a_short_soak(tmp_path):
 @pytest.fixture
 def old_home(tmp_path, monkeypatch, web):
     """dev/format1/README.md says what is in it."""
-    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
-    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path}/site.git.insteadOf")
-    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://git.example.com/site.git")
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
     world = World.from_format1(tmp_path, url=f"http://{web.host}/posts/{{slug}}/")
     yield world
     world.close()
-    assert world.chat.refusals == [] and not world.chat.having("something went wrong")
+    assert_nothing_went_wrong(world)
 
 
 def assert_has_its_images(world, slug):
@@ -3121,9 +3173,8 @@ def test_a_format_1_homes_schedules_go_out_once(old_home, web):
     ],
 )
 def test_bad_settings_name_their_cause(tmp_path, text, cause):
-    write(tmp_path / "dvlaw.toml", text)
-    done = harness.run_command(tmp_path, "list")
-    assert done.returncode == 78 and cause in done.stderr and "secret" not in done.stderr.replace(str(tmp_path), "")
+    said = refusal_of_settings(tmp_path, text)
+    assert cause in said and "secret" not in said.replace(str(tmp_path), "")
 
 
 def test_settings_as_people_save_them(world, monkeypatch):
@@ -3258,13 +3309,8 @@ def test_commands_do_not_import_aiogram(home, chat):
 
 
 def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
-    (home.path / "dvlaw.toml").unlink()
     remote.push(blog("Hugo", "content/journal/{slug}/index.md"))
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-c", harness.FIRST_RUN_ALONE]
-    child = subprocess.Popen(
-        command, env=home.env, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True
-    )
+    child, ours = first_run_on_a_terminal(home)
     screen = ""
     for question, answer in [
         ("[no chat]: ", TOKEN),
@@ -3487,7 +3533,7 @@ def essay(paragraphs, title="Gate", more=""):
 
 
 def paragraphs_in(text):
-    return text.split("---\n", 2)[2].strip().split("\n\n")
+    return body_of(text).split("\n\n")
 
 
 def with_conflict(paragraphs):
@@ -3769,20 +3815,6 @@ DATED_POSTS = {
 DATED_GATE = {"_posts/2026-03-02-gate.md": essay(LONG_READ, more="date: 2026-03-02\n")}
 
 
-def bring_essay(world, way, name, text):
-    """Returns all that DVLAW then says, in the terminal and in the chat."""
-    before, printed = len(world.chat.messages), ""
-    if way == "add":
-        done = world.cli("add", world.source(name, text), code=None)
-        printed = done.stdout + done.stderr
-    elif way == "inbox":
-        write(world.path / "inbox" / f"{name}.md", text)
-    else:
-        world.upload(f"{name}.md", text)
-    world.scan()
-    return printed + "\n".join(message.text for message in world.chat.messages[before:])
-
-
 def press_everything_out(world):
     """Does all that a careless script could to publish what is in the queue, short of answering a question."""
     world.cli("fill", code=None)
@@ -3794,7 +3826,7 @@ def press_everything_out(world):
 @pytest.mark.parametrize("way", ["add", "inbox", "upload"])
 def test_an_exact_copy_of_a_post_in_the_site_is_already_published(site, way):
     world = site(DATED_POSTS | DATED_GATE)
-    said = bring_essay(world, way, "gate", essay(LONG_READ, more="draft: true\n"))
+    said = hand_in(world, way, "gate.md", essay(LONG_READ, more="draft: true\n"))
     press_everything_out(world)
     assert world.remote.published() == [] and "already published" in said
 
@@ -3805,7 +3837,7 @@ def test_an_exact_copy_of_a_post_in_the_site_is_already_published(site, way):
 @pytest.mark.parametrize("answer", ["keep both", "keep old"])
 def test_a_near_copy_of_a_post_in_the_site_waits_for_the_authors_word(site, way, name, title, answer):
     world = site(DATED_POSTS | DATED_GATE)
-    bring_essay(world, way, name, essay(TYPO_MENDED, title))
+    hand_in(world, way, f"{name}.md", essay(TYPO_MENDED, title))
     press_everything_out(world)
     assert world.remote.published() == [] and "dvlaw keep 1 both" in refused(world.act, "schedule", 1, "now")
     question = [it for it in world.chat.messages if any(answer in label for label in it.buttons)][-1]
@@ -4021,9 +4053,9 @@ def test_a_draft_gutted_in_the_site_is_in_doubt(world):
 
 @pytest.mark.parametrize("way", ["add", "inbox", "upload"])
 def test_a_second_untitled_file_does_not_replace_the_first(world, way):
-    bring_essay(world, way, "Untitled", "\n\n".join(LONG_READ))
+    hand_in(world, way, "Untitled.md", "\n\n".join(LONG_READ))
     world.act("schedule", 1, FRIDAY_EVENING)
-    bring_essay(world, way, "Untitled", "\n\n".join(SOUP_READ))
+    hand_in(world, way, "Untitled.md", "\n\n".join(SOUP_READ))
     assert world.state(1) == "held"
     world.tap(keep_questions(world)[0], "keep both")
     assert on_friday_evening(world) == [LONG_READ] and paragraphs_in(world.show(2)) == SOUP_READ
@@ -4572,8 +4604,7 @@ def host_says(world, monkeypatch, through, lines, reason=""):
     refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
     if through == "ssh":
         push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
-        ssh = write(world.folder / "ssh", f'#!/bin/sh\nfor last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"\n')
-        ssh.chmod(0o755)
+        ssh = write_script(world.folder / "ssh", f'for last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"')
         monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
         world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
     elif through == "git":
@@ -4588,7 +4619,7 @@ def host_says(world, monkeypatch, through, lines, reason=""):
 
 def install_hook(world, name, script):
     if name == "pre-push":
-        write(world.remote.clone / ".git/hooks/pre-push", f"#!/bin/sh\n{script}\n").chmod(0o755)
+        write_script(world.remote.clone / ".git/hooks/pre-push", script)
         world.restart(site=str(world.remote.clone))
     else:
         world.remote.hook(name, script)
@@ -4675,7 +4706,7 @@ def test_a_second_push_url_gets_the_commit_or_a_notice(world, trouble):
     for url in (world.remote.path, second):
         git(clone, "remote", "set-url", "--add", "--push", "origin", url)
     if trouble == "refuses":
-        write(second / "hooks/pre-receive", "#!/bin/sh\nexit 1\n").chmod(0o755)
+        write_script(second / "hooks/pre-receive", "exit 1")
     elif trouble == "is gone":
         shutil.rmtree(second)
     elif trouble:
@@ -4918,24 +4949,22 @@ def test_the_heartbeat_and_status_go_by_whether_a_publish_could_happen(home, web
     assert set(beats) == {PING}
 
 
-def test_a_sweep_that_does_not_turn_stops_the_heartbeat_and_the_watchdog_and_fails_status(home, web):
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(f"{folder}/notify")
-        _, beats = start_beating(home, web, NOTIFY_SOCKET=f"{folder}/notify", WATCHDOG_USEC="150000")
-        told = []
+def test_a_sweep_that_does_not_turn_stops_the_heartbeat_and_the_watchdog_and_fails_status(home, web, systemd):
+    _, beats = start_beating(home, web, NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="150000")
+    told = []
 
-        def watchdogs():
-            while select.select([systemd], [], [], 0)[0]:
-                told.append(systemd.recv(64))
-            return told.count(b"WATCHDOG=1")
+    def watchdogs():
+        while select.select([systemd], [], [], 0)[0]:
+            told.append(systemd.recv(64))
+        return told.count(b"WATCHDOG=1")
 
-        wait_until(watchdogs)
-        with (home.path / "sweep.lock").open("a") as lock, tune(stall_seconds=0.5):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            wait_until(lambda: status_code(home) == 1)
-            falls_silent(lambda: (len(beats), watchdogs()))
-            beats_before, watchdogs_before = len(beats), watchdogs()
-        wait_until(lambda: len(beats) > beats_before and watchdogs() > watchdogs_before and status_code(home) == 0)
+    wait_until(watchdogs)
+    with (home.path / "sweep.lock").open("a") as lock, tune(stall_seconds=0.5):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        wait_until(lambda: status_code(home) == 1)
+        falls_silent(lambda: (len(beats), watchdogs()))
+        beats_before, watchdogs_before = len(beats), watchdogs()
+    wait_until(lambda: len(beats) > beats_before and watchdogs() > watchdogs_before and status_code(home) == 0)
 
 
 def test_status_fails_for_a_daemon_that_is_frozen(home):
@@ -4966,9 +4995,8 @@ def test_a_heartbeat_that_is_never_answered_delays_no_article(home, remote, slow
 
 @pytest.mark.parametrize("value", ["'127.0.0.1/keep-this-quiet'", "'file:///keep-this-quiet'", "5"])
 def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
-    write(tmp_path / "dvlaw.toml", f"heartbeat = {value}")
-    done = harness.run_command(tmp_path, "list")
-    assert done.returncode == 78 and "heartbeat must be" in done.stderr and "keep-this-quiet" not in done.stderr
+    said = refusal_of_settings(tmp_path, f"heartbeat = {value}")
+    assert "heartbeat must be" in said and "keep-this-quiet" not in said
 
 
 def test_the_readme_names_the_oldest_git():
@@ -5201,9 +5229,8 @@ def test_a_missing_command_is_a_fault_in_status_and_not_the_posts(proving):
 
 @pytest.mark.parametrize("value", ["'hugo'", "[1]", "true"])
 def test_a_command_that_is_no_list_of_words_is_named(tmp_path, value):
-    write(tmp_path / "dvlaw.toml", f"build = {value}")
-    done = harness.run_command(tmp_path, "list")
-    assert done.returncode == 78 and "build must be" in done.stderr
+    said = refusal_of_settings(tmp_path, f"build = {value}")
+    assert "build must be" in said
 
 
 def test_now_waits_for_its_build_and_says_so(proving):
@@ -5380,9 +5407,7 @@ exclude: [themes, "*/*secret*"]
 @pytest.fixture
 def real_site(site, tmp_path, monkeypatch):
     """Makes a world that this generator builds. Its clock is at noon five days ago, as a generator's cannot be set."""
-    allowed = {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}  # the theme's remote is a folder
-    for name, value in allowed.items():
-        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    set_git_config(monkeypatch, "protocol.file.allow", "always")  # the theme's remote is a folder
     monkeypatch.setenv("TZ", "UTC")
 
     def make(generator, **settings):
@@ -5393,7 +5418,7 @@ def real_site(site, tmp_path, monkeypatch):
         git(world.remote.clone, "submodule", "add", theme.path, "themes/plain")
         world.remote.push({})
         world.now = datetime.now(UTC).replace(hour=12) - timedelta(days=5)
-        world.restart(build=[generator, *["build"] * (generator == "jekyll")], **settings)
+        world.restart(build=build_command(generator), **settings)
         world.look()
         return world
 
@@ -5444,13 +5469,19 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
 # == Turning the build on ==============================================================================================
 
 
-def first_run_answering(home, answer):
-    """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
+def first_run_on_a_terminal(home):
+    """Returns the process, and our end of its terminal."""
     (home.path / "dvlaw.toml").unlink()
     ours, theirs = pty.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
     child = subprocess.Popen([sys.executable, "-c", harness.FIRST_RUN_ALONE], env=home.env, cwd=ROOT, **terminal)
     home.daemons.append(child)
+    return child, ours
+
+
+def first_run_answering(home, answer):
+    """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
+    child, ours = first_run_on_a_terminal(home)
     answers = {"try things]: ": home.remote.path, "[yes]: ": answer, "[no]: ": answer, "]: ": ""}
     screen, deadline = "", time.monotonic() + 30
     while child.poll() is None or select.select([ours], [], [], 0)[0]:
@@ -5490,7 +5521,7 @@ def test_the_first_run_proposes_nothing_that_it_cannot_run(home, remote, lacking
 
 
 def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_path, monkeypatch):
-    write(tmp_path / "bin/hugo", f"#!/bin/sh\ntouch {tmp_path}/ran\n").chmod(0o755)
+    write_script(tmp_path / "bin/hugo", f"touch {tmp_path}/ran")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     world = site(HUGO)
     article = world.add("gate", at="now")
@@ -5733,19 +5764,6 @@ EXPORTS = {  # maker: the file's name and its bytes
     "Finder": ("Archive.zip", zipped_by_finder(FINDER_FOLDER)),
     "Finder, a bundle": ("Rain walk.textbundle.zip", zipped_by_finder(BEAR_BUNDLE)),
 }
-
-
-def hand_in(world, way, name, data):
-    """Returns what was said about it."""
-    if way == "upload":
-        return world.upload(name, data).text
-    if way == "add":
-        done = world.cli("add", desk_file(world, name, data), code=None)
-        return done.stdout + done.stderr
-    write(world.path / "inbox" / name, data)
-    world.scan()
-    world.scan()
-    return world.chat.messages[-1].text if world.chat.messages else ""
 
 
 def assert_the_walk_goes_out(world):
@@ -6099,21 +6117,7 @@ def test_sigkill_around_a_corrections_push_gives_one_commit_and_one_notice(world
     path, _ = goes_out(world)
     ask_to_correct(world, 1, rain("Mended.")) if job == "update" else ask_to_take_down(world, 1)
     world.restart(token=None)
-    kill = f"until [ -s {world.folder}/pid ]; do sleep 0.01; done; kill -9 $(cat {world.folder}/pid)"
-    hook, script = {
-        "before": ("unused", ""),
-        "during": ("pre-receive", f"{kill}; exit 1"),
-        "during, and it lands": ("pre-receive", kill),
-        "after": ("post-receive", kill),
-    }[moment]
-    hook = world.remote.hook(hook, script)
-    if moment == "before":
-        wrap_git(world, monkeypatch, f"[ -e {hook} ] && {{ {kill}; exit 1; }}")
-    daemon = world.start(prelude_for(world.now, settle_seconds=0), wait=False)
-    write(world.folder / "pid", str(daemon.pid))
-    assert daemon.wait(30) == -signal.SIGKILL
-    wait_until(lambda: commit_count(world.remote) == (3 if moment in ("during, and it lands", "after") else 2))
-    hook.unlink()
+    kill_around_the_push(world, monkeypatch, moment)
     world.remote.push({"about.md": "Meanwhile.\n"})
     world.restart(token=TOKEN)
     for _ in range(2):
@@ -6427,7 +6431,7 @@ def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
 def deploy_on_push(remote, web, generator):
     """Have each push build the site, and `web` serve it. Returns the folder of pages."""
     source, public = remote.path.parent / "deployed", remote.path.parent / "public"
-    build = "hugo" if generator == "Hugo" else "jekyll build"
+    build = shlex.join(build_command(generator))
     unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
     remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
 
@@ -6450,9 +6454,8 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
         files |= {name: JEKYLL[name] for name in ("_config.yml", "_layouts/post.html")}
     remote.push(files)
     public, channel = deploy_on_push(remote, web, generator), chat.add_channel("@news", CHANNEL_ID)
-    build = ["hugo"] if generator == "Hugo" else ["jekyll", "build"]
     slot = f"daily {datetime.now(UTC) + timedelta(hours=6):%H:%M}"
-    home.configure(build=build, url=f"http://{web.host}/", channel="@news", slots=[slot])
+    home.configure(build=build_command(generator), url=f"http://{web.host}/", channel="@news", slots=[slot])
     home.start(prelude_for(message_seconds=0, settle_seconds=0), LANG="C.UTF-8")
     assert home.daemons[0].poll() is None, home.log.read_text()
     commits = commit_count(remote)
@@ -6540,7 +6543,7 @@ def test_a_pipeline_drives_all_four_stages_by_json_alone(world):
         assert (added["id"], added["stage"], added["error"], added["choices"]) == (1, stage, None, [])
         assert_is_as_listed(world, added)
     (added,) = as_json(world, "add", file, "--at", "now", "--wait")
-    assert (added["state"], added["commit"]) == ("published", git(world.remote.path, "rev-parse", "main").strip())
+    assert (added["state"], added["commit"]) == ("published", tip(world.remote))
 
 
 def test_add_gives_one_object_for_each_file_in_order(world):
