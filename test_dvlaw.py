@@ -2,6 +2,9 @@
 
 `world` runs the daemon and the command line in this process, on a clock that the test sets. `home` runs real processes.
 The tests speak through the command line, the chat and dev/harness.py, and never import dvlaw.
+
+After the fixtures and helpers, the sections follow an article: the main job, reading it, placing it, giving it a time,
+the chat, its proof, the push and what comes after. Then come the faults of the machine, the settings and the commands.
 """
 
 import asyncio
@@ -176,6 +179,39 @@ def systemd():
         yield systemd
 
 
+@pytest.fixture
+def slow_server():
+    """Never finishes an answer until `done` is set. With `trickles` it begins one. `asked` has each request's line."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            server.asked.append(self.rfile.readline().decode())
+            with contextlib.suppress(OSError):
+                if server.trickles:
+                    self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+                while not server.done.wait(0.05):
+                    if server.trickles:
+                        self.wfile.write(b" ")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.trickles, server.done = [], False, threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def old_home(tmp_path, monkeypatch, web):
+    """dev/format1/README.md says what is in it."""
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    world = World.from_format1(tmp_path, url=f"http://{web.host}/posts/{{slug}}/")
+    yield world
+    world.close()
+    assert_nothing_went_wrong(world)
+
+
 def assert_nothing_went_wrong(world):
     assert world.chat.refusals == []
     assert not world.chat.having("something went wrong")
@@ -185,6 +221,55 @@ def assert_no_secret(home, secret):
     stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log] if file.exists())
     assert secret.encode() not in stored
     assert secret not in repr(home.chat.calls)
+
+
+def assert_has_its_images(world, slug):
+    for number in (1, 2):
+        image = world.remote.read_bytes(f"content/posts/{slug}/{slug}-{number}.png")
+        assert image == PNG[:8] + f"{slug}-{number}".encode()
+        assert f"![]({slug}-{number}.png)" in world.remote.read(f"content/posts/{slug}/index.md")
+
+
+# == Helpers: the author ===============================================================================================
+
+UNREADABLE = "---\ntitle: Gate: a story\n---\n"
+
+
+def rain(body="It rained all day.", more=""):
+    return article_text("Rain", body, more)
+
+
+def draft(title, body=""):
+    return article_text(title, body, "draft: true\n")
+
+
+def picture(name):
+    return PNG + Path(name).name.encode()
+
+
+def desk_file(world, name, content=None):
+    """One of the author's own files. An image gets bytes that no other has."""
+    return write(world.folder / "writing" / name, picture(name) if content is None else content)
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def publish(world, name, content=""):
+    article_id = world.add(name, content, at="now")
+    world.sweep()
+    return article_id
+
+
+def goes_out(world, text="", name="rain.md"):
+    """Publish a file. Returns its path and its text on the remote."""
+    assert world.state(publish(world, desk_file(world, name, text or rain()))) == "published"
+    path = world.remote.published()[-1]
+    return path, world.remote.read(path)
 
 
 def hand_in(world, way, name, content):
@@ -201,11 +286,268 @@ def hand_in(world, way, name, content):
     return printed or "\n".join(message.text for message in world.chat.messages[before:])
 
 
+def refused(call, *arguments, **options):
+    with pytest.raises(Refusal) as caught:
+        call(*arguments, **options)
+    return str(caught.value)
+
+
+def stopped(world, text, name="rain.md"):
+    """Why this file cannot be scheduled, whether `add` says so or `schedule`."""
+    before = tip(world.remote)
+    said = refused(world.add, desk_file(world, name, text), at="now")
+    world.sweep()
+    assert tip(world.remote) == before
+    return said
+
+
 def refusal_of_settings(folder, text):
     write(folder / "dvlaw.toml", text)
     done = harness.run_command(folder, "list")
     assert done.returncode == 78
     return done.stderr
+
+
+def offering(chat, label):
+    """The newest message with this in a button's label, or None."""
+    return next((it for it in reversed(chat.messages) if any(label in text for text in it.buttons)), None)
+
+
+def accept(world, label):
+    message = offering(world.chat, label)
+    assert message, [it.text for it in world.chat.messages[-3:]]
+    return world.tap(message, label)
+
+
+def keep_sweeping(world, seconds, every=5):
+    """In steps too short to be taken for a suspend."""
+    for _ in range(seconds // every):
+        world.later(seconds=every).sweep()
+
+
+# == Helpers: sites ====================================================================================================
+
+HUGO = {
+    "config.toml": 'baseURL = "https://example.com/"\ndisableKinds = ["taxonomy", "term", "RSS", "sitemap"]\n',
+    "layouts/_default/single.html": "<h1>{{ .Title }}</h1><time>{{ .Date.Unix }}</time>{{ .Content }}",
+    "layouts/_default/list.html": "{{ .Title }}",
+    "content/blog/old.md": article_text("Old", more="date: 2020-01-01\n"),
+}
+JEKYLL = {
+    "_config.yml": "permalink: /blog/:title/\ndefaults: [{scope: {path: ''}, values: {layout: post}}]\n",
+    "_layouts/post.html": "<h1>{{ page.title }}</h1><time>{{ page.date | date: '%s' }}</time>{{ content }}",
+    "_posts/2020-01-01-old.md": article_text("Old"),
+    "assets/view.png": PNG,
+}
+MARKERS = {  # the files by which each generator's site is known
+    "Hugo": {"hugo.toml": 'baseURL = "https://example.com/"\n'},
+    "Jekyll": {"_config.yml": "title: A blog\n"},
+    "Astro": {"astro.config.mjs": "export default {};\n"},
+    "Eleventy": {"eleventy.config.js": "export default function () {}\n"},
+    "Zola": {"config.toml": 'base_url = "https://example.com"\n'},
+    "Hexo": {
+        "_config.yml": "source_dir: source\nnew_post_name: :title.md\n",
+        "package.json": '{"hexo": {"version": "7.3.0"}, "dependencies": {"hexo": "^7.3.0"}}',
+        "scaffolds/post.md": "---\ntitle: {{ title }}\ndate: {{ date }}\n---\n",
+    },
+    "Next.js": {"next.config.js": "module.exports = {};\n", "package.json": '{"dependencies": {"next": "15"}}'},
+    "Gatsby": {"gatsby-config.js": "module.exports = {};\n"},
+    "Docusaurus": {"docusaurus.config.js": "export default {};\n", "docs/intro.md": "# Intro\n"},
+    "Pelican": {"pelicanconf.py": 'PATH = "content"\n'},
+    "MkDocs": {"mkdocs.yml": "plugins:\n  - blog\n", "docs/index.md": "# Home\n"},
+    "Quarto": {"_quarto.yml": "project:\n  type: website\n"},
+    "unnamed": {"build.sh": "make\n"},
+}
+USUAL_PATHS = {
+    "Hugo": "content/posts/{slug}.md",
+    "Jekyll": "_posts/{year}-{month}-{day}-{slug}.md",
+    "Astro": "src/content/blog/{slug}.md",
+    "Eleventy": "src/posts/{slug}.md",
+    "Zola": "content/blog/{slug}.md",
+    "Hexo": "source/_posts/{slug}.md",
+    "Next.js": "_posts/{slug}.md",
+    "Gatsby": "content/blog/{slug}/index.md",
+    "Docusaurus": "blog/{year}-{month}-{day}-{slug}.md",
+    "Pelican": "content/{slug}.md",
+    "MkDocs": "docs/blog/posts/{slug}.md",
+    "Quarto": "posts/{slug}/index.md",
+    "unnamed": "writing/{slug}.md",
+}
+OLD_SLUGS = ("boots", "ferry", "ladder", "orchard", "soup")
+
+
+def blog(generator, path="", front="date: {date}", body="Old words.", files=(), year=2020):
+    """A site with five posts, from January to May. Each has its own copy of `files`, which are images."""
+    site = dict(MARKERS[generator])
+    for month, slug in enumerate(OLD_SLUGS, 1):
+        day = date(year, month, 20)
+        header = f"title: {slug.capitalize()}\n{front}".strip()
+        if generator == "Pelican":
+            text = f"{header.replace('title:', 'Title:').replace('date:', 'Date:')}\n\n{body}\n"
+        else:
+            text = f"---\n{header}\n---\n\n{body}\n"
+        site[filled(path or USUAL_PATHS[generator], slug, day)] = filled(text, slug, day)
+        site |= {filled(file, slug, day): PNG + slug.encode() for file in files}
+    return site
+
+
+def filled(template, slug="rain", day=date(2026, 6, 15)):
+    fields = {"slug": slug, "date": f"{day}", "year": f"{day:%Y}", "yy": f"{day:%y}"}
+    for name, value in (fields | {"month": f"{day:%m}", "day": f"{day:%d}"}).items():
+        template = template.replace(f"{{{name}}}", value)
+    return template
+
+
+@pytest.fixture
+def bundles(site):
+    """A Hugo site whose posts each have a folder, with an image in it."""
+    folder = "content/posts/{slug}"
+    return site(blog("Hugo", f"{folder}/index.md", body="![]({slug}.png)", files=[folder + "/{slug}.png"]))
+
+
+@pytest.fixture
+def topics(site):
+    """A site whose newest posts are in content/go and content/rust."""
+    files = blog("Hugo", "content/go/{slug}.md")
+    for slug in ("ferry", "orchard"):
+        files[f"content/rust/{slug}.md"] = files.pop(f"content/go/{slug}.md")
+    return site(files)
+
+
+def build_command(generator):
+    return {"hugo": ["hugo"], "jekyll": ["jekyll", "build"]}[generator.lower()]
+
+
+def build_site(world, generator):
+    """Build what the remote has, on a machine set to UTC. Returns the folder of pages."""
+    git(world.remote.clone, "pull")
+    build = [*build_command(generator), "--destination", world.folder / "public"]
+    subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
+    return world.folder / "public"
+
+
+def tip(remote):
+    return git(remote.path, "rev-parse", "main").strip()
+
+
+def commit_count(remote):
+    return int(git(remote.path, "rev-list", "--count", "main"))
+
+
+def last_commit(world):
+    """The paths that it changed."""
+    return git(world.remote.path, "show", "--name-only", "--no-renames", "--format=", "main").splitlines()
+
+
+def front_matter(text):
+    return yaml.safe_load(text.split("---\n")[1])
+
+
+def body_of(text):
+    return text.split("---\n", 2)[2].strip()
+
+
+def image_links(text):
+    """The targets of the images that Markdown would show."""
+    return [unquote(target.strip("<>")) for target in re.findall(r"!\[[^\]]*\]\((<[^>]+>|[^\s)]+)\)", text)]
+
+
+def linked_file(world, path, link):
+    """What a relative link in this post leads to on the remote."""
+    return world.remote.read_bytes(posixpath.normpath(posixpath.join(posixpath.dirname(path), link)))
+
+
+def images_that_go_out(world):
+    """Publish article 1. Returns each of its image links, in order, with what that leads to on the remote."""
+    world.act("schedule", 1, "now")
+    world.sweep()
+    (path,) = world.remote.published()
+    return {link: linked_file(world, path, link) for link in image_links(world.remote.read(path))}
+
+
+# == Helpers: long texts ===============================================================================================
+
+SMALL_WORDS = "the a of and to in that it with for but on my was is not when after every some I we had from by"
+TOPIC_WORDS = {
+    "gate": """hinge post latch oak chisel screw rot paint gravel level brace timber sagged drilled measured lifted
+        rusty heavy square crooked afternoon neighbour garden mortise bolt plane shavings concrete swung primer""",
+    "soup": """onion leek butter stock pan ladle thyme pepper bread cheese simmered stirred tasted browned chopped
+        sweet salty golden thin winter kitchen supper bowl flame garlic sherry spoon recipe steam crust""",
+    "bees": """hive queen frame comb smoke swarm nectar clover veil wax hummed inspected stung gathered capped
+        calm angry amber sticky spring orchard brood drone pollen mite colony honey jar meadow flight""",
+    "ferry": """harbour deck tide rope gull ticket island engine wake captain sailed waited rolled docked crossed
+        grey rough late cold morning pier cabin fog channel horn luggage timetable coast lighthouse mainland""",
+}
+
+
+def paragraphs_on(topic, words, seed=0):
+    """Paragraphs of fifty words. Two topics share only their small words, as two real articles do."""
+    chance, vocabulary = random.Random(f"{topic} {seed}"), TOPIC_WORDS[topic].split()
+
+    def sentence():
+        picked = (chance.choice(SMALL_WORDS.split() if chance.random() < 0.45 else vocabulary) for _ in range(10))
+        return " ".join(picked).capitalize() + "."
+
+    return [" ".join(sentence() for _ in range(5)) for _ in range(words // 50)]
+
+
+def essay(paragraphs, title="Gate", more=""):
+    return article_text(title, "\n\n".join(paragraphs), more)
+
+
+def paragraphs_in(text):
+    return body_of(text).split("\n\n")
+
+
+def with_conflict(paragraphs):
+    conflict = f"<<<<<<< HEAD\n{paragraphs[0]}\n=======\nThe opening, put another way.\n>>>>>>> laptop"
+    return [conflict, *paragraphs[1:]]
+
+
+LONG_READ, SOUP_READ = paragraphs_on("gate", 2000), paragraphs_on("soup", 600)
+OUTLINE = ["Outline: the hinge, the post, the latch, paint."]
+TYPO_MENDED = [*LONG_READ[:7], LONG_READ[7].replace(".", ", as it happens.", 1), *LONG_READ[8:]]
+FRIDAY_EVENING = "2026-06-19 18:00"
+
+
+def on_friday_evening(world):
+    """Sweeps then. Returns the paragraphs of each post that DVLAW has published."""
+    world.at(f"{FRIDAY_EVENING}Z").sweep()
+    return [paragraphs_in(world.remote.read(path)) for path in world.remote.published()]
+
+
+def keep_questions(world):
+    """The messages, other than cards, that ask which text to keep."""
+    return [notice for notice in world.notices() if any("keep old" in label for label in notice.buttons)]
+
+
+def texts_kept_of(world, article):
+    """The paragraphs of each text that `show` can print, the latest first."""
+    texts = [world.show(article)]
+    while (done := world.cli("show", article, "--back", len(texts), code=None)).returncode == 0:
+        texts.append(done.stdout)
+    assert done.returncode == 1, done.stderr
+    return [paragraphs_in(text) for text in texts]
+
+
+# == Helpers: faults and processes =====================================================================================
+
+TELEGRAM_FAULTS = {
+    "401": ApiError(401, "Unauthorized"),
+    "403": ApiError(403, "Forbidden: bot was blocked by the user"),
+    "409": ApiError(409, "Conflict: terminated by other getUpdates request"),
+    "500": ApiError(500, "Internal Server Error: restart"),
+    "502": ApiError(502, html="<html>Bad gateway for {path}</html>"),
+    "hang-up": ConnectionError(),
+}
+
+
+def fail_calls(chat, error, *methods):
+    def fault(method):
+        if method in methods or not methods:
+            raise error
+
+    chat.fault = fault
 
 
 def write_script(file, script):
@@ -218,12 +560,18 @@ def set_git_config(monkeypatch, key, value):
         monkeypatch.setenv(f"GIT_CONFIG_{name}", text)
 
 
-def build_command(generator):
-    return {"hugo": ["hugo"], "jekyll": ["jekyll", "build"]}[generator.lower()]
+def wrap_git(world, monkeypatch, script, at="force-with-lease"):
+    """Put a git in front of the real one, which runs `script` for each real push, or each command with `at` in it."""
+    script = f'GIT={shutil.which("git")}\ncase "$*" in *{at}*) {script};; esac\nexec $GIT "$@"\n'
+    write_script(world.folder / "bin" / "git", script)
+    world.env["PATH"] = f"{world.folder / 'bin'}:{os.environ['PATH']}"
+    monkeypatch.setenv("PATH", world.env["PATH"])
+    world.restart()
 
 
-def tip(remote):
-    return git(remote.path, "rev-parse", "main").strip()
+def stall(world):
+    """Shell that, the first time, makes the file `stalled` and waits for the file `go`."""
+    return f"mkdir {world.folder}/stalled 2>/dev/null && until [ -e {world.folder}/go ]; do sleep 0.01; done; true"
 
 
 def kill_around_the_push(world, monkeypatch, moment):
@@ -245,38 +593,14 @@ def kill_around_the_push(world, monkeypatch, moment):
     hook.unlink()
 
 
-def refused(call, *arguments, **options):
-    with pytest.raises(Refusal) as caught:
-        call(*arguments, **options)
-    return str(caught.value)
-
-
-def publish(world, name, content=""):
-    article_id = world.add(name, content, at="now")
-    world.sweep()
-    return article_id
-
-
-def fail_calls(chat, error, *methods):
-    def fault(method):
-        if method in methods or not methods:
-            raise error
-
-    chat.fault = fault
-
-
-def wrap_git(world, monkeypatch, script, at="force-with-lease"):
-    """Put a git in front of the real one, which runs `script` for each real push, or each command with `at` in it."""
-    script = f'GIT={shutil.which("git")}\ncase "$*" in *{at}*) {script};; esac\nexec $GIT "$@"\n'
-    write_script(world.folder / "bin" / "git", script)
-    world.env["PATH"] = f"{world.folder / 'bin'}:{os.environ['PATH']}"
-    monkeypatch.setenv("PATH", world.env["PATH"])
-    world.restart()
-
-
-def stall(world):
-    """Shell that, the first time, makes the file `stalled` and waits for the file `go`."""
-    return f"mkdir {world.folder}/stalled 2>/dev/null && until [ -e {world.folder}/go ]; do sleep 0.01; done; true"
+def first_run_on_a_terminal(home):
+    """Returns the process, and our end of its terminal."""
+    (home.path / "dvlaw.toml").unlink()
+    ours, theirs = pty.openpty()
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
+    child = subprocess.Popen([sys.executable, "-c", harness.FIRST_RUN_ALONE], env=home.env, cwd=ROOT, **terminal)
+    home.daemons.append(child)
+    return child, ours
 
 
 def need(program):
@@ -324,915 +648,99 @@ def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
     assert (row["state"], row["commit"]) == ("published", tip(remote))
 
 
-# == Moves and preflight ===============================================================================================
+# == A week with only a phone ==========================================================================================
 
-MOVES = ("schedule", "hold", "cancel", "drop")
-DESIGNED_MOVES = {  # state: where each of MOVES leads from it; None is a refusal
-    "ready": ("scheduled", "held", None, "dropped"),
-    "held": ("scheduled", None, "ready", "dropped"),
-    "scheduled": ("scheduled", "held", "ready", "dropped"),
-    "publishing": (None, None, None, None),
-    "failed": ("scheduled", "held", None, "dropped"),
-    "expired": ("scheduled", None, None, "dropped"),
-    "published": (None, None, None, None),
-    "dropped": (None, None, None, None),
-}
 
+def deploy_on_push(remote, web, generator):
+    """Have each push build the site, and `web` serve it. Returns the folder of pages."""
+    source, public = remote.path.parent / "deployed", remote.path.parent / "public"
+    build = shlex.join(build_command(generator))
+    unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
+    remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
 
-def drive_into(world, monkeypatch, state, names):
-    """Add these articles, and bring each to the state as its author and the site would."""
-    world.restart(max_per_day=0)
-    ids = [world.add(name, at="" if state == "ready" else "now") for name in names]
-    if state in ("held", "dropped"):
-        for article in ids:
-            world.act("hold" if state == "held" else "drop", article)
-    if state == "publishing":
-        wrap_git(world, monkeypatch, "exit 1")
-    if state == "failed":
-        world.remote.hook("pre-receive", 'git log -1 --format=%s $(cut -d" " -f2) | grep -q "By the author"')
-    if state == "expired":
-        world.later(hours=49)
-    if state != "scheduled":
-        world.sweep()
-    assert {row.state for row in world.rows()} == {state}
-    return ids
+    def answer(path):
+        page = public / path.strip("/") / "index.html"
+        return (200, page.read_text("utf-8")) if page.exists() else (404, "")
 
-
-@pytest.mark.parametrize("state", DESIGNED_MOVES)
-def test_each_state_makes_its_moves_and_no_others(world, monkeypatch, state):
-    ids = drive_into(world, monkeypatch, state, MOVES)
-    for article, move, target in zip(ids, MOVES, DESIGNED_MOVES[state], strict=True):
-        before, phrase = world.rows(), "+1h" if move == "schedule" else ""
-        if target:
-            world.act(move, article, phrase)
-            assert world.state(article) == target
-        else:
-            assert refused(world.act, move, article, phrase) and world.rows() == before
-
-
-@pytest.mark.parametrize("state", ["ready", "held", "failed", "expired", "published", "dropped"])
-def test_time_moves_only_what_is_scheduled(world, monkeypatch, state):
-    drive_into(world, monkeypatch, state, ["gate"])
-    before = world.rows(), world.remote.published()
-    for hours in (1, 49):
-        world.later(hours=hours).sweep()
-        assert (world.rows(), world.remote.published()) == before
-
-
-@pytest.mark.parametrize("state", ["ready", "held", "scheduled", "publishing", "failed", "expired", "dropped"])
-def test_the_site_has_the_last_word_in_any_state(world, monkeypatch, state):
-    if state == "dropped":  # after a push that was given up for lost
-        wrap_git(
-            world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1'
-        )
-        article = publish(world, "gate")
-        world.later(seconds=1).settle()
-        world.act("drop", article)
-        subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
-    else:
-        (article,) = drive_into(world, monkeypatch, state, ["gate"])
-        world.remote.push({"posts/gate.md": article_text("Gate")})
-    world.look()
-    assert world.state(article) == "published"
-
-
-def test_a_new_time_given_while_the_sweep_looks_at_the_site_wins(world, monkeypatch):
-    card = world.card(article := world.add("gate", at="+1h"))
-    wrap_git(world, monkeypatch, stall(world), at="ls-remote")
-    with world.later(hours=1).sweeping(until=world.folder / "stalled"):
-        world.say("+1h", card)
-        write(world.folder / "go", "")
-    assert (world.state(article), world.planned(article)) == ("scheduled", "2026-06-15 10:00")
-    assert world.remote.published() == []
-
-
-def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
-    for stage in ("triage", "thesis", "draft"):
-        article = world.add("gate", stage=stage)
-        (card,) = world.chat.messages
-        assert stage in card.text and card.silent and list(card.buttons) == ["👁 preview", "🗑 drop"]
-        assert stage in refused(world.act, "schedule", article, "now")
-    world.add("gate", article_text("Gate", "More words."))
-    assert world.row(article).stage == "draft"
-    world.add("gate", article_text("Gate", more="dvlaw_stage: voice_fixed\n"))
-    assert list(card.buttons) == ["📅 schedule", "👁 preview", "🗑 drop"]
-    assert [(notice.silent, "ready to schedule" in notice.text) for notice in world.notices()] == [(False, True)]
-    world.act("schedule", article, "now")
-    world.sweep()
-    assert "dvlaw_stage" not in world.remote.read("posts/gate.md")
-
-
-def test_menu_is_refused_when_the_stage_has_gone_back(world):
-    card = world.card(world.add("gate"))
-    schedule = card.buttons["📅 schedule"]
-    world.add("gate", stage="thesis")
-    world.tap(card, data=schedule)
-    assert "thesis stage" in card.text and "🚀 now" not in card.buttons
-
-
-def test_menu_is_refused_for_a_published_article(world):
-    card = world.card(world.add("gate", at="now"))
-    schedule = card.buttons["📅 schedule"]
-    world.sweep()
-    world.tap(card, data=schedule)
-    assert "already published" in card.text and list(card.buttons) == ["🗑 take down"]
-
-
-def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
-    card = world.card(world.add("gate", at="friday 18:00"))
-    world.tap(card, "📅")
-    assert "Fri 19 Jun 2026, 18:00 UTC (in 4 days)" in card.text and "already scheduled" in card.text
-    world.tap(card, "next slot")
-    assert [world.planned(row.id) for row in world.rows()] == ["2026-06-15 09:00"]
-
-
-def test_full_queue_names_the_places_and_offers_hold(world):
-    world.restart(capacity=2)
-    first = world.add("a", at="tomorrow")
-    world.add("b", at="friday")
-    card = world.card(third := world.add("c"))
-    assert "2 of 2" in refused(world.act, "schedule", third, "thursday")
-    world.tap(card, "📅")
-    assert "2 of 2 places" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
-    world.tap(card, "hold")
-    assert world.state(third) == "held"
-    world.act("schedule", first, "thursday")  # a move needs no new place
-
-
-def test_a_path_is_refused_if_the_site_or_another_schedule_has_it(world):
-    world.remote.push({"posts/Gate/index.md": "x", "posts/2020.md": article_text("Old", more="slug: fence\n")})
-    world.look()
-    assert "posts/Gate/index.md" in refused(world.add, "gate", at="now")
-    assert "posts/2020.md" in refused(world.add, "fence", at="now")
-    world.add("one", article_text("One", more="slug: same\n"), at="tomorrow")
-    assert "“One”" in refused(world.add, "two", article_text("Two", more="slug: same\n"), at="friday")
-    assert [row.state for row in world.rows()] == ["ready", "ready", "scheduled", "ready"]
-
-
-# == Chat ==============================================================================================================
-
-
-def test_card_and_menu_show_what_the_design_lists(world):
-    world.restart(timezone="Europe/Berlin")
-    card = world.card(world.add("gate", at="tomorrow at nine"))
-    assert card.text.split("\n") == [
-        "Gate",
-        "#1 · 3 words · posts/gate.md",
-        "All about Gate.",
-        "🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)",
-    ]
-    world.tap(card, "📅")
-    assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
-    assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text and "1 of 30 places" in card.text
-
-
-@pytest.mark.parametrize(
-    ("label", "state", "posts"),
-    [
-        ("🚀 now", "published", ["posts/gate.md"]),
-        ("🪟 next slot", "scheduled", []),
-        ("📥 hold", "held", []),
-        ("🛑 cancel schedule", "ready", []),
-        ("« back", "scheduled", []),
-    ],
-)
-def test_menu_button(world, label, state, posts):
-    card = world.card(article := world.add("gate", at="friday"))
-    world.tap(card, "📅", label)
-    world.sweep()
-    assert (world.state(article), world.remote.published()) == (state, posts)
-    assert "🚀 now" not in card.buttons and not world.chat.open_taps
-
-
-def test_preview_is_the_file_that_gets_committed(world):
-    card = world.card(world.add("gate", article_text("Gate", more="draft: true\n"), at="tomorrow"))
-    preview = world.tap(world.tap(card, "👁"), "file")
-    world.at("2026-06-16T09:00:01Z").sweep()
-    assert preview.file.decode() == world.remote.read("posts/gate.md")
-
-
-def test_drop_asks_first(world):
-    card = world.card(article := world.add("gate"))
-    world.tap(card, "🗑", "back")
-    assert world.state(article) == "ready"
-    world.tap(card, "🗑", "yes")
-    assert world.state(article) == "dropped" and not card.buttons
-
-
-@pytest.mark.parametrize(
-    "phrase",
-    ["please", "x" * 201, "banana", "31 feb", "today tomorrow", "yesterday", "2031-01-01", "daily", "9am Mars/Olympus"],
-)
-def test_prompt_answers_each_failure_and_stays_open(world, phrase):
-    card = world.card(article := world.add("gate"))
-    world.tap(card, "📅", "⏰")
-    with pytest.raises(ScheduleError) as error:
-        parse(phrase, world.now, ZoneInfo("UTC"))
-    assert str(error.value) in world.say(phrase).text and world.state(article) == "ready"
-    world.restart()
-    assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
-    assert "Scheduled for Tue 16 Jun" in card.text
-    assert "Which article" in world.say("friday").text
-
-
-@pytest.mark.parametrize(
-    ("phrase", "label", "planned"),
-    [
-        ("next friday", "26 Jun", "2026-06-26 08:00"),
-        ("tomorow 9am", "16 Jun", "2026-06-16 08:00"),
-        ("28 march 2027 01:30", "02:30", "2027-03-28 01:30"),
-    ],
-)
-def test_the_grammars_choices_are_buttons(world, phrase, label, planned):
-    world.restart(timezone="Europe/London")
-    question = world.say(phrase, world.card(article := world.add("gate")))
-    world.tap(question, label)
-    assert world.planned(article) == planned
-
-
-@pytest.mark.parametrize("close", ["tap", "word", "a day"])
-def test_prompt_closes(world, close):
-    prompt = world.tap(world.card(article := world.add("gate")), "📅", "⏰")
-    {"tap": lambda: world.tap(prompt, "back"), "word": lambda: world.say("Back"), "a day": lambda: world.later(days=1)}[
-        close
-    ]()
-    assert "Which article" in world.say("friday").text and world.state(article) == "ready"
-
-
-def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
-    prompted, other = world.add("a"), world.add("b")
-    world.tap(world.card(prompted), "📅", "⏰")
-    for text, state in [("friday 18:00", "scheduled"), ("Hold.", "held"), ("cancel", "ready")]:
-        world.say(text, world.card(other))
-        assert (world.state(prompted), world.state(other)) == ("ready", state)
-    world.say("+3h")
-    assert world.planned(prompted) == "2026-06-15 11:00"
-    world.tap(world.say("drop", world.card(other)), "yes")
-    assert world.state(other) == "dropped"
-
-
-@pytest.mark.parametrize(
-    ("phrase", "minutes", "planned"),
-    [("+3h", 60, "2026-06-15 11:00"), ("now", 1.9, "2026-06-15 08:01"), ("now", 2.1, None), ("+1h", 180, None)],
-)
-def test_a_phrase_is_read_as_of_when_it_was_sent(world, phrase, minutes, planned):
-    world.chat.say(phrase, world.card(article := world.add("gate")))
-    answer = world.later(minutes=minutes).read_chat()
-    assert world.planned(article) == planned if planned else "too late" in answer.text and not world.scheduled()
-
-
-def test_a_stranger_changes_and_learns_nothing(world):
-    card = world.card(world.add("gate"))
-    world.tap(card, "📅")
-    before, shown = world.rows(), repr(world.chat.messages)
-    world.tap(card, "🚀", user=STRANGER)
-    for text in ("now", "/queue", "/pause", "/start", "/start "):
-        world.say(text, card, user=STRANGER)
-    world.upload("evil.md", article_text("Evil"), user=STRANGER)
-    assert (world.rows(), repr(world.chat.messages), world.paused()) == (before, shown, False)
-    assert world.chat.toasts[-1] == ""
-
-
-def test_the_pairing_code_works_once(world):
-    world.restart(owner=None)
-    world.say("/start guess", user=STRANGER)
-    code = re.search(r"start=(\w+)", world.cli("status", code=None).stdout)[1]
-    world.add("gate")
-    assert world.chat.messages == []
-    world.say(f"/start {code}")
-    world.say(f"/start {code}", user=STRANGER)
-    assert {message.chat for message in world.chat.messages} == {OWNER} and world.card(1)
-
-
-def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
-    card = world.card(article := world.add("gate"))
-    world.tap(card, "📅")
-    old = card.buttons
-    world.tap(card, data=old["🪟 next slot"])
-    before = world.rows()
-    for label in ("🪟 next slot", "🚀 now", "📥 hold"):
-        world.later(hours=0.1).tap(card, data=old[label])
-        assert "out of date" in world.chat.toasts[-1] and "Scheduled for Mon 15 Jun" in world.chat.toasts[-1]
-    assert world.rows() == before and world.planned(article) == "2026-06-15 09:00"
-
-
-@pytest.mark.parametrize(
-    "data", ["x", "drop:1::", "claim:1::", "menu:99::", "open:0::x", "page:0::-1", "page:0::²", "::::"]
-)
-def test_data_that_no_button_carries_changes_nothing(world, data):
-    card = world.card(world.add("gate"))
-    before = world.rows()
-    world.tap(card, data=data)
-    assert world.rows() == before and not world.chat.open_taps
-
-
-def test_queue_is_the_agenda_and_opens_cards(world):
-    world.add("planned", at="tomorrow 14:00")
-    world.add("waiting")
-    world.act("hold", world.add("parked"))
-    agenda = world.say("/queue")
-    assert "Tue 16 Jun 2026 (UTC)\n  09:00 free\n  14:00 #1 Planned" in agenda.text
-    assert "Ready\n  #2 Waiting" in agenda.text and "On hold\n  #3 Parked" in agenda.text
-    opened = world.tap(agenda, "#3")
-    world.tap(opened, "📅", "next slot")
-    assert [("Scheduled" in card.text) for card in world.chat.having("\n#3 · ")] == [True, True]
-
-
-def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(world):
-    world.restart(max_per_week=3, capacity=4)
-    world.add("fixed", at="tomorrow 09:00")
-    for name in ("a", "taken", "b", "c", "d"):
-        world.add(name)
-    world.act("hold", world.add("parked"))
-    world.remote.push({"posts/taken.md": "x"})
-    world.look()
-    proposal = world.say("/fill")
-    assert "Passed over #3 Taken" in proposal.text and "1 article must wait" in proposal.text
-    assert len(world.scheduled()) == 1
-    button = proposal.buttons["✅ schedule them"]
-    world.tap(proposal, data=button)
-    planned = {row.title: world.planned(row.id)[5:] for row in world.rows() if row.state == "scheduled"}
-    assert planned == {"Fixed": "06-16 09:00", "A": "06-15 09:00", "B": "06-17 09:00", "C": "06-22 09:00"}
-    before = world.rows()
-    world.tap(proposal, data=button)
-    assert not world.say("/fill").buttons and world.rows() == before
-
-
-def test_fill_commits_only_what_it_showed(world):
-    world.add("a")
-    proposal = world.say("/fill")
-    world.add("b")
-    world.tap(proposal, "✅")
-    assert world.scheduled() == [] and "2 articles" in proposal.text
-
-
-def test_pause_holds_what_comes_due_across_a_restart(world):
-    article = world.add("gate")
-    world.say("/pause")
-    assert "paused" in world.say("+1h", world.card(article)).text
-    world.restart()
-    world.later(hours=1).sweep()
-    assert (world.state(article), len(world.notices("on hold", "paused"))) == ("held", 1)
-    world.say("/resume")
-    world.sweep()
-    assert world.remote.published() == []
-    world.say("now", world.card(article))
-    world.sweep()
-    assert world.remote.published() == ["posts/gate.md"]
-
-
-def test_help_status_and_the_command_menu(world):
-    world.sweep()
-    world.rehearse()
-    assert "/fill" in world.say("/help").text
-    assert "Nothing is in the way" in world.say("/status").text
-    (menu,) = [fields["commands"] for _, method, fields in world.chat.calls if method == "setMyCommands"]
-    assert [it["command"] for it in json.loads(menu)] == [
-        "queue",
-        "published",
-        "fill",
-        "pause",
-        "resume",
-        "status",
-        "help",
-    ]
-
-
-def test_two_hundred_long_titles_break_no_limit(world):
-    world.restart(capacity=150)
-    world.cli("add", *(world.source(f"n{n}", article_text(f"{n} <b>&" + "🐝" * 3000)) for n in range(200)))
-    world.deliver()
-    for article in (1, 2):
-        world.tap(world.chat.messages[0], f"#{article} ")
-    world.tap(world.say("/fill"), "✅")
-    world.say("🐝" * 2000, world.card(1))
-    world.tap(world.card(2), "📅", "next slot")
-    agenda, seen = world.say("/queue"), set()
-    while seen.update(re.findall(r"#(\d+)", agenda.text)) or "more ›" in agenda.buttons:
-        world.tap(agenda, "more")
-    assert len(seen) == 200 and len(world.scheduled()) == 150
-    assert len(world.cli("list").stdout.split("#")) == 201
-
-
-def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
-    home.cli("add", *(home.source(f"n{number}") for number in range(10)))
-    home.start()
-    chat.wait_until(lambda: len(chat.messages) >= 6)
-    chat.tap(chat.messages[0], "📅")
-    chat.wait_for("When should it go out?")
-    sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
-    assert len(sent) < 10 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
-
-
-# == Cadence and grace =================================================================================================
-
-
-@pytest.mark.parametrize(
-    ("slots", "zone", "start", "first_three"),
-    [
-        (["mon-fri 09:00"], "UTC", "2026-06-19T09:01Z", ["06-22 09:00", "06-23 09:00", "06-24 09:00"]),
-        (["sat,sun 18:00", "Tue 7:30"], "UTC", "2026-06-15T00:00Z", ["06-16 07:30", "06-20 18:00", "06-21 18:00"]),
-        (["fri-mon 10:00"], "UTC", "2026-06-21T00:00Z", ["06-21 10:00", "06-22 10:00", "06-26 10:00"]),
-        (["daily 02:30"], "Europe/Berlin", "2026-03-28T00:00Z", ["03-28 01:30", "03-29 01:30", "03-30 00:30"]),
-        (["daily 02:30"], "Europe/Berlin", "2026-10-24T00:00Z", ["10-24 00:30", "10-25 00:30", "10-26 01:30"]),
-    ],
-)
-def test_free_slots(world, slots, zone, start, first_three):
-    world.at(start).restart(slots=slots, timezone=zone)
-    ids = [world.add(name) for name in "abc"]
-    world.cli("fill")
-    assert [world.planned(article)[5:] for article in ids] == first_three
-
-
-@pytest.mark.parametrize(
-    ("label", "state", "posts"), [("next free", "scheduled", 1), ("anyway", "published", 2), ("hold", "held", 1)]
-)
-def test_a_full_day_is_named_with_the_ways_on(world, label, state, posts):
-    world.restart(max_per_day=1)
-    publish(world, "first")
-    card = world.card(article := world.add("second"))
-    world.tap(card, "📅", "🚀")
-    assert "Mon 15 Jun 2026 is full" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
-    assert world.state(article) == "ready"
-    world.later(minutes=10).tap(card, label)
-    world.sweep()
-    assert (world.state(article), len(world.remote.published())) == (state, posts)
-
-
-def test_a_full_week_and_a_full_window_are_named(world):
-    world.restart(max_per_week=1)
-    world.add("first", at="friday")
-    card = world.card(world.add("second"))
-    assert "The week of Mon 15 Jun 2026 is full" in world.say("sunday", card).text
-    answer = world.say("whenever there's a free slot this week", card)
-    assert "No slot is free" in answer.text and "Mon 22 Jun 2026, 09:00" in answer.text
-    assert len(world.scheduled()) == 1
-
-
-def test_days_are_the_authors_own(world):
-    world.restart(max_per_day=1, timezone="Asia/Tokyo")
-    world.add("a", at="2026-06-16 23:30")
-    world.add("b", at="2026-06-17 00:30")  # the same day in UTC
-    assert "Wed 17 Jun 2026 is full" in refused(world.add, "c", at="2026-06-17 23:00")
-
-
-def test_nothing_goes_out_early(world):
-    world.add("gate", at="tomorrow 09:00")
-    world.at("2026-06-16T08:59:59.999Z").rehearse()
-    world.sweep()
-    assert world.remote.published() == []
-
-
-def test_late_within_grace_publishes_and_says_how_late(world):
-    article = world.add("gate", at="now")
-    world.later(hours=47, minutes=59).sweep()
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-    assert world.notices("Published “Gate”, 48 h late")
-    assert "date: 2026-06-17T07:58:00+00:00" in world.remote.read("posts/gate.md")
-
-
-def test_past_grace_expires_with_one_button(world):
-    article = world.add("gate", at="now")
-    world.later(hours=48, minutes=1).sweep()
-    world.sweep()
-    (notice,) = world.notices("expired")
-    assert (world.state(article), world.remote.published()) == ("expired", [])
-    assert list(notice.buttons) == list(world.card(article).buttons) == ["📅 reschedule"]
-    world.tap(world.tap(notice, "reschedule"), "🚀")
-    world.sweep()
-    assert world.remote.published() == ["posts/gate.md"]
-
-
-def test_three_overdue_articles_at_one_a_day(world):
-    world.restart(max_per_day=1)
-    ids = [world.add(name, at=f"2026-06-{day} 11:00") for name, day in [("a", 15), ("b", 16), ("c", 17)]]
-    world.at("2026-06-17T12:00Z").sweep()
-    world.later(hours=1).sweep()
-    assert list(map(world.state, ids)) == ["expired", "published", "scheduled"]
-    (notice,) = world.notices("“C” has to wait", "1 a day", "Thu 18 Jun 2026, 11:00", "within its grace")
-    assert list(notice.buttons) == ["🪟 next slot", "⚡ go anyway", "📥 hold"]
-    world.at("2026-06-18T11:00Z").sweep()
-    assert world.remote.published() == ["posts/b.md", "posts/c.md"]
-    assert world.notices("“A” has expired") and world.notices("“B”, 25 h late") and world.notices("“C”, 24 h late")
-
-
-def test_a_late_article_yields_and_expires_if_its_window_is_past_grace(world):
-    world.restart(max_per_day=1)
-    late = world.add("late", at="2026-06-15 10:00")
-    world.add("today", at="2026-06-16 18:00")
-    world.add("tomorrow", at="2026-06-17 18:00")
-    world.at("2026-06-16T12:00Z").sweep()
-    assert world.notices("“Late” has to wait", "Thu 18 Jun 2026, 10:00", "past its grace")
-    for when in ("2026-06-16T18:00Z", "2026-06-17T10:01Z", "2026-06-17T18:00Z"):
-        world.at(when).sweep()
-    assert (world.state(late), world.remote.published()) == ("expired", ["posts/today.md", "posts/tomorrow.md"])
-
-
-def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
-    world.restart(max_per_day=1)
-    late = world.add("late", at="2026-06-15 10:00")
-    world.add("today", at="2026-06-16 18:00")
-    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z", "2026-06-17T10:00:01Z"):
-        world.at(when).sweep()
-    assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then") and world.state(late) == "published"
-
-
-def test_nothing_is_sent_while_another_process_sweeps_or_the_publisher_is_in_use(world):
-    world.add("gate", at="now")
-    with (world.path / "sweep.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        world.sweep()
-    assert world.state(1) == "scheduled"
-    world.run(world.parts.publisher_lock().acquire())
-    with world.sweeping(until=world.path / "sweep.lock"):
-        wait_until(lambda: world.run(asyncio.sleep(0.1)) or world.state(1) == "publishing")
-        assert world.remote.published() == []
-        world.parts.publisher_lock().release()
-    assert world.remote.published() == ["posts/gate.md"]
-
-
-def test_a_clock_that_jumps_back_publishes_nothing_early_or_twice(world):
-    publish(world, "done")
-    world.add("next", at="+1h")
-    world.later(days=-1).sweep()
-    world.later(days=1).sweep()
-    assert world.remote.published() == ["posts/done.md"]
-    world.later(hours=1).sweep()
-    assert world.remote.published() == ["posts/done.md", "posts/next.md"]
-
-
-def test_an_hour_that_the_clocks_repeat_publishes_once(world):
-    world.restart(timezone="Europe/London")
-    world.at("2026-10-24T12:00Z").add("gate", at="2026-10-25 01:30 +00:00")
-    world.at("2026-10-25T00:30Z").sweep()
-    assert world.remote.published() == []
-    world.at("2026-10-25T01:30Z").sweep()
-    assert "date: 2026-10-25T01:29:00+00:00" in world.remote.read("posts/gate.md")
-
-
-def test_after_a_sleep_a_waiting_hold_is_read_first(world):
-    world.parts.notice_sleeps()
-    held, other = world.add("a", at="+1h"), world.add("b", at="+1h")
-    world.chat.say("hold", world.card(held))
-    world.later(hours=3).sweep()
-    assert world.remote.published() == []
-    world.read_chat()
-    world.sweep()
-    assert (world.state(held), world.state(other), world.remote.published()) == ("held", "published", ["posts/b.md"])
-
-
-# == Publishing ========================================================================================================
-
-
-def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
-    write(world.folder / "writing/img/a b.png", PNG)
-    write(world.folder / "writing/unlinked.png", PNG)
-    article = publish(world, "gate", article_text("Gate [skip ci]", "![](img/a%20b.png)"))
-    shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
-    assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
-    assert re.search(r"(?m)^DVLAW-Id: [0-9a-f]{32}$", shown)
-    assert world.notices("Published", "posts/gate.md", world.row(article).commit[:7], "main")
-
-
-@pytest.mark.parametrize("branch", ["main", "master", "trunk"])
-def test_an_empty_remote_gets_the_branch_that_it_waits_for(world, branch):
-    git(world.folder, "init", "--bare", f"--initial-branch={branch}", "empty.git")
-    world.restart(site=str(world.folder / "empty.git"))
-    world.rehearse()
-    publish(world, "gate")
-    assert git(world.folder / "empty.git", "ls-tree", "-r", "--name-only", "HEAD") == "posts/gate.md\n"
-
-
-def test_the_branch_setting_is_obeyed_and_a_wrong_one_is_named(world):
-    git(world.remote.path, "branch", "pages", "main")
-    world.restart(branch="page")
-    article = publish(world, "gate")
-    assert world.state(article) == "failed" and world.notices("no branch page")
-    world.restart(branch="pages")
-    world.act("schedule", article, "now")
-    world.sweep()
-    assert world.remote.published() == [] and "gate.md" in git(world.remote.path, "ls-tree", "-r", "pages")
-
-
-def test_the_authors_checkout_stays_as_it_was(world):
-    clone = world.remote.clone
-    write(clone / "unpushed.md", "private")
-    git(clone, "add", ".")
-    git(clone, "commit", "-m", "Unpushed")
-    git(clone, "tag", "-a", "private", "-m", "private", "HEAD~")
-    git(clone, "config", "push.followTags", "true")
-    git(clone, "checkout", "-b", "other")
-    write(clone / "staged.md", "staged")
-    git(clone, "add", ".")
-    write(clone / "README.md", "edited")
-    for lock in ("index.lock", "refs/dvlaw/tip.lock"):
-        write(clone / ".git" / lock, "")
-
-    def snapshot():
-        refs = git(clone, "for-each-ref", "refs/heads", "refs/remotes", "refs/tags")
-        return refs, [
-            (file, file.read_bytes()) for file in [*clone.glob("*.md"), clone / ".git/index", clone / ".git/HEAD"]
-        ]
-
-    before = snapshot()
-    world.restart(site=str(clone))
-    publish(world, "a")
-    world.later(hours=1)
-    publish(world, "b")
-    assert snapshot() == before and (clone / ".git/index.lock").exists()
-    assert world.remote.files() == ["README.md", "posts/a.md", "posts/b.md"] and git(world.remote.path, "tag") == ""
-
-
-def test_a_checkout_with_no_remote_is_fast_forwarded_and_nothing_in_it_is_overwritten(world):
-    clone = world.remote.clone
-    git(clone, "remote", "remove", "origin")
-    write(clone / "README.md", "edited")
-    write(clone / ".git/info/exclude", "posts/mine.md")
-    write(clone / "posts/mine.md", "mine")
-    world.restart(site=str(clone))
-    assert world.state(publish(world, "gate")) == "published" and (clone / "posts/gate.md").exists()
-    assert world.state(publish(world, "mine")) == "failed" and world.notices("in the way")
-    assert ((clone / "README.md").read_text(), (clone / "posts/mine.md").read_text()) == ("edited", "mine")
-    git(clone, "checkout", "-b", "other")
-    publish(world, "fence")
-    assert "fence.md" in git(clone, "ls-tree", "-r", "main") and not (clone / "posts/fence.md").exists()
-
-
-def test_a_stale_lock_in_the_built_in_site_is_cleared(world):
-    world.restart(site=None)
-    world.look()
-    os.utime(write(world.path / "site/.git/index.lock", ""), (0, 0))
-    publish(world, "gate")
-    assert git(world.path / "site", "ls-files") == "posts/gate.md\n"
-
-
-def test_a_lock_on_the_remote_is_named_and_outwaited(world):
-    lock = write(world.remote.path / "refs/heads/main.lock", "")
-    article = publish(world, "gate")
-    world.later(minutes=3).sweep()
-    assert world.notices("main.lock", "retrying")
-    lock.unlink()
-    world.later(minutes=1).sweep()
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
-def test_the_checkouts_identity_and_signing_are_used(world):
-    need("ssh-keygen")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", world.folder / "key"], check=True)
-    config = {"user.name": "Author", "user.email": "author@example.com", "user.signingKey": world.folder / "key"}
-    for key, value in (config | {"gpg.format": "ssh", "commit.gpgSign": "true"}).items():
-        git(world.remote.clone, "config", key, value)
-    world.restart(site=str(world.remote.clone))
-    publish(world, "gate")
-    commit = git(world.remote.path, "cat-file", "commit", "main")
-    assert "Gate" in commit and "committer Author <author@example.com>" in commit and "SSH SIGNATURE" in commit
-    assert world.notices("Published", f"on main in {world.remote.path}")
-
-
-def test_the_sites_attributes_apply(world):
-    world.remote.push({".gitattributes": "*.md text\n"})
-    publish(world, "gate", article_text("Gate").replace("\n", "\r\n"))
-    assert "\r" not in world.remote.read("posts/gate.md")
-
-
-def test_a_symlinked_posts_folder_is_not_replaced(world):
-    (world.remote.clone / "posts").symlink_to("elsewhere")
-    world.remote.push({})
-    assert world.state(publish(world, "gate")) == "held" and world.notices("not a real folder")
-    assert world.remote.files() == ["README.md", "posts"]
-
-
-def test_after_a_rehearsal_only_the_push_is_left(world, monkeypatch):
-    monkeypatch.setenv("GIT_TRACE", str(trace := world.folder / "trace"))
-    world.restart()
-    world.add("gate", at="+2m")
-    world.rehearse()
-    trace.unlink()
-    world.later(minutes=2, seconds=0.01).sweep()
-    verbs = re.findall(r"built-in: git (\S+)", trace.read_text())
-    assert verbs[0] == "push" and not {"fetch", "ls-remote", "commit-tree", "upload-pack"} & set(verbs)
-    assert world.remote.published() == ["posts/gate.md"]
-
-
-@pytest.mark.parametrize("force", [False, True])
-def test_a_push_between_rehearsal_and_due_time_is_built_on(world, force):
-    world.remote.push({"regret.md": "x"})
-    world.add("gate", at="+2m")
-    world.rehearse()
-    if force:
-        git(world.remote.clone, "reset", "--hard", "HEAD~")
-        git(world.remote.clone, "push", "--force")
-    else:
-        world.remote.push({"more.md": "x"})
-    world.later(minutes=2).sweep()
-    assert world.remote.files() == (
-        ["README.md", "posts/gate.md"] if force else ["README.md", "more.md", "posts/gate.md", "regret.md"]
-    )
-    assert [notice.text[0] for notice in world.notices()] == ["✅"]
-
-
-@pytest.mark.parametrize("rehearsed", [True, False])
-def test_a_path_taken_meanwhile_is_reported_and_not_overwritten(world, rehearsed):
-    article = world.add("gate", at="+2m")
-    world.remote.push({"posts/gate.md": "the author's own"})
-    world.rehearse() if rehearsed else world.later(minutes=2).sweep()
-    assert (world.state(article), len(world.notices("path is taken"))) == ("held", 1)
-    assert world.remote.read("posts/gate.md") == "the author's own"
-
-
-@pytest.mark.parametrize("last_word", ["an hour later", "cancel", "hold", "an edit"])
-def test_a_change_in_the_last_second_is_what_happens(world, last_word):
-    card = world.card(world.add("gate", at="+1m"))
-    world.rehearse()
-    world.later(seconds=59.5)
-    world.source("gate", article_text("Gate", "Edited.")) if last_word == "an edit" else world.say(last_word, card)
-    world.later(seconds=0.5).sweep()
-    assert "Edited." in world.remote.read("posts/gate.md") if last_word == "an edit" else not world.remote.published()
-
-
-def test_a_change_during_the_push_is_refused_in_so_many_words(world):
-    world.remote.hook("pre-receive", stall(world))
-    card = world.card(world.add("gate", at="now"))
-    with world.sweeping(until=world.folder / "stalled"):
-        world.say("cancel", card)
-        write(world.folder / "go", "")
-    assert world.notices("is being published") and world.remote.published() == ["posts/gate.md"]
-
-
-def test_a_remote_away_for_an_hour_gives_one_warning_one_notice_and_one_commit(world):
-    article = world.add("gate", at="+2m")
-    away = world.remote.path.rename(world.folder / "away")
-    world.rehearse()
-    world.later(minutes=1).rehearse()
-    assert len(world.notices("may be late")) == 1
-    world.later(minutes=1).sweep()
-    world.later(minutes=1).sweep()
-    assert not world.notices("retrying")
-    for _ in range(20):
-        world.later(minutes=3).sweep()
-    assert (world.state(article), len(world.notices("retrying"))) == ("scheduled", 1)
-    away.rename(world.remote.path)
-    world.later(minutes=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and world.notices("Published", "late")
-
-
-def test_a_remote_away_past_grace_expires_with_the_cause(world):
-    article = world.add("gate", at="now")
-    world.remote.path.rename(world.folder / "away")
-    world.sweep()
-    world.later(hours=49).sweep()
-    assert world.state(article) == "expired" and world.notices("expired", "no git repository")
-
-
-@pytest.mark.parametrize("error", ["fatal: the remote end hung up unexpectedly", "something new"])
-def test_a_push_that_lands_though_git_reports_an_error_is_not_repeated(world, monkeypatch, error):
-    wrap_git(world, monkeypatch, f'$GIT "$@" >/dev/null 2>&1; echo "{error}" >&2; exit 1')
-    article = publish(world, "gate")
-    world.later(seconds=5).sweep()
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-    assert [notice.text[0] for notice in world.notices()] == ["✅"]
-
-
-@tune(git_silence_seconds=1)
-def test_a_hanging_push_is_stopped_and_blocks_no_other_article(world):
-    world.remote.hook("pre-receive", f"mkdir {world.folder}/once 2>/dev/null && sleep 60; exit 0")
-    stuck, other = world.add("a", at="now"), world.add("b", at="now")
-    world.sweep()
-    assert (world.state(stuck), world.state(other)) == ("publishing", "published")
-    assert "being published" in refused(world.act, "cancel", stuck)
-    world.later(seconds=5).sweep()
-    assert world.remote.published() == ["posts/b.md", "posts/a.md"]
-
-
-def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monkeypatch):
-    wrap_git(world, monkeypatch, f'$GIT "$@"; mv {world.remote.path} {world.folder}/away; exit 1')
-    article = publish(world, "gate")
-    world.later(hours=49).sweep()
-    assert world.state(article) == "publishing" and world.notices("cannot tell yet")
-    (world.folder / "away").rename(world.remote.path)
-    world.later(minutes=1).sweep()
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
-def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
-    wrap_git(world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1')
-    article = publish(world, "gate")
-    world.later(seconds=1).settle()
-    world.act("cancel", article)
-    subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
-    world.later(seconds=20).rehearse()
-    assert (world.state(article), len(world.notices("Published"))) == ("published", 1)
-
-
-def test_a_rejected_push_fails_at_once_and_the_next_article_goes_out(world):
-    world.remote.hook("update", 'git log -1 --format=%s $3 | grep -q Bad && echo "no bad posts" && exit 1; exit 0')
-    bad, good = world.add("bad", at="now"), world.add("good", at="now")
-    world.sweep()
-    assert (world.state(bad), world.state(good), world.remote.published()) == ("failed", "published", ["posts/good.md"])
-    world.tap(world.notices("“Bad” failed", "no bad posts")[0], "hold")
-    assert world.state(bad) == "held"
-
-
-def test_a_pre_push_hook_that_says_no_fails_at_once(world):
-    write_script(world.remote.clone / ".git/hooks/pre-push", "exit 1")
-    world.restart(site=str(world.remote.clone))
-    assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
-
-
-@pytest.mark.parametrize("login", ["", "author:hunter2%40x@", "hunter2:x-oauth-basic@", "hunter2:@"])
-def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, login):
-    web.answer = lambda path: (401, "Who are you?")
-    world.restart(site=f"http://{login}{web.host}/site.git")
-    assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
-    assert "refused the credentials" in world.say("/status").text
-    assert_no_secret(world, "hunter2")
-
-
-def test_a_publishers_exception_reaches_the_author_without_its_secrets(world):
-    with harness.publisher_raising(RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")):
-        article = publish(world, "gate")
-    assert world.state(article) == "failed" and world.notices("failed", "no luck")
-    assert_no_secret(world, SECRET)
-    assert_no_secret(world, "opensesame")
-    assert world.state(publish(world, "next")) == "published"
-
-
-def test_a_queue_restored_from_before_a_publish_does_not_repeat_it(world):
-    article = world.add("gate", at="now")
-    backup = world.back_up()
-    world.sweep()
-    world.restore(backup)
-    world.sweep()
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
-# == After the publish =================================================================================================
-
-
-def test_404_and_then_the_page_gives_one_live_notice(world, web):
-    world.restart(url=f"http://{web.host}/{{year}}/{{slug}}/")
-    publish(world, "café", article_text("The bee's <b> café"))
-    world.later(minutes=1).restart()
-    world.sweep()
-    assert not world.notices("live")
-    page = "<h1>The bee&rsquo;s &lt;b&gt; Caf&eacute;</h1>"
-    web.answer = lambda path: (200, page) if path == "/2026/caf%C3%A9/" else (404, "")
-    for _ in range(3):
-        world.later(minutes=10).sweep()
-    assert [notice.text.split("\n")[1] for notice in world.notices("is live")] == [f"http://{web.host}/2026/caf%C3%A9/"]
-    assert not world.notices("not up")
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        lambda path: (200, "<h1>Welcome through the gateway</h1>"),
-        lambda path: (404, "Gate"),
-        lambda path: (200, "Latest: Gate") if path == "/" else (302, "/"),
-    ],
-)
-def test_a_catch_all_page_or_none_gives_one_warning(world, web, answer):
     web.answer = answer
-    world.restart(url=f"http://{web.host}/{{slug}}/")
-    publish(world, "gate")
-    for minutes, warnings in [(19, 0), (2, 1), (30, 1)]:
-        world.later(minutes=minutes).sweep()
-        assert len(world.notices("not up")) == warnings
-    assert not world.notices("is live") and world.remote.published() == ["posts/gate.md"]
+    return public
 
 
-def test_after_publish_runs_once_with_the_article_and_without_the_token(world, monkeypatch):
-    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
-    world.restart(after_publish=["sh", "-c", f"env >> {world.folder}/env"])
-    publish(world, "gate", article_text("$(touch x); 'Gate'"))
-    world.restart()
-    world.sweep()
-    env = (world.folder / "env").read_text()
-    assert env.count("DVLAW_TITLE=$(touch x); 'Gate'\n") == 1 and "DVLAW_PATH=posts/gate.md" in env
-    assert SECRET not in env and len(world.notices()) == 1
+@pytest.mark.parametrize("generator", ["Hugo", "Jekyll"])
+def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
+    need(generator.lower())
+    if generator == "Hugo":
+        files = blog("Hugo", "content/blog/{slug}/index.md", body="![](a.png)", files=["content/blog/{slug}/a.png"])
+        files |= {name: text for name, text in HUGO.items() if "layouts/" in name}
+    else:
+        files = blog("Jekyll", body="![](/assets/{slug}.png)", files=["assets/{slug}.png"])
+        files |= {name: JEKYLL[name] for name in ("_config.yml", "_layouts/post.html")}
+    remote.push(files)
+    public, channel = deploy_on_push(remote, web, generator), chat.add_channel("@news", CHANNEL_ID)
+    slot = f"daily {datetime.now(UTC) + timedelta(hours=6):%H:%M}"
+    home.configure(build=build_command(generator), url=f"http://{web.host}/", channel="@news", slots=[slot])
+    home.start(prelude_for(message_seconds=0, settle_seconds=0), LANG="C.UTF-8")
+    assert home.daemons[0].poll() is None, home.log.read_text()
+    commits = commit_count(remote)
 
+    def tap(label):
+        chat.tap(chat.wait_until(lambda: offering(chat, label)), label)
 
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [(["sh", "-c", "echo oops >&2; exit 3"], "3 (oops)"), (["sleep", "60"], "stopped after"), (["no-such"], "started")],
-)
-@tune(hook_seconds=1)
-def test_a_failing_after_publish_is_reported_and_undoes_nothing(world, command, cause):
-    world.restart(after_publish=command)
-    assert world.state(publish(world, "gate")) == "published"
-    assert len(world.notices("after_publish failed", cause)) == 1
+    def tap_the_plan_for(text, reply_to=None):
+        chat.say(text, reply_to)
+        tap("✅")
+        chat.wait_until(lambda: not offering(chat, "✅"))
 
+    def times():
+        return [row["planned_publish_at"] for row in home.listed()]
 
-def test_a_slow_after_publish_delays_no_other_article_and_a_kill_does_not_repeat_it(home, remote):
-    home.configure(after_publish=["sh", "-c", f"echo $DVLAW_SLUG >> {home.folder}/ran; sleep 8"])
-    home.cli("add", home.source("a"), home.source("b"), "--at", "now")
-    daemon = home.start()
-    wait_until(lambda: (home.folder / "ran").exists() and len((home.folder / "ran").read_text().split()) == 2)
-    daemon.kill()
-    daemon.wait()
-    home.start(prelude_for(hook_seconds=-10))
-    wait_until(lambda: home.log.read_text().count("stopped while it ran") == 2)
-    assert sorted((home.folder / "ran").read_text().split()) == ["a", "b"]
+    # A post with three photos, and a mended title
+    photos, body = ("cloud", "puddle", "boots"), "It rained all dya.\n\n![](a.png)\n\n![](b.jpg)\n\n![](c.jpg)"
+    chat.upload("rain.md", article_text("Rian", body, "description: A wet walk.\n").encode())
+    walk = chat.wait_for("\n#1 · ", "a.png", "b.jpg", "c.jpg")
+    chat.album([jpeg(name, exif_segment()) for name in photos], walk)
+    chat.wait_until(lambda: "3 images" in walk.text and "c.jpg" not in walk.text)
+    chat.say("title: Rain walk", walk)
+    chat.say("next slot", walk)
+    chat.wait_until(lambda: all(words in walk.text for words in ("Rain walk", "Scheduled", "/blog/rain/")))
+    (first_slot,) = times()
+
+    # An urgent post is put first, and then cannot wait even for that
+    chat.upload("flood.md", article_text("Flood warning", "The river is rising.").encode())
+    urgent = chat.wait_for("\n#2 · ")
+    tap_the_plan_for("first", urgent)
+    assert times()[0] > times()[1] == first_slot and commit_count(remote) == commits
+    chat.say("now", urgent)
+    chat.wait_for("“Flood warning” is live", f"http://{web.host}/blog/flood/")
+
+    # A holiday holds the walk, and coming home early puts it back
+    chat.say("/pause until in 7 days")
+    chat.say("in 1 second", walk)
+    wait_until(lambda: home.listed()[0]["state"] == "held")
+    tap_the_plan_for("/resume")
+    assert times()[0] == first_slot and commit_count(remote) == commits + 1
+    chat.say("now", walk)
+    chat.wait_for("“Rain walk” is live", f"http://{web.host}/blog/rain/")
+
+    # A correction, and a take-down
+    path = home.listed()[0]["path"]
+    chat.upload("rain.md", (mended := remote.read(path).replace("dya", "day")).encode(), walk)
+    tap("✏️ update the live post")
+    chat.wait_for("Corrected")
+    chat.tap(urgent, "take down")
+    tap("yes")
+    chat.wait_for("Taken down")
+
+    assert [row["state"] for row in home.listed()] == ["published", "held"] and commit_count(remote) == commits + 4
+    assert remote.read(path) == mended and web.answer("/blog/flood/")[0] == 404
+    _, page = web.answer("/blog/rain/")
+    assert "<h1>Rain walk</h1>" in page and "It rained all day." in page
+    for name, source in zip(photos, re.findall(r'<img src="([^"]+)"', page), strict=True):
+        data = (public / urljoin("/blog/rain/", source).lstrip("/")).read_bytes()
+        assert source.endswith(".jpg") and jpeg_pixels(name) in data and not has_position(data)
+    flood, rain_walk = (post.text for post in channel.posts)
+    assert "Flood warning" in flood and f"http://{web.host}/blog/flood/" in flood
+    assert all(words in rain_walk for words in ("Rain walk", "A wet walk.", f"http://{web.host}/blog/rain/"))
 
 
 # == Documents =========================================================================================================
@@ -1469,6 +977,242 @@ def test_any_front_matter_is_refused_or_survives_rewriting(fence, pieces):
         assert re.search(r"[Ll]ine \d|end of document", str(refusal))
     else:
         assert as_published(written).title == title
+
+
+# == Front matter that would break a build =============================================================================
+
+
+@pytest.mark.parametrize(
+    ("more", "line"),
+    [
+        ("tags: [walks, #members]\n", 3),
+        ("related: [[Boots]], [[Maps]]\n", 3),
+        ("cover:\n  alt: Paris: at night\n", 4),
+        ("tags:\n  - walks\n  - 'it's wet'\n", 5),
+        ("cover: {alt: [a, b}\n", 3),
+        ("lastmod: *nowhere\n", 3),
+    ],
+)
+def test_bad_yaml_at_any_depth_is_refused_by_its_line(world, more, line):
+    assert f"Line {line}" in stopped(world, rain(more=more))
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("[a, b]", ["walks", "weather"]), ("a, b", "walks, weather")])
+def test_tags_become_a_list_where_the_sites_posts_have_lists(site, theirs, ours):
+    world = site(blog("Hugo", front=f"date: {{date}}\ntags: {theirs}"))
+    assert front_matter(goes_out(world, rain(more="tags: walks, weather\n"))[1])["tags"] == ours
+
+
+def test_an_empty_date_goes_on_astro(site):
+    world = site(blog("Astro", front="pubDate: {date}"))
+    assert set(front_matter(goes_out(world, rain(more='updatedDate: ""\n'))[1])) == {"title", "pubDate"}
+
+
+@pytest.mark.parametrize("own", ["true", "false"])
+@pytest.mark.parametrize(("generator", "published"), [("Astro", True), ("Jekyll", True), ("Hugo", None)])
+def test_published_becomes_true_and_goes_only_on_hugo(site, generator, published, own):
+    _, text = goes_out(site(blog(generator)), rain(more=f"published: {own}\n"))
+    assert front_matter(text).get("published") is published
+
+
+@pytest.mark.parametrize(
+    ("more", "day"),
+    [
+        ("date: &d 2020-01-01\nlastmod: *d\n", "2026-06-15"),
+        ("date: 2026-06-01\nlastmod: 2026-06-10\n", "2026-06-15"),
+        ("lastmod: 2026-07-01\n", "2026-07-01"),
+    ],
+)
+def test_a_post_is_not_modified_before_it_is_published(site, more, day):
+    values = front_matter(goes_out(site(blog("Hugo")), rain(more=more))[1])
+    assert (str(values["date"])[:10], str(values["lastmod"])[:10]) == ("2026-06-15", day)
+
+
+@pytest.mark.parametrize(
+    ("generator", "front", "more"),
+    [
+        ("Hugo", "", "url: /posts/boots/\n"),
+        ("Hugo", "url: /walks/{slug}/", "url: /walks/boots/\n"),
+        ("Eleventy", "permalink: /walks/{slug}/", "permalink: /walks/boots/\n"),
+    ],
+)
+def test_an_address_that_a_page_has_is_refused(site, generator, front, more):
+    world = site(blog(generator, front=f"date: {{date}}\n{front}"))
+    said = stopped(world, rain(more=more))
+    assert "taken" in said and "boots" in said
+    assert more.replace("boots", "rain") in goes_out(world, rain(more=more.replace("boots", "rain")))[1]
+
+
+@pytest.mark.parametrize("fence", ["---", "+++"])
+def test_front_matter_has_a_size_limit(fence):
+    def with_summary(size):
+        return f'{fence}\nsummary{":" if fence == "---" else " ="} "{"x" * size}"\n{fence}\nText.\n'.encode()
+
+    assert b"x" * 63 * 1024 in as_published(with_summary(63 * 1024)).text
+    assert "64 KiB" in refused(as_published, with_summary(64 * 1024))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[1]:2," * 15_000,
+        "![" * 50_000,
+        "[[a " * 25_000,
+        "` `` " * 20_000,
+        "+++\n" + "a." * 20_000 + "a = 1\n+++\nText.",
+        "---\ntags: " + "[" * 30_000 + "]" * 30_000 + "\n---\nText.",
+    ],
+    ids=lambda text: text[:12],
+)
+def test_reading_takes_little_time_and_memory_whatever_the_text(text):
+    tracemalloc.start()
+    started = time.process_time()
+    with contextlib.suppress(Refusal):
+        as_published(text.encode())
+    seconds, (_, peak) = time.process_time() - started, tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert seconds < 5 and peak < 50 * 2**20
+
+
+# == Notes from other programs =========================================================================================
+
+
+def test_a_heading_that_becomes_the_title_shows_once(site):
+    _, text = goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n\n# Later\n")
+    assert front_matter(text)["title"] == "Rain walk" and body_of(text) == "It rained.\n\n# Later"
+
+
+def test_a_date_line_in_prose_is_not_front_matter(site):
+    prose = "Trip report — Lisbon\nDate: 3 May\n\nWe took the tram."
+    assert body_of(goes_out(site(blog("Hugo")), f"{prose}\n", "lisbon.md")[1]) == prose
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Rain Walk 0123456789abcdef0123456789abcdef.md",
+        "Note.textbundle/text.md",
+        "Untitled.md",
+        "Untitled 2.md",
+    ],
+)
+def test_a_name_that_a_program_chose_gives_way_to_the_title(site, name):
+    assert goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n", name)[0] == "content/posts/rain-walk.md"
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "link"),
+    [
+        ("Note.textbundle/text.md", "Note.textbundle/assets/cloud.png", "assets/cloud.png"),
+        (f"Rain {'ab' * 16}.md", f"Rain {'ab' * 16}/cloud.png", f"Rain%20{'ab' * 16}/cloud.png"),
+        ("rain.md", "rain.assets/cloud.png", "./rain.assets/cloud.png"),
+    ],
+    ids=["Bear", "Notion", "Typora"],
+)
+def test_an_exports_images_go_with_it(bundles, name, image, link):
+    desk_file(bundles, image)
+    path, text = goes_out(bundles, f"# Rain\n\n![]({link})\n", name)
+    assert path == "content/posts/rain/index.md"
+    assert linked_file(bundles, path, *image_links(text)) == picture(image)
+
+
+@pytest.fixture
+def vault(bundles):
+    """The author's folder is an Obsidian vault."""
+    desk_file(bundles, ".obsidian/app.json", "{}")
+    return bundles
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("Wet. %%private note%% Cold.", r"Wet\. +Cold\."),
+        ("Wet.\n\n%%\nprivate\n\nnote\n%%\n\nCold.", r"Wet\.\s+Cold\."),
+        ("See [[Maps]].", r"See Maps\."),
+        ("See [[Maps|my maps]].", r"See my maps\."),
+        ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
+        ("See [[Boots|my boots]].", r"See \[my boots\]\([^)]*boots[^)]*\)\."),
+        ("> [!tip] Words\n> And more.", r"> \W*Words\W*\n(>\s*\n)?> And more\."),
+    ],
+)
+def test_obsidians_syntax_goes_out_clean(vault, typed, shown):
+    assert re.fullmatch(shown, body_of(goes_out(vault, rain(typed))[1]))
+
+
+def test_the_card_says_that_a_private_note_is_left_out(vault):
+    card = vault.card(vault.add("rain", rain("Wet. %%private note%%")))
+    assert re.search(r"(?i)left out", card.text) and "private note" not in vault.show(1)
+
+
+def test_an_image_in_a_private_note_stays_private(vault):
+    desk_file(vault, "secret.png")
+    path, _ = goes_out(vault, rain("Wet. %% ![[secret.png]] ![](secret.png) %%"))
+    assert last_commit(vault) == [path]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "`%%a%%` and `[[Boots]]` and `![[b.png]]`",
+        "```\n%%a%%\n[[Boots]]\n![](wet boots.png)\n> [!tip] Words\n```",
+        "- ~~~\n  [[Boots]] %%a%%\n  ~~~",
+        "Like so:\n\n    if [[ -e a ]]; then echo %%a%%; fi",
+    ],
+)
+def test_code_is_never_touched(vault, code):
+    assert body_of(goes_out(vault, rain(code))[1]) == code
+
+
+@pytest.mark.parametrize("syntax", ["See [[Boots]].", "> [!tip] Words\n> And more."])
+def test_syntax_that_the_sites_own_posts_use_is_kept(site, syntax):
+    world = site(blog("unnamed", body=syntax))
+    desk_file(world, ".obsidian/app.json", "{}")
+    assert body_of(goes_out(world, rain(syntax))[1]) == syntax
+
+
+@pytest.mark.parametrize(
+    "link", ["![[b.png]]", "![[b.png|300]]", "![[attachments/b.png]]", "![](../attachments/b.png)"]
+)
+def test_an_image_is_found_in_the_vault(vault, link):
+    desk_file(vault, "attachments/b.png")
+    path, text = goes_out(vault, rain(link), "notes/rain.md")
+    assert linked_file(vault, path, *image_links(text)) == picture("b.png")
+    assert [file for file in last_commit(vault) if not file.startswith("content/posts/rain/")] == []
+
+
+@pytest.mark.parametrize("link", ["![[b.png]]", "![](../../attachments/b.png)"])
+@pytest.mark.parametrize("vaults", [[], ["inner"], [".", "inner"]], ids=["no vault", "a vault", "a vault in a vault"])
+def test_no_file_comes_from_outside_the_nearest_vault(bundles, vaults, link):
+    for folder in vaults:
+        desk_file(bundles, f"{folder}/.obsidian/app.json", "{}")
+    desk_file(bundles, "attachments/b.png")
+    assert "b.png" in stopped(bundles, rain(link), "inner/notes/rain.md")
+
+
+def test_a_symlink_in_the_vault_carries_no_file_from_outside_it(vault):
+    (vault.folder / "writing/b.png").symlink_to(write(vault.folder / "outside.png", PNG))
+    assert "b.png" in stopped(vault, rain("![[b.png]]"), "notes/rain.md")
+
+
+def test_no_other_kind_of_file_comes_from_the_vault(vault):
+    desk_file(vault, "Diary.md", "Dear diary.")
+    desk_file(vault, "keys.env", "Dear diary.")
+    path, text = goes_out(vault, rain("[[Diary]] [keys](../keys.env)"), "notes/rain.md")
+    assert last_commit(vault) == [path] and "Dear diary" not in text
+
+
+def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_the_sites_style(site):
+    world = site(blog("Jekyll", front="layout: post", body="![](/img/{slug}.png)", files=["img/{slug}.png"]))
+    for name in (".obsidian/app.json", "attachments/cloud.png", "attachments/puddle.png"):
+        desk_file(world, name)
+    note = "# Rain walk\n\n![[cloud.png]] %%check this%%\n\n![[puddle.png]]\n"
+    world.say("tomorrow at nine", card := world.card(world.add(desk_file(world, "notes/Rain walk.md", note))))
+    assert "2 images" in card.text
+    world.at("2026-06-16T09:00Z").sweep()
+    assert last_commit(world) == ["_posts/2026-06-16-rain-walk.md", "img/cloud.png", "img/puddle.png"]
+    text = world.remote.read("_posts/2026-06-16-rain-walk.md")
+    assert front_matter(text) == {"title": "Rain walk", "layout": "post"}
+    assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"] and "check this" not in text
 
 
 # == Sources ===========================================================================================================
@@ -1759,11 +1503,119 @@ def test_copies_of_images_are_kept_until_nothing_needs_them(world):
     assert [copy.read_bytes() for copy in (world.path / "images").iterdir()] == [PNG + b"b"]
 
 
+# == Archives ==========================================================================================================
+
+
+def zipped_by_finder(files):
+    """Its names are decomposed UTF-8 that is not marked as UTF-8, and each file has a shadow in __MACOSX."""
+    shadows = {f"__MACOSX/{path.with_name('._' + path.name)}": b"\0\5\x16\7Mac OS X" for path in map(Path, files)}
+    entries = {unicodedata.normalize("NFD", name).encode(): it for name, it in (files | shadows).items()}
+    stand_ins = {name: re.sub(rb"[\x80-\xff]", b"~", name) for name in entries}  # zipfile would mark the real names
+    data = zipped({stand_ins[name].decode(): content for name, content in entries.items()})
+    for name, stand_in in stand_ins.items():
+        data = data.replace(stand_in, name)
+    return data
+
+
+def walk_note(link):
+    return f"# Rain walk\n\nIt rained all day.\n\n![A cloud]({link})\n"
+
+
+def text_bundle(folder, text, maker):
+    info = json.dumps({"version": 2, "type": "net.daringfireball.markdown", "creatorIdentifier": maker})
+    files = {"info.json": info, text: walk_note("assets/cloud.png"), "assets/cloud.png": picture("cloud")}
+    return {f"{folder}{name}": content for name, content in files.items()}
+
+
+NOTION_ID, NOTION_EXPORT = "1f2e3d4c5b6a47988796a5b4c3d2e1f0", "Export-0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
+NOTION_PAGE = {
+    f"Rain walk {NOTION_ID}.md": walk_note(f"Rain%20walk%20{NOTION_ID}/Untitled%201.png"),
+    f"Rain walk {NOTION_ID}/Untitled 1.png": picture("cloud"),
+}
+NOTION_PART = zipped({f"Private & Shared/{name}": content for name, content in NOTION_PAGE.items()})
+BEAR_BUNDLE = text_bundle("Rain walk.textbundle/", "text.markdown", "net.shinyfrog.bear")
+FINDER_FOLDER = {
+    "Rain walk/": b"",
+    "Rain walk/.DS_Store": b"\0\0\0\1Bud1",
+    "Rain walk/Rain walk.md": walk_note("images/café.png"),
+    "Rain walk/images/café.png": picture("cloud"),
+}
+EXPORTS = {  # maker: the file's name and its bytes
+    "Notion": (f"{NOTION_EXPORT}.zip", zipped(NOTION_PAGE)),
+    "Notion, zip in zip": (f"{NOTION_ID}_{NOTION_EXPORT}.zip", zipped({f"{NOTION_EXPORT}-Part-1.zip": NOTION_PART})),
+    "Bear": ("Rain walk.textpack", zipped(BEAR_BUNDLE)),
+    "Ulysses": ("Rain walk.textpack", zipped(text_bundle("Content.textbundle/", "text.md", "com.ulyssesapp.mac"))),
+    "a bundle with no folder": ("Rain walk.textbundle", zipped(text_bundle("", "text.md", "com.ulyssesapp.ios"))),
+    "Finder": ("Archive.zip", zipped_by_finder(FINDER_FOLDER)),
+    "Finder, a bundle": ("Rain walk.textbundle.zip", zipped_by_finder(BEAR_BUNDLE)),
+}
+
+
+def assert_the_walk_goes_out(world):
+    assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
+    assert list(images_that_go_out(world).values()) == [picture("cloud")]
+    assert len(last_commit(world)) == 2 and "It rained all day." in world.remote.read(world.row(1).path)
+
+
+@pytest.mark.parametrize(
+    ("maker", "way"),
+    [*((maker, "upload") for maker in EXPORTS), ("Notion, zip in zip", "add"), ("Bear", "inbox"), ("Finder", "inbox")],
+)
+def test_an_archive_gives_its_article_and_images(world, maker, way):
+    hand_in(world, way, *EXPORTS[maker])
+    assert_the_walk_goes_out(world)
+
+
+@pytest.mark.parametrize("way", ["add", "inbox"])
+def test_a_textbundle_that_is_a_folder_works_too(world, way):
+    folder = world.path / "inbox" if way == "inbox" else world.folder / "writing"
+    for name, content in BEAR_BUNDLE.items():
+        write(folder / name, content)
+    world.scan() if way == "inbox" else world.add(folder / "Rain walk.textbundle")
+    assert_the_walk_goes_out(world)
+
+
+def test_an_archive_is_measured_by_what_it_unpacks_to(world):
+    heavy = zipped(
+        {"rain.md": rain("![](a.png) ![](b.png)")} | dict.fromkeys(["a.png", "b.png"], PNG + bytes(26 * MIB))
+    )
+    for way, data, limit in [
+        ("upload", zipped({"rain.md": rain("drip " * MIB)}), "2 MiB"),
+        ("add", heavy, "MiB"),
+        ("inbox", zipped({"Part-1.zip": heavy}), "MiB"),
+    ]:
+        assert len(data) < MIB and limit in hand_in(world, way, "rain.zip", data)
+    assert world.rows() == []
+
+
+def test_an_archive_with_no_readable_article_is_refused_by_name(world):
+    whole = zipped({"rain.md": rain()})
+    damaged = whole[:40] + bytes(8) + whole[48:]
+    for data in (b"No archive.", whole[:-30], damaged, zipped({}), zipped({"cloud.png": PNG})):
+        assert "walk.zip" in hand_in(world, "upload", "walk.zip", data) and world.rows() == []
+    assert "Rain" in hand_in(world, "upload", "walk.zip", whole)
+
+
+@pytest.mark.parametrize("trick", ["climbs", "absolute", "symlink", "link that climbs"])
+def test_no_name_in_an_archive_reaches_outside(world, trick):
+    private, escaped = desk_file(world, "private.png"), world.folder / "escaped.png"
+    symlink = zipfile.ZipInfo("cloud.png")
+    symlink.external_attr = 0o120777 << 16
+    link, files = {
+        "climbs": ("../escaped.png", {"../escaped.png": PNG, f"{'../' * 20}{str(escaped)[1:]}": PNG}),
+        "absolute": (escaped, {str(escaped): PNG}),
+        "symlink": ("cloud.png", {symlink: str(private)}),
+        "link that climbs": ("../writing/private.png", {}),
+    }[trick]
+    assert "Rain" in hand_in(world, "add", "rain.zip", zipped({"rain.md": rain()}))
+    hand_in(world, "add", "sun.zip", zipped({"sun.md": article_text("Sun", f"![]({link})")} | files))
+    world.cli("schedule", 2, "now", code=None)
+    world.sweep()
+    assert list(world.folder.rglob("escaped.png")) == []
+    assert picture("private.png") not in map(world.remote.read_bytes, world.remote.files())
+
+
 # == Drafts in the site ================================================================================================
-
-
-def draft(title, body=""):
-    return article_text(title, body, "draft: true\n")
 
 
 def test_drafts_at_first_run_are_listed_and_later_ones_get_cards(tmp_path):
@@ -1844,20 +1696,29 @@ def test_adding_a_draft_from_the_checkout(world, remote):
     assert len(world.listed()) == 1 and "draft: false" in remote.read("posts/gate.md")
 
 
+def test_a_draft_flag_in_jekylls_posts_is_said_to_be_public(site):
+    world = site(blog("Jekyll"))
+    world.remote.push({"_posts/2026-06-01-rain.md": draft("Rain")})
+    world.look()
+    assert [message for message in world.chat.having("public") if "rain" in message.text.lower()]
+
+
+@pytest.mark.parametrize(("generator", "path"), [("Jekyll", "_drafts/rain.md"), ("Hexo", "source/_drafts/rain.md")])
+def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, generator, path):
+    world, place = site(blog(generator)), filled(USUAL_PATHS[generator])
+    world.remote.push({path: rain()})
+    world.look()
+    world.say("now", world.card(1))
+    world.sweep()
+    world.look()
+    assert last_commit(world) == [path, place] and path not in world.remote.files()
+    assert "It rained all day." in world.remote.read(place)
+    assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
+    assert [notice.text[0] for notice in world.notices()] == ["🗓", "✅"]
+
+
 # == Generators ========================================================================================================
 
-HUGO = {
-    "config.toml": 'baseURL = "https://example.com/"\ndisableKinds = ["taxonomy", "term", "RSS", "sitemap"]\n',
-    "layouts/_default/single.html": "<h1>{{ .Title }}</h1><time>{{ .Date.Unix }}</time>{{ .Content }}",
-    "layouts/_default/list.html": "{{ .Title }}",
-    "content/blog/old.md": article_text("Old", more="date: 2020-01-01\n"),
-}
-JEKYLL = {
-    "_config.yml": "permalink: /blog/:title/\ndefaults: [{scope: {path: ''}, values: {layout: post}}]\n",
-    "_layouts/post.html": "<h1>{{ page.title }}</h1><time>{{ page.date | date: '%s' }}</time>{{ content }}",
-    "_posts/2020-01-01-old.md": article_text("Old"),
-    "assets/view.png": PNG,
-}
 ASTRO_SCHEMA = """const blog = defineCollection({
   schema: z.object({
     title: z.string(),
@@ -1922,14 +1783,6 @@ def test_astro_gets_its_own_date_key_and_keys_in_its_own_case(world):
     assert (front["title"], front["pubDate"].isoformat()) == ("A", STAMP)
 
 
-def build_site(world, generator):
-    """Build what the remote has, on a machine set to UTC. Returns the folder of pages."""
-    git(world.remote.clone, "pull")
-    build = [*build_command(generator), "--destination", world.folder / "public"]
-    subprocess.run(build, cwd=world.remote.clone, env=os.environ | {"TZ": "UTC", "LANG": "C.UTF-8"}, check=True)
-    return world.folder / "public"
-
-
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
 @pytest.mark.parametrize("generator", ["hugo", "jekyll"])
 def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, zone):
@@ -1958,106 +1811,6 @@ def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, z
 
 
 # == House style =======================================================================================================
-
-MARKERS = {  # the files by which each generator's site is known
-    "Hugo": {"hugo.toml": 'baseURL = "https://example.com/"\n'},
-    "Jekyll": {"_config.yml": "title: A blog\n"},
-    "Astro": {"astro.config.mjs": "export default {};\n"},
-    "Eleventy": {"eleventy.config.js": "export default function () {}\n"},
-    "Zola": {"config.toml": 'base_url = "https://example.com"\n'},
-    "Hexo": {
-        "_config.yml": "source_dir: source\nnew_post_name: :title.md\n",
-        "package.json": '{"hexo": {"version": "7.3.0"}, "dependencies": {"hexo": "^7.3.0"}}',
-        "scaffolds/post.md": "---\ntitle: {{ title }}\ndate: {{ date }}\n---\n",
-    },
-    "Next.js": {"next.config.js": "module.exports = {};\n", "package.json": '{"dependencies": {"next": "15"}}'},
-    "Gatsby": {"gatsby-config.js": "module.exports = {};\n"},
-    "Docusaurus": {"docusaurus.config.js": "export default {};\n", "docs/intro.md": "# Intro\n"},
-    "Pelican": {"pelicanconf.py": 'PATH = "content"\n'},
-    "MkDocs": {"mkdocs.yml": "plugins:\n  - blog\n", "docs/index.md": "# Home\n"},
-    "Quarto": {"_quarto.yml": "project:\n  type: website\n"},
-    "unnamed": {"build.sh": "make\n"},
-}
-USUAL_PATHS = {
-    "Hugo": "content/posts/{slug}.md",
-    "Jekyll": "_posts/{year}-{month}-{day}-{slug}.md",
-    "Astro": "src/content/blog/{slug}.md",
-    "Eleventy": "src/posts/{slug}.md",
-    "Zola": "content/blog/{slug}.md",
-    "Hexo": "source/_posts/{slug}.md",
-    "Next.js": "_posts/{slug}.md",
-    "Gatsby": "content/blog/{slug}/index.md",
-    "Docusaurus": "blog/{year}-{month}-{day}-{slug}.md",
-    "Pelican": "content/{slug}.md",
-    "MkDocs": "docs/blog/posts/{slug}.md",
-    "Quarto": "posts/{slug}/index.md",
-    "unnamed": "writing/{slug}.md",
-}
-OLD_SLUGS = ("boots", "ferry", "ladder", "orchard", "soup")
-
-
-def blog(generator, path="", front="date: {date}", body="Old words.", files=(), year=2020):
-    """A site with five posts, from January to May. Each has its own copy of `files`, which are images."""
-    site = dict(MARKERS[generator])
-    for month, slug in enumerate(OLD_SLUGS, 1):
-        day = date(year, month, 20)
-        header = f"title: {slug.capitalize()}\n{front}".strip()
-        if generator == "Pelican":
-            text = f"{header.replace('title:', 'Title:').replace('date:', 'Date:')}\n\n{body}\n"
-        else:
-            text = f"---\n{header}\n---\n\n{body}\n"
-        site[filled(path or USUAL_PATHS[generator], slug, day)] = filled(text, slug, day)
-        site |= {filled(file, slug, day): PNG + slug.encode() for file in files}
-    return site
-
-
-def filled(template, slug="rain", day=date(2026, 6, 15)):
-    fields = {"slug": slug, "date": f"{day}", "year": f"{day:%Y}", "yy": f"{day:%y}"}
-    for name, value in (fields | {"month": f"{day:%m}", "day": f"{day:%d}"}).items():
-        template = template.replace(f"{{{name}}}", value)
-    return template
-
-
-def rain(body="It rained all day.", more=""):
-    return article_text("Rain", body, more)
-
-
-def desk_file(world, name, content=None):
-    """One of the author's own files. An image gets bytes that no other has."""
-    return write(world.folder / "writing" / name, picture(name) if content is None else content)
-
-
-def picture(name):
-    return PNG + Path(name).name.encode()
-
-
-def goes_out(world, text="", name="rain.md"):
-    """Publish a file. Returns its path and its text on the remote."""
-    assert world.state(publish(world, desk_file(world, name, text or rain()))) == "published"
-    path = world.remote.published()[-1]
-    return path, world.remote.read(path)
-
-
-def front_matter(text):
-    return yaml.safe_load(text.split("---\n")[1])
-
-
-def body_of(text):
-    return text.split("---\n", 2)[2].strip()
-
-
-def last_commit(world):
-    """The paths that it changed."""
-    return git(world.remote.path, "show", "--name-only", "--no-renames", "--format=", "main").splitlines()
-
-
-def stopped(world, text, name="rain.md"):
-    """Why this file cannot be scheduled, whether `add` says so or `schedule`."""
-    before = tip(world.remote)
-    said = refused(world.add, desk_file(world, name, text), at="now")
-    world.sweep()
-    assert tip(world.remote) == before
-    return said
 
 
 @pytest.mark.parametrize(
@@ -2232,15 +1985,6 @@ def test_status_says_what_was_learned_with_an_example(site):
 # == Which folder ======================================================================================================
 
 
-@pytest.fixture
-def topics(site):
-    """A site whose newest posts are in content/go and content/rust."""
-    files = blog("Hugo", "content/go/{slug}.md")
-    for slug in ("ferry", "orchard"):
-        files[f"content/rust/{slug}.md"] = files.pop(f"content/go/{slug}.md")
-    return site(files)
-
-
 def folder_buttons(message):
     return sorted(label for label in message.buttons if label.startswith("📁"))
 
@@ -2320,16 +2064,6 @@ def test_markdown_stays_markdown_on_astro_and_takes_the_only_suffix_that_next_sh
 
 
 # == Images and other files ============================================================================================
-
-
-def image_links(text):
-    """The targets of the images that Markdown would show."""
-    return [unquote(target.strip("<>")) for target in re.findall(r"!\[[^\]]*\]\((<[^>]+>|[^\s)]+)\)", text)]
-
-
-def linked_file(world, path, link):
-    """What a relative link in this post leads to on the remote."""
-    return world.remote.read_bytes(posixpath.normpath(posixpath.join(posixpath.dirname(path), link)))
 
 
 @pytest.mark.parametrize(
@@ -2415,13 +2149,6 @@ def test_jekylls_baseurl_is_in_the_link(site):
     desk_file(world, "cloud.png")
     assert image_links(goes_out(world, rain("![](cloud.png)"))[1]) == ["/diary/assets/cloud.png"]
     assert "assets/cloud.png" in last_commit(world)
-
-
-@pytest.fixture
-def bundles(site):
-    """A Hugo site whose posts each have a folder, with an image in it."""
-    folder = "content/posts/{slug}"
-    return site(blog("Hugo", f"{folder}/index.md", body="![]({slug}.png)", files=[folder + "/{slug}.png"]))
 
 
 def test_linked_video_audio_and_pdf_go_too_and_no_other_kind(bundles):
@@ -2543,861 +2270,306 @@ def test_a_link_that_the_site_resolves_in_its_own_way_is_left_as_it_is(site, lin
     assert f"![]({link})" in goes_out(world, rain(f"![]({link})"))[1]
 
 
-# == Front matter that would break a build =============================================================================
+# == Moves and preflight ===============================================================================================
 
-
-@pytest.mark.parametrize(
-    ("more", "line"),
-    [
-        ("tags: [walks, #members]\n", 3),
-        ("related: [[Boots]], [[Maps]]\n", 3),
-        ("cover:\n  alt: Paris: at night\n", 4),
-        ("tags:\n  - walks\n  - 'it's wet'\n", 5),
-        ("cover: {alt: [a, b}\n", 3),
-        ("lastmod: *nowhere\n", 3),
-    ],
-)
-def test_bad_yaml_at_any_depth_is_refused_by_its_line(world, more, line):
-    assert f"Line {line}" in stopped(world, rain(more=more))
-
-
-@pytest.mark.parametrize(("theirs", "ours"), [("[a, b]", ["walks", "weather"]), ("a, b", "walks, weather")])
-def test_tags_become_a_list_where_the_sites_posts_have_lists(site, theirs, ours):
-    world = site(blog("Hugo", front=f"date: {{date}}\ntags: {theirs}"))
-    assert front_matter(goes_out(world, rain(more="tags: walks, weather\n"))[1])["tags"] == ours
-
-
-def test_an_empty_date_goes_on_astro(site):
-    world = site(blog("Astro", front="pubDate: {date}"))
-    assert set(front_matter(goes_out(world, rain(more='updatedDate: ""\n'))[1])) == {"title", "pubDate"}
-
-
-@pytest.mark.parametrize("own", ["true", "false"])
-@pytest.mark.parametrize(("generator", "published"), [("Astro", True), ("Jekyll", True), ("Hugo", None)])
-def test_published_becomes_true_and_goes_only_on_hugo(site, generator, published, own):
-    _, text = goes_out(site(blog(generator)), rain(more=f"published: {own}\n"))
-    assert front_matter(text).get("published") is published
-
-
-@pytest.mark.parametrize(
-    ("more", "day"),
-    [
-        ("date: &d 2020-01-01\nlastmod: *d\n", "2026-06-15"),
-        ("date: 2026-06-01\nlastmod: 2026-06-10\n", "2026-06-15"),
-        ("lastmod: 2026-07-01\n", "2026-07-01"),
-    ],
-)
-def test_a_post_is_not_modified_before_it_is_published(site, more, day):
-    values = front_matter(goes_out(site(blog("Hugo")), rain(more=more))[1])
-    assert (str(values["date"])[:10], str(values["lastmod"])[:10]) == ("2026-06-15", day)
-
-
-@pytest.mark.parametrize(
-    ("generator", "front", "more"),
-    [
-        ("Hugo", "", "url: /posts/boots/\n"),
-        ("Hugo", "url: /walks/{slug}/", "url: /walks/boots/\n"),
-        ("Eleventy", "permalink: /walks/{slug}/", "permalink: /walks/boots/\n"),
-    ],
-)
-def test_an_address_that_a_page_has_is_refused(site, generator, front, more):
-    world = site(blog(generator, front=f"date: {{date}}\n{front}"))
-    said = stopped(world, rain(more=more))
-    assert "taken" in said and "boots" in said
-    assert more.replace("boots", "rain") in goes_out(world, rain(more=more.replace("boots", "rain")))[1]
-
-
-@pytest.mark.parametrize("fence", ["---", "+++"])
-def test_front_matter_has_a_size_limit(fence):
-    def with_summary(size):
-        return f'{fence}\nsummary{":" if fence == "---" else " ="} "{"x" * size}"\n{fence}\nText.\n'.encode()
-
-    assert b"x" * 63 * 1024 in as_published(with_summary(63 * 1024)).text
-    assert "64 KiB" in refused(as_published, with_summary(64 * 1024))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "x[1]:2," * 15_000,
-        "![" * 50_000,
-        "[[a " * 25_000,
-        "` `` " * 20_000,
-        "+++\n" + "a." * 20_000 + "a = 1\n+++\nText.",
-        "---\ntags: " + "[" * 30_000 + "]" * 30_000 + "\n---\nText.",
-    ],
-    ids=lambda text: text[:12],
-)
-def test_reading_takes_little_time_and_memory_whatever_the_text(text):
-    tracemalloc.start()
-    started = time.process_time()
-    with contextlib.suppress(Refusal):
-        as_published(text.encode())
-    seconds, (_, peak) = time.process_time() - started, tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert seconds < 5 and peak < 50 * 2**20
-
-
-# == Drafts on Jekyll and Hexo =========================================================================================
-
-
-def test_a_draft_flag_in_jekylls_posts_is_said_to_be_public(site):
-    world = site(blog("Jekyll"))
-    world.remote.push({"_posts/2026-06-01-rain.md": draft("Rain")})
-    world.look()
-    assert [message for message in world.chat.having("public") if "rain" in message.text.lower()]
-
-
-@pytest.mark.parametrize(("generator", "path"), [("Jekyll", "_drafts/rain.md"), ("Hexo", "source/_drafts/rain.md")])
-def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, generator, path):
-    world, place = site(blog(generator)), filled(USUAL_PATHS[generator])
-    world.remote.push({path: rain()})
-    world.look()
-    world.say("now", world.card(1))
-    world.sweep()
-    world.look()
-    assert last_commit(world) == [path, place] and path not in world.remote.files()
-    assert "It rained all day." in world.remote.read(place)
-    assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
-    assert [notice.text[0] for notice in world.notices()] == ["🗓", "✅"]
-
-
-# == Notes from other programs =========================================================================================
-
-
-def test_a_heading_that_becomes_the_title_shows_once(site):
-    _, text = goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n\n# Later\n")
-    assert front_matter(text)["title"] == "Rain walk" and body_of(text) == "It rained.\n\n# Later"
-
-
-def test_a_date_line_in_prose_is_not_front_matter(site):
-    prose = "Trip report — Lisbon\nDate: 3 May\n\nWe took the tram."
-    assert body_of(goes_out(site(blog("Hugo")), f"{prose}\n", "lisbon.md")[1]) == prose
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "Rain Walk 0123456789abcdef0123456789abcdef.md",
-        "Note.textbundle/text.md",
-        "Untitled.md",
-        "Untitled 2.md",
-    ],
-)
-def test_a_name_that_a_program_chose_gives_way_to_the_title(site, name):
-    assert goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n", name)[0] == "content/posts/rain-walk.md"
-
-
-@pytest.mark.parametrize(
-    ("name", "image", "link"),
-    [
-        ("Note.textbundle/text.md", "Note.textbundle/assets/cloud.png", "assets/cloud.png"),
-        (f"Rain {'ab' * 16}.md", f"Rain {'ab' * 16}/cloud.png", f"Rain%20{'ab' * 16}/cloud.png"),
-        ("rain.md", "rain.assets/cloud.png", "./rain.assets/cloud.png"),
-    ],
-    ids=["Bear", "Notion", "Typora"],
-)
-def test_an_exports_images_go_with_it(bundles, name, image, link):
-    desk_file(bundles, image)
-    path, text = goes_out(bundles, f"# Rain\n\n![]({link})\n", name)
-    assert path == "content/posts/rain/index.md"
-    assert linked_file(bundles, path, *image_links(text)) == picture(image)
-
-
-@pytest.fixture
-def vault(bundles):
-    """The author's folder is an Obsidian vault."""
-    desk_file(bundles, ".obsidian/app.json", "{}")
-    return bundles
-
-
-@pytest.mark.parametrize(
-    ("typed", "shown"),
-    [
-        ("Wet. %%private note%% Cold.", r"Wet\. +Cold\."),
-        ("Wet.\n\n%%\nprivate\n\nnote\n%%\n\nCold.", r"Wet\.\s+Cold\."),
-        ("See [[Maps]].", r"See Maps\."),
-        ("See [[Maps|my maps]].", r"See my maps\."),
-        ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
-        ("See [[Boots|my boots]].", r"See \[my boots\]\([^)]*boots[^)]*\)\."),
-        ("> [!tip] Words\n> And more.", r"> \W*Words\W*\n(>\s*\n)?> And more\."),
-    ],
-)
-def test_obsidians_syntax_goes_out_clean(vault, typed, shown):
-    assert re.fullmatch(shown, body_of(goes_out(vault, rain(typed))[1]))
-
-
-def test_the_card_says_that_a_private_note_is_left_out(vault):
-    card = vault.card(vault.add("rain", rain("Wet. %%private note%%")))
-    assert re.search(r"(?i)left out", card.text) and "private note" not in vault.show(1)
-
-
-def test_an_image_in_a_private_note_stays_private(vault):
-    desk_file(vault, "secret.png")
-    path, _ = goes_out(vault, rain("Wet. %% ![[secret.png]] ![](secret.png) %%"))
-    assert last_commit(vault) == [path]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "`%%a%%` and `[[Boots]]` and `![[b.png]]`",
-        "```\n%%a%%\n[[Boots]]\n![](wet boots.png)\n> [!tip] Words\n```",
-        "- ~~~\n  [[Boots]] %%a%%\n  ~~~",
-        "Like so:\n\n    if [[ -e a ]]; then echo %%a%%; fi",
-    ],
-)
-def test_code_is_never_touched(vault, code):
-    assert body_of(goes_out(vault, rain(code))[1]) == code
-
-
-@pytest.mark.parametrize("syntax", ["See [[Boots]].", "> [!tip] Words\n> And more."])
-def test_syntax_that_the_sites_own_posts_use_is_kept(site, syntax):
-    world = site(blog("unnamed", body=syntax))
-    desk_file(world, ".obsidian/app.json", "{}")
-    assert body_of(goes_out(world, rain(syntax))[1]) == syntax
-
-
-@pytest.mark.parametrize(
-    "link", ["![[b.png]]", "![[b.png|300]]", "![[attachments/b.png]]", "![](../attachments/b.png)"]
-)
-def test_an_image_is_found_in_the_vault(vault, link):
-    desk_file(vault, "attachments/b.png")
-    path, text = goes_out(vault, rain(link), "notes/rain.md")
-    assert linked_file(vault, path, *image_links(text)) == picture("b.png")
-    assert [file for file in last_commit(vault) if not file.startswith("content/posts/rain/")] == []
-
-
-@pytest.mark.parametrize("link", ["![[b.png]]", "![](../../attachments/b.png)"])
-@pytest.mark.parametrize("vaults", [[], ["inner"], [".", "inner"]], ids=["no vault", "a vault", "a vault in a vault"])
-def test_no_file_comes_from_outside_the_nearest_vault(bundles, vaults, link):
-    for folder in vaults:
-        desk_file(bundles, f"{folder}/.obsidian/app.json", "{}")
-    desk_file(bundles, "attachments/b.png")
-    assert "b.png" in stopped(bundles, rain(link), "inner/notes/rain.md")
-
-
-def test_a_symlink_in_the_vault_carries_no_file_from_outside_it(vault):
-    (vault.folder / "writing/b.png").symlink_to(write(vault.folder / "outside.png", PNG))
-    assert "b.png" in stopped(vault, rain("![[b.png]]"), "notes/rain.md")
-
-
-def test_no_other_kind_of_file_comes_from_the_vault(vault):
-    desk_file(vault, "Diary.md", "Dear diary.")
-    desk_file(vault, "keys.env", "Dear diary.")
-    path, text = goes_out(vault, rain("[[Diary]] [keys](../keys.env)"), "notes/rain.md")
-    assert last_commit(vault) == [path] and "Dear diary" not in text
-
-
-def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_the_sites_style(site):
-    world = site(blog("Jekyll", front="layout: post", body="![](/img/{slug}.png)", files=["img/{slug}.png"]))
-    for name in (".obsidian/app.json", "attachments/cloud.png", "attachments/puddle.png"):
-        desk_file(world, name)
-    note = "# Rain walk\n\n![[cloud.png]] %%check this%%\n\n![[puddle.png]]\n"
-    world.say("tomorrow at nine", card := world.card(world.add(desk_file(world, "notes/Rain walk.md", note))))
-    assert "2 images" in card.text
-    world.at("2026-06-16T09:00Z").sweep()
-    assert last_commit(world) == ["_posts/2026-06-16-rain-walk.md", "img/cloud.png", "img/puddle.png"]
-    text = world.remote.read("_posts/2026-06-16-rain-walk.md")
-    assert front_matter(text) == {"title": "Rain walk", "layout": "post"}
-    assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"] and "check this" not in text
-
-
-# == Telegram's faults =================================================================================================
-
-TELEGRAM_FAULTS = {
-    "401": ApiError(401, "Unauthorized"),
-    "403": ApiError(403, "Forbidden: bot was blocked by the user"),
-    "409": ApiError(409, "Conflict: terminated by other getUpdates request"),
-    "500": ApiError(500, "Internal Server Error: restart"),
-    "502": ApiError(502, html="<html>Bad gateway for {path}</html>"),
-    "hang-up": ConnectionError(),
+MOVES = ("schedule", "hold", "cancel", "drop")
+DESIGNED_MOVES = {  # state: where each of MOVES leads from it; None is a refusal
+    "ready": ("scheduled", "held", None, "dropped"),
+    "held": ("scheduled", None, "ready", "dropped"),
+    "scheduled": ("scheduled", "held", "ready", "dropped"),
+    "publishing": (None, None, None, None),
+    "failed": ("scheduled", "held", None, "dropped"),
+    "expired": ("scheduled", None, None, "dropped"),
+    "published": (None, None, None, None),
+    "dropped": (None, None, None, None),
 }
 
 
-@pytest.mark.parametrize("fault", TELEGRAM_FAULTS)
-def test_an_outage_stops_no_publishing_and_notices_follow_in_order(world, caplog, fault):
-    fail_calls(world.chat, TELEGRAM_FAULTS[fault])
-    for name in "abc":
-        publish(world, name)
-        world.later(hours=2).read_chat()
-    assert len(world.remote.published()) == 3 and world.chat.messages == []
-    assert ("token is refused" in world.cli("status", code=1).stdout) == (fault == "401")
-    world.chat.fault = lambda method: None
-    world.say("/help")
-    assert [notice.text[13] for notice in world.notices("Published")] == ["A", "B", "C"]
-    assert bool(world.notices("cannot read your messages")) == (fault == "409")
-    assert_no_secret(world, SECRET)
-    assert SECRET not in caplog.text
+def drive_into(world, monkeypatch, state, names):
+    """Add these articles, and bring each to the state as its author and the site would."""
+    world.restart(max_per_day=0)
+    ids = [world.add(name, at="" if state == "ready" else "now") for name in names]
+    if state in ("held", "dropped"):
+        for article in ids:
+            world.act("hold" if state == "held" else "drop", article)
+    if state == "publishing":
+        wrap_git(world, monkeypatch, "exit 1")
+    if state == "failed":
+        world.remote.hook("pre-receive", 'git log -1 --format=%s $(cut -d" " -f2) | grep -q "By the author"')
+    if state == "expired":
+        world.later(hours=49)
+    if state != "scheduled":
+        world.sweep()
+    assert {row.state for row in world.rows()} == {state}
+    return ids
 
 
-def test_retry_after_is_obeyed_and_the_answer_is_not_lost(world):
-    card = world.card(world.add("gate"))
-    fail_calls(world.chat, ApiError(429, "Too Many Requests: retry after 1", retry_after=1), "sendMessage")
-    started = time.monotonic()
-    world.say("friday", card)
-    world.chat.fault = lambda method: None
-    wait_until(lambda: world.deliver() or world.notices("Scheduled for Fri"))
-    assert [at - started >= 1 for at, method, _ in world.chat.calls if at > started and method == "sendMessage"] == [
-        True
-    ]
-
-
-def test_an_update_that_cannot_be_decoded_blocks_nothing(world):
-    card = world.card(article := world.add("gate"))
-    world.chat.push(message={"message_id": "not a number"})
-    world.say("hold", card)
-    assert world.state(article) == "held"
-    world.say("cancel", card)
-    assert len(world.chat.updates) == 1
-
-
-def test_a_replayed_update_changes_nothing_twice_and_a_lower_id_is_still_read(world):
-    card = world.card(article := world.add("gate"))
-    world.say("+1h", card)
-    world.act("hold", article)
-    world.restart()  # before Telegram was told that the update had been read
-    world.read_chat()
-    assert (world.state(article), len(world.notices("Scheduled"))) == ("held", 1)
-    world.chat.updates.clear()
-    world.chat.update_ids = iter(range(7, 99))
-    world.say("cancel", card)
-    assert world.state(article) == "ready"
-
-
-def test_a_deleted_card_is_sent_again(world):
-    card = world.card(article := world.add("gate"))
-    world.chat.messages.remove(card)
-    world.tap(card, "📅")
-    world.tap(world.card(article), "next slot")
-    world.chat.messages.clear()
-    world.act("hold", article)
-    world.deliver()
-    assert ["On hold" in message.text for message in world.chat.messages] == [True]
-
-
-def test_a_failed_download_is_reported_without_the_token(world):
-    fail_calls(world.chat, TELEGRAM_FAULTS["502"], "download")
-    assert "send it again" in world.upload("gate.md", article_text("Gate")).text
-    assert world.rows() == []
-
-
-@pytest.mark.parametrize("fault", ["down", "mute"])
-def test_telegram_away_at_start_stops_nothing_and_polling_resumes(home, chat, remote, fault):
-    back = threading.Event()
-    fail_calls(chat, TELEGRAM_FAULTS["502"])
-    if fault == "mute":
-        chat.fault = lambda method: back.wait(60)
-    home.cli("add", home.source("gate"), "--at", "now")
-    home.start(prelude_for(backlog_seconds=1))
-    wait_until(remote.published)
-    chat.fault = lambda method: None
-    back.set()
-    chat.wait_for("Published “Gate”")
-    chat.say("/help")
-    chat.wait_for("/fill")
-
-
-def test_a_hold_typed_while_the_daemon_was_down_wins(home, chat, remote):
-    home.cli("add", home.source("a"), home.source("b"))
-    daemon = home.start()
-    card = chat.wait_for("A\n#1")
-    daemon.terminate()
-    assert daemon.wait(30) == 0
-    for article in (1, 2):
-        assert "No daemon is running" in home.cli("schedule", article, "now").stderr
-    chat.say("hold", card)
-    chat.fault = lambda method: time.sleep(0.5)
-    home.cli("add", home.source("c"), "--at", "now", "--wait")  # reads no chat, so it leaves the overdue alone
-    home.start()
-    chat.wait_for("Published “B”")
-    assert remote.published() == ["posts/c.md", "posts/b.md"] and home.listed()[0]["state"] == "held"
-
-
-def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
-    daemon = home.start()
-    home.cli("add", home.source("a"), home.source("b"), "--at", "+8s")
-    card = chat.wait_for("A\n#1", "Scheduled")
-    daemon.send_signal(signal.SIGSTOP)
-    chat.say("hold", card)
-    time.sleep(11)
-    daemon.send_signal(signal.SIGCONT)
-    chat.wait_for("Published “B”")
-    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
-
-
-# == Crashes and the service ===========================================================================================
-
-
-@pytest.mark.parametrize("back", ["at once", "after midnight", "after grace"])
-@pytest.mark.parametrize("moment", ["before", "during", "during, and it lands", "after"])
-def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypatch, moment, back):
-    world.restart(path="posts/{year}-{month}-{day}-{slug}.md", token=None)
-    world.look()
-    article = world.at("2026-06-15T23:50Z").add("gate", at="now")
-    kill_around_the_push(world, monkeypatch, moment)
-    landed = moment in ("during, and it lands", "after")
-    assert world.state(article) == "publishing" and bool(world.remote.published()) == landed
-    world.restart(token=TOKEN)
-    world.later(hours={"at once": 0, "after midnight": 1, "after grace": 49}[back]).sweep()
-    world.later(minutes=1).sweep()
-    if back == "after grace" and not landed:
-        assert (world.state(article), world.remote.published(), len(world.notices())) == ("expired", [], 1)
-    else:
-        path = f"posts/2026-06-{16 if back == 'after midnight' and not landed else 15}-gate.md"
-        assert (world.state(article), world.remote.published(), world.rows()[0].path) == ("published", [path], path)
-        assert len(world.notices()) == len(world.notices("Published", path)) == 1
-
-
-def test_sigterm_lets_a_push_finish(home, chat, remote):
-    remote.hook("pre-receive", f"touch {home.folder}/pushing; sleep 1")
-    daemon = home.start()
-    home.cli("add", home.source("gate"), "--at", "now")
-    wait_until((home.folder / "pushing").exists)
-    daemon.terminate()
-    assert daemon.wait(30) == 0
-    assert remote.published() == ["posts/gate.md"] and home.listed()[0]["state"] == "published"
-    assert chat.having("Published “Gate”")
-
-
-def test_a_second_daemon_exits_and_waiters_beside_the_first_publish_once(home, remote):
-    home.configure(sweep_seconds=1000, max_per_day=0)
-    home.start()
-    assert "already running" in home.cli("run", code=1).stderr
-    for name in "ab":
-        assert "Published" in home.cli("add", home.source(name), "--at", "+1s", "--wait").stdout
-    assert remote.published() == ["posts/a.md", "posts/b.md"]
-    wait_until(lambda: "Published “B”" in home.log.read_text())
-
-
-def test_many_waiters_with_no_daemon_publish_once_each(home, remote):
-    home.configure(max_per_day=0)
-    commands = [[*home.command, "add", home.source(name), "--at", "now", "--wait"] for name in "abcde"]
-    waiters = [subprocess.Popen(command, env=home.env, cwd=ROOT) for command in commands]
-    assert [waiter.wait(60) for waiter in waiters] == [0] * 5
-    assert sorted(remote.published()) == [f"posts/{name}.md" for name in "abcde"]
-
-
-def test_the_process_exits_if_the_sweep_dies(home):
-    home.configure(sweep_seconds=0.1)
-    daemon = home.start()
-    with sqlite3.connect(home.path / "queue.db") as db:
-        db.execute("DROP TABLE article_queue")
-    assert daemon.wait(30) == 1 and "has stopped" in home.log.read_text()
-
-
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-def test_a_full_disk_is_reported_and_loses_nothing(home, chat, remote):
-    home.cli("add", home.source("gate"), home.source("other"))
-    daemon = home.start()
-    card = chat.wait_for("Other\n#2")
-    wait_until(lambda: "fine" in home.cli("status", code=None).stdout)
-    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))  # each of its writes now fails
-    home.cli("schedule", 1, "now")
-    chat.wait_for("cannot write to the disk")
-    chat.say("hold", card)
-    chat.wait_for("Nothing was changed", "cannot save")
-    assert remote.published() == []
-    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
-    chat.wait_for("Published “Gate”")
-    assert remote.published() == ["posts/gate.md"] and len(chat.having("cannot write")) == 1
-
-
-def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote, systemd):
-    remote.hook("pre-receive", f"touch {home.folder}/pushing; until [ -e {home.folder}/go ]; do sleep 0.05; done")
-    daemon = home.start(NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="300000")
-    assert systemd.recv(64) == b"READY=1"
-    home.cli("add", home.source("gate"), "--at", "now")
-    wait_until((home.folder / "pushing").exists)
-    while select.select([systemd], [], [], 0)[0]:
-        systemd.recv(64)
-    assert [systemd.recv(64) for _ in range(3)] == [b"WATCHDOG=1"] * 3
-    daemon.terminate()
-    wait_until(lambda: systemd.recv(64) == b"STOPPING=1")
-    write(home.folder / "go", "")
-    assert daemon.wait(30) == 0
-
-
-def test_the_systemd_unit_verifies():
-    need("systemd-analyze")
-    verify = subprocess.run(["systemd-analyze", "verify", ROOT / "dvlaw.service"], capture_output=True, text=True)
-    assert verify.returncode == 0 and "dvlaw.service" not in verify.stderr
-    assert {"Type=notify", "RestartPreventExitStatus=78"} <= set((ROOT / "dvlaw.service").read_text().split())
-
-
-def test_the_launchd_agent_starts_this_install(home):
-    agent = plistlib.loads(home.cli("launchd").stdout.encode())
-    *program, last = agent["ProgramArguments"]
-    done = subprocess.run([*program, "status"], env=agent["EnvironmentVariables"], capture_output=True, text=True)
-    assert last == "run" and str(home.remote.path) in done.stdout and agent["KeepAlive"] == {"SuccessfulExit": False}
-
-
-def test_a_queue_from_a_newer_release_is_refused_untouched(home):
-    db = sqlite3.connect(home.path / "queue.db")
-    db.executescript("CREATE TABLE future (x); PRAGMA user_version = 999")
-    db.close()
-    before = (home.path / "queue.db").read_bytes()
-    for command in ("list", "run"):
-        assert "newer DVLAW" in home.cli(command, code=1).stderr
-    assert (home.path / "queue.db").read_bytes() == before
-
-
-def test_a_migration_keeps_what_is_stored(world):
-    def format_now():
-        return world.back_up().execute("PRAGMA user_version").fetchone()[0]
-
-    world.add("gate", at="friday")
-    rows, text, format_before = world.rows(), world.show(1), format_now()
-    with harness.one_more_migration("ALTER TABLE article_queue ADD COLUMN more TEXT"):
-        world.restart()
-        assert (world.rows(), world.show(1), format_now()) == (rows, text, format_before + 1)
-
-
-def test_a_short_soak(tmp_path):
-    report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
-    assert report.faults == [] and report.kills >= 10 and report.announcements > 0
-    assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
-
-
-# == A home that 1.0.0 made ============================================================================================
-
-
-@pytest.fixture
-def old_home(tmp_path, monkeypatch, web):
-    """dev/format1/README.md says what is in it."""
-    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
-    world = World.from_format1(tmp_path, url=f"http://{web.host}/posts/{{slug}}/")
-    yield world
-    world.close()
-    assert_nothing_went_wrong(world)
-
-
-def assert_has_its_images(world, slug):
-    for number in (1, 2):
-        image = world.remote.read_bytes(f"content/posts/{slug}/{slug}-{number}.png")
-        assert image == PNG[:8] + f"{slug}-{number}".encode()
-        assert f"![]({slug}-{number}.png)" in world.remote.read(f"content/posts/{slug}/index.md")
-
-
-def test_a_format_1_home_opens_whole(old_home):
-    listed = json.loads((FORMAT1 / "list.json").read_text("utf-8"))
-    listed[0]["state"] = "held"  # a draft in the site
-    assert [row._asdict() for row in old_home.rows()] == listed
-    for row in old_home.rows():
-        if row.title == "Unfit":
-            assert "gone.png" in refused(old_home.show, row.id)
-        elif row.title == "Publishing":  # it has landed, so its own commit may be in the way of a preview
-            assert "All about Publishing." in old_home.remote.read(row.path)
+@pytest.mark.parametrize("state", DESIGNED_MOVES)
+def test_each_state_makes_its_moves_and_no_others(world, monkeypatch, state):
+    ids = drive_into(world, monkeypatch, state, MOVES)
+    for article, move, target in zip(ids, MOVES, DESIGNED_MOVES[state], strict=True):
+        before, phrase = world.rows(), "+1h" if move == "schedule" else ""
+        if target:
+            world.act(move, article, phrase)
+            assert world.state(article) == target
         else:
-            assert f"All about {row.title}." in old_home.show(row.id)
-    old_home.scan()  # the inbox is where the copy is, and still holds the same two articles
-    assert (len(old_home.rows()), old_home.state(5), old_home.state(11)) == (len(listed), "ready", "dropped")
-    old_home.act("anyway", 5, "now")
-    old_home.sweep()
-    assert_has_its_images(old_home, "ready")
+            assert refused(world.act, move, article, phrase) and world.rows() == before
 
 
-def test_a_format_1_home_sends_its_unsent_notices_once_and_nothing_old(old_home):
-    before = len(old_home.chat.messages)
-    for _ in range(2):
-        old_home.read_chat()
-        old_home.restart()
-    album, failed, publishing, retrying = (message.text for message in old_home.chat.messages[before:])
-    assert "Published “Album”" in album and "content/posts/album/index.md" in album
-    assert "“Failed” failed" in failed and "not today" in failed
-    assert "“Publishing”" in publishing and "cannot tell yet" in publishing
-    assert "“Retrying”" in retrying and "retrying" in retrying
-    assert "Published" in old_home.card(15).text and "Failed;" in old_home.card(16).text
+@pytest.mark.parametrize("state", ["ready", "held", "failed", "expired", "published", "dropped"])
+def test_time_moves_only_what_is_scheduled(world, monkeypatch, state):
+    drive_into(world, monkeypatch, state, ["gate"])
+    before = world.rows(), world.remote.published()
+    for hours in (1, 49):
+        world.later(hours=hours).sweep()
+        assert (world.rows(), world.remote.published()) == before
 
 
-def test_a_format_1_homes_buttons_and_prompt_still_work(old_home):
-    old_home.say("24 june 09:00")
-    assert old_home.planned(6) == "2026-06-24 07:00"
-    old_home.tap(old_home.card(7), "📅", "next slot")
-    assert old_home.planned(7) == "2026-06-22 07:00"
-    old_home.tap(old_home.notices("“Deferred” has to wait")[0], "hold")
-    old_home.say("cancel", old_home.card(10))
-    assert (old_home.state(14), old_home.state(10)) == ("held", "ready")
+@pytest.mark.parametrize("state", ["ready", "held", "scheduled", "publishing", "failed", "expired", "dropped"])
+def test_the_site_has_the_last_word_in_any_state(world, monkeypatch, state):
+    if state == "dropped":  # after a push that was given up for lost
+        wrap_git(
+            world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1'
+        )
+        article = publish(world, "gate")
+        world.later(seconds=1).settle()
+        world.act("drop", article)
+        subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
+    else:
+        (article,) = drive_into(world, monkeypatch, state, ["gate"])
+        world.remote.push({"posts/gate.md": article_text("Gate")})
+    world.look()
+    assert world.state(article) == "published"
 
 
-def test_a_format_1_homes_schedules_go_out_once(old_home, web):
-    web.answer = lambda path: (200, path.replace("/", " "))
-    published = ["alone.md", "album/index.md", "publishing.md"]
-    for when, path in [
-        ("2026-06-17T10:15Z", "retrying.md"),
-        ("2026-06-18T09:00Z", "deferred.md"),
-        ("2026-06-19T07:00Z", "planned/index.md"),
-        ("2026-06-20T07:00Z", "outline.md"),
-        ("2026-06-21T07:00Z", "uploaded.md"),
-    ]:
-        if when > "2026-06-18":
-            old_home.at(when).later(seconds=-1).sweep()
-            assert len(old_home.remote.published()) == len(published)
-        old_home.at(when).sweep()
-        published.append(path)
-    old_home.later(days=3).restart()
-    old_home.sweep()
-    assert old_home.remote.published() == [f"content/posts/{path}" for path in published]
-    assert_has_its_images(old_home, "planned")
-    assert "draft: false" in old_home.remote.read("content/posts/outline.md") and old_home.scheduled() == []
-    for title in ("Alone", "Album", "Publishing", "Retrying", "Deferred", "Planned", "Outline", "Uploaded"):
-        assert len(old_home.notices(f"Published “{title}”")) == len(old_home.notices(f"“{title}” is live")) == 1
+def test_a_new_time_given_while_the_sweep_looks_at_the_site_wins(world, monkeypatch):
+    card = world.card(article := world.add("gate", at="+1h"))
+    wrap_git(world, monkeypatch, stall(world), at="ls-remote")
+    with world.later(hours=1).sweeping(until=world.folder / "stalled"):
+        world.say("+1h", card)
+        write(world.folder / "go", "")
+    assert (world.state(article), world.planned(article)) == ("scheduled", "2026-06-15 10:00")
+    assert world.remote.published() == []
 
 
-# == Settings ==========================================================================================================
+def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
+    for stage in ("triage", "thesis", "draft"):
+        article = world.add("gate", stage=stage)
+        (card,) = world.chat.messages
+        assert stage in card.text and card.silent and list(card.buttons) == ["👁 preview", "🗑 drop"]
+        assert stage in refused(world.act, "schedule", article, "now")
+    world.add("gate", article_text("Gate", "More words."))
+    assert world.row(article).stage == "draft"
+    world.add("gate", article_text("Gate", more="dvlaw_stage: voice_fixed\n"))
+    assert list(card.buttons) == ["📅 schedule", "👁 preview", "🗑 drop"]
+    assert [(notice.silent, "ready to schedule" in notice.text) for notice in world.notices()] == [(False, True)]
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert "dvlaw_stage" not in world.remote.read("posts/gate.md")
+
+
+def test_menu_is_refused_when_the_stage_has_gone_back(world):
+    card = world.card(world.add("gate"))
+    schedule = card.buttons["📅 schedule"]
+    world.add("gate", stage="thesis")
+    world.tap(card, data=schedule)
+    assert "thesis stage" in card.text and "🚀 now" not in card.buttons
+
+
+def test_menu_is_refused_for_a_published_article(world):
+    card = world.card(world.add("gate", at="now"))
+    schedule = card.buttons["📅 schedule"]
+    world.sweep()
+    world.tap(card, data=schedule)
+    assert "already published" in card.text and list(card.buttons) == ["🗑 take down"]
+
+
+def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
+    card = world.card(world.add("gate", at="friday 18:00"))
+    world.tap(card, "📅")
+    assert "Fri 19 Jun 2026, 18:00 UTC (in 4 days)" in card.text and "already scheduled" in card.text
+    world.tap(card, "next slot")
+    assert [world.planned(row.id) for row in world.rows()] == ["2026-06-15 09:00"]
+
+
+def test_full_queue_names_the_places_and_offers_hold(world):
+    world.restart(capacity=2)
+    first = world.add("a", at="tomorrow")
+    world.add("b", at="friday")
+    card = world.card(third := world.add("c"))
+    assert "2 of 2" in refused(world.act, "schedule", third, "thursday")
+    world.tap(card, "📅")
+    assert "2 of 2 places" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    world.tap(card, "hold")
+    assert world.state(third) == "held"
+    world.act("schedule", first, "thursday")  # a move needs no new place
+
+
+def test_a_path_is_refused_if_the_site_or_another_schedule_has_it(world):
+    world.remote.push({"posts/Gate/index.md": "x", "posts/2020.md": article_text("Old", more="slug: fence\n")})
+    world.look()
+    assert "posts/Gate/index.md" in refused(world.add, "gate", at="now")
+    assert "posts/2020.md" in refused(world.add, "fence", at="now")
+    world.add("one", article_text("One", more="slug: same\n"), at="tomorrow")
+    assert "“One”" in refused(world.add, "two", article_text("Two", more="slug: same\n"), at="friday")
+    assert [row.state for row in world.rows()] == ["ready", "ready", "scheduled", "ready"]
+
+
+# == Cadence and grace =================================================================================================
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("slots", "zone", "start", "first_three"),
     [
-        ("max_per_dya = 1", "Did you mean max_per_day?"),
-        ("TimeZone = 'UTC'", "Did you mean timezone?"),
-        ("timezone = 'Mars/Olympus'", "IANA"),
-        ("timezone = 'Europe'", "IANA"),
-        ("capacity = true", "capacity must be"),
-        ("max_per_day = '3'", "max_per_day must be"),
-        ("sweep_seconds = nan", "sweep_seconds must be"),
-        ("slots = 'mon 09:00'", "slots must be"),
-        ("slots = ['funday 09:00']", "funday"),
-        ("slots = ['mon 25:00']", "slots must be"),
-        ("path = '../{slug}.md'", "path must be"),
-        ("path = '/{slug}.md'", "path must be"),
-        ("path = '.git/{slug}.md'", "path must be"),
-        ("path = '{title}/{slug}.md'", "path must be"),
-        ("url = 'example.com'", "url must be"),
-        ("site = '--upload-pack=x'", "site must be"),
-        ("after_publish = 'make deploy'", "as a list"),
-        ("token = 'secret stuff'", "token must be"),
-        ("site = “x”", "line 1"),
-        (b"site = '\xe9'", "UTF-8"),
+        (["mon-fri 09:00"], "UTC", "2026-06-19T09:01Z", ["06-22 09:00", "06-23 09:00", "06-24 09:00"]),
+        (["sat,sun 18:00", "Tue 7:30"], "UTC", "2026-06-15T00:00Z", ["06-16 07:30", "06-20 18:00", "06-21 18:00"]),
+        (["fri-mon 10:00"], "UTC", "2026-06-21T00:00Z", ["06-21 10:00", "06-22 10:00", "06-26 10:00"]),
+        (["daily 02:30"], "Europe/Berlin", "2026-03-28T00:00Z", ["03-28 01:30", "03-29 01:30", "03-30 00:30"]),
+        (["daily 02:30"], "Europe/Berlin", "2026-10-24T00:00Z", ["10-24 00:30", "10-25 00:30", "10-26 01:30"]),
     ],
 )
-def test_bad_settings_name_their_cause(tmp_path, text, cause):
-    said = refusal_of_settings(tmp_path, text)
-    assert cause in said and "secret" not in said.replace(str(tmp_path), "")
+def test_free_slots(world, slots, zone, start, first_three):
+    world.at(start).restart(slots=slots, timezone=zone)
+    ids = [world.add(name) for name in "abc"]
+    world.cli("fill")
+    assert [world.planned(article)[5:] for article in ids] == first_three
 
 
-def test_settings_as_people_save_them(world, monkeypatch):
-    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
-    world.shut_down()
-    saved = "\ufeff\r\ntoken = '2:x'\r\nsite = 'blog'\r\ndefault_time = 07:30:00\r\nowner = '5'\r\n"
-    write(world.path / "dvlaw.toml", f"{saved}api_url = '{world.chat.url}'")
-    world.boot()
-    world.say("/help", user=5)
-    assert f"{world.path}/blog" in world.cli("status", code=None).stdout
-    assert "07:30" in world.output("when", "tomorrow") and {message.chat for message in world.chat.messages} == {5}
+@pytest.mark.parametrize(
+    ("label", "state", "posts"), [("next free", "scheduled", 1), ("anyway", "published", 2), ("hold", "held", 1)]
+)
+def test_a_full_day_is_named_with_the_ways_on(world, label, state, posts):
+    world.restart(max_per_day=1)
+    publish(world, "first")
+    card = world.card(article := world.add("second"))
+    world.tap(card, "📅", "🚀")
+    assert "Mon 15 Jun 2026 is full" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    assert world.state(article) == "ready"
+    world.later(minutes=10).tap(card, label)
+    world.sweep()
+    assert (world.state(article), len(world.remote.published())) == (state, posts)
 
 
-def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
-    world.add("gate", at="+1h")
-    world.configure(site=None)
+def test_a_full_week_and_a_full_window_are_named(world):
+    world.restart(max_per_week=1)
+    world.add("first", at="friday")
+    card = world.card(world.add("second"))
+    assert "The week of Mon 15 Jun 2026 is full" in world.say("sunday", card).text
+    answer = world.say("whenever there's a free slot this week", card)
+    assert "No slot is free" in answer.text and "Mon 22 Jun 2026, 09:00" in answer.text
+    assert len(world.scheduled()) == 1
+
+
+def test_days_are_the_authors_own(world):
+    world.restart(max_per_day=1, timezone="Asia/Tokyo")
+    world.add("a", at="2026-06-16 23:30")
+    world.add("b", at="2026-06-17 00:30")  # the same day in UTC
+    assert "Wed 17 Jun 2026 is full" in refused(world.add, "c", at="2026-06-17 23:00")
+
+
+def test_nothing_goes_out_early(world):
+    world.add("gate", at="tomorrow 09:00")
+    world.at("2026-06-16T08:59:59.999Z").rehearse()
+    world.sweep()
+    assert world.remote.published() == []
+
+
+def test_late_within_grace_publishes_and_says_how_late(world):
+    article = world.add("gate", at="now")
+    world.later(hours=47, minutes=59).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert world.notices("Published “Gate”, 48 h late")
+    assert "date: 2026-06-17T07:58:00+00:00" in world.remote.read("posts/gate.md")
+
+
+def test_past_grace_expires_with_one_button(world):
+    article = world.add("gate", at="now")
+    world.later(hours=48, minutes=1).sweep()
+    world.sweep()
+    (notice,) = world.notices("expired")
+    assert (world.state(article), world.remote.published()) == ("expired", [])
+    assert list(notice.buttons) == list(world.card(article).buttons) == ["📅 reschedule"]
+    world.tap(world.tap(notice, "reschedule"), "🚀")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_three_overdue_articles_at_one_a_day(world):
+    world.restart(max_per_day=1)
+    ids = [world.add(name, at=f"2026-06-{day} 11:00") for name, day in [("a", 15), ("b", 16), ("c", 17)]]
+    world.at("2026-06-17T12:00Z").sweep()
     world.later(hours=1).sweep()
-    assert (world.path / "site/posts/gate.md").exists() and world.remote.published() == []
-    assert len(world.notices("site has changed", str(world.path / "site"))) == 1
+    assert list(map(world.state, ids)) == ["expired", "published", "scheduled"]
+    (notice,) = world.notices("“C” has to wait", "1 a day", "Thu 18 Jun 2026, 11:00", "within its grace")
+    assert list(notice.buttons) == ["🪟 next slot", "⚡ go anyway", "📥 hold"]
+    world.at("2026-06-18T11:00Z").sweep()
+    assert world.remote.published() == ["posts/b.md", "posts/c.md"]
+    assert world.notices("“A” has expired") and world.notices("“B”, 25 h late") and world.notices("“C”, 24 h late")
 
 
-@pytest.mark.parametrize("edit", ["capacity = ", "", "# all gone\n", None])
-def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
-    for name in "abc":
-        world.add(name, at="+1h")
-    file = world.path / "dvlaw.toml"
-    file.unlink() if edit is None else write(file, edit)
-    world.scan()
-    assert "dvlaw.toml" in world.cli("list", code=78).stderr and world.cli("run", code=78)
-    world.cli("hold", 1)
-    world.cli("cancel", 2)
+def test_a_late_article_yields_and_expires_if_its_window_is_past_grace(world):
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    world.add("tomorrow", at="2026-06-17 18:00")
+    world.at("2026-06-16T12:00Z").sweep()
+    assert world.notices("“Late” has to wait", "Thu 18 Jun 2026, 10:00", "past its grace")
+    for when in ("2026-06-16T18:00Z", "2026-06-17T10:01Z", "2026-06-17T18:00Z"):
+        world.at(when).sweep()
+    assert (world.state(late), world.remote.published()) == ("expired", ["posts/today.md", "posts/tomorrow.md"])
+
+
+def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z", "2026-06-17T10:00:01Z"):
+        world.at(when).sweep()
+    assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then") and world.state(late) == "published"
+
+
+def test_nothing_is_sent_while_another_process_sweeps_or_the_publisher_is_in_use(world):
+    world.add("gate", at="now")
+    with (world.path / "sweep.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        world.sweep()
+    assert world.state(1) == "scheduled"
+    world.run(world.parts.publisher_lock().acquire())
+    with world.sweeping(until=world.path / "sweep.lock"):
+        wait_until(lambda: world.run(asyncio.sleep(0.1)) or world.state(1) == "publishing")
+        assert world.remote.published() == []
+        world.parts.publisher_lock().release()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_a_clock_that_jumps_back_publishes_nothing_early_or_twice(world):
+    publish(world, "done")
+    world.add("next", at="+1h")
+    world.later(days=-1).sweep()
+    world.later(days=1).sweep()
+    assert world.remote.published() == ["posts/done.md"]
     world.later(hours=1).sweep()
-    world.cli("pause")
-    assert world.remote.published() == ["posts/c.md"] and len(world.notices("keeping the old settings")) == 1
-    world.configure()
-    assert world.paused()
+    assert world.remote.published() == ["posts/done.md", "posts/next.md"]
 
 
-# == Command line ======================================================================================================
+def test_an_hour_that_the_clocks_repeat_publishes_once(world):
+    world.restart(timezone="Europe/London")
+    world.at("2026-10-24T12:00Z").add("gate", at="2026-10-25 01:30 +00:00")
+    world.at("2026-10-25T00:30Z").sweep()
+    assert world.remote.published() == []
+    world.at("2026-10-25T01:30Z").sweep()
+    assert "date: 2026-10-25T01:29:00+00:00" in world.remote.read("posts/gate.md")
 
 
-def test_commands_move_an_article_and_list_shows_it(world):
-    assert world.cli("add", world.source("gate")).stdout.startswith("1 ")
-    for command, state in [("schedule 1 in 3 hours", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready")]:
-        world.cli(*command.split())
-        assert world.listed()[0]["state"] == state
-    assert "#1 Gate" in world.cli("fill").stdout and "nothing to schedule" in world.cli("fill").stdout
-    (row,) = json.loads(world.cli("list", "--json").stdout)
-    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in world.cli("list").stdout
-    assert row.pop("source").endswith("/writing/gate.md")
-    assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None, None, None]
-    assert "T08:59:00+00:00\ntitle" in world.cli("show", 1).stdout
-    world.cli("drop", 1)
-    assert world.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
-    assert world.path.stat().st_mode & 0o777 == 0o700
-
-
-def test_bad_input_is_refused_and_changes_nothing(world):
-    source = world.source("gate")
-    world.cli("add", source)
-    before = world.listed()
-    for code, cause, *arguments in [
-        (1, "no such file", "add", "nowhere.md"),
-        (1, "not a regular file", "add", world.folder),
-        (1, "not a Markdown", "add", world.path / "dvlaw.toml"),
-        (1, "banana", "add", world.source("new"), "--at", "banana"),
-        (1, "no article 7", "hold", 7),
-        (1, "no article", "show", "9" * 30),
-        (1, "nothing to cancel", "cancel", 1),
-        (1, "Not published", "add", source, "--wait"),
-        (1, "dvlaw schedule 1 '20", "schedule", 1, "3/4/2027"),
-        (2, "voice_fixed", "add", source, "--stage", "done"),
-        (2, "usage", "schedule", 1),
-    ]:
-        assert cause in world.cli(*arguments, code=code).stderr
-    assert world.listed() == before
-
-
-def test_show_and_wait_need_no_daemon(home, chat, remote):
-    home.cli("add", home.source("gate"), "--at", "now")
-    source = home.source("gate", article_text("Gate", "Edited."))
-    assert "Edited." in home.cli("show", 1).stdout
-    home.cli("add", source, "--wait")
-    assert "Edited." in remote.read("posts/gate.md")
-
-
-def test_a_full_day_offers_commands_and_anyway_passes(world, remote):
-    world.configure(max_per_day=1)
-    world.cli("add", world.source("a"), "--at", "now", "--wait")
-    assert "dvlaw schedule 2 'now' --anyway" in world.cli("add", world.source("b"), "--at", "now", code=1).stderr
-    world.cli("add", world.source("b"), "--at", "now", "--anyway", "--wait")
-    assert remote.published() == ["posts/a.md", "posts/b.md"]
-
-
-def test_wait_exits_1_when_the_article_will_not_go_out(world, remote):
-    remote.hook("pre-receive", "exit 1")
-    assert "rejected the push" in world.cli("add", world.source("a"), "--at", "now", "--wait", code=1).stderr
-    world.cli("pause")
-    assert "paused" in world.cli("add", world.source("b"), "--at", "now", "--wait", code=1).stderr
-
-
-def test_an_ascii_locale_publishes_any_script(home, remote):
-    home.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    home.cli("add", home.source("a", article_text("雪", more="slug: 雪\n")), "--at", "now", "--wait")
-    assert remote.published() == ["posts/雪.md"]
-
-
-def test_when_help_and_version(world):
-    world.configure(timezone="Asia/Tokyo", default_time="07:30")
-    assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", world.cli("when", "tomorrow").stdout)
-    assert "09:00 JST" in world.cli("when", "next slot").stdout
-    assert "examples:" in world.cli("--help").stdout and re.fullmatch(
-        r"dvlaw \d+\.\d+\.\d+\S*\n", world.cli("--version").stdout
-    )
-
-
-def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
-    assert "not running" in home.cli("status", code=1).stderr
-    home.start(prelude_for(look_every_seconds=0))
-    wait_until(lambda: "fine when last checked" in home.cli("status").stdout)
-    home.cli("pause")
-    assert "paused" in home.cli("status", code=1).stderr
-    remote.path.rename(home.folder / "away")
-    home.cli("resume")
-    wait_until(lambda: "no git repository" in home.cli("status", code=None).stderr)
-
-
-def test_commands_do_not_import_aiogram(home, chat):
-    home.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    imports = home.cli("add", home.source("gate"), "--at", "now", "--wait").stderr
-    assert "sqlite3" in imports and "aiogram" not in imports
-
-
-def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
-    remote.push(blog("Hugo", "content/journal/{slug}/index.md"))
-    child, ours = first_run_on_a_terminal(home)
-    screen = ""
-    for question, answer in [
-        ("[no chat]: ", TOKEN),
-        ("try things]: ", home.folder / "typo"),
-        ("all the same? [no]: ", ""),
-        ("try things]: ", remote.clone),
-        *([("days ahead? [yes]: ", "no")] if shutil.which("hugo") else []),
-        ("[no live check]: ", "example.com"),
-        ("[no live check]: ", "https://example.com/{slug}/"),
-        ("]: ", "Europe/Berlin"),
-    ]:
-        start = len(screen)
-        while not screen[start:].endswith(question):
-            assert select.select([ours], [], [], 30)[0], screen
-            screen += os.read(ours, 4096).decode()
-        os.write(ours, f"{answer}\n".encode())
-    assert child.wait(30) == 0
-    while select.select([ours], [], [], 0)[0]:
-        screen += os.read(ours, 4096).decode()
-    assert re.search(r"content/journal/\S+/index\.md", screen)
-    assert SECRET not in screen and "no git repository" in screen and "Push access" in screen
-    saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
-    assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
-    assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
-
-
-def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
-    (home.path / "dvlaw.toml").unlink()
-    write(home.path / "inbox/gate.md", article_text("Gate"))
-    home.start()
-    wait_until(home.listed)
-    home.cli("schedule", 1, "now")
-    wait_until(lambda: "Published “Gate”" in home.log.read_text())
-    assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
-
-
-# == One view of the site ==============================================================================================
-
-
-@pytest.mark.parametrize("way", ["command", "reply", "prompt", "next slot", "fill"])
-def test_a_path_freed_a_moment_ago_is_accepted_whichever_way_the_time_comes(site, way):
-    world = site({"README.md": "A site.\n", "posts/gate.md": article_text("An older post", "On another matter.")})
-    card = world.card(article := world.add("gate"))
-    assert "path is taken" in card.text
-    world.remote.push({"posts/gate.md": None})
-    if way == "command":
-        world.act("schedule", article, "today 09:00")
-    elif way == "reply":
-        world.say("today 09:00", card)
-    elif way == "fill":
-        world.tap(proposal := world.say("/fill"), data=proposal.buttons.get("✅ schedule them", "none"))
-    else:
-        assert "🪟 next slot" in (world.tap(card, "📅") and card.buttons), card.text
-        world.tap(card, "⏰" if way == "prompt" else "next slot")
-        if way == "prompt":
-            world.say("today 09:00")
-    world.later(hours=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and "path is taken" not in card.text
-
-
-RIVALS_FOR_THE_PATH = {
-    "posts/gate.md": article_text("An older post", "On another matter."),
-    "posts/gate/index.md": article_text("An older post", "On another matter."),
-    "posts/2020.md": article_text("An older post", "On another matter.", "slug: gate\n"),
-}
-
-
-@pytest.mark.parametrize("rival", RIVALS_FOR_THE_PATH)
-@pytest.mark.parametrize("change", ["freed", "taken"])
-def test_a_card_follows_the_site_as_its_path_is_freed_or_taken(site, rival, change):
-    others = {f"posts/{name}.md": article_text(name) for name in ("fence", "hedge")}  # so that the style stays the same
-    world = site(others | ({rival: RIVALS_FOR_THE_PATH[rival]} if change == "freed" else {}))
-    card = world.card(world.add("gate"))
-    assert ("is taken" in card.text) == (change == "freed")
-    world.remote.push({rival: None if change == "freed" else RIVALS_FOR_THE_PATH[rival]})
-    world.later(minutes=3).rehearse()
-    assert ("is taken" in card.text) == (change == "taken")
-
-
-def test_the_card_of_an_article_due_in_days_says_that_its_path_has_been_taken(world):
-    card = world.card(world.add("gate", at="friday 18:00"))
-    world.remote.push({"posts/gate.md": RIVALS_FOR_THE_PATH["posts/gate.md"]})
-    world.later(minutes=3).rehearse()
-    assert "path is taken" in card.text
-
-
-# == Deferred articles =================================================================================================
+def test_after_a_sleep_a_waiting_hold_is_read_first(world):
+    world.parts.notice_sleeps()
+    held, other = world.add("a", at="+1h"), world.add("b", at="+1h")
+    world.chat.say("hold", world.card(held))
+    world.later(hours=3).sweep()
+    assert world.remote.published() == []
+    world.read_chat()
+    world.sweep()
+    assert (world.state(held), world.state(other), world.remote.published()) == ("held", "published", ["posts/b.md"])
 
 
 def defer_to_the_end_of_grace(world):
@@ -3439,137 +2611,178 @@ def test_a_deferred_article_is_warned_once_that_it_may_be_late(world):
     assert len(world.notices("“Late” has to wait")) == 1
 
 
-# == Cards =============================================================================================================
+# == A new order =======================================================================================================
 
 
-@pytest.mark.parametrize("first_drawn", ["with the bug", "before it"])
-def test_a_bug_in_one_card_is_not_blamed_on_telegram_and_blocks_nothing(site, first_drawn):
-    world = site(None)
-    if first_drawn == "before it":
-        world.add("bad")
-    with harness.bug_in_card("Bad"):
-        world.add("bad", at="friday 18:00")
-        good = world.add("good", at="now")
-        assert "Scheduled" in world.card(good).text
-        world.sweep()
-        assert "Published" in world.card(good).text and world.notices("Published “Good”")
-        said = world.cli("status", code=None).stdout + world.say("/status").text + world.log.read_text()
-    assert "Telegram cannot be reached" not in said and "Traceback" in world.log.read_text()
-    assert world.remote.published() == ["posts/good.md"]
+def timetable(world):
+    """When each scheduled article is due, by its slug."""
+    rows = [row for row in world.rows() if row.state == "scheduled"]
+    return {row.slug: datetime.fromisoformat(row.planned_publish_at) for row in rows}
+
+
+def weekdays(world):
+    return {slug: f"{time:%a %H:%M}" for slug, time in timetable(world).items()}
+
+
+@pytest.fixture
+def busy_week(world):
+    """Articles 1 to 3 are in slots, with Wednesday's free. 4 has a time of its own, and 5 has none."""
+    times = {"boots": "today 09:00", "ferry": "tomorrow 09:00", "ladder": "thursday 09:00", "soup": "tomorrow 14:00"}
+    for name, at in (times | {"urgent": ""}).items():
+        world.add(name, at=at)
+    return world
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+@pytest.mark.parametrize(
+    ("words", "moves"),
+    [
+        (("first", 5), {"urgent": "Mon 09:00", "boots": "Tue 09:00", "ferry": "Wed 09:00"}),
+        (("first", 2), {"ferry": "Mon 09:00", "boots": "Tue 09:00"}),
+        (("swap", 1, 4), {"boots": "Tue 14:00", "soup": "Mon 09:00"}),
+    ],
+    ids=["first", "first from a slot", "swap"],
+)
+def test_first_and_swap_move_what_they_must_and_no_more(busy_week, way, words, moves):
+    world, before = busy_week, weekdays(busy_week)
+    verb, article, *other = words
+    if way == "command":
+        world.cli(*words)
+    else:
+        plan = world.say(f"swap #{other[0]}" if other else verb, world.card(article))
+        assert all(slug.capitalize() in plan.text for slug in moves) and "Ladder" not in plan.text
+        assert weekdays(world) == before
+        (button,) = [data for label, data in plan.buttons.items() if label.startswith("✅")]
+        world.tap(plan, data=button)
+        world.tap(plan, data=button)
+    assert weekdays(world) == before | moves
+    world.later(hours=1).sweep()
+    assert world.remote.published() == [f"posts/{slug}.md" for slug, time in moves.items() if time == "Mon 09:00"]
+
+
+@pytest.mark.parametrize("meanwhile", ["a hold", "a slot is taken", "the first slot passes"])
+def test_a_plan_that_is_out_of_date_moves_nothing(busy_week, meanwhile):
+    world = busy_week
+    plan = world.say("first", world.card(5))
+    assert plan is offering(world.chat, "✅")
+    if meanwhile == "a hold":
+        world.act("hold", 2)
+    elif meanwhile == "a slot is taken":
+        world.act("schedule", 4, "wednesday 09:00")
+    else:
+        world.later(minutes=61).sweep()
+    before = world.rows()
+    world.tap(plan, "✅")
+    assert world.rows() == before
+
+
+def test_a_plan_that_cannot_be_kept_is_refused_whole(busy_week):
+    world = busy_week
+    world.restart(capacity=4)
+    unfinished, before = world.add("unfinished", stage="thesis"), world.rows()
+    for words in [("first", 5), ("first", unfinished), ("first", 99), ("swap", 1, unfinished), ("swap", 1, 99)]:
+        assert refused(world.output, *words) and world.rows() == before
+    for reply in ("first", "swap #99", "swap"):
+        world.say(reply, world.card(5))
+    assert not offering(world.chat, "✅") and world.rows() == before
+
+
+def test_choosing_a_time_that_another_article_has_says_so(busy_week):
+    world = busy_week
+    assert "Soup" in world.say("tomorrow 14:00", world.card(5)).text
+    done = world.cli("schedule", 1, "thursday 09:00", code=None)
+    assert "Ladder" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("way", ["/pause until", "pause --until", "/resume"])
+def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(world, way):
+    for name, at in [("ladder", "wednesday"), ("boots", "today 09:00"), ("ferry", "tomorrow"), ("soup", "friday")]:
+        world.add(name, at=at)
+    world.act("hold", parked := world.add("parked"))
+    if way == "pause --until":
+        assert "Thu 18 Jun" in world.output("pause", "--until", "thursday 08:00")
+    else:
+        world.say("/pause" if way == "/resume" else "/pause until thursday 08:00")
     world.restart()
-    world.say("saturday 18:00", world.tap(world.say("/queue"), "#1"))
-    assert "Sat 20 Jun 2026, 18:00" in world.card(1).text
+    before = len(world.chat.messages)
+    for day in (15, 16, 17):
+        world.at(f"2026-06-{day}T09:00Z").sweep()
+    world.at("2026-06-18T07:59Z").sweep()
+    assert world.paused() and [it.silent for it in world.chat.messages[before:]] == [False, True, True]
+    world.later(minutes=1)
+    world.say(way) if way == "/resume" else world.sweep()
+    world.sweep()
+    assert not world.paused() and weekdays(world) == {"soup": "Fri 09:00"} and world.remote.published() == []
+    accept(world, "✅")
+    assert weekdays(world) == {"boots": "Thu 09:00", "soup": "Fri 09:00", "ferry": "Mon 09:00", "ladder": "Tue 09:00"}
+    assert world.state(parked) == "held"
 
 
-def times_kept_current_in(message):
-    """The instant of each relative date_time entity, and the words that it covers."""
-    units = message.text.encode("utf-16-le")
-    return [
-        (
-            datetime.fromtimestamp(it["unix_time"], UTC),
-            units[2 * it["offset"] :][: 2 * it["length"]].decode("utf-16-le"),
-        )
-        for it in message.entities
-        if (it["type"], it.get("date_time_format")) == ("date_time", "r")
-    ]
+def test_a_pause_with_an_unreadable_end_is_refused_and_a_plain_one_has_no_end(world):
+    assert "banana" in world.say("/pause until banana").text
+    assert refused(world.output, "pause", "--until", "yesterday") and not world.paused()
+    world.say("/pause until tomorrow 09:00")
+    world.say("/resume")
+    world.say("/pause")
+    world.later(days=2).sweep()
+    assert world.paused()
 
 
-@pytest.mark.parametrize("title", ["Gate", "🐝 Bees (in 3 h) 雪"])
-def test_a_scheduled_card_has_a_time_that_telegram_keeps_current(world, title):
-    world.restart(timezone="Europe/Berlin")
-    card = world.card(world.add("gate", article_text(title), at="+3h"))
-    ((at, words),) = times_kept_current_in(card)
-    assert at == world.now + timedelta(hours=3) and words.strip("()") == "in 3 h"
-    assert "Mon 15 Jun 2026, 13:00 CEST" in card.text
-    world.say("friday 18:00", card)
-    assert [at for at, _ in times_kept_current_in(card)] == [datetime.fromisoformat("2026-06-19T16:00Z")]
-    world.say("cancel", card)
-    assert times_kept_current_in(card) == []
+def assert_planned_whole(verb, one, other, before, after):
+    """`before` and `after` are timetables. The slots are at 09:00."""
+    if verb == "swap":
+        assert after == before | {one: before[other], other: before[one]}
+        return
+    in_slots = sorted((slug for slug in before if slug != one and before[slug].hour == 9), key=before.get)
+    assert after.keys() == before.keys() | {one}
+    assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
+    times = [after[slug] for slug in [one, *in_slots]]
+    assert times == sorted(set(times)) and {f"{time:%H:%M}" for time in times} == {"09:00"}
 
 
-def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
-    real, start = time.monotonic, world.now
-    monkeypatch.setattr(time, "monotonic", lambda: real() + (world.now - start).total_seconds())  # both clocks move
-    world.add("gate", at="friday 18:00")
-    before = len(world.chat.calls)
-    for minutes in (3, 60, 24 * 60, 3 * 24 * 60, 8 * 60):
-        world.later(minutes=minutes).rehearse()
-        world.sweep()
-        world.remote.push({"about.md": f"Changed after {minutes} minutes."})
-    world.restart()
-    world.deliver()
-    methods = {method for _, method, _ in world.chat.calls[before:]}
-    assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
+@pytest.mark.parametrize("seed", range(2))
+def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
+    """Plans are asked for, and often something else happens before the tap."""
+    world.restart(max_per_day=1, max_per_week=3, capacity=5)
+    chance, applied = random.Random(seed), Counter()
+    ids = {name: world.add(name) for name in "abcdefgh"}
+
+    def disturb():
+        article, day = chance.choice([*ids.values()]), world.now + timedelta(days=chance.randint(1, 9))
+        commands = [("hold", article), ("schedule", article, f"{day:%F} 14:00"), ("fill",), ("fill",), None]
+        if command := chance.choice(commands):
+            world.cli(*command, code=None)
+        else:  # the next article goes out, on time
+            world.now = min(timetable(world).values(), default=world.now)
+            world.sweep()
+
+    world.cli("fill")
+    for _ in range(20):
+        verb, in_chat, before = chance.choice(["first", "swap"]), chance.random() < 0.6, timetable(world)
+        one, other = chance.sample(sorted(before if verb == "swap" and len(before) > 1 else ids), 2)
+        if in_chat:
+            plan = world.say(f"swap #{ids[other]}" if verb == "swap" else verb, world.card(ids[one]))
+            assert timetable(world) == before
+            buttons = [data for label, data in plan.buttons.items() if label.startswith("✅")]
+            if chance.random() < 0.5:
+                disturb()
+            before = timetable(world)
+            for button in buttons:
+                world.tap(plan, data=button)
+        elif world.cli(verb, ids[one], *([ids[other]] if verb == "swap" else []), code=None).returncode:
+            assert timetable(world) == before
+        if (after := timetable(world)) != before:
+            assert_planned_whole(verb, one, other, before, after)
+            applied[verb] += 1
+        out = [datetime.fromisoformat(row.published_at) for row in world.rows() if row.state == "published"]
+        days = [time.date() for time in [*after.values(), *out]]
+        assert len(days) == len(set(days)) and len(after) <= 5
+        assert max(Counter(day.isocalendar()[:2] for day in days).values(), default=0) <= 3
+        disturb()
+    assert applied["first"] and applied["swap"]
 
 
-# == Long texts ========================================================================================================
-
-SMALL_WORDS = "the a of and to in that it with for but on my was is not when after every some I we had from by"
-TOPIC_WORDS = {
-    "gate": """hinge post latch oak chisel screw rot paint gravel level brace timber sagged drilled measured lifted
-        rusty heavy square crooked afternoon neighbour garden mortise bolt plane shavings concrete swung primer""",
-    "soup": """onion leek butter stock pan ladle thyme pepper bread cheese simmered stirred tasted browned chopped
-        sweet salty golden thin winter kitchen supper bowl flame garlic sherry spoon recipe steam crust""",
-    "bees": """hive queen frame comb smoke swarm nectar clover veil wax hummed inspected stung gathered capped
-        calm angry amber sticky spring orchard brood drone pollen mite colony honey jar meadow flight""",
-    "ferry": """harbour deck tide rope gull ticket island engine wake captain sailed waited rolled docked crossed
-        grey rough late cold morning pier cabin fog channel horn luggage timetable coast lighthouse mainland""",
-}
-
-
-def paragraphs_on(topic, words, seed=0):
-    """Paragraphs of fifty words. Two topics share only their small words, as two real articles do."""
-    chance, vocabulary = random.Random(f"{topic} {seed}"), TOPIC_WORDS[topic].split()
-
-    def sentence():
-        picked = (chance.choice(SMALL_WORDS.split() if chance.random() < 0.45 else vocabulary) for _ in range(10))
-        return " ".join(picked).capitalize() + "."
-
-    return [" ".join(sentence() for _ in range(5)) for _ in range(words // 50)]
-
-
-def essay(paragraphs, title="Gate", more=""):
-    return article_text(title, "\n\n".join(paragraphs), more)
-
-
-def paragraphs_in(text):
-    return body_of(text).split("\n\n")
-
-
-def with_conflict(paragraphs):
-    conflict = f"<<<<<<< HEAD\n{paragraphs[0]}\n=======\nThe opening, put another way.\n>>>>>>> laptop"
-    return [conflict, *paragraphs[1:]]
-
-
-LONG_READ, SOUP_READ = paragraphs_on("gate", 2000), paragraphs_on("soup", 600)
-OUTLINE = ["Outline: the hinge, the post, the latch, paint."]
-TYPO_MENDED = [*LONG_READ[:7], LONG_READ[7].replace(".", ", as it happens.", 1), *LONG_READ[8:]]
-FRIDAY_EVENING = "2026-06-19 18:00"
-
-
-def save_essay(world, paragraphs, title="Gate"):
-    world.source("gate", essay(paragraphs, title))
-    world.scan()
-
-
-def on_friday_evening(world):
-    """Sweeps then. Returns the paragraphs of each post that DVLAW has published."""
-    world.at(f"{FRIDAY_EVENING}Z").sweep()
-    return [paragraphs_in(world.remote.read(path)) for path in world.remote.published()]
-
-
-def keep_questions(world):
-    """The messages, other than cards, that ask which text to keep."""
-    return [notice for notice in world.notices() if any("keep old" in label for label in notice.buttons)]
-
-
-def texts_kept_of(world, article):
-    """The paragraphs of each text that `show` can print, the latest first."""
-    texts = [world.show(article)]
-    while (done := world.cli("show", article, "--back", len(texts), code=None)).returncode == 0:
-        texts.append(done.stdout)
-    assert done.returncode == 1, done.stderr
-    return [paragraphs_in(text) for text in texts]
+# == The right time ====================================================================================================
 
 
 def answers_to(world, _update):
@@ -3577,9 +2790,6 @@ def answers_to(world, _update):
     before = len(world.chat.messages)
     world.read_chat()
     return world.chat.messages[before:]
-
-
-# == The right time ====================================================================================================
 
 
 @pytest.fixture
@@ -3912,6 +3122,12 @@ def test_a_sync_tools_conflict_copy_is_not_an_article(world, name):
 
 
 # == The right text ====================================================================================================
+
+
+def save_essay(world, paragraphs, title="Gate"):
+    world.source("gate", essay(paragraphs, title))
+    world.scan()
+
 
 DOUBTFUL_EDITS = {  # the new text, and a word of the notice
     "an outline": (essay(OUTLINE), "words"),
@@ -4253,754 +3469,726 @@ def test_no_text_is_lost_and_nothing_goes_out_in_doubt_early_twice_cancelled_pas
     run_state_machine_as_test(Schedules, settings=settings(max_examples=15, stateful_step_count=25, **SEEDED))
 
 
-# == Nothing else makes a post late ====================================================================================
+# == Chat ==============================================================================================================
 
 
-@pytest.fixture
-def slow_server():
-    """Never finishes an answer until `done` is set. With `trickles` it begins one. `asked` has each request's line."""
-
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self):
-            server.asked.append(self.rfile.readline().decode())
-            with contextlib.suppress(OSError):
-                if server.trickles:
-                    self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-                while not server.done.wait(0.05):
-                    if server.trickles:
-                        self.wfile.write(b" ")
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.trickles, server.done = [], False, threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.done.set()
-        server.shutdown()
-
-
-def keep_sweeping(world, seconds, every=5):
-    """In steps too short to be taken for a suspend."""
-    for _ in range(seconds // every):
-        world.later(seconds=every).sweep()
-
-
-@pytest.mark.parametrize("trickles", [False, True])
-def test_a_url_that_never_finishes_delays_no_article(home, remote, slow_server, trickles):
-    slow_server.trickles = trickles
-    home.configure(url=f"{slow_server.url}/{{slug}}/", max_per_day=0)
-    home.cli("add", *(home.source(f"post{number}") for number in range(10)), "--at", "now")
-    home.start(prelude_for(page_seconds=600))
-    wait_until(lambda: slow_server.asked and len(remote.published()) == 10, every=0.1)
-
-
-@pytest.mark.parametrize("trickles", [False, True])
-def test_a_fetch_of_the_url_has_one_deadline_in_all(world, slow_server, trickles):
-    slow_server.trickles = trickles
-    world.restart(url=f"{slow_server.url}/{{slug}}/")
-    with tune(page_seconds=0.2):
-        publish(world, "gate")
-        world.later(minutes=21).sweep()
-    assert slow_server.asked and len(world.notices("not up")) == 1
-
-
-@pytest.mark.parametrize("its_article", ["published", "ready", "due"])
-def test_a_hung_mount_stops_no_publish_and_no_exit(home, remote, its_article):
-    source = write(home.folder / "mount/far.md", article_text("Far"))
-    options = {"published": ["--at", "now", "--wait"], "ready": [], "due": ["--at", "now"]}[its_article]
-    home.configure(max_per_day=0)
-    home.cli("add", source, *options)
-    daemon = home.start(f"{prelude_for()}\n(hung := harness.hung_folder({str(source.parent)!r})).__enter__()")
-    home.cli("add", home.source("near"), "--at", "now")
-    expected = {"posts/near.md"} if its_article == "ready" else {"posts/near.md", "posts/far.md"}
-    wait_until(lambda: set(remote.published()) == expected)
-    daemon.terminate()
-    assert daemon.wait(30) == 0
-
-
-def test_a_lost_race_is_run_again_at_once_and_not_backed_off(world, monkeypatch):
-    rival = f"$GIT -C {world.remote.path} -c user.name=Rival -c user.email=rival@example.com"
-    commit = f"{rival} update-ref refs/heads/main $({rival} commit-tree -p main -m Rival main^{{tree}})"
-    wrap_git(world, monkeypatch, f"[ $({rival} rev-list --count main) -gt 11 ] || {commit}")
-    article = publish(world, "gate")
-    keep_sweeping(world, 14, every=1)
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-    assert git(world.remote.path, "log", "--format=%s", "main").count("Rival") == 11
-    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+def test_card_and_menu_show_what_the_design_lists(world):
+    world.restart(timezone="Europe/Berlin")
+    card = world.card(world.add("gate", at="tomorrow at nine"))
+    assert card.text.split("\n") == [
+        "Gate",
+        "#1 · 3 words · posts/gate.md",
+        "All about Gate.",
+        "🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)",
+    ]
+    world.tap(card, "📅")
+    assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
+    assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text and "1 of 30 places" in card.text
 
 
 @pytest.mark.parametrize(
-    ("flood", "outcome"), [(b"\xff not UTF-8", "Published"), (b"\xff not UTF-8", "failed"), (b"# Fine\n", "Published")]
-)
-def test_an_outcome_goes_before_a_flood_from_the_inbox(world, flood, outcome):
-    world.add("gate", at="now")
-    if outcome == "failed":
-        world.remote.hook("pre-receive", "echo 'This branch is protected.'; exit 1")
-    for number in range(12):
-        write(world.path / f"inbox/note{number}.md", flood + b"%d" % number)
-    world.runner.run(world.parts.scan())  # with nothing delivered yet
-    before = len(world.chat.messages)
-    world.sweep()
-    first, *rest = world.chat.messages[before:]
-    assert outcome in first.text and "“Gate”" in first.text and rest
-
-
-# == A network that comes up late ======================================================================================
-
-
-def poll_briefly(world):
-    """One poll, given up if Telegram holds it open for want of anything to say."""
-    with contextlib.suppress(TimeoutError):
-        world.run(asyncio.wait_for(world.parts.read_chat(), 0.5))
-
-
-def wake_with_no_telegram(world):
-    """Two articles came due during a suspend, and a hold for the first is waiting."""
-    card = world.card(world.add("a", at="+1h"))
-    world.add("b", at="+1h")
-    world.parts.notice_sleeps()
-    world.later(hours=2).chat.say("hold", card)
-    fail_calls(world.chat, ConnectionError())
-
-
-def keep_failing_to_poll(world, seconds):
-    for _ in range(seconds // 5):
-        world.later(seconds=5).sweep()
-        world.read_chat()
-
-
-def assert_the_waiting_hold_wins(world):
-    world.sweep()
-    assert world.remote.published() == []
-    world.chat.fault = lambda method: None
-    for _ in range(2):  # only an empty page shows that there is no more
-        poll_briefly(world.later(seconds=1))
-    keep_sweeping(world, 65)
-    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
-
-
-def test_after_a_wake_a_failed_poll_does_not_count_as_reading_the_chat(world):
-    wake_with_no_telegram(world)
-    keep_failing_to_poll(world, 20)
-    assert_the_waiting_hold_wins(world)
-
-
-def test_time_with_no_network_at_all_does_not_count_as_telegram_being_away(world):
-    wake_with_no_telegram(world)
-    away = world.remote.path.rename(world.folder / "away")
-    keep_failing_to_poll(world, 90)
-    away.rename(world.remote.path)
-    keep_failing_to_poll(world, 15)
-    assert_the_waiting_hold_wins(world)
-
-
-def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_30_seconds(world):
-    wake_with_no_telegram(world)
-    keep_failing_to_poll(world, 25)
-    assert world.remote.published() == []
-    keep_failing_to_poll(world, 25)
-    assert world.remote.published() == ["posts/a.md", "posts/b.md"]
-
-
-def test_after_a_boot_a_hold_wins_though_the_first_poll_fails(world):
-    card = world.card(world.add("a", at="now"))
-    world.add("b", at="now")
-    world.chat.say("hold", card)
-    first_poll = iter([True])
-
-    def fault(method):
-        if method == "getUpdates" and next(first_poll, False):
-            raise TELEGRAM_FAULTS["502"]
-
-    world.chat.fault = fault
-    world.start(prelude_for(world.later(minutes=10).now, message_seconds=0))
-    world.chat.wait_for("Published “B”")
-    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
-
-
-# == Backups, and a queue.db that is changed underneath ================================================================
-
-
-@pytest.mark.parametrize("into", ["a new home", "the home of a killed daemon"])
-def test_a_plain_copy_taken_while_the_daemon_runs_restores_whole(home, remote, into):
-    daemon = home.start()
-    write(home.folder / "writing/a.png", PNG)
-    home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), home.source("fence"), "--at", "+1h")
-    saved, backup = home.listed(), home.folder / "backup"
-    shutil.copytree(home.path / "images", backup / "images")
-    shutil.copy(home.path / "queue.db", backup)
-    home.cli("add", home.source("later"))
-    daemon.kill()
-    daemon.wait()
-    shutil.rmtree(home.folder / "writing")
-    if into == "a new home":
-        shutil.rmtree(home.path)
-        home.configure()
-    shutil.copytree(backup, home.path, dirs_exist_ok=True)
-    assert home.listed() == saved
-    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
-        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-
-
-def copy_of_the_queue(home):
-    copy = home.folder / "copy.db"
-    with (
-        contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db,
-        contextlib.closing(sqlite3.connect(copy)) as other,
-    ):
-        db.backup(other)
-    return copy
-
-
-def test_a_queue_that_is_replaced_emptied_or_damaged_is_said_and_then_used(home, chat, remote):
-    home.configure(sweep_seconds=0.1, max_per_day=0)
-    faults, queue = ["replaced", "emptied", "damaged"], home.path / "queue.db"
-    home.cli("add", *map(home.source, faults))
-    daemon = home.start(prelude_for(message_seconds=0))
-    chat.wait_for("Damaged\n#3")
-    for article, fault in enumerate(faults, 1):
-        copy, said = copy_of_the_queue(home), len(chat.having("queue.db"))
-        if fault == "replaced":
-            copy.replace(queue)
-        else:
-            queue.write_bytes(b"" if fault == "emptied" else b"not a database " * 1000)
-        chat.wait_until(lambda said=said: chat.having("queue.db")[said:])
-        if fault != "replaced":
-            copy.replace(queue)
-        home.cli("schedule", article, "now")
-        chat.wait_for(f"Published “{fault.capitalize()}”")
-    assert remote.published() == [f"posts/{fault}.md" for fault in faults] and daemon.poll() is None
-
-
-def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remote):
-    home.configure(sweep_seconds=0.1)
-    daemon = home.start()
-    home.cli("add", home.source("a"), home.source("b"), "--at", "+3s")
-    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
-        db.execute("BEGIN EXCLUSIVE")  # so that it is not frozen in the middle of a write
-        daemon.send_signal(signal.SIGSTOP)  # so that the hold is in time, however slow the machine
-    copy_of_the_queue(home).replace(home.path / "queue.db")
-    home.cli("hold", 1)
-    daemon.send_signal(signal.SIGCONT)
-    wait_until(lambda: "posts/b.md" in remote.published())
-    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
-    wait_until(lambda: "queue.db" in home.log.read_text())
-
-
-# == Real hosts ========================================================================================================
-
-
-@pytest.fixture
-def ssh_host(tmp_path, remote):
-    for program in ("ssh", "ssh-keygen", git_hosts.SSHD):
-        need(program)
-    with contextlib.closing(SshHost(tmp_path / "sshd", remote.path)) as host:
-        yield host
-
-
-@pytest.fixture
-def http_host(tmp_path, remote):
-    with contextlib.closing(HttpHost(tmp_path / "httpd", remote.path)) as host:
-        yield host
-
-
-def use_host(world, monkeypatch, host, credential="good"):
-    for name, value in host.environment(credential).items():
-        monkeypatch.setenv(name, value)
-    world.restart(site=host.url)
-
-
-def assert_fails_at_once(world, quoted):
-    article = publish(world, "gate")
-    assert (world.state(article), world.remote.published()) == ("failed", [])
-    assert len(world.notices("failed", quoted)) == 1 and not world.notices("cannot be reached")
-    return article
-
-
-def assert_is_outwaited(world, quoted, mend):
-    article = publish(world, "gate")
-    keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
-    assert world.state(article) in ("scheduled", "publishing") and not world.notices("“Gate” failed")
-    assert len(world.notices(quoted)) == 1
-    mend()
-    keep_sweeping(world, 2 * 60, every=60)
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
-@pytest.mark.parametrize("kind", ["ssh_host", "http_host"])
-def test_a_good_credential_publishes_to_a_real_host(world, monkeypatch, request, kind):
-    use_host(world, monkeypatch, request.getfixturevalue(kind))
-    write(world.folder / "writing/a.png", image := PNG * 5000)  # too big for git to send over HTTP in one piece
-    article = publish(world, "gate", article_text("Gate", "![](a.png)"))
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-    assert world.remote.read_bytes("posts/a.png") == image
-    assert_no_secret(world, TOKENS["good"])
-
-
-@pytest.mark.parametrize(
-    ("kind", "credential", "quoted"),
+    ("label", "state", "posts"),
     [
-        ("ssh_host", "wrong", "Permission denied (publickey)"),
-        ("ssh_host", "read-only", NO_WRITE_ACCESS),
-        ("http_host", "wrong", "Invalid username or token"),
-        ("http_host", "read-only", NO_WRITE_ACCESS),
+        ("🚀 now", "published", ["posts/gate.md"]),
+        ("🪟 next slot", "scheduled", []),
+        ("📥 hold", "held", []),
+        ("🛑 cancel schedule", "ready", []),
+        ("« back", "scheduled", []),
     ],
 )
-def test_a_bad_credential_fails_at_once_in_the_hosts_words(world, monkeypatch, request, kind, credential, quoted):
-    use_host(world, monkeypatch, host := request.getfixturevalue(kind), credential)
-    article = assert_fails_at_once(world, quoted)
-    assert quoted in world.say("/status").text
-    assert_no_secret(world, TOKENS[credential])
-    use_host(world, monkeypatch, host, "good")
-    world.act("schedule", article, "now")
+def test_menu_button(world, label, state, posts):
+    card = world.card(article := world.add("gate", at="friday"))
+    world.tap(card, "📅", label)
+    world.sweep()
+    assert (world.state(article), world.remote.published()) == (state, posts)
+    assert "🚀 now" not in card.buttons and not world.chat.open_taps
+
+
+def test_preview_is_the_file_that_gets_committed(world):
+    card = world.card(world.add("gate", article_text("Gate", more="draft: true\n"), at="tomorrow"))
+    preview = world.tap(world.tap(card, "👁"), "file")
+    world.at("2026-06-16T09:00:01Z").sweep()
+    assert preview.file.decode() == world.remote.read("posts/gate.md")
+
+
+def test_drop_asks_first(world):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "🗑", "back")
+    assert world.state(article) == "ready"
+    world.tap(card, "🗑", "yes")
+    assert world.state(article) == "dropped" and not card.buttons
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    ["please", "x" * 201, "banana", "31 feb", "today tomorrow", "yesterday", "2031-01-01", "daily", "9am Mars/Olympus"],
+)
+def test_prompt_answers_each_failure_and_stays_open(world, phrase):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "📅", "⏰")
+    with pytest.raises(ScheduleError) as error:
+        parse(phrase, world.now, ZoneInfo("UTC"))
+    assert str(error.value) in world.say(phrase).text and world.state(article) == "ready"
+    world.restart()
+    assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
+    assert "Scheduled for Tue 16 Jun" in card.text
+    assert "Which article" in world.say("friday").text
+
+
+@pytest.mark.parametrize(
+    ("phrase", "label", "planned"),
+    [
+        ("next friday", "26 Jun", "2026-06-26 08:00"),
+        ("tomorow 9am", "16 Jun", "2026-06-16 08:00"),
+        ("28 march 2027 01:30", "02:30", "2027-03-28 01:30"),
+    ],
+)
+def test_the_grammars_choices_are_buttons(world, phrase, label, planned):
+    world.restart(timezone="Europe/London")
+    question = world.say(phrase, world.card(article := world.add("gate")))
+    world.tap(question, label)
+    assert world.planned(article) == planned
+
+
+@pytest.mark.parametrize("close", ["tap", "word", "a day"])
+def test_prompt_closes(world, close):
+    prompt = world.tap(world.card(article := world.add("gate")), "📅", "⏰")
+    {"tap": lambda: world.tap(prompt, "back"), "word": lambda: world.say("Back"), "a day": lambda: world.later(days=1)}[
+        close
+    ]()
+    assert "Which article" in world.say("friday").text and world.state(article) == "ready"
+
+
+def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
+    prompted, other = world.add("a"), world.add("b")
+    world.tap(world.card(prompted), "📅", "⏰")
+    for text, state in [("friday 18:00", "scheduled"), ("Hold.", "held"), ("cancel", "ready")]:
+        world.say(text, world.card(other))
+        assert (world.state(prompted), world.state(other)) == ("ready", state)
+    world.say("+3h")
+    assert world.planned(prompted) == "2026-06-15 11:00"
+    world.tap(world.say("drop", world.card(other)), "yes")
+    assert world.state(other) == "dropped"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "minutes", "planned"),
+    [("+3h", 60, "2026-06-15 11:00"), ("now", 1.9, "2026-06-15 08:01"), ("now", 2.1, None), ("+1h", 180, None)],
+)
+def test_a_phrase_is_read_as_of_when_it_was_sent(world, phrase, minutes, planned):
+    world.chat.say(phrase, world.card(article := world.add("gate")))
+    answer = world.later(minutes=minutes).read_chat()
+    assert world.planned(article) == planned if planned else "too late" in answer.text and not world.scheduled()
+
+
+def test_a_stranger_changes_and_learns_nothing(world):
+    card = world.card(world.add("gate"))
+    world.tap(card, "📅")
+    before, shown = world.rows(), repr(world.chat.messages)
+    world.tap(card, "🚀", user=STRANGER)
+    for text in ("now", "/queue", "/pause", "/start", "/start "):
+        world.say(text, card, user=STRANGER)
+    world.upload("evil.md", article_text("Evil"), user=STRANGER)
+    assert (world.rows(), repr(world.chat.messages), world.paused()) == (before, shown, False)
+    assert world.chat.toasts[-1] == ""
+
+
+def test_the_pairing_code_works_once(world):
+    world.restart(owner=None)
+    world.say("/start guess", user=STRANGER)
+    code = re.search(r"start=(\w+)", world.cli("status", code=None).stdout)[1]
+    world.add("gate")
+    assert world.chat.messages == []
+    world.say(f"/start {code}")
+    world.say(f"/start {code}", user=STRANGER)
+    assert {message.chat for message in world.chat.messages} == {OWNER} and world.card(1)
+
+
+def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
+    card = world.card(article := world.add("gate"))
+    world.tap(card, "📅")
+    old = card.buttons
+    world.tap(card, data=old["🪟 next slot"])
+    before = world.rows()
+    for label in ("🪟 next slot", "🚀 now", "📥 hold"):
+        world.later(hours=0.1).tap(card, data=old[label])
+        assert "out of date" in world.chat.toasts[-1] and "Scheduled for Mon 15 Jun" in world.chat.toasts[-1]
+    assert world.rows() == before and world.planned(article) == "2026-06-15 09:00"
+
+
+@pytest.mark.parametrize(
+    "data", ["x", "drop:1::", "claim:1::", "menu:99::", "open:0::x", "page:0::-1", "page:0::²", "::::"]
+)
+def test_data_that_no_button_carries_changes_nothing(world, data):
+    card = world.card(world.add("gate"))
+    before = world.rows()
+    world.tap(card, data=data)
+    assert world.rows() == before and not world.chat.open_taps
+
+
+def test_queue_is_the_agenda_and_opens_cards(world):
+    world.add("planned", at="tomorrow 14:00")
+    world.add("waiting")
+    world.act("hold", world.add("parked"))
+    agenda = world.say("/queue")
+    assert "Tue 16 Jun 2026 (UTC)\n  09:00 free\n  14:00 #1 Planned" in agenda.text
+    assert "Ready\n  #2 Waiting" in agenda.text and "On hold\n  #3 Parked" in agenda.text
+    opened = world.tap(agenda, "#3")
+    world.tap(opened, "📅", "next slot")
+    assert [("Scheduled" in card.text) for card in world.chat.having("\n#3 · ")] == [True, True]
+
+
+def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(world):
+    world.restart(max_per_week=3, capacity=4)
+    world.add("fixed", at="tomorrow 09:00")
+    for name in ("a", "taken", "b", "c", "d"):
+        world.add(name)
+    world.act("hold", world.add("parked"))
+    world.remote.push({"posts/taken.md": "x"})
+    world.look()
+    proposal = world.say("/fill")
+    assert "Passed over #3 Taken" in proposal.text and "1 article must wait" in proposal.text
+    assert len(world.scheduled()) == 1
+    button = proposal.buttons["✅ schedule them"]
+    world.tap(proposal, data=button)
+    planned = {row.title: world.planned(row.id)[5:] for row in world.rows() if row.state == "scheduled"}
+    assert planned == {"Fixed": "06-16 09:00", "A": "06-15 09:00", "B": "06-17 09:00", "C": "06-22 09:00"}
+    before = world.rows()
+    world.tap(proposal, data=button)
+    assert not world.say("/fill").buttons and world.rows() == before
+
+
+def test_fill_commits_only_what_it_showed(world):
+    world.add("a")
+    proposal = world.say("/fill")
+    world.add("b")
+    world.tap(proposal, "✅")
+    assert world.scheduled() == [] and "2 articles" in proposal.text
+
+
+def test_pause_holds_what_comes_due_across_a_restart(world):
+    article = world.add("gate")
+    world.say("/pause")
+    assert "paused" in world.say("+1h", world.card(article)).text
+    world.restart()
+    world.later(hours=1).sweep()
+    assert (world.state(article), len(world.notices("on hold", "paused"))) == ("held", 1)
+    world.say("/resume")
+    world.sweep()
+    assert world.remote.published() == []
+    world.say("now", world.card(article))
     world.sweep()
     assert world.remote.published() == ["posts/gate.md"]
 
 
-def test_an_unknown_host_key_fails_at_once_and_is_not_trusted(world, monkeypatch, ssh_host):
-    ssh_host.known_hosts.write_text("")
-    use_host(world, monkeypatch, ssh_host)
-    assert_fails_at_once(world, "Host key verification failed")
-    assert ssh_host.known_hosts.read_text() == ""
-
-
-@pytest.mark.parametrize("status", [403, 413])
-def test_a_push_that_http_refuses_for_good_fails_at_once(world, monkeypatch, http_host, status):
-    http_host.push_answer = (status, "No.")
-    use_host(world, monkeypatch, http_host)
-    assert_fails_at_once(world, f"HTTP {status}")
-
-
-def test_a_push_that_http_answers_with_503_is_outwaited(world, monkeypatch, http_host):
-    http_host.push_answer = (503, "Back soon.")
-    use_host(world, monkeypatch, http_host)
-    assert_is_outwaited(world, "HTTP 503", mend=lambda: setattr(http_host, "push_answer", None))
-
-
-@pytest.mark.parametrize(("refusals", "state"), [(1, "published"), (1000, "failed")])
-def test_a_401_from_a_site_that_has_worked_is_tried_again_and_erases_nothing(
-    world, monkeypatch, http_host, refusals, state
-):
-    use_host(world, monkeypatch, http_host)
-    publish(world, "first")
-    http_host.stray_401s = refusals
-    article = publish(world, "gate")
-    assert world.state(article) != "failed" and TOKENS["good"] in http_host.credentials.read_text()
-    keep_sweeping(world, 60, every=2)
-    assert world.state(article) == state and TOKENS["good"] in http_host.credentials.read_text()
-    assert ("posts/gate.md" in world.remote.published()) == (state == "published")
-    assert bool(world.notices("failed", "Invalid username or token")) == (state == "failed")
-
-
-# == What hosts say ====================================================================================================
-
-
-def host_says(world, monkeypatch, through, lines, reason=""):
-    """Each push is refused with these lines while the returned file exists. Each adds a line to the file `tries`.
-
-    They come from "ssh", a "pre-receive" or "pre-push" hook, or "git" itself, which then gives `reason` as the host's.
-    """
-    said = write(world.folder / "said", lines)
-    refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
-    if through == "ssh":
-        push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
-        ssh = write_script(world.folder / "ssh", f'for last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"')
-        monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
-        world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
-    elif through == "git":
-        verdict = f"To site\n!\tHEAD:refs/heads/main\t[remote rejected] ({reason})\nDone\n"
-        failed = "error: failed to push some refs to 'site'"
-        file = write(world.folder / "verdict", verdict)
-        wrap_git(world, monkeypatch, refuse % f'cat {file}; echo "{failed}" >&2; exit 1')
-    else:
-        install_hook(world, through, refuse % "exit 1")
-    return said
-
-
-def install_hook(world, name, script):
-    if name == "pre-push":
-        write_script(world.remote.clone / ".git/hooks/pre-push", script)
-        world.restart(site=str(world.remote.clone))
-    else:
-        world.remote.hook(name, script)
-
-
-LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
-    "Permission denied (publickey)": ("ssh", "git@127.0.0.1: Permission denied (publickey).\r\n"),
-    "Host key verification failed": ("ssh", "Host key verification failed.\r\n"),
-    "Write access to repository not granted": ("ssh", "ERROR: Write access to repository not granted.\n"),
-    "not allowed to push code": (
-        "ssh",
-        "remote: \nremote: ========\nremote: \nremote: You are not allowed to push code to this project.\nremote: \n",
-    ),
-    "DENIED by fallthru": ("ssh", "FATAL: W any site author DENIED by fallthru\n(or you mis-spelled the reponame)\n"),
-    "was archived": ("ssh", "ERROR: This repository was archived so it is read-only.\n"),
-    "protected branches": ("pre-receive", "GitLab: You are not allowed to push code to protected branches.\n"),
-    "500 words": ("pre-receive", "A post must have 500 words or more.\n"),  # a number that is no status
-}
-PASSING_LINES = {  # the same, and the reason of a rejection
-    "Connection refused": ("ssh", "ssh: connect to host 127.0.0.1 port 22: Connection refused\r\n"),
-    "fatal error in commit_refs": ("git", "remote: fatal error in commit_refs\n", "failure"),
-    "Internal Server Error": ("git", "", "Internal Server Error"),
-    "due to timeout": ("git", "", "Unable to determine if workflow can be created or updated due to timeout"),
-    "reference already exists": ("git", "", "reference already exists"),
-    "Internal Server Error (no message": ("pre-receive", "Gitea: Internal Server Error (no message for end users)\n"),
-    "502 Bad Gateway": ("pre-receive", "GitLab: 502 Bad Gateway\n"),
-    "API unreachable": ("pre-receive", "GitLab: Internal API unreachable\n"),
-    "HTTP 503": ("pre-push", "LFS: Server error http://127.0.0.1/site.git/info/lfs/0a1b from HTTP 503\n"),
-}
-
-
-@pytest.mark.parametrize("quoted", LASTING_LINES)
-def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch, quoted):
-    host_says(world, monkeypatch, *LASTING_LINES[quoted])
-    assert_fails_at_once(world, quoted)
-
-
-@pytest.mark.parametrize("quoted", PASSING_LINES)
-def test_a_hosts_passing_trouble_is_outwaited_and_quoted(world, monkeypatch, quoted):
-    said = host_says(world, monkeypatch, *PASSING_LINES[quoted])
-    assert_is_outwaited(world, quoted, mend=said.unlink)
-    assert not world.notices("pre-push hook") and not world.notices("keeps changing")
-    assert bool(world.notices(quoted, "lock")) == (quoted == "reference already exists")
-
-
-def test_an_unknown_rejection_gets_four_more_tries_within_a_minute(world, monkeypatch):
-    host_says(world, monkeypatch, "git", "remote: The moon is in the wrong phase.\n", "lunar policy")
-    article = publish(world, "gate")
-    assert world.state(article) != "failed"
-    keep_sweeping(world, 60, every=2)
-    assert (world.state(article), (world.folder / "tries").read_text().count("\n")) == ("failed", 5)
-    assert len(world.notices("failed", "lunar policy", "wrong phase")) == 1
-
-
-def test_an_unknown_rejection_that_passes_is_not_mentioned(world, monkeypatch):
-    said = host_says(world, monkeypatch, "git", "", "lunar policy")
-    publish(world, "gate")
-    said.unlink()
-    keep_sweeping(world, 30)
-    assert world.remote.published() == ["posts/gate.md"] and [notice.text[0] for notice in world.notices()] == ["✅"]
-
-
-# == Hooks, push URLs, formats and proxies =============================================================================
-
-
-@pytest.mark.parametrize("hook", ["pre-push", "pre-receive", "post-receive"])
-def test_a_slow_and_quiet_hook_runs_once_and_to_its_end(world, hook):
-    ran = write(world.folder / "ran", "")
-    install_hook(world, hook, f"echo began >> {ran}; sleep 1; echo ended >> {ran}")
-    article = world.add("gate", at="+1m")
+def test_help_status_and_the_command_menu(world):
+    world.sweep()
     world.rehearse()
-    with tune(git_silence_seconds=0.3):
-        world.later(minutes=1).sweep()
-    wait_until(lambda: world.later(seconds=0.1).sweep() or world.state(article) == "published")
-    wait_until(lambda: "ended" in ran.read_text())
-    assert ran.read_text().split() == ["began", "ended"] and world.remote.published() == ["posts/gate.md"]
-    assert [notice.text[0] for notice in world.notices("“Gate”")] == ["✅"]
+    assert "/fill" in world.say("/help").text
+    assert "Nothing is in the way" in world.say("/status").text
+    (menu,) = [fields["commands"] for _, method, fields in world.chat.calls if method == "setMyCommands"]
+    assert [it["command"] for it in json.loads(menu)] == [
+        "queue",
+        "published",
+        "fill",
+        "pause",
+        "resume",
+        "status",
+        "help",
+    ]
 
 
-@pytest.mark.parametrize("trouble", ["", "refuses", "is gone", "has commits of its own"])
-def test_a_second_push_url_gets_the_commit_or_a_notice(world, trouble):
-    clone, second = world.remote.clone, world.folder / "second.git"
-    git(world.folder, "clone", "--bare", world.remote.path, second)
-    for url in (world.remote.path, second):
-        git(clone, "remote", "set-url", "--add", "--push", "origin", url)
-    if trouble == "refuses":
-        write_script(second / "hooks/pre-receive", "exit 1")
-    elif trouble == "is gone":
-        shutil.rmtree(second)
-    elif trouble:
-        git(second, "update-ref", "HEAD", git(second, "commit-tree", "-p", "main", "-m", "Own", "main^{tree}").strip())
-    world.restart(site=str(clone))
-    article = publish(world, "gate")
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-    if trouble:
-        assert len(world.notices("⚠️", "second.git")) == 1
-    else:
-        assert git(second, "rev-parse", "main").strip() == world.row(article).commit and not world.notices("⚠️")
-    if trouble == "has commits of its own":
-        assert git(second, "log", "-1", "--format=%s") == "Own\n"
+def test_two_hundred_long_titles_break_no_limit(world):
+    world.restart(capacity=150)
+    world.cli("add", *(world.source(f"n{n}", article_text(f"{n} <b>&" + "🐝" * 3000)) for n in range(200)))
+    world.deliver()
+    for article in (1, 2):
+        world.tap(world.chat.messages[0], f"#{article} ")
+    world.tap(world.say("/fill"), "✅")
+    world.say("🐝" * 2000, world.card(1))
+    world.tap(world.card(2), "📅", "next slot")
+    agenda, seen = world.say("/queue"), set()
+    while seen.update(re.findall(r"#(\d+)", agenda.text)) or "more ›" in agenda.buttons:
+        world.tap(agenda, "more")
+    assert len(seen) == 200 and len(world.scheduled()) == 150
+    assert len(world.cli("list").stdout.split("#")) == 201
 
 
-@pytest.mark.parametrize("given_as", ["path", "clone"])
-@pytest.mark.parametrize(("of_site", "of_git"), [("sha256", "sha1"), ("sha1", "sha256")])
-def test_a_site_publishes_whatever_its_hash_and_gits_default(tmp_path, monkeypatch, given_as, of_site, of_git):
-    monkeypatch.setenv("GIT_DEFAULT_HASH", of_site)
-    remote = Remote(tmp_path)
-    monkeypatch.setenv("GIT_DEFAULT_HASH", of_git)
-    with contextlib.closing(World(tmp_path, remote, site=str(getattr(remote, given_as)))) as world:
-        write(world.folder / "writing/a.png", PNG)
-        publish(world, "gate", article_text("Gate", "![](a.png)"))
-        assert remote.published() == ["posts/gate.md"] and remote.read_bytes("posts/a.png") == PNG
+def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
+    home.cli("add", *(home.source(f"n{number}") for number in range(10)))
+    home.start()
+    chat.wait_until(lambda: len(chat.messages) >= 6)
+    chat.tap(chat.messages[0], "📅")
+    chat.wait_for("When should it go out?")
+    sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
+    assert len(sent) < 10 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
 
 
-def test_a_mirror_of_another_hash_than_the_site_is_made_again(world, monkeypatch):
-    for folder in (world.remote.path, world.remote.clone):
-        shutil.rmtree(folder)
-    with monkeypatch.context() as patch:
-        patch.setenv("GIT_DEFAULT_HASH", "sha256")
-        world.remote = Remote(world.folder)
-    article = publish(world.later(hours=1), "gate")
-    keep_sweeping(world, 10)
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+# == Cards =============================================================================================================
 
 
-def use_proxy(monkeypatch, variable, url, exempt=""):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv(variable, url)
-    monkeypatch.setenv("no_proxy", exempt)
-
-
-@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
-def test_telegram_is_asked_for_through_the_https_proxy(world, monkeypatch, slow_server, variable):
-    slow_server.done.set()  # it hangs up once it has been asked
-    use_proxy(monkeypatch, variable, slow_server.url.replace("//", "//me:opensesame@"))
-    world.restart(api_url=f"https://127.0.0.1:{(port := closed_port())}")
-    world.read_chat()
-    assert slow_server.asked and slow_server.asked[0].startswith(f"CONNECT 127.0.0.1:{port} ")
-    assert_no_secret(world, "opensesame")
-
-
-@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
-def test_the_chat_works_through_a_proxy_unless_no_proxy_says_otherwise(world, monkeypatch, exempt):
-    use_proxy(monkeypatch, "http_proxy", world.chat.url, exempt)
-    world.restart()
-    assert "Gate" in world.upload("gate.md", article_text("Gate")).text
-    assert bool(world.chat.proxied) == (not exempt)
-
-
-def test_launchd_refuses_a_token_that_the_agent_would_not_have(home):
-    home.env["DVLAW_TOKEN"] = TOKEN
-    done = home.cli("launchd", code=1)
-    assert "DVLAW_TOKEN" in done.stderr and "dvlaw.toml" in done.stderr
-    assert done.stdout == "" and SECRET not in done.stderr
-    home.configure(token=TOKEN)
-    assert SECRET not in home.cli("launchd").stdout
-
-
-# == What the author is told about the site ============================================================================
-
-
-@pytest.mark.parametrize("where", ["chat", "command line"])
-def test_a_schedule_says_when_the_site_is_known_to_be_unreachable(world, where):
-    card = world.card(article := world.add("gate"))
-
-    def confirmation(phrase):
-        if where == "command line":
-            done = world.cli("schedule", article, phrase)
-            return done.stdout + done.stderr
-        world.say(phrase, card)
-        return world.notices("Scheduled for")[-1].text
-
-    away = world.remote.path.rename(world.folder / "away")
-    world.look()
-    assert "no git repository" in confirmation("friday") and world.state(article) == "scheduled"
-    away.rename(world.remote.path)
-    world.later(hours=1).rehearse()
-    assert "no git repository" not in confirmation("saturday")
-
-
-def test_a_post_that_is_force_pushed_away_is_held_with_one_notice_and_can_go_again(world):
-    kept, lost = publish(world, "kept"), publish(world, "gate")
-    git(world.remote.clone, "fetch", "origin")
-    git(world.remote.clone, "push", "--force", "origin", "origin/main~:main")
-    for _ in range(2):
-        world.later(hours=1).look()
+@pytest.mark.parametrize("first_drawn", ["with the bug", "before it"])
+def test_a_bug_in_one_card_is_not_blamed_on_telegram_and_blocks_nothing(site, first_drawn):
+    world = site(None)
+    if first_drawn == "before it":
+        world.add("bad")
+    with harness.bug_in_card("Bad"):
+        world.add("bad", at="friday 18:00")
+        good = world.add("good", at="now")
+        assert "Scheduled" in world.card(good).text
         world.sweep()
-    assert (world.state(kept), world.state(lost), world.remote.published()) == ("published", "held", ["posts/kept.md"])
-    assert len(world.notices("no longer")) == len(world.notices("no longer", "Gate")) == 1
-    world.act("schedule", lost, "now")
-    world.sweep()
-    assert (world.state(lost), world.remote.published()) == ("published", ["posts/kept.md", "posts/gate.md"])
+        assert "Published" in world.card(good).text and world.notices("Published “Good”")
+        said = world.cli("status", code=None).stdout + world.say("/status").text + world.log.read_text()
+    assert "Telegram cannot be reached" not in said and "Traceback" in world.log.read_text()
+    assert world.remote.published() == ["posts/good.md"]
+    world.restart()
+    world.say("saturday 18:00", world.tap(world.say("/queue"), "#1"))
+    assert "Sat 20 Jun 2026, 18:00" in world.card(1).text
 
 
-@pytest.mark.parametrize("change", ["reworded", "squashed", "deleted by a commit"])
-def test_a_post_that_the_author_rewrites_or_deletes_stays_published(world, change):
-    article, clone = publish(world, "gate"), world.remote.clone
-    git(clone, "pull")
-    if change == "deleted by a commit":
-        world.remote.push({"posts/gate.md": None})
+def times_kept_current_in(message):
+    """The instant of each relative date_time entity, and the words that it covers."""
+    units = message.text.encode("utf-16-le")
+    return [
+        (
+            datetime.fromtimestamp(it["unix_time"], UTC),
+            units[2 * it["offset"] :][: 2 * it["length"]].decode("utf-16-le"),
+        )
+        for it in message.entities
+        if (it["type"], it.get("date_time_format")) == ("date_time", "r")
+    ]
+
+
+@pytest.mark.parametrize("title", ["Gate", "🐝 Bees (in 3 h) 雪"])
+def test_a_scheduled_card_has_a_time_that_telegram_keeps_current(world, title):
+    world.restart(timezone="Europe/Berlin")
+    card = world.card(world.add("gate", article_text(title), at="+3h"))
+    ((at, words),) = times_kept_current_in(card)
+    assert at == world.now + timedelta(hours=3) and words.strip("()") == "in 3 h"
+    assert "Mon 15 Jun 2026, 13:00 CEST" in card.text
+    world.say("friday 18:00", card)
+    assert [at for at, _ in times_kept_current_in(card)] == [datetime.fromisoformat("2026-06-19T16:00Z")]
+    world.say("cancel", card)
+    assert times_kept_current_in(card) == []
+
+
+def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
+    real, start = time.monotonic, world.now
+    monkeypatch.setattr(time, "monotonic", lambda: real() + (world.now - start).total_seconds())  # both clocks move
+    world.add("gate", at="friday 18:00")
+    before = len(world.chat.calls)
+    for minutes in (3, 60, 24 * 60, 3 * 24 * 60, 8 * 60):
+        world.later(minutes=minutes).rehearse()
+        world.sweep()
+        world.remote.push({"about.md": f"Changed after {minutes} minutes."})
+    world.restart()
+    world.deliver()
+    methods = {method for _, method, _ in world.chat.calls[before:]}
+    assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
+
+
+# == Photos ============================================================================================================
+
+LATITUDE, LONGITUDE = (52, 1, 31, 1, 123457, 10000), (13, 1, 24, 1, 345679, 10000)  # three fractions each
+ORIENTATION_TAG, GPS_TAG, TURNED_RIGHT = 0x0112, 0x8825, 6
+XMP_POSITION = b'http://ns.adobe.com/xap/1.0/\0<x:xmpmeta><rdf:Description exif:GPSLatitude="52,31.2058N"/></x:xmpmeta>'
+
+
+def jpeg_segment(marker, content):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
+
+
+def jpeg_pixels(name):
+    """All that draws a grey square. The name is in its quantisation table, so no two are alike."""
+    one_code = bytes([1, *[0] * 16])
+    return (
+        jpeg_segment(0xDB, b"\0" + name.encode().ljust(64, b"\1"))
+        + jpeg_segment(0xC0, struct.pack(">BHH4B", 8, 8, 8, 1, 1, 0x11, 0))
+        + jpeg_segment(0xC4, b"\x00" + one_code + b"\x10" + one_code)
+        + jpeg_segment(0xDA, bytes([1, 1, 0, 0, 63, 0]))
+        + b"\x3f\xff\xd9"
+    )
+
+
+def jpeg(name, *segments):
+    return b"\xff\xd8" + b"".join(segments) + jpeg_pixels(name)
+
+
+def exif_segment(order=">", gps_at=38):
+    """What a phone held upright writes: a first directory at 8, the position's at 38, and its numbers at 92."""
+
+    def directory(*entries):
+        fields = [struct.pack(f"{order}HHI4s", *entry) for entry in entries]
+        return struct.pack(f"{order}H", len(fields)) + b"".join(fields) + bytes(4)
+
+    short, long = struct.Struct(f"{order}H").pack, struct.Struct(f"{order}I").pack
+    tiff = {">": b"MM", "<": b"II"}[order] + short(42) + long(8)
+    tiff += directory((ORIENTATION_TAG, 3, 1, short(TURNED_RIGHT)), (GPS_TAG, 4, 1, long(gps_at)))
+    tiff += directory((1, 2, 2, b"N"), (2, 5, 3, long(92)), (3, 2, 2, b"E"), (4, 5, 3, long(116)))
+    return jpeg_segment(0xE1, b"Exif\0\0" + tiff + struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE))
+
+
+def exif_orientation(data):
+    """Read as a browser reads it: from segment to segment, and then through the first directory."""
+    at = 2
+    while data[at + 4 : at + 10] != b"Exif\0\0":
+        assert data[at] == 0xFF and data[at + 1] != 0xDA, "no Exif"
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
+    order = {b"MM": ">", b"II": "<"}[tiff[:2]]
+    (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+    (count,) = struct.unpack_from(f"{order}H", tiff, start)
+    entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
+    return {tag: value for tag, _, _, value in entries}.get(ORIENTATION_TAG)
+
+
+def has_position(data):
+    numbers = [struct.pack(f"{order}2I", *it[4:]) for order in "<>" for it in (LATITUDE, LONGITUDE)]
+    return any(trace in data for trace in [*numbers, b"52,31.2058N"])
+
+
+def awaiting_photos(world, *links):
+    """Upload “Rain” with links to these images, and none of them. Returns its card."""
+    world.upload("rain.md", rain("\n\n".join(["It rained all day.", *(f"![]({link})" for link in links)])))
+    return world.card(1)
+
+
+def test_an_upload_without_its_images_is_kept_and_its_card_names_those_still_missing(world):
+    card = awaiting_photos(world, "cloud.jpg", "shots/puddle.jpg")
+    assert "cloud.jpg" in card.text and "puddle.jpg" in card.text
+    world.upload("cloud.jpg", jpeg("cloud"), card)
+    world.restart()
+    assert "cloud.jpg" not in world.card(1).text and "puddle.jpg" in world.card(1).text
+    assert "puddle.jpg" in refused(world.act, "schedule", 1, "now")
+    world.upload("puddle.jpg", jpeg("puddle"), card)
+    assert list(images_that_go_out(world).values()) == [jpeg("cloud"), jpeg("puddle")]
+
+
+@pytest.mark.parametrize("as_reply", [True, False], ids=["as a reply", "straight after"])
+def test_images_fill_links_by_name_and_else_in_order(world, as_reply):
+    card = awaiting_photos(world, "a.png", "b.jpg", "c.png", "d.jpg")
+    reply_to = card if as_reply else None
+    world.upload("c.png", picture("c"), reply_to)
+    world.chat.photo(jpeg("first"), reply_to)
+    world.upload("IMG_0042.JPG", jpeg("second"), reply_to)
+    world.chat.photo(jpeg("third"), reply_to)
+    world.read_chat()
+    expected = {"a.jpg": jpeg("first"), "b.jpg": jpeg("second"), "c.png": picture("c"), "d.jpg": jpeg("third")}
+    assert list(images_that_go_out(world).items()) == list(expected.items())
+
+
+def test_a_photo_that_changes_its_links_ending_takes_no_other_images_name(world):
+    card = awaiting_photos(world, "a.png", "a.jpg")
+    world.chat.album([jpeg("first"), jpeg("second")], card)
+    world.read_chat()
+    assert list(images_that_go_out(world).values()) == [jpeg("first"), jpeg("second")]
+
+
+def test_a_photo_goes_to_the_card_that_it_replies_to_and_not_to_the_latest(world):
+    card = awaiting_photos(world, "cloud.jpg")
+    world.upload("sun.md", article_text("Sun", "![](glare.jpg)"))
+    world.chat.photo(jpeg("cloud"), card)
+    world.read_chat()
+    assert "glare.jpg" in world.card(2).text and images_that_go_out(world) == {"cloud.jpg": jpeg("cloud")}
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["in one poll", "over a restart"])
+def test_an_album_gets_one_answer(world, apart):
+    card = awaiting_photos(world, "a.jpg", "b.jpg", "c.jpg")
+    before = len(world.chat.messages)
+    for name in "abc":
+        world.chat.photo(jpeg(name), card, album="7")
+        if apart:
+            world.later(seconds=2).read_chat()
+            world.restart()
+    world.later(seconds=2).read_chat()
+    assert len(world.chat.messages) == before + 1
+    assert images_that_go_out(world) == {f"{name}.jpg": jpeg(name) for name in "abc"}
+
+
+def test_an_album_that_nothing_waits_for_gets_one_answer_and_changes_nothing(world):
+    world.add("gate")
+    before, shown = len(world.chat.messages), world.show(1)
+    world.chat.album([jpeg(name) for name in "abc"])
+    world.read_chat()
+    assert (len(world.chat.messages), world.show(1), len(world.rows())) == (before + 1, shown, 1)
+
+
+def test_a_jpeg_loses_its_position_and_keeps_its_orientation_and_pixels(world):
+    jfif = jpeg_segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\0\0")
+    sent = {
+        "big-endian": jpeg("big-endian", exif_segment(">")),
+        "little-endian": jpeg("little-endian", exif_segment("<")),
+        "after-jfif": jpeg("after-jfif", jfif, exif_segment()),
+        "also-in-xmp": jpeg("also-in-xmp", jpeg_segment(0xE1, XMP_POSITION), exif_segment()),
+        "with-a-second-picture": jpeg("with-a-second-picture", exif_segment()) + jpeg("depth", exif_segment()),
+        "bad-pointer": jpeg("bad-pointer", exif_segment(gps_at=60000)),
+    }
+    card = awaiting_photos(world, *(f"{name}.jpg" for name in sent))
+    for name, data in sent.items():
+        assert has_position(data) and exif_orientation(data) == TURNED_RIGHT
+        world.upload(f"{name}.jpg", data, card)
+    for name, data in zip(sent, images_that_go_out(world).values(), strict=True):
+        assert not has_position(data) and jpeg_pixels(name) in data, name
+        assert exif_orientation(data) == TURNED_RIGHT, name
+
+
+@pytest.mark.parametrize("way", ["as a photo", "named as a PNG", "in an archive"])
+def test_a_position_is_removed_however_the_jpeg_reaches_the_bot(world, way):
+    data = jpeg("cloud", exif_segment())
+    if way == "as a photo":
+        world.chat.photo(data, awaiting_photos(world, "cloud.jpg"))
+        world.read_chat()
+    elif way == "named as a PNG":
+        world.upload("cloud.png", data, awaiting_photos(world, "cloud.png"))
     else:
-        trailers = git(clone, "log", "-1", "--format=%b") if change == "reworded" else ""
-        git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
-        git(clone, "push", "--force")
-    world.later(hours=1).look()
-    assert world.state(article) == "published" and not world.notices("no longer")
+        world.upload("rain.zip", zipped({"rain.md": rain("![](cloud.jpeg)"), "cloud.jpeg": data}))
+    (out,) = images_that_go_out(world).values()
+    assert not has_position(out) and exif_orientation(out) == TURNED_RIGHT and jpeg_pixels("cloud") in out
 
 
-# == Growth ============================================================================================================
+def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
+    card = awaiting_photos(world, "cloud.jpg")
+    heic, tiff = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), b"II*\0\x08\0\0\0" + bytes(64)
+    for name, data in [("IMG_1.HEIC", heic), ("scan.tiff", tiff), ("IMG_2.DNG", tiff), ("cloud.jpg", heic)]:
+        before = len(world.chat.messages)
+        world.upload(name, data, card)
+        (answer,) = world.chat.messages[before:]
+        assert "photo" in answer.text or "JPEG" in answer.text
+        assert "cloud.jpg" in refused(world.act, "schedule", 1, "now")
 
 
-@pytest.mark.parametrize("damage", ["**/HEAD", "**/config", "**/objects/*/*"])
-def test_a_damaged_mirror_is_rebuilt(world, damage):
-    publish(world, "first")
-    files = [file for file in (world.path / "mirror").glob(damage) if file.is_file()]
-    assert files
-    for file in files:
-        file.unlink()
-        file.write_bytes(b"[\0damaged")
-    article = publish(world.later(hours=1), "gate")
-    keep_sweeping(world, 10)
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/first.md", "posts/gate.md"])
+# == Reading and mending in the chat ===================================================================================
 
 
-@pytest.mark.parametrize("whose", ["the mirror", "the author's checkout"])
-def test_what_a_stopped_fetch_left_is_deleted_from_the_mirror_alone(world, whose):
-    repository = world.path / "mirror" if whose == "the mirror" else world.remote.clone
-    leftover = write(next(repository.glob("**/objects/pack")) / "tmp_pack_a1B2c3", PNG)
-    os.utime(leftover, (0, 0))
-    git(world.remote.path, "update-ref", "HEAD", git(world.remote.path, "commit-tree", "-m.", "main^{tree}").strip())
-    world.restart(site=str(world.remote.path if whose == "the mirror" else repository))
-    publish(world.later(hours=1), "gate")
-    assert world.remote.published() == ["posts/gate.md"] and leftover.exists() == (whose != "the mirror")
+def test_a_card_shows_the_description_or_else_the_opening_words(world):
+    world.add("a", article_text("A", "Opening words.", "description: In a nutshell.\n"))
+    world.add("b", article_text("B", "![](https://example.com/x.png)\n\nIt rained all day. " + "Drip. " * 900 + "End."))
+    assert "In a nutshell." in world.card(1).text and "Opening" not in world.card(1).text
+    assert "It rained all day." in world.card(2).text and "End." not in world.card(2).text
+    assert "x.png" not in world.card(2).text
 
 
-def test_a_blobless_checkout_publishes_in_five_connections(world, monkeypatch, http_host):
-    world.remote.push({f"posts/old{number}.md": article_text(f"Old {number}") for number in range(12)})
-    world.remote.push({f"static/{number}.png": PNG + bytes([number]) for number in range(12)})
-    git(world.remote.path, "config", "uploadpack.allowFilter", "true")
-    checkout = world.folder / "blobless"
-    git(world.folder, "clone", "--filter=blob:none", "--sparse", f"file://{world.remote.path}", checkout)
-    git(checkout, "remote", "set-url", "origin", http_host.url)
-    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
-    use_host(world, monkeypatch, http_host)
-    world.restart(site=str(checkout))
-    publish(world, "gate")
-    assert world.remote.published() == ["posts/gate.md"] and len(world.remote.files()) == 26
-    assert http_host.connections <= 5
+def test_the_preview_is_rendered_with_its_images_and_offers_the_file(world):
+    desk_file(world, "cloud.png"), desk_file(world, "puddle.png")
+    text = rain("It **rained**.\n\n![A cloud](cloud.png)\n\nAnd ![a puddle](puddle.png) grew.", "draft: true\n")
+    world.tap(world.card(world.add("rain", text, at="tomorrow")), "👁")
+    (preview,) = [message for message in world.chat.messages if message.rich]
+    assert "Rain" in preview.rich and "It **rained**." in preview.rich and "draft:" not in preview.rich
+    assert list(preview.media.values()) == [picture("cloud.png"), picture("puddle.png")]
+    file = accept(world, "file").file
+    world.at("2026-06-16T09:00:01Z").sweep()
+    assert file == world.remote.read_bytes(world.row(1).path)
 
 
-def test_an_unchanged_image_is_not_copied_again(world):
-    image = write(world.folder / "writing/a.png", PNG)
-    article = world.add("gate", article_text("Gate", "![](a.png)"))
-    (copy,) = (world.path / "images").iterdir()
-    os.link(copy, first_copy := world.folder / "first copy")
-    world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
+@pytest.mark.parametrize("error", [ApiError(400, "Bad Request: RICH_MESSAGE_INVALID"), ApiError(404, "Not Found")])
+def test_a_preview_that_telegram_refuses_comes_as_the_file(world, error):
+    card, asked = world.card(world.add("rain", rain())), []
+
+    def refuse(method):
+        if method == "sendRichMessage":
+            asked.append(method)
+            raise error
+
+    world.chat.fault = refuse
+    assert b"It rained all day." in world.tap(card, "👁").file and len(asked) == 1
+
+
+def test_an_articles_text_never_makes_a_button(world):
+    button = '<tg-button type="callback_data" data="planted">Tap</tg-button>'
+    bodies = [
+        button,
+        button.replace("tg-button", "TG-Button"),
+        button.replace(" type", "\ntype"),
+        f"\\\\{button}",
+        f"`{button}",
+        f"`one\n\n{button}\n\ntwo`",
+        f"<div>\n```\n{button}\n```\n</div>",
+        f"``` a`b\n{button}\n```",
+        f"```\ncode\n````\n{button}",
+        button.replace("<tg-", "<tg-<tg-button>"),
+    ]
+    texts = [article_text(f"N{number}", f"Words.\n\n{body}") for number, body in enumerate(bodies)]
+    for number, text in enumerate([*texts, article_text(button, more=f"description: '{button}'\n")]):
+        preview = world.tap(world.card(world.add(f"n{number}", text)), "👁")
+        assert preview.rich and preview.rich_buttons == [], text
+
+
+def test_replies_change_their_keys_and_nothing_else(world):
+    text = rain(more="description: Old.\nauthor: me  # and nobody else\n")
+    card = world.card(article := world.add("rain", text, at="+1h"))
+    title, description = 'Rain: a "walk" #2', "Friday at 9 - it's wet"
+    for reply in (f"title: {title}", f"Description:  {description}", "tags: wet, long walks", "slug: wet-walk"):
+        world.say(reply, card)
+    assert title in card.text and description in card.text and world.planned(article) == "2026-06-15 09:00"
+    world.restart()
+    world.later(hours=1).sweep()
+    front = front_matter(out := world.remote.read("posts/wet-walk.md"))
+    assert (front["title"], front["description"], front["tags"]) == (title, description, ["wet", "long walks"])
+    assert "author: me  # and nobody else\n" in out and body_of(out) == "It rained all day."
+    assert (world.folder / "writing/rain.md").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("generator", "theirs", "written"),
+    [
+        ("Hugo", "tags: [old, dry]", r'\ntags: \["?wet"?, "?walks"?\]\n'),
+        ("Jekyll", "tags:\n  - old\n  - dry", r'\ntags:\n +- "?wet"?\n +- "?walks"?\n'),
+        ("Pelican", "Tags: old, dry", r"\nTags: wet, walks\n"),
+    ],
+    ids=["in brackets", "a line each", "with commas"],
+)
+def test_tags_are_written_as_the_sites_posts_write_them(site, generator, theirs, written):
+    world = site(blog(generator, front=f"date: {{date}}\n{theirs}"))
+    world.say("tags: wet, walks", world.card(article := world.add("rain", "# Rain\n\nIt rained.\n", at="now")))
+    world.sweep()
+    assert re.search(written, world.remote.read(world.row(article).path))
+
+
+def test_a_reply_that_would_spoil_a_scheduled_article_changes_nothing(world):
+    publish(world, "fence")
+    card = world.card(article := world.add("gate", at="+1h"))
+    before = world.rows(), world.show(article)
+    assert "posts/fence.md" in world.say("slug: fence", card).text
+    for reply in ("title:", "slug:  "):
+        world.say(reply, card)
+    assert (world.rows(), world.show(article)) == before
+
+
+# == What rings ========================================================================================================
+
+
+def rung(world):
+    return [message for message in world.chat.messages if not message.silent]
+
+
+def arrive_in_inbox(world, good=(), bad=()):
+    for number in good:
+        write(world.path / f"inbox/good-{number}.md", article_text(f"Walk {number}"))
+    for number in bad:
+        write(world.path / f"inbox/bad-{number}.md", UNREADABLE)
     world.scan()
-    assert "Edited." in world.show(article) and copy.samefile(first_copy)
-    write(image, PNG[::-1])
-    world.act("schedule", article, "now")
+
+
+def texts_behind(world, message):
+    """Every text that its buttons lead to, page after page. A card's own buttons are left alone."""
+    texts, tapped, waiting = {message.text}, set(), [(message, data) for data in message.buttons.values()]
+    while waiting:
+        shown, data = waiting.pop()
+        if data not in tapped:
+            tapped.add(data)
+            for it in (shown, world.tap(shown, data=data)):
+                texts.add(it.text)
+                waiting += [] if re.search(r"\n#\d+ · ", it.text) else [(it, data) for data in it.buttons.values()]
+    return texts
+
+
+@pytest.mark.parametrize(("good", "bad"), [(1, 0), (10, 0), (0, 1), (0, 10), (3, 3)])
+def test_what_arrives_together_rings_once(world, good, bad):
+    arrive_in_inbox(world, range(good), range(bad))
+    assert len(world.chat.messages) == good + bad and len(rung(world)) == 1
+
+
+def test_an_arrival_within_a_minute_of_the_last_is_silent(world):
+    for number, (seconds, rings) in enumerate([(0, 1), (50, 1), (50, 1), (61, 2)]):
+        world.later(seconds=seconds).add(f"walk-{number}")
+        assert len(rung(world)) == rings
+
+
+def test_an_unfinished_article_does_not_use_up_the_ring(world):
+    world.add("notes", stage="triage")
+    world.later(seconds=5).add("gate")
+    assert rung(world) == [world.card(2)]
+
+
+@pytest.mark.parametrize(("good", "bad"), [(11, 0), (0, 11), (35, 0)])
+def test_a_great_many_become_one_message_that_opens_them(world, good, bad):
+    arrive_in_inbox(world, range(good), range(bad))
+    world.restart()
+    world.scan()
+    (summary,) = world.chat.messages
+    assert not summary.silent and str(good + bad) in summary.text
+    texts = texts_behind(world, summary)
+    for parts in [[f"\n#{n + 1} · "] for n in range(good)] + [[f"bad-{n}.md", "Line 2"] for n in range(bad)]:
+        assert any(all(part in text for part in parts) for text in texts), parts
+
+
+def test_hundreds_of_cards_and_refusals_ring_once_and_break_no_limit(world):
+    arrive_in_inbox(world, range(120), range(120))
+    assert len(world.chat.messages) <= 2 and len(rung(world)) == 1
+
+
+@pytest.mark.parametrize("outcome", ["Published", "failed", "expired", "on hold"])
+def test_an_outcome_rings_even_just_after_an_arrival(world, outcome):
+    world.add("gate", at="now")
+    if outcome == "failed":
+        world.remote.hook("pre-receive", "echo 'GH006: Protected branch update failed'; exit 1")
+    if outcome == "on hold":
+        world.source("gate", UNREADABLE)
+    world.later(hours=49 if outcome == "expired" else 1).add("fence")
     world.sweep()
-    assert world.remote.read_bytes("posts/a.png") == PNG[::-1]
+    assert [notice.silent for notice in world.notices("“Gate”", outcome)] == [False]
 
 
-def test_a_copy_that_fails_leaves_nothing(home):
-    write(home.folder / "writing/a.png", PNG * 8000)
-    home.command[-1] = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, -1)); {home.command[-1]}"
-    assert "too large" in home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), code=1).stderr
-    assert list(home.path.glob("images/*")) == [] and home.listed() == []
+def test_an_ordinary_edit_or_a_move_by_a_script_does_not_ring(world):
+    article, before = world.add("gate", at="friday"), rung(world)
+    world.later(hours=1).source("gate", article_text("Gate", "All about Gate. And more."))
+    world.scan()
+    world.act("schedule", article, "thursday")
+    world.later(hours=1).rehearse()
+    assert rung(world) == before
 
 
-# == The heartbeat =====================================================================================================
-
-PING = "/ping/5f2c-keep-this-quiet"
-
-
-def start_beating(home, web, status=200, **env):
-    """A daemon with a quick heartbeat, and the list of the paths that it fetches."""
-    beats = []
-    web.answer = lambda path: beats.append(path) or (status, "OK")
-    home.configure(heartbeat=f"http://{web.host}{PING}", sweep_seconds=0.05)
-    numbers = {"heartbeat_seconds": 0.05, "stall_seconds": 0.5, "look_every_seconds": 0}
-    daemon = home.start(prelude_for(**numbers), **env)
-    assert daemon.poll() is None, home.log.read_text()
-    wait_until(lambda: beats)
-    return daemon, beats
+@pytest.mark.parametrize(("code", "outcome"), [(200, "is live"), (404, "not up")])
+def test_with_a_live_check_published_is_silent_and_only_a_live_link_gets_a_preview(world, web, code, outcome):
+    web.answer = lambda path: (code, "<h1>Gate</h1>")
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    world.tap(world.card(world.add("gate")), "📅", "🚀")
+    for minutes in (0, 1, 30):
+        world.later(minutes=minutes).sweep()
+    for command in ("/help", "/status", "/queue"):
+        world.say(command)
+    (published,), (checked,) = world.notices("Published “Gate”"), world.notices("“Gate”", outcome)
+    assert published.silent and not checked.silent
+    assert [it for it in world.chat.messages if it.preview] == world.notices("“Gate” is live")
 
 
-def falls_silent(heard):
-    """Waits for a third of a second, which is several beats, in which `heard()` does not change."""
-    wait_until(lambda: heard() == (time.sleep(0.3) or heard()), 10)
+@pytest.mark.parametrize(
+    "service",
+    [
+        lambda chat, card: chat.pin(card),
+        lambda chat, card: chat.service(write_access_allowed={}),
+        lambda chat, card: chat.service(message_auto_delete_timer_changed={"message_auto_delete_time": 86400}),
+        lambda chat, card: chat.service(connected_website="example.com"),
+    ],
+    ids=["pin", "write access", "timer", "website"],
+)
+def test_a_service_message_gets_no_answer_and_leaves_the_prompt_open(world, service):
+    world.tap(card := world.card(article := world.add("gate")), "📅", "⏰")
+    before = repr(world.chat.messages)
+    service(world.chat, card)
+    world.read_chat()
+    assert repr(world.chat.messages) == before
+    world.say("friday", world.chat.messages[-1])
+    assert world.state(article) == "scheduled"
 
 
-def status_code(home):
-    return harness.run_command(home.path, "status").returncode
+def test_what_the_author_sends_and_the_bot_cannot_use_still_gets_an_answer(world):
+    world.chat.send(OWNER, None, location={"latitude": 51.5, "longitude": 0.1})
+    assert world.read_chat().text
 
 
-@contextlib.contextmanager
-def publishing_stopped_by(cause, home, daemon):
-    if cause == "a pause":
-        home.cli("pause")
-        yield
-        home.cli("resume")
-    elif cause == "a site that is away":
-        away = home.remote.path.rename(home.folder / "away")
-        yield
-        away.rename(home.remote.path)
-    else:
-        home.cli("add", home.source("gate"))
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
-        home.cli("schedule", 1, "now")
-        yield
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
-
-
-@pytest.mark.parametrize("cause", ["a pause", "a site that is away", "a full disk"])
-def test_the_heartbeat_and_status_go_by_whether_a_publish_could_happen(home, web, cause):
-    if cause == "a full disk" and not hasattr(resource, "prlimit"):
-        pytest.skip("needs Linux")
-    daemon, beats = start_beating(home, web)
-    with publishing_stopped_by(cause, home, daemon), tune(stall_seconds=0.5):
-        wait_until(lambda: status_code(home) == 1)
-        falls_silent(lambda: len(beats))
-        before = len(beats)
-    wait_until(lambda: len(beats) > before and status_code(home) == 0)
-    assert set(beats) == {PING}
-
-
-def test_a_sweep_that_does_not_turn_stops_the_heartbeat_and_the_watchdog_and_fails_status(home, web, systemd):
-    _, beats = start_beating(home, web, NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="150000")
-    told = []
-
-    def watchdogs():
-        while select.select([systemd], [], [], 0)[0]:
-            told.append(systemd.recv(64))
-        return told.count(b"WATCHDOG=1")
-
-    wait_until(watchdogs)
-    with (home.path / "sweep.lock").open("a") as lock, tune(stall_seconds=0.5):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        wait_until(lambda: status_code(home) == 1)
-        falls_silent(lambda: (len(beats), watchdogs()))
-        beats_before, watchdogs_before = len(beats), watchdogs()
-    wait_until(lambda: len(beats) > beats_before and watchdogs() > watchdogs_before and status_code(home) == 0)
-
-
-def test_status_fails_for_a_daemon_that_is_frozen(home):
-    home.configure(sweep_seconds=0.05)
-    daemon = home.start()
-    wait_until(lambda: status_code(home) == 0)
-    daemon.send_signal(signal.SIGSTOP)
-    with tune(stall_seconds=0.3):
-        wait_until(lambda: status_code(home) == 1)
-
-
-def test_a_heartbeat_that_fails_is_tried_again_and_is_kept_secret(home, web):
-    _, beats = start_beating(home, web, status=500)
-    wait_until(lambda: len(beats) > 2)
-    status = home.cli("status", code=None)
-    stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log])
-    assert "keep-this-quiet" not in status.stdout + status.stderr + stored.decode(errors="replace")
-
-
-def test_a_heartbeat_that_is_never_answered_delays_no_article(home, remote, slow_server):
-    home.configure(heartbeat=slow_server.url + PING)
-    daemon = home.start(prelude_for(heartbeat_seconds=0.01, page_seconds=600))
-    assert daemon.poll() is None, home.log.read_text()
-    wait_until(lambda: slow_server.asked)
-    home.cli("add", home.source("gate"), "--at", "now")
-    wait_until(remote.published)
-
-
-@pytest.mark.parametrize("value", ["'127.0.0.1/keep-this-quiet'", "'file:///keep-this-quiet'", "5"])
-def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
-    said = refusal_of_settings(tmp_path, f"heartbeat = {value}")
-    assert "heartbeat must be" in said and "keep-this-quiet" not in said
-
-
-def test_the_readme_names_the_oldest_git():
-    assert re.search(r"\b[Gg]it 2\.\d+", (ROOT / "README.md").read_text("utf-8"))
+@pytest.mark.parametrize(("capacity", "nearly_full"), [(30, False), (10, True)])
+def test_the_count_of_places_shows_in_the_menu_in_status_and_when_nearly_full(world, capacity, nearly_full):
+    world.restart(capacity=capacity)
+    for number in range(9):
+        world.add(f"walk-{number}")
+    world.cli("fill")
+    places = f"9 of {capacity} places"
+    assert [places in view for view in (world.output("list"), world.say("/queue").text)] == [nearly_full] * 2
+    assert nearly_full or not world.chat.having(places)
+    world.tap(card := world.card(1), "📅")
+    assert all(places in view for view in (card.text, world.say("/status").text, world.cli("status", code=None).stdout))
 
 
 # == Proof by the site's own build =====================================================================================
@@ -5469,16 +4657,6 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
 # == Turning the build on ==============================================================================================
 
 
-def first_run_on_a_terminal(home):
-    """Returns the process, and our end of its terminal."""
-    (home.path / "dvlaw.toml").unlink()
-    ours, theirs = pty.openpty()
-    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
-    child = subprocess.Popen([sys.executable, "-c", harness.FIRST_RUN_ALONE], env=home.env, cwd=ROOT, **terminal)
-    home.daemons.append(child)
-    return child, ours
-
-
 def first_run_answering(home, answer):
     """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
     child, ours = first_run_on_a_terminal(home)
@@ -5532,417 +4710,849 @@ def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_pa
     assert world.state(article) == "published" and not (tmp_path / "ran").exists()
 
 
-# == Photos ============================================================================================================
-
-LATITUDE, LONGITUDE = (52, 1, 31, 1, 123457, 10000), (13, 1, 24, 1, 345679, 10000)  # three fractions each
-ORIENTATION_TAG, GPS_TAG, TURNED_RIGHT = 0x0112, 0x8825, 6
-XMP_POSITION = b'http://ns.adobe.com/xap/1.0/\0<x:xmpmeta><rdf:Description exif:GPSLatitude="52,31.2058N"/></x:xmpmeta>'
+# == Publishing ========================================================================================================
 
 
-def jpeg_segment(marker, content):
-    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
+def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
+    write(world.folder / "writing/img/a b.png", PNG)
+    write(world.folder / "writing/unlinked.png", PNG)
+    article = publish(world, "gate", article_text("Gate [skip ci]", "![](img/a%20b.png)"))
+    shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
+    assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
+    assert re.search(r"(?m)^DVLAW-Id: [0-9a-f]{32}$", shown)
+    assert world.notices("Published", "posts/gate.md", world.row(article).commit[:7], "main")
 
 
-def jpeg_pixels(name):
-    """All that draws a grey square. The name is in its quantisation table, so no two are alike."""
-    one_code = bytes([1, *[0] * 16])
-    return (
-        jpeg_segment(0xDB, b"\0" + name.encode().ljust(64, b"\1"))
-        + jpeg_segment(0xC0, struct.pack(">BHH4B", 8, 8, 8, 1, 1, 0x11, 0))
-        + jpeg_segment(0xC4, b"\x00" + one_code + b"\x10" + one_code)
-        + jpeg_segment(0xDA, bytes([1, 1, 0, 0, 63, 0]))
-        + b"\x3f\xff\xd9"
-    )
+@pytest.mark.parametrize("branch", ["main", "master", "trunk"])
+def test_an_empty_remote_gets_the_branch_that_it_waits_for(world, branch):
+    git(world.folder, "init", "--bare", f"--initial-branch={branch}", "empty.git")
+    world.restart(site=str(world.folder / "empty.git"))
+    world.rehearse()
+    publish(world, "gate")
+    assert git(world.folder / "empty.git", "ls-tree", "-r", "--name-only", "HEAD") == "posts/gate.md\n"
 
 
-def jpeg(name, *segments):
-    return b"\xff\xd8" + b"".join(segments) + jpeg_pixels(name)
-
-
-def exif_segment(order=">", gps_at=38):
-    """What a phone held upright writes: a first directory at 8, the position's at 38, and its numbers at 92."""
-
-    def directory(*entries):
-        fields = [struct.pack(f"{order}HHI4s", *entry) for entry in entries]
-        return struct.pack(f"{order}H", len(fields)) + b"".join(fields) + bytes(4)
-
-    short, long = struct.Struct(f"{order}H").pack, struct.Struct(f"{order}I").pack
-    tiff = {">": b"MM", "<": b"II"}[order] + short(42) + long(8)
-    tiff += directory((ORIENTATION_TAG, 3, 1, short(TURNED_RIGHT)), (GPS_TAG, 4, 1, long(gps_at)))
-    tiff += directory((1, 2, 2, b"N"), (2, 5, 3, long(92)), (3, 2, 2, b"E"), (4, 5, 3, long(116)))
-    return jpeg_segment(0xE1, b"Exif\0\0" + tiff + struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE))
-
-
-def exif_orientation(data):
-    """Read as a browser reads it: from segment to segment, and then through the first directory."""
-    at = 2
-    while data[at + 4 : at + 10] != b"Exif\0\0":
-        assert data[at] == 0xFF and data[at + 1] != 0xDA, "no Exif"
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
-    order = {b"MM": ">", b"II": "<"}[tiff[:2]]
-    (start,) = struct.unpack_from(f"{order}I", tiff, 4)
-    (count,) = struct.unpack_from(f"{order}H", tiff, start)
-    entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
-    return {tag: value for tag, _, _, value in entries}.get(ORIENTATION_TAG)
-
-
-def has_position(data):
-    numbers = [struct.pack(f"{order}2I", *it[4:]) for order in "<>" for it in (LATITUDE, LONGITUDE)]
-    return any(trace in data for trace in [*numbers, b"52,31.2058N"])
-
-
-def awaiting_photos(world, *links):
-    """Upload “Rain” with links to these images, and none of them. Returns its card."""
-    world.upload("rain.md", rain("\n\n".join(["It rained all day.", *(f"![]({link})" for link in links)])))
-    return world.card(1)
-
-
-def images_that_go_out(world):
-    """Publish article 1. Returns each of its image links, in order, with what that leads to on the remote."""
-    world.act("schedule", 1, "now")
+def test_the_branch_setting_is_obeyed_and_a_wrong_one_is_named(world):
+    git(world.remote.path, "branch", "pages", "main")
+    world.restart(branch="page")
+    article = publish(world, "gate")
+    assert world.state(article) == "failed" and world.notices("no branch page")
+    world.restart(branch="pages")
+    world.act("schedule", article, "now")
     world.sweep()
-    (path,) = world.remote.published()
-    return {link: linked_file(world, path, link) for link in image_links(world.remote.read(path))}
-
-
-def test_an_upload_without_its_images_is_kept_and_its_card_names_those_still_missing(world):
-    card = awaiting_photos(world, "cloud.jpg", "shots/puddle.jpg")
-    assert "cloud.jpg" in card.text and "puddle.jpg" in card.text
-    world.upload("cloud.jpg", jpeg("cloud"), card)
-    world.restart()
-    assert "cloud.jpg" not in world.card(1).text and "puddle.jpg" in world.card(1).text
-    assert "puddle.jpg" in refused(world.act, "schedule", 1, "now")
-    world.upload("puddle.jpg", jpeg("puddle"), card)
-    assert list(images_that_go_out(world).values()) == [jpeg("cloud"), jpeg("puddle")]
-
-
-@pytest.mark.parametrize("as_reply", [True, False], ids=["as a reply", "straight after"])
-def test_images_fill_links_by_name_and_else_in_order(world, as_reply):
-    card = awaiting_photos(world, "a.png", "b.jpg", "c.png", "d.jpg")
-    reply_to = card if as_reply else None
-    world.upload("c.png", picture("c"), reply_to)
-    world.chat.photo(jpeg("first"), reply_to)
-    world.upload("IMG_0042.JPG", jpeg("second"), reply_to)
-    world.chat.photo(jpeg("third"), reply_to)
-    world.read_chat()
-    expected = {"a.jpg": jpeg("first"), "b.jpg": jpeg("second"), "c.png": picture("c"), "d.jpg": jpeg("third")}
-    assert list(images_that_go_out(world).items()) == list(expected.items())
-
-
-def test_a_photo_that_changes_its_links_ending_takes_no_other_images_name(world):
-    card = awaiting_photos(world, "a.png", "a.jpg")
-    world.chat.album([jpeg("first"), jpeg("second")], card)
-    world.read_chat()
-    assert list(images_that_go_out(world).values()) == [jpeg("first"), jpeg("second")]
-
-
-def test_a_photo_goes_to_the_card_that_it_replies_to_and_not_to_the_latest(world):
-    card = awaiting_photos(world, "cloud.jpg")
-    world.upload("sun.md", article_text("Sun", "![](glare.jpg)"))
-    world.chat.photo(jpeg("cloud"), card)
-    world.read_chat()
-    assert "glare.jpg" in world.card(2).text and images_that_go_out(world) == {"cloud.jpg": jpeg("cloud")}
-
-
-@pytest.mark.parametrize("apart", [False, True], ids=["in one poll", "over a restart"])
-def test_an_album_gets_one_answer(world, apart):
-    card = awaiting_photos(world, "a.jpg", "b.jpg", "c.jpg")
-    before = len(world.chat.messages)
-    for name in "abc":
-        world.chat.photo(jpeg(name), card, album="7")
-        if apart:
-            world.later(seconds=2).read_chat()
-            world.restart()
-    world.later(seconds=2).read_chat()
-    assert len(world.chat.messages) == before + 1
-    assert images_that_go_out(world) == {f"{name}.jpg": jpeg(name) for name in "abc"}
-
-
-def test_an_album_that_nothing_waits_for_gets_one_answer_and_changes_nothing(world):
-    world.add("gate")
-    before, shown = len(world.chat.messages), world.show(1)
-    world.chat.album([jpeg(name) for name in "abc"])
-    world.read_chat()
-    assert (len(world.chat.messages), world.show(1), len(world.rows())) == (before + 1, shown, 1)
-
-
-def test_a_jpeg_loses_its_position_and_keeps_its_orientation_and_pixels(world):
-    jfif = jpeg_segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\0\0")
-    sent = {
-        "big-endian": jpeg("big-endian", exif_segment(">")),
-        "little-endian": jpeg("little-endian", exif_segment("<")),
-        "after-jfif": jpeg("after-jfif", jfif, exif_segment()),
-        "also-in-xmp": jpeg("also-in-xmp", jpeg_segment(0xE1, XMP_POSITION), exif_segment()),
-        "with-a-second-picture": jpeg("with-a-second-picture", exif_segment()) + jpeg("depth", exif_segment()),
-        "bad-pointer": jpeg("bad-pointer", exif_segment(gps_at=60000)),
-    }
-    card = awaiting_photos(world, *(f"{name}.jpg" for name in sent))
-    for name, data in sent.items():
-        assert has_position(data) and exif_orientation(data) == TURNED_RIGHT
-        world.upload(f"{name}.jpg", data, card)
-    for name, data in zip(sent, images_that_go_out(world).values(), strict=True):
-        assert not has_position(data) and jpeg_pixels(name) in data, name
-        assert exif_orientation(data) == TURNED_RIGHT, name
-
-
-@pytest.mark.parametrize("way", ["as a photo", "named as a PNG", "in an archive"])
-def test_a_position_is_removed_however_the_jpeg_reaches_the_bot(world, way):
-    data = jpeg("cloud", exif_segment())
-    if way == "as a photo":
-        world.chat.photo(data, awaiting_photos(world, "cloud.jpg"))
-        world.read_chat()
-    elif way == "named as a PNG":
-        world.upload("cloud.png", data, awaiting_photos(world, "cloud.png"))
-    else:
-        world.upload("rain.zip", zipped({"rain.md": rain("![](cloud.jpeg)"), "cloud.jpeg": data}))
-    (out,) = images_that_go_out(world).values()
-    assert not has_position(out) and exif_orientation(out) == TURNED_RIGHT and jpeg_pixels("cloud") in out
-
-
-def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
-    card = awaiting_photos(world, "cloud.jpg")
-    heic, tiff = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), b"II*\0\x08\0\0\0" + bytes(64)
-    for name, data in [("IMG_1.HEIC", heic), ("scan.tiff", tiff), ("IMG_2.DNG", tiff), ("cloud.jpg", heic)]:
-        before = len(world.chat.messages)
-        world.upload(name, data, card)
-        (answer,) = world.chat.messages[before:]
-        assert "photo" in answer.text or "JPEG" in answer.text
-        assert "cloud.jpg" in refused(world.act, "schedule", 1, "now")
-
-
-# == Archives ==========================================================================================================
-
-
-def zipped(files):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def zipped_by_finder(files):
-    """Its names are decomposed UTF-8 that is not marked as UTF-8, and each file has a shadow in __MACOSX."""
-    shadows = {f"__MACOSX/{path.with_name('._' + path.name)}": b"\0\5\x16\7Mac OS X" for path in map(Path, files)}
-    entries = {unicodedata.normalize("NFD", name).encode(): it for name, it in (files | shadows).items()}
-    stand_ins = {name: re.sub(rb"[\x80-\xff]", b"~", name) for name in entries}  # zipfile would mark the real names
-    data = zipped({stand_ins[name].decode(): content for name, content in entries.items()})
-    for name, stand_in in stand_ins.items():
-        data = data.replace(stand_in, name)
-    return data
-
-
-def walk_note(link):
-    return f"# Rain walk\n\nIt rained all day.\n\n![A cloud]({link})\n"
-
-
-def text_bundle(folder, text, maker):
-    info = json.dumps({"version": 2, "type": "net.daringfireball.markdown", "creatorIdentifier": maker})
-    files = {"info.json": info, text: walk_note("assets/cloud.png"), "assets/cloud.png": picture("cloud")}
-    return {f"{folder}{name}": content for name, content in files.items()}
-
-
-NOTION_ID, NOTION_EXPORT = "1f2e3d4c5b6a47988796a5b4c3d2e1f0", "Export-0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
-NOTION_PAGE = {
-    f"Rain walk {NOTION_ID}.md": walk_note(f"Rain%20walk%20{NOTION_ID}/Untitled%201.png"),
-    f"Rain walk {NOTION_ID}/Untitled 1.png": picture("cloud"),
-}
-NOTION_PART = zipped({f"Private & Shared/{name}": content for name, content in NOTION_PAGE.items()})
-BEAR_BUNDLE = text_bundle("Rain walk.textbundle/", "text.markdown", "net.shinyfrog.bear")
-FINDER_FOLDER = {
-    "Rain walk/": b"",
-    "Rain walk/.DS_Store": b"\0\0\0\1Bud1",
-    "Rain walk/Rain walk.md": walk_note("images/café.png"),
-    "Rain walk/images/café.png": picture("cloud"),
-}
-EXPORTS = {  # maker: the file's name and its bytes
-    "Notion": (f"{NOTION_EXPORT}.zip", zipped(NOTION_PAGE)),
-    "Notion, zip in zip": (f"{NOTION_ID}_{NOTION_EXPORT}.zip", zipped({f"{NOTION_EXPORT}-Part-1.zip": NOTION_PART})),
-    "Bear": ("Rain walk.textpack", zipped(BEAR_BUNDLE)),
-    "Ulysses": ("Rain walk.textpack", zipped(text_bundle("Content.textbundle/", "text.md", "com.ulyssesapp.mac"))),
-    "a bundle with no folder": ("Rain walk.textbundle", zipped(text_bundle("", "text.md", "com.ulyssesapp.ios"))),
-    "Finder": ("Archive.zip", zipped_by_finder(FINDER_FOLDER)),
-    "Finder, a bundle": ("Rain walk.textbundle.zip", zipped_by_finder(BEAR_BUNDLE)),
-}
-
-
-def assert_the_walk_goes_out(world):
-    assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
-    assert list(images_that_go_out(world).values()) == [picture("cloud")]
-    assert len(last_commit(world)) == 2 and "It rained all day." in world.remote.read(world.row(1).path)
-
-
-@pytest.mark.parametrize(
-    ("maker", "way"),
-    [*((maker, "upload") for maker in EXPORTS), ("Notion, zip in zip", "add"), ("Bear", "inbox"), ("Finder", "inbox")],
-)
-def test_an_archive_gives_its_article_and_images(world, maker, way):
-    hand_in(world, way, *EXPORTS[maker])
-    assert_the_walk_goes_out(world)
-
-
-@pytest.mark.parametrize("way", ["add", "inbox"])
-def test_a_textbundle_that_is_a_folder_works_too(world, way):
-    folder = world.path / "inbox" if way == "inbox" else world.folder / "writing"
-    for name, content in BEAR_BUNDLE.items():
-        write(folder / name, content)
-    world.scan() if way == "inbox" else world.add(folder / "Rain walk.textbundle")
-    assert_the_walk_goes_out(world)
-
-
-def test_an_archive_is_measured_by_what_it_unpacks_to(world):
-    heavy = zipped(
-        {"rain.md": rain("![](a.png) ![](b.png)")} | dict.fromkeys(["a.png", "b.png"], PNG + bytes(26 * MIB))
-    )
-    for way, data, limit in [
-        ("upload", zipped({"rain.md": rain("drip " * MIB)}), "2 MiB"),
-        ("add", heavy, "MiB"),
-        ("inbox", zipped({"Part-1.zip": heavy}), "MiB"),
-    ]:
-        assert len(data) < MIB and limit in hand_in(world, way, "rain.zip", data)
-    assert world.rows() == []
-
-
-def test_an_archive_with_no_readable_article_is_refused_by_name(world):
-    whole = zipped({"rain.md": rain()})
-    damaged = whole[:40] + bytes(8) + whole[48:]
-    for data in (b"No archive.", whole[:-30], damaged, zipped({}), zipped({"cloud.png": PNG})):
-        assert "walk.zip" in hand_in(world, "upload", "walk.zip", data) and world.rows() == []
-    assert "Rain" in hand_in(world, "upload", "walk.zip", whole)
-
-
-@pytest.mark.parametrize("trick", ["climbs", "absolute", "symlink", "link that climbs"])
-def test_no_name_in_an_archive_reaches_outside(world, trick):
-    private, escaped = desk_file(world, "private.png"), world.folder / "escaped.png"
-    symlink = zipfile.ZipInfo("cloud.png")
-    symlink.external_attr = 0o120777 << 16
-    link, files = {
-        "climbs": ("../escaped.png", {"../escaped.png": PNG, f"{'../' * 20}{str(escaped)[1:]}": PNG}),
-        "absolute": (escaped, {str(escaped): PNG}),
-        "symlink": ("cloud.png", {symlink: str(private)}),
-        "link that climbs": ("../writing/private.png", {}),
-    }[trick]
-    assert "Rain" in hand_in(world, "add", "rain.zip", zipped({"rain.md": rain()}))
-    hand_in(world, "add", "sun.zip", zipped({"sun.md": article_text("Sun", f"![]({link})")} | files))
-    world.cli("schedule", 2, "now", code=None)
-    world.sweep()
-    assert list(world.folder.rglob("escaped.png")) == []
-    assert picture("private.png") not in map(world.remote.read_bytes, world.remote.files())
-
-
-# == Reading and mending in the chat ===================================================================================
-
-
-def offering(chat, label):
-    """The newest message with this in a button's label, or None."""
-    return next((it for it in reversed(chat.messages) if any(label in text for text in it.buttons)), None)
-
-
-def accept(world, label):
-    message = offering(world.chat, label)
-    assert message, [it.text for it in world.chat.messages[-3:]]
-    return world.tap(message, label)
-
-
-def test_a_card_shows_the_description_or_else_the_opening_words(world):
-    world.add("a", article_text("A", "Opening words.", "description: In a nutshell.\n"))
-    world.add("b", article_text("B", "![](https://example.com/x.png)\n\nIt rained all day. " + "Drip. " * 900 + "End."))
-    assert "In a nutshell." in world.card(1).text and "Opening" not in world.card(1).text
-    assert "It rained all day." in world.card(2).text and "End." not in world.card(2).text
-    assert "x.png" not in world.card(2).text
-
-
-def test_the_preview_is_rendered_with_its_images_and_offers_the_file(world):
-    desk_file(world, "cloud.png"), desk_file(world, "puddle.png")
-    text = rain("It **rained**.\n\n![A cloud](cloud.png)\n\nAnd ![a puddle](puddle.png) grew.", "draft: true\n")
-    world.tap(world.card(world.add("rain", text, at="tomorrow")), "👁")
-    (preview,) = [message for message in world.chat.messages if message.rich]
-    assert "Rain" in preview.rich and "It **rained**." in preview.rich and "draft:" not in preview.rich
-    assert list(preview.media.values()) == [picture("cloud.png"), picture("puddle.png")]
-    file = accept(world, "file").file
-    world.at("2026-06-16T09:00:01Z").sweep()
-    assert file == world.remote.read_bytes(world.row(1).path)
-
-
-@pytest.mark.parametrize("error", [ApiError(400, "Bad Request: RICH_MESSAGE_INVALID"), ApiError(404, "Not Found")])
-def test_a_preview_that_telegram_refuses_comes_as_the_file(world, error):
-    card, asked = world.card(world.add("rain", rain())), []
-
-    def refuse(method):
-        if method == "sendRichMessage":
-            asked.append(method)
-            raise error
-
-    world.chat.fault = refuse
-    assert b"It rained all day." in world.tap(card, "👁").file and len(asked) == 1
-
-
-def test_an_articles_text_never_makes_a_button(world):
-    button = '<tg-button type="callback_data" data="planted">Tap</tg-button>'
-    bodies = [
-        button,
-        button.replace("tg-button", "TG-Button"),
-        button.replace(" type", "\ntype"),
-        f"\\\\{button}",
-        f"`{button}",
-        f"`one\n\n{button}\n\ntwo`",
-        f"<div>\n```\n{button}\n```\n</div>",
-        f"``` a`b\n{button}\n```",
-        f"```\ncode\n````\n{button}",
-        button.replace("<tg-", "<tg-<tg-button>"),
-    ]
-    texts = [article_text(f"N{number}", f"Words.\n\n{body}") for number, body in enumerate(bodies)]
-    for number, text in enumerate([*texts, article_text(button, more=f"description: '{button}'\n")]):
-        preview = world.tap(world.card(world.add(f"n{number}", text)), "👁")
-        assert preview.rich and preview.rich_buttons == [], text
-
-
-def test_replies_change_their_keys_and_nothing_else(world):
-    text = rain(more="description: Old.\nauthor: me  # and nobody else\n")
-    card = world.card(article := world.add("rain", text, at="+1h"))
-    title, description = 'Rain: a "walk" #2', "Friday at 9 - it's wet"
-    for reply in (f"title: {title}", f"Description:  {description}", "tags: wet, long walks", "slug: wet-walk"):
-        world.say(reply, card)
-    assert title in card.text and description in card.text and world.planned(article) == "2026-06-15 09:00"
-    world.restart()
-    world.later(hours=1).sweep()
-    front = front_matter(out := world.remote.read("posts/wet-walk.md"))
-    assert (front["title"], front["description"], front["tags"]) == (title, description, ["wet", "long walks"])
-    assert "author: me  # and nobody else\n" in out and body_of(out) == "It rained all day."
-    assert (world.folder / "writing/rain.md").read_text() == text
-
-
-@pytest.mark.parametrize(
-    ("generator", "theirs", "written"),
-    [
-        ("Hugo", "tags: [old, dry]", r'\ntags: \["?wet"?, "?walks"?\]\n'),
-        ("Jekyll", "tags:\n  - old\n  - dry", r'\ntags:\n +- "?wet"?\n +- "?walks"?\n'),
-        ("Pelican", "Tags: old, dry", r"\nTags: wet, walks\n"),
-    ],
-    ids=["in brackets", "a line each", "with commas"],
-)
-def test_tags_are_written_as_the_sites_posts_write_them(site, generator, theirs, written):
-    world = site(blog(generator, front=f"date: {{date}}\n{theirs}"))
-    world.say("tags: wet, walks", world.card(article := world.add("rain", "# Rain\n\nIt rained.\n", at="now")))
-    world.sweep()
-    assert re.search(written, world.remote.read(world.row(article).path))
-
-
-def test_a_reply_that_would_spoil_a_scheduled_article_changes_nothing(world):
+    assert world.remote.published() == [] and "gate.md" in git(world.remote.path, "ls-tree", "-r", "pages")
+
+
+def test_the_authors_checkout_stays_as_it_was(world):
+    clone = world.remote.clone
+    write(clone / "unpushed.md", "private")
+    git(clone, "add", ".")
+    git(clone, "commit", "-m", "Unpushed")
+    git(clone, "tag", "-a", "private", "-m", "private", "HEAD~")
+    git(clone, "config", "push.followTags", "true")
+    git(clone, "checkout", "-b", "other")
+    write(clone / "staged.md", "staged")
+    git(clone, "add", ".")
+    write(clone / "README.md", "edited")
+    for lock in ("index.lock", "refs/dvlaw/tip.lock"):
+        write(clone / ".git" / lock, "")
+
+    def snapshot():
+        refs = git(clone, "for-each-ref", "refs/heads", "refs/remotes", "refs/tags")
+        return refs, [
+            (file, file.read_bytes()) for file in [*clone.glob("*.md"), clone / ".git/index", clone / ".git/HEAD"]
+        ]
+
+    before = snapshot()
+    world.restart(site=str(clone))
+    publish(world, "a")
+    world.later(hours=1)
+    publish(world, "b")
+    assert snapshot() == before and (clone / ".git/index.lock").exists()
+    assert world.remote.files() == ["README.md", "posts/a.md", "posts/b.md"] and git(world.remote.path, "tag") == ""
+
+
+def test_a_checkout_with_no_remote_is_fast_forwarded_and_nothing_in_it_is_overwritten(world):
+    clone = world.remote.clone
+    git(clone, "remote", "remove", "origin")
+    write(clone / "README.md", "edited")
+    write(clone / ".git/info/exclude", "posts/mine.md")
+    write(clone / "posts/mine.md", "mine")
+    world.restart(site=str(clone))
+    assert world.state(publish(world, "gate")) == "published" and (clone / "posts/gate.md").exists()
+    assert world.state(publish(world, "mine")) == "failed" and world.notices("in the way")
+    assert ((clone / "README.md").read_text(), (clone / "posts/mine.md").read_text()) == ("edited", "mine")
+    git(clone, "checkout", "-b", "other")
     publish(world, "fence")
-    card = world.card(article := world.add("gate", at="+1h"))
-    before = world.rows(), world.show(article)
-    assert "posts/fence.md" in world.say("slug: fence", card).text
-    for reply in ("title:", "slug:  "):
-        world.say(reply, card)
-    assert (world.rows(), world.show(article)) == before
+    assert "fence.md" in git(clone, "ls-tree", "-r", "main") and not (clone / "posts/fence.md").exists()
+
+
+def test_a_stale_lock_in_the_built_in_site_is_cleared(world):
+    world.restart(site=None)
+    world.look()
+    os.utime(write(world.path / "site/.git/index.lock", ""), (0, 0))
+    publish(world, "gate")
+    assert git(world.path / "site", "ls-files") == "posts/gate.md\n"
+
+
+def test_a_lock_on_the_remote_is_named_and_outwaited(world):
+    lock = write(world.remote.path / "refs/heads/main.lock", "")
+    article = publish(world, "gate")
+    world.later(minutes=3).sweep()
+    assert world.notices("main.lock", "retrying")
+    lock.unlink()
+    world.later(minutes=1).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def test_the_checkouts_identity_and_signing_are_used(world):
+    need("ssh-keygen")
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", world.folder / "key"], check=True)
+    config = {"user.name": "Author", "user.email": "author@example.com", "user.signingKey": world.folder / "key"}
+    for key, value in (config | {"gpg.format": "ssh", "commit.gpgSign": "true"}).items():
+        git(world.remote.clone, "config", key, value)
+    world.restart(site=str(world.remote.clone))
+    publish(world, "gate")
+    commit = git(world.remote.path, "cat-file", "commit", "main")
+    assert "Gate" in commit and "committer Author <author@example.com>" in commit and "SSH SIGNATURE" in commit
+    assert world.notices("Published", f"on main in {world.remote.path}")
+
+
+def test_the_sites_attributes_apply(world):
+    world.remote.push({".gitattributes": "*.md text\n"})
+    publish(world, "gate", article_text("Gate").replace("\n", "\r\n"))
+    assert "\r" not in world.remote.read("posts/gate.md")
+
+
+def test_a_symlinked_posts_folder_is_not_replaced(world):
+    (world.remote.clone / "posts").symlink_to("elsewhere")
+    world.remote.push({})
+    assert world.state(publish(world, "gate")) == "held" and world.notices("not a real folder")
+    assert world.remote.files() == ["README.md", "posts"]
+
+
+def test_after_a_rehearsal_only_the_push_is_left(world, monkeypatch):
+    monkeypatch.setenv("GIT_TRACE", str(trace := world.folder / "trace"))
+    world.restart()
+    world.add("gate", at="+2m")
+    world.rehearse()
+    trace.unlink()
+    world.later(minutes=2, seconds=0.01).sweep()
+    verbs = re.findall(r"built-in: git (\S+)", trace.read_text())
+    assert verbs[0] == "push" and not {"fetch", "ls-remote", "commit-tree", "upload-pack"} & set(verbs)
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_push_between_rehearsal_and_due_time_is_built_on(world, force):
+    world.remote.push({"regret.md": "x"})
+    world.add("gate", at="+2m")
+    world.rehearse()
+    if force:
+        git(world.remote.clone, "reset", "--hard", "HEAD~")
+        git(world.remote.clone, "push", "--force")
+    else:
+        world.remote.push({"more.md": "x"})
+    world.later(minutes=2).sweep()
+    assert world.remote.files() == (
+        ["README.md", "posts/gate.md"] if force else ["README.md", "more.md", "posts/gate.md", "regret.md"]
+    )
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+@pytest.mark.parametrize("rehearsed", [True, False])
+def test_a_path_taken_meanwhile_is_reported_and_not_overwritten(world, rehearsed):
+    article = world.add("gate", at="+2m")
+    world.remote.push({"posts/gate.md": "the author's own"})
+    world.rehearse() if rehearsed else world.later(minutes=2).sweep()
+    assert (world.state(article), len(world.notices("path is taken"))) == ("held", 1)
+    assert world.remote.read("posts/gate.md") == "the author's own"
+
+
+@pytest.mark.parametrize("last_word", ["an hour later", "cancel", "hold", "an edit"])
+def test_a_change_in_the_last_second_is_what_happens(world, last_word):
+    card = world.card(world.add("gate", at="+1m"))
+    world.rehearse()
+    world.later(seconds=59.5)
+    world.source("gate", article_text("Gate", "Edited.")) if last_word == "an edit" else world.say(last_word, card)
+    world.later(seconds=0.5).sweep()
+    assert "Edited." in world.remote.read("posts/gate.md") if last_word == "an edit" else not world.remote.published()
+
+
+def test_a_change_during_the_push_is_refused_in_so_many_words(world):
+    world.remote.hook("pre-receive", stall(world))
+    card = world.card(world.add("gate", at="now"))
+    with world.sweeping(until=world.folder / "stalled"):
+        world.say("cancel", card)
+        write(world.folder / "go", "")
+    assert world.notices("is being published") and world.remote.published() == ["posts/gate.md"]
+
+
+def test_a_remote_away_for_an_hour_gives_one_warning_one_notice_and_one_commit(world):
+    article = world.add("gate", at="+2m")
+    away = world.remote.path.rename(world.folder / "away")
+    world.rehearse()
+    world.later(minutes=1).rehearse()
+    assert len(world.notices("may be late")) == 1
+    world.later(minutes=1).sweep()
+    world.later(minutes=1).sweep()
+    assert not world.notices("retrying")
+    for _ in range(20):
+        world.later(minutes=3).sweep()
+    assert (world.state(article), len(world.notices("retrying"))) == ("scheduled", 1)
+    away.rename(world.remote.path)
+    world.later(minutes=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and world.notices("Published", "late")
+
+
+def test_a_remote_away_past_grace_expires_with_the_cause(world):
+    article = world.add("gate", at="now")
+    world.remote.path.rename(world.folder / "away")
+    world.sweep()
+    world.later(hours=49).sweep()
+    assert world.state(article) == "expired" and world.notices("expired", "no git repository")
+
+
+@pytest.mark.parametrize("error", ["fatal: the remote end hung up unexpectedly", "something new"])
+def test_a_push_that_lands_though_git_reports_an_error_is_not_repeated(world, monkeypatch, error):
+    wrap_git(world, monkeypatch, f'$GIT "$@" >/dev/null 2>&1; echo "{error}" >&2; exit 1')
+    article = publish(world, "gate")
+    world.later(seconds=5).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+@tune(git_silence_seconds=1)
+def test_a_hanging_push_is_stopped_and_blocks_no_other_article(world):
+    world.remote.hook("pre-receive", f"mkdir {world.folder}/once 2>/dev/null && sleep 60; exit 0")
+    stuck, other = world.add("a", at="now"), world.add("b", at="now")
+    world.sweep()
+    assert (world.state(stuck), world.state(other)) == ("publishing", "published")
+    assert "being published" in refused(world.act, "cancel", stuck)
+    world.later(seconds=5).sweep()
+    assert world.remote.published() == ["posts/b.md", "posts/a.md"]
+
+
+def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monkeypatch):
+    wrap_git(world, monkeypatch, f'$GIT "$@"; mv {world.remote.path} {world.folder}/away; exit 1')
+    article = publish(world, "gate")
+    world.later(hours=49).sweep()
+    assert world.state(article) == "publishing" and world.notices("cannot tell yet")
+    (world.folder / "away").rename(world.remote.path)
+    world.later(minutes=1).sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
+    wrap_git(world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1')
+    article = publish(world, "gate")
+    world.later(seconds=1).settle()
+    world.act("cancel", article)
+    subprocess.run(["sh", world.folder / "late"], check=True, capture_output=True)
+    world.later(seconds=20).rehearse()
+    assert (world.state(article), len(world.notices("Published"))) == ("published", 1)
+
+
+def test_a_rejected_push_fails_at_once_and_the_next_article_goes_out(world):
+    world.remote.hook("update", 'git log -1 --format=%s $3 | grep -q Bad && echo "no bad posts" && exit 1; exit 0')
+    bad, good = world.add("bad", at="now"), world.add("good", at="now")
+    world.sweep()
+    assert (world.state(bad), world.state(good), world.remote.published()) == ("failed", "published", ["posts/good.md"])
+    world.tap(world.notices("“Bad” failed", "no bad posts")[0], "hold")
+    assert world.state(bad) == "held"
+
+
+def test_a_pre_push_hook_that_says_no_fails_at_once(world):
+    write_script(world.remote.clone / ".git/hooks/pre-push", "exit 1")
+    world.restart(site=str(world.remote.clone))
+    assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
+
+
+@pytest.mark.parametrize("login", ["", "author:hunter2%40x@", "hunter2:x-oauth-basic@", "hunter2:@"])
+def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, login):
+    web.answer = lambda path: (401, "Who are you?")
+    world.restart(site=f"http://{login}{web.host}/site.git")
+    assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
+    assert "refused the credentials" in world.say("/status").text
+    assert_no_secret(world, "hunter2")
+
+
+def test_a_publishers_exception_reaches_the_author_without_its_secrets(world):
+    with harness.publisher_raising(RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")):
+        article = publish(world, "gate")
+    assert world.state(article) == "failed" and world.notices("failed", "no luck")
+    assert_no_secret(world, SECRET)
+    assert_no_secret(world, "opensesame")
+    assert world.state(publish(world, "next")) == "published"
+
+
+def test_a_queue_restored_from_before_a_publish_does_not_repeat_it(world):
+    article = world.add("gate", at="now")
+    backup = world.back_up()
+    world.sweep()
+    world.restore(backup)
+    world.sweep()
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+# == One view of the site ==============================================================================================
+
+
+@pytest.mark.parametrize("way", ["command", "reply", "prompt", "next slot", "fill"])
+def test_a_path_freed_a_moment_ago_is_accepted_whichever_way_the_time_comes(site, way):
+    world = site({"README.md": "A site.\n", "posts/gate.md": article_text("An older post", "On another matter.")})
+    card = world.card(article := world.add("gate"))
+    assert "path is taken" in card.text
+    world.remote.push({"posts/gate.md": None})
+    if way == "command":
+        world.act("schedule", article, "today 09:00")
+    elif way == "reply":
+        world.say("today 09:00", card)
+    elif way == "fill":
+        world.tap(proposal := world.say("/fill"), data=proposal.buttons.get("✅ schedule them", "none"))
+    else:
+        assert "🪟 next slot" in (world.tap(card, "📅") and card.buttons), card.text
+        world.tap(card, "⏰" if way == "prompt" else "next slot")
+        if way == "prompt":
+            world.say("today 09:00")
+    world.later(hours=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"] and "path is taken" not in card.text
+
+
+RIVALS_FOR_THE_PATH = {
+    "posts/gate.md": article_text("An older post", "On another matter."),
+    "posts/gate/index.md": article_text("An older post", "On another matter."),
+    "posts/2020.md": article_text("An older post", "On another matter.", "slug: gate\n"),
+}
+
+
+@pytest.mark.parametrize("rival", RIVALS_FOR_THE_PATH)
+@pytest.mark.parametrize("change", ["freed", "taken"])
+def test_a_card_follows_the_site_as_its_path_is_freed_or_taken(site, rival, change):
+    others = {f"posts/{name}.md": article_text(name) for name in ("fence", "hedge")}  # so that the style stays the same
+    world = site(others | ({rival: RIVALS_FOR_THE_PATH[rival]} if change == "freed" else {}))
+    card = world.card(world.add("gate"))
+    assert ("is taken" in card.text) == (change == "freed")
+    world.remote.push({rival: None if change == "freed" else RIVALS_FOR_THE_PATH[rival]})
+    world.later(minutes=3).rehearse()
+    assert ("is taken" in card.text) == (change == "taken")
+
+
+def test_the_card_of_an_article_due_in_days_says_that_its_path_has_been_taken(world):
+    card = world.card(world.add("gate", at="friday 18:00"))
+    world.remote.push({"posts/gate.md": RIVALS_FOR_THE_PATH["posts/gate.md"]})
+    world.later(minutes=3).rehearse()
+    assert "path is taken" in card.text
+
+
+# == Real hosts ========================================================================================================
+
+
+@pytest.fixture
+def ssh_host(tmp_path, remote):
+    for program in ("ssh", "ssh-keygen", git_hosts.SSHD):
+        need(program)
+    with contextlib.closing(SshHost(tmp_path / "sshd", remote.path)) as host:
+        yield host
+
+
+@pytest.fixture
+def http_host(tmp_path, remote):
+    with contextlib.closing(HttpHost(tmp_path / "httpd", remote.path)) as host:
+        yield host
+
+
+def use_host(world, monkeypatch, host, credential="good"):
+    for name, value in host.environment(credential).items():
+        monkeypatch.setenv(name, value)
+    world.restart(site=host.url)
+
+
+def assert_fails_at_once(world, quoted):
+    article = publish(world, "gate")
+    assert (world.state(article), world.remote.published()) == ("failed", [])
+    assert len(world.notices("failed", quoted)) == 1 and not world.notices("cannot be reached")
+    return article
+
+
+def assert_is_outwaited(world, quoted, mend):
+    article = publish(world, "gate")
+    keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
+    assert world.state(article) in ("scheduled", "publishing") and not world.notices("“Gate” failed")
+    assert len(world.notices(quoted)) == 1
+    mend()
+    keep_sweeping(world, 2 * 60, every=60)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+@pytest.mark.parametrize("kind", ["ssh_host", "http_host"])
+def test_a_good_credential_publishes_to_a_real_host(world, monkeypatch, request, kind):
+    use_host(world, monkeypatch, request.getfixturevalue(kind))
+    write(world.folder / "writing/a.png", image := PNG * 5000)  # too big for git to send over HTTP in one piece
+    article = publish(world, "gate", article_text("Gate", "![](a.png)"))
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert world.remote.read_bytes("posts/a.png") == image
+    assert_no_secret(world, TOKENS["good"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "credential", "quoted"),
+    [
+        ("ssh_host", "wrong", "Permission denied (publickey)"),
+        ("ssh_host", "read-only", NO_WRITE_ACCESS),
+        ("http_host", "wrong", "Invalid username or token"),
+        ("http_host", "read-only", NO_WRITE_ACCESS),
+    ],
+)
+def test_a_bad_credential_fails_at_once_in_the_hosts_words(world, monkeypatch, request, kind, credential, quoted):
+    use_host(world, monkeypatch, host := request.getfixturevalue(kind), credential)
+    article = assert_fails_at_once(world, quoted)
+    assert quoted in world.say("/status").text
+    assert_no_secret(world, TOKENS[credential])
+    use_host(world, monkeypatch, host, "good")
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_an_unknown_host_key_fails_at_once_and_is_not_trusted(world, monkeypatch, ssh_host):
+    ssh_host.known_hosts.write_text("")
+    use_host(world, monkeypatch, ssh_host)
+    assert_fails_at_once(world, "Host key verification failed")
+    assert ssh_host.known_hosts.read_text() == ""
+
+
+@pytest.mark.parametrize("status", [403, 413])
+def test_a_push_that_http_refuses_for_good_fails_at_once(world, monkeypatch, http_host, status):
+    http_host.push_answer = (status, "No.")
+    use_host(world, monkeypatch, http_host)
+    assert_fails_at_once(world, f"HTTP {status}")
+
+
+def test_a_push_that_http_answers_with_503_is_outwaited(world, monkeypatch, http_host):
+    http_host.push_answer = (503, "Back soon.")
+    use_host(world, monkeypatch, http_host)
+    assert_is_outwaited(world, "HTTP 503", mend=lambda: setattr(http_host, "push_answer", None))
+
+
+@pytest.mark.parametrize(("refusals", "state"), [(1, "published"), (1000, "failed")])
+def test_a_401_from_a_site_that_has_worked_is_tried_again_and_erases_nothing(
+    world, monkeypatch, http_host, refusals, state
+):
+    use_host(world, monkeypatch, http_host)
+    publish(world, "first")
+    http_host.stray_401s = refusals
+    article = publish(world, "gate")
+    assert world.state(article) != "failed" and TOKENS["good"] in http_host.credentials.read_text()
+    keep_sweeping(world, 60, every=2)
+    assert world.state(article) == state and TOKENS["good"] in http_host.credentials.read_text()
+    assert ("posts/gate.md" in world.remote.published()) == (state == "published")
+    assert bool(world.notices("failed", "Invalid username or token")) == (state == "failed")
+
+
+# == What hosts say ====================================================================================================
+
+
+def host_says(world, monkeypatch, through, lines, reason=""):
+    """Each push is refused with these lines while the returned file exists. Each adds a line to the file `tries`.
+
+    They come from "ssh", a "pre-receive" or "pre-push" hook, or "git" itself, which then gives `reason` as the host's.
+    """
+    said = write(world.folder / "said", lines)
+    refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
+    if through == "ssh":
+        push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
+        ssh = write_script(world.folder / "ssh", f'for last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"')
+        monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
+        world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
+    elif through == "git":
+        verdict = f"To site\n!\tHEAD:refs/heads/main\t[remote rejected] ({reason})\nDone\n"
+        failed = "error: failed to push some refs to 'site'"
+        file = write(world.folder / "verdict", verdict)
+        wrap_git(world, monkeypatch, refuse % f'cat {file}; echo "{failed}" >&2; exit 1')
+    else:
+        install_hook(world, through, refuse % "exit 1")
+    return said
+
+
+def install_hook(world, name, script):
+    if name == "pre-push":
+        write_script(world.remote.clone / ".git/hooks/pre-push", script)
+        world.restart(site=str(world.remote.clone))
+    else:
+        world.remote.hook(name, script)
+
+
+LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
+    "Permission denied (publickey)": ("ssh", "git@127.0.0.1: Permission denied (publickey).\r\n"),
+    "Host key verification failed": ("ssh", "Host key verification failed.\r\n"),
+    "Write access to repository not granted": ("ssh", "ERROR: Write access to repository not granted.\n"),
+    "not allowed to push code": (
+        "ssh",
+        "remote: \nremote: ========\nremote: \nremote: You are not allowed to push code to this project.\nremote: \n",
+    ),
+    "DENIED by fallthru": ("ssh", "FATAL: W any site author DENIED by fallthru\n(or you mis-spelled the reponame)\n"),
+    "was archived": ("ssh", "ERROR: This repository was archived so it is read-only.\n"),
+    "protected branches": ("pre-receive", "GitLab: You are not allowed to push code to protected branches.\n"),
+    "500 words": ("pre-receive", "A post must have 500 words or more.\n"),  # a number that is no status
+}
+PASSING_LINES = {  # the same, and the reason of a rejection
+    "Connection refused": ("ssh", "ssh: connect to host 127.0.0.1 port 22: Connection refused\r\n"),
+    "fatal error in commit_refs": ("git", "remote: fatal error in commit_refs\n", "failure"),
+    "Internal Server Error": ("git", "", "Internal Server Error"),
+    "due to timeout": ("git", "", "Unable to determine if workflow can be created or updated due to timeout"),
+    "reference already exists": ("git", "", "reference already exists"),
+    "Internal Server Error (no message": ("pre-receive", "Gitea: Internal Server Error (no message for end users)\n"),
+    "502 Bad Gateway": ("pre-receive", "GitLab: 502 Bad Gateway\n"),
+    "API unreachable": ("pre-receive", "GitLab: Internal API unreachable\n"),
+    "HTTP 503": ("pre-push", "LFS: Server error http://127.0.0.1/site.git/info/lfs/0a1b from HTTP 503\n"),
+}
+
+
+@pytest.mark.parametrize("quoted", LASTING_LINES)
+def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch, quoted):
+    host_says(world, monkeypatch, *LASTING_LINES[quoted])
+    assert_fails_at_once(world, quoted)
+
+
+@pytest.mark.parametrize("quoted", PASSING_LINES)
+def test_a_hosts_passing_trouble_is_outwaited_and_quoted(world, monkeypatch, quoted):
+    said = host_says(world, monkeypatch, *PASSING_LINES[quoted])
+    assert_is_outwaited(world, quoted, mend=said.unlink)
+    assert not world.notices("pre-push hook") and not world.notices("keeps changing")
+    assert bool(world.notices(quoted, "lock")) == (quoted == "reference already exists")
+
+
+def test_an_unknown_rejection_gets_four_more_tries_within_a_minute(world, monkeypatch):
+    host_says(world, monkeypatch, "git", "remote: The moon is in the wrong phase.\n", "lunar policy")
+    article = publish(world, "gate")
+    assert world.state(article) != "failed"
+    keep_sweeping(world, 60, every=2)
+    assert (world.state(article), (world.folder / "tries").read_text().count("\n")) == ("failed", 5)
+    assert len(world.notices("failed", "lunar policy", "wrong phase")) == 1
+
+
+def test_an_unknown_rejection_that_passes_is_not_mentioned(world, monkeypatch):
+    said = host_says(world, monkeypatch, "git", "", "lunar policy")
+    publish(world, "gate")
+    said.unlink()
+    keep_sweeping(world, 30)
+    assert world.remote.published() == ["posts/gate.md"] and [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
+@pytest.mark.parametrize(
+    ("said", "unsupported"),
+    [
+        ("GH006: Protected branch update failed for refs/heads/main.\nChanges must be made through a pull request.", 1),
+        ("GH013: Repository rule violations found.\n- Changes must be made through a pull request.", 1),
+        ("GitLab: You are not allowed to push code to protected branches on this project.", 1),
+        ("Gitea: Not allowed to push to protected branch main", 1),
+        ("GH013: Repository rule violations found.\n- Push cannot contain secrets", 0),
+        ("No posts on Mondays.", 0),
+    ],
+)
+def test_the_notice_says_that_pull_requests_are_not_supported(world, said, unsupported):
+    world.remote.hook("pre-receive", f"echo '{said}' >&2; exit 1")
+    article = publish(world, "gate")
+    for _ in range(6):  # an unknown rejection is tried a few more times
+        world.later(minutes=10).sweep()
+    assert world.state(article) == "failed" and world.notices("“Gate” failed", said.splitlines()[-1])
+    assert len(world.notices("“Gate” failed", "pull request", "not supported")) == unsupported
+
+
+def test_the_docs_show_a_pipeline_a_deploy_key_two_homes_and_the_limit_on_pull_requests():
+    pages = [" ".join(page.read_text("utf-8").split()) for page in (ROOT / "docs").glob("*.md")]
+    for parts in [
+        ["--stage triage", "--stage thesis", "--stage draft", "voice_fixed", "--json"],
+        ["deploy key", "ssh-keygen"],
+        ["two sites", "DVLAW_HOME"],
+        ["pull request", "not supported"],
+    ]:
+        assert any(all(part.lower() in page.lower() for part in parts) for page in pages), parts
+
+
+# == Hooks, push URLs, formats and proxies =============================================================================
+
+
+@pytest.mark.parametrize("hook", ["pre-push", "pre-receive", "post-receive"])
+def test_a_slow_and_quiet_hook_runs_once_and_to_its_end(world, hook):
+    ran = write(world.folder / "ran", "")
+    install_hook(world, hook, f"echo began >> {ran}; sleep 1; echo ended >> {ran}")
+    article = world.add("gate", at="+1m")
+    world.rehearse()
+    with tune(git_silence_seconds=0.3):
+        world.later(minutes=1).sweep()
+    wait_until(lambda: world.later(seconds=0.1).sweep() or world.state(article) == "published")
+    wait_until(lambda: "ended" in ran.read_text())
+    assert ran.read_text().split() == ["began", "ended"] and world.remote.published() == ["posts/gate.md"]
+    assert [notice.text[0] for notice in world.notices("“Gate”")] == ["✅"]
+
+
+@pytest.mark.parametrize("trouble", ["", "refuses", "is gone", "has commits of its own"])
+def test_a_second_push_url_gets_the_commit_or_a_notice(world, trouble):
+    clone, second = world.remote.clone, world.folder / "second.git"
+    git(world.folder, "clone", "--bare", world.remote.path, second)
+    for url in (world.remote.path, second):
+        git(clone, "remote", "set-url", "--add", "--push", "origin", url)
+    if trouble == "refuses":
+        write_script(second / "hooks/pre-receive", "exit 1")
+    elif trouble == "is gone":
+        shutil.rmtree(second)
+    elif trouble:
+        git(second, "update-ref", "HEAD", git(second, "commit-tree", "-p", "main", "-m", "Own", "main^{tree}").strip())
+    world.restart(site=str(clone))
+    article = publish(world, "gate")
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    if trouble:
+        assert len(world.notices("⚠️", "second.git")) == 1
+    else:
+        assert git(second, "rev-parse", "main").strip() == world.row(article).commit and not world.notices("⚠️")
+    if trouble == "has commits of its own":
+        assert git(second, "log", "-1", "--format=%s") == "Own\n"
+
+
+@pytest.mark.parametrize("given_as", ["path", "clone"])
+@pytest.mark.parametrize(("of_site", "of_git"), [("sha256", "sha1"), ("sha1", "sha256")])
+def test_a_site_publishes_whatever_its_hash_and_gits_default(tmp_path, monkeypatch, given_as, of_site, of_git):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", of_site)
+    remote = Remote(tmp_path)
+    monkeypatch.setenv("GIT_DEFAULT_HASH", of_git)
+    with contextlib.closing(World(tmp_path, remote, site=str(getattr(remote, given_as)))) as world:
+        write(world.folder / "writing/a.png", PNG)
+        publish(world, "gate", article_text("Gate", "![](a.png)"))
+        assert remote.published() == ["posts/gate.md"] and remote.read_bytes("posts/a.png") == PNG
+
+
+def test_a_mirror_of_another_hash_than_the_site_is_made_again(world, monkeypatch):
+    for folder in (world.remote.path, world.remote.clone):
+        shutil.rmtree(folder)
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_DEFAULT_HASH", "sha256")
+        world.remote = Remote(world.folder)
+    article = publish(world.later(hours=1), "gate")
+    keep_sweeping(world, 10)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def use_proxy(monkeypatch, variable, url, exempt=""):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, url)
+    monkeypatch.setenv("no_proxy", exempt)
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
+def test_telegram_is_asked_for_through_the_https_proxy(world, monkeypatch, slow_server, variable):
+    slow_server.done.set()  # it hangs up once it has been asked
+    use_proxy(monkeypatch, variable, slow_server.url.replace("//", "//me:opensesame@"))
+    world.restart(api_url=f"https://127.0.0.1:{(port := closed_port())}")
+    world.read_chat()
+    assert slow_server.asked and slow_server.asked[0].startswith(f"CONNECT 127.0.0.1:{port} ")
+    assert_no_secret(world, "opensesame")
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+def test_the_chat_works_through_a_proxy_unless_no_proxy_says_otherwise(world, monkeypatch, exempt):
+    use_proxy(monkeypatch, "http_proxy", world.chat.url, exempt)
+    world.restart()
+    assert "Gate" in world.upload("gate.md", article_text("Gate")).text
+    assert bool(world.chat.proxied) == (not exempt)
+
+
+def test_launchd_refuses_a_token_that_the_agent_would_not_have(home):
+    home.env["DVLAW_TOKEN"] = TOKEN
+    done = home.cli("launchd", code=1)
+    assert "DVLAW_TOKEN" in done.stderr and "dvlaw.toml" in done.stderr
+    assert done.stdout == "" and SECRET not in done.stderr
+    home.configure(token=TOKEN)
+    assert SECRET not in home.cli("launchd").stdout
+
+
+# == What the author is told about the site ============================================================================
+
+
+@pytest.mark.parametrize("where", ["chat", "command line"])
+def test_a_schedule_says_when_the_site_is_known_to_be_unreachable(world, where):
+    card = world.card(article := world.add("gate"))
+
+    def confirmation(phrase):
+        if where == "command line":
+            done = world.cli("schedule", article, phrase)
+            return done.stdout + done.stderr
+        world.say(phrase, card)
+        return world.notices("Scheduled for")[-1].text
+
+    away = world.remote.path.rename(world.folder / "away")
+    world.look()
+    assert "no git repository" in confirmation("friday") and world.state(article) == "scheduled"
+    away.rename(world.remote.path)
+    world.later(hours=1).rehearse()
+    assert "no git repository" not in confirmation("saturday")
+
+
+def test_a_post_that_is_force_pushed_away_is_held_with_one_notice_and_can_go_again(world):
+    kept, lost = publish(world, "kept"), publish(world, "gate")
+    git(world.remote.clone, "fetch", "origin")
+    git(world.remote.clone, "push", "--force", "origin", "origin/main~:main")
+    for _ in range(2):
+        world.later(hours=1).look()
+        world.sweep()
+    assert (world.state(kept), world.state(lost), world.remote.published()) == ("published", "held", ["posts/kept.md"])
+    assert len(world.notices("no longer")) == len(world.notices("no longer", "Gate")) == 1
+    world.act("schedule", lost, "now")
+    world.sweep()
+    assert (world.state(lost), world.remote.published()) == ("published", ["posts/kept.md", "posts/gate.md"])
+
+
+@pytest.mark.parametrize("change", ["reworded", "squashed", "deleted by a commit"])
+def test_a_post_that_the_author_rewrites_or_deletes_stays_published(world, change):
+    article, clone = publish(world, "gate"), world.remote.clone
+    git(clone, "pull")
+    if change == "deleted by a commit":
+        world.remote.push({"posts/gate.md": None})
+    else:
+        trailers = git(clone, "log", "-1", "--format=%b") if change == "reworded" else ""
+        git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
+        git(clone, "push", "--force")
+    world.later(hours=1).look()
+    assert world.state(article) == "published" and not world.notices("no longer")
+
+
+# == After the publish =================================================================================================
+
+
+def test_404_and_then_the_page_gives_one_live_notice(world, web):
+    world.restart(url=f"http://{web.host}/{{year}}/{{slug}}/")
+    publish(world, "café", article_text("The bee's <b> café"))
+    world.later(minutes=1).restart()
+    world.sweep()
+    assert not world.notices("live")
+    page = "<h1>The bee&rsquo;s &lt;b&gt; Caf&eacute;</h1>"
+    web.answer = lambda path: (200, page) if path == "/2026/caf%C3%A9/" else (404, "")
+    for _ in range(3):
+        world.later(minutes=10).sweep()
+    assert [notice.text.split("\n")[1] for notice in world.notices("is live")] == [f"http://{web.host}/2026/caf%C3%A9/"]
+    assert not world.notices("not up")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda path: (200, "<h1>Welcome through the gateway</h1>"),
+        lambda path: (404, "Gate"),
+        lambda path: (200, "Latest: Gate") if path == "/" else (302, "/"),
+    ],
+)
+def test_a_catch_all_page_or_none_gives_one_warning(world, web, answer):
+    web.answer = answer
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    publish(world, "gate")
+    for minutes, warnings in [(19, 0), (2, 1), (30, 1)]:
+        world.later(minutes=minutes).sweep()
+        assert len(world.notices("not up")) == warnings
+    assert not world.notices("is live") and world.remote.published() == ["posts/gate.md"]
+
+
+def test_after_publish_runs_once_with_the_article_and_without_the_token(world, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
+    world.restart(after_publish=["sh", "-c", f"env >> {world.folder}/env"])
+    publish(world, "gate", article_text("$(touch x); 'Gate'"))
+    world.restart()
+    world.sweep()
+    env = (world.folder / "env").read_text()
+    assert env.count("DVLAW_TITLE=$(touch x); 'Gate'\n") == 1 and "DVLAW_PATH=posts/gate.md" in env
+    assert SECRET not in env and len(world.notices()) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [(["sh", "-c", "echo oops >&2; exit 3"], "3 (oops)"), (["sleep", "60"], "stopped after"), (["no-such"], "started")],
+)
+@tune(hook_seconds=1)
+def test_a_failing_after_publish_is_reported_and_undoes_nothing(world, command, cause):
+    world.restart(after_publish=command)
+    assert world.state(publish(world, "gate")) == "published"
+    assert len(world.notices("after_publish failed", cause)) == 1
+
+
+def test_a_slow_after_publish_delays_no_other_article_and_a_kill_does_not_repeat_it(home, remote):
+    home.configure(after_publish=["sh", "-c", f"echo $DVLAW_SLUG >> {home.folder}/ran; sleep 8"])
+    home.cli("add", home.source("a"), home.source("b"), "--at", "now")
+    daemon = home.start()
+    wait_until(lambda: (home.folder / "ran").exists() and len((home.folder / "ran").read_text().split()) == 2)
+    daemon.kill()
+    daemon.wait()
+    home.start(prelude_for(hook_seconds=-10))
+    wait_until(lambda: home.log.read_text().count("stopped while it ran") == 2)
+    assert sorted((home.folder / "ran").read_text().split()) == ["a", "b"]
+
+
+# == The channel =======================================================================================================
+
+CHANNEL_ID = -1001234567890
+
+
+@pytest.mark.parametrize("name", ["@news", CHANNEL_ID, str(CHANNEL_ID)], ids=["name", "id", "id in quotes"])
+def test_with_no_url_a_post_is_announced_once_when_it_is_pushed(world, name):
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    publish(world, "earlier")
+    world.restart(channel=name)
+    article = publish(world, "rain", rain(more="description: A <wet> *walk*.\n"))
+    assert len(channel.posts) == 1
+    world.cli("update", article, world.source("mended", rain("Mended.")))
+    world.later(hours=1).restart()
+    world.sweep()
+    (post,) = channel.posts
+    assert "Rain" in post.text and "A <wet> *walk*." in post.text and not post.buttons
+
+
+def test_with_a_url_only_a_live_page_is_announced_with_its_link(world, web):
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    world.restart(channel="@news", url=f"http://{web.host}/{{slug}}/")
+    publish(world, "gate"), publish(world, "never")
+    world.later(minutes=1).sweep()
+    assert channel.posts == []
+    web.answer = lambda path: (200, "<h1>Gate</h1>") if path == "/gate/" else (404, "")
+    for _ in range(3):
+        world.later(minutes=10).sweep()
+    (post,) = channel.posts
+    assert "Gate" in post.text and f"http://{web.host}/gate/" in post.text and post.preview
+
+
+def test_an_announcement_whose_answer_is_lost_is_not_sent_again(world, monkeypatch):
+    channel, post = world.chat.add_channel("@news", CHANNEL_ID), world.chat.post
+
+    def post_and_lose_the_answer(fields, *rest, **content):
+        answer = post(fields, *rest, **content)
+        if fields["chat_id"] != str(OWNER):
+            raise ApiError(502, html="<h1>Bad Gateway</h1>")
+        return answer
+
+    monkeypatch.setattr(world.chat, "post", post_and_lose_the_answer)
+    world.restart(channel="@news")
+    publish(world, "gate")
+    for _ in range(2):
+        world.later(minutes=10).restart()
+        world.sweep()
+    assert len(channel.posts) == 1 and len(world.notices("Published")) == 1
+
+
+@pytest.mark.parametrize("rights", [{"can_post": False}, {"status": "kicked"}])
+def test_a_channels_refusal_is_told_once_holds_nothing_up_and_shows_in_status(world, rights):
+    channel = world.chat.add_channel("@news", CHANNEL_ID, **rights)
+    world.restart(channel="@news", after_publish=["touch", str(world.folder / "ran")])
+    publish(world, "gate")
+    world.later(minutes=10).sweep()
+    assert len(world.notices("@news", "Gate")) == len(world.notices("Published “Gate”")) == 1
+    assert (world.folder / "ran").exists()
+    assert re.search(r"@news.*admin|admin.*@news", faulty := world.cli("status", code=None).stdout)
+    channel.can_post, channel.status = True, "administrator"
+    assert "admin" not in world.cli("status", code=None).stdout, faulty
+    publish(world, "fence")
+    assert ["Fence" in post.text for post in channel.posts] == [True]
 
 
 # == Corrections and take-downs ========================================================================================
-
-
-def commit_count(remote):
-    return int(git(remote.path, "rev-list", "--count", "main"))
 
 
 def ask_to_correct(world, article, text):
@@ -6189,341 +5799,838 @@ def test_help_names_the_phones_jobs(world):
         assert word in text
 
 
-# == The channel =======================================================================================================
-
-CHANNEL_ID = -1001234567890
+# == Telegram's faults =================================================================================================
 
 
-@pytest.mark.parametrize("name", ["@news", CHANNEL_ID, str(CHANNEL_ID)], ids=["name", "id", "id in quotes"])
-def test_with_no_url_a_post_is_announced_once_when_it_is_pushed(world, name):
-    channel = world.chat.add_channel("@news", CHANNEL_ID)
-    publish(world, "earlier")
-    world.restart(channel=name)
-    article = publish(world, "rain", rain(more="description: A <wet> *walk*.\n"))
-    assert len(channel.posts) == 1
-    world.cli("update", article, world.source("mended", rain("Mended.")))
-    world.later(hours=1).restart()
+@pytest.mark.parametrize("fault", TELEGRAM_FAULTS)
+def test_an_outage_stops_no_publishing_and_notices_follow_in_order(world, caplog, fault):
+    fail_calls(world.chat, TELEGRAM_FAULTS[fault])
+    for name in "abc":
+        publish(world, name)
+        world.later(hours=2).read_chat()
+    assert len(world.remote.published()) == 3 and world.chat.messages == []
+    assert ("token is refused" in world.cli("status", code=1).stdout) == (fault == "401")
+    world.chat.fault = lambda method: None
+    world.say("/help")
+    assert [notice.text[13] for notice in world.notices("Published")] == ["A", "B", "C"]
+    assert bool(world.notices("cannot read your messages")) == (fault == "409")
+    assert_no_secret(world, SECRET)
+    assert SECRET not in caplog.text
+
+
+def test_retry_after_is_obeyed_and_the_answer_is_not_lost(world):
+    card = world.card(world.add("gate"))
+    fail_calls(world.chat, ApiError(429, "Too Many Requests: retry after 1", retry_after=1), "sendMessage")
+    started = time.monotonic()
+    world.say("friday", card)
+    world.chat.fault = lambda method: None
+    wait_until(lambda: world.deliver() or world.notices("Scheduled for Fri"))
+    assert [at - started >= 1 for at, method, _ in world.chat.calls if at > started and method == "sendMessage"] == [
+        True
+    ]
+
+
+def test_an_update_that_cannot_be_decoded_blocks_nothing(world):
+    card = world.card(article := world.add("gate"))
+    world.chat.push(message={"message_id": "not a number"})
+    world.say("hold", card)
+    assert world.state(article) == "held"
+    world.say("cancel", card)
+    assert len(world.chat.updates) == 1
+
+
+def test_a_replayed_update_changes_nothing_twice_and_a_lower_id_is_still_read(world):
+    card = world.card(article := world.add("gate"))
+    world.say("+1h", card)
+    world.act("hold", article)
+    world.restart()  # before Telegram was told that the update had been read
+    world.read_chat()
+    assert (world.state(article), len(world.notices("Scheduled"))) == ("held", 1)
+    world.chat.updates.clear()
+    world.chat.update_ids = iter(range(7, 99))
+    world.say("cancel", card)
+    assert world.state(article) == "ready"
+
+
+def test_a_deleted_card_is_sent_again(world):
+    card = world.card(article := world.add("gate"))
+    world.chat.messages.remove(card)
+    world.tap(card, "📅")
+    world.tap(world.card(article), "next slot")
+    world.chat.messages.clear()
+    world.act("hold", article)
+    world.deliver()
+    assert ["On hold" in message.text for message in world.chat.messages] == [True]
+
+
+def test_a_failed_download_is_reported_without_the_token(world):
+    fail_calls(world.chat, TELEGRAM_FAULTS["502"], "download")
+    assert "send it again" in world.upload("gate.md", article_text("Gate")).text
+    assert world.rows() == []
+
+
+@pytest.mark.parametrize("fault", ["down", "mute"])
+def test_telegram_away_at_start_stops_nothing_and_polling_resumes(home, chat, remote, fault):
+    back = threading.Event()
+    fail_calls(chat, TELEGRAM_FAULTS["502"])
+    if fault == "mute":
+        chat.fault = lambda method: back.wait(60)
+    home.cli("add", home.source("gate"), "--at", "now")
+    home.start(prelude_for(backlog_seconds=1))
+    wait_until(remote.published)
+    chat.fault = lambda method: None
+    back.set()
+    chat.wait_for("Published “Gate”")
+    chat.say("/help")
+    chat.wait_for("/fill")
+
+
+def test_a_hold_typed_while_the_daemon_was_down_wins(home, chat, remote):
+    home.cli("add", home.source("a"), home.source("b"))
+    daemon = home.start()
+    card = chat.wait_for("A\n#1")
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+    for article in (1, 2):
+        assert "No daemon is running" in home.cli("schedule", article, "now").stderr
+    chat.say("hold", card)
+    chat.fault = lambda method: time.sleep(0.5)
+    home.cli("add", home.source("c"), "--at", "now", "--wait")  # reads no chat, so it leaves the overdue alone
+    home.start()
+    chat.wait_for("Published “B”")
+    assert remote.published() == ["posts/c.md", "posts/b.md"] and home.listed()[0]["state"] == "held"
+
+
+def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
+    daemon = home.start()
+    home.cli("add", home.source("a"), home.source("b"), "--at", "+8s")
+    card = chat.wait_for("A\n#1", "Scheduled")
+    daemon.send_signal(signal.SIGSTOP)
+    chat.say("hold", card)
+    time.sleep(11)
+    daemon.send_signal(signal.SIGCONT)
+    chat.wait_for("Published “B”")
+    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
+
+
+# == A network that comes up late ======================================================================================
+
+
+def poll_briefly(world):
+    """One poll, given up if Telegram holds it open for want of anything to say."""
+    with contextlib.suppress(TimeoutError):
+        world.run(asyncio.wait_for(world.parts.read_chat(), 0.5))
+
+
+def wake_with_no_telegram(world):
+    """Two articles came due during a suspend, and a hold for the first is waiting."""
+    card = world.card(world.add("a", at="+1h"))
+    world.add("b", at="+1h")
+    world.parts.notice_sleeps()
+    world.later(hours=2).chat.say("hold", card)
+    fail_calls(world.chat, ConnectionError())
+
+
+def keep_failing_to_poll(world, seconds):
+    for _ in range(seconds // 5):
+        world.later(seconds=5).sweep()
+        world.read_chat()
+
+
+def assert_the_waiting_hold_wins(world):
     world.sweep()
-    (post,) = channel.posts
-    assert "Rain" in post.text and "A <wet> *walk*." in post.text and not post.buttons
+    assert world.remote.published() == []
+    world.chat.fault = lambda method: None
+    for _ in range(2):  # only an empty page shows that there is no more
+        poll_briefly(world.later(seconds=1))
+    keep_sweeping(world, 65)
+    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
 
 
-def test_with_a_url_only_a_live_page_is_announced_with_its_link(world, web):
-    channel = world.chat.add_channel("@news", CHANNEL_ID)
-    world.restart(channel="@news", url=f"http://{web.host}/{{slug}}/")
-    publish(world, "gate"), publish(world, "never")
-    world.later(minutes=1).sweep()
-    assert channel.posts == []
-    web.answer = lambda path: (200, "<h1>Gate</h1>") if path == "/gate/" else (404, "")
-    for _ in range(3):
-        world.later(minutes=10).sweep()
-    (post,) = channel.posts
-    assert "Gate" in post.text and f"http://{web.host}/gate/" in post.text and post.preview
+def test_after_a_wake_a_failed_poll_does_not_count_as_reading_the_chat(world):
+    wake_with_no_telegram(world)
+    keep_failing_to_poll(world, 20)
+    assert_the_waiting_hold_wins(world)
 
 
-def test_an_announcement_whose_answer_is_lost_is_not_sent_again(world, monkeypatch):
-    channel, post = world.chat.add_channel("@news", CHANNEL_ID), world.chat.post
-
-    def post_and_lose_the_answer(fields, *rest, **content):
-        answer = post(fields, *rest, **content)
-        if fields["chat_id"] != str(OWNER):
-            raise ApiError(502, html="<h1>Bad Gateway</h1>")
-        return answer
-
-    monkeypatch.setattr(world.chat, "post", post_and_lose_the_answer)
-    world.restart(channel="@news")
-    publish(world, "gate")
-    for _ in range(2):
-        world.later(minutes=10).restart()
-        world.sweep()
-    assert len(channel.posts) == 1 and len(world.notices("Published")) == 1
+def test_time_with_no_network_at_all_does_not_count_as_telegram_being_away(world):
+    wake_with_no_telegram(world)
+    away = world.remote.path.rename(world.folder / "away")
+    keep_failing_to_poll(world, 90)
+    away.rename(world.remote.path)
+    keep_failing_to_poll(world, 15)
+    assert_the_waiting_hold_wins(world)
 
 
-@pytest.mark.parametrize("rights", [{"can_post": False}, {"status": "kicked"}])
-def test_a_channels_refusal_is_told_once_holds_nothing_up_and_shows_in_status(world, rights):
-    channel = world.chat.add_channel("@news", CHANNEL_ID, **rights)
-    world.restart(channel="@news", after_publish=["touch", str(world.folder / "ran")])
-    publish(world, "gate")
-    world.later(minutes=10).sweep()
-    assert len(world.notices("@news", "Gate")) == len(world.notices("Published “Gate”")) == 1
-    assert (world.folder / "ran").exists()
-    assert re.search(r"@news.*admin|admin.*@news", faulty := world.cli("status", code=None).stdout)
-    channel.can_post, channel.status = True, "administrator"
-    assert "admin" not in world.cli("status", code=None).stdout, faulty
-    publish(world, "fence")
-    assert ["Fence" in post.text for post in channel.posts] == [True]
+def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_30_seconds(world):
+    wake_with_no_telegram(world)
+    keep_failing_to_poll(world, 25)
+    assert world.remote.published() == []
+    keep_failing_to_poll(world, 25)
+    assert world.remote.published() == ["posts/a.md", "posts/b.md"]
 
 
-# == A new order =======================================================================================================
+def test_after_a_boot_a_hold_wins_though_the_first_poll_fails(world):
+    card = world.card(world.add("a", at="now"))
+    world.add("b", at="now")
+    world.chat.say("hold", card)
+    first_poll = iter([True])
+
+    def fault(method):
+        if method == "getUpdates" and next(first_poll, False):
+            raise TELEGRAM_FAULTS["502"]
+
+    world.chat.fault = fault
+    world.start(prelude_for(world.later(minutes=10).now, message_seconds=0))
+    world.chat.wait_for("Published “B”")
+    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
 
 
-def timetable(world):
-    """When each scheduled article is due, by its slug."""
-    rows = [row for row in world.rows() if row.state == "scheduled"]
-    return {row.slug: datetime.fromisoformat(row.planned_publish_at) for row in rows}
+# == Nothing else makes a post late ====================================================================================
 
 
-def weekdays(world):
-    return {slug: f"{time:%a %H:%M}" for slug, time in timetable(world).items()}
+@pytest.mark.parametrize("trickles", [False, True])
+def test_a_url_that_never_finishes_delays_no_article(home, remote, slow_server, trickles):
+    slow_server.trickles = trickles
+    home.configure(url=f"{slow_server.url}/{{slug}}/", max_per_day=0)
+    home.cli("add", *(home.source(f"post{number}") for number in range(10)), "--at", "now")
+    home.start(prelude_for(page_seconds=600))
+    wait_until(lambda: slow_server.asked and len(remote.published()) == 10, every=0.1)
 
 
-@pytest.fixture
-def busy_week(world):
-    """Articles 1 to 3 are in slots, with Wednesday's free. 4 has a time of its own, and 5 has none."""
-    times = {"boots": "today 09:00", "ferry": "tomorrow 09:00", "ladder": "thursday 09:00", "soup": "tomorrow 14:00"}
-    for name, at in (times | {"urgent": ""}).items():
-        world.add(name, at=at)
-    return world
+@pytest.mark.parametrize("trickles", [False, True])
+def test_a_fetch_of_the_url_has_one_deadline_in_all(world, slow_server, trickles):
+    slow_server.trickles = trickles
+    world.restart(url=f"{slow_server.url}/{{slug}}/")
+    with tune(page_seconds=0.2):
+        publish(world, "gate")
+        world.later(minutes=21).sweep()
+    assert slow_server.asked and len(world.notices("not up")) == 1
 
 
-@pytest.mark.parametrize("way", ["chat", "command"])
+@pytest.mark.parametrize("its_article", ["published", "ready", "due"])
+def test_a_hung_mount_stops_no_publish_and_no_exit(home, remote, its_article):
+    source = write(home.folder / "mount/far.md", article_text("Far"))
+    options = {"published": ["--at", "now", "--wait"], "ready": [], "due": ["--at", "now"]}[its_article]
+    home.configure(max_per_day=0)
+    home.cli("add", source, *options)
+    daemon = home.start(f"{prelude_for()}\n(hung := harness.hung_folder({str(source.parent)!r})).__enter__()")
+    home.cli("add", home.source("near"), "--at", "now")
+    expected = {"posts/near.md"} if its_article == "ready" else {"posts/near.md", "posts/far.md"}
+    wait_until(lambda: set(remote.published()) == expected)
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+
+
+def test_a_lost_race_is_run_again_at_once_and_not_backed_off(world, monkeypatch):
+    rival = f"$GIT -C {world.remote.path} -c user.name=Rival -c user.email=rival@example.com"
+    commit = f"{rival} update-ref refs/heads/main $({rival} commit-tree -p main -m Rival main^{{tree}})"
+    wrap_git(world, monkeypatch, f"[ $({rival} rev-list --count main) -gt 11 ] || {commit}")
+    article = publish(world, "gate")
+    keep_sweeping(world, 14, every=1)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+    assert git(world.remote.path, "log", "--format=%s", "main").count("Rival") == 11
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
+
+
 @pytest.mark.parametrize(
-    ("words", "moves"),
-    [
-        (("first", 5), {"urgent": "Mon 09:00", "boots": "Tue 09:00", "ferry": "Wed 09:00"}),
-        (("first", 2), {"ferry": "Mon 09:00", "boots": "Tue 09:00"}),
-        (("swap", 1, 4), {"boots": "Tue 14:00", "soup": "Mon 09:00"}),
-    ],
-    ids=["first", "first from a slot", "swap"],
+    ("flood", "outcome"), [(b"\xff not UTF-8", "Published"), (b"\xff not UTF-8", "failed"), (b"# Fine\n", "Published")]
 )
-def test_first_and_swap_move_what_they_must_and_no_more(busy_week, way, words, moves):
-    world, before = busy_week, weekdays(busy_week)
-    verb, article, *other = words
-    if way == "command":
-        world.cli(*words)
-    else:
-        plan = world.say(f"swap #{other[0]}" if other else verb, world.card(article))
-        assert all(slug.capitalize() in plan.text for slug in moves) and "Ladder" not in plan.text
-        assert weekdays(world) == before
-        (button,) = [data for label, data in plan.buttons.items() if label.startswith("✅")]
-        world.tap(plan, data=button)
-        world.tap(plan, data=button)
-    assert weekdays(world) == before | moves
-    world.later(hours=1).sweep()
-    assert world.remote.published() == [f"posts/{slug}.md" for slug, time in moves.items() if time == "Mon 09:00"]
-
-
-@pytest.mark.parametrize("meanwhile", ["a hold", "a slot is taken", "the first slot passes"])
-def test_a_plan_that_is_out_of_date_moves_nothing(busy_week, meanwhile):
-    world = busy_week
-    plan = world.say("first", world.card(5))
-    assert plan is offering(world.chat, "✅")
-    if meanwhile == "a hold":
-        world.act("hold", 2)
-    elif meanwhile == "a slot is taken":
-        world.act("schedule", 4, "wednesday 09:00")
-    else:
-        world.later(minutes=61).sweep()
-    before = world.rows()
-    world.tap(plan, "✅")
-    assert world.rows() == before
-
-
-def test_a_plan_that_cannot_be_kept_is_refused_whole(busy_week):
-    world = busy_week
-    world.restart(capacity=4)
-    unfinished, before = world.add("unfinished", stage="thesis"), world.rows()
-    for words in [("first", 5), ("first", unfinished), ("first", 99), ("swap", 1, unfinished), ("swap", 1, 99)]:
-        assert refused(world.output, *words) and world.rows() == before
-    for reply in ("first", "swap #99", "swap"):
-        world.say(reply, world.card(5))
-    assert not offering(world.chat, "✅") and world.rows() == before
-
-
-def test_choosing_a_time_that_another_article_has_says_so(busy_week):
-    world = busy_week
-    assert "Soup" in world.say("tomorrow 14:00", world.card(5)).text
-    done = world.cli("schedule", 1, "thursday 09:00", code=None)
-    assert "Ladder" in done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("way", ["/pause until", "pause --until", "/resume"])
-def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(world, way):
-    for name, at in [("ladder", "wednesday"), ("boots", "today 09:00"), ("ferry", "tomorrow"), ("soup", "friday")]:
-        world.add(name, at=at)
-    world.act("hold", parked := world.add("parked"))
-    if way == "pause --until":
-        assert "Thu 18 Jun" in world.output("pause", "--until", "thursday 08:00")
-    else:
-        world.say("/pause" if way == "/resume" else "/pause until thursday 08:00")
-    world.restart()
+def test_an_outcome_goes_before_a_flood_from_the_inbox(world, flood, outcome):
+    world.add("gate", at="now")
+    if outcome == "failed":
+        world.remote.hook("pre-receive", "echo 'This branch is protected.'; exit 1")
+    for number in range(12):
+        write(world.path / f"inbox/note{number}.md", flood + b"%d" % number)
+    world.runner.run(world.parts.scan())  # with nothing delivered yet
     before = len(world.chat.messages)
-    for day in (15, 16, 17):
-        world.at(f"2026-06-{day}T09:00Z").sweep()
-    world.at("2026-06-18T07:59Z").sweep()
-    assert world.paused() and [it.silent for it in world.chat.messages[before:]] == [False, True, True]
-    world.later(minutes=1)
-    world.say(way) if way == "/resume" else world.sweep()
     world.sweep()
-    assert not world.paused() and weekdays(world) == {"soup": "Fri 09:00"} and world.remote.published() == []
-    accept(world, "✅")
-    assert weekdays(world) == {"boots": "Thu 09:00", "soup": "Fri 09:00", "ferry": "Mon 09:00", "ladder": "Tue 09:00"}
-    assert world.state(parked) == "held"
+    first, *rest = world.chat.messages[before:]
+    assert outcome in first.text and "“Gate”" in first.text and rest
 
 
-def test_a_pause_with_an_unreadable_end_is_refused_and_a_plain_one_has_no_end(world):
-    assert "banana" in world.say("/pause until banana").text
-    assert refused(world.output, "pause", "--until", "yesterday") and not world.paused()
-    world.say("/pause until tomorrow 09:00")
-    world.say("/resume")
-    world.say("/pause")
-    world.later(days=2).sweep()
+# == Crashes and the service ===========================================================================================
+
+
+@pytest.mark.parametrize("back", ["at once", "after midnight", "after grace"])
+@pytest.mark.parametrize("moment", ["before", "during", "during, and it lands", "after"])
+def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypatch, moment, back):
+    world.restart(path="posts/{year}-{month}-{day}-{slug}.md", token=None)
+    world.look()
+    article = world.at("2026-06-15T23:50Z").add("gate", at="now")
+    kill_around_the_push(world, monkeypatch, moment)
+    landed = moment in ("during, and it lands", "after")
+    assert world.state(article) == "publishing" and bool(world.remote.published()) == landed
+    world.restart(token=TOKEN)
+    world.later(hours={"at once": 0, "after midnight": 1, "after grace": 49}[back]).sweep()
+    world.later(minutes=1).sweep()
+    if back == "after grace" and not landed:
+        assert (world.state(article), world.remote.published(), len(world.notices())) == ("expired", [], 1)
+    else:
+        path = f"posts/2026-06-{16 if back == 'after midnight' and not landed else 15}-gate.md"
+        assert (world.state(article), world.remote.published(), world.rows()[0].path) == ("published", [path], path)
+        assert len(world.notices()) == len(world.notices("Published", path)) == 1
+
+
+def test_sigterm_lets_a_push_finish(home, chat, remote):
+    remote.hook("pre-receive", f"touch {home.folder}/pushing; sleep 1")
+    daemon = home.start()
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until((home.folder / "pushing").exists)
+    daemon.terminate()
+    assert daemon.wait(30) == 0
+    assert remote.published() == ["posts/gate.md"] and home.listed()[0]["state"] == "published"
+    assert chat.having("Published “Gate”")
+
+
+def test_a_second_daemon_exits_and_waiters_beside_the_first_publish_once(home, remote):
+    home.configure(sweep_seconds=1000, max_per_day=0)
+    home.start()
+    assert "already running" in home.cli("run", code=1).stderr
+    for name in "ab":
+        assert "Published" in home.cli("add", home.source(name), "--at", "+1s", "--wait").stdout
+    assert remote.published() == ["posts/a.md", "posts/b.md"]
+    wait_until(lambda: "Published “B”" in home.log.read_text())
+
+
+def test_many_waiters_with_no_daemon_publish_once_each(home, remote):
+    home.configure(max_per_day=0)
+    commands = [[*home.command, "add", home.source(name), "--at", "now", "--wait"] for name in "abcde"]
+    waiters = [subprocess.Popen(command, env=home.env, cwd=ROOT) for command in commands]
+    assert [waiter.wait(60) for waiter in waiters] == [0] * 5
+    assert sorted(remote.published()) == [f"posts/{name}.md" for name in "abcde"]
+
+
+def test_the_process_exits_if_the_sweep_dies(home):
+    home.configure(sweep_seconds=0.1)
+    daemon = home.start()
+    with sqlite3.connect(home.path / "queue.db") as db:
+        db.execute("DROP TABLE article_queue")
+    assert daemon.wait(30) == 1 and "has stopped" in home.log.read_text()
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_is_reported_and_loses_nothing(home, chat, remote):
+    home.cli("add", home.source("gate"), home.source("other"))
+    daemon = home.start()
+    card = chat.wait_for("Other\n#2")
+    wait_until(lambda: "fine" in home.cli("status", code=None).stdout)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))  # each of its writes now fails
+    home.cli("schedule", 1, "now")
+    chat.wait_for("cannot write to the disk")
+    chat.say("hold", card)
+    chat.wait_for("Nothing was changed", "cannot save")
+    assert remote.published() == []
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    chat.wait_for("Published “Gate”")
+    assert remote.published() == ["posts/gate.md"] and len(chat.having("cannot write")) == 1
+
+
+def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote, systemd):
+    remote.hook("pre-receive", f"touch {home.folder}/pushing; until [ -e {home.folder}/go ]; do sleep 0.05; done")
+    daemon = home.start(NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="300000")
+    assert systemd.recv(64) == b"READY=1"
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until((home.folder / "pushing").exists)
+    while select.select([systemd], [], [], 0)[0]:
+        systemd.recv(64)
+    assert [systemd.recv(64) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+    daemon.terminate()
+    wait_until(lambda: systemd.recv(64) == b"STOPPING=1")
+    write(home.folder / "go", "")
+    assert daemon.wait(30) == 0
+
+
+def test_the_systemd_unit_verifies():
+    need("systemd-analyze")
+    verify = subprocess.run(["systemd-analyze", "verify", ROOT / "dvlaw.service"], capture_output=True, text=True)
+    assert verify.returncode == 0 and "dvlaw.service" not in verify.stderr
+    assert {"Type=notify", "RestartPreventExitStatus=78"} <= set((ROOT / "dvlaw.service").read_text().split())
+
+
+def test_the_launchd_agent_starts_this_install(home):
+    agent = plistlib.loads(home.cli("launchd").stdout.encode())
+    *program, last = agent["ProgramArguments"]
+    done = subprocess.run([*program, "status"], env=agent["EnvironmentVariables"], capture_output=True, text=True)
+    assert last == "run" and str(home.remote.path) in done.stdout and agent["KeepAlive"] == {"SuccessfulExit": False}
+
+
+def test_a_queue_from_a_newer_release_is_refused_untouched(home):
+    db = sqlite3.connect(home.path / "queue.db")
+    db.executescript("CREATE TABLE future (x); PRAGMA user_version = 999")
+    db.close()
+    before = (home.path / "queue.db").read_bytes()
+    for command in ("list", "run"):
+        assert "newer DVLAW" in home.cli(command, code=1).stderr
+    assert (home.path / "queue.db").read_bytes() == before
+
+
+def test_a_migration_keeps_what_is_stored(world):
+    def format_now():
+        return world.back_up().execute("PRAGMA user_version").fetchone()[0]
+
+    world.add("gate", at="friday")
+    rows, text, format_before = world.rows(), world.show(1), format_now()
+    with harness.one_more_migration("ALTER TABLE article_queue ADD COLUMN more TEXT"):
+        world.restart()
+        assert (world.rows(), world.show(1), format_now()) == (rows, text, format_before + 1)
+
+
+def test_a_short_soak(tmp_path):
+    report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
+    assert report.faults == [] and report.kills >= 10 and report.announcements > 0
+    assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
+
+
+# == The heartbeat =====================================================================================================
+
+PING = "/ping/5f2c-keep-this-quiet"
+
+
+def start_beating(home, web, status=200, **env):
+    """A daemon with a quick heartbeat, and the list of the paths that it fetches."""
+    beats = []
+    web.answer = lambda path: beats.append(path) or (status, "OK")
+    home.configure(heartbeat=f"http://{web.host}{PING}", sweep_seconds=0.05)
+    numbers = {"heartbeat_seconds": 0.05, "stall_seconds": 0.5, "look_every_seconds": 0}
+    daemon = home.start(prelude_for(**numbers), **env)
+    assert daemon.poll() is None, home.log.read_text()
+    wait_until(lambda: beats)
+    return daemon, beats
+
+
+def falls_silent(heard):
+    """Waits for a third of a second, which is several beats, in which `heard()` does not change."""
+    wait_until(lambda: heard() == (time.sleep(0.3) or heard()), 10)
+
+
+def status_code(home):
+    return harness.run_command(home.path, "status").returncode
+
+
+@contextlib.contextmanager
+def publishing_stopped_by(cause, home, daemon):
+    if cause == "a pause":
+        home.cli("pause")
+        yield
+        home.cli("resume")
+    elif cause == "a site that is away":
+        away = home.remote.path.rename(home.folder / "away")
+        yield
+        away.rename(home.remote.path)
+    else:
+        home.cli("add", home.source("gate"))
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
+        home.cli("schedule", 1, "now")
+        yield
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+
+
+@pytest.mark.parametrize("cause", ["a pause", "a site that is away", "a full disk"])
+def test_the_heartbeat_and_status_go_by_whether_a_publish_could_happen(home, web, cause):
+    if cause == "a full disk" and not hasattr(resource, "prlimit"):
+        pytest.skip("needs Linux")
+    daemon, beats = start_beating(home, web)
+    with publishing_stopped_by(cause, home, daemon), tune(stall_seconds=0.5):
+        wait_until(lambda: status_code(home) == 1)
+        falls_silent(lambda: len(beats))
+        before = len(beats)
+    wait_until(lambda: len(beats) > before and status_code(home) == 0)
+    assert set(beats) == {PING}
+
+
+def test_a_sweep_that_does_not_turn_stops_the_heartbeat_and_the_watchdog_and_fails_status(home, web, systemd):
+    _, beats = start_beating(home, web, NOTIFY_SOCKET=systemd.getsockname(), WATCHDOG_USEC="150000")
+    told = []
+
+    def watchdogs():
+        while select.select([systemd], [], [], 0)[0]:
+            told.append(systemd.recv(64))
+        return told.count(b"WATCHDOG=1")
+
+    wait_until(watchdogs)
+    with (home.path / "sweep.lock").open("a") as lock, tune(stall_seconds=0.5):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        wait_until(lambda: status_code(home) == 1)
+        falls_silent(lambda: (len(beats), watchdogs()))
+        beats_before, watchdogs_before = len(beats), watchdogs()
+    wait_until(lambda: len(beats) > beats_before and watchdogs() > watchdogs_before and status_code(home) == 0)
+
+
+def test_status_fails_for_a_daemon_that_is_frozen(home):
+    home.configure(sweep_seconds=0.05)
+    daemon = home.start()
+    wait_until(lambda: status_code(home) == 0)
+    daemon.send_signal(signal.SIGSTOP)
+    with tune(stall_seconds=0.3):
+        wait_until(lambda: status_code(home) == 1)
+
+
+def test_a_heartbeat_that_fails_is_tried_again_and_is_kept_secret(home, web):
+    _, beats = start_beating(home, web, status=500)
+    wait_until(lambda: len(beats) > 2)
+    status = home.cli("status", code=None)
+    stored = b"".join(file.read_bytes() for file in [*home.path.glob("queue.db*"), home.log])
+    assert "keep-this-quiet" not in status.stdout + status.stderr + stored.decode(errors="replace")
+
+
+def test_a_heartbeat_that_is_never_answered_delays_no_article(home, remote, slow_server):
+    home.configure(heartbeat=slow_server.url + PING)
+    daemon = home.start(prelude_for(heartbeat_seconds=0.01, page_seconds=600))
+    assert daemon.poll() is None, home.log.read_text()
+    wait_until(lambda: slow_server.asked)
+    home.cli("add", home.source("gate"), "--at", "now")
+    wait_until(remote.published)
+
+
+@pytest.mark.parametrize("value", ["'127.0.0.1/keep-this-quiet'", "'file:///keep-this-quiet'", "5"])
+def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
+    said = refusal_of_settings(tmp_path, f"heartbeat = {value}")
+    assert "heartbeat must be" in said and "keep-this-quiet" not in said
+
+
+def test_the_readme_names_the_oldest_git():
+    assert re.search(r"\b[Gg]it 2\.\d+", (ROOT / "README.md").read_text("utf-8"))
+
+
+# == Backups, and a queue.db that is changed underneath ================================================================
+
+
+@pytest.mark.parametrize("into", ["a new home", "the home of a killed daemon"])
+def test_a_plain_copy_taken_while_the_daemon_runs_restores_whole(home, remote, into):
+    daemon = home.start()
+    write(home.folder / "writing/a.png", PNG)
+    home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), home.source("fence"), "--at", "+1h")
+    saved, backup = home.listed(), home.folder / "backup"
+    shutil.copytree(home.path / "images", backup / "images")
+    shutil.copy(home.path / "queue.db", backup)
+    home.cli("add", home.source("later"))
+    daemon.kill()
+    daemon.wait()
+    shutil.rmtree(home.folder / "writing")
+    if into == "a new home":
+        shutil.rmtree(home.path)
+        home.configure()
+    shutil.copytree(backup, home.path, dirs_exist_ok=True)
+    assert home.listed() == saved
+    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def copy_of_the_queue(home):
+    copy = home.folder / "copy.db"
+    with (
+        contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db,
+        contextlib.closing(sqlite3.connect(copy)) as other,
+    ):
+        db.backup(other)
+    return copy
+
+
+def test_a_queue_that_is_replaced_emptied_or_damaged_is_said_and_then_used(home, chat, remote):
+    home.configure(sweep_seconds=0.1, max_per_day=0)
+    faults, queue = ["replaced", "emptied", "damaged"], home.path / "queue.db"
+    home.cli("add", *map(home.source, faults))
+    daemon = home.start(prelude_for(message_seconds=0))
+    chat.wait_for("Damaged\n#3")
+    for article, fault in enumerate(faults, 1):
+        copy, said = copy_of_the_queue(home), len(chat.having("queue.db"))
+        if fault == "replaced":
+            copy.replace(queue)
+        else:
+            queue.write_bytes(b"" if fault == "emptied" else b"not a database " * 1000)
+        chat.wait_until(lambda said=said: chat.having("queue.db")[said:])
+        if fault != "replaced":
+            copy.replace(queue)
+        home.cli("schedule", article, "now")
+        chat.wait_for(f"Published “{fault.capitalize()}”")
+    assert remote.published() == [f"posts/{fault}.md" for fault in faults] and daemon.poll() is None
+
+
+def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remote):
+    home.configure(sweep_seconds=0.1)
+    daemon = home.start()
+    home.cli("add", home.source("a"), home.source("b"), "--at", "+3s")
+    with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
+        db.execute("BEGIN EXCLUSIVE")  # so that it is not frozen in the middle of a write
+        daemon.send_signal(signal.SIGSTOP)  # so that the hold is in time, however slow the machine
+    copy_of_the_queue(home).replace(home.path / "queue.db")
+    home.cli("hold", 1)
+    daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: "posts/b.md" in remote.published())
+    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
+    wait_until(lambda: "queue.db" in home.log.read_text())
+
+
+# == Growth ============================================================================================================
+
+
+@pytest.mark.parametrize("damage", ["**/HEAD", "**/config", "**/objects/*/*"])
+def test_a_damaged_mirror_is_rebuilt(world, damage):
+    publish(world, "first")
+    files = [file for file in (world.path / "mirror").glob(damage) if file.is_file()]
+    assert files
+    for file in files:
+        file.unlink()
+        file.write_bytes(b"[\0damaged")
+    article = publish(world.later(hours=1), "gate")
+    keep_sweeping(world, 10)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/first.md", "posts/gate.md"])
+
+
+@pytest.mark.parametrize("whose", ["the mirror", "the author's checkout"])
+def test_what_a_stopped_fetch_left_is_deleted_from_the_mirror_alone(world, whose):
+    repository = world.path / "mirror" if whose == "the mirror" else world.remote.clone
+    leftover = write(next(repository.glob("**/objects/pack")) / "tmp_pack_a1B2c3", PNG)
+    os.utime(leftover, (0, 0))
+    git(world.remote.path, "update-ref", "HEAD", git(world.remote.path, "commit-tree", "-m.", "main^{tree}").strip())
+    world.restart(site=str(world.remote.path if whose == "the mirror" else repository))
+    publish(world.later(hours=1), "gate")
+    assert world.remote.published() == ["posts/gate.md"] and leftover.exists() == (whose != "the mirror")
+
+
+def test_a_blobless_checkout_publishes_in_five_connections(world, monkeypatch, http_host):
+    world.remote.push({f"posts/old{number}.md": article_text(f"Old {number}") for number in range(12)})
+    world.remote.push({f"static/{number}.png": PNG + bytes([number]) for number in range(12)})
+    git(world.remote.path, "config", "uploadpack.allowFilter", "true")
+    checkout = world.folder / "blobless"
+    git(world.folder, "clone", "--filter=blob:none", "--sparse", f"file://{world.remote.path}", checkout)
+    git(checkout, "remote", "set-url", "origin", http_host.url)
+    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
+    use_host(world, monkeypatch, http_host)
+    world.restart(site=str(checkout))
+    publish(world, "gate")
+    assert world.remote.published() == ["posts/gate.md"] and len(world.remote.files()) == 26
+    assert http_host.connections <= 5
+
+
+def test_an_unchanged_image_is_not_copied_again(world):
+    image = write(world.folder / "writing/a.png", PNG)
+    article = world.add("gate", article_text("Gate", "![](a.png)"))
+    (copy,) = (world.path / "images").iterdir()
+    os.link(copy, first_copy := world.folder / "first copy")
+    world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
+    world.scan()
+    assert "Edited." in world.show(article) and copy.samefile(first_copy)
+    write(image, PNG[::-1])
+    world.act("schedule", article, "now")
+    world.sweep()
+    assert world.remote.read_bytes("posts/a.png") == PNG[::-1]
+
+
+def test_a_copy_that_fails_leaves_nothing(home):
+    write(home.folder / "writing/a.png", PNG * 8000)
+    home.command[-1] = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, -1)); {home.command[-1]}"
+    assert "too large" in home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), code=1).stderr
+    assert list(home.path.glob("images/*")) == [] and home.listed() == []
+
+
+# == Settings ==========================================================================================================
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("max_per_dya = 1", "Did you mean max_per_day?"),
+        ("TimeZone = 'UTC'", "Did you mean timezone?"),
+        ("timezone = 'Mars/Olympus'", "IANA"),
+        ("timezone = 'Europe'", "IANA"),
+        ("capacity = true", "capacity must be"),
+        ("max_per_day = '3'", "max_per_day must be"),
+        ("sweep_seconds = nan", "sweep_seconds must be"),
+        ("slots = 'mon 09:00'", "slots must be"),
+        ("slots = ['funday 09:00']", "funday"),
+        ("slots = ['mon 25:00']", "slots must be"),
+        ("path = '../{slug}.md'", "path must be"),
+        ("path = '/{slug}.md'", "path must be"),
+        ("path = '.git/{slug}.md'", "path must be"),
+        ("path = '{title}/{slug}.md'", "path must be"),
+        ("url = 'example.com'", "url must be"),
+        ("site = '--upload-pack=x'", "site must be"),
+        ("after_publish = 'make deploy'", "as a list"),
+        ("token = 'secret stuff'", "token must be"),
+        ("site = “x”", "line 1"),
+        (b"site = '\xe9'", "UTF-8"),
+    ],
+)
+def test_bad_settings_name_their_cause(tmp_path, text, cause):
+    said = refusal_of_settings(tmp_path, text)
+    assert cause in said and "secret" not in said.replace(str(tmp_path), "")
+
+
+def test_settings_as_people_save_them(world, monkeypatch):
+    monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
+    world.shut_down()
+    saved = "\ufeff\r\ntoken = '2:x'\r\nsite = 'blog'\r\ndefault_time = 07:30:00\r\nowner = '5'\r\n"
+    write(world.path / "dvlaw.toml", f"{saved}api_url = '{world.chat.url}'")
+    world.boot()
+    world.say("/help", user=5)
+    assert f"{world.path}/blog" in world.cli("status", code=None).stdout
+    assert "07:30" in world.output("when", "tomorrow") and {message.chat for message in world.chat.messages} == {5}
+
+
+def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
+    world.add("gate", at="+1h")
+    world.configure(site=None)
+    world.later(hours=1).sweep()
+    assert (world.path / "site/posts/gate.md").exists() and world.remote.published() == []
+    assert len(world.notices("site has changed", str(world.path / "site"))) == 1
+
+
+@pytest.mark.parametrize("edit", ["capacity = ", "", "# all gone\n", None])
+def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
+    for name in "abc":
+        world.add(name, at="+1h")
+    file = world.path / "dvlaw.toml"
+    file.unlink() if edit is None else write(file, edit)
+    world.scan()
+    assert "dvlaw.toml" in world.cli("list", code=78).stderr and world.cli("run", code=78)
+    world.cli("hold", 1)
+    world.cli("cancel", 2)
+    world.later(hours=1).sweep()
+    world.cli("pause")
+    assert world.remote.published() == ["posts/c.md"] and len(world.notices("keeping the old settings")) == 1
+    world.configure()
     assert world.paused()
 
 
-def assert_planned_whole(verb, one, other, before, after):
-    """`before` and `after` are timetables. The slots are at 09:00."""
-    if verb == "swap":
-        assert after == before | {one: before[other], other: before[one]}
-        return
-    in_slots = sorted((slug for slug in before if slug != one and before[slug].hour == 9), key=before.get)
-    assert after.keys() == before.keys() | {one}
-    assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
-    times = [after[slug] for slug in [one, *in_slots]]
-    assert times == sorted(set(times)) and {f"{time:%H:%M}" for time in times} == {"09:00"}
+# == Command line ======================================================================================================
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
-    """Plans are asked for, and often something else happens before the tap."""
-    world.restart(max_per_day=1, max_per_week=3, capacity=5)
-    chance, applied = random.Random(seed), Counter()
-    ids = {name: world.add(name) for name in "abcdefgh"}
-
-    def disturb():
-        article, day = chance.choice([*ids.values()]), world.now + timedelta(days=chance.randint(1, 9))
-        commands = [("hold", article), ("schedule", article, f"{day:%F} 14:00"), ("fill",), ("fill",), None]
-        if command := chance.choice(commands):
-            world.cli(*command, code=None)
-        else:  # the next article goes out, on time
-            world.now = min(timetable(world).values(), default=world.now)
-            world.sweep()
-
-    world.cli("fill")
-    for _ in range(20):
-        verb, in_chat, before = chance.choice(["first", "swap"]), chance.random() < 0.6, timetable(world)
-        one, other = chance.sample(sorted(before if verb == "swap" and len(before) > 1 else ids), 2)
-        if in_chat:
-            plan = world.say(f"swap #{ids[other]}" if verb == "swap" else verb, world.card(ids[one]))
-            assert timetable(world) == before
-            buttons = [data for label, data in plan.buttons.items() if label.startswith("✅")]
-            if chance.random() < 0.5:
-                disturb()
-            before = timetable(world)
-            for button in buttons:
-                world.tap(plan, data=button)
-        elif world.cli(verb, ids[one], *([ids[other]] if verb == "swap" else []), code=None).returncode:
-            assert timetable(world) == before
-        if (after := timetable(world)) != before:
-            assert_planned_whole(verb, one, other, before, after)
-            applied[verb] += 1
-        out = [datetime.fromisoformat(row.published_at) for row in world.rows() if row.state == "published"]
-        days = [time.date() for time in [*after.values(), *out]]
-        assert len(days) == len(set(days)) and len(after) <= 5
-        assert max(Counter(day.isocalendar()[:2] for day in days).values(), default=0) <= 3
-        disturb()
-    assert applied["first"] and applied["swap"]
+def test_commands_move_an_article_and_list_shows_it(world):
+    assert world.cli("add", world.source("gate")).stdout.startswith("1 ")
+    for command, state in [("schedule 1 in 3 hours", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready")]:
+        world.cli(*command.split())
+        assert world.listed()[0]["state"] == state
+    assert "#1 Gate" in world.cli("fill").stdout and "nothing to schedule" in world.cli("fill").stdout
+    (row,) = json.loads(world.cli("list", "--json").stdout)
+    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in world.cli("list").stdout
+    assert row.pop("source").endswith("/writing/gate.md")
+    assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None, None, None]
+    assert "T08:59:00+00:00\ntitle" in world.cli("show", 1).stdout
+    world.cli("drop", 1)
+    assert world.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
+    assert world.path.stat().st_mode & 0o777 == 0o700
 
 
-# == A week with only a phone ==========================================================================================
+def test_bad_input_is_refused_and_changes_nothing(world):
+    source = world.source("gate")
+    world.cli("add", source)
+    before = world.listed()
+    for code, cause, *arguments in [
+        (1, "no such file", "add", "nowhere.md"),
+        (1, "not a regular file", "add", world.folder),
+        (1, "not a Markdown", "add", world.path / "dvlaw.toml"),
+        (1, "banana", "add", world.source("new"), "--at", "banana"),
+        (1, "no article 7", "hold", 7),
+        (1, "no article", "show", "9" * 30),
+        (1, "nothing to cancel", "cancel", 1),
+        (1, "Not published", "add", source, "--wait"),
+        (1, "dvlaw schedule 1 '20", "schedule", 1, "3/4/2027"),
+        (2, "voice_fixed", "add", source, "--stage", "done"),
+        (2, "usage", "schedule", 1),
+    ]:
+        assert cause in world.cli(*arguments, code=code).stderr
+    assert world.listed() == before
 
 
-def deploy_on_push(remote, web, generator):
-    """Have each push build the site, and `web` serve it. Returns the folder of pages."""
-    source, public = remote.path.parent / "deployed", remote.path.parent / "public"
-    build = shlex.join(build_command(generator))
-    unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
-    remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
-
-    def answer(path):
-        page = public / path.strip("/") / "index.html"
-        return (200, page.read_text("utf-8")) if page.exists() else (404, "")
-
-    web.answer = answer
-    return public
+def test_show_and_wait_need_no_daemon(home, chat, remote):
+    home.cli("add", home.source("gate"), "--at", "now")
+    source = home.source("gate", article_text("Gate", "Edited."))
+    assert "Edited." in home.cli("show", 1).stdout
+    home.cli("add", source, "--wait")
+    assert "Edited." in remote.read("posts/gate.md")
 
 
-@pytest.mark.parametrize("generator", ["Hugo", "Jekyll"])
-def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
-    need(generator.lower())
-    if generator == "Hugo":
-        files = blog("Hugo", "content/blog/{slug}/index.md", body="![](a.png)", files=["content/blog/{slug}/a.png"])
-        files |= {name: text for name, text in HUGO.items() if "layouts/" in name}
-    else:
-        files = blog("Jekyll", body="![](/assets/{slug}.png)", files=["assets/{slug}.png"])
-        files |= {name: JEKYLL[name] for name in ("_config.yml", "_layouts/post.html")}
-    remote.push(files)
-    public, channel = deploy_on_push(remote, web, generator), chat.add_channel("@news", CHANNEL_ID)
-    slot = f"daily {datetime.now(UTC) + timedelta(hours=6):%H:%M}"
-    home.configure(build=build_command(generator), url=f"http://{web.host}/", channel="@news", slots=[slot])
-    home.start(prelude_for(message_seconds=0, settle_seconds=0), LANG="C.UTF-8")
-    assert home.daemons[0].poll() is None, home.log.read_text()
-    commits = commit_count(remote)
+def test_a_full_day_offers_commands_and_anyway_passes(world, remote):
+    world.configure(max_per_day=1)
+    world.cli("add", world.source("a"), "--at", "now", "--wait")
+    assert "dvlaw schedule 2 'now' --anyway" in world.cli("add", world.source("b"), "--at", "now", code=1).stderr
+    world.cli("add", world.source("b"), "--at", "now", "--anyway", "--wait")
+    assert remote.published() == ["posts/a.md", "posts/b.md"]
 
-    def tap(label):
-        chat.tap(chat.wait_until(lambda: offering(chat, label)), label)
 
-    def tap_the_plan_for(text, reply_to=None):
-        chat.say(text, reply_to)
-        tap("✅")
-        chat.wait_until(lambda: not offering(chat, "✅"))
+def test_wait_exits_1_when_the_article_will_not_go_out(world, remote):
+    remote.hook("pre-receive", "exit 1")
+    assert "rejected the push" in world.cli("add", world.source("a"), "--at", "now", "--wait", code=1).stderr
+    world.cli("pause")
+    assert "paused" in world.cli("add", world.source("b"), "--at", "now", "--wait", code=1).stderr
 
-    def times():
-        return [row["planned_publish_at"] for row in home.listed()]
 
-    # A post with three photos, and a mended title
-    photos, body = ("cloud", "puddle", "boots"), "It rained all dya.\n\n![](a.png)\n\n![](b.jpg)\n\n![](c.jpg)"
-    chat.upload("rain.md", article_text("Rian", body, "description: A wet walk.\n").encode())
-    walk = chat.wait_for("\n#1 · ", "a.png", "b.jpg", "c.jpg")
-    chat.album([jpeg(name, exif_segment()) for name in photos], walk)
-    chat.wait_until(lambda: "3 images" in walk.text and "c.jpg" not in walk.text)
-    chat.say("title: Rain walk", walk)
-    chat.say("next slot", walk)
-    chat.wait_until(lambda: all(words in walk.text for words in ("Rain walk", "Scheduled", "/blog/rain/")))
-    (first_slot,) = times()
+def test_an_ascii_locale_publishes_any_script(home, remote):
+    home.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    home.cli("add", home.source("a", article_text("雪", more="slug: 雪\n")), "--at", "now", "--wait")
+    assert remote.published() == ["posts/雪.md"]
 
-    # An urgent post is put first, and then cannot wait even for that
-    chat.upload("flood.md", article_text("Flood warning", "The river is rising.").encode())
-    urgent = chat.wait_for("\n#2 · ")
-    tap_the_plan_for("first", urgent)
-    assert times()[0] > times()[1] == first_slot and commit_count(remote) == commits
-    chat.say("now", urgent)
-    chat.wait_for("“Flood warning” is live", f"http://{web.host}/blog/flood/")
 
-    # A holiday holds the walk, and coming home early puts it back
-    chat.say("/pause until in 7 days")
-    chat.say("in 1 second", walk)
-    wait_until(lambda: home.listed()[0]["state"] == "held")
-    tap_the_plan_for("/resume")
-    assert times()[0] == first_slot and commit_count(remote) == commits + 1
-    chat.say("now", walk)
-    chat.wait_for("“Rain walk” is live", f"http://{web.host}/blog/rain/")
+def test_when_help_and_version(world):
+    world.configure(timezone="Asia/Tokyo", default_time="07:30")
+    assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", world.cli("when", "tomorrow").stdout)
+    assert "09:00 JST" in world.cli("when", "next slot").stdout
+    assert "examples:" in world.cli("--help").stdout and re.fullmatch(
+        r"dvlaw \d+\.\d+\.\d+\S*\n", world.cli("--version").stdout
+    )
 
-    # A correction, and a take-down
-    path = home.listed()[0]["path"]
-    chat.upload("rain.md", (mended := remote.read(path).replace("dya", "day")).encode(), walk)
-    tap("✏️ update the live post")
-    chat.wait_for("Corrected")
-    chat.tap(urgent, "take down")
-    tap("yes")
-    chat.wait_for("Taken down")
 
-    assert [row["state"] for row in home.listed()] == ["published", "held"] and commit_count(remote) == commits + 4
-    assert remote.read(path) == mended and web.answer("/blog/flood/")[0] == 404
-    _, page = web.answer("/blog/rain/")
-    assert "<h1>Rain walk</h1>" in page and "It rained all day." in page
-    for name, source in zip(photos, re.findall(r'<img src="([^"]+)"', page), strict=True):
-        data = (public / urljoin("/blog/rain/", source).lstrip("/")).read_bytes()
-        assert source.endswith(".jpg") and jpeg_pixels(name) in data and not has_position(data)
-    flood, rain_walk = (post.text for post in channel.posts)
-    assert "Flood warning" in flood and f"http://{web.host}/blog/flood/" in flood
-    assert all(words in rain_walk for words in ("Rain walk", "A wet walk.", f"http://{web.host}/blog/rain/"))
+def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
+    assert "not running" in home.cli("status", code=1).stderr
+    home.start(prelude_for(look_every_seconds=0))
+    wait_until(lambda: "fine when last checked" in home.cli("status").stdout)
+    home.cli("pause")
+    assert "paused" in home.cli("status", code=1).stderr
+    remote.path.rename(home.folder / "away")
+    home.cli("resume")
+    wait_until(lambda: "no git repository" in home.cli("status", code=None).stderr)
+
+
+def test_commands_do_not_import_aiogram(home, chat):
+    home.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imports = home.cli("add", home.source("gate"), "--at", "now", "--wait").stderr
+    assert "sqlite3" in imports and "aiogram" not in imports
+
+
+def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
+    remote.push(blog("Hugo", "content/journal/{slug}/index.md"))
+    child, ours = first_run_on_a_terminal(home)
+    screen = ""
+    for question, answer in [
+        ("[no chat]: ", TOKEN),
+        ("try things]: ", home.folder / "typo"),
+        ("all the same? [no]: ", ""),
+        ("try things]: ", remote.clone),
+        *([("days ahead? [yes]: ", "no")] if shutil.which("hugo") else []),
+        ("[no live check]: ", "example.com"),
+        ("[no live check]: ", "https://example.com/{slug}/"),
+        ("]: ", "Europe/Berlin"),
+    ]:
+        start = len(screen)
+        while not screen[start:].endswith(question):
+            assert select.select([ours], [], [], 30)[0], screen
+            screen += os.read(ours, 4096).decode()
+        os.write(ours, f"{answer}\n".encode())
+    assert child.wait(30) == 0
+    while select.select([ours], [], [], 0)[0]:
+        screen += os.read(ours, 4096).decode()
+    assert re.search(r"content/journal/\S+/index\.md", screen)
+    assert SECRET not in screen and "no git repository" in screen and "Push access" in screen
+    saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
+    assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
+    assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
+
+
+def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
+    (home.path / "dvlaw.toml").unlink()
+    write(home.path / "inbox/gate.md", article_text("Gate"))
+    home.start()
+    wait_until(home.listed)
+    home.cli("schedule", 1, "now")
+    wait_until(lambda: "Published “Gate”" in home.log.read_text())
+    assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
 
 
 # == JSON for a pipeline ===============================================================================================
 
 JSON_FIELDS = {*harness.Row._fields, "source", "reason", "url"}
-UNREADABLE = "---\ntitle: Gate: a story\n---\n"
 
 
 def as_json(world, *arguments, code=0):
@@ -6728,174 +6835,72 @@ def test_a_file_refused_on_the_command_line_or_in_the_chat_is_not_listed(world):
     assert as_json(world, "list") == []
 
 
-# == What rings ========================================================================================================
+# == A home that 1.0.0 made ============================================================================================
 
 
-def rung(world):
-    return [message for message in world.chat.messages if not message.silent]
+def test_a_format_1_home_opens_whole(old_home):
+    listed = json.loads((FORMAT1 / "list.json").read_text("utf-8"))
+    listed[0]["state"] = "held"  # a draft in the site
+    assert [row._asdict() for row in old_home.rows()] == listed
+    for row in old_home.rows():
+        if row.title == "Unfit":
+            assert "gone.png" in refused(old_home.show, row.id)
+        elif row.title == "Publishing":  # it has landed, so its own commit may be in the way of a preview
+            assert "All about Publishing." in old_home.remote.read(row.path)
+        else:
+            assert f"All about {row.title}." in old_home.show(row.id)
+    old_home.scan()  # the inbox is where the copy is, and still holds the same two articles
+    assert (len(old_home.rows()), old_home.state(5), old_home.state(11)) == (len(listed), "ready", "dropped")
+    old_home.act("anyway", 5, "now")
+    old_home.sweep()
+    assert_has_its_images(old_home, "ready")
 
 
-def arrive_in_inbox(world, good=(), bad=()):
-    for number in good:
-        write(world.path / f"inbox/good-{number}.md", article_text(f"Walk {number}"))
-    for number in bad:
-        write(world.path / f"inbox/bad-{number}.md", UNREADABLE)
-    world.scan()
+def test_a_format_1_home_sends_its_unsent_notices_once_and_nothing_old(old_home):
+    before = len(old_home.chat.messages)
+    for _ in range(2):
+        old_home.read_chat()
+        old_home.restart()
+    album, failed, publishing, retrying = (message.text for message in old_home.chat.messages[before:])
+    assert "Published “Album”" in album and "content/posts/album/index.md" in album
+    assert "“Failed” failed" in failed and "not today" in failed
+    assert "“Publishing”" in publishing and "cannot tell yet" in publishing
+    assert "“Retrying”" in retrying and "retrying" in retrying
+    assert "Published" in old_home.card(15).text and "Failed;" in old_home.card(16).text
 
 
-def texts_behind(world, message):
-    """Every text that its buttons lead to, page after page. A card's own buttons are left alone."""
-    texts, tapped, waiting = {message.text}, set(), [(message, data) for data in message.buttons.values()]
-    while waiting:
-        shown, data = waiting.pop()
-        if data not in tapped:
-            tapped.add(data)
-            for it in (shown, world.tap(shown, data=data)):
-                texts.add(it.text)
-                waiting += [] if re.search(r"\n#\d+ · ", it.text) else [(it, data) for data in it.buttons.values()]
-    return texts
+def test_a_format_1_homes_buttons_and_prompt_still_work(old_home):
+    old_home.say("24 june 09:00")
+    assert old_home.planned(6) == "2026-06-24 07:00"
+    old_home.tap(old_home.card(7), "📅", "next slot")
+    assert old_home.planned(7) == "2026-06-22 07:00"
+    old_home.tap(old_home.notices("“Deferred” has to wait")[0], "hold")
+    old_home.say("cancel", old_home.card(10))
+    assert (old_home.state(14), old_home.state(10)) == ("held", "ready")
 
 
-@pytest.mark.parametrize(("good", "bad"), [(1, 0), (10, 0), (0, 1), (0, 10), (3, 3)])
-def test_what_arrives_together_rings_once(world, good, bad):
-    arrive_in_inbox(world, range(good), range(bad))
-    assert len(world.chat.messages) == good + bad and len(rung(world)) == 1
-
-
-def test_an_arrival_within_a_minute_of_the_last_is_silent(world):
-    for number, (seconds, rings) in enumerate([(0, 1), (50, 1), (50, 1), (61, 2)]):
-        world.later(seconds=seconds).add(f"walk-{number}")
-        assert len(rung(world)) == rings
-
-
-def test_an_unfinished_article_does_not_use_up_the_ring(world):
-    world.add("notes", stage="triage")
-    world.later(seconds=5).add("gate")
-    assert rung(world) == [world.card(2)]
-
-
-@pytest.mark.parametrize(("good", "bad"), [(11, 0), (0, 11), (35, 0)])
-def test_a_great_many_become_one_message_that_opens_them(world, good, bad):
-    arrive_in_inbox(world, range(good), range(bad))
-    world.restart()
-    world.scan()
-    (summary,) = world.chat.messages
-    assert not summary.silent and str(good + bad) in summary.text
-    texts = texts_behind(world, summary)
-    for parts in [[f"\n#{n + 1} · "] for n in range(good)] + [[f"bad-{n}.md", "Line 2"] for n in range(bad)]:
-        assert any(all(part in text for part in parts) for text in texts), parts
-
-
-def test_hundreds_of_cards_and_refusals_ring_once_and_break_no_limit(world):
-    arrive_in_inbox(world, range(120), range(120))
-    assert len(world.chat.messages) <= 2 and len(rung(world)) == 1
-
-
-@pytest.mark.parametrize("outcome", ["Published", "failed", "expired", "on hold"])
-def test_an_outcome_rings_even_just_after_an_arrival(world, outcome):
-    world.add("gate", at="now")
-    if outcome == "failed":
-        world.remote.hook("pre-receive", "echo 'GH006: Protected branch update failed'; exit 1")
-    if outcome == "on hold":
-        world.source("gate", UNREADABLE)
-    world.later(hours=49 if outcome == "expired" else 1).add("fence")
-    world.sweep()
-    assert [notice.silent for notice in world.notices("“Gate”", outcome)] == [False]
-
-
-def test_an_ordinary_edit_or_a_move_by_a_script_does_not_ring(world):
-    article, before = world.add("gate", at="friday"), rung(world)
-    world.later(hours=1).source("gate", article_text("Gate", "All about Gate. And more."))
-    world.scan()
-    world.act("schedule", article, "thursday")
-    world.later(hours=1).rehearse()
-    assert rung(world) == before
-
-
-@pytest.mark.parametrize(("code", "outcome"), [(200, "is live"), (404, "not up")])
-def test_with_a_live_check_published_is_silent_and_only_a_live_link_gets_a_preview(world, web, code, outcome):
-    web.answer = lambda path: (code, "<h1>Gate</h1>")
-    world.restart(url=f"http://{web.host}/{{slug}}/")
-    world.tap(world.card(world.add("gate")), "📅", "🚀")
-    for minutes in (0, 1, 30):
-        world.later(minutes=minutes).sweep()
-    for command in ("/help", "/status", "/queue"):
-        world.say(command)
-    (published,), (checked,) = world.notices("Published “Gate”"), world.notices("“Gate”", outcome)
-    assert published.silent and not checked.silent
-    assert [it for it in world.chat.messages if it.preview] == world.notices("“Gate” is live")
-
-
-@pytest.mark.parametrize(
-    "service",
-    [
-        lambda chat, card: chat.pin(card),
-        lambda chat, card: chat.service(write_access_allowed={}),
-        lambda chat, card: chat.service(message_auto_delete_timer_changed={"message_auto_delete_time": 86400}),
-        lambda chat, card: chat.service(connected_website="example.com"),
-    ],
-    ids=["pin", "write access", "timer", "website"],
-)
-def test_a_service_message_gets_no_answer_and_leaves_the_prompt_open(world, service):
-    world.tap(card := world.card(article := world.add("gate")), "📅", "⏰")
-    before = repr(world.chat.messages)
-    service(world.chat, card)
-    world.read_chat()
-    assert repr(world.chat.messages) == before
-    world.say("friday", world.chat.messages[-1])
-    assert world.state(article) == "scheduled"
-
-
-def test_what_the_author_sends_and_the_bot_cannot_use_still_gets_an_answer(world):
-    world.chat.send(OWNER, None, location={"latitude": 51.5, "longitude": 0.1})
-    assert world.read_chat().text
-
-
-@pytest.mark.parametrize(("capacity", "nearly_full"), [(30, False), (10, True)])
-def test_the_count_of_places_shows_in_the_menu_in_status_and_when_nearly_full(world, capacity, nearly_full):
-    world.restart(capacity=capacity)
-    for number in range(9):
-        world.add(f"walk-{number}")
-    world.cli("fill")
-    places = f"9 of {capacity} places"
-    assert [places in view for view in (world.output("list"), world.say("/queue").text)] == [nearly_full] * 2
-    assert nearly_full or not world.chat.having(places)
-    world.tap(card := world.card(1), "📅")
-    assert all(places in view for view in (card.text, world.say("/status").text, world.cli("status", code=None).stdout))
-
-
-# == A branch that only takes pull requests ============================================================================
-
-
-@pytest.mark.parametrize(
-    ("said", "unsupported"),
-    [
-        ("GH006: Protected branch update failed for refs/heads/main.\nChanges must be made through a pull request.", 1),
-        ("GH013: Repository rule violations found.\n- Changes must be made through a pull request.", 1),
-        ("GitLab: You are not allowed to push code to protected branches on this project.", 1),
-        ("Gitea: Not allowed to push to protected branch main", 1),
-        ("GH013: Repository rule violations found.\n- Push cannot contain secrets", 0),
-        ("No posts on Mondays.", 0),
-    ],
-)
-def test_the_notice_says_that_pull_requests_are_not_supported(world, said, unsupported):
-    world.remote.hook("pre-receive", f"echo '{said}' >&2; exit 1")
-    article = publish(world, "gate")
-    for _ in range(6):  # an unknown rejection is tried a few more times
-        world.later(minutes=10).sweep()
-    assert world.state(article) == "failed" and world.notices("“Gate” failed", said.splitlines()[-1])
-    assert len(world.notices("“Gate” failed", "pull request", "not supported")) == unsupported
-
-
-def test_the_docs_show_a_pipeline_a_deploy_key_two_homes_and_the_limit_on_pull_requests():
-    pages = [" ".join(page.read_text("utf-8").split()) for page in (ROOT / "docs").glob("*.md")]
-    for parts in [
-        ["--stage triage", "--stage thesis", "--stage draft", "voice_fixed", "--json"],
-        ["deploy key", "ssh-keygen"],
-        ["two sites", "DVLAW_HOME"],
-        ["pull request", "not supported"],
+def test_a_format_1_homes_schedules_go_out_once(old_home, web):
+    web.answer = lambda path: (200, path.replace("/", " "))
+    published = ["alone.md", "album/index.md", "publishing.md"]
+    for when, path in [
+        ("2026-06-17T10:15Z", "retrying.md"),
+        ("2026-06-18T09:00Z", "deferred.md"),
+        ("2026-06-19T07:00Z", "planned/index.md"),
+        ("2026-06-20T07:00Z", "outline.md"),
+        ("2026-06-21T07:00Z", "uploaded.md"),
     ]:
-        assert any(all(part.lower() in page.lower() for part in parts) for page in pages), parts
+        if when > "2026-06-18":
+            old_home.at(when).later(seconds=-1).sweep()
+            assert len(old_home.remote.published()) == len(published)
+        old_home.at(when).sweep()
+        published.append(path)
+    old_home.later(days=3).restart()
+    old_home.sweep()
+    assert old_home.remote.published() == [f"content/posts/{path}" for path in published]
+    assert_has_its_images(old_home, "planned")
+    assert "draft: false" in old_home.remote.read("content/posts/outline.md") and old_home.scheduled() == []
+    for title in ("Alone", "Album", "Publishing", "Retrying", "Deferred", "Planned", "Outline", "Uploaded"):
+        assert len(old_home.notices(f"Published “{title}”")) == len(old_home.notices(f"“{title}” is live")) == 1
 
 
 # == The docs ==========================================================================================================
