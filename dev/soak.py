@@ -21,7 +21,7 @@ from subprocess import CalledProcessError
 from typing import NamedTuple
 
 from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
-from harness import Home, Remote, article_text, git, prelude_for, wait_until
+from harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
 # Each push draws a number from the seed and its own count. Some are cut off before they land, and some after.
 DRAW = 'echo >> pushes; n=$(echo {seed} $(wc -l < pushes) | cksum | cut -d" " -f1); '
@@ -39,7 +39,7 @@ CHANGES = {"A": PUBLISH, "M": CORRECT, "D": TAKE_DOWN}  # by what the commit doe
 NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “.*\n(posts/[\w-]+\.md),")  # 🗑 Taken down: “A”…
 CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
 MENDED = "This is the mended text."
-PATIENCE_SECONDS = 5  # a kill or a fault can take an answer with it
+PATIENCE_SECONDS = 5  # before asking again, since a kill can take an answer with it; it doubles each time
 
 
 class Change(NamedTuple):
@@ -50,7 +50,7 @@ class Change(NamedTuple):
 class Report(NamedTuple):
     kills: int
     kills_mid_publish: int
-    kills_mid_revision: int  # during a correction or a take-down
+    kills_mid_revision: int  # with a correction or a take-down confirmed, and not yet recorded
     commits: dict[str, int]
     repeated_notices: int
     repeated_requests: int
@@ -67,8 +67,8 @@ class Author:
         for number in range(articles):
             kinds = [PUBLISH] + [CORRECT] * (number % 3 == 0) + [TAKE_DOWN] * (number % 5 == 0)
             self.wanted += [Change(kind, f"posts/post-{number}.md") for kind in kinds]
-        self.asked_at: dict[Change, float] = {}
-        self.repeated_requests = 0
+        self.ask_again_at: dict[Change, float] = {}
+        self.times_asked: Counter[Change] = Counter()
         self.tapped: set[tuple[int, str]] = set()
 
     def notices(self) -> list[tuple[Change, Sent]]:
@@ -91,10 +91,10 @@ class Author:
         return not next_for
 
     def ask(self, change: Change, notice: Sent) -> None:
-        if change in self.asked_at and time.monotonic() < self.asked_at[change] + PATIENCE_SECONDS:
+        if time.monotonic() < self.ask_again_at.get(change, 0):
             return
-        self.repeated_requests += change in self.asked_at
-        self.asked_at[change] = time.monotonic()
+        self.ask_again_at[change] = time.monotonic() + PATIENCE_SECONDS * 2 ** self.times_asked[change]
+        self.times_asked[change] += 1
         if change.kind == CORRECT:
             title = Path(change.path).stem.capitalize()
             self.chat.upload("mended.md", article_text(title, f"All about {title}. {MENDED}").encode(), notice)
@@ -147,6 +147,14 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
     sources = [home.source(f"post-{number}") for number in range(articles)]
     mid_publish, mid_revision, faults = 0, 0, []
 
+    pushes = write(remote.path / "pushes", "")
+
+    def let_run(seconds: float, until_a_push: bool = False) -> None:
+        deadline, before = time.monotonic() + seconds, pushes.stat().st_size
+        while (left := deadline - time.monotonic()) > 0 and not (until_a_push and pushes.stat().st_size > before):
+            author.act()
+            time.sleep(min(left, 0.05))
+
     for kill in range(kills):
         if batch := sources[kill * articles // kills : (kill + 1) * articles // kills]:
             home.cli("add", *batch, "--at", "now")
@@ -154,10 +162,9 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         if chance.random() < 0.1:  # the author pushes too
             with suppress(CalledProcessError):
                 remote.push({f"notes/{kill}.txt": "By the author."})
-        kill_at = time.monotonic() + chance.uniform(0, 1)
-        while time.monotonic() < kill_at:
-            author.act()
-            time.sleep(chance.uniform(0, 0.05))
+        if chance.random() < 0.7:  # or on a slow machine every kill would fall before the work
+            let_run(5, until_a_push=True)
+        let_run(chance.uniform(0, 0.5))
         faults += [f"the daemon stopped by itself before kill {kill}"] * (daemon.poll() is not None)
         daemon.kill()
         daemon.wait()
@@ -186,7 +193,7 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         kills_mid_revision=mid_revision,
         commits=dict(Counter(change.kind for change in changes_on(remote).elements())),
         repeated_notices=len(notices) - len(set(notices)),
-        repeated_requests=author.repeated_requests,
+        repeated_requests=author.times_asked.total() - len(author.times_asked),
         announcements=len(announced),
         faults=faults + faults_in(remote, author) + chat.refusals,
     )
