@@ -90,8 +90,10 @@ def no_waiting():
 @pytest.fixture(scope="session", autouse=True)
 def quick_garbage_collection():
     """Or each full collection would walk through all of aiogram's models."""
+    gc.disable()
     harness.answer_types()
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -4532,6 +4534,7 @@ def test_a_build_past_its_time_limit_is_stopped_with_its_children(proving):
 
 @pytest.mark.parametrize("trouble", ["HANG", "FLOOD"])
 def test_the_next_article_is_on_time_and_after_a_sigkill_the_verdict_comes(proving, trouble):
+    proving.forks = False  # a fork's memory would count aiogram's
     proving.restart(token=None)
     other = proving.add("fence", at="friday")
     proving.prove()
