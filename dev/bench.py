@@ -50,7 +50,6 @@ def main(names: list[str]) -> None:
     if not GROUPS.keys() >= set(names):
         sys.exit(f"{__doc__}\nThe groups are: {', '.join(GROUPS)}")
     os.environ.update(CLEAN_ENV)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed DVLAW is not compiled afresh at each start
     gc.disable()  # a pause in this process would be charged to whichever side was being timed
     print("| What | DVLAW | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |", flush=True)
     for name in names or [name for name in GROUPS if name != "growth"]:

@@ -48,7 +48,7 @@ def against_apscheduler(rig: Rig, where: str, line: Line | None) -> Row:
         print(due := time.time() + 0.3, file=peer.stdin)
         return until_commit(theirs, due)
 
-    ours, usual = alternate(11, partial(publish_soon, home), usual_way)
+    ours, usual = alternate(9, partial(publish_soon, home), usual_way)
     home.close()
     return Row(f"Due time to commit, {where}", median(ours), median(usual), 0.5)
 
@@ -154,6 +154,7 @@ def beside_inbox_flood(rig: Rig) -> float:
             name = new_name()
             write(home.path / f"inbox/{name}.md", article_text(name, prose(1500)))
             write(home.path / f"inbox/refused-{name}.md", b"\xff is not UTF-8")
+        home.chat.wait_for("not taken in", seconds=120)
 
     return worst_lateness(home, flood)
 
@@ -176,6 +177,7 @@ def beside_hard_arrival(rig: Rig, shape: str) -> float:
         time.sleep(max(0, first_due - 0.2 - time.time()))
         home.chat.upload("hard.md", text)
         home.chat.upload("hard.md", text + b"\nAnd an edit.\n")
+        card_of(home.chat, "Hard", "Text updated")
 
     return worst_lateness(home, arrive)
 

@@ -90,9 +90,12 @@ def idle(rig: Rig) -> Iterator[Row]:
     daemon = home.start()
     home.chat.wait_for("articles arrived")
     time.sleep(3)
-    before, seconds = cpu_seconds(daemon), 60
-    time.sleep(seconds)
     yield Row("Idle memory, against a bare aiogram bot", megabytes(daemon), megabytes(peer), unit="MB")
+    home.close()
+    daemon = home.start(prelude_for(look_every_seconds=30))  # so that a short wait takes in a look at the site
+    time.sleep(5)
+    before, seconds = cpu_seconds(daemon), 40
+    time.sleep(seconds)
     yield Row("Idle CPU", (cpu_seconds(daemon) - before) / seconds * 100, target=0.3, unit="%")
 
 
