@@ -1354,6 +1354,7 @@ WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([
 NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
 CALLOUT = re.compile(r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))")  # > [!tip] Words
 PRIVATE_SIGN = re.compile(r"%%")  # Obsidian's %%private note%%
+PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
 
 
 class Mark(NamedTuple):
@@ -1463,14 +1464,20 @@ def find_targets(prose: str) -> Iterator[Mark]:
                 yield Mark(target.start(), target.end(), kind, target[0], name)
 
 
+def find_private_notes(prose: str) -> Iterator[Mark]:
+    opened_at = None
+    for sign in PRIVATE_SIGN.finditer(prose):
+        if opened_at is not None:
+            yield Mark(opened_at, sign.end(), "private")
+            opened_at = None
+        elif not PERCENTAGE.match(prose, sign.start()):
+            opened_at = sign.start()
+    if opened_at is not None:
+        yield Mark(opened_at, len(prose), "private", "never closed")
+
+
 def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
-    signs = [sign.start() for sign in PRIVATE_SIGN.finditer(prose) if not prose[sign.start() - 1].isdigit()]
-    if len(signs) % 2:  # "50%%" opens nothing, but "%%page 50%%" is closed
-        signs = [sign.start() for sign in PRIVATE_SIGN.finditer(prose)]
-    for start, end in zip(signs[::2], signs[1::2], strict=False):
-        yield Mark(start, end + 2, "private")
-    if len(signs) % 2 and (prose[signs[-1] - 1] in "\n\0" or prose[signs[-1] + 2 :][:1].isalpha()):
-        yield Mark(signs[-1], len(prose), "private", "never closed")
+    yield from find_private_notes(prose)
     for found in WIKI_LINK.finditer(prose):
         target, _, words = found[2].replace("\\|", "|").partition("|")
         name, _, heading = target.strip().partition("#")
@@ -2420,9 +2427,8 @@ def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
 
 
 def learn_syntax(posts: Iterable[Page]) -> set[str]:
-    """One post with %% may have it by chance, which is no reason to publish anyone's private notes."""
-    users = Counter(kind for page in posts for kind in page.syntax)
-    return {kind for kind, number in users.items() if kind != "heading" and (kind != "private" or number > 1)}
+    """Never private notes: a %% in a post may be about printf, and a site that knows them would not show them."""
+    return {kind for page in posts for kind in page.syntax} - {"heading", "private"}
 
 
 def learn_forms(posts: Collection[Page]) -> dict[str, str]:
@@ -3126,7 +3132,9 @@ def note_edits(
     folder = posixpath.dirname(path)
     for mark in (mark for mark in document.marks if mark.kind not in style.syntax and not mark.file):
         if mark.kind == "private" and mark.target:
-            raise document.fault(mark, "this %%private note%% is never closed. End it with %%, or put it in `code`")
+            raise document.fault(
+                mark, "this %% opens a private note that is never closed. Close it, or put it in `code`"
+            )
         if mark.kind == "private":
             yield Edit(mark.start, mark.end), "%%private note%% left out"
         elif mark.kind == "callout":
@@ -4914,8 +4922,7 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
 
 
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
-
-
+HTML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2024.md", git's "a_LOCAL_123.md"
     r"(?i)\([^()]*\bconflict(ed|ing)?( copy| \d|\))|[._ -](sync-)?conflict-\d{4}|_(?-i:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
 )
@@ -5068,7 +5075,8 @@ class Surroundings:
         if not is_bundle and len(articles) > 1:  # they may be another article's
             return {}
         public = document.edited(Edit(mark.start, mark.end) for mark in document.marks if mark.kind == "private")
-        named = {posixpath.normpath(word) for word in NAMED_FILE.findall(public.decode())} if is_bundle else set()
+        words = NAMED_FILE.findall(HTML_COMMENT.sub("", public.decode())) if is_bundle else []
+        named = set(map(posixpath.normpath, words))
         beside += [self.folder / word for word in named if "/" in word and word[0] not in "./"]
         needed, stems = {}, {posixpath.splitext(link)[0] for link in document.files}
         for file in (file for file in beside if not file.name.lower().endswith(ARTICLES)):
