@@ -2530,10 +2530,10 @@ def say_style(site: Site, settings: Settings, today: date) -> str:
         parts.append(f"they are in {len(site.folders)} folders, so I ask which")
     habit = next(iter(style.habits.get("text", ())), None)
     if folder := settings.image_path or (habit and habit.folder):
-        place = (
-            "beside the post" if folder == "{post}" else f"in {fill_in(folder, today, slug='my-post', name='my-post')}"
+        names = {"slug": "my-post", "name": "my-post", "post": own_folder(example)}
+        parts.append(
+            "images go " + ("beside the post" if folder == "{post}" else f"in {fill_in(folder, today, **names)}")
         )
-        parts.append(f"images go {place}")
     parts.append(f"the date goes in “{style.date_key}”" if style.date_key else "no date is added")
     return "; ".join(parts)
 
@@ -3136,21 +3136,21 @@ def note_edits(
                 mark, "this %% opens a private note that is never closed. Close it, or put it in `code`"
             )
         if mark.kind == "private":
-            yield Edit(mark.start, mark.end), "%%private note%% left out"
+            yield Edit(mark.start, mark.end), "Private notes (%%) left out"
         elif mark.kind == "callout":
-            yield Edit(mark.start, mark.end, "" if mark.words else mark.target.capitalize()), "callout made a quotation"
+            yield Edit(mark.start, mark.end, "" if mark.words else mark.target.capitalize()), "Callouts made quotations"
         elif mark.kind in ("wiki", "embed", "note") and posixpath.normpath(f"{folder}/{mark.target}") not in site.files:
             name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
             posts = [it for it in site.by_word.get(slugify(name), ()) if site.pages[it].header]
             if posts:
                 link = link_to_post(site, settings, posts[0], folder)
-                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "link to a note led to its post"
+                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
             else:
-                yield Edit(mark.start, mark.end, mark.words), "link to a note that the site lacks made plain words"
+                yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
 
 
-def find_cautions(document: Document, site: Site, style: Style, suffix: str) -> Iterator[str]:
-    if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro":
+def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_proved: bool) -> Iterator[str]:
+    if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
         yield TEMPLATE_TAGS
     title = document.entry("title")
     if (
@@ -3192,7 +3192,7 @@ def make_post(
     if not article.path:  # else its own files would be in its way
         check_place(article, path, site, style)
         check_address(original, path, site)
-    notes = [f"{number} × {what}." for what, number in Counter(what for _, what in cleaned).items()]
+    notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned).items()]
     stamp = stamp_for(site, at, settings.timezone)
     edits = [
         *key_edits(document, site, style, article.title),
@@ -3206,7 +3206,7 @@ def make_post(
     if heading and heading.leads and heading.words == article.title and "heading" not in style.syntax:
         end = len(document.text) - len(document.text[heading.end :].lstrip("\r\n"))
         edits.append(Edit(heading.start, end))  # or the title would show twice
-    notes += [*links.notes, *find_cautions(document, site, style, suffix)]
+    notes += [*links.notes, *find_cautions(document, site, style, suffix, is_proved=bool(settings.build))]
     text = document.edited(edits)
     if live:
         corrected = read_markdown(text.decode())
@@ -9943,7 +9943,7 @@ async def add_file(app: App, file: str, args: argparse.Namespace, started: datet
     say(article.id, f"{standing.path} {outcome.text}")
     if article.state == "published":
         say(article.id, f"It {WHY_NOT['published']}")
-    elif article.edited_at and article.edited_at >= started:
+    elif article.edited_at and article.edited_at >= started and not article.doubt:
         say(article.id, "Its text is replaced.")
     warnings = [warning] if warning else []
     if article.stage == FINISHED:
@@ -10110,7 +10110,9 @@ async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
         print_json({"ok": not troubles, "checks": [check._asdict() for check in checks]})
     else:
         print(redact(checks_text(checks)))
-    return [Report(0, Refused(f"This would stop a publish:\n{checks_text(troubles)}"))] if troubles else []
+    return (
+        [Report(0, Refused(f"This would stop a publish, or its proof:\n{checks_text(troubles)}"))] if troubles else []
+    )
 
 
 @command("launchd", "", "print a launchd agent for this install")
