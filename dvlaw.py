@@ -4278,11 +4278,13 @@ ONLY_PULL_REQUESTS = (
     "let DVLAW's key push to it, or set branch to one that deploys and takes pushes."
 )
 HOST_TROUBLE = "The site's host is having trouble."
+THEIR_DAMAGE = "corruption on the remote side"
 GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
     (r"stale info|fetch first|non-fast-forward|but expected|incorrect old", KEEPS_CHANGING, "moved"),
     (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", "passing"),
     (r"reference already exists", "A lock on the site's branch is in the way.", "passing"),
     (r"No space left|Disk quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
+    (THEIR_DAMAGE, "The site's repository is damaged.", "passing"),
     (r"fatal error in commit_refs|Internal (Server )?Error|due to timeout", HOST_TROUBLE, "passing"),
     (
         r"(HTTP|error|status|code|returned|responded)\W{1,3}5\d\d\b|Bad Gateway|Gateway Time-?out",
@@ -4417,10 +4419,13 @@ class Repository:
         """Raises SiteFault unless it went well."""
         if result.code == 0:
             return result.out
-        if self.is_mirror and DAMAGE.search(words_of_git(result)):
-            log.warning("The mirror is damaged, so it is made again. git said: %s", words_of_git(result).strip())
+        said = words_of_git(result)
+        if self.is_mirror and DAMAGE.search(said) and not re.search(THEIR_DAMAGE, said):
+            log.warning("The mirror is damaged, so it is made again. git said: %s", said.strip())
             await self.create("sha256" if "hash algorithm" in result.errors else "sha1")
-            raise SiteFault("DVLAW's copy of the site was damaged, and is being made again.", "moved")
+            raise SiteFault(
+                f"My copy of the site was damaged, and is made again. git said: {hosts_own_lines(said)}", "moved"
+            )
         raise git_fault(verb, result, ever_reached=self.ever_reached)
 
     async def create(self, object_format: str) -> None:
@@ -4538,7 +4543,10 @@ class GitPublisher:
         except SiteFault as fault:
             if fault.kind != "moved":
                 raise
-        return await self.survey(known)
+        try:
+            return await self.survey(known)
+        except SiteFault as fault:  # a second time is no chance, so it is not tried again at once
+            raise SiteFault(str(fault), "passing" if fault.kind == "moved" else fault.kind) from None
 
     async def survey(self, known: Site) -> Survey | None:
         repo, is_racing, self.has_lost_race = self.repo, self.has_lost_race and known.revision, False
