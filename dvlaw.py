@@ -1988,7 +1988,9 @@ CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site
     r"([^/]+/)?(config/_default/)?((_?config|hugo|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
     r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
 )
-BASE_SETTING = re.compile(r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?([^\s"'#]*)""")  # baseurl: /blog
+BASE_SETTING = re.compile(
+    r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
+)  # baseurl: /blog
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
@@ -2037,7 +2039,7 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     return Setup(
         generator=name,
         root=root,
-        base=urlsplit(base[1]).path.rstrip("/") if base else "",
+        base=base[1].rstrip("/") if base else "",
         zone=zone[1] if zone else "UTC",
         required=find_required(configs),
         moves_images="eleventyImageTransformPlugin" in text,
@@ -4887,10 +4889,12 @@ def unpack(data: bytes, folder: Path) -> Path:
     """Returns the article in it."""
     try:
         unpack_zip(data, folder, may_nest=True)
-    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError):
-        raise Refused("It is not a zip archive, or it is damaged. Export it again.") from None
-    except (RuntimeError, NotImplementedError):
+    except RuntimeError:
         raise Refused("The archive has a password, or a rare kind of compression. Export it again without.") from None
+    except Exception as error:  # each kind of compression has errors of its own
+        if isinstance(error, Refused) or getattr(error, "errno", None):
+            raise
+        raise Refused("It is not a zip archive, or it is damaged. Export it again.") from None
     articles = sorted((file for file in folder.rglob("*") if is_article_file(file)), key=lambda file: len(file.parts))
     if not articles:
         raise Refused("The archive holds no Markdown file.")
@@ -5331,11 +5335,11 @@ class SiteWatch:
             known, origin, began_at = self.site, self.origin, systime.monotonic()
             try:
                 survey = await ask(self.publisher.look(known))
+                site = await ask(in_thread(partial(surveyed, known, origin, survey))) if survey else known
             except SiteFault as fault:
                 self.began_at = began_at
                 self.note(looked_at=0, look_fault=str(fault))
                 return fault
-            site = await in_thread(partial(surveyed, known, origin, survey)) if survey else known
             with self.queue.transaction():
                 if self.origin != origin or self.site.revision != known.revision:  # another process came between
                     return SiteFault(KEEPS_CHANGING, "moved")
@@ -6499,6 +6503,7 @@ class Corrector:
         subject, files = f"Correct “{shorten(corrected.title, 200)}”", [NewFile(post.path, text=post.text), *images]
         return Change(article.uid, subject, utc_now(), post.path, files, {path: site.files[path] for path in replaced})
 
+    @refusing_on_error()
     def correct(
         self,
         article: Article,
@@ -6762,7 +6767,7 @@ def missing_images(page: Path, root: Path, base: str, post: str) -> list[str]:
     """Of the post's own: a theme's broken logo is not its fault."""
     output, missing = split_output(page, root)[0], []
     for link in ("".join(found) for found in PAGE_IMAGE.findall(page.read_text("utf-8", "replace"))):
-        path = unquote(urlsplit(link).path)
+        path = unquote(re.split("[?#]", link)[0])
         if re.match(r"\w+:|//", link) or not path.lower().endswith(IMAGES):
             continue
         inside = (output / path.removeprefix(base + "/").lstrip("/"), root / "public" / path.lstrip("/"))
@@ -6947,7 +6952,12 @@ class Prover:
         async with taking_turns(self.config.settings.home / "build.lock"):
             settings, site = self.config.settings, self.watch.site
             workshop = Workshop(settings, site, self.watch.check_out)
-            proof = await (self.find_address if article.state == "published" else self.try_out)(article, workshop)
+            build = self.find_address if article.state == "published" else self.try_out
+            try:
+                with refusing_on_error():
+                    proof = await build(article, workshop)
+            except Refused as refusal:
+                proof = Proof(doubt=str(refusal))
         proof = proof._replace(of=proof_key(article, settings), revision=site.revision)
         with self.queue.transaction():
             self.record(self.queue.get(article.id), proof)
@@ -9283,9 +9293,12 @@ class Listener:
         said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit)
         if said.text.startswith("/status"):
             await finishes(ask_about_channel(self.app.config.settings, self.queue), CHAT_LOOK_SECONDS)
-        if not is_edit:
+        await self.outbox.answer(await self.guarded(self.handle_message(event_update.update_id, said, message)))
+
+    async def handle_message(self, update_id: int, said: Said, message: types.Message) -> Answer:
+        if not said.is_edit:
             said = await self.with_file(said._replace(album_id=message.media_group_id or ""), message)
-        await self.outbox.answer(await self.handle(event_update.update_id, said))
+        return await self.handle(update_id, said)
 
     async def with_file(self, said: Said, message: types.Message) -> Said:
         if message.photo:
@@ -9340,7 +9353,8 @@ class Listener:
     async def on_tap(self, query: types.CallbackQuery, event_update: types.Update) -> None:
         answer, message = Answer(), query.message
         if message and query.from_user.id == message.chat.id == self.outbox.enter_chat():
-            answer = await self.handle(event_update.update_id, read_tap(message.message_id, query.data or ""))
+            tap = read_tap(message.message_id, query.data or "")
+            answer = await self.guarded(self.handle(event_update.update_id, tap))
         toast = asyncio.create_task(self.telegram.toast(query.id, answer.toast))
         await self.outbox.answer(answer)
         await toast
@@ -9354,10 +9368,14 @@ class Listener:
 
         await self.outbox.until_known(incoming.replied_to if isinstance(incoming, Said) else incoming.message_id)
         try:
-            try:
-                return await self.app.watch.insist(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
-            except Refused as refusal:
-                return once(self.conversation.refuse, refusal)
+            return await self.app.watch.insist(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
+        except Refused as refusal:
+            return once(self.conversation.refuse, refusal)
+
+    async def guarded(self, handling: Awaitable[Answer]) -> Answer:
+        """An update that stopped the daemon would come again at each start."""
+        try:
+            return await handling
         except Exception as error:
             self.queue.check()  # if the queue is gone, the update is left for the one that takes its place
             if is_damage(error):
