@@ -1663,6 +1663,13 @@ class Document:
         )
         return Edit(self.entries_start, self.entries_start, text)
 
+    def supply(self, key: str, spelled: str) -> Edit:
+        """For a key that it lacks in this spelling: “Title” becomes “title”, and keeps its value."""
+        entry = self.entry(key)
+        if not entry:
+            return self.add(key, spelled)
+        return Edit(entry.start, entry.head_end, f"{key} =" if self.header == "toml" else f"{key}:")
+
     def put(self, key: str, spelled: str) -> Edit:
         entry = self.entry(key)
         return self.replace(entry, spelled) if entry else self.add(key, spelled)
@@ -3010,7 +3017,7 @@ def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iter
     wanted = [key for key in site.setup.required if plain_key(key) in DATE_KEYS]
     for key in dict.fromkeys(filter(None, [style.date_key, *wanted])):
         if not has_key(document, site, key):
-            yield document.add(key, spell_stamp(stamp, key, "", document, site, style))
+            yield document.supply(key, spell_stamp(stamp, key, "", document, site, style))
 
 
 def modified_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
@@ -3088,8 +3095,8 @@ def key_edits(document: Document, site: Site, style: Style, title: str) -> Itera
     for key, text in (wanted | dict(style.agreed)).items():
         spelled = document.spell(text, '"' if key == "title" else "")
         if not has_key(document, site, key):
-            yield document.add(key, spelled)
-        elif document.entries[key].value.content == "":
+            yield document.supply(key, spelled)
+        if key in document.entries and document.entries[key].value.content == "":
             yield document.replace(document.entries[key], spelled)
     for key, entry in document.entries.items():
         value, is_needed = entry.value, entry.key in (*site.setup.required, *style.keys)
