@@ -771,6 +771,10 @@ def refusing_on_error() -> Iterator[None]:
         raise Refused(f"DVLAW stumbled over this article ({type(error).__name__}). The log has more.") from error
 
 
+def first_of(items: Iterable[T]) -> T | None:
+    return next(iter(items), None)
+
+
 def utc_now() -> datetime:
     return datetime.now(UTC)
 
@@ -6902,6 +6906,14 @@ def lacks_address(article: Article, settings: Settings) -> bool:
     return bool(needs_build) and not article.address and not verdict_on(article, settings)
 
 
+def may_be_mended(article: Article, settings: Settings, revision: str) -> bool:
+    """Whether its build went wrong in a site that has changed since."""
+    verdict = verdict_on(article, settings)
+    if not verdict or article.path or verdict.revision == revision:
+        return False
+    return bool(verdict.fault or (verdict.doubt and article.planned_publish_at))
+
+
 class Prover:
     """Has each scheduled text built, the one that is due soonest first."""
 
@@ -6913,43 +6925,39 @@ class Prover:
         settings, revision, far = self.config.settings, self.watch.site.revision, utc_now() + timedelta(days=10_000)
         if not settings.build:
             return []
-        first, again = [], []
-        for article in self.queue.in_state(*OPEN_STATES, *REVISING_STATES):
-            verdict = verdict_on(article, settings)
-            if awaits_build(article, settings):
-                first.append(article)
-            elif (
-                verdict
-                and not article.path
-                and verdict.revision != revision
-                and (verdict.fault or (verdict.doubt and article.planned_publish_at))
-            ):
-                again.append(article)
+        waiting = self.queue.in_state(*OPEN_STATES, *REVISING_STATES)
         published = map(self.queue.get, {chore.article_id for chore in self.queue.chores()})
-        first += [article for article in published if lacks_address(article, settings)]
-        return [*sorted(first, key=lambda it: it.published_at or it.planned_publish_at or it.held_from or far), *again]
+        new = [it for it in waiting if awaits_build(it, settings)]
+        new += [it for it in published if lacks_address(it, settings)]
+        new.sort(key=lambda it: (not self.is_urgent(it), it.planned_publish_at or it.held_from or far))
+        return new + [it for it in waiting if may_be_mended(it, settings, revision)]
+
+    def is_urgent(self, article: Article) -> bool:
+        """Whether it is nearly due, and cannot go without its build."""
+        has_time = article.state in ("scheduled", *REVISING_STATES)
+        return has_time and article.due_at < utc_now() + REHEARSE_AHEAD and awaits_build(article, self.config.settings)
 
     async def step(self) -> float:
-        for article in self.wanted()[:1]:
-            proving = asyncio.create_task(self.prove(article))
-            try:
-                while not proving.done() and not self.should_yield(article):
-                    await asyncio.wait([proving], timeout=0.25)
-            finally:
-                proving.cancel()
-                await asyncio.wait([proving])
-            if not proving.cancelled():
-                proving.result()
-            return 0
-        return self.config.settings.nap
+        article = first_of(self.wanted())
+        if not article:
+            return self.config.settings.nap
+        proving = asyncio.create_task(self.prove(article))
+        try:
+            while not proving.done() and not self.should_yield(article):
+                await asyncio.wait([proving], timeout=0.25)
+        finally:
+            proving.cancel()
+            await asyncio.wait([proving])
+        if not proving.cancelled():
+            proving.result()
+        return 0
 
     def should_yield(self, building: Article) -> bool:
-        """To a newer text of its own, or to an article that is nearly due while it is not."""
-        settings, soon, wanted = self.config.settings, utc_now() + REHEARSE_AHEAD, self.wanted()
+        """To a newer text of its own, or to an article that is urgent while it is not."""
+        settings, wanted = self.config.settings, self.wanted()
         if proof_key(building, settings) not in (proof_key(article, settings) for article in wanted):
             return True
-        urgent = [it.id for it in wanted if it.state in ("scheduled", *REVISING_STATES) and it.due_at < soon]
-        return bool(urgent) and building.id not in urgent
+        return self.is_urgent(wanted[0]) and not self.is_urgent(self.queue.get(building.id))
 
     async def prove(self, article: Article) -> Proof:
         """Build it now, and store the verdict."""
