@@ -3555,6 +3555,7 @@ MIGRATIONS = [
     ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
     ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
     ALTER TABLE follow_ups ADD COLUMN change TEXT NOT NULL DEFAULT 'publish';
+    ALTER TABLE follow_ups ADD COLUMN gone JSON_TEXT NOT NULL DEFAULT '{}';
     UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
     """,
 ]
@@ -3589,6 +3590,7 @@ class Chore(NamedTuple):
     since: datetime
     started_at: datetime | None
     change: str  # that it follows: "publish", "update" or "unpublish"
+    gone: dict[str, str]  # after a take-down, its "path", "commit" and "url", which the article no longer has
 
 
 class Shown(NamedTuple):
@@ -3761,8 +3763,8 @@ class Queue:
     def in_state(self, *states: str) -> list[Article]:
         return sorted(self.select(f"state IN ({marks_for(states)})", *states), key=lambda article: article.id)
 
-    def with_uid(self, uid: str) -> list[Article]:
-        return self.select("uid = ?", uid)
+    def with_uid(self, uid: str) -> Article | None:
+        return first_of(self.select("uid = ?", uid))
 
     def from_source(self, way: Way, source: str) -> Article | None:
         return next(iter(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way)), None)
@@ -3899,9 +3901,11 @@ class Queue:
     def chores(self) -> list[Chore]:
         return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups")))
 
-    def add_chore(self, article: Article, kind: str, since: datetime, change: str) -> None:
+    def add_chore(self, article: Article, kind: str, since: datetime, change: str, gone: Mapping[str, str]) -> None:
         with self.transaction():
-            self.write("REPLACE INTO follow_ups VALUES (?, ?, ?, NULL, ?)", article.id, kind, since, change)
+            self.write(
+                "REPLACE INTO follow_ups VALUES (?, ?, ?, NULL, ?, ?)", article.id, kind, since, change, dict(gone)
+            )
             self.changed = True
 
     def start_chore(self, chore: Chore, at: datetime) -> bool:
@@ -7152,11 +7156,16 @@ def url_of(article: Article, settings: Settings, site: Site) -> str:
 
 
 def begin_follow_ups(
-    queue: Queue, settings: Settings, article: Article, *moments: Moment, change: str = "publish"
+    queue: Queue,
+    settings: Settings,
+    article: Article,
+    *moments: Moment,
+    change: str = "publish",
+    gone: Mapping[str, str] = {},
 ) -> None:
     for kind, it in FOLLOW_UPS.items():
         if it.after in moments and (not it.needs or getattr(settings, it.needs)):
-            queue.add_chore(article, kind, utc_now(), change)
+            queue.add_chore(article, kind, utc_now(), change, gone)
 
 
 class FollowUps:
@@ -7193,7 +7202,10 @@ class FollowUps:
             return
         if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
             return  # another process was quicker
-        job = Job(article, settings, url_of(article, settings, self.watch.site), chore.change, self.queue, self.watch)
+        url = url_of(article, settings, self.watch.site)
+        if chore.gone:
+            article, url = article._replace(path=chore.gone["path"], commit_id=chore.gone["commit"]), chore.gone["url"]
+        job = Job(article, settings, url, chore.change, self.queue, self.watch)
         failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
             if not chore.started_at:
@@ -7230,8 +7242,11 @@ class FollowUps:
 FLAGGED = re.compile(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""")  # "draft: true"
 
 
-def record_landing(queue: Queue, settings: Settings, site: Site, article: Article, landing: Landing) -> None:
-    """The change that has the article's uid is on the site."""
+def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landing: Landing) -> None:
+    """The change with this id is on the site."""
+    article = queue.with_uid(uid)
+    if not article:  # it is not this queue's, or is recorded and done with
+        return
     commit_id, path, at = landing
     commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
     where = f"{path}{commit} in {site.name}"
@@ -7246,14 +7261,13 @@ def record_landing(queue: Queue, settings: Settings, site: Site, article: Articl
     elif article.state == "unpublishing":
         images = {link: it for link, it in article.images.items() if (settings.home / "images" / it).exists()}
         no_draft = {"way": "", "source": ""} if article.site_path else {}
+        gone = {"path": path, "commit": commit_id, "url": url_of(article, settings, site)}
         article = queue.move(article, "take_down", images=images, is_distinct=False, **no_draft)
         queue.tell(Notice.TAKEN_DOWN, article, where=where)
-        begin_follow_ups(queue, settings, article, "changed", change="unpublish")
+        begin_follow_ups(queue, settings, article, "changed", change="unpublish", gone=gone)
     else:
-        late, address = (
-            at - (article.planned_publish_at or at),
-            lasting_address(article) if verdict_on(article, settings) else "",
-        )
+        late = at - (article.planned_publish_at or at)
+        address = lasting_address(article) if verdict_on(article, settings) else ""
         article = queue.move(article, "land", published_at=at, path=path, commit_id=commit_id, address=address)
         queue.tell(
             Notice.PUBLISHED, article, late=f", {say_span(late)} late" if late.total_seconds() >= 5 else "", where=where
@@ -7272,8 +7286,7 @@ class SiteFollower:
     def follow(self, survey: Survey, known: Site) -> None:
         site, newest = self.watch.site, self.queue.newest_id()
         for uid, landing in survey.landed.items():
-            for article in self.queue.with_uid(uid):
-                record_landing(self.queue, self.config.settings, site, article, landing)
+            record_landing(self.queue, self.config.settings, site, uid, landing)
         waiting = self.queue.in_state(*OPEN_STATES)
         drafts, by_gist = {it.site_path: it for it in waiting if it.site_path}, {it.gist: it for it in waiting}
         for path in filter(str.isprintable, filter(is_page, survey.texts)):
@@ -7686,7 +7699,7 @@ class Sweep:
     async def send(self, article: Article, change: Change, site: Site) -> None:
         def landed(landing: Landing) -> None:
             landing = landing if article.path else landing._replace(at=article.claimed_at or landing.at)
-            record_landing(self.queue, self.config.settings, site, self.queue.get(article.id), landing)
+            record_landing(self.queue, self.config.settings, site, change.id, landing)
 
         self.is_sending = True
         try:
@@ -9162,10 +9175,10 @@ class Outbox:
 
     async def announce(self, event: Event) -> None:
         """It is recorded before it is sent, and sent again only if it certainly has not arrived."""
-        channel, outcome = self.config.settings.channel, "was not announced"
+        channel, outcome, article = self.config.settings.channel, "was not announced", self.queue.get(event.article_id)
         self.queue.mark_sent(event)
         try:
-            if channel:
+            if channel and article.published_at:  # it may have been taken down meanwhile
                 await self.telegram.show(channel, self.view_of(event))
             return
         except (ChatFault, Rejected) as error:
@@ -9175,7 +9188,6 @@ class Outbox:
             elif isinstance(error, ChatFault) and str(error) != MAY_NOT_WRITE:
                 self.queue.mark_unsent(event)
                 raise
-        article = self.queue.get(event.article_id)
         self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
 
     def view_of(self, event: Event) -> Screen:
