@@ -6532,7 +6532,7 @@ class Corrector:
         (old, new), style, document = texts, style_for(article, outlook), live.document
         keys = {name: key_for(name, new, site, style) for name in REPLY_KEYS}
         others = [
-            [(it.key, read_key(text, it.key)) for it in text.front.entries if it.key.lower() not in keys.values()]
+            [text.text[it.start : it.value.end] for it in text.front.entries if it.key.lower() not in keys.values()]
             for text in texts
         ]
         if old.body != new.body or article.images != corrected.images or others[0] != others[1]:
