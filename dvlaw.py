@@ -4964,6 +4964,7 @@ class Source(NamedTuple):
     ending: str
     text: bytes = b""
     images: Mapping[str, str] = {}  # link: digest of the queue's copy
+    image_files: Mapping[str, str] = {}  # link: where on disk it was found
     fault: str = ""  # why it cannot be read
     stamps: Mapping[str, Stamp] = {}  # of a file and then of each file that it links, before they were read
     others: Mapping[str, Stamp] = {}  # of the files of the articles that it may be, if they are no longer as last seen
@@ -5144,14 +5145,14 @@ def read_with_files(source: Source, around: Surroundings, home: Path, companions
     files |= {link: file for link, file in found.items() if file}
     awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
     source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited[:1000]]))})
-    for name in (name for name, file in files.items() if not around.may_go(file) and name not in marks):
+    going = {name: file for name, file in files.items() if around.may_go(file)}
+    if staying := first_of(name for name in files if name not in going and name not in marks):
         return source._replace(
-            fault=f"It needs {one_line(name)}, which stands beside it, and only images, video, audio and PDF go with "
+            fault=f"It needs {one_line(staying)}, which stands beside it, and only images, video, audio and PDF go with "
             "an article. Push its folder to the site as a draft, or move that file away if it is not needed."
         )
-    return source._replace(
-        images=keep_files({it: file for it, file in files.items() if around.may_go(file)}, home, source.way)
-    )
+    image_files = {name: str(file) for name, file in going.items()}
+    return source._replace(images=keep_files(going, home, source.way), image_files=image_files)
 
 
 def read_archive(source: Source, data: bytes, home: Path, companions: Collection[str]) -> Source:
@@ -6125,6 +6126,12 @@ def settled(article: Article) -> dict[str, Any]:
     return {"doubt": "", "other_id": 0, "approved_id": article.text_id, "version": version}
 
 
+def unchanged_images(article: Article, source: Source, seen: Seen) -> dict[str, str]:
+    """The article's images for those links whose files are as they were when they were last read."""
+    same = {file for file, stamp in seen.stamps.items() if source.stamps.get(file) == stamp}
+    return {link: image for link, image in article.images.items() if source.image_files.get(link) in same}
+
+
 class Intake:
     """Stores what arrives, by any of the four ways in."""
 
@@ -6244,6 +6251,8 @@ class Intake:
         """Store the source's text and images."""
         document, text_id = read_document(source.text), article.text_id
         kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
+        if source.way == "upload" and article.images:  # a file sent alone cannot bring what went with it unlinked
+            kept |= self.unlinked_images(article)
         images = {} if article.site_path else kept | dict(source.images)
         if digest_of(source.text) != article.digest:
             text_id = self.queue.add_text(article, source.way, images, source.text)
@@ -6254,6 +6263,10 @@ class Intake:
         if article.digest and (text_id, images) != (article.text_id, article.images):
             changes["edited_at"] = utc_now()
         return self.queue.update(article, **changes) if article._replace(**changes) != article else article
+
+    def unlinked_images(self, article: Article) -> dict[str, str]:
+        linked = self.desk.document(article).files
+        return {name: image for name, image in article.images.items() if name not in linked}
 
     def check(self, article: Article, source: Source) -> Article:
         """Refuse a finished text that has a fault of its own. An upload's images may come after it."""
@@ -6267,8 +6280,7 @@ class Intake:
         """Store a correction of a post that is out. It waits for its author's word."""
         document, latest = read_document(source.text), as_corrected(article, self.queue)
         images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
-        images |= {link: it for link, it in latest.images.items() if link not in self.desk.document(latest).files}
-        images |= source.images
+        images |= {**self.unlinked_images(latest), **source.images}
         if (digest_of(source.text), images) == (article.digest, article.images):
             raise Refused(f"{article.quoted} is already published with this very text.")
         text_id = self.queue.add_text(article, source.way, images, source.text)
@@ -6356,7 +6368,10 @@ class Intake:
             known = known if known and known.state in OPEN_STATES else None
             if known and known.state == "publishing" and not known.site_path:
                 return  # left unseen, to be read again once the outcome is known
-            if known and not source.fault and digest == self.queue.files_seen([source.key])[source.key].digest:
+            seen = self.queue.files_seen([source.key])[source.key]
+            if known and not known.source_fault and not seen.refusal:  # an image that was replaced in the chat stands
+                source = source._replace(images={**source.images, **unchanged_images(known, source, seen)})
+            if known and not source.fault and digest == seen.digest:
                 # Only touched, or an image changed: a text or a stage that came another way since then stands.
                 source, stage = source._replace(text=self.queue.text(known.text_id).data), known.stage
             try:
