@@ -4846,10 +4846,8 @@ def orientation_only(segment: bytes) -> bytes:
     return b""
 
 
-def without_position(data: bytes) -> bytes:
-    """A JPEG without anything that can say where it was taken: Exif, XMP, captions, and pictures after its end."""
-    if picture_suffix(data) != ".jpg":
-        return data
+def bare_jpeg(data: bytes) -> bytes:
+    """Without Exif, XMP, captions, and pictures after its end."""
     parts, at = [data[:2]], 2
     while marker := JPEG_MARKER.search(data, at):
         parts.append(data[at : marker.start()])
@@ -4862,6 +4860,34 @@ def without_position(data: bytes) -> bytes:
         elif marker[0] != JPEG_CAPTIONS and not (marker[0] == JPEG_COLOURS and segment[4:].startswith(b"MPF")):
             parts.append(segment)
     return b"".join([*parts, data[at:]])
+
+
+def bare_png(data: bytes) -> bytes:
+    parts, at = [data[:8]], 8
+    while at < len(data):  # each chunk is its size, its kind, its bytes and a checksum
+        chunk = data[at : at + int.from_bytes(data[at : at + 4]) + 12]
+        parts.append(b"" if chunk[4:8] in (b"eXIf", b"iTXt", b"tEXt", b"zTXt") else chunk)
+        at += len(chunk)
+    return b"".join(parts)
+
+
+def bare_webp(data: bytes) -> bytes:
+    """Its Exif and XMP become padding, which readers pass over."""
+    bare, at = bytearray(data), 12
+    while at + 8 < len(data):  # each chunk is its kind, its size, and its bytes up to an even number
+        kind, end = data[at : at + 4], min(at + 8 + int.from_bytes(data[at + 4 : at + 8], "little"), len(data))
+        if kind == b"VP8X":
+            bare[at + 8] &= ~0b1100  # the flags which say that it has those two
+        elif kind in (b"EXIF", b"XMP "):
+            bare[at : at + 4], bare[at + 8 : end] = b"JUNK", bytes(end - at - 8)
+        at = end + end % 2
+    return bytes(bare)
+
+
+def without_position(data: bytes) -> bytes:
+    """A picture without anything that can say where it was taken."""
+    strip = {".jpg": bare_jpeg, ".png": bare_png, ".webp": bare_webp}.get(picture_suffix(data))
+    return strip(data) if strip else data
 
 
 def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
