@@ -2764,6 +2764,8 @@ class Links:
             digest = self.article.images.get(mark.file)
             if not digest or self.is_in_site(mark, digest):
                 self.find_in_site(mark)
+            elif mark.file.lower().endswith(".heic") and mark.kind not in ("key", "tag"):  # a theme may convert those
+                raise self.document.fault(mark, f"browsers do not show {shorten(mark.file, 100)}. Save it as a JPEG")
             elif habit:
                 self.carry(mark, digest, self.habit_for(mark, habit, by_setting))
             else:
