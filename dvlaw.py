@@ -676,6 +676,11 @@ class Article(NamedTuple):
         return self.retry_at or self.planned_at
 
     @property
+    def time_to_move(self) -> datetime | None:
+        """From which “a day later” counts."""
+        return self.due_at if self.state == "scheduled" else None
+
+    @property
     def site_path(self) -> str:
         """Where it stands, if it is a draft in the site."""
         return self.source if self.way == "site" else ""
@@ -3544,7 +3549,9 @@ MIGRATIONS = [
         WHERE key = 'prompt' AND json_type(value) = 'array';
     UPDATE facts SET value = json_array(json(value)) WHERE key = 'paused';
     UPDATE article_queue SET held_for = 'pause' WHERE state = 'held' AND reason LIKE 'It came due while %';
-    CREATE TABLE said (id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT);
+    CREATE TABLE said (
+        id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT, moved_from UTC_TEXT
+    );
 
     ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
     UPDATE events SET unsent = 1 + (kind IN ('refused', 'ready'))
@@ -3612,6 +3619,7 @@ class Heard(NamedTuple):
     sent_at: datetime
     article_id: int = 0  # that it gave a time to...
     version: str = ""  # ...and that article's version after it
+    moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
 
 
 class Stamp(NamedTuple):
@@ -3953,7 +3961,7 @@ class Queue:
         return added.rowcount == 1
 
     def hear(self, message: Heard) -> None:
-        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?)", *message)
+        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?)", *message)
 
     def heard(self, message_id: int) -> Heard | None:
         return next(map(Heard._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
@@ -5525,11 +5533,10 @@ class Timetable:
             raise Refused(f"The queue is full: {taken}. One frees {frees}.", *hold_if_allowed(article))
 
     def read_phrase(
-        self, phrase: str, sent_at: datetime | None = None, article: Article | None = None
+        self, phrase: str, sent_at: datetime | None = None, planned: datetime | None = None
     ) -> datetime | SlotWindow:
         """What a phrase meant when it was sent, if that can still be done. Only the chat gives `sent_at`."""
         now = self.now
-        planned = article.due_at if article and article.state == "scheduled" else None
         try:
             when = parse(
                 phrase,
@@ -5886,12 +5893,13 @@ class Desk:
         check_rivals(post, (it for it in rivals if it[0].slug == article.slug), standing.outlook)
         return post
 
-    def schedule(
-        self, article: Article, phrase: str, *, sent_at: datetime | None = None, anyway: bool = False
-    ) -> Article:
+    def schedule(self, article: Article, phrase: str, *, heard: Heard | None = None, anyway: bool = False) -> Article:
         next_state(article, "schedule")
         timetable = self.timetable()
-        when = timetable.read_phrase(phrase, sent_at, article)
+        if heard:
+            when = timetable.read_phrase(phrase, heard.sent_at, heard.moved_from)
+        else:
+            when = timetable.read_phrase(phrase, planned=article.time_to_move)
         timetable.check_capacity(article)
         at = timetable.choose_time(article, when, anyway)
         folder = self.check_time(article, at).folder
@@ -8506,7 +8514,10 @@ def tap_said(app: App, article: Article, message_id: str) -> Article:
 
 
 def schedule_as_heard(app: App, article: Article, heard: Heard) -> Article:
-    article = app.desk.schedule(article, heard.text, sent_at=heard.sent_at)
+    before = app.queue.heard(heard.id) or heard
+    is_edit = (before.article_id, before.version) == (article.id, article.version)
+    heard = heard._replace(moved_from=(before.moved_from if is_edit else None) or article.time_to_move)
+    article = app.desk.schedule(article, heard.text, heard=heard)
     app.queue.hear(heard._replace(article_id=article.id, version=article.version))
     return article
 
