@@ -6374,7 +6374,7 @@ class Intake:
             second = self.adopt(
                 self.queue.create(), source, name if name not in ("", article.slug) else f"{article.slug}-2"
             )
-            self.queue.update(self.revise(second, source), is_distinct=True)
+            self.queue.update(self.revise(second, source), is_distinct=True, folder=article.folder)
             article = self.queue.update(self.queue.get(article.id), is_distinct=True)
         if which != "new":
             article = self.queue.update(article, **columns_of(self.queue.text(article.other_id), article.name))
