@@ -9924,7 +9924,7 @@ async def carry_out(command: Command, app: App, args: argparse.Namespace) -> boo
             reports = await command.run(app, args)
         except Refused as refusal:
             named = app.queue.select("id = ?", getattr(args, "id", "").removeprefix("#"))
-            reports = [Report(named[0].id if named else 0, refusal)]
+            reports, as_json = [Report(named[0].id if named else 0, refusal)], getattr(args, "json", False)
     for article_id, error, file in reports:
         if error:
             warn(("" if article_id or not file else f"{one_line(file)}: ") + explain(error, article_id, args))
