@@ -9276,6 +9276,8 @@ class Outbox:
         try:
             message_id = await self.telegram.show(self.owner, screen, replaces)
         except Rejected as rejection:
+            if not replaces and (screen.countdown or screen.link):  # the words matter more than these
+                return await self.show(screen._replace(countdown=None, link=""))
             if not replaces:
                 log.error("Telegram refused a message (%s): %s", rejection, screen.text)
                 return
