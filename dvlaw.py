@@ -2935,6 +2935,14 @@ class Post(NamedTuple):
     notes: list[str]  # what was changed or left out, and what its author might not expect
 
 
+def is_title_cut(document: Document) -> bool:
+    """As in “title: Issue #5”. With a space after the #, it is plainly a comment."""
+    title = document.entry("title")
+    if not title or title.value.quote or document.header != "yaml":
+        return False
+    return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
+
+
 def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
     generator, name = site.generator, site.setup.generator or "The site"
@@ -2959,6 +2967,8 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
         if document.value(key).lower() == value:
             raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
     title = document.entry("title")
+    if is_title_cut(document):
+        raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
     if name == "Astro" and title and not title.value.quote and re.fullmatch(r"[\d.]+", title.value.text):
         raise document.fault(title, "Astro needs a title that is a number to be in quotes")
     for key in site.setup.required:
@@ -3172,14 +3182,6 @@ def note_edits(
 def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_proved: bool) -> Iterator[str]:
     if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
         yield TEMPLATE_TAGS
-    title = document.entry("title")
-    if (
-        title
-        and document.header == "yaml"
-        and not title.value.quote
-        and re.match(r" #\S", document.text[title.value.end :][:3])
-    ):
-        yield "The title stops at its #, which starts a comment. Put it in quotes to keep the rest."
     if left := OTHER_FILE.search(document.prose):
         yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
     set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed}
@@ -3310,7 +3312,8 @@ def set_key(original: Document, name: str, text: str, site: Site, style: Style) 
     if name == "tags":
         spelled = spell_tags(text, style.forms.get(key, "list"), document, site)
     else:
-        spelled = document.spell(text, style.forms.get(key, "") if style.forms.get(key) in ("'", '"') else "")
+        form = '"' if name == "title" and is_title_cut(document) else style.forms.get(key, "")
+        spelled = document.spell(text, form if form in ("'", '"') else "")
     if key.startswith("taxonomies.") and not document.entry(key):
         edits.append(add_taxonomy(document, spelled))
     else:
@@ -5184,8 +5187,8 @@ def read_with_files(source: Source, around: Surroundings, home: Path, companions
     going = {name: file for name, file in files.items() if around.may_go(file)}
     if staying := first_of(name for name in files if name not in going and name not in marks):
         return source._replace(
-            fault=f"It needs {one_line(staying)}, which stands beside it, and only images, video, audio and PDF go with "
-            "an article. Push its folder to the site as a draft, or move that file away if it is not needed."
+            fault=f"It needs {one_line(staying)}, which stands beside it, and only images, video, audio and PDF go "
+            "with an article. Push its folder to the site as a draft, or move that file away if it is not needed."
         )
     image_files = {name: str(file) for name, file in going.items()}
     return source._replace(images=keep_files(going, home, source.way), image_files=image_files)
