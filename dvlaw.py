@@ -7316,7 +7316,9 @@ def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landi
         images = {link: it for link, it in article.images.items() if (settings.home / "images" / it).exists()}
         no_draft = {"way": "", "source": ""} if article.site_path else {}
         gone = {"path": path, "commit": commit_id, "url": url_of(article, settings, site)}
-        article = queue.move(article, "take_down", images=images, is_distinct=False, **no_draft)
+        article = queue.move(
+            article, "take_down", reason="It was taken down.", images=images, is_distinct=False, **no_draft
+        )
         queue.tell(Notice.TAKEN_DOWN, article, where=where)
         begin_follow_ups(queue, settings, article, "changed", change="unpublish", gone=gone)
     else:
@@ -7953,12 +7955,14 @@ class Screen(NamedTuple):
 
 
 PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
+CORRECT = Button("✏️ correct", "correct")
 MENU = (
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
     (BACK,),
 )
 PAGE_LENGTH = 12
+HOW_TO_CORRECT = "To correct it, reply with the mended file, or with “title: …”, “description: …” or “tags: …”."
 
 
 def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
@@ -8045,7 +8049,7 @@ def warning_lines(standing: Standing) -> list[str]:
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
     article = standing.article
     if article.state == "published":
-        return [[Button("🗑 take down", "ask_take_down")]]
+        return [[CORRECT, Button("🗑 take down", "ask_take_down")]]
     if "schedule" not in MOVES[article.state]:
         return []
     rows: list[Sequence[Button]] = (
@@ -8122,7 +8126,11 @@ def pictures_view(article: Article, album: Album, chosen: Mapping[str, Picture],
     if chosen:
         lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
     if spare:
-        lines.append(f"⚠️ It has no link left for {count(spare, 'file')}. To replace an image, send a file of its name.")
+        lines.append(
+            f"⚠️ {article.quoted} has no link left for {count(spare, 'file')}. To add an image, put a line like "
+            "![](photo.jpg) where it belongs, send the text again, and then the photo. To replace one, send a file of "
+            "its name."
+        )
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
     buttons = [SCHEDULE, PREVIEW] if chosen and not missing and article.state in ("ready", "held") else []
@@ -8277,16 +8285,18 @@ def plan_text(plan: Plan, outlook: Outlook, heading: str, most: int = 30) -> str
 
     passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in plan.passed_over]
     lines = [f"{heading} {count(len(plan.steps), 'article')}:" if plan.steps else "There is nothing to schedule."]
-    lines += first_few(list(map(line, plan.steps)), most) + first_few(passed, most // 6)
+    lines += first_few([line(step) for step in sorted(plan.steps, key=lambda step: step.at)], most) + first_few(
+        passed, most // 6
+    )
     if plan.left:
         lines.append(f"{count(len(plan.left), 'article')} must wait: the queue is full, or no slot is free.")
     return "\n".join(lines + schedule_caveats(outlook))
 
 
 def proposal_view(plan: Plan, outlook: Outlook) -> Screen:
-    label = "✅ move them" if any(step.article.state == "scheduled" for step in plan.steps) else "✅ schedule them"
-    rows = [[Button(label, "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
-    return Screen(plan_text(plan, outlook, "I can schedule"), rows)
+    verb = "move" if any(step.article.state == "scheduled" for step in plan.steps) else "schedule"
+    rows = [[Button(f"✅ {verb} them", "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
+    return Screen(plan_text(plan, outlook, f"I can {verb}"), rows)
 
 
 def resumed_view(plan: Plan, outlook: Outlook) -> Screen:
@@ -8391,7 +8401,10 @@ def pause(app: App, words: str) -> Screen:
     except Refused as refusal:
         choices = (choice._replace(verb="pause") for choice in refusal.choices)
         raise Refused(f"{refusal} Nothing was done.", *choices) from None
-    return Screen(say_pause(app.desk.outlook()))
+    outlook = app.desk.outlook()
+    due = [it for it in app.queue.in_state("scheduled") if outlook.pause.until and outlook.pause.covers(it.due_at)]
+    held = first_few([f"Due before then: #{it.id} {it.quoted}" for it in due], 5)
+    return Screen("\n".join([say_pause(outlook), *held]))
 
 
 @slash("resume", "publish again")
@@ -8415,12 +8428,12 @@ def show_help(app: App) -> Screen:
         "If it names images that are missing, send the photos next.\n\n"
         "Reply to a card with:\n"
         "• a time: “tomorrow at nine”, “+3h”, “next slot”, “now”, or “a day later” to move it\n"
-        "• “hold”, “cancel” or “drop”\n"
+        "• “cancel” to take its time away, “hold” to park it too, or “drop” to remove it\n"
         "• “title: …”, “description: …”, “tags: …” or “slug: …”\n"
-        "• a file, to replace its text, or photos\n"
+        "• a file, to replace its text, or photos for the images that it links\n"
         "• “first”, for the earliest slot, or “swap #3”, to exchange times with article 3\n\n"
-        "Reply in the same way to a published article's card to correct it, or tap “take down” there. "
-        "For a holiday, send “/pause until monday”.\n\n"
+        "A published article's card has “correct” and “take down”. For a holiday, send “/pause until monday”. "
+        'To have each post announced, make me an admin of a channel, and put channel = "@its_name" in dvlaw.toml.\n\n'
         + "\n".join(f"/{name}: {command.purpose}" for name, command in SLASH_COMMANDS.items() if command.purpose)
     )
 
@@ -8561,6 +8574,13 @@ def tap_preview(app: App, article: Article, _: str) -> Screen:
 @on_tap("file", only_shows=True)
 def tap_file(app: App, article: Article, _: str) -> Screen:
     return file_view(article, app.desk.preview(article))
+
+
+@on_tap("correct", only_shows=True)
+def tap_correct(app: App, article: Article, _: str) -> Screen:
+    next_state(article, "update")
+    file = (article.slug + split_ending(article.ending).suffix, app.queue.text(article.text_id).data)
+    return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}")._replace(file=file)
 
 
 @on_tap("update")
@@ -8707,6 +8727,8 @@ class Conversation:
             return self.propose(article, word)
         if word in ("take down", "take it down", "unpublish"):
             return tap_ask_take_down(self.app, article, "")
+        if article.state == "published":
+            raise Refused(f"{article.quoted} {WHY_NOT['published']} {HOW_TO_CORRECT}", CORRECT)
         if word == "drop":
             return tap_ask_drop(self.app, article, "")
         is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
