@@ -1001,7 +1001,9 @@ class YamlReader:
 
     def check_tabs(self, start: int) -> None:
         """In what has been passed since `start`, apart from its comments."""
-        for line in self.text[start : self.at].split("\n") if "\t" in self.text[start : self.at] else ():
+        if "\t" not in self.text[start : self.at]:
+            return
+        for line in self.text[start : self.at].split("\n"):
             if "\t" in line.partition("#")[0] or ("\t" in line and line.lstrip(" ")[0] != "#"):
                 raise self.fault("indented with a tab, or it has one outside quotes. Use spaces", start)
             start += len(line) + 1
@@ -1214,9 +1216,9 @@ FENCE = re.compile(r"(---|\+\+\+)[ \t]*\r?\n")  # the line that opens front matt
 JSON_HEADER = re.compile(r'\{\s*"|---js')  # {"title": …
 # A line of dashes alone, as a phone or a chat bot leaves it, and then a key: "—\ntitle: …"
 MISPLACED_FENCE = re.compile(r"(?im)^\W{0,20}(---|\+\+\+|[—–])\W{0,20}\n(title|date|draft) *[:=]")
-PELICAN_ENTRY = re.compile(
+PELICAN_ENTRY = re.compile(  # "Tags: a"
     r"([A-Za-z][\w-]*+):[ \t]*+([^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+)\r?(?:\n|\Z)"
-)  # "Tags: a"
+)
 TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w-]++)\1[ \t]*+=""")  # "title ="
 TOML_PIECE = re.compile(
     r'''(?P<string> """(?:[^"\\]++|\\.|"(?!""))*+"{3,5}
@@ -1355,9 +1357,9 @@ TAG_WORD = re.compile(
 MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
     rf"""(?i)[^\n<>]{{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})(?:["']?[^{{}}\n]{{0,80}}[}}%]\}}|(?=$|[\s?#>]))"""
 )
-TEMPLATE_BEFORE = re.compile(
+TEMPLATE_BEFORE = re.compile(  # {{ x }}
     r"""[{|](?:attach|static|filename)[}|]|.*(?:\}\}|%\})(?=.)|\{.*?(?:["']|link )"""
-)  # {{ x }}
+)
 TEMPLATE_AFTER = re.compile(r"""(?:["']| ?[|%])[^/]*\}$""")  # '" | relative_url }}'
 WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])")  # [[Note]]
 NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
@@ -1521,9 +1523,9 @@ HEADING_TAIL = re.compile(r" #+$| \{#[\w-]+\}$")  # "Title ##", "Title {#anchor}
 LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")  # [words](target)
 EMPHASIS = re.compile(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)")  # *words*, `words`
 UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
-PLAIN_WORDS = re.compile(
+PLAIN_WORDS = re.compile(  # safe with no quotes
     r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
-)  # safe with no quotes
+)
 
 
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")  # "rain", or "雨"
@@ -1781,9 +1783,9 @@ LANGUAGE = re.compile(  # "rain.fr", "rain.pt-BR"; but not "node.js"
     r"(?:[-_][A-Za-z]{2,4})?$"
 )
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
-NO_NAME = re.compile(
+NO_NAME = re.compile(  # "Untitled 2"
     r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?"
-)  # "Untitled 2"
+)
 SLUG_PATH = re.compile(r"/?(?:[\w-]+/)+([\w-]+)/?")  # "/posts/rain"
 
 
@@ -2004,9 +2006,9 @@ CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site
     r"([^/]+/)?(config/_default/)?((_?config|hugo|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
     r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
 )
-BASE_SETTING = re.compile(
+BASE_SETTING = re.compile(  # baseurl: /blog
     r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
-)  # baseurl: /blog
+)
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
@@ -2071,14 +2073,15 @@ MODELS = 5  # this many of the newest posts set the style...
 RECENT = 40  # ...and for what few posts have, like images, this many
 POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
 BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(/|$)")  # those of them that leave no doubt
-PAGES_FOLDER = re.compile(
+PAGES_FOLDER = re.compile(  # "content/docs"
     r"(?i)(^|/)(docs?|pages?|projects?|talks|events|authors?|content$|src$)(/|$)"
-)  # "content/docs"
+)
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
 OTHER_DATE_KEYS = ("published", "publishedat", "publishedon", "publisheddate", "datepublished", "created", "createdat")
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
 WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
+LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
 NOT_PAGES = re.compile(  # "themes/x/README.md"
     r"(?i)(^|/)(\.|(node_modules|themes?|vendor|_site|archetypes|scaffolds|_?templates|_?layouts|_includes)/)"
 )
@@ -2093,7 +2096,7 @@ def read_date(text: str) -> str:
     """As "2024-05-01 09:30", which sorts; "" if it is no date."""
     if found := WRITTEN_DATE.match(text):
         return "{:04}-{:02}-{:02} {:02}:{:02}".format(*(int(part or 0) for part in found.groups()))
-    words = " ".join(re.findall(r"[A-Za-z]{3,}|\d+", re.sub(r"(?i)^[a-z]+day\b|^[a-z]{3},", "", text))[:3])
+    words = " ".join(re.findall(r"[A-Za-z]{3,}|\d+", LEADING_WEEKDAY.sub("", text))[:3])
     for form in ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y") if words[-4:].isdigit() else ():
         with suppress(ValueError):
             return f"{datetime.strptime(words, form):%Y-%m-%d} 00:00"
@@ -2546,7 +2549,7 @@ def say_style(site: Site, settings: Settings, today: date) -> str:
     parts = [f"Posts go to {example}, by {'the path setting' if settings.path else source}"]
     if len(site.folders) > 1 and not settings.path:
         parts.append(f"they are in {len(site.folders)} folders, so I ask which")
-    habit = next(iter(style.habits.get("text", ())), None)
+    habit = first_of(style.habits.get("text", ()))
     if folder := settings.image_path or (habit and habit.folder):
         names = {"slug": "my-post", "name": "my-post", "post": own_folder(example)}
         parts.append(
@@ -2659,7 +2662,9 @@ def check_free(site: Site, path: str, *twins: str) -> None:
 def check_address(document: Document, path: str, site: Site) -> None:
     """Refuse a post that claims another page's address."""
     address = address_of(document)
-    for other, page in site.shown.items() if address else ():
+    if not address:
+        return
+    for other, page in site.shown.items():
         below_root = posixpath.join(posixpath.dirname(own_folder(other)), page.slug).removeprefix(site.setup.root)
         usual = (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root))
         is_same = address == page.address if page.address else address in usual
@@ -2680,14 +2685,15 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
     for ending in PAGE_ENDINGS:
         stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
         twins.append(own_folder(path) + stem + place.language + suffix)
-    for other in site.by_word.get(article.slug, ()) if "{" not in style.place.folder + style.place.prefix else ():
-        page = site.pages[other]
-        if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
-            twins.append(other)
+    if "{" not in style.place.folder + style.place.prefix:  # with no date in an address, a slug can be had only once
+        for other in site.by_word.get(article.slug, ()):
+            page = site.pages[other]
+            if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
+                twins.append(other)
     check_free(site, path, *twins)
     section = posixpath.dirname(own_folder(path)) + "/_index.md"
     if site.setup.generator == "Zola" and "{" in place.folder and section not in site.files:  # a new year's folder
-        for other in (it for it in site.by_name.get("_index.md", ()) if place_of(it).folder == place.folder):
+        if other := first_of(it for it in site.by_name.get("_index.md", ()) if place_of(it).folder == place.folder):
             raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {other}.", by_site=True)
 
 
@@ -2695,6 +2701,10 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
 
 
 KNOWN_TEMPLATE = re.compile(r"url\b|\blink |^[{|](attach|static|filename)")  # "{{ site.baseurl }}/a.png"
+LEADING_TEMPLATE = re.compile(r"""^\{.*[}"']""")  # "{{ site.baseurl }}" in the same
+OUTSIDE_FOLDER = re.compile(r"\.\./|/|~|\w:")  # "../a.png", "~/a.png", "C:/a.png"
+FROM_ELSEWHERE = re.compile(r"[/@~]|\.\./")  # "/a.png", "@/a.png": not a path down from the post
+TO_SITE_ROOT = re.compile(r"^(\.\./|[@~]/|@site/)*")  # "../../" in "../../static/a.png"
 
 
 def from_root(site: Site, folder: str) -> Habit | None:
@@ -2780,7 +2790,11 @@ class Links:
                     by_site=True,
                 )
         self.check_complete()
-        for name, digest in self.article.images.items() if place_of(self.path).inner else ():
+        if place_of(self.path).inner:
+            self.carry_companions()
+
+    def carry_companions(self) -> None:
+        for name, digest in self.article.images.items():
             path = f"{self.folder}/{name}"
             if name not in self.document.files and (path not in self.site.files or path in self.replaceable):
                 self.store(path, digest)
@@ -2801,14 +2815,14 @@ class Links:
         elsewhere = [habit for habit in own if habit.folder != "{post}" and not by_setting]
         if fitting or elsewhere:
             return (fitting or elsewhere)[0]
-        before = re.sub(r"^\{.*[}\"']", "", usual.before)  # template code does not run in front matter
+        before = LEADING_TEMPLATE.sub("", usual.before)  # template code does not run in front matter
         return usual._replace(before=before, after="")
 
     # Files that go with the post
 
     def carry(self, mark: Mark, digest: str, habit: Habit) -> None:
         folder = self.fill(habit.folder)
-        stays = mark.kind != "embed" and not re.match(r"\.\./|/|~|\w:", mark.file) and habit.root is None
+        stays = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file) and habit.root is None
         if stays and folder == self.folder:  # beside the post, as it was beside the article
             file = self.store(posixpath.join(folder, mark.file), digest)
             is_sound = mark.kind != "link" or " " not in mark.target or self.document.text[mark.start - 1] == "<"
@@ -2854,7 +2868,7 @@ class Links:
 
     def is_served(self, mark: Mark) -> bool:
         """For a link that is read as an address, and not as a path from the post's file."""
-        link = re.sub(r"^(\.\./|[@~]/|@site/)*", "", mark.file.removeprefix(self.site.setup.base + "/")).lstrip("/")
+        link = TO_SITE_ROOT.sub("", mark.file.removeprefix(self.site.setup.base + "/")).lstrip("/")
         by_theme = mark.kind in ("key", "tag") or mark.is_templated
         habits = [habit for habits in self.style.habits.values() for habit in habits if habit.root is not None]
         for file in self.site.by_name.get(posixpath.basename(link), ()):
@@ -2881,7 +2895,7 @@ class Links:
             if self.site.generator.follows_links and self.near(mark.file, other_shape) in files:
                 return self.relink(mark, self.near(mark.file, other_shape), Habit(""))
         is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
-        is_bare = mark.kind in ("link", "html") and not re.match(r"[/@~]|\.\./", mark.file) and not mark.is_templated
+        is_bare = mark.kind in ("link", "html") and not FROM_ELSEWHERE.match(mark.file) and not mark.is_templated
         if is_bare or not is_address or not self.is_served(mark):
             self.missing(mark)
 
@@ -3254,9 +3268,10 @@ def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change
 DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
 REPLY_KEYS = ("title", "description", "tags", "slug")  # those that a reply can set
 NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
-PICTURE = re.compile(
+PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
+PICTURE = re.compile(  # "![](a.png)"
     r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%][^{}]*+\}+|\[![\w-]+\]"
-)  # "![](a.png)"
+)
 
 
 def paragraphs_of(document: Document) -> Iterator[str]:
@@ -3264,12 +3279,12 @@ def paragraphs_of(document: Document) -> Iterator[str]:
     prose = document.prose[: document.body_start + 20_000]
     for mark in (mark for mark in document.marks[:200] if mark.kind == "private"):
         prose = prose[: mark.start] + " " * len(prose[mark.start : mark.end]) + prose[mark.end :]
-    paragraphs = re.split(r"\n\s*\n|\n(?=#)|(?<=[#\0])\n", re.sub(r"(?m)^#.*", "", prose[document.body_start :]))
+    paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose[document.body_start :]))
     return (paragraph for paragraph in paragraphs if paragraph.strip() and not NO_PROSE.match(paragraph))
 
 
 def summary_of(document: Document) -> str:
-    for description in filter(None, map(document.value, DESCRIPTION_KEYS)):
+    if description := first_of(filter(None, map(document.value, DESCRIPTION_KEYS))):
         return shorten(description, 400)
     for paragraph in paragraphs_of(document):
         words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("\0+", "…", paragraph[:1000])))
@@ -3326,7 +3341,7 @@ def set_key(original: Document, name: str, text: str, site: Site, style: Style) 
 def add_taxonomy(document: Document, spelled: str) -> Edit:
     if document.header != "toml":
         return document.add("taxonomies", f"{{tags: {spelled}}}")
-    for entry in (entry for key, entry in document.entries.items() if key.startswith("taxonomies.")):
+    if entry := first_of(entry for key, entry in document.entries.items() if key.startswith("taxonomies.")):
         return Edit(entry.start, entry.start, f"tags = {spelled}{document.newline}")
     return document.add("taxonomies.tags", spelled)
 
@@ -3780,7 +3795,7 @@ class Queue:
         return first_of(self.select("uid = ?", uid))
 
     def from_source(self, way: Way, source: str) -> Article | None:
-        return next(iter(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way)), None)
+        return first_of(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way))
 
     def resembling(self, source: str, name: str, gist: str, title: str) -> list[Article]:
         """The articles that a source with these may be, the newest first."""
@@ -3855,11 +3870,11 @@ class Queue:
     def text_before(self, article: Article, text_id: int, way: str, data: bytes) -> Text | None:
         """Its latest text before that one which came this way, or has these bytes."""
         where = "article_id = ? AND id < ? AND (way = ? OR data = ?) ORDER BY id DESC LIMIT 1"
-        return next(iter(self.texts(where, article.id, text_id, way, data)), None)
+        return first_of(self.texts(where, article.id, text_id, way, data))
 
     def earlier_text(self, article: Article, back: int) -> Text:
         where = "article_id = ? AND id != ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-        for text in self.texts(where, article.id, article.text_id, back - 1) if 0 < back < 2**62 else ():
+        if 0 < back < 2**62 and (text := first_of(self.texts(where, article.id, article.text_id, back - 1))):
             return text
         (texts,) = self.db.execute("SELECT count(*) FROM texts WHERE article_id = ?", (article.id,)).fetchone()
         raise Refused(f"{article.quoted} has had {count(texts - 1, 'other text')}.")
@@ -3985,7 +4000,7 @@ class Queue:
         return list(map(Shown._make, self.db.execute(sql, (article.id,))))
 
     def next_changed_card(self) -> Article | None:
-        return next(iter(self.select(f"drawn != revision AND {HAS_CARD} LIMIT 1")), None)
+        return first_of(self.select(f"drawn != revision AND {HAS_CARD} LIMIT 1"))
 
     def without_card(self) -> list[Article]:
         """Those that are new, or have changed since one message stood for them and many others."""
@@ -4146,10 +4161,11 @@ class Child:
     async def stop(self) -> Exit:
         """What it came to. If it is still running it is stopped, with all that it has started."""
         code = self.process.returncode
-        for ending in (signal.SIGTERM, signal.SIGKILL) if code is None else ():  # on TERM git removes its locks
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, ending)
-            await self.ends_within(0.5)
+        if code is None:
+            for ending in (signal.SIGTERM, signal.SIGKILL):  # on TERM git removes its locks
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, ending)
+                await self.ends_within(0.5)
         with self.out, self.errors:
             self.out.seek(0)
             self.errors.seek(max(self.errors.tell() - MIB, 0))
@@ -4412,9 +4428,7 @@ class Repository:
         self.home, self.site = settings.home, settings.site
         self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
         self.folder = folder or self.home
-        self.urls: list[
-            str
-        ] = []  # where a push goes; none for a checkout that has no remote, and so is itself the site
+        self.urls: list[str] = []  # where a push goes; none for a checkout with no remote, which is itself the site
         self.promisor = ""  # the remote from which a partial clone gets what it lacks
         self.ever_reached = False
 
@@ -4806,15 +4820,19 @@ class GitPublisher:
             if self.repo.urls:
                 await self.repo.run("update-ref", TIP, site.revision)
             await self.repo.tidy()
-            faults = []
-            for url in self.repo.urls[1:]:  # as git's own push would, and never by force
-                result = await self.repo.start(*PUSH, "--", url, f"{site.revision}:refs/heads/{site.branch}").finish(
-                    HOOK_SECONDS
-                )
-                faults += [(url, git_fault("push", result, ever_reached=False))] if result.code != 0 else []
-            for url, fault in faults:
-                cause = "It has commits that the site does not." if fault.kind == "moved" else fault
-                raise SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
+            faults = [await self.copy_to(url, site) for url in self.repo.urls[1:]]
+            if fault := first_of(filter(None, faults)):
+                raise fault
+
+    async def copy_to(self, url: str, site: Site) -> SiteFault | None:
+        """To another of the checkout's push URLs, as git's own push would, and never by force."""
+        push = self.repo.start(*PUSH, "--", url, f"{site.revision}:refs/heads/{site.branch}")
+        result = await push.finish(HOOK_SECONDS)
+        if result.code == 0:
+            return None
+        fault = git_fault("push", result, ever_reached=False)
+        cause = "It has commits that the site does not." if fault.kind == "moved" else fault
+        return SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
 
 
 # == Pictures ==========================================================================================================
@@ -4971,7 +4989,7 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
         name = unicodedata.normalize("NFC", member.filename).replace("\\", "/")
         if name.startswith("/") or ".." in name.split("/"):
             raise Refused(f"A name in the archive leads outside it: {shorten(one_line(name), 100)}.")
-        is_hidden = any(part == "__MACOSX" or (part[:1] == "." != part) for part in name.split("/"))
+        is_hidden = any(part == "__MACOSX" or (part.startswith(".") and part != ".") for part in name.split("/"))
         if not is_hidden and not member.is_dir() and not stat.S_ISLNK(member.external_attr >> 16):
             members[name] = member
     if len(members) > MAX_MEMBERS:
@@ -5116,7 +5134,7 @@ class Surroundings:
         if len(namesakes) > 1:
             both = " and ".join(sorted(str(file.relative_to(self.vault or "")) for file in namesakes[:2]))
             raise Refused(f"The vault has {both}. Link the one that you mean by its folder.")
-        return next(iter(namesakes), None)
+        return first_of(namesakes)
 
     @cached_property
     def in_vault(self) -> dict[str, list[Path]]:
@@ -5266,7 +5284,7 @@ class Config:
         while stamp_of(self.file) != self.stamp:
             stamp = stamp_of(self.file)
             await asyncio.sleep(0.2)  # an editor may be half way through saving it
-            if self.stamp != stamp == stamp_of(self.file):
+            if stamp == stamp_of(self.file) and stamp != self.stamp:  # else another task has read it meanwhile
                 with self.queue.transaction():
                     self.read()
                 self.stamp = stamp
@@ -5975,9 +5993,8 @@ class Plan(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return digest_of(repr([(it.article.id, it.article.planned_publish_at, it.at) for it in self.steps]).encode())[
-            :8
-        ]
+        moves = [(step.article.id, step.article.planned_publish_at, step.at) for step in self.steps]
+        return digest_of(repr(moves).encode())[:8]
 
 
 def make_way(first: Article, scheduled: Sequence[Article], timetable: Timetable) -> Iterator[tuple[Article, datetime]]:
@@ -5992,7 +6009,8 @@ def make_way(first: Article, scheduled: Sequence[Article], timetable: Timetable)
             at = next(cadence.free_slots(last or timetable.now), None)
         if not at:
             raise Refused("dvlaw.toml has no slots.")
-        cadence.take(last := at)
+        cadence.take(at)
+        last = at
         if article.state != "scheduled" or at != article.due_at:
             yield article, at
 
@@ -6063,7 +6081,7 @@ class Planner:
     def swap(self, plan: Plan, one: Article, other: Article) -> None:
         if one.id == other.id:
             raise Refused("Name another article to swap it with.")
-        for article in (it for it in (one, other) if it.state != "scheduled" or it.due_at <= utc_now()):
+        if article := first_of(it for it in (one, other) if it.state != "scheduled" or it.due_at <= utc_now()):
             raise Refused(f"#{article.id} {article.quoted} has no time still ahead, so there is none to exchange.")
         self.add_step(plan, one, other.due_at, other.anyway)
         self.add_step(plan, other, one.due_at, one.anyway)
@@ -6129,7 +6147,7 @@ def match(source: Source, document: Document, known: Sequence[Known], site: Site
     found = before if before and not is_reused(source, document, before) else find_by_text(source, document, known)
     if not found and source.way != "site":
         namesakes = site.namesakes(slug_of(document, source.name), title_of(document, source.name), language)
-        for path in (path for path in namesakes if site.pages[path].gist == document.gist):
+        if path := first_of(path for path in namesakes if site.pages[path].gist == document.gist):
             return Match("out", None, path)
     if not found:
         return Match("new", before.article if before else None)
@@ -6262,7 +6280,8 @@ class Intake:
             article = self.question(old, article, source)
         if by_hand and not article.doubt:
             self.check(article, source)
-        if old.stage != article.stage == FINISHED and not article.held_for and self.queue.cards(article):
+        is_just_finished = old.stage != FINISHED and article.stage == FINISHED
+        if is_just_finished and not article.held_for and self.queue.cards(article):
             self.queue.tell(Notice.READY, article)
         return self.desk.review(article, quietly=bool(into))
 
@@ -6354,7 +6373,8 @@ class Intake:
             return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", trusted.id
         if old.stage == FINISHED and trusted.way != source.way:
             before = self.queue.text_before(old, trusted.id, source.way, source.text)
-            if undoes(readable(before.data), last, new) if before else source.way == old.way == "file":
+            is_first_from_file = not before and source.way == "file" and old.way == "file"  # it cannot have the change
+            if is_first_from_file or (before and undoes(readable(before.data), last, new)):
                 where = "in your file" if trusted.way == "file" else "from the chat"
                 return f"The new text undoes a change that you made {where}.", trusted.id
         return "", 0
@@ -6712,8 +6732,9 @@ class Watcher:
     async def up_to_date(self, article: Article) -> Article:
         """With any edit of its source that no daemon has taken in."""
         if article.state in OPEN_STATES and article.way == "file":
-            for path in (path for path, stamp in (await self.changed([article.source])).items() if stamp.size):
-                self.intake.follow(await self.intake.read(path, systime.monotonic(), COMMAND_LOOK_SECONDS))
+            stamp = (await self.changed([article.source])).get(article.source)
+            if stamp and stamp.size:
+                self.intake.follow(await self.intake.read(article.source, systime.monotonic(), COMMAND_LOOK_SECONDS))
         return self.queue.get(article.id)
 
     async def read_named(self, file: str, asked_at: float) -> Source:
@@ -6762,9 +6783,9 @@ COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
 COMPLAINT = re.compile(r"(?i)^(?!.*(warn|deprecat)).*(error|exception|fatal|failed|not found)")  # "Error: no layout"
 STACK_LINE = re.compile(r"\s*(at |from /|File \")")  # "    at render (x.js:1)"
 PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
-MARKUP = re.compile(
+MARKUP = re.compile(  # "](x)"
     r"\]\([^()]*+\)|\]\[[^\[\]]*+\]|!\[[^\[\]]*+|<[^<>]*+>|\{[^{}]*+\}|&\w++;|\w+://\S+|:\w++:"
-)  # "](x)"
+)
 HEADLINE = re.compile(r"(?is)<(title|h1)\b[^>]*+>(.{0,2000}?)</\1>")  # "<title>Rain</title>"
 PAGE_IMAGE = re.compile(r"""(?i)<img\b[^>]*?\ssrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")  # <img src="a.png">
 
@@ -6955,7 +6976,8 @@ class Workshop:
 
 def lasting_address(article: Article) -> str:
     """That of its proof, unless the day of that build may be in it."""
-    return "" if re.search(r"\d\d", article.proof.address.replace(quote(article.slug), "")) else article.proof.address
+    may_be_dated = re.search(r"\d\d", article.proof.address.replace(quote(article.slug), ""))  # "/2027/01/rain/"
+    return "" if may_be_dated else article.proof.address
 
 
 def lacks_address(article: Article, settings: Settings) -> bool:
@@ -7163,7 +7185,7 @@ async def check_live(job: Job) -> None:
     if not job.url:
         raise Failed("the site's build gave it no address", for_good=True)
     page, arrived = await fetch_page(job.url)
-    if urlsplit(arrived).path.strip("/") == "" != urlsplit(job.url).path.strip("/"):
+    if urlsplit(job.url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
         raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
     if not await in_thread(partial(page_has, page, job.article.title)):
         raise Failed("the page there does not have the title")
@@ -7489,7 +7511,9 @@ class Rehearsal:
     async def review_all(self) -> None:
         """Once the site has changed, say days ahead what it now keeps from going out, or no longer does."""
         site = self.watch.site
-        for article in self.queue.in_state("scheduled", "held") if site is not self.reviewed else ():
+        if site is self.reviewed:
+            return
+        for article in self.queue.in_state("scheduled", "held"):
             if article.state == "scheduled" or article.held_for:
                 await self.desk.read_ahead(article)
                 with self.queue.transaction():
@@ -7580,14 +7604,8 @@ class Sweep:
     """The one path by which anything is published."""
 
     def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None) -> None:
-        self.config, self.queue, self.watch, self.desk, self.watcher = (
-            app.config,
-            app.queue,
-            app.watch,
-            app.desk,
-            app.watcher,
-        )
-        self.corrector, self.holds_up = app.corrector, holds_up
+        self.config, self.queue, self.watch, self.desk = app.config, app.queue, app.watch, app.desk
+        self.watcher, self.corrector, self.holds_up = app.watcher, app.corrector, holds_up
         self.stopping = self.is_sending = False
         self.lost_on = ""  # the revision on which the latest race was lost
         self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
@@ -7676,15 +7694,16 @@ class Sweep:
         article, site, verdict = self.queue.get(due.id), self.watch.site, verdict_on(due, self.config.settings)
         if article.state != due.state:
             return True
+        if not fault and verdict and verdict.fault:
+            fault = SiteFault(verdict.fault, "lasting")
         try:
-            if fault or (verdict and verdict.fault):
-                raise fault or Refused(verdict.fault if verdict else "")
+            if fault:
+                raise fault
             change = await self.waiting_on_site(self.corrector.change_for(article, site))
         except (Refused, SiteFault) as error:
+            fault = error if isinstance(error, SiteFault) else SiteFault(str(error), "lasting")
             with self.queue.transaction():
-                self.set_back(
-                    self.queue.get(due.id), error if isinstance(error, SiteFault) else SiteFault(str(error), "lasting")
-                )
+                self.set_back(self.queue.get(due.id), fault)
             return True
         await self.send(article, change, site)
         return True
@@ -7711,9 +7730,8 @@ class Sweep:
         if fault:
             self.set_back(self.queue.move(article, "claim"), fault)
             return None
-        at = (
-            time_for(article, now) if day_of(now, zone) == day_of(article.due_at, zone) else now
-        )  # on time: as rehearsed
+        is_same_day = day_of(now, zone) == day_of(article.due_at, zone)
+        at = time_for(article, now) if is_same_day else now  # if it is on time, that is the time that was rehearsed
         try:
             post = self.desk.standing(article, at, outlook).preflight()
         except Refused as refusal:
@@ -7762,10 +7780,8 @@ class Sweep:
             await self.waiting_on_site(self.watch.send(change, site, landed))
         except SiteFault as fault:
             if fault.kind == "moved":  # twice on one revision is no race, so it is not run again at once
-                fault, self.lost_on = (
-                    SiteFault(str(fault), "passing" if self.lost_on == site.revision else "moved"),
-                    site.revision,
-                )
+                fault = SiteFault(str(fault), "passing" if self.lost_on == site.revision else "moved")
+                self.lost_on = site.revision
             with self.queue.transaction():
                 if self.queue.get(article.id).state == article.state:
                     self.set_back(self.queue.get(article.id), fault)
@@ -7793,10 +7809,8 @@ class Sweep:
         since = min(article.failing_since or now, now)
         setback = {"reason": cause, "retry_at": now + wait, "attempts": article.attempts + 1, "failing_since": since}
         if article.path or fault.kind == "unsure":
-            article, notice = (
-                self.queue.update(article, **setback),
-                Notice.STILL_REVISING if article.path else Notice.UNKNOWN,
-            )
+            article = self.queue.update(article, **setback)
+            notice = Notice.STILL_REVISING if article.path else Notice.UNKNOWN
         else:
             article, notice = self.queue.move(article, "retry", **setback), Notice.RETRYING
         if now - since >= TELL_RETRYING_AFTER:
@@ -7873,9 +7887,8 @@ def check_build(settings: Settings, site: Site, fault: str) -> list[Check]:
             [Check("Proof", f"off. To have each post built days ahead, set build = {usual}")] if usual != "[]" else []
         )
     program = os.path.expanduser(settings.build[0])
-    if not shutil.which(program) and (
-        os.path.isabs(program) or "/" not in program
-    ):  # else it is one of the site's files
+    is_in_site = "/" in program and not os.path.isabs(program)
+    if not is_in_site and not shutil.which(program):
         fault = f"{NO_BUILD_COMMAND}: {program} was not found."
     return [
         Check("Proof", one_line(fault) or f"by {shlex.join(settings.build)}", not fault.startswith(NO_BUILD_COMMAND))
@@ -7978,10 +7991,8 @@ def notice_view(event: Event, settings: Settings) -> Screen:
 
 
 def refusal_view(refusal: Refused, article: Article | None) -> Screen:
-    text, rows = (
-        f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}",
-        [[it] for it in refusal.choices[:MOST_CHOICES]],
-    )
+    text = f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}"
+    rows = [[choice] for choice in refusal.choices[:MOST_CHOICES]]
     return about(article, text, *rows) if article else Screen(text, rows)
 
 
@@ -8695,9 +8706,7 @@ class Conversation:
             article_id = (self.queue.heard(incoming.id) or incoming.heard).article_id
         elif SLASH_COMMAND.match(incoming.text):
             article_id = 0
-        elif (
-            incoming.replied_to or incoming.source or incoming.picture
-        ):  # a reply is never taken for the prompt's answer
+        elif incoming.replied_to or incoming.source or incoming.picture:  # none of these answers the prompt
             article_id = self.queue.message(incoming.replied_to).article_id
         else:
             article_id = self.prompted(incoming.sent_at)
@@ -8807,10 +8816,8 @@ class Conversation:
     def edited(self, article: Article, what: str) -> Screen:
         if article.state == "published":
             corrected = as_corrected(article, self.queue)
-            changes, problem = (
-                differences(*map(self.desk.document, (article, corrected))),
-                self.desk.problem_in(corrected),
-            )
+            changes = differences(self.desk.document(article), self.desk.document(corrected))
+            problem = self.desk.problem_in(corrected)
             return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
         standing = self.desk.standing(article)
         missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
