@@ -4299,6 +4299,17 @@ def changed_by(site: Site, change: Change, revision: str) -> Site:
     return replace(site, revision=revision, files=files, pages=pages)
 
 
+def lay_out(files: Iterable[NewFile], tree: Path, home: Path) -> None:
+    """Write a change's files into a folder."""
+    tree.mkdir(exist_ok=True)
+    for path, text, image, moved_from in files:
+        file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
+        if image and not (home / "images" / image).exists():
+            raise SiteFault("The queue has lost its copy of an image. Add the article again.", "lasting")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text or (home / "images" / image if image else tree / moved_from).read_bytes())
+
+
 async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
     """Await a publisher's method. Whatever goes wrong in it, only a SiteFault comes out."""
     try:
@@ -4661,19 +4672,9 @@ class GitPublisher:
     async def write_tree(self, change: Change, parent: str) -> str:
         """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
 
-        def lay_out(tree: Path) -> None:
-            tree.mkdir()
-            for path, text, image, _ in written:
-                file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes((self.settings.home / "images" / image).read_bytes() if image else text)
-
         written = [file for file in change.files if not file.moved_from]
         with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
-            try:
-                await in_thread(partial(lay_out, Path(scratch, "tree")))
-            except FileNotFoundError:
-                raise SiteFault("The queue has lost its copy of an image. Add the article again.", "lasting") from None
+            await in_thread(partial(lay_out, written, Path(scratch, "tree"), self.settings.home))
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
             off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
             git = partial(self.repo.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
@@ -6926,7 +6927,7 @@ class Workshop:
         self.stop_orphan()
         await self.check_out(self.site, self.tree, [self.site.setup.root + folder for folder in OUTPUT_FOLDERS])
         if change:
-            await in_thread(partial(self.lay_out, change))
+            await in_thread(partial(self.apply, change))
         command = (os.path.expanduser(self.settings.build[0]), *self.settings.build[1:])
         with (self.settings.home / "build.pid").open("w") as pid_file:
             fcntl.flock(pid_file, fcntl.LOCK_EX)  # which the build inherits, and holds for as long as it lives
@@ -6949,12 +6950,8 @@ class Workshop:
                 os.killpg(int(file.read_text()), signal.SIGKILL)
         file.unlink()
 
-    def lay_out(self, change: Change) -> None:
-        for file in change.files:
-            path = self.tree / os.fsdecode(file.path.encode())
-            copy = self.settings.home / "images" / file.image if file.image else self.tree / file.moved_from
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file.text or copy.read_bytes())
+    def apply(self, change: Change) -> None:
+        lay_out(change.files, self.tree, self.settings.home)
         for gone in change.replaces.keys() - {file.path for file in change.files}:
             (self.tree / os.fsdecode(gone.encode())).unlink(missing_ok=True)
 
