@@ -39,6 +39,7 @@ The world outside
     Publisher           what a publisher must do
     What git says       its errors, as causes and kinds of fault
     Repository          running git in the author's checkout, or in a mirror
+    Work tree           a checkout of the site, for its build
     Git                 the publisher that is used
     Pictures            photos from the chat: their format, their position, and which link each is for
     Archives            unpacking a zip
@@ -50,15 +51,20 @@ Deciding
     Timetable           what a phrase means, given the times that are taken (pure)
     Standing            an article with its path, problem and notes (pure)
     Desk                working out a standing; scheduling and holding back
+    Pausing             holding whatever comes due
     Plans               several articles with new times
     Match               which article a source is (pure)
     Intake              storing what arrives
+    Keeping             the answer to which text to keep
     Editing by reply    keys and pictures from the chat
     Corrections         the change that corrects a live post, or takes it down
-    Watcher             changed sources, the inbox, and files that a command names
+    Watcher             changed sources and the inbox
+    Named files         those that a command names
     Reading a build     a generator's error, and the post's page in its output
     Builds              the work tree, and which article is built next
-    Follow-ups          stored jobs after a change: after_publish and the live check
+    The web             a post's address, and fetching a page
+    Follow-ups          storing and running what comes after a change
+    Jobs                one function for each: after_publish, the live check, the channel
     Following the site  landed posts, drafts, and what the author did by hand
     App                 the parts above, put together
 
@@ -4568,6 +4574,29 @@ class Repository:
             await self.run("prune", "--expire=1.hour.ago")
 
 
+# == Work tree =========================================================================================================
+
+
+async def update_tree(tree: Repository, repo: Repository, revision: str, outputs: Sequence[str]) -> None:
+    """Make `tree` hold that revision of `repo`, as a fresh clone would. What a build has cached stays."""
+    if not (tree.folder / ".git").exists():
+        await in_thread(partial(shutil.rmtree, tree.folder, ignore_errors=True))
+        await tree.create("sha256" if len(revision) == 64 else "sha1")
+    origin = repo.url if repo.urls else str(repo.folder)
+    as_a_clone = ["-c", f"remote.origin.url={origin}"]  # for submodules and LFS
+    if not is_url(origin.removeprefix("file://")):  # a site on this machine may have its submodules there too
+        as_a_clone += ["-c", "protocol.file.allow=always"]
+    if revision and not await tree.has(revision):
+        await tree.git(*FETCH, "--", origin if repo.promisor else str(repo.folder), revision)
+    if revision:
+        await tree.git(*as_a_clone, "checkout", "--quiet", "--force", "--detach", revision)
+    await tree.git("clean", "-ffdq")
+    await tree.git("clean", "-ffdxq", "--", *outputs)
+    if (tree.folder / ".gitmodules").exists():
+        await tree.git(*as_a_clone, "submodule", "sync", "--recursive")
+        await tree.git(*as_a_clone, "submodule", "update", "--init", "--recursive", "--force", "--progress")
+
+
 # == Git ===============================================================================================================
 
 TRAILER = "DVLAW-Id"
@@ -4792,28 +4821,10 @@ class GitPublisher:
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         await self.locate(site)
         try:
-            await self.update_tree(Repository(self.settings, folder), site.revision, outputs)
+            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
         except SiteFault:  # a kill may have left it in any state
             await in_thread(partial(shutil.rmtree, folder / ".git", ignore_errors=True))
-            await self.update_tree(Repository(self.settings, folder), site.revision, outputs)
-
-    async def update_tree(self, tree: Repository, revision: str, outputs: Sequence[str]) -> None:
-        if not (tree.folder / ".git").exists():
-            await in_thread(partial(shutil.rmtree, tree.folder, ignore_errors=True))
-            await tree.create("sha256" if len(revision) == 64 else "sha1")
-        origin = self.repo.url if self.repo.urls else str(self.repo.folder)
-        as_a_clone = ["-c", f"remote.origin.url={origin}"]  # for submodules and LFS
-        if not is_url(origin.removeprefix("file://")):  # a site on this machine may have its submodules there too
-            as_a_clone += ["-c", "protocol.file.allow=always"]
-        if revision and not await tree.has(revision):
-            await tree.git(*FETCH, "--", origin if self.repo.promisor else str(self.repo.folder), revision)
-        if revision:
-            await tree.git(*as_a_clone, "checkout", "--quiet", "--force", "--detach", revision)
-        await tree.git("clean", "-ffdq")
-        await tree.git("clean", "-ffdxq", "--", *outputs)
-        if (tree.folder / ".gitmodules").exists():
-            await tree.git(*as_a_clone, "submodule", "sync", "--recursive")
-            await tree.git(*as_a_clone, "submodule", "update", "--init", "--recursive", "--force", "--progress")
+            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
 
     async def wrap_up(self, site: Site) -> None:
         async with self.wrapping_up:
@@ -5620,6 +5631,9 @@ class Pause(NamedTuple):
         return self.is_on and (not self.until or at.timestamp() < self.until)
 
 
+PAUSE = Fact("paused", Pause())  # set under Pausing
+
+
 class Outlook(NamedTuple):
     """What is true of all articles at one moment."""
 
@@ -5764,8 +5778,6 @@ def find_standing(
 
 
 # == Desk ==============================================================================================================
-
-PAUSE = Fact("paused", Pause())
 
 
 class Desk:
@@ -5942,35 +5954,43 @@ class Desk:
             remarks.append(f"#{other.id} {other.quoted} has the same time.")
         return " ".join(remarks)
 
-    # Pausing
 
-    def pause(self, phrase: str = "") -> None:
-        until = self.timetable().read_phrase(phrase) if phrase else None
+# == Pausing ===========================================================================================================
+
+
+class Pauser:
+    """While a pause is on, whatever comes due is held."""
+
+    def __init__(self, queue: Queue, desk: Desk) -> None:
+        self.queue, self.desk = queue, desk
+
+    def start(self, phrase: str = "") -> None:
+        until = self.desk.timetable().read_phrase(phrase) if phrase else None
         if isinstance(until, SlotWindow) or (until and until <= utc_now()):
             raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
-        self.set_pause(Pause(True, until.timestamp() if until else 0, self.queue.fact(PAUSE).has_rung))
+        self.set(Pause(True, until.timestamp() if until else 0, self.queue.fact(PAUSE).has_rung))
 
-    def set_pause(self, pause: Pause) -> None:
+    def set(self, pause: Pause) -> None:
         self.queue.set_fact(PAUSE, pause)
         self.queue.redraw()
 
-    def hold_if_paused(self, article: Article) -> bool:
+    def hold_if_covered(self, article: Article) -> bool:
         """A pause rings for the first article that it holds, and not for the others."""
         pause = self.queue.fact(PAUSE)
         if not pause.covers(article.due_at):
             return False
         cause = "It came due while publishing was paused. When that ends, I will offer it a new time."
-        self.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
+        self.desk.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
         self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
         return True
 
-    def end_pause_if_over(self, queued: Iterable[Article]) -> None:
+    def end_if_over(self, queued: Iterable[Article]) -> None:
         """Not before all that came due in it has been held."""
         pause = self.queue.fact(PAUSE)
         is_over = pause.is_on and not pause.covers(utc_now())
         if is_over and not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
             with self.queue.transaction():
-                self.set_pause(Pause())
+                self.set(Pause())
                 self.queue.tell(Notice.RESUMED)
 
 
@@ -6380,45 +6400,6 @@ class Intake:
                 return f"The new text undoes a change that you made {where}.", trusted.id
         return "", 0
 
-    def keep(self, article: Article, which: str) -> Article:
-        """Answer the question of which text to keep. Returns the article that then matters."""
-        next_state(article, "schedule")
-        twin = self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
-        if article.doubt and which in ("new", "old", "both"):
-            article = self.keep_text(article, which)
-        elif twin and which in (choice.argument for choice in ask_twin(twin).choices):
-            article = self.keep_article(article, twin, which)
-        else:
-            raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
-        return self.desk.review(article, quietly=True)
-
-    def keep_text(self, article: Article, which: str) -> Article:
-        if which == "both":
-            source, name = self.as_source(article), slugify(read_document(self.as_source(article).text).title)
-            second = self.adopt(
-                self.queue.create(), source, name if name not in ("", article.slug) else f"{article.slug}-2"
-            )
-            self.queue.update(self.revise(second, source), is_distinct=True, folder=article.folder)
-            article = self.queue.update(self.queue.get(article.id), is_distinct=True)
-        if which != "new":
-            article = self.queue.update(article, **columns_of(self.queue.text(article.other_id), article.name))
-        return self.queue.update(article, **settled(article))
-
-    def keep_article(self, article: Article, twin: Twin, which: str) -> Article:
-        if which == "both":
-            if twin.article:
-                self.queue.update(twin.article, is_distinct=True)
-            return self.queue.update(article, is_distinct=True)
-        source, dropped = self.as_source(article), self.queue.move(article, "drop")
-        if which == "old" or not twin.article:
-            return dropped
-        next_state(twin.article, "schedule")
-        return self.take(source, into=self.adopt(twin.article, source, twin.article.name))
-
-    def as_source(self, article: Article) -> Source:
-        data = self.queue.text(article.text_id).data
-        return Source(article.way, article.source, article.name, article.ending, data, article.images)
-
     # Sources that are watched
 
     def follow(self, source: Source) -> None:
@@ -6457,6 +6438,55 @@ def refused_in_inbox(queue: Queue, home: Path) -> dict[str, str]:
     return {
         one_line(it.removeprefix(inbox)): why for it, why in refusals if it.startswith(inbox) and os.path.lexists(it)
     }
+
+
+# == Keeping ===========================================================================================================
+
+
+class Keeper:
+    """Carries out “keep new”, “keep old” and “keep both”, for an edit in doubt or a near copy."""
+
+    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
+        self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
+
+    def keep(self, article: Article, which: str) -> Article:
+        """Answer the question of which text to keep. Returns the article that then matters."""
+        next_state(article, "schedule")
+        twin = self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
+        if article.doubt and which in ("new", "old", "both"):
+            article = self.keep_text(article, which)
+        elif twin and which in (choice.argument for choice in ask_twin(twin).choices):
+            article = self.keep_article(article, twin, which)
+        else:
+            raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
+        return self.desk.review(article, quietly=True)
+
+    def keep_text(self, article: Article, which: str) -> Article:
+        if which == "both":
+            source, name = self.as_source(article), slugify(read_document(self.as_source(article).text).title)
+            second = self.intake.adopt(
+                self.queue.create(), source, name if name not in ("", article.slug) else f"{article.slug}-2"
+            )
+            self.queue.update(self.intake.revise(second, source), is_distinct=True, folder=article.folder)
+            article = self.queue.update(self.queue.get(article.id), is_distinct=True)
+        if which != "new":
+            article = self.queue.update(article, **columns_of(self.queue.text(article.other_id), article.name))
+        return self.queue.update(article, **settled(article))
+
+    def keep_article(self, article: Article, twin: Twin, which: str) -> Article:
+        if which == "both":
+            if twin.article:
+                self.queue.update(twin.article, is_distinct=True)
+            return self.queue.update(article, is_distinct=True)
+        source, dropped = self.as_source(article), self.queue.move(article, "drop")
+        if which == "old" or not twin.article:
+            return dropped
+        next_state(twin.article, "schedule")
+        return self.intake.take(source, into=self.intake.adopt(twin.article, source, twin.article.name))
+
+    def as_source(self, article: Article) -> Source:
+        data = self.queue.text(article.text_id).data
+        return Source(article.way, article.source, article.name, article.ending, data, article.images)
 
 
 # == Editing by reply ==================================================================================================
@@ -6654,7 +6684,7 @@ def is_named_in(file: str, text: bytes) -> bool:
 
 
 class Watcher:
-    """Notices what changes on disk: articles' sources, and the inbox. It also takes in a file that is named to it."""
+    """Notices what changes on disk: articles' sources, and the inbox."""
 
     def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
         self.config, self.queue, self.watch, self.desk, self.intake = config, queue, watch, desk, intake
@@ -6728,12 +6758,20 @@ class Watcher:
             self.queue.see_file({path: stamp})
         return True
 
-    # Files that a command names. Their author says that they are whole, so there is no waiting for them to settle.
+
+# == Named files =======================================================================================================
+
+
+class NamedFiles:
+    """Takes in the files that a command names. Their author says that they are whole, so they need not settle."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, intake: Intake, watcher: Watcher) -> None:
+        self.config, self.queue, self.watch, self.intake, self.watcher = config, queue, watch, intake, watcher
 
     async def up_to_date(self, article: Article) -> Article:
         """With any edit of its source that no daemon has taken in."""
         if article.state in OPEN_STATES and article.way == "file":
-            stamp = (await self.changed([article.source])).get(article.source)
+            stamp = (await self.watcher.changed([article.source])).get(article.source)
             if stamp and stamp.size:
                 self.intake.follow(await self.intake.read(article.source, systime.monotonic(), COMMAND_LOOK_SECONDS))
         return self.queue.get(article.id)
@@ -7101,101 +7139,15 @@ class Prover:
         self.desk.review(article)
 
 
-# == Follow-ups ========================================================================================================
-
-Moment = Literal["changed", "pushed", "live"]  # the first is after corrections and take-downs too
-
-
-class Job(NamedTuple):
-    """What a follow-up is given."""
-
-    article: Article
-    settings: Settings
-    url: str  # the post's address; "" without the `url` setting
-    change: str  # "publish", "update" or "unpublish"
-    queue: Queue
-    watch: SiteWatch
+# == The web ===========================================================================================================
 
 
 class Failed(Exception):
-    """A follow-up did not work. The message is the cause, to stand inside a sentence."""
+    """A fetch or a follow-up did not work. The message is the cause, to stand inside a sentence."""
 
     def __init__(self, cause: str, for_good: bool = False) -> None:
         super().__init__(cause)
         self.for_good = for_good
-
-
-class FollowUp(NamedTuple):
-    after: Moment
-    run: Callable[[Job], Awaitable[None]]
-    needs: str  # the setting without which it is not wanted, or ""
-    retry_for: timedelta | None  # None: it is run at most once, even if DVLAW is killed meanwhile
-    failure: Notice
-
-
-FOLLOW_UPS: dict[str, FollowUp] = {}  # by the name under which each is stored
-
-
-def follow_up(
-    kind: str, after: Moment, needs: str = "", retry_for: timedelta | None = None, failure: Notice = Notice.JOB_FAILED
-) -> Callable[[Callable[[Job], Awaitable[None]]], None]:
-    """Have a function run for each article once it is pushed, or live. With no `url`, pushed counts as live."""
-    return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
-
-
-@follow_up("hook", after="changed", needs="after_publish", failure=Notice.HOOK_FAILED)
-async def run_after_publish(job: Job) -> None:
-    article, settings = job.article, job.settings
-    env = child_environment(settings.token) | {
-        "DVLAW_CHANGE": job.change,
-        "DVLAW_ID": str(article.id),
-        "DVLAW_TITLE": shorten(article.title, 2000),
-        "DVLAW_SLUG": article.slug,
-        "DVLAW_PATH": article.path,
-        "DVLAW_COMMIT": article.commit_id,
-        "DVLAW_URL": job.url,
-        "DVLAW_PUBLISHED_AT": as_phrase(article.published_at or utc_now()),
-    }
-    command = (os.path.expanduser(settings.after_publish[0]), *settings.after_publish[1:])
-    try:
-        code, _, errors = await Child(command, settings.home, env).finish(HOOK_SECONDS)
-    except (OSError, ValueError) as error:
-        raise Failed(f"{command[0]} could not be started ({getattr(error, 'strerror', error)})") from None
-    if code != 0:
-        cause = f"it was stopped after {HOOK_SECONDS:g} s" if code is None else f"it exited with {code}"
-        if errors.strip():
-            log.warning("after_publish said: %s", errors[-4000:].strip())
-            cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
-        raise Failed(cause)
-
-
-@follow_up("wrap_up", after="changed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
-async def wrap_up(job: Job) -> None:
-    try:
-        await job.watch.wrap_up()
-    except SiteFault as fault:
-        raise Failed(str(fault), for_good=fault.kind == "lasting") from None
-
-
-@follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
-async def check_live(job: Job) -> None:
-    if not job.url:
-        raise Failed("the site's build gave it no address", for_good=True)
-    page, arrived = await fetch_page(job.url)
-    if urlsplit(job.url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
-        raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
-    if not await in_thread(partial(page_has, page, job.article.title)):
-        raise Failed("the page there does not have the title")
-
-
-@follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
-async def announce(job: Job) -> None:
-    """The outbox sends it, at most once."""
-    article, summary = job.article, summary_of(readable(job.queue.text(job.article.text_id).data))
-    with job.queue.transaction():
-        if not job.queue.has_told(Notice.ANNOUNCEMENT, article):
-            text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
-            job.queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
 
 
 async def fetch_page(url: str, form: bytes | None = None) -> tuple[str, str]:
@@ -7226,6 +7178,40 @@ def url_of(article: Article, settings: Settings, site: Site) -> str:
         return address and settings.url.rstrip("/") + base + address
     day = day_of(time_for(article, utc_now()), settings.timezone)
     return fill_in(settings.url, day, slug=quote(article.slug))
+
+
+# == Follow-ups ========================================================================================================
+
+Moment = Literal["changed", "pushed", "live"]  # the first is after corrections and take-downs too
+
+
+class Job(NamedTuple):
+    """What a follow-up is given."""
+
+    article: Article
+    settings: Settings
+    url: str  # the post's address; "" without the `url` setting
+    change: str  # "publish", "update" or "unpublish"
+    queue: Queue
+    watch: SiteWatch
+
+
+class FollowUp(NamedTuple):
+    after: Moment
+    run: Callable[[Job], Awaitable[None]]
+    needs: str  # the setting without which it is not wanted, or ""
+    retry_for: timedelta | None  # None: it is run at most once, even if DVLAW is killed meanwhile
+    failure: Notice
+
+
+FOLLOW_UPS: dict[str, FollowUp] = {}  # by the name under which each is stored
+
+
+def follow_up(
+    kind: str, after: Moment, needs: str = "", retry_for: timedelta | None = None, failure: Notice = Notice.JOB_FAILED
+) -> Callable[[Callable[[Job], Awaitable[None]]], None]:
+    """Have a function run for each article once it is pushed, or live. With no `url`, pushed counts as live."""
+    return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
 
 
 def begin_follow_ups(
@@ -7308,6 +7294,64 @@ class FollowUps:
             elif chore.kind == "live":
                 self.queue.tell(Notice.LIVE, job.article, url=job.url)
                 begin_follow_ups(self.queue, job.settings, job.article, "live")
+
+
+# == Jobs ==============================================================================================================
+
+
+@follow_up("hook", after="changed", needs="after_publish", failure=Notice.HOOK_FAILED)
+async def run_after_publish(job: Job) -> None:
+    article, settings = job.article, job.settings
+    env = child_environment(settings.token) | {
+        "DVLAW_CHANGE": job.change,
+        "DVLAW_ID": str(article.id),
+        "DVLAW_TITLE": shorten(article.title, 2000),
+        "DVLAW_SLUG": article.slug,
+        "DVLAW_PATH": article.path,
+        "DVLAW_COMMIT": article.commit_id,
+        "DVLAW_URL": job.url,
+        "DVLAW_PUBLISHED_AT": as_phrase(article.published_at or utc_now()),
+    }
+    command = (os.path.expanduser(settings.after_publish[0]), *settings.after_publish[1:])
+    try:
+        code, _, errors = await Child(command, settings.home, env).finish(HOOK_SECONDS)
+    except (OSError, ValueError) as error:
+        raise Failed(f"{command[0]} could not be started ({getattr(error, 'strerror', error)})") from None
+    if code != 0:
+        cause = f"it was stopped after {HOOK_SECONDS:g} s" if code is None else f"it exited with {code}"
+        if errors.strip():
+            log.warning("after_publish said: %s", errors[-4000:].strip())
+            cause += f" ({shorten(one_line(redact(errors).strip().splitlines()[-1]), 200)})"
+        raise Failed(cause)
+
+
+@follow_up("wrap_up", after="changed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
+async def wrap_up(job: Job) -> None:
+    try:
+        await job.watch.wrap_up()
+    except SiteFault as fault:
+        raise Failed(str(fault), for_good=fault.kind == "lasting") from None
+
+
+@follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
+async def check_live(job: Job) -> None:
+    if not job.url:
+        raise Failed("the site's build gave it no address", for_good=True)
+    page, arrived = await fetch_page(job.url)
+    if urlsplit(job.url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
+        raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
+    if not await in_thread(partial(page_has, page, job.article.title)):
+        raise Failed("the page there does not have the title")
+
+
+@follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
+async def announce(job: Job) -> None:
+    """The outbox sends it, at most once."""
+    article, summary = job.article, summary_of(readable(job.queue.text(job.article.text_id).data))
+    with job.queue.transaction():
+        if not job.queue.has_told(Notice.ANNOUNCEMENT, article):
+            text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
+            job.queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
 
 
 # == Following the site ================================================================================================
@@ -7436,11 +7480,14 @@ class App(NamedTuple):
     config: Config
     watch: SiteWatch
     desk: Desk
+    pauser: Pauser
     planner: Planner
     intake: Intake
+    keeper: Keeper
     editor: Editor
     corrector: Corrector
     watcher: Watcher
+    files: NamedFiles
     prover: Prover
 
 
@@ -7450,10 +7497,22 @@ def assemble(settings: Settings, queue: Queue) -> App:
     desk = Desk(config, queue, watch)
     intake = Intake(config, queue, watch, desk)
     watch.follow(SiteFollower(config, queue, watch, intake).follow)
-    planner, watcher = Planner(queue, watch, desk), Watcher(config, queue, watch, desk, intake)
-    editor, corrector = Editor(queue, watch, desk, intake), Corrector(config, queue, watch, desk)
-    prover = Prover(config, queue, watch, desk, corrector)
-    return App(queue, config, watch, desk, planner, intake, editor, corrector, watcher, prover)
+    watcher, corrector = Watcher(config, queue, watch, desk, intake), Corrector(config, queue, watch, desk)
+    return App(
+        queue,
+        config,
+        watch,
+        desk,
+        Pauser(queue, desk),
+        Planner(queue, watch, desk),
+        intake,
+        Keeper(queue, watch, desk, intake),
+        Editor(queue, watch, desk, intake),
+        corrector,
+        watcher,
+        NamedFiles(config, queue, watch, intake, watcher),
+        Prover(config, queue, watch, desk, corrector),
+    )
 
 
 # == Rehearsal =========================================================================================================
@@ -7602,7 +7661,7 @@ class Sweep:
 
     def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None) -> None:
         self.config, self.queue, self.watch, self.desk = app.config, app.queue, app.watch, app.desk
-        self.watcher, self.corrector, self.holds_up = app.watcher, app.corrector, holds_up
+        self.pauser, self.watcher, self.corrector, self.holds_up = app.pauser, app.watcher, app.corrector, holds_up
         self.stopping = self.is_sending = False
         self.lost_on = ""  # the revision on which the latest race was lost
         self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
@@ -7629,7 +7688,7 @@ class Sweep:
                 if not await (self.revise if article.state in REVISING_STATES else self.dispatch)(article):
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
-            self.desk.end_pause_if_over(queued)
+            self.pauser.end_if_over(queued)
         waits = [
             MOMENT if it.id in waiting or self.stopping else (it.due_at - utc_now()).total_seconds() for it in queued
         ]
@@ -7722,7 +7781,7 @@ class Sweep:
         now, zone = outlook.now, outlook.zone
         if article.state != "scheduled" or article.due_at != due.due_at:
             return None
-        if self.desk.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article):
+        if self.pauser.hold_if_covered(article) or self.expire_if_late(article, now) or self.defer_if_full(article):
             return None
         if fault:
             self.set_back(self.queue.move(article, "claim"), fault)
@@ -8405,7 +8464,7 @@ def pause(app: App, words: str) -> Screen:
     if words and (until.lower() not in ("until", "till", "til") or not phrase):
         raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
     try:
-        app.desk.pause(phrase)
+        app.pauser.start(phrase)
     except Refused as refusal:
         choices = (choice._replace(verb="pause") for choice in refusal.choices)
         raise Refused(f"{refusal} Nothing was done.", *choices) from None
@@ -8417,7 +8476,7 @@ def pause(app: App, words: str) -> Screen:
 
 @slash("resume", "publish again")
 def resume(app: App) -> Screen:
-    app.desk.set_pause(Pause())
+    app.pauser.set(Pause())
     return resumed_view(app.planner.make_plan("resume"), app.desk.outlook())
 
 
@@ -8525,7 +8584,7 @@ def tap_folder(app: App, article: Article, folder: str) -> Article:
 
 @on_tap("keep")
 def tap_keep(app: App, article: Article, which: str) -> Article:
-    return app.intake.keep(article, which)
+    return app.keeper.keep(article, which)
 
 
 @on_tap("said")
@@ -10067,7 +10126,7 @@ async def command_add(app: App, args: argparse.Namespace) -> list[Report]:
 
 async def add_file(app: App, file: str, args: argparse.Namespace, started: datetime, asked_at: float) -> Report:
     try:
-        article, warning = await app.watcher.add(file, args.stage or "", asked_at)
+        article, warning = await app.files.add(file, args.stage or "", asked_at)
     except Refused as error:
         return Report(0, error, file)
     refusal, outcome = None, outcome_view(article, app.desk.outlook())
@@ -10108,7 +10167,7 @@ def why_not_out(app: App, article_id: int, told: int) -> Refused | None:
 
 @command("schedule", "id phrase --in --anyway", "give an article a time, or move it", "object")
 async def command_schedule(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await app.watcher.up_to_date(app.queue.get(args.id))
+    article = await app.files.up_to_date(app.queue.get(args.id))
     await freshen(app.watch)
     say(article.id, (await schedule(app, article, " ".join(args.phrase) or " ", args)).text)
     warn_if_no_daemon(app.config.settings)
@@ -10127,7 +10186,7 @@ async def command_move(app: App, args: argparse.Namespace) -> list[Report]:
 @command("keep", "id which", "answer the question of which text to keep", "object")
 async def command_keep(app: App, args: argparse.Namespace) -> list[Report]:
     newest = app.queue.newest_id()
-    article = await do(app, lambda: app.intake.keep(app.queue.get(args.id), args.which))
+    article = await do(app, lambda: app.keeper.keep(app.queue.get(args.id), args.which))
     for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
         say(it.id, outcome_view(it, app.desk.outlook()).text)
     return [Report(article.id)]
@@ -10137,7 +10196,7 @@ async def command_keep(app: App, args: argparse.Namespace) -> list[Report]:
 async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
     if not app.config.settings.build:
         raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
-    await app.watcher.up_to_date(app.queue.get(args.id))
+    await app.files.up_to_date(app.queue.get(args.id))
     await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
     article = app.queue.get(args.id)
     next_state(article, "schedule")
@@ -10154,7 +10213,7 @@ async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
 async def command_revise(app: App, args: argparse.Namespace) -> list[Report]:
     article, started, told = app.queue.get(args.id), utc_now(), app.queue.last_event_id()
     next_state(article, args.command)
-    source = await app.watcher.read_named(args.file, systime.monotonic()) if "file" in args else None
+    source = await app.files.read_named(args.file, systime.monotonic()) if "file" in args else None
 
     def ask_for_it() -> Article:
         latest = app.queue.get(article.id)
@@ -10184,7 +10243,7 @@ async def command_plan(app: App, args: argparse.Namespace) -> list[Report]:
 
 @command("pause", "--until", "hold whatever comes due")
 async def command_pause(app: App, args: argparse.Namespace) -> list[Report]:
-    await do(app, partial(app.desk.pause, args.until or ""))
+    await do(app, partial(app.pauser.start, args.until or ""))
     print(say_pause(app.desk.outlook()))
     return []
 
@@ -10210,7 +10269,7 @@ async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
 
 @command("show", "id --back --json", "print an article as it would be committed")
 async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await app.watcher.up_to_date(app.queue.get(args.id))
+    article = await app.files.up_to_date(app.queue.get(args.id))
     if args.back:
         text = app.queue.earlier_text(article, args.back).data
     else:
