@@ -2698,9 +2698,10 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
                 twins.append(other)
     check_free(site, path, *twins)
     section = posixpath.dirname(own_folder(path)) + "/_index.md"
-    if site.setup.generator == "Zola" and "{" in place.folder and section not in site.files:  # a new year's folder
-        if other := first_of(it for it in site.by_name.get("_index.md", ()) if place_of(it).folder == place.folder):
-            raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {other}.", by_site=True)
+    is_unlisted = site.setup.generator == "Zola" and "{" in place.folder and section not in site.files  # a new year's
+    models = [it for it in site.by_name.get("_index.md", ()) if is_unlisted and place_of(it).folder == place.folder]
+    if models:
+        raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {models[0]}.", by_site=True)
 
 
 # == Placing images ====================================================================================================
