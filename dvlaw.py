@@ -3207,7 +3207,7 @@ def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_
         yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
     set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed}
     if lacking := [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]:
-        yield f"The site's newest posts all have {', '.join(lacking)}, and this one does not."
+        yield f"The site's newest posts all have {', '.join(lacking)} in their front matter, and this one does not."
     if style.suffixes and suffix not in (*MARKDOWN, *style.suffixes):
         yield f"None of the site's posts is a {suffix} file, so check that it shows them."
 
@@ -3392,12 +3392,23 @@ def brings_conflict(old: Document, new: Document) -> bool:
     return len(CONFLICT_MARKER.findall(new.text)) > len(CONFLICT_MARKER.findall(old.text))
 
 
+def keys_of(document: Document) -> dict[str, str]:
+    """As its author would read them."""
+    written = {key: one_line(document.text[it.value.start : it.value.end]) for key, it in document.entries.items()}
+    return {key: document.value(key) or text for key, text in written.items()} | {"title": document.title}
+
+
 def differences(old: Document, new: Document) -> list[str]:
-    """Each change as a line of the old words and one of the new, from a few words before it."""
+    """Each key that changes; then each change as a line of the old words and one of the new."""
     import difflib
 
-    lines: list[str] = []
-    before, after = (document.text.splitlines()[:2000] for document in (old, new))
+    lines, was_set, now_set = [], keys_of(old), keys_of(new)
+    for key in was_set | now_set:
+        if was_set.get(key) != now_set.get(key):
+            lines.append(
+                f"{key}: {shorten(was_set.get(key, '(none)'), 160)} → {shorten(now_set.get(key, '(none)'), 160)}"
+            )
+    before, after = (document.body.splitlines()[:2000] for document in (old, new))
     for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
         was, now = " ".join(before[start:end]).split(), " ".join(after[new_start:new_end]).split()
         if tag != "equal" and was != now:
@@ -8091,7 +8102,7 @@ def schedule_caveats(outlook: Outlook) -> list[str]:
 def proof_line(article: Article, outlook: Outlook) -> str:
     verdict, base = verdict_on(article, outlook.settings), outlook.site.setup.base
     if awaits_build(article, outlook.settings):
-        return "🔨 It waits for its build, and goes out only once that has been tried."
+        return "🔨 It waits for its build, and nothing is pushed until that has been tried."
     if verdict and verdict.address and article.state in OPEN_STATES:
         return f"🔨 It builds, as {base}{unquote(verdict.address)}"
     return "🔨 It could not be proved; /status says why." if verdict and verdict.doubt else ""
@@ -9786,6 +9797,7 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 # channel = "@mychannel"  # where each post is announced; make the bot an admin there
 # heartbeat = "https://example.com/ping/abc"  # fetched every few minutes while all is well
 # owner = 123456789  # your Telegram user id, in place of pairing
+# api_url = "http://localhost:8081"  # a Bot API server of your own
 
 # slots = ["mon-fri 09:00"]
 # max_per_day = 3  # 0 is no limit
