@@ -138,7 +138,7 @@ from contextlib import asynccontextmanager, closing, contextmanager, redirect_st
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -780,6 +780,17 @@ def refusing_on_error() -> Iterator[None]:
     except Exception as error:
         log.exception("Could not work on an article")
         raise Refused(f"DVLAW stumbled over this article ({type(error).__name__}). The log has more.") from error
+
+
+class Remembered(Generic[T]):
+    """`functools.cached_property` without Python 3.11's lock, by which one long text would hold up all others."""
+
+    def __init__(self, work: Callable[[Any], T]) -> None:
+        self.work = work
+
+    def __get__(self, instance: object, owner: type) -> T:
+        vars(instance)[self.work.__name__] = value = self.work(instance)
+        return value
 
 
 def first_of(items: Iterable[T]) -> T | None:
@@ -1588,34 +1599,34 @@ class Document:
         line = self.text.count("\n", 0, at.start) + 1 - self.lines_added
         return Refused(f"Line {max(line, 1)}: {cause}.")
 
-    @cached_property
+    @Remembered
     def entries(self) -> dict[str, Entry]:
         return {entry.key.lower(): entry for entry in self.front.entries}
 
-    @cached_property
+    @Remembered
     def body(self) -> str:
         return self.text[self.body_start :]
 
-    @cached_property
+    @Remembered
     def newline(self) -> str:
         return "\r\n" if self.text[self.start :].partition("\n")[0].endswith("\r") else "\n"
 
-    @cached_property
+    @Remembered
     def prose(self) -> str:
         """The text, with its header and its code hidden."""
         header = HIDDEN * (self.body_start - 1) + "\n" if self.body_start else ""
         return header + hide_code(self.body)
 
-    @cached_property
+    @Remembered
     def marks(self) -> list[Mark]:
         return find_marks(self.text, self.prose, self.front)
 
-    @cached_property
+    @Remembered
     def files(self) -> list[str]:
         """The local images and other media that it links, each once."""
         return list(dict.fromkeys(filter(None, (mark.file for mark in self.marks))))
 
-    @cached_property
+    @Remembered
     def heading(self) -> Heading | None:
         """The first, unless that is only a section's."""
         found = HEADING.search(self.prose)
@@ -1629,28 +1640,28 @@ class Document:
         words = EMPHASIS.sub(r"\2", LINKED_WORDS.sub(r"\1", HEADING_TAIL.sub("", one_line(words))))
         return Heading(found.start(), found.end(), words, leads)
 
-    @cached_property
+    @Remembered
     def title(self) -> str:
         """From the front matter, else the heading, else ""."""
         return self.value("title") or (self.heading.words if self.heading else "")
 
-    @cached_property
+    @Remembered
     def words(self) -> int:
         return len(self.body.split()) + (0 if self.body.isascii() else len(UNSPACED.findall(self.body)))
 
-    @cached_property
+    @Remembered
     def gist(self) -> str:
         return gist_of(self.title, self.body)
 
-    @cached_property
+    @Remembered
     def wording(self) -> list[str]:
         return words_in(self.body)
 
-    @cached_property
+    @Remembered
     def phrases(self) -> set[int]:
         return set(map(hash, threes(self.wording)))
 
-    @cached_property
+    @Remembered
     def sketch(self) -> list[int]:
         """A sample of its opening phrases, which two texts share as far as they are alike."""
         phrases = map(str.encode, map(" ".join, threes(words_in(self.body[:8000]))))
@@ -2245,16 +2256,16 @@ class Site:
     pages: dict[str, Page] = field(default_factory=dict)
     styles: dict[str, Style] = field(default_factory=dict, init=False)  # see `style_of`
 
-    @cached_property
+    @Remembered
     def generator(self) -> Generator:
         generator = GENERATORS[self.setup.generator]
         return generator._replace(bundles=True) if self.setup.moves_images else generator
 
-    @cached_property
+    @Remembered
     def folded(self) -> dict[str, str]:
         return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
 
-    @cached_property
+    @Remembered
     def by_name(self) -> dict[str, list[str]]:
         """The files, by the last part of their paths."""
         names = defaultdict(list)
@@ -2262,20 +2273,20 @@ class Site:
             names[path.rpartition("/")[2]].append(path)
         return dict(names)
 
-    @cached_property
+    @Remembered
     def by_folder(self) -> dict[str, list[str]]:
         folders = defaultdict(list)
         for path in self.files:
             folders[path.rpartition("/")[0]].append(path)
         return dict(folders)
 
-    @cached_property
+    @Remembered
     def shown(self) -> dict[str, Page]:
         """The pages that are no drafts, newest first."""
         pages = sorted(self.pages.items(), key=lambda item: (item[1].date, item[0]), reverse=True)
         return {path: page for path, page in pages if not self.is_draft(path) and not page.place.name.startswith("_")}
 
-    @cached_property
+    @Remembered
     def by_word(self) -> dict[str, list[str]]:
         """The shown pages, by each of their `words`."""
         words = defaultdict(list)
@@ -2284,18 +2295,18 @@ class Site:
                 words[word].append(path)
         return dict(words)
 
-    @cached_property
+    @Remembered
     def page_folders(self) -> set[str]:
         return {page.place.folder for page in self.pages.values()}
 
-    @cached_property
+    @Remembered
     def dated(self) -> dict[str, Page]:
         pages = {path: page for path, page in self.shown.items() if page.date and "/" in path}
         if self.setup.generator == "Jekyll":  # a dated page anywhere else is no post
             return {path: page for path, page in pages.items() if "_posts/" in path}
         return pages
 
-    @cached_property
+    @Remembered
     def folders(self) -> list[str]:
         """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
         folders = {page.place.folder for page in self.dated.values()}
@@ -5160,7 +5171,7 @@ class Surroundings:
             raise Refused(f"The vault has {both}. Link the one that you mean by its folder.")
         return first_of(namesakes)
 
-    @cached_property
+    @Remembered
     def in_vault(self) -> dict[str, list[Path]]:
         files = defaultdict(list)
         for folder, folders, names in os.walk(self.vault) if self.vault else ():
