@@ -2698,17 +2698,17 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
         return
     if article.slug in ("", "index"):
         raise NoPlace("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
-    place, twins = place_of(path), []
+    place, own, twins = place_of(path), own_folder(path), []
     for ending in PAGE_ENDINGS:
         stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
-        twins.append(own_folder(path) + stem + place.language + suffix)
+        twins.append(own + stem + place.language + suffix)
     if "{" not in style.place.folder + style.place.prefix:  # with no date in an address, a slug can be had only once
         for other in site.by_word.get(article.slug, ()):
             page = site.pages[other]
             if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
                 twins.append(other)
     check_free(site, path, *twins)
-    section = posixpath.dirname(own_folder(path)) + "/_index.md"
+    section = posixpath.dirname(own) + "/_index.md"
     is_unlisted = site.setup.generator == "Zola" and "{" in place.folder and section not in site.files  # a new year's
     models = [it for it in site.by_name.get("_index.md", ()) if is_unlisted and place_of(it).folder == place.folder]
     if models:
