@@ -2095,7 +2095,11 @@ PAGES_FOLDER = re.compile(  # "content/docs"
 )
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
-OTHER_DATE_KEYS = ("published", "publishedat", "publishedon", "publisheddate", "datepublished", "created", "createdat")
+OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
+    *("published", "publishedat", "publishedon", "publisheddate", "datepublished", "publicationdate", "publishat"),
+    *("posted", "postedat", "postedon", "postdate", "dateposted", "added", "dateadded", "datetime"),
+    *("created", "createdat", "createddate", "datecreated"),
+)
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
 WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
 LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
@@ -3006,7 +3010,11 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
     for key in site.setup.required:
         given = document.entry(key)
         is_given = given and (given.value.content != "" or given.value.quote)
-        if not is_given and plain_key(key) not in (*DATE_KEYS, "title") and key not in (style.date_key, *style.agreed):
+        if (
+            not is_given
+            and plain_key(key) not in (*DATE_KEYS, "title", "slug")
+            and key not in (style.date_key, *style.agreed)
+        ):
             raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
 
 
@@ -3142,9 +3150,10 @@ def flag_edits(document: Document, site: Site, style: Style) -> Iterator[Edit]:
             yield document.replace(entry, document.spell(style.agreed.get(key, "published")))
 
 
-def key_edits(document: Document, site: Site, style: Style, title: str) -> Iterator[Edit]:
+def key_edits(document: Document, site: Site, style: Style, article: Article) -> Iterator[Edit]:
     """The keys that it lacks, and those that the site would stumble over as they are."""
-    wanted = {"title": title} if style.has_title else {}
+    wanted = {"title": article.title} if style.has_title else {}
+    wanted |= {"slug": article.slug} if "slug" in site.setup.required else {}
     for key, text in (wanted | dict(style.agreed)).items():
         spelled = document.spell(text, '"' if key == "title" else "")
         if not has_key(document, site, key):
@@ -3162,7 +3171,9 @@ def key_edits(document: Document, site: Site, style: Style, title: str) -> Itera
             yield document.replace(entry, document.spell([item.strip(" #") for item in items if item.strip(" #")]))
         elif site.setup.generator == "Astro" and value.content == "" and not (value.quote and is_needed):
             is_set_here = (
-                key in ("title", "draft", *style.agreed) or plain_key(key) in DATE_KEYS or entry.key == style.date_key
+                key in (*wanted, "title", "draft", *style.agreed)
+                or plain_key(key) in DATE_KEYS
+                or entry.key == style.date_key
             )
             if not is_set_here:  # its schema takes a key that is absent, but not one that is empty
                 yield document.remove(entry)
@@ -3216,7 +3227,7 @@ def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_
         yield TEMPLATE_TAGS
     if left := OTHER_FILE.search(document.prose):
         yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
-    set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed}
+    set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed, *site.setup.required}
     if lacking := [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]:
         yield f"The site's newest posts all have {', '.join(lacking)} in their front matter, and this one does not."
     if style.suffixes and suffix not in (*MARKDOWN, *style.suffixes):
@@ -3249,7 +3260,7 @@ def make_post(
     notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned).items()]
     stamp = stamp_for(site, at, settings.timezone)
     edits = [
-        *key_edits(document, site, style, article.title),
+        *key_edits(document, site, style, article),
         *(() if live else date_edits(document, site, style, stamp)),
         *modified_edits(document, site, style, stamp),
         *flag_edits(document, site, style),
