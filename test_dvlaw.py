@@ -39,6 +39,7 @@ import tomllib
 import tracemalloc
 import unicodedata
 import zipfile
+import zlib
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -1076,6 +1077,19 @@ def test_reading_takes_little_time_and_memory_whatever_the_text(text):
     assert seconds < 5 and peak < 50 * 2**20
 
 
+def test_a_title_that_is_cut_short_waits_until_it_is_mended(world):
+    assert "stops at its #" in stopped(world, "---\ntitle: Issue #5 is out\n---\nWet.\n")
+    world.say("title: Issue five", world.card(1))
+    world.act("schedule", 1, "now")
+    world.sweep()
+    assert front_matter(world.remote.read("posts/rain.md"))["title"] == "Issue five"
+
+
+def test_keys_in_a_case_that_the_site_minds_are_respelled(site):
+    keys = front_matter(goes_out(site(blog("Jekyll")), "---\nTitle: Rain\nDate: 2020-01-01\n---\nWet.\n")[1])
+    assert keys["title"] == "Rain" and keys["date"].year == 2026 and not keys.keys() & {"Title", "Date"}
+
+
 # == Notes from other programs =========================================================================================
 
 
@@ -1215,6 +1229,25 @@ def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_th
     text = world.remote.read("_posts/2026-06-16-rain-walk.md")
     assert front_matter(text) == {"title": "Rain walk", "layout": "post"}
     assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"] and "check this" not in text
+
+
+def test_a_private_note_is_left_out_though_the_sites_posts_have_such_signs(site):
+    world = site(blog("Hugo", body="In a batch file, write %%i and then %%j."))
+    assert "Sam" not in goes_out(world, rain("Wet. %%ask Sam%%"))[1]
+
+
+@pytest.mark.parametrize(
+    "body", ["A stray %% sign. Wet. %%ask Sam%%", "Wet. %% ask Sam", "Wet. %% ask Sam, don`t forget %% and `code`."]
+)
+def test_a_sign_that_may_open_a_private_note_is_refused(world, body):
+    assert "never closed" in stopped(world, rain(body))
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"), [("In 2024%%ask Sam 5%% ok", "In 2024 ok"), ("From 50%% to 60%%.", "From 50%% to 60%%.")]
+)
+def test_a_percentage_is_told_from_a_private_note(world, body, shown):
+    assert body_of(goes_out(world, rain(body))[1]).strip() == shown
 
 
 # == Sources ===========================================================================================================
@@ -1617,6 +1650,20 @@ def test_no_name_in_an_archive_reaches_outside(world, trick):
     assert picture("private.png") not in map(world.remote.read_bytes, world.remote.files())
 
 
+@pytest.mark.parametrize("way", ["add", "inbox", "upload"])
+@pytest.mark.parametrize("packing", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_archive_is_refused_however_it_is_packed(world, way, packing):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", packing) as archive:
+        archive.writestr("rain.md", rain("It rained and rained. " * 50))
+    whole = buffer.getvalue()
+    for name, data in {
+        "short.zip": whole[:60] + whole[70:],
+        "garbled.zip": whole[:46] + b"\xff" * 17 + whole[63:],
+    }.items():
+        assert "damaged" in hand_in(world, way, name, data)
+    assert world.rows() == []
+
+
 # == Drafts in the site ================================================================================================
 
 
@@ -1812,6 +1859,14 @@ def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, z
         assert path == (f"content/blog/{name}/index.md" if generator == "hugo" else f"_posts/{at:%F}-{name}.md")
 
 
+def test_a_slug_that_the_schema_demands_is_supplied_and_an_unusual_date_key_is_learned(site):
+    schema = ASTRO_SCHEMA.replace("description", "slug").replace("pubDate", "added")
+    world = site(blog("Astro", "posts/{slug}.md", "added: {date}") | {"src/content.config.js": schema})
+    path, text = goes_out(world)
+    assert path == "posts/rain.md" and front_matter(text).keys() == {"title", "slug", "added"}
+    assert front_matter(text)["slug"] == "rain"
+
+
 # == House style =======================================================================================================
 
 
@@ -1982,6 +2037,11 @@ def test_status_says_what_was_learned_with_an_example(site):
     world = site(blog("Hugo", "content/journal/{slug}/index.md"))
     for status in (world.cli("status", code=None).stdout, world.say("/status").text):
         assert re.search(r"content/journal/\S+/index\.md", status)
+
+
+def test_a_placeholder_for_the_sites_address_stops_nothing(site):
+    world = site(blog("Hugo") | {"hugo.toml": 'baseURL = "https://[your-domain]/"\n'})
+    assert goes_out(world)[0] == "content/posts/rain.md"
 
 
 # == Which folder ======================================================================================================
@@ -2272,6 +2332,26 @@ def test_a_link_that_the_site_resolves_in_its_own_way_is_left_as_it_is(site, lin
     assert f"![]({link})" in goes_out(world, rain(f"![]({link})"))[1]
 
 
+def test_an_image_that_browsers_do_not_show_is_refused(world):
+    desk_file(world, "cloud.heic")
+    assert "Save it as a JPEG" in stopped(world, rain("![](cloud.heic)"))
+
+
+def test_a_file_that_only_a_comment_names_stays_behind(bundles):
+    desk_file(bundles, "rain/scan.png")
+    goes_out(bundles, rain("Wet. <!-- do not use scan.png -->"), "rain/index.md")
+    assert "content/posts/rain/scan.png" not in bundles.remote.files()
+
+
+def test_a_cover_stays_when_the_text_is_sent_again(site):
+    world = site(blog("Hugo", "content/posts/{slug}/index.md", files=["content/posts/{slug}/featured.png"]))
+    desk_file(world, "rain/featured.png")
+    article_id = world.add(desk_file(world, "rain/index.md", rain("It rianed.")), at="+1h")
+    world.upload("rain.md", rain("It rained."), world.card(article_id))
+    world.later(hours=1).sweep()
+    assert world.remote.read_bytes("content/posts/rain/featured.png") == picture("featured.png")
+
+
 # == Moves and preflight ===============================================================================================
 
 MOVES = ("schedule", "hold", "cancel", "drop")
@@ -2383,7 +2463,7 @@ def test_menu_is_refused_for_a_published_article(world):
     schedule = card.buttons["📅 schedule"]
     world.sweep()
     world.tap(card, data=schedule)
-    assert "already published" in card.text and list(card.buttons) == ["🗑 take down"]
+    assert "already published" in card.text and list(card.buttons) == ["✏️ correct", "🗑 take down"]
 
 
 def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
@@ -2932,6 +3012,15 @@ def test_words_that_a_slash_command_cannot_use_are_refused(world, command):
     answer = world.say(f"{command} banana")
     assert "banana" in answer.text and not answer.buttons
     assert world.paused() == (command == "/resume") and world.scheduled() == []
+
+
+def test_an_edited_move_counts_from_the_time_before_it(world):
+    article_id = world.add("gate", at="wednesday 09:00")
+    message = world.chat.say("a day later", world.card(article_id))
+    world.read_chat()
+    world.chat.edit(message, "two days later")
+    world.read_chat()
+    assert world.planned(article_id) == "2026-06-19 09:00"
 
 
 # == The right article =================================================================================================
@@ -3960,6 +4049,41 @@ def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
         assert "cloud.jpg" in refused(world.act, "schedule", 1, "now")
 
 
+@pytest.mark.parametrize(("changed", "wins"), [("rain.md", b"blurred"), ("cloud.png", b"retaken")])
+def test_an_image_from_the_chat_stands_until_its_own_file_changes(world, changed, wins):
+    desk_file(world, "cloud.png")
+    article_id = world.add("rain", rain("Wet. ![](cloud.png)"), at="+1h")
+    world.upload("cloud.png", PNG + b"blurred", world.card(article_id))
+    desk_file(world, changed, rain("Very wet. ![](cloud.png)") if changed == "rain.md" else PNG + b"retaken")
+    world.scan()
+    world.later(hours=1).sweep()
+    assert world.remote.read_bytes("posts/cloud.png").endswith(wins)
+
+
+def png_chunk(kind, data):
+    return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+
+def webp_of(*chunks):
+    body = b"WEBP" + b"".join(kind + len(it).to_bytes(4, "little") + it + b"\0" * (len(it) % 2) for kind, it in chunks)
+    return b"RIFF" + len(body).to_bytes(4, "little") + body
+
+
+def test_a_png_or_webp_loses_its_position_and_nothing_else(world):
+    head, pixels = (
+        b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", bytes(13)),
+        png_chunk(b"IDAT", b"px") + png_chunk(b"IEND", b""),
+    )
+    world.upload("rain.md", rain("![](a.png) ![](b.webp)"))
+    world.upload("a.png", head + png_chunk(b"eXIf", b"GPS") + png_chunk(b"iTXt", b"GPS") + pixels, world.card(1))
+    world.upload("b.webp", webp_of((b"VP8X", b"\x1c" + bytes(9)), (b"VP8L", b"odd"), (b"EXIF", b"GPS")), world.card(1))
+    world.act("schedule", 1, "now")
+    world.sweep()
+    assert world.remote.read_bytes("posts/a.png") == head + pixels
+    bare = webp_of((b"VP8X", b"\x10" + bytes(9)), (b"VP8L", b"odd"), (b"JUNK", bytes(3)))
+    assert world.remote.read_bytes("posts/b.webp") == bare
+
+
 # == Reading and mending in the chat ===================================================================================
 
 
@@ -4513,6 +4637,24 @@ def test_the_address_is_the_builds_for_the_true_day_unless_url_is_a_template(pro
     assert {link for it in proving.notices() for link in re.findall(r"http://\S+/", it.text)} == {address}
 
 
+def test_an_overdue_held_article_keeps_no_due_one_from_its_build(proving):
+    proving.add("gate", gate_with("BREAK"), at="+1h")
+    proving.prove()
+    assert proving.state(1) == "held"
+    edit_gate(proving.later(hours=2))
+    article_id = proving.add("rain", rain(), at="now")
+    proving.prove()
+    proving.sweep()
+    assert proving.state(article_id) == "published"
+
+
+def test_an_odd_image_address_stops_no_build(proving):
+    proving.add("gate", gate_with('<img src="https://[your-cdn]/a.png">'), at="now")
+    proving.prove()
+    proving.sweep()
+    assert proving.remote.published() == ["posts/gate.md"]
+
+
 # == Builds that misbehave =============================================================================================
 
 
@@ -5048,6 +5190,15 @@ def test_the_card_of_an_article_due_in_days_says_that_its_path_has_been_taken(wo
     assert "path is taken" in card.text
 
 
+def test_a_damaged_site_is_named_as_the_cause(world):
+    world.remote.push({"posts/old.md": "Old words."})
+    blob = git(world.remote.path, "rev-parse", "HEAD:posts/old.md").strip()
+    (world.remote.path / "objects" / blob[:2] / blob[2:]).unlink()
+    shutil.rmtree(world.path / "mirror", ignore_errors=True)
+    world.look()
+    assert "The site's repository is damaged" in world.cli("status", code=1).stdout
+
+
 # == Real hosts ========================================================================================================
 
 
@@ -5555,6 +5706,15 @@ def test_a_channels_refusal_is_told_once_holds_nothing_up_and_shows_in_status(wo
     assert ["Fence" in post.text for post in channel.posts] == [True]
 
 
+def test_a_post_that_is_taken_down_first_is_not_announced(world):
+    world.restart(channel="@walks")
+    world.add("gate", at="now")
+    world.runner.run(world.parts.sweep())
+    world.cli("unpublish", 1)
+    world.sweep()
+    assert world.chat.messages and all(message.chat == OWNER for message in world.chat.messages)
+
+
 # == Corrections and take-downs ========================================================================================
 
 
@@ -5800,6 +5960,39 @@ def test_help_names_the_phones_jobs(world):
     text = world.say("/help").text
     for word in ("photo", "zip", "title:", "first", "swap", "/pause until", "/published", "take down"):
         assert word in text
+
+
+def test_a_take_down_that_a_command_sees_first_is_recorded_once(world):
+    world.tap(world.card(publish(world, "gate")), "take down", "yes")
+    pushed = world.folder / "pushed"
+    world.remote.hook("post-receive", f"touch {pushed}; sleep 0.5")
+    with world.sweeping(pushed):
+        world.cli("add", desk_file(world, "rain.md", rain("![](nowhere.png)")), code=1)  # which has it look afresh
+    assert world.state(1) == "held" and "posts/gate.md" not in world.remote.files()
+    assert sum("Published “" in message.text for message in world.chat.messages) == 1
+
+
+def test_after_publish_is_told_what_was_taken_down(world):
+    world.restart(after_publish=["sh", "-c", 'echo "$DVLAW_CHANGE $DVLAW_PATH $DVLAW_COMMIT" > told'])
+    world.tap(world.card(publish(world, "gate")), "take down", "yes")
+    world.sweep()
+    assert (world.path / "told").read_text().split() == ["unpublish", "posts/gate.md", tip(world.remote).strip()]
+
+
+def test_a_correction_carries_a_nested_key(world):
+    publish(world, "rain", rain(more="cover:\n  alt: wrong\n"))
+    world.cli(
+        "update", 1, desk_file(world, "mended.md", article_text("Wet", "It rained all day.", "cover:\n  alt: right\n"))
+    )
+    assert front_matter(world.remote.read("posts/rain.md"))["cover"] == {"alt": "right"}
+
+
+def test_a_published_card_hands_its_text_back_to_be_mended(world):
+    world.tap(world.card(publish(world, "rain", rain())), "correct")
+    text = next(message for message in reversed(world.chat.messages) if message.file)
+    assert text.file == rain().encode()
+    offer = world.upload("rain.md", article_text("Wet", "It rained all day."), text)
+    assert "title: Rain → Wet" in offer.text
 
 
 # == Telegram's faults =================================================================================================
@@ -6836,6 +7029,10 @@ def test_a_file_refused_on_the_command_line_or_in_the_chat_is_not_listed(world):
     world.upload("bad.md", UNREADABLE)
     world.scan()
     assert as_json(world, "list") == []
+
+
+def test_show_refuses_in_json_too(world):
+    assert "no article 99" in json.loads(world.cli("show", 99, "--json", code=1).stdout)["error"]
 
 
 # == A home that 1.0.0 made ============================================================================================
