@@ -10490,6 +10490,7 @@ def run_daemon(home: Path) -> bool:
         if not held:
             raise Refused(f"Another DVLAW daemon is already running in {home}.")
         start_logging(logging.INFO)
+        sys.setswitchinterval(0.0002)  # or each system call of a publish waits 5 ms for a thread that reads a long text
         return asyncio.run(serve(home))
 
 
