@@ -4056,7 +4056,7 @@ class Queue:
         """For a change that may show on the open articles' cards, though it is in no article's row."""
         with self.transaction():
             sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state IN ({marks_for(OPEN_STATES)})"
-            self.write(f"{sql} AND {HAS_CARD}", *OPEN_STATES)
+            self.write(f"{sql} AND ({HAS_CARD} OR drawn != revision)", *OPEN_STATES)  # or its card is on its way
             self.changed = True
 
     def forget_chat(self) -> None:
