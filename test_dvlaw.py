@@ -3878,6 +3878,15 @@ def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
     assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
 
 
+def test_a_card_shows_what_changed_while_it_was_on_its_way(world):
+    def pause_meanwhile(method):
+        if method == "sendMessage" and not world.chat.messages:
+            harness.run_command(world.path, "pause")
+
+    world.chat.fault = pause_meanwhile
+    assert "paused" in world.card(world.add("gate", at="friday")).text
+
+
 # == Photos ============================================================================================================
 
 LATITUDE, LONGITUDE = (52, 1, 31, 1, 123457, 10000), (13, 1, 24, 1, 345679, 10000)  # three fractions each
