@@ -52,7 +52,7 @@ Deciding
     Standing            an article with its path, problem and notes (pure)
     Desk                working out a standing; scheduling and holding back
     Pausing             holding whatever comes due
-    Plans               several articles with new times
+    Plans               several articles with new times: fill, first, swap, and after a pause
     Match               which article a source is (pure)
     Intake              storing what arrives
     Keeping             the answer to which text to keep
@@ -83,7 +83,7 @@ The chat
     Taps                one function for each verb of a button
     Conversation        what a message or a tap is about, and which function it goes to
     Telegram            every call to the Bot API
-    Outbox              what goes to Telegram next, and at what pace
+    Outbox              what goes to Telegram next, at what pace, and whether it rings
     Listener            reading updates, each exactly once
 
 The process
@@ -3635,7 +3635,7 @@ HAS_CARD = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id A
 
 
 class Fact(NamedTuple, Generic[T]):
-    """One value in queue.db, of the type of its default. Each is declared, and set, in the section that owns it."""
+    """One value in queue.db, of the type of its default. Only one section sets each; others may read it."""
 
     key: str
     default: T
@@ -4562,6 +4562,10 @@ class Repository:
         if self.is_mirror and theirs and theirs != await self.git("rev-parse", "--show-object-format"):
             await self.create(theirs)
 
+    def note_reached(self, site: Site) -> None:
+        """A site that has never been seen is more likely misspelled than away."""
+        self.ever_reached = bool(site.origin)
+
     async def ask_site(self, *arguments: str) -> str:
         """What a command prints in the site's own folder; "" if that is not on this machine."""
         return (await self.run("-C", self.url.removeprefix("file://"), *arguments)).out.decode().strip()
@@ -4648,14 +4652,14 @@ class GitPublisher:
         self.wrapping_up = asyncio.Lock()
 
     async def locate(self, site: Site) -> None:
-        self.repo.ever_reached = bool(site.origin)
+        self.repo.note_reached(site)
         if not (self.repo.folder / ".git").exists() or self.repo.folder == self.settings.home:
             await self.repo.locate()
 
     # Looking
 
     async def look(self, known: Site) -> Survey | None:
-        self.repo.ever_reached = bool(known.origin)
+        self.repo.note_reached(known)
         try:
             return await self.survey(known)
         except SiteFault as fault:
