@@ -236,6 +236,7 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 
 FILLER = """
     please pls plz thanks thank_you thank_u thx ty cheers ok okay alright cool yes yeah yep sure hi hey 🙏 👍 🙂 😊
+    kindly many_thanks thanks_a_lot thanks_so_much much_appreciated mate btw hello
     um hmm ah oh oops sorry well so on_second_thought on_second_thoughts i_meant i_mean
     actually just maybe may_be perhaps probably ideally preferably then instead rather better like say possible
     if_possible if_you_can if_we_can if_that's_ok is_fine is_good fine great sounds_good works
@@ -243,7 +244,7 @@ FILLER = """
     can_u could_u can_we could_we shall_we should_we we_can we_could we_should
     we_want we_want_to we_need we_need_to we_have_to
     like_to want_to need_to needs_to have_to let's lets let_us do go go_ahead go_ahead_and go_with how_about what_about
-    make_it make_that make_this have_it let_it get_it date the_date new_date new_time
+    make_it make_that make_this have_it let_it get_it give_it date the_date new_date new_time
     publish published publishing publication post posted posting schedule scheduled reschedule send sending release
     ship put put_up set queue run the_post the_article the_release the_publication the_piece my_post my_article
     go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
@@ -272,7 +273,10 @@ MARKERS = {
     "oclock": "o'clock oclock o_clock o'_clock",
     "now": "now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant"
     " as_soon_as_possible as_soon_as_you_can this_minute",
-    "same_day": "same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day",
+    "same_day": "same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day"
+    " same_day_as_before same_day_as_planned same_date_as_before same_date_as_planned",
+    "same": "same that that_same",
+    "wait": "wait leave_it leave_this leave_that hold_it hold_this keep_it save_it",
     "next_day": "next_day following_day",
     "ago": "ago",
     "hence": "hence",
@@ -283,7 +287,7 @@ MARKERS = {
     " free available open opening earliest soonest spot convenient timeslot"
     " when_free when_there's when_there_is when_you_can when_possible",
     "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor"
-    " instead_of",
+    " instead_of nah",
     "recurring": "every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly"
     " annually recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights"
     " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
@@ -371,7 +375,11 @@ MEANINGS = {
     },
     "from_end": {"2": "penultimate next_to_last last_but_one"},
     "end_of": {"week": "eow", "month": "eom month_end", "year": "eoy year_end"},
-    "same_time": {"plan": "same_time same_hour keep_the_time keep_time keep_the_same_time", "now": "this_time"},
+    "same_time": {
+        "plan": "same_time same_hour keep_the_time keep_time keep_the_same_time"
+        " same_time_as_before same_time_as_planned same_time_as_scheduled",
+        "now": "this_time",
+    },
     "weekdays": {  # two mondays from now
         str(number): f"{name}s_from_now {name}s_from_today"
         for number, name in enumerate(("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"))
@@ -384,8 +392,9 @@ MEANINGS = {
         "move": "move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up",
     },
     "way": {
-        "later": "later later_on later_than_planned later_than_scheduled later_than_that",
-        "earlier": "earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that",
+        "later": "later later_on later_than_planned later_than_scheduled later_than_that later_than_before",
+        "earlier": "earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that"
+        " earlier_than_before",
         "back": "back backward backwards further_back",
         "forward": "forward forwards fwd",
         "ahead": "ahead",
@@ -622,6 +631,8 @@ SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must
 WORD_SHAPES = [LETTERS + LETTERS_TAIL, TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, SYMBOL]
 WORD = re.compile(f" *({'|'.join(WORD_SHAPES)})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
+# The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
+OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
 
 PHONE_PUNCTUATION = str.maketrans(
     dict.fromkeys("‘’ʼ`´", "'")
@@ -721,7 +732,7 @@ VOCABULARY = build_vocabulary()
 def split_words(text: str) -> list[str]:
     if not text.isascii():
         text = text.translate(PHONE_PUNCTUATION)
-    text = " " + text.lower().strip(" '")
+    text = OPENING_NO.sub(" ", " " + text.lower().strip(" '"))
     return WORD.findall(MINUS_SIGN.sub(" −", text))
 
 
@@ -1307,6 +1318,13 @@ def period_of_today(phrase: Phrase, which: str, name: str) -> None:
     period(phrase, name)
 
 
+@form("same period")
+def period_of_planned_day(phrase: Phrase, name: str) -> None:
+    """that evening, the same morning"""
+    same_day(phrase)
+    period(phrase, name)
+
+
 @form("tonight")
 def tonight(phrase: Phrase, name: str) -> None:
     phrase.note("days_ahead", 0)
@@ -1556,6 +1574,15 @@ def but(phrase: Phrase) -> None:
 def verb(phrase: Phrase, name: str) -> None:
     """postpone, push, bring, move"""
     phrase.note("verb", name)
+
+
+@form("wait link")
+def wait_until(phrase: Phrase, _link: str) -> None:
+    """leave it till monday; but not "wait 2 hours", which does not say from when"""
+    if phrase.last_word not in ("until", "till", "til"):
+        raise phrase.misplaced("wait until monday")
+    verb(phrase, "postpone")
+    note_target(phrase)
 
 
 @form("way")

@@ -247,6 +247,19 @@ def test_no_word_is_taken_and_then_dropped(text, expected):
         ("bring it forward to any slot", "slot from Wed 10 Jun 14:20 to Fri 19 Jun 18:00"),
         ("any slot 2 days later", "conflict"),
         ("any slot after 3pm", "slot from Wed 10 Jun 15:00"),
+        ("the same morning at 8", "Fri 19 Jun 08:00"),
+        ("that night at 1", "Sat 20 Jun 01:00"),
+        ("monday that evening", "conflict"),
+        ("that monday", "unrecognized"),
+        ("same day as before, 7am", "Fri 19 Jun 07:00"),
+        ("an hour earlier than before", "Fri 19 Jun 17:00"),
+        ("wait until monday", "ambiguous: Mon 15 Jun 18:00, Mon 22 Jun 18:00"),
+        ("wait 2 hours", "unrecognized"),
+        ("keep it before monday", "unrecognized"),
+        ("No, make it monday", "Mon 15 Jun 18:00"),
+        ("no post monday", "unrecognized"),
+        ("monday? no, sorry", "unrecognized"),
+        ("nah, let's not do monday", "unrecognized"),
     ],
 )
 def test_less_common_reply(text, expected):
@@ -338,6 +351,7 @@ TARGETS = ["now", "9am", "at 5", "midnight", "tomorrow", "monday", "the 15th", "
 TAILS = ["", "", "", "at 1am", "at 7", "at 23:30", "in the morning", "same time", "on friday", "at 9am tokyo time"]
 LATER = ["{amount} later", "later by {amount}", "postpone {amount}", "delay by {amount}", "push it back {amount}"]
 LATER += ["put it off {amount}", "move it {amount} later", "postpone to {target}", "push it back until {target}"]
+LATER += ["leave it till {target}"]
 EARLIER = ["{amount} earlier", "{amount} sooner", "earlier by {amount}", "bring it forward {amount}"]
 EARLIER += ["move it {amount} earlier", "bring it forward to {target}", "move it earlier, to {target}"]
 
