@@ -1469,7 +1469,10 @@ def hide_code(body: str) -> str:
             continue
         if opener["ticks"] and at > paragraph_end:
             paragraph_end = next(PARAGRAPH_END.finditer(body, at)).start()
-        if closer := re.compile(closer_of(opener)).search(body, at, paragraph_end if opener["ticks"] else len(body)):
+        closer = re.compile(closer_of(opener)).search(body, at, paragraph_end if opener["ticks"] else len(body))
+        if closer and opener["maths"] and "%%" in body[at : closer.start()]:
+            continue  # the two may be only prices, and a private note must not pass for maths
+        if closer:
             parts += [body[done : opener.start()], HIDDEN * (closer.end() - opener.start())]
             done = at = closer.end()
         elif not opener["ticks"]:

@@ -1144,6 +1144,8 @@ def vault(bundles):
     [
         ("Wet. %%private note%% Cold.", r"Wet\. +Cold\."),
         ("Wet.\n\n%%\nprivate\n\nnote\n%%\n\nCold.", r"Wet\.\s+Cold\."),
+        ("Cheap: $$. %%private note%% Dear: $$$.", r"Cheap: \$\$\. +Dear: \$\$\$\."),
+        ("$$a$$ %%private%% $$[[b]]$$", r"\$\$a\$\$ +\$\$\[\[b\]\]\$\$"),
         ("See [[Maps]].", r"See Maps\."),
         ("See [[Maps|my maps]].", r"See my maps\."),
         ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
