@@ -41,7 +41,7 @@ The world outside
     Repository          running git in the author's checkout, or in a mirror
     Work tree           a checkout of the site, for its build
     Git                 the publisher that is used
-    Pictures            photos from the chat: their format, their position, and which link each is for
+    Pictures            a photo's format, its position, and which link it is for
     Archives            unpacking a zip
     Sources             reading articles and their images from disk
     Config              the settings in force
@@ -4900,6 +4900,11 @@ SHOWN_FORMATS = {  # how each that browsers show begins
 }
 JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # FF E1; what it leaves out is part of the picture itself
 JPEG_END, JPEG_EXIF, JPEG_COLOURS, JPEG_CAPTIONS = b"\xff\xd9", b"\xff\xe1", b"\xff\xe2", b"\xff\xed"
+ORIENTATION_TAG, GPS_TAG, FRACTIONS = 0x0112, 0x8825, 5
+POSITION_SIGNS = (b"GPSL", b"\xa9xyz", b"location.ISO6709")  # in XMP, and in the videos of Android and of Apple
+WRITTEN_POSITION = re.compile(  # GPSLatitude="52,31.2N", or "+52.5200+013.4050"
+    rb"""GPSL(?:atitude|ongitude)[="'>]+[-\d,.]+|[+-]\d\d\.\d+[+-]\d{3}\.\d+"""
+)
 
 
 class Picture(NamedTuple):
@@ -4916,18 +4921,37 @@ def picture_suffix(data: bytes) -> str:
     return next((suffix for suffix, start in SHOWN_FORMATS.items() if re.match(start, data)), "")
 
 
+class ExifEntry(NamedTuple):
+    tag: int
+    kind: int
+    number: int  # of values
+    value: bytes  # the four that hold a small value, or else its offset
+
+
+def exif_directory(tiff: bytes, start: int | None = None) -> list[ExifEntry]:
+    """The entries at this offset, or by default the first ones; none if they are cut short."""
+    order = "<" if tiff.startswith(b"II") else ">"
+    try:
+        at = struct.unpack_from(f"{order}I", tiff, 4)[0] if start is None else start
+        number = min(struct.unpack_from(f"{order}H", tiff, at)[0], 200)
+        return [ExifEntry(*struct.unpack_from(f"{order}HHI4s", tiff, at + 2 + 12 * it)) for it in range(number)]
+    except struct.error:
+        return []
+
+
+def exif_number(tiff: bytes, value: bytes) -> int:
+    return int.from_bytes(value, "little" if tiff.startswith(b"II") else "big")
+
+
 def orientation_only(segment: bytes) -> bytes:
     """An Exif segment with nothing but which way up the picture is; b"" if this one does not say."""
-    tiff = segment[10:]
-    order = "<" if tiff.startswith(b"II") else ">"
-    with suppress(struct.error):
-        (start,) = struct.unpack_from(f"{order}I", tiff, 4)
-        for number in range(struct.unpack_from(f"{order}H", tiff, start)[0]):
-            tag, _, _, way_up = struct.unpack_from(f"{order}HHIH", tiff, start + 2 + 12 * number)
-            if tag == 0x112 and segment[4:10] == b"Exif\0\0":
-                exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, tag, 3, 1, way_up, 0, 0)
-                return JPEG_EXIF + (len(exif) + 2).to_bytes(2) + exif
-    return b""
+    tiff = segment[10:] if segment[4:10] == b"Exif\0\0" else b""
+    entry = first_of(entry for entry in exif_directory(tiff) if entry.tag == ORIENTATION_TAG)
+    if not entry:
+        return b""
+    way_up = exif_number(tiff, entry.value[:2])
+    exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, ORIENTATION_TAG, 3, 1, way_up, 0, 0)
+    return JPEG_EXIF + (len(exif) + 2).to_bytes(2) + exif
 
 
 def bare_jpeg(data: bytes) -> bytes:
@@ -4968,10 +4992,45 @@ def bare_webp(data: bytes) -> bytes:
     return bytes(bare)
 
 
+def offsets_of(sign: bytes, data: bytes) -> Iterator[int]:
+    """The first few. A regex over a whole video would hold up every other thread."""
+    at = -1
+    for _ in range(50):
+        at = data.find(sign, at + 1)
+        if at < 0:
+            return
+        yield at
+
+
+def position_blanks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each offset at which a file of any format says where it was made, and as many zeros to put there."""
+    for start in (*offsets_of(b"II*\0", data), *offsets_of(b"MM\0*", data)):
+        tiff = data[start : start + MIB]
+        pointer = first_of(it for it in exif_directory(tiff) if (it.tag, it.number) == (GPS_TAG, 1))
+        for entry in exif_directory(tiff, exif_number(tiff, pointer.value)) if pointer else ():
+            at = exif_number(tiff, entry.value)
+            if (entry.kind, entry.number) == (FRACTIONS, 3) and entry.tag != 7 and at + 24 <= len(tiff):  # 7 is a time
+                yield start + at, bytes(24)
+    for start in (at for sign in POSITION_SIGNS for at in offsets_of(sign, data)):
+        for found in WRITTEN_POSITION.finditer(data, start, start + 8192):
+            yield found.start(), re.sub(rb"\d", b"0", found[0])
+
+
 def without_position(data: bytes) -> bytes:
-    """A picture without anything that can say where it was taken."""
-    strip = {".jpg": bare_jpeg, ".png": bare_png, ".webp": bare_webp}.get(picture_suffix(data))
-    return strip(data) if strip else data
+    """A file from the author's disk keeps all its other bytes, since a photo's page may show its camera and date."""
+    blanks = list(position_blanks(data))
+    if blanks and picture_suffix(data) == ".png":  # its chunks have checksums
+        return bare_png(data)
+    blanked = bytearray(data)
+    for at, zeros in blanks:
+        blanked[at : at + len(zeros)] = zeros
+    return bytes(blanked)
+
+
+def without_metadata(data: bytes) -> bytes:
+    """For a file sent to the bot, which its author has had no chance to look into."""
+    strip = {".jpg": bare_jpeg, ".png": bare_png, ".webp": bare_webp}.get(picture_suffix(data), without_position)
+    return strip(data)
 
 
 def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
@@ -5231,9 +5290,8 @@ def check_image_size(size: int) -> None:
 
 def keep_files(files: dict[str, Path], home: Path, way: Way) -> dict[str, str]:
     check_image_size(sum(file.stat().st_size for file in set(files.values())))
-    digests = {}
-    for file in set(files.values()):
-        digests[file] = keep_copy(without_position(file.read_bytes()) if way == "upload" else file.read_bytes(), home)
+    clean = without_metadata if way == "upload" else without_position
+    digests = {file: keep_copy(clean(file.read_bytes()), home) for file in set(files.values())}
     return {link: digests[file] for link, file in files.items()}
 
 
@@ -9544,7 +9602,7 @@ class Listener:
         if not suffix:
             way_on = "Send it as a photo and not as a file, or save it as a JPEG"
             return picture._replace(fault=f"Browsers do not show the format of {shorten(picture.name, 60)}. {way_on}.")
-        digest = await in_thread(lambda: keep_copy(without_position(data), self.app.config.settings.home))
+        digest = await in_thread(lambda: keep_copy(without_metadata(data), self.app.config.settings.home))
         return picture._replace(suffix=suffix, digest=digest)
 
     async def get_article(self, source: Source, file_id: str, size: int | None) -> Source:

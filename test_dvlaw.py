@@ -4071,6 +4071,38 @@ def test_an_image_from_the_chat_stands_until_its_own_file_changes(world, changed
     assert world.remote.read_bytes("posts/cloud.png").endswith(wins)
 
 
+def box(kind, content):
+    return (len(content) + 8).to_bytes(4) + kind + content
+
+
+@pytest.mark.parametrize("way", ["add", "inbox"])
+@pytest.mark.parametrize("order", "<>")
+def test_a_photo_from_the_disk_loses_its_position_and_no_other_byte(world, way, order):
+    plain, data = jpeg("plain", exif_segment(gps_at=60000)), jpeg("cloud", exif_segment(order))
+    data += jpeg("depth", jpeg_segment(0xE1, XMP_POSITION))
+    folder = world.path / "inbox" if way == "inbox" else world.folder / "writing"
+    source, _ = write(folder / "cloud.jpg", data), write(folder / "plain.jpg", plain)
+    hand_in(world, way, "rain.md", rain("![](cloud.jpg) ![](plain.jpg)"))
+    numbers = struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE)
+    blanked = data.replace(numbers, bytes(48)).replace(b"52,31.2058N", b"00,00.0000N")
+    assert images_that_go_out(world) == {"cloud.jpg": blanked, "plain.jpg": plain} and source.read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.avif", box(b"ftyp", b"avif") + box(b"mdat", exif_segment()[4:] + b"pixels")),
+        ("a.mp4", box(b"ftyp", b"mp42") + box(b"\xa9xyz", b"\0\x12\x15\xc7+52.5201+013.4049/") + b"pixels"),
+        ("a.mov", box(b"keys", b"com.apple.quicktime.location.ISO6709") + b"+52.5201+013.4049+034.1/ pixels"),
+    ],
+    ids=["AVIF", "Android", "Apple"],
+)
+def test_other_formats_lose_their_position_and_keep_their_offsets(world, name, data):
+    world.upload(name, data, awaiting_photos(world, name))
+    (out,) = images_that_go_out(world).values()
+    assert not has_position(out) and b"52.52" not in out and len(out) == len(data) and out.endswith(b"pixels")
+
+
 def png_chunk(kind, data):
     return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
 
