@@ -2927,7 +2927,9 @@ class Links:
     def missing(self, mark: Mark) -> None:
         is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
         is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
-        if is_certain and mark.file.lower().endswith(IMAGES) and not is_computed:
+        is_image = mark.file.lower().endswith(IMAGES)
+        may_be_built = not is_image and (mark.file.lower().endswith(".pdf") or FROM_ELSEWHERE.match(mark.file))
+        if is_certain and not is_computed and not may_be_built:
             self.lacking.setdefault(mark.file, mark)
         elif len(self.notes) < 3:
             name = shorten(mark.file, 200)
@@ -2936,9 +2938,10 @@ class Links:
     def check_complete(self) -> None:
         if self.lacking:
             first, *others = first_few([shorten(link, 100) for link in self.lacking], 8)
-            cause = f"the image is neither beside the article nor in the site: {first}"
+            thing, to_send = ("image", "photos") if first.lower().endswith(IMAGES) else ("file", "files")
+            cause = f"the {thing} is neither beside the article nor in the site: {first}"
             cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
-            way_on = "Reply with the photos" if self.article.way == "upload" else "Put it in either place"
+            way_on = f"Reply with the {to_send}" if self.article.way == "upload" else "Put it in either place"
             line = self.document.fault(next(iter(self.lacking.values())), f"{cause}. {way_on}, or remove the link")
             raise MissingImages(str(line), list(self.lacking))
 

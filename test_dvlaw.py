@@ -4049,6 +4049,21 @@ def test_a_position_is_removed_however_the_jpeg_reaches_the_bot(world, way):
     assert not has_position(out) and exif_orientation(out) == TURNED_RIGHT and jpeg_pixels("cloud") in out
 
 
+@pytest.mark.parametrize("link", ['<video src="clip.mp4"></video>', "![[clip.mp4]]", "[Watch](media/clip.mp4)"])
+def test_a_video_that_should_be_beside_the_article_must_be_there(bundles, link):
+    assert "clip.mp4" in stopped(bundles, rain(link))
+    bundles.upload("rain.md", rain(link))
+    bundles.upload("clip.mp4", b"frames", bundles.card(1))
+    bundles.act("schedule", 1, "now")
+    bundles.sweep()
+    assert [bundles.remote.read_bytes(it) for it in last_commit(bundles) if it.endswith("clip.mp4")] == [b"frames"]
+
+
+def test_a_file_that_the_site_may_make_or_serve_from_elsewhere_is_only_a_note(bundles):
+    card = bundles.card(bundles.add("rain", rain("[Slides](talk.pdf) [Watch](/films/clip.mp4)"), at="+1h"))
+    assert "talk.pdf" in card.text and "clip.mp4" in card.text and bundles.state(1) == "scheduled"
+
+
 def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
     card = awaiting_photos(world, "cloud.jpg")
     heic, tiff = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), b"II*\0\x08\0\0\0" + bytes(64)
