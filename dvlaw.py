@@ -589,6 +589,7 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
         effects |= {"uid": new_uid(), "retry_at": utc_now() if effects["state"] in REVISING_STATES else None}
     if move in ("take_down", "lose"):
         effects |= {"published_at": None, "path": "", "commit_id": "", "address": "", "other_id": 0}
+        effects["has_builders_day"] = False
     if move == "land":  # whatever text is out, no question about it is open
         effects |= {"doubt": "", "other_id": 0}
     if move == "schedule":
@@ -667,6 +668,7 @@ class Article(NamedTuple):
     published_at: datetime | None
     path: str  # where it was published
     address: str  # that the site's build gave it there
+    has_builders_day: bool  # its page was found under the day that it was for the site's builder, and not for us
     commit_id: str
 
     version: str  # changes with the schedule; a button made for another version is out of date
@@ -2269,6 +2271,12 @@ class Site:
         return generator._replace(bundles=True) if self.setup.moves_images else generator
 
     @Remembered
+    def builders_zone(self) -> ZoneInfo:
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(self.setup.zone)
+        return ZoneInfo("UTC")
+
+    @Remembered
     def folded(self) -> dict[str, str]:
         return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
 
@@ -2621,9 +2629,7 @@ def day_for(site: Site, style: Style, document: Document, at: datetime, zone: Zo
     """The day in its path. Where that is its only date, the builder's own day must have reached it."""
     if style.date_key or any(plain_key(key) in DATE_KEYS for key in document.entries):
         return day_of(at, zone)
-    with suppress(KeyError, ValueError, OSError):
-        return min(day_of(at, zone), day_of(at, ZoneInfo(site.setup.zone)))
-    return min(day_of(at, zone), at.astimezone(UTC).date())
+    return min(day_of(at, zone), day_of(at, site.builders_zone))
 
 
 def suffix_for(own: str, site: Site, style: Style) -> str:
@@ -3058,9 +3064,13 @@ def pelican_lines(document: Document) -> Iterator[str]:
             yield f"{key[0].upper()}{key[1:]}: {', '.join(items)}"
 
 
-def stamp_for(site: Site, at: datetime, zone: ZoneInfo) -> str:
+def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
     """A minute early, since a builder whose clock is behind would hide the post; but never on the day before."""
-    local = max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
+    return max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
+
+
+def stamp_for(site: Site, at: datetime, zone: ZoneInfo) -> str:
+    local = dated_at(at, zone)
     if not site.setup.hides_future:  # Hexo drops an offset, and shows the time that is left
         return f"{local:%Y-%m-%d %H:%M:%S}"
     return local.isoformat(timespec="seconds")
@@ -3598,6 +3608,7 @@ MIGRATIONS = [
     ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE article_queue ADD COLUMN summary TEXT NOT NULL DEFAULT '';
     ALTER TABLE article_queue ADD COLUMN address TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN has_builders_day INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
     ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
     UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
@@ -7278,7 +7289,8 @@ def url_of(article: Article, settings: Settings, site: Site) -> str:
         base = "" if urlsplit(settings.url).path.strip("/") else site.setup.base
         address = article.address or lasting_address(article)
         return address and settings.url.rstrip("/") + base + address
-    day = day_of(time_for(article, utc_now()), settings.timezone)
+    dated = dated_at(time_for(article, utc_now()), settings.timezone)
+    day = day_of(dated, site.builders_zone) if article.has_builders_day else dated.date()
     return fill_in(settings.url, day, slug=quote(article.slug))
 
 
@@ -7394,7 +7406,8 @@ class FollowUps:
                     kind.failure, job.article, job=chore.kind, cause=cause, url=job.url, span=say_span(waited)
                 )
             elif chore.kind == "live":
-                self.queue.tell(Notice.LIVE, job.article, url=job.url)
+                url = url_of(self.queue.get(job.article.id), job.settings, self.watch.site) or job.url
+                self.queue.tell(Notice.LIVE, job.article, url=url)
                 begin_follow_ups(self.queue, job.settings, job.article, "live")
 
 
@@ -7435,15 +7448,27 @@ async def wrap_up(job: Job) -> None:
         raise Failed(str(fault), for_good=fault.kind == "lasting") from None
 
 
+async def check_page(url: str, title: str) -> None:
+    page, arrived = await fetch_page(url)
+    if urlsplit(url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
+        raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
+    if not await in_thread(partial(page_has, page, title)):
+        raise Failed("the page there does not have the title")
+
+
 @follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
 async def check_live(job: Job) -> None:
+    """Some generators put the post's own day into its address, and some the day that it was in their own zone."""
     if not job.url:
         raise Failed("the site's build gave it no address", for_good=True)
-    page, arrived = await fetch_page(job.url)
-    if urlsplit(job.url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
-        raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
-    if not await in_thread(partial(page_has, page, job.article.title)):
-        raise Failed("the page there does not have the title")
+    other_url = url_of(job.article._replace(has_builders_day=True), job.settings, job.watch.site)
+    try:
+        await check_page(job.url, job.article.title)
+    except Failed:
+        if other_url == job.url:
+            raise
+        await check_page(other_url, job.article.title)
+        job.queue.update(job.queue.get(job.article.id), has_builders_day=True)
 
 
 @follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)

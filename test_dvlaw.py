@@ -5647,6 +5647,17 @@ def test_404_and_then_the_page_gives_one_live_notice(world, web):
     assert not world.notices("not up")
 
 
+@pytest.mark.parametrize(("config", "day"), [("", "15"), ("timezone: Asia/Tokyo\n", "16"), ("timezone: x\n", "16")])
+def test_a_page_is_found_under_the_builders_day_or_the_authors(site, web, config, day):
+    world = site(blog("Jekyll") | {"_config.yml": config or "title: A blog\n"}, timezone="Asia/Tokyo")
+    world.restart(url=f"http://{web.host}/{{month}}/{{day}}/{{slug}}/")
+    web.answer = lambda path: (200, "Rain") if path == f"/06/{day}/rain/" else (404, "")
+    world.add("rain", at="tomorrow 9am")
+    world.at("2026-06-16T00:00Z").sweep()
+    url = f"http://{web.host}/06/{day}/rain/"
+    assert len(world.notices("is live", url)) == 1 and world.listed()[0]["url"] == url
+
+
 @pytest.mark.parametrize(
     "answer",
     [
