@@ -861,7 +861,7 @@ class Notice(Enum):
     CORRECTED = Wording("✏️ Corrected {title}.\n{where}")
     TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
     NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}")
-    STILL_REVISING = Wording("🔁 {title} is not {verb} yet.\n{cause}\nI am retrying.")
+    STILL_REVISING = Wording("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
     ANNOUNCEMENT = Wording("{text}", to_channel=True)
     NOT_ANNOUNCED = Wording("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
     PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
@@ -7877,6 +7877,8 @@ class Sweep:
         article, site, verdict = self.queue.get(due.id), self.watch.site, verdict_on(due, self.config.settings)
         if article.state != due.state:
             return True
+        if fault and article.attempts:  # an earlier try may have landed, so it cannot be given up
+            fault = SiteFault(str(fault), "unsure")
         if not fault and verdict and verdict.fault:
             fault = SiteFault(verdict.fault, "lasting")
         try:
@@ -7980,7 +7982,8 @@ class Sweep:
             self.rejections[article.version] += 1
         is_over = fault.kind == "lasting" or (fault.kind == "unknown" and tries >= MORE_TRIES)
         verb = "corrected" if article.state == "updating" else "taken down"
-        if article.path and (is_over or now - (article.failing_since or now) > settings.grace):
+        is_past_grace = fault.kind != "unsure" and now - (article.failing_since or now) > settings.grace
+        if article.path and (is_over or is_past_grace):
             self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb=verb, cause=cause)
             return
         if is_over:

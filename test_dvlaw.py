@@ -5973,6 +5973,19 @@ def test_sigkill_around_a_corrections_push_gives_one_commit_and_one_notice(world
         assert (world.state(1), len(world.notices("Taken down"))) == ("held", 1)
 
 
+@pytest.mark.parametrize(("job", "said"), [("correct", "Corrected"), ("take down", "Taken down")])
+def test_a_change_that_lands_unseen_is_never_called_undone(world, monkeypatch, job, said):
+    goes_out(world)
+    away = world.folder / "away.git"
+    wrap_git(world, monkeypatch, f'$GIT "$@"; mv {world.remote.path} {away}; exit 1')
+    ask_to_correct(world, 1, rain("It poured.")) if job == "correct" else ask_to_take_down(world, 1)
+    for hours in (0, 1, 50, 1):
+        world.later(hours=hours).sweep()
+    away.rename(world.remote.path)
+    world.later(hours=1).sweep()
+    assert len(world.notices(said)) == 1 and not world.notices("still as it was") and commit_count(world.remote) == 3
+
+
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
     world = old_home
     world.sweep()
