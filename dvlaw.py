@@ -2169,6 +2169,7 @@ class Page(NamedTuple):
     agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
     links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
     syntax: Sequence[str] = ()  # the kind of each of its marks; "heading" if it opens with its title
+    text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
 
 
 def manner_of(mark: Mark) -> str:
@@ -2222,6 +2223,7 @@ def read_page(path: str, data: bytes) -> Page:
         agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
         links=sorted(links),
         syntax=sorted(syntax),
+        text=text if place.name == "_index" and "{" in place.folder else "",
     )
 
 
@@ -2721,11 +2723,22 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
             if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
                 twins.append(other)
     check_free(site, path, *twins)
-    section = posixpath.dirname(own) + "/_index.md"
-    is_unlisted = site.setup.generator == "Zola" and "{" in place.folder and section not in site.files  # a new year's
-    models = [it for it in site.by_name.get("_index.md", ()) if is_unlisted and place_of(it).folder == place.folder]
-    if models:
-        raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {models[0]}.", by_site=True)
+
+
+def new_sections(path: str, site: Site) -> dict[str, bytes]:
+    """Zola lists no post in a folder without an _index.md, so a new year's gets one like that of the year before."""
+    sections = {}
+    for folder in map(str, Path(own_folder(path)).parents) if site.setup.generator == "Zola" else ():
+        section, template = f"{folder}/_index.md", folder_template(folder)
+        models = [it for it, page in site.pages.items() if page.text and page.place.folder == template]
+        if section in site.files or not models:
+            continue
+        model = max(models)
+        if site.pages[model].title and not template.endswith("{year}"):  # it may name its month in any way
+            raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {model}.", by_site=True)
+        old_year, new_year = ("".join(re.findall(r"(?:19|20)\d\d", it)[:1]) for it in (model, section))
+        sections[section] = site.pages[model].text.replace(old_year, new_year).encode()
+    return sections
 
 
 # == Placing images ====================================================================================================
@@ -2981,6 +2994,7 @@ class Post(NamedTuple):
     images: dict[str, str]  # path in the site: digest of the queue's copy
     folder: str  # whose style it is in
     notes: list[str]  # what was changed or left out, and what its author might not expect
+    sections: Mapping[str, bytes] = {}  # from `new_sections`
 
 
 def is_title_cut(document: Document) -> bool:
@@ -3292,12 +3306,15 @@ def make_post(
     if live:
         corrected = read_markdown(text.decode())
         text = corrected.edited(keeping_edits(corrected, live.document, site, article.title))
-    return Post(path, text, links.images, folder, notes)
+    sections = {} if live else new_sections(path, site)
+    notes += [f"{section} goes with it, or Zola would not list it." for section in sections]
+    return Post(path, text, links.images, folder, notes, sections)
 
 
 def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change:
     """The change that publishes it. A draft in the site is replaced, or moved with its own folder of files."""
     files = [NewFile(post.path, text=post.text), *(NewFile(path, image=it) for path, it in post.images.items())]
+    files += [NewFile(path, text=text) for path, text in post.sections.items()]
     gone = [article.site_path] if article.site_path else []
     if article.site_path not in ("", post.path):
         old, new = own_folder(article.site_path) + "/", own_folder(post.path) + "/"

@@ -2113,11 +2113,21 @@ def test_a_scheduled_article_keeps_its_folder_when_a_post_lands_in_another(site)
     assert world.remote.published() == ["content/go/rain.md"]
 
 
-def test_zola_needs_a_section_for_a_new_year(site):
-    world = site(blog("Zola", "content/{year}/{slug}/index.md") | {"content/2020/_index.md": "+++\n+++\n"})
-    assert "content/2026/_index.md" in stopped(world, rain())
-    world.remote.push({"content/2026/_index.md": "+++\n+++\n"})
-    assert goes_out(world)[0] == "content/2026/rain/index.md"
+def test_on_zola_a_new_year_gets_a_section_like_the_last(site):
+    section = '+++\ntitle = "Posts of 2020"\ntransparent = true\n+++\n'
+    world = site(blog("Zola", "content/{year}/{slug}/index.md") | {"content/2020/_index.md": section})
+    goes_out(world)
+    assert last_commit(world) == ["content/2026/_index.md", "content/2026/rain/index.md"]
+    assert world.remote.read("content/2026/_index.md") == section.replace("2020", "2026")
+    goes_out(world, article_text("Snow"), "snow.md")
+    assert last_commit(world) == ["content/2026/snow/index.md"]
+
+
+def test_on_zola_a_month_with_a_name_is_left_to_the_author(site):
+    world = site(blog("Zola", "content/{year}/{month}/{slug}.md") | {"content/2020/05/_index.md": article_text("May")})
+    assert "content/2026/06/_index.md" in stopped(world, rain())
+    world.remote.push({"content/2026/06/_index.md": article_text("June")})
+    assert goes_out(world)[0] == "content/2026/06/rain.md"
 
 
 def test_markdown_stays_markdown_on_astro_and_takes_the_only_suffix_that_next_shows(site):
