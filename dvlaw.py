@@ -7752,7 +7752,7 @@ class Reading(NamedTuple):
     is_done: bool = False
 
 
-READING = Fact("reading", Reading())
+READING = Fact("reading", Reading())  # set under Listener
 
 
 class Waking:
@@ -8029,9 +8029,12 @@ def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) ->
 
 # == Health ============================================================================================================
 
-BOT_NAME, CHANNEL_RIGHTS = Fact("bot", ""), Fact("channel_rights", "")
-POLL_FAULT, SEND_FAULT = Fact("poll_fault", ""), Fact("send_fault", "")
+CHANNEL_RIGHTS = Fact("channel_rights", "")
+BOT_NAME, POLL_FAULT = Fact("bot", ""), Fact("poll_fault", "")  # set under Listener
+SEND_FAULT = Fact("send_fault", "")  # set under Outbox
+HAS_NO_CHAT = Fact("has_no_chat", False)  # set under Daemon
 TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
+DAEMON_HAS_NO_TOKEN = "The daemon was started without the token. Put it in dvlaw.toml, and restart DVLAW."
 
 
 class Check(NamedTuple):
@@ -8108,13 +8111,15 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
     if settings.token:
         works = f"the token works, as @{queue.fact(BOT_NAME)}" if queue.fact(BOT_NAME) else "token not checked yet"
         chat = queue.fact(POLL_FAULT) or queue.fact(SEND_FAULT) or works
+        if running and queue.fact(HAS_NO_CHAT):  # a service does not get the DVLAW_TOKEN of this shell
+            chat = DAEMON_HAS_NO_TOKEN
     access = "not checked yet" if health.write_fault is None else "fine when last checked"
     limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
     checks = [
         Check("Settings", settings_fault or str(settings.home / "dvlaw.toml"), not settings_fault),
         Check("Daemon", "running" if running else "not running. Start it with: dvlaw run", running),
         Check("Last sweep", last_sweep + ("; it is stuck" if is_stuck else ""), not is_stuck),
-        Check("Telegram", chat, chat != TOKEN_REFUSED),
+        Check("Telegram", chat, chat not in (TOKEN_REFUSED, DAEMON_HAS_NO_TOKEN)),
         Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.setup.generator)))),
         Check("Style", say_style(site, settings, day_of(now, zone)) if site.origin else "not looked at yet"),
         Check("Push access", health.fault or access, not health.fault),
@@ -9799,6 +9804,7 @@ class Daemon:
     async def run(self, stop: asyncio.Event) -> None:
         settings = self.config.settings
         self.config.forget_fault()
+        self.queue.set_fact(HAS_NO_CHAT, not self.telegram)
         (settings.home / "disk-trouble").touch()
         os.utime(settings.home / "disk-trouble", (0, 0))
         try:

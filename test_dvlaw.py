@@ -6470,6 +6470,12 @@ def test_a_short_soak(tmp_path):
     assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
 
 
+def test_status_tells_of_a_daemon_that_did_not_get_the_shells_token(home):
+    home.start()
+    home.env["DVLAW_TOKEN"] = TOKEN
+    assert "started without the token" in home.cli("status", code=1).stderr
+
+
 # == The heartbeat =====================================================================================================
 
 PING = "/ping/5f2c-keep-this-quiet"
