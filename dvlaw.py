@@ -713,7 +713,7 @@ class Text(NamedTuple):
 
 
 class Button(NamedTuple):
-    """Its verb names a handler under Taps. A button that schedules needs nothing but its phrase."""
+    """Its verb names a handler under Taps, or a slash command. One that schedules needs nothing but its phrase."""
 
     label: str
     verb: str
@@ -8404,6 +8404,9 @@ def preview_view(article: Article, post: Post, copies: Mapping[str, Path]) -> Sc
 # == Agenda ============================================================================================================
 
 
+ALL_OF_THEM = Button("📚 all of them", "queue")
+
+
 class AgendaLine(NamedTuple):
     heading: str
     text: str
@@ -8464,22 +8467,20 @@ def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, ou
     text, rows = agenda_text(shown, timetable, outlook), [opener(line.article) for line in shown if line.article]
     if pages == 1:
         return Screen(text, rows)
-    turns = {"‹ earlier": page - 1, "more ›": page + 1}
-    rows.append([Button(label, "page", str(number)) for label, number in turns.items() if 0 <= number < pages])
+    turns = {"‹ earlier": page, "more ›": page + 2}  # as /queue counts them, from 1
+    rows.append([Button(label, "queue", str(number)) for label, number in turns.items() if 1 <= number <= pages])
     return Screen(f"{text}\n\nPage {page + 1} of {pages}", rows)
 
 
 def arrivals_view(articles: Sequence[Article]) -> Screen:
-    rows = [*map(opener, articles[:8]), [Button("📚 all of them", "page", "0")]]
+    rows = [*map(opener, articles[:8]), [ALL_OF_THEM]]
     return Screen(f"📚 {count(len(articles), 'article')} arrived. Tap one for its card.", rows)
 
 
 def crowd_view(events: Sequence[Event]) -> Screen:
     lines = first_few([shorten(one_line(event.text), 200) for event in events], 8)
     what = "were not taken in" if all(event.notice is Notice.REFUSED for event in events) else "need you"
-    return Screen(
-        "\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[Button("📚 all of them", "page", "0")]]
-    )
+    return Screen("\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[ALL_OF_THEM]])
 
 
 def published_view(entries: Sequence[tuple[Article, str]], page: int, zone: ZoneInfo) -> Screen:
@@ -8489,11 +8490,10 @@ def published_view(entries: Sequence[tuple[Article, str]], page: int, zone: Zone
         f"{say_day(day_of(it.published_at or utc_now(), zone))}: #{it.id} {shorten(it.title, 60)}\n{shorten(url, 200)}"
         for it, url in shown
     ]
-    turns = {"‹ newer": page - 1 if page else None, "older ›": page + 1 if len(entries) > PAGE_LENGTH else None}
-    rows = [
-        *(opener(article) for article, _ in shown),
-        [Button(it, "published", str(to)) for it, to in turns.items() if to is not None],
-    ]
+    turns = [Button("‹ newer", "published", str(page))] if page else []  # as /published counts them, from 1
+    if len(entries) > PAGE_LENGTH:
+        turns.append(Button("older ›", "published", str(page + 2)))
+    rows = [*(opener(article) for article, _ in shown), turns]
     return Screen("\n\n".join(lines) or "Nothing has gone out yet.", [row for row in rows if row])
 
 
@@ -8591,15 +8591,23 @@ def slash(name: str, purpose: str, *, takes_words: bool = False) -> Callable[[Sl
     return register
 
 
-@slash("queue", "the agenda, and every article's card")
-def show_queue(app: App, page: int = 0) -> Screen:
+def page_in(words: str) -> int:
+    """Counted from 0."""
+    if words and not re.fullmatch("[1-9][0-9]{0,5}", words):
+        raise Refused(f"I cannot use “{shorten(words, 100)}”: only a page's number may follow. Nothing was done.")
+    return int(words or 1) - 1
+
+
+@slash("queue", "the agenda, and every article's card", takes_words=True)
+def show_queue(app: App, words: str) -> Screen:
     timetable, articles = app.desk.timetable(), app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     lines = agenda_lines(articles, refused_in_inbox(app.queue, timetable.settings.home), timetable)
-    return agenda_view(lines, page, timetable, app.desk.outlook())
+    return agenda_view(lines, page_in(words), timetable, app.desk.outlook())
 
 
-@slash("published", "what has gone out, to correct it or take it down")
-def show_published(app: App, page: int = 0) -> Screen:
+@slash("published", "what has gone out, to correct it or take it down", takes_words=True)
+def show_published(app: App, words: str) -> Screen:
+    page = page_in(words)
     settings, articles = app.config.settings, app.queue.latest_published(page * PAGE_LENGTH, PAGE_LENGTH + 1)
     entries = [(article, url_of(article, settings, app.watch.site) or article.path) for article in articles]
     return published_view(entries, page, settings.timezone)
@@ -8618,7 +8626,7 @@ def pause(app: App, words: str) -> Screen:
     try:
         app.pauser.start(phrase)
     except Refused as refusal:
-        choices = (choice._replace(verb="pause") for choice in refusal.choices)
+        choices = (Button(choice.label, "pause", f"until {choice.argument}") for choice in refusal.choices)
         raise Refused(f"{refusal} Nothing was done.", *choices) from None
     outlook = app.desk.outlook()
     due = [it for it in app.queue.in_state("scheduled") if outlook.pause.until and outlook.pause.covers(it.due_at)]
@@ -9059,11 +9067,8 @@ class Conversation:
         return message.is_card and message.article_id == tap.article_id
 
     def on_tap(self, tap: Tap) -> Answer:
-        if tap.verb in ("page", "published"):
-            page = int(tap.argument) if re.fullmatch("[0-9]{1,6}", tap.argument) else 0
-            return Answer((show_queue if tap.verb == "page" else show_published)(self.app, page), tap.message_id)
-        if tap.verb == "pause":
-            return Answer(pause(self.app, f"until {tap.argument}"), tap.message_id)
+        if tap.verb in SLASH_COMMANDS:
+            return Answer(self.on_command(tap.verb, tap.argument), tap.message_id)
         if tap.verb == "plan":
             return self.on_plan(tap)
         verb, article = TAP_VERBS.get(tap.verb), self.subject_of(tap)

@@ -3720,7 +3720,7 @@ def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
 
 
 @pytest.mark.parametrize(
-    "data", ["x", "drop:1::", "claim:1::", "menu:99::", "open:0::x", "page:0::-1", "page:0::²", "::::"]
+    "data", ["x", "drop:1::", "claim:1::", "menu:99::", "open:0::x", "queue:0::-1", "queue:0::²", "::::"]
 )
 def test_data_that_no_button_carries_changes_nothing(world, data):
     card = world.card(world.add("gate"))
