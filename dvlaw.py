@@ -8884,27 +8884,25 @@ class Conversation:
 
     def answer(self, incoming: Said | Tap) -> Answer:
         """Inside a transaction. If it raises Refused, that is rolled back and `refuse` is called in a new one."""
-        if isinstance(incoming, Tap):
-            return self.on_tap(incoming)
-        if incoming.is_edit:
-            return Answer(self.on_edit(incoming))
-        self.queue.hear(incoming.heard)
-        if incoming.source:
-            return Answer(self.on_upload(incoming, incoming.source))
-        if incoming.picture:
-            return Answer(self.on_picture(incoming, incoming.picture))
-        return Answer(self.on_text(incoming))
+        return self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
+
+    def turn_to(self, article: Article | None) -> None:
+        """Once the author has worked on another article, and given it no time, a time would seem to be for that one."""
+        if article and article.id != self.queue.fact(PROMPT).article_id:
+            self.queue.set_fact(PROMPT, Prompt())
 
     def refuse(self, incoming: Said | Tap, refusal: Refused) -> Answer:
         if isinstance(incoming, Said):
             before = self.queue.heard(incoming.id) or incoming.heard
             self.queue.hear(before._replace(text=incoming.heard.text))
         if isinstance(incoming, Said) and incoming.source:
+            self.queue.set_fact(PROMPT, Prompt())  # a time would seem to be for this file
             return Answer(Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal)))
         try:
             article = self.subject_of(incoming)
         except Refused:
             article = None
+        self.turn_to(article)
         if article and article.state not in OPEN_STATES:
             close_prompt(self.queue, article)
         if isinstance(incoming, Said):
@@ -8935,6 +8933,16 @@ class Conversation:
         return prompt.article_id if is_recent and prompt.newest_id == self.queue.newest_id() else 0
 
     # Messages
+
+    def on_message(self, said: Said) -> Screen | None:
+        if said.is_edit:
+            return self.on_edit(said)
+        self.queue.hear(said.heard)
+        if said.source:
+            return self.on_upload(said, said.source)
+        if said.picture:
+            return self.on_picture(said, said.picture)
+        return self.on_text(said)
 
     def on_text(self, said: Said) -> Screen:
         if command := SLASH_COMMAND.match(said.text):
@@ -8968,7 +8976,7 @@ class Conversation:
         other = SWAP.fullmatch(words)
         if words != "first" and not other:
             raise Refused("Say which article to swap it with, like “swap #3”. /queue shows their numbers.")
-        close_prompt(self.queue, article)
+        self.queue.set_fact(PROMPT, Prompt())
         request = f"swap {article.id} {other[1]}" if other else f"first {article.id}"
         return proposal_view(self.app.planner.make_plan(request), self.desk.outlook())
 
@@ -9014,6 +9022,7 @@ class Conversation:
         newest, told = self.queue.newest_id(), self.queue.last_event_id()
         article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
         self.app.editor.note_upload(article)
+        self.turn_to(article)
         if (
             article.state == "published"
             and article.other_id
@@ -9030,6 +9039,7 @@ class Conversation:
         return self.edited(article, "text is updated")
 
     def edited(self, article: Article, what: str) -> Screen:
+        self.turn_to(article)
         if article.state == "published":
             corrected = as_corrected(article, self.queue)
             changes = differences(self.desk.document(article), self.desk.document(corrected))
@@ -9043,6 +9053,7 @@ class Conversation:
         editor = self.app.editor
         article = self.subject_of(said) if said.replied_to else editor.latest_upload()
         article, album, chosen = editor.add_picture(article, picture, said.album_id)
+        self.turn_to(article)
         screen = pictures_view(article, album, chosen, editor.missing_images(article))
         if chosen and article.state == "published":
             screen = self.edited(article, "images are updated")._replace(topic=screen.topic)
@@ -9074,6 +9085,7 @@ class Conversation:
         verb, article = TAP_VERBS.get(tap.verb), self.subject_of(tap)
         if not verb or not article:
             return Answer(toast=f"{OUT_OF_DATE}. /queue shows what is true now.")
+        self.turn_to(article)
         in_card = tap.message_id if self.is_on_card(tap) else 0
         if not verb.only_shows and tap.version != article.version:
             return self.outcome(article, in_card, f"{OUT_OF_DATE}, so nothing was changed.")

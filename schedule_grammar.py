@@ -2486,7 +2486,8 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
         is_delay = parts.link == "after" and parts.span and not parts.names_day  # after 2 hours
         if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources:
             problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
-            raise refusal(Reason.UNRECOGNIZED, problem, "friday 9am, or any slot before friday")
+            side = "after" if parts.link in ("after", "from") else "before"
+            raise refusal(Reason.UNRECOGNIZED, problem, f"friday 9am, or any slot {side} friday")
     if not phrase.zones:
         return readings_in_zone(parts, setting)
     first, *others = (readings_in_named_zone(parts, name, setting) for name in dict.fromkeys(phrase.zones))

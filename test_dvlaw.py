@@ -3224,6 +3224,28 @@ def test_a_sync_tools_conflict_copy_is_not_an_article(world, name):
     assert on_friday_evening(world) == [LONG_READ]
 
 
+@pytest.mark.parametrize(
+    "aside",
+    [
+        lambda world: world.upload("rain.md", rain("It rained all day and night. ![](a.jpg)")),
+        lambda world: world.upload("a.jpg", jpeg("a"), world.card(2)),
+        lambda world: world.say("title: Drizzle", world.card(2)),
+        lambda world: world.say("gibberish", world.card(2)),
+        lambda world: world.tap(world.card(2), "drop"),
+        lambda world: world.upload("snow.md", UNREADABLE),
+    ],
+    ids=["a new text", "a photo", "a title", "a refused reply", "a tap", "a refused file"],
+)
+def test_dealing_with_another_article_closes_the_prompt(world, aside):
+    world.add("gate", at="4 july")
+    awaiting_photos(world, "a.jpg")
+    world.tap(world.card(1), "📅", "⏰")
+    aside(world)
+    assert "Which article" in world.say("now").text
+    world.sweep()
+    assert world.remote.published() == []
+
+
 # == The right text ====================================================================================================
 
 
