@@ -4037,6 +4037,10 @@ class Queue:
         if stamps:
             self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest, redact(refusal))
 
+    def read_again(self, path: str) -> None:
+        """Have a watched file count as changed."""
+        self.write("UPDATE files_seen SET stamps = '[]' WHERE path = ?", os.fsencode(path))
+
     def refusals(self) -> dict[str, str]:
         """Why each watched file was not taken in, when it was last read."""
         rows = self.db.execute("SELECT path, refusal FROM files_seen WHERE refusal != '' ORDER BY path")
@@ -6547,8 +6551,8 @@ class Intake:
                 source, stage = source._replace(text=self.queue.text(known.text_id).data), known.stage
             try:
                 with self.queue.attempt():
-                    self.take(source, stage=stage)
-                self.queue.see_file(source.stamps, digest)
+                    is_taken_in = self.take(source, stage=stage).state in OPEN_STATES
+                self.queue.see_file(source.stamps, digest if is_taken_in else None)
             except Refused as refusal:
                 self.report(source, known, str(refusal))
 
@@ -7517,6 +7521,8 @@ def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landi
     elif article.state == "updating":
         text = columns_of(queue.text(article.other_id), article.name) | {"slug": article.slug, "other_id": 0}
         article = queue.move(article, "correct", **text, path=path, commit_id=commit_id, edited_at=at)
+        if article.source in queue.refusals():  # it may have been refused for this very text
+            queue.read_again(article.source)
         queue.tell(Notice.CORRECTED, article, where=where)
         begin_follow_ups(queue, settings, article, "changed", change="update")
     elif article.state == "unpublishing":
@@ -7526,6 +7532,7 @@ def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landi
         article = queue.move(
             article, "take_down", reason="It was taken down.", images=images, is_distinct=False, **no_draft
         )
+        queue.read_again(article.source)  # an edit was not taken in while the post was out
         queue.tell(Notice.TAKEN_DOWN, article, where=where)
         begin_follow_ups(queue, settings, article, "changed", change="unpublish", gone=gone)
     else:
@@ -7603,6 +7610,7 @@ class SiteFollower:
             if before and article.path not in site.shown and before.gist not in gists:
                 is_draft_again = not article.site_path or article.site_path in site.files
                 lost = self.queue.move(article, "lose", **{} if is_draft_again else {"way": "", "source": ""})
+                self.queue.read_again(lost.source)
                 self.queue.tell(Notice.LOST, lost, path=article.path)
 
     def list_drafts(self, found: Sequence[Article]) -> None:

@@ -6018,6 +6018,36 @@ def test_a_change_that_lands_unseen_is_never_called_undone(world, monkeypatch, j
     assert len(world.notices(said)) == 1 and not world.notices("still as it was") and commit_count(world.remote) == 3
 
 
+@pytest.mark.parametrize("mended", [rain("It rained all day."), rain("It rained all day. Call 555.", "tags: [wet]\n")])
+def test_what_was_saved_while_a_post_was_out_goes_out_after_a_take_down(world, mended):
+    source = write(world.path / "inbox/rain.md", rain("It rained all day. Call 555."))
+    publish(world, source)
+    write(source, mended)
+    world.scan()
+    world.cli("unpublish", 1)
+    world.act("schedule", 1, "now")
+    world.sweep()
+    out = world.remote.read("posts/rain.md")
+    assert (body_of(out), front_matter(out).get("tags")) == (body_of(mended), front_matter(mended).get("tags"))
+    assert "Not taken in" not in world.output("list")
+
+
+def test_a_correction_from_the_chat_outlasts_a_take_down_and_one_from_the_file_ends_its_refusal(world):
+    source = write(world.path / "inbox/rain.md", rain())
+    publish(world, source)
+    write(source, rain("It rained all day long."))
+    world.scan()
+    world.cli("update", 1, source)
+    world.scan()
+    assert "Not taken in" not in world.output("list")
+    world.say("tags: wet", world.card(1))
+    accept(world, "✏️ update")
+    world.sweep()
+    world.cli("unpublish", 1)
+    world.scan()
+    assert "wet" in world.show(1) or world.notices("undoes a change")
+
+
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
     world = old_home
     world.sweep()
