@@ -1544,6 +1544,7 @@ HEADING = re.compile(r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\
 HEADING_TAIL = re.compile(r" #+$| \{#[\w-]+\}$")  # "Title ##", "Title {#anchor}"
 LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")  # [words](target)
 EMPHASIS = re.compile(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)")  # *words*, `words`
+HTML_COMMENT = re.compile(r"(?s)(?<!`)<!--.*?(?:-->|\Z)")  # <!-- words -->, but not `<!--`
 UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
 PLAIN_WORDS = re.compile(  # safe with no quotes
     r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
@@ -1652,15 +1653,23 @@ class Document:
 
     @Remembered
     def words(self) -> int:
-        return len(self.body.split()) + (0 if self.body.isascii() else len(UNSPACED.findall(self.body)))
+        body = self.public_body
+        return len(body.split()) + (0 if body.isascii() else len(UNSPACED.findall(body)))
 
     @Remembered
     def gist(self) -> str:
         return gist_of(self.title, self.body)
 
     @Remembered
+    def public_body(self) -> str:
+        """Without private notes and HTML comments."""
+        cuts = [Edit(mark.start, mark.end) for mark in self.marks if mark.kind == "private"]
+        body = self.edited([Edit(self.start, self.body_start), *cuts]).decode() if cuts else self.body
+        return HTML_COMMENT.sub("", body)
+
+    @Remembered
     def wording(self) -> list[str]:
-        return words_in(self.body)
+        return words_in(self.public_body)
 
     @Remembered
     def phrases(self) -> set[int]:
@@ -2973,7 +2982,10 @@ def relative(path: str, folder: str) -> str:
 
 MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
 TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
-OTHER_FILE = re.compile(r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py))\)")  # [a](a.zip)
+NO_TEXT = "It has no text below its title."
+OTHER_FILE = re.compile(  # [a](a.zip)
+    r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py|epub|eps|psd|dng|drawio))\)"
+)
 
 
 ADDRESS_KEYS = ("slug", "url", "permalink", "path")
@@ -3252,9 +3264,16 @@ def note_edits(
                 yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
 
 
+def is_empty(document: Document) -> bool:
+    heading = document.heading
+    return document.public_body.strip() in ("", document.text[heading.start : heading.end].strip() if heading else "")
+
+
 def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_proved: bool) -> Iterator[str]:
     if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
         yield TEMPLATE_TAGS
+    if is_empty(document):
+        yield NO_TEXT
     if left := OTHER_FILE.search(document.prose):
         yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
     set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed, *site.setup.required}
@@ -3445,6 +3464,11 @@ def loss(approved: Document, new: Document) -> str:
 
 def brings_conflict(old: Document, new: Document) -> bool:
     return len(CONFLICT_MARKER.findall(new.text)) > len(CONFLICT_MARKER.findall(old.text))
+
+
+def check_merged(document: Document) -> None:
+    if marker := CONFLICT_MARKER.search(document.prose):
+        raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
 
 
 def keys_of(document: Document) -> dict[str, str]:
@@ -5153,7 +5177,6 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
 
 
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
-HTML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
 CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2024.md", git's "a_LOCAL_123.md"
     r"(?i)\([^()]*\bconflict(ed|ing)?( copy| \d|\))|[._ -](sync-)?conflict-\d{4}|_(?-i:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
 )
@@ -5306,8 +5329,7 @@ class Surroundings:
         articles = {own_folder(file.name) for file in beside if file.name.lower().endswith(ARTICLES)}
         if not is_bundle and len(articles) > 1:  # they may be another article's
             return {}
-        public = document.edited(Edit(mark.start, mark.end) for mark in document.marks if mark.kind == "private")
-        words = NAMED_FILE.findall(HTML_COMMENT.sub("", public.decode())) if is_bundle else []
+        words = NAMED_FILE.findall(document.text[: document.body_start] + document.public_body) if is_bundle else []
         named = set(map(posixpath.normpath, words))
         beside += [self.folder / word for word in named if "/" in word and word[0] not in "./"]
         needed, stems = {}, {posixpath.splitext(link)[0] for link in document.files}
@@ -5905,7 +5927,7 @@ def find_standing(
     if article.stage != FINISHED:
         problem = Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
     if article.doubt:
-        problem = Question(f"{article.doubt} Which text do you want to keep?", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+        problem = Question(f"{article.doubt}\nWhich text do you want to keep?", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
     return Standing(article, outlook, post.path if post else expected_path(article, outlook, at), post, problem, notes)
@@ -6211,6 +6233,8 @@ class Planner:
                 plan.left.append(article)
                 continue
             try:
+                if plan.request == "fill" and article.words < 50 and is_empty(self.desk.document(article)):
+                    raise Refused(NO_TEXT)
                 self.add_step(plan, article, at)
             except Refused as refusal:
                 self.watch.accept(refusal)
@@ -6442,8 +6466,7 @@ class Intake:
 
     def start(self, source: Source, before: Article | None, stage: str) -> Article:
         name, document = source.name, read_document(source.text)
-        if marker := CONFLICT_MARKER.search(document.prose):
-            raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
+        check_merged(document)
         if before and before.source == source.key:
             if before.state == "dropped":
                 name = before.name
@@ -6492,6 +6515,9 @@ class Intake:
     def offer(self, article: Article, source: Source) -> Article:
         """Store a correction of a post that is out. It waits for its author's word."""
         document, latest = read_document(source.text), as_corrected(article, self.queue)
+        check_merged(document)
+        if is_empty(document) and not is_empty(self.desk.document(article)):
+            raise Refused(f"{NO_TEXT} To remove the post, take it down.")
         images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
         images |= {**self.unlinked_images(latest), **source.images}
         if (digest_of(source.text), images) == (article.digest, article.images):
@@ -6524,6 +6550,8 @@ class Intake:
             approved = readable(self.queue.text(approved_id).data)
             if lost := loss(approved, new):  # if it was lost in small steps, the last of them is little use
                 return lost, trusted.id if share_kept(approved, last) > 0.9 else approved_id
+            if lost := loss(last, new):  # most of what it has grown to since
+                return lost, trusted.id
         if old.stage == FINISHED and brings_conflict(last, new):
             return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", trusted.id
         if old.stage == FINISHED and trusted.way != source.way:
@@ -6531,7 +6559,8 @@ class Intake:
             is_first_from_file = not before and source.way == "file" and old.way == "file"  # it cannot have the change
             if is_first_from_file or (before and undoes(readable(before.data), last, new)):
                 where = "in your file" if trusted.way == "file" else "from the chat"
-                return f"The new text undoes a change that you made {where}.", trusted.id
+                changes = "\n".join(first_few(differences(last, new), 4))
+                return f"The new text undoes a change that you made {where}:\n{changes}", trusted.id
         return "", 0
 
     # Sources that are watched

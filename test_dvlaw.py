@@ -3446,6 +3446,37 @@ def test_show_back_prints_each_earlier_text_as_it_arrived_even_after_the_publish
     assert refused(world.output, "show", 1, "--back", 4)
 
 
+LONG_TEXT = " ".join(f"word{number}" for number in range(200))
+
+
+@pytest.mark.parametrize("hidden", ["%%\n{}\n%%", "<!--\n{}\n-->"])
+def test_a_text_that_is_commented_out_is_lost(world, hidden):
+    world.add("rain", rain(LONG_TEXT), at="+1h")
+    world.source("rain", rain(hidden.format(LONG_TEXT)))
+    world.scan()
+    world.later(hours=1).sweep()
+    assert world.remote.published() == [] and world.notices("the new one has 0")
+
+
+def test_a_text_that_has_grown_and_falls_back_to_its_outline_is_in_doubt(world):
+    world.add("rain", rain("Rain. Boots. Home."), at="+1h")
+    for body in (f"Rain. Boots. Home. {LONG_TEXT}", "Rain. Boots. Home."):
+        assert world.state(1) == "scheduled"
+        world.source("rain", rain(body))
+        world.scan()
+    accept(world, "keep old")
+    world.later(hours=1).sweep()
+    assert LONG_TEXT in world.remote.read("posts/rain.md")
+
+
+@pytest.mark.parametrize("text", ["# Rain\n", "---\ntitle: Rain\n---\n", "# Rain\n\n%% to write %%\n"])
+def test_fill_passes_over_an_article_with_no_text_and_its_author_may_still_schedule_it(world, text):
+    assert "no text" in world.card(world.add("rain", text)).text
+    assert "no text" in world.output("fill") and world.scheduled() == []
+    world.act("schedule", 1, "+1h")
+    assert world.scheduled() == [1]
+
+
 # == Any run of events =================================================================================================
 
 
@@ -6046,6 +6077,15 @@ def test_a_correction_from_the_chat_outlasts_a_take_down_and_one_from_the_file_e
     world.cli("unpublish", 1)
     world.scan()
     assert "wet" in world.show(1) or world.notices("undoes a change")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"), [("<<<<<<< HEAD\nWet.\n=======\nDry.\n>>>>>>> b", "conflict marker"), (" ", "no text")]
+)
+def test_a_broken_merge_or_an_empty_text_corrects_nothing(world, body, cause):
+    goes_out(world)
+    assert cause in world.cli("update", 1, desk_file(world, "mended.md", rain(body)), code=1).stderr
+    assert cause in world.upload("mended.md", rain(body), world.card(1)).text and commit_count(world.remote) == 2
 
 
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
