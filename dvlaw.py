@@ -1665,7 +1665,7 @@ class Document:
         """Without private notes and HTML comments."""
         cuts = [Edit(mark.start, mark.end) for mark in self.marks if mark.kind == "private"]
         body = self.edited([Edit(self.start, self.body_start), *cuts]).decode() if cuts else self.body
-        return HTML_COMMENT.sub("", body)
+        return HTML_COMMENT.sub(lambda found: "" if found[0].endswith("-->") else found[0], body)
 
     @Remembered
     def wording(self) -> list[str]:
@@ -6356,6 +6356,11 @@ def as_corrected(article: Article, queue: Queue) -> Article:
     return article._replace(**columns_of(queue.text(article.other_id), article.name))._replace(slug=article.slug)
 
 
+def withdraw_offer(article: Article, queue: Queue) -> Article:
+    next_state(article, "update")
+    return queue.update(article, other_id=0, version=new_version())
+
+
 def settled(article: Article) -> dict[str, Any]:
     """The columns of an article whose text has its author's word."""
     version = new_version() if article.doubt else article.version
@@ -6521,6 +6526,8 @@ class Intake:
         images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
         images |= {**self.unlinked_images(latest), **source.images}
         if (digest_of(source.text), images) == (article.digest, article.images):
+            if article.other_id:
+                return withdraw_offer(article, self.queue)
             raise Refused(f"{article.quoted} is already published with this very text.")
         text_id = self.queue.add_text(article, source.way, images, source.text)
         article = self.queue.update(article, other_id=text_id, version=new_version())
@@ -8213,13 +8220,14 @@ class Screen(NamedTuple):
 
 
 PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
-CORRECT = Button("✏️ correct", "correct")
+CORRECT, DISCARD = Button("✏️ correct", "correct"), Button("✖️ leave it as it is", "discard")
 MENU = (
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
     (BACK,),
 )
 PAGE_LENGTH = 12
+STAYS_AS_IT_IS = "stays as the site has it, and no correction is on offer."
 HOW_TO_CORRECT = "To correct it, reply with the mended file, or with “title: …”, “description: …” or “tags: …”."
 
 
@@ -8368,11 +8376,10 @@ def offer_view(article: Article, corrected: Article, changes: Sequence[str], mis
     lines = [f"✏️ {article.quoted} is already published. This would change:", *first_few(list(changes), 14)]
     lines += first_few([f"🖼 {link}" for link in images], 8)
     if missing:
-        return about(
-            article, "\n".join([*lines, f"First reply with the photos for: {shorten(', '.join(missing), 600)}."])
-        )
+        lines.append(f"First reply with the photos for: {shorten(', '.join(missing), 600)}.")
+        return about(article, "\n".join(lines), [DISCARD])
     lines.append("Its address and its date stay.")
-    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")])
+    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")], [DISCARD])
 
 
 def pictures_view(article: Article, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
@@ -8854,6 +8861,11 @@ def tap_update(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "update")
 
 
+@on_tap("discard")
+def tap_discard(app: App, article: Article, _: str) -> Screen:
+    return about(withdraw_offer(article, app.queue), f"{article.quoted} {STAYS_AS_IT_IS}")
+
+
 @on_tap("unpublish")
 def tap_unpublish(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "unpublish")
@@ -8997,6 +9009,8 @@ class Conversation:
             return self.propose(article, word)
         if word in ("take down", "take it down", "unpublish"):
             return tap_ask_take_down(self.app, article, "")
+        if article.state == "published" and article.other_id and word in ("cancel", "back", "no"):
+            return tap_discard(self.app, article, "")
         if article.state == "published":
             raise Refused(f"{article.quoted} {WHY_NOT['published']} {HOW_TO_CORRECT}", CORRECT)
         if word == "drop":
@@ -9060,11 +9074,8 @@ class Conversation:
         article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
         self.app.editor.note_upload(article)
         self.turn_to(article)
-        if (
-            article.state == "published"
-            and article.other_id
-            and as_corrected(article, self.queue).digest == digest_of(source.text)
-        ):
+        is_latest = as_corrected(article, self.queue).digest == digest_of(source.text)
+        if article.state == "published" and is_latest and (article.other_id or said.replied_to):
             return self.edited(article, "text is updated")
         next_state(article, "schedule")
         if said.text:
@@ -9077,6 +9088,8 @@ class Conversation:
 
     def edited(self, article: Article, what: str) -> Screen:
         self.turn_to(article)
+        if article.state == "published" and not article.other_id:
+            return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
         if article.state == "published":
             corrected = as_corrected(article, self.queue)
             changes = differences(self.desk.document(article), self.desk.document(corrected))

@@ -6088,6 +6088,26 @@ def test_a_broken_merge_or_an_empty_text_corrects_nothing(world, body, cause):
     assert cause in world.upload("mended.md", rain(body), world.card(1)).text and commit_count(world.remote) == 2
 
 
+@pytest.mark.parametrize(
+    "withdraw",
+    [
+        lambda world: accept(world, "leave it as it is"),
+        lambda world: world.say("cancel", world.card(1)),
+        lambda world: world.upload("rain.md", rain(), world.card(1)),
+    ],
+    ids=["a tap", "a reply", "the live text"],
+)
+def test_a_correction_that_is_withdrawn_does_not_join_the_next(world, withdraw):
+    path, old = goes_out(world)
+    offer = world.upload("snow.md", article_text("Snow"), world.card(1))
+    assert "stays as the site has it" in withdraw(world).text
+    world.tap(offer, "✏️ update")
+    world.say("tags: wet", world.card(1))
+    accept(world, "✏️ update")
+    world.sweep()
+    assert world.remote.read(path).replace("tags: [wet]\n", "") == old and commit_count(world.remote) == 3
+
+
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
     world = old_home
     world.sweep()
