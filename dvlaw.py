@@ -3132,14 +3132,19 @@ def modified_edits(document: Document, site: Site, style: Style, stamp: str) -> 
             yield document.replace(entry, spell_stamp(stamp, entry.key, entry.value.quote, document, site, style))
 
 
+def kept_keys(document: Document, live: Document, site: Site) -> Iterator[str]:
+    """Those of either text that give a post its date or its address."""
+    addressing = (*ADDRESS_KEYS, *(("category", "categories") if site.setup.generator == "Jekyll" else ()))
+    for key in dict.fromkeys([*live.entries, *document.entries]):
+        is_dated = plain_key(key) in DATE_KEYS or (plain_key(key) in OTHER_DATE_KEYS and read_date(live.value(key)))
+        if key in addressing or is_dated:
+            yield key
+
+
 def keeping_edits(document: Document, live: Document, site: Site, title: str) -> Iterator[Edit]:
     """A correction keeps the date and the address of the post that is out."""
-    keys = (*ADDRESS_KEYS, *(("category", "categories") if site.setup.generator == "Jekyll" else ()))
-    for key in dict.fromkeys([*live.entries, *document.entries]):
+    for key in kept_keys(document, live, site):
         theirs, ours = live.entry(key), document.entry(key)
-        is_dated = theirs and plain_key(key) in OTHER_DATE_KEYS and read_date(theirs.value.text)
-        if key not in keys and plain_key(key) not in DATE_KEYS and not is_dated:
-            continue
         if theirs:
             yield document.put(theirs.key, respelled(theirs.value, live, document))
         elif ours and not (key == "slug" and site.setup.titled_by == "slug"):
@@ -3477,24 +3482,42 @@ def keys_of(document: Document) -> dict[str, str]:
     return {key: document.value(key) or text for key, text in written.items()} | {"title": document.title}
 
 
-def differences(old: Document, new: Document) -> list[str]:
+def differences(old: Document, new: Document, kept_keys: Collection[str] = ()) -> list[str]:
     """Each key that changes; then each change as a line of the old words and one of the new."""
-    import difflib
-
     lines, was_set, now_set = [], keys_of(old), keys_of(new)
     for key in was_set | now_set:
+        was_value, value = (shorten(keys.get(key, "(none)"), 160) for keys in (was_set, now_set))
         if was_set.get(key) != now_set.get(key):
-            lines.append(
-                f"{key}: {shorten(was_set.get(key, '(none)'), 160)} → {shorten(now_set.get(key, '(none)'), 160)}"
-            )
-    before, after = (document.body.splitlines()[:2000] for document in (old, new))
-    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        was, now = " ".join(before[start:end]).split(), " ".join(after[new_start:new_end]).split()
-        if tag != "equal" and was != now:
-            same = max(len(list(takewhile(bool, map(str.__eq__, was, now)))) - 4, 0)
-            shown = {"−": was[same:], "+": now[same:]}
-            lines += [f"{sign} {'…' * bool(same)}{shorten(' '.join(it), 160)}" for sign, it in shown.items() if it]
+            lines.append(f"{key} stays as the site has it" if key in kept_keys else f"{key}: {was_value} → {value}")
+    before, after = (document.body.splitlines() for document in (old, new))
+    for old_lines, new_lines in changed_stretches(before, after, context=0):
+        both = " ".join(old_lines).split(), " ".join(new_lines).split()
+        for was, now in changed_stretches(*both, context=3) if len(lines) < 20 else [both]:  # only so many are shown
+            lines += [f"{sign} {excerpt(words)}" for sign, words in (("−", was), ("+", now)) if words]
     return lines
+
+
+def changed_stretches(before: list[str], after: list[str], context: int) -> Iterator[tuple[list[str], list[str]]]:
+    """Each stretch that differs, as it was and as it is."""
+    from difflib import SequenceMatcher
+
+    if len(before) + len(after) > 4000:  # the time grows with the square, so this is one stretch
+        start = max(shared_start(before, after) - context, 0)
+        end = max(shared_start(before[start:][::-1], after[start:][::-1]) - context, 0)
+        yield before[start : len(before) - end], after[start : len(after) - end]
+        return
+    for group in SequenceMatcher(None, before, after).get_grouped_opcodes(context):
+        (_, start, _, new_start, _), (_, _, end, _, new_end) = group[0], group[-1]
+        yield before[start:end], after[new_start:new_end]
+
+
+def shared_start(one: list[str], other: list[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
+
+
+def excerpt(words: Sequence[str]) -> str:
+    text = " ".join(words)
+    return text if len(text) <= 160 else f"{shorten(text, 160)} ({count(len(words), 'word')})"
 
 
 def undoes(before: Document, changed: Document, new: Document) -> bool:
@@ -6788,7 +6811,7 @@ class Corrector:
         images = [NewFile(path, image=it) for path, it in post.images.items() if site.files.get(path) != it]
         unused = [it for it in live.own_files if it not in post.images and not is_named_in(it, post.text)]
         if (post.path, post.text) == (article.path, live.document.text.encode()) and not images and not unused:
-            raise Refused("The site has that text already.")
+            raise Refused("The site has that text already, apart from any new date or address, which stay as they are.")
         replaced = [article.path, *unused, *(image.path for image in images if image.path in site.files)]
         subject, files = f"Correct “{shorten(corrected.title, 200)}”", [NewFile(post.path, text=post.text), *images]
         return Change(article.uid, subject, utc_now(), post.path, files, {path: site.files[path] for path in replaced})
@@ -9092,7 +9115,8 @@ class Conversation:
             return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
         if article.state == "published":
             corrected = as_corrected(article, self.queue)
-            changes = differences(self.desk.document(article), self.desk.document(corrected))
+            old, new = self.desk.document(article), self.desk.document(corrected)
+            changes = differences(old, new, set(kept_keys(new, old, self.app.watch.site)))
             problem = self.desk.problem_in(corrected)
             return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
         standing = self.desk.standing(article)

@@ -6108,6 +6108,21 @@ def test_a_correction_that_is_withdrawn_does_not_join_the_next(world, withdraw):
     assert world.remote.read(path).replace("tags: [wet]\n", "") == old and commit_count(world.remote) == 3
 
 
+def test_a_correction_shows_each_change_in_a_paragraph_and_names_the_keys_that_stay(site):
+    world = site(blog("Jekyll"))
+    goes_out(world, rain(f"Teh rain. {LONG_TEXT} It cost 100 pounds.", "categories: walks\n"))
+    mended = rain(f"The rain. {LONG_TEXT} It cost 900 pounds.", "categories: hikes\n")
+    lines = world.upload("rain.md", mended, world.card(1)).text.splitlines()
+    assert lines[1:-1] == [
+        "categories stays as the site has it",
+        *("− Teh rain. word0 word1", "+ The rain. word0 word1"),
+        *("− word199 It cost 100 pounds.", "+ word199 It cost 900 pounds."),
+    ]
+    assert (
+        "(9,000 words)" in world.upload("rain.md", rain("Other.\n" * 9000, "categories: walks\n"), world.card(1)).text
+    )
+
+
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
     world = old_home
     world.sweep()
