@@ -6122,6 +6122,18 @@ class Desk:
         next_state(article, "schedule")
         return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)), quietly=True)
 
+    def take_down(self, article: Article) -> Article:
+        """The images that its author pushed in a draft's own folder come down with it, and are its own from then on."""
+        article = self.queue.move(article, "unpublish")
+        if not article.site_path or not place_of(article.path).inner:
+            return article
+        own, files = own_folder(article.path) + "/", self.watch.site.files.items()
+        images = {
+            it.removeprefix(own): digest for it, digest in files if it.startswith(own) and it.lower().endswith(MEDIA)
+        }
+        self.queue.relabel(self.queue.text(article.text_id)._replace(images=images))
+        return self.queue.update(article, images=images)
+
     def remarks_on(self, before: Article, after: Article) -> str:
         """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
         if after.state != "scheduled" or before.planned_publish_at == after.planned_publish_at:
@@ -7586,7 +7598,7 @@ def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landi
         begin_follow_ups(queue, settings, article, "changed", change="update")
     elif article.state == "unpublishing":
         images = {link: it for link, it in article.images.items() if (settings.home / "images" / it).exists()}
-        no_draft = {"way": "", "source": ""} if article.site_path else {}
+        no_draft = {"way": "", "source": "", "folder": place_of(path).folder} if article.site_path else {}
         gone = {"path": path, "commit": commit_id, "url": url_of(article, settings, site)}
         article = queue.move(
             article, "take_down", reason="It was taken down.", images=images, is_distinct=False, **no_draft
@@ -8891,7 +8903,7 @@ def tap_discard(app: App, article: Article, _: str) -> Screen:
 
 @on_tap("unpublish")
 def tap_unpublish(app: App, article: Article, _: str) -> Article:
-    return app.queue.move(article, "unpublish")
+    return app.desk.take_down(article)
 
 
 @on_tap("ask_take_down", only_shows=True)
@@ -10462,7 +10474,7 @@ async def command_revise(app: App, args: argparse.Namespace) -> list[Report]:
 
     def ask_for_it() -> Article:
         latest = app.queue.get(article.id)
-        return app.queue.move(app.intake.take(source, into=latest) if source else latest, args.command)
+        return app.queue.move(app.intake.take(source, into=latest), "update") if source else app.desk.take_down(latest)
 
     await do(app, ask_for_it)
     await wait_for(app, [article.id], told, started)

@@ -6123,6 +6123,18 @@ def test_a_correction_shows_each_change_in_a_paragraph_and_names_the_keys_that_s
     )
 
 
+def test_a_draft_of_the_sites_comes_down_with_its_images_and_goes_out_again_with_them(site):
+    own = {"content/posts/rain/index.md": draft("Rain", "![](i.png)"), "content/posts/rain/i.png": PNG}
+    world = site(blog("Hugo") | own)
+    world.act("schedule", 1, "now")
+    world.sweep()
+    world.cli("unpublish", 1)
+    assert last_commit(world) == sorted(own) and not set(own) & set(world.remote.files())
+    world.act("schedule", 1, "now")
+    world.sweep()
+    assert last_commit(world) == sorted(own) and world.remote.read_bytes("content/posts/rain/i.png") == PNG
+
+
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
     world = old_home
     world.sweep()
