@@ -28,7 +28,7 @@ From a file to a post (pure)
     Placing a post      its folder and path
     Placing images      where they go, and what their links become
     Posts               an article + the site + a time -> the files to commit
-    Keys                a summary, and the keys that a reply can set
+    Keys                a summary, and the keys and words that a reply can change
     Likeness            how far two texts are the same, and what an edit has done
     Cadence             room in a day or week, and free slots
 
@@ -3394,6 +3394,8 @@ def read_key(document: Document, key: str) -> str:
 
 
 def spell_tags(text: str, form: str, document: Document, site: Site) -> str:
+    if text.startswith("[") and text.endswith("]"):  # as it stands in a file
+        text = ",".join(tag.strip(" \"'“”") for tag in text[1:-1].split(","))
     tags = [tag.strip(" #") for tag in re.split(r",| #", text) if tag.strip(" #")]
     if form == "lines" and document.header == "yaml":
         return "".join(f"{document.newline}  - {document.spell(tag)}" for tag in tags)
@@ -3422,6 +3424,21 @@ def set_key(original: Document, name: str, text: str, site: Site, style: Style) 
     edited = document.edited(edits)
     read_document(edited)
     return edited
+
+
+def fix_words(document: Document, request: str) -> bytes:
+    """The file with "teh rain -> the rain" done, if its body has those words just once."""
+    old, *new = (part.strip() for part in re.split("[-–—]>|→", request))
+    if not old or len(new) != 1:
+        raise Refused("Say which words are wrong and what they should be, like “fix: teh rain -> the rain”.")
+    spelled = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in old.split())  # a phone curls each '
+    pattern = rf"(?<![A-Za-z0-9]){spelled}(?![A-Za-z0-9])" if old.isascii() else spelled
+    found = list(islice(re.compile(pattern).finditer(document.text, document.body_start), 2))
+    if not found:
+        raise Refused(f"The text does not have “{shorten(old, 100)}”, spelled just so.")
+    if len(found) > 1:
+        raise Refused(f"The text has “{shorten(old, 100)}” more than once. Give a word or two beside it too.")
+    return document.edited([Edit(*found[0].span(), new[0])])
 
 
 def add_taxonomy(document: Document, spelled: str) -> Edit:
@@ -6170,7 +6187,7 @@ class Pauser:
         pause = self.queue.fact(PAUSE)
         if not pause.covers(article.due_at):
             return False
-        cause = "It came due while publishing was paused. When that ends, I will offer it a new time."
+        cause = "It came due while publishing was paused. Once that is over, /resume offers it a new time."
         self.desk.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
         self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
         return True
@@ -6732,18 +6749,24 @@ class Editor:
         return self.intake.take(source, stage=article.stage, into=article)
 
     def set_key(self, article: Article, name: str, text: str) -> Article:
-        """Refuses a change that would itself keep the article from going out."""
         if not text:
             raise Refused(f"Put the new {name} after the colon.")
         if name == "slug" and article.path:
             raise Refused("A post that is out keeps its address. To move it, take it down first.")
         if name == "slug" and not slugify(text):
             raise Refused("A slug needs letters or digits.")
-        copy, outlook, before = self.working_copy(article), self.desk.outlook(), self.desk.standing(article).problem
-        style = style_for(copy, outlook)
-        edited = set_key(self.desk.document(copy), name, slugify(text) if name == "slug" else text, outlook.site, style)
-        changed = self.store(article, edited, copy.images)
-        problem = self.desk.standing(changed, time_for(article, outlook.now)).problem
+        copy, outlook, text = self.working_copy(article), self.desk.outlook(), slugify(text) if name == "slug" else text
+        edited = set_key(self.desk.document(copy), name, text, outlook.site, style_for(copy, outlook))
+        return self.store_if_fit(article, edited, copy.images)
+
+    def fix(self, article: Article, words: str) -> Article:
+        copy = self.working_copy(article)
+        return self.store_if_fit(article, fix_words(self.desk.document(copy), words), copy.images)
+
+    def store_if_fit(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
+        """Refuses a change that would itself keep the article from going out."""
+        before, changed = self.desk.standing(article).problem, self.store(article, text, images)
+        problem = self.desk.standing(changed, time_for(article, utc_now())).problem
         if problem and not before:
             raise problem
         if changed.state == "scheduled":
@@ -8263,7 +8286,9 @@ MENU = (
 )
 PAGE_LENGTH = 12
 STAYS_AS_IT_IS = "stays as the site has it, and no correction is on offer."
-HOW_TO_CORRECT = "To correct it, reply with the mended file, or with “title: …”, “description: …” or “tags: …”."
+HOW_TO_CORRECT = (
+    "To correct it, reply with the mended file, or with “fix: teh -> the”, “title: …”, “description: …” or “tags: …”."
+)
 
 
 def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
@@ -8597,11 +8622,11 @@ def proposal_view(plan: Plan, outlook: Outlook) -> Screen:
     return Screen(plan_text(plan, outlook, f"I can {verb}"), rows)
 
 
-def resumed_view(plan: Plan, outlook: Outlook) -> Screen:
+def resumed_view(opening: str, plan: Plan, outlook: Outlook) -> Screen:
     """With the offer of slots for what the pause has held."""
     proposal = proposal_view(plan, outlook)
     has_held = plan.steps or plan.passed_over or plan.left
-    return proposal._replace(text=Notice.RESUMED.value.text + (f"\n{proposal.text}" if has_held else ""))
+    return proposal._replace(text=opening + (f"\n{proposal.text}" if has_held else ""))
 
 
 def checks_text(checks: Iterable[Check]) -> str:
@@ -8700,6 +8725,8 @@ def propose_fill(app: App) -> Screen:
 @slash("pause", "hold whatever comes due; add “until monday” to have it end by itself", takes_words=True)
 def pause(app: App, words: str) -> Screen:
     until, _, phrase = words.partition(" ")
+    if until.lower() == "for" and phrase:
+        until, phrase = "until", f"in {phrase}"
     if words and (until.lower() not in ("until", "till", "til") or not phrase):
         raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
     try:
@@ -8715,8 +8742,9 @@ def pause(app: App, words: str) -> Screen:
 
 @slash("resume", "publish again")
 def resume(app: App) -> Screen:
+    opening = Notice.RESUMED.value.text if app.queue.fact(PAUSE).is_on else "▶️ Publishing is on; it was not paused."
     app.pauser.set(Pause())
-    return resumed_view(app.planner.make_plan("resume"), app.desk.outlook())
+    return resumed_view(opening, app.planner.make_plan("resume"), app.desk.outlook())
 
 
 @slash("status", "whether anything would stop a publish")
@@ -8736,6 +8764,7 @@ def show_help(app: App) -> Screen:
         "• a time: “tomorrow at nine”, “+3h”, “next slot”, “now”, or “a day later” to move it\n"
         "• “cancel” to take its time away, “hold” to park it too, or “drop” to remove it\n"
         "• “title: …”, “description: …”, “tags: …” or “slug: …”\n"
+        "• “fix: teh rain -> the rain”, to mend a word\n"
         "• a file, to replace its text, or photos for the images that it links\n"
         "• “first”, for the earliest slot, or “swap #3”, to exchange times with article 3\n\n"
         "A published article's card has “correct” and “take down”. For a holiday, send “/pause until monday”. "
@@ -8923,7 +8952,8 @@ def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
 # == Conversation ======================================================================================================
 
 SLASH_COMMAND = re.compile(r"(?s)\s*/(\w+)(?:@\w+)?(.*)")  # "/pause until monday"
-KEY_REPLY = re.compile(rf"(?is)\s*({'|'.join(REPLY_KEYS)})\s*:(.*)")  # "title: Rain"
+KEY_REPLY = re.compile(rf"(?im)^[ \t]*({'|'.join(REPLY_KEYS)}|fix) *:")  # "title:", at the start of a line
+PUT_FIRST = re.compile(r"((put|move|do|publish) )?((it|this|this one) )?first( please)?")  # "put it first"
 SWAP = re.compile(r"swap\s*(?:it\s+)?(?:with\s*)?#?([0-9]{1,7})")  # "swap #3"
 LAST_PLAN = Fact("last_plan", "")  # the tap that applied it
 OUT_OF_DATE = "That button is out of date"
@@ -9036,12 +9066,12 @@ class Conversation:
         article, word = self.subject_of(said), said.text.strip().strip(".!").lower()
         if not article:
             return self.ask_which(said)
-        if key := KEY_REPLY.match(said.text):
-            return self.edited(
-                self.app.editor.set_key(article, key[1].lower(), one_line(key[2])), f"{key[1].lower()} is changed"
-            )
-        if word == "first" or word.startswith("swap"):
+        if KEY_REPLY.match(said.text.lstrip()):
+            return self.on_keys(article, said.text.lstrip())
+        if PUT_FIRST.fullmatch(word) or word.startswith("swap"):
             return self.propose(article, word)
+        if word in ("keep new", "keep old", "keep both"):
+            return outcome_view(self.app.keeper.keep(article, word.removeprefix("keep ")), self.desk.outlook())
         if word in ("take down", "take it down", "unpublish"):
             return tap_ask_take_down(self.app, article, "")
         if article.state == "published" and article.other_id and word in ("cancel", "back", "no"):
@@ -9058,9 +9088,19 @@ class Conversation:
             return outcome_view(self.queue.move(article, word), self.desk.outlook())
         return self.on_time(said, article)
 
+    def on_keys(self, article: Article, text: str) -> Screen:
+        """One reply may have several, each on a line of its own."""
+        _, *parts = KEY_REPLY.split(text)
+        names, editor = [name.lower() for name in parts[::2]], self.app.editor
+        for name, value in zip(names, map(one_line, parts[1::2]), strict=True):
+            article = editor.fix(article, value) if name == "fix" else editor.set_key(article, name, value)
+        changed = list(dict.fromkeys("text" if name == "fix" else name for name in names))
+        verb = "are" if len(changed) > 1 or changed == ["tags"] else "is"
+        return self.edited(article, f"{' and '.join(changed)} {verb} changed")
+
     def propose(self, article: Article, words: str) -> Screen:
         other = SWAP.fullmatch(words)
-        if words != "first" and not other:
+        if words.startswith("swap") and not other:
             raise Refused("Say which article to swap it with, like “swap #3”. /queue shows their numbers.")
         self.queue.set_fact(PROMPT, Prompt())
         request = f"swap {article.id} {other[1]}" if other else f"first {article.id}"
@@ -9589,7 +9629,7 @@ class Outbox:
 
     def view_of(self, event: Event) -> Screen:
         if event.notice is Notice.RESUMED:
-            return resumed_view(self.planner.make_plan("resume"), self.desk.outlook())
+            return resumed_view(event.text, self.planner.make_plan("resume"), self.desk.outlook())
         return notice_view(event, self.config.settings)
 
     async def card_of(self, article: Article) -> Screen:

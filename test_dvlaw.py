@@ -4302,6 +4302,34 @@ def test_a_reply_that_would_spoil_a_scheduled_article_changes_nothing(world):
     assert (world.rows(), world.show(article)) == before
 
 
+def test_one_reply_sets_several_keys_and_a_list_may_have_its_brackets(world):
+    world.add("rain", rain())
+    world.say('title: Rain:\nthe return\ntags: [wet, "grey days"]\nDescription: Damp.', world.card(1))
+    front = front_matter(world.show(1))
+    assert (front["title"], front["tags"], front["description"]) == ("Rain: the return", ["wet", "grey days"], "Damp.")
+
+
+def test_a_reply_mends_words_that_the_text_has_just_once(world):
+    path, old = goes_out(world, rain("Sand adn\nrain, adn it's wet; badn."))
+    for reply, cause in [("fix: adn -> and", "more than once"), ("fix: snow -> x", "not have"), ("fix: adn", "like")]:
+        assert cause in world.say(reply, world.card(1)).text
+    world.say("fix: adn rain -> and rain\nfix: adn it’s → and it's", world.card(1))
+    accept(world, "✏️ update")
+    world.sweep()
+    assert world.remote.read(path) == old.replace("adn\nrain, adn", "and rain, and")
+
+
+def test_the_jobs_of_a_reply_may_be_put_as_people_put_them(world):
+    world.add("a", at="next slot"), world.add("rain", rain(LONG_TEXT), at="next slot")
+    assert "I can move 2" in world.say("Put it first!", world.card(2)).text
+    world.source("rain", rain("Outline."))
+    world.scan()
+    world.say("Keep old", world.notices("which text to keep")[-1])
+    assert world.state(2) == "scheduled" and LONG_TEXT in world.show(2)
+    assert "was not paused" in world.say("/resume").text
+    assert "until Mon 22 Jun 2026, 08:00" in world.say("/pause for a week").text
+
+
 # == What rings ========================================================================================================
 
 
