@@ -5163,6 +5163,13 @@ def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[by
     return document.edited(edits) if edits else document.text.encode(), images
 
 
+def with_appended(document: Document, slug: str, pictures: Iterable[Picture]) -> tuple[bytes, dict[str, str]]:
+    """The text with a link to each at its end, and its new images."""
+    images = {f"{slug}-{picture.digest[:6]}{picture.suffix}": picture.digest for picture in pictures}
+    links = (f"![]({name})" if name.endswith(IMAGES) else f"[{name}]({name})" for name in images)
+    return ((2 * document.newline).join([document.text.rstrip(), *links]) + document.newline).encode(), images
+
+
 # == Archives ==========================================================================================================
 
 MAX_MEMBERS = 2000
@@ -5785,6 +5792,16 @@ class Timetable:
             raise Refused(f"That meant {say_time(when, self.zone, now)}, and reached me too late. Send a new time.")
         return max(when, now)
 
+    def is_move(self, phrase: str, planned: datetime) -> bool:
+        """Whether it counts from an article's time, as “an hour later” does."""
+        readings: list[object] = []
+        for start in (planned, None):
+            try:
+                readings.append(parse(phrase, self.now, self.zone, planned=start))
+            except ScheduleError as error:
+                readings.append(error.reason)
+        return planned > self.now and readings[0] != readings[1]
+
     def check_phrase(self, phrase: str) -> None:
         """Refuse what could be no article's time, not even as a move from one far ahead."""
         with suppress(ScheduleError):
@@ -6074,7 +6091,7 @@ class Desk:
             self.queue.tell(Notice.TIME_BACK, time_back, planned=say_time(time_back.planned_at, zone))
         if time_back:
             return time_back
-        article = self.queue.update(article, reason="", held_for="", held_from=None)
+        article = self.queue.update(article, reason="", held_for="")
         if not quietly:
             self.queue.tell(Notice.MENDED, article)
         return article
@@ -6123,17 +6140,26 @@ class Desk:
         check_rivals(post, (it for it in rivals if it[0].slug == article.slug), standing.outlook)
         return post
 
+    def time_asked(self, article: Article, phrase: str, heard: Heard | None = None, anyway: bool = False) -> datetime:
+        timetable, planned = self.timetable(), heard.moved_from if heard else article.time_to_move
+        if article.held_from and timetable.is_move(phrase, article.held_from):  # its card shows the time that it had
+            planned = article.held_from
+        when = timetable.read_phrase(phrase, heard.sent_at if heard else None, planned)
+        timetable.check_capacity(article)
+        return timetable.choose_time(article, when, anyway)
+
     def schedule(self, article: Article, phrase: str, *, heard: Heard | None = None, anyway: bool = False) -> Article:
         next_state(article, "schedule")
-        timetable = self.timetable()
-        if heard:
-            when = timetable.read_phrase(phrase, heard.sent_at, heard.moved_from)
-        else:
-            when = timetable.read_phrase(phrase, planned=article.time_to_move)
-        timetable.check_capacity(article)
-        at = timetable.choose_time(article, when, anyway)
+        at = self.time_asked(article, phrase, heard, anyway)
         folder = self.check_time(article, at).folder
         return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
+
+    def promise(self, article: Article, at: datetime) -> Article:
+        """Hold an article that lacks its photos or an answer. It gets this time once it has them."""
+        if article.state != "held":
+            article = self.queue.move(article, "hold")
+        approved_id = article.approved_id or article.text_id
+        return self.queue.update(article, held_for="question", held_from=at, reason="", approved_id=approved_id)
 
     def put_in(self, article: Article, folder: str) -> Article:
         next_state(article, "schedule")
@@ -6724,6 +6750,13 @@ class Album(NamedTuple):
     missing: Sequence[str] = ()
     pictures: Sequence[Sequence[Any]] = ()
 
+    @property
+    def sound_pictures(self) -> list[Picture]:
+        return [picture for picture in map(Picture._make, self.pictures) if not picture.fault]
+
+    def spare(self, chosen: Mapping[str, Picture]) -> list[Picture]:
+        return [picture for picture in self.sound_pictures if picture not in chosen.values()]
+
 
 class Upload(NamedTuple):
     article_id: int = 0
@@ -6804,17 +6837,30 @@ class Editor:
         if article.site_path and not article.path:
             raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
         album = album._replace(pictures=[*album.pictures, picture])
-        document, pictures = readable(self.queue.text(album.text_id).data), map(Picture._make, album.pictures)
-        chosen = match_pictures((it for it in pictures if not it.fault), document.files, album.missing)
+        document = readable(self.queue.text(album.text_id).data)
+        chosen = match_pictures(album.sound_pictures, document.files, album.missing)
         if chosen:
             text, images = with_pictures(document, chosen)
-            images = {link: it for link, it in album.images.items() if link not in chosen} | images
-            home = self.desk.config.settings.home
-            check_image_size(sum(stamp_of(home / "images" / digest).size for digest in set(images.values())))
-            article = self.store(article, text, images)
-            self.note_upload(article)
+            others = {link: it for link, it in album.images.items() if link not in chosen}
+            article = self.store_pictures(article, text, others | images)
         self.queue.set_fact(ALBUM, album)
         return article, album, chosen
+
+    def append_spare(self, article: Article, last_message_id: str) -> Article:
+        """Link the pictures that were last sent, and that no link was for, at the end of the text."""
+        album, copy = self.queue.fact(ALBUM), self.working_copy(article)
+        files = readable(self.queue.text(album.text_id).data).files if album.article_id == article.id else []
+        spare = album.spare(match_pictures(album.sound_pictures, files, album.missing))
+        if not spare or str(spare[-1].message_id) != last_message_id:
+            raise Refused("Other pictures have come since. Send these again.")
+        text, images = with_appended(self.desk.document(copy), article.slug, spare)
+        return self.store_pictures(article, text, copy.images | images)
+
+    def store_pictures(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
+        home = self.desk.config.settings.home
+        check_image_size(sum(stamp_of(home / "images" / digest).size for digest in set(images.values())))
+        self.note_upload(article)
+        return self.store(article, text, images)
 
 
 # == Corrections =======================================================================================================
@@ -8442,21 +8488,27 @@ def offer_view(article: Article, corrected: Article, changes: Sequence[str], mis
     return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")], [DISCARD])
 
 
-def pictures_view(article: Article, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
-    pictures = list(map(Picture._make, album.pictures))
-    spare = sum(not picture.fault for picture in pictures) - len(chosen)
-    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(picture.fault for picture in pictures) if fault]
+def pictures_view(standing: Standing, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
+    article, buttons = standing.article, list[Button]()
+    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(Picture(*it).fault for it in album.pictures) if fault]
     if chosen:
         lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
-    if spare:
+    if spare := album.spare(chosen):
         lines.append(
-            f"⚠️ {article.quoted} has no link left for {count(spare, 'file')}. To add an image, put a line like "
-            "![](photo.jpg) where it belongs, send the text again, and then the photo. To replace one, send a file of "
-            "its name."
+            f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. For an image within the text, put a "
+            "line like ![](photo.jpg) there, and send the text and the photo again. To replace one, send a file of its "
+            "name."
         )
+        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id)))
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
-    buttons = [SCHEDULE, PREVIEW] if chosen and not missing and article.state in ("ready", "held") else []
+    elif chosen and standing.problem:
+        lines.append(refusal_view(standing.problem, None).text)
+        buttons += standing.problem.choices[:3]
+    elif chosen and article.state == "scheduled":
+        lines.append(state_line(article, standing.outlook))
+    elif chosen and article.state in ("ready", "held"):
+        buttons += [SCHEDULE, PREVIEW]
     return about(article, "\n".join(lines), buttons)._replace(topic=album.id and f"album {album.id}")
 
 
@@ -8855,6 +8907,25 @@ def tap_keep(app: App, article: Article, which: str) -> Article:
     return app.keeper.keep(article, which)
 
 
+@on_tap("append")
+def tap_append(app: App, article: Article, last_message_id: str) -> Screen:
+    return answer_edit(app, app.editor.append_spare(article, last_message_id), "pictures are added at the end")
+
+
+def answer_edit(app: App, article: Article, what: str) -> Screen:
+    """What is now true of it; or for a post that is out, the correction on offer."""
+    if article.state == "published" and not article.other_id:
+        return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
+    if article.state == "published":
+        corrected = as_corrected(article, app.queue)
+        old, new, problem = app.desk.document(article), app.desk.document(corrected), app.desk.problem_in(corrected)
+        changes = differences(old, new, set(kept_keys(new, old, app.watch.site)))
+        return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
+    standing = app.desk.standing(article)
+    missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
+    return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *missing]))
+
+
 @on_tap("said")
 def tap_said(app: App, article: Article, message_id: str) -> Article:
     """The author has said which article a time was for."""
@@ -9163,28 +9234,22 @@ class Conversation:
 
     def edited(self, article: Article, what: str) -> Screen:
         self.turn_to(article)
-        if article.state == "published" and not article.other_id:
-            return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
-        if article.state == "published":
-            corrected = as_corrected(article, self.queue)
-            old, new = self.desk.document(article), self.desk.document(corrected)
-            changes = differences(old, new, set(kept_keys(new, old, self.app.watch.site)))
-            problem = self.desk.problem_in(corrected)
-            return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
-        standing = self.desk.standing(article)
-        missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
-        return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *missing]))
+        return answer_edit(self.app, article, what)
 
     def on_picture(self, said: Said, picture: Picture) -> Screen:
         editor = self.app.editor
         article = self.subject_of(said) if said.replied_to else editor.latest_upload()
         article, album, chosen = editor.add_picture(article, picture, said.album_id)
         self.turn_to(article)
-        screen = pictures_view(article, album, chosen, editor.missing_images(article))
-        if chosen and article.state == "published":
-            screen = self.edited(article, "images are updated")._replace(topic=screen.topic)
+        screen = self.with_pictures(article, album, chosen)
         if said.text:  # an album has one answer, so the caption's is another message
             self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
+        return screen
+
+    def with_pictures(self, article: Article, album: Album, chosen: Mapping[str, Picture]) -> Screen:
+        screen = pictures_view(self.desk.standing(article), album, chosen, self.app.editor.missing_images(article))
+        if chosen and article.state == "published":
+            return self.edited(article, "images are updated")._replace(topic=screen.topic)
         return screen
 
     def on_caption(self, said: Said, article: Article) -> Screen:
@@ -9195,6 +9260,11 @@ class Conversation:
         except Refused as refusal:
             self.app.watch.accept(refusal)
             cause = f"I have {article.quoted}, but its caption gave it no time. {refusal}"
+            if isinstance(refusal, MissingImages | Question) and article.state in ("ready", "held"):
+                at = self.desk.time_asked(article, said.text, said.heard)
+                if at > utc_now() + ON_TIME:
+                    article, when = self.desk.promise(article, at), say_time(at, self.app.config.settings.timezone)
+                    cause = f"{article.quoted} will be scheduled for {when}, once this is settled. {refusal}"
             return refusal_view(Refused(cause, *refusal.choices), article)
 
     # Taps

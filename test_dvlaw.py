@@ -3035,6 +3035,17 @@ def test_an_edited_move_counts_from_the_time_before_it(world):
     assert world.planned(article_id) == "2026-06-19 09:00"
 
 
+@pytest.mark.parametrize(("reply", "planned"), [("an hour later", "2026-07-04 10:00"), ("+1h", "2026-06-15 09:00")])
+def test_later_counts_from_the_time_that_a_held_article_had(world, reply, planned):
+    world.add("rain", rain(), at="4 july")
+    for text in (UNREADABLE, rain()):
+        world.source("rain", text)
+        world.scan()
+    assert world.state(1) == "held"
+    world.say(reply, world.card(1))
+    assert world.planned(1) == planned
+
+
 # == The right article =================================================================================================
 
 
@@ -4077,6 +4088,43 @@ def test_an_album_that_nothing_waits_for_gets_one_answer_and_changes_nothing(wor
     world.chat.album([jpeg(name) for name in "abc"])
     world.read_chat()
     assert (len(world.chat.messages), world.show(1), len(world.rows())) == (before + 1, shown, 1)
+
+
+def test_photos_that_no_link_is_for_can_be_added_at_the_end_once(world):
+    awaiting_photos(world, "a.jpg")
+    world.chat.album([jpeg(name) for name in "abc"])
+    answer = world.read_chat()
+    button = answer.buttons["🖼 add at the end"]
+    for _ in range(2):
+        world.tap(answer, data=button)
+    assert list(images_that_go_out(world).values()) == [jpeg(name) for name in "abc"]
+
+
+def test_an_old_offer_adds_no_other_photo(world):
+    world.upload("rain.md", rain())
+    first, _ = world.upload("a.jpg", jpeg("a")), world.upload("b.jpg", jpeg("b"))
+    world.tap(first, "add at the end")
+    assert images_that_go_out(world) == {}
+
+
+def test_a_captions_time_waits_for_the_photos(world):
+    world.upload("rain.md", rain("![](a.jpg) ![](b.jpg)"), caption="tomorrow 9am")
+    assert world.notices("will be scheduled for Tue 16 Jun") and world.scheduled() == []
+    world.chat.album([jpeg("a"), jpeg("b")])
+    assert "Scheduled for Tue 16 Jun" in world.read_chat().text and world.planned(1) == "2026-06-16 09:00"
+
+
+def test_a_caption_of_now_does_not_wait_for_the_photos(world):
+    world.upload("rain.md", rain("![](a.jpg)"), caption="now")
+    world.upload("a.jpg", jpeg("a"))
+    assert world.state(1) == "ready"
+
+
+def test_a_captions_time_waits_for_the_answer_to_a_doubt(world):
+    world.upload("rain.md", rain(LONG_TEXT), caption="wednesday 9am")
+    world.upload("rain.md", rain("An outline."), caption="thursday 9am")
+    accept(world, "keep new")
+    assert world.planned(1) == "2026-06-18 09:00"
 
 
 def test_a_jpeg_loses_its_position_and_keeps_its_orientation_and_pixels(world):
