@@ -201,7 +201,10 @@ GREAT_MANY = 10  # more new cards than this, or more refusals, become one messag
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
 ARCHIVES = (".zip", ".textpack", ".textbundle")
-IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl")
+IMAGES = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg"),
+    *(".jfif", ".apng", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl"),
+)
 MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
 
 
@@ -5216,6 +5219,8 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
     if may_nest and len(members) == 1 and next(iter(members)).lower().endswith(ARCHIVES):  # as Notion exports
         return unpack_zip(archive.read(next(iter(members.values()))), folder, may_nest=False)
     for name, member in members.items():
+        is_bundles_text = posixpath.basename(name) == "text.txt" and name.replace("text.txt", "info.json") in members
+        name = name.removesuffix(".txt") + ".md" if is_bundles_text else name
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(archive.read(member) if name.lower().endswith(ARTICLES + MEDIA) else b"")
 

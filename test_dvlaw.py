@@ -4175,6 +4175,12 @@ def test_a_file_that_the_site_may_make_or_serve_from_elsewhere_is_only_a_note(bu
     assert "talk.pdf" in card.text and "clip.mp4" in card.text and bundles.state(1) == "scheduled"
 
 
+def test_a_textpack_may_call_its_text_txt_and_a_jpeg_jfif(world):
+    files = {"text.txt": "# Rain\n\n![](assets/a.jfif)\n", "info.json": "{}", "assets/a.jfif": jpeg("a")}
+    world.upload("Rain.textpack", zipped({f"Rain.textbundle/{name}": data for name, data in files.items()}))
+    assert list(images_that_go_out(world).values()) == [jpeg("a")]
+
+
 def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
     card = awaiting_photos(world, "cloud.jpg")
     heic, tiff = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), b"II*\0\x08\0\0\0" + bytes(64)
