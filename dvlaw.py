@@ -889,7 +889,8 @@ class Notice(Enum):
     LIVE = Wording("🌐 {title} is live.\n{url}")
     NOT_LIVE = Wording(
         "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
-        "Check the site's build, and the url in dvlaw.toml."
+        "Check the site's build, and the url in dvlaw.toml. Until it is seen to be live, no channel is told of it.",
+        (Button("🔁 look again", "look_again"),),
     )
     HOOK_FAILED = Wording("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
     JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
@@ -9006,6 +9007,13 @@ def tap_discard(app: App, article: Article, _: str) -> Screen:
     return about(withdraw_offer(article, app.queue), f"{article.quoted} {STAYS_AS_IT_IS}")
 
 
+@on_tap("look_again")
+def tap_look_again(app: App, article: Article, _: str) -> Screen:
+    next_state(article, "update")
+    app.queue.add_chore(article, "live", utc_now(), "publish", {})
+    return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
+
+
 @on_tap("unpublish")
 def tap_unpublish(app: App, article: Article, _: str) -> Article:
     return app.desk.take_down(article)
@@ -9705,7 +9713,11 @@ class Outbox:
     def view_of(self, event: Event) -> Screen:
         if event.notice is Notice.RESUMED:
             return resumed_view(event.text, self.planner.make_plan("resume"), self.desk.outlook())
-        return notice_view(event, self.config.settings)
+        screen = notice_view(event, self.config.settings)
+        if event.notice in (Notice.HELD, Notice.IN_THE_WAY):  # its cause may be a question, which has answers
+            problem = self.desk.standing(self.queue.get(event.article_id)).problem
+            return screen._replace(rows=[*(refusal_view(problem, None).rows if problem else ()), *screen.rows])
+        return screen
 
     async def card_of(self, article: Article) -> Screen:
         await self.desk.read_ahead(article)

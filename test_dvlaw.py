@@ -3257,6 +3257,14 @@ def test_dealing_with_another_article_closes_the_prompt(world, aside):
     assert world.remote.published() == []
 
 
+def test_a_notice_of_a_near_copy_has_its_answers(world):
+    world.add("rain", rain(LONG_TEXT), at="4 july")
+    world.remote.push({"posts/wet.md": rain(f"{LONG_TEXT} And more.")})
+    world.later(minutes=3).rehearse()
+    world.tap(world.notices("nearly the text")[0], "keep old")
+    assert world.state(1) == "dropped"
+
+
 # == The right text ====================================================================================================
 
 
@@ -5918,6 +5926,17 @@ def test_a_channels_refusal_is_told_once_holds_nothing_up_and_shows_in_status(wo
     assert "admin" not in world.cli("status", code=None).stdout, faulty
     publish(world, "fence")
     assert ["Fence" in post.text for post in channel.posts] == [True]
+
+
+def test_a_page_that_comes_up_late_is_announced_once_it_is_looked_for_again(world, web):
+    world.restart(url=f"http://{web.host}/{{slug}}/", channel="@news")
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    publish(world, "gate")
+    world.later(minutes=21).sweep()
+    web.answer = lambda path: (200, "Gate")
+    accept(world, "look again")
+    world.sweep()
+    assert len(world.notices("is live")) == 1 and len(channel.posts) == 1
 
 
 def test_a_post_that_is_taken_down_first_is_not_announced(world):
