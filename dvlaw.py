@@ -1365,6 +1365,7 @@ CODE_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d++[.)])[ \t]++)*+(`{3,}+(?!.*`)|
 HOLDS_INDENTED_TEXT = re.compile(r"[-*+:]\s|\d++[.)]\s|\[\^|[<{]|!!!|\?\?\?|===")  # a list item, a footnote, a tag…
 CODE_OPENER = re.compile(
     r"""\\[`$] | (?P<ticks>`++) | (?P<comment><!--) | (?P<maths>\$\$) | <(?P<element>pre|code|script|style)\b
+      | (?P<private>%%(?=(?:%%){0,3}(?!%)))  # as PRIVATE_SIGN
       | \{(?:%|\{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b  # {% highlight %} and {{< highlight >}}""",
     re.VERBOSE,
 )
@@ -1385,9 +1386,10 @@ TEMPLATE_BEFORE = re.compile(  # {{ x }}
 )
 TEMPLATE_AFTER = re.compile(r"""(?:["']| ?[|%])[^/]*\}$""")  # '" | relative_url }}'
 WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])")  # [[Note]]
+INLINE_MATHS = re.compile(r"\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)")  # "$[[a,b]]$", but not "$5 or $6"
 NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
 CALLOUT = re.compile(r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))")  # > [!tip] Words
-PRIVATE_SIGN = re.compile(r"%%")  # Obsidian's %%private note%%
+PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
 
 
@@ -1464,6 +1466,14 @@ def closer_of(opener: re.Match[str]) -> str:
     return "-->" if opener["comment"] else r"\$\$"
 
 
+def private_note_at(text: str, start: int) -> Mark:
+    """The one that the %% there opens. It ends at 0 if that is only a percentage."""
+    if PERCENTAGE.match(text, start):
+        return Mark(start, 0, "private")
+    closer = PRIVATE_SIGN.search(text, start + 2)
+    return Mark(start, closer.end(), "private") if closer else Mark(start, len(text), "private", "never closed")
+
+
 def hide_code(body: str) -> str:
     """The body with code, maths and HTML comments hidden, and all else where it was."""
     body, parts, done = hide_code_blocks(body), [], 0
@@ -1471,6 +1481,9 @@ def hide_code(body: str) -> str:
     never_closed: set[str] = set()
     while opener := CODE_OPENER.search(body, at):
         at = opener.end()
+        if opener["private"]:  # no code begins in a note, or it could hide the note's end
+            at = private_note_at(body, opener.start()).end or at
+            continue
         if not opener.lastgroup or opener[0] in never_closed or len(opener["ticks"] or "") > 9:
             continue
         if opener["ticks"] and at > paragraph_end:
@@ -1502,20 +1515,26 @@ def find_targets(prose: str) -> Iterator[Mark]:
 
 
 def find_private_notes(prose: str) -> Iterator[Mark]:
-    opened_at = None
-    for sign in PRIVATE_SIGN.finditer(prose):
-        if opened_at is not None:
-            yield Mark(opened_at, sign.end(), "private")
-            opened_at = None
-        elif not PERCENTAGE.match(prose, sign.start()):
-            opened_at = sign.start()
-    if opened_at is not None:
-        yield Mark(opened_at, len(prose), "private", "never closed")
+    at = 0
+    while sign := PRIVATE_SIGN.search(prose, at):
+        note = private_note_at(prose, sign.start())
+        at = note.end or sign.end()
+        if note.end:
+            yield note
+
+
+def blanked(text: str, stretches: Iterable[Mark]) -> str:
+    """With spaces in place of each, so that all else stays where it was."""
+    parts, done = [], 0
+    for it in stretches:
+        parts += [text[done : it.start], " " * (it.end - it.start)]
+        done = it.end
+    return "".join([*parts, text[done:]])
 
 
 def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
-    yield from find_private_notes(prose)
-    for found in WIKI_LINK.finditer(prose):
+    no_maths = INLINE_MATHS.sub(lambda found: " " * len(found[0]), prose) if "[[" in prose else prose
+    for found in WIKI_LINK.finditer(no_maths):
         target, _, words = found[2].replace("\\|", "|").partition("|")
         name, _, heading = target.strip().partition("#")
         is_media = name.lower().endswith(MEDIA)
@@ -1528,7 +1547,9 @@ def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
 
 
 def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
-    """In order, and none inside another. `prose` is `text` with its front matter and code hidden."""
+    """In order. Only a private note may be inside another. `prose` is `text` with its front matter and code hidden."""
+    private = list(find_private_notes(prose))
+    text, prose = blanked(text, private), blanked(prose, private)
     found = [*find_note_syntax(text, prose), *find_targets(prose)]
     for key, value in front.texts:
         is_sentence = key.lower() in ("title", "description", "summary")
@@ -1538,7 +1559,7 @@ def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
     for mark in sorted(found, key=lambda mark: (mark.start, -mark.end)):
         if not marks or mark.start >= marks[-1].end:
             marks.append(mark)
-    return marks
+    return sorted([*marks, *private])
 
 
 # == Documents =========================================================================================================
@@ -1632,6 +1653,10 @@ class Document:
         return find_marks(self.text, self.prose, self.front)
 
     @Remembered
+    def public_prose(self) -> str:
+        return blanked(self.prose, (mark for mark in self.marks if mark.kind == "private"))
+
+    @Remembered
     def files(self) -> list[str]:
         """The local images and other media that it links, each once."""
         return list(dict.fromkeys(filter(None, (mark.file for mark in self.marks))))
@@ -1639,10 +1664,10 @@ class Document:
     @Remembered
     def heading(self) -> Heading | None:
         """The first, unless that is only a section's."""
-        found = HEADING.search(self.prose)
-        if not found or any(mark.kind == "private" and mark.start < found.start() < mark.end for mark in self.marks):
+        found = HEADING.search(self.public_prose)
+        if not found:
             return None
-        leads = not self.text[self.body_start : found.start()].strip()
+        leads = not self.public_prose[self.body_start : found.start()].strip()
         if not leads and found[1] not in ("#", None):
             return None
         start, end = found.span(2 if found[2] else 3)
@@ -3044,6 +3069,11 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
     for key, value in generator.hidden_by:
         if document.value(key).lower() == value:
             raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
+    for entry in filter(None, map(document.entry, ("title", *DESCRIPTION_KEYS))):
+        if re.search(r"%%[^%]+%%(?!\w)", entry.value.text):  # "%%a note%%", but not "%%time and %%timeit"
+            raise document.fault(
+                entry, f"the {entry.key} has a private note (%%), which would show. Move it into the text"
+            )
     title = document.entry("title")
     if is_title_cut(document):
         raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
@@ -3366,10 +3396,8 @@ PICTURE = re.compile(  # "![](a.png)"
 
 def paragraphs_of(document: Document) -> Iterator[str]:
     """Its first paragraphs of prose, with code hidden and without private notes."""
-    prose = document.prose[: document.body_start + 20_000]
-    for mark in (mark for mark in document.marks[:200] if mark.kind == "private"):
-        prose = prose[: mark.start] + " " * len(prose[mark.start : mark.end]) + prose[mark.end :]
-    paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose[document.body_start :]))
+    prose = document.public_prose[document.body_start : document.body_start + 20_000]
+    paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose))
     return (paragraph for paragraph in paragraphs if paragraph.strip() and not NO_PROSE.match(paragraph))
 
 

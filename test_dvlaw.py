@@ -1146,6 +1146,15 @@ def vault(bundles):
         ("Wet.\n\n%%\nprivate\n\nnote\n%%\n\nCold.", r"Wet\.\s+Cold\."),
         ("Cheap: $$. %%private note%% Dear: $$$.", r"Cheap: \$\$\. +Dear: \$\$\$\."),
         ("$$a$$ %%private%% $$[[b]]$$", r"\$\$a\$\$ +\$\$\[\[b\]\]\$\$"),
+        ("%%don`t%% Run `make`.\n\nWet.\n\n%%lied%%\n\nCold. %%it`s%% `x`", r"Run `make`\.\s+Wet\.\s+Cold\. +`x`"),
+        ("%%a $$ b%% Wet.\n\n%%c $$ d%% Cold.", r"Wet\.\s+Cold\."),
+        ("See [[Maps|my maps%%secret%%]] and [notes%%secret%%](N.md).", r"See my maps +and notes *\."),
+        ("Up 50%%%secret%% this year.", r"Up 50% this year\."),
+        ("Up %%by 50%%%. And %%a%%%%b%%.", r"Up \. And \."),
+        (
+            "For $x \\in [[a,b]]$, $5 buys [[Maps]] and $6 more.",
+            r"For \$x \\in \[\[a,b\]\]\$, \$5 buys Maps and \$6 more\.",
+        ),
         ("See [[Maps]].", r"See Maps\."),
         ("See [[Maps|my maps]].", r"See my maps\."),
         ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
@@ -1155,6 +1164,16 @@ def vault(bundles):
 )
 def test_obsidians_syntax_goes_out_clean(vault, typed, shown):
     assert re.fullmatch(shown, body_of(goes_out(vault, rain(typed))[1]))
+
+
+def test_a_heading_below_a_private_note_is_the_title(vault):
+    _, text = goes_out(vault, "%%\n# To do\n%%\n# Rain walk\n\nWet.\n")
+    assert (front_matter(text)["title"], body_of(text)) == ("Rain walk", "Wet.")
+
+
+def test_a_private_note_in_a_description_is_refused(vault):
+    assert "Line 3: the description has a private note" in stopped(vault, rain(more="description: Wet %%too dull%%\n"))
+    assert goes_out(vault, article_text("On %%time and %%timeit", "Wet."))
 
 
 def test_the_card_says_that_a_private_note_is_left_out(vault):
@@ -1239,7 +1258,11 @@ def test_a_private_note_is_left_out_though_the_sites_posts_have_such_signs(site)
 
 
 @pytest.mark.parametrize(
-    "body", ["A stray %% sign. Wet. %%ask Sam%%", "Wet. %% ask Sam", "Wet. %% ask Sam, don`t forget %% and `code`."]
+    "body",
+    [
+        "A stray %% sign. Wet. %%ask Sam%%",
+        "Wet. %% ask Sam",
+    ],
 )
 def test_a_sign_that_may_open_a_private_note_is_refused(world, body):
     assert "never closed" in stopped(world, rain(body))
