@@ -1362,7 +1362,9 @@ def read_header(text: str, start: int) -> tuple[Header, FrontMatter, int, int]:
 
 HIDDEN = "\0"  # stands in for each character of code. No article has one
 CODE_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d++[.)])[ \t]++)*+(`{3,}+(?!.*`)|~{3,}+)")  # "```py", "- ```"
-HOLDS_INDENTED_TEXT = re.compile(r"[-*+:]\s|\d++[.)]\s|\[\^|[<{]|!!!|\?\?\?|===")  # a list item, a footnote, a tag…
+LIST_MARKER = re.compile(r" *+(?:[-*+]|\d++[.)]) ++")  # "  1. "
+QUOTE_MARKERS = re.compile(r"^(?:> ?)++")  # "> > "
+HOLDS_INDENTED_TEXT = re.compile(r":\s|\[\^|[<{]|!!!|\?\?\?|===")  # a definition, a footnote, a tag…
 CODE_OPENER = re.compile(
     r"""\\[`$] | (?P<ticks>`++) | (?P<comment><!--) | (?P<maths>\$\$) | <(?P<element>pre|code|script|style)\b
       | (?P<private>%%(?=(?:%%){0,3}(?!%)))  # as PRIVATE_SIGN
@@ -1431,25 +1433,33 @@ def split_target(target: str) -> tuple[str, str, str]:
     return before, unquote(target[len(before) : len(target) - len(after)]).replace("&amp;", "&"), after
 
 
+def code_indent_after(line: str, before: float) -> float:
+    """How far a line must be indented to be code, below this one. In most containers there is no telling."""
+    if item := LIST_MARKER.match(line):
+        return item.end() + 4 if before < math.inf or not line[0].isspace() else before
+    if line.startswith("  "):
+        return before
+    return math.inf if HOLDS_INDENTED_TEXT.match(line.lstrip()) else 4
+
+
 def hide_code_blocks(body: str) -> str:
     lines, fence = body.split("\n"), ""
-    may_indent, in_container = True, False  # whether an indented line would be code
+    is_after_blank, code_indent = True, 4.0
     for number, line in enumerate(lines):
-        is_code, is_indented = bool(fence), line.startswith(("    ", "\t"))
+        is_code = bool(fence)
+        unquoted = (QUOTE_MARKERS.sub("", line) if line.startswith(">") else line).expandtabs(4)
         if fence:
             closer = line.strip(" \t\r>")
             if closer.startswith(fence) and not closer.strip(fence[0]):
                 fence = ""
-        elif not line.strip():
-            may_indent = not in_container
-        elif is_indented and may_indent:
+        elif not unquoted.strip():
+            is_after_blank = True
+        elif is_after_blank and len(unquoted) - len(unquoted.lstrip(" ")) >= code_indent:
             is_code = True
         else:
             if opener := CODE_FENCE.match(line):
                 fence, is_code = opener[1], True
-            if not is_indented and not line.startswith("  "):
-                in_container = bool(HOLDS_INDENTED_TEXT.match(line.lstrip()))
-            may_indent = False
+            is_after_blank, code_indent = False, code_indent_after(unquoted, code_indent)
         if is_code:
             lines[number] = HIDDEN * len(line)
     return "\n".join(lines)

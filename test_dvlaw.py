@@ -1155,6 +1155,7 @@ def vault(bundles):
             "For $x \\in [[a,b]]$, $5 buys [[Maps]] and $6 more.",
             r"For \$x \\in \[\[a,b\]\]\$, \$5 buys Maps and \$6 more\.",
         ),
+        ("- a\n\n\t- b\n\n\t\t- [[Maps]]\n\n    [[Maps]]", r"- a\s+- b\s+- Maps\s+Maps"),
         ("See [[Maps]].", r"See Maps\."),
         ("See [[Maps|my maps]].", r"See my maps\."),
         ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
@@ -1194,6 +1195,9 @@ def test_an_image_in_a_private_note_stays_private(vault):
         "```\n%%a%%\n[[Boots]]\n![](wet boots.png)\n> [!tip] Words\n```",
         "- ~~~\n  [[Boots]] %%a%%\n  ~~~",
         "Like so:\n\n    if [[ -e a ]]; then echo %%a%%; fi",
+        "- Run:\n\n      echo ${f%%.*}\n      [[ -f a ]]\n      echo ${g%%/*}",
+        "1. First\n   - then:\n\n\t\t\t[[ -f a ]]",
+        "> Run:\n>\n>     echo ${f%%.*} [[ -f a ]] ${g%%/*}",
     ],
 )
 def test_code_is_never_touched(vault, code):
