@@ -1391,6 +1391,11 @@ WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([
 INLINE_MATHS = re.compile(r"\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)")  # "$[[a,b]]$", but not "$5 or $6"
 NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
 CALLOUT = re.compile(r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))")  # > [!tip] Words
+APP_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)")  # [words](bear://x-callback-url/…)
+IMAGE_SIZE = re.compile(r"!\[[^\[\]|\n]*+(\|\d++(?:x\d++)?)\]\(")  # Obsidian's ![gull|200](a.png)
+BLOCK_ID = re.compile(r"(?m)(?<=\S) \^(?=[a-z]*\d)[a-z0-9]{6}(?=\r?$)")  # Obsidian's " ^a1b2c3" at the end of a line
+ASIDE = re.compile(r"(?ms)^(<aside>\s++)[^\w\0-\x7f][^<]{0,5000}+(</aside>)")  # Notion's "<aside> 💡 Words </aside>"
+ZOOMED_IMAGE = re.compile(r'(<img src=")[^"<>]++("(?: alt="([^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)')  # Typora's
 PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
 
@@ -1400,7 +1405,9 @@ class Mark(NamedTuple):
 
     start: int
     end: int
-    kind: Literal["link", "html", "tag", "key", "embed", "wiki", "note", "callout", "private"]
+    kind: Literal[
+        "link", "html", "tag", "key", "embed", "wiki", "note", "callout", "private", "size", "block", "aside", "zoom"
+    ]
     target: str = ""  # as it is written
     words: str = ""  # what a reader sees of it; for a "key" the key, and for a "tag" the attribute
 
@@ -1554,6 +1561,17 @@ def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
         yield Mark(found.start(), found.end(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
     for found in CALLOUT.finditer(prose):
         yield Mark(found.start(1), found.start(3), "callout", found[2], found[3])
+    for found in APP_LINK.finditer(prose):
+        yield Mark(found.start(), found.end(), "note", found[1], text[found.start(1) : found.end(1)])
+    yield from (Mark(*found.span(1), "size") for found in IMAGE_SIZE.finditer(prose))
+    yield from (Mark(*found.span(), "block") for found in BLOCK_ID.finditer(prose))
+    for found in ASIDE.finditer(prose):
+        yield from (Mark(*found.span(1), "aside", words="> "), Mark(*found.span(2), "aside"))
+    for found in ZOOMED_IMAGE.finditer(prose):
+        yield from (
+            Mark(*found.span(1), "zoom", words=f"![{found[3] or ''}](<"),
+            Mark(*found.span(2), "zoom", words=">)"),
+        )
 
 
 def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
@@ -2073,13 +2091,17 @@ SIGNS = (  # (a generator, a file that shows it, what that file must hold); the 
     ("Jekyll", r"_config\.(ya?ml|toml)", ""),
 )
 CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site/hugo.toml"
-    r"([^/]+/)?(config/_default/)?((_?config|hugo|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
+    r"([^/]+/)?(config/_default/)?((_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
     r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
 )
 BASE_SETTING = re.compile(  # baseurl: /blog
     r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
 )
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
+ADDRESS_PATTERNS = {
+    "Jekyll": re.compile(r"(?m)^permalink:.*:(?:title|slug)\b.*"),  # permalink: /:title/
+    "Hugo": re.compile(r"(?m)^.*/:(?:title|slug)\b.*"),  # posts = "/:year/:title/"
+}
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
 
@@ -2096,6 +2118,8 @@ class Setup(NamedTuple):
     hides_future: bool = True
     titled_by: str = ""  # "title" if addresses are made from titles; "slug" if only where a post has no slug
     shows_md: bool = False  # even if all of its posts are .mdx or .qmd
+    drops_html: bool = False  # as Hugo does, unless it is told otherwise
+    has_undated_addresses: bool = False  # its pattern for them has the slug or the title, and no day
 
 
 def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
@@ -2124,6 +2148,7 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     text = "\n".join(own)
     base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
     by_title = re.search(r"/:(title|slug)\b", text)  # in Hugo's permalinks
+    pattern = "".join(ADDRESS_PATTERNS[name].findall(text)) if name in ADDRESS_PATTERNS else ""
     return Setup(
         generator=name,
         root=root,
@@ -2134,6 +2159,8 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
         hides_future=name != "Hexo" or "future: false" in text,
         titled_by={"Hugo": by_title[1] if by_title else "", "Pelican": "slug"}.get(name, ""),
         shows_md=name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values()),
+        drops_html=name == "Hugo" and not re.search(r"(?i)unsafe\W+true", text),
+        has_undated_addresses=bool(pattern) and not re.search(r":(year|short_year|month|day)\b", pattern),
     )
 
 
@@ -3027,6 +3054,14 @@ OTHER_FILE = re.compile(  # [a](a.zip)
 )
 
 
+HIDING_KEYS = ("expirydate", "unpublishdate", "headless", "build", "_build", "render")  # each may hide a page
+CLEANED = {  # a kind of mark that gives way to its words: what the card says of it
+    "private": "Private notes (%%) left out",
+    "size": "Images' sizes left out",
+    "block": "Block ids (^) left out",
+    "aside": "Callouts made quotations",
+    "zoom": "Resized images made plain ones",
+}
 ADDRESS_KEYS = ("slug", "url", "permalink", "path")
 
 
@@ -3290,27 +3325,43 @@ def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str
 
 
 def note_edits(
-    document: Document, site: Site, style: Style, settings: Settings, path: str
+    document: Document, site: Site, style: Style, settings: Settings, path: str, at: datetime
 ) -> Iterator[tuple[Edit, str]]:
     """Turn what only a note-taking app understands into Markdown. Each edit comes with what to call it."""
-    folder = posixpath.dirname(path)
     for mark in (mark for mark in document.marks if mark.kind not in style.syntax and not mark.file):
         if mark.kind == "private" and mark.target:
-            raise document.fault(
-                mark, "this %% opens a private note that is never closed. Close it, or put it in `code`"
-            )
-        if mark.kind == "private":
-            yield Edit(mark.start, mark.end), "Private notes (%%) left out"
-        elif mark.kind == "callout":
+            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
+            raise document.fault(mark, cause)
+        if mark.kind == "callout":
             yield Edit(mark.start, mark.end, "" if mark.words else mark.target.capitalize()), "Callouts made quotations"
-        elif mark.kind in ("wiki", "embed", "note") and posixpath.normpath(f"{folder}/{mark.target}") not in site.files:
-            name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
-            posts = [it for it in site.by_word.get(slugify(name), ()) if site.pages[it].header]
-            if posts:
-                link = link_to_post(site, settings, posts[0], folder)
-                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
-            else:
-                yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
+        elif mark.kind in ("wiki", "embed", "note"):
+            yield from note_link_edits(mark, site, settings, path, at)
+        elif mark.kind in CLEANED and (mark.kind != "zoom" or site.setup.drops_html):
+            is_second_half = mark.words == ">)" or (mark.kind == "aside" and not mark.words)
+            yield Edit(mark.start, mark.end, mark.words), "" if is_second_half else CLEANED[mark.kind]
+
+
+def note_link_edits(mark: Mark, site: Site, settings: Settings, path: str, at: datetime) -> Iterator[tuple[Edit, str]]:
+    """A link to a page that is not built, or not in this language, would stop the build."""
+    folder, language = posixpath.dirname(path), place_of(path).language
+    file = posixpath.normpath(f"{folder}/{mark.target}")
+    if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
+        return  # the site follows such a link itself
+    name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
+    for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
+        page = site.pages[other]
+        may_be_hidden = page.date > read_date(stamp_for(site, at + ON_TIME, settings.timezone))
+        may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
+        if page.header and page.place.language == language and not may_be_hidden:
+            link = link_to_post(site, settings, other, folder)
+            yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
+            return
+    yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
+
+
+def has_html_media(document: Document) -> bool:
+    kinds = Counter(mark.kind for mark in document.marks)
+    return kinds["html"] > kinds["zoom"] // 2  # a resized image has two such marks, and is made a plain one
 
 
 def is_empty(document: Document) -> bool:
@@ -3321,6 +3372,8 @@ def is_empty(document: Document) -> bool:
 def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_proved: bool) -> Iterator[str]:
     if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
         yield TEMPLATE_TAGS
+    if site.setup.drops_html and "html" not in style.syntax and has_html_media(document):
+        yield "Hugo leaves out HTML like <img> unless its settings say unsafe = true. Write ![](photo.jpg) instead."
     if is_empty(document):
         yield NO_TEXT
     if left := OTHER_FILE.search(document.prose):
@@ -3351,11 +3404,11 @@ def make_post(
     document = with_header(original, style.header)
     links = Links(article, document, site, style, path, day)
     links.place_all(habit, bool(settings.image_path), live.own_files if live else ())
-    cleaned = list(note_edits(document, site, style, settings, path))
+    cleaned = list(note_edits(document, site, style, settings, path, at))
     if not article.path:  # else its own files would be in its way
         check_place(article, path, site, style)
         check_address(original, path, site)
-    notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned).items()]
+    notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
     stamp = stamp_for(site, at, settings.timezone)
     edits = [
         *key_edits(document, site, style, article),

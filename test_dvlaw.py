@@ -1156,6 +1156,10 @@ def vault(bundles):
             r"For \$x \\in \[\[a,b\]\]\$, \$5 buys Maps and \$6 more\.",
         ),
         ("- a\n\n\t- b\n\n\t\t- [[Maps]]\n\n    [[Maps]]", r"- a\s+- b\s+- Maps\s+Maps"),
+        ("Wet. ^a1b2c3\n\nUp by x ^square", r"Wet\.\n\nUp by x \^square"),
+        ("See [my maps](bear://x-callback-url/open-note?id=1).", r"See my maps\."),
+        ("<aside>\n💡 Bring boots.\n\n</aside>\n\nWet.", r"> 💡 Bring boots\.\s+Wet\."),
+        ("See [boots](../boots/index.md).", r'See \[boots\]\(\{\{< relref "/posts/boots/index.md" >\}\}\)\.'),
         ("See [[Maps]].", r"See Maps\."),
         ("See [[Maps|my maps]].", r"See my maps\."),
         ("See [[Boots]].", r"See \[Boots\]\([^)]*boots[^)]*\)\."),
@@ -1175,6 +1179,41 @@ def test_a_heading_below_a_private_note_is_the_title(vault):
 def test_a_private_note_in_a_description_is_refused(vault):
     assert "Line 3: the description has a private note" in stopped(vault, rain(more="description: Wet %%too dull%%\n"))
     assert goes_out(vault, article_text("On %%time and %%timeit", "Wet."))
+
+
+@pytest.mark.parametrize(
+    ("generator", "link"),
+    [("hugo", '<img src="wet boots.png" alt="gull" style="zoom:50%;" />'), ("jekyll", "![gull|200](wet boots.png)")],
+)
+def test_a_resized_image_shows(site, generator, link):
+    need(generator)
+    world = site({"hugo": HUGO, "jekyll": JEKYLL}[generator], image_path="assets" if generator == "jekyll" else None)
+    desk_file(world, "wet boots.png")
+    goes_out(world, rain(f"Wet.\n\n{link}"))
+    page = (build_site(world, generator) / "blog/rain/index.html").read_text()
+    assert re.search(r'<img src="[^"]*wet%20boots.png" alt="gull"', page)
+
+
+def test_the_card_warns_of_html_that_hugo_would_leave_out(bundles):
+    desk_file(bundles, "a.png")
+    assert "unsafe" in bundles.card(bundles.add("rain", rain('<img src="a.png">'))).text
+    bundles.remote.push({"config/_default/markup.toml": "[goldmark.renderer]\nunsafe = true\n"})
+    bundles.look()
+    assert "unsafe" not in bundles.card(1).text
+
+
+def test_a_link_to_a_post_that_hugo_does_not_build_becomes_words(site):
+    need("hugo")
+    hidden = {
+        "soon": "date: 2099-01-01",
+        "gone": "date: 2020-01-01\nexpiryDate: 2021-01-01",
+        "loin.fr": "date: 2020-01-01",
+    }
+    files = {f"content/blog/{name}.md": article_text(name[:4], more=f"{more}\n") for name, more in hidden.items()}
+    world = site(HUGO | files | {"config.toml": HUGO["config.toml"] + "[languages.en]\n[languages.fr]\n"})
+    goes_out(world, rain("See [[soon]], [[gone]], [[loin]] and [[old]]."))
+    page = (build_site(world, "hugo") / "blog/rain/index.html").read_text()
+    assert 'See soon, gone, loin and <a href="/blog/old/">old</a>.' in page
 
 
 def test_the_card_says_that_a_private_note_is_left_out(vault):
