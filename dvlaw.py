@@ -2098,10 +2098,10 @@ BASE_SETTING = re.compile(  # baseurl: /blog
     r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
 )
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
-ADDRESS_PATTERNS = {
-    "Jekyll": re.compile(r"(?m)^permalink:.*:(?:title|slug)\b.*"),  # permalink: /:title/
-    "Hugo": re.compile(r"(?m)^.*/:(?:title|slug)\b.*"),  # posts = "/:year/:title/"
-}
+HUGO_PERMALINK = re.compile(r"""([\w-]+)["']?\s*[:=]\s*["']?((?:/[\w-]+)*/:[\w/:.-]+)""")  # posts = "/:year/:title/"
+JEKYLL_PERMALINK = re.compile(r"""(?m)^permalink:[ \t]*["']?([^\s"']+)""")  # permalink: /:title/
+JEKYLL_DATED = "/:categories/:year/:month/:day/:title"
+JEKYLL_STYLES = {"date": JEKYLL_DATED, "pretty": JEKYLL_DATED, "none": "/:categories/:title"}
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
 
@@ -2119,7 +2119,7 @@ class Setup(NamedTuple):
     titled_by: str = ""  # "title" if addresses are made from titles; "slug" if only where a post has no slug
     shows_md: bool = False  # even if all of its posts are .mdx or .qmd
     drops_html: bool = False  # as Hugo does, unless it is told otherwise
-    has_undated_addresses: bool = False  # its pattern for them has the slug or the title, and no day
+    permalinks: Mapping[str, str] = {}  # a folder's name: the pattern of its posts' addresses, like "/:year/:title/"
 
 
 def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
@@ -2140,6 +2140,13 @@ def find_required(configs: dict[str, str]) -> list[str]:
     return [key for indent, key, rule in keys if indent == keys[0][0] and not SCHEMA_OPTIONAL.search(rule)]
 
 
+def find_permalinks(generator: str, config: str) -> dict[str, str]:
+    if generator == "Jekyll":
+        pattern = first_of(JEKYLL_PERMALINK.findall(config)) or "date"
+        return {"_posts": JEKYLL_STYLES.get(pattern, pattern)}
+    return dict(HUGO_PERMALINK.findall(config)) if generator == "Hugo" else {}
+
+
 def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     name, root = find_generator(files, configs)
     own = [
@@ -2148,7 +2155,6 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     text = "\n".join(own)
     base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
     by_title = re.search(r"/:(title|slug)\b", text)  # in Hugo's permalinks
-    pattern = "".join(ADDRESS_PATTERNS[name].findall(text)) if name in ADDRESS_PATTERNS else ""
     return Setup(
         generator=name,
         root=root,
@@ -2160,7 +2166,7 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
         titled_by={"Hugo": by_title[1] if by_title else "", "Pelican": "slug"}.get(name, ""),
         shows_md=name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values()),
         drops_html=name == "Hugo" and not re.search(r"(?i)unsafe\W+true", text),
-        has_undated_addresses=bool(pattern) and not re.search(r":(year|short_year|month|day)\b", pattern),
+        permalinks=find_permalinks(name, text),
     )
 
 
@@ -2245,6 +2251,19 @@ class Page(NamedTuple):
     links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
     syntax: Sequence[str] = ()  # the kind of each of its marks; "heading" if it opens with its title
     text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
+
+
+def patterned_address(path: str, page: Page, setup: Setup) -> str:
+    """Where the site's settings put a post, like "2026/06/rain". "" if there is no telling."""
+    pattern = next((it for folder, it in setup.permalinks.items() if f"/{folder}/" in f"/{path}"), "")
+    keys = {key.lower() for key in page.keys}
+    parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "output_ext": ".html"}
+    if setup.generator == "Jekyll":
+        parts |= {"title": page.slug, "slug": page.slug, "categories": "" if keys & {"category", "categories"} else "/"}
+    else:
+        parts |= {"title": slugify(page.title), "slug": page.slug if "slug" in keys else slugify(page.title)}
+    address = re.sub(r":(\w+)", lambda found: parts.get(found[1]) or found[0], pattern)
+    return "" if ":" in address or ":" not in pattern else re.sub("/+", "/", address).removesuffix(".html").strip("/")
 
 
 def manner_of(mark: Mark) -> str:
@@ -2386,6 +2405,17 @@ class Site:
             for word in page.words:
                 words[word].append(path)
         return dict(words)
+
+    @Remembered
+    def by_address(self) -> dict[tuple[str, str], str]:
+        """The shown pages, by each address that they may have and their language."""
+        paths: dict[tuple[str, str], str] = {}
+        for path, page in self.shown.items():
+            below_root = posixpath.join(posixpath.dirname(own_folder(path)), page.slug).removeprefix(self.setup.root)
+            usual = (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root))
+            known = page.address or patterned_address(path, page, self.setup)
+            paths |= {(address, page.place.language): path for address in ([known] if known else usual)}
+        return paths
 
     @Remembered
     def page_folders(self) -> set[str]:
@@ -2766,18 +2796,16 @@ def check_free(site: Site, path: str, *twins: str) -> None:
             raise NoPlace(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
 
 
-def check_address(document: Document, path: str, site: Site) -> None:
-    """Refuse a post that claims another page's address."""
-    address = address_of(document)
-    if not address:
-        return
-    for other, page in site.shown.items():
-        below_root = posixpath.join(posixpath.dirname(own_folder(other)), page.slug).removeprefix(site.setup.root)
-        usual = (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root))
-        is_same = address == page.address if page.address else address in usual
-        if is_same and other != path and page.place.language == place_of(path).language:
-            cause = f"Its address is taken: the site's {other} is at /{address}/. Change or remove that line."
-            raise NoPlace(cause, by_site=True)
+def check_address(article: Article, document: Document, path: str, day: date, site: Site) -> None:
+    """Refuse a post that claims another page's address, or that the site's settings would put at it."""
+    keys, claimed = dict.fromkeys(document.entries, ""), address_of(document)
+    page = Page(place_of(path), day.isoformat(), title=article.title, slug=article.slug, keys=keys)
+    address = claimed or patterned_address(path, page, site.setup)
+    other = site.by_address.get((address, page.place.language), path) if address else path
+    if other != path:
+        way_on = f"If that is another article, change this one's {site.setup.titled_by or 'slug'}."
+        way_on = "Change or remove that line." if claimed else way_on
+        raise NoPlace(f"Its address is taken: the site's {other} is at /{address}/. {way_on}", by_site=True)
 
 
 def check_place(article: Article, path: str, site: Site, style: Style) -> None:
@@ -3407,7 +3435,7 @@ def make_post(
     cleaned = list(note_edits(document, site, style, settings, path, at))
     if not article.path:  # else its own files would be in its way
         check_place(article, path, site, style)
-        check_address(original, path, site)
+        check_address(article, original, path, day, site)
     notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
     stamp = stamp_for(site, at, settings.timezone)
     edits = [

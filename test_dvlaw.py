@@ -1935,6 +1935,35 @@ def test_a_slug_that_the_schema_demands_is_supplied_and_an_unusual_date_key_is_l
     assert front_matter(text)["slug"] == "rain"
 
 
+@pytest.mark.parametrize(
+    ("generator", "config", "name", "title", "more", "taken"),
+    [
+        ("Jekyll", "permalink: /:title/", "boots.md", "Other", "", "/boots/"),
+        ("Jekyll", "permalink: none", "boots.md", "Other", "", "/boots/"),
+        ("Jekyll", "permalink: /:title/", "about.md", "Other", "", "/about/"),
+        ("Jekyll", "", "rain.md", "Other", "permalink: /2020/01/20/boots.html\n", "/2020/01/20/boots/"),
+        ("Jekyll", "", "boots.md", "Other", "", ""),
+        ("Jekyll", "permalink: /:year/:title/", "boots.md", "Other", "", ""),
+        ("Jekyll", "permalink: none", "boots.md", "Other", "category: shoes\n", ""),
+        ("Hugo", '[permalinks]\nposts = "/:title/"', "rain.md", "Boots", "", "/boots/"),
+        ("Hugo", 'permalinks = {posts = "/a/:slug/"}', "rain.md", "Boots", "", "/a/boots/"),
+        ("Hugo", '[permalinks]\nposts = "/:slug/"', "rain.md", "Boots", "slug: rain\n", ""),
+        ("Hugo", '[permalinks]\nposts = "/:year/:title/"', "rain.md", "Boots", "", ""),
+        ("Hugo", '[permalinks]\ntalks = "/:title/"', "rain.md", "Boots", "", ""),
+    ],
+)
+def test_a_post_never_takes_the_address_that_the_sites_pattern_gives_another(
+    site, generator, config, name, title, more, taken
+):
+    ((file, text),) = MARKERS[generator].items()
+    world = site(blog(generator) | {file: f"{text}{config}\n", "about.md": article_text("Me")})
+    text = article_text(title, "Nothing like the old post at all.", more)
+    if taken:
+        assert f"is at {taken}." in stopped(world, text, name)
+    else:
+        assert "Nothing like" in goes_out(world, text, name)[1]
+
+
 # == House style =======================================================================================================
 
 
