@@ -2732,6 +2732,12 @@ def original_of(article: Article, site: Site) -> str:
     return ""
 
 
+def must_stay_flat(article: Article, site: Site) -> bool:
+    """In a folder of its own it would be parted from its translations, or Zola's links to it would break."""
+    twin = original_of(article, site) or (article.path if site.setup.generator == "Zola" else "")
+    return bool(twin) and not place_of(twin).inner
+
+
 def day_for(site: Site, style: Style, document: Document, at: datetime, zone: ZoneInfo) -> date:
     """The day in its path. Where that is its only date, the builder's own day must have reached it."""
     if style.date_key or any(plain_key(key) in DATE_KEYS for key in document.entries):
@@ -2770,8 +2776,7 @@ def post_path(article: Article, site: Site, style: Style, settings: Settings, da
         return stem + inner + own.language + (usual if own.suffix in MARKDOWN else own.suffix)
     if original := original_of(article, site):
         theirs = site.pages[original].place
-        stem = original[: -len(theirs.language + theirs.suffix)]
-        return stem + ("/index" if inner and not theirs.inner else "") + own.language + suffix
+        return original[: -len(theirs.language + theirs.suffix)] + own.language + suffix
     shape = shape_for(own.inner, style) or inner
     if style.place.prefix:
         slug = split_date(slug, DATED_NAMES[:7])[1] or slug
@@ -2874,6 +2879,12 @@ def habit_in(site: Site, style: Style, folder: str) -> Habit:
     if site.generator.follows_links or not site.setup.generator:
         return Habit(folder)
     raise Refused(f"{site.setup.generator} would not serve images from {folder}. Set another image_path in dvlaw.toml.")
+
+
+def habit_without_bundle(site: Site) -> Habit | None:
+    if site.generator.follows_links:
+        return Habit("{folder}")
+    return from_root(site, f"{site.setup.root}{site.generator.served[0]}images/{{slug}}")
 
 
 def text_habit(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> Habit | None:
@@ -3424,7 +3435,9 @@ def make_post(
     path = post_path(article, site, style, settings, day)
     shapes = split_ending(article.ending).inner, place_of(path).inner
     habit = text_habit(site, style, settings, shapes) if article.images else None
-    if habit and habit.inner:
+    if habit and habit.inner and must_stay_flat(article, site):
+        habit = habit_without_bundle(site)
+    elif habit and habit.inner:
         path = post_path(article, site, style, settings, day, habit.inner)
     suffix = place_of(path).suffix
     check_document(original, site, style, suffix, at)

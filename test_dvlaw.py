@@ -2141,6 +2141,24 @@ def test_a_placeholder_for_the_sites_address_stops_nothing(site):
     assert goes_out(world)[0] == "content/posts/rain.md"
 
 
+@pytest.mark.parametrize("way", ["translation", "correction"])
+def test_an_image_does_not_part_a_flat_post_from_its_translation(site, way):
+    need("hugo")
+    languages = "[languages.en]\nweight = 1\n[languages.fr]\nweight = 2\n"
+    page = "{{ len .Translations }} translation {{ .Content }}"
+    world = site(HUGO | {"config.toml": HUGO["config.toml"] + languages, "layouts/_default/single.html": page})
+    desk_file(world, "cloud.png")
+    goes_out(world)
+    goes_out(world, article_text("Pluie", "![](cloud.png)" if way == "translation" else "Il pleut."), "rain.fr.md")
+    if way == "correction":
+        world.output("update", 1, desk_file(world, "rain.md", rain("It rained. ![](cloud.png)")))
+        world.sweep()
+    public = build_site(world, "hugo")
+    pages = [(public / f"{language}blog/rain/index.html").read_text() for language in ("", "fr/")]
+    (link,) = re.findall(r'src="/([^"]+)"', "".join(pages))
+    assert all("1 translation" in page for page in pages) and (public / link).read_bytes() == picture("cloud.png")
+
+
 # == Which folder ======================================================================================================
 
 
