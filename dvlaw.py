@@ -4542,8 +4542,8 @@ class Publisher(Protocol):
     async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
         """Those of these files that the site had then. Only corrections and take-downs need it, and `mentioned`."""
 
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
-        """Those of these names that stand in any file other than `but`."""
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
+        """Each file other than `but` in which some of these names stand, with those names."""
 
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
@@ -4965,12 +4965,15 @@ class GitPublisher:
         blobs = re.findall(r"\w+ blob (\w+)\t([^\0]*)\0", listing.out.decode(errors="replace"))
         return await self.repo.read(revision, {path: blob for blob, path in blobs}) if blobs else {}
 
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
         media = (f":(exclude,icase)*{suffix}" for suffix in MEDIA)
-        grep = ("grep", "-I", "-F", "-h", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-", revision)
+        grep = ("grep", "-I", "-F", "-z", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-", revision)
         result = await self.repo.run(*grep, "--", f":(exclude,literal){but}", *media, feed="\n".join(names).encode())
-        found = b"" if result.code == 1 else await self.repo.output("grep", result)
-        return {name for name in names if name.encode() in found}
+        listing = b"" if result.code == 1 else await self.repo.output("grep", result)
+        files: dict[str, set[str]] = defaultdict(set)
+        for path, found in set(re.findall(r"\w+:([^\0]*)\0(.*)\n", listing.decode(errors="replace"))):
+            files[path] |= {name for name in names if name in found}
+        return files
 
     # Preparing
 
@@ -5831,8 +5834,8 @@ class SiteWatch:
     async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
         return await ask(self.publisher.read(revision, paths)) if paths else {}
 
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> set[str]:
-        return await ask(self.publisher.mentioned(revision, names, but)) if names else set()
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
+        return await ask(self.publisher.mentioned(revision, names, but)) if names else {}
 
     async def wrap_up(self) -> None:
         await ask(self.publisher.wrap_up(self.site))
@@ -7004,6 +7007,15 @@ class Editor:
 # == Corrections =======================================================================================================
 
 CHANGED_IN_SITE = "The post has been changed in the site since I put it there, and I will not overwrite that"
+CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere, like {{< ref "rain.md" >}}
+    r"""(?:\{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?|\{%-?\s*(?:link|post_url|post_link)\s+|\]\(@/)([^\s"`#>%)]+)"""
+)
+
+
+def leads_to(target: str, post: str) -> bool:
+    """A target like "../posts/rain/" or "rain.md" gives only the end of a path."""
+    target = re.sub(r"^[./]+|/$", "", target)
+    return f"/{page_of(post)}".endswith("/" + page_of(target if target.endswith(ARTICLES) else f"{target}.md"))
 
 
 def names_of(file: str, post: str) -> set[str]:
@@ -7022,6 +7034,7 @@ class Corrector:
     async def change_for(self, article: Article, site: Site) -> Change:
         live = await self.read_live(article, site)
         if article.state == "unpublishing":
+            await self.check_unlinked(article.path, site)
             gone = {path: site.files[path] for path in (article.path, *live.own_files)}
             return Change(article.uid, f"Take down “{shorten(article.title, 200)}”", utc_now(), article.path, [], gone)
         corrected = as_corrected(article, self.queue)
@@ -7076,8 +7089,17 @@ class Corrector:
         names = {
             path: names_of(path, article.path) for path in carried if not (is_shared and path.startswith(f"{own}/"))
         }
-        used = await self.watch.mentioned(site.revision, sorted(set().union(*names.values())), but=article.path)
+        users = await self.watch.mentioned(site.revision, sorted(set().union(*names.values())), but=article.path)
+        used = set().union(*users.values())
         return Live(readable(text), [path for path in names if not names[path] & used])
+
+    async def check_unlinked(self, path: str, site: Site) -> None:
+        """Refuse to remove a post that the site's build would miss."""
+        files = await self.watch.mentioned(site.revision, [posixpath.basename(own_folder(path))], but=path)
+        built = [it for it in files if it.endswith(".html") or (it in site.pages and not site.is_draft(it))]
+        for file, text in (await self.watch.read(site.revision, built)).items():
+            if any(leads_to(target, path) for target in CHECKED_LINK.findall(text.decode(errors="replace"))):
+                raise Refused(f"The site would not build without it, as {file} links to it. Remove that link first.")
 
     async def copy_back(self, paths: Iterable[str], site: Site) -> None:
         """The queue's copies are not kept for ever once their article is out."""

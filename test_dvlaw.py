@@ -6205,6 +6205,32 @@ def test_update_and_unpublish_stay_until_it_is_done_beside_a_daemon(home, remote
     assert (remote.files(), commit_count(remote), home.listed()[0]["state"]) == (["README.md"], 4, "held")
 
 
+@pytest.mark.parametrize(
+    ("generator", "link", "is_needed"),
+    [
+        ("Hugo", '[a]({{< relref "/posts/rain.md" >}})', True),
+        ("Hugo", '[a]({{% ref "rain#end" %}})', True),
+        ("Hugo", '[a]({{< ref path="../posts/rain/" >}})', True),
+        ("Hugo", '[a]({{< ref "train.md" >}}) and [rain](/posts/rain/)', False),
+        ("Hugo", '[a]({{< ref "rain.fr.md" >}}) {{</* ref "rain.md" */>}}', False),
+        ("Jekyll", "[a]({% post_url 2026-06-15-rain %})", True),
+        ("Jekyll", "[a]({% link _posts/2026-06-15-rain.md %})", True),
+        ("Zola", "[a](@/blog/rain.md#end)", True),
+    ],
+)
+def test_a_take_down_that_would_break_the_build_names_the_file_that_links_to_it(site, generator, link, is_needed):
+    world = site(blog(generator))
+    path, _ = goes_out(world)
+    world.remote.push({"content/about me.md": article_text("Me", link), "content/idea.md": draft("Idea", link)})
+    if is_needed:
+        assert "content/about me.md links to it" in refused(world.output, "unpublish", 1)
+        assert path in world.remote.files() and world.state(1) == "published"
+        world.remote.push({"content/about me.md": None})
+    world.output("unpublish", 1)
+    world.sweep()
+    assert path not in world.remote.files()
+
+
 def test_a_correction_and_a_take_down_wait_for_the_build_and_stop_if_it_fails(site):
     need("hugo")
     world = site(HUGO)
@@ -6220,7 +6246,7 @@ def test_a_correction_and_a_take_down_wait_for_the_build_and_stop_if_it_fails(si
     world.prove()
     world.sweep()
     assert "Mended words." in world.remote.read(path)
-    world.remote.push({"content/blog/old.md": article_text("Old", '[See]({{< ref "rain.md" >}})')})
+    world.remote.push({"layouts/index.html": '{{ ref . "rain.md" }}'})
     assert "REF_NOT_FOUND" in refused(world.output, "unpublish", 1)
     assert path in world.remote.files() and world.state(1) == "published"
 
