@@ -993,7 +993,9 @@ class YamlReader:
         if forbidden := YAML_FORBIDDEN.search(self.text, self.at):
             raise self.fault("it has a control character", forbidden.start())
         self.skip()
-        if self.column() >= 0:
+        if self.column() > 0 or self.text.startswith("{", self.at):
+            raise bad_line(self.text, self.at, "start each key of the front matter on a line of its own, not indented")
+        if self.column() == 0:
             self.mapping(0)
         return FrontMatter(self.entries, self.texts, self.aliases)
 
@@ -3101,6 +3103,7 @@ CLEANED = {  # a kind of mark that gives way to its words: what the card says of
     "aside": "Callouts made quotations",
     "zoom": "Resized images made plain ones",
 }
+NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
 ADDRESS_KEYS = ("slug", "url", "permalink", "path")
 
 
@@ -3130,6 +3133,17 @@ def is_title_cut(document: Document) -> bool:
     return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
 
 
+def check_for_hugo(document: Document) -> None:
+    for key, entry in document.entries.items():
+        content = entry.value.content
+        if key == "url" and "://" in entry.value.text:
+            raise document.fault(entry, "to Hugo, url is the post's own path, and this would stop its build. Rename it")
+        options = content if isinstance(content, dict) else {key.partition(".")[2]: entry.value}  # in TOML, "build.x"
+        render = options["render"].text if key.partition(".")[0] in ("build", "_build") and "render" in options else ""
+        if render.lower() in ("never", "link", "false"):
+            raise document.fault(entry, f"with render set to {render}, Hugo makes no page of it")
+
+
 def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
     generator, name = site.generator, site.setup.generator or "The site"
@@ -3153,6 +3167,8 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
     for key, value in generator.hidden_by:
         if document.value(key).lower() == value:
             raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
+    if name == "Hugo":
+        check_for_hugo(document)
     for entry in filter(None, map(document.entry, ("title", *DESCRIPTION_KEYS))):
         if re.search(r"%%[^%]+%%(?!\w)", entry.value.text):  # "%%a note%%", but not "%%time and %%timeit"
             raise document.fault(
@@ -3344,6 +3360,14 @@ def key_edits(document: Document, site: Site, style: Style, article: Article) ->
                 yield document.remove(entry)
 
 
+def quoting_edits(document: Document, site: Site) -> Iterator[Edit]:
+    """Text stays text, where the site's reader of YAML would take it for something else."""
+    for key, value in document.front.texts if document.header == "yaml" else ():
+        is_symbol = site.setup.generator == "Jekyll" and value.text.startswith(":")  # to Ruby
+        if not value.quote and (is_symbol or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
+            yield Edit(value.start, value.end, document.spell(value.text, '"'))
+
+
 def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str:
     page, root = site.pages[other], site.setup.root
     if site.generator.post_link:
@@ -3456,6 +3480,7 @@ def make_post(
         *(() if live else date_edits(document, site, style, stamp)),
         *modified_edits(document, site, style, stamp),
         *flag_edits(document, site, style),
+        *quoting_edits(document, site),
         *links.edits,
         *(edit for edit, _ in cleaned),
     ]

@@ -1883,6 +1883,11 @@ def test_a_site_is_recognised(site, files, generator, layout):
     [
         ({"_config.yml": ""}, '+++\ntitle = "A"\n+++\n', "Jekyll would print TOML"),
         ({".eleventy.js": ""}, "---\npermalink: false\n---\n", "Line 2: with permalink set to false"),
+        ({"hugo.toml": ""}, "---\ntitle: A\nurl: https://example.org/a\n---\n", "Line 3: to Hugo, url is"),
+        ({"hugo.toml": ""}, "---\n_build:\n  render: never\n---\n", "render set to never"),
+        ({"hugo.toml": ""}, "+++\n[build]\nrender = false\n+++\n", "makes no page"),
+        ({"hugo.toml": ""}, "---\n  title: A\n---\n", "Line 2: start each key"),
+        ({"hugo.toml": ""}, "---\n{title: A}\n---\n", "Line 2: start each key"),
         ({"astro.config.js": ""}, "---\ntitle: 1984\n---\n", "in quotes"),
         ({"astro.config.js": "", "src/content.config.ts": ASTRO_SCHEMA}, "# A", "without “description”"),
     ],
@@ -1962,6 +1967,18 @@ def test_a_post_never_takes_the_address_that_the_sites_pattern_gives_another(
         assert f"is at {taken}." in stopped(world, text, name)
     else:
         assert "Nothing like" in goes_out(world, text, name)[1]
+
+
+@pytest.mark.parametrize("generator", ["hugo", "jekyll"])
+def test_a_title_that_yaml_would_take_for_no_text_shows_as_it_was_written(site, generator):
+    need(generator)
+    world, titles = site(HUGO if generator == "hugo" else JEKYLL), ("No", "3.10", "12:30", "007", "1,000", "1984")
+    world.restart(max_per_day=0, max_per_week=0)
+    for number, title in enumerate(titles):
+        goes_out(world, f"---\ntitle: {title}\nmood: :-)\n---\nWords {number}.\n", f"post{number}.md")
+    public = build_site(world, generator)
+    for number, title in enumerate(titles):
+        assert f"<h1>{title}</h1>" in (public / f"blog/post{number}/index.html").read_text()
 
 
 # == House style =======================================================================================================
