@@ -2967,6 +2967,13 @@ class Links:
     def near(self, link: str, folder: str | None = None) -> str:
         return posixpath.normpath(posixpath.join(self.folder if folder is None else folder, link))
 
+    def mended(self, mark: Mark) -> str:
+        """Its target, without a backslash or a space that would keep it from being followed."""
+        if mark.kind not in ("link", "html") or mark.is_templated:
+            return mark.target
+        takes_spaces = mark.kind == "html" or self.document.text[mark.start - 1] == "<"
+        return mark.target.replace("\\", "/").replace(" ", " " if takes_spaces else "%20")
+
     def habit_for(self, mark: Mark, usual: Habit, by_setting: bool) -> Habit:
         if mark.kind != "key":
             return usual
@@ -2985,8 +2992,7 @@ class Links:
         stays = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file) and habit.root is None
         if stays and folder == self.folder:  # beside the post, as it was beside the article
             file = self.store(posixpath.join(folder, mark.file), digest)
-            is_sound = mark.kind != "link" or " " not in mark.target or self.document.text[mark.start - 1] == "<"
-            is_sound = is_sound and "[[" not in self.document.text[mark.start : mark.end]
+            is_sound = self.mended(mark) == mark.target and "[[" not in self.document.text[mark.start : mark.end]
             if file == self.near(mark.file) and is_sound and (habit.before in ("", "./") or mark.is_templated):
                 return
         else:
@@ -3046,9 +3052,12 @@ class Links:
             found = self.site.like(mark.file)
             habit = found and (from_root(self.site, posixpath.dirname(found)) or Habit(""))
             return self.relink(mark, found, habit) if habit else self.missing(mark)
+        if self.near(mark.file) in files and self.near(mark.file, own) not in files and not self.is_followed(mark):
+            served = from_root(self.site, posixpath.dirname(self.near(mark.file)))
+            return self.relink(mark, self.near(mark.file), served) if served else self.missing(mark)
         homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
         if any(self.near(mark.file, home) in files for home in homes):
-            return
+            return self.keep(mark)
         if any(str(parent) in files for parent in Path(self.near(mark.file).lstrip("/")).parents):
             return  # it leads through a symlink or into a submodule, where we cannot see
         for other_shape in (posixpath.dirname(own), own):  # it was written for a flat post, or for a bundle
@@ -3057,7 +3066,19 @@ class Links:
         is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
         is_bare = mark.kind in ("link", "html") and not FROM_ELSEWHERE.match(mark.file) and not mark.is_templated
         if is_bare or not is_address or not self.is_served(mark):
-            self.missing(mark)
+            return self.missing(mark)
+        self.keep(mark)
+
+    def is_followed(self, mark: Mark) -> bool:
+        """Whether the site reads this link as a path from the post's file, and not from its page's address."""
+        if mark.kind not in ("link", "html") or mark.is_templated:  # it is up to the theme
+            return True
+        is_learned = any(it.root is None and it.folder != "{post}" for it in self.style.habits.get("text", ()))
+        return is_learned or self.site.setup.generator not in ("Hugo", "Zola", "Jekyll")
+
+    def keep(self, mark: Mark) -> None:
+        if self.mended(mark) != mark.target:
+            self.edits.append(Edit(mark.start, mark.end, self.mended(mark)))
 
     def missing(self, mark: Mark) -> None:
         is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))

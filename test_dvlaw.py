@@ -1119,11 +1119,12 @@ def test_a_name_that_a_program_chose_gives_way_to_the_title(site, name):
 @pytest.mark.parametrize(
     ("name", "image", "link"),
     [
+        ("rain.md", "img/cloud.png", "img\\cloud.png"),
         ("Note.textbundle/text.md", "Note.textbundle/assets/cloud.png", "assets/cloud.png"),
         (f"Rain {'ab' * 16}.md", f"Rain {'ab' * 16}/cloud.png", f"Rain%20{'ab' * 16}/cloud.png"),
         ("rain.md", "rain.assets/cloud.png", "./rain.assets/cloud.png"),
     ],
-    ids=["Bear", "Notion", "Typora"],
+    ids=["Windows", "Bear", "Notion", "Typora"],
 )
 def test_an_exports_images_go_with_it(bundles, name, image, link):
     desk_file(bundles, image)
@@ -1832,6 +1833,27 @@ def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, gener
     assert "It rained all day." in world.remote.read(place)
     assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
     assert [notice.text[0] for notice in world.notices()] == ["🗓", "✅"]
+
+
+@pytest.mark.parametrize(
+    ("generator", "path", "image", "link"),
+    [
+        ("hugo", "content/blog/gate.md", "content/blog/a.png", "a.png"),
+        ("hugo", "content/blog/gate.md", "static/img/a.png", "../../static/img/a.png"),
+        ("hugo", "content/blog/gate.md", "static/img/a b.png", "/img/a b.png"),
+        ("hugo", "content/blog/gate/index.md", "content/blog/gate/a b.png", "a b.png"),
+        ("hugo", "content/blog/gate/index.md", "content/blog/gate/img/a.png", "img\\a.png"),
+        ("jekyll", "_drafts/gate.md", "assets/a.png", "../assets/a.png"),
+    ],
+)
+def test_a_drafts_image_that_shows_in_its_editor_shows_on_its_page(site, generator, path, image, link):
+    need(generator)
+    world = site((HUGO if generator == "hugo" else JEKYLL) | {path: draft("Gate", f"![]({link})"), image: picture("a")})
+    world.act("schedule", 1, "now")
+    world.sweep()
+    public = build_site(world, generator)
+    (shown,) = re.findall(r'<img src="([^"]+)"', (public / "blog/gate/index.html").read_text())
+    assert (public / unquote(posixpath.join("/blog/gate/", shown))[1:]).read_bytes() == picture("a")
 
 
 # == Generators ========================================================================================================
