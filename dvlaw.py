@@ -4700,6 +4700,7 @@ GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the ca
         "lasting",
     ),
 )
+COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
 CHATTER = re.compile(  # lines that name no cause, like "Writing objects: 100%"
     r"(Enumerating|Counting|Compressing|Writing|Receiving|Resolving|Unpacking|Checking|Uploading LFS)\b"
     r"|(Total|Delta|To|From) |Done$|hint:|Warning: Permanently added|Please make sure|and the repository exists"
@@ -4707,16 +4708,22 @@ CHATTER = re.compile(  # lines that name no cause, like "Writing objects: 100%"
 )
 DAMAGE = re.compile(  # of the repository that git runs in, like "fatal: bad object 1a2b"
     r"(?im)^(?!remote:).*(corrupt|bad (tree )?object|bad (ref|config line)|unable to (read|unpack)|inflate"
-    r"|not a (valid|tree) object|object file .* is empty|not a git repository \(or|necessary objects|packfile|broken"
+    r"|not a (valid|tree) object|object file .* is empty|not a git repository \(or|necessary objects|packfile"
+    r"|broken (ref|link from)|(reference|be) broken"
     r"|failed to unpack|index file .* small|Could not read [0-9a-f]{40}|hash algorithm)"
 )
 
 
 def words_of_git(result: Exit) -> str:
-    """Without what a progress line has overwritten. ssh's own lines end in CRLF, and stay."""
-    lines = (result.errors + result.out[-2000:].decode(errors="replace")).split("\n")
-    said = "\n".join(line.rstrip().rpartition("\r")[2] for line in lines)
-    return said.replace("The requested URL returned error:", "HTTP")
+    """Without colours, or what a progress line has overwritten. A line of ssh's or a hook's may end in CRLF."""
+    said = COLOUR.sub("", result.errors + result.out[-2000:].decode(errors="replace"))
+    lines = (line.rstrip().removesuffix("\rremote:").rstrip().rpartition("\r")[2] for line in said.split("\n"))
+    return "\n".join(lines).replace("The requested URL returned error:", "HTTP")
+
+
+def without_names(said: str) -> str:
+    """A site called "archived-walks" is not archived. Only a lock file's path tells a cause."""
+    return re.sub(r"\S+", lambda word: "…" if "/" in word[0] and ".lock" not in word[0] else word[0], said)
 
 
 def hosts_own_lines(said: str) -> str:
@@ -4732,7 +4739,7 @@ def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
         return SiteFault("The site's repository did not answer in time.", doubt)
     quote = f" It said: {hosts_own_lines(said)}" if hosts_own_lines(said) else ""
     for pattern, cause, kind in GIT_FAULTS:
-        if found := re.search(pattern, said, re.IGNORECASE):
+        if found := re.search(pattern, without_names(said), re.IGNORECASE):
             if cause in (NO_REPOSITORY, BAD_CREDENTIALS) and not ever_reached:  # a slip in the settings, not an outage
                 kind = "lasting"
             elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
@@ -4799,7 +4806,7 @@ class Repository:
         if result.code == 0:
             return result.out
         said = words_of_git(result)
-        if self.is_mirror and DAMAGE.search(said) and not re.search(THEIR_DAMAGE, said):
+        if self.is_mirror and DAMAGE.search(without_names(said)) and not re.search(THEIR_DAMAGE, said):
             log.warning("The mirror is damaged, so it is made again. git said: %s", said.strip())
             await self.create("sha256" if "hash algorithm" in result.errors else "sha1")
             raise SiteFault(
@@ -7298,7 +7305,6 @@ class NamedFiles:
 # == Reading a build ===================================================================================================
 
 OUTPUT_FOLDERS = ("public", "_site", "dist", "build", "out", "output", "site")
-COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
 COMPLAINT = re.compile(r"(?i)^(?!.*(warn|deprecat)).*(error|exception|fatal|failed|not found)")  # "Error: no layout"
 STACK_LINE = re.compile(r"\s*(at |from /|File \")")  # "    at render (x.js:1)"
 PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"

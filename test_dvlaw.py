@@ -5711,10 +5711,15 @@ LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
     "DENIED by fallthru": ("ssh", "FATAL: W any site author DENIED by fallthru\n(or you mis-spelled the reponame)\n"),
     "was archived": ("ssh", "ERROR: This repository was archived so it is read-only.\n"),
     "protected branches": ("pre-receive", "GitLab: You are not allowed to push code to protected branches.\n"),
+    "Image too large": ("pre-receive", "Image too large\r\n"),
+    "said: No red": ("pre-receive", "\x1b[31mNo red\x1b[0m\n"),
     "500 words": ("pre-receive", "A post must have 500 words or more.\n"),  # a number that is no status
 }
 PASSING_LINES = {  # the same, and the reason of a rejection
     "Connection refused": ("ssh", "ssh: connect to host 127.0.0.1 port 22: Connection refused\r\n"),
+    "Broken pipe": ("ssh", "client_loop: send disconnect: Broken pipe\r\n"),
+    "archived-walks": ("ssh", "fatal: unable to access 'ssh://127.0.0.1/archived-walks/': Connection reset\r\n"),
+    "corrupt-times": ("ssh", "fatal: unable to access 'ssh://127.0.0.1/corrupt-times/': Connection reset\r\n"),
     "fatal error in commit_refs": ("git", "remote: fatal error in commit_refs\n", "failure"),
     "Internal Server Error": ("git", "", "Internal Server Error"),
     "due to timeout": ("git", "", "Unable to determine if workflow can be created or updated due to timeout"),
@@ -5736,7 +5741,7 @@ def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch,
 def test_a_hosts_passing_trouble_is_outwaited_and_quoted(world, monkeypatch, quoted):
     said = host_says(world, monkeypatch, *PASSING_LINES[quoted])
     assert_is_outwaited(world, quoted, mend=said.unlink)
-    assert not world.notices("pre-push hook") and not world.notices("keeps changing")
+    assert not any(world.notices(cause) for cause in ("pre-push hook", "keeps changing", "damaged"))
     assert bool(world.notices(quoted, "lock")) == (quoted == "reference already exists")
 
 
