@@ -1397,6 +1397,12 @@ APP_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)
 IMAGE_SIZE = re.compile(r"!\[[^\[\]|\n]*+(\|\d++(?:x\d++)?)\]\(")  # Obsidian's ![gull|200](a.png)
 BLOCK_ID = re.compile(r"(?m)(?<=\S) \^(?=[a-z]*\d)[a-z0-9]{6}(?=\r?$)")  # Obsidian's " ^a1b2c3" at the end of a line
 ASIDE = re.compile(r"(?ms)^(<aside>\s++)[^\w\0-\x7f][^<]{0,5000}+(</aside>)")  # Notion's "<aside> 💡 Words </aside>"
+PROPERTIES = re.compile(
+    r"\A[\0\s\ufeff]*+# [^\n]++\n\r?\n((?:[^\n:]{1,40}+: [^\n]++\n)++\r?\n)"
+)  # Notion's "Tags: a", below the title
+NOTION_STAMP = re.compile(
+    r"(?m)^(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"
+)  # "Created: May 3, 2026 9:00"
 ZOOMED_IMAGE = re.compile(r'(<img src=")[^"<>]++("(?: alt="([^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)')  # Typora's
 PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
@@ -1408,7 +1414,20 @@ class Mark(NamedTuple):
     start: int
     end: int
     kind: Literal[
-        "link", "html", "tag", "key", "embed", "wiki", "note", "callout", "private", "size", "block", "aside", "zoom"
+        "link",
+        "html",
+        "tag",
+        "key",
+        "embed",
+        "wiki",
+        "note",
+        "callout",
+        "private",
+        "size",
+        "block",
+        "aside",
+        "zoom",
+        "properties",
     ]
     target: str = ""  # as it is written
     words: str = ""  # what a reader sees of it; for a "key" the key, and for a "tag" the attribute
@@ -1567,6 +1586,8 @@ def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
         yield Mark(found.start(), found.end(), "note", found[1], text[found.start(1) : found.end(1)])
     yield from (Mark(*found.span(1), "size") for found in IMAGE_SIZE.finditer(prose))
     yield from (Mark(*found.span(), "block") for found in BLOCK_ID.finditer(prose))
+    if (properties := PROPERTIES.match(prose)) and NOTION_STAMP.search(properties[1]):
+        yield Mark(*properties.span(1), "properties")
     for found in ASIDE.finditer(prose):
         yield from (Mark(*found.span(1), "aside", words="> "), Mark(*found.span(2), "aside"))
     for found in ZOOMED_IMAGE.finditer(prose):
@@ -3122,6 +3143,7 @@ CLEANED = {  # a kind of mark that gives way to its words: what the card says of
     "size": "Images' sizes left out",
     "block": "Block ids (^) left out",
     "aside": "Callouts made quotations",
+    "properties": "Notion's lists of properties left out",
     "zoom": "Resized images made plain ones",
 }
 NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"

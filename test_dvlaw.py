@@ -1098,6 +1098,16 @@ def test_a_heading_that_becomes_the_title_shows_once(site):
     assert front_matter(text)["title"] == "Rain walk" and body_of(text) == "It rained.\n\n# Later"
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_notions_properties_stay_behind_and_a_recipes_lines_go(site, newline):
+    world = site(blog("Hugo"))
+    export = "# Trip\n\nOwner: Me\nCreated: May 3, 2026 10:00 AM\nStatus: Draft\n\nWe took the tram.\n"
+    _, text = goes_out(world, export.replace("\n", newline).encode(), f"Trip {'ab' * 16}.md")
+    assert body_of(text.replace("\r", "")) == "We took the tram."
+    recipe = "Serves: 4\nCreated: by accident\n\nBoil the leeks."
+    assert body_of(goes_out(world, f"# Leeks\n\n{recipe}\n", "leeks.md")[1]) == recipe
+
+
 def test_a_date_line_in_prose_is_not_front_matter(site):
     prose = "Trip report — Lisbon\nDate: 3 May\n\nWe took the tram."
     assert body_of(goes_out(site(blog("Hugo")), f"{prose}\n", "lisbon.md")[1]) == prose
