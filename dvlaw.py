@@ -1370,7 +1370,7 @@ HOLDS_INDENTED_TEXT = re.compile(r":\s|\[\^|[<{]|!!!|\?\?\?|===")  # a definitio
 CODE_OPENER = re.compile(
     r"""\\[`$] | (?P<ticks>`++) | (?P<comment><!--) | (?P<maths>\$\$) | <(?P<element>pre|code|script|style)\b
       | (?P<private>%%(?=(?:%%){0,3}(?!%)))  # as PRIVATE_SIGN
-      | \{(?:%|\{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b  # {% highlight %} and {{< highlight >}}""",
+      | \{(?:%|\{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid|comment)\b  # {% highlight %} and {{< highlight >}}""",
     re.VERBOSE,
 )
 PARAGRAPH_END = re.compile(r"\n[ \t\r]*+(?:\n|\0|[-*+] )|\Z")  # a blank line, a fence or a list item
@@ -1397,12 +1397,12 @@ APP_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)
 IMAGE_SIZE = re.compile(r"!\[[^\[\]|\n]*+(\|\d++(?:x\d++)?)\]\(")  # Obsidian's ![gull|200](a.png)
 BLOCK_ID = re.compile(r"(?m)(?<=\S) \^(?=[a-z]*\d)[a-z0-9]{6}(?=\r?$)")  # Obsidian's " ^a1b2c3" at the end of a line
 ASIDE = re.compile(r"(?ms)^(<aside>\s++)[^\w\0-\x7f][^<]{0,5000}+(</aside>)")  # Notion's "<aside> 💡 Words </aside>"
-PROPERTIES = re.compile(
+PROPERTIES = re.compile(  # Notion's "Tags: a" and the like, just below the title
     r"\A[\0\s\ufeff]*+# [^\n]++\n\r?\n((?:[^\n:]{1,40}+: [^\n]++\n)++\r?\n)"
-)  # Notion's "Tags: a", below the title
-NOTION_STAMP = re.compile(
+)
+NOTION_STAMP = re.compile(  # "Created: May 3, 2026 9:00"
     r"(?m)^(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"
-)  # "Created: May 3, 2026 9:00"
+)
 ZOOMED_IMAGE = re.compile(r'(<img src=")[^"<>]++("(?: alt="([^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)')  # Typora's
 PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
@@ -1527,8 +1527,8 @@ def hide_code(body: str) -> str:
         if opener["ticks"] and at > paragraph_end:
             paragraph_end = next(PARAGRAPH_END.finditer(body, at)).start()
         closer = re.compile(closer_of(opener)).search(body, at, paragraph_end if opener["ticks"] else len(body))
-        if closer and opener["maths"] and "%%" in body[at : closer.start()]:
-            continue  # the two may be only prices, and a private note must not pass for maths
+        if closer and (opener["maths"] or opener["tag"] == "comment") and "%%" in body[at : closer.start()]:
+            continue  # the two may be only prices, and a private note must not pass for maths or a comment
         if closer:
             parts += [body[done : opener.start()], HIDDEN * (closer.end() - opener.start())]
             done = at = closer.end()
@@ -3131,6 +3131,7 @@ def relative(path: str, folder: str) -> str:
 
 MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
 TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
+HTML_LEFT_OUT = "Hugo leaves out HTML like <img> unless its settings say unsafe = true. Write ![](photo.jpg) instead."
 NO_TEXT = "It has no text below its title."
 OTHER_FILE = re.compile(  # [a](a.zip)
     r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py|epub|eps|psd|dng|drawio))\)"
@@ -3479,7 +3480,7 @@ def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_
     if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
         yield TEMPLATE_TAGS
     if site.setup.drops_html and "html" not in style.syntax and has_html_media(document):
-        yield "Hugo leaves out HTML like <img> unless its settings say unsafe = true. Write ![](photo.jpg) instead."
+        yield HTML_LEFT_OUT
     if is_empty(document):
         yield NO_TEXT
     if left := OTHER_FILE.search(document.prose):
@@ -3570,7 +3571,7 @@ def paragraphs_of(document: Document) -> Iterator[str]:
     """Its first paragraphs of prose, with code hidden and without private notes."""
     prose = document.public_prose[document.body_start : document.body_start + 20_000]
     paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose))
-    return (paragraph for paragraph in paragraphs if paragraph.strip() and not NO_PROSE.match(paragraph))
+    return (it for it in paragraphs if it.strip() and not NO_PROSE.match(it) and "{:toc}" not in it)
 
 
 def summary_of(document: Document) -> str:
@@ -7327,6 +7328,7 @@ class NamedFiles:
 # == Reading a build ===================================================================================================
 
 OUTPUT_FOLDERS = ("public", "_site", "dist", "build", "out", "output", "site")
+TOP_FILES = ("sitemap.xml", "robots.txt", "404.html")  # which stand at the top of a site
 COMPLAINT = re.compile(r"(?i)^(?!.*(warn|deprecat)).*(error|exception|fatal|failed|not found)")  # "Error: no layout"
 STACK_LINE = re.compile(r"\s*(at |from /|File \")")  # "    at render (x.js:1)"
 PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
@@ -7379,7 +7381,9 @@ def split_output(page: Path, root: Path) -> tuple[Path, str]:
     """The folder that would be served, and the page's address in it."""
     parts = page.relative_to(root if page.is_relative_to(root) else root.parent).parts
     depth = next((number for number, part in enumerate(parts, 1) if part in OUTPUT_FOLDERS), min(len(parts) - 1, 1))
-    depth += parts[depth] == "client"  # as Astro's adapters have it
+    outer = page.parents[len(parts) - depth - 1]
+    is_nested = not (outer / "index.html").exists() and any((outer / parts[depth] / it).exists() for it in TOP_FILES)
+    depth += is_nested or parts[depth] == "client"  # "build/site", or as Astro's adapters have it
     return page.parents[len(parts) - depth - 1], quote("/" + "/".join(parts[depth:]).removesuffix("index.html"))
 
 
@@ -7414,6 +7418,13 @@ def missing_images(page: Path, root: Path, base: str, post: str) -> list[str]:
     return missing
 
 
+def omitted_images(page: Path, document: Document) -> list[str]:
+    """Those written in HTML, where Hugo has left that out."""
+    html = unquote(page.read_text("utf-8", "replace"))
+    files = [mark.file for mark in document.marks if mark.kind == "html" and mark.words == "src" and mark.file]
+    return [file for file in files if "raw HTML omitted" in html and posixpath.basename(file) not in html]
+
+
 def judge(tree: Path, since_ns: int, setup: Setup, text: bytes, title: str, slug: str) -> Proof:
     """What a build that went well has made of the post with this text. It reads many files, so call it in a thread."""
     document, root = read_markdown(text.decode()), tree / setup.root
@@ -7424,6 +7435,8 @@ def judge(tree: Path, since_ns: int, setup: Setup, text: bytes, title: str, slug
         )
     if missing := missing_images(page, root, setup.base, document.text):
         return Proof(fault=f"Its page is built, but without the image {shorten(', '.join(missing), 300)}.")
+    if omitted := omitted_images(page, document):
+        return Proof(fault=f"Its page is built, but without {shorten(', '.join(omitted), 300)}. {HTML_LEFT_OUT}")
     return Proof(address=split_output(page, root)[1])
 
 

@@ -5137,6 +5137,7 @@ def real_site(site, tmp_path, monkeypatch):
         ("hugo", "gate", "{{< nosuch >}}", '"nosuch" not found'),
         ("hugo", "secret", "", "page"),
         ("hugo", "gate", "![](secret.png)", "secret.png"),
+        ("hugo", "gate", '<img src="secret.png">', "leaves out HTML"),
         ("jekyll", "gate", "{% if page.title %}", "never closed"),
         ("jekyll", "secret", "", "page"),
         ("jekyll", "gate", "![](secret.png)", "secret.png"),
@@ -5170,6 +5171,30 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
     for _ in range(2):
         world.later(minutes=5).sweep()
     assert len(world.notices("is live", f"http://{web.host}{address}")) == 1 and len(world.remote.published()) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "* This line is never shown\n{:toc}\n\n## One\n\nWords.",
+        "{% comment %}\n\nTo do: ![](gone.png) and more\n\n{% endcomment %}",
+    ],
+)
+def test_what_jekyll_leaves_out_on_purpose_is_not_looked_for(real_site, body):
+    world = real_site("jekyll")
+    article = world.add("gate", article_text("Gate", body), at="+3d")
+    world.prove()
+    assert is_proved(world, article, "/walks/")
+
+
+@pytest.mark.parametrize("folder", ["docs", "build/site", "www/live"])
+def test_the_address_leaves_out_the_folder_that_the_site_is_built_in(site, folder):
+    need("hugo")
+    world = site(HUGO | {"config.toml": 'baseURL = "https://example.com/"\n'})
+    world.restart(build=["hugo", "--destination", folder])
+    desk_file(world, "cloud.png")
+    world.add("gate", gate_with("![](cloud.png)"))
+    assert re.search(r"\s/blog/gate/", world.output("check", 1))
 
 
 # == Turning the build on ==============================================================================================
