@@ -2279,14 +2279,17 @@ class Page(NamedTuple):
 def patterned_address(path: str, page: Page, setup: Setup) -> str:
     """Where the site's settings put a post, like "2026/06/rain". "" if there is no telling."""
     pattern = next((it for folder, it in setup.permalinks.items() if f"/{folder}/" in f"/{path}"), "")
+    if ":" not in pattern:
+        return ""
     keys = {key.lower() for key in page.keys}
     parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "output_ext": ".html"}
     if setup.generator == "Jekyll":
         parts |= {"title": page.slug, "slug": page.slug, "categories": "" if keys & {"category", "categories"} else "/"}
     else:
-        parts |= {"title": slugify(page.title), "slug": page.slug if "slug" in keys else slugify(page.title)}
+        title = slugify(page.title)
+        parts |= {"title": title, "slug": page.slug if "slug" in keys else title}
     address = re.sub(r":(\w+)", lambda found: parts.get(found[1]) or found[0], pattern)
-    return "" if ":" in address or ":" not in pattern else re.sub("/+", "/", address).removesuffix(".html").strip("/")
+    return "" if ":" in address else re.sub("/+", "/", address).removesuffix(".html").strip("/")
 
 
 def manner_of(mark: Mark) -> str:
@@ -2434,10 +2437,12 @@ class Site:
         """The shown pages, by each address that they may have and their language."""
         paths: dict[tuple[str, str], str] = {}
         for path, page in self.shown.items():
+            if known := page.address or patterned_address(path, page, self.setup):
+                paths[known, page.place.language] = path
+                continue
             below_root = posixpath.join(posixpath.dirname(own_folder(path)), page.slug).removeprefix(self.setup.root)
-            usual = (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root))
-            known = page.address or patterned_address(path, page, self.setup)
-            paths |= {(address, page.place.language): path for address in ([known] if known else usual)}
+            for address in (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root)):
+                paths[address, page.place.language] = path
         return paths
 
     @Remembered
@@ -4761,8 +4766,9 @@ def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
     if result.code is None:
         return SiteFault("The site's repository did not answer in time.", doubt)
     quote = f" It said: {hosts_own_lines(said)}" if hosts_own_lines(said) else ""
+    nameless = without_names(said)
     for pattern, cause, kind in GIT_FAULTS:
-        if found := re.search(pattern, without_names(said), re.IGNORECASE):
+        if found := re.search(pattern, nameless, re.IGNORECASE):
             if cause in (NO_REPOSITORY, BAD_CREDENTIALS) and not ever_reached:  # a slip in the settings, not an outage
                 kind = "lasting"
             elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
