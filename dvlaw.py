@@ -1437,6 +1437,11 @@ class Mark(NamedTuple):
         return bool(split_target(self.target)[0])
 
     @property
+    def is_plain_link(self) -> bool:
+        """In Markdown or HTML, where no theme or template has a say in what it means."""
+        return self.kind in ("link", "html") and not self.is_templated
+
+    @property
     def file(self) -> str:
         return file_in(self.target)
 
@@ -2995,7 +3000,7 @@ class Links:
 
     def mended(self, mark: Mark) -> str:
         """Its target, without a backslash or a space that would keep it from being followed."""
-        if mark.kind not in ("link", "html") or mark.is_templated:
+        if not mark.is_plain_link:
             return mark.target
         takes_spaces = mark.kind == "html" or self.document.text[mark.start - 1] == "<"
         return mark.target.replace("\\", "/").replace(" ", " " if takes_spaces else "%20")
@@ -3078,26 +3083,27 @@ class Links:
             found = self.site.like(mark.file)
             habit = found and (from_root(self.site, posixpath.dirname(found)) or Habit(""))
             return self.relink(mark, found, habit) if habit else self.missing(mark)
-        if self.near(mark.file) in files and self.near(mark.file, own) not in files and not self.is_followed(mark):
-            served = from_root(self.site, posixpath.dirname(self.near(mark.file)))
-            return self.relink(mark, self.near(mark.file), served) if served else self.missing(mark)
+        from_file = self.near(mark.file)
+        if from_file in files and self.near(mark.file, own) not in files and not self.is_followed(mark):
+            served = from_root(self.site, posixpath.dirname(from_file))
+            return self.relink(mark, from_file, served) if served else self.missing(mark)
         homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
         if any(self.near(mark.file, home) in files for home in homes):
             return self.keep(mark)
-        if any(str(parent) in files for parent in Path(self.near(mark.file).lstrip("/")).parents):
+        if any(str(parent) in files for parent in Path(from_file.lstrip("/")).parents):
             return  # it leads through a symlink or into a submodule, where we cannot see
         for other_shape in (posixpath.dirname(own), own):  # it was written for a flat post, or for a bundle
             if self.site.generator.follows_links and self.near(mark.file, other_shape) in files:
                 return self.relink(mark, self.near(mark.file, other_shape), Habit(""))
         is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
-        is_bare = mark.kind in ("link", "html") and not FROM_ELSEWHERE.match(mark.file) and not mark.is_templated
+        is_bare = mark.is_plain_link and not FROM_ELSEWHERE.match(mark.file)
         if is_bare or not is_address or not self.is_served(mark):
             return self.missing(mark)
         self.keep(mark)
 
     def is_followed(self, mark: Mark) -> bool:
         """Whether the site reads this link as a path from the post's file, and not from its page's address."""
-        if mark.kind not in ("link", "html") or mark.is_templated:  # it is up to the theme
+        if not mark.is_plain_link:
             return True
         is_learned = any(it.root is None and it.folder != "{post}" for it in self.style.habits.get("text", ()))
         return is_learned or self.site.setup.generator not in ("Hugo", "Zola", "Jekyll")
@@ -3182,13 +3188,20 @@ def is_title_cut(document: Document) -> bool:
     return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
 
 
+def render_option(entry: Entry) -> str:
+    """Hugo's, if this entry sets it. YAML nests it under its key, and a TOML table gives it an entry of its own."""
+    key, content = entry.key.lower(), entry.value.content
+    if key in ("build", "_build") and isinstance(content, dict) and "render" in content:
+        render: Value = content["render"]
+        return render.text
+    return entry.value.text if key in ("build.render", "_build.render") else ""
+
+
 def check_for_hugo(document: Document) -> None:
     for key, entry in document.entries.items():
-        content = entry.value.content
         if key == "url" and "://" in entry.value.text:
             raise document.fault(entry, "to Hugo, url is the post's own path, and this would stop its build. Rename it")
-        options = content if isinstance(content, dict) else {key.partition(".")[2]: entry.value}  # in TOML, "build.x"
-        render = options["render"].text if key.partition(".")[0] in ("build", "_build") and "render" in options else ""
+        render = render_option(entry)
         if render.lower() in ("never", "link", "false"):
             raise document.fault(entry, f"with render set to {render}, Hugo makes no page of it")
 
