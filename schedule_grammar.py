@@ -417,7 +417,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
 @dataclass(slots=True)
-class Span:
+class Duration:
     """A length of time. Months and days go by the calendar, seconds by a stopwatch."""
 
     months: float = 0
@@ -426,14 +426,14 @@ class Span:
 
 
 UNITS = {
-    "second": Span(seconds=1),
-    "minute": Span(seconds=MINUTE),
-    "hour": Span(seconds=HOUR),
-    "day": Span(days=1),
-    "week": Span(days=7),
-    "fortnight": Span(days=14),
-    "month": Span(months=1),
-    "year": Span(months=12),
+    "second": Duration(seconds=1),
+    "minute": Duration(seconds=MINUTE),
+    "hour": Duration(seconds=HOUR),
+    "day": Duration(days=1),
+    "week": Duration(days=7),
+    "fortnight": Duration(days=14),
+    "month": Duration(months=1),
+    "year": Duration(months=12),
 }
 
 
@@ -918,10 +918,10 @@ class Parts:
         self.has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
 
         self.edge = ""  # end (of the month), early (evening)
-        self.span: Span | None = None
+        self.duration: Duration | None = None
         self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
         self.from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
-        self.direction = 0  # 1 or -1 once the span is tied to a day or time: 3 days after, 2 hours before
+        self.direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
 
         self.now = False
         self.same_time = ""  # as what: "plan" or "now"
@@ -1202,9 +1202,9 @@ def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") 
 
 @form("h_clock meridiem?")
 def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
-    """9h30, which is a clock time after a day or "at", a span after "in", and either when alone"""
+    """9h30, which is a clock time after a day or "at", a duration after "in", and either when alone"""
     hour, minute = figure.split("h")
-    could_be_clock = int(hour) < 24 and not marked_as_span(phrase)
+    could_be_clock = int(hour) < 24 and not marked_as_duration(phrase)
     if int(minute) > 59 and could_be_clock:
         raise phrase.invalid_time()
     if meridiem:
@@ -1212,7 +1212,7 @@ def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
         note_clock(phrase, "0" + hour, minute)
     else:
-        add_span(phrase, int(hour) * 60 + int(minute), "minute")
+        add_duration(phrase, int(hour) * 60 + int(minute), "minute")
 
 
 @form("clock unit")
@@ -1220,7 +1220,7 @@ def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
     """14:00 hrs, in 1:30 hours"""
     if unit != "hour" or figure.count(":") > 1 or figure[-3] != ":":
         raise phrase.misplaced()
-    if len(figure) == 5 and not marked_as_span(phrase):
+    if len(figure) == 5 and not marked_as_duration(phrase):
         note_clock(phrase, "0" + figure[:2], figure[3:])
     else:
         h_clock(phrase, figure.replace(":", "h"))
@@ -1236,7 +1236,7 @@ def bare_number(phrase: Phrase, number: str) -> None:
         note_clock(phrase, number)
     elif parts.month and parts.day_of_month is not None and int(number) >= 24:
         phrase.note("year", 2000 + int(number))
-    elif parts.day_of_month is None and not parts.span and is_day_number(phrase, number):
+    elif parts.day_of_month is None and not parts.duration and is_day_number(phrase, number):
         phrase.note("day_of_month", int(number))
     else:
         note_clock(phrase, number)
@@ -1355,28 +1355,28 @@ def same_time(phrase: Phrase, as_what: str) -> None:
     phrase.note("same_time", as_what)
 
 
-# --- Spans ------------------------------------------------------------------------------------------------------------
+# --- Durations --------------------------------------------------------------------------------------------------------
 
 
-def add_span(phrase: Phrase, count: float, unit: str) -> None:
+def add_duration(phrase: Phrase, count: float, unit: str) -> None:
     parts, before = phrase.parts, phrase.before
     one = UNITS[unit]
     if count * one.months % 1 or (one.days > 1 and count * one.days % 1):
         raise phrase.misplaced("in 10 days")
-    if not parts.span:
-        begin_span(phrase)
-        parts.span = Span()
+    if not parts.duration:
+        begin_duration(phrase)
+        parts.duration = Duration()
     elif before not in ("unit", "and", "extra", "plus") or parts.direction or f"{unit}s" in parts.sources:
         raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
     parts.sources[f"{unit}s"] = slice(phrase.start, phrase.end)
     whole_days, part_day = divmod(count * one.days, 1)
-    parts.span.months += count * one.months
-    parts.span.days += whole_days
-    parts.span.seconds += count * one.seconds + part_day * DAY
+    parts.duration.months += count * one.months
+    parts.duration.days += whole_days
+    parts.duration.seconds += count * one.seconds + part_day * DAY
 
 
-def begin_span(phrase: Phrase) -> None:
-    """Note what a span counts from, as far as the words before it tell."""
+def begin_duration(phrase: Phrase) -> None:
+    """Note what a duration counts from, as far as the words before it tell."""
     parts, before = phrase.parts, phrase.before
     if before == "minus" and phrase.start == 1:  # -3h
         phrase.note("way", "minus")
@@ -1388,7 +1388,7 @@ def begin_span(phrase: Phrase) -> None:
         adds_to_day = before == "plus" or phrase.kind(0) == "unit"  # friday + 2d, friday week
         if adds_to_day and phrase.after != "link":
             parts.direction = 1
-        elif not marked_as_span(phrase):  # tomorrow for a week
+        elif not marked_as_duration(phrase):  # tomorrow for a week
             raise phrase.misplaced("a week from tomorrow")
     parts.from_now = before == "in" or (before == "a" and phrase.start > 1 and phrase.kind(-2) == "in")  # in another 2h
     parts.from_today = parts.from_now or before == "plus"
@@ -1398,39 +1398,39 @@ def counts_back(phrase: Phrase) -> ScheduleError:
     return refusal(Reason.PAST, f"{phrase.quote(slice(phrase.end))} has passed.", "in 2 hours")
 
 
-def marked_as_span(phrase: Phrase) -> bool:
-    if phrase.parts.says_move and not phrase.parts.span and phrase.before in ("verb", "way", "link", "which"):
+def marked_as_duration(phrase: Phrase) -> bool:
+    if phrase.parts.says_move and not phrase.parts.duration and phrase.before in ("verb", "way", "link", "which"):
         return True
     return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago", "hence")
 
 
 def marked_as_clock(phrase: Phrase) -> bool:
-    return not marked_as_span(phrase) and (
+    return not marked_as_duration(phrase) and (
         phrase.before == "at" or phrase.has(DAY_KINDS | {"period", "zone", "dotted"})
     )
 
 
 @form("number|digits|dotted|a|amount|fraction unit extra?")
-def span(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
+def duration(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
     """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
     if count.count(".") > 1:
         raise phrase.misplaced("in 1.5 hours")
-    if phrase.tokens[phrase.start].words == "another" and unit == "day" and not marked_as_span(phrase):
+    if phrase.tokens[phrase.start].words == "another" and unit == "day" and not marked_as_duration(phrase):
         raise phrase.misplaced("friday")  # "another day" may be any day
     if extra != "0":
-        add_span(phrase, float(count) + float(extra), unit)
+        add_duration(phrase, float(count) + float(extra), unit)
     elif phrase.last_word == "of the month" and phrase.kind(0) == "number":  # 15 of the month
         phrase.note("day_of_month", int(count))
     elif unit == "hour" and is_hour_of_day(phrase, count):
         hour, minute = count.split(".") if "." in count else (count[:2], count[2:])
         note_clock(phrase, "0" + hour, minute or "0")
     else:
-        add_span(phrase, float(count), unit)
+        add_duration(phrase, float(count), unit)
 
 
 def is_hour_of_day(phrase: Phrase, count: str) -> bool:
     """Say whether so many hours are a clock time: "1400 hours", "17.30h", "tomorrow 9h", and perhaps "18h"."""
-    if marked_as_span(phrase) or phrase.before == "unit" or phrase.after == "number":
+    if marked_as_duration(phrase) or phrase.before == "unit" or phrase.after == "number":
         return False
     if len(count) == 4 and count.isdigit():
         return True
@@ -1443,47 +1443,47 @@ def is_hour_of_day(phrase: Phrase, count: str) -> bool:
 
 
 @form("a number|digits|dotted unit")
-def article_before_span(phrase: Phrase, *_meanings: str) -> None:
+def article_before_duration(phrase: Phrase, *_meanings: str) -> None:
     """another 10 minutes, a 2 hour delay"""
     phrase.take(1)
 
 
 @form("number|a extra unit")
-def mixed_span(phrase: Phrase, count: str, extra: str, unit: str) -> None:
+def mixed_duration(phrase: Phrase, count: str, extra: str, unit: str) -> None:
     """two and a half hours"""
-    add_span(phrase, int(count) + float(extra), unit)
+    add_duration(phrase, int(count) + float(extra), unit)
 
 
 @form("number? date a? unit")
-def fraction_span(phrase: Phrase, *meanings: str) -> None:
+def fraction_duration(phrase: Phrase, *meanings: str) -> None:
     """1/2 an hour, 1 1/2 hours"""
     has_whole = phrase.kind(0) == "number"
     whole, figure = meanings[:2] if has_whole else ("0", meanings[0])
     fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(figure)
     if fraction is None:
         raise phrase.misplaced("in 2 hours")
-    add_span(phrase, int(whole) + fraction, meanings[-1])
+    add_duration(phrase, int(whole) + fraction, meanings[-1])
 
 
 @form("number|a unit number")
-def span_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
+def duration_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
     """in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am" """
     if unit != "hour" or phrase.after in ("unit", "meridiem", "month", "extra"):
         phrase.take(2)
-        span(phrase, count, unit)
+        duration(phrase, count, unit)
     elif phrase.tokens[phrase.start + 1].words == "h":
         h_clock(phrase, f"{count}h{minutes}")
     else:
-        add_span(phrase, int(count) * 60 + int(minutes), "minute")
+        add_duration(phrase, int(count) * 60 + int(minutes), "minute")
 
 
 @form("h_clock unit")
-def h_span(phrase: Phrase, figure: str, unit: str) -> None:
+def h_duration(phrase: Phrase, figure: str, unit: str) -> None:
     """1h30 min"""
     hours, minutes = figure.split("h")
     if unit != "minute":
         raise phrase.misplaced("in 1h30m")
-    add_span(phrase, int(hours) * 60 + int(minutes), unit)
+    add_duration(phrase, int(hours) * 60 + int(minutes), unit)
 
 
 @form("in|plus number|a ordinal")
@@ -1491,8 +1491,8 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
     """in a second: the word is otherwise an ordinal"""
     if phrase.last_word != "second":
         raise phrase.misplaced()
-    add_span(phrase, int(count), "second")
-    phrase.parts.from_now = phrase.kind(0) == "in"  # which is part of this form, so `begin_span` has not seen it
+    add_duration(phrase, int(count), "second")
+    phrase.parts.from_now = phrase.kind(0) == "in"  # which is part of this form, so `begin_duration` has not seen it
 
 
 @form("unit")
@@ -1501,7 +1501,7 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
     if (phrase.before, unit) in (("edge", "week"), ("edge", "month"), ("edge", "year"), ("ordinal", "month")):
         phrase.note("stretch", Stretch("", unit))
     elif phrase.after in ("link", "way") or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
-        add_span(phrase, 1, unit)
+        add_duration(phrase, 1, unit)
     elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
         phrase.note("stretch", Stretch("this", unit))
     else:
@@ -1510,14 +1510,14 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
 
 @form("hence")
 def hence(phrase: Phrase) -> None:
-    if not phrase.parts.span:
+    if not phrase.parts.duration:
         raise phrase.misplaced()
     phrase.parts.from_now = True
 
 
 @form("ago")
 def ago(phrase: Phrase) -> None:
-    if not phrase.parts.span:
+    if not phrase.parts.duration:
         raise phrase.misplaced()
     raise counts_back(phrase)
 
@@ -1528,7 +1528,8 @@ def link(phrase: Phrase, name: str) -> None:
     parts = phrase.parts
     if parts.says_move and name == "by" and phrase.after:
         return move_by_or_until(phrase)
-    if not parts.span or parts.direction or name == "by" or phrase.before not in ("unit", "extra", "h_clock", "number"):
+    follows_amount = parts.duration and phrase.before in ("unit", "extra", "h_clock", "number")
+    if not follows_amount or parts.direction or name == "by":
         phrase.open_bound(name)
     elif not phrase.after:
         if name == "from":
@@ -1590,10 +1591,10 @@ def way(phrase: Phrase, name: str) -> None:
     """30 min later, earlier by a day, push it back; "any slot later today" is just today"""
     if name == "later" and phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight"):
         return
-    if phrase.before == "number" and not phrase.parts.span and not phrase.has(DAY_KINDS | {"at"}):  # 10 later
+    if phrase.before == "number" and not phrase.parts.duration and not phrase.has(DAY_KINDS | {"at"}):  # 10 later
         raise phrase.misplaced("10 minutes later")
     phrase.note("way", name)
-    if phrase.parts.span:  # postpone it to a day later
+    if phrase.parts.duration:  # postpone it to a day later
         phrase.parts.has_target = False
 
 
@@ -1613,14 +1614,14 @@ def move_by_or_until(phrase: Phrase) -> None:
 
 def note_target(phrase: Phrase) -> None:
     """Note that a time follows. In "postpone a day to friday" it only confirms the amount."""
-    phrase.parts.has_target = not phrase.parts.span
+    phrase.parts.has_target = not phrase.parts.duration
 
 
 def finish_way(parts: Parts, phrase: Phrase) -> None:
     """Settle what "later" or "earlier" means, now that the rest of the phrase is known."""
     if parts.verb == "postpone" and parts.way == "earlier":
         raise refusal(Reason.CONFLICT, f"{phrase.quote(slice(None))} says both later and earlier. Give one.")
-    if parts.way == "later" and parts.says_move and not (parts.span or parts.clock):  # later today, later this week
+    if parts.way == "later" and parts.says_move and not (parts.duration or parts.clock):  # later today, later this week
         if parts.edge:
             raise phrase.misplaced()
         parts.edge = "late"
@@ -1870,7 +1871,7 @@ def edge(phrase: Phrase, name: str, month: str = "") -> None:
     """end of next month, early evening, end of june"""
     if month and phrase.before == "ordinal":  # the 20th, end of june
         raise phrase.misplaced("20 june")
-    follows_amount = phrase.before == "unit" and phrase.parts.span and not phrase.parts.from_today
+    follows_amount = phrase.before == "unit" and phrase.parts.duration and not phrase.parts.from_today
     if name in ("early", "late") and follows_amount and not month and phrase.after != "period":  # a day early
         return note_move(phrase, "earlier" if name == "early" else "later")
     phrase.note("edge", name)
@@ -1945,7 +1946,7 @@ def slot(phrase: Phrase, which: str = "next") -> None:
 def within(phrase: Phrase, *meanings: str) -> None:
     """any slot in the next 3 days, within the hour"""
     phrase.open_bound("by")
-    add_span(phrase, float(meanings[0]) if len(meanings) == 2 else 1, meanings[-1])
+    add_duration(phrase, float(meanings[0]) if len(meanings) == 2 else 1, meanings[-1])
 
 
 @form("onward")
@@ -1976,7 +1977,7 @@ class DayRange(NamedTuple):
 
 
 def days_of(parts: Parts, setting: Setting) -> list[date]:
-    """Return the dates that `parts` may name, before any span is added."""
+    """Return the dates that `parts` may name, before any duration is added."""
     if parts.names_date:
         days = agreeing_with_today(calendar_dates(parts, setting), parts, setting)
     elif parts.stretch or parts.month or parts.year is not None:
@@ -2041,7 +2042,7 @@ def weekday_dates(parts: Parts, setting: Setting) -> list[date]:
     if ahead == 7 and which == "this":
         return [today]
     has_time = parts.clock or parts.period or (parts.same_time == "plan" and setting.planned)
-    if ahead == 7 and not which and has_time and not parts.span:
+    if ahead == 7 and not which and has_time and not parts.duration:
         return [today, first]
     return [first]
 
@@ -2344,8 +2345,8 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
 
 
 def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
-    if parts.span:
-        return readings_with_span(parts, setting)
+    if parts.duration:
+        return readings_with_duration(parts, setting)
     if parts.now:
         if (
             parts.names_time
@@ -2413,11 +2414,11 @@ def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
     return readings
 
 
-def readings_with_span(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
     """Return the readings of "+3h", "in 2 days at 8pm" or "a week on friday"."""
-    assert parts.span
+    assert parts.duration
     sign = parts.direction or 1
-    months, days, seconds = parts.span.months, parts.span.days, parts.span.seconds
+    months, days, seconds = parts.duration.months, parts.duration.days, parts.duration.seconds
     names_time = parts.names_time
     if seconds and (names_time or parts.same_time) and not parts.direction:
         raise disagreement("times", setting)
@@ -2443,25 +2444,26 @@ def after_elapsed(starts: list[Reading], seconds: float) -> list[Reading]:
 
 
 def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
-    """Return the reading of "today in 2 hours", where the day only confirms the span."""
-    assert parts.span
-    at = setting.now + ONE_SECOND * parts.span.seconds
-    if parts.span.months or parts.span.days or at.astimezone(setting.zone).date() not in days_of(parts, setting):
+    """Return the reading of "today in 2 hours", where the day only confirms the duration."""
+    assert parts.duration
+    at = setting.now + ONE_SECOND * parts.duration.seconds
+    day = at.astimezone(setting.zone).date()
+    if parts.duration.months or parts.duration.days or day not in days_of(parts, setting):
         raise disagreement("times", setting)
     return [Reading(at)]
 
 
 def shift(day: date, parts: Parts) -> date:
-    assert parts.span
-    months, days = parts.span.months, parts.span.days
+    assert parts.duration
+    months, days = parts.duration.months, parts.duration.days
     sign = parts.direction or 1
     return (add_months(day, sign * int(months)) if months else day) + ONE_DAY * (sign * days)
 
 
 def shifted_days(parts: Parts, setting: Setting) -> list[date]:
-    """Return the dates for a span with a day: counted from that day if the two are tied, else agreeing with it."""
-    assert parts.span
-    months, days = parts.span.months, parts.span.days
+    """Return the dates for a duration with a day: counted from that day if the two are tied, else agreeing with it."""
+    assert parts.duration
+    months, days = parts.duration.months, parts.duration.days
     landing = shift(setting.today, parts)
     if not parts.names_day:
         return [landing]
@@ -2483,7 +2485,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
     parts = phrase.main
     if phrase.bounds:
         parts = phrase.bounds[0]
-        is_delay = parts.link == "after" and parts.span and not parts.names_day  # after 2 hours
+        is_delay = parts.link == "after" and parts.duration and not parts.names_day  # after 2 hours
         if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources:
             problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
             side = "after" if parts.link in ("after", "from") else "before"
@@ -2540,7 +2542,7 @@ def spell(at: datetime, zone: tzinfo) -> str:
 def is_move(parts: Parts, setting: Setting) -> bool:
     """Say whether a verb or "later" in `parts` counts from the planned time. Raise if it cannot count from anything."""
     is_later_alone = parts.way == "later" and not parts.verb
-    if not parts.span:
+    if not parts.duration:
         if is_later_alone and (parts.names_day or parts.clock or parts.period):  # later today
             return False
         raise lacking("an amount", setting, "tomorrow 9am" if not setting.planned else "an hour later")
@@ -2582,8 +2584,8 @@ def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
 
 
 def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
-    assert parts.span and setting.planned
-    months, days, seconds = parts.span.months, parts.span.days, parts.span.seconds
+    assert parts.duration and setting.planned
+    months, days, seconds = parts.duration.months, parts.duration.days, parts.duration.seconds
     day = add_months(planned_day(setting), sign * int(months)) + ONE_DAY * sign * days
     if not seconds and parts.names_time:
         return readings_on([day], parts, setting)
@@ -2608,8 +2610,8 @@ def may_count_from_plan(parts: Parts, setting: Setting) -> bool:
         return not (parts.weekday or parts.names_date or parts.month) and parts.stretch.unit != "weekend"
     if not setting.conversational:
         return False
-    is_bare_span = parts.span and not (parts.from_now or parts.now or parts.direction or parts.names_day)
-    return bool(is_bare_span) or parts.may_follow_plan
+    is_bare_duration = parts.duration and not (parts.from_now or parts.now or parts.direction or parts.names_day)
+    return bool(is_bare_duration) or parts.may_follow_plan
 
 
 def question_wrong_way(at: datetime, phrase: Phrase, setting: Setting) -> None:
@@ -2702,7 +2704,7 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
     allowed = moved_window(main, setting)
     starts = [allowed.start]
     ends = [allowed.end] if allowed.end else []
-    if main.names_day or main.period or main.span or main.edge:
+    if main.names_day or main.period or main.duration or main.edge:
         start, end = extent(main, setting)
         starts.append(start)
         ends.append(end)
@@ -2750,7 +2752,7 @@ class Extent(NamedTuple):
 def extent(parts: Parts, setting: Setting) -> Extent:
     """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
     is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
-    is_delay = parts.span and not parts.names_day and (parts.link or parts.span.seconds)
+    is_delay = parts.duration and not parts.names_day and (parts.link or parts.duration.seconds)
     if parts.clock or parts.now or parts.same_time or is_point or is_delay:
         if not parts.link:
             raise lacking("a day", setting, "any slot in the next 3 hours")
@@ -2761,7 +2763,8 @@ def extent(parts: Parts, setting: Setting) -> Extent:
     hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
     if parts.period and first != last:
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch.", "any slot friday morning")
-    if parts.period and not parts.names_day and not parts.span and start_of(first, hours.stop, setting) <= setting.now:
+    is_period_alone = parts.period and not parts.names_day and not parts.duration
+    if is_period_alone and start_of(first, hours.stop, setting) <= setting.now:
         first = last = first + ONE_DAY
     return Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting))
 
@@ -2774,9 +2777,9 @@ def days_covered(parts: Parts, setting: Setting) -> DayRange:
     """Return the first and the last day that `parts` covers, or ask which are meant."""
     if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
-    if parts.span and parts.span.seconds:
+    if parts.duration and parts.duration.seconds:
         raise lacking("a time to count from", setting, "any slot after friday 11am")
-    if parts.span:
+    if parts.duration:
         options = [DayRange(day, day) for day in shifted_days(parts, setting)]
     elif not parts.names_day and not parts.period:
         raise lacking("a day", setting, "any slot after friday")
