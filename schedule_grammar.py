@@ -2,7 +2,11 @@
 
     now    +3h    in half an hour    tomorrow 9am    next monday at 4    15 june 18:00 london time
     2026-06-15T09:00Z    last friday of the month    a week on friday    any slot this week
-    an hour later    push it back a day    same time monday
+    an hour later    push it back a day    same time monday    a week after #9
+
+Sentences about the whole queue are read with the same tokens and forms:
+
+    push everything back a week    away from 12 to 22 jan    tuesdays and thursdays at 7
 
 No word is ever skipped, and a phrase with two likely readings is a question, not a guess.
 docs/phrases.md is the manual. The sections of this file, in the order that a phrase meets them:
@@ -14,32 +18,41 @@ docs/phrases.md is the manual. The sections of this file, in the order that a ph
     Days           Parts -> the dates that it may mean
     Times of day   Parts -> the clock times that it may mean
     Instants       dates and clock times -> UTC; clock changes are settled here
-    Moves          Parts -> UTC, counted from the article's planned time
+    Moves          Parts -> UTC, counted from the article's planned time, or from another article's
     Zones          which zone a phrase is read in
     Slots          Parts -> SlotWindow
+    Timetables     read_slot() and slot_times(): the slots of a week, and when they fall
+    Queue words    the words that only sentences about the whole queue have, as tables
+    Sentences      such a sentence -> its one reading, or a question
+    Shifts         parse_shift()
+    Spans          parse_span()
+    Rhythms        parse_rhythm()
+    Topics         about_queue(): which of these, if any, a line of chat is for
 """
 
 from __future__ import annotations
 
 import re
 from calendar import monthrange
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import cache
-from itertools import product
-from typing import Any, NamedTuple
+from itertools import groupby, pairwise, product, takewhile
+from typing import Any, Literal, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-__all__ = ["Reason", "ScheduleError", "SlotWindow", "parse"]
+__all__ = ["Reason", "ScheduleError", "SlotWindow", "parse", "read_clock", "read_slot", "slot_times"]
+__all__ += ["Rhythm", "Shift", "Span", "about_queue", "parse_rhythm", "parse_shift", "parse_span"]
 
 MAX_LENGTH = 200
 MAX_YEARS_AHEAD = 2
 RECENT_PAST = timedelta(days=30)  # "2 june", typed on 10 June, is a slip and not next year's
 NIGHT_ENDS = time(5)  # until then, "tomorrow" may be the date that has just begun
 MAX_TYPOS = 2  # with more unknown words than this, no corrected reading is offered
+MAX_DOUBTS = 2  # a sentence with more words of two meanings than this is refused
 
 # ======================================================================================================================
 # Interface
@@ -61,12 +74,18 @@ class Reason(StrEnum):
 
 
 class ScheduleError(ValueError):
-    """A refused phrase. The message is fit to show its author; `choices` are the UTC times it could have meant."""
+    """A refused phrase. The message is fit to show its author; `choices` are the UTC times it could have meant.
 
-    def __init__(self, reason: Reason, message: str, choices: Sequence[datetime] = ()) -> None:
+    For a shift, a span or a rhythm, `rewordings` has instead a phrase for each reading, which means only that one.
+    """
+
+    def __init__(
+        self, reason: Reason, message: str, choices: Sequence[datetime] = (), rewordings: Iterable[str] = ()
+    ) -> None:
         super().__init__(message)
         self.reason = reason
         self.choices = tuple(choices)
+        self.rewordings = tuple(rewordings)
 
 
 @dataclass(frozen=True)
@@ -86,20 +105,21 @@ def parse(
     day_first: bool | None = None,
     planned: datetime | None = None,
     conversational: bool = False,
+    others: Mapping[int, datetime | None] | None = None,
 ) -> datetime | SlotWindow:
     """Return the UTC time, never before `now`, or the window that `text` means to an author in `zone`.
 
     `default_time` goes with a day that has no time, and `day_first` settles dates like 3/4. `planned` is the article's
     own time, if it has one still ahead. `conversational` says that a person typed the phrase and can be asked.
-    Any other text raises ScheduleError.
+    `others` has the times of other articles by number, for "a week after #9". Any other text raises ScheduleError.
     """
     if now.tzinfo is None or (planned and planned.tzinfo is None):
         raise ValueError("now and planned must be aware datetimes")
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
     planned = planned.astimezone(UTC) if planned and planned >= now else None
-    setting = Setting(text, now, zone, default_time, day_first, planned, conversational)
-    tokens = tokenize(text)
+    setting = Setting(text, now, zone, default_time, day_first, planned, conversational, others)
+    tokens = tokenize(split_words(text))
     phrase = Phrase(tokens)
     if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
         phrase = Phrase(join_places(tokens, text))
@@ -172,8 +192,11 @@ class Setting:
     day_first: bool | None
     planned: datetime | None
     conversational: bool
+    others: Mapping[int, datetime | None] | None = None
 
     def __post_init__(self) -> None:
+        if self.now.tzinfo is None:
+            raise ValueError("now must be an aware datetime")
         self.local_now = self.now.astimezone(self.zone)
         self.today = self.local_now.date()
         self.now = self.now.astimezone(UTC)
@@ -195,7 +218,7 @@ class Setting:
 
     @property
     def quoted(self) -> str:
-        return f"“{' '.join(self.text.split())}”"
+        return quote(self.text)
 
     def moved_to(self, zone: tzinfo) -> Setting:
         return replace(self, zone=zone)
@@ -204,6 +227,10 @@ class Setting:
         """Return the setting for the same words, had they been typed when the article is due."""
         assert self.planned
         return replace(self, now=self.planned, default_time=self.usual_time, planned=None, conversational=False)
+
+
+def quote(text: str) -> str:
+    return f"“{' '.join(text.split())}”"
 
 
 def refusal(
@@ -266,6 +293,7 @@ MARKERS = {
     "in": "in",
     "and": "and &",
     "but": "but",
+    "as": "as",
     "to": "to over_to",
     "past": "past",
     "t": "t",
@@ -293,6 +321,8 @@ MARKERS = {
     " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
     "holiday": "christmas xmas easter halloween thanksgiving new_year new_year's new_years",
 }
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 # Words that carry a meaning. {kind: {meaning: spellings}}
 MEANINGS = {
@@ -381,8 +411,7 @@ MEANINGS = {
         "now": "this_time",
     },
     "weekdays": {  # two mondays from now
-        str(number): f"{name}s_from_now {name}s_from_today"
-        for number, name in enumerate(("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"))
+        str(number): f"{name}s_from_now {name}s_from_today" for number, name in enumerate(WEEKDAYS)
     },
     "verb": {  # see VERB_SIGNS
         "postpone": "postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off"
@@ -400,9 +429,9 @@ MEANINGS = {
         "ahead": "ahead",
     },
     "link": {
-        "after": "after",
+        "after": "after later_than",
         "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
-        "before": "before prior_to ahead_of",
+        "before": "before prior_to ahead_of earlier_than",
         "by": "by until till til through up_to on_or_before no_later_than",
     },
 }
@@ -627,9 +656,10 @@ FIGURE = f"[0-9]+(?:{CLOCK_TAIL}|{DOTTED_TAIL}|{DATE_TAIL}|{SUFFIX_TAIL})?"  # 9
 SHORT_YEAR = r"(?<=[ a-z])'[0-9]{2}\b"  # '27
 DECIMAL = r"(?<= )\.[0-9]+"  # .5
 DASH_BEFORE_FIGURE = r"[-/](?= ?[0-9])"  # oct-2
+ARTICLE = r"#[0-9]{1,9}(?![0-9])"  # #9
 SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must not be skipped
-WORD_SHAPES = [LETTERS + LETTERS_TAIL, TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, SYMBOL]
-WORD = re.compile(f" *({'|'.join(WORD_SHAPES)})")
+WORD_SHAPES = [TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, ARTICLE, SYMBOL]
+WORD = re.compile(f" *({LETTERS}{LETTERS_TAIL}|{'|'.join(WORD_SHAPES)})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 # The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
 OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
@@ -656,6 +686,7 @@ FIGURES = {  # what is left of a figure without its digits: its kind
     "-": "date",
     "--": "date",
     "'": "year",
+    "#": "article",
 }
 
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
@@ -718,15 +749,15 @@ def longest_match(trie: Trie, items: Sequence[str], start: int) -> tuple[Any, in
     return entry, end
 
 
-def build_vocabulary() -> Trie:
+def build_vocabulary(rows: Iterable[Row]) -> Trie:
     trie: Trie = {}
-    for kind, meaning, spellings in all_spellings():
+    for kind, meaning, spellings in rows:
         for spelling in spellings.split():
             add_to_trie(trie, spelling.split("_"), Token(kind, meaning, spelling.replace("_", " ")))
     return trie
 
 
-VOCABULARY = build_vocabulary()
+VOCABULARY = build_vocabulary(all_spellings())
 
 
 def split_words(text: str) -> list[str]:
@@ -736,15 +767,14 @@ def split_words(text: str) -> list[str]:
     return WORD.findall(MINUS_SIGN.sub(" −", text))
 
 
-def tokenize(text: str) -> list[Token]:
-    """Return the tokens of `text`, less its filler. A word that is not in the vocabulary has the kind "unknown"."""
-    words = split_words(text)
+def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> list[Token]:
+    """Return the tokens of `words`, less their filler. A word that is not in the vocabulary has the kind "unknown"."""
     tokens: list[Token] = []
     cue = None
     position = 0
     while position < len(words):
-        token, end = longest_match(VOCABULARY, words, position)
-        token = token or unlisted_token(words[position])
+        token, end = longest_match(vocabulary, words, position)
+        token = token or unlisted_token(words[position], vocabulary)
         position = end
         if token.kind in CUE_KINDS:
             cue = token
@@ -756,25 +786,25 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def unlisted_token(word: str) -> Token:
+def unlisted_token(word: str, vocabulary: Trie) -> Token:
     """Return the token for a figure, for "noonish" or "friday's", or for an unknown word."""
     if word.isascii() and word.isdigit():
         return Token("number" if len(word) <= 2 else "digits", word, word)
     if word[0].isalpha():
         stem = word.removesuffix("ish").removesuffix("'s")
-        if len(stem) > 1 and is_known(stem):
-            token: Token = VOCABULARY[stem][""]
+        if len(stem) > 1 and is_known(stem, vocabulary):
+            token: Token = vocabulary[stem][""]
             return token
         return Token("unknown", word, word)
     shape = word.translate(WITHOUT_DIGITS)
     if shape in ("st", "nd", "rd", "th"):
         return Token("ordinal", word[:-2], word)
-    return Token(FIGURES.get(shape, "unknown"), word, word)
+    return Token(FIGURES.get(shape, "unknown") if word != "#" else "unknown", word, word)
 
 
-def is_known(word: str) -> bool:
+def is_known(word: str, vocabulary: Trie) -> bool:
     """Say whether `word` is a spelling by itself."""
-    return "" in VOCABULARY.get(word, {})
+    return "" in vocabulary.get(word, {})
 
 
 def join_places(tokens: list[Token], text: str) -> list[Token]:
@@ -817,7 +847,7 @@ def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
         raise refusal(Reason.UNRECOGNIZED, problem, "25 december")
     unknown = [token.words for token in tokens if token.kind == "unknown"]
     problem = f"I don't understand “{' '.join(unknown)}”."
-    correction = correct_typos(unknown, setting)
+    correction = correct_typos(tokens, setting)
     if correction:
         raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {correction.text}", correction.times)
     places = [token.words for token in tokens if token.kind == "unknown_place"]
@@ -833,18 +863,26 @@ def is_abbreviation(word: str, text: str) -> bool:
     return 3 <= len(word) <= 5 and word.endswith("t") and word.upper() in text and not text.isupper()
 
 
-def correct_typos(unknown: list[str], setting: Setting) -> Correction | None:
-    """Return the phrase with a known word for each unknown one, if it then means something."""
+def mend(words: list[str], tokens: list[Token], vocabulary: Trie) -> list[str]:
+    """Return `words` with a known word for each unknown one of their `tokens`; nothing if one has no near miss."""
+    unknown = [token.words for token in tokens if token.kind == "unknown"]
     if not 0 < len(unknown) <= MAX_TYPOS:
-        return None
-    text = " ".join(split_words(setting.text))
+        return []
     for word in unknown:
-        alike = [known for known in VOCABULARY if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
-        matches = get_close_matches(word, list(filter(is_known, alike)), n=1, cutoff=0.75)
+        alike = [known for known in vocabulary if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
+        matches = get_close_matches(word, [known for known in alike if is_known(known, vocabulary)], n=1, cutoff=0.75)
         if not matches:
-            return None
-        text = " ".join(matches[0] if each == word else each for each in text.split())
-    mended = Phrase(join_places(tokenize(text), setting.text))
+            return []
+        words = [matches[0] if each == word else each for each in words]
+    return words
+
+
+def correct_typos(tokens: list[Token], setting: Setting) -> Correction | None:
+    """Return the phrase with its typos mended, if it then means something."""
+    text = " ".join(mend(split_words(setting.text), tokens, VOCABULARY))
+    if not text:
+        return None
+    mended = Phrase(join_places(tokenize(split_words(text)), setting.text))
     if not TROUBLE_KINDS.isdisjoint(mended.kinds):
         return None
     try:
@@ -911,6 +949,7 @@ class Parts:
         self.stretch: Stretch | None = None
         self.same_day = False  # the planned one
         self.is_next_month = False  # "next june", which is never the June that we are in
+        self.article: int | None = None  # the one that "a week after #9" counts from
         self.may_follow_plan = False  # "the following week" may follow today, or the planned day
 
         self.verb = ""  # push (it back)
@@ -948,6 +987,11 @@ class Parts:
     @property
     def names_date(self) -> bool:
         return bool(self.figures or self.nth_weekday) or self.day_of_month is not None
+
+    def borrow(self, names: set[str], other: Parts) -> None:
+        for name in names:
+            setattr(self, name, getattr(other, name))
+            self.sources[name] = other.sources[name]
 
 
 class Phrase:
@@ -1049,14 +1093,19 @@ Form = Callable[..., None]
 FORMS: Trie = {}
 
 
+def runs_of(pattern: str) -> list[list[str]]:
+    """Return every run of items that a pattern such as "a|b c?" allows."""
+    choices = [item.replace("?", "|").split("|") for item in pattern.split()]
+    return [list(filter(None, run)) for run in product(*choices)]
+
+
 def form(*patterns: str) -> Callable[[Form], Form]:
     """Make a function the reader of these runs of kinds. A run that another form has already is refused."""
 
     def register(function: Form) -> Form:
         for pattern in patterns:
-            slots = [slot.replace("?", "|").split("|") for slot in pattern.split()]
-            for kinds in product(*slots):
-                add_to_trie(FORMS, list(filter(None, kinds)), function)
+            for kinds in runs_of(pattern):
+                add_to_trie(FORMS, kinds, function)
         return function
 
     return register
@@ -1886,6 +1935,45 @@ def end_of(phrase: Phrase, unit: str) -> None:
     phrase.note("stretch", Stretch("", unit))
 
 
+# --- Other articles ---------------------------------------------------------------------------------------------------
+
+
+@form("article")
+def other_article(phrase: Phrase, number: str) -> None:
+    """a week after #9; and "after #9" alone, which asks for a slot"""
+    parts = phrase.parts
+    if phrase.before not in ("link", "and") or not (parts.link or parts.direction):
+        raise phrase.misplaced("tomorrow 9am, or next slot")
+    phrase.note("article", int(number[1:]))
+    if parts.link:
+        phrase.wants_slot = phrase.main.has_target = True
+
+
+@form("same_day|same_time as article")
+def same_as_article(phrase: Phrase, *meanings: str) -> None:
+    """same day as #9 at 18:00, friday at the same time as #9"""
+    phrase.note("article", int(meanings[-1][1:]))
+    if phrase.kind(0) == "same_day":
+        same_day(phrase)
+    else:
+        same_time(phrase, "plan")
+
+
+@form("weekday|period link article")
+def nearest_to_article(phrase: Phrase, name: str, side: str, number: str) -> None:
+    """the tuesday after #9, the evening before #9; but "any slot tuesday after #9" has a bound"""
+    if phrase.kind(0) == "weekday":
+        weekday(phrase, name)
+    else:
+        period(phrase, name)
+    if phrase.has({"slot"}) or side not in ("after", "before"):
+        return phrase.take(1)
+    if phrase.parts.duration or phrase.parts.link:
+        raise phrase.misplaced("friday 9am")
+    phrase.note("article", int(number[1:]))
+    phrase.note("direction", 1 if side == "after" else -1)
+
+
 # --- Zones and slots --------------------------------------------------------------------------------------------------
 
 
@@ -2257,7 +2345,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
     if parts.same_time:
         if parts.clock or parts.period or edge:
             raise disagreement("times", setting)
-        return [seconds_of(same_time_as(parts, setting))]
+        return same_times(parts, setting)
     if not parts.clock:
         return [PERIODS[parts.period].hour * HOUR if parts.period else seconds_of(setting.usual_time)]
     period = "end of day" if edge == "end" else parts.period
@@ -2286,6 +2374,14 @@ def time_in_period(clock: Clock, period: Period, setting: Setting) -> float:
 
 def same_time_as(parts: Parts, setting: Setting) -> datetime:
     return setting.local_plan if parts.same_time == "plan" else setting.local_now
+
+
+def same_times(parts: Parts, setting: Setting) -> list[float]:
+    """Return the time of day to keep. With no planned time, a person's "same time" may be this time or the usual."""
+    kept = {seconds_of(same_time_as(parts, setting))}
+    if parts.same_time == "plan" and setting.conversational and not setting.planned:
+        kept.add(seconds_of(setting.default_time))
+    return sorted(kept)
 
 
 def is_loose(parts: Parts) -> bool:
@@ -2336,6 +2432,8 @@ def has_passed(readings: list[Reading], setting: Setting) -> bool:
 
 def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
     """Return every instant that `parts` may mean, past ones included."""
+    if parts.article is not None:
+        return readings_from_article(parts, setting)
     if parts.says_move and is_move(parts, setting):
         return moved_readings(parts, setting)
     readings = readings_from_now(parts, setting)
@@ -2427,7 +2525,8 @@ def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
     if not (parts.names_day or names_time):
         if not (months or days):
             return [Reading(setting.now + ONE_SECOND * (sign * seconds))]
-        starts = settle(shift(setting.today, parts), seconds_of(same_time_as(parts, setting)), setting.zone)
+        day = add_days(setting.today, parts)
+        starts = [start for kept in same_times(parts, setting) for start in settle(day, kept, setting.zone)]
     elif seconds and not parts.direction:
         return elapsed_on_day(parts, setting)
     elif seconds and not names_time:
@@ -2453,7 +2552,7 @@ def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
     return [Reading(at)]
 
 
-def shift(day: date, parts: Parts) -> date:
+def add_days(day: date, parts: Parts) -> date:
     assert parts.duration
     months, days = parts.duration.months, parts.duration.days
     sign = parts.direction or 1
@@ -2464,13 +2563,13 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for a duration with a day: counted from that day if the two are tied, else agreeing with it."""
     assert parts.duration
     months, days = parts.duration.months, parts.duration.days
-    landing = shift(setting.today, parts)
+    landing = add_days(setting.today, parts)
     if not parts.names_day:
         return [landing]
     named = days_of(parts, setting)
     is_weeks = not months and days % 7 == 0
     if parts.direction or (is_weeks and not parts.from_today):  # 3 days after tuesday, a week on friday
-        return [shift(day, parts) for day in named]
+        return [add_days(day, parts) for day in named]
     if parts.weekday and parts.day_fields == {"weekday"}:
         in_that_week = landing + ONE_DAY * (parts.weekday.number - landing.weekday())
         if is_weeks:  # "monday in 2 weeks", typed on a Friday, may be before those weeks are up, or after
@@ -2631,6 +2730,41 @@ def question_wrong_way(at: datetime, phrase: Phrase, setting: Setting) -> None:
         raise question(Reason.AMBIGUOUS, problem, [at, *sorted(later)], setting)
 
 
+def time_of_article(parts: Parts, setting: Setting) -> datetime:
+    assert parts.article is not None
+    try:
+        at = ({} if setting.others is None else setting.others)[parts.article]
+    except KeyError:
+        raise refusal(Reason.UNRECOGNIZED, f"There is no article #{parts.article}.") from None
+    if at is None:
+        raise refusal(Reason.UNRECOGNIZED, f"#{parts.article} has no time to count from.")
+    return at.astimezone(UTC)
+
+
+def readings_from_article(parts: Parts, setting: Setting) -> list[Reading]:
+    """Return the readings of "a week after #9" or "same day as #9 at 7pm", with #9's time in place of the plan."""
+    at = time_of_article(parts, setting)
+    local = at.astimezone(setting.zone)
+    setting = replace(setting, planned=at, default_time=local.time(), conversational=False)
+    if not parts.direction and (parts.names_day or parts.duration or parts.names_time):
+        return readings_from_now(parts, setting)
+    if parts.now or parts.from_now or parts.same_time == "now":
+        raise disagreement("times", setting)
+    if not parts.direction:  # same time as #9
+        return [Reading(at)]
+    if parts.duration:
+        readings = moved_by(parts.direction, parts, setting)
+    else:  # the tuesday after #9, the evening before #9
+        days = [local.date() + ONE_DAY * parts.direction * count for count in range(8)]
+        named = [day for day in days[1:] if day.weekday() == parts.weekday.number] if parts.weekday else days[:2]
+        readings = [each for each in readings_on(named, parts, setting) if each.at != at]
+        readings = [each for each in readings if (each.at > at) == (parts.direction > 0)]
+    readings = [each for each in readings if not parts.names_day or is_on_named_day(each.at, parts, setting)]
+    if not readings:
+        raise disagreement("parts", setting)
+    return readings
+
+
 def moved_window(parts: Parts, setting: Setting) -> SlotWindow:
     """Return the stretch in which "postpone it to the next slot" or "bring it forward to any slot" may look."""
     signs = signs_of(parts)
@@ -2697,7 +2831,7 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
     if phrase.zones:
         setting = setting.moved_to(slot_zone(phrase.zones[0], setting))
     main = phrase.main
-    if main.clock or main.same_time:
+    if main.clock or main.same_time or main.article is not None:
         raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
     if any(parts.says_move and is_move(parts, setting) for parts in (main, *phrase.bounds)):
         raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and for a move.", "any slot next week")
@@ -2739,9 +2873,7 @@ def share_day(phrase: Phrase) -> None:
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            for field in dated.day_fields:
-                setattr(bound, field, getattr(dated, field))
-                bound.sources[field] = dated.sources[field]
+            bound.borrow(dated.day_fields, dated)
 
 
 class Extent(NamedTuple):
@@ -2751,6 +2883,11 @@ class Extent(NamedTuple):
 
 def extent(parts: Parts, setting: Setting) -> Extent:
     """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
+    if parts.article is not None:
+        if len(parts.sources) > 1:
+            raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
+        at = time_of_article(parts, setting)
+        return Extent(at, at + ONE_SECOND)
     is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
     is_delay = parts.duration and not parts.names_day and (parts.link or parts.duration.seconds)
     if parts.clock or parts.now or parts.same_time or is_point or is_delay:
@@ -2777,6 +2914,15 @@ def days_covered(parts: Parts, setting: Setting) -> DayRange:
     """Return the first and the last day that `parts` covers, or ask which are meant."""
     if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
         raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
+    ahead = day_ranges(parts, setting)
+    if len(ahead) > 1:
+        default = seconds_of(setting.usual_time)
+        choose(in_doubt([settle(option.first, default, setting.zone)[0] for option in ahead]), setting)
+    return ahead[0]
+
+
+def day_ranges(parts: Parts, setting: Setting) -> list[DayRange]:
+    """Return each run of days that `parts` may cover. Those that are over drop out, unless all are."""
     if parts.duration and parts.duration.seconds:
         raise lacking("a time to count from", setting, "any slot after friday 11am")
     if parts.duration:
@@ -2789,8 +2935,1214 @@ def days_covered(parts: Parts, setting: Setting) -> DayRange:
         options = [DayRange(day, day) for day in days_of(parts, setting)]
     else:
         options = named_stretches(parts, setting)
-    ahead = sorted({option for option in options if option.last >= setting.today}) or options[:1]
-    if len(ahead) > 1:
-        default = seconds_of(setting.usual_time)
-        choose(in_doubt([settle(option.first, default, setting.zone)[0] for option in ahead]), setting)
-    return ahead[0]
+    return sorted({option for option in options if option.last >= setting.today}) or options[:1]
+
+
+# ======================================================================================================================
+# Timetables
+# ======================================================================================================================
+
+Slot = tuple[int, time]  # a weekday, with Monday as 0, and a local time
+
+SLOT_CLOCK = re.compile(r"(\d?\d):(\d\d)(?::00)?")
+
+
+def read_clock(value: object) -> time:
+    """Return the time for a setting such as "09:00". Anything else raises ValueError."""
+    match = SLOT_CLOCK.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError(f"{value!r} is not a time like 09:00")
+    return time(int(match[1]), int(match[2]))
+
+
+def read_slot(text: str) -> set[Slot]:
+    """Return the slots for a setting such as "mon-fri 09:00". Anything else raises ValueError or TypeError."""
+    days, clock = str.lower(text).replace("daily", "mon-sun").replace("–", "-").rsplit(maxsplit=1)
+    slots: set[Slot] = set()
+    for part in days.split(","):
+        ends = [read_weekday(name.strip()) for name in part.split("-", 1)]
+        slots |= {(number, read_clock(clock)) for number in weekday_range(ends[0], ends[-1])}
+    return slots
+
+
+def read_weekday(name: str) -> int:
+    for number, full_name in enumerate(WEEKDAYS):
+        if len(name) >= 3 and full_name.startswith(name):
+            return number
+    raise ValueError(f"{name!r} is not a weekday")
+
+
+def weekday_range(first: int, last: int) -> list[int]:
+    return [(first + step) % 7 for step in range((last - first) % 7 + 1)]
+
+
+def slot_times(
+    slots: Collection[Slot], zone: tzinfo, start: datetime, on_day: Callable[[date], bool] | None = None
+) -> Iterator[datetime]:
+    """Yield the UTC times of `slots` for two years from `start`, each later than the last; `on_day` may pick the days.
+
+    A time that a clock change skips moves past the gap, and one that it repeats is taken the first time.
+    """
+    start = start.astimezone(UTC)
+    day = start.astimezone(zone).date() - ONE_DAY  # a skipped 23:30 falls on the day after
+    waiting: set[datetime] = set()
+    while slots and not is_too_far(datetime.combine(day - ONE_DAY, MIDNIGHT, UTC), start):
+        if not on_day or on_day(day):
+            clocks = [clock for number, clock in slots if number == day.weekday()]
+            waiting.update(settle(day, seconds_of(clock), zone)[0].at for clock in clocks)
+        due = sorted(at for at in waiting if at.astimezone(zone).date() <= day)
+        waiting.difference_update(due)
+        yield from (at for at in due if at >= start and not is_too_far(at, start))
+        day += ONE_DAY
+
+
+# ======================================================================================================================
+# Queue words
+#
+# Spellings are separated by commas, and are patterns as forms are: "no more? posts|articles". They are laid over the
+# vocabulary above, and win where both have a spelling.
+# ======================================================================================================================
+
+THEM = "everything|them|things|it_all|them_all|all_of_them|the_lot|the_queue|the_whole_queue|all_posts|all_the_posts"
+POSTS = "posts|articles|pieces|entries|items|ones"
+TRIP = "holiday|holidays|hols|vacation|vacay|leave|break|trip|hiatus|sabbatical|honeymoon"
+PUBLISHING = "publishing|posting|publication|publications"
+DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
+
+QUEUE_MARKERS = {
+    "filler": """
+        i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that are, that is, which are,
+        i|we have|got, i've|ive|we've got, have, has|needs|ought to, going|need|want|like|have|time|able to, to be,
+        gonna, going, taking, take, having, getting, get, make, keep, keeping, give, start by, do me a favor|favour,
+        also, too, again, as well, only, still, really, simply, quickly, entirely, completely, fully, both, anyway,
+        because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot, dvlaw, lol, haha, ugh, oof, ta,
+        whoops, argh, no wait, oh no, oh wait, hang on, change of plan|plans, never mind, nevermind, my bad, thanx,
+        currently, already, existing, new, more, further, future, pending, remaining, queued, planned, waiting, left,
+        upcoming, whole, entire, full, blog, site, website, content, live, up for, into, onto, with, at a time,
+        in? order, in that|this|the_same order, oldest first, one by one, one each, one after another|the_other,
+        usual, normal, regular, regularly, evenly, as usual|normal, but on|only, from now on, going forward, over, empty,
+        and|but? keep|keeping the|their? same? times|order, same times, and? that's it|all, for now, for the moment,
+        for the time being,
+        🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
+    """,
+    # Who or what the sentence is about
+    "all": """
+        everything, every thing, everythin, anything, all, it all, all of it, them, em, they, these, those, things,
+        stuff, lot, the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all,
+        the|my|our whole|entire|full? schedule|plan, whole|entire thing, every|each single|scheduled? post|article,
+        to every|each post|article, each of them, every one, any more? posts|articles, what's left, whats left
+    """,
+    "posts": POSTS.replace("|", ", "),
+    "unscheduled": "drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles",
+    "it": "it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on",
+    "limit": """
+        except, except for, excluding, aside from, other than, besides, bar, but, but not, save for, without,
+        not|never on, skipping, avoid, avoiding, leave|leaving out, some, some of, half of, most, a few, several
+    """,
+    "chatter": """
+        what, what's, whats, why, how, where, who, which, did, does, was, had, been, went, show, list, am i, do i|we,
+        when is|are|do|does|will, is it|there|this|that|the|my|everything|anything|nothing, all set|good|done|right,
+        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all_for|everything
+    """,
+    # What it wants
+    "publish": """
+        publish, published, publishing, post, posted, posting, release, send, put, put|go|goes|going|come out|up|live,
+        drop
+    """,
+    "plan": "schedule, plan, queue up, line up, spread, space, spaced, stagger, drip, drip feed, distribute, assign",
+    "fill": f"""
+        fill, fill up|in, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
+        slot {THEM}|the_rest in, lay {THEM} out
+    """,
+    "pause": f"""
+        pause, pausing, hit|press pause, halt, freeze, suspend, stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING},
+        stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM} on hold,
+        turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go quiet|dark
+    """,
+    # These pause only for a time that is given.
+    "away": f"""
+        away, am away|off, off, gone, out of the? office|town, out of the country, ooo, afk, offline, off the? grid,
+        abroad, travelling, traveling, unavailable, not around|here|available, busy, sick, ill, closed, camping,
+        a|annual|my? {TRIP}, a work|business trip, a conference, time off, the day off, paused, on hold, stop, skip,
+        block, block out|off, blackout, quiet, silent, silence, radio silence, nothing, nothing else|at_all,
+        no|zero more|new|blog? {POSTS}|{PUBLISHING}|content, not {PUBLISHING},
+        {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING}, {DONT} want|let|put anything|any_posts
+    """,
+    "resume": f"""
+        resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going,
+        start|begin {PUBLISHING}|{THEM}|up? again from?, start {PUBLISHING} again_on, pick {THEM}|it? back? up again?,
+        i'm|im|i_am|we're|we_are|am back|home, back again|now, back to normal|work|business|{PUBLISHING}, back online,
+        i'm|im|i_am|we're|we_are? back from my|our|the? {TRIP}, back in business|action|town,
+        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done,
+        pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
+    """,
+    "undo": """
+        no|nope|wait? undo|revert|reverse|roll_back|rollback that|this?, ctrl z, take that|it back, scratch that,
+        undo|revert|reverse|cancel|roll_back the|that|my|this? last? change|changes|move|shift|plan|fill|action|step,
+        undo|revert the? last one|thing?, undo what i|you just? did, roll|put|change|set|switch that|it back,
+        go back to how|what|where it|they|things was|were before?, restore the old|previous|original? times|dates
+    """,
+    "as_before": "to? how|where|as|like|the_way it|they|things was|were before?, as|like before",
+    # Spans
+    "endless": """
+        indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
+        until|till|til i'm|im|i_am|i_get back
+    """,
+    "through": "through, thru, up? to|until|till and including",
+    "inclusive": "inclusive, incl, included, inclusively",
+    "returning": "be|come|coming|get|getting back|home, return, returning, home",
+    "within": "for|during the next|coming",
+    # Rhythms
+    "every": "every, each, per",
+    "other": "other, alternate, alternating",
+    "times": "times, x",
+    "apart": "apart, in between, between each one|post?, between them|posts",
+}
+
+QUEUE_MEANINGS = {
+    "verb": {
+        "postpone": "slip, slips, postponing, delaying",
+        "push": "shove, kick, knock, pushing",
+        "move": "reschedule, slide, nudge, shunt, roll, advance, moves, moving, shifted, shifting, bumped, offset",
+    },
+    "way": {"up": "up"},
+    "link": {
+        "from": "start|starts|begin|begins|beginning|commencing from?, effective, since, leaving, as from",
+        "by": "up until|till, untill, ending, ends",
+    },
+    "edge": {"start": "start|beginning of"},
+    "count": {"1": "once, one|1|a new? post|article|piece, a single post|article", "2": "twice", "3": "thrice"},
+    "days": {  # their numbers
+        **{str(number): f"{name}s" for number, name in enumerate(WEEKDAYS)},
+        "01234": "weekday, weekdays, week days, workday, workdays, work|working|business day|days",
+        "56": "weekends",
+        "024": "mwf",
+    },
+}
+
+# Words that stand for others. Each wording is read, so those with several are questions unless only one makes sense.
+PARAPHRASES: dict[str, tuple[str, ...]] = {
+    "daily, everyday, day by day": ("every day",),
+    "nightly, nights": ("every night",),
+    "mornings": ("every morning",),
+    "afternoons": ("every afternoon",),
+    "evenings": ("every evening",),
+    "weekly": ("every week",),
+    "fortnightly": ("every 2 weeks",),
+    "monthly": ("every month",),
+    "quarterly": ("every 3 months",),
+    "biweekly, bi weekly": ("every 2 weeks", "twice a week"),
+    "bimonthly, bi monthly": ("every 2 months", "twice a month"),
+    "every|each weekend": ("weekends",),
+    "apart from": ("except", "apart starting"),
+    "m f": ("weekdays",),
+    "no|not|skip weekends": ("except weekends",),
+    "last_day|end of every|each month, monthly on the last day of_the_month?": ("31st every month",),
+    "start|beginning|first_day of every|each month": ("1st every month",),
+    "from monday|mon to|through|thru|until|till friday|fri": ("starting monday until friday", "weekdays"),
+    f"space|spread {THEM} out? by": ("everything every",),
+    f"put {THEM} off": ("postpone everything",),
+    f"put|set|change|switch|roll {THEM}|the_dates|the_times back": ("undo everything", "push everything back"),
+    "the? rest|remainder of the|this day, the? rest of today": ("today",),
+    "the? rest|remainder of the|this week, all week": ("this week",),
+    "the? rest|remainder of the|this month, all month": ("this month",),
+    "the? rest|remainder of the|this year": ("this year",),
+    "for the day": ("today",),
+    "for the week": ("this week", "a week"),
+    "for the month": ("this month", "a month"),
+    "this week and next week?": ("this week to next week",),
+    "week of|commencing|beginning": ("7 days from",),
+}
+
+
+def queue_spellings() -> Iterator[Row]:
+    """Yield the rows of the tables above, then what they leave of the vocabulary."""
+    rows = [Row(kind, "", patterns) for kind, patterns in QUEUE_MARKERS.items()]
+    rows += [Row(kind, *entry) for kind, table in QUEUE_MEANINGS.items() for entry in table.items()]
+    rows += [Row("paraphrase", "|".join(wordings), patterns) for patterns, wordings in PARAPHRASES.items()]
+    taken: set[str] = set()
+    for kind, meaning, patterns in rows:
+        spellings = {"_".join(run) for pattern in patterns.split(",") for run in runs_of(pattern)}
+        taken |= spellings
+        yield Row(kind, meaning, " ".join(spellings))
+    taken.add("once_a")
+    for kind, meaning, listed in all_spellings():
+        yield Row(kind, meaning, " ".join(spelling for spelling in listed.split() if spelling not in taken))
+
+
+@cache
+def queue_vocabulary() -> Trie:
+    return build_vocabulary(queue_spellings())
+
+
+# ======================================================================================================================
+# Sentences
+# ======================================================================================================================
+
+DAY_NAME = "(?:{})".format("|".join(" ".join([*MEANINGS["weekday"].values(), "today tomorrow"]).split()))
+MONTH_NAME = "(?:{})".format("|".join(" ".join(MEANINGS["month"].values()).split()))
+
+# Punctuation that means nothing in one time, and much in a range or a list. {pattern: what to read in its place}
+PUNCTUATION = {
+    rf"\b({DAY_NAME}s?)\.? *- *(?={DAY_NAME}s?\b)": r"\1 to ",  # mon-fri
+    rf"\b({MONTH_NAME})\.? *- *(?=(?:{DAY_NAME}|{MONTH_NAME})\b)": r"\1 to ",  # 12 jan - feb 3
+    rf"\b({MONTH_NAME}\.? *\d\d?[a-z]{{,2}}) *- *(?={MONTH_NAME}\b)": r"\1 to ",  # jan 12-feb 3
+    rf"(\d[a-z]{{,2}}|noon|night) *- *(?={DAY_NAME}\b)": r"\1 to ",  # fri 6pm - mon 8am
+    rf"(?<![-/\d])(\d\d?)-(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b)": r"\1 to ",  # 12-22 jan
+    rf"\b({MONTH_NAME}\.? *\d\d?)-(?=\d\d?\b)": r"\1 to ",  # jan 12-22
+    r"(\d/\d\d?)-(?=\d\d?/\d)": r"\1 to ",  # 12/1-22/1
+    rf"\b({DAY_NAME}s?) *[/+] *(?={DAY_NAME}s?\b)": r"\1 and ",  # tue/thu
+    r"/ *(?=(?:day|week|wk|month)\b)": " per ",  # 2/week
+    r"^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+": "",  # no, undo that
+}
+
+# Kinds that say what a sentence is about, and nothing about when.
+SUBJECT_KINDS = {"all", "posts", "it", "publish", "plan"}
+BACK_KINDS = {"resume", "returning", "way"}  # back on monday
+
+NO_TOKEN = Token("", "", "")
+
+Meaning = TypeVar("Meaning", "Shift", "Span", "Rhythm")
+
+
+def sentence_words(text: str) -> list[str]:
+    text = text.translate(PHONE_PUNCTUATION).lower()
+    if not set("-/+,.!").isdisjoint(text):
+        for pattern, replacement in PUNCTUATION.items():
+            text = re.sub(pattern, replacement, text)
+    return split_words(text)
+
+
+def queue_tokens(text: str) -> list[Token]:
+    return tokenize(split_words(text), queue_vocabulary())
+
+
+def wordings_of(tokens: list[Token]) -> Iterator[list[Token]]:
+    """Yield `tokens` with their paraphrases written out, in each way that they can be."""
+    choices = [map(queue_tokens, each.meaning.split("|")) if each.kind == "paraphrase" else [[each]] for each in tokens]
+    for runs in product(*choices):
+        yield [token for run in runs for token in run]
+
+
+def read_sentence(text: str, read: Callable[[list[Token]], list[Meaning]], example: str) -> Meaning:
+    """Return the one meaning that `read` finds in the tokens of `text`. With several, or with a typo, ask."""
+    if len(text) > MAX_LENGTH:
+        raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters.", example)
+    words = sentence_words(text)
+    tokens = join_places(tokenize(words, queue_vocabulary()), text)
+    unknown = " ".join(token.words for token in tokens if token.kind in ("unknown", "unknown_place"))
+    try:
+        if not unknown:
+            meanings = meanings_of(tokens, read)
+        else:
+            mended = mend(words, tokens, queue_vocabulary())
+            meanings = meanings_of(tokenize(mended, queue_vocabulary()) if mended else tokens, read)
+    except ScheduleError as error:  # whose example may be of one article's time
+        if unknown and not isinstance(error, PartOfQueue):
+            raise refusal(Reason.UNRECOGNIZED, f"I don't understand “{unknown}”.", example) from None
+        raise refusal(error.reason, str(error).rpartition(" Try: ")[0], example) from None
+    if not unknown and len(meanings) == 1:
+        return meanings[0]
+    rewordings = list(dict.fromkeys(map(str, meanings)))
+    if unknown:
+        message = f"I don't understand “{unknown}”. Did you mean: {' or '.join(rewordings)}"
+        raise ScheduleError(Reason.UNRECOGNIZED, message, rewordings=rewordings)
+    message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
+    raise ScheduleError(Reason.AMBIGUOUS, message, rewordings=rewordings)
+
+
+def meanings_of(tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
+    def read_if_sound(wording: list[Token]) -> list[Meaning]:
+        refuse_part_of_queue(wording)
+        for token in wording:
+            if token.kind in TROUBLE_KINDS:
+                raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{token.words}”.")
+        return read(wording)
+
+    if sum("|" in token.meaning for token in tokens) > MAX_DOUBTS:
+        raise refusal(Reason.UNRECOGNIZED, "That could mean too many things.")
+    return any_meanings(wordings_of(tokens), read_if_sound)
+
+
+def any_meanings(wordings: Iterable[list[Token]], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
+    """Return what any of `wordings` may mean. One that makes no sense drops out, unless all do."""
+    meanings: list[Meaning] = []
+    errors = []
+    for wording in wordings:
+        try:
+            meanings += read(wording)
+        except ScheduleError as error:
+            errors.append(error)
+        except OverflowError:
+            errors.append(refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years away."))
+    if not meanings:
+        raise errors[0]
+    return list(dict.fromkeys(meanings))
+
+
+class PartOfQueue(ScheduleError):
+    """Words that pick some articles, or leave some out."""
+
+    def __init__(self, words: str) -> None:
+        problem = f"I can't pick articles with “{words}”: this is for the whole queue. Move the others one by one."
+        super().__init__(Reason.UNRECOGNIZED, f"{problem} Try: #3 a week later")
+
+
+def refuse_part_of_queue(tokens: list[Token]) -> None:
+    """Raise for "except #3", "after #5" or "the next 3 posts". "except fridays" and "3 posts a week" pick none."""
+    kinds = ["", *(token.kind for token in tokens), "", ""]
+    for index in range(len(tokens)):
+        before, kind, after, then = kinds[index : index + 4]
+        is_exception = kind == "limit" and after not in ("weekday", "days", "weekend")
+        is_range = kind in ("link", "to", "through", "negation", "dash", "minus") and after == "article"
+        is_number = kind in ("number", "amount", "ordinal", "which") and after in ("posts", "unscheduled")
+        if is_exception or is_range or (is_number and before != "all" and then not in ("a", "every")):
+            raise PartOfQueue(" ".join(token.words for token in tokens[index : index + 2]))
+
+
+def without(kinds: set[str], tokens: list[Token]) -> list[Token]:
+    """Return `tokens` less those of these kinds, the 14 of "all 14 posts", and an "and" that then joins nothing."""
+    kept = []
+    around = [NO_TOKEN, *tokens, NO_TOKEN]
+    for before, token, after in zip(around, tokens, around[2:], strict=False):
+        is_total = token.kind == "number" and before.words == "all" and after.kind in ("posts", "all", "way", "days")
+        is_loose_end = token.kind == "and" and (before.kind in kinds or after.kind in kinds | BACK_KINDS)
+        if token.kind not in kinds and not is_total and not is_loose_end:
+            kept.append(token)
+    return kept
+
+
+def read_phrase(tokens: list[Token], takes_other_reading: bool = False) -> Phrase:
+    phrase = Phrase(tokens, takes_other_reading)
+    read_forms(phrase)
+    return phrase
+
+
+# ======================================================================================================================
+# Shifts
+# ======================================================================================================================
+
+DAYS_IN_YEAR = 365.5  # so that both 24 months and 731 days are two years
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How far every article moves. The fields are negative for earlier."""
+
+    months: int = 0
+    days: int = 0
+    seconds: int = 0
+
+    def moved(self, at: datetime, zone: ZoneInfo) -> datetime:
+        """Return `at` moved, in UTC. Months and days keep its local time, or go past the gap if that is skipped."""
+        try:
+            start = at.astimezone(UTC)
+            if self.months or self.days:
+                local = at.astimezone(zone)
+                start = settle(add_months(local.date(), self.months) + ONE_DAY * self.days, seconds_of(local), zone)[
+                    0
+                ].at
+            return start + ONE_SECOND * self.seconds
+        except OverflowError:  # off the calendar
+            return (datetime.max if at.year > 5000 else datetime.min).replace(tzinfo=UTC)
+
+    def __str__(self) -> str:
+        days, seconds = abs(self.days), abs(self.seconds)
+        counts = {"month": abs(self.months), "week": 0 if days % 7 else days // 7, "day": days if days % 7 else 0}
+        counts |= {"hour": seconds // HOUR, "minute": seconds % HOUR // MINUTE, "sec": seconds % MINUTE}
+        amounts = [f"{count} {unit}{'s' if count > 1 else ''}" for unit, count in counts.items() if count]
+        return " ".join([*amounts, "earlier" if min(self.months, self.days, self.seconds) < 0 else "later"])
+
+
+def parse_shift(text: str) -> Shift:
+    """Return the shift for "2 days later" or "push everything back a week". Any other text raises ScheduleError."""
+    return read_sentence(text, shifts_of, "2 days later")
+
+
+def shifts_of(tokens: list[Token]) -> list[Shift]:
+    for token in tokens:
+        if token.kind in ("article", "unscheduled", "limit"):
+            raise PartOfQueue(token.words)
+    tokens = without(SUBJECT_KINDS, tokens)
+    if [token.kind for token in tokens[:2]] == ["verb", "minus"] and tokens[0].meaning == "move":  # shift all -1d
+        tokens = tokens[1:]
+    phrase = Phrase(tokens)
+    parts = phrase.main
+    parts.verb = "push"  # unless another is given
+    read_forms(phrase)
+    if not parts.duration:
+        raise refusal(Reason.UNRECOGNIZED, "Say by how much everything should move.")
+    says_when = parts.names_day or parts.names_time or parts.now or parts.from_now or parts.direction
+    if says_when or parts.same_time == "now" or phrase.bounds or phrase.zones or phrase.wants_slot:
+        raise refusal(Reason.UNRECOGNIZED, "A shift moves the whole queue by one amount, and takes no day or time.")
+    months, days, seconds = int(parts.duration.months), int(parts.duration.days), round(parts.duration.seconds)
+    if not (months or days or seconds):
+        raise refusal(Reason.INVALID, "That would move nothing.")
+    if months / 12 + (days + seconds / DAY) / DAYS_IN_YEAR > MAX_YEARS_AHEAD:
+        raise refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years.")
+    return [Shift(sign * months, sign * days, sign * seconds) for sign in reversed(signs_of(parts))]
+
+
+# ======================================================================================================================
+# Spans
+#
+# A span is cut into clauses, and each is read as a phrase: "next week", "from friday", "until 22 jan", "for 10 days".
+# ======================================================================================================================
+
+DURATION_FORMS = (duration, mixed_duration, fraction_duration, duration_with_minutes, h_duration, within)
+END_KINDS = BACK_KINDS | {"to", "through", "and", "dash", "minus"}
+FROM_TODAY_KINDS = {"day", "tonight", "which", "now", "in", "within", "same_time"}  # an end with one ignores the start
+
+
+@dataclass(frozen=True)
+class Span:
+    """The time in [start, end), both UTC. With no end, it goes on."""
+
+    start: datetime
+    end: datetime | None
+    wording: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return self.wording
+
+
+@dataclass
+class Clauses:
+    """The tokens of a span. `start` and `end` each begin with the word that opened them."""
+
+    main: list[Token]
+    start: list[Token]
+    end: list[Token]
+    length: list[Token]
+
+
+class Limits(NamedTuple):
+    """A span as it was said: it may lack a start, or have begun."""
+
+    start: datetime | None
+    end: datetime | None
+
+
+def parse_span(
+    text: str,
+    now: datetime,
+    zone: ZoneInfo,
+    *,
+    default_time: time = time(9),
+    day_first: bool | None = None,
+    conversational: bool = False,
+) -> Span:
+    """Return the span for "next week", "from 12 jan to 22 jan" or "". Any other text raises ScheduleError.
+
+    A last day is included. With no start, though, "until monday" ends at the time that `parse` gives for "monday".
+    """
+    setting = Setting(text, now, zone, default_time, day_first, None, conversational)
+
+    def spans_of(tokens: list[Token]) -> list[Span]:
+        for token in tokens:
+            if token.kind in ("article", "unscheduled", "limit"):
+                raise PartOfQueue(token.words)
+        tokens = without(SUBJECT_KINDS | {"pause", "away", "endless"}, tokens)
+        return [span_within(limits, setting) for limits in limits_of(tokens, setting)]
+
+    return read_sentence(text, spans_of, "from 12 jan to 22 jan, or next week")
+
+
+def span_within(limits: Limits, setting: Setting) -> Span:
+    start, end = max(limits.start or setting.now, setting.now), limits.end
+    words = []
+    if start > setting.now:
+        words.append(f"from {spell_limit(start, setting.zone)}")
+    if end and words and end.astimezone(setting.zone).time() == MIDNIGHT:
+        words.append(f"to {spell_day(end - ONE_SECOND, setting.zone)}")
+    elif end:
+        words.append(f"until {spell(end, setting.zone)}")
+    return Span(start, end, " ".join(words) or "from now")
+
+
+def spell_day(at: datetime, zone: tzinfo) -> str:
+    return at.astimezone(zone).strftime("%d %b %Y").lstrip("0")
+
+
+def spell_limit(at: datetime, zone: tzinfo) -> str:
+    return spell_day(at, zone) if at == settle(at.astimezone(zone).date(), 0, zone)[0].at else spell(at, zone)
+
+
+def limits_of(tokens: list[Token], setting: Setting, includes_last_day: bool = False) -> list[Limits]:
+    """Return each start and end that `tokens` may mean, if it is not over, back to front or too far off."""
+    includes_last_day |= any(token.kind == "inclusive" for token in tokens)
+    clauses = cut_span(without({"inclusive"}, tokens), setting)
+    found = limits_as_said(clauses, setting, includes_last_day)
+    ordered = [(start, end) for start, end in found if not (start and end and end <= start)]
+    if not ordered:
+        raise refusal(Reason.CONFLICT, f"{setting.quoted} ends before it starts.")
+    ahead = [Limits(start, end) for start, end in ordered if not end or end > setting.now]
+    if not ahead:
+        raise passed(setting)
+    near = [limits for limits in ahead if not any(at and is_too_far(at, setting.now) for at in limits)]
+    if not near:
+        raise too_far(setting)
+    return near
+
+
+def cut_span(tokens: list[Token], setting: Setting) -> Clauses:
+    clauses = Clauses([], [], [], [])
+    kinds = [token.kind for token in tokens]
+    clause = clauses.main
+    index = 0
+    while index < len(tokens):
+        length_end = end_of_length(tokens, index) if clause is not clauses.end else index
+        if length_end > index:
+            clauses.length += tokens[index:length_end]
+            clause, index = clauses.main, length_end
+            continue
+        side = side_opened(tokens[index:], clause, is_in_end=clause is clauses.end)
+        if side in ("dash", "minus") and not {"to", "through"}.isdisjoint(kinds):
+            side = ""
+        if side:
+            clause = clauses.start if side == "start" else clauses.end
+            if clause:
+                raise disagreement("dates", setting)
+        if kinds[index] != "onward" or clause is clauses.end:
+            clause.append(tokens[index])
+        elif clause is clauses.main and clause and not clauses.start:  # friday onwards
+            clauses.main, clauses.start = [], [Token("link", "from", "from"), *clause]
+        index += 1
+    return clauses
+
+
+def end_of_length(tokens: list[Token], index: int) -> int:
+    """Return where a length such as "10 days" or "the next 2 weeks" that begins at `index` ends; else `index`."""
+    kinds = [token.kind for token in tokens]
+    if index and kinds[index - 1] in ("link", "in", "plus", "the", "at"):  # from 2 days after friday, in a week
+        return index
+    is_led = kinds[index] == "a" or (kinds[index] == "and" and index) or tokens[index].meaning in ("next", "coming")
+    function, end = longest_match(FORMS, kinds, index)
+    if function not in DURATION_FORMS or (kinds[index] == "a" and kinds[index + 1] != "unit"):
+        function, end = longest_match(FORMS, kinds, index + 1) if is_led else (None, index)
+    if kinds == ["h_clock"]:
+        return 1
+    if function is duration_with_minutes and end < len(kinds):  # the 30 of 1h30m has a unit of its own
+        return end - 1
+    return end if function in DURATION_FORMS and tokens[end - 1].words != "of the month" else index
+
+
+def side_opened(rest: list[Token], clause: list[Token], is_in_end: bool) -> str:
+    """Return "start" or "end" if the first of `rest` opens that side of a span, and is not a part of `clause`."""
+    token = rest[0]
+    kinds = ["", "", *(each.kind for each in clause)]
+    following = rest[1] if len(rest) > 1 else NO_TOKEN
+    if token.kind == "link":
+        is_counted = kinds[-1] in ("unit", "extra") and kinds[-2] != "which" and token.meaning != "by"  # the day after
+        is_after_next = token.meaning == "after" and following.words == "next" and kinds[-1] in ("weekday", "weekend")
+        if is_counted or is_after_next or kinds[-1] in ("fraction", "link") or (is_in_end and token.meaning != "from"):
+            return ""
+        return "start" if token.meaning in ("from", "after") else "end"
+    if is_in_end or token.kind not in END_KINDS or (token.kind == "way" and token.meaning != "back"):
+        return ""
+    if token.kind in ("dash", "minus"):
+        is_in_date = kinds[-1] == "month" and kinds[-2] not in ("number", "ordinal")  # jan-12
+        return "" if is_in_date or following.kind == "digits" or not clause else token.kind
+    return "" if kinds[-1] == "fraction" else "end"
+
+
+def limits_as_said(clauses: Clauses, setting: Setting, includes_last_day: bool) -> list[Limits]:
+    main, start, end, length = clauses.main, clauses.start, clauses.end, clauses.length
+    if end and length:
+        raise disagreement("end and the length", setting)
+    if len(start) == 1 or len(end) == 1:
+        raise lacking("a day or a time", setting)
+    if end and not (main or start):
+        return [Limits(None, at) for at in ends_of(end, setting, includes_last_day)]
+    if not (main or start):
+        return [Limits(None, at) for at in ends_after(length, setting)] if length else [Limits(None, None)]
+    if end:
+        return limits_between(clauses, setting)
+    found = []
+    for first in extents_of(read_phrase(main + start[1:]), setting):
+        begins = first.end if start and start[0].meaning == "after" else first.start
+        is_in_hours = any(token.meaning in ("hour", "minute") for token in length)
+        if (length and not start and is_many_days(first)) or (is_in_hours and first.start != first.end):
+            raise lacking("a start", setting)  # a week in february, 2 hours tomorrow
+        if length:
+            found += [Limits(begins, at) for at in ends_after(length, replace(setting, now=begins))]
+        elif main and start:  # tomorrow from 3pm
+            found += [Limits(begins, whole.end) for whole in extents_of(read_phrase(main), setting)]
+        else:
+            is_open = start or first.start == first.end or read_phrase(main).main.from_today  # in 2 weeks
+            found.append(Limits(begins, None if is_open else first.end))
+    return found
+
+
+def limits_between(clauses: Clauses, setting: Setting) -> list[Limits]:
+    """Return the readings of a span with both sides. The start may leave words to the end, as in "12 to 22 jan"."""
+    start, end = clauses.main + clauses.start[1:], clauses.end
+    if [token.kind for token in start] == ["number"] == [token.kind for token in end[1:]]:
+        raise lacking("a month, or am and pm", setting)
+    if read_phrase(as_day(end[1:])).main.day_of_month is not None and not read_phrase(as_day(start)).main.names_time:
+        start, end = as_day(start), [end[0], *as_day(end[1:])]
+    alone, sharing, last = read_phrase(start), read_phrase(start), read_phrase(end[1:]).main
+    sharing.main.borrow(left_to_end(alone.main, last), last)
+    found: list[Limits] = []
+    for phrase in (sharing, alone) if sharing.main.day_fields != alone.main.day_fields else (alone,):
+        for first in extents_of(phrase, setting):
+            begins = first.end if clauses.start and clauses.start[0].meaning == "after" else first.start
+            ends = ends_of(end, setting, True) if phrase is sharing else ends_from(begins, end, setting)
+            if end[0].kind == "and" and not clauses.start:
+                ends = [at for at in ends if at - first.end <= ONE_DAY + ONE_SECOND * HOUR]  # "friday and saturday"
+            found += [Limits(begins, at) for at in ends if phrase is alone or at > begins]
+        if found and alone.main.day_of_month is not None:
+            break
+    if not found:
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch. Give one.")
+    return found
+
+
+def as_day(tokens: list[Token]) -> list[Token]:
+    """Make a day of the month of the bare number in "12" or "mon 12"."""
+    if [token.kind for token in tokens] in (["number"], ["weekday", "number"]):
+        return [*tokens[:-1], replace(tokens[-1], kind="ordinal")]
+    return tokens
+
+
+def left_to_end(first: Parts, last: Parts) -> set[str]:
+    """Return the fields that the start of "12 to 22 jan", "mon to wed next week" or "2pm to 5pm friday" may share."""
+    if first.day_of_month is not None and last.day_of_month is not None and not first.stretch:
+        return (last.day_fields & ({"year"} if first.month else STRETCH_FIELDS)) - first.day_fields
+    if first.weekday and not first.weekday.which and first.day_fields == {"weekday"} and last.weekday:
+        return last.day_fields & {"stretch"}
+    return last.day_fields if first.clock and last.clock and not first.names_day else set()
+
+
+def ends_from(start: datetime, clause: list[Token], setting: Setting) -> list[datetime]:
+    """Return the ends that `clause` may mean as of `start`. Words such as "tomorrow" still count from today."""
+    kinds = [token.kind for token in clause]
+    if not FROM_TODAY_KINDS.isdisjoint(kinds):
+        ends = ends_of(clause, setting, True)
+        is_next_weekday = kinds[1:] == ["which", "weekday"]
+        if not is_next_weekday or is_many_days(Extent(start, max(ends))):  # else "from monday to next monday"
+            return ends
+    return ends_of(clause, replace(setting, now=start, conversational=False), True)
+
+
+def ends_of(clause: list[Token], setting: Setting, includes_last_day: bool) -> list[datetime]:
+    """Return the times at which "until friday", "through june" or "back on the 22nd" may end a span."""
+    opener, *tokens = clause
+    if tokens[0].meaning == "after" and len(tokens) > 1 and not end_of_length(tokens[1:], 0):  # until after friday
+        return [extent.end for extent in extents_of(read_phrase(tokens[1:]), setting)]
+    phrase = read_phrase(tokens)
+    parts = phrase.main
+    is_exact = not includes_last_day and opener.kind != "through" and opener.meaning != "before"
+    if parts.period or (is_exact and (parts.edge or parts.day_fields != {"month"})):
+        return instants_of(phrase, setting)
+    ends = []
+    for extent in extents_of(phrase, setting):
+        is_weekend = parts.stretch is not None and parts.stretch.unit == "weekend"
+        is_unsure = opener.kind == "link" and is_many_days(extent) and not is_weekend  # until february
+        if opener.meaning == "before" or is_exact:
+            ends.append(extent.start)
+        elif is_unsure or opener.kind in BACK_KINDS:  # on that day, or after it
+            ends += [extent.start, extent.end]
+        else:
+            ends.append(extent.end)
+    return ends
+
+
+def ends_after(length: list[Token], setting: Setting) -> list[datetime]:
+    amounts = [token for token in length if token.kind not in ("which", "within")]
+    article = queue_tokens("a") if amounts[0].kind == "unit" else []  # for the next week
+    phrase = read_phrase([*queue_tokens("in"), *article, *amounts])
+    return [reading.at for reading in readings_of(phrase, setting)]
+
+
+def extents_of(phrase: Phrase, setting: Setting) -> list[Extent]:
+    """Return each stretch that `phrase` may name. A time is its own end."""
+    parts = phrase.main
+    is_point = parts.period in ("noon", "midnight", "end of day") or (parts.edge and is_edge_of_day(parts))
+    if is_point or parts.clock or parts.now or parts.same_time or (parts.duration and parts.duration.seconds):
+        return [Extent(at, at) for at in instants_of(phrase, setting)]
+    if phrase.zones or phrase.bounds or phrase.wants_slot or parts.says_move:
+        raise refusal(Reason.UNRECOGNIZED, f"I can't tell which days {setting.quoted} means.")
+    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
+    ranges = day_ranges(parts, setting)
+    if parts.period and ranges[0].first != ranges[0].last:
+        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch. Give one.")
+    return [
+        Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting)) for first, last in ranges
+    ]
+
+
+def instants_of(phrase: Phrase, setting: Setting) -> list[datetime]:
+    """Return the times that `parse` would give or offer for `phrase`, or else the one that has passed."""
+    try:
+        at = interpret(Phrase(phrase.tokens), setting)
+    except ScheduleError as error:
+        if error.reason == Reason.PAST:
+            return [readings_of(phrase, setting)[-1].at]
+        if not error.choices:
+            raise
+        return list(error.choices)
+    if isinstance(at, SlotWindow):
+        raise lacking("a day or a time", setting)
+    return [at]
+
+
+def is_many_days(extent: Extent) -> bool:
+    return extent.end - extent.start > ONE_DAY * 1.5  # a day may have 25 hours
+
+
+# ======================================================================================================================
+# Rhythms
+#
+# A rhythm is cut into pieces, each a run of token kinds as a form is. What fits no piece belongs to its span.
+# ======================================================================================================================
+
+CLOCK_RUNS = [
+    "number|digits|dotted|clock|h_clock oclock? meridiem?",
+    "number number meridiem?",
+    "number|fraction past|to number meridiem?",
+    "fraction number meridiem?",
+]
+
+PIECES = {  # role: patterns
+    "article": ["article"],  # #4
+    "count": ["count a?", "number times a?", "number a"],  # twice a, 3 times
+    "step": ["every other|number|ordinal|amount? unit", "other unit", "number|a|amount unit apart"],  # every other day
+    "every": ["every other?", "other"],
+    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days", "weekend"],  # tue, mon to fri
+    "dates": ["ordinal", "ordinal unit", "ordinal|which weekday unit", "ordinal weekday"],  # 15th, first monday
+    "time": ["in? edge? period", *(f"period? at? {run} in? period?" for run in CLOCK_RUNS)],
+    "except": ["limit"],
+    "and": ["and", "dash", "plus", "in|within? which|ordinal|a|every? slot"],
+    "span": [
+        "the? number|ordinal month digits?",
+        "month the|dash? number|ordinal digits?",
+        "month the? number|ordinal to|dash|and number|ordinal",
+        "the? number|ordinal to|dash|link number|ordinal month",
+        "ordinal to|dash|link ordinal",
+        "month digits",
+        "weekday ordinal month?",
+        "which weekday|unit|weekend",
+        "edge|within unit",
+        "ordinal|which weekday|unit month",
+        "ordinal weekday? which unit",
+        "within number|amount unit",
+        "number|a|amount unit",
+    ],
+}
+
+# What to offer for "twice a week". {(how often, in what): rhythms}
+SPREADS = {
+    (2, "day"): ("every day at 09:00 and 18:00", "every day at 08:00 and 20:00"),
+    (3, "day"): ("every day at 09:00 13:00 18:00", "every day at 08:00 12:00 16:00"),
+    (2, "week"): ("mondays and thursdays", "tuesdays and thursdays", "tuesdays and fridays"),
+    (3, "week"): ("mondays wednesdays fridays", "tuesdays thursdays saturdays"),
+    (4, "week"): ("mondays to thursdays", "mondays tuesdays thursdays fridays"),
+    (5, "week"): ("weekdays",),
+    (6, "week"): ("mondays to saturdays", "sundays to fridays"),
+    (7, "week"): ("every day",),
+    (2, "month"): ("1st and 15th every month", "every 2 weeks"),
+}
+
+MonthDay = int | NthWeekday
+
+
+class Piece(NamedTuple):
+    role: str
+    tokens: list[Token]
+
+
+NO_PIECE = Piece("", [NO_TOKEN])
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """Every `count`th day, week or month, counted from the one that `anchor` is in."""
+
+    count: int
+    unit: str
+    anchor: date
+    month_days: frozenset[MonthDay]
+
+    def covers(self, day: date) -> bool:
+        days = (day - self.anchor).days
+        if self.unit != "month":
+            return (days if self.unit == "day" else (days + self.anchor.weekday()) // 7) % self.count == 0
+        months = (day.year - self.anchor.year) * 12 + day.month - self.anchor.month
+        return months % self.count == 0 and any(is_month_day(day, each) for each in self.month_days)
+
+
+def is_month_day(day: date, wanted: MonthDay) -> bool:
+    if isinstance(wanted, NthWeekday):
+        return day == date_in_month(day.year, day.month, None, wanted)
+    return day.day == min(wanted, last_of_month(day).day)
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """The times at which a run of articles goes out, and the articles, if any were named."""
+
+    articles: tuple[int, ...]
+    slots: frozenset[Slot]
+    cycle: Cycle
+    span: Span
+    zone: tzinfo
+    now: datetime
+    words: str = field(compare=False)  # all but its articles and its span
+
+    def times(self) -> Iterator[datetime]:
+        """Yield its UTC times, each later than the last, up to its end or two years from when it was read."""
+        times = slot_times(self.slots, self.zone, self.span.start, self.cycle.covers)
+        return takewhile(lambda at: not (self.span.end and at >= self.span.end) and not is_too_far(at, self.now), times)
+
+    def __str__(self) -> str:
+        articles = "".join(f"#{number} " for number in self.articles)
+        if not self.words:
+            return f"{articles}{self.span}"
+        end = f" to {spell_day(max(self.times()), self.zone)}" if self.span.end else ""
+        return f"{articles}{self.words} from {spell_day(next(self.times()), self.zone)}{end}"
+
+
+def parse_rhythm(
+    text: str,
+    now: datetime,
+    zone: ZoneInfo,
+    *,
+    slots: Collection[Slot],
+    default_time: time = time(9),
+    day_first: bool | None = None,
+) -> Rhythm:
+    """Return the rhythm for "tuesdays and thursdays", "weekly at 7:30 from 12 jan" or "#4 #2 #7".
+
+    `slots` give the days and the times that the text does not. Any other text raises ScheduleError.
+    """
+    setting = Setting(text, now, zone, default_time, day_first, None, False)
+
+    def read(tokens: list[Token]) -> list[Rhythm]:
+        tokens = without(SUBJECT_KINDS | {"fill", "unscheduled"}, tokens)
+        return rhythms_of(cut_rhythm(tokens), frozenset(slots), setting)
+
+    return read_sentence(text, read, "tuesdays and thursdays, or weekly at 7:30 from 12 jan")
+
+
+@cache
+def piece_roles() -> Trie:
+    trie: Trie = {}
+    for role, patterns in PIECES.items():
+        for kinds in (kinds for pattern in patterns for kinds in runs_of(pattern)):
+            add_to_trie(trie, kinds, role)
+    return trie
+
+
+def cut_rhythm(tokens: list[Token]) -> list[Piece]:
+    kinds = [token.kind for token in tokens]
+    pieces: list[Piece] = []
+    start = 0
+    while start < len(tokens):
+        role, end = longest_match(piece_roles(), kinds, start)
+        piece = Piece(role or "span", tokens[start:end])
+        before = pieces[-1] if pieces else NO_PIECE
+        pieces.append(piece._replace(role=role_after(before, piece, kinds[end:], pieces)))
+        start = end
+    if not any(piece.role in ("count", "step", "every", "days", "dates") for piece in pieces):
+        for index, (before, piece) in enumerate(pairwise(pieces), 1):  # from friday 18:00
+            if piece.role == "time" and before.role == "span" and piece.tokens[0].kind != "at" and "link" in kinds:
+                pieces[index] = piece._replace(role="span")
+    return pieces
+
+
+def role_after(before: Piece, piece: Piece, rest: list[str], earlier: list[Piece]) -> str:
+    """Return the role of `piece` in its place: "monday" is a day of the rhythm, but not in "from monday"."""
+    first = piece.tokens[0]
+    in_span = [token for each in earlier if each.role == "span" for token in each.tokens]
+    if before.role == "span" and before.tokens[-1].kind in ("link", "to", "through", "and", "dash", "the"):
+        return "span"
+    if first.kind in ("and", "dash") and before.role == "span":
+        is_between = any(token.words == "between" for token in in_span) and "and" not in [t.kind for t in in_span]
+        is_range = first.kind == "dash" and ("month" in rest[:2] or rest[:1] == ["ordinal"])
+        return "span" if is_between or is_range else "and"
+    if first.kind == "unit" and (before.role in ("count", "dates") or first.words == "of the month"):
+        return "step"  # twice a week
+    if first.kind == "weekend" and before.role != "except":
+        return "span"
+    if first.meaning == "last" and [token.kind for token in piece.tokens] == ["which", "weekday"]:
+        return "dates"
+    if [token.kind for token in piece.tokens] == ["number"]:
+        is_after_days = before.role in ("days", "step", "dates") or (before.role == "and" and "time" in dict(earlier))
+        return "time" if is_after_days and first.words != "one" and rest[:1] != ["every"] else "count"
+    return piece.role
+
+
+def rhythms_of(pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> list[Rhythm]:
+    """Return each rhythm that `pieces` may mean."""
+    wordings = clearer_wordings(pieces, setting)
+    if wordings:
+        return any_meanings(wordings, lambda tokens: rhythms_of(cut_rhythm(tokens), slots, setting))
+    articles = articles_of(pieces, setting)
+    count, unit = step_of(pieces, setting)
+    month_days = frozenset(month_day(piece, setting) for piece in pieces if piece.role == "dates")
+    own_words = [token.words for piece in pieces if piece.role not in ("span", "article") for token in piece.tokens]
+    words = " ".join(own_words) if any(piece.role not in ("span", "article", "and") for piece in pieces) else ""
+    span_tokens = [token for piece in pieces if piece.role == "span" for token in piece.tokens]
+    rhythms = []
+    for limits in limits_of(span_tokens, setting, includes_last_day=True):
+        span = span_within(limits, setting)
+        first_slot = next(slot_times(slots, setting.zone, span.start), span.start)
+        anchor = (limits.start or first_slot).astimezone(setting.zone).date()
+        own_slots = slots_of(pieces, unit, anchor, slots, setting)
+        cycle = Cycle(1, unit or "day", anchor, month_days or frozenset([anchor.day]))
+        rhythm = Rhythm(articles, own_slots, cycle, span, setting.zone, setting.now, words)
+        first = next(rhythm.times(), None)
+        if first and not (limits.start and unit == "day"):  # count from its first time
+            anchor = first.astimezone(setting.zone).date()
+        rhythm = replace(rhythm, cycle=replace(cycle, count=count, anchor=anchor))
+        if next(rhythm.times(), None) or not (words or span_tokens):
+            rhythms.append(rhythm)
+    if not rhythms:
+        raise refusal(Reason.CONFLICT, f"No slot falls in {setting.quoted}. Say on which days and at what time.")
+    check_count(pieces, rhythms[0], setting)
+    return rhythms
+
+
+def clearer_wordings(pieces: list[Piece], setting: Setting) -> list[list[Token]]:
+    """Return the ways to say `pieces` without the first of their doubts; none if they have no doubt."""
+    roles = [piece.role for piece in pieces]
+    kinds = [token.kind for piece in pieces if piece.role not in ("time", "article") for token in piece.tokens]
+    for index, (role, tokens) in enumerate(pieces):
+        said = " ".join(token.words for token in tokens)
+        texts: Sequence[str] = ()
+        width = 1
+        if role == "days" and kinds == ["weekday"]:  # friday
+            texts = (f"every {said}", f"coming {said}")
+        elif role == "dates" and "step" not in roles and kinds[:3] == ["every", "ordinal", "weekday"]:
+            if tokens[0].meaning in ("2", "3", "4") and len(tokens) == 2 and roles.count("dates") == 1:
+                texts = (f"{tokens[0].meaning} weeks {tokens[1].words}", f"month {said}")  # every second tuesday
+        elif role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
+            weekdays = [token.words for token in pieces[index + 2].tokens if token.kind == "weekday"]
+            texts = [f"{said} {name}" for name in weekdays]  # first and third monday
+        elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
+            count, unit = step_of(pieces, setting)
+            if count == 1 and not (unit == "day" and "time" in roles):
+                texts, width = SPREADS.get((int(tokens[0].meaning), unit), ()), 2
+        elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
+            texts = [f"at {int(seconds // HOUR):02}:{int(seconds % HOUR // MINUTE):02}" for seconds in times]
+        if texts:
+            before, after = tokens_of(pieces[:index]), tokens_of(pieces[index + width :])
+            return [before + queue_tokens(text) + after for text in texts]
+    return []
+
+
+def tokens_of(pieces: Iterable[Piece]) -> list[Token]:
+    return [token for piece in pieces for token in piece.tokens]
+
+
+def articles_of(pieces: list[Piece], setting: Setting) -> tuple[int, ...]:
+    numbers = tuple(int(piece.tokens[0].meaning[1:]) for piece in pieces if piece.role == "article")
+    runs = [role for role, _ in groupby(piece.role for piece in pieces if piece.role != "and")]
+    if runs.count("article") > 1 or len(set(numbers)) < len(numbers):
+        raise refusal(Reason.CONFLICT, f"{setting.quoted} needs its articles in one list, each once.")
+    return numbers
+
+
+def step_of(pieces: list[Piece], setting: Setting) -> tuple[int, str]:
+    """Return how many days, weeks or months apart the times are. The unit is empty if nothing says so."""
+    roles = {piece.role for piece in pieces}
+    steps = {step_in(piece, following, setting) for piece, following in pairwise([*pieces, NO_PIECE])} - {None}
+    if not steps and any(role == "dates" and (len(tokens) > 1 or "every" in roles) for role, tokens in pieces):
+        steps.add((1, "month"))
+    if len(steps) > 1:
+        raise disagreement("rhythms", setting)
+    count, unit = (steps.pop() if steps else None) or (1, "")
+    if unit not in ("", "day", "week", "month") or count < 1 or count % 1:
+        raise refusal(Reason.UNRECOGNIZED, "A rhythm counts in whole days, weeks or months.")
+    if ("days" if unit == "month" else "dates") in roles:
+        raise lacking("one kind of day: of the week, or of each month", setting)
+    return int(count), unit
+
+
+def step_in(piece: Piece, following: Piece, setting: Setting) -> tuple[float, str] | None:
+    """Return the step in "every 3 days" or "every other friday". "every friday" and "every morning" have none."""
+    is_other = any(token.kind == "other" for token in piece.tokens)
+    if piece.role == "step":
+        *counts, unit = (token.meaning for token in piece.tokens if token.meaning)
+        count = 2 if is_other else float(counts[0]) if counts else 1
+        return (count * 2, "week") if unit == "fortnight" else (count, unit)
+    if piece.role != "every":
+        return None
+    if is_other and following.role == "days" and len(following.tokens[0].meaning) == 1:
+        return 2, "week"
+    if is_other or not (following.role in ("days", "dates") or following.tokens[0].kind in ("period", "edge")):
+        raise lacking("days after “every”", setting)
+    return None
+
+
+def month_day(piece: Piece, setting: Setting) -> MonthDay:
+    nth, *rest = piece.tokens
+    number = -1 if nth.meaning == "last" else int(nth.meaning) if nth.kind == "ordinal" else 0
+    is_weekday = bool(rest) and rest[0].kind == "weekday"
+    if (
+        number == 0
+        or number > (5 if is_weekday else 31)
+        or (rest and rest[-1].kind == "unit" and rest[-1].meaning != "month")
+    ):
+        raise no_such_date(setting)
+    return NthWeekday(number, int(rest[0].meaning)) if is_weekday else number
+
+
+def times_of_piece(tokens: list[Token], setting: Setting) -> list[float]:
+    """Return the times of day that a piece may name, in seconds from midnight."""
+    said = [Token("at", "", "at"), *tokens]
+    return sorted({seconds for other in (False, True) for seconds in times_of(read_phrase(said, other).main, setting)})
+
+
+def weekdays_of(piece: Piece) -> set[int]:
+    first, last = piece.tokens[0].meaning or "56", piece.tokens[-1].meaning
+    if len(piece.tokens) == 1:
+        return set(map(int, first))
+    return set(weekday_range(int(first[0]), int(last[-1])))
+
+
+def slots_of(pieces: list[Piece], unit: str, anchor: date, slots: frozenset[Slot], setting: Setting) -> frozenset[Slot]:
+    """Return the weekdays and times of a rhythm. Each run of days goes with the run of times beside it."""
+    said: list[Piece] = []
+    left_out: set[int] = set()
+    is_leaving_out = False
+    for piece in pieces:
+        is_leaving_out = piece.role == "except" or (is_leaving_out and piece.role in ("days", "and"))
+        if piece.role == "days" and is_leaving_out:
+            left_out |= weekdays_of(piece)
+        elif piece.role in ("days", "time"):
+            said.append(piece)
+    runs = [list(run) for _, run in groupby(said, lambda piece: piece.role)]
+    if len(runs) > 1 and len(runs) % 2 and runs[-1][0].role == "time":
+        raise disagreement("times", setting)
+    if unit == "week":
+        usual_days = {anchor.weekday()}
+    else:
+        usual_days = set(range(7)) if unit or "every" in dict(pieces) or not slots else {day for day, _ in slots}
+    found = set() if runs or unit else set(slots)
+    for index in range(0, len(runs) or bool(unit), 2):
+        group = [piece for run in runs[index : index + 2] for piece in run]
+        days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
+        times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
+        if unit == "month" and max(times, default=0) >= DAY:
+            raise lacking("a time before midnight", setting)
+        for day in days - left_out:
+            found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
+    return frozenset(found if runs else {slot for slot in found if slot[0] not in left_out})
+
+
+def slot_at(weekday: int, seconds: float) -> Slot:
+    """Friday's midnight is the start of Saturday."""
+    return (weekday + int(seconds // DAY)) % 7, (datetime.min + ONE_SECOND * seconds).time()
+
+
+def usual_clock(weekday: int, slots: frozenset[Slot], setting: Setting) -> time:
+    """Return that day's first slot, else the time that all slots share, else the default time."""
+    clocks = {clock for _, clock in slots}
+    own = [clock for day, clock in slots if day == weekday]
+    return min(own, default=clocks.pop() if len(clocks) == 1 else setting.default_time)
+
+
+def check_count(pieces: list[Piece], rhythm: Rhythm, setting: Setting) -> None:
+    """Raise unless the "twice" of "twice a week, on monday and friday" fits the rest."""
+    weekdays = [day for day, _ in rhythm.slots]
+    in_a_day = max(map(weekdays.count, weekdays), default=0)
+    in_a_step = {"week": len(weekdays), "month": len(rhythm.cycle.month_days) * in_a_day}.get(
+        rhythm.cycle.unit, in_a_day
+    )
+    for (role, tokens), following in pairwise([*pieces, NO_PIECE]):
+        if role == "count" and int(tokens[0].meaning) != (in_a_step if following.role == "step" else in_a_day):
+            raise refusal(Reason.CONFLICT, f"I can't fit “{tokens[0].words}” to the rest. Name the days and times.")
+
+
+# ======================================================================================================================
+# Topics
+# ======================================================================================================================
+
+Topic = Literal["shift", "fill", "pause", "resume", "undo"]
+
+WHEN_KINDS = DAY_KINDS | {"unit", "days", "clock", "meridiem", "period", "dotted", "holiday", "endless"}
+LABEL = re.compile(r"\s*(\w+):")  # title: Every Tuesday
+REQUEST = re.compile(r"\b(?:can|could|would|please|pls|plz|shall|let'?s|about|maybe|ok|okay)\b", re.IGNORECASE)
+
+
+def about_queue(text: str) -> tuple[Topic, str] | None:
+    """Return what a line of chat asks of the whole queue, and the text to read for it; None if it asks nothing.
+
+    A line that picks articles, or has a word that is not known, may get a topic too. Its reader then refuses it.
+    """
+    if len(text) > MAX_LENGTH:
+        return None
+    words = sentence_words(text)
+    tokens = tokenize(words, queue_vocabulary())
+    if not tokens or (tokens[0].kind == "unknown" and LABEL.match(text)):
+        return None
+    topic = topic_of(tokens)
+    kinds = {token.kind for token in tokens}
+    may_have_typo = "time" not in kinds and not kinds.isdisjoint(WHEN_KINDS | {"paraphrase"})  # not "perth time"
+    if not topic and may_have_typo:
+        mended = tokenize(mend(words, tokens, queue_vocabulary()), queue_vocabulary())
+        topic = topic_of(mended) if len(mended) >= len(tokens) else None  # else the typo was taken for filler
+        if topic in ("resume", "undo"):  # which have no reader to ask about it
+            return None
+    is_question = text.rstrip().endswith("?") and not REQUEST.search(text)
+    if not topic or (is_question and topic in ("pause", "resume", "undo")):
+        return None
+    return topic, "" if topic in ("resume", "undo") else text
+
+
+def topic_of(tokens: list[Token]) -> Topic | None:
+    tokens = next(wordings_of(tokens))
+    kinds = [token.kind for token in tokens]
+
+    def has(*wanted: str) -> bool:
+        return any(kind in wanted for kind in kinds)
+
+    def has_only(*allowed: str) -> bool:
+        return all(kind in allowed or kind in SUBJECT_KINDS for kind in kinds)
+
+    is_all, is_timed, is_plain = has("all", "posts", "unscheduled"), has(*WHEN_KINDS), not has("unknown")
+    if has("undo") and has_only("undo", "as_before", "same", "now", "and"):
+        return "undo"
+    if is_all and has("as_before") and has_only("as_before", "verb", "way"):  # move them back to how they were
+        return "undo"
+    if has("chatter") or kinds.count("unknown") > (2 * MAX_TYPOS if is_all else MAX_TYPOS):
+        return None
+    if has("it", "article") and not is_all and not has("fill"):
+        return "fill" if kinds.count("article") > 1 and is_rhythm(tokens) else None
+    is_today = all(token.meaning == "0" for token in tokens if token.kind == "day")
+    if has("resume") and has_only("resume", "now", "and", "dash", "day") and is_today:
+        return "resume"
+    if has("pause") and (is_plain or is_timed or is_all):
+        return "pause"
+    if has("away", "resume", "returning") and (is_timed or (is_all and is_plain)):
+        return "pause"
+    is_move = has("way", "undo", "plus", "minus") or ("unit", "edge") in pairwise(kinds)  # a day early
+    if is_all and (has("verb") or (is_move and not is_rhythm(tokens))) and (is_plain or has(*AMOUNT_KINDS, "unit")):
+        return "shift"
+    if has("fill") and (is_plain or is_timed or is_all):
+        return "fill"
+    if is_rhythm(tokens) and (is_plain or kinds[0] == "every" or has(*SUBJECT_KINDS)):
+        return "fill"
+    # "publish them all next week" is for the slots of that week, but "publish them all tomorrow" may not be.
+    is_month = has("month") and not has("number", "ordinal")
+    is_stretch = is_month or has("slot", "link", "to", "unit", "weekend", "limit")
+    if is_all and has("plan") and (is_plain or is_timed):
+        return "fill" if is_stretch or not has(*DAY_KINDS, "now") else None
+    return "fill" if is_all and is_plain and is_stretch and has("publish", "link", "slot") else None
+
+
+def is_rhythm(tokens: list[Token]) -> bool:
+    """Say whether `tokens` repeat, as "weekly" and "tue and thu" do, and "#2 tue #3 thu" and "every time" do not."""
+    kinds = [token.kind for token in tokens if token.kind not in SUBJECT_KINDS]
+    if not {"every", "days", "apart", "other"}.isdisjoint(kinds):
+        return not WHEN_KINDS.isdisjoint(kinds)
+    if not {"slot", "verb", "way", "negation", "article", "limit"}.isdisjoint(kinds):
+        return False
+    runs = zip(kinds, kinds[1:], kinds[2:], strict=False)
+    if "link" not in kinds[:1] and any(
+        run[0] in ("count", "times", "number") and run[1:] == ("a", "unit") for run in runs
+    ):
+        return "at" not in kinds[:1]  # at 9 a week from friday
+    return len({token.meaning for token in tokens if token.kind == "weekday"}) > 1
