@@ -40,7 +40,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import cache
-from itertools import groupby, pairwise, product, takewhile
+from itertools import chain, groupby, pairwise, product, takewhile
 from typing import Any, Literal, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -3005,92 +3005,93 @@ def slot_times(
 
 THEM = "everything|them|things|it_all|them_all|all_of_them|the_lot|the_queue|the_whole_queue|all_posts|all_the_posts"
 POSTS = "posts|articles|pieces|entries|items|ones"
-TRIP = "holiday|holidays|hols|vacation|vacay|leave|break|trip|hiatus|sabbatical|honeymoon"
+TRIP = "holiday|holidays|hols|vacation|vacay|break|trip|hiatus|sabbatical|honeymoon"
 PUBLISHING = "publishing|posting|publication|publications"
+I_AM = "i'm|im|i_am|we're|we_are"
 DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
 
 QUEUE_MARKERS = {
     "filler": """
-        i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that are, that is, which are,
-        i|we have|got, i've|ive|we've got, have, has|needs|ought to, going|need|want|like|have|time|able to, to be,
-        gonna, going, taking, take, having, getting, get, make, keep, keeping, give, start by, do me a favor|favour,
-        also, too, again, as well, only, still, really, simply, quickly, entirely, completely, fully, both, anyway,
-        because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot, dvlaw, lol, haha, ugh, oof, ta,
-        whoops, argh, no wait, oh no, oh wait, hang on, change of plan|plans, never mind, nevermind, my bad, thanx,
-        currently, already, existing, new, more, further, future, pending, remaining, queued, planned, waiting, left,
-        upcoming, whole, entire, full, blog, site, website, content, live, up for, into, onto, with, at a time,
-        in? order, in that|this|the_same order, oldest first, one by one, one each, one after another|the_other,
-        usual, normal, regular, regularly, evenly, as usual|normal, but on|only, from now on, going forward, over, empty,
-        and|but? keep|keeping the|their? same? times|order, same times, and? that's it|all, for now, for the moment,
-        for the time being,
-        🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
+        i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have, i've got,
+        has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having, getting, get,
+        make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly, entirely,
+        completely, both, anyway, because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot, dvlaw,
+        lol, haha, ugh, oof, ta, whoops, argh, no wait, wait no, oh no|wait, hang on, change of plan|plans, never mind,
+        nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?, running late,
+        busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending, remaining, queued,
+        planned, waiting, left, upcoming, whole, entire, full, blog, site, website, content, live, into, onto, with,
+        over, empty, at a time, in? order, in that|this|the_same order, oldest first, one by one, across the board,
+        one after another|the_other, usual, normal, regular, regularly, evenly, as usual|normal, but on|only,
+        from now on, going forward, and|but? keep|keeping the|their? same? times|order, same times, for now,
+        for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
     """,
-    # Who or what the sentence is about
+    # What the sentence is about
     "all": """
-        everything, every thing, everythin, anything, all, it all, all of it, them, em, they, these, those, things,
-        stuff, lot, the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all,
-        the|my|our whole|entire|full? schedule|plan, whole|entire thing, every|each single|scheduled? post|article,
-        to every|each post|article, each of them, every one, any more? posts|articles, what's left, whats left
+        everything, every thing, anything, all, it all, all of it, them, em, they, these, those, things, stuff, lot,
+        the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all, gaps,
+        the|my|our whole|entire|full? schedule|plan, whole|entire thing, to? every|each single|scheduled? post|article,
+        every|each one, each of them, any more? posts|articles, what's|whats left
     """,
     "posts": POSTS.replace("|", ", "),
     "unscheduled": "drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles",
     "it": "it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on",
     "limit": """
-        except, except for, excluding, aside from, other than, besides, bar, but, but not, save for, without,
-        not|never on, skipping, avoid, avoiding, leave|leaving out, some, some of, half of, most, a few, several
+        except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
+        skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
     """,
     "chatter": """
         what, what's, whats, why, how, where, who, which, did, does, was, had, been, went, show, list, am i, do i|we,
         when is|are|do|does|will, is it|there|this|that|the|my|everything|anything|nothing, all set|good|done|right,
-        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all_for|everything
+        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all|everything
     """,
-    # What it wants
-    "publish": """
-        publish, published, publishing, post, posted, posting, release, send, put, put|go|goes|going|come out|up|live,
-        drop
-    """,
-    "plan": "schedule, plan, queue up, line up, spread, space, spaced, stagger, drip, drip feed, distribute, assign",
+    # What it asks for
+    "publish": "publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live",
+    "plan": "schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange",
     "fill": f"""
-        fill, fill up|in, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
-        slot {THEM}|the_rest in, lay {THEM} out
+        fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
+        slot {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
     """,
     "pause": f"""
         pause, pausing, hit|press pause, halt, freeze, suspend, stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING},
         stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM} on hold,
         turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go quiet|dark
     """,
-    # These pause only for a time that is given.
+    # These pause only with a time, or with "everything".
     "away": f"""
-        away, am away|off, off, gone, out of the? office|town, out of the country, ooo, afk, offline, off the? grid,
-        abroad, travelling, traveling, unavailable, not around|here|available, busy, sick, ill, closed, camping,
-        a|annual|my? {TRIP}, a work|business trip, a conference, time off, the day off, paused, on hold, stop, skip,
-        block, block out|off, blackout, quiet, silent, silence, radio silence, nothing, nothing else|at_all,
-        no|zero more|new|blog? {POSTS}|{PUBLISHING}|content, not {PUBLISHING},
-        {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING}, {DONT} want|let|put anything|any_posts
+        away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
+        offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, closed,
+        not around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, a conference,
+        a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout,
+        quiet, silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
+        not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
+        {DONT} want|let|put anything|any_posts
     """,
     "resume": f"""
-        resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going,
-        start|begin {PUBLISHING}|{THEM}|up? again from?, start {PUBLISHING} again_on, pick {THEM}|it? back? up again?,
-        i'm|im|i_am|we're|we_are|am back|home, back again|now, back to normal|work|business|{PUBLISHING}, back online,
-        i'm|im|i_am|we're|we_are? back from my|our|the? {TRIP}, back in business|action|town,
-        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done,
+        resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going, get going again,
+        start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?, back again|now|online,
+        {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING},
+        {I_AM}? back from my|our|the? {TRIP}, back in business|action|town,
+        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done, take {THEM}|it off pause,
         pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
     """,
     "undo": """
         no|nope|wait? undo|revert|reverse|roll_back|rollback that|this?, ctrl z, take that|it back, scratch that,
         undo|revert|reverse|cancel|roll_back the|that|my|this? last? change|changes|move|shift|plan|fill|action|step,
         undo|revert the? last one|thing?, undo what i|you just? did, roll|put|change|set|switch that|it back,
-        go back to how|what|where it|they|things was|were before?, restore the old|previous|original? times|dates
+        go back to how|what|where it|they|things was|were before?,
+        restore|revert_to|go_back_to the old|previous|original times|dates|schedule|plan
     """,
     "as_before": "to? how|where|as|like|the_way it|they|things was|were before?, as|like before",
+    # Shifts
+    "minus": "minus",
     # Spans
     "endless": """
         indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
         until|till|til i'm|im|i_am|i_get back
     """,
     "through": "through, thru, up? to|until|till and including",
-    "inclusive": "inclusive, incl, included, inclusively",
-    "returning": "be|come|coming|get|getting back|home, return, returning, home",
+    "inclusive": "both_days|both_dates? inclusive|incl|included",
+    "returning": "be|come|coming|get|getting back|home, return, returning",
     "within": "for|during the next|coming",
     # Rhythms
     "every": "every, each, per",
@@ -3105,7 +3106,11 @@ QUEUE_MEANINGS = {
         "push": "shove, kick, knock, pushing",
         "move": "reschedule, slide, nudge, shunt, roll, advance, moves, moving, shifted, shifting, bumped, offset",
     },
-    "way": {"up": "up"},
+    "way": {
+        "up": "up",
+        "later": "later than now|it_is|it_is_now|they_are|they_are_now, down the road|line",
+        "earlier": "earlier than now|it_is|it_is_now|they_are|they_are_now",
+    },
     "link": {
         "from": "start|starts|begin|begins|beginning|commencing from?, effective, since, leaving, as from",
         "by": "up until|till, untill, ending, ends",
@@ -3116,7 +3121,7 @@ QUEUE_MEANINGS = {
         **{str(number): f"{name}s" for number, name in enumerate(WEEKDAYS)},
         "01234": "weekday, weekdays, week days, workday, workdays, work|working|business day|days",
         "56": "weekends",
-        "024": "mwf",
+        "024": "mwf, m/w/f",
     },
 }
 
@@ -3141,6 +3146,7 @@ PARAPHRASES: dict[str, tuple[str, ...]] = {
     "start|beginning|first_day of every|each month": ("1st every month",),
     "from monday|mon to|through|thru|until|till friday|fri": ("starting monday until friday", "weekdays"),
     f"space|spread {THEM} out? by": ("everything every",),
+    f"hold {THEM} back": ("push everything back",),
     f"put {THEM} off": ("postpone everything",),
     f"put|set|change|switch|roll {THEM}|the_dates|the_times back": ("undo everything", "push everything back"),
     "the? rest|remainder of the|this day, the? rest of today": ("today",),
@@ -3151,7 +3157,8 @@ PARAPHRASES: dict[str, tuple[str, ...]] = {
     "for the week": ("this week", "a week"),
     "for the month": ("this month", "a month"),
     "this week and next week?": ("this week to next week",),
-    "week of|commencing|beginning": ("7 days from",),
+    "the week of|commencing|beginning": ("7 days from monday",),
+    "first|1st week of|in": ("7 days from 1st",),
 }
 
 
@@ -3217,6 +3224,10 @@ def queue_tokens(text: str) -> list[Token]:
     return tokenize(split_words(text), queue_vocabulary())
 
 
+def spell_tokens(tokens: Iterable[Token]) -> str:
+    return " ".join(token.words for token in tokens)
+
+
 def wordings_of(tokens: list[Token]) -> Iterator[list[Token]]:
     """Yield `tokens` with their paraphrases written out, in each way that they can be."""
     choices = [map(queue_tokens, each.meaning.split("|")) if each.kind == "paraphrase" else [[each]] for each in tokens]
@@ -3230,38 +3241,39 @@ def read_sentence(text: str, read: Callable[[list[Token]], list[Meaning]], examp
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters.", example)
     words = sentence_words(text)
     tokens = join_places(tokenize(words, queue_vocabulary()), text)
-    unknown = " ".join(token.words for token in tokens if token.kind in ("unknown", "unknown_place"))
     try:
-        if not unknown:
-            meanings = meanings_of(tokens, read)
-        else:
-            mended = mend(words, tokens, queue_vocabulary())
-            meanings = meanings_of(tokenize(mended, queue_vocabulary()) if mended else tokens, read)
-    except ScheduleError as error:  # whose example may be of one article's time
-        if unknown and not isinstance(error, PartOfQueue):
-            raise refusal(Reason.UNRECOGNIZED, f"I don't understand “{unknown}”.", example) from None
-        raise refusal(error.reason, str(error).rpartition(" Try: ")[0], example) from None
-    if not unknown and len(meanings) == 1:
-        return meanings[0]
-    rewordings = list(dict.fromkeys(map(str, meanings)))
-    if unknown:
-        message = f"I don't understand “{unknown}”. Did you mean: {' or '.join(rewordings)}"
-        raise ScheduleError(Reason.UNRECOGNIZED, message, rewordings=rewordings)
-    message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
-    raise ScheduleError(Reason.AMBIGUOUS, message, rewordings=rewordings)
+        meanings = meanings_of(tokens, read)
+    except ScheduleError as error:
+        problem = str(error).rpartition(" Try: ")[0]  # its example may be of one article's time
+        rewordings = mended_wordings(words, tokens, read)
+        advice = f"Did you mean: {' or '.join(rewordings)}" if rewordings else f"Try: {example}"
+        raise ScheduleError(error.reason, f"{problem} {advice}", rewordings=rewordings) from None
+    if len(meanings) > 1:
+        rewordings = list(dict.fromkeys(map(str, meanings)))
+        message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
+        raise ScheduleError(Reason.AMBIGUOUS, message, rewordings=rewordings)
+    return meanings[0]
+
+
+def mended_wordings(words: list[str], tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[str]:
+    mended = mend(words, tokens, queue_vocabulary())
+    try:
+        return [str(each) for each in meanings_of(tokenize(mended, queue_vocabulary()), read)] if mended else []
+    except ScheduleError:
+        return []
 
 
 def meanings_of(tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
-    def read_if_sound(wording: list[Token]) -> list[Meaning]:
+    def read_if_known(wording: list[Token]) -> list[Meaning]:
         refuse_part_of_queue(wording)
-        for token in wording:
-            if token.kind in TROUBLE_KINDS:
-                raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{token.words}”.")
+        strange = spell_tokens(token for token in wording if token.kind in TROUBLE_KINDS)
+        if strange:
+            raise refusal(Reason.UNRECOGNIZED, f"I don't understand “{strange}” here.")
         return read(wording)
 
-    if sum("|" in token.meaning for token in tokens) > MAX_DOUBTS:
+    if sum("|" in token.meaning for token in tokens if token.kind == "paraphrase") > MAX_DOUBTS:
         raise refusal(Reason.UNRECOGNIZED, "That could mean too many things.")
-    return any_meanings(wordings_of(tokens), read_if_sound)
+    return any_meanings(wordings_of(tokens), read_if_known)
 
 
 def any_meanings(wordings: Iterable[list[Token]], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
@@ -3280,12 +3292,9 @@ def any_meanings(wordings: Iterable[list[Token]], read: Callable[[list[Token]], 
     return list(dict.fromkeys(meanings))
 
 
-class PartOfQueue(ScheduleError):
-    """Words that pick some articles, or leave some out."""
-
-    def __init__(self, words: str) -> None:
-        problem = f"I can't pick articles with “{words}”: this is for the whole queue. Move the others one by one."
-        super().__init__(Reason.UNRECOGNIZED, f"{problem} Try: #3 a week later")
+def part_of_queue(words: str) -> ScheduleError:
+    problem = f"I can't pick articles or days with “{words}”. This is for the whole queue; move single articles after."
+    return refusal(Reason.UNRECOGNIZED, problem)
 
 
 def refuse_part_of_queue(tokens: list[Token]) -> None:
@@ -3297,7 +3306,14 @@ def refuse_part_of_queue(tokens: list[Token]) -> None:
         is_range = kind in ("link", "to", "through", "negation", "dash", "minus") and after == "article"
         is_number = kind in ("number", "amount", "ordinal", "which") and after in ("posts", "unscheduled")
         if is_exception or is_range or (is_number and before != "all" and then not in ("a", "every")):
-            raise PartOfQueue(" ".join(token.words for token in tokens[index : index + 2]))
+            raise part_of_queue(spell_tokens(tokens[index : index + 2]))
+
+
+def refuse_picking(tokens: list[Token]) -> None:
+    """Raise for what only a rhythm may have: "#3", "the drafts" or "except fridays"."""
+    for token in tokens:
+        if token.kind in ("article", "unscheduled", "limit"):
+            raise part_of_queue(token.words)
 
 
 def without(kinds: set[str], tokens: list[Token]) -> list[Token]:
@@ -3360,12 +3376,11 @@ def parse_shift(text: str) -> Shift:
 
 
 def shifts_of(tokens: list[Token]) -> list[Shift]:
-    for token in tokens:
-        if token.kind in ("article", "unscheduled", "limit"):
-            raise PartOfQueue(token.words)
-    tokens = without(SUBJECT_KINDS, tokens)
-    if [token.kind for token in tokens[:2]] == ["verb", "minus"] and tokens[0].meaning == "move":  # shift all -1d
-        tokens = tokens[1:]
+    refuse_picking(tokens)
+    tokens = without(SUBJECT_KINDS | {"away"}, tokens)
+    lead_in = list(takewhile(lambda token: token.meaning in ("move", "by"), tokens))
+    if [token.kind for token in tokens[len(lead_in) :][:1]] in (["plus"], ["minus"]):  # shift all by -1d
+        tokens = tokens[len(lead_in) :]
     phrase = Phrase(tokens)
     parts = phrase.main
     parts.verb = "push"  # unless another is given
@@ -3390,7 +3405,7 @@ def shifts_of(tokens: list[Token]) -> list[Shift]:
 # ======================================================================================================================
 
 DURATION_FORMS = (duration, mixed_duration, fraction_duration, duration_with_minutes, h_duration, within)
-END_KINDS = BACK_KINDS | {"to", "through", "and", "dash", "minus"}
+END_KINDS = {"to", "through", "and", "resume", "returning"}
 FROM_TODAY_KINDS = {"day", "tonight", "which", "now", "in", "within", "same_time"}  # an end with one ignores the start
 
 
@@ -3439,9 +3454,7 @@ def parse_span(
     setting = Setting(text, now, zone, default_time, day_first, None, conversational)
 
     def spans_of(tokens: list[Token]) -> list[Span]:
-        for token in tokens:
-            if token.kind in ("article", "unscheduled", "limit"):
-                raise PartOfQueue(token.words)
+        refuse_picking(tokens)
         tokens = without(SUBJECT_KINDS | {"pause", "away", "endless"}, tokens)
         return [span_within(limits, setting) for limits in limits_of(tokens, setting)]
 
@@ -3453,8 +3466,8 @@ def span_within(limits: Limits, setting: Setting) -> Span:
     words = []
     if start > setting.now:
         words.append(f"from {spell_limit(start, setting.zone)}")
-    if end and words and end.astimezone(setting.zone).time() == MIDNIGHT:
-        words.append(f"to {spell_day(end - ONE_SECOND, setting.zone)}")
+    if end and end.astimezone(setting.zone).time() == MIDNIGHT:
+        words.append(f"{'to' if words else 'through'} {spell_day(end - ONE_SECOND, setting.zone)}")
     elif end:
         words.append(f"until {spell(end, setting.zone)}")
     return Span(start, end, " ".join(words) or "from now")
@@ -3487,26 +3500,23 @@ def limits_of(tokens: list[Token], setting: Setting, includes_last_day: bool = F
 
 def cut_span(tokens: list[Token], setting: Setting) -> Clauses:
     clauses = Clauses([], [], [], [])
-    kinds = [token.kind for token in tokens]
     clause = clauses.main
     index = 0
     while index < len(tokens):
-        length_end = end_of_length(tokens, index) if clause is not clauses.end else index
+        length_end = index if clause is clauses.end else end_of_length(tokens, index)
         if length_end > index:
             clauses.length += tokens[index:length_end]
             clause, index = clauses.main, length_end
             continue
-        side = side_opened(tokens[index:], clause, is_in_end=clause is clauses.end)
-        if side in ("dash", "minus") and not {"to", "through"}.isdisjoint(kinds):
-            side = ""
-        if side:
+        side = side_opened(tokens[index:], clause)
+        if side and (clause is not clauses.end or tokens[index].meaning == "from"):  # all after "until" is the end
             clause = clauses.start if side == "start" else clauses.end
             if clause:
                 raise disagreement("dates", setting)
-        if kinds[index] != "onward" or clause is clauses.end:
+        if tokens[index].kind != "onward" or not clause or clause is clauses.end:
             clause.append(tokens[index])
-        elif clause is clauses.main and clause and not clauses.start:  # friday onwards
-            clauses.main, clauses.start = [], [Token("link", "from", "from"), *clause]
+        elif not clauses.start:  # friday onwards
+            clauses.main, clauses.start = [], queue_tokens("from") + clause
         index += 1
     return clauses
 
@@ -3516,34 +3526,37 @@ def end_of_length(tokens: list[Token], index: int) -> int:
     kinds = [token.kind for token in tokens]
     if index and kinds[index - 1] in ("link", "in", "plus", "the", "at"):  # from 2 days after friday, in a week
         return index
-    is_led = kinds[index] == "a" or (kinds[index] == "and" and index) or tokens[index].meaning in ("next", "coming")
-    function, end = longest_match(FORMS, kinds, index)
-    if function not in DURATION_FORMS or (kinds[index] == "a" and kinds[index + 1] != "unit"):
-        function, end = longest_match(FORMS, kinds, index + 1) if is_led else (None, index)
-    if kinds == ["h_clock"]:
+    if kinds == ["h_clock"]:  # for 1h30
         return 1
-    if function is duration_with_minutes and end < len(kinds):  # the 30 of 1h30m has a unit of its own
+    is_lead_in = kinds[index] in ("a", "and") or tokens[index].meaning in ("next", "coming")  # a 2 week break
+    has_lead_in = is_lead_in and not AMOUNT_KINDS.isdisjoint(kinds[index + 1 : index + 2])
+    function, end = longest_match(FORMS, kinds, index + has_lead_in)
+    if function not in DURATION_FORMS or tokens[end - 1].words == "of the month":
+        return index
+    if end < len(kinds) and tokens[end].meaning in ("after", "before"):  # 2 days after friday
+        return index
+    if end < len(kinds) and function is duration_with_minutes:  # the 30 of 1h30m has a unit of its own
         return end - 1
-    return end if function in DURATION_FORMS and tokens[end - 1].words != "of the month" else index
+    return end
 
 
-def side_opened(rest: list[Token], clause: list[Token], is_in_end: bool) -> str:
+def side_opened(rest: list[Token], clause: list[Token]) -> str:
     """Return "start" or "end" if the first of `rest` opens that side of a span, and is not a part of `clause`."""
-    token = rest[0]
-    kinds = ["", "", *(each.kind for each in clause)]
-    following = rest[1] if len(rest) > 1 else NO_TOKEN
+    token, following = [*rest, NO_TOKEN][:2]
+    second_last, last = ["", "", *(each.kind for each in clause)][-2:]
+    if last == "fraction":  # quarter to ten
+        return ""
     if token.kind == "link":
-        is_counted = kinds[-1] in ("unit", "extra") and kinds[-2] != "which" and token.meaning != "by"  # the day after
-        is_after_next = token.meaning == "after" and following.words == "next" and kinds[-1] in ("weekday", "weekend")
-        if is_counted or is_after_next or kinds[-1] in ("fraction", "link") or (is_in_end and token.meaning != "from"):
+        is_counted = last in ("unit", "extra") and second_last != "which" and token.meaning != "by"  # the day after
+        is_after_next = (token.meaning, following.words) == ("after", "next") and last in ("weekday", "weekend")
+        if is_counted or is_after_next or last == "link":
             return ""
         return "start" if token.meaning in ("from", "after") else "end"
-    if is_in_end or token.kind not in END_KINDS or (token.kind == "way" and token.meaning != "back"):
-        return ""
     if token.kind in ("dash", "minus"):
-        is_in_date = kinds[-1] == "month" and kinds[-2] not in ("number", "ordinal")  # jan-12
-        return "" if is_in_date or following.kind == "digits" or not clause else token.kind
-    return "" if kinds[-1] == "fraction" else "end"
+        is_in_date = last == "month" and second_last not in ("number", "ordinal")  # jan-12
+        is_range = clause and following.kind != "digits" and not any(each.kind in ("to", "through") for each in rest)
+        return "end" if is_range and not is_in_date else ""
+    return "end" if token.kind in END_KINDS or token.meaning == "back" else ""
 
 
 def limits_as_said(clauses: Clauses, setting: Setting, includes_last_day: bool) -> list[Limits]:
@@ -3709,7 +3722,7 @@ PIECES = {  # role: patterns
     "count": ["count a?", "number times a?", "number a"],  # twice a, 3 times
     "step": ["every other|number|ordinal|amount? unit", "other unit", "number|a|amount unit apart"],  # every other day
     "every": ["every other?", "other"],
-    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days", "weekend"],  # tue, mon to fri
+    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days"],  # tue, mon to fri
     "dates": ["ordinal", "ordinal unit", "ordinal|which weekday unit", "ordinal weekday"],  # 15th, first monday
     "time": ["in? edge? period", *(f"period? at? {run} in? period?" for run in CLOCK_RUNS)],
     "except": ["limit"],
@@ -3718,8 +3731,8 @@ PIECES = {  # role: patterns
         "the? number|ordinal month digits?",
         "month the|dash? number|ordinal digits?",
         "month the? number|ordinal to|dash|and number|ordinal",
-        "the? number|ordinal to|dash|link number|ordinal month",
-        "ordinal to|dash|link ordinal",
+        "the? number|ordinal to|dash number|ordinal month",
+        "ordinal to|dash ordinal",
         "month digits",
         "weekday ordinal month?",
         "which weekday|unit|weekend",
@@ -3731,15 +3744,18 @@ PIECES = {  # role: patterns
     ],
 }
 
+FOLLOWERS = {"count": ("step", "every", "days"), "every": ("days", "dates"), "except": ("days",)}  # role: next roles
+NUMBERS_OF_SPAN = [["number", "unit"], ["number", "month"], ["number", "to"]]
+
 # What to offer for "twice a week". {(how often, in what): rhythms}
 SPREADS = {
     (2, "day"): ("every day at 09:00 and 18:00", "every day at 08:00 and 20:00"),
     (3, "day"): ("every day at 09:00 13:00 18:00", "every day at 08:00 12:00 16:00"),
     (2, "week"): ("mondays and thursdays", "tuesdays and thursdays", "tuesdays and fridays"),
-    (3, "week"): ("mondays wednesdays fridays", "tuesdays thursdays saturdays"),
-    (4, "week"): ("mondays to thursdays", "mondays tuesdays thursdays fridays"),
+    (3, "week"): ("mon wed and fri", "tue thu and sat"),
+    (4, "week"): ("mon to thu", "mon tue thu and fri"),
     (5, "week"): ("weekdays",),
-    (6, "week"): ("mondays to saturdays", "sundays to fridays"),
+    (6, "week"): ("mon to sat", "sun to fri"),
     (7, "week"): ("every day",),
     (2, "month"): ("1st and 15th every month", "every 2 weeks"),
 }
@@ -3840,100 +3856,112 @@ def cut_rhythm(tokens: list[Token]) -> list[Piece]:
     start = 0
     while start < len(tokens):
         role, end = longest_match(piece_roles(), kinds, start)
+        is_last_number_alone = kinds[start:end] in (["number"], ["at", "number"])
+        if role == "time" and not is_last_number_alone and kinds[end - 1 : end + 1] in NUMBERS_OF_SPAN:
+            end -= 1  # at 7 for 10 days
         piece = Piece(role or "span", tokens[start:end])
-        before = pieces[-1] if pieces else NO_PIECE
-        pieces.append(piece._replace(role=role_after(before, piece, kinds[end:], pieces)))
+        pieces.append(piece._replace(role=role_after(pieces, piece, kinds[end:])))
         start = end
-    if not any(piece.role in ("count", "step", "every", "days", "dates") for piece in pieces):
+    if "link" in kinds and not any(piece.role in ("count", "step", "every", "days", "dates") for piece in pieces):
         for index, (before, piece) in enumerate(pairwise(pieces), 1):  # from friday 18:00
-            if piece.role == "time" and before.role == "span" and piece.tokens[0].kind != "at" and "link" in kinds:
+            if piece.role == "time" and before.role == "span" and piece.tokens[0].kind != "at":
                 pieces[index] = piece._replace(role="span")
     return pieces
 
 
-def role_after(before: Piece, piece: Piece, rest: list[str], earlier: list[Piece]) -> str:
+def role_after(earlier: list[Piece], piece: Piece, rest: list[str]) -> str:
     """Return the role of `piece` in its place: "monday" is a day of the rhythm, but not in "from monday"."""
-    first = piece.tokens[0]
-    in_span = [token for each in earlier if each.role == "span" for token in each.tokens]
-    if before.role == "span" and before.tokens[-1].kind in ("link", "to", "through", "and", "dash", "the"):
-        return "span"
-    if first.kind in ("and", "dash") and before.role == "span":
-        is_between = any(token.words == "between" for token in in_span) and "and" not in [t.kind for t in in_span]
+    before = earlier[-1] if earlier else NO_PIECE
+    first, kinds = piece.tokens[0], [token.kind for token in piece.tokens]
+    has_time = any(each.role == "time" for each in earlier)
+    if before.role == "span":
+        is_awaited = before.tokens[-1].kind in ("link", "to", "through", "and", "dash", "the")
+        said = [token.words for token in tokens_of(earlier, "span")]
+        is_between = first.kind == "and" and "between" in said and "and" not in said
         is_range = first.kind == "dash" and ("month" in rest[:2] or rest[:1] == ["ordinal"])
-        return "span" if is_between or is_range else "and"
-    if first.kind == "unit" and (before.role in ("count", "dates") or first.words == "of the month"):
+        if is_awaited or is_between or is_range or (piece.role == "time" and has_time):  # daily at 9 until friday 6pm
+            return "span"
+    if kinds == ["unit"] and (before.role in ("count", "dates") or first.words == "of the month"):
         return "step"  # twice a week
-    if first.kind == "weekend" and before.role != "except":
-        return "span"
-    if first.meaning == "last" and [token.kind for token in piece.tokens] == ["which", "weekday"]:
+    if kinds == ["same_time"] and first.meaning == "plan" and before.role != "span":  # weekly, at the same time
+        return "and"
+    if kinds == ["weekend"] and before.role == "except":
+        return "days"
+    if kinds == ["which", "weekday"] and first.meaning == "last":
         return "dates"
-    if [token.kind for token in piece.tokens] == ["number"]:
-        is_after_days = before.role in ("days", "step", "dates") or (before.role == "and" and "time" in dict(earlier))
+    if kinds == ["number"]:  # "tuesdays 7" has a time, and "one on tuesdays" a count
+        is_after_days = before.role in ("days", "step", "dates") or (before.role == "and" and has_time)
         return "time" if is_after_days and first.words != "one" and rest[:1] != ["every"] else "count"
     return piece.role
 
 
+def tokens_of(pieces: Iterable[Piece], *roles: str) -> list[Token]:
+    """Return the tokens of the pieces that have one of `roles`, or of all."""
+    return [token for piece in pieces if not roles or piece.role in roles for token in piece.tokens]
+
+
 def rhythms_of(pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> list[Rhythm]:
     """Return each rhythm that `pieces` may mean."""
-    wordings = clearer_wordings(pieces, setting)
-    if wordings:
-        return any_meanings(wordings, lambda tokens: rhythms_of(cut_rhythm(tokens), slots, setting))
-    articles = articles_of(pieces, setting)
-    count, unit = step_of(pieces, setting)
-    month_days = frozenset(month_day(piece, setting) for piece in pieces if piece.role == "dates")
-    own_words = [token.words for piece in pieces if piece.role not in ("span", "article") for token in piece.tokens]
-    words = " ".join(own_words) if any(piece.role not in ("span", "article", "and") for piece in pieces) else ""
-    span_tokens = [token for piece in pieces if piece.role == "span" for token in piece.tokens]
-    rhythms = []
-    for limits in limits_of(span_tokens, setting, includes_last_day=True):
-        span = span_within(limits, setting)
-        first_slot = next(slot_times(slots, setting.zone, span.start), span.start)
-        anchor = (limits.start or first_slot).astimezone(setting.zone).date()
-        own_slots = slots_of(pieces, unit, anchor, slots, setting)
-        cycle = Cycle(1, unit or "day", anchor, month_days or frozenset([anchor.day]))
-        rhythm = Rhythm(articles, own_slots, cycle, span, setting.zone, setting.now, words)
-        first = next(rhythm.times(), None)
-        if first and not (limits.start and unit == "day"):  # count from its first time
-            anchor = first.astimezone(setting.zone).date()
-        rhythm = replace(rhythm, cycle=replace(cycle, count=count, anchor=anchor))
-        if next(rhythm.times(), None) or not (words or span_tokens):
-            rhythms.append(rhythm)
-    if not rhythms:
+    for index in range(len(pieces)):
+        if wordings := clearer_wordings(pieces, index, setting):
+            return any_meanings(wordings, lambda tokens: rhythms_of(cut_rhythm(tokens), slots, setting))
+    refuse_loose_pieces(pieces, setting)
+    spans = limits_of(tokens_of(pieces, "span"), setting, includes_last_day=True)
+    rhythms = [rhythm_within(limits, pieces, slots, setting) for limits in spans]
+    check_counts(pieces, rhythms[0])
+    found = [rhythm for rhythm in rhythms if next(rhythm.times(), None) or not (rhythm.words or slots)]
+    if not found:
         raise refusal(Reason.CONFLICT, f"No slot falls in {setting.quoted}. Say on which days and at what time.")
-    check_count(pieces, rhythms[0], setting)
-    return rhythms
+    return found
 
 
-def clearer_wordings(pieces: list[Piece], setting: Setting) -> list[list[Token]]:
-    """Return the ways to say `pieces` without the first of their doubts; none if they have no doubt."""
+def rhythm_within(limits: Limits, pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> Rhythm:
+    zone, span = setting.zone, span_within(limits, setting)
+    count, unit = step_of(pieces, setting)
+    if unit and limits.start and limits.end and not is_many_days(Extent(limits.start, limits.end)):  # weekly, 12 jan
+        raise lacking("“from” before its first day", setting)
+    anchor = (limits.start or next(slot_times(slots, zone, span.start), span.start)).astimezone(zone).date()
+    own_slots = slots_of(pieces, unit, anchor, slots, setting)
+    month_days = frozenset(month_day(piece, setting) for piece in pieces if piece.role == "dates")
+    cycle = Cycle(1, unit or "day", anchor, month_days or frozenset([anchor.day]))
+    if not (limits.start and unit == "day"):  # "every other friday" counts from the first Friday ahead
+        anchor = next(slot_times(own_slots, zone, span.start, cycle.covers), span.start).astimezone(zone).date()
+    own = [piece for piece in pieces if piece.role not in ("span", "article")]
+    words = spell_tokens(tokens_of(own)) if any(piece.role != "and" for piece in own) else ""
+    cycle = replace(cycle, count=count, anchor=anchor)
+    return Rhythm(articles_of(pieces, setting), own_slots, cycle, span, zone, setting.now, words)
+
+
+def clearer_wordings(pieces: list[Piece], index: int, setting: Setting) -> list[list[Token]]:
+    """Return `pieces` with each thing that the one at `index` may mean in its place; nothing if it is clear."""
+    role, tokens = pieces[index]
+    said = spell_tokens(tokens)
     roles = [piece.role for piece in pieces]
     kinds = [token.kind for piece in pieces if piece.role not in ("time", "article") for token in piece.tokens]
-    for index, (role, tokens) in enumerate(pieces):
-        said = " ".join(token.words for token in tokens)
-        texts: Sequence[str] = ()
-        width = 1
-        if role == "days" and kinds == ["weekday"]:  # friday
-            texts = (f"every {said}", f"coming {said}")
-        elif role == "dates" and "step" not in roles and kinds[:3] == ["every", "ordinal", "weekday"]:
-            if tokens[0].meaning in ("2", "3", "4") and len(tokens) == 2 and roles.count("dates") == 1:
-                texts = (f"{tokens[0].meaning} weeks {tokens[1].words}", f"month {said}")  # every second tuesday
-        elif role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
-            weekdays = [token.words for token in pieces[index + 2].tokens if token.kind == "weekday"]
-            texts = [f"{said} {name}" for name in weekdays]  # first and third monday
-        elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
-            count, unit = step_of(pieces, setting)
-            if count == 1 and not (unit == "day" and "time" in roles):
-                texts, width = SPREADS.get((int(tokens[0].meaning), unit), ()), 2
-        elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
-            texts = [f"at {int(seconds // HOUR):02}:{int(seconds % HOUR // MINUTE):02}" for seconds in times]
-        if texts:
-            before, after = tokens_of(pieces[:index]), tokens_of(pieces[index + width :])
-            return [before + queue_tokens(text) + after for text in texts]
-    return []
+    rest = pieces[index + 1 :]
+    texts: Sequence[str] = ()
+    if role == "days" and kinds == ["weekday"]:  # friday
+        texts = (f"every {said}", f"coming {said}")
+    elif role == "dates" and roles[index - 1 : index] == ["every"] and "step" not in roles:
+        if len(tokens) == 2 and tokens[0].meaning in ("2", "3", "4") and roles.count("dates") == 1:
+            texts = (f"{tokens[0].meaning} weeks {tokens[1].words}", f"month {said}")  # every second tuesday
+    elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
+        count, unit = step_of(pieces, setting)
+        if count == 1 and not (unit == "day" and "time" in roles):  # twice a week
+            texts, rest = SPREADS.get((int(tokens[0].meaning), unit), ()), rest[1:]
+    elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
+        texts = [f"at {slot_at(0, seconds)[1]:%H:%M}" for seconds in times]
+    if role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
+        texts = [f"{said} {each.words}" for each in rest[1].tokens if each.kind == "weekday"]  # first and third monday
+    return [tokens_of(pieces[:index]) + queue_tokens(text) + tokens_of(rest) for text in texts]
 
 
-def tokens_of(pieces: Iterable[Piece]) -> list[Token]:
-    return [token for piece in pieces for token in piece.tokens]
+def refuse_loose_pieces(pieces: list[Piece], setting: Setting) -> None:
+    """Raise for a piece that means nothing without the one that should follow it."""
+    for piece, following in pairwise([*pieces, NO_PIECE]):
+        is_every_morning = piece.role == "every" and following.role == "time" and following.tokens[0].kind == "period"
+        if piece.role in FOLLOWERS and following.role not in FOLLOWERS[piece.role] and not is_every_morning:
+            raise lacking(f"days after “{piece.tokens[-1].words}”", setting)
 
 
 def articles_of(pieces: list[Piece], setting: Setting) -> tuple[int, ...]:
@@ -3967,26 +3995,19 @@ def step_in(piece: Piece, following: Piece, setting: Setting) -> tuple[float, st
         *counts, unit = (token.meaning for token in piece.tokens if token.meaning)
         count = 2 if is_other else float(counts[0]) if counts else 1
         return (count * 2, "week") if unit == "fortnight" else (count, unit)
-    if piece.role != "every":
-        return None
-    if is_other and following.role == "days" and len(following.tokens[0].meaning) == 1:
-        return 2, "week"
-    if is_other or not (following.role in ("days", "dates") or following.tokens[0].kind in ("period", "edge")):
-        raise lacking("days after “every”", setting)
-    return None
+    if is_other and (following.role != "days" or len(following.tokens[0].meaning) > 1):  # every other weekday
+        raise lacking("a day of the week after “other”", setting)
+    return (2, "week") if is_other else None
 
 
 def month_day(piece: Piece, setting: Setting) -> MonthDay:
-    nth, *rest = piece.tokens
-    number = -1 if nth.meaning == "last" else int(nth.meaning) if nth.kind == "ordinal" else 0
-    is_weekday = bool(rest) and rest[0].kind == "weekday"
-    if (
-        number == 0
-        or number > (5 if is_weekday else 31)
-        or (rest and rest[-1].kind == "unit" and rest[-1].meaning != "month")
-    ):
+    nth = piece.tokens[0]
+    weekdays = [int(token.meaning) for token in piece.tokens if token.kind == "weekday"]
+    units = {token.meaning for token in piece.tokens if token.kind == "unit"}
+    number = int(nth.meaning) if nth.kind == "ordinal" else -1 if nth.meaning == "last" else 0
+    if number == 0 or number > (5 if weekdays else 31) or units - {"month"}:
         raise no_such_date(setting)
-    return NthWeekday(number, int(rest[0].meaning)) if is_weekday else number
+    return NthWeekday(number, weekdays[0]) if weekdays else number
 
 
 def times_of_piece(tokens: list[Token], setting: Setting) -> list[float]:
@@ -4003,11 +4024,35 @@ def weekdays_of(piece: Piece) -> set[int]:
 
 
 def slots_of(pieces: list[Piece], unit: str, anchor: date, slots: frozenset[Slot], setting: Setting) -> frozenset[Slot]:
-    """Return the weekdays and times of a rhythm. Each run of days goes with the run of times beside it."""
+    """Return the weekdays and times of a rhythm. `slots` and `anchor` supply what it does not say."""
+    groups, left_out = day_groups(pieces, setting)
+    if not groups and not unit:
+        return frozenset(slot for slot in slots if slot[0] not in left_out)
+    if unit == "week":
+        usual_days = {anchor.weekday()}
+    elif unit or tokens_of(pieces, "every") or not slots:
+        usual_days = set(range(7))
+    else:
+        usual_days = {day for day, _ in slots}
+    found: set[Slot] = set()
+    for group in groups or [[]]:
+        days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
+        times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
+        if unit == "month" and max(times, default=0) >= DAY:
+            raise lacking("a time before midnight", setting)
+        for day in days - left_out:
+            found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
+    return frozenset(found)
+
+
+def day_groups(pieces: list[Piece], setting: Setting) -> tuple[list[list[Piece]], set[int]]:
+    """Return each run of days together with the run of times beside it, and the weekdays that follow "except"."""
     said: list[Piece] = []
     left_out: set[int] = set()
     is_leaving_out = False
     for piece in pieces:
+        if is_leaving_out and piece.role == "time" and tokens_of(said, "time"):  # at 9, except fridays at 6
+            raise disagreement("times", setting)
         is_leaving_out = piece.role == "except" or (is_leaving_out and piece.role in ("days", "and"))
         if piece.role == "days" and is_leaving_out:
             left_out |= weekdays_of(piece)
@@ -4016,20 +4061,7 @@ def slots_of(pieces: list[Piece], unit: str, anchor: date, slots: frozenset[Slot
     runs = [list(run) for _, run in groupby(said, lambda piece: piece.role)]
     if len(runs) > 1 and len(runs) % 2 and runs[-1][0].role == "time":
         raise disagreement("times", setting)
-    if unit == "week":
-        usual_days = {anchor.weekday()}
-    else:
-        usual_days = set(range(7)) if unit or "every" in dict(pieces) or not slots else {day for day, _ in slots}
-    found = set() if runs or unit else set(slots)
-    for index in range(0, len(runs) or bool(unit), 2):
-        group = [piece for run in runs[index : index + 2] for piece in run]
-        days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
-        times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
-        if unit == "month" and max(times, default=0) >= DAY:
-            raise lacking("a time before midnight", setting)
-        for day in days - left_out:
-            found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
-    return frozenset(found if runs else {slot for slot in found if slot[0] not in left_out})
+    return [list(chain(*runs[index : index + 2])) for index in range(0, len(runs), 2)], left_out
 
 
 def slot_at(weekday: int, seconds: float) -> Slot:
@@ -4044,16 +4076,16 @@ def usual_clock(weekday: int, slots: frozenset[Slot], setting: Setting) -> time:
     return min(own, default=clocks.pop() if len(clocks) == 1 else setting.default_time)
 
 
-def check_count(pieces: list[Piece], rhythm: Rhythm, setting: Setting) -> None:
+def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
     """Raise unless the "twice" of "twice a week, on monday and friday" fits the rest."""
     weekdays = [day for day, _ in rhythm.slots]
     in_a_day = max(map(weekdays.count, weekdays), default=0)
-    in_a_step = {"week": len(weekdays), "month": len(rhythm.cycle.month_days) * in_a_day}.get(
-        rhythm.cycle.unit, in_a_day
-    )
-    for (role, tokens), following in pairwise([*pieces, NO_PIECE]):
-        if role == "count" and int(tokens[0].meaning) != (in_a_step if following.role == "step" else in_a_day):
-            raise refusal(Reason.CONFLICT, f"I can't fit “{tokens[0].words}” to the rest. Name the days and times.")
+    in_unit = {"day": in_a_day, "week": len(weekdays), "month": len(rhythm.cycle.month_days) * in_a_day}
+    for piece, following in pairwise(pieces):
+        unit = rhythm.cycle.unit if following.role == "step" else "day"
+        if piece.role == "count" and int(piece.tokens[0].meaning) != in_unit[unit]:
+            problem = f"I can't fit “{spell_tokens(piece.tokens)}” to the rest. Name the days and the times."
+            raise refusal(Reason.CONFLICT, problem)
 
 
 # ======================================================================================================================
@@ -4110,16 +4142,23 @@ def topic_of(tokens: list[Token]) -> Topic | None:
     if has("chatter") or kinds.count("unknown") > (2 * MAX_TYPOS if is_all else MAX_TYPOS):
         return None
     if has("it", "article") and not is_all and not has("fill"):
-        return "fill" if kinds.count("article") > 1 and is_rhythm(tokens) else None
+        is_list = has_only("article", "and") and not has("publish")  # #4 #2 #7
+        return "fill" if kinds.count("article") > 1 and (is_list or is_rhythm(tokens)) else None
     is_today = all(token.meaning == "0" for token in tokens if token.kind == "day")
     if has("resume") and has_only("resume", "now", "and", "dash", "day") and is_today:
         return "resume"
     if has("pause") and (is_plain or is_timed or is_all):
         return "pause"
-    if has("away", "resume", "returning") and (is_timed or (is_all and is_plain)):
+    has_amount = has(*AMOUNT_KINDS, "unit")
+    if has("away", "resume", "returning") and not (is_all and has("verb")) and (is_timed or (is_all and is_plain)):
         return "pause"
     is_move = has("way", "undo", "plus", "minus") or ("unit", "edge") in pairwise(kinds)  # a day early
-    if is_all and (has("verb") or (is_move and not is_rhythm(tokens))) and (is_plain or has(*AMOUNT_KINDS, "unit")):
+    is_amount_alone = has("unit") and has_only(*AMOUNT_KINDS, "unit") and not has("publish", "plan")
+    if (
+        is_all
+        and (has("verb") or ((is_move or is_amount_alone) and not is_rhythm(tokens)))
+        and (is_plain or has_amount)
+    ):
         return "shift"
     if has("fill") and (is_plain or is_timed or is_all):
         return "fill"
@@ -4130,19 +4169,19 @@ def topic_of(tokens: list[Token]) -> Topic | None:
     is_stretch = is_month or has("slot", "link", "to", "unit", "weekend", "limit")
     if is_all and has("plan") and (is_plain or is_timed):
         return "fill" if is_stretch or not has(*DAY_KINDS, "now") else None
-    return "fill" if is_all and is_plain and is_stretch and has("publish", "link", "slot") else None
+    return "fill" if is_all and is_plain and is_stretch and has("publish", "link", "slot") and not has("now") else None
 
 
 def is_rhythm(tokens: list[Token]) -> bool:
     """Say whether `tokens` repeat, as "weekly" and "tue and thu" do, and "#2 tue #3 thu" and "every time" do not."""
-    kinds = [token.kind for token in tokens if token.kind not in SUBJECT_KINDS]
+    tokens = without(SUBJECT_KINDS, tokens)
+    kinds = [token.kind for token in tokens]
     if not {"every", "days", "apart", "other"}.isdisjoint(kinds):
         return not WHEN_KINDS.isdisjoint(kinds)
-    if not {"slot", "verb", "way", "negation", "article", "limit"}.isdisjoint(kinds):
+    if not {"slot", "verb", "way", "negation", "limit"}.isdisjoint(kinds):
         return False
-    runs = zip(kinds, kinds[1:], kinds[2:], strict=False)
-    if "link" not in kinds[:1] and any(
-        run[0] in ("count", "times", "number") and run[1:] == ("a", "unit") for run in runs
-    ):
-        return "at" not in kinds[:1]  # at 9 a week from friday
-    return len({token.meaning for token in tokens if token.kind == "weekday"}) > 1
+    for index, token in enumerate(tokens):
+        is_count = token.kind in ("count", "times") or (token.kind == "number" and int(token.meaning) <= 7)
+        if is_count and kinds[index + 1 : index + 3] == ["a", "unit"] and kinds[index - 1 : index] != ["at"]:
+            return True  # two a week, but not "at 2 a week from friday"
+    return "article" not in kinds and len({token.meaning for token in tokens if token.kind == "weekday"}) > 1

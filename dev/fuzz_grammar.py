@@ -7,39 +7,63 @@ import random
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from schedule_grammar import Reason, ScheduleError, SlotWindow, all_spellings, parse, split_words
+from schedule_grammar import (
+    Reason,
+    ScheduleError,
+    SlotWindow,
+    about_queue,
+    all_spellings,
+    parse,
+    parse_rhythm,
+    parse_shift,
+    parse_span,
+    queue_spellings,
+    read_slot,
+    split_words,
+)
 
 ZONES = ["UTC", "Europe/London", "America/New_York", "Asia/Kolkata", "Australia/Lord_Howe", "America/Santiago"]
 SEPARATORS = [" "] * 12 + ["", "", ", ", "-", " -", "/", ".", ":", "'", "+"]
 ODDITIES = ["é", "٣", "²", "½", "\0", "\n", "İ", "\ud800", "europe/oslo", "../..", "banana", "tomorow", "9" * 40]
 SHAPES = ["N", "N", "N", "N:N", "N:N:N", "N.N", "N.N.", "N.N.N", "N/N", "N/N/N", "N-N-N", "NhN", "Nth", "'N", ".N"]
+SHAPES += ["#N", "N-N"]
 NUMBERS = ["0", "00", "1", "2", "5", "7", "09", "10", "12", "13", "24", "29", "30", "31", "930", "0001", "2027", "9999"]
 POSTPONING = {"postpone", "postponed", "delay", "delayed", "defer", "snooze", "pushback"}
 PLAN_MINUTES = [120, 2 * 1440, 40 * 1440, 700 * 1440]  # how far off an article's own time may be
+SLOTS = [set(), read_slot("mon-fri 09:00"), read_slot("daily 01:30") | read_slot("sat,sun 02:00")]
+SENTENCES = [
+    line.split()
+    for line in (Path(__file__).parent / "phrases/queue.txt").read_text("utf-8").splitlines()
+    if line and not line.startswith(("=", "//"))
+]
+TWO_YEARS = timedelta(days=731)
 
 
-def words_by_kind():
+def words_by_kind(rows):
     kinds = {}
-    for kind, _, spellings in all_spellings():
+    for kind, _, spellings in rows:
         kinds.setdefault(kind, []).extend(spellings.replace("_", "\t").split(" "))
-    return [sorted(filter(str.strip, words)) for words in kinds.values()]
+    return [sorted(filter(str.strip, words)) for words in kinds.values() if any(words)]
 
 
-WORDS = words_by_kind()
+WORDS = words_by_kind(all_spellings())
+QUEUE_WORDS = words_by_kind(queue_spellings())
 
 
-def random_word(rng):
+def random_word(rng, words=WORDS):
     roll = rng.random()
     if roll < 0.02:
         return rng.choice(ODDITIES)
     if roll < 0.35:
         return "".join(rng.choice(NUMBERS) if char == "N" else char for char in rng.choice(SHAPES))
-    return rng.choice(rng.choice(WORDS))
+    return rng.choice(rng.choice(words))
 
 
 def random_case(rng):
@@ -54,8 +78,9 @@ def check_promises(text, now, zone, planned=None, conversational=False):
 
     A phrase that postpones never gives a time before `planned`.
     """
+    others = {0: None, 1: now - timedelta(days=3), 2: now + timedelta(hours=5), 5: now + timedelta(days=40)}
     try:
-        result = parse(text, now, zone, planned=planned, conversational=conversational)
+        result = parse(text, now, zone, planned=planned, conversational=conversational, others=others)
     except ScheduleError as error:
         assert "Try: " in str(error) or "Did you mean: " in str(error)
         assert error.choices or error.reason not in (Reason.AMBIGUOUS, Reason.NONEXISTENT)
@@ -68,7 +93,54 @@ def check_promises(text, now, zone, planned=None, conversational=False):
             assert times[0] >= planned
     for at in times:
         assert at.tzinfo is UTC
-        assert now <= at <= now + timedelta(days=731)
+        assert now <= at <= now + TWO_YEARS
+
+
+def random_sentence(rng):
+    """Return a sentence about the queue with a few words dropped, added or taken from another, and its setting."""
+    words = list(rng.choice(SENTENCES))
+    for _ in range(rng.randint(0, 3)):
+        start = rng.randrange(len(words) + 1)
+        new = rng.choice([[], [random_word(rng, QUEUE_WORDS)], rng.choice(SENTENCES)[-rng.randint(1, 4) :]])
+        words[start : start + rng.randint(0, 2)] = new
+    _, now, zone, _, _ = random_case(rng)
+    return " ".join(words), now, zone, rng.choice(SLOTS)
+
+
+def check_sentence(text, now, zone, slots):
+    """Raise unless each reader gives a sound result, or a refusal whose rewordings it reads without a question."""
+    about_queue(text)
+    readers = {
+        parse_shift: partial(check_shift, now=now, zone=zone),
+        partial(parse_span, now=now, zone=zone, conversational=True): partial(check_span, now=now),
+        partial(parse_rhythm, now=now, zone=zone, slots=slots): partial(check_rhythm, now=now),
+    }
+    for read, check in readers.items():
+        try:
+            result = read(text)
+        except ScheduleError as error:
+            assert "Try: " in str(error) or "Did you mean: " in str(error)
+            assert error.rewordings or error.reason != Reason.AMBIGUOUS
+            for rewording in error.rewordings:
+                check(read(rewording))
+        else:
+            check(result)
+
+
+def check_shift(shift, now, zone):
+    assert parse_shift(str(shift)) == shift
+    assert abs(shift.moved(now, zone) - now) <= TWO_YEARS + timedelta(days=2)
+
+
+def check_span(span, now):
+    assert span.start.tzinfo is UTC
+    assert now <= span.start < (span.end or now + 2 * TWO_YEARS)
+
+
+def check_rhythm(rhythm, now):
+    times = list(islice(rhythm.times(), 12))
+    assert all(at.tzinfo is UTC and now <= at <= now + TWO_YEARS for at in times)
+    assert all(earlier < later for earlier, later in pairwise(times))
 
 
 def main(seconds=60, seed=0):
@@ -76,10 +148,10 @@ def main(seconds=60, seed=0):
     deadline = time.monotonic() + seconds
     tried = failures = 0
     while time.monotonic() < deadline and failures < 20:
-        case = random_case(rng)
+        check, case = (check_promises, random_case(rng)) if tried % 2 else (check_sentence, random_sentence(rng))
         tried += 1
         try:
-            check_promises(*case)
+            check(*case)
         except Exception as error:
             failures += 1
             print(ascii(case[0]), *case[1:], ascii(error))
