@@ -763,8 +763,12 @@ VOCABULARY = build_vocabulary(all_spellings())
 def split_words(text: str) -> list[str]:
     if not text.isascii():
         text = text.translate(PHONE_PUNCTUATION)
-    text = OPENING_NO.sub(" ", " " + text.lower().strip(" '"))
-    return WORD.findall(MINUS_SIGN.sub(" −", text))
+    text = " " + text.lower().strip(" '")
+    if text.startswith(" n"):
+        text = OPENING_NO.sub(" ", text)
+    if " -" in text:
+        text = MINUS_SIGN.sub(" −", text)
+    return WORD.findall(text)
 
 
 def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> list[Token]:
