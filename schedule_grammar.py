@@ -3063,8 +3063,8 @@ QUEUE_MARKERS = {
     # These pause only with a time, or with "everything".
     "away": f"""
         away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
-        offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, closed,
-        not around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, a conference,
+        offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, a conference,
+        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed,
         a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout,
         quiet, silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
         not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
@@ -3321,13 +3321,14 @@ def refuse_picking(tokens: list[Token]) -> None:
 
 
 def without(kinds: set[str], tokens: list[Token]) -> list[Token]:
-    """Return `tokens` less those of these kinds, the 14 of "all 14 posts", and an "and" that then joins nothing."""
+    """Return `tokens` less those of these kinds, the 14 of "all 14 posts", and an "and" or "to" that leads nowhere."""
     kept = []
     around = [NO_TOKEN, *tokens, NO_TOKEN]
     for before, token, after in zip(around, tokens, around[2:], strict=False):
         is_total = token.kind == "number" and before.words == "all" and after.kind in ("posts", "all", "way", "days")
         is_loose_end = token.kind == "and" and (before.kind in kinds or after.kind in kinds | BACK_KINDS)
-        if token.kind not in kinds and not is_total and not is_loose_end:
+        is_infinitive = token.kind == "to" and after.kind in kinds | {"verb"}  # I want them to go out
+        if token.kind not in kinds and not (is_total or is_loose_end or is_infinitive):
             kept.append(token)
     return kept
 
@@ -3359,9 +3360,8 @@ class Shift:
             start = at.astimezone(UTC)
             if self.months or self.days:
                 local = at.astimezone(zone)
-                start = settle(add_months(local.date(), self.months) + ONE_DAY * self.days, seconds_of(local), zone)[
-                    0
-                ].at
+                day = add_months(local.date(), self.months) + ONE_DAY * self.days
+                start = settle(day, seconds_of(local), zone)[0].at
             return start + ONE_SECOND * self.seconds
         except OverflowError:  # off the calendar
             return (datetime.max if at.year > 5000 else datetime.min).replace(tzinfo=UTC)
@@ -3922,7 +3922,8 @@ def rhythms_of(pieces: list[Piece], slots: frozenset[Slot], setting: Setting) ->
 def rhythm_within(limits: Limits, pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> Rhythm:
     zone, span = setting.zone, span_within(limits, setting)
     count, unit = step_of(pieces, setting)
-    if unit and limits.start and limits.end and not is_many_days(Extent(limits.start, limits.end)):  # weekly, 12 jan
+    is_one_day = limits.start and limits.end and not is_many_days(Extent(limits.start, limits.end))
+    if unit and is_one_day and "link" not in [token.kind for token in tokens_of(pieces)]:  # weekly, 12 jan
         raise lacking("“from” before its first day", setting)
     anchor = (limits.start or next(slot_times(slots, zone, span.start), span.start)).astimezone(zone).date()
     own_slots = slots_of(pieces, unit, anchor, slots, setting)
@@ -4042,7 +4043,7 @@ def slots_of(pieces: list[Piece], unit: str, anchor: date, slots: frozenset[Slot
     for group in groups or [[]]:
         days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
         times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
-        if unit == "month" and max(times, default=0) >= DAY:
+        if unit in ("week", "month") and days is usual_days and max(times, default=0) >= DAY:  # which day's end?
             raise lacking("a time before midnight", setting)
         for day in days - left_out:
             found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
