@@ -3,6 +3,7 @@ import random
 import re
 from datetime import UTC, datetime, time, timedelta
 from email.utils import format_datetime
+from itertools import islice, pairwise
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -10,13 +11,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzz_grammar import check_promises, random_case
-from schedule_grammar import Reason, ScheduleError, SlotWindow, form, parse
+from fuzz_grammar import check_promises, check_sentence, random_case, random_sentence
+from schedule_grammar import (
+    Reason,
+    ScheduleError,
+    Shift,
+    SlotWindow,
+    Span,
+    about_queue,
+    form,
+    parse,
+    parse_rhythm,
+    parse_shift,
+    parse_span,
+    read_clock,
+    read_slot,
+    slot_times,
+)
 
 ROOT = Path(__file__).parent
 LONDON = ZoneInfo("Europe/London")
 NOW = datetime(2026, 6, 10, 14, 20, tzinfo=LONDON)  # a Wednesday
 PLANNED = datetime(2026, 6, 19, 18, tzinfo=LONDON)  # the Friday of the week after
+JANUARY = datetime(2027, 1, 6, 14, 20, tzinfo=LONDON)  # a Wednesday
+SLOTS = read_slot("mon-fri 09:00")
+OTHERS = {1: NOW - timedelta(days=7), 3: None, 9: datetime(2026, 6, 18, 18, 30, tzinfo=LONDON)}
 ODD_ZONES = [
     ZoneInfo(name)
     for name in ("Australia/Lord_Howe", "America/Santiago", "Europe/Dublin", "Pacific/Chatham", "Africa/Casablanca")
@@ -27,15 +46,26 @@ CASES = [
     for path in sorted((ROOT / "dev/phrases").glob("*.jsonl"))
     for line in path.read_text(encoding="utf-8").splitlines()
 ]
-MANUAL_ROWS = [  # rows that start with example phrases
-    line.strip("| ").split(" | ")
-    for line in (ROOT / "docs/phrases.md").read_text("utf-8").splitlines()
-    if line.startswith("| `")
-]
-MANUAL = [(phrase, row[1]) for row in MANUAL_ROWS if len(row) == 2 for phrase in row[0].strip("`").split("`, `")]
-MANUAL_MOVES = [
-    (phrase, *row[1:]) for row in MANUAL_ROWS if len(row) == 3 for phrase in row[0].strip("`").split("`, `")
-]
+
+
+def manual_examples(heading):
+    """Return each phrase in the table under a heading of the manual, with the other cells of its row."""
+    section = (ROOT / "docs/phrases.md").read_text("utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
+    return [(phrase, *row[1:]) for row in rows for phrase in row[0].strip("`").split("`, `")]
+
+
+def labelled_sentences():
+    expected = None
+    for line in (ROOT / "dev/phrases/queue.txt").read_text("utf-8").splitlines():
+        if line.startswith("= "):
+            expected = line[2:]
+        elif line and not line.startswith("//"):
+            yield line, expected
+
+
+MANUAL = manual_examples("One article")
+SENTENCES = list(labelled_sentences())
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -66,7 +96,7 @@ def outcome(text, now=NOW, **options):
         return at.astimezone(LONDON).strftime("%a %d %b %H:%M")
 
     try:
-        result = parse(text, now, LONDON, **options)
+        result = parse(text, now, LONDON, **{"others": OTHERS} | options)
     except ScheduleError as error:
         return f"{error.reason}: {', '.join(map(show, error.choices))}".removesuffix(": ")
     if isinstance(result, SlotWindow):
@@ -95,7 +125,7 @@ def test_example_in_the_manual(text, expected):
     assert outcome(text) == expected
 
 
-@pytest.mark.parametrize(("text", "in_chat", "on_command_line"), MANUAL_MOVES)
+@pytest.mark.parametrize(("text", "in_chat", "on_command_line"), manual_examples("Moving an article"))
 def test_move_in_the_manual(text, in_chat, on_command_line):
     assert outcome(text, planned=PLANNED, conversational=True) == in_chat
     assert outcome(text, planned=PLANNED) == (in_chat if on_command_line == "the same" else on_command_line)
@@ -106,13 +136,42 @@ def test_a_planned_time_changes_only_moves_on_the_command_line():
     assert changed == ["90 min later"]
 
 
-def test_manual_shows_every_reason():
-    assert {result.partition(":")[0] for _, result in MANUAL} >= set(Reason) - {Reason.TOO_LONG}
+def test_manual_names_every_reason():
+    assert set(re.findall(r"\w+", (ROOT / "docs/phrases.md").read_text("utf-8"))) >= set(Reason)
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("an hour and a half from now", "Wed 10 Jun 15:50"),
+        ("in 2 months at 8pm", "Mon 10 Aug 20:00"),
+        ("this time next week", "Wed 17 Jun 14:20"),
+        ("sat 13th", "Sat 13 Jun 09:00"),
+        ("Jun-15", "Mon 15 Jun 09:00"),
+        ("third monday of july", "Mon 20 Jul 09:00"),
+        ("tomorrow 9:30", "Thu 11 Jun 09:30"),
+        ("tomorrow 0930", "Thu 11 Jun 09:30"),
+        ("9.30am", "Thu 11 Jun 09:30"),
+        ("tomorrow 9h30", "Thu 11 Jun 09:30"),
+        ("half past nine tomorrow", "Thu 11 Jun 09:30"),
+        ("5p", "Wed 10 Jun 17:00"),
+        ("friday noon", "Fri 12 Jun 12:00"),
+        ("friday lunchtime", "Fri 12 Jun 12:00"),
+        ("friday afternoon", "Fri 12 Jun 15:00"),
+        ("friday evening", "Fri 12 Jun 18:00"),
+        ("friday 24:00", "Sat 13 Jun 00:00"),
+        ("late tonight", "ambiguous: Wed 10 Jun 22:00, Wed 10 Jun 23:00"),
+        ("tomorrow 15:00 berlin time", "Thu 11 Jun 14:00"),
+        ("tomorrow 3pm Europe/Oslo", "Thu 11 Jun 14:00"),
+        ("tomorrow 9am UTC+2", "Thu 11 Jun 08:00"),
+        ("tomorrow 9am CEST", "Thu 11 Jun 08:00"),
+        ("Thu, 11 Jun 2026 09:00:00 +0200", "Thu 11 Jun 08:00"),
+        ("any slot this week", "slot from Wed 10 Jun 14:20 to Mon 15 Jun 00:00"),
+        ("any slot by sunday", "slot from Wed 10 Jun 14:20 to Mon 15 Jun 00:00"),
+        ("any slot tomorrow after 3pm", "slot from Thu 11 Jun 15:00 to Fri 12 Jun 00:00"),
+        ("13pm", "invalid"),
+        ("an hour ago", "past"),
+        ("9am narnia time", "unknown_zone"),
         ("in .5 hours", "Wed 10 Jun 14:50"),
         ("in 1½ hours", "Wed 10 Jun 15:50"),
         ("in 3/4 of an hour", "Wed 10 Jun 15:05"),
@@ -227,6 +286,16 @@ def test_no_word_is_taken_and_then_dropped(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("put it off for 7 days", "Fri 26 Jun 18:00"),
+        ("2d sooner", "Wed 17 Jun 18:00"),
+        ("this time monday", "Mon 15 Jun 14:20"),
+        ("same day at 10am", "Fri 19 Jun 10:00"),
+        ("that evening at 7", "Fri 19 Jun 19:00"),
+        ("today 16:20", "Wed 10 Jun 16:20"),
+        ("move it to monday", "Mon 15 Jun 18:00"),
+        ("postpone to 22 june", "Mon 22 Jun 18:00"),
+        ("leave it till 22 june", "Mon 22 Jun 18:00"),
+        ("1 day", "ambiguous: Thu 11 Jun 14:20, Sat 20 Jun 18:00"),
         ("a day early", "Thu 18 Jun 18:00"),
         ("the day after", "Sat 20 Jun 18:00"),
         ("-1d", "Thu 18 Jun 18:00"),
@@ -330,6 +399,302 @@ def test_a_form_that_another_has_is_refused():
     assert outcome("this friday") == "Fri 12 Jun 09:00"
 
 
+# Counting from another article
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2 days before #9", "Tue 16 Jun 18:30"),
+        ("the day after #9 at 7pm", "Fri 19 Jun 19:00"),
+        ("the tuesday after #9", "Tue 23 Jun 18:30"),
+        ("the monday before #9 at 8", "Mon 15 Jun 08:00"),
+        ("the morning after #9", "Fri 19 Jun 09:00"),
+        ("friday, same time as #9", "Fri 12 Jun 18:30"),
+        ("push it a week later than #9", "Thu 25 Jun 18:30"),
+        ("2 weeks after #1", "Wed 17 Jun 14:20"),
+        ("move it after #9", "slot from Thu 18 Jun 18:30"),
+        ("after #1", "slot from Wed 10 Jun 14:20"),
+        ("before #9", "slot from Wed 10 Jun 14:20 to Thu 18 Jun 18:30"),
+        ("a day after #1", "past"),
+        ("after #9 at 7pm", "conflict"),
+        ("a week after #9 on friday", "conflict"),
+        ("#9", "unrecognized"),
+        ("#9 tuesday", "unrecognized"),
+        ("a week aftr #9", "unrecognized: Thu 25 Jun 18:30"),
+    ],
+)
+@pytest.mark.parametrize("planned", [None, PLANNED])
+def test_time_counted_from_another_article(text, expected, planned):
+    assert outcome(text, planned=planned, conversational=True) == expected
+
+
+def test_the_slot_after_an_article_is_not_its_own():
+    assert OTHERS[9] < parse("after #9", NOW, LONDON, others=OTHERS).start < OTHERS[9] + timedelta(minutes=1)
+
+
+def test_an_article_with_no_time_to_count_from_is_named():
+    assert "#3 has no time" in str(refused("after #3", others=OTHERS))
+    assert "no article #77" in str(refused("a week after #77", others=OTHERS))
+    assert "no article #9" in str(refused("after #9"))
+
+
+def test_only_the_article_in_a_phrase_is_looked_up():
+    asked = []
+
+    class Lazy:
+        def __getitem__(self, number):
+            asked.append(number)
+            return OTHERS[number]
+
+    parse("tomorrow", NOW, LONDON, others=Lazy())
+    parse("a week after #9", NOW, LONDON, others=Lazy())
+    assert asked == [9]
+
+
+def test_days_after_an_article_keep_its_clock_time_across_a_clock_change():
+    others = {9: datetime(2026, 10, 24, 9, tzinfo=LONDON)}
+    assert outcome("a day after #9", others=others) == "Sun 25 Oct 09:00"
+    assert outcome("24 hours after #9", others=others) == "Sun 25 Oct 08:00"
+
+
+@pytest.mark.parametrize(
+    ("text", "in_chat", "on_command_line"),
+    [
+        ("thursday, same time", "ambiguous: Thu 11 Jun 09:00, Thu 11 Jun 14:20", "Thu 11 Jun 14:20"),
+        ("same time in 2 days", "ambiguous: Fri 12 Jun 09:00, Fri 12 Jun 14:20", "Fri 12 Jun 14:20"),
+        ("this time thursday", "Thu 11 Jun 14:20", "Thu 11 Jun 14:20"),
+    ],
+)
+def test_same_time_as_nothing_is_a_question_in_the_chat(text, in_chat, on_command_line):
+    assert (outcome(text, conversational=True), outcome(text)) == (in_chat, on_command_line)
+
+
+# The whole queue
+
+
+def read_for_queue(topic, words, now, zone=LONDON, slots=SLOTS):
+    if topic == "shift":
+        return parse_shift(words)
+    if topic == "pause":
+        return parse_span(words, now, zone, conversational=True)
+    return parse_rhythm(words, now, zone, slots=slots)
+
+
+def queue_outcome(text, now=JANUARY, slots=SLOTS):
+    """Describe what a command or a line of chat means in London, the way that the manual does."""
+
+    def show(at):
+        return "now" if at == now else at.astimezone(LONDON).strftime("%d %b %H:%M")
+
+    topic, words = text[1:].partition(" ")[::2] if text.startswith("/") else about_queue(text) or ("none", "")
+    if topic not in ("shift", "pause", "fill"):
+        return topic
+    try:
+        result = read_for_queue(topic, words, now, slots=slots)
+    except ScheduleError as error:
+        return f"{topic} {error.reason}: {'; '.join(error.rewordings)}" if error.rewordings else f"{topic} refused"
+    if topic == "pause":
+        return f"pause {show(result.start)} " + (f"to {show(result.end)}" if result.end else "onwards")
+    if topic == "fill":
+        articles = "".join(f"#{number} " for number in result.articles)
+        return f"fill {articles}{', '.join(map(show, islice(result.times(), 3)))}"
+    return f"shift {result}"
+
+
+@pytest.mark.parametrize(("text", "expected"), manual_examples("The whole queue"))
+def test_queue_example_in_the_manual(text, expected):
+    assert queue_outcome(text, NOW) == expected
+
+
+@pytest.mark.parametrize(("text", "expected"), SENTENCES)
+def test_labelled_sentence(text, expected):
+    assert queue_outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("/shift back a week", "shift 1 week later"),
+        ("/shift by an hour", "shift 1 hour later"),
+        ("/shift forward a day", "shift ambiguous: 1 day later; 1 day earlier"),
+        ("/shift 2 years", "shift 24 months later"),
+        ("/shift 25 months", "shift refused"),
+        ("/shift in 2 days", "shift refused"),
+        ("/shift", "shift refused"),
+        ("/pause", "pause now onwards"),
+        ("/pause for 10 days from 12 jan", "pause 12 Jan 00:00 to 22 Jan 00:00"),
+        ("/pause from friday to monday", "pause 08 Jan 00:00 to 12 Jan 00:00"),
+        ("/pause from 2 to 9 jan", "pause now to 10 Jan 00:00"),
+        ("/pause for the week", "pause ambiguous: through 10 Jan 2027; until Wed 13 Jan 2027 14:20"),
+        ("/pause the second week of feb", "pause refused"),
+        ("/pause until now", "pause refused"),
+        ("/pause until next slot", "pause refused"),
+        ("/pause for 3 years", "pause refused"),
+        ("/fill #4 #2 #7", "fill #4 #2 #7 07 Jan 09:00, 08 Jan 09:00, 11 Jan 09:00"),
+        ("/fill until 8 jan", "fill 07 Jan 09:00, 08 Jan 09:00"),
+        ("/fill from friday 18:00", "fill 11 Jan 09:00, 12 Jan 09:00, 13 Jan 09:00"),
+        ("/fill daily at 7 for 2 days", "fill 07 Jan 07:00, 08 Jan 07:00"),
+        ("/fill daily at 9 until friday 6pm", "fill 07 Jan 09:00, 08 Jan 09:00"),
+        ("/fill monthly from 31 jan", "fill 31 Jan 09:00, 28 Feb 09:00, 31 Mar 09:00"),
+        ("/fill friday", "fill ambiguous: every friday from 8 Jan 2027; from 8 Jan 2027 to 8 Jan 2027"),
+        ("/fill this weekend", "fill refused"),
+        ("/fill weekly 12 jan", "fill refused"),
+        ("/fill every day except mon 18th", "fill refused"),
+        ("/fill #4 #2 #4", "fill refused"),
+        ("/fill 1", "fill refused"),
+    ],
+)
+def test_words_after_a_command(text, expected):
+    assert queue_outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("slots", "expected"),
+    [
+        (["tue 07:00", "sat 18:00"], "fill 07 Jan 09:00, 12 Jan 07:00, 14 Jan 09:00"),
+        (["tue 07:00", "tue 18:00"], "fill 07 Jan 09:00, 12 Jan 07:00, 14 Jan 09:00"),
+        (["sat,sun 18:00"], "fill 07 Jan 18:00, 12 Jan 18:00, 14 Jan 18:00"),
+        ([], "fill 07 Jan 09:00, 12 Jan 09:00, 14 Jan 09:00"),
+    ],
+)
+def test_a_day_with_no_time_takes_it_from_the_slots(slots, expected):
+    assert queue_outcome("/fill tuesdays and thursdays", slots=set().union(*map(read_slot, slots))) == expected
+
+
+def test_the_end_of_a_span_is_read_as_of_its_start():
+    assert queue_outcome("/pause from 28 dec to 3 jan", NOW) == "pause 28 Dec 00:00 to 04 Jan 00:00"
+    assert parse_span("from 28 dec to 3 jan", NOW, LONDON).end.year == 2027
+
+
+def test_days_away_run_from_local_midnight_across_a_clock_change():
+    assert parse_span("27-28 march", JANUARY, LONDON) == Span(*instants(["2027-03-27T00:00Z", "2027-03-28T23:00Z"]))
+
+
+def test_until_ends_at_the_time_that_its_phrase_means():
+    for case in (case for case in CASES if "at" in case and not case.get("planned")):
+        text, now, zone = arguments(case)
+        at = datetime.fromisoformat(case["at"])
+        if at > now and not re.search("reschedule|change|but|nah", text, re.IGNORECASE):  # these speak of an article
+            assert parse_span(f"until {text}", now, zone) == Span(now, at), text
+
+
+@pytest.mark.parametrize("length", ["a week", "10 days", "2 months", "36 hours", "1h30m", "half an hour", "2d and 3h"])
+def test_for_ends_where_in_does(length):
+    now = datetime(2027, 3, 27, 14, 20, 7, tzinfo=LONDON)
+    assert parse_span(f"for {length}", now, LONDON) == Span(now, parse(f"in {length}", now, LONDON))
+
+
+@pytest.mark.parametrize("text", ["push everything except #3 back a week", "schedule everything after #5 weekly"])
+def test_a_sentence_that_picks_articles_is_told_so(text):
+    with pytest.raises(ScheduleError, match="whole queue"):
+        read_for_queue(*about_queue(text), JANUARY)
+
+
+def test_a_phrase_for_one_article_is_not_about_the_queue():
+    assert [case["text"] for case in CASES if "reason" not in case and about_queue(case["text"])] == []
+
+
+def test_an_unknown_word_anywhere_in_a_sentence_gives_no_plan():
+    for text, _ in SENTENCES:
+        words = text.split()
+        for position in range(len(words) + 1):
+            spoiled = " ".join([*words[:position], "xqz", *words[position:]])
+            assert queue_outcome(spoiled).split()[-1] in ("none", "refused"), spoiled
+
+
+def test_a_reading_is_reworded_so_that_it_means_the_same_until_it_begins():
+    def gist(result):
+        return (result.articles, list(islice(result.times(), 8))) if hasattr(result, "times") else result
+
+    for text, expected in SENTENCES:
+        topic = expected.split()[0]
+        if topic in ("none", "resume", "undo") or expected.endswith("refused"):
+            continue
+        try:
+            rewordings = [str(read_for_queue(topic, text, JANUARY))]
+        except ScheduleError as error:
+            rewordings = error.rewordings
+        else:
+            assert gist(read_for_queue(topic, rewordings[0], JANUARY)) == gist(read_for_queue(topic, text, JANUARY))
+        for rewording in rewordings:
+            first = read_for_queue(topic, rewording, JANUARY)
+            begins = next(first.times()) if topic == "fill" else getattr(first, "start", JANUARY)
+            later = max(JANUARY, begins - timedelta(minutes=1))
+            assert gist(read_for_queue(topic, rewording, later)) == gist(first), rewording
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "expected"),
+    [  # London's clocks go forward on 28 March 2027 at 01:00, and back on 31 October at 02:00.
+        ("a week later", "2027-03-22T09:00Z", "2027-03-29T08:00Z"),
+        ("a day earlier", "2027-10-31T09:00Z", "2027-10-30T08:00Z"),
+        ("24 hours later", "2027-03-27T09:00Z", "2027-03-28T09:00Z"),
+        ("a day later", "2027-03-27T01:30Z", "2027-03-28T01:30Z"),
+        ("a day later", "2027-10-30T00:30Z", "2027-10-31T00:30Z"),
+        ("a month later", "2027-01-31T09:00Z", "2027-02-28T09:00Z"),
+    ],
+)
+def test_shift_across_a_clock_change(text, at, expected):
+    moved = parse_shift(text).moved(datetime.fromisoformat(at), LONDON)
+    assert (moved, moved.tzinfo) == (datetime.fromisoformat(expected), UTC)
+
+
+def test_a_shift_off_the_calendar_does_not_raise():
+    assert Shift(days=7).moved(datetime.max.replace(tzinfo=UTC), LONDON).year == 9999
+
+
+@pytest.mark.parametrize(
+    ("zone", "clocks", "start", "expected"),
+    [
+        ("Europe/London", "01:30 02:15", "2027-03-28T00:00Z", ["28 01:15", "28 01:30", "29 00:30"]),
+        ("Europe/London", "01:30 02:30", "2027-03-28T00:00Z", ["28 01:30", "29 00:30", "29 01:30"]),
+        ("Europe/London", "01:30", "2027-10-31T00:00Z", ["31 00:30", "01 01:30", "02 01:30"]),
+        ("Europe/London", "01:30", "2027-10-31T00:45Z", ["01 01:30", "02 01:30", "03 01:30"]),
+        ("America/Nuuk", "00:15 23:30", "2027-03-28T01:00Z", ["28 01:15", "28 01:30", "29 00:30"]),  # skips 23:00
+    ],
+)
+def test_slots_across_a_clock_change(zone, clocks, start, expected):
+    slots = set().union(*(read_slot(f"daily {clock}") for clock in clocks.split()))
+    times = slot_times(slots, ZoneInfo(zone), datetime.fromisoformat(start))
+    assert [f"{at:%d %H:%M}" for at in islice(times, 3)] == expected
+
+
+@pytest.mark.parametrize("zone", [LONDON, *ODD_ZONES], ids=str)
+def test_a_rhythm_runs_in_order_for_two_years(zone):
+    times = list(parse_rhythm("daily at 00:30 01:30 02:15 02:30", JANUARY, zone, slots=SLOTS).times())
+    assert all(earlier < later for earlier, later in pairwise(times))
+    assert times[0] >= JANUARY
+    assert JANUARY + timedelta(days=729) < times[-1] <= JANUARY.replace(year=2029)
+
+
+def test_no_slots_give_no_times():
+    assert list(slot_times(set(), LONDON, NOW)) == list(parse_rhythm("", NOW, LONDON, slots=set()).times()) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "days", "clock"),
+    [
+        ("mon-fri 09:00", {0, 1, 2, 3, 4}, time(9)),
+        ("Sat, Sunday 18:00", {5, 6}, time(18)),
+        ("daily 7:30", set(range(7)), time(7, 30)),
+        ("fri–mon 07:30:00", {4, 5, 6, 0}, time(7, 30)),
+    ],
+)
+def test_slot_setting(text, days, clock):
+    assert read_slot(text) == {(day, clock) for day in days}
+
+
+@pytest.mark.parametrize("value", ["", "09:00", "mo 09:00", "mon 9", "mon 24:00", "mon- 09:00", "mon 9:00pm", 9, None])
+def test_bad_slot_setting_is_refused(value):
+    with pytest.raises((ValueError, TypeError)):
+        read_slot(value)
+
+
+def test_clock_setting_may_be_a_toml_time():
+    assert read_clock(time(7, 30)) == read_clock(" 7:30") == time(7, 30)
+
+
 # Properties
 
 
@@ -337,6 +702,7 @@ def test_a_form_that_another_has_is_refused():
 @given(st.text(max_size=210))
 def test_any_text_gives_a_future_time_or_a_refusal(text):
     check_promises(text, NOW, LONDON)
+    check_sentence(text, NOW, LONDON, SLOTS)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -344,6 +710,12 @@ def test_any_jumble_of_known_words_gives_a_future_time_or_a_refusal(seed):
     rng = random.Random(seed)
     for _ in range(5000):
         check_promises(*random_case(rng))
+
+
+def test_any_spoiled_sentence_gives_a_sound_plan_or_a_refusal():
+    rng = random.Random(0)
+    for _ in range(2000):
+        check_sentence(*random_sentence(rng))
 
 
 AMOUNTS = ["a minute", "90m", "an hour", "1h30", "24 hours", "a day", "1.5 days", "2 weeks", "a month", "0 days"]
