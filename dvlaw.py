@@ -122,6 +122,8 @@ import tomllib
 import unicodedata
 import zipfile
 import zlib
+from base64 import b64decode, b64encode
+from bisect import bisect
 from collections import Counter, defaultdict, deque
 from collections.abc import (
     AsyncIterator,
@@ -139,7 +141,8 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import Enum
 from functools import cache, lru_cache, partial
-from itertools import filterfalse, islice, takewhile
+from html import unescape
+from itertools import chain, filterfalse, islice, pairwise, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
@@ -206,6 +209,7 @@ IMAGES = (
     *(".jfif", ".apng", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl"),
 )
 MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
+UNCLEANED = ".uncleaned"  # an empty file with this suffix stands beside each copy in images/ that may hold a position
 
 
 # == Secrets ===========================================================================================================
@@ -622,7 +626,8 @@ class Proof(NamedTuple):
     revision: str = ""  # of the site that it was built in
     address: str = ""  # of its page, below the site's own
     fault: str = ""  # why the post is to blame
-    doubt: str = ""  # why nothing could be proved either way
+    obstacle: str = ""  # why nothing could be proved either way
+    settles: Sequence[str] = ()  # the keys of the doubts that the post had when it was built
 
 
 class Article(NamedTuple):
@@ -642,6 +647,9 @@ class Article(NamedTuple):
     other_id: int  # the text that an edit in doubt would replace; or, once it is out, the correction on offer
     doubt: str  # what that edit did
     is_distinct: bool  # its author has said that it is no copy of another
+    accepted: Sequence[str]  # the keys of the doubts to which its author has said “go anyway”
+    from_notes: bool  # it came from a vault, or as an export
+    links: Sequence[str]  # the `page_named` of each page that it links
     digest: str  # of the text
     gist: str  # a digest of its title and words alone, by which it is known under another name
     images: dict[str, str]  # link: digest of the queue's copy
@@ -703,7 +711,17 @@ class Article(NamedTuple):
     @property
     def makings(self) -> tuple[object, ...]:
         """All of it that its post is made from, apart from the time and the folder."""
-        return self.digest, self.images, self.title, self.slug, self.name, self.ending, self.site_path, self.path
+        return (
+            self.digest,
+            self.images,
+            self.title,
+            self.slug,
+            self.name,
+            self.ending,
+            self.site_path,
+            self.path,
+            self.from_notes,
+        )
 
 
 class Text(NamedTuple):
@@ -735,6 +753,10 @@ class Refused(Exception):
 
 class Question(Refused):
     """There is no fault, but two readings are likely. The choices are its answers."""
+
+
+class Doubted(Question):
+    """It may break the site or its page, and its author has not yet said “go anyway”."""
 
 
 class BuildFails(Refused):
@@ -839,6 +861,7 @@ class Wording(NamedTuple):
     can_wait: bool = False  # it is an arrival: it goes after all others, and rings only if it comes alone
     silent: bool = False
     to_channel: bool = False
+    quotes_text: bool = False  # the log gets only its first line
 
 
 class Notice(Enum):
@@ -853,7 +876,9 @@ class Notice(Enum):
     RESUMED = Wording("▶️ The pause is over, and publishing is on.")
     MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
     IN_DOUBT = Wording(
-        "❓ {title} {standing} until you say which text to keep.\n{cause}", (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+        "❓ {title} {standing} until you say which text to keep.\n{cause}",
+        (KEEP_NEW, KEEP_OLD, KEEP_BOTH),
+        quotes_text=True,
     )
     UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
     CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
@@ -865,7 +890,7 @@ class Notice(Enum):
     TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
     NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}")
     STILL_REVISING = Wording("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
-    ANNOUNCEMENT = Wording("{text}", to_channel=True)
+    ANNOUNCEMENT = Wording("{text}", to_channel=True, quotes_text=True)
     NOT_ANNOUNCED = Wording("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
     PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
     VANISHED = Wording("🗑 {title} was deleted from the site, so it has left the queue.")
@@ -1134,7 +1159,9 @@ class YamlReader:
         lines = self.take(re.compile(rf"(?: {{{width}}}[^\n]*+\n| *+\r?\n)*+"))
         self.at -= 1  # on its last line break, so that what follows is seen to be on a later line
         end = start + len(self.text[start : self.at].rstrip())
-        return Value(start, end, one_line(lines[0] if lines else ""), '"')
+        value = Value(start, end, one_line(lines[0] if lines else ""), '"')
+        self.texts.append((self.top_key, value))
+        return value
 
     # Values within a line
 
@@ -1244,7 +1271,7 @@ MISPLACED_FENCE = re.compile(r"(?im)^\W{0,20}(---|\+\+\+|[—–])\W{0,20}\n(tit
 PELICAN_ENTRY = re.compile(  # "Tags: a"
     r"([A-Za-z][\w-]*+):[ \t]*+([^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+)\r?(?:\n|\Z)"
 )
-TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w-]++)\1[ \t]*+=""")  # "title ="
+TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w.-]++)\1[ \t]*+=""")  # "title =", or "cover.image ="
 TOML_PIECE = re.compile(
     r'''(?P<string> """(?:[^"\\]++|\\.|"(?!""))*+"{3,5}
                   | \'\'\'(?:[^']++|'(?!''))*+'{3,5}
@@ -1289,17 +1316,22 @@ def read_toml(text: str, start: int, end: int) -> FrontMatter:
     for piece in TOML_PIECE.finditer(text, start, end):
         depth += (piece[0] in "[{") - (piece[0] in "]}")
         if piece["string"] and key:
-            texts.append((table or key[2], Value(piece.start(), piece.end(), piece[0][1:-1], piece[0][0])))
+            texts.append(
+                (table or key[2].partition(".")[0], Value(piece.start(), piece.end(), piece[0][1:-1], piece[0][0]))
+            )
         if depth or not (piece["comment"] or piece[0] == "\n"):
             continue
         value_end = value_end or start + len(text[start : piece.start()].rstrip())
         if piece["comment"]:
             continue
-        holder = values.get(table) if table else values
-        if key and isinstance(holder, dict) and key[2] in holder:
+        name, content = f"{table}.{key[2]}".lstrip(".") if key else "", cast("object", values)
+        for part in name.split("."):
+            content = content.get(part) if isinstance(content, dict) else None
+        if key and content is not None:
             value_start = value_end - len(text[key.end() : value_end].lstrip())
-            value = toml_value(holder[key[2]], value_start, value_end, text[value_start])
-            entries.append(Entry(f"{table}.{key[2]}" if table else key[2], start, key.end(), value))
+            entries.append(
+                Entry(name, start, key.end(), toml_value(content, value_start, value_end, text[value_start]))
+            )
         elif text[start:value_end].lstrip().startswith("["):
             table = text[start:value_end].strip("[] \t")
         start, value_end, key = piece.end(), 0, TOML_KEY.match(text, piece.end(), end)
@@ -1360,37 +1392,205 @@ def read_header(text: str, start: int) -> tuple[Header, FrontMatter, int, int]:
     return "", front, start, start
 
 
-# == Marks =============================================================================================================
+# == Code ==============================================================================================================
+
+# What is code is read as CommonMark reads it, since that decides which notes are private and which images are linked.
 
 HIDDEN = "\0"  # stands in for each character of code. No article has one
-CODE_FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d++[.)])[ \t]++)*+(`{3,}+(?!.*`)|~{3,}+)")  # "```py", "- ```"
-LIST_MARKER = re.compile(r" *+(?:[-*+]|\d++[.)]) ++")  # "  1. "
-QUOTE_MARKERS = re.compile(r"^(?:> ?)++")  # "> > "
-HOLDS_INDENTED_TEXT = re.compile(r":\s|\[\^|[<{]|!!!|\?\?\?|===")  # a definition, a footnote, a tag…
-CODE_OPENER = re.compile(
-    r"""\\[`$] | (?P<ticks>`++) | (?P<comment><!--) | (?P<maths>\$\$) | <(?P<element>pre|code|script|style)\b
-      | (?P<private>%%(?=(?:%%){0,3}(?!%)))  # as PRIVATE_SIGN
-      | \{(?:%|\{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid|comment)\b  # {% highlight %} and {{< highlight >}}""",
+QUOTE_MARKER = re.compile(r" {0,3}> ?")  # "> "
+LIST_MARKER = re.compile(r" {0,3}(?:[-*+]|(\d{1,9})[.)])(?: {1,4}(?=\S)| (?= *\S)|(?= *$))")  # "1. "
+INDENTS_ITS_TEXT = re.compile(r" {0,3}(?:\[\^[^\]]++\]: *+|: ++|(?:!!!|\?\?\?\+?|===) [\w\"].*)")  # "[^1]:", "!!! tip"
+CODE_FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,}+)")  # "```py"
+ONE_LINE_BLOCK = re.compile(r" {0,3}(?:#{1,6}(?: |$)|([-*_])(?: *+\1){2,}+ *+$)")  # a heading, or a rule
+UNDERLINE = re.compile(r" {0,3}(?:=++|-++) *+$")  # below a heading
+HTML_TAG = r"""</?[a-zA-Z][\w-]*+(?:\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'=<>`]++))?)*+\s*+/?>"""
+HTML_BLOCK = re.compile(
+    rf""" \ {{0,3}} (?: <(?P<raw>pre|script|style|textarea)(?![^ >]) | (?P<comment><!--) | (?P<alone>{HTML_TAG}\ *+$)?
+        (?(alone)|</?(?:div|p|details|summary|fig\w+|table|t[dhr]|tbody|[oud]l|li|h\d|center|blockquote|section|aside
+                     |iframe|hr|article|nav|form|header|footer)(?![^ />])) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
+PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)|(?<=[^\d%]%)%%")  # "50%%" and "%%%" may open no note, so nothing is cut there
+OPENER = re.compile(
+    rf"""\\[`<\\] | (?P<ticks>`++) | (?P<comment><!--|\{{%-?\ *comment\b) | (?P<note>{PRIVATE_SIGN.pattern})
+      | <(?P<element>pre|code|script|style)\b[^<>]*+> | {HTML_TAG} | <\w++:[^\s<>]*+>
+      | \{{(?:%|\{{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b[^}}]*+\}}++  # {{% highlight %}}""",
     re.VERBOSE,
 )
-PARAGRAPH_END = re.compile(r"\n[ \t\r]*+(?:\n|\0|[-*+] )|\Z")  # a blank line, a fence or a list item
-INLINE_TARGET = re.compile(r"\]\(\s*+((?:[^\n()\0]++|\([^\n()]*+\))++)\)")  # ![alt](target "title")
-DEFINED_TARGET = re.compile(r"(?m)^[ \t>]*+\[[^\]\n^][^\]\n]*+\]:[ \t]*+(\S[^\n]*+)")  # [label]: target
-TAG = re.compile(r"(?m)<[a-zA-Z][^<>]*+>|\{\{[^{}]*+\}\}|\{%[^{}]*+\}|^import [^\n]++")  # <img …>, {{< figure … >}}
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+    kind: str  # a block is "text", "html", "fenced" or "indented"; a part of one "code", "script", "comment" or "note"
+
+
+def enter_containers(line: str, containers: Sequence[int]) -> tuple[int, int]:
+    """How many of them go on in this line, and where its own text starts. 0 is a quotation; any other an indent."""
+    at = 0
+    for number, indent in enumerate(containers):
+        if not indent and (marker := QUOTE_MARKER.match(line, at)):
+            at = marker.end()
+        elif indent and not line[at : at + indent].strip(" "):
+            at += indent
+        else:
+            return number, at
+    return len(containers), at
+
+
+def open_containers(line: str, at: int, interrupts: bool) -> tuple[list[int], int]:
+    """Those that begin in this line. Few kinds of list item may interrupt a paragraph."""
+    opened: list[int] = []
+    while len(opened) < MAX_DEPTH and not ONE_LINE_BLOCK.match(line, at):
+        if marker := QUOTE_MARKER.match(line, at):
+            opened.append(0)
+        elif marker := LIST_MARKER.match(line, at):
+            is_empty = not line[marker.end() :].strip(" ")
+            if interrupts and not opened and (is_empty or int(marker[1] or 1) != 1):
+                break
+            opened.append(marker.end() - at + is_empty)
+        elif marker := INDENTS_ITS_TEXT.match(line, at):
+            opened.append(4)
+        else:
+            break
+        at = marker.end()
+    return opened, at
+
+
+def block_at(rest: str, is_in_text: bool) -> tuple[str, str]:
+    """The kind of block that these words begin, and the pattern of the line that ends it. "" goes on with a text."""
+    if not rest.strip(" "):
+        return "blank", ""
+    if rest.startswith("    "):
+        return "" if is_in_text else "indented", ""
+    if fence := CODE_FENCE.match(rest):
+        return "fenced", rf"^ {{0,3}}{fence[1]}+ *$"
+    if (html := HTML_BLOCK.match(rest)) and not (is_in_text and html["alone"] and not HTML_BLOCK.match(f"{rest}.")):
+        return "html", f"(?i)</{html['raw']}>" if html["raw"] else "-->" if html["comment"] else "^ *$"
+    if ONE_LINE_BLOCK.match(rest) or rest[0] == "|":  # no code goes on from one row of a table to the next
+        return "line", ""
+    return "" if is_in_text else "text", ""
+
+
+def find_blocks(text: str, start: int) -> list[Stretch]:
+    starts, containers, kind, closer, is_empty_item = [(start, "text")], list[int](), "blank", "", False
+    for raw in text[start:].split("\n"):
+        line_start, start = start, start + len(raw) + 1
+        if kind == "text" and raw[:1].isalpha():  # as most lines are
+            continue
+        line = raw.rstrip("\r").expandtabs(4)
+        going_on, at = enter_containers(line, containers)
+        is_inside = going_on == len(containers)
+        if closer and is_inside:
+            closer = "" if re.search(closer, line[at:]) else closer
+            continue
+        if kind == "text" and is_inside and UNDERLINE.match(line, at):
+            kind = "line"
+            continue
+        opened, at = open_containers(line, at, interrupts=kind == "text" and is_inside)
+        new_kind, closer = block_at(line[at:], is_in_text=kind == "text" and not opened)
+        if not new_kind:
+            continue
+        going_on -= is_empty_item and is_inside and new_kind == "blank" and not opened  # it takes one blank line only
+        containers = [*containers[:going_on], *opened][:MAX_DEPTH]
+        is_empty_item = new_kind == "blank" and bool(opened) and bool(LIST_MARKER.search(line)) and opened[-1] > 0
+        closer = "" if new_kind == "html" and re.search(closer, line[at:]) else closer
+        if new_kind != kind or kind not in ("blank", "indented"):
+            starts.append((line_start, "text" if new_kind in ("line", "blank") else new_kind))
+        kind = new_kind
+    return [Stretch(at, end - 1, kind) for (at, kind), (end, _) in pairwise([*starts, (len(text) + 1, "")])]
+
+
+def closer_of(opener: re.Match[str]) -> re.Pattern[str]:
+    if opener["ticks"]:
+        return re.compile(rf"(?<!`){opener[0]}(?!`)")
+    if opener["element"]:
+        return re.compile(f"</{opener['element']}>")
+    return re.compile("-->" if opener[0] == "<!--" else rf"\{{[{{%<\- ]*+(?:end|/ ?){opener['tag'] or 'comment'}")
+
+
+def find_notes(text: str, start: int, end: int) -> Iterator[Stretch]:
+    """Each pair of signs, whatever stands around or between them."""
+    signs = PRIVATE_SIGN.finditer(text, start, end)
+    return (Stretch(first.start(), last.end(), "note") for first, last in zip(signs, signs, strict=False))
+
+
+def find_stretches(text: str, blocks: Sequence[Stretch]) -> list[Stretch]:
+    """The code, comments and private notes, in order. Only a note is ever inside another: in a comment."""
+    code = [block for block in blocks if block.kind in ("fenced", "indented")]
+    prose, starts, at = hidden(text, code), [block.start for block in blocks], blocks[0].start
+    found, never_closed = list[Stretch](), set[tuple[object, int]]()
+    while opener := OPENER.search(prose, at):
+        at, block = opener.end(), blocks[bisect(starts, opener.start()) - 1]
+        if opener["note"]:
+            if not PERCENTAGE.match(prose, opener.start()) and (closer := PRIVATE_SIGN.search(prose, at)):
+                found.append(Stretch(opener.start(), at := closer.end(), "note"))
+            continue
+        if not opener.lastgroup or (opener["ticks"] and (block.kind == "html" or len(opener[0]) > 9)):
+            continue
+        end = block.end if opener["ticks"] or opener[0] == "<!--" else len(text)
+        if (pattern := closer_of(opener), end) in never_closed or not (closer := pattern.search(text, at, end)):
+            never_closed.add((pattern, end))
+            continue
+        if opener["comment"]:
+            found += [Stretch(opener.start(), closer.end(), "comment"), *find_notes(text, at, closer.start())]
+        else:
+            is_shown = opener["element"] not in ("script", "style") and opener["tag"] != "mermaid"
+            found.append(Stretch(at, closer.start(), "code" if is_shown else "script"))
+        at = closer.end()
+    is_free = hidden(text, found, "\1")
+    return sorted([*found, *(block for block in code if is_free[block.start : block.start + 1] != "\1")])
+
+
+def hidden(text: str, stretches: Iterable[Stretch], sign: str = HIDDEN) -> str:
+    """With that sign for each of their characters, so that all else stays where it was."""
+    parts, done = [], 0
+    for start, end, _ in stretches:
+        parts += [text[done:start], sign * (end - max(start, done))]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+# == Marks =============================================================================================================
+
+BRACKET = re.compile(r"\\[\\\[\]]|[\[\]]|\n[ \t>]*+\r?\n")  # or an escaped one, or the end of a paragraph
+INLINE_TARGET = re.compile(  # after "![alt]": (target "title")
+    r"""\([\s>]*+((?:\\[()]|\s++"[^"\n]*+"|[^\n()\0]|\([^\n()]*+\)|\n[ \t>]*+(?=["')]))++)\)"""
+)
+DEFINITION = re.compile(  # [label]: target
+    r"(?m)^[ \t>]*+(?:(?:[-*+]|\d++[.)]) ++)?\[([^\]\n^][^\]\n]*+)\]:[ \t\r]*+(?:\n[ \t>]*+)?(\S[^\n]*+)"
+)
+TAG = re.compile(  # <img …>, {{< figure … >}}
+    r"""(?m)<[a-zA-Z](?:=\s*+"[^"\0]*+"|=\s*+'[^'\0]*+'|[^<>])*+>|\{\{[^{}]*+\}\}|\{%[^{}]*+\}|^import [^\n]++"""
+)
 TAG_WORD = re.compile(
     r"""(?:(?P<name>[\w-]++)=)?
         (?: "(?P<double>(?:\{\{[^{}]*+\}\}|[^"])*+)" | '(?P<single>[^']*+)' | (?P<bare>[^\s"'<>=(){},]++) )""",
     re.VERBOSE,
 )
-MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
-    rf"""(?i)[^\n<>]{{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})(?:["']?[^{{}}\n]{{0,80}}[}}%]\}}|(?=$|[\s?#>]))"""
+TEMPLATE_TAG = re.compile(  # its opening, and its name if it is closed
+    r"""(?s)(\{\{[<%]|\{[{%])(?:-?\s*+(?:/\s*|end(?=\w))?(include\w*+ ++[^\s%]++|[\w/-]++|["']).{0,3000}?[%}]\})?"""
 )
+CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere, like {{< ref "rain.md" >}}
+    r"""(?:\{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?|\{%-?\s*(?:link|post_url|post_link)\s+|\]\(@/)"""
+    r"""((?:[^\s"`#>%){]| (?=\w|- ))++)"""
+)
+HTML_MEDIA = re.compile(r"(?i)<(img|video|audio|iframe)\b(?![^<>]*zoom:)")
+MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
+    rf"""(?i)(?:(?!\s"[^/]*"\s*$)[^\n<>?]){{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})"""
+    r"""(?:["']?[^{}\n]{0,80}[}%]\}|(?=$|[\s?#>]))"""
+)
+ANY_TARGET = re.compile(r"(?<=<)[^<>\n]++|(?:\{[{%][^{}]*+\}++|[^\s<>])++")  # "a.csv" in 'a.csv "title"'
 TEMPLATE_BEFORE = re.compile(  # {{ x }}
     r"""[{|](?:attach|static|filename)[}|]|.*(?:\}\}|%\})(?=.)|\{.*?(?:["']|link )"""
 )
 TEMPLATE_AFTER = re.compile(r"""(?:["']| ?[|%])[^/]*\}$""")  # '" | relative_url }}'
+ESCAPED = re.compile(r"\\([_()\[\]*&#!~+-])")  # "my\_a.jpg", but not "img\a.jpg"
+REMOTE = re.compile(r"(?!file:)[a-zA-Z][\w+.-]+:|//")  # "https:", but not "C:"
+FILE_SUFFIX = re.compile(r"(?i)\.(?!(md|markdown|mdx|qmd|html?|php|xml|rss|atom)$)\d?[a-z][a-z\d]{0,9}$")  # of no page
 WIKI_LINK = re.compile(r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])")  # [[Note]]
-INLINE_MATHS = re.compile(r"\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)")  # "$[[a,b]]$", but not "$5 or $6"
+MATHS = re.compile(r"\$\$[^$!]*+\$\$|\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)")  # "$[[a,b]]$", but not "$5 or $6"
 NOTE_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)")  # [words](Note.md)
 CALLOUT = re.compile(r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))")  # > [!tip] Words
 APP_LINK = re.compile(r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)")  # [words](bear://x-callback-url/…)
@@ -1404,31 +1604,15 @@ NOTION_STAMP = re.compile(  # "Created: May 3, 2026 9:00"
     r"(?m)^(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"
 )
 ZOOMED_IMAGE = re.compile(r'(<img src=")[^"<>]++("(?: alt="([^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)')  # Typora's
-PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
-PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)")  # "50%%" opens no note, though "%%page 50%%" closes one
+ONLY_IN_NOTES = ("embed", "app", "private", "size", "block", "properties")  # marks that only a notes app writes
 
 
 class Mark(NamedTuple):
-    """A stretch of a document that links to something, or that is written in a note-taking app's own way."""
+    """A stretch of a document that links to something, or that is written in a notes app's own way."""
 
     start: int
     end: int
-    kind: Literal[
-        "link",
-        "html",
-        "tag",
-        "key",
-        "embed",
-        "wiki",
-        "note",
-        "callout",
-        "private",
-        "size",
-        "block",
-        "aside",
-        "zoom",
-        "properties",
-    ]
+    kind: str  # a link is a "link", "html", "tag", "key" or "embed". `find_note_syntax` has the others
     target: str = ""  # as it is written
     words: str = ""  # what a reader sees of it; for a "key" the key, and for a "tag" the attribute
 
@@ -1443,17 +1627,21 @@ class Mark(NamedTuple):
 
     @property
     def file(self) -> str:
-        return file_in(self.target)
+        """The file that it names, unless that is on another site. Only a link names one that is no media."""
+        file = file_in(self.target)
+        return file if self.kind in ("link", "html") or file.lower().endswith(MEDIA) else ""
 
 
 @lru_cache(maxsize=2 * MAX_MARKS)
 def file_in(target: str) -> str:
-    """The image, video, sound or PDF that a link names, if that is not on another site."""
-    link = split_target(target)[1]
-    is_remote = re.match(r"(?!file:)[a-zA-Z][\w+.-]+:|//", link)  # "https:", but not "C:"
-    if is_remote or not link.lower().endswith(MEDIA) or re.search(r"[{}\x00-\x1f]", link):
+    link = re.sub(r"[?#].*", "", split_target(target)[1]) if not is_media(target) else split_target(target)[1]
+    if REMOTE.match(link) or not FILE_SUFFIX.search(link) or re.search(r"[{}\x00-\x1f]", link):
         return ""
     return posixpath.normpath(link.removeprefix("file://").replace("\\", "/"))
+
+
+def is_media(target: str) -> bool:
+    return split_target(target)[1].lower().endswith(MEDIA)
 
 
 def split_target(target: str) -> tuple[str, str, str]:
@@ -1463,132 +1651,54 @@ def split_target(target: str) -> tuple[str, str, str]:
         before = found[0]
     if before and (found := TEMPLATE_AFTER.search(target, len(before))):
         after = found[0]
-    return before, unquote(target[len(before) : len(target) - len(after)]).replace("&amp;", "&"), after
+    link = ESCAPED.sub(r"\1", target[len(before) : len(target) - len(after)])
+    return before, unquote(link).replace("&amp;", "&"), after
 
 
-def code_indent_after(line: str, before: float) -> float:
-    """How far a line must be indented to be code, below this one. In most containers there is no telling."""
-    if item := LIST_MARKER.match(line):
-        return item.end() + 4 if before < math.inf or not line[0].isspace() else before
-    if line.startswith("  "):
-        return before
-    return math.inf if HOLDS_INDENTED_TEXT.match(line.lstrip()) else 4
+def matches(pattern: str, text: str) -> Iterator[Stretch]:
+    return (Stretch(*found.span(), "") for found in islice(re.finditer(pattern, text), MAX_MARKS))
 
 
-def hide_code_blocks(body: str) -> str:
-    lines, fence = body.split("\n"), ""
-    is_after_blank, code_indent = True, 4.0
-    for number, line in enumerate(lines):
-        is_code = bool(fence)
-        unquoted = (QUOTE_MARKERS.sub("", line) if line.startswith(">") else line).expandtabs(4)
-        if fence:
-            closer = line.strip(" \t\r>")
-            if closer.startswith(fence) and not closer.strip(fence[0]):
-                fence = ""
-        elif not unquoted.strip():
-            is_after_blank = True
-        elif is_after_blank and len(unquoted) - len(unquoted.lstrip(" ")) >= code_indent:
-            is_code = True
-        else:
-            if opener := CODE_FENCE.match(line):
-                fence, is_code = opener[1], True
-            is_after_blank, code_indent = False, code_indent_after(unquoted, code_indent)
-        if is_code:
-            lines[number] = HIDDEN * len(line)
-    return "\n".join(lines)
+def find_tags(text: str) -> Iterator[re.Match[str]]:
+    return islice(TEMPLATE_TAG.finditer(text), MAX_MARKS)
 
 
-def closer_of(opener: re.Match[str]) -> str:
-    """The pattern that ends what a CODE_OPENER began."""
-    if opener["ticks"]:
-        return rf"(?<!`){opener[0]}(?!`)"
-    if opener["tag"]:
-        return rf"(?:end|/ ?){opener['tag']}[^}}]{{0,9}}\}}"
-    if opener["element"]:
-        return f"</{opener['element']}>"
-    return "-->" if opener["comment"] else r"\$\$"
+def tag_name(tag: re.Match[str]) -> str:
+    """Like "{{< figure", "{% include a.html" or "{{ site", for a closing tag too. For one that is left open, "{{"."""
+    return f"{tag[1].replace('{{%', '{{<')} {one_line(tag[2] or '')}".strip()
 
 
-def private_note_at(text: str, start: int) -> Mark:
-    """The one that the %% there opens. It ends at 0 if that is only a percentage."""
-    if PERCENTAGE.match(text, start):
-        return Mark(start, 0, "private")
-    closer = PRIVATE_SIGN.search(text, start + 2)
-    return Mark(start, closer.end(), "private") if closer else Mark(start, len(text), "private", "never closed")
-
-
-def hide_code(body: str) -> str:
-    """The body with code, maths and HTML comments hidden, and all else where it was."""
-    body, parts, done = hide_code_blocks(body), [], 0
-    at = paragraph_end = 0
-    never_closed: set[str] = set()
-    while opener := CODE_OPENER.search(body, at):
-        at = opener.end()
-        if opener["private"]:  # no code begins in a note, or it could hide the note's end
-            at = private_note_at(body, opener.start()).end or at
-            continue
-        if not opener.lastgroup or opener[0] in never_closed or len(opener["ticks"] or "") > 9:
-            continue
-        if opener["ticks"] and at > paragraph_end:
-            paragraph_end = next(PARAGRAPH_END.finditer(body, at)).start()
-        closer = re.compile(closer_of(opener)).search(body, at, paragraph_end if opener["ticks"] else len(body))
-        if closer and (opener["maths"] or opener["tag"] == "comment") and "%%" in body[at : closer.start()]:
-            continue  # the two may be only prices, and a private note must not pass for maths or a comment
-        if closer:
-            parts += [body[done : opener.start()], HIDDEN * (closer.end() - opener.start())]
-            done = at = closer.end()
-        elif not opener["ticks"]:
-            never_closed.add(opener[0])
-    return "".join([*parts, body[done:]])
-
-
-def find_targets(prose: str) -> Iterator[Mark]:
-    for found in (*INLINE_TARGET.finditer(prose), *DEFINED_TARGET.finditer(prose)):
-        if target := MEDIA_TARGET.match(prose, found.start(1) + found[1].startswith("<"), found.end(1)):
-            yield Mark(target.start(), target.end(), "link", target[0])
+def find_links(prose: str) -> Iterator[Mark]:
+    """All that the text links, and each image or the like that a tag names."""
+    for start, end in find_markdown_links(prose):
+        start += prose[start] == "<"
+        if target := MEDIA_TARGET.match(prose, start, end) or ANY_TARGET.match(prose, start, end):
+            yield Mark(*target.span(), "link", target[0])
     for tag in TAG.finditer(prose):
         for word in TAG_WORD.finditer(prose, tag.start(), tag.end()):
             name, group = word["name"] or "", word.lastgroup or 0
-            kind: Literal["html", "tag"] = "html" if tag[0][0] == "<" and name in ("src", "href", "poster") else "tag"
-            if name in ("alt", "title", "caption", "download") or "." not in word[group]:
+            is_html = tag[0][0] == "<" and name in ("src", "href", "poster")
+            if name in ("alt", "title", "caption", "download") or not (is_html or "." in word[group]):
                 continue
-            pieces = re.compile(r"[^\s,]+" if name == "srcset" else r".+").finditer(prose, *word.span(group))
-            for target in filter(None, (MEDIA_TARGET.match(prose, *piece.span()) for piece in pieces)):
-                yield Mark(target.start(), target.end(), kind, target[0], name)
-
-
-def find_private_notes(prose: str) -> Iterator[Mark]:
-    at = 0
-    while sign := PRIVATE_SIGN.search(prose, at):
-        note = private_note_at(prose, sign.start())
-        at = note.end or sign.end()
-        if note.end:
-            yield note
-
-
-def blanked(text: str, stretches: Iterable[Mark]) -> str:
-    """With spaces in place of each, so that all else stays where it was."""
-    parts, done = [], 0
-    for it in stretches:
-        parts += [text[done : it.start], " " * (it.end - it.start)]
-        done = it.end
-    return "".join([*parts, text[done:]])
+            for piece in re.compile(r"[^\s,]+" if name == "srcset" else r"(?s).+").finditer(prose, *word.span(group)):
+                if target := MEDIA_TARGET.match(prose, *piece.span()) or (piece if is_html else None):
+                    yield Mark(*target.span(), "html" if is_html else "tag", target[0], name)
 
 
 def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
-    no_maths = INLINE_MATHS.sub(lambda found: " " * len(found[0]), prose) if "[[" in prose else prose
+    no_maths = MATHS.sub(lambda found: " " * len(found[0]), prose) if "[[" in prose else ""
     for found in WIKI_LINK.finditer(no_maths):
         target, _, words = found[2].replace("\\|", "|").partition("|")
         name, _, heading = target.strip().partition("#")
         is_media = name.lower().endswith(MEDIA)
         shown = words or ("" if is_media and found[1] else posixpath.basename(name) or heading)
-        yield Mark(found.start(), found.end(), "embed" if found[1] else "wiki", name, shown)
+        yield Mark(*found.span(), "embed" if found[1] else "wiki", name, shown)
     for found in NOTE_LINK.finditer(prose):
-        yield Mark(found.start(), found.end(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
+        yield Mark(*found.span(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
     for found in CALLOUT.finditer(prose):
-        yield Mark(found.start(1), found.start(3), "callout", found[2], found[3])
+        yield Mark(found.start(1), found.start(3), "callout", "", "" if found[3] else found[2].capitalize())
     for found in APP_LINK.finditer(prose):
-        yield Mark(found.start(), found.end(), "note", found[1], text[found.start(1) : found.end(1)])
+        yield Mark(*found.span(), "app", found[1], text[found.start(1) : found.end(1)])
     yield from (Mark(*found.span(1), "size") for found in IMAGE_SIZE.finditer(prose))
     yield from (Mark(*found.span(), "block") for found in BLOCK_ID.finditer(prose))
     if (properties := PROPERTIES.match(prose)) and NOTION_STAMP.search(properties[1]):
@@ -1596,26 +1706,23 @@ def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
     for found in ASIDE.finditer(prose):
         yield from (Mark(*found.span(1), "aside", words="> "), Mark(*found.span(2), "aside"))
     for found in ZOOMED_IMAGE.finditer(prose):
-        yield from (
-            Mark(*found.span(1), "zoom", words=f"![{found[3] or ''}](<"),
-            Mark(*found.span(2), "zoom", words=">)"),
-        )
+        yield Mark(*found.span(1), "zoom", words=f"![{found[3] or ''}](<")
+        yield Mark(*found.span(2), "zoom", words=">)")
 
 
-def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
-    """In order. Only a private note may be inside another. `prose` is `text` with its front matter and code hidden."""
-    private = list(find_private_notes(prose))
-    text, prose = blanked(text, private), blanked(prose, private)
-    found = [*find_note_syntax(text, prose), *find_targets(prose)]
+def find_key_links(front: FrontMatter) -> Iterator[Mark]:
     for key, value in front.texts:
         is_sentence = key.lower() in ("title", "description", "summary")
         if value.text.lower().removesuffix("]]").endswith(MEDIA) and not is_sentence:
-            found.append(Mark(value.start, value.end, "key", value.text.removeprefix("!").strip("[]"), key))
-    marks: list[Mark] = []
+            yield Mark(value.start, value.end, "key", value.text.removeprefix("!").strip("[]"), key)
+
+
+def outermost(found: Iterable[Mark]) -> Iterator[Mark]:
+    end = 0
     for mark in sorted(found, key=lambda mark: (mark.start, -mark.end)):
-        if not marks or mark.start >= marks[-1].end:
-            marks.append(mark)
-    return sorted([*marks, *private])
+        if mark.start >= end:
+            end = mark.end
+            yield mark
 
 
 # == Documents =========================================================================================================
@@ -1623,9 +1730,8 @@ def find_marks(text: str, prose: str, front: FrontMatter) -> list[Mark]:
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 HEADING = re.compile(r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\r]*+$")  # "# Title", or over "==="
 HEADING_TAIL = re.compile(r" #+$| \{#[\w-]+\}$")  # "Title ##", "Title {#anchor}"
-LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")  # [words](target)
+LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\])")  # [words](target)
 EMPHASIS = re.compile(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)")  # *words*, `words`
-HTML_COMMENT = re.compile(r"(?s)(?<!`)<!--.*?(?:-->|\Z)")  # <!-- words -->, but not `<!--`
 UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
 PLAIN_WORDS = re.compile(  # safe with no quotes
     r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
@@ -1643,6 +1749,11 @@ def words_in(text: str) -> list[str]:
 def threes(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """Each run of three, with blanks beyond the ends. Single words and pairs are shared by any two texts."""
     return zip(["", "", *words], ["", *words, ""], [*words, "", ""], strict=True)
+
+
+def without_notes(words: str) -> str:
+    """For a title or a summary, which go into the log and the channel."""
+    return one_line(re.sub(r"%%.*?%%", "", words)) if "%%" in words else words
 
 
 def gist_of(title: str, body: str) -> str:
@@ -1682,9 +1793,11 @@ class Document:
         entry = self.entry(key)
         return entry.value.text if entry else ""
 
+    def line_of(self, offset: int) -> int:
+        return max(self.text.count("\n", 0, offset) + 1 - self.lines_added, 1)
+
     def fault(self, at: Entry | Mark, cause: str) -> Refused:
-        line = self.text.count("\n", 0, at.start) + 1 - self.lines_added
-        return Refused(f"Line {max(line, 1)}: {cause}.")
+        return Refused(f"Line {self.line_of(at.start)}: {cause}.")
 
     @Remembered
     def entries(self) -> dict[str, Entry]:
@@ -1699,18 +1812,39 @@ class Document:
         return "\r\n" if self.text[self.start :].partition("\n")[0].endswith("\r") else "\n"
 
     @Remembered
+    def stretches(self) -> list[Stretch]:
+        return find_stretches(self.text, find_blocks(self.text, self.body_start))
+
+    @Remembered
+    def notes(self) -> list[Stretch]:
+        """The private ones."""
+        return [it for it in self.stretches if it.kind == "note"]
+
+    @Remembered
     def prose(self) -> str:
-        """The text, with its header and its code hidden."""
+        """The text, with its header, code and comments hidden, and spaces in place of its private notes."""
         header = HIDDEN * (self.body_start - 1) + "\n" if self.body_start else ""
-        return header + hide_code(self.body)
+        return hidden(hidden(header + self.body, self.stretches), self.notes, " ")
+
+    @Remembered
+    def links(self) -> list[Mark]:
+        return list(find_links(self.prose))
 
     @Remembered
     def marks(self) -> list[Mark]:
-        return find_marks(self.text, self.prose, self.front)
+        """In order: the links to images and the like, and note syntax. Only a private note may be inside another."""
+        files = (link for link in self.links if link.file or is_media(link.target))
+        syntax = find_note_syntax(hidden(self.text, self.notes, " "), self.prose)
+        private = (Mark(note.start, note.end, "private") for note in self.notes)
+        return sorted([*outermost([*syntax, *files, *find_key_links(self.front)]), *private])
 
     @Remembered
-    def public_prose(self) -> str:
-        return blanked(self.prose, (mark for mark in self.marks if mark.kind == "private"))
+    def page_links(self) -> list[Mark]:
+        """The links that may be to a post. One of the kind "checked" stops a build if it leads nowhere."""
+        checked = (Mark(*found.span(1), "checked", found[1]) for found in CHECKED_LINK.finditer(self.prose))
+        plain = (it for it in self.links if not it.target.endswith("}") and not it.target.startswith("@/"))
+        pages = (it for it in (*checked, *plain) if not file_in(it.target) and not is_media(it.target))
+        return list(islice(outermost(pages), MAX_MARKS))
 
     @Remembered
     def files(self) -> list[str]:
@@ -1720,10 +1854,10 @@ class Document:
     @Remembered
     def heading(self) -> Heading | None:
         """The first, unless that is only a section's."""
-        found = HEADING.search(self.public_prose)
+        found = HEADING.search(self.prose)
         if not found:
             return None
-        leads = not self.public_prose[self.body_start : found.start()].strip()
+        leads = not self.prose[self.body_start : found.start()].strip()
         if not leads and found[1] not in ("#", None):
             return None
         start, end = found.span(2 if found[2] else 3)
@@ -1734,7 +1868,7 @@ class Document:
     @Remembered
     def title(self) -> str:
         """From the front matter, else the heading, else ""."""
-        return self.value("title") or (self.heading.words if self.heading else "")
+        return without_notes(self.value("title")) or (self.heading.words if self.heading else "")
 
     @Remembered
     def words(self) -> int:
@@ -1747,10 +1881,9 @@ class Document:
 
     @Remembered
     def public_body(self) -> str:
-        """Without private notes and HTML comments."""
-        cuts = [Edit(mark.start, mark.end) for mark in self.marks if mark.kind == "private"]
-        body = self.edited([Edit(self.start, self.body_start), *cuts]).decode() if cuts else self.body
-        return HTML_COMMENT.sub(lambda found: "" if found[0].endswith("-->") else found[0], body)
+        """Without private notes and comments."""
+        cuts = [Edit(it.start, it.end) for it in self.stretches if it.kind in ("note", "comment")]
+        return self.edited([Edit(self.start, self.body_start), *cuts]).decode() if cuts else self.body
 
     @Remembered
     def wording(self) -> list[str]:
@@ -1834,6 +1967,11 @@ class Document:
                 spelled = self.spell(meant.text, '"') if meant.quote or (meant.text and not is_simple) else meant.text
                 if not any(edit.start <= alias.start < edit.end for edit in in_header):
                     yield Edit(alias.start, alias.end, spelled or "null")
+
+
+def is_empty(document: Document) -> bool:
+    heading = document.heading
+    return document.public_body.strip() in ("", document.text[heading.start : heading.end].strip() if heading else "")
 
 
 def check_size(size: int) -> None:
@@ -2003,6 +2141,30 @@ def slugify(text: str) -> str:
     return slug.encode()[:180].decode(errors="ignore").rstrip("-")
 
 
+def page_named(target: str) -> str:
+    """The last part of a link to a page: "two" for "/posts/two/#end", and for "2026-06-20-two.md"."""
+    path = re.sub(r"(?i)(/_?index)?(\.(md|markdown|mdx|html))?/?([?#].*)?$", "", split_target(target)[1], count=1)
+    return slugify(split_date(posixpath.basename(path), DATED_NAMES[:1])[1])
+
+
+def find_markdown_links(prose: str) -> Iterator[tuple[int, int]]:
+    """Where each target stands, with its title. A definition counts only if its label is used."""
+    definitions = {found.start(1): found for found in DEFINITION.finditer(prose)} if "]:" in prose else {}
+    opened, labels = list[int](), set[str]()
+    for sign in BRACKET.finditer(prose) if definitions or "](" in prose else ():
+        if sign[0] == "[":
+            opened.append(sign.end())
+        elif sign[0] == "]" and opened:
+            start = opened.pop()
+            if inline := INLINE_TARGET.match(prose, sign.end()):
+                yield inline.span(1)
+            elif definitions and start not in definitions and sign.start() - start < 1000:
+                labels.add(one_line(prose[start : sign.start()]).lower())
+        elif sign[0][0] == "\n":
+            opened.clear()
+    yield from (found.span(2) for found in definitions.values() if one_line(found[1]).lower() in labels)
+
+
 def title_of(document: Document, name: str) -> str:
     return document.title or one_line(re.sub(r"[-_]+", " ", NOTION_ID.sub("", name))) or "Untitled"
 
@@ -2016,6 +2178,45 @@ def slug_of(document: Document, name: str) -> str:
 
 
 # == Generators ========================================================================================================
+
+
+class Templating(NamedTuple):
+    """The tags that a generator runs in a post's text. Each field but the last is a pattern."""
+
+    tag: str = "(?!)"  # how one begins
+    built_in: str = "(?!)"  # the `tag_name` of each that is safe in any site
+    defined_by: str = "(?!)"  # a file of the site's that defines a tag, with that tag's name as its group
+    escaped: str = "(?!)"  # what its author has kept it from running
+    off_by: str = "(?!)"  # in the site's settings, or in a post's front matter
+    in_code: str = "(?!)"  # what it would run even in code...
+    escape: str = ""  # ...and what that becomes, so as to reach the page as typed
+
+
+RAW = r"(?s:\{%-?\s*+raw\s*+-?%\}.*?(?:\{%-?\s*+endraw\s*+-?%\}|\Z))"  # {% raw %}…{% endraw %}
+LIQUID = Templating(
+    r"\{[{%]",
+    built_in=r"""\{% (link|post_url|highlight|comment)|\{\{ (site|page|["'])""",
+    defined_by=r"_includes/(.+)",
+    escaped=RAW + r"""(?<=\})|\{\{ ?("[^"\n]*[{}][^"\n]*"|'[^'\n]*[{}][^'\n]*') ?\}\}""",  # or {{ "{{" }}
+    off_by=r"""render_with_liquid: *false|templateEngineOverride: *["']?md|markdownTemplateEngine["']?: *false""",
+    in_code=r"\{[{%](?!-?\s*endraw)(?:(?:(?!endraw)[^\n\0])*\})?",
+    escape=r"{% raw %}\g<0>{% endraw %}",
+)
+SHORTCODES = Templating(
+    r"\{\{[<%]",
+    built_in=r"\{\{< (ref|relref|figure|highlight|youtube)",
+    defined_by=r"layouts/_?shortcodes/([^.]+)\.",
+    escaped=r"(?s)\{\{[<%]/\*.{0,5000}?\*/[>%]\}\}",
+    in_code=r"(\{\{[<%])([^\0]{0,5000}?)([>%]\}\})",
+    escape=r"\1/*\2*/\3",
+)
+TERA = Templating(
+    r"\{[{%]\s*+(\w++\(\s*+(\w++\s*+=|\))|end\b)",
+    defined_by=r"templates/shortcodes/([^.]+)\.",
+    escaped=r"(?s)\{[{%]/\*.{0,5000}?\*/[%}]\}",
+    in_code=r"(\{[{%])(\s*+(?:\w++\(\s*+(?:\w++\s*+=[^\0]{0,5000}?)?\)|end)\s*+)([%}]\})",
+    escape=r"\1/*\2*/\3",
+)
 
 
 class Generator(NamedTuple):
@@ -2032,6 +2233,8 @@ class Generator(NamedTuple):
     hidden_by: tuple[tuple[str, str], ...] = ()
     post_link: str = ""  # how one post links to another; "" for its address
     build: str = ""  # its usual command; "" for the script in package.json
+    templating: Templating = Templating()
+    dates: tuple[str, ...] = ()  # the keys besides DATE_KEYS that it reads as dates, whatever they hold
 
 
 JEKYLL_LAYOUT = "_posts/{year}-{month}-{day}-{slug}.md"
@@ -2046,6 +2249,8 @@ GENERATORS = {
         hidden_by=(("headless", "true"),),
         post_link='{{{{< relref "/{in_content}" >}}}}',
         build="hugo",
+        templating=SHORTCODES,
+        dates=("published", "lastmod", "modified", "expirydate", "unpublishdate"),
     ),
     "Zola": Generator(
         "content/blog/{slug}.md",
@@ -2057,6 +2262,8 @@ GENERATORS = {
         hidden_by=(("render", "false"),),
         post_link="@/{in_content}",
         build="zola build",
+        templating=TERA,
+        dates=("updated",),
     ),
     "Jekyll": Generator(
         JEKYLL_LAYOUT,
@@ -2065,6 +2272,7 @@ GENERATORS = {
         draft_flags=("published",),
         post_link="{{% link {path} %}}",
         build="jekyll build",
+        templating=LIQUID,
     ),
     "Hexo": Generator(
         "source/_posts/{slug}.md",
@@ -2073,6 +2281,8 @@ GENERATORS = {
         markdown_only=True,
         draft_flags=("published",),
         post_link="{{% post_path {stem} %}}",
+        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
+        dates=("updated",),
     ),
     "Pelican": Generator(
         "content/{slug}.md",
@@ -2084,11 +2294,16 @@ GENERATORS = {
         hidden_by=(("status", "hidden"), ("status", "skip")),
         post_link="{{filename}}{relative}",
         build="pelican",
+        dates=("modified",),
     ),
     "Astro": Generator(
         "src/content/blog/{slug}.md", "src/", ("public/",), bundles=True, follows_links=True, headers=("yaml", "toml")
     ),
-    "Eleventy": Generator(served=("public/", "src/", "content/", ""), hidden_by=(("permalink", "false"),)),
+    "Eleventy": Generator(
+        served=("public/", "src/", "content/", ""),
+        hidden_by=(("permalink", "false"),),
+        templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
+    ),
     "Docusaurus": Generator("blog/{slug}.md", "", ("static/",), True, True, post_link="{relative}"),
     "MkDocs": Generator(
         "docs/blog/posts/{slug}.md", "", ("docs/",), False, True, post_link="{relative}", build="mkdocs build"
@@ -2126,6 +2341,7 @@ BASE_SETTING = re.compile(  # baseurl: /blog
     r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
 )
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
+HOST_SETTING = re.compile(r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)""")  # url: https://a.org
 HUGO_PERMALINK = re.compile(r"""([\w-]+)["']?\s*[:=]\s*["']?((?:/[\w-]+)*/:[\w/:.-]+)""")  # posts = "/:year/:title/"
 JEKYLL_PERMALINK = re.compile(r"""(?m)^permalink:[ \t]*["']?([^\s"']+)""")  # permalink: /:title/
 JEKYLL_DATED = "/:categories/:year/:month/:day/:title"
@@ -2140,12 +2356,14 @@ class Setup(NamedTuple):
     generator: str = ""
     root: str = ""  # the folder that it works in
     base: str = ""  # where the site stands on its host, like "/blog"
+    host: str = ""  # like "example.com"
     zone: str = "UTC"  # the builder's
+    runs_tags: bool = True
     required: Sequence[str] = ()  # front-matter keys without which its build fails
     moves_images: bool = False  # a plugin serves images that stand beside a post
     hides_future: bool = True
     titled_by: str = ""  # "title" if addresses are made from titles; "slug" if only where a post has no slug
-    shows_md: bool = False  # even if all of its posts are .mdx or .qmd
+    suffixes: Sequence[str] = ()  # those that it shows, even if none of its posts has one
     drops_html: bool = False  # as Hugo does, unless it is told otherwise
     permalinks: Mapping[str, str] = {}  # a folder's name: the pattern of its posts' addresses, like "/:year/:title/"
 
@@ -2182,17 +2400,20 @@ def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     ]
     text = "\n".join(own)
     base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
+    shows_md = name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values())
     by_title = re.search(r"/:(title|slug)\b", text)  # in Hugo's permalinks
     return Setup(
         generator=name,
         root=root,
         base=base[1].rstrip("/") if base else "",
+        host=first_of(HOST_SETTING.findall(text)) or "",
         zone=zone[1] if zone else "UTC",
+        runs_tags=not re.search(GENERATORS[name].templating.off_by, text),
         required=find_required(configs),
         moves_images="eleventyImageTransformPlugin" in text,
         hides_future=name != "Hexo" or "future: false" in text,
         titled_by={"Hugo": by_title[1] if by_title else "", "Pelican": "slug"}.get(name, ""),
-        shows_md=name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values()),
+        suffixes=[".md"] * shows_md + [".mdx"] * ("/mdx" in text or "docusaurus" in text),
         drops_html=name == "Hugo" and not re.search(r"(?i)unsafe\W+true", text),
         permalinks=find_permalinks(name, text),
     )
@@ -2277,7 +2498,7 @@ class Page(NamedTuple):
     keys: Mapping[str, str] = {}  # each key as it is spelled: "list", "lines", or the quotation mark around its value
     agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
     links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
-    syntax: Sequence[str] = ()  # the kind of each of its marks; "heading" if it opens with its title
+    syntax: Sequence[str] = ()  # the kinds of its marks, the names of its tags; "heading" if it opens with its title
     text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
 
 
@@ -2324,14 +2545,12 @@ def read_page(path: str, data: bytes) -> Page:
         if key in entries
     )
     date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", date_in_path(path)))
-    syntax = {str(mark.kind) for mark in document.marks}
+    syntax = {mark.kind for mark in document.marks} | ({"html"} if HTML_MEDIA.search(document.prose) else set())
     if document.heading and document.heading.leads and document.heading.words == document.title:
         syntax.add("heading")
-    links = {
-        (manner_of(mark), mark.target)
-        for mark in document.marks
-        if split_target(mark.target)[1].lower().endswith(MEDIA)
-    }
+    syntax |= {"empty"} if is_empty(document) else set()
+    syntax |= {tag_name(found) for found in find_tags(hidden(document.prose, matches(RAW, document.text)))}
+    links = {(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}
     return Page(
         place=place,
         date=day,
@@ -2449,6 +2668,24 @@ class Site:
             for address in (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root)):
                 paths[address, page.place.language] = path
         return paths
+
+    @Remembered
+    def by_file_name(self) -> dict[str, list[str]]:
+        """All that is built as a page, by what `page_named` makes of a link to it."""
+        names = defaultdict(list)
+        for path in self.files:
+            if path.endswith((*ARTICLES, ".html")) and not (path in self.pages and self.is_draft(path)):
+                names[page_named(own_folder(path))].append(path)
+        return dict(names)
+
+    @Remembered
+    def defined_tags(self) -> set[str]:
+        return set(re.findall(self.generator.templating.defined_by, "\n".join(self.files)))
+
+    @Remembered
+    def syntax(self) -> set[str]:
+        """All that any of its pages uses."""
+        return {kind for page in self.shown.values() for kind in page.syntax}
 
     @Remembered
     def page_folders(self) -> set[str]:
@@ -2621,7 +2858,8 @@ def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
 
 def learn_syntax(posts: Iterable[Page]) -> set[str]:
     """Never private notes: a %% in a post may be about printf, and a site that knows them would not show them."""
-    return {kind for page in posts for kind in page.syntax} - {"heading", "private"}
+    uses = Counter(kind for page in posts for kind in page.syntax)
+    return {kind for kind in uses if kind != "empty" or uses[kind] > 1} - {"heading", "private"}
 
 
 def learn_forms(posts: Collection[Page]) -> dict[str, str]:
@@ -2713,6 +2951,19 @@ def has_post_at(site: Site, path: str, path_setting: str) -> bool:
     return (among_posts or bool(DRAFTS_FOLDER.search(path))) and "/_index." not in path
 
 
+def usual_build(site: Site) -> tuple[str, ...]:
+    """The command that probably builds the site, if its generator is known and installed."""
+    root, command = site.setup.root, site.generator.build
+    if site.setup.generator == "Jekyll" and f"{root}Gemfile" in site.files and shutil.which("bundle"):
+        command = f"bundle exec {command}"
+    if site.setup.generator and not command and f"{root}package.json" in site.files:
+        command = f"npm {'ci' if f'{root}package-lock.json' in site.files else 'install'} && npm run build"
+    if not command or not shutil.which(command.split()[0]):
+        return ()
+    command = f"cd {shlex.quote(root)} && {command}" if root else command
+    return ("sh", "-c", command) if "&&" in command else tuple(command.split())
+
+
 def say_style(site: Site, settings: Settings, today: date) -> str:
     """What was learned, in a line."""
     style = style_of(site)
@@ -2782,7 +3033,7 @@ def suffix_for(own: str, site: Site, style: Style) -> str:
     """Plain Markdown takes the site's suffix, and any other kind keeps its own."""
     if own not in MARKDOWN or own in style.suffixes:
         return own
-    fallback = ".md" if site.setup.shows_md else style.place.suffix
+    fallback = ".md" if ".md" in site.setup.suffixes else style.place.suffix
     return next((suffix for suffix in style.suffixes if suffix in MARKDOWN), fallback)
 
 
@@ -2822,6 +3073,15 @@ def post_path(article: Article, site: Site, style: Style, settings: Settings, da
 def page_of(path: str) -> str:
     """What two files have in common if a generator would give them one address."""
     return fold(own_folder(path) + place_of(path).language)
+
+
+def leads_to(target: str, post: str) -> bool:
+    """A target like "../posts/rain/" or "rain.md" gives only the end of a path."""
+    target = re.sub(r"^[./]+|/$", "", target)
+    theirs = page_of(target if target.endswith(ARTICLES) else f"{target}.md")
+    return any(
+        f"/{it}".endswith(f"/{theirs}") for it in (page_of(post), fold(own_folder(post)).removesuffix("/_index"))
+    )
 
 
 def check_free(site: Site, path: str, *twins: str) -> None:
@@ -2961,7 +3221,7 @@ class Links:
         self.replaceable: Collection[str] = ()
         self.lacking: dict[str, Mark] = {}
         self.edits: list[Edit] = []
-        self.notes: list[str] = []
+        self.unsure: list[Mark] = []  # not found either, but the site may make or host these
 
     def place_all(self, habit: Habit | None, by_setting: bool, replaceable: Collection[str]) -> None:
         """`replaceable` are the files that this post alone has in the site already."""
@@ -3003,7 +3263,8 @@ class Links:
         if not mark.is_plain_link:
             return mark.target
         takes_spaces = mark.kind == "html" or self.document.text[mark.start - 1] == "<"
-        return mark.target.replace("\\", "/").replace(" ", " " if takes_spaces else "%20")
+        slashed = re.sub(rf"(?!{ESCAPED.pattern})\\", "/", mark.target)
+        return slashed.replace(" ", " " if takes_spaces else "%20")
 
     def habit_for(self, mark: Mark, usual: Habit, by_setting: bool) -> Habit:
         if mark.kind != "key":
@@ -3115,13 +3376,11 @@ class Links:
     def missing(self, mark: Mark) -> None:
         is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
         is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
-        is_image = mark.file.lower().endswith(IMAGES)
-        may_be_built = not is_image and (mark.file.lower().endswith(".pdf") or FROM_ELSEWHERE.match(mark.file))
-        if is_certain and not is_computed and not may_be_built:
+        is_beside = mark.file.lower().endswith(MEDIA[:-1]) and not FROM_ELSEWHERE.match(mark.file)  # and no PDF
+        if is_certain and not is_computed and (is_beside or mark.file.lower().endswith(IMAGES)):
             self.lacking.setdefault(mark.file, mark)
-        elif len(self.notes) < 3:
-            name = shorten(mark.file, 200)
-            self.notes.append(f"{name} is neither beside the article nor in the site, so its link may lead nowhere.")
+        elif not is_computed:
+            self.unsure.append(mark)
 
     def check_complete(self) -> None:
         if self.lacking:
@@ -3141,12 +3400,6 @@ def relative(path: str, folder: str) -> str:
 # == Posts =============================================================================================================
 
 MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
-TEMPLATE_TAGS = "It has template tags ({{ or {%). Unknown ones can break the site's build, even in a code fence."
-HTML_LEFT_OUT = "Hugo leaves out HTML like <img> unless its settings say unsafe = true. Write ![](photo.jpg) instead."
-NO_TEXT = "It has no text below its title."
-OTHER_FILE = re.compile(  # [a](a.zip)
-    r"\]\((?![/#]|\w+:)([^\s()]{1,100}\.(?:zip|gz|csv|docx?|xlsx?|pptx?|ipynb|py|epub|eps|psd|dng|drawio))\)"
-)
 
 
 HIDING_KEYS = ("expirydate", "unpublishdate", "headless", "build", "_build", "render")  # each may hide a page
@@ -3154,10 +3407,14 @@ CLEANED = {  # a kind of mark that gives way to its words: what the card says of
     "private": "Private notes (%%) left out",
     "size": "Images' sizes left out",
     "block": "Block ids (^) left out",
+    "callout": "Callouts made quotations",
     "aside": "Callouts made quotations",
     "properties": "Notion's lists of properties left out",
     "zoom": "Resized images made plain ones",
 }
+EXPIRY_KEYS = ("expirydate", "unpublishdate")
+FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # as any builder reads one
+ESCAPED_PAIR = re.compile(r"(?i)\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w)")  # "\ud83c\udf27", as JSON writes an emoji
 NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
 ADDRESS_KEYS = ("slug", "url", "permalink", "path")
 
@@ -3169,6 +3426,18 @@ class Live(NamedTuple):
     own_files: Collection[str]  # the images that went with it, and that nothing else uses
 
 
+class Doubt(NamedTuple):
+    """Something in a post that may end in a broken site or page. Its author is asked once."""
+
+    cause: str  # a sentence. A doubt is known by this, so it names no line
+    line: int = 0
+    is_provable: bool = False  # a build would settle it
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.cause.encode())[:8]
+
+
 class Post(NamedTuple):
     """An article as the site would have it."""
 
@@ -3178,6 +3447,7 @@ class Post(NamedTuple):
     folder: str  # whose style it is in
     notes: list[str]  # what was changed or left out, and what its author might not expect
     sections: Mapping[str, bytes] = {}  # from `new_sections`
+    doubts: Sequence[Doubt] = ()
 
 
 def is_title_cut(document: Document) -> bool:
@@ -3206,6 +3476,30 @@ def check_for_hugo(document: Document) -> None:
             raise document.fault(entry, f"with render set to {render}, Hugo makes no page of it")
 
 
+def instant_in(text: str) -> datetime | None:
+    with suppress(ValueError):
+        at = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", text))
+        return at.replace(tzinfo=at.tzinfo or UTC)
+    return None
+
+
+def check_public(text: bytes, original: Document, live: str = "") -> None:
+    """The last check, on the very bytes of a commit. What the `live` post has already is public."""
+    if b"%%" not in text:
+        return
+    document = read_markdown(text.decode())
+    is_open = hidden(document.text, (it for it in document.stretches if it.kind not in ("note", "comment")))
+    pairs = [document.text[it.start : it.end] for it in find_notes(is_open, 0, len(is_open))]
+    if note := first_of(it for it in pairs if it not in live):
+        cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
+        raise bad_line(original.text, max(original.text.find(note.partition("\n")[0]), 0), cause)
+    for sign in PRIVATE_SIGN.finditer(document.prose):
+        line = document.text[sign.start() :].partition("\n")[0]
+        if not PERCENTAGE.match(document.prose, sign.start()) and line not in live:
+            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
+            raise bad_line(original.text, max(original.text.rfind(line), 0), cause)
+
+
 def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
     generator, name = site.generator, site.setup.generator or "The site"
@@ -3221,21 +3515,17 @@ def check_document(document: Document, site: Site, style: Style, suffix: str, at
         raise Refused(f"Line 1: {name} would print {kind} as text. Use YAML, between two lines of ---.")
     if generator.markdown_only and suffix not in (*MARKDOWN, *style.suffixes):
         raise Refused(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
-    for entry in filter(None, map(document.entry, ("expirydate", "unpublishdate"))):
-        with suppress(ValueError):
-            expiry = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", entry.value.text))
-            if expiry.replace(tzinfo=expiry.tzinfo or UTC) <= at:
-                raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so Hugo would hide the post")
+    for entry in (entry for key, entry in document.entries.items() if key in EXPIRY_KEYS):
+        expiry = instant_in(entry.value.text)
+        if expiry and expiry <= at:
+            raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so Hugo would hide the post")
+        if not expiry and entry.value.content and entry.key.lower() in generator.dates:
+            raise document.fault(entry, f"{name} needs a date like 2030-01-31 in {entry.key}. Write one, or remove it")
     for key, value in generator.hidden_by:
         if document.value(key).lower() == value:
             raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
     if name == "Hugo":
         check_for_hugo(document)
-    for entry in filter(None, map(document.entry, ("title", *DESCRIPTION_KEYS))):
-        if re.search(r"%%[^%]+%%(?!\w)", entry.value.text):  # "%%a note%%", but not "%%time and %%timeit"
-            raise document.fault(
-                entry, f"the {entry.key} has a private note (%%), which would show. Move it into the text"
-            )
     title = document.entry("title")
     if is_title_cut(document):
         raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
@@ -3268,7 +3558,7 @@ def study(text: bytes, header: Header) -> Document:
     """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
     document = read_document(text)
     check_marks(document)
-    _ = document.files, document.gist, document.words, document.phrases
+    _ = document.files, document.page_links, document.gist, document.words, document.phrases
     with suppress(Refused):
         _ = with_header(document, header).heading
     return document
@@ -3319,13 +3609,25 @@ def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iter
             yield document.supply(key, spell_stamp(stamp, key, "", document, site, style))
 
 
-def modified_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
-    """A post is not modified before it is published."""
-    for entry in (entry for entry in document.front.entries if MODIFIED_KEY.fullmatch(plain_key(entry.key))):
-        if entry.value.content == "":
+def other_date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
+    """Each ends as a date that the site can read, or goes. A post is not modified before it is published."""
+    for entry in document.front.entries:
+        key, text = plain_key(entry.key), entry.value.text
+        is_modified, instant = MODIFIED_KEY.fullmatch(key), instant_in(text)
+        is_date = key in site.generator.dates or (
+            is_modified and (not entry.value.content or re.search(r"\d{4}", text))
+        )
+        if not is_date or entry.key == style.date_key or (key == "published" and re.search(r"\d{4}", text)):
+            continue
+        spell = partial(
+            spell_stamp, key=entry.key, own_mark=entry.value.quote, document=document, site=site, style=style
+        )
+        if not re.search(r"\d{4}", text):
             yield document.remove(entry)
-        elif "" < read_date(entry.value.text) < read_date(stamp):
-            yield document.replace(entry, spell_stamp(stamp, entry.key, entry.value.quote, document, site, style))
+        elif is_modified and (not instant or read_date(text) < read_date(stamp)):
+            yield document.replace(entry, spell(stamp))
+        elif instant and not FULL_DATE.fullmatch(text):
+            yield document.replace(entry, spell(instant.isoformat()))
 
 
 def kept_keys(document: Document, live: Document, site: Site) -> Iterator[str]:
@@ -3382,10 +3684,10 @@ def has_key(document: Document, site: Site, key: str) -> bool:
 def flag_edits(document: Document, site: Site, style: Style) -> Iterator[Edit]:
     """No flag may be left that hides it."""
     for key, entry in document.entries.items():
-        is_boolean = entry.value.text.lower() in YES + NO
-        if key == "dvlaw_stage" or (key == "published" and is_boolean and site.setup.generator == "Hugo"):
-            yield document.remove(entry)  # newer Hugo reads `published` as a date, and breaks on true and false alike
-        elif key == "published" and is_boolean:
+        is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
+        if key == "dvlaw_stage":
+            yield document.remove(entry)
+        elif key == "published" and is_flag and key not in site.generator.dates:
             yield document.replace(entry, "true")
         elif key == "draft":
             yield document.replace(entry, "false")
@@ -3428,6 +3730,32 @@ def quoting_edits(document: Document, site: Site) -> Iterator[Edit]:
         is_symbol = site.setup.generator == "Jekyll" and value.text.startswith(":")  # to Ruby
         if not value.quote and (is_symbol or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
             yield Edit(value.start, value.end, document.spell(value.text, '"'))
+        elif document.text.startswith('"', value.start):  # most readers of YAML refuse half of a character
+            pairs = (it for it in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if it[1])
+            yield from (Edit(*it.span(), json.loads(f'"{it[1]}"')) for it in pairs)
+
+
+def runs_tags(document: Document, site: Site) -> bool:
+    return site.setup.runs_tags and not re.search(
+        site.generator.templating.off_by, document.text[: document.body_start]
+    )
+
+
+def without_escaped(document: Document, site: Site) -> str:
+    """Its body, with all hidden that the generator will not see, or that its author has kept it from running."""
+    text = hidden(document.text, [Stretch(0, document.body_start, ""), *document.notes])
+    return hidden(text, matches(site.generator.templating.escaped, text)) if runs_tags(document, site) else ""
+
+
+def brace_edits(document: Document, site: Site) -> Iterator[Edit]:
+    """Code reaches the page as typed. A tag of the site's own that is merely indented is likelier meant to run."""
+    templating, text = site.generator.templating, without_escaped(document, site) if "{" in document.body else ""
+    for start, end, kind in (
+        (it for it in document.stretches if it.kind in ("code", "fenced", "indented")) if text else ()
+    ):
+        is_meant = kind == "indented" and all(tag_name(it) in site.syntax for it in find_tags(text[start:end]))
+        for found in () if is_meant else re.compile(templating.in_code).finditer(text, start, end):
+            yield Edit(*found.span(), found.expand(templating.escape))
 
 
 def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str:
@@ -3449,70 +3777,195 @@ def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str
     return f"../{quote(page.slug)}/"  # posts stand side by side
 
 
+def is_from_notes(article: Article, document: Document) -> bool:
+    return article.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in document.marks)
+
+
 def note_edits(
-    document: Document, site: Site, style: Style, settings: Settings, path: str, at: datetime
-) -> Iterator[tuple[Edit, str]]:
-    """Turn what only a note-taking app understands into Markdown. Each edit comes with what to call it."""
+    article: Article, document: Document, site: Site, style: Style, settings: Settings, path: str, at: datetime
+) -> Iterator[tuple[Edit | None, str]]:
+    """Turn what only a notes app understands into Markdown. Each edit comes with what the card says of it."""
+    from_notes = is_from_notes(article, document)
     for mark in (mark for mark in document.marks if mark.kind not in style.syntax and not mark.file):
-        if mark.kind == "private" and mark.target:
-            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
-            raise document.fault(mark, cause)
-        if mark.kind == "callout":
-            yield Edit(mark.start, mark.end, "" if mark.words else mark.target.capitalize()), "Callouts made quotations"
-        elif mark.kind in ("wiki", "embed", "note"):
-            yield from note_link_edits(mark, site, settings, path, at)
-        elif mark.kind in CLEANED and (mark.kind != "zoom" or site.setup.drops_html):
+        if mark.kind in ("wiki", "embed", "note", "app"):
+            link = link_for_note(mark, site, settings, path, at)
+            if link and link != mark.target:
+                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
+            elif from_notes and not link:
+                yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
+            elif mark.kind == "wiki":
+                yield None, "Pairs of [[brackets]], which go out as typed"
+        elif mark.kind in CLEANED and (site.setup.drops_html if mark.kind == "zoom" else from_notes):
             is_second_half = mark.words == ">)" or (mark.kind == "aside" and not mark.words)
             yield Edit(mark.start, mark.end, mark.words), "" if is_second_half else CLEANED[mark.kind]
 
 
-def note_link_edits(mark: Mark, site: Site, settings: Settings, path: str, at: datetime) -> Iterator[tuple[Edit, str]]:
-    """A link to a page that is not built, or not in this language, would stop the build."""
+def link_for_note(mark: Mark, site: Site, settings: Settings, path: str, at: datetime) -> str:
+    """ "" if the site lacks it. A link to a page that is not built, or not in this language, would stop the build."""
     folder, language = posixpath.dirname(path), place_of(path).language
     file = posixpath.normpath(f"{folder}/{mark.target}")
     if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
-        return  # the site follows such a link itself
+        return mark.target  # the site follows such a link itself
     name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
     for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
         page = site.pages[other]
         may_be_hidden = page.date > read_date(stamp_for(site, at + ON_TIME, settings.timezone))
         may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
         if page.header and page.place.language == language and not may_be_hidden:
-            link = link_to_post(site, settings, other, folder)
-            yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
-            return
-    yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
+            return link_to_post(site, settings, other, folder)
+    return ""
 
 
-def has_html_media(document: Document) -> bool:
-    kinds = Counter(mark.kind for mark in document.marks)
-    return kinds["html"] > kinds["zoom"] // 2  # a resized image has two such marks, and is made a plain one
-
-
-def is_empty(document: Document) -> bool:
-    heading = document.heading
-    return document.public_body.strip() in ("", document.text[heading.start : heading.end].strip() if heading else "")
-
-
-def find_cautions(document: Document, site: Site, style: Style, suffix: str, is_proved: bool) -> Iterator[str]:
-    if ("{{" in document.body or "{%" in document.body) and site.setup.generator != "Astro" and not is_proved:
-        yield TEMPLATE_TAGS
-    if site.setup.drops_html and "html" not in style.syntax and has_html_media(document):
-        yield HTML_LEFT_OUT
-    if is_empty(document):
-        yield NO_TEXT
-    if left := OTHER_FILE.search(document.prose):
-        yield f"{left[1]} will not go with it: only images, video, audio and PDF do."
+def lacking_keys(document: Document, site: Site, style: Style) -> list[str]:
     set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed, *site.setup.required}
-    if lacking := [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]:
-        yield f"The site's newest posts all have {', '.join(lacking)} in their front matter, and this one does not."
-    if style.suffixes and suffix not in (*MARKDOWN, *style.suffixes):
-        yield f"None of the site's posts is a {suffix} file, so check that it shows them."
+    return [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]
+
+
+# == Doubts ============================================================================================================
+
+EXPIRING = re.compile(
+    r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)="
+)  # in an address
+ONLY_IN_VAULTS = re.compile(r"(?m)\^\[[^\[\]\n]++\](?![(\[])|^[ \t>]*+```(dataview|dataviewjs|query|tasks)\b")
+
+
+class Upcoming(NamedTuple):
+    """An article that another links to, and that is not out."""
+
+    article: Article
+    path: str
+    is_earlier: bool
+
+
+class Candidate(NamedTuple):
+    """All that a doubt may be about."""
+
+    article: Article
+    document: Document
+    site: Site
+    style: Style
+    settings: Settings
+    path: str
+    unsure: Sequence[Mark]  # links to files that were not found
+    upcoming: Sequence[Upcoming]
+
+    def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
+        return Doubt(cause, self.document.line_of(offset), is_provable)
+
+
+DoubtFinder = Callable[[Candidate], Iterable[Doubt]]
+DOUBTS: list[DoubtFinder] = []
+
+
+def doubt(finder: DoubtFinder) -> DoubtFinder:
+    """Have a function look at each post. What it yields is on the card, and is asked when the article is scheduled."""
+    DOUBTS.append(finder)
+    return finder
+
+
+@doubt
+def unknown_tags(it: Candidate) -> Iterator[Doubt]:
+    templating, text = it.site.generator.templating, without_escaped(it.document, it.site)
+    code = (part for part in it.document.stretches if part.kind in ("code", "fenced", "indented"))
+    escaped = (Stretch(edit.start, edit.end, "") for edit in brace_edits(it.document, it.site))
+    text = hidden(text, escaped if templating.escape else code) if "{" in text else ""
+    for tag in (tag for tag in find_tags(text) if re.compile(templating.tag).match(text, tag.start())):
+        name = tag_name(tag)
+        is_known = name in it.site.syntax or name.split()[-1] in it.site.defined_tags
+        if not is_known and not re.fullmatch(templating.built_in, name):
+            cause = f"No post of the site has a tag like “{shorten(name, 60)} …”. It may vanish, or stop the build."
+            yield it.doubt(tag.start(), cause, is_provable=True)
+
+
+@doubt
+def dropped_html(it: Candidate) -> Iterator[Doubt]:
+    if it.site.setup.drops_html and "html" not in it.site.syntax and (found := HTML_MEDIA.search(it.document.prose)):
+        cause = f"The site leaves out HTML like <{found[1]}> unless its settings say unsafe = true."
+        yield it.doubt(
+            found.start(), cause, is_provable=any(mark.kind == "html" and mark.file for mark in it.document.marks)
+        )
+
+
+@doubt
+def absent_files(it: Candidate) -> Iterator[Doubt]:
+    for mark in it.unsure:
+        yield it.doubt(mark.start, f"{shorten(mark.file, 200)} will not be in the site, so its link may lead nowhere.")
+
+
+@doubt
+def expiring_images(it: Candidate) -> Iterator[Doubt]:
+    text = it.document.text
+    for mark in (mark for mark in it.document.links if REMOTE.match(mark.target)):
+        address = re.match(r"""[^\s"')]*""", text[mark.start : mark.start + 5000])
+        if address and EXPIRING.search(address[0]) and (is_media(mark.target) or "expires" in address[0].lower()):
+            yield it.doubt(mark.start, f"An address at {shorten(mark.target.split('/')[2], 80)} will expire.")
+
+
+@doubt
+def positions(it: Candidate) -> Iterator[Doubt]:
+    for link, digest in it.article.images.items():
+        if (it.settings.home / "images" / (digest + UNCLEANED)).exists():
+            yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
+
+
+@doubt
+def vault_features(it: Candidate) -> Iterator[Doubt]:
+    document = it.document
+    for mark in (mark for mark in document.marks if mark.kind == "embed" and not mark.file):
+        if mark.kind not in it.style.syntax:
+            yield it.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
+    fences = {part.start for part in document.stretches if part.kind == "fenced"}
+    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start):
+        is_run = found.start() in fences if found[1] else document.prose.startswith("^", found.start())
+        if is_run and is_from_notes(it.article, document):
+            yield it.doubt(found.start(), f"{f'A {found[1]} block' if found[1] else 'A ^[footnote]'} would show raw.")
+
+
+@doubt
+def links_to_the_queue(it: Candidate) -> Iterator[Doubt]:
+    hosts = (it.site.setup.host, urlsplit(it.settings.url).netloc)
+    for mark in it.document.page_links if it.upcoming or "{" in it.document.body or "@/" in it.document.body else ():
+        if REMOTE.match(mark.target) and not any(host and f"//{host}/" in mark.target for host in hosts):
+            continue
+        name, is_checked = page_named(mark.target), mark.kind == "checked"
+        other = first_of(other for other in it.upcoming if name in (other.article.slug, slugify(other.article.name)))
+        there = [*it.site.by_file_name.get(name, ()), it.path, *([other.path] if other and other.is_earlier else [])]
+        if any(leads_to(mark.target, path) for path in there) if is_checked else name in it.site.by_word:
+            continue
+        if other and not other.is_earlier:
+            named = f"#{other.article.id} {other.article.quoted}"
+            yield it.doubt(mark.start, f"It links to {named}, which does not go out before it.")
+        elif is_checked and it.site.generator.templating.escape and runs_tags(it.document, it.site):
+            yield it.doubt(
+                mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", is_provable=True
+            )
+
+
+@doubt
+def no_text(it: Candidate) -> Iterator[Doubt]:
+    if is_empty(it.document) and "empty" not in it.style.syntax:
+        yield Doubt("It has no text below its title.")
+
+
+@doubt
+def unusual_suffix(it: Candidate) -> Iterator[Doubt]:
+    suffix = place_of(it.path).suffix
+    if it.style.suffixes and suffix not in (*MARKDOWN, *it.style.suffixes, *it.site.setup.suffixes):
+        yield Doubt(f"No post of the site is a {suffix} file, so it may not be shown.", is_provable=True)
+
+
+# == Making a post =====================================================================================================
 
 
 @refusing_on_error()
 def make_post(
-    article: Article, original: Document, site: Site, settings: Settings, at: datetime, live: Live | None = None
+    article: Article,
+    original: Document,
+    site: Site,
+    settings: Settings,
+    at: datetime,
+    live: Live | None = None,
+    upcoming: Sequence[Upcoming] = (),
 ) -> Post:
     """What publishing at `at` would commit; or with `live`, correcting that post."""
     folder = folder_for(article, site, settings)
@@ -3531,7 +3984,7 @@ def make_post(
     document = with_header(original, style.header)
     links = Links(article, document, site, style, path, day)
     links.place_all(habit, bool(settings.image_path), live.own_files if live else ())
-    cleaned = list(note_edits(document, site, style, settings, path, at))
+    cleaned = list(note_edits(article, document, site, style, settings, path, at))
     if not article.path:  # else its own files would be in its way
         check_place(article, path, site, style)
         check_address(article, original, path, day, site)
@@ -3540,24 +3993,31 @@ def make_post(
     edits = [
         *key_edits(document, site, style, article),
         *(() if live else date_edits(document, site, style, stamp)),
-        *modified_edits(document, site, style, stamp),
+        *brace_edits(document, site),
+        *other_date_edits(document, site, style, stamp),
         *flag_edits(document, site, style),
         *quoting_edits(document, site),
         *links.edits,
-        *(edit for edit, _ in cleaned),
+        *(edit for edit, _ in cleaned if edit),
     ]
     heading = document.heading
     if heading and heading.leads and heading.words == article.title and "heading" not in style.syntax:
         end = len(document.text) - len(document.text[heading.end :].lstrip("\r\n"))
         edits.append(Edit(heading.start, end))  # or the title would show twice
-    notes += [*links.notes, *find_cautions(document, site, style, suffix, is_proved=bool(settings.build))]
+    if lacking := lacking_keys(document, site, style):
+        notes.append(
+            f"The site's newest posts all have {', '.join(lacking)} in their front matter, and this one does not."
+        )
     text = document.edited(edits)
     if live:
         corrected = read_markdown(text.decode())
         text = corrected.edited(keeping_edits(corrected, live.document, site, article.title))
     sections = {} if live else new_sections(path, site)
     notes += [f"{section} goes with it, or Zola would not list it." for section in sections]
-    return Post(path, text, links.images, folder, notes, sections)
+    check_public(text, original, live.document.text if live else "")
+    candidate = Candidate(article, document, site, style, settings, path, links.unsure, upcoming)
+    doubts = {found.key: found for finder in DOUBTS for found in reversed(list(islice(finder(candidate), 200)))}
+    return Post(path, text, links.images, folder, notes, sections, sorted(doubts.values(), key=lambda it: it.line))
 
 
 def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change:
@@ -3580,25 +4040,25 @@ DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
 REPLY_KEYS = ("title", "description", "tags", "slug")  # those that a reply can set
 NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
 PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
-PICTURE = re.compile(  # "![](a.png)"
-    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%][^{}]*+\}+|\[![\w-]+\]"
+PICTURE = re.compile(  # and all else that is no words, like "![](a.png)" or "[^1]"
+    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%:][^{}]*+\}+|\^\[[^\[\]]*+\]|\[[!^][\w-]+\]|~~"
 )
 
 
 def paragraphs_of(document: Document) -> Iterator[str]:
     """Its first paragraphs of prose, with code hidden and without private notes."""
-    prose = document.public_prose[document.body_start : document.body_start + 20_000]
+    prose = document.prose[document.body_start : document.body_start + 20_000]
     paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose))
     return (it for it in paragraphs if it.strip() and not NO_PROSE.match(it) and "{:toc}" not in it)
 
 
 def summary_of(document: Document) -> str:
     if description := first_of(filter(None, map(document.value, DESCRIPTION_KEYS))):
-        return shorten(description, 400)
+        return shorten(without_notes(description), 400)
     for paragraph in paragraphs_of(document):
-        words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("\0+", "…", paragraph[:1000])))
-        if words := EMPHASIS.sub(r"\2", one_line(re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$", "", words))):
-            return shorten(words, 160)
+        words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000])))
+        if words := EMPHASIS.sub(r"\2", one_line(re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$|\\(?=\W)", "", words))):
+            return shorten(unescape(without_notes(words)), 160)
     return ""
 
 
@@ -3946,6 +4406,43 @@ MIGRATIONS = [
     ALTER TABLE follow_ups ADD COLUMN gone JSON_TEXT NOT NULL DEFAULT '{}';
     UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
     """,
+    """
+    ALTER TABLE article_queue ADD COLUMN accepted JSON_TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE article_queue ADD COLUMN from_notes INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN links JSON_TEXT NOT NULL DEFAULT '[]';
+    UPDATE article_queue SET from_notes = source LIKE '%.zip' OR source LIKE '%.text%';
+    UPDATE files_seen SET stamps = '[]' WHERE CAST(path AS TEXT) IN (SELECT source FROM article_queue WHERE path = '');
+    ALTER TABLE messages ADD COLUMN buttons JSON_TEXT NOT NULL DEFAULT '[]';
+    REPLACE INTO facts VALUES ('was_upgraded', 'true');
+
+    -- Each record was a list, and now has its fields by name. The next look reads the site's pages afresh.
+    UPDATE article_queue SET proof = json_object('address', coalesce(json_extract(proof, '$[2]'), ''));
+    DELETE FROM facts WHERE key IN ('site_health', 'reading', 'build_fault', 'last_plan');
+    WITH shapes (fact, names) AS (VALUES
+        ('site', '["origin", "name", "", "branch", "setup"]'),
+        ('paused', '["is_on", "until", "has_rung"]'),
+        ('prompt', '["article_id", "opened_at", "newest_id"]'),
+        ('last_upload', '["article_id", "at"]'),
+        ('album', '["id", "article_id", "text_id", "images", "missing", "pictures"]')
+    ) UPDATE facts SET value = (
+        SELECT json_group_object(name.value, json_extract(facts.value, '$[' || name.key || ']'))
+        FROM shapes, json_each(names) AS name WHERE fact = facts.key AND name.value != ''
+    ) WHERE key IN (SELECT fact FROM shapes) AND json_type(value) = 'array';
+    UPDATE facts SET value = json_set(value, '$.setup', json_object(
+        'generator', json_extract(value, '$.setup[0]'), 'root', json_extract(value, '$.setup[1]')
+    )) WHERE key = 'site';
+    UPDATE facts SET value = json_set(value, '$.pictures', (
+        SELECT json_group_array(json_object(
+            'message_id', json_extract(it.value, '$[0]'), 'name', json_extract(it.value, '$[1]'),
+            'suffix', json_extract(it.value, '$[2]'), 'digest', json_extract(it.value, '$[3]'),
+            'fault', json_extract(it.value, '$[4]')
+        )) FROM json_each(facts.value, '$.pictures') AS it
+    )) WHERE key = 'album';
+    UPDATE site_files SET page = json_object(
+        'date', json_extract(page, '$[1]'), 'date_key', json_extract(page, '$[2]'), 'slug', json_extract(page, '$[4]'),
+        'draft_flags', json_extract(page, '$[10]')
+    ) WHERE page IS NOT NULL;
+    """,
 ]
 
 
@@ -3988,6 +4485,7 @@ class Shown(NamedTuple):
     article_id: int = 0
     is_card: bool = False
     card: str = ""  # the Screen.card that it shows, or else its Screen.topic
+    buttons: Sequence[Mapping[str, str]] = ()
 
 
 class Heard(NamedTuple):
@@ -4018,6 +4516,22 @@ class Seen(NamedTuple):
     refusal: str = ""
 
 
+def by_name(value: Any) -> Any:
+    """A record is stored by the names of its fields, so that those may be added to and put in any order."""
+    if hasattr(value, "_asdict"):
+        return {name: by_name(it) for name, it in value._asdict().items() if it != value._field_defaults.get(name)}
+    return list(map(by_name, value)) if isinstance(value, list) else value
+
+
+def to_json(value: object) -> str:
+    return json.dumps(by_name(value))
+
+
+def from_json(record: Callable[..., T], values: Mapping[str, Any], **given: Any) -> T:
+    known = cast("Any", record)._fields
+    return record(**{name: it for name, it in values.items() if name in known and it is not None} | given)
+
+
 def marks_for(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
@@ -4040,8 +4554,9 @@ class Queue:
         sqlite3.register_adapter(dict, json.dumps)
         sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
         sqlite3.register_converter("JSON_TEXT", json.loads)
-        sqlite3.register_adapter(Proof, json.dumps)
-        sqlite3.register_converter("PROOF_TEXT", lambda text: Proof(*json.loads(text)))
+        sqlite3.register_adapter(list, to_json)
+        sqlite3.register_adapter(Proof, to_json)
+        sqlite3.register_converter("PROOF_TEXT", lambda text: from_json(Proof, json.loads(text) or {}))
         self.file = file
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
@@ -4170,6 +4685,20 @@ class Queue:
         where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
         return self.select(where, article.slug, article.title, article.id)
 
+    def linked_from(self, article: Article) -> list[Article]:
+        """The others that it may link to, and that are not out."""
+        named = "(slug IN (SELECT value FROM json_each(?1)) OR name IN (SELECT value FROM json_each(?1)))"
+        where = f"{named} AND path = '' AND id != ?2 ORDER BY state = 'dropped', id"
+        return self.select(where, list(article.links), article.id) if article.links else []
+
+    def linking_ahead(self) -> list[Article]:
+        """Those that have a time, or wait to get it back, and that link to an article which is not out."""
+        linked = (
+            "SELECT 1 FROM json_each(it.links), article_queue AS a WHERE (slug = value OR name = value) AND a.path = ''"
+        )
+        having = f"SELECT id FROM article_queue AS it WHERE state IN ('scheduled', 'held') AND EXISTS ({linked})"
+        return self.select(f"id IN ({having}) AND (state = 'scheduled' OR held_for != '')")
+
     def due_around(self, article: Article) -> list[Article]:
         """The others that are scheduled within a minute of it."""
         minute, where = timedelta(seconds=59), f"state = 'scheduled' AND {DUE_AT} BETWEEN ? AND ? AND id != ? LIMIT 5"
@@ -4200,7 +4729,7 @@ class Queue:
 
     def update(self, article: Article, **changes: Any) -> Article:
         """Refuses if the row is no longer as it was read."""
-        changes["revision"] = article.revision + 1
+        changes.setdefault("revision", article.revision + 1)
         sql = f"UPDATE article_queue SET {', '.join(f'{it} = ?' for it in changes)} WHERE id = ? AND revision = ?"
         with self.transaction():
             if self.write(sql, *changes.values(), article.id, article.revision).rowcount != 1:
@@ -4227,6 +4756,9 @@ class Queue:
 
     def text(self, text_id: int) -> Text:
         return self.texts("id = ?", text_id)[0]
+
+    def texts_with_images(self) -> list[Text]:
+        return self.texts("images != '{}'")
 
     def text_before(self, article: Article, text_id: int, way: str, data: bytes) -> Text | None:
         """Its latest text before that one which came this way, or has these bytes."""
@@ -4350,7 +4882,13 @@ class Queue:
         return next(map(Heard._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
 
     def see_message(self, message: Shown) -> None:
-        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?)", *message)
+        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?, ?)", *message[:4], list(message.buttons))
+
+    def latest_button(self, article: Article, label: str) -> Button | None:
+        """Of those in the latest messages about it."""
+        sql = "SELECT buttons FROM messages WHERE article_id = ? ORDER BY id DESC LIMIT 3"
+        buttons = (from_json(Button, it) for (stored,) in self.db.execute(sql, (article.id,)) for it in stored)
+        return first_of(button for button in buttons if button.label == label)
 
     def message(self, message_id: int) -> Shown:
         return Shown(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
@@ -4395,7 +4933,10 @@ class Queue:
     def site_files(self) -> tuple[dict[str, str], dict[str, Page]]:
         files = dict(self.db.execute("SELECT path, digest FROM site_files"))
         rows = self.db.execute("SELECT path, page FROM site_files WHERE page IS NOT NULL")
-        return files, {path: Page(Place(*page[0]), *page[1:]) for path, page in rows}
+        places = (
+            (path, page, from_json(Place, page["place"]) if "place" in page else place_of(path)) for path, page in rows
+        )
+        return files, {path: from_json(Page, page, place=place) for path, page, place in places}
 
     def store_site_files(self, site: Site, known: Site) -> None:
         """Only what differs from `known`, which is what is stored if it has an origin."""
@@ -4403,10 +4944,8 @@ class Queue:
             self.db.execute("DELETE FROM site_files")
         self.db.executemany("DELETE FROM site_files WHERE path = ?", [(it,) for it in known.files.keys() - site.files])
         changed = site.files.items() - known.files.items()
-        changed |= {(path, site.files[path]) for path in site.pages.keys() - known.pages.keys()}
-        rows = [
-            (path, digest, json.dumps(site.pages[path]) if path in site.pages else None) for path, digest in changed
-        ]
+        changed |= {(path, site.files[path]) for path, page in site.pages.items() if page is not known.pages.get(path)}
+        rows = [(path, digest, to_json(site.pages[path]) if path in site.pages else None) for path, digest in changed]
         self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
 
     # Facts
@@ -4419,13 +4958,12 @@ class Queue:
         value = self.facts.get(fact.key)
         if value is None:
             return fact.default
-        kind: Any = type(fact.default)
-        return cast("T", kind(*value) if isinstance(fact.default, tuple) else value)
+        return from_json(type(fact.default), value) if isinstance(fact.default, tuple) else cast("T", value)
 
     def set_fact(self, fact: Fact[T], value: T) -> None:
         if self.fact(fact) != value:
-            self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, json.dumps(value))
-            self.facts = None if self.facts is None else self.facts | {fact.key: value}
+            self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, to_json(value))
+            self.facts = None if self.facts is None else self.facts | {fact.key: by_name(value)}
 
     def check_disk(self) -> None:
         """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
@@ -4635,13 +5173,16 @@ class Publisher(Protocol):
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
 
+    async def committer(self, site: Site) -> str:
+        """In whose name changes are made, for `status`."""
+
     async def wrap_up(self, site: Site) -> None:
         """Whatever can wait until a change has been recorded. It runs beside the other methods."""
 
 
 def worth_reading(path: str, digest: str, known: Site) -> bool:
     if is_page(path):
-        return path not in known.pages or known.files[path] != digest
+        return path not in known.pages or known.files[path] != digest or not known.revision
     return CONFIG_FILE.fullmatch(path) is not None or path.endswith(".gitattributes")  # which a commit will need
 
 
@@ -4981,6 +5522,7 @@ class GitPublisher:
         self.settings, self.repo = settings, Repository(settings)
         self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
         self.quiet_pushes: dict[tuple[str, str], Child] = {}  # those no longer waited for, by their change and parent
+        self.author: tuple[str, str] | None = None  # of the site's posts, once that is known
         self.has_lost_race = False
         self.wrapping_up = asyncio.Lock()
 
@@ -5089,18 +5631,41 @@ class GitPublisher:
                 await git("update-index", "--add", "--cacheinfo", "100644", blob, file.path)
             return await git("write-tree", "--missing-ok")
 
-    async def prepare(self, change: Change, parent: str) -> str:
-        """The commit for this change on this tip. It is remembered by those two, so it cannot go stale."""
+    async def identity(self, site: Site) -> tuple[str, str]:
+        """git's own, or else that of the site's posts: some hosts deploy no commit of a stranger's."""
+        own = await self.repo.run("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
+        if found := re.match(r"(.*) <(.*)>", own.out.decode(errors="replace")):
+            return found[1], found[2]
+        for path in (style_of(site).place.folder.partition("{")[0], ".") if site.revision and not self.author else ():
+            authors = (
+                "log",
+                "-n20",
+                "--no-show-signature",
+                "--format=%an <%ae>",
+                "--invert-grep",
+                f"--grep={TRAILER}: ",
+            )
+            listing = await self.repo.git("--literal-pathspecs", *authors, site.revision, "--", path or ".")
+            if people := re.findall(r"(?m)^(?!.*\[bot\])(.+) <(.+)>$", listing):
+                self.author = commonest(people)[0]
+                break
+        return self.author or ("DVLAW", "dvlaw@localhost")
+
+    async def committer(self, site: Site) -> str:
+        await self.locate(site)
+        return "{} <{}>".format(*await self.identity(site))
+
+    async def prepare(self, change: Change, site: Site) -> str:
+        """The commit for this change on the site's tip. It is remembered by those two, so it cannot go stale."""
+        parent = site.revision
         if self.prepared and self.prepared[:2] == (change, parent):
             return self.prepared[2]
-        tree, identity, signing = await asyncio.gather(
+        tree, (name, email), signing = await asyncio.gather(
             self.write_tree(change, parent),
-            self.repo.run("var", "GIT_COMMITTER_IDENT"),
+            self.identity(site),
             self.repo.run("config", "--bool", "commit.gpgSign"),
         )
-        who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000"}
-        if identity.code != 0:
-            who |= {"NAME": "DVLAW", "EMAIL": "dvlaw@localhost"}
+        who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000", "NAME": name, "EMAIL": email}
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
         subject = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", change.subject)  # would stop a deploy
         message = f"{subject}\n\n{TRAILER}: {change.id}\nDVLAW-Path: {change.path}\n"
@@ -5120,7 +5685,7 @@ class GitPublisher:
     async def rehearse(self, change: Change | None, site: Site) -> None:
         await self.locate(site)
         if change:
-            await self.prepare(change, site.revision)
+            await self.prepare(change, site)
         elif self.repo.urls:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
             dry_run = ("push", "--dry-run", "--no-verify", "--no-follow-tags")
             await self.repo.git(*dry_run, "--", self.repo.url, ":refs/dvlaw/probe")
@@ -5131,7 +5696,7 @@ class GitPublisher:
         await self.locate(site)
         try:
             await self.hear_from_quiet_push(change, site.revision)
-            commit, ref = await self.prepare(change, site.revision), f"refs/heads/{site.branch}"
+            commit, ref = await self.prepare(change, site), f"refs/heads/{site.branch}"
             # The lease is the commit's own parent. With none, commits that the author removed would come back.
             push = (*PUSH, f"--force-with-lease={ref}:{site.revision}", "--", self.repo.url, f"{commit}:{ref}")
             command = push if self.repo.urls else await self.fast_forward(commit, ref, site.revision)
@@ -5221,23 +5786,340 @@ class GitPublisher:
         return SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
 
 
-# == Pictures ==========================================================================================================
+# == Cleaning media ====================================================================================================
 
-SHOWN_FORMATS = {  # how each that browsers show begins
-    ".jpg": rb"\xff\xd8\xff",
-    ".png": rb"\x89PNG",
-    ".gif": rb"GIF8",
-    ".webp": rb"(?s)RIFF....WEBP",
-    ".avif": rb"(?s)....ftypavi[fs]",
-    ".svg": rb"(?s).{0,1000}?<svg\b",
+# Each reader copies the parts of its format that are known to be safe. It raises ValueError if it loses its way.
+
+EXIF_POINTER = 0x8769  # to the second directory
+EXIF_FOR_SHOWING = {0x0112, 0xA001}  # orientation and colour space
+EXIF_FROM_DISK = {  # a photo's page may show these
+    *EXIF_FOR_SHOWING,
+    *(0x010F, 0x0110, 0xA433, 0xA434),  # camera and lens
+    *(0x829A, 0x829D, 0x8822, 0x8827, 0x9201, 0x9202, 0x9204, 0x9207, 0x9209, 0x920A, 0xA405),  # exposure
+    *(0x0132, 0x9003, 0x9004, 0x9011),  # date
+    *(0x013B, 0x8298),  # artist and copyright
 }
+EXIF_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 7: 1, 9: 4, 10: 8, 129: 1}  # a kind of value: its bytes
+ExifDirectory = dict[int, tuple[int, int, bytes]]  # a tag: its kind, how many values it has, and their bytes
 JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # FF E1; what it leaves out is part of the picture itself
-JPEG_END, JPEG_EXIF, JPEG_COLOURS, JPEG_CAPTIONS = b"\xff\xd9", b"\xff\xe1", b"\xff\xe2", b"\xff\xed"
-ORIENTATION_TAG, GPS_TAG, FRACTIONS = 0x0112, 0x8825, 5
-POSITION_SIGNS = (b"GPSL", b"\xa9xyz", b"location.ISO6709")  # in XMP, and in the videos of Android and of Apple
-WRITTEN_POSITION = re.compile(  # GPSLatitude="52,31.2N", or "+52.5200+013.4050"
-    rb"""GPSL(?:atitude|ongitude)[="'>]+[-\d,.]+|[+-]\d\d\.\d+[+-]\d{3}\.\d+"""
+JPEG_KEPT = re.compile(rb"(?s)\xff(?:[\xc0-\xdf]|\xe2..ICC_PROFILE|\xee..Adobe|\xe0\0\x10JFIF)")  # picture and colours
+PNG_KEPT = b"IHDR PLTE IDAT IEND tRNS gAMA cHRM sRGB iCCP cICP mDCV cLLI sBIT bKGD pHYs acTL fcTL fdAT CgBI"
+RIFF_KEPT = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"fmt ", b"fact", b"data")  # WebP and WAV
+GIF_KEPT = re.compile(rb",|!\xf9|!\xff\x0b(?:NETSCAPE|ANIMEXTS|ICCRGBG1)")  # a frame, its timing, looping and colours
+KEPT_BOXES = {  # of MP4, MOV, AVIF, HEIC and JPEG XL. A box: those that it may hold
+    b"": b"ftyp styp moov mdat moof sidx mfra meta JXL  jxll jxlc jxlp jxli",
+    b"moov": b"mvhd trak mvex",
+    b"trak": b"tkhd edts tref tapt mdia",
+    b"mdia": b"mdhd hdlr elng minf",
+    b"meta": b"hdlr pitm iloc iinf iref iprp idat dinf grpl",
+}
+KEPT_HANDLERS = (b"vide", b"soun", b"pict", b"auxv")  # any other track, like a drone's subtitles, may be a route
+PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap", b"jpeg")
+WEBM_ENTERED = (0x18538067, 0x1549A966, 0x1654AE6B, 0xAE)  # the segment, its info, its tracks, and a track
+WEBM_KEPT = {
+    *(0x1A45DFA3, 0x114D9B74, 0x1C53BB6B, 0x2AD7B1, 0x4489),  # header, index, cues, time scale and duration
+    *(0x1F43B675, 0xE7, 0xA3, 0xA0, 0xA7, 0xAB),  # a cluster, and what is in one
+    *(
+        0xD7,
+        0x73C5,
+        0x83,
+        0x88,
+        0x9C,
+        0x86,
+        0x63A2,
+        0x56AA,
+        0x56BB,
+        0x23E383,
+        0x55EE,
+        0x41E4,
+        0xE0,
+        0xE1,
+        0x6D80,
+    ),  # a track
+}
+EMBEDDED = re.compile(rb"(?<=;base64,)[\w+/=\s]++")  # a photo inside an SVG
+POSITION_SIGNS = (b"GPSLat", b"GpsLat", b"freeGPS", b"$GPRMC", b"geo:lat")  # in XMP, and in a dash camera's frames
+METADATA_SIGNS = (
+    b"Exif\0\0",
+    b"eXIf",
+    b"EXIF",
+    b"Raw profile",
+    b"XML:com",
+    b"location=",
+    b"LOCATION=",
+    b"BLOCK_PICTURE",
 )
+HOLDS_METADATA = re.compile(rb"(?s)II[*+]\0|MM\0[*+]|....(?:ftyp|moov|JXL )|\x1aE\xdf\xa3")  # TIFF, or a damaged video
+
+
+def read_exif(tiff: bytes, order: str, pointer: bytes) -> ExifDirectory:
+    """As much of the directory at this offset as can be read."""
+    directory: ExifDirectory = {}
+    with suppress(struct.error):
+        (start,) = struct.unpack(f"{order}I", pointer)
+        for index in range(min(struct.unpack_from(f"{order}H", tiff, start)[0], 500)):
+            tag, kind, number, value = struct.unpack_from(f"{order}HHI4s", tiff, start + 2 + 12 * index)
+            size, (at,) = number * EXIF_SIZES.get(kind, 4), struct.unpack(f"{order}I", value)
+            if size <= 4 or (size < 1000 and at + size <= len(tiff)):
+                directory[tag] = (kind, number, value if size <= 4 else tiff[at : at + size])
+    return directory
+
+
+def write_exif(directory: ExifDirectory, order: str, start: int) -> bytes:
+    """A directory that will stand at this offset, and after it the values that do not fit into it."""
+    entries, values, values_start = b"", b"", start + 6 + 12 * len(directory)
+    for tag, (kind, number, value) in sorted(directory.items()):
+        inline = value if len(value) <= 4 else struct.pack(f"{order}I", values_start + len(values))
+        entries += struct.pack(f"{order}HHI4s", tag, kind, number, inline)
+        values += b"" if len(value) <= 4 else value + bytes(len(value) % 2)
+    return struct.pack(f"{order}H", len(directory)) + entries + bytes(4) + values
+
+
+def bare_exif(exif: bytes, tags: Collection[int]) -> bytes:
+    """Written afresh with only these tags; b"" if it has none of them."""
+    tiff = exif.removeprefix(b"Exif\0\0")
+    order = "<" if tiff.startswith(b"II") else ">"
+    first = read_exif(tiff, order, tiff[4:8])
+    second = read_exif(tiff, order, first[EXIF_POINTER][2]) if EXIF_POINTER in first else {}
+    first, second = ({tag: entry for tag, entry in it.items() if tag in tags} for it in (first, second))
+    ahead = write_exif(second, order, 8) if second else b""
+    if ahead:
+        first[EXIF_POINTER] = (4, 1, struct.pack(f"{order}I", 8))
+    start = 8 + len(ahead)
+    return tiff[:4] + struct.pack(f"{order}I", start) + ahead + write_exif(first, order, start) if first else b""
+
+
+def part_of(data: bytes, start: int, size: int) -> bytes:
+    if start + size > len(data):
+        raise ValueError
+    return data[start : start + size]
+
+
+def bare_jpeg(data: bytes, tags: Collection[int]) -> bytes:
+    """What follows its end, like a second picture or a film, goes too."""
+    parts, at, is_in_picture = [data[:2]], 2, False
+    while marker := JPEG_MARKER.search(data, at):
+        parts.append(data[at : marker.start()] if is_in_picture else b"")
+        if marker[0] == b"\xff\xd9":
+            return b"".join([*parts, marker[0]])
+        segment = part_of(data, marker.start(), 2 + int.from_bytes(data[marker.end() : marker.end() + 2]))
+        at, is_in_picture = marker.start() + len(segment), marker[0] == b"\xff\xda"
+        if JPEG_KEPT.match(segment):
+            parts.append(segment)
+        elif segment.startswith(b"Exif\0\0", 4) and (exif := bare_exif(segment[4:], tags)):
+            parts.append(marker[0] + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif)
+    raise ValueError
+
+
+def exif_in_png(kind: bytes, content: bytes) -> bytes:
+    """exiv2 and ImageMagick write it in a text chunk: a name, a count of bytes, and those in hex."""
+    name, _, text = content.partition(b"\0")
+    with suppress(ValueError, zlib.error):
+        if kind in (b"tEXt", b"zTXt") and name.lower() in (b"raw profile type exif", b"raw profile type app1"):
+            text = zlib.decompressobj().decompress(text[1:], MIB) if kind == b"zTXt" else text
+            return bytes.fromhex(b"".join(text.split()[2:]).decode())
+    return content if kind == b"eXIf" else b""
+
+
+def bare_png(data: bytes, tags: Collection[int]) -> bytes:
+    chunks, exif, at, kind = list[bytes](), b"", 8, b""
+    while kind != b"IEND":  # each chunk is its size, its kind, its bytes and a checksum
+        chunk = part_of(data, at, int.from_bytes(data[at : at + 4]) + 12)
+        kind, at = chunk[4:8], at + len(chunk)
+        if kind in PNG_KEPT:
+            chunks.append(chunk)
+        else:
+            exif = exif or bare_exif(exif_in_png(kind, chunk[8:-4]), tags)
+    if exif:  # browsers read it only before the picture
+        chunks.insert(1, len(exif).to_bytes(4) + b"eXIf" + exif + zlib.crc32(b"eXIf" + exif).to_bytes(4))
+    return b"".join([data[:8], *chunks])
+
+
+def bare_riff(data: bytes, tags: Collection[int]) -> bytes:
+    chunks, at = list[tuple[bytes, bytes]](), 12
+    while at + 8 <= min(len(data), 8 + int.from_bytes(data[4:8], "little")):
+        kind, content = data[at : at + 4], part_of(data, at + 8, int.from_bytes(data[at + 4 : at + 8], "little"))
+        at += 8 + len(content) + len(content) % 2
+        if kind in RIFF_KEPT or (kind == b"EXIF" and (content := bare_exif(content, tags))):
+            chunks.append((kind, content))
+    if chunks[0][0] == b"VP8X":  # its flags say whether there is Exif and XMP
+        flags = chunks[0][1][0] & ~0b1100 | 0b1000 * (b"EXIF" in dict(chunks))
+        chunks[0] = (b"VP8X", bytes([flags]) + chunks[0][1][1:])
+    body = b"".join(kind + len(it).to_bytes(4, "little") + it + bytes(len(it) % 2) for kind, it in chunks)
+    return b"RIFF" + (len(body) + 4).to_bytes(4, "little") + data[8:12] + body
+
+
+def bare_gif(data: bytes, tags: Collection[int]) -> bytes:
+    def palette_size(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 0x80 else 0
+
+    at = 13 + palette_size(data[10])
+    parts = [data[:at]]
+    while data[at] != ord(";"):
+        start, at = at, at + (11 + palette_size(data[at + 9]) if data[at] == ord(",") else 2)
+        while data[at]:  # pieces, each with its size in front, until an empty one
+            at += data[at] + 1
+        at += 1
+        parts.append(data[start:at] if GIF_KEPT.match(data, start) else b"")
+    return b"".join([*parts, b";"])
+
+
+class Box(NamedTuple):
+    kind: bytes
+    start: int
+    body: int  # where what it holds starts
+    end: int
+
+
+def boxes_in(data: bytes, outer: Box, *path: bytes) -> Iterator[Box]:
+    """Those that it holds; or with a path like b"mdia", b"hdlr", those at the end of that."""
+    at = outer.body + (4 if outer.kind == b"meta" and not any(data[outer.body : outer.body + 4]) else 0)  # a version
+    while at + 8 <= outer.end:
+        size, kind = struct.unpack_from(">I4s", data, at)
+        size, body = (
+            (int.from_bytes(data[at + 8 : at + 16]), at + 16) if size == 1 else (size or outer.end - at, at + 8)
+        )
+        box, at = Box(kind, at, body, at + size), at + size
+        if not body <= at <= outer.end:
+            raise ValueError
+        if not path or kind == path[0]:
+            yield from boxes_in(data, box, *path[1:]) if path[1:] else [box]
+
+
+def unwanted_boxes(data: bytes, outer: Box, keeps_dates: bool) -> Iterator[tuple[int, bytes]]:
+    """Each offset at which something is to be overwritten, and what with. Nothing moves, so all offsets hold."""
+    for box in boxes_in(data, outer):
+        path = {b"trak": (b"mdia", b"hdlr"), b"meta": (b"hdlr",)}.get(box.kind)
+        is_shown = not path or any(data.startswith(KEPT_HANDLERS, it.body + 8) for it in boxes_in(data, box, *path))
+        if box.kind not in KEPT_BOXES[outer.kind] or not is_shown:
+            yield from ((box.start + 4, b"free"), (box.body, bytes(box.end - box.body)))
+        elif box.kind in KEPT_BOXES:
+            yield from unwanted_boxes(data, box, keeps_dates)
+        elif box.kind in (b"mvhd", b"tkhd", b"mdhd") and not keeps_dates:
+            yield box.body + 4, bytes(16 if data[box.body] else 8)
+
+
+def unwanted_samples(data: bytes, whole: Box) -> Iterator[tuple[int, bytes]]:
+    """Those of the tracks that are dropped. Each run of them lasts until the next of any track."""
+    is_shown = {box.end: True for box in boxes_in(data, whole, b"mdat")}
+    for track in boxes_in(data, whole, b"moov", b"trak"):
+        is_kept = any(data.startswith(KEPT_HANDLERS, it.body + 8) for it in boxes_in(data, track, b"mdia", b"hdlr"))
+        if not is_kept and any(boxes_in(data, whole, b"moof")):  # in fragments, its samples are in no table
+            raise ValueError
+        for kind, form in ((b"stco", ">I"), (b"co64", ">Q")):
+            for table in boxes_in(data, track, b"mdia", b"minf", b"stbl", kind):
+                is_shown |= {at: is_kept for (at,) in struct.iter_unpack(form, data[table.body + 8 : table.end])}
+    yield from ((at, bytes(len(data[at:end]))) for at, end in pairwise(sorted(is_shown)) if not is_shown[at])
+
+
+def unwanted_items(data: bytes, whole: Box, tags: Collection[int]) -> Iterator[tuple[int, bytes]]:
+    """A still picture keeps its Exif and XMP as items, which "iinf" names and "iloc" places."""
+    kinds = {}
+    for table in boxes_in(data, whole, b"meta", b"iinf"):
+        for entry in boxes_in(data, table._replace(body=table.body + (8 if data[table.body] else 6))):
+            item, kind = struct.unpack_from(">H2x4s" if data[entry.body] < 3 else ">I2x4s", data, entry.body + 4)
+            kinds[item] = kind
+    for table in boxes_in(data, whole, b"meta", b"iloc"):
+        stream = io.BytesIO(data[table.body : table.end])
+
+        def number(size: int, stream: io.BytesIO = stream) -> int:
+            return int.from_bytes(part_of(stream.read(size), 0, size))
+
+        version, id_size = number(4) >> 24, 4 if data[table.body] > 1 else 2
+        offset_size, length_size, base_size, index_size = (*divmod(number(1), 16), *divmod(number(1), 16))
+        for _ in range(number(id_size)):
+            kind, method, _, base = kinds.get(number(id_size)), version and number(2), number(2), number(base_size)
+            base += sum(it.body for it in boxes_in(data, whole, b"meta", b"idat")) if method else 0
+            for _ in range(number(2)):
+                _, at, size = version and number(index_size), base + number(offset_size), number(length_size)
+                content = part_of(data, at, size or len(data) - at)
+                exif = bare_exif(content[4 + int.from_bytes(content[:4]) :], tags) if kind == b"Exif" else b""
+                empty = bytes(4) + (exif or b"MM\0*\0\0\0\x08" + bytes(6)) if kind == b"Exif" else b""
+                if kind not in PICTURE_ITEMS:
+                    yield at, empty.ljust(len(content), b"\0" if empty else b" ")[: len(content)]
+
+
+def overwritten(data: bytes, patches: Iterable[tuple[int, bytes]]) -> bytes:
+    bare = bytearray(data)
+    for at, patch in patches:
+        bare[at : at + len(patch)] = patch
+    return bytes(bare)
+
+
+def bare_boxes(data: bytes, tags: Collection[int]) -> bytes:
+    whole = Box(b"", 0, 0, len(data))
+    if not {box.kind for box in boxes_in(data, whole)} & {b"moov", b"meta", b"JXL "}:
+        raise ValueError
+    boxes = unwanted_boxes(data, whole, keeps_dates=tags == EXIF_FROM_DISK)
+    return overwritten(data, chain(unwanted_items(data, whole, tags), unwanted_samples(data, whole), boxes))
+
+
+def unwanted_elements(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Of a WebM. Each is its id, its size and its bytes; the leading zeros of the first two tell their lengths."""
+    at = 0
+    while at < len(data):
+        size_at = at + 9 - data[at].bit_length()
+        body = size_at + 9 - data[size_at].bit_length()
+        kind, mask = int.from_bytes(data[at:size_at]), (1 << 7 * (body - size_at)) - 1
+        size = int.from_bytes(data[size_at:body]) & mask
+        if kind in WEBM_ENTERED or size == mask:  # a size that is not known, as a browser records it
+            at = body
+            continue
+        content = part_of(data, body, size)
+        if kind == 0x83 and content not in (b"\1", b"\2"):  # a track that is neither picture nor sound
+            raise ValueError
+        if kind not in WEBM_KEPT:
+            room, width = body + size - at - 1, min(body + size - at - 1, 8)
+            yield at, b"\xec" + (1 << 7 * width | room - width).to_bytes(width) + bytes(room - width)  # a void
+        at = body + size
+
+
+def bare_mp3(data: bytes, tags: Collection[int]) -> bytes:
+    while data.startswith(b"ID3"):  # its size has seven bits to a byte
+        data = data[10 + sum(byte << shift for byte, shift in zip(data[6:10], (21, 14, 7, 0), strict=True)) :]
+    return data[:-128] if data[-128:].startswith(b"TAG") else data
+
+
+def bare_svg(data: bytes, tags: Collection[int]) -> bytes:
+    def bare_photo(found: re.Match[bytes]) -> bytes:
+        photo = b64decode(found[0])
+        bare, is_sure = clean_media(photo, tags)
+        if not is_sure:
+            raise ValueError
+        return found[0] if bare == photo else b64encode(bare)
+
+    return EMBEDDED.sub(bare_photo, re.sub(rb"(?s)<metadata\b[^>]*+(?<!/)>.*?(?:</metadata>|\Z)", b"", data))
+
+
+MEDIA_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Collection[int]], bytes]]] = {  # how it begins, and its reader
+    ".jpg": (rb"\xff\xd8\xff", bare_jpeg),
+    ".png": (rb"\x89PNG", bare_png),
+    ".gif": (rb"GIF8", bare_gif),
+    ".webp": (rb"RIFF....WEBP", bare_riff),
+    ".avif": (rb"....ftypavi[fs]", bare_boxes),
+    ".svg": (rb"(?:\xef\xbb\xbf)?\s*(?=<).{0,1000}?<svg\b", bare_svg),
+    ".mp4": (rb"....(?:ftyp|moov|wide|mdat|JXL )", bare_boxes),
+    ".webm": (rb"\x1aE\xdf\xa3", lambda data, _: overwritten(data, unwanted_elements(data))),
+    ".wav": (rb"RIFF....WAVE", bare_riff),
+    ".mp3": (rb"ID3|\xff[\xe2-\xfb]", bare_mp3),
+}
+
+
+def format_of(data: bytes) -> str:
+    return next((suffix for suffix, (start, _) in MEDIA_FORMATS.items() if re.match(start, data, re.DOTALL)), "")
+
+
+def clean_media(data: bytes, tags: Collection[int]) -> tuple[bytes, bool]:
+    """The file with no metadata but these Exif tags, and whether it is sure to hold no position."""
+    try:
+        data = MEDIA_FORMATS[format_of(data)][1](data, tags)
+    except (KeyError, ValueError, IndexError, OverflowError, struct.error):  # another format, or a damaged file
+        if HOLDS_METADATA.match(data) or format_of(data) == ".svg" or any(sign in data for sign in METADATA_SIGNS):
+            return data, False
+    return data, not any(sign in data for sign in POSITION_SIGNS)
+
+
+# == Pictures ==========================================================================================================
 
 
 class Picture(NamedTuple):
@@ -5248,122 +6130,6 @@ class Picture(NamedTuple):
     suffix: str = ""  # by its bytes
     digest: str = ""  # of the queue's copy
     fault: str = ""
-
-
-def picture_suffix(data: bytes) -> str:
-    return next((suffix for suffix, start in SHOWN_FORMATS.items() if re.match(start, data)), "")
-
-
-class ExifEntry(NamedTuple):
-    tag: int
-    kind: int
-    number: int  # of values
-    value: bytes  # the four that hold a small value, or else its offset
-
-
-def exif_directory(tiff: bytes, start: int | None = None) -> list[ExifEntry]:
-    """The entries at this offset, or by default the first ones; none if they are cut short."""
-    order = "<" if tiff.startswith(b"II") else ">"
-    try:
-        at = struct.unpack_from(f"{order}I", tiff, 4)[0] if start is None else start
-        number = min(struct.unpack_from(f"{order}H", tiff, at)[0], 200)
-        return [ExifEntry(*struct.unpack_from(f"{order}HHI4s", tiff, at + 2 + 12 * it)) for it in range(number)]
-    except struct.error:
-        return []
-
-
-def exif_number(tiff: bytes, value: bytes) -> int:
-    return int.from_bytes(value, "little" if tiff.startswith(b"II") else "big")
-
-
-def orientation_only(segment: bytes) -> bytes:
-    """An Exif segment with nothing but which way up the picture is; b"" if this one does not say."""
-    tiff = segment[10:] if segment[4:10] == b"Exif\0\0" else b""
-    entry = first_of(entry for entry in exif_directory(tiff) if entry.tag == ORIENTATION_TAG)
-    if not entry:
-        return b""
-    way_up = exif_number(tiff, entry.value[:2])
-    exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, ORIENTATION_TAG, 3, 1, way_up, 0, 0)
-    return JPEG_EXIF + (len(exif) + 2).to_bytes(2) + exif
-
-
-def bare_jpeg(data: bytes) -> bytes:
-    """Without Exif, XMP, captions, and pictures after its end."""
-    parts, at = [data[:2]], 2
-    while marker := JPEG_MARKER.search(data, at):
-        parts.append(data[at : marker.start()])
-        if marker[0] == JPEG_END:
-            return b"".join([*parts, JPEG_END])
-        at = marker.end() + max(int.from_bytes(data[marker.end() : marker.end() + 2]), 2)
-        segment = data[marker.start() : at]
-        if marker[0] == JPEG_EXIF:
-            parts.append(orientation_only(segment))
-        elif marker[0] != JPEG_CAPTIONS and not (marker[0] == JPEG_COLOURS and segment[4:].startswith(b"MPF")):
-            parts.append(segment)
-    return b"".join([*parts, data[at:]])
-
-
-def bare_png(data: bytes) -> bytes:
-    parts, at = [data[:8]], 8
-    while at < len(data):  # each chunk is its size, its kind, its bytes and a checksum
-        chunk = data[at : at + int.from_bytes(data[at : at + 4]) + 12]
-        parts.append(b"" if chunk[4:8] in (b"eXIf", b"iTXt", b"tEXt", b"zTXt") else chunk)
-        at += len(chunk)
-    return b"".join(parts)
-
-
-def bare_webp(data: bytes) -> bytes:
-    """Its Exif and XMP become padding, which readers pass over."""
-    bare, at = bytearray(data), 12
-    while at + 8 < len(data):  # each chunk is its kind, its size, and its bytes up to an even number
-        kind, end = data[at : at + 4], min(at + 8 + int.from_bytes(data[at + 4 : at + 8], "little"), len(data))
-        if kind == b"VP8X":
-            bare[at + 8] &= ~0b1100  # the flags which say that it has those two
-        elif kind in (b"EXIF", b"XMP "):
-            bare[at : at + 4], bare[at + 8 : end] = b"JUNK", bytes(end - at - 8)
-        at = end + end % 2
-    return bytes(bare)
-
-
-def offsets_of(sign: bytes, data: bytes) -> Iterator[int]:
-    """The first few. A regex over a whole video would hold up every other thread."""
-    at = -1
-    for _ in range(50):
-        at = data.find(sign, at + 1)
-        if at < 0:
-            return
-        yield at
-
-
-def position_blanks(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each offset at which a file of any format says where it was made, and as many zeros to put there."""
-    for start in (*offsets_of(b"II*\0", data), *offsets_of(b"MM\0*", data)):
-        tiff = data[start : start + MIB]
-        pointer = first_of(it for it in exif_directory(tiff) if (it.tag, it.number) == (GPS_TAG, 1))
-        for entry in exif_directory(tiff, exif_number(tiff, pointer.value)) if pointer else ():
-            at = exif_number(tiff, entry.value)
-            if (entry.kind, entry.number) == (FRACTIONS, 3) and entry.tag != 7 and at + 24 <= len(tiff):  # 7 is a time
-                yield start + at, bytes(24)
-    for start in (at for sign in POSITION_SIGNS for at in offsets_of(sign, data)):
-        for found in WRITTEN_POSITION.finditer(data, start, start + 8192):
-            yield found.start(), re.sub(rb"\d", b"0", found[0])
-
-
-def without_position(data: bytes) -> bytes:
-    """A file from the author's disk keeps all its other bytes, since a photo's page may show its camera and date."""
-    blanks = list(position_blanks(data))
-    if blanks and picture_suffix(data) == ".png":  # its chunks have checksums
-        return bare_png(data)
-    blanked = bytearray(data)
-    for at, zeros in blanks:
-        blanked[at : at + len(zeros)] = zeros
-    return bytes(blanked)
-
-
-def without_metadata(data: bytes) -> bytes:
-    """For a file sent to the bot, which its author has had no chance to look into."""
-    strip = {".jpg": bare_jpeg, ".png": bare_png, ".webp": bare_webp}.get(picture_suffix(data), without_position)
-    return strip(data)
 
 
 def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
@@ -5377,7 +6143,7 @@ def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: S
         named = sorted((it for it in same_name or same_stem if it not in chosen), key=lambda it: it not in missing)
         if named:
             chosen[named[0]] = picture
-        elif picture.suffix in SHOWN_FORMATS:
+        elif picture.suffix in IMAGES:
             unnamed.append(picture)
     return chosen | dict(zip((link for link in missing if link not in chosen), unnamed, strict=False))
 
@@ -5476,6 +6242,7 @@ class Source(NamedTuple):
     images: Mapping[str, str] = {}  # link: digest of the queue's copy
     image_files: Mapping[str, str] = {}  # link: where on disk it was found
     fault: str = ""  # why it cannot be read
+    from_notes: bool = False  # it is in a vault, or is an export
     stamps: Mapping[str, Stamp] = {}  # of a file and then of each file that it links, before they were read
     others: Mapping[str, Stamp] = {}  # of the files of the articles that it may be, if they are no longer as last seen
 
@@ -5485,7 +6252,8 @@ class Source(NamedTuple):
 
 
 def source_named(way: Way, key: str, text: bytes = b"") -> Source:
-    return Source(way, key, *name_and_ending(key), text)
+    name, ending = name_and_ending(key)
+    return Source(way, key, name, ending, text, from_notes=bool(NOTION_ID.search(name)))
 
 
 def stamp_of(path: str | Path) -> Stamp:
@@ -5544,22 +6312,32 @@ def check_markdown(name: str) -> None:
         raise Refused("By its name, this is a sync tool's conflict copy. If it is the text that you want, rename it.")
 
 
-def keep_copy(data: bytes, home: Path) -> str:
-    """Store an image under its digest, whole or not at all."""
-    copy = home / "images" / digest_of(data)
-    if copy.exists():
-        copy.touch()  # so that it is not tidied away before its article is stored
-        return copy.name
-    copy.parent.mkdir(exist_ok=True)
-    unfinished = copy.with_name(f".{new_uid()}")
+def write_whole(file: Path, data: bytes) -> None:
+    """Whole or not at all, and for our eyes only."""
+    unfinished = file.with_name(f".{new_uid()}")
     try:
-        with unfinished.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        return unfinished.replace(copy).name
+        unfinished.touch(0o600)
+        with unfinished.open("wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        unfinished.replace(file)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def keep_copy(data: bytes, home: Path, way: str) -> str:
+    """Clean a file and store it under its digest. No other way leads into images/."""
+    data, is_sure = clean_media(data, EXIF_FOR_SHOWING if way in ("upload", "chat") else EXIF_FROM_DISK)
+    copy = home / "images" / digest_of(data)
+    copy.parent.mkdir(exist_ok=True)
+    if not is_sure:
+        copy.with_suffix(UNCLEANED).touch()
+    if copy.exists():
+        copy.touch()  # so that it is not tidied away before its article is stored
+    else:
+        write_whole(copy, data)
+    return copy.name
 
 
 class Surroundings:
@@ -5630,21 +6408,21 @@ def check_image_size(size: int) -> None:
 
 def keep_files(files: dict[str, Path], home: Path, way: Way) -> dict[str, str]:
     check_image_size(sum(file.stat().st_size for file in set(files.values())))
-    clean = without_metadata if way == "upload" else without_position
-    digests = {file: keep_copy(clean(file.read_bytes()), home) for file in set(files.values())}
+    digests = {file: keep_copy(file.read_bytes(), home, way) for file in set(files.values())}
     return {link: digests[file] for link, file in files.items()}
 
 
 def tidy_images(home: Path, linked: Collection[str]) -> None:
     """Delete the other copies. A young one may belong to an article on its way in."""
     for copy in (home / "images").glob("*"):
-        if copy.name not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
+        if copy.stem not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
             copy.unlink(missing_ok=True)
 
 
 def read_with_files(source: Source, around: Surroundings, home: Path, companions: Collection[str]) -> Source:
     check_size(around.article.stat().st_size)
-    source = source._replace(text=around.article.read_bytes())
+    is_export = around.folder.suffix == ".textbundle" or bool(NOTION_ID.search(around.article.stem))
+    source = source._replace(text=around.article.read_bytes(), from_notes=is_export or bool(around.vault))
     document = read_document(source.text)
     check_marks(document)
     marks = {mark.file: mark for mark in document.marks if mark.file}
@@ -5728,6 +6506,15 @@ class Config:
     def text(self) -> str:
         return self.file.read_text("utf-8") if self.file.exists() else ""
 
+    def set(self, key: str, value: object) -> None:
+        """Change one key in dvlaw.toml, and no other byte."""
+        text = self.file.read_bytes().decode() if self.file.exists() else ""
+        text, start = text + "\n" * (text[-1:] not in ("", "\n")), int(text.startswith("\ufeff"))
+        document = Document(text, "toml", read_toml(text, start, len(text)), start, len(text), len(text))
+        write_whole(self.file.resolve(), document.edited([document.put(key, json.dumps(value, ensure_ascii=False))]))
+        self.read()
+        self.stamp = stamp_of(self.file)
+
     def forget_fault(self) -> None:
         self.queue.set_fact(SETTINGS_FAULT, "")
 
@@ -5766,7 +6553,7 @@ class SiteHead(NamedTuple):
     name: str = ""
     revision: str = ""
     branch: str = ""
-    setup: Sequence[Any] = ()
+    setup: Mapping[str, Any] = {}
 
 
 class SiteHealth(NamedTuple):
@@ -5819,7 +6606,14 @@ class SiteWatch:
         if head.origin != self.origin:
             self.cached_site = Site() if cached.origin else cached
         elif (head.origin, head.revision, head.branch) != (cached.origin, cached.revision, cached.branch):
-            self.cached_site = Site(*head[:4], Setup(*head.setup), *self.queue.site_files())
+            self.cached_site = Site(
+                head.origin,
+                head.name,
+                head.revision,
+                head.branch,
+                from_json(Setup, head.setup),
+                *self.queue.site_files(),
+            )
         return self.cached_site
 
     @property
@@ -5840,7 +6634,9 @@ class SiteWatch:
 
     def store(self, site: Site) -> None:
         self.queue.store_site_files(site, self.site)
-        self.queue.set_fact(SITE_HEAD, SiteHead(site.origin, site.name, site.revision, site.branch, site.setup))
+        self.queue.set_fact(
+            SITE_HEAD, SiteHead(site.origin, site.name, site.revision, site.branch, by_name(site.setup))
+        )
         self.queue.redraw()
         self.cached_site = site
 
@@ -6110,6 +6906,22 @@ class Standing(NamedTuple):
     post: Post | None  # None if none can be made
     problem: Refused | None  # what keeps it from going out; a Question if its author has only to answer
     notes: Sequence[str]
+    doubts: Sequence[Doubt] = ()  # those that are open
+
+    @property
+    def doubts_key(self) -> str:
+        return digest_of(repr([it.key for it in self.doubts]).encode())[:6]
+
+    def ask_doubts(self, phrase: str = "") -> Doubted:
+        """With a phrase, an answer gives it that time."""
+        lines = [f"Line {it.line}: {it.cause}" if it.line else it.cause for it in self.doubts]
+        choices = [Button(GO_ANYWAY.label, "accept", f"{self.doubts_key} {phrase}".strip())]
+        command = () if self.outlook.settings.build else usual_build(self.outlook.site)
+        if command and any(it.is_provable for it in self.doubts):
+            choices.append(
+                Button(f"🔨 build each post first, with {self.outlook.site.setup.generator}", "prove", phrase)
+            )
+        return Doubted("\n".join(first_few(lines, 8)), *choices, by_site=True)
 
     def preflight(self) -> Post:
         """The post, if nothing keeps it from being scheduled."""
@@ -6122,7 +6934,9 @@ class Standing(NamedTuple):
 def proof_key(article: Article, settings: Settings) -> str:
     """Changes with all that calls for a new build. Other people's pushes do not."""
     placing = (article.folder, settings.site_name, settings.branch, settings.path, settings.image_path)
-    return digest_of(repr((article.uid, article.makings, placing, settings.build)).encode(errors="replace"))
+    return digest_of(
+        repr((article.uid, article.makings, article.accepted, placing, settings.build)).encode(errors="replace")
+    )
 
 
 def verdict_on(article: Article, settings: Settings) -> Proof | None:
@@ -6138,7 +6952,7 @@ def awaits_build(article: Article, settings: Settings) -> bool:
 def time_for(article: Article, now: datetime) -> datetime:
     """When it went out or is expected to, or else now."""
     if article.state not in QUEUED_STATES:
-        return article.published_at or now
+        return article.published_at or max(article.held_from or now, now)
     return article.due_at if now - article.due_at < ON_TIME else now
 
 
@@ -6200,6 +7014,13 @@ def ask_twin(twin: Twin) -> Question:
     return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
 
 
+def open_doubts(article: Article, post: Post, settings: Settings) -> list[Doubt]:
+    """With `build`, one that a build would settle waits for that build."""
+    verdict = verdict_on(article, settings)
+    is_proved: Callable[[Doubt], bool] = lambda it: it.key in verdict.settles if verdict else bool(settings.build)  # noqa: E731
+    return [it for it in post.doubts if it.key not in article.accepted and not (it.is_provable and is_proved(it))]
+
+
 def find_standing(
     article: Article,
     made: Post | Refused,
@@ -6223,7 +7044,13 @@ def find_standing(
         problem = Question(f"{article.doubt}\nWhich text do you want to keep?", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
-    return Standing(article, outlook, post.path if post else expected_path(article, outlook, at), post, problem, notes)
+    path, doubts = (
+        post.path if post else expected_path(article, outlook, at),
+        open_doubts(article, post, outlook.settings) if post else [],
+    )
+    standing = Standing(article, outlook, path, post, problem, notes, doubts)
+    has_time = article.state == "scheduled" or article.held_for in GETS_TIME_BACK
+    return standing._replace(problem=standing.ask_doubts()) if doubts and has_time and not problem else standing
 
 
 # == Desk ==============================================================================================================
@@ -6248,16 +7075,32 @@ class Desk:
 
     # Standing
 
+    def upcoming(self, article: Article, outlook: Outlook, at: datetime) -> list[Upcoming]:
+        def goes_before(other: Article) -> bool:
+            if other.state not in QUEUED_STATES:
+                return False
+            return (other.planned_at if other.attempts else other.due_at, other.id) < (at, article.id)
+
+        others = self.queue.linked_from(article)
+        return [Upcoming(it, expected_path(it, outlook, time_for(it, outlook.now)), goes_before(it)) for it in others]
+
     def make(self, article: Article, outlook: Outlook, at: datetime) -> Post | Refused:
         folder = None
         with suppress(Refused):
             folder = folder_for(article, outlook.site, outlook.settings)
-        makings = (article.makings, folder, outlook.site, outlook.settings, at)
+        upcoming = self.upcoming(article, outlook, at)
+        makings = (article.makings, folder, outlook.site, outlook.settings, at, upcoming)
         known_makings, made = self.made.pop(article.id, (None, Refused("")))
         if known_makings != makings:
             try:
                 made = make_post(
-                    article, read_document(self.queue.text(article.text_id).data), outlook.site, outlook.settings, at
+                    article,
+                    read_document(self.queue.text(article.text_id).data),
+                    outlook.site,
+                    outlook.settings,
+                    at,
+                    None,
+                    upcoming,
                 )
             except Refused as refusal:
                 made = refusal
@@ -6332,6 +7175,11 @@ class Desk:
             self.queue.tell(Notice.MENDED, article)
         return article
 
+    def review_links(self) -> None:
+        """After times have moved."""
+        for article in self.queue.linking_ahead():
+            self.review(article)
+
     def time_back(self, article: Article) -> Article | None:
         at = article.held_from
         if article.held_for not in GETS_TIME_BACK or not at or at <= utc_now():
@@ -6345,7 +7193,7 @@ class Desk:
         )
 
     def hold_for(self, article: Article, problem: Refused) -> Article:
-        causes: dict[type[Refused], HeldFor] = {Question: "question", BuildFails: "build"}
+        causes: dict[type[Refused], HeldFor] = {Question: "question", Doubted: "question", BuildFails: "build"}
         if self.queue.text(article.text_id).way == "upload":  # its photos are on their way
             causes[MissingImages] = "question"
         return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
@@ -6372,6 +7220,9 @@ class Desk:
         standing = self.standing(article, at)
         queued = (it for it in self.queue.namesakes(article) if it.state in QUEUED_STATES)
         rivals = [*((it, time_for(it, standing.outlook.now)) for it in queued), *planned]
+        if standing.doubts and isinstance(standing.problem, Doubted | None):
+            next_state(article, "schedule")
+            raise standing.ask_doubts("now" if at <= standing.outlook.now else as_phrase(at))
         post = standing.preflight()
         check_rivals(post, (it for it in rivals if it[0].slug == article.slug), standing.outlook)
         return post
@@ -6384,11 +7235,24 @@ class Desk:
         timetable.check_capacity(article)
         return timetable.choose_time(article, when, anyway)
 
-    def schedule(self, article: Article, phrase: str, *, heard: Heard | None = None, anyway: bool = False) -> Article:
+    def schedule(
+        self, article: Article, phrase: str, *, heard: Heard | None = None, anyway: bool | None = False
+    ) -> Article:
+        """`anyway` passes the cadence. It is None for a time that has passed that question, whichever way it went."""
         next_state(article, "schedule")
-        at = self.time_asked(article, phrase, heard, anyway)
+        at = self.time_asked(article, phrase, heard, anyway is not False)
+        anyway = bool(self.timetable().cadence(article.id).no_room(at)) if anyway is None else anyway
         folder = self.check_time(article, at).folder
         return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
+
+    def accept(self, article: Article, shown: str, phrase: str) -> Article:
+        """“Go anyway” to its doubts. `shown` is their `doubts_key` when they were asked, or "" for whichever it has."""
+        next_state(article, "schedule")
+        standing = self.standing(article, self.time_asked(article, phrase, anyway=True) if phrase else None)
+        if standing.doubts and shown not in ("", standing.doubts_key):
+            raise standing.ask_doubts(phrase)
+        article = self.queue.update(article, accepted=[*article.accepted, *(it.key for it in standing.doubts)])
+        return self.schedule(article, phrase, anyway=None) if phrase else self.review(article, quietly=True)
 
     def promise(self, article: Article, at: datetime) -> Article:
         """Hold an article that lacks its photos or an answer. It gets this time once it has them."""
@@ -6547,8 +7411,6 @@ class Planner:
                 plan.left.append(article)
                 continue
             try:
-                if plan.request == "fill" and article.words < 50 and is_empty(self.desk.document(article)):
-                    raise Refused(NO_TEXT)
                 self.add_step(plan, article, at)
             except Refused as refusal:
                 self.watch.accept(refusal)
@@ -6659,7 +7521,9 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     """All of an article that follows from its text."""
     document = readable(text.data)
     columns = {"text_id": text.id, "images": text.images, "digest": digest_of(text.data), "size": len(text.data)}
+    links = sorted(document.page_links, key=lambda link: bool(REMOTE.match(link.target)))[:200]
     named = {"title": title_of(document, name), "slug": slug_of(document, name)}
+    columns["links"] = sorted({page_named(link.target) for link in links} - {""})
     return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
@@ -6815,6 +7679,7 @@ class Intake:
             self.queue.relabel(self.queue.text(text_id)._replace(images=images))
         changes = columns_of(Text(text_id, source.way, images, source.text), article.name)
         changes |= {"stage": stage or document.value("dvlaw_stage").lower() or article.stage, "source_fault": ""}
+        changes["from_notes"] = article.from_notes or source.from_notes
         if article.digest and (text_id, images) != (article.text_id, article.images):
             changes["edited_at"] = utc_now()
         return self.queue.update(article, **changes) if article._replace(**changes) != article else article
@@ -6836,7 +7701,7 @@ class Intake:
         document, latest = read_document(source.text), as_corrected(article, self.queue)
         check_merged(document)
         if is_empty(document) and not is_empty(self.desk.document(article)):
-            raise Refused(f"{NO_TEXT} To remove the post, take it down.")
+            raise Refused("It has no text below its title. To remove the post, take it down.")
         images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
         images |= {**self.unlinked_images(latest), **source.images}
         if (digest_of(source.text), images) == (article.digest, article.images):
@@ -6984,11 +7849,11 @@ class Album(NamedTuple):
     text_id: int = 0
     images: Mapping[str, str] = {}
     missing: Sequence[str] = ()
-    pictures: Sequence[Sequence[Any]] = ()
+    pictures: Sequence[Mapping[str, Any]] = ()
 
     @property
     def sound_pictures(self) -> list[Picture]:
-        return [picture for picture in map(Picture._make, self.pictures) if not picture.fault]
+        return [from_json(Picture, picture) for picture in self.pictures if not picture.get("fault")]
 
     def spare(self, chosen: Mapping[str, Picture]) -> list[Picture]:
         return [picture for picture in self.sound_pictures if picture not in chosen.values()]
@@ -7036,7 +7901,7 @@ class Editor:
         """Refuses a change that would itself keep the article from going out."""
         before, changed = self.desk.standing(article).problem, self.store(article, text, images)
         problem = self.desk.standing(changed, time_for(article, utc_now())).problem
-        if problem and not before:
+        if problem and not before and not isinstance(problem, Doubted):
             raise problem
         if changed.state == "scheduled":
             self.desk.check_time(changed, changed.due_at)
@@ -7072,7 +7937,7 @@ class Editor:
             raise Refused("Which article is that for? Send it as a reply to the article's card.")
         if article.site_path and not article.path:
             raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
-        album = album._replace(pictures=[*album.pictures, picture])
+        album = album._replace(pictures=[*album.pictures, by_name(picture)])
         document = readable(self.queue.text(album.text_id).data)
         chosen = match_pictures(album.sound_pictures, document.files, album.missing)
         if chosen:
@@ -7102,15 +7967,6 @@ class Editor:
 # == Corrections =======================================================================================================
 
 CHANGED_IN_SITE = "The post has been changed in the site since I put it there, and I will not overwrite that"
-CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere, like {{< ref "rain.md" >}}
-    r"""(?:\{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?|\{%-?\s*(?:link|post_url|post_link)\s+|\]\(@/)([^\s"`#>%)]+)"""
-)
-
-
-def leads_to(target: str, post: str) -> bool:
-    """A target like "../posts/rain/" or "rain.md" gives only the end of a path."""
-    target = re.sub(r"^[./]+|/$", "", target)
-    return f"/{page_of(post)}".endswith("/" + page_of(target if target.endswith(ARTICLES) else f"{target}.md"))
 
 
 def names_of(file: str, post: str) -> set[str]:
@@ -7168,6 +8024,7 @@ class Corrector:
                     return make_post(corrected, new, site, outlook.settings, outlook.now, live)
                 document = read_document(set_key(document, name, read_key(new, key), site, style))
         text = document.edited(pin_address(document, live.document, site, corrected.title))
+        check_public(text, new, live.document.text)
         return Post(article.path, text, {path: site.files[path] for path in live.own_files}, style.place.folder, [])
 
     async def read_live(self, article: Article, site: Site) -> Live:
@@ -7201,7 +8058,7 @@ class Corrector:
         home = self.config.settings.home
         lost = [path for path in paths if not (home / "images" / site.files[path]).exists()]
         for data in (await self.watch.read(site.revision, lost)).values():
-            await in_thread(partial(keep_copy, data, home))
+            await in_thread(partial(keep_copy, data, home, "site"))
 
 
 def is_named_in(file: str, text: bytes) -> bool:
@@ -7364,8 +8221,6 @@ def words_of(text: str) -> str:
 
 def page_has(page: str, words: str) -> bool:
     """Whatever their case, punctuation and markup."""
-    from html import unescape
-
     space = " " if words.isascii() else ""  # some scripts put no spaces around words
     texts = (page, re.sub(r"<[^<>]*>", " ", page))
     return any(f"{space}{words_of(words)}{space}" in f" {words_of(unescape(text))} " for text in texts)
@@ -7455,21 +8310,10 @@ def judge(tree: Path, since_ns: int, setup: Setup, text: bytes, title: str, slug
     if missing := missing_images(page, root, setup.base, document.text):
         return Proof(fault=f"Its page is built, but without the image {shorten(', '.join(missing), 300)}.")
     if omitted := omitted_images(page, document):
-        return Proof(fault=f"Its page is built, but without {shorten(', '.join(omitted), 300)}. {HTML_LEFT_OUT}")
+        return Proof(
+            fault=f"Its page is built, but without {shorten(', '.join(omitted), 300)}: the site leaves out HTML."
+        )
     return Proof(address=split_output(page, root)[1])
-
-
-def usual_build(site: Site) -> tuple[str, ...]:
-    """The command that probably builds the site, if its generator is known and installed."""
-    root, command = site.setup.root, site.generator.build
-    if site.setup.generator == "Jekyll" and f"{root}Gemfile" in site.files and shutil.which("bundle"):
-        command = f"bundle exec {command}"
-    if site.setup.generator and not command and f"{root}package.json" in site.files:
-        command = f"npm {'ci' if f'{root}package-lock.json' in site.files else 'install'} && npm run build"
-    if not command or not shutil.which(command.split()[0]):
-        return ()
-    command = f"cd {shlex.quote(root)} && {command}" if root else command
-    return ("sh", "-c", command) if "&&" in command else tuple(command.split())
 
 
 # == Builds ============================================================================================================
@@ -7499,13 +8343,14 @@ class Workshop:
     ) -> None:
         self.settings, self.site, self.check_out, self.tree = settings, site, check_out, settings.home / "build"
         self.began_ns = 0
+        self.earlier: Sequence[Change] = ()  # these are in every build
 
     async def build(self, change: Change | None) -> str:
         """Build the site, with the change if there is one. Returns what went wrong, or "". Raises SiteFault."""
         self.stop_orphan()
         await self.check_out(self.site, self.tree, [self.site.setup.root + folder for folder in OUTPUT_FOLDERS])
-        if change:
-            await in_thread(partial(self.apply, change))
+        for each in filter(None, (*self.earlier, change)):
+            await in_thread(partial(self.apply, each))
         command = (os.path.expanduser(self.settings.build[0]), *self.settings.build[1:])
         with (self.settings.home / "build.pid").open("w") as pid_file:
             fcntl.flock(pid_file, fcntl.LOCK_EX)  # which the build inherits, and holds for as long as it lives
@@ -7537,9 +8382,9 @@ class Workshop:
         try:
             error = await self.build(change)
             if error and (own := await self.build(None)):
-                return Proof(doubt=f"The site's build fails without the post too:\n{own}")
+                return Proof(obstacle=f"The site's build fails without the post too:\n{own}")
         except SiteFault as fault:
-            return Proof(doubt=str(fault))
+            return Proof(obstacle=str(fault))
         if error:
             return Proof(fault=f"The site's build fails with it:\n{error}")
         text = next((file.text for file in change.files if file.path == change.path), b"")
@@ -7566,7 +8411,7 @@ def may_be_mended(article: Article, settings: Settings, revision: str) -> bool:
     verdict = verdict_on(article, settings)
     if not verdict or article.path or verdict.revision == revision:
         return False
-    return bool(verdict.fault or (verdict.doubt and article.planned_publish_at))
+    return bool(verdict.fault or (verdict.obstacle and article.planned_publish_at))
 
 
 class Prover:
@@ -7627,7 +8472,7 @@ class Prover:
                 with refusing_on_error():
                     proof = await build(article, workshop)
             except Refused as refusal:
-                proof = Proof(doubt=str(refusal))
+                proof = Proof(obstacle=str(refusal))
         proof = proof._replace(of=proof_key(article, settings), revision=site.revision)
         with self.queue.transaction():
             self.record(self.queue.get(article.id), proof)
@@ -7635,15 +8480,27 @@ class Prover:
 
     async def try_out(self, article: Article, workshop: Workshop) -> Proof:
         if not workshop.site.origin:
-            return Proof(doubt=f"The site cannot be built: {self.watch.health.fault}")
+            return Proof(obstacle=f"The site cannot be built: {self.watch.health.fault}")
         if article.state in REVISING_STATES:
             return await self.try_revision(article, workshop)
         now = utc_now()
         try:
-            post = self.desk.preview(article, now)
+            post, doubts = self.desk.preview(article, now), self.desk.preview(article, time_for(article, now)).doubts
         except Refused:  # preflight tells of this, if it also holds for the article's own day
             return Proof()
-        return await workshop.prove(publishing(article, post, workshop.site, now), article.title, article.slug)
+        workshop.earlier = list(self.earlier(article, now))
+        proof = await workshop.prove(publishing(article, post, workshop.site, now), article.title, article.slug)
+        return proof if proof.obstacle else proof._replace(settles=[it.key for it in doubts])
+
+    def earlier(self, article: Article, now: datetime) -> Iterator[Change]:
+        """What will be in the site by its time. Each has the path of its own day, and a date that no build hides."""
+        at = article.planned_publish_at or article.held_from or now
+        for other in self.queue.in_state("scheduled"):
+            verdict = verdict_on(other, self.config.settings)
+            if (other.due_at, other.id) < (at, article.id) and verdict and verdict.address:
+                with suppress(Refused):
+                    post = self.desk.preview(other, now)._replace(path=self.desk.preview(other).path)
+                    yield publishing(other, post, self.watch.site, now)
 
     async def try_revision(self, article: Article, workshop: Workshop) -> Proof:
         try:
@@ -7651,7 +8508,7 @@ class Prover:
         except Refused as refusal:
             return Proof(fault=str(refusal))
         except SiteFault as fault:
-            return Proof(doubt=str(fault))
+            return Proof(obstacle=str(fault))
         proof = await workshop.prove(change, as_corrected(article, self.queue).title, article.slug)
         if proof.address and article.address not in ("", proof.address):
             return Proof(fault=f"It would move the post from {article.address} to {proof.address}.")
@@ -7670,9 +8527,9 @@ class Prover:
         address = proof.address if article.state == "published" else article.address
         before, article = article.proof, self.queue.update(article, proof=proof, address=address)
         settings = self.config.settings
-        if proof.doubt and not build_fault(self.queue, settings):
-            self.queue.tell(Notice.UNPROVED, article, cause=proof.doubt)
-        self.queue.set_fact(BUILD_FAULT, BuildFault(shlex.join(settings.build), proof.doubt))
+        if proof.obstacle and not build_fault(self.queue, settings):
+            self.queue.tell(Notice.UNPROVED, article, cause=proof.obstacle)
+        self.queue.set_fact(BUILD_FAULT, BuildFault(shlex.join(settings.build), proof.obstacle))
         if proof.fault and article.held_for == "build" and article.held_from and before.of != proof.of:
             planned = say_time(article.held_from, self.config.settings.timezone)
             self.queue.tell(Notice.HELD, article, planned=planned, cause=proof.fault)
@@ -8049,7 +8906,29 @@ class App(NamedTuple):
     prover: Prover
 
 
+WAS_UPGRADED = Fact("was_upgraded", False)  # set by a migration
+
+
+def finish_upgrade(queue: Queue, home: Path) -> None:
+    """What SQL cannot do: clean the images that are queued as this release does, and read the texts as it does."""
+
+    @cache
+    def cleaned(digest: str, way: str) -> str:
+        copy = home / "images" / digest
+        return keep_copy(copy.read_bytes(), home, way) if copy.exists() else digest
+
+    with queue.transaction():
+        for text in queue.texts_with_images():
+            queue.relabel(text._replace(images={link: cleaned(it, text.way) for link, it in text.images.items()}))
+        for article in queue.in_state(*OPEN_STATES):
+            columns = columns_of(queue.text(article.text_id), article.name)
+            queue.update(article, images=columns["images"], links=columns["links"], revision=article.revision)
+        queue.set_fact(WAS_UPGRADED, False)
+
+
 def assemble(settings: Settings, queue: Queue) -> App:
+    if queue.fact(WAS_UPGRADED):
+        finish_upgrade(queue, settings.home)
     config = Config(settings, queue)
     watch = SiteWatch(config, queue)
     desk = Desk(config, queue, watch)
@@ -8091,6 +8970,9 @@ class Rehearsal:
         if scheduled and not scheduled[0].attempts and abs(scheduled[0].due_at - now) < timedelta(seconds=0.2):
             return 0.4  # this close to a publish, it would only be in the way
         coming = [it for it in scheduled if now < it.due_at <= now + REHEARSE_AHEAD and not it.attempts]
+        if self.queue.linking_ahead():
+            with self.queue.transaction():
+                self.desk.review_links()
         in_doubt = any(it.claimed_at and abs(now - it.claimed_at) < DOUBT_FOR for it in articles)
         try:
             await self.check_site(coming, closely=bool(coming) or in_doubt)
@@ -8326,7 +9208,9 @@ class Sweep:
 
     async def may_go(self, article: Article) -> bool:
         is_held_up = await self.waiting_on_site(self.holds_up(article)) if self.holds_up else False
-        if is_held_up:
+        if is_held_up or any(
+            it.is_earlier for it in self.desk.upcoming(article, self.desk.outlook(), article.planned_at)
+        ):
             return False
         if not await self.watcher.is_current(article):
             since = self.being_written.setdefault(article.id, utc_now())
@@ -8443,7 +9327,7 @@ def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) ->
 
 # == Health ============================================================================================================
 
-CHANNEL_RIGHTS = Fact("channel_rights", "")
+CHANNEL_RIGHTS, COMMITTER = Fact("channel_rights", ""), Fact("committer", "")
 BOT_NAME, POLL_FAULT = Fact("bot", ""), Fact("poll_fault", "")  # set under Listener
 SEND_FAULT = Fact("send_fault", "")  # set under Outbox
 HAS_NO_CHAT = Fact("has_no_chat", False)  # set under Daemon
@@ -8500,6 +9384,13 @@ async def ask_about_channel(settings: Settings, queue: Queue) -> None:
     queue.set_fact(CHANNEL_RIGHTS, f"{settings.channel}, {rights}")
 
 
+async def ask_for_status(app: App) -> None:
+    """What `run_checks` can learn only from git and Telegram."""
+    with suppress(SiteFault):
+        app.queue.set_fact(COMMITTER, await ask(app.watch.publisher.committer(app.watch.site)))
+    await ask_about_channel(app.config.settings, app.queue)
+
+
 def check_build(settings: Settings, site: Site, fault: str) -> list[Check]:
     if not settings.build:
         usual = json.dumps(usual_build(site))
@@ -8537,6 +9428,7 @@ def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: Sit
         Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.setup.generator)))),
         Check("Style", say_style(site, settings, day_of(now, zone)) if site.origin else "not looked at yet"),
         Check("Push access", health.fault or access, not health.fault),
+        Check("Commits by", queue.fact(COMMITTER) or "not checked yet"),
         Check("Slots", f"{', '.join(settings.slots) or 'none'} ({zone.key}); up to {limits}"),
         Check("Queue", say_places(timetable)),
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
@@ -8662,7 +9554,7 @@ def proof_line(article: Article, outlook: Outlook) -> str:
         return "🔨 It waits for its build, and nothing is pushed until that has been tried."
     if verdict and verdict.address and article.state in OPEN_STATES:
         return f"🔨 It builds, as {base}{unquote(verdict.address)}"
-    return "🔨 It could not be proved; /status says why." if verdict and verdict.doubt else ""
+    return "🔨 It could not be proved; /status says why." if verdict and verdict.obstacle else ""
 
 
 def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
@@ -8679,7 +9571,8 @@ def warning_lines(standing: Standing) -> list[str]:
     if (article.stage != FINISHED and not article.doubt) or "schedule" not in MOVES[article.state]:
         return []
     lines = [refusal_view(problem, None).text] if problem and str(problem) != article.reason else []
-    return lines + [f"⚠️ {note}" for note in standing.notes]
+    doubts = [] if isinstance(problem, Doubted) else first_few([it.cause for it in standing.doubts], 5)
+    return lines + [f"⚠️ {note}" for note in (*doubts, *standing.notes)]
 
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
@@ -8756,7 +9649,7 @@ def offer_view(article: Article, corrected: Article, changes: Sequence[str], mis
 
 def pictures_view(standing: Standing, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
     article, buttons = standing.article, list[Button]()
-    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(Picture(*it).fault for it in album.pictures) if fault]
+    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(it.get("fault") for it in album.pictures) if fault]
     if chosen:
         lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
     if spare := album.spare(chosen):
@@ -9148,6 +10041,19 @@ def tap_anyway(app: App, article: Article, phrase: str) -> Article:
     return app.desk.schedule(article, phrase, anyway=True)
 
 
+@on_tap("accept")
+def tap_accept(app: App, article: Article, asked: str) -> Article:
+    return app.desk.accept(article, *asked.partition(" ")[::2])
+
+
+@on_tap("prove")
+def tap_prove(app: App, article: Article, phrase: str) -> Article:
+    if not app.config.settings.build and (command := usual_build(app.watch.site)):
+        app.config.set("build", list(command))
+    article = app.queue.get(article.id)
+    return app.desk.schedule(article, phrase, anyway=None) if phrase else app.desk.review(article, quietly=True)
+
+
 @on_tap("hold")
 def tap_hold(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "hold")
@@ -9342,7 +10248,9 @@ class Conversation:
 
     def answer(self, incoming: Said | Tap) -> Answer:
         """Inside a transaction. If it raises Refused, that is rolled back and `refuse` is called in a new one."""
-        return self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
+        answer = self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
+        self.desk.review_links()
+        return answer
 
     def turn_to(self, article: Article | None) -> None:
         """Once the author has worked on another article, and given it no time, a time would seem to be for that one."""
@@ -9416,6 +10324,11 @@ class Conversation:
             return self.propose(article, word)
         if word in ("keep new", "keep old", "keep both"):
             return outcome_view(self.app.keeper.keep(article, word.removeprefix("keep ")), self.desk.outlook())
+        if word == "go anyway":
+            button = self.queue.latest_button(article, GO_ANYWAY.label) or Button("", "accept")
+            return outcome_view(
+                cast("Article", TAP_VERBS[button.verb].handle(self.app, article, button.argument)), self.desk.outlook()
+            )
         if word in ("take down", "take it down", "unpublish"):
             return tap_ask_take_down(self.app, article, "")
         if article.state == "published" and article.other_id and word in ("cancel", "back", "no"):
@@ -10009,7 +10922,7 @@ class Outbox:
             if not replaces and (screen.countdown or screen.link):  # the words matter more than these
                 return await self.show(screen._replace(countdown=None, link=""))
             if not replaces:
-                log.error("Telegram refused a message (%s): %s", rejection, screen.text)
+                log.error("Telegram refused a message about article %s: %s", screen.article_id, rejection)
                 return
             if "not modified" not in str(rejection):  # deleted, most likely
                 self.queue.see_message(Shown(replaces, screen.article_id))
@@ -10018,8 +10931,9 @@ class Outbox:
         self.setbacks.succeeded()
         if screen.article_id or screen.topic:
             with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
+                buttons = [by_name(it._replace(article=None)) for row in screen.rows for it in row]
                 self.queue.see_message(
-                    Shown(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic)
+                    Shown(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic, buttons)
                 )
 
 
@@ -10105,7 +11019,7 @@ class Listener:
         sent_at = datetime.fromtimestamp(message.edit_date, UTC) if is_edit and message.edit_date else message.date
         said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit)
         if said.text.startswith("/status"):
-            await finishes(ask_about_channel(self.app.config.settings, self.queue), CHAT_LOOK_SECONDS)
+            await finishes(ask_for_status(self.app), CHAT_LOOK_SECONDS)
         await self.outbox.answer(await self.guarded(self.handle_message(event_update.update_id, said, message)))
 
     async def handle_message(self, update_id: int, said: Said, message: types.Message) -> Answer:
@@ -10141,11 +11055,13 @@ class Listener:
         except Refused as refusal:
             return picture._replace(fault=str(refusal))
         named = posixpath.splitext(picture.name.lower())[1]
-        suffix = picture_suffix(data) or (named if named in MEDIA and named not in IMAGES else "")
+        suffix = (
+            format_of(data) if format_of(data) in IMAGES else named if named in MEDIA and named not in IMAGES else ""
+        )
         if not suffix:
             way_on = "Send it as a photo and not as a file, or save it as a JPEG"
             return picture._replace(fault=f"Browsers do not show the format of {shorten(picture.name, 60)}. {way_on}.")
-        digest = await in_thread(lambda: keep_copy(without_metadata(data), self.app.config.settings.home))
+        digest = await in_thread(partial(keep_copy, data, self.app.config.settings.home, "chat"))
         return picture._replace(suffix=suffix, digest=digest)
 
     async def get_article(self, source: Source, file_id: str, size: int | None) -> Source:
@@ -10406,7 +11322,7 @@ class Daemon:
                 if not self.telegram:
                     self.queue.mark_sent(*events)
         for event in events:
-            log.info(one_line(event.text))
+            log.info(one_line(event.text.partition("\n")[0] if event.notice.value.quotes_text else event.text))
         return LONGEST_NAP
 
 
@@ -10545,7 +11461,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--at": {"metavar": "WHEN", "help": "schedule it too"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
     "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
-    "--anyway": {"action": "store_true", "help": "even in a full day or week"},
+    "--anyway": {"action": "store_true", "help": "even in a full day or week, and in spite of any doubt"},
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
     "which": {"choices": ("new", "old", "both"), "help": "the text to keep"},
     "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
@@ -10604,6 +11520,10 @@ def as_command(choice: Button, article_id: int, args: argparse.Namespace) -> str
     if args.command == "pause":
         return f"dvlaw pause --until {choice.argument}"
     article = article_id or "ID"
+    if choice.verb == "prove":
+        return f"dvlaw prove {article} {choice.argument}".strip()
+    if choice.verb == "accept":
+        return f"dvlaw schedule {article} '{choice.argument.partition(' ')[2] or 'WHEN'}' --anyway"
     if choice.verb in ("schedule", "anyway"):
         return f"dvlaw schedule {article} '{choice.argument}'{' --anyway' if choice.verb == 'anyway' else ''}"
     if choice.verb == "folder":
@@ -10652,13 +11572,16 @@ def print_json(value: object) -> None:
 
 async def carry_out(command: Command, app: App, args: argparse.Namespace) -> bool:
     """False if anything was refused."""
-    as_json = command.json_shape and args.json
+    as_json, told = command.json_shape and args.json, app.queue.last_event_id()
     with redirect_stdout(io.StringIO() if as_json else sys.stdout):
         try:
             reports = await command.run(app, args)
         except Refused as refusal:
             named = app.queue.select("id = ?", getattr(args, "id", "").removeprefix("#"))
             reports, as_json = [Report(named[0].id if named else 0, refusal)], getattr(args, "json", False)
+    for event in app.queue.events_after(told):
+        if event.notice is Notice.HELD and event.article_id not in (report.article_id for report in reports):
+            warn(event.text)
     for article_id, error, file in reports:
         if error:
             warn(("" if article_id or not file else f"{one_line(file)}: ") + explain(error, article_id, args))
@@ -10673,7 +11596,9 @@ async def do(app: App, action: Callable[[], T]) -> T:
 
     def attempt() -> T:
         with app.queue.transaction():
-            return action()
+            result = action()
+            app.desk.review_links()
+            return result
 
     return await app.watch.insist(attempt, COMMAND_LOOK_SECONDS)
 
@@ -10695,8 +11620,15 @@ async def schedule(app: App, article: Article, phrase: str, args: argparse.Names
     """With no phrase, only answer the question of its folder. Returns what is then true of it."""
     if args.folder:
         await do(app, lambda: app.desk.put_in(app.queue.get(article.id), args.folder))
+
+    def set_time() -> None:
+        if args.anyway:
+            app.queue.update(app.desk.accept(app.queue.get(article.id), "", phrase), anyway=True)
+        else:
+            app.desk.schedule(app.queue.get(article.id), phrase)
+
     if phrase:
-        await do(app, lambda: app.desk.schedule(app.queue.get(article.id), phrase, anyway=args.anyway))
+        await do(app, set_time)
     now = app.queue.get(article.id)
     return outcome_view(now, app.desk.outlook(), app.desk.remarks_on(article, now))
 
@@ -10788,7 +11720,7 @@ async def add_file(app: App, file: str, args: argparse.Namespace, started: datet
         say(article.id, "Its text is replaced.")
     warnings = [warning] if warning else []
     if article.stage == FINISHED:
-        warnings += standing.notes
+        warnings += [*standing.notes, *(it.cause for it in standing.doubts if not refusal)]
         if standing.problem and str(standing.problem) != str(refusal):
             warnings.append(explain(standing.problem, article.id, args))
     for line in warnings:
@@ -10815,6 +11747,13 @@ async def command_schedule(app: App, args: argparse.Namespace) -> list[Report]:
     await freshen(app.watch)
     say(article.id, (await schedule(app, article, " ".join(args.phrase) or " ", args)).text)
     warn_if_no_daemon(app.config.settings)
+    return [Report(article.id)]
+
+
+@command("prove", "id phrase", "turn the site's usual build on, and give an article a time", "object")
+async def command_prove(app: App, args: argparse.Namespace) -> list[Report]:
+    article = await do(app, lambda: tap_prove(app, app.queue.get(args.id), " ".join(args.phrase)))
+    say(article.id, outcome_view(article, app.desk.outlook()).text)
     return [Report(article.id)]
 
 
@@ -10847,7 +11786,7 @@ async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
     app.desk.preview(article, utc_now())
     proof = await app.prover.prove(article)
     if not proof.address:
-        raise Refused(proof.fault or proof.doubt)
+        raise Refused(proof.fault or proof.obstacle)
     say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.setup.base}{unquote(proof.address)}")
     return [Report(article.id)]
 
@@ -10938,9 +11877,9 @@ async def command_when(app: App, args: argparse.Namespace) -> list[Report]:
 async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
     settings, queue = app.config.settings, app.queue
     queue.check_whole()
-    await ask_about_channel(settings, queue)
     if not app.watch.site.revision and not app.watch.health.looked_at and not wake_daemon(settings.home):
         await app.watch.look_since(systime.monotonic(), CHAT_LOOK_SECONDS)
+    await ask_for_status(app)
     checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
     if settings.token and not owner_of(settings, queue):
         checks.append(

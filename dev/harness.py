@@ -45,7 +45,7 @@ from fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
 # No git identity, signing or proxy of the machine's gets in.
 CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}
-FORMAT1 = ROOT / "dev" / "format1"
+FORMAT1, FORMAT2 = ROOT / "dev" / "format1", ROOT / "dev" / "format2"
 MONDAY = datetime.fromisoformat("2026-06-15T08:00Z")
 ONE_TLS_CONTEXT = functools.cache(ssl.create_default_context)  # each bot would spend 20 ms loading certificates
 
@@ -298,17 +298,25 @@ class World(Home):
         self.look()
 
     @classmethod
-    def from_format1(cls, folder: Path, **settings: Any) -> World:
-        """A copy of dev/format1, with its site and chat, a few minutes after 1.0.0 stopped. Nothing has run yet.
+    def from_frozen(cls, folder: Path, frozen: Path, **settings: Any) -> World:
+        """A copy of a frozen home, with its site and chat, minutes after its release stopped. Nothing has run yet.
 
         The caller has git lead the site's URL to `remote.path`.
         """
         world = cls(folder, None, owner=None)
         world.shut_down()
         shutil.rmtree(world.path)
-        shutil.copytree(FORMAT1 / "home", world.path)
-        world.remote = Remote(folder, FORMAT1 / "site.bundle")
-        chat = json.loads((FORMAT1 / "chat.json").read_text("utf-8"))
+        shutil.copytree(frozen / "home", world.path)
+        world.remote = Remote(folder, frozen / "site.bundle")
+        with closing(sqlite3.connect(world.path / "queue.db")) as db, db:  # as if it had always stood here
+            move = ("/home/author/home", str(world.path))
+            db.execute("UPDATE article_queue SET source = replace(source, ?, ?)", move)
+            db.execute(
+                "UPDATE files_seen SET path = CAST(replace(CAST(path AS TEXT), ?1, ?2) AS BLOB), "
+                "stamps = replace(stamps, ?1, ?2)",
+                move,
+            )
+        chat = json.loads((frozen / "chat.json").read_text("utf-8"))
         world.chat.messages = [Sent(**message) for message in chat["messages"]]
         world.chat.ids = itertools.count(chat["next_id"])
         world.chat.update_ids = itertools.count(chat["next_update_id"])
@@ -605,13 +613,25 @@ def as_published(data: bytes) -> Published:
     try:
         title = dvlaw.title_of(dvlaw.read_document(data), "note")
         blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
-        article = blank._replace(title=title, slug="note", ending=".md", images={})
+        article = blank._replace(title=title, slug="note", ending=".md", images={}, accepted=[])
         settings = dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
         return Published(
             title, dvlaw.make_post(article, dvlaw.read_document(data), dvlaw.Site(), settings, MONDAY).text
         )
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
+
+
+class Reading(NamedTuple):
+    code: str
+    files: set[str]
+
+
+def as_read(text: str) -> Reading:
+    """What DVLAW takes for code in a text, and which files it takes to be linked."""
+    document = dvlaw.read_markdown(text)
+    code = (text[it.start : it.end] for it in document.stretches if it.kind in ("code", "fenced", "indented"))
+    return Reading(" ".join(code), set(document.files))
 
 
 def publisher_raising(error: Exception) -> AbstractContextManager[object]:
