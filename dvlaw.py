@@ -104,6 +104,7 @@ import io
 import json
 import logging
 import math
+import operator
 import os
 import posixpath
 import re
@@ -145,7 +146,7 @@ from html import unescape
 from itertools import chain, filterfalse, islice, pairwise, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import quote, unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -554,8 +555,8 @@ MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
     "failed": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "expired": {"schedule": "scheduled", "drop": "dropped"},
     "published": {"update": "updating", "unpublish": "unpublishing", "lose": "held"},
-    "updating": {"correct": "published", "give_up": "published"},
-    "unpublishing": {"take_down": "held", "give_up": "published"},
+    "updating": {"claim": "updating", "correct": "published", "give_up": "published", "lose": "held"},
+    "unpublishing": {"claim": "unpublishing", "lose": "held", "give_up": "published"},
     "dropped": {},
 }
 WHY_NOT = {  # state: what to say of a move that it does not have
@@ -572,6 +573,7 @@ WHY_NOT = {  # state: what to say of a move that it does not have
 OPEN_STATES = ("ready", "held", "scheduled", "publishing", "failed", "expired")
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
 REVISING_STATES = ("updating", "unpublishing")  # it is out, and a change to it is on its way
+LIVE_STATES = ("published", *REVISING_STATES)
 
 
 def next_state(article: Article, move: str) -> str:
@@ -592,13 +594,13 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
     if move not in ("claim", "retry"):  # every other move ends the schedule as it was
         effects |= {"version": new_version(), "reason": "", "held_for": "", "held_from": None, "window_at": None}
         effects |= {"retry_at": None, "attempts": 0, "failing_since": None}
-    if move in ("update", "unpublish", "take_down", "lose"):  # each change has an id that the site has not seen
-        effects |= {"uid": new_uid(), "retry_at": utc_now() if effects["state"] in REVISING_STATES else None}
-    if move in ("take_down", "lose"):
-        effects |= {"published_at": None, "path": "", "commit_id": "", "address": "", "other_id": 0}
-        effects["has_builders_day"] = False
+    if move in ("update", "unpublish", "lose"):  # each change has an id that the site has not seen
+        effects |= {"uid": new_uid(), "claimed_at": None, "retry_at": None if move == "lose" else utc_now()}
+    if move == "lose":
+        effects |= {"published_at": None, "path": "", "commit_id": "", "address": "", "has_builders_day": False}
+        effects |= {"live": Live(), "revisions": [], "is_distinct": False}
     if move == "land":  # whatever text is out, no question about it is open
-        effects |= {"doubt": "", "other_id": 0}
+        effects |= {"dispute": Dispute(), "is_announced": article.is_announced or not article.claimed_at}
     if move == "schedule":
         effects["approved_id"] = article.text_id
     if effects["state"] in ("ready", "held", "dropped"):
@@ -617,6 +619,54 @@ def new_uid() -> str:
 
 def new_version() -> str:
     return os.urandom(3).hex()
+
+
+class Doubt(NamedTuple):
+    """Something in a post that may end in a broken site or page. Its author is asked once."""
+
+    cause: str  # a sentence. A doubt is known by this, so it names no line
+    line: int = 0
+    is_provable: bool = False  # a build would settle it
+
+    @property
+    def key(self) -> str:
+        return digest_of(self.cause.encode())[:8]
+
+
+class Dispute(NamedTuple):
+    """An edit of a waiting article that its author may not mean. The article has the new text meanwhile."""
+
+    cause: str = ""
+    origin: str = ""  # of the edit, as in `Article.bases`
+    new_id: int = 0  # the text that came
+    before_id: int = 0  # the article's text before that
+    old_id: int = 0  # the one that “keep old” gives it
+    is_overlap: bool = False
+
+
+class Revision(NamedTuple):
+    """An edit of a live post: the change from one stored text to another."""
+
+    origin: str
+    base_id: int
+    new_id: int
+    keeps: str = ""  # "new" or "old", where it overlaps a change in the site
+
+
+class Live(NamedTuple):
+    """A post as the site had it when it was last read."""
+
+    text_id: int = 0
+    revision: str = ""  # of the site, when the other two were found
+    own_files: Sequence[str] = ()  # those that it brought, and that nothing else names
+    linked_by: str = ""  # a file that would not build without it
+
+
+class Former(NamedTuple):
+    """Where a post was, before it was moved or taken down."""
+
+    path: str = ""
+    address: str = ""
 
 
 class Proof(NamedTuple):
@@ -644,8 +694,8 @@ class Article(NamedTuple):
 
     text_id: int
     approved_id: int  # the text that its author last scheduled or approved, or 0
-    other_id: int  # the text that an edit in doubt would replace; or, once it is out, the correction on offer
-    doubt: str  # what that edit did
+    bases: dict[str, int]  # "source", "file" or "upload": the last text that came so, from which the next is made
+    dispute: Dispute
     is_distinct: bool  # its author has said that it is no copy of another
     accepted: Sequence[str]  # the keys of the doubts to which its author has said “go anyway”
     from_notes: bool  # it came from a vault, or as an export
@@ -681,6 +731,10 @@ class Article(NamedTuple):
     address: str  # that the site's build gave it there
     has_builders_day: bool  # its page was found under the day that it was for the site's builder, and not for us
     commit_id: str
+    live: Live
+    revisions: Sequence[Revision]  # the correction on offer, or on its way
+    former: Former
+    is_announced: bool  # or it may have been, by a later copy of this queue
 
     version: str  # changes with the schedule; a button made for another version is out of date
     revision: int  # grows with every change, so that its cards are drawn again
@@ -700,6 +754,15 @@ class Article(NamedTuple):
         return self.due_at if self.state == "scheduled" else None
 
     @property
+    def is_live(self) -> bool:
+        return self.state in LIVE_STATES
+
+    @property
+    def has_time(self) -> bool:
+        """Or will get its time back, once what holds it is settled."""
+        return self.state == "scheduled" or self.held_for in GETS_TIME_BACK
+
+    @property
     def site_path(self) -> str:
         """Where it stands, if it is a draft in the site."""
         return self.source if self.way == "site" else ""
@@ -711,25 +774,16 @@ class Article(NamedTuple):
     @property
     def makings(self) -> tuple[object, ...]:
         """All of it that its post is made from, apart from the time and the folder."""
-        return (
-            self.digest,
-            self.images,
-            self.title,
-            self.slug,
-            self.name,
-            self.ending,
-            self.site_path,
-            self.path,
-            self.from_notes,
-        )
+        text = (self.digest, self.images, self.title, self.slug, self.name, self.ending, self.from_notes)
+        return *text, self.site_path, self.path, self.former, self.revisions, self.state == "unpublishing"
 
 
 class Text(NamedTuple):
     """One of the texts that an article has had. None is ever deleted."""
 
     id: int
-    way: str  # how it came
-    images: dict[str, str]
+    way: str  # how it came; "live" if it is in the site's own form, and "variant" for a side of a dispute
+    images: dict[str, str]  # link: digest
     data: bytes
 
 
@@ -773,6 +827,13 @@ class NoPlace(Refused):
     """The text is sound, but it cannot go where it would."""
 
 
+class NotYet(Exception):
+    """See `SiteWatch.first`."""
+
+    def __init__(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
+        self.key, self.work = key, work
+
+
 class QueueTrouble(Exception):
     """queue.db is no longer the file that was opened, or is damaged. The message says which."""
 
@@ -802,11 +863,19 @@ def refusing_on_error() -> Iterator[None]:
     """Around work on one article, so that a fault in DVLAW which its text brings out stops no other article."""
     try:
         yield
-    except (Refused, QueueTrouble, sqlite3.Error):
+    except (Refused, NotYet, QueueTrouble, sqlite3.Error):
         raise
     except Exception as error:
         log.exception("Could not work on an article")
         raise Refused(f"DVLAW stumbled over this article ({type(error).__name__}). The log has more.") from error
+
+
+def refusal_of(check: Callable[[], object]) -> Refused | None:
+    try:
+        check()
+    except Refused as refusal:
+        return refusal
+    return None
 
 
 class Remembered(Generic[T]):
@@ -875,11 +944,7 @@ class Notice(Enum):
     HELD_TOO = Wording("📥 {title} is on hold too, and will not go out {planned}.\n{cause}", (RESCHEDULE,), silent=True)
     RESUMED = Wording("▶️ The pause is over, and publishing is on.")
     MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
-    IN_DOUBT = Wording(
-        "❓ {title} {standing} until you say which text to keep.\n{cause}",
-        (KEEP_NEW, KEEP_OLD, KEEP_BOTH),
-        quotes_text=True,
-    )
+    IN_DOUBT = Wording("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
     UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
     CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
     TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), silent=True)
@@ -888,7 +953,7 @@ class Notice(Enum):
     PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
     CORRECTED = Wording("✏️ Corrected {title}.\n{where}")
     TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
-    NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}")
+    NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
     STILL_REVISING = Wording("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
     ANNOUNCEMENT = Wording("{text}", to_channel=True, quotes_text=True)
     NOT_ANNOUNCED = Wording("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
@@ -912,6 +977,8 @@ class Notice(Enum):
         (NEXT_SLOT, GO_ANYWAY, HOLD),
     )
     LIVE = Wording("🌐 {title} is live.\n{url}")
+    CORRECTION_LIVE = Wording("🌐 The correction of {title} is live.\n{url}")
+    NOT_CORRECTED = Wording("⚠️ {title} was corrected {span} ago, but {cause}.\n{url}\nCheck the site's build.")
     NOT_LIVE = Wording(
         "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
         "Check the site's build, and the url in dvlaw.toml. Until it is seen to be live, no channel is told of it.",
@@ -921,11 +988,14 @@ class Notice(Enum):
     JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
     COPY_FAILED = Wording("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
     LOST = Wording(
-        "⚠️ {title} is no longer in the site: a forced push took {path} away. It is on hold, and can go out again.",
+        "⚠️ {title} is no longer published: the site does not show {path} any more. It is on hold, and can go out again.",
         (RESCHEDULE,),
     )
     QUEUE_LOST = Wording(
         "⚠️ queue.db was empty or gone, so this is a new queue. Put a backup back, or add the articles again."
+    )
+    QUEUE_SWAPPED = Wording(
+        "⚠️ queue.db was replaced, and I am going on with it. Check /queue: what you did lately may be undone."
     )
     SITE_CHANGED = Wording("⚙️ The site has changed. Articles now go to {site}.")
     BAD_SETTINGS = Wording("⚠️ I am keeping the old settings.\n{cause}")
@@ -1756,6 +1826,10 @@ def without_notes(words: str) -> str:
     return one_line(re.sub(r"%%.*?%%", "", words)) if "%%" in words else words
 
 
+def words_differ(old: str, new: str) -> int:
+    return len(set(threes(old.split())) ^ set(threes(new.split())))
+
+
 def gist_of(title: str, body: str) -> str:
     """A digest of the title and words alone, by which a text is known under another name."""
     return digest_of(" ".join([title, *body.split()]).encode())
@@ -1814,6 +1888,11 @@ class Document:
     @Remembered
     def stretches(self) -> list[Stretch]:
         return find_stretches(self.text, find_blocks(self.text, self.body_start))
+
+    @Remembered
+    def code(self) -> list[Stretch]:
+        """That which is shown."""
+        return [it for it in self.stretches if it.kind in ("code", "fenced", "indented")]
 
     @Remembered
     def notes(self) -> list[Stretch]:
@@ -1969,6 +2048,12 @@ class Document:
                     yield Edit(alias.start, alias.end, spelled or "null")
 
 
+def read_key(document: Document, key: str) -> str:
+    entry = document.entry(key)
+    content = entry.value.content if entry else ""
+    return ", ".join(item.text for item in content) if isinstance(content, list) else document.value(key)
+
+
 def is_empty(document: Document) -> bool:
     heading = document.heading
     return document.public_body.strip() in ("", document.text[heading.start : heading.end].strip() if heading else "")
@@ -2014,6 +2099,46 @@ def read_markdown(text: str) -> Document:
     if not header:  # its first line may be indented code
         start = entries_start = body_start = max(text.rfind("\n", 0, start) + 1, int(text.startswith("\ufeff")))
     return Document(text, header, front, start, entries_start, body_start)
+
+
+def readable(data: bytes) -> Document:
+    """A text of the site's, or one that an earlier release has stored. If it would be refused, all of it is body."""
+    with suppress(Refused):
+        return read_document(data)
+    return Document(data.decode(errors="replace"), "", FrontMatter(), 0, 0, 0)
+
+
+@lru_cache(maxsize=8)
+def with_header(document: Document, header: Header) -> Document:
+    """With a header if it had none, and with Pelican's own where the site has that."""
+    if document.header and (header != "pelican" or document.header == header):
+        return document
+    lines, body = ["+++" if header == "toml" else "---"] * 2, document.body
+    if header == "pelican":
+        lines, body = [*pelican_lines(document), ""], body.lstrip("\r\n")
+    text = "\ufeff" * document.text.startswith("\ufeff") + document.newline.join([*lines, body])
+    return replace(read_markdown(text), lines_added=text.count("\n") - document.text.count("\n"))
+
+
+def pelican_lines(document: Document) -> Iterator[str]:
+    if not document.entry("title"):
+        yield "Title:"
+    for entry in document.front.entries:
+        key = entry.key
+        if isinstance(entry.value.content, dict) or not PELICAN_ENTRY.fullmatch(f"{key}:"):
+            raise document.fault(entry, f"Pelican's header cannot hold {shorten(key, 40)}. Remove it")
+        if key.lower() != "draft":
+            yield f"{key[0].upper()}{key[1:]}: {read_key(document, key)}"
+
+
+def study(text: bytes, header: Header) -> Document:
+    """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
+    document = read_document(text)
+    check_marks(document)
+    _ = document.files, document.page_links, document.gist, document.words, document.phrases
+    with suppress(Refused):
+        _ = with_header(document, header).heading
+    return document
 
 
 # == Names =============================================================================================================
@@ -2219,120 +2344,211 @@ TERA = Templating(
 )
 
 
+class Addressing(NamedTuple):
+    """Where a generator shows a post. `address_of` has the fields of a template."""
+
+    usual: str = "{folders}/{slug_or_name}/"
+    setting: str = "(?!)"  # a pattern of its settings: the folder that it is for, if any, and the generator's template
+    words: Mapping[str, str] = {}  # what stands in that: what it means
+    redirects: bool = False  # an old address under `aliases` leads to the page
+
+
 class Generator(NamedTuple):
-    """What a site's posts cannot show: what hides a post, what is served, and what to do while there are none."""
+    """All that depends on a site's generator, and that the site's posts cannot show."""
+
+    signs: Mapping[str, str] = {}  # the pattern of a file that shows it: what that file must hold
+    builds: Mapping[str, str] = {
+        "package-lock.json": "npm ci && npm run build",
+        "package.json": "npm install && npm run build",
+    }
 
     layout: str = "posts/{slug}.md"  # for a site with no dated post
-    content: str = ""  # the folder below which such a site's posts are looked for
-    served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
-    bundles: bool = False  # it serves images that stand beside NAME/index.md
-    follows_links: bool = False  # it serves an image that is linked by its path from the post's file
-    headers: tuple[Header, ...] = ("yaml",)
-    markdown_only: bool = False  # it shows no .mdx or .qmd
-    draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
-    hidden_by: tuple[tuple[str, str], ...] = ()
+    content: str = ""  # the folder below which its pages are
+    posts_in: str = ""  # no page is a post unless its path has this
+    needs_sections: bool = False  # it lists no post in a folder without an _index.md
+    suffixes: tuple[str, ...] = ()  # those that it shows even if no post has one. With MARKDOWN, it shows no others
+    addressing: Addressing = Addressing()
     post_link: str = ""  # how one post links to another; "" for its address
-    build: str = ""  # its usual command; "" for the script in package.json
-    templating: Templating = Templating()
+    post_link_in_base: str = ""  # the same, in a site that does not stand at the top of its host
+
+    served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
+    image_folder: str = "images"  # in the first of those, while no post shows where images go
+    root_link: str = ""  # what a link to such a file starts with, if that is not the site's base
+    bundles: bool = False  # it serves images that stand beside NAME/index.md
+    follows_links: bool | None = None  # whether a link is a path from the post's file. None: if the file is there
+    keeps_html_if: str = ""  # a pattern, without which in its settings it leaves out raw HTML
+
+    headers: tuple[Header, ...] = ("yaml",)
+    minds_case: bool = True  # of keys
+    stamp: str = ""  # how it needs a date written, if it reads no offset
     dates: tuple[str, ...] = ()  # the keys besides DATE_KEYS that it reads as dates, whatever they hold
+    draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
+    tags_key: str = "tags"
+    tags_gap: str = ", "  # between tags that are no list
+    takes_empty_keys: bool = True
+    refuses: Mapping[str, str] = {}  # the pattern of a "key: value" that hides a post or stops the build: the cause
+    templating: Templating = Templating()
 
 
-JEKYLL_LAYOUT = "_posts/{year}-{month}-{day}-{slug}.md"
-GENERATORS = {
+HIDES = "with {0} set to {1}, the site makes no page of it"
+DAY_WORDS = {":year": "{year}", ":month": "{month}", ":day": "{day}"}
+JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug}"
+GENERATORS = {  # the first whose sign is found is the site's
     "Hugo": Generator(
-        "content/posts/{slug}.md",
-        "content/",
+        signs={r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)": "", r"config\.(toml|ya?ml|json)": "baseurl"},
+        builds={"": "hugo"},
+        layout="content/posts/{slug}.md",
+        content="content/",
+        suffixes=MARKDOWN,
+        addressing=Addressing(
+            setting=r"""(?m)^[^#\n]*?([\w-]+)["']?\s*[:=]\s*["']?(/?(?:[\w-]+/)*:[\w/:.-]+)""",  # posts = "/:title/"
+            words={
+                **DAY_WORDS,
+                **dict.fromkeys([":filename", ":contentbasename"], "{name}"),
+                **dict.fromkeys([":slugorfilename", ":slugorcontentbasename"], "{slug_or_name}"),
+                **{":title": "{title}", ":slug": "{slug_or_title}", ":section": "{section}", ":sections": "{folders}"},
+            },
+            redirects=True,
+        ),
+        post_link='{{{{< relref "/{in_content}" >}}}}',
         served=("static/", "content/"),
         bundles=True,
+        follows_links=False,
+        keeps_html_if=r"(?i)unsafe\W+true",
         headers=("yaml", "toml"),
-        markdown_only=True,
-        hidden_by=(("headless", "true"),),
-        post_link='{{{{< relref "/{in_content}" >}}}}',
-        build="hugo",
-        templating=SHORTCODES,
+        minds_case=False,
         dates=("published", "lastmod", "modified", "expirydate", "unpublishdate"),
+        draft_flags=("draft", "published"),
+        refuses={
+            r"(headless): \W?(true)\b": HIDES,
+            r"_?build\b.*\b(render)\W+(never|link|false)\b": HIDES,
+            r"url: .*://": "to Hugo, url is the post's own path, and this would stop its build. Rename it",
+        },
+        templating=SHORTCODES,
     ),
     "Zola": Generator(
-        "content/blog/{slug}.md",
-        "content/",
+        signs={r"zola\.toml": "", r"config\.toml": "base_url"},
+        builds={"": "zola build"},
+        layout="content/blog/{slug}.md",
+        content="content/",
+        needs_sections=True,
+        suffixes=MARKDOWN,
+        addressing=Addressing("{folders}/{slug}/", redirects=True),
+        post_link="@/{in_content}",
         served=("static/", "content/"),
         bundles=True,
+        follows_links=False,
         headers=("yaml", "toml"),
-        markdown_only=True,
-        hidden_by=(("render", "false"),),
-        post_link="@/{in_content}",
-        build="zola build",
+        dates=("updated",),
+        draft_flags=("draft", "published"),
+        tags_key="taxonomies.tags",
+        refuses={r"(render): (false)": HIDES},
         templating=TERA,
-        dates=("updated",),
-    ),
-    "Jekyll": Generator(
-        JEKYLL_LAYOUT,
-        served=("",),
-        markdown_only=True,
-        draft_flags=("published",),
-        post_link="{{% link {path} %}}",
-        build="jekyll build",
-        templating=LIQUID,
-    ),
-    "Hexo": Generator(
-        "source/_posts/{slug}.md",
-        "source/_posts/",
-        served=("source/",),
-        markdown_only=True,
-        draft_flags=("published",),
-        post_link="{{% post_path {stem} %}}",
-        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
-        dates=("updated",),
-    ),
-    "Pelican": Generator(
-        "content/{slug}.md",
-        "content/",
-        served=("content/",),
-        headers=("pelican", "yaml"),
-        markdown_only=True,
-        draft_flags=("status",),
-        hidden_by=(("status", "hidden"), ("status", "skip")),
-        post_link="{{filename}}{relative}",
-        build="pelican",
-        dates=("modified",),
     ),
     "Astro": Generator(
-        "src/content/blog/{slug}.md", "src/", ("public/",), bundles=True, follows_links=True, headers=("yaml", "toml")
+        signs={r"astro\.config\.\w+": ""},
+        layout="src/content/blog/{slug}.md",
+        content="src/",
+        suffixes=(".md",),
+        served=("public/",),
+        bundles=True,
+        follows_links=True,
+        headers=("yaml", "toml"),
+        takes_empty_keys=False,
+        refuses={r"title: [\d.]+$": "Astro needs a title that is a number to be in quotes"},
     ),
     "Eleventy": Generator(
+        signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
+        addressing=Addressing("{folders}/{name}/"),
         served=("public/", "src/", "content/", ""),
-        hidden_by=(("permalink", "false"),),
+        refuses={r"(permalink): (false)": HIDES},
         templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
     ),
-    "Docusaurus": Generator("blog/{slug}.md", "", ("static/",), True, True, post_link="{relative}"),
-    "MkDocs": Generator(
-        "docs/blog/posts/{slug}.md", "", ("docs/",), False, True, post_link="{relative}", build="mkdocs build"
+    "Docusaurus": Generator(
+        signs={r"docusaurus\.config\.\w+": ""},
+        layout="blog/{slug}.md",
+        suffixes=(".md", ".mdx"),
+        post_link="{relative}",
+        served=("static/",),
+        bundles=True,
+        follows_links=True,
     ),
-    "Quarto": Generator("posts/{slug}/index.md", "", ("",), True, True, post_link="{relative}", build="quarto render"),
-    "Gatsby": Generator(served=("static/",), bundles=True, follows_links=True),
-    "Next.js": Generator(served=("public/",)),
-    "": Generator(headers=("yaml", "toml", "pelican")),  # none that is known
+    "Gatsby": Generator(signs={r"gatsby-config\.\w+": ""}, served=("static/",), bundles=True, follows_links=True),
+    "Pelican": Generator(
+        signs={r"pelicanconf\.py": ""},
+        builds={"": "pelican"},
+        layout="content/{slug}.md",
+        content="content/",
+        suffixes=MARKDOWN,
+        addressing=Addressing("{slug_or_title}.html"),
+        post_link="{{filename}}{relative}",
+        served=("content/",),
+        root_link="{static}/",
+        headers=("pelican", "yaml"),
+        minds_case=False,
+        dates=("modified",),
+        draft_flags=("status",),
+        refuses={r"(status): (hidden|skip)": HIDES},
+    ),
+    "MkDocs": Generator(
+        signs={r"mkdocs\.ya?ml": ""},
+        builds={"": "mkdocs build"},
+        layout="docs/blog/posts/{slug}.md",
+        post_link="{relative}",
+        served=("docs/",),
+        follows_links=True,
+    ),
+    "Quarto": Generator(
+        signs={r"_quarto\.ya?ml": ""},
+        builds={"": "quarto render"},
+        layout="posts/{slug}/index.md",
+        suffixes=(".md",),
+        post_link="{relative}",
+        served=("",),
+        bundles=True,
+        follows_links=True,
+    ),
+    "Next.js": Generator(signs={r"next\.config\.\w+": "", r"package\.json": '"next"'}, served=("public/",)),
+    "Hexo": Generator(
+        signs={r"package\.json": '"hexo"', r"scaffolds/post\.md|source/_posts/[^/]+": ""},
+        layout="source/_posts/{slug}.md",
+        content="source/_posts/",
+        suffixes=MARKDOWN,
+        post_link="{{% post_path {stem} %}}",
+        served=("source/",),
+        stamp="%Y-%m-%d %H:%M:%S",
+        dates=("updated",),
+        draft_flags=("published",),
+        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
+    ),
+    "Jekyll": Generator(
+        signs={"Gemfile": "jekyll", r"_config\.(ya?ml|toml)": "", r"(?<!/)_posts/2.*": ""},
+        builds={"Gemfile": "bundle exec jekyll build", "": "jekyll build"},
+        layout="_posts/{year}-{month}-{day}-{slug}.md",
+        posts_in="_posts/",
+        suffixes=MARKDOWN,
+        addressing=Addressing(
+            f"{JEKYLL_DATED}.html",
+            setting=r"""(?m)^permalink:()[ \t]*["']?([^\s"']+)""",  # permalink: /:title/
+            words={
+                **DAY_WORDS,
+                **{":title": "{slug}", ":slug": "{slug}", ":categories": "{categories}", ":output_ext": ".html"},
+                **{"date": f"{JEKYLL_DATED}.html", "pretty": f"{JEKYLL_DATED}/", "none": "{categories}/{slug}.html"},
+            },
+        ),
+        post_link="{{% link {path} %}}",  # which only Jekyll 4 puts the base into
+        post_link_in_base='{{{{ site.posts | where: "path", "{path}" | map: "url" | first | relative_url }}}}',
+        served=("",),
+        image_folder="assets/images",
+        root_link="{{ site.baseurl }}/",
+        follows_links=False,
+        draft_flags=("published",),
+        tags_gap=" ",
+        templating=LIQUID,
+    ),
+    "": Generator(builds={}, headers=("yaml", "toml", "pelican"), minds_case=False),  # none that is known
 }
-SIGNS = (  # (a generator, a file that shows it, what that file must hold); the first match wins
-    ("Hugo", r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)", ""),
-    ("Hugo", r"config\.(toml|ya?ml|json)", "baseurl"),
-    ("Zola", r"zola\.toml", ""),
-    ("Zola", r"config\.toml", "base_url"),
-    ("Astro", r"astro\.config\.\w+", ""),
-    ("Eleventy", r"(\.eleventy|eleventy\.config)\.[cm]?js", ""),
-    ("Docusaurus", r"docusaurus\.config\.\w+", ""),
-    ("Gatsby", r"gatsby-config\.\w+", ""),
-    ("Next.js", r"next\.config\.\w+", ""),
-    ("Pelican", r"pelicanconf\.py", ""),
-    ("MkDocs", r"mkdocs\.ya?ml", ""),
-    ("Quarto", r"_quarto\.ya?ml", ""),
-    ("Next.js", r"package\.json", '"next"'),
-    ("Eleventy", r"package\.json", '"@11ty/eleventy"'),
-    ("Hexo", r"package\.json", '"hexo"'),
-    ("Jekyll", r"Gemfile", "jekyll"),
-    ("Hexo", r"scaffolds/post\.md|source/_posts/[^/]+", ""),
-    ("Jekyll", r"_config\.(ya?ml|toml)", ""),
-)
+
 CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site/hugo.toml"
     r"([^/]+/)?(config/_default/)?((_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
     r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
@@ -2342,10 +2558,6 @@ BASE_SETTING = re.compile(  # baseurl: /blog
 )
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
 HOST_SETTING = re.compile(r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)""")  # url: https://a.org
-HUGO_PERMALINK = re.compile(r"""([\w-]+)["']?\s*[:=]\s*["']?((?:/[\w-]+)*/:[\w/:.-]+)""")  # posts = "/:year/:title/"
-JEKYLL_PERMALINK = re.compile(r"""(?m)^permalink:[ \t]*["']?([^\s"']+)""")  # permalink: /:title/
-JEKYLL_DATED = "/:categories/:year/:month/:day/:title"
-JEKYLL_STYLES = {"date": JEKYLL_DATED, "pretty": JEKYLL_DATED, "none": "/:categories/:title"}
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
 
@@ -2355,28 +2567,29 @@ class Setup(NamedTuple):
 
     generator: str = ""
     root: str = ""  # the folder that it works in
-    base: str = ""  # where the site stands on its host, like "/blog"
     host: str = ""  # like "example.com"
+    base: str = ""  # where the site stands on its host, like "/blog"
     zone: str = "UTC"  # the builder's
-    runs_tags: bool = True
+    addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
+    suffixes: Sequence[str] = ()  # those that it shows even if no post has one
     required: Sequence[str] = ()  # front-matter keys without which its build fails
+    has_tags: bool = True
+    runs_tags: bool = True  # template tags
     moves_images: bool = False  # a plugin serves images that stand beside a post
     hides_future: bool = True
-    titled_by: str = ""  # "title" if addresses are made from titles; "slug" if only where a post has no slug
-    suffixes: Sequence[str] = ()  # those that it shows, even if none of its posts has one
-    drops_html: bool = False  # as Hugo does, unless it is told otherwise
-    permalinks: Mapping[str, str] = {}  # a folder's name: the pattern of its posts' addresses, like "/:year/:title/"
+    drops_html: bool = False
 
 
 def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
     """The site's generator and the folder that it works in. The settings file nearest the top decides."""
     near_top = "\n".join(path for path in files if path.count("/") < 4)
+    signs = [(name, sign, holds) for name, it in GENERATORS.items() for sign, holds in it.signs.items()]
     for folder in ("", r"(?!themes/|node_modules/|config/)[^/\n]+/"):
-        for name, sign, holds in SIGNS:
+        for name, sign, holds in signs:
             for found in re.finditer(f"(?m)^({folder})(?:{sign})$", near_top):
                 if holds in configs.get(found[0], "").lower():
                     return name, found[1]
-    return ("Jekyll" if "\n_posts/2" in f"\n{near_top}" else ""), ""
+    return "", ""
 
 
 def find_required(configs: dict[str, str]) -> list[str]:
@@ -2386,36 +2599,26 @@ def find_required(configs: dict[str, str]) -> list[str]:
     return [key for indent, key, rule in keys if indent == keys[0][0] and not SCHEMA_OPTIONAL.search(rule)]
 
 
-def find_permalinks(generator: str, config: str) -> dict[str, str]:
-    if generator == "Jekyll":
-        pattern = first_of(JEKYLL_PERMALINK.findall(config)) or "date"
-        return {"_posts": JEKYLL_STYLES.get(pattern, pattern)}
-    return dict(HUGO_PERMALINK.findall(config)) if generator == "Hugo" else {}
-
-
 def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
     name, root = find_generator(files, configs)
-    own = [
-        text for path, text in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default")
-    ]
-    text = "\n".join(own)
-    base, zone = BASE_SETTING.search(text), ZONE_SETTING.search(text)
-    shows_md = name in ("Astro", "Docusaurus", "Quarto") and not any("*.mdx" in it for it in configs.values())
-    by_title = re.search(r"/:(title|slug)\b", text)  # in Hugo's permalinks
+    own = (it for path, it in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default"))
+    generator, text = GENERATORS[name], "\n".join(own)
+    translate = partial(re.sub, r":\w+|^\w+$", lambda word: generator.addressing.words.get(word[0], word[0]))
+    suffixes = () if any("*.mdx" in it for it in configs.values()) else generator.suffixes
     return Setup(
         generator=name,
         root=root,
-        base=base[1].rstrip("/") if base else "",
         host=first_of(HOST_SETTING.findall(text)) or "",
-        zone=zone[1] if zone else "UTC",
-        runs_tags=not re.search(GENERATORS[name].templating.off_by, text),
+        base=(first_of(BASE_SETTING.findall(text)) or "").rstrip("/"),
+        zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
+        addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
+        suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
         required=find_required(configs),
+        has_tags=generator.tags_key == "tags" or bool(re.search(r"""(?m)^[^#\n]*name\W+tags["']""", text)),
+        runs_tags=not re.search(generator.templating.off_by, text),
         moves_images="eleventyImageTransformPlugin" in text,
-        hides_future=name != "Hexo" or "future: false" in text,
-        titled_by={"Hugo": by_title[1] if by_title else "", "Pelican": "slug"}.get(name, ""),
-        suffixes=[".md"] * shows_md + [".mdx"] * ("/mdx" in text or "docusaurus" in text),
-        drops_html=name == "Hugo" and not re.search(r"(?i)unsafe\W+true", text),
-        permalinks=find_permalinks(name, text),
+        hides_future=not generator.stamp or "future: false" in text,
+        drops_html=not re.search(generator.keeps_html_if, text),
     )
 
 
@@ -2436,6 +2639,7 @@ OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
     *("created", "createdat", "createddate", "datecreated"),
 )
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
+ADDRESS_KEYS = ("slug", "url", "permalink", "path", "category", "categories")
 WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
 LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
 NOT_PAGES = re.compile(  # "themes/x/README.md"
@@ -2473,14 +2677,6 @@ def date_in_path(path: str) -> str:
     return ""
 
 
-def address_of(document: Document) -> str:
-    """The address that it claims for itself, like "posts/old"."""
-    address = document.value("url") or document.value("permalink") or document.value("path")
-    if re.search(r"[:{]", address) or address.lower() in YES + NO:  # another site's, or a template
-        return ""
-    return re.sub(r"(/index)?\.html$", "", address.lower()).strip("/")
-
-
 class Page(NamedTuple):
     """What is kept of one of the site's Markdown files."""
 
@@ -2490,7 +2686,7 @@ class Page(NamedTuple):
     title: str = ""
     slug: str = ""
     words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
-    address: str = ""
+    placing: Mapping[str, str] = {}  # the values of its ADDRESS_KEYS
     gist: str = ""
     sketch: Sequence[int] = ()
     header: Header = ""
@@ -2500,22 +2696,6 @@ class Page(NamedTuple):
     links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
     syntax: Sequence[str] = ()  # the kinds of its marks, the names of its tags; "heading" if it opens with its title
     text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
-
-
-def patterned_address(path: str, page: Page, setup: Setup) -> str:
-    """Where the site's settings put a post, like "2026/06/rain". "" if there is no telling."""
-    pattern = next((it for folder, it in setup.permalinks.items() if f"/{folder}/" in f"/{path}"), "")
-    if ":" not in pattern:
-        return ""
-    keys = {key.lower() for key in page.keys}
-    parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "output_ext": ".html"}
-    if setup.generator == "Jekyll":
-        parts |= {"title": page.slug, "slug": page.slug, "categories": "" if keys & {"category", "categories"} else "/"}
-    else:
-        title = slugify(page.title)
-        parts |= {"title": title, "slug": page.slug if "slug" in keys else title}
-    address = re.sub(r":(\w+)", lambda found: parts.get(found[1]) or found[0], pattern)
-    return "" if ":" in address else re.sub("/+", "/", address).removesuffix(".html").strip("/")
 
 
 def manner_of(mark: Mark) -> str:
@@ -2558,7 +2738,7 @@ def read_page(path: str, data: bytes) -> Page:
         title=document.title,
         slug=slug_of(document, place.name),
         words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
-        address=address_of(document),
+        placing={key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)},
         gist=gist_of(document.title, text[document.body_start :]),
         sketch=document.sketch,
         header=document.header,
@@ -2645,7 +2825,7 @@ class Site:
     def shown(self) -> dict[str, Page]:
         """The pages that are no drafts, newest first."""
         pages = sorted(self.pages.items(), key=lambda item: (item[1].date, item[0]), reverse=True)
-        return {path: page for path, page in pages if not self.is_draft(path) and not page.place.name.startswith("_")}
+        return {path: page for path, page in pages if not self.is_hidden(path) and not page.place.name.startswith("_")}
 
     @Remembered
     def by_word(self) -> dict[str, list[str]]:
@@ -2658,23 +2838,15 @@ class Site:
 
     @Remembered
     def by_address(self) -> dict[tuple[str, str], str]:
-        """The shown pages, by each address that they may have and their language."""
-        paths: dict[tuple[str, str], str] = {}
-        for path, page in self.shown.items():
-            if known := page.address or patterned_address(path, page, self.setup):
-                paths[known, page.place.language] = path
-                continue
-            below_root = posixpath.join(posixpath.dirname(own_folder(path)), page.slug).removeprefix(self.setup.root)
-            for address in (below_root, re.sub(r"^(content|src|source|docs)/", "", below_root)):
-                paths[address, page.place.language] = path
-        return paths
+        """The shown pages, by the `bare_address` and language of each."""
+        return {(bare_address(address_of(it, page, self)), page.place.language): it for it, page in self.shown.items()}
 
     @Remembered
     def by_file_name(self) -> dict[str, list[str]]:
         """All that is built as a page, by what `page_named` makes of a link to it."""
         names = defaultdict(list)
         for path in self.files:
-            if path.endswith((*ARTICLES, ".html")) and not (path in self.pages and self.is_draft(path)):
+            if path.endswith((*ARTICLES, ".html")) and not (path in self.pages and self.is_hidden(path)):
                 names[page_named(own_folder(path))].append(path)
         return dict(names)
 
@@ -2693,10 +2865,9 @@ class Site:
 
     @Remembered
     def dated(self) -> dict[str, Page]:
-        pages = {path: page for path, page in self.shown.items() if page.date and "/" in path}
-        if self.setup.generator == "Jekyll":  # a dated page anywhere else is no post
-            return {path: page for path, page in pages.items() if "_posts/" in path}
-        return pages
+        return {
+            it: page for it, page in self.shown.items() if page.date and "/" in it and self.generator.posts_in in it
+        }
 
     @Remembered
     def folders(self) -> list[str]:
@@ -2713,8 +2884,12 @@ class Site:
         paths = dict.fromkeys([*self.by_word.get(slug, ()), *self.by_word.get(slugify(title), ())])
         return [path for path in paths if not language or self.pages[path].place.language == language]
 
+    def is_hidden(self, path: str) -> bool:
+        return bool(set(self.pages[path].draft_flags) & set(self.generator.draft_flags) or DRAFTS_FOLDER.search(path))
+
     def is_draft(self, path: str) -> bool:
-        return bool(self.pages[path].draft_flags or DRAFTS_FOLDER.search(path))
+        """Whether its author takes it for one, though the generator may not. A status is often only a notes app's."""
+        return self.is_hidden(path) or bool(set(self.pages[path].draft_flags) - {"status"})
 
     def like(self, link: str) -> str:
         """The file whose path ends most like this link; "" if none has its name."""
@@ -2726,6 +2901,45 @@ class Site:
         theme = re.match(rf"{re.escape(self.setup.root)}themes/[^/]+/", path)
         roots = ((theme[0] if theme else self.setup.root) + folder for folder in self.generator.served)
         return next((root for root in roots if path.startswith(root) and not path.startswith("_", len(root))), None)
+
+
+def address_template(path: str, site: Site) -> str:
+    templates = (it for folder, it in site.setup.addresses.items() if f"/{folder}/" in f"//{path}")
+    return next(templates, site.generator.addressing.usual) if site.generator.posts_in in path else "{folders}/{name}/"
+
+
+def claimed_address(page: Page) -> str:
+    claimed = page.placing.get("url") or page.placing.get("permalink") or page.placing.get("path") or ""
+    return (
+        "" if re.search(r"[:{]", claimed) or claimed.lower() in YES + NO else claimed
+    )  # another site's, or a template
+
+
+def address_of(path: str, page: Page, site: Site) -> str:
+    """Where the site's settings put a page, like "/2026/06/rain/"; "" if there is no telling. A build knows better."""
+
+    def as_part(words: str) -> str:
+        return re.sub(r"[^\w./+~@-]", "", "-".join(fold(words).split()))
+
+    folders, name = posixpath.split(own_folder(path).removeprefix(site.setup.root))
+    folders, slug = re.sub(r"^((content|src|source|docs)(/|$))+", "", folders), page.placing.get("slug")
+    categories = page.placing.get("categories") or page.placing.get("category") or ""
+    parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "slug": page.slug}
+    parts |= {
+        "name": as_part(name),
+        "title": as_part(page.title),
+        "categories": as_part(re.sub("[, ]+", "/", categories)),
+    }
+    parts |= {"slug_or_name": as_part(slug or name), "slug_or_title": as_part(slug or page.title)}
+    parts |= {"folders": as_part(folders), "section": as_part(folders).partition("/")[0]}
+    address = claimed_address(page) or re.sub(
+        r"\{(\w+)\}", lambda it: parts.get(it[1], ":"), address_template(path, site)
+    )
+    return "" if ":" in address else re.sub("/+", "/", f"/{address}")
+
+
+def bare_address(address: str) -> str:
+    return re.sub(r"(/index)?\.html$", "", address.lower()).strip("/")
 
 
 # == House style =======================================================================================================
@@ -2765,10 +2979,10 @@ class Style(NamedTuple):
 def default_place(site: Site) -> Place:
     """With no dated post: the way that most of the pages are named, in a folder that sounds like a blog if one does."""
     name, content, votes = site.setup.generator, site.setup.root + site.generator.content, Counter[Place]()
-    for path, page in site.pages.items():
+    for page in site.pages.values():
         place, is_listing = page.place._replace(name="", language="", suffix=".md"), page.place.name == "_index"
         in_section = f"{place.folder}/".startswith(content) and len(place.folder) > len(content)
-        if in_section and "/_" not in f"/{place.folder}" and name != "Jekyll" and not DRAFTS_FOLDER.search(path):
+        if in_section and "/_" not in f"/{place.folder}" and not site.generator.posts_in:
             votes[place] += not is_listing
     fitting = [place for place in votes if name or POSTS_FOLDER.search(place.folder)]
     usual = template_place(site.setup.root + site.generator.layout)
@@ -2953,15 +3167,12 @@ def has_post_at(site: Site, path: str, path_setting: str) -> bool:
 
 def usual_build(site: Site) -> tuple[str, ...]:
     """The command that probably builds the site, if its generator is known and installed."""
-    root, command = site.setup.root, site.generator.build
-    if site.setup.generator == "Jekyll" and f"{root}Gemfile" in site.files and shutil.which("bundle"):
-        command = f"bundle exec {command}"
-    if site.setup.generator and not command and f"{root}package.json" in site.files:
-        command = f"npm {'ci' if f'{root}package-lock.json' in site.files else 'install'} && npm run build"
-    if not command or not shutil.which(command.split()[0]):
-        return ()
-    command = f"cd {shlex.quote(root)} && {command}" if root else command
-    return ("sh", "-c", command) if "&&" in command else tuple(command.split())
+    root = site.setup.root
+    for needed, command in site.generator.builds.items():
+        if (not needed or root + needed in site.files) and shutil.which(command.split()[0]):
+            command = f"cd {shlex.quote(root)} && {command}" if root else command
+            return ("sh", "-c", command) if "&&" in command else tuple(command.split())
+    return ()
 
 
 def say_style(site: Site, settings: Settings, today: date) -> str:
@@ -2989,7 +3200,7 @@ PAGE_ENDINGS = (*ARTICLES, ".html", *(f"/index{suffix}" for suffix in (*ARTICLES
 
 def folder_for(article: Article, site: Site, settings: Settings) -> str:
     """Asks where the site leaves it open."""
-    if article.path:
+    if article.is_live:
         return place_of(article.path).folder
     if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
         return place_of(article.site_path).folder
@@ -3017,8 +3228,8 @@ def original_of(article: Article, site: Site) -> str:
 
 
 def must_stay_flat(article: Article, site: Site) -> bool:
-    """In a folder of its own it would be parted from its translations, or Zola's links to it would break."""
-    twin = original_of(article, site) or (article.path if site.setup.generator == "Zola" else "")
+    """In a folder of its own it would be parted from its translations, or from the links to it."""
+    twin = article.path or original_of(article, site)
     return bool(twin) and not place_of(twin).inner
 
 
@@ -3046,9 +3257,8 @@ def shape_for(own: str, style: Style) -> str:
 
 def post_path(article: Article, site: Site, style: Style, settings: Settings, day: date, inner: str = "") -> str:
     """`inner` is the shape that its images need, if they need one."""
-    if article.path:  # in a folder of its own it has the same address
-        live = place_of(article.path)
-        return own_folder(article.path) + inner + live.ending if inner == "/index" and not live.inner else article.path
+    if article.is_live:
+        return article.path
     if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
         return article.site_path
     own, slug = split_ending(article.ending), article.slug
@@ -3094,16 +3304,19 @@ def check_free(site: Site, path: str, *twins: str) -> None:
             raise NoPlace(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
 
 
-def check_address(article: Article, document: Document, path: str, day: date, site: Site) -> None:
+def check_address(path: str, page: Page, site: Site, but: str = "") -> None:
     """Refuse a post that claims another page's address, or that the site's settings would put at it."""
-    keys, claimed = dict.fromkeys(document.entries, ""), address_of(document)
-    page = Page(place_of(path), day.isoformat(), title=article.title, slug=article.slug, keys=keys)
-    address = claimed or patterned_address(path, page, site.setup)
-    other = site.by_address.get((address, page.place.language), path) if address else path
-    if other != path:
-        way_on = f"If that is another article, change this one's {site.setup.titled_by or 'slug'}."
-        way_on = "Change or remove that line." if claimed else way_on
-        raise NoPlace(f"Its address is taken: the site's {other} is at /{address}/. {way_on}", by_site=True)
+    address = address_of(path, page, site)
+    is_settled = claimed_address(page) or site.setup.addresses or site.generator.posts_in  # else `check_place` has told
+    other = site.by_address.get((bare_address(address), page.place.language), path) if address and is_settled else path
+    if other not in (path, but):
+        key = "title" if "{title}" in address_template(path, site) else "slug"
+        way_on = (
+            "Change or remove that line."
+            if claimed_address(page)
+            else f"If that is another article, change this one's {key}."
+        )
+        raise NoPlace(f"Its address is taken: the site's {other} is at {address}. {way_on}", by_site=True)
 
 
 def check_place(article: Article, path: str, site: Site, style: Style) -> None:
@@ -3129,7 +3342,7 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
 def new_sections(path: str, site: Site) -> dict[str, bytes]:
     """Zola lists no post in a folder without an _index.md, so a new year's gets one like that of the year before."""
     sections = {}
-    for folder in map(str, Path(own_folder(path)).parents) if site.setup.generator == "Zola" else ():
+    for folder in map(str, Path(own_folder(path)).parents) if site.generator.needs_sections else ():
         section, template = f"{folder}/_index.md", folder_template(folder)
         models = [it for it, page in site.pages.items() if page.text and page.place.folder == template]
         if section in site.files or not models:
@@ -3154,12 +3367,9 @@ TO_SITE_ROOT = re.compile(r"^(\.\./|[@~]/|@site/)*")  # "../../" in "../../stati
 
 def from_root(site: Site, folder: str) -> Habit | None:
     """Links to a folder that the generator serves from the site's root."""
-    root, name = site.served_root(f"{folder}/"), site.setup.generator
-    if root is None:
-        return None
-    if name == "Pelican":
-        return Habit(folder, root, "{static}/")
-    return Habit(folder, root, "{{ site.baseurl }}/" if name == "Jekyll" and site.setup.base else f"{site.setup.base}/")
+    root, link = site.served_root(f"{folder}/"), site.generator.root_link
+    is_needless = "base" in link and not site.setup.base
+    return None if root is None else Habit(folder, root, link if link and not is_needless else f"{site.setup.base}/")
 
 
 def habit_in(site: Site, style: Style, folder: str) -> Habit:
@@ -3177,7 +3387,7 @@ def habit_in(site: Site, style: Style, folder: str) -> Habit:
 def habit_without_bundle(site: Site) -> Habit | None:
     if site.generator.follows_links:
         return Habit("{folder}")
-    return from_root(site, f"{site.setup.root}{site.generator.served[0]}images/{{slug}}")
+    return from_root(site, f"{site.setup.root}{site.generator.served[0]}{site.generator.image_folder}/{{slug}}")
 
 
 def text_habit(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> Habit | None:
@@ -3208,41 +3418,97 @@ def text_habit(site: Site, style: Style, settings: Settings, shapes: tuple[str, 
     return None
 
 
+class Upcoming(NamedTuple):
+    """An article that another links to, and that is not out."""
+
+    article: Article
+    path: str
+    is_earlier: bool
+
+
+class Fitting(NamedTuple):
+    """An article's text on its way into a site, with all that decides what becomes of it."""
+
+    article: Article
+    document: Document  # with a header
+    site: Site
+    style: Style
+    settings: Settings
+    at: datetime
+    day: date  # in its path
+    path: str
+    habit: Habit | None  # for its images
+    upcoming: Sequence[Upcoming] = ()
+    unsure: Sequence[Mark] = ()  # links to files that were not found
+
+    def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
+        return Doubt(cause, self.document.line_of(offset), is_provable)
+
+
+def fitting(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Fitting:
+    style = style_of(site, folder_for(article, site, settings))
+    day = day_for(site, style, original, at, settings.timezone)
+    path = post_path(article, site, style, settings, day)
+    shapes = split_ending(article.ending).inner, place_of(path).inner
+    habit = text_habit(site, style, settings, shapes) if article.images else None
+    if habit and habit.inner and must_stay_flat(article, site):
+        habit = habit_without_bundle(site)
+    elif habit and habit.inner:
+        path = post_path(article, site, style, settings, day, habit.inner)
+    return Fitting(article, with_header(original, style.header), site, style, settings, at, day, path, habit)
+
+
+def linked_file(site: Site, path: str, link: str) -> str:
+    """The site's file that a link in the post at this path leads to, or ""."""
+    near = (posixpath.normpath(posixpath.join(folder, link)) for folder in (posixpath.dirname(path), own_folder(path)))
+    return first_of(it for it in near if it in site.files) or (site.like(link) if "/" in link else "")
+
+
 class Links:
     """Works out what each of a post's links to a file becomes, and which files go with it."""
 
-    def __init__(self, article: Article, document: Document, site: Site, style: Style, path: str, day: date) -> None:
-        self.article, self.document, self.site, self.style, self.path = article, document, site, style, path
-        self.folder, own = posixpath.dirname(path), own_folder(path)
-        names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": article.slug}
-        self.fill: Callable[[str], str] = lambda template: fill_in(template, day, **names)
+    def __init__(self, it: Fitting) -> None:
+        self.article, self.document, self.site, self.style, self.path = (
+            it.article,
+            it.document,
+            it.site,
+            it.style,
+            it.path,
+        )
+        self.folder, own = posixpath.dirname(it.path), own_folder(it.path)
+        names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": it.article.slug}
+        self.fill: Callable[[str], str] = lambda template: fill_in(template, it.day, **names)
+        self.replaceable = it.article.live.own_files
         self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
         self.folded: set[str] = set()
-        self.replaceable: Collection[str] = ()
         self.lacking: dict[str, Mark] = {}
         self.edits: list[Edit] = []
         self.unsure: list[Mark] = []  # not found either, but the site may make or host these
-
-    def place_all(self, habit: Habit | None, by_setting: bool, replaceable: Collection[str]) -> None:
-        """`replaceable` are the files that this post alone has in the site already."""
-        self.replaceable = replaceable
-        for mark in (mark for mark in self.document.marks if mark.file):
-            digest = self.article.images.get(mark.file)
-            if not digest or self.is_in_site(mark, digest):
-                self.find_in_site(mark)
-            elif mark.file.lower().endswith(".heic") and mark.kind not in ("key", "tag"):  # a theme may convert those
-                raise self.document.fault(mark, f"browsers do not show {shorten(mark.file, 100)}. Save it as a JPEG")
-            elif habit:
-                self.carry(mark, digest, self.habit_for(mark, habit, by_setting))
-            else:
-                raise Refused(
-                    f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
-                    'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
-                    by_site=True,
-                )
-        self.check_complete()
-        if place_of(self.path).inner:
+        for mark in (mark for mark in it.document.marks if mark.file):
+            self.place(mark, it)
+        if place_of(it.path).inner:
             self.carry_companions()
+
+    def place(self, mark: Mark, it: Fitting) -> None:
+        digest = self.article.images.get(mark.file)
+        live = linked_file(self.site, self.path, mark.file) if self.article.is_live and mark.kind != "embed" else ""
+        if digest and live in self.replaceable and (self.is_served(mark) or live == self.near(mark.file)):
+            self.images[live] = digest
+            self.keep(mark)
+        elif not digest or (
+            self.site.files[live] == digest and self.is_served(mark) if live else self.is_in_site(mark, digest)
+        ):
+            self.find_in_site(mark)
+        elif mark.file.lower().endswith(".heic") and mark.kind not in ("key", "tag"):  # a theme may convert those
+            raise self.document.fault(mark, f"browsers do not show {shorten(mark.file, 100)}. Save it as a JPEG")
+        elif it.habit:
+            self.carry(mark, digest, self.habit_for(mark, it.habit, bool(it.settings.image_path)))
+        else:
+            raise Refused(
+                f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
+                'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
+                by_site=True,
+            )
 
     def carry_companions(self) -> None:
         for name, digest in self.article.images.items():
@@ -3367,7 +3633,7 @@ class Links:
         if not mark.is_plain_link:
             return True
         is_learned = any(it.root is None and it.folder != "{post}" for it in self.style.habits.get("text", ()))
-        return is_learned or self.site.setup.generator not in ("Hugo", "Zola", "Jekyll")
+        return is_learned or self.site.generator.follows_links is not False
 
     def keep(self, mark: Mark) -> None:
         if self.mended(mark) != mark.target:
@@ -3382,72 +3648,24 @@ class Links:
         elif not is_computed:
             self.unsure.append(mark)
 
-    def check_complete(self) -> None:
-        if self.lacking:
-            first, *others = first_few([shorten(link, 100) for link in self.lacking], 8)
+    def check_complete(self, but: Collection[str] = ()) -> None:
+        if lacking := [link for link in self.lacking if link not in but]:
+            first, *others = first_few([shorten(link, 100) for link in lacking], 8)
             thing, to_send = ("image", "photos") if first.lower().endswith(IMAGES) else ("file", "files")
             cause = f"the {thing} is neither beside the article nor in the site: {first}"
             cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
             way_on = f"Reply with the {to_send}" if self.article.way == "upload" else "Put it in either place"
-            line = self.document.fault(next(iter(self.lacking.values())), f"{cause}. {way_on}, or remove the link")
-            raise MissingImages(str(line), list(self.lacking))
+            line = self.document.fault(self.lacking[lacking[0]], f"{cause}. {way_on}, or remove the link")
+            raise MissingImages(str(line), lacking)
 
 
 def relative(path: str, folder: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
-# == Posts =============================================================================================================
+# == Checking a text ===================================================================================================
 
-MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
-
-
-HIDING_KEYS = ("expirydate", "unpublishdate", "headless", "build", "_build", "render")  # each may hide a page
-CLEANED = {  # a kind of mark that gives way to its words: what the card says of it
-    "private": "Private notes (%%) left out",
-    "size": "Images' sizes left out",
-    "block": "Block ids (^) left out",
-    "callout": "Callouts made quotations",
-    "aside": "Callouts made quotations",
-    "properties": "Notion's lists of properties left out",
-    "zoom": "Resized images made plain ones",
-}
 EXPIRY_KEYS = ("expirydate", "unpublishdate")
-FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # as any builder reads one
-ESCAPED_PAIR = re.compile(r"(?i)\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w)")  # "\ud83c\udf27", as JSON writes an emoji
-NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
-ADDRESS_KEYS = ("slug", "url", "permalink", "path")
-
-
-class Live(NamedTuple):
-    """A post that is out, as the site has it."""
-
-    document: Document
-    own_files: Collection[str]  # the images that went with it, and that nothing else uses
-
-
-class Doubt(NamedTuple):
-    """Something in a post that may end in a broken site or page. Its author is asked once."""
-
-    cause: str  # a sentence. A doubt is known by this, so it names no line
-    line: int = 0
-    is_provable: bool = False  # a build would settle it
-
-    @property
-    def key(self) -> str:
-        return digest_of(self.cause.encode())[:8]
-
-
-class Post(NamedTuple):
-    """An article as the site would have it."""
-
-    path: str
-    text: bytes
-    images: dict[str, str]  # path in the site: digest of the queue's copy
-    folder: str  # whose style it is in
-    notes: list[str]  # what was changed or left out, and what its author might not expect
-    sections: Mapping[str, bytes] = {}  # from `new_sections`
-    doubts: Sequence[Doubt] = ()
 
 
 def is_title_cut(document: Document) -> bool:
@@ -3456,24 +3674,6 @@ def is_title_cut(document: Document) -> bool:
     if not title or title.value.quote or document.header != "yaml":
         return False
     return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
-
-
-def render_option(entry: Entry) -> str:
-    """Hugo's, if this entry sets it. YAML nests it under its key, and a TOML table gives it an entry of its own."""
-    key, content = entry.key.lower(), entry.value.content
-    if key in ("build", "_build") and isinstance(content, dict) and "render" in content:
-        render: Value = content["render"]
-        return render.text
-    return entry.value.text if key in ("build.render", "_build.render") else ""
-
-
-def check_for_hugo(document: Document) -> None:
-    for key, entry in document.entries.items():
-        if key == "url" and "://" in entry.value.text:
-            raise document.fault(entry, "to Hugo, url is the post's own path, and this would stop its build. Rename it")
-        render = render_option(entry)
-        if render.lower() in ("never", "link", "false"):
-            raise document.fault(entry, f"with render set to {render}, Hugo makes no page of it")
 
 
 def instant_in(text: str) -> datetime | None:
@@ -3487,93 +3687,71 @@ def check_public(text: bytes, original: Document, live: str = "") -> None:
     """The last check, on the very bytes of a commit. What the `live` post has already is public."""
     if b"%%" not in text:
         return
-    document = read_markdown(text.decode())
+    document = readable(text)
     is_open = hidden(document.text, (it for it in document.stretches if it.kind not in ("note", "comment")))
     pairs = [document.text[it.start : it.end] for it in find_notes(is_open, 0, len(is_open))]
     if note := first_of(it for it in pairs if it not in live):
         cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
         raise bad_line(original.text, max(original.text.find(note.partition("\n")[0]), 0), cause)
     for sign in PRIVATE_SIGN.finditer(document.prose):
-        line = document.text[sign.start() :].partition("\n")[0]
-        if not PERCENTAGE.match(document.prose, sign.start()) and line not in live:
+        words = document.text[sign.start() : sign.start() + 20].partition("\n")[0]
+        if not PERCENTAGE.match(document.prose, sign.start()) and words not in live:
             cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
-            raise bad_line(original.text, max(original.text.rfind(line), 0), cause)
+            raise bad_line(original.text, max(original.text.rfind(words), 0), cause)
 
 
-def check_document(document: Document, site: Site, style: Style, suffix: str, at: datetime) -> None:
+def check_entry(document: Document, entry: Entry, it: Fitting) -> None:
+    key, name = entry.key.lower(), it.site.setup.generator
+    line = f"{key}: {one_line(document.text[entry.value.start : entry.value.end])}"
+    for pattern, cause in it.site.generator.refuses.items():
+        if found := re.match(pattern, line, re.IGNORECASE):
+            raise document.fault(entry, cause.format(*found.groups()))
+    if key in EXPIRY_KEYS and entry.value.content:
+        expiry = instant_in(entry.value.text)
+        if expiry and expiry <= it.at:
+            raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so the site would hide the post")
+        if not expiry and key in it.site.generator.dates:
+            raise document.fault(entry, f"{name} needs a date like 2030-01-31 in {entry.key}. Write one, or remove it")
+    if key == it.site.generator.tags_key and not it.site.setup.has_tags:
+        raise document.fault(entry, f"the site's settings have no taxonomy called tags, so {name} would not build it")
+
+
+def check_document(document: Document, it: Fitting) -> None:
     """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
-    generator, name = site.generator, site.setup.generator or "The site"
+    site, style, suffix = it.site, it.style, place_of(it.path).suffix
+    name, headers = site.setup.generator or "The site", site.generator.headers
     check_marks(document)
-    understood = (
+    if document.header not in (
         "",
         "yaml",
         style.header,
-        *(generator.headers if site.setup.generator or not site.folders else ("toml",)),
-    )
-    if document.header not in understood:
+        *(headers if site.setup.generator or not site.folders else ("toml",)),
+    ):
         kind = "TOML front matter" if document.header == "toml" else "a header with no fence"
         raise Refused(f"Line 1: {name} would print {kind} as text. Use YAML, between two lines of ---.")
-    if generator.markdown_only and suffix not in (*MARKDOWN, *style.suffixes):
+    if site.generator.suffixes == MARKDOWN and suffix not in (*MARKDOWN, *style.suffixes):
         raise Refused(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
-    for entry in (entry for key, entry in document.entries.items() if key in EXPIRY_KEYS):
-        expiry = instant_in(entry.value.text)
-        if expiry and expiry <= at:
-            raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so Hugo would hide the post")
-        if not expiry and entry.value.content and entry.key.lower() in generator.dates:
-            raise document.fault(entry, f"{name} needs a date like 2030-01-31 in {entry.key}. Write one, or remove it")
-    for key, value in generator.hidden_by:
-        if document.value(key).lower() == value:
-            raise document.fault(document.entries[key], f"with {key} set to {value}, {name} hides the post")
-    if name == "Hugo":
-        check_for_hugo(document)
-    title = document.entry("title")
+    for entry in document.front.entries:
+        check_entry(document, entry, it)
     if is_title_cut(document):
         raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
-    if name == "Astro" and title and not title.value.quote and re.fullmatch(r"[\d.]+", title.value.text):
-        raise document.fault(title, "Astro needs a title that is a number to be in quotes")
     for key in site.setup.required:
         given = document.entry(key)
-        is_given = given and (given.value.content != "" or given.value.quote)
-        if (
-            not is_given
-            and plain_key(key) not in (*DATE_KEYS, "title", "slug")
-            and key not in (style.date_key, *style.agreed)
-        ):
+        if not (given and (given.value.content != "" or given.value.quote)) and not is_supplied(key, style):
             raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
 
 
-@lru_cache(maxsize=8)
-def with_header(document: Document, header: Header) -> Document:
-    """With a header if it had none, and with Pelican's own where the site has that."""
-    if document.header and (header != "pelican" or document.header == header):
-        return document
-    lines, body = ["+++" if header == "toml" else "---"] * 2, document.body
-    if header == "pelican":
-        lines, body = [*pelican_lines(document), ""], body.lstrip("\r\n")
-    text = "\ufeff" * document.text.startswith("\ufeff") + document.newline.join([*lines, body])
-    return replace(read_markdown(text), lines_added=text.count("\n") - document.text.count("\n"))
+def is_supplied(key: str, style: Style) -> bool:
+    """Whether a post gets a value for it without its author."""
+    return plain_key(key) in (*DATE_KEYS, "title", "slug", "draft") or key in (style.date_key, *style.agreed)
 
 
-def study(text: bytes, header: Header) -> Document:
-    """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
-    document = read_document(text)
-    check_marks(document)
-    _ = document.files, document.page_links, document.gist, document.words, document.phrases
-    with suppress(Refused):
-        _ = with_header(document, header).heading
-    return document
+# == Rewriting a header ================================================================================================
 
-
-def pelican_lines(document: Document) -> Iterator[str]:
-    if not document.entry("title"):
-        yield "Title:"
-    for entry in document.front.entries:
-        key, value = entry.key, entry.value
-        if isinstance(value.content, dict) or not PELICAN_ENTRY.fullmatch(f"{key}:"):
-            raise document.fault(entry, f"Pelican's header cannot hold {shorten(key, 40)}. Remove it")
-        items = [item.text for item in value.content] if isinstance(value.content, list) else [value.text]
-        if key.lower() != "draft":
-            yield f"{key[0].upper()}{key[1:]}: {', '.join(items)}"
+MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
+NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
+FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # as any builder reads one
+ESCAPED_PAIR = re.compile(r"(?i)\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w)")  # "\ud83c\udf27", as JSON writes an emoji
 
 
 def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
@@ -3581,113 +3759,55 @@ def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
     return max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
 
 
-def stamp_for(site: Site, at: datetime, zone: ZoneInfo) -> str:
-    local = dated_at(at, zone)
-    if not site.setup.hides_future:  # Hexo drops an offset, and shows the time that is left
-        return f"{local:%Y-%m-%d %H:%M:%S}"
-    return local.isoformat(timespec="seconds")
-
-
-def spell_stamp(stamp: str, key: str, own_mark: str, document: Document, site: Site, style: Style) -> str:
-    mark = style.forms.get(key.lower(), own_mark if site.folders else "")
-    return document.spell(stamp, mark) if mark in ("'", '"') else stamp
-
-
-def date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
-    for entry in document.front.entries:
-        key, value = plain_key(entry.key), date_value(entry)
-        spelled = spell_stamp(stamp, entry.key, value.quote, document, site, style)
-        if value is not entry.value and key in DATE_KEYS:
-            yield Edit(value.start, value.end, spelled)
-        elif (
-            key in DATE_KEYS or entry.key == style.date_key or (key == "published" and re.search(r"\d{4}", value.text))
-        ):
-            yield document.replace(entry, spelled)
-    wanted = [key for key in site.setup.required if plain_key(key) in DATE_KEYS]
-    for key in dict.fromkeys(filter(None, [style.date_key, *wanted])):
-        if not has_key(document, site, key):
-            yield document.supply(key, spell_stamp(stamp, key, "", document, site, style))
-
-
-def other_date_edits(document: Document, site: Site, style: Style, stamp: str) -> Iterator[Edit]:
-    """Each ends as a date that the site can read, or goes. A post is not modified before it is published."""
-    for entry in document.front.entries:
-        key, text = plain_key(entry.key), entry.value.text
-        is_modified, instant = MODIFIED_KEY.fullmatch(key), instant_in(text)
-        is_date = key in site.generator.dates or (
-            is_modified and (not entry.value.content or re.search(r"\d{4}", text))
-        )
-        if not is_date or entry.key == style.date_key or (key == "published" and re.search(r"\d{4}", text)):
-            continue
-        spell = partial(
-            spell_stamp, key=entry.key, own_mark=entry.value.quote, document=document, site=site, style=style
-        )
-        if not re.search(r"\d{4}", text):
-            yield document.remove(entry)
-        elif is_modified and (not instant or read_date(text) < read_date(stamp)):
-            yield document.replace(entry, spell(stamp))
-        elif instant and not FULL_DATE.fullmatch(text):
-            yield document.replace(entry, spell(instant.isoformat()))
-
-
-def kept_keys(document: Document, live: Document, site: Site) -> Iterator[str]:
-    """Those of either text that give a post its date or its address."""
-    addressing = (*ADDRESS_KEYS, *(("category", "categories") if site.setup.generator == "Jekyll" else ()))
-    for key in dict.fromkeys([*live.entries, *document.entries]):
-        is_dated = plain_key(key) in DATE_KEYS or (plain_key(key) in OTHER_DATE_KEYS and read_date(live.value(key)))
-        if key in addressing or is_dated:
-            yield key
-
-
-def keeping_edits(document: Document, live: Document, site: Site, title: str) -> Iterator[Edit]:
-    """A correction keeps the date and the address of the post that is out."""
-    for key in kept_keys(document, live, site):
-        theirs, ours = live.entry(key), document.entry(key)
-        if theirs:
-            yield document.put(theirs.key, respelled(theirs.value, live, document))
-        elif ours and not (key == "slug" and site.setup.titled_by == "slug"):
-            yield document.remove(ours)
-    yield from pin_address(document, live, site, title)
-
-
-def respelled(value: Value, source: Document, document: Document) -> str:
-    if isinstance(value.content, dict):
-        return f"{{{', '.join(f'{key}: {respelled(it, source, document)}' for key, it in value.content.items())}}}"
-    if isinstance(value.content, list):
-        return document.spell([item.text for item in value.content])
-    return value.text if read_date(value.text) and not value.quote else document.spell(value.text, value.quote)
-
-
-def pin_address(document: Document, live: Document, site: Site, title: str) -> Iterator[Edit]:
-    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
-    is_pinned = address_of(live) or (live.value("slug") and site.setup.titled_by == "slug")
-    if not site.setup.titled_by or is_pinned or (title == live.title and not document.entry("slug")):
-        return
-    is_pelican = site.setup.generator == "Pelican"
-    if site.setup.titled_by != "slug" or (is_pelican and not live.title.isascii()):
-        if title != live.title:
-            raise Refused(
-                "The site makes addresses from titles, so a new title would move the post. Edit it in the site."
-            )
-        return
-    yield document.put(
-        "slug", document.spell(slugify(re.sub(r"[^\w\s-]", "", live.title)) if is_pelican else live.title)
+def stamp_for(it: Fitting) -> str:
+    local = dated_at(it.at, it.settings.timezone)
+    return (
+        local.isoformat(timespec="seconds") if it.site.setup.hides_future else local.strftime(it.site.generator.stamp)
     )
 
 
-def has_key(document: Document, site: Site, key: str) -> bool:
-    entry = document.entry(key)
-    minds_case = site.setup.generator not in ("Hugo", "Pelican", "") and document.header != "pelican"
+def spell_date(it: Fitting, text: str, key: str, own_mark: str = "") -> str:
+    mark = it.style.forms.get(key.lower(), own_mark if it.site.folders else "")
+    return it.document.spell(text, mark) if mark in ("'", '"') else text
+
+
+def has_key(it: Fitting, key: str) -> bool:
+    entry, minds_case = it.document.entry(key), it.site.generator.minds_case and it.document.header != "pelican"
     return entry is not None and (entry.key == key or not minds_case)
 
 
-def flag_edits(document: Document, site: Site, style: Style) -> Iterator[Edit]:
+def date_edits(it: Fitting) -> Iterator[Edit]:
+    """Each date ends as one that the site can read, or goes. A post is not modified before it is published."""
+    document, stamp = it.document, stamp_for(it)
+    for entry in document.front.entries:
+        key, value = plain_key(entry.key), date_value(entry)
+        has_year, is_modified = re.search(r"\d{4}", value.text), MODIFIED_KEY.fullmatch(key)
+        is_read, instant = is_modified or key in it.site.generator.dates, instant_in(value.text)
+        is_own = key in DATE_KEYS or entry.key == it.style.date_key or (key == "published" and has_year)
+        if is_own and value is not entry.value:
+            yield Edit(value.start, value.end, spell_date(it, stamp, entry.key, value.quote))
+        elif is_own or (is_modified and has_year and not (instant and read_date(value.text) >= read_date(stamp))):
+            yield document.replace(entry, spell_date(it, stamp, entry.key, value.quote))
+        elif is_read and instant and not FULL_DATE.fullmatch(value.text):
+            yield document.replace(entry, spell_date(it, instant.isoformat(), entry.key, value.quote))
+        elif is_read and not has_year and (not value.content or key in it.site.generator.dates):
+            yield document.remove(entry)
+    wanted = [it.style.date_key, *(key for key in it.site.setup.required if plain_key(key) in DATE_KEYS)]
+    yield from (
+        document.supply(key, spell_date(it, stamp, key))
+        for key in dict.fromkeys(wanted)
+        if key and not has_key(it, key)
+    )
+
+
+def flag_edits(it: Fitting) -> Iterator[Edit]:
     """No flag may be left that hides it."""
+    document, style = it.document, it.style
     for key, entry in document.entries.items():
         is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
         if key == "dvlaw_stage":
             yield document.remove(entry)
-        elif key == "published" and is_flag and key not in site.generator.dates:
+        elif key == "published" and is_flag and key not in it.site.generator.dates:
             yield document.replace(entry, "true")
         elif key == "draft":
             yield document.replace(entry, "false")
@@ -3695,165 +3815,134 @@ def flag_edits(document: Document, site: Site, style: Style) -> Iterator[Edit]:
             yield document.replace(entry, document.spell(style.agreed.get(key, "published")))
 
 
-def key_edits(document: Document, site: Site, style: Style, article: Article) -> Iterator[Edit]:
+def key_edits(it: Fitting) -> Iterator[Edit]:
     """The keys that it lacks, and those that the site would stumble over as they are."""
-    wanted = {"title": article.title} if style.has_title else {}
-    wanted |= {"slug": article.slug} if "slug" in site.setup.required else {}
+    document, site, style = it.document, it.site, it.style
+    wanted = {"title": it.article.title} if style.has_title else {}
+    wanted |= {"slug": it.article.slug} if "slug" in site.setup.required else {}
     for key, text in (wanted | dict(style.agreed)).items():
         spelled = document.spell(text, '"' if key == "title" else "")
-        if not has_key(document, site, key):
+        if not has_key(it, key):
             yield document.supply(key, spelled)
         if key in document.entries and document.entries[key].value.content == "":
             yield document.replace(document.entries[key], spelled)
     for key, entry in document.entries.items():
         value, is_needed = entry.value, entry.key in (*site.setup.required, *style.keys)
         if style.forms.get(key) in ("list", "lines") and value.text and not value.text.lower().endswith(MEDIA):
-            items = (
-                value.text.split()
-                if site.setup.generator == "Jekyll" and "," not in value.text
-                else value.text.split(",")
-            )
+            items = value.text.split("," if "," in value.text else site.generator.tags_gap)
             yield document.replace(entry, document.spell([item.strip(" #") for item in items if item.strip(" #")]))
-        elif site.setup.generator == "Astro" and value.content == "" and not (value.quote and is_needed):
-            is_set_here = (
-                key in (*wanted, "title", "draft", *style.agreed)
-                or plain_key(key) in DATE_KEYS
-                or entry.key == style.date_key
-            )
-            if not is_set_here:  # its schema takes a key that is absent, but not one that is empty
-                yield document.remove(entry)
+        elif value.content == "" and not (site.generator.takes_empty_keys or (value.quote and is_needed)):
+            if key in wanted or (key != "slug" and is_supplied(entry.key, style)):
+                continue
+            yield document.remove(entry)
 
 
-def quoting_edits(document: Document, site: Site) -> Iterator[Edit]:
-    """Text stays text, where the site's reader of YAML would take it for something else."""
+def quoting_edits(it: Fitting) -> Iterator[Edit]:
+    """Text stays text, where a reader of YAML would take it for something else, as Ruby's does ":a"."""
+    document = it.document
     for key, value in document.front.texts if document.header == "yaml" else ():
-        is_symbol = site.setup.generator == "Jekyll" and value.text.startswith(":")  # to Ruby
-        if not value.quote and (is_symbol or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
+        if not value.quote and (value.text[:1] == ":" or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
             yield Edit(value.start, value.end, document.spell(value.text, '"'))
-        elif document.text.startswith('"', value.start):  # most readers of YAML refuse half of a character
-            pairs = (it for it in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if it[1])
-            yield from (Edit(*it.span(), json.loads(f'"{it[1]}"')) for it in pairs)
+        elif document.text.startswith('"', value.start):  # most readers refuse half of a character
+            pairs = (pair for pair in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if pair[1])
+            yield from (Edit(*pair.span(), json.loads(f'"{pair[1]}"')) for pair in pairs)
 
 
-def runs_tags(document: Document, site: Site) -> bool:
-    return site.setup.runs_tags and not re.search(
-        site.generator.templating.off_by, document.text[: document.body_start]
-    )
+# == Rewriting a body ==================================================================================================
+
+HIDING_KEYS = (*EXPIRY_KEYS, "headless", "build", "_build", "render")  # each may hide a page
+CLEANED = {  # a kind of mark that gives way to its words: what the card says of it
+    "private": "Private notes (%%) left out",
+    "size": "Images' sizes left out",
+    "block": "Block ids (^) left out",
+    "callout": "Callouts made quotations",
+    "aside": "Callouts made quotations",
+    "properties": "Notion's lists of properties left out",
+    "zoom": "Resized images made plain ones",
+}
 
 
-def without_escaped(document: Document, site: Site) -> str:
-    """Its body, with all hidden that the generator will not see, or that its author has kept it from running."""
+def running_text(it: Fitting) -> str:
+    """Its body as far as the generator would run tags in it, with all else hidden; "" if it runs none."""
+    document, templating = it.document, it.site.generator.templating
+    is_off = not it.site.setup.runs_tags or re.search(templating.off_by, document.text[: document.body_start])
+    if is_off or not re.search(templating.tag, document.body):
+        return ""
     text = hidden(document.text, [Stretch(0, document.body_start, ""), *document.notes])
-    return hidden(text, matches(site.generator.templating.escaped, text)) if runs_tags(document, site) else ""
+    return hidden(text, matches(templating.escaped, text))
 
 
-def brace_edits(document: Document, site: Site) -> Iterator[Edit]:
+def brace_edits(it: Fitting) -> Iterator[Edit]:
     """Code reaches the page as typed. A tag of the site's own that is merely indented is likelier meant to run."""
-    templating, text = site.generator.templating, without_escaped(document, site) if "{" in document.body else ""
-    for start, end, kind in (
-        (it for it in document.stretches if it.kind in ("code", "fenced", "indented")) if text else ()
-    ):
-        is_meant = kind == "indented" and all(tag_name(it) in site.syntax for it in find_tags(text[start:end]))
+    templating, text = it.site.generator.templating, running_text(it)
+    for start, end, kind in it.document.code if text else ():
+        is_meant = kind == "indented" and all(tag_name(tag) in it.site.syntax for tag in find_tags(text[start:end]))
         for found in () if is_meant else re.compile(templating.in_code).finditer(text, start, end):
             yield Edit(*found.span(), found.expand(templating.escape))
 
 
-def link_to_post(site: Site, settings: Settings, other: str, folder: str) -> str:
-    page, root = site.pages[other], site.setup.root
-    if site.generator.post_link:
-        in_content = other.removeprefix(root + site.generator.content)
-        near = quote(relative(other, folder))
-        stem = posixpath.splitext(in_content)[0]
-        link = site.generator.post_link.format(
-            path=other.removeprefix(root), in_content=in_content, stem=stem, relative=near
-        )
-        if site.setup.generator == "Jekyll" and site.setup.base:  # only Jekyll 4 puts the base into {% link %}
-            return f'{{{{ site.posts | where: "path", "{in_content}" | map: "url" | first | relative_url }}}}'
-        return link
-    if page.address:
-        return f"{site.setup.base}/{quote(page.address)}/"
-    if "{slug}" in settings.url and page.date:
-        return urlsplit(fill_in(settings.url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
+def link_to_post(it: Fitting, other: str) -> str:
+    site, page, url = it.site, it.site.pages[other], it.settings.url
+    if template := (site.setup.base and site.generator.post_link_in_base) or site.generator.post_link:
+        path, near = other.removeprefix(site.setup.root), quote(relative(other, posixpath.dirname(it.path)))
+        in_content = path.removeprefix(site.generator.content)
+        return template.format(path=path, in_content=in_content, stem=posixpath.splitext(in_content)[0], relative=near)
+    if claimed_address(page):
+        return site.setup.base + quote(address_of(other, page, site))
+    if "{slug}" in url and page.date:
+        return urlsplit(fill_in(url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
     return f"../{quote(page.slug)}/"  # posts stand side by side
 
 
-def is_from_notes(article: Article, document: Document) -> bool:
-    return article.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in document.marks)
+def link_for_note(it: Fitting, mark: Mark) -> str:
+    """ "" if the site lacks it. A link to a page that is not built, or not in this language, would stop the build."""
+    site, file = it.site, posixpath.normpath(f"{posixpath.dirname(it.path)}/{mark.target}")
+    if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
+        return mark.target  # the site follows such a link itself
+    name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
+    for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
+        page = site.pages[other]
+        may_be_hidden = page.date > read_date(stamp_for(it._replace(at=it.at + ON_TIME)))
+        may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
+        if page.header and page.place.language == place_of(it.path).language and not may_be_hidden:
+            return link_to_post(it, other)
+    return ""
 
 
-def note_edits(
-    article: Article, document: Document, site: Site, style: Style, settings: Settings, path: str, at: datetime
-) -> Iterator[tuple[Edit | None, str]]:
+def is_from_notes(it: Fitting) -> bool:
+    return it.article.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in it.document.marks)
+
+
+def note_edits(it: Fitting) -> Iterator[tuple[Edit | None, str]]:
     """Turn what only a notes app understands into Markdown. Each edit comes with what the card says of it."""
-    from_notes = is_from_notes(article, document)
-    for mark in (mark for mark in document.marks if mark.kind not in style.syntax and not mark.file):
+    from_notes = is_from_notes(it)
+    for mark in (mark for mark in it.document.marks if mark.kind not in it.style.syntax and not mark.file):
         if mark.kind in ("wiki", "embed", "note", "app"):
-            link = link_for_note(mark, site, settings, path, at)
+            link = link_for_note(it, mark)
             if link and link != mark.target:
                 yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
             elif from_notes and not link:
                 yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
             elif mark.kind == "wiki":
                 yield None, "Pairs of [[brackets]], which go out as typed"
-        elif mark.kind in CLEANED and (site.setup.drops_html if mark.kind == "zoom" else from_notes):
+        elif mark.kind in CLEANED and (it.site.setup.drops_html if mark.kind == "zoom" else from_notes):
             is_second_half = mark.words == ">)" or (mark.kind == "aside" and not mark.words)
             yield Edit(mark.start, mark.end, mark.words), "" if is_second_half else CLEANED[mark.kind]
 
 
-def link_for_note(mark: Mark, site: Site, settings: Settings, path: str, at: datetime) -> str:
-    """ "" if the site lacks it. A link to a page that is not built, or not in this language, would stop the build."""
-    folder, language = posixpath.dirname(path), place_of(path).language
-    file = posixpath.normpath(f"{folder}/{mark.target}")
-    if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
-        return mark.target  # the site follows such a link itself
-    name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
-    for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
-        page = site.pages[other]
-        may_be_hidden = page.date > read_date(stamp_for(site, at + ON_TIME, settings.timezone))
-        may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
-        if page.header and page.place.language == language and not may_be_hidden:
-            return link_to_post(site, settings, other, folder)
-    return ""
-
-
-def lacking_keys(document: Document, site: Site, style: Style) -> list[str]:
-    set_here = {"title", "draft", "published", style.date_key.lower(), *style.agreed, *site.setup.required}
-    return [key for key in style.keys if key.lower() not in set_here and not document.entry(key)]
+def heading_edits(it: Fitting) -> Iterator[Edit]:
+    """Or the title would show twice."""
+    text, heading = it.document.text, it.document.heading
+    if heading and heading.leads and heading.words == it.article.title and "heading" not in it.style.syntax:
+        yield Edit(heading.start, len(text) - len(text[heading.end :].lstrip("\r\n")))
 
 
 # == Doubts ============================================================================================================
 
-EXPIRING = re.compile(
-    r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)="
-)  # in an address
+EXPIRING = re.compile(r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)=")
 ONLY_IN_VAULTS = re.compile(r"(?m)\^\[[^\[\]\n]++\](?![(\[])|^[ \t>]*+```(dataview|dataviewjs|query|tasks)\b")
 
-
-class Upcoming(NamedTuple):
-    """An article that another links to, and that is not out."""
-
-    article: Article
-    path: str
-    is_earlier: bool
-
-
-class Candidate(NamedTuple):
-    """All that a doubt may be about."""
-
-    article: Article
-    document: Document
-    site: Site
-    style: Style
-    settings: Settings
-    path: str
-    unsure: Sequence[Mark]  # links to files that were not found
-    upcoming: Sequence[Upcoming]
-
-    def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
-        return Doubt(cause, self.document.line_of(offset), is_provable)
-
-
-DoubtFinder = Callable[[Candidate], Iterable[Doubt]]
+DoubtFinder = Callable[[Fitting], Iterable[Doubt]]
 DOUBTS: list[DoubtFinder] = []
 
 
@@ -3863,12 +3952,16 @@ def doubt(finder: DoubtFinder) -> DoubtFinder:
     return finder
 
 
+def find_doubts(it: Fitting) -> list[Doubt]:
+    doubts = {found.key: found for finder in DOUBTS for found in reversed(list(islice(finder(it), 200)))}
+    return sorted(doubts.values(), key=lambda found: found.line)
+
+
 @doubt
-def unknown_tags(it: Candidate) -> Iterator[Doubt]:
-    templating, text = it.site.generator.templating, without_escaped(it.document, it.site)
-    code = (part for part in it.document.stretches if part.kind in ("code", "fenced", "indented"))
-    escaped = (Stretch(edit.start, edit.end, "") for edit in brace_edits(it.document, it.site))
-    text = hidden(text, escaped if templating.escape else code) if "{" in text else ""
+def unknown_tags(it: Fitting) -> Iterator[Doubt]:
+    templating, text = it.site.generator.templating, running_text(it)
+    escaped = (Stretch(edit.start, edit.end, "") for edit in brace_edits(it))
+    text = text and hidden(text, escaped if templating.escape else it.document.code)
     for tag in (tag for tag in find_tags(text) if re.compile(templating.tag).match(text, tag.start())):
         name = tag_name(tag)
         is_known = name in it.site.syntax or name.split()[-1] in it.site.defined_tags
@@ -3878,56 +3971,55 @@ def unknown_tags(it: Candidate) -> Iterator[Doubt]:
 
 
 @doubt
-def dropped_html(it: Candidate) -> Iterator[Doubt]:
+def dropped_html(it: Fitting) -> Iterator[Doubt]:
     if it.site.setup.drops_html and "html" not in it.site.syntax and (found := HTML_MEDIA.search(it.document.prose)):
+        is_local = any(mark.kind == "html" and mark.file for mark in it.document.marks)  # a build looks for those
         cause = f"The site leaves out HTML like <{found[1]}> unless its settings say unsafe = true."
-        yield it.doubt(
-            found.start(), cause, is_provable=any(mark.kind == "html" and mark.file for mark in it.document.marks)
-        )
+        yield it.doubt(found.start(), cause, is_provable=is_local)
 
 
 @doubt
-def absent_files(it: Candidate) -> Iterator[Doubt]:
+def absent_files(it: Fitting) -> Iterator[Doubt]:
     for mark in it.unsure:
         yield it.doubt(mark.start, f"{shorten(mark.file, 200)} will not be in the site, so its link may lead nowhere.")
 
 
 @doubt
-def expiring_images(it: Candidate) -> Iterator[Doubt]:
-    text = it.document.text
-    for mark in (mark for mark in it.document.links if REMOTE.match(mark.target)):
-        address = re.match(r"""[^\s"')]*""", text[mark.start : mark.start + 5000])
-        if address and EXPIRING.search(address[0]) and (is_media(mark.target) or "expires" in address[0].lower()):
+def expiring_images(it: Fitting) -> Iterator[Doubt]:
+    for mark in (mark for mark in it.document.links if "//" in mark.target):
+        address = re.split(r"""[\s"')]""", it.document.text[mark.start : mark.start + 5000], maxsplit=1)[0]
+        if EXPIRING.search(address) and (is_media(mark.target) or "expires" in address.lower()):
             yield it.doubt(mark.start, f"An address at {shorten(mark.target.split('/')[2], 80)} will expire.")
 
 
 @doubt
-def positions(it: Candidate) -> Iterator[Doubt]:
+def positions(it: Fitting) -> Iterator[Doubt]:
     for link, digest in it.article.images.items():
         if (it.settings.home / "images" / (digest + UNCLEANED)).exists():
             yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
 
 
 @doubt
-def vault_features(it: Candidate) -> Iterator[Doubt]:
+def vault_features(it: Fitting) -> Iterator[Doubt]:
     document = it.document
-    for mark in (mark for mark in document.marks if mark.kind == "embed" and not mark.file):
-        if mark.kind not in it.style.syntax:
+    for mark in document.marks:
+        if mark.kind == "embed" and not mark.file and mark.kind not in it.style.syntax:
             yield it.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
-    fences = {part.start for part in document.stretches if part.kind == "fenced"}
-    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start):
-        is_run = found.start() in fences if found[1] else document.prose.startswith("^", found.start())
-        if is_run and is_from_notes(it.article, document):
+    fences = {part.start for part in document.code}
+    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start) if is_from_notes(it) else ():
+        if found.start() in fences if found[1] else document.prose.startswith("^", found.start()):
             yield it.doubt(found.start(), f"{f'A {found[1]} block' if found[1] else 'A ^[footnote]'} would show raw.")
 
 
 @doubt
-def links_to_the_queue(it: Candidate) -> Iterator[Doubt]:
+def links_to_posts(it: Fitting) -> Iterator[Doubt]:
     hosts = (it.site.setup.host, urlsplit(it.settings.url).netloc)
-    for mark in it.document.page_links if it.upcoming or "{" in it.document.body or "@/" in it.document.body else ():
-        if REMOTE.match(mark.target) and not any(host and f"//{host}/" in mark.target for host in hosts):
+    for mark in it.document.page_links:
+        is_checked = mark.kind == "checked" and it.site.generator.templating.escape and it.site.setup.runs_tags
+        is_ours = not REMOTE.match(mark.target) or any(host and f"//{host}/" in mark.target for host in hosts)
+        if not is_ours or not (is_checked or it.upcoming):
             continue
-        name, is_checked = page_named(mark.target), mark.kind == "checked"
+        name = page_named(mark.target)
         other = first_of(other for other in it.upcoming if name in (other.article.slug, slugify(other.article.name)))
         there = [*it.site.by_file_name.get(name, ()), it.path, *([other.path] if other and other.is_earlier else [])]
         if any(leads_to(mark.target, path) for path in there) if is_checked else name in it.site.by_word:
@@ -3935,103 +4027,248 @@ def links_to_the_queue(it: Candidate) -> Iterator[Doubt]:
         if other and not other.is_earlier:
             named = f"#{other.article.id} {other.article.quoted}"
             yield it.doubt(mark.start, f"It links to {named}, which does not go out before it.")
-        elif is_checked and it.site.generator.templating.escape and runs_tags(it.document, it.site):
-            yield it.doubt(
-                mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", is_provable=True
-            )
+        elif is_checked:
+            yield it.doubt(mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", True)
 
 
 @doubt
-def no_text(it: Candidate) -> Iterator[Doubt]:
+def no_text(it: Fitting) -> Iterator[Doubt]:
     if is_empty(it.document) and "empty" not in it.style.syntax:
         yield Doubt("It has no text below its title.")
 
 
 @doubt
-def unusual_suffix(it: Candidate) -> Iterator[Doubt]:
+def unusual_suffix(it: Fitting) -> Iterator[Doubt]:
     suffix = place_of(it.path).suffix
     if it.style.suffixes and suffix not in (*MARKDOWN, *it.style.suffixes, *it.site.setup.suffixes):
         yield Doubt(f"No post of the site is a {suffix} file, so it may not be shown.", is_provable=True)
 
 
-# == Making a post =====================================================================================================
+# == Posts =============================================================================================================
 
 
-@refusing_on_error()
-def make_post(
-    article: Article,
-    original: Document,
-    site: Site,
-    settings: Settings,
-    at: datetime,
-    live: Live | None = None,
-    upcoming: Sequence[Upcoming] = (),
-) -> Post:
-    """What publishing at `at` would commit; or with `live`, correcting that post."""
-    folder = folder_for(article, site, settings)
-    style = style_of(site, folder)
-    day = day_for(site, style, original, at, settings.timezone)
-    path = post_path(article, site, style, settings, day)
-    shapes = split_ending(article.ending).inner, place_of(path).inner
-    habit = text_habit(site, style, settings, shapes) if article.images else None
-    if habit and habit.inner and must_stay_flat(article, site):
-        habit = habit_without_bundle(site)
-    elif habit and habit.inner:
-        path = post_path(article, site, style, settings, day, habit.inner)
-    suffix = place_of(path).suffix
-    check_document(original, site, style, suffix, at)
+class Post(NamedTuple):
+    """An article as the site would have it."""
 
-    document = with_header(original, style.header)
-    links = Links(article, document, site, style, path, day)
-    links.place_all(habit, bool(settings.image_path), live.own_files if live else ())
-    cleaned = list(note_edits(article, document, site, style, settings, path, at))
-    if not article.path:  # else its own files would be in its way
-        check_place(article, path, site, style)
-        check_address(article, original, path, day, site)
+    path: str
+    text: bytes  # b"" once it is taken down
+    images: Mapping[str, str] = {}  # path in the site: digest of the queue's copy
+    folder: str = ""  # whose style it is in
+    notes: Sequence[str] = ()  # what was changed or left out, and what its author might not expect
+    doubts: Sequence[Doubt] = ()
+    sections: Mapping[str, bytes] = {}  # from `new_sections`
+    removed: Sequence[str] = ()  # the site's files that go
+
+
+def rewritten(it: Fitting, links: Links) -> tuple[bytes, list[str]]:
+    """The text in the site's own form, and what the card says of that."""
+    cleaned = list(note_edits(it))
+    header = [*key_edits(it), *date_edits(it), *flag_edits(it), *quoting_edits(it)]
+    body = [*brace_edits(it), *links.edits, *(edit for edit, _ in cleaned if edit), *heading_edits(it)]
     notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
-    stamp = stamp_for(site, at, settings.timezone)
-    edits = [
-        *key_edits(document, site, style, article),
-        *(() if live else date_edits(document, site, style, stamp)),
-        *brace_edits(document, site),
-        *other_date_edits(document, site, style, stamp),
-        *flag_edits(document, site, style),
-        *quoting_edits(document, site),
-        *links.edits,
-        *(edit for edit, _ in cleaned if edit),
-    ]
-    heading = document.heading
-    if heading and heading.leads and heading.words == article.title and "heading" not in style.syntax:
-        end = len(document.text) - len(document.text[heading.end :].lstrip("\r\n"))
-        edits.append(Edit(heading.start, end))  # or the title would show twice
-    if lacking := lacking_keys(document, site, style):
-        notes.append(
-            f"The site's newest posts all have {', '.join(lacking)} in their front matter, and this one does not."
-        )
-    text = document.edited(edits)
-    if live:
-        corrected = read_markdown(text.decode())
-        text = corrected.edited(keeping_edits(corrected, live.document, site, article.title))
-    sections = {} if live else new_sections(path, site)
-    notes += [f"{section} goes with it, or Zola would not list it." for section in sections]
-    check_public(text, original, live.document.text if live else "")
-    candidate = Candidate(article, document, site, style, settings, path, links.unsure, upcoming)
-    doubts = {found.key: found for finder in DOUBTS for found in reversed(list(islice(finder(candidate), 200)))}
-    return Post(path, text, links.images, folder, notes, sections, sorted(doubts.values(), key=lambda it: it.line))
+    return it.document.edited([*header, *body]), notes
 
 
-def publishing(article: Article, post: Post, site: Site, at: datetime) -> Change:
-    """The change that publishes it. A draft in the site is replaced, or moved with its own folder of files."""
-    files = [NewFile(post.path, text=post.text), *(NewFile(path, image=it) for path, it in post.images.items())]
+def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list[str]]:
+    """For a post whose address changes: its text, and what to say of the old address."""
+    if not old or bare_address(old) == bare_address(new):
+        return text, []
+    if not site.generator.addressing.redirects:
+        return text, [f"Its old address, {old}, will lead nowhere."]
+    document = read_markdown(text.decode())
+    aliases = [it for it in read_key(document, "aliases").split(", ") if it and bare_address(it) != bare_address(new)]
+    edit = document.put("aliases", document.spell(list(dict.fromkeys([*aliases, old])), '"'))
+    return document.edited([edit]), [f"Its old address, {old}, will lead to the new one."]
+
+
+def make_post(original: Document, it: Fitting) -> Post:
+    """What publishing it would commit."""
+    article, site, style, path = it.article, it.site, it.style, it.path
+    check_document(original, it)
+    links = Links(it)
+    links.check_complete()
+    check_place(article, path, site, style)
+    text, notes = rewritten(it, links)
+    placing = {key: read_key(original, key) for key in ADDRESS_KEYS if original.entry(key)}
+    page = Page(place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing)
+    check_address(path, page, site)
+    text, said = redirected(text, article.former.address, address_of(path, page, site), site)
+    check_public(text, original)
+    sections, set_here = new_sections(path, site), ("published", *site.setup.required)
+    notes += [*said, *(f"{section} goes with it, or the site would not list it." for section in sections)]
+    usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
+    if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
+        notes.append(f"The site's newest posts all have {', '.join(lacking)}, and this one does not.")
+    return Post(
+        path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
+    )
+
+
+def change_for(article: Article, post: Post, site: Site, at: datetime) -> Change:
+    """The one kind of commit. A file of the site's that the post stood in is replaced, or moved with its own folder."""
+    files = [NewFile(post.path, text=post.text)] if post.text else []
     files += [NewFile(path, text=text) for path, text in post.sections.items()]
-    gone = [article.site_path] if article.site_path else []
-    if article.site_path not in ("", post.path):
-        old, new = own_folder(article.site_path) + "/", own_folder(post.path) + "/"
-        moved = [path for path in site.files if path.startswith(old) and path != article.site_path]
-        files += [NewFile(new + path.removeprefix(old), moved_from=path) for path in moved]
+    files += [NewFile(path, image=digest) for path, digest in post.images.items()]
+    before = article.path if article.is_live else article.site_path
+    gone = [before, *post.removed, *(path for path in post.images if path in article.live.own_files)]
+    if before not in ("", post.path):
+        old, new = own_folder(before) + "/", own_folder(post.path) + "/"
+        moved = {path: new + path.removeprefix(old) for path in site.files if path.startswith(old) and path not in gone}
+        files += [NewFile(to, moved_from=path) for path, to in moved.items() if to not in post.images]
         gone += moved
-    subject = f"Publish “{shorten(article.title, 200)}”"
-    return Change(article.uid, subject, at, post.path, files, {path: site.files[path] for path in gone})
+    verb = {"updating": "Correct", "unpublishing": "Take down"}.get(article.state, "Publish")
+    subject = f"{verb} “{shorten(article.title, 200)}”"
+    return Change(article.uid, subject, at, post.path, files, {it: site.files[it] for it in gone if it in site.files})
+
+
+# == Corrections =======================================================================================================
+
+LINKS_TO_IT = "The site would not build, as {} links to it. Remove that link first."
+
+
+class Correcting(NamedTuple):
+    """A live post, and the texts that its revisions name."""
+
+    article: Article
+    texts: Mapping[int, Text]
+    site: Site
+    settings: Settings
+
+    @property
+    def live(self) -> Document:
+        return readable(self.texts[self.article.live.text_id].data)
+
+    def fit(self, document: Document, images: dict[str, str]) -> Fitting:
+        article = self.article._replace(images=images, title=title_of(document, self.article.name))
+        it = fitting(article, document, self.site, self.settings, article.published_at or utc_now())
+        opens_with_title = self.live.heading and self.live.heading.leads
+        return it._replace(style=it.style._replace(syntax={*it.style.syntax, "heading"})) if opens_with_title else it
+
+    def in_sites_form(self, text: Text) -> tuple[Document, dict[str, str]]:
+        """As if it had been published in the live post's place; and its images, by their paths."""
+        it = self.fit(readable(text.data), text.images)
+        links = Links(it)
+        document = readable(rewritten(it, links)[0])
+        return readable(document.edited(keeping_edits(document, self))), links.images
+
+
+def kept_keys(document: Document, it: Correcting) -> list[str]:
+    """Those of either text that give a post its date or its address. Only a new slug moves it."""
+    live, is_categorised = it.live, "{categories}" in address_template(it.article.path, it.site)
+    addressing = ADDRESS_KEYS[1:] if is_categorised else ADDRESS_KEYS[1:4]
+    dating = (key for key in live.entries if plain_key(key) in OTHER_DATE_KEYS and read_date(live.value(key)))
+    kept = {*addressing, *dating, *(() if document.value("slug") else ("slug",))}
+    return [key for key in live.entries | document.entries if key in kept or plain_key(key) in DATE_KEYS]
+
+
+def keeping_edits(document: Document, it: Correcting) -> Iterator[Edit]:
+    live = it.live
+    for key in kept_keys(document, it):
+        theirs, ours = live.entry(key), document.entry(key)
+        if theirs and ours and live.header == document.header:
+            yield Edit(ours.head_end, ours.value.end, live.text[theirs.head_end : theirs.value.end])
+        elif theirs and not isinstance(theirs.value.content, dict):
+            is_date = read_date(theirs.value.text) and not theirs.value.quote
+            yield document.put(theirs.key, theirs.value.text if is_date else document.spell(read_key(live, key)))
+        elif ours:
+            yield document.remove(ours)
+
+
+def revised(post: Post, revision: Revision, it: Correcting) -> Post:
+    """The post with one more edit. Both of the edit's texts are fitted alike, so only its author's change is left."""
+    stored, prefer = it.texts[revision.base_id], revision.keeps or "new"
+    (base, old_images), (new, images) = it.in_sites_form(stored), it.in_sites_form(it.texts[revision.new_id])
+    if stored.way == "live":  # and what fitting would change in the site's own text is no change of theirs
+        base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "new").text)
+    text, overlaps = merge(base, readable(post.text), new, prefer)
+    changed = {
+        path: digest for path, digest in images.items() if digest not in (old_images.get(path), it.site.files.get(path))
+    }
+    twice = [path for path in changed if old_images.get(path) not in (None, it.site.files.get(path))]
+    overlaps += [f"🖼 {posixpath.basename(path)} has been replaced in the site too." for path in twice]
+    if overlaps and not revision.keeps:
+        raise Question(f"{say_overlaps(overlaps)}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD)
+    changed = {path: digest for path, digest in changed.items() if prefer == "new" or path not in twice}
+    return post._replace(text=text, images={**post.images, **changed})
+
+
+def at_same_address(post: Post, it: Correcting) -> Post:
+    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
+    old, document = address_of(post.path, read_page(post.path, it.live.text.encode()), it.site), readable(post.text)
+    slug = posixpath.basename(bare_address(old))
+    for text in (post.text, document.edited([document.put("slug", document.spell(slug))])):
+        if address_of(post.path, read_page(post.path, text), it.site) == old:
+            return post._replace(text=text)
+    raise Refused("The site makes addresses from titles, so a new title would move the post. Edit it in the site.")
+
+
+def moved(post: Post, slug: str, it: Correcting) -> Post:
+    """Under the name of its new slug, unless a translation shares its name."""
+    article, site, page = it.article, it.site, it.site.pages[it.article.path]
+    if article.live.linked_by:
+        raise Refused(LINKS_TO_IT.format(article.live.linked_by))
+    head, tail = (
+        posixpath.dirname(own_folder(post.path)),
+        post.path.removeprefix(posixpath.dirname(own_folder(post.path))),
+    )
+    is_shared = any(other != post.path and own_folder(other) == own_folder(post.path) for other in site.pages)
+    path = post.path if is_shared else head + re.sub(rf"{re.escape(page.place.name)}(?=/|\.[\w.-]+$)", slug, tail)
+    if path != post.path:
+        check_place(article._replace(slug=slug, way=""), path, site, style_of(site, page.place.folder))
+    new_page = read_page(path, post.text)
+    check_address(path, new_page, site, but=post.path)
+    old, new = address_of(post.path, page, site), address_of(path, new_page, site)
+    if old and old == new:
+        raise Refused(f"Its address, {old}, is not made from its slug. Move it in the site.")
+    text, said = redirected(post.text, unquote(article.address) or old, new, site)
+    inside, to = own_folder(post.path) + "/", own_folder(path) + "/"
+    images = {
+        to + it.removeprefix(inside) if it.startswith(inside) else it: digest for it, digest in post.images.items()
+    }
+    return post._replace(path=path, text=text, images=images, notes=[*post.notes, f"It moves to {new or path}.", *said])
+
+
+def with_revisions(it: Correcting) -> Post:
+    post = Post(it.article.path, it.live.text.encode())
+    for revision in it.article.revisions:
+        post = revised(post, revision, it)
+    return post
+
+
+def make_correction(it: Correcting) -> Post:
+    """What correcting a live post, or taking it down, would commit. Only what is new in it can be a fault."""
+    article, live = it.article, it.live
+    if article.state == "unpublishing":
+        if article.live.linked_by:
+            raise Refused(LINKS_TO_IT.format(article.live.linked_by))
+        return Post(article.path, b"", removed=article.live.own_files)
+    post = with_revisions(it)
+    if not article.revisions or (post.text == live.text.encode() and not post.images):
+        return post
+    document, latest = readable(post.text), readable(it.texts[article.revisions[-1].new_id].data)
+    check_public(post.text, latest, live.text)
+    if is_empty(document) and not is_empty(live):
+        raise Refused("It has no text below its title. To remove the post, take it down.")
+    carried = {posixpath.basename(path): digest for path, digest in post.images.items()}
+    before, after = it.fit(live, {}), it.fit(document, {})
+    links = Links(after)
+    links.check_complete(but=[*live.files, *(link for link in document.files if posixpath.basename(link) in carried)])
+    if live.header and refusal_of(partial(check_document, live, before)) is None:
+        check_document(read_document(post.text), after)
+    unsure = [
+        mark for mark in links.unsure if mark.file not in live.files and posixpath.basename(mark.file) not in carried
+    ]
+    after, known = after._replace(article=article._replace(images=carried), unsure=unsure), find_doubts(before)
+    doubts = [doubt for doubt in find_doubts(after) if doubt.key not in (old.key for old in known)]
+    base = readable(it.texts[article.revisions[-1].base_id].data)
+    kept = [
+        key for key in kept_keys(latest, it) if read_key(latest, key) not in (read_key(base, key), read_key(live, key))
+    ]
+    gone = (linked_file(it.site, article.path, link) for link in live.files if link not in document.files)
+    removed = [path for path in gone if path in article.live.own_files and not is_named_in(path, post.text)]
+    post = post._replace(notes=[f"{key} stays as the site has it" for key in kept], doubts=doubts, removed=removed)
+    slug = slug_of(document, "") if document.value("slug") not in ("", live.value("slug")) else ""
+    return moved(post, slug, it) if slug not in ("", it.site.pages[article.path].slug) else at_same_address(post, it)
 
 
 # == Keys ==============================================================================================================
@@ -4064,16 +4301,10 @@ def summary_of(document: Document) -> str:
 
 def key_for(name: str, document: Document, site: Site, style: Style) -> str:
     """What this site calls one of the REPLY_KEYS."""
-    if name == "tags" and site.setup.generator == "Zola":
-        return "taxonomies.tags"
-    keys = DESCRIPTION_KEYS if name == "description" else (name,)
-    return next((key for key in keys if document.entry(key)), next((key for key in keys if key in style.forms), name))
-
-
-def read_key(document: Document, key: str) -> str:
-    entry = document.entry(key)
-    content = entry.value.content if entry else ""
-    return ", ".join(item.text for item in content) if isinstance(content, list) else document.value(key)
+    keys = {"description": DESCRIPTION_KEYS, "tags": (site.generator.tags_key,)}.get(name, (name,))
+    return next(
+        (key for key in keys if document.entry(key)), next((key for key in keys if key in style.forms), keys[0])
+    )
 
 
 def spell_tags(text: str, form: str, document: Document, site: Site) -> str:
@@ -4084,7 +4315,7 @@ def spell_tags(text: str, form: str, document: Document, site: Site) -> str:
         return "".join(f"{document.newline}  - {document.spell(tag)}" for tag in tags)
     if form in ("list", "lines"):
         return document.spell(tags)
-    return document.spell((" " if site.setup.generator == "Jekyll" else ", ").join(tags), form)
+    return document.spell(site.generator.tags_gap.join(tags), form)
 
 
 def set_key(original: Document, name: str, text: str, site: Site, style: Style) -> bytes:
@@ -4137,13 +4368,6 @@ def add_taxonomy(document: Document, spelled: str) -> Edit:
 CONFLICT_MARKER = re.compile(r"(?m)^(?:<{7}|>{7})(?: |\r?$)")  # "<<<<<<< HEAD"
 
 
-def readable(data: bytes) -> Document:
-    """An empty document for a text that a release which read less strictly has stored."""
-    with suppress(Refused):
-        return read_document(data)
-    return Document("", "", FrontMatter(), 0, 0, 0)
-
-
 def share_kept(old: Document, new: Document) -> float:
     """How much of the old text's words the new one has, in runs of three. A long text is sampled."""
     words = ["", "", *old.wording, "", ""]
@@ -4176,54 +4400,153 @@ def check_merged(document: Document) -> None:
         raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
 
 
+# == Merge =============================================================================================================
+
+LINE, TOKEN = re.compile(r"\S[^\r\n]*+"), re.compile(rf"{WORD.pattern}|\S")  # what a text is compared by
+MOST_COMPARED = 40_000  # the time grows faster than this, so a longer stretch that differs is one edit
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))
+
+
+def edits_by(piece: re.Pattern[str], old: str, new: str, offset: int = 0) -> Iterator[Edit]:
+    """What makes one text of the other: all that differs between the pieces that they share."""
+    from difflib import SequenceMatcher
+
+    olds, news = list(piece.finditer(old)), list(piece.finditer(new))
+    ours, theirs = [it[0] for it in olds], [it[0] for it in news]
+    head = shared_start(ours, theirs)
+    tail = shared_start(ours[head:][::-1], theirs[head:][::-1])
+    middles = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]
+    blocks = SequenceMatcher(None, *middles).get_matching_blocks() if sum(map(len, middles)) < MOST_COMPARED else []
+    runs = [
+        (0, 0, head),
+        *((head + a, head + b, size) for a, b, size in blocks),
+        (len(ours) - tail, len(theirs) - tail, tail),
+    ]
+    shared = ((*olds[a + it].span(), *news[b + it].span()) for a, b, size in runs for it in range(size))
+    done = new_done = 0
+    for start, end, new_start, new_end in chain(shared, [(len(old), 0, len(new), 0)]):
+        was, now = old[done:start], new[new_done:new_start]
+        if was != now:
+            before = shared_start(re.split(r"\S", was, maxsplit=1)[0], now)  # the space around it is no part of it
+            after = shared_start(was[before:][len(was[before:].rstrip()) :][::-1], now[before:][::-1])
+            yield Edit(offset + done + before, offset + start - after, now[before : len(now) - after])
+        done, new_done = end, new_end
+
+
+def edits_between(old: str, new: str) -> list[Edit]:
+    """By words, since a paragraph is one line."""
+    by_line = edits_by(LINE, old, new)
+    return [edit for it in by_line for edit in edits_by(TOKEN, old[it.start : it.end], it.text, it.start)]
+
+
+def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """That stretch of the text, with these edits in their order."""
+    parts = []
+    for edit in edits:
+        parts += [text[start : edit.start], edit.text]
+        start = edit.end
+    return "".join([*parts, text[start:end]])
+
+
+def do_overlap(one: Edit, other: Edit) -> bool:
+    """Two that only touch do so if both put words at one place, unless those are lines that have little in common."""
+    if one.end != other.start:
+        return one.end > other.start
+    if one.start == other.end and not all("\n" in it.text for it in (one, other)):
+        return True
+    words, others = set(words_in(one.text)), set(words_in(other.text))
+    return 2 * len(words & others) > min(len(words), len(others))
+
+
+def grouped(edits: Iterable[Edit], go_together: Callable[[Edit, Edit], bool]) -> list[list[Edit]]:
+    groups, furthest = list[list[Edit]](), Edit(0, 0)
+    for edit in edits:
+        if groups and go_together(furthest, edit):
+            groups[-1].append(edit)
+        else:
+            groups.append([edit])
+        furthest = edit if edit.end >= furthest.end else furthest
+    return groups
+
+
+class Merged(NamedTuple):
+    text: bytes
+    overlaps: list[str]  # both wordings of each
+
+
+def merge(base: Document, now: Document, new: Document, prefer: str) -> Merged:
+    """The change from `base` to `new`, made in the text that is there `now`. `prefer` is "new" or "old"."""
+    if now.text in (base.text, new.text) or new.text == base.text:
+        return Merged((new if now.text == base.text else now).text.encode(), [])
+    added = [
+        key for key in new.entries if key in now.entries and key not in base.entries
+    ]  # by both, maybe in two places
+    overlaps = [
+        both_wordings(*(f"{key}: {keys_of(it)[key]}" for it in (now, new)))
+        for key in added
+        if keys_of(now)[key] != keys_of(new)[key]
+    ]
+    losing = now if prefer == "new" else new
+    texts = [
+        applied(it.text, (it.remove(it.entries[key]) for key in it.entries if key in added and it is losing))
+        for it in (base, now, new)
+    ]
+    if base.newline != now.newline or new.newline != now.newline:
+        texts = [re.sub(r"\r?\n", now.newline, text) for text in texts]
+    old, ours, theirs = texts[0], edits_between(texts[0], texts[1]), edits_between(texts[0], texts[2])
+    edits, sides = [], (set(ours), set(theirs))
+    for group in grouped(sorted(dict.fromkeys([*ours, *theirs]), key=lambda it: (it.start, it.end)), do_overlap):
+        start, end = group[0].start, max(it.end for it in group)
+        here, there = (applied(old, (it for it in group if it in side), start, end) for side in sides)
+        if len(group) > 1 and here != there:
+            lead, rest = words_around(old, start, end)
+            overlaps.append(both_wordings(lead + here + rest, lead + there + rest))
+        edits.append(group[0] if len(group) == 1 else Edit(start, end, there if prefer == "new" else here))
+    text = applied(old, edits).encode()
+    if now.header and new.header and refusal_of(partial(read_document, text)):  # each header is sound, but not both
+        return Merged((new if prefer == "new" else now).text.encode(), ["\n".join(differences(now, new))])
+    return Merged(text, overlaps)
+
+
+def words_around(text: str, start: int, end: int) -> tuple[str, str]:
+    """The rest of the words in which a stretch starts and ends, and three more on each side, within their lines."""
+    around = re.compile(r"\S*+(?: ++\S++){0,3}")
+    sides = (text[max(start - 100, 0) : start][::-1], text[end : end + 100])
+    lead, rest = (side[: found.end()] if (found := around.match(side)) else "" for side in sides)
+    return lead[::-1], rest
+
+
+def both_wordings(old: str, new: str) -> str:
+    def excerpt(words: str) -> str:
+        return words if len(words) <= 160 else f"{shorten(words, 160)} ({count(len(words.split()), 'word')})"
+
+    return "\n".join(f"{sign} {excerpt(one_line(it))}" for sign, it in (("−", old), ("+", new)) if it.strip())
+
+
+def say_overlaps(overlaps: list[str]) -> str:
+    return "\n".join(["Two edits change the same words. − is the old, and + the new:", *first_few(overlaps, 4)])
+
+
 def keys_of(document: Document) -> dict[str, str]:
     """As its author would read them."""
     written = {key: one_line(document.text[it.value.start : it.value.end]) for key, it in document.entries.items()}
     return {key: document.value(key) or text for key, text in written.items()} | {"title": document.title}
 
 
-def differences(old: Document, new: Document, kept_keys: Collection[str] = ()) -> list[str]:
-    """Each key that changes; then each change as a line of the old words and one of the new."""
-    lines, was_set, now_set = [], keys_of(old), keys_of(new)
-    for key in was_set | now_set:
-        was_value, value = (shorten(keys.get(key, "(none)"), 160) for keys in (was_set, now_set))
-        if was_set.get(key) != now_set.get(key):
-            lines.append(f"{key} stays as the site has it" if key in kept_keys else f"{key}: {was_value} → {value}")
-    before, after = (document.body.splitlines() for document in (old, new))
-    for old_lines, new_lines in changed_stretches(before, after, context=0):
-        both = " ".join(old_lines).split(), " ".join(new_lines).split()
-        for was, now in changed_stretches(*both, context=3) if len(lines) < 20 else [both]:  # only so many are shown
-            lines += [f"{sign} {excerpt(words)}" for sign, words in (("−", was), ("+", now)) if words]
-    return lines
-
-
-def changed_stretches(before: list[str], after: list[str], context: int) -> Iterator[tuple[list[str], list[str]]]:
-    """Each stretch that differs, as it was and as it is."""
-    from difflib import SequenceMatcher
-
-    if len(before) + len(after) > 4000:  # the time grows with the square, so this is one stretch
-        start = max(shared_start(before, after) - context, 0)
-        end = max(shared_start(before[start:][::-1], after[start:][::-1]) - context, 0)
-        yield before[start : len(before) - end], after[start : len(after) - end]
-        return
-    for group in SequenceMatcher(None, before, after).get_grouped_opcodes(context):
-        (_, start, _, new_start, _), (_, _, end, _, new_end) = group[0], group[-1]
-        yield before[start:end], after[new_start:new_end]
-
-
-def shared_start(one: list[str], other: list[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
-
-
-def excerpt(words: Sequence[str]) -> str:
-    text = " ".join(words)
-    return text if len(text) <= 160 else f"{shorten(text, 160)} ({count(len(words), 'word')})"
-
-
-def undoes(before: Document, changed: Document, new: Document) -> bool:
-    """Whether the new text has something back that was changed between the other two, be it only a comma."""
-    before_runs, changed_runs, new_runs = (set(threes(it.text.split())) for it in (before, changed, new))
-    return bool((before_runs - changed_runs) & new_runs) and not changed_runs - before_runs <= new_runs
+def differences(old: Document, new: Document) -> list[str]:
+    """Each key that changes; then each change in the text, in its old words and its new."""
+    was, now, body, lines = keys_of(old), keys_of(new), old.body, []
+    for key in (key for key in was | now if was.get(key) != now.get(key)):
+        lines.append(f"{key}: {' → '.join(shorten(keys.get(key, '(none)'), 160) for keys in (was, now))}")
+    are_near = re.compile(r"\S*+(?: ++\S*+){0,7}").fullmatch
+    for group in grouped(edits_between(body, new.body), lambda one, other: bool(are_near(body, one.end, other.start))):
+        start, end = group[0].start, group[-1].end
+        lead, rest = words_around(body, start, end)
+        lines.append(both_wordings(lead + body[start:end] + rest, lead + applied(body, group, start, end) + rest))
+    return list(filter(None, lines))
 
 
 # == Cadence ===========================================================================================================
@@ -4412,6 +4735,33 @@ MIGRATIONS = [
     ALTER TABLE article_queue ADD COLUMN links JSON_TEXT NOT NULL DEFAULT '[]';
     UPDATE article_queue SET from_notes = source LIKE '%.zip' OR source LIKE '%.text%';
     UPDATE files_seen SET stamps = '[]' WHERE CAST(path AS TEXT) IN (SELECT source FROM article_queue WHERE path = '');
+    ALTER TABLE article_queue ADD COLUMN bases JSON_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN dispute DISPUTE_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN live LIVE_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN revisions REVISIONS_TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE article_queue ADD COLUMN former FORMER_TEXT NOT NULL DEFAULT '{}';
+    -- A change from this empty text overlaps any other, and so is asked about.
+    INSERT INTO texts SELECT NULL, 0, '', '{}', x'' FROM texts LIMIT 1;
+    UPDATE article_queue SET bases = json_object(iif(way = 'upload', way, 'source'), coalesce((
+        SELECT max(id) FROM texts WHERE article_id = article_queue.id AND way = article_queue.way
+            AND id <= iif(doubt = '', text_id, other_id)
+    ), (SELECT max(id) FROM texts))) WHERE way != '';
+    UPDATE article_queue SET dispute = json_object(
+        'cause', doubt, 'new_id', text_id, 'before_id', other_id, 'old_id', other_id,
+        'origin', (SELECT iif(way = 'upload', way, 'source') FROM texts WHERE id = text_id)
+    ) WHERE doubt != '';
+    UPDATE article_queue SET revisions = json_array(json_object('origin', 'file', 'base_id', text_id, 'new_id', other_id))
+        WHERE other_id AND path != '';
+    UPDATE article_queue SET doubt = '', other_id = 0;  -- neither is used any more
+    ALTER TABLE article_queue ADD COLUMN is_announced INTEGER NOT NULL DEFAULT 0;
+    UPDATE article_queue SET is_announced = id IN (SELECT article_id FROM events WHERE kind = 'announcement');
+    ALTER TABLE follow_ups RENAME TO old_follow_ups;
+    CREATE TABLE follow_ups (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, article_id INTEGER, kind TEXT, since UTC_TEXT, started_at UTC_TEXT,
+        change TEXT, details JSON_TEXT
+    );
+    INSERT INTO follow_ups SELECT NULL, article_id, kind, since, started_at, change, gone FROM old_follow_ups;
+    DROP TABLE old_follow_ups;
     ALTER TABLE messages ADD COLUMN buttons JSON_TEXT NOT NULL DEFAULT '[]';
     REPLACE INTO facts VALUES ('was_upgraded', 'true');
 
@@ -4470,12 +4820,13 @@ class Booking(NamedTuple):
 class Chore(NamedTuple):
     """A follow-up that is still to be done."""
 
+    id: int
     article_id: int
     kind: str
     since: datetime
     started_at: datetime | None
     change: str  # that it follows: "publish", "update" or "unpublish"
-    gone: dict[str, str]  # after a take-down, its "path", "commit" and "url", which the article no longer has
+    details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words"
 
 
 class Shown(NamedTuple):
@@ -4508,6 +4859,14 @@ class Stamp(NamedTuple):
     inode: int = 0
 
 
+def stamp_of(path: str | Path) -> Stamp:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return Stamp()
+    return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
+
+
 class Seen(NamedTuple):
     """A watched file, as it was when it was last read."""
 
@@ -4532,6 +4891,11 @@ def from_json(record: Callable[..., T], values: Mapping[str, Any], **given: Any)
     return record(**{name: it for name, it in values.items() if name in known and it is not None} | given)
 
 
+@lru_cache(maxsize=256)
+def record_in(record: Callable[..., T], text: bytes) -> T:
+    return from_json(record, json.loads(text) or {})
+
+
 def marks_for(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
@@ -4543,7 +4907,9 @@ def disk_trouble(error: BaseException) -> bool:
 
 
 def is_damage(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    """Whether queue.db is no longer the sound file that was opened."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return isinstance(error, QueueTrouble) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Queue:
@@ -4555,8 +4921,10 @@ class Queue:
         sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
         sqlite3.register_converter("JSON_TEXT", json.loads)
         sqlite3.register_adapter(list, to_json)
-        sqlite3.register_adapter(Proof, to_json)
-        sqlite3.register_converter("PROOF_TEXT", lambda text: from_json(Proof, json.loads(text) or {}))
+        sqlite3.register_converter("REVISIONS_TEXT", lambda text: [from_json(Revision, it) for it in json.loads(text)])
+        for record in (Proof, Dispute, Live, Former):
+            sqlite3.register_adapter(record, to_json)
+            sqlite3.register_converter(f"{record.__name__}_TEXT", partial(record_in, record))
         self.file = file
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
@@ -4588,15 +4956,12 @@ class Queue:
     def check(self) -> int:
         """Raises QueueTrouble unless the file is still this queue. Returns how many commits it has had."""
         header = os.pread(self.bytes.fileno(), 28, 0)
-        if not self.file.exists() or not self.file.stat().st_size:
-            raise QueueTrouble("queue.db has been emptied or removed.")
-        if self.file.stat().st_ino != os.fstat(self.bytes.fileno()).st_ino:
-            raise QueueTrouble("queue.db has been replaced.")
-        if not header.startswith(b"SQLite format 3"):
-            raise QueueTrouble("queue.db is damaged.")
-        commits = int.from_bytes(header[24:])  # SQLite counts them there
-        if commits < self.commits:
-            raise QueueTrouble("queue.db has been replaced by an older copy.")
+        commits, is_same_file = (
+            int.from_bytes(header[24:]),
+            stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino,
+        )
+        if not is_same_file or not header.startswith(b"SQLite format 3") or commits < self.commits:
+            raise QueueTrouble("queue.db has been replaced or damaged.")
         if commits > self.commits:
             self.commits, self.facts = commits, None
         return commits
@@ -4669,6 +5034,9 @@ class Queue:
 
     def with_uid(self, uid: str) -> Article | None:
         return first_of(self.select("uid = ?", uid))
+
+    def live_at(self, *paths: str) -> list[Article]:
+        return self.select("path IN (SELECT value FROM json_each(?)) AND published_at IS NOT NULL", list(paths))
 
     def from_source(self, way: Way, source: str) -> Article | None:
         return first_of(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way))
@@ -4743,9 +5111,11 @@ class Queue:
 
     # Texts
 
-    def add_text(self, article: Article, way: str, images: Mapping[str, str], data: bytes) -> int:
+    def add_text(self, article: Article, way: str, images: dict[str, str], data: bytes, *known: Text) -> Text:
+        """Unless one of `known` is the same."""
         sql = "INSERT INTO texts (article_id, way, images, data) VALUES (?, ?, ?, ?)"
-        return self.write(sql, article.id, way, dict(images), data).lastrowid or 0
+        same = first_of(text for text in known if (text.images, text.data) == (images, data))
+        return same or Text(self.write(sql, article.id, way, images, data).lastrowid or 0, way, images, data)
 
     def relabel(self, text: Text) -> None:
         """All but its bytes."""
@@ -4760,22 +5130,22 @@ class Queue:
     def texts_with_images(self) -> list[Text]:
         return self.texts("images != '{}'")
 
-    def text_before(self, article: Article, text_id: int, way: str, data: bytes) -> Text | None:
-        """Its latest text before that one which came this way, or has these bytes."""
-        where = "article_id = ? AND id < ? AND (way = ? OR data = ?) ORDER BY id DESC LIMIT 1"
-        return first_of(self.texts(where, article.id, text_id, way, data))
+    def live_texts(self, article: Article) -> list[Text]:
+        """The latest few in the site's own form."""
+        return self.texts("article_id = ? AND way = 'live' ORDER BY id DESC LIMIT 10", article.id)
 
     def earlier_text(self, article: Article, back: int) -> Text:
-        where = "article_id = ? AND id != ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-        if 0 < back < 2**62 and (text := first_of(self.texts(where, article.id, article.text_id, back - 1))):
-            return text
-        (texts,) = self.db.execute("SELECT count(*) FROM texts WHERE article_id = ?", (article.id,)).fetchone()
-        raise Refused(f"{article.quoted} has had {count(texts - 1, 'other text')}.")
+        sql = """SELECT max(id) FROM texts WHERE article_id = ? AND way NOT IN ('live', 'variant')
+                 AND data != (SELECT data FROM texts WHERE id = ?) GROUP BY data ORDER BY 1 DESC"""
+        others = [text_id for (text_id,) in self.db.execute(sql, (article.id, article.text_id))]
+        if not 0 < back <= len(others):
+            raise Refused(f"{article.quoted} has had {count(len(others), 'other text')}.")
+        return self.text(others[back - 1])
 
     def images_in_use(self, since: datetime) -> set[str]:
-        """By any text that an open article, or one published since then, has or may get back."""
-        sql = """SELECT texts.images FROM article_queue JOIN texts ON texts.id IN (text_id, approved_id, other_id)
-                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR other_id"""
+        """By any text of an open article, of one that is being corrected, or of one published since then."""
+        sql = """SELECT texts.images FROM article_queue JOIN texts ON article_id = article_queue.id
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'"""
         return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
 
     # Notices, and what is left to do after a change
@@ -4794,9 +5164,6 @@ class Queue:
         sql = "SELECT 1 FROM events WHERE article_id = ? AND version = ? AND kind = ?"
         if not self.db.execute(sql, (article.id, article.version, notice.name.lower())).fetchone():
             self.tell(notice, article, **details)
-
-    def has_told(self, notice: Notice, article: Article) -> bool:
-        return bool(self.events("article_id = ? AND kind = ?", article.id, notice.name.lower()))
 
     def events(self, where: str, *values: object) -> list[Event]:
         rows = self.db.execute(f"SELECT id, kind, article_id, version, details FROM events WHERE {where}", values)
@@ -4820,24 +5187,35 @@ class Queue:
         return int(self.db.execute("SELECT max(id) FROM events").fetchone()[0] or 0)
 
     def chores(self) -> list[Chore]:
-        return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups")))
+        return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups ORDER BY id")))
 
-    def add_chore(self, article: Article, kind: str, since: datetime, change: str, gone: Mapping[str, str]) -> None:
+    def add_chore(self, article: Article, kind: str, change: str, details: Mapping[str, str]) -> None:
+        sql = "INSERT INTO follow_ups (article_id, kind, since, change, details) VALUES (?, ?, ?, ?, ?)"
         with self.transaction():
-            self.write(
-                "REPLACE INTO follow_ups VALUES (?, ?, ?, NULL, ?, ?)", article.id, kind, since, change, dict(gone)
-            )
+            self.write(sql, article.id, kind, utc_now(), change, dict(details))
             self.changed = True
 
-    def start_chore(self, chore: Chore, at: datetime) -> bool:
+    def start_chore(self, chore: Chore) -> bool:
         """True for the one caller that started it."""
-        sql = "UPDATE follow_ups SET started_at = ? WHERE article_id = ? AND kind = ? AND started_at IS NULL"
-        return self.write(sql, at, chore.article_id, chore.kind).rowcount == 1
+        sql = "UPDATE follow_ups SET started_at = ? WHERE id = ? AND started_at IS NULL"
+        return self.write(sql, utc_now(), chore.id).rowcount == 1
 
     def end_chore(self, chore: Chore) -> bool:
         """True for the one caller that ended it."""
-        sql = "DELETE FROM follow_ups WHERE article_id = ? AND kind = ? AND since = ? AND change = ?"
-        return self.write(sql, chore.article_id, chore.kind, chore.since, chore.change).rowcount == 1
+        return self.write("DELETE FROM follow_ups WHERE id = ?", chore.id).rowcount == 1
+
+    def forget_pending(self) -> None:
+        """For a copy that is put back: whatever it was about to run, say or hear of may have been done since."""
+        with self.transaction():
+            self.write("DELETE FROM follow_ups")
+            self.write("UPDATE events SET unsent = 0")
+            self.write("UPDATE article_queue SET claimed_at = NULL, is_announced = is_announced OR path != ''")
+            self.write("DELETE FROM facts WHERE key = 'site_health'")
+
+    def copy_to(self, file: Path) -> None:
+        """As of one moment, whatever else is reading or writing either."""
+        with closing(sqlite3.connect(file, timeout=60)) as other:
+            self.db.backup(other)
 
     # What has been seen on disk
 
@@ -5149,7 +5527,7 @@ class Survey(NamedTuple):
     files: dict[str, str]  # path: digest_of its bytes
     texts: dict[str, bytes]  # of each path that `worth_reading` accepts
     landed: dict[str, Landing]  # the uid of each post of ours that has arrived since the last look
-    was_rewritten: bool = False  # what was seen before has been taken back, as by a forced push
+    deleted: Mapping[str, bytes] = {}  # the last text of each page that has gone since then
 
 
 class Publisher(Protocol):
@@ -5165,10 +5543,13 @@ class Publisher(Protocol):
         """Make the change, only if the site is still as `site`. Returns the new revision."""
 
     async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
-        """Those of these files that the site had then. Only corrections and take-downs need it, and `mentioned`."""
+        """Those of these files that the site had then. Only corrections and take-downs need it, and the next two."""
 
     async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
         """Each file other than `but` in which some of these names stand, with those names."""
+
+    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
+        """The files that were added together with a change to one of these."""
 
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
@@ -5221,7 +5602,7 @@ async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
     try:
         async with asyncio.timeout(3600):
             return await work
-    except SiteFault:
+    except (SiteFault, Refused, QueueTrouble, sqlite3.Error):
         raise
     except Exception as error:
         passing = isinstance(error, OSError)
@@ -5562,13 +5943,19 @@ class GitPublisher:
             return None
         name = redact(repo.url) if repo.urls else str(repo.folder)
         if not tip:
-            return Survey(name, "", branch, {}, {}, {}, was_rewritten=True)
+            return Survey(name, "", branch, {}, {}, {})
         rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await repo.git("ls-tree", "-r", "-z", tip))
         files = {path: blob[:16] for _, blob, path in rows}
         wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
         texts, landed = await repo.read(tip, wanted), await self.find_landed(known.revision, tip)
-        is_ahead = not known.revision or (await repo.run("merge-base", "--is-ancestor", known.revision, tip)).code == 0
-        return Survey(name, tip, branch, files, texts, landed, was_rewritten=not is_ahead)
+        gone = {*known.pages, *(landing.path for landing in landed.values())} - files.keys() if known.revision else ()
+        return Survey(name, tip, branch, files, texts, landed, await self.last_texts(gone, known.revision, tip))
+
+    async def last_texts(self, paths: Collection[str], seen: str, tip: str) -> dict[str, bytes]:
+        options = ("--ignore-missing", "--reverse", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames")
+        listing = await self.repo.git("log", *options, "--diff-filter=D", tip, f"^{seen}", "--") if paths else ""
+        blobs = {path: blob for blob, path in re.findall(r"(\w+) 0+ D\0([^\0]*)", listing) if path in paths}
+        return await self.repo.read(tip, blobs) if blobs else {}
 
     async def find_tip(self) -> tuple[str, str]:
         """The deploying branch and its commit, which is "" in an empty repository."""
@@ -5611,6 +5998,14 @@ class GitPublisher:
         for path, found in set(re.findall(r"\w+:([^\0]*)\0(.*)\n", listing.decode(errors="replace"))):
             files[path] |= {name for name in names if name in found}
         return files
+
+    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
+        added = ("--format=", "-z", "--name-only", "--no-renames", "--full-diff", "--diff-filter=A", "--root")
+        return set(
+            (
+                await self.repo.git("--literal-pathspecs", "log", "--no-show-signature", *added, revision, "--", *paths)
+            ).split("\0")
+        )
 
     # Preparing
 
@@ -6240,7 +6635,10 @@ class Source(NamedTuple):
     ending: str
     text: bytes = b""
     images: Mapping[str, str] = {}  # link: digest of the queue's copy
-    image_files: Mapping[str, str] = {}  # link: where on disk it was found
+    originals: Mapping[str, str] = {}  # link: digest of the file as it came
+    stage: str = ""  # that its pipeline gives it; "" leaves that to its dvlaw_stage key
+    is_meant: bool = False  # it was handed in, and not merely saved
+    base_id: int = 0  # the stored text that it was made from, if that is known
     fault: str = ""  # why it cannot be read
     from_notes: bool = False  # it is in a vault, or is an export
     stamps: Mapping[str, Stamp] = {}  # of a file and then of each file that it links, before they were read
@@ -6254,14 +6652,6 @@ class Source(NamedTuple):
 def source_named(way: Way, key: str, text: bytes = b"") -> Source:
     name, ending = name_and_ending(key)
     return Source(way, key, name, ending, text, from_notes=bool(NOTION_ID.search(name)))
-
-
-def stamp_of(path: str | Path) -> Stamp:
-    try:
-        found = os.stat(path)
-    except (OSError, ValueError):
-        return Stamp()
-    return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
 
 
 def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:
@@ -6312,18 +6702,24 @@ def check_markdown(name: str) -> None:
         raise Refused("By its name, this is a sync tool's conflict copy. If it is the text that you want, rename it.")
 
 
-def write_whole(file: Path, data: bytes) -> None:
+@contextmanager
+def writing_whole(file: Path) -> Iterator[BinaryIO]:
     """Whole or not at all, and for our eyes only."""
     unfinished = file.with_name(f".{new_uid()}")
     try:
         unfinished.touch(0o600)
         with unfinished.open("wb") as stream:
-            stream.write(data)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         unfinished.replace(file)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def write_whole(file: Path, data: bytes) -> None:
+    with writing_whole(file) as stream:
+        stream.write(data)
 
 
 def keep_copy(data: bytes, home: Path, way: str) -> str:
@@ -6406,10 +6802,13 @@ def check_image_size(size: int) -> None:
         raise Refused(f"Its images and other files are over the limit of {MAX_IMAGE_BYTES // MIB} MiB for one article.")
 
 
-def keep_files(files: dict[str, Path], home: Path, way: Way) -> dict[str, str]:
+def keep_files(source: Source, files: dict[str, Path], home: Path) -> Source:
     check_image_size(sum(file.stat().st_size for file in set(files.values())))
-    digests = {file: keep_copy(file.read_bytes(), home, way) for file in set(files.values())}
-    return {link: digests[file] for link, file in files.items()}
+    images, originals = {}, {}
+    for link, file in files.items():
+        data = file.read_bytes()
+        images[link], originals[link] = keep_copy(data, home, source.way), digest_of(data)
+    return source._replace(images=images, originals=originals)
 
 
 def tidy_images(home: Path, linked: Collection[str]) -> None:
@@ -6437,8 +6836,7 @@ def read_with_files(source: Source, around: Surroundings, home: Path, companions
             fault=f"It needs {one_line(staying)}, which stands beside it, and only images, video, audio and PDF go "
             "with an article. Push its folder to the site as a draft, or move that file away if it is not needed."
         )
-    image_files = {name: str(file) for name, file in going.items()}
-    return source._replace(images=keep_files(going, home, source.way), image_files=image_files)
+    return keep_files(source, going, home)
 
 
 def read_archive(source: Source, data: bytes, home: Path, companions: Collection[str]) -> Source:
@@ -6580,7 +6978,8 @@ class SiteWatch:
         self.looking: asyncio.Task[SiteFault | None] | None = None
         self.rehearsing: asyncio.Task[None] | None = None
         self.began_at = -math.inf  # of the latest look that has ended (monotonic)
-        self.will_look = False
+        self.waited_for: set[object] | None = None  # by the `attempt` that is running; None outside of one
+        self.look_seconds = 0.0  # how long that one waits for a look
         self.cached_site = Site()
         self.made_for, self.made = config.settings, make_publisher(config.settings)
 
@@ -6680,23 +7079,34 @@ class SiteWatch:
                     if self.began_at < asked_at:
                         await self.look()
 
-    async def insist(self, attempt: Callable[[], T], seconds: float) -> T:
-        """Try something against the view of the site, and if that is what refuses it, against a fresh one."""
-        self.will_look = True
-        try:
-            return attempt()
-        except Refused as refusal:
-            if not refusal.by_site:
-                raise
-        finally:
-            self.will_look = False
-        await self.look_since(systime.monotonic(), seconds)
-        return attempt()
+    async def attempt(self, action: Callable[[], T], look_seconds: float) -> T:
+        """Do what the author asks, in one transaction. It is begun anew after each thing that it has to wait for."""
+        waited_for: set[object] = set()
+        while True:
+            try:
+                self.waited_for, self.look_seconds = waited_for, look_seconds
+                with self.queue.transaction():
+                    try:
+                        return action()
+                    except Refused as refusal:
+                        self.look_first(refusal)
+                        raise
+            except NotYet as not_yet:
+                waited_for.add(not_yet.key)
+                work = not_yet.work
+            finally:
+                self.waited_for = None
+            await work()
 
-    def accept(self, refusal: Refused) -> None:
-        """For an attempt that goes on in spite of a refusal: raise it only if `insist` will then look afresh."""
-        if refusal.by_site and self.will_look:
-            raise refusal
+    def first(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
+        """Inside an `attempt`, which cannot wait: have this done, once, and the attempt begun anew."""
+        if self.waited_for is not None and key not in self.waited_for:
+            raise NotYet(key, work)
+
+    def look_first(self, refusal: Refused | None = None) -> None:
+        """With a refusal, only if a fresh view of the site might lift that."""
+        if not refusal or refusal.by_site:
+            self.first("look", partial(self.look_since, systime.monotonic(), self.look_seconds))
 
     # Writing
 
@@ -6719,19 +7129,7 @@ class SiteWatch:
             self.note(write_fault=str(fault))
             raise
 
-    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
-        await ask(self.publisher.check_out(site, folder, outputs))
-
-    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
-        return await ask(self.publisher.read(revision, paths)) if paths else {}
-
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
-        return await ask(self.publisher.mentioned(revision, names, but)) if names else {}
-
-    async def wrap_up(self) -> None:
-        await ask(self.publisher.wrap_up(self.site))
-
-    async def send(self, change: Change, site: Site, on_landing: Callable[[Landing], None]) -> None:
+    async def send(self, change: Change, site: Site, on_landing: Callable[[Landing, Site], None]) -> None:
         """`on_landing` is called as part of storing the new view. Raises SiteFault."""
         for task in filter(None, (self.looking, self.rehearsing)):  # a slow look must not make a publish late
             task.cancel()
@@ -6746,7 +7144,7 @@ class SiteWatch:
                 self.note(write_fault="")
                 if self.site is site:
                     self.store(changed)
-                on_landing(Landing(revision, change.path, change.at))
+                on_landing(Landing(revision, change.path, change.at), changed)
 
 
 # == Timetable =========================================================================================================
@@ -6966,7 +7364,7 @@ def style_for(article: Article, outlook: Outlook) -> Style:
 def expected_path(article: Article, outlook: Outlook, at: datetime) -> str:
     """Without reading its text."""
     style, day = style_for(article, outlook), day_of(at, outlook.zone)
-    return article.path or post_path(article, outlook.site, style, outlook.settings, day)
+    return post_path(article, outlook.site, style, outlook.settings, day)
 
 
 def check_rivals(post: Post, rivals: Iterable[tuple[Article, datetime]], outlook: Outlook) -> None:
@@ -7040,8 +7438,9 @@ def find_standing(
         post, problem = None, Refused(article.source_fault)
     if article.stage != FINISHED:
         problem = Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
-    if article.doubt:
-        problem = Question(f"{article.doubt}\nWhich text do you want to keep?", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+    if article.dispute.cause:
+        choices = (KEEP_NEW, KEEP_OLD) if article.dispute.is_overlap else (KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+        problem = Question(f"{article.dispute.cause}\nWhich do you want to keep?", *choices)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
     path, doubts = (
@@ -7049,8 +7448,7 @@ def find_standing(
         open_doubts(article, post, outlook.settings) if post else [],
     )
     standing = Standing(article, outlook, path, post, problem, notes, doubts)
-    has_time = article.state == "scheduled" or article.held_for in GETS_TIME_BACK
-    return standing._replace(problem=standing.ask_doubts()) if doubts and has_time and not problem else standing
+    return standing._replace(problem=standing.ask_doubts()) if doubts and article.has_time and not problem else standing
 
 
 # == Desk ==============================================================================================================
@@ -7085,27 +7483,33 @@ class Desk:
         return [Upcoming(it, expected_path(it, outlook, time_for(it, outlook.now)), goes_before(it)) for it in others]
 
     def make(self, article: Article, outlook: Outlook, at: datetime) -> Post | Refused:
-        folder = None
+        site, settings, upcoming, folder = outlook.site, outlook.settings, self.upcoming(article, outlook, at), None
         with suppress(Refused):
-            folder = folder_for(article, outlook.site, outlook.settings)
-        upcoming = self.upcoming(article, outlook, at)
-        makings = (article.makings, folder, outlook.site, outlook.settings, at, upcoming)
+            folder = folder_for(article, site, settings)
+        makings = (article.makings, article.live, folder, site, settings, at, upcoming)
         known_makings, made = self.made.pop(article.id, (None, Refused("")))
-        if known_makings != makings:
-            try:
-                made = make_post(
-                    article,
-                    read_document(self.queue.text(article.text_id).data),
-                    outlook.site,
-                    outlook.settings,
-                    at,
-                    None,
-                    upcoming,
-                )
-            except Refused as refusal:
-                made = refusal
+        try:
+            with refusing_on_error():
+                if known_makings != makings and article.is_live:
+                    made = make_correction(self.correcting(article))
+                elif known_makings != makings:
+                    document = read_document(self.queue.text(article.text_id).data)
+                    made = make_post(
+                        document, fitting(article, document, site, settings, at)._replace(upcoming=upcoming)
+                    )
+        except Refused as refusal:
+            made = refusal
         self.made = dict([*self.made.items()][-8:]) | {article.id: (makings, made)}
         return made
+
+    def correcting(self, article: Article) -> Correcting:
+        if not article.live.text_id or article.path not in self.watch.site.pages:
+            raise Refused(f"I have not been able to read {article.path} in the site.", by_site=True)
+        ids = [
+            article.live.text_id,
+            *(it for revision in article.revisions for it in (revision.base_id, revision.new_id)),
+        ]
+        return Correcting(article, {it: self.queue.text(it) for it in ids}, self.watch.site, self.config.settings)
 
     async def read_ahead(self, article: Article, seconds: float = 60) -> bool:
         """Have a long text read in a thread, so that working on it holds up nothing else. False if that is not over."""
@@ -7126,10 +7530,10 @@ class Desk:
         """As it would be if it went out at `at`; by default, at its own time or else now."""
         outlook = outlook or self.outlook()
         at = at or time_for(article, outlook.now)
-        if article.state not in OPEN_STATES:
+        if article.state in ("published", "dropped") and not article.revisions:
             return Standing(article, outlook, expected_path(article, outlook, at), None, None, ())
-        namesakes = self.queue.namesakes(article)
-        twin = self.twin(article, namesakes, outlook.site)
+        namesakes = [] if article.is_live else self.queue.namesakes(article)
+        twin = None if article.is_live else self.twin(article, namesakes, outlook.site)
         return find_standing(article, self.make(article, outlook, at), twin, namesakes, outlook, at)
 
     def document(self, article: Article) -> Document:
@@ -7198,6 +7602,16 @@ class Desk:
             causes[MissingImages] = "question"
         return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
 
+    def hold_overdue(self, cause: str) -> None:
+        """And put corrections that were under way back on offer."""
+        for article in self.queue.in_state(*QUEUED_STATES, *REVISING_STATES):
+            if article.is_live:
+                self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb="changed", cause=cause)
+            elif article.planned_at <= utc_now():
+                self.hold_back(
+                    self.queue.move(article, "retry") if article.state == "publishing" else article, "pause", cause
+                )
+
     def hold_back(self, article: Article, held_for: HeldFor, cause: str, notice: Notice = Notice.HELD) -> Article:
         """It remembers its time, and whether that was to pass the cadence."""
         at, planned = article.planned_at, say_time(article.planned_at, self.config.settings.timezone)
@@ -7205,10 +7619,9 @@ class Desk:
         article = self.queue.move(
             article, "hold", reason=reason, held_for=held_for, held_from=at, anyway=article.anyway
         )
-        if article.doubt:
-            self.queue.tell(
-                Notice.IN_DOUBT, article, standing=f"was due {planned}, and is on hold", cause=article.doubt
-            )
+        if article.dispute.cause:
+            standing = f"was due {planned}, and is on hold"
+            self.queue.tell(Notice.IN_DOUBT, article, standing=standing, cause=article.dispute.cause)
         else:
             self.queue.tell(notice, article, planned=planned, cause=cause)
         return article
@@ -7264,18 +7677,6 @@ class Desk:
     def put_in(self, article: Article, folder: str) -> Article:
         next_state(article, "schedule")
         return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)), quietly=True)
-
-    def take_down(self, article: Article) -> Article:
-        """The images that its author pushed in a draft's own folder come down with it, and are its own from then on."""
-        article = self.queue.move(article, "unpublish")
-        if not article.site_path or not place_of(article.path).inner:
-            return article
-        own, files = own_folder(article.path) + "/", self.watch.site.files.items()
-        images = {
-            it.removeprefix(own): digest for it, digest in files if it.startswith(own) and it.lower().endswith(MEDIA)
-        }
-        self.queue.relabel(self.queue.text(article.text_id)._replace(images=images))
-        return self.queue.update(article, images=images)
 
     def remarks_on(self, before: Article, after: Article) -> str:
         """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
@@ -7413,7 +7814,7 @@ class Planner:
             try:
                 self.add_step(plan, article, at)
             except Refused as refusal:
-                self.watch.accept(refusal)
+                self.watch.look_first(refusal)
                 plan.passed_over.append((article, str(refusal)))
                 continue
             cadence.take(at)
@@ -7472,11 +7873,16 @@ def find_by_source(source: Source, known: Sequence[Known]) -> Known | None:
     return max(candidates, key=lambda it: it.article.id, default=None)
 
 
-def is_reused(source: Source, document: Document, before: Known) -> bool:
+def is_another(article: Article, old: Document, new: Document) -> bool:
     """Whether the path of a finished article now holds another."""
+    return article.stage == FINISHED and article.title != title_of(new, article.name) and is_mostly_other(old, new)
+
+
+def is_reused(source: Source, document: Document, before: Known) -> bool:
+    """A file that is merely saved does not leave an article that has a time behind: its author is asked."""
     article = before.article
-    is_fixed = article.stage == FINISHED and not (source.way == "site" and article.state in OPEN_STATES)
-    return is_fixed and article.title != title_of(document, source.name) and is_mostly_other(before.document, document)
+    is_watched = source.way == "site" or (article.has_time and not source.is_meant)
+    return not (is_watched and article.state in OPEN_STATES) and is_another(article, before.document, document)
 
 
 def find_by_text(source: Source, document: Document, known: Sequence[Known]) -> Known | None:
@@ -7514,7 +7920,7 @@ def match(source: Source, document: Document, known: Sequence[Known], site: Site
     return Match("edit" if found is before else "copy", article)
 
 
-# == Intake ============================================================================================================
+# == Edits =============================================================================================================
 
 
 def columns_of(text: Text, name: str) -> dict[str, Any]:
@@ -7527,35 +7933,271 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
-def as_corrected(article: Article, queue: Queue) -> Article:
-    """A post that is out, as it would be with the correction on offer. Its slug is part of its address, and stays."""
-    if not article.path or not article.other_id:
+def origin_of(article: Article, source: Source) -> str:
+    if source.way in ("chat", "upload"):
+        return source.way
+    return "source" if (source.way, source.key) == (article.way, article.source) else "file"
+
+
+def bases_of(article: Article) -> dict[str, int]:
+    return article.bases | {revision.origin: revision.new_id for revision in article.revisions}
+
+
+def base_for(article: Article, source: Source, now: Text, queue: Queue) -> Text:
+    """The text that this one was made from. For any file but the article's own, the nearest that it may have been."""
+    bases, origin = bases_of(article), origin_of(article, source)
+    last = bases.get(origin, 0)
+    if source.base_id or (origin == "source" and last):
+        return queue.text(source.base_id or last)
+    texts = [*map(queue.text, filter(None, [last])), now, *map(queue.text, bases.values()), *queue.live_texts(article)]
+    new = source.text.decode()
+    return min(
+        (it for it in texts if it.id >= last), key=lambda it: words_differ(it.data.decode(errors="replace"), new)
+    )
+
+
+def merged_images(document: Document, base: Text, now: Text, new: Source) -> dict[str, str]:
+    """Each stays as it is, unless the edit has changed it. A file sent alone cannot bring those that have no link."""
+    changed = {link: digest for link, digest in new.images.items() if base.images.get(link) != digest}
+    by_name = {posixpath.basename(link): digest for link, digest in changed.items() if link not in document.files}
+    images = {
+        **new.images,
+        **now.images,
+        **{it: by_name[name] for it in document.files if (name := posixpath.basename(it)) in by_name},
+        **changed,
+    }
+    unlinked = new.images.keys() - readable(new.text).files
+    unlinked |= set() if new.way == "file" else now.images.keys() - readable(now.data).files
+    return {link: digest for link, digest in images.items() if link in document.files or link in unlinked}
+
+
+def check_undisputed(article: Article) -> None:
+    if article.dispute.cause:
+        raise Refused(f"{article.quoted} has an open question: say first which text to keep.", KEEP_NEW, KEEP_OLD)
+
+
+# == Live posts ========================================================================================================
+
+
+def is_named_in(file: str, text: bytes) -> bool:
+    name = posixpath.basename(file)
+    return name.encode() in text or quote(name).encode() in text
+
+
+def names_of(file: str, post: str) -> set[str]:
+    """By which another file would link this one. In the post's own folder, its name alone would lead elsewhere."""
+    own = own_folder(post)
+    name = file.removeprefix(posixpath.dirname(own) + "/") if file.startswith(f"{own}/") else posixpath.basename(file)
+    return {name, quote(name)}
+
+
+def files_of(path: str, document: Document, site: Site) -> dict[str, str]:
+    """The site's files that a post links, and those in a folder that it has to itself. Each by its link, or its name."""
+    linked = {link: file for link in document.files if (file := linked_file(site, path, link))}
+    own = own_folder(path) + "/"
+    inside = [file for file in site.files if file.startswith(own) and file != path]
+    if any(file in site.pages for file in inside):
+        return {link: file for link, file in linked.items() if not file.startswith(own)}
+    return {file.removeprefix(own): file for file in inside if file not in linked.values()} | linked
+
+
+class LivePosts:
+    """The site is the truth for a post that is out. This keeps what it was last seen to be, and the edits to it."""
+
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
+        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+
+    # Following the site
+
+    def follow(self, article: Article, data: bytes, site: Site) -> Article:
+        """The site has this text now."""
+        images = {link: site.files[file] for link, file in files_of(article.path, readable(data), site).items()}
+        images = images if article.path in site.files else article.images
+        text = self.queue.add_text(
+            article, "live", images, data, *map(self.queue.text, filter(None, [article.live.text_id]))
+        )
+        if text.id == article.live.text_id:
+            return article
+        shown = {
+            key: it
+            for key, it in columns_of(text, article.name).items()
+            if key in ("title", "words", "summary", "images")
+        }
+        asked_again = [revision._replace(keeps="") for revision in article.revisions]
+        return self.queue.update(article, live=Live(text.id), revisions=asked_again, **shown)
+
+    def lose(self, article: Article, site: Site, reason: str) -> Article:
+        """The site no longer shows it. It is held with the text that it last had there."""
+        text = self.queue.text(article.live.text_id or article.text_id)
+        images = {link: it for link, it in text.images.items() if (self.config.settings.home / "images" / it).exists()}
+        changes = columns_of(self.queue.add_text(article, "live", images, text.data, text), article.name)
+        address = unquote(article.address) or address_of(article.path, read_page(article.path, text.data), site)
+        if article.path in site.files:  # it is a draft there now
+            changes |= {"way": "site", "source": article.path}
+        elif article.site_path:
+            changes |= {"way": "", "source": ""}
+        self.queue.read_again(article.source)  # an edit was not taken in while the post was out
+        former, folder = Former(article.path, address), place_of(article.path).folder
+        return self.queue.move(article, "lose", reason=reason, former=former, folder=folder, **changes)
+
+    async def read(self, article_id: int) -> None:
+        """Learn all that a correction or a take-down needs to know of the site. Run it through `ask`."""
+        article, site = self.queue.get(article_id), self.watch.site
+        if not article.is_live or (article.live.revision == site.revision and article.state != "unpublishing"):
+            return
+        path, publisher = article.path, self.watch.publisher
+        data = (await publisher.read(site.revision, [path])).get(path) if site.origin else None
+        if data is None and (path in site.files or not site.origin):
+            raise SiteFault(self.watch.health.look_fault or f"I cannot read {path} in the site.")
+        own = await self.own_files(article, readable(data or b""), site)
+        linked_by = await self.linked_by(path, site)
+        copies = await self.copy_back(own, site) if article.state == "unpublishing" else {}
+        with self.queue.transaction():
+            article = self.queue.get(article_id)
+            if not article.is_live or self.watch.site is not site:
+                return
+            if data is None:
+                self.queue.tell(Notice.LOST, self.lose(article, site, "It was deleted from the site."), path=path)
+                return
+            article = self.follow(article, data, site)
+            text = self.queue.text(article.live.text_id)
+            self.queue.relabel(text._replace(images={link: copies.get(it, it) for link, it in text.images.items()}))
+            self.queue.update(article, live=Live(text.id, site.revision, own, linked_by))
+
+    async def own_files(self, article: Article, document: Document, site: Site) -> list[str]:
+        path, publisher = article.path, self.watch.publisher
+        files = files_of(path, document, site)
+        if not files:
+            return []
+        brought = await publisher.brought(site.revision, [path, article.former.path or path])
+        is_beside = {
+            file for link, file in files.items() if link in document.files and file.startswith(own_folder(path) + "/")
+        }
+        names = {file: names_of(file, path) for file in files.values() if file in brought or file in is_beside}
+        users = await publisher.mentioned(site.revision, sorted(set().union(*names.values())), path) if names else {}
+        used = set().union(*users.values())
+        return [file for file in names if not names[file] & used]
+
+    async def linked_by(self, path: str, site: Site) -> str:
+        publisher = self.watch.publisher
+        files = await publisher.mentioned(site.revision, [posixpath.basename(own_folder(path))], path)
+        built = [it for it in files if it.endswith(".html") or (it in site.pages and not site.is_hidden(it))]
+        for file, data in (await publisher.read(site.revision, built) if built else {}).items():
+            if any(leads_to(target, path) for target in CHECKED_LINK.findall(readable(data).prose)):
+                return file
+        return ""
+
+    async def copy_back(self, paths: Sequence[str], site: Site) -> dict[str, str]:
+        """So that it can go out again with its images. Returns the digest of each one's copy, by its own."""
+        home = self.config.settings.home
+        files = await self.watch.publisher.read(site.revision, paths) if paths else {}
+        return {site.files[it]: await in_thread(partial(keep_copy, data, home, "site")) for it, data in files.items()}
+
+    async def adopt(self, path: str) -> None:
+        """Make an article of a post that DVLAW did not publish."""
+        site = self.watch.site
+        data = (await self.watch.publisher.read(site.revision, [path])).get(path, b"")
+        with self.queue.transaction():
+            if data and not self.queue.live_at(path):
+                name, ending = name_and_ending(path)
+                article, day = self.queue.create(), instant_in(site.pages[path].date)
+                columns = columns_of(self.queue.add_text(article, "live", {}, data), name) | {
+                    "slug": site.pages[path].slug
+                }
+                at = day.replace(tzinfo=self.config.settings.timezone) if day else utc_now()
+                self.queue.move(article, "land", path=path, name=name, ending=ending, published_at=at, **columns)
+
+    # What the author asks for, inside an `attempt`
+
+    def after(self, key: object, work: Callable[[], Awaitable[None]]) -> None:
+        async def or_refuse() -> None:
+            try:
+                await ask(work())
+            except SiteFault as fault:
+                raise Refused(str(fault)) from None
+
+        self.watch.look_first()
+        self.watch.first(key, or_refuse)
+
+    def at_path(self, path: str) -> Article:
+        self.watch.look_first()
+        if path in self.watch.site.shown and not self.queue.live_at(path):
+            self.after(path, partial(self.adopt, path))
+        if not (found := self.queue.live_at(path)):
+            raise Refused(
+                f"There is no article {shorten(one_line(path), 100)}, and the site shows no post at that path."
+            )
+        return found[0]
+
+    def freshly_read(self, article: Article, move: str = "update") -> Article:
+        next_state(article, move)
+        self.after(article.id, partial(self.read, article.id))
         return article
-    return article._replace(**columns_of(queue.text(article.other_id), article.name))._replace(slug=article.slug)
+
+    def working_text(self, article: Article) -> Text:
+        """The post with the correction on offer."""
+        live = self.queue.text(self.freshly_read(article).live.text_id)
+        return self.queue.add_text(
+            article, "live", live.images, with_revisions(self.desk.correcting(article)).text, live
+        )
+
+    def revise(self, article: Article, source: Source) -> Article:
+        """Add an edit to the correction on offer, which waits for its author's word."""
+        check_merged(read_document(source.text) if source.way != "chat" else readable(source.text))
+        live = self.queue.text(self.freshly_read(article).live.text_id)
+        base, in_site = base_for(article, source, live, self.queue), set(self.watch.site.files.values())
+        is_new = (link for link in source.images if link in base.images or source.originals.get(link) not in in_site)
+        images = base.images | {link: source.images[link] for link in is_new}
+        images |= {link: base.images[link] for link, it in source.originals.items() if base.images.get(link) == it}
+        new = self.queue.add_text(article, "live" if base.way == "live" else source.way, images, source.text)
+        revision = Revision(origin_of(article, source), base.id, new.id)
+        return self.offering(article, [*article.revisions, revision], awaits_photos=source.way != "file")
+
+    def offering(self, article: Article, revisions: Sequence[Revision], awaits_photos: bool = True) -> Article:
+        """Whatever would refuse the correction is said now. One that changes nothing is no longer on offer."""
+        had_offer, article = (
+            article.revisions,
+            self.queue.update(article, revisions=list(revisions), version=new_version()),
+        )
+        standing, live = self.desk.standing(article), self.queue.text(article.live.text_id or article.text_id)
+        post, problem = standing.post, standing.problem
+        if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
+            raise problem
+        if post and (post.text, post.images) == (live.data, {}):
+            if not had_offer:
+                raise Refused(
+                    "The site has that text already, apart from any new date or address, which stay as they are."
+                )
+            return self.queue.update(article, revisions=[], bases=bases_of(article))
+        return article
+
+    def keep(self, article: Article, which: str) -> Article:
+        """Answer for the first of its edits that overlaps a change in the site."""
+        for number, revision in enumerate(self.freshly_read(article).revisions):
+            so_far = self.desk.correcting(article._replace(revisions=article.revisions[: number + 1]))
+            if which != "both" and isinstance(refusal_of(partial(with_revisions, so_far)), Question):
+                return self.offering(
+                    article, [it._replace(keeps=which) if it is revision else it for it in article.revisions]
+                )
+        raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
+
+    def approve(self, article: Article, move: str) -> Article:
+        """Have it corrected, or taken down."""
+        if move == "update" and next_state(article, move) and not article.revisions:
+            raise Refused("There is no correction on offer. Reply to its card with the mended file.")
+        article = self.queue.move(self.freshly_read(article, move), move)
+        self.desk.preview(article)
+        return article
 
 
-def withdraw_offer(article: Article, queue: Queue) -> Article:
-    next_state(article, "update")
-    return queue.update(article, other_id=0, version=new_version())
-
-
-def settled(article: Article) -> dict[str, Any]:
-    """The columns of an article whose text has its author's word."""
-    version = new_version() if article.doubt else article.version
-    return {"doubt": "", "other_id": 0, "approved_id": article.text_id, "version": version}
-
-
-def unchanged_images(article: Article, source: Source, seen: Seen) -> dict[str, str]:
-    """The article's images for those links whose files are as they were when they were last read."""
-    same = {file for file, stamp in seen.stamps.items() if source.stamps.get(file) == stamp}
-    return {link: image for link, image in article.images.items() if source.image_files.get(link) in same}
+# == Intake ============================================================================================================
 
 
 class Intake:
     """Stores what arrives, by any of the four ways in."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, live: LivePosts) -> None:
+        self.config, self.queue, self.watch, self.desk, self.live = config, queue, watch, desk, live
         self.disk = Disk()
 
     # Getting ready, which may take time
@@ -7607,47 +8249,48 @@ class Intake:
     # Storing
 
     @refusing_on_error()
-    def take(self, source: Source, *, stage: str = "", by_hand: bool = False, into: Article | None = None) -> Article:
-        """Add an article, or update the one that it is. Refuses a text that could never be published.
+    def take(self, source: Source, into: Article | None = None) -> Article:
+        """Add an article, or edit the one that it is. Refuses a text that could never be published.
 
-        With `into`, its author has said which article it is for, so the edit is in no doubt.
+        With `into`, its author has said which article it is for, so only an overlap is asked about.
         """
         if source.fault:
             raise Refused(source.fault)
+        if into and into.is_live:
+            return self.live.revise(into, source)
+        document, by_hand = read_document(source.text), source.is_meant
+        source = source._replace(stage=source.stage or document.value("dvlaw_stage").lower())
+        source = source._replace(is_meant=by_hand or bool(source.stage))
         verdict, old, path = Match("edit", into) if into else self.match(source)
         if verdict == "out":
             raise Refused(f"It is already published, as {path}, and never goes out again.")
         if old and old.state == "dropped" and not into and (by_hand or old.digest != digest_of(source.text)):
             verdict = "new"  # dropped is final, so it comes back as a new article
         if verdict == "new" or not old:
-            return self.check(self.start(source, old, stage), source)
-        is_same = old.gist == read_document(source.text).gist
-        if old.state == "published" and (into or (source.way == "upload" and not is_same)):
-            return self.offer(old, source)
-        if old.state not in OPEN_STATES and is_same and not into:
+            return self.check(self.start(source, old), source)
+        known = (readable(self.queue.text(it).data).gist for it in (old.text_id, *old.bases.values()))
+        if old.state not in OPEN_STATES and not into and document.gist in known:
             return old
+        if old.state == "published" and source.way == "upload":
+            return self.live.revise(old, source)
         if old.state == "published":
             way_on = f"To correct it, reply to its card with the file, or run: dvlaw update {old.id} FILE"
             raise Refused(f"{old.quoted} {WHY_NOT['published']} A new article needs its own title. {way_on}")
         if not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
             next_state(old, "schedule")
         if old.site_path and source.way not in ("site", "chat"):
-            if read_document(source.text).gist != old.gist:
+            if document.gist != old.gist:
                 raise Refused(f"{old.quoted} is a draft in the site. Edit {old.site_path} there, and push.")
             return old
-        article = self.revise(self.adopt(old, source, source.name) if verdict == "renamed" else old, source, stage)
-        if into:
-            article = self.queue.update(article, **settled(article))
-        elif article.text_id != old.text_id:
-            article = self.question(old, article, source)
-        if by_hand and not article.doubt:
+        article = self.edit(self.adopt(old, source, source.name) if verdict == "renamed" else old, source, bool(into))
+        if by_hand and not article.dispute.cause:
             self.check(article, source)
         is_just_finished = old.stage != FINISHED and article.stage == FINISHED
         if is_just_finished and not article.held_for and self.queue.cards(article):
             self.queue.tell(Notice.READY, article)
         return self.desk.review(article, quietly=bool(into))
 
-    def start(self, source: Source, before: Article | None, stage: str) -> Article:
+    def start(self, source: Source, before: Article | None) -> Article:
         name, document = source.name, read_document(source.text)
         check_merged(document)
         if before and before.source == source.key:
@@ -7655,38 +8298,87 @@ class Intake:
                 name = before.name
             elif document.title and not before.site_path:
                 name = ""  # a reused path's slug is taken, so the title makes one
-        article = self.revise(self.adopt(self.queue.create(), source, name), source, stage)
+        article = self.create(source, name)
         return self.queue.move(article, "hold") if article.site_path else article  # it may have been abandoned
+
+    def create(self, source: Source, name: str) -> Article:
+        article = self.adopt(self.queue.create(), source, name)
+        text = self.queue.add_text(article, source.way, dict(source.images), source.text)
+        return self.give(article, text, source, bases={origin_of(article, source): text.id})
 
     def adopt(self, article: Article, source: Source, name: str) -> Article:
         """Make this its source from now on."""
         if source.way and (other := self.queue.from_source(source.way, source.key)):
             self.queue.update(other, way="", source="", source_fault="")  # it keeps its copy and its time
-        if source.way and digest_of(source.text) == article.digest:
-            self.queue.relabel(Text(article.text_id, source.way, article.images, source.text))
         return self.queue.update(article, way=source.way, source=source.key, name=name, ending=source.ending)
 
-    def revise(self, article: Article, source: Source, stage: str = "") -> Article:
-        """Store the source's text and images."""
-        document, text_id = read_document(source.text), article.text_id
-        kept = {link: image for link, image in article.images.items() if link in document.files}  # though deleted
-        if source.way == "upload" and article.images:  # a file sent alone cannot bring what went with it unlinked
-            kept |= self.unlinked_images(article)
-        images = {} if article.site_path else kept | dict(source.images)
-        if digest_of(source.text) != article.digest:
-            text_id = self.queue.add_text(article, source.way, images, source.text)
-        elif images != article.images:
-            self.queue.relabel(self.queue.text(text_id)._replace(images=images))
-        changes = columns_of(Text(text_id, source.way, images, source.text), article.name)
-        changes |= {"stage": stage or document.value("dvlaw_stage").lower() or article.stage, "source_fault": ""}
+    def give(self, article: Article, text: Text, source: Source, **more: Any) -> Article:
+        """Make this its text."""
+        changes = columns_of(text, article.name) | more
+        changes |= {"stage": source.stage or article.stage, "source_fault": ""}
         changes["from_notes"] = article.from_notes or source.from_notes
-        if article.digest and (text_id, images) != (article.text_id, article.images):
+        if article.digest and (changes["digest"], text.images) != (article.digest, article.images):
             changes["edited_at"] = utc_now()
+        if changes.get("dispute", article.dispute) != article.dispute:
+            changes["version"] = new_version()
         return self.queue.update(article, **changes) if article._replace(**changes) != article else article
 
-    def unlinked_images(self, article: Article) -> dict[str, str]:
-        linked = self.desk.document(article).files
-        return {name: image for name, image in article.images.items() if name not in linked}
+    def edit(self, article: Article, source: Source, is_sure: bool) -> Article:
+        """Merge the change that the source brings. One that is disputed is replaced by the next of its origin."""
+        origin, was_disputed, add = (
+            origin_of(article, source),
+            article.dispute.cause,
+            partial(self.queue.add_text, article),
+        )
+        if origin != article.dispute.origin and (not is_sure or origin == "chat"):
+            check_undisputed(article)
+        present = self.queue.text(article.text_id)
+        now = self.queue.text(article.dispute.before_id) if was_disputed else present
+        base = base_for(article, source, now, self.queue)
+        new = add(source.way, dict(source.images), source.text, base, present)
+
+        def merged(prefer: str, way: str) -> tuple[Text, list[str]]:
+            data, overlaps = merge(readable(base.data), readable(now.data), readable(new.data), prefer)
+            images = {} if article.site_path else merged_images(readable(data), base, now, source)
+            return add(way, images, data, present, now, new), overlaps
+
+        text, overlaps = merged("new", source.way)
+        cause, old_id = (
+            ("", 0) if is_sure or new.data == base.data else self.find_dispute(article, now, base, text, source)
+        )
+        dispute = Dispute(cause, origin, new.id, now.id, old_id) if cause else Dispute()
+        if overlaps and not cause and origin != "chat":
+            dispute = Dispute(say_overlaps(overlaps), origin, new.id, now.id, merged("old", "variant")[0].id, True)
+        bases = article.bases if dispute.cause else article.bases | {origin: new.id}
+        article = self.give(
+            article, text, source, dispute=dispute, bases=bases, approved_id=text.id if is_sure else article.approved_id
+        )
+        if dispute.cause and not was_disputed and article.state not in QUEUED_STATES:  # else it comes with the hold
+            self.queue.tell(Notice.IN_DOUBT, article, standing="cannot be scheduled", cause=dispute.cause)
+        return article
+
+    def find_dispute(self, article: Article, now: Text, base: Text, text: Text, source: Source) -> tuple[str, int]:
+        """What an edit does that its author may not mean, and the text that “keep old” would bring back."""
+        if article.stage != FINISHED:
+            return "", 0
+        last, new = readable(now.data), readable(text.data)
+        if approved_id := article.approved_id or (now.id if NO_NAME.fullmatch(article.name) else 0):  # "Untitled.md"
+            approved = readable(self.queue.text(approved_id).data)
+            if lost := loss(approved, new):  # if it was lost in small steps, the last of them is little use
+                return lost, now.id if share_kept(approved, last) > 0.9 else approved_id
+            if lost := loss(last, new):  # most of what it has grown to since
+                return lost, now.id
+        if brings_conflict(last, new):
+            return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", now.id
+        if source.way == "file" and article.has_time and not source.is_meant:
+            if is_another(article._replace(title=title_of(last, article.name)), last, new):
+                return "Its file now has another title and another text.", now.id
+            if readable(source.text).draft_flags and not readable(base.data).draft_flags:
+                return (
+                    "Its file is now marked as a draft. Either text would go out all the same, unless you hold it.",
+                    now.id,
+                )
+        return "", 0
 
     def check(self, article: Article, source: Source) -> Article:
         """Refuse a finished text that has a fault of its own. An upload's images may come after it."""
@@ -7696,77 +8388,26 @@ class Intake:
             raise problem
         return article
 
-    def offer(self, article: Article, source: Source) -> Article:
-        """Store a correction of a post that is out. It waits for its author's word."""
-        document, latest = read_document(source.text), as_corrected(article, self.queue)
-        check_merged(document)
-        if is_empty(document) and not is_empty(self.desk.document(article)):
-            raise Refused("It has no text below its title. To remove the post, take it down.")
-        images = {link: it for link, it in (article.images | latest.images).items() if link in document.files}
-        images |= {**self.unlinked_images(latest), **source.images}
-        if (digest_of(source.text), images) == (article.digest, article.images):
-            if article.other_id:
-                return withdraw_offer(article, self.queue)
-            raise Refused(f"{article.quoted} is already published with this very text.")
-        text_id = self.queue.add_text(article, source.way, images, source.text)
-        article = self.queue.update(article, other_id=text_id, version=new_version())
-        problem = self.desk.problem_in(as_corrected(article, self.queue))
-        if problem and not (isinstance(problem, MissingImages) and source.way != "file"):
-            raise problem
-        return article
-
     # Edits in doubt
-
-    def question(self, old: Article, article: Article, source: Source) -> Article:
-        """Put a new text in doubt if it deserves that, and out of doubt if it no longer does."""
-        doubt, other_id = self.find_doubt(old, source) if FINISHED in (old.stage, article.stage) else ("", 0)
-        if not doubt and not old.doubt:
-            return article
-        article = self.queue.update(article, doubt=doubt, other_id=other_id, version=new_version())
-        if doubt and not old.doubt and article.state not in QUEUED_STATES:  # else the notice comes with the hold
-            self.queue.tell(Notice.IN_DOUBT, article, standing="cannot be scheduled", cause=doubt)
-        return article
-
-    def find_doubt(self, old: Article, source: Source) -> tuple[str, int]:
-        """What the source's text does that its author may not mean, and the text that “keep old” would bring back."""
-        trusted = self.queue.text(old.other_id or old.text_id)
-        new, last = read_document(source.text), readable(trusted.data)
-        is_nameless = NO_NAME.fullmatch(old.name) and old.stage == FINISHED  # the next "Untitled.md" may be another
-        if approved_id := old.approved_id or (trusted.id if is_nameless else 0):
-            approved = readable(self.queue.text(approved_id).data)
-            if lost := loss(approved, new):  # if it was lost in small steps, the last of them is little use
-                return lost, trusted.id if share_kept(approved, last) > 0.9 else approved_id
-            if lost := loss(last, new):  # most of what it has grown to since
-                return lost, trusted.id
-        if old.stage == FINISHED and brings_conflict(last, new):
-            return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", trusted.id
-        if old.stage == FINISHED and trusted.way != source.way:
-            before = self.queue.text_before(old, trusted.id, source.way, source.text)
-            is_first_from_file = not before and source.way == "file" and old.way == "file"  # it cannot have the change
-            if is_first_from_file or (before and undoes(readable(before.data), last, new)):
-                where = "in your file" if trusted.way == "file" else "from the chat"
-                changes = "\n".join(first_few(differences(last, new), 4))
-                return f"The new text undoes a change that you made {where}:\n{changes}", trusted.id
-        return "", 0
 
     # Sources that are watched
 
     def follow(self, source: Source) -> None:
         """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
         with self.queue.transaction():
-            known, stage, digest = self.queue.from_source(source.way, source.key), "", digest_of(source.text)
+            known, digest = self.queue.from_source(source.way, source.key), digest_of(source.text)
             known = known if known and known.state in OPEN_STATES else None
             if known and known.state == "publishing" and not known.site_path:
                 return  # left unseen, to be read again once the outcome is known
             seen = self.queue.files_seen([source.key])[source.key]
-            if known and not known.source_fault and not seen.refusal:  # an image that was replaced in the chat stands
-                source = source._replace(images={**source.images, **unchanged_images(known, source, seen)})
-            if known and not source.fault and digest == seen.digest:
-                # Only touched, or an image changed: a text or a stage that came another way since then stands.
-                source, stage = source._replace(text=self.queue.text(known.text_id).data), known.stage
+            if known and not source.fault and digest == seen.digest and not known.dispute.cause:
+                # Only touched, or an image changed: a text that was kept, or a stage that came another way, stands.
+                last = self.queue.text(known.bases.get("source", known.text_id))
+                base = self.queue.add_text(known, source.way, last.images, source.text, last)
+                source = source._replace(stage=known.stage, base_id=base.id)
             try:
                 with self.queue.attempt():
-                    is_taken_in = self.take(source, stage=stage).state in OPEN_STATES
+                    is_taken_in = self.take(source).state in OPEN_STATES
                 self.queue.see_file(source.stamps, digest if is_taken_in else None)
             except Refused as refusal:
                 self.report(source, known, str(refusal))
@@ -7793,49 +8434,60 @@ def refused_in_inbox(queue: Queue, home: Path) -> dict[str, str]:
 
 
 class Keeper:
-    """Carries out “keep new”, “keep old” and “keep both”, for an edit in doubt or a near copy."""
+    """Carries out “keep new”, “keep old” and “keep both”, for a disputed edit or a near copy."""
 
     def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
         self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
 
     def keep(self, article: Article, which: str) -> Article:
         """Answer the question of which text to keep. Returns the article that then matters."""
+        if article.is_live:
+            return self.intake.live.keep(article, which)
         next_state(article, "schedule")
-        twin = self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
-        if article.doubt and which in ("new", "old", "both"):
-            article = self.keep_text(article, which)
-        elif twin and which in (choice.argument for choice in ask_twin(twin).choices):
-            article = self.keep_article(article, twin, which)
-        else:
+        problem = self.desk.standing(article).problem
+        if not problem or KEEP_NEW._replace(label=f"keep {which}", argument=which) not in problem.choices:
             raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
-        return self.desk.review(article, quietly=True)
+        twin = (
+            None if article.dispute.cause else self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
+        )
+        return self.desk.review(
+            self.keep_article(article, twin, which) if twin else self.keep_text(article, which), quietly=True
+        )
 
     def keep_text(self, article: Article, which: str) -> Article:
+        dispute, bases = article.dispute, dict(article.bases)
         if which == "both":
-            source, name = self.as_source(article), slugify(read_document(self.as_source(article).text).title)
-            second = self.intake.adopt(
-                self.queue.create(), source, name if name not in ("", article.slug) else f"{article.slug}-2"
-            )
-            self.queue.update(self.intake.revise(second, source), is_distinct=True, folder=article.folder)
+            source = self.as_source(article, dispute.new_id)
+            name = slugify(read_document(source.text).title)
+            second = self.intake.create(source, name if name not in ("", article.slug) else f"{article.slug}-2")
+            self.queue.update(second, is_distinct=True, folder=article.folder)
             article = self.queue.update(self.queue.get(article.id), is_distinct=True)
-        if which != "new":
-            article = self.queue.update(article, **columns_of(self.queue.text(article.other_id), article.name))
-        return self.queue.update(article, **settled(article))
+        if which == "new" or dispute.is_overlap:
+            bases[dispute.origin] = dispute.new_id
+        elif dispute.old_id != dispute.before_id:
+            bases[dispute.origin] = dispute.old_id
+        if article.source in self.queue.refusals():  # it was saved meanwhile
+            self.queue.read_again(article.source)
+        text = self.queue.text(article.text_id if which == "new" else dispute.old_id)
+        settled = {"dispute": Dispute(), "bases": bases, "approved_id": text.id, "version": new_version()}
+        return self.queue.update(article, **columns_of(text, article.name), **settled)
 
     def keep_article(self, article: Article, twin: Twin, which: str) -> Article:
         if which == "both":
             if twin.article:
                 self.queue.update(twin.article, is_distinct=True)
             return self.queue.update(article, is_distinct=True)
-        source, dropped = self.as_source(article), self.queue.move(article, "drop")
+        source, dropped = self.as_source(article, article.text_id), self.queue.move(article, "drop")
         if which == "old" or not twin.article:
             return dropped
         next_state(twin.article, "schedule")
         return self.intake.take(source, into=self.intake.adopt(twin.article, source, twin.article.name))
 
-    def as_source(self, article: Article) -> Source:
-        data = self.queue.text(article.text_id).data
-        return Source(article.way, article.source, article.name, article.ending, data, article.images)
+    def as_source(self, article: Article, text_id: int) -> Source:
+        _, _, images, data = self.queue.text(text_id)
+        return Source(
+            article.way, article.source, article.name, article.ending, data, images, from_notes=article.from_notes
+        )
 
 
 # == Editing by reply ==================================================================================================
@@ -7847,7 +8499,7 @@ class Album(NamedTuple):
     id: str = ""
     article_id: int = 0
     text_id: int = 0
-    images: Mapping[str, str] = {}
+    last_id: int = 0  # that text with the pictures so far
     missing: Sequence[str] = ()
     pictures: Sequence[Mapping[str, Any]] = ()
 
@@ -7873,33 +8525,31 @@ class Editor:
     def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
         self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
 
-    def working_copy(self, article: Article) -> Article:
-        if article.doubt:
-            raise self.desk.standing(article).problem or Refused(article.doubt)
-        return as_corrected(article, self.queue)
+    def working_text(self, article: Article) -> Text:
+        if article.dispute.cause:
+            raise self.desk.standing(article).problem or Refused(article.dispute.cause)
+        return self.intake.live.working_text(article) if article.is_live else self.queue.text(article.text_id)
 
-    def store(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
-        source = Source("chat", "", article.name, article.ending, text, images)
-        return self.intake.take(source, stage=article.stage, into=article)
+    def store(self, article: Article, base_id: int, data: bytes, images: Mapping[str, str] = {}) -> Article:
+        source = Source("chat", "", article.name, article.ending, data, images, stage=article.stage, base_id=base_id)
+        return self.intake.take(source._replace(images={**self.queue.text(base_id).images, **images}), into=article)
 
-    def set_key(self, article: Article, name: str, text: str) -> Article:
-        if not text:
+    def set_key(self, article: Article, name: str, words: str) -> Article:
+        if not words:
             raise Refused(f"Put the new {name} after the colon.")
-        if name == "slug" and article.path:
-            raise Refused("A post that is out keeps its address. To move it, take it down first.")
-        if name == "slug" and not slugify(text):
+        if name == "slug" and not (words := slugify(words)):
             raise Refused("A slug needs letters or digits.")
-        copy, outlook, text = self.working_copy(article), self.desk.outlook(), slugify(text) if name == "slug" else text
-        edited = set_key(self.desk.document(copy), name, text, outlook.site, style_for(copy, outlook))
-        return self.store_if_fit(article, edited, copy.images)
+        text, outlook = self.working_text(article), self.desk.outlook()
+        edited = set_key(read_document(text.data), name, words, outlook.site, style_for(article, outlook))
+        return self.store_if_fit(article, text, edited)
 
     def fix(self, article: Article, words: str) -> Article:
-        copy = self.working_copy(article)
-        return self.store_if_fit(article, fix_words(self.desk.document(copy), words), copy.images)
+        text = self.working_text(article)
+        return self.store_if_fit(article, text, fix_words(readable(text.data), words))
 
-    def store_if_fit(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
+    def store_if_fit(self, article: Article, base: Text, data: bytes) -> Article:
         """Refuses a change that would itself keep the article from going out."""
-        before, changed = self.desk.standing(article).problem, self.store(article, text, images)
+        before, changed = self.desk.standing(article).problem, self.store(article, base.id, data)
         problem = self.desk.standing(changed, time_for(article, utc_now())).problem
         if problem and not before and not isinstance(problem, Doubted):
             raise problem
@@ -7909,9 +8559,9 @@ class Editor:
 
     def missing_images(self, article: Article) -> list[str]:
         """Those without which it cannot go out, and then those that a theme might want."""
-        copy, site = self.working_copy(article), self.watch.site
-        problem = self.desk.problem_in(copy)
-        absent = (link for link in self.desk.document(copy).files if link not in copy.images and not site.like(link))
+        problem, site = self.desk.problem_in(article), self.watch.site
+        files = () if article.is_live else self.desk.document(article).files
+        absent = (link for link in files if link not in article.images and not site.like(link))
         links = [*(problem.links if isinstance(problem, MissingImages) else ()), *absent]
         return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES)]
 
@@ -7931,139 +8581,34 @@ class Editor:
         if album_id and album.id == album_id:
             article = self.queue.get(album.article_id)
         elif article:
-            copy = self.working_copy(article)
-            album = Album(album_id, article.id, copy.text_id, copy.images, self.missing_images(article))
+            album = Album(album_id, article.id, self.working_text(article).id, 0, self.missing_images(article))
         else:
             raise Refused("Which article is that for? Send it as a reply to the article's card.")
-        if article.site_path and not article.path:
+        if article.site_path and not article.is_live:
             raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
         album = album._replace(pictures=[*album.pictures, by_name(picture)])
         document = readable(self.queue.text(album.text_id).data)
         chosen = match_pictures(album.sound_pictures, document.files, album.missing)
         if chosen:
-            text, images = with_pictures(document, chosen)
-            others = {link: it for link, it in album.images.items() if link not in chosen}
-            article = self.store_pictures(article, text, others | images)
+            article = self.store_pictures(article, album.last_id or album.text_id, *with_pictures(document, chosen))
+            album = album._replace(last_id=bases_of(article).get("chat", 0))
         self.queue.set_fact(ALBUM, album)
         return article, album, chosen
 
     def append_spare(self, article: Article, last_message_id: str) -> Article:
         """Link the pictures that were last sent, and that no link was for, at the end of the text."""
-        album, copy = self.queue.fact(ALBUM), self.working_copy(article)
+        album, text = self.queue.fact(ALBUM), self.working_text(article)
         files = readable(self.queue.text(album.text_id).data).files if album.article_id == article.id else []
         spare = album.spare(match_pictures(album.sound_pictures, files, album.missing))
         if not spare or str(spare[-1].message_id) != last_message_id:
             raise Refused("Other pictures have come since. Send these again.")
-        text, images = with_appended(self.desk.document(copy), article.slug, spare)
-        return self.store_pictures(article, text, copy.images | images)
+        return self.store_pictures(article, text.id, *with_appended(readable(text.data), article.slug, spare))
 
-    def store_pictures(self, article: Article, text: bytes, images: Mapping[str, str]) -> Article:
+    def store_pictures(self, article: Article, base_id: int, data: bytes, images: dict[str, str]) -> Article:
         home = self.desk.config.settings.home
-        check_image_size(sum(stamp_of(home / "images" / digest).size for digest in set(images.values())))
+        check_image_size(sum(stamp_of(home / "images" / it).size for it in set((article.images | images).values())))
         self.note_upload(article)
-        return self.store(article, text, images)
-
-
-# == Corrections =======================================================================================================
-
-CHANGED_IN_SITE = "The post has been changed in the site since I put it there, and I will not overwrite that"
-
-
-def names_of(file: str, post: str) -> set[str]:
-    """By which another file would link this one. In the post's own folder, its name alone would lead elsewhere."""
-    own = own_folder(post)
-    name = file.removeprefix(posixpath.dirname(own) + "/") if file.startswith(f"{own}/") else posixpath.basename(file)
-    return {name, quote(name)}
-
-
-class Corrector:
-    """Makes the change that corrects a post, or takes it down. It raises Refused, or SiteFault."""
-
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
-
-    async def change_for(self, article: Article, site: Site) -> Change:
-        live = await self.read_live(article, site)
-        if article.state == "unpublishing":
-            await self.check_unlinked(article.path, site)
-            gone = {path: site.files[path] for path in (article.path, *live.own_files)}
-            return Change(article.uid, f"Take down “{shorten(article.title, 200)}”", utc_now(), article.path, [], gone)
-        corrected = as_corrected(article, self.queue)
-        old, new = self.desk.document(article), self.desk.document(corrected)
-        post = await in_thread(partial(self.correct, article, corrected, (old, new), live, site, self.desk.outlook()))
-        images = [NewFile(path, image=it) for path, it in post.images.items() if site.files.get(path) != it]
-        unused = [it for it in live.own_files if it not in post.images and not is_named_in(it, post.text)]
-        if (post.path, post.text) == (article.path, live.document.text.encode()) and not images and not unused:
-            raise Refused("The site has that text already, apart from any new date or address, which stay as they are.")
-        replaced = [article.path, *unused, *(image.path for image in images if image.path in site.files)]
-        subject, files = f"Correct “{shorten(corrected.title, 200)}”", [NewFile(post.path, text=post.text), *images]
-        return Change(article.uid, subject, utc_now(), post.path, files, {path: site.files[path] for path in replaced})
-
-    @refusing_on_error()
-    def correct(
-        self,
-        article: Article,
-        corrected: Article,
-        texts: tuple[Document, Document],
-        live: Live,
-        site: Site,
-        outlook: Outlook,
-    ) -> Post:
-        """Where a reply has changed only keys, they are set in the site's own file, and every other byte stays."""
-        (old, new), style, document = texts, style_for(article, outlook), live.document
-        keys = {name: key_for(name, new, site, style) for name in REPLY_KEYS}
-        others = [
-            [text.text[it.start : it.value.end] for it in text.front.entries if it.key.lower() not in keys.values()]
-            for text in texts
-        ]
-        if old.body != new.body or article.images != corrected.images or others[0] != others[1]:
-            return make_post(corrected, new, site, outlook.settings, outlook.now, live)
-        for name, key in keys.items():
-            if name != "slug" and read_key(new, key) != read_key(old, key):
-                if not read_key(new, key):
-                    return make_post(corrected, new, site, outlook.settings, outlook.now, live)
-                document = read_document(set_key(document, name, read_key(new, key), site, style))
-        text = document.edited(pin_address(document, live.document, site, corrected.title))
-        check_public(text, new, live.document.text)
-        return Post(article.path, text, {path: site.files[path] for path in live.own_files}, style.place.folder, [])
-
-    async def read_live(self, article: Article, site: Site) -> Live:
-        then, now = [await self.watch.read(revision, [article.path]) for revision in (article.commit_id, site.revision)]
-        if article.path not in now:
-            raise Refused(f"The site has changed: it no longer has {article.path}.")
-        if then != now:
-            raise Refused(f"{CHANGED_IN_SITE}. Do this in the site: {article.path}")
-        text, digests, own = now[article.path], set(article.images.values()), own_folder(article.path)
-        carried = [path for path, digest in site.files.items() if digest in digests]
-        carried = [path for path in carried if path.startswith(f"{own}/") or is_named_in(path, text)]
-        await self.copy_back(carried, site)
-        is_shared = any(path != article.path and path.startswith(f"{own}/") for path in site.pages)  # by a translation
-        names = {
-            path: names_of(path, article.path) for path in carried if not (is_shared and path.startswith(f"{own}/"))
-        }
-        users = await self.watch.mentioned(site.revision, sorted(set().union(*names.values())), but=article.path)
-        used = set().union(*users.values())
-        return Live(readable(text), [path for path in names if not names[path] & used])
-
-    async def check_unlinked(self, path: str, site: Site) -> None:
-        """Refuse to remove a post that the site's build would miss."""
-        files = await self.watch.mentioned(site.revision, [posixpath.basename(own_folder(path))], but=path)
-        built = [it for it in files if it.endswith(".html") or (it in site.pages and not site.is_draft(it))]
-        for file, text in (await self.watch.read(site.revision, built)).items():
-            if any(leads_to(target, path) for target in CHECKED_LINK.findall(text.decode(errors="replace"))):
-                raise Refused(f"The site would not build without it, as {file} links to it. Remove that link first.")
-
-    async def copy_back(self, paths: Iterable[str], site: Site) -> None:
-        """The queue's copies are not kept for ever once their article is out."""
-        home = self.config.settings.home
-        lost = [path for path in paths if not (home / "images" / site.files[path]).exists()]
-        for data in (await self.watch.read(site.revision, lost)).values():
-            await in_thread(partial(keep_copy, data, home, "site"))
-
-
-def is_named_in(file: str, text: bytes) -> bool:
-    name = posixpath.basename(file)
-    return name.encode() in text or quote(name).encode() in text
+        return self.store(article, base_id, data, images)
 
 
 # == Watcher ===========================================================================================================
@@ -8171,12 +8716,11 @@ class NamedFiles:
         source, warning = await self.in_checkout(await self.read_named(file, asked_at), asked_at)
 
         def take() -> Article:
-            with self.queue.transaction():
-                self.queue.see_file(source.stamps, digest_of(source.text))
-                return self.intake.take(source, stage=stage, by_hand=True)
+            self.queue.see_file(source.stamps, digest_of(source.text))
+            return self.intake.take(source._replace(stage=stage, is_meant=True))
 
         try:
-            return await self.watch.insist(take, COMMAND_LOOK_SECONDS), warning
+            return await self.watch.attempt(take, COMMAND_LOOK_SECONDS), warning
         except Refused:
             if known := self.queue.from_source(source.way, source.key):
                 await self.up_to_date(known)  # as the daemon would in a moment
@@ -8190,7 +8734,7 @@ class NamedFiles:
             return source, ""
         await self.watch.look_since(asked_at, COMMAND_LOOK_SECONDS)
         if draft := self.queue.from_source("site", inside):
-            pushed = source_named("site", inside, self.queue.text(draft.text_id).data)
+            pushed = source_named("site", inside, self.queue.text(draft.bases.get("source", draft.text_id)).data)
             differs = f"{source.label} differs from the draft in the site. What goes out is the latest text pushed."
             return pushed, differs if pushed.text.split() != source.text.split() else ""
         if inside in self.watch.site.files:
@@ -8338,17 +8882,15 @@ def build_fault(queue: Queue, settings: Settings) -> str:
 class Workshop:
     """The work tree in which the site is built, by one process at a time."""
 
-    def __init__(
-        self, settings: Settings, site: Site, check_out: Callable[[Site, Path, Sequence[str]], Awaitable[None]]
-    ) -> None:
-        self.settings, self.site, self.check_out, self.tree = settings, site, check_out, settings.home / "build"
+    def __init__(self, settings: Settings, site: Site, publisher: Publisher) -> None:
+        self.settings, self.site, self.publisher, self.tree = settings, site, publisher, settings.home / "build"
         self.began_ns = 0
         self.earlier: Sequence[Change] = ()  # these are in every build
 
     async def build(self, change: Change | None) -> str:
         """Build the site, with the change if there is one. Returns what went wrong, or "". Raises SiteFault."""
         self.stop_orphan()
-        await self.check_out(self.site, self.tree, [self.site.setup.root + folder for folder in OUTPUT_FOLDERS])
+        await ask(self.publisher.check_out(self.site, self.tree, [self.site.setup.root + it for it in OUTPUT_FOLDERS]))
         for each in filter(None, (*self.earlier, change)):
             await in_thread(partial(self.apply, each))
         command = (os.path.expanduser(self.settings.build[0]), *self.settings.build[1:])
@@ -8402,14 +8944,15 @@ def lasting_address(article: Article) -> str:
 
 def lacks_address(article: Article, settings: Settings) -> bool:
     """Whether a build of the post as it was published has yet to tell its address."""
-    needs_build = article.state == "published" and settings.url and "{slug}" not in settings.url
-    return bool(needs_build) and not article.address and not verdict_on(article, settings)
+    needs_build = article.is_live and settings.url and "{slug}" not in settings.url
+    is_tried = article.state == "published" and verdict_on(article, settings)  # any other verdict is on a change
+    return bool(needs_build) and not article.address and not is_tried
 
 
 def may_be_mended(article: Article, settings: Settings, revision: str) -> bool:
     """Whether its build went wrong in a site that has changed since."""
     verdict = verdict_on(article, settings)
-    if not verdict or article.path or verdict.revision == revision:
+    if not verdict or article.is_live or verdict.revision == revision:
         return False
     return bool(verdict.fault or (verdict.obstacle and article.planned_publish_at))
 
@@ -8417,8 +8960,8 @@ def may_be_mended(article: Article, settings: Settings, revision: str) -> bool:
 class Prover:
     """Has each scheduled text built, the one that is due soonest first."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, corrector: Corrector) -> None:
-        self.config, self.queue, self.watch, self.desk, self.corrector = config, queue, watch, desk, corrector
+    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, live: LivePosts) -> None:
+        self.config, self.queue, self.watch, self.desk, self.live = config, queue, watch, desk, live
 
     def wanted(self) -> list[Article]:
         """In order. What had no verdict at all comes before what a change in the site may have mended."""
@@ -8428,7 +8971,7 @@ class Prover:
         waiting = self.queue.in_state(*OPEN_STATES, *REVISING_STATES)
         published = map(self.queue.get, {chore.article_id for chore in self.queue.chores()})
         new = [it for it in waiting if awaits_build(it, settings)]
-        new += [it for it in published if lacks_address(it, settings)]
+        new += [it for it in published if it.state == "published" and lacks_address(it, settings)]
         new.sort(key=lambda it: (not self.is_urgent(it), it.planned_publish_at or it.held_from or far))
         return new + [it for it in waiting if may_be_mended(it, settings, revision)]
 
@@ -8464,9 +9007,13 @@ class Prover:
         await self.desk.read_ahead(article)
         if self.watch.age >= TRUST_SITE_FOR or article.state in REVISING_STATES:
             await self.watch.look()
+        if article.state in REVISING_STATES:
+            with suppress(SiteFault):
+                await ask(self.live.read(article.id))
+            article = self.queue.get(article.id)
         async with taking_turns(self.config.settings.home / "build.lock"):
             settings, site = self.config.settings, self.watch.site
-            workshop = Workshop(settings, site, self.watch.check_out)
+            workshop = Workshop(settings, site, self.watch.publisher)
             build = self.find_address if article.state == "published" else self.try_out
             try:
                 with refusing_on_error():
@@ -8481,15 +9028,22 @@ class Prover:
     async def try_out(self, article: Article, workshop: Workshop) -> Proof:
         if not workshop.site.origin:
             return Proof(obstacle=f"The site cannot be built: {self.watch.health.fault}")
-        if article.state in REVISING_STATES:
-            return await self.try_revision(article, workshop)
         now = utc_now()
         try:
             post, doubts = self.desk.preview(article, now), self.desk.preview(article, time_for(article, now)).doubts
         except Refused:  # preflight tells of this, if it also holds for the article's own day
             return Proof()
-        workshop.earlier = list(self.earlier(article, now))
-        proof = await workshop.prove(publishing(article, post, workshop.site, now), article.title, article.slug)
+        workshop.earlier = [] if article.is_live else list(self.earlier(article, now))
+        page = read_page(post.path, post.text)
+        proof = await workshop.prove(
+            change_for(article, post, workshop.site, now), page.title or article.title, page.slug
+        )
+        if (
+            proof.address
+            and article.address not in ("", proof.address)
+            and page.slug == workshop.site.pages[article.path].slug
+        ):
+            return Proof(fault=f"It would move the post from {article.address} to {proof.address}.")
         return proof if proof.obstacle else proof._replace(settles=[it.key for it in doubts])
 
     def earlier(self, article: Article, now: datetime) -> Iterator[Change]:
@@ -8500,19 +9054,7 @@ class Prover:
             if (other.due_at, other.id) < (at, article.id) and verdict and verdict.address:
                 with suppress(Refused):
                     post = self.desk.preview(other, now)._replace(path=self.desk.preview(other).path)
-                    yield publishing(other, post, self.watch.site, now)
-
-    async def try_revision(self, article: Article, workshop: Workshop) -> Proof:
-        try:
-            change = await self.corrector.change_for(article, workshop.site)
-        except Refused as refusal:
-            return Proof(fault=str(refusal))
-        except SiteFault as fault:
-            return Proof(obstacle=str(fault))
-        proof = await workshop.prove(change, as_corrected(article, self.queue).title, article.slug)
-        if proof.address and article.address not in ("", proof.address):
-            return Proof(fault=f"It would move the post from {article.address} to {proof.address}.")
-        return proof
+                    yield change_for(other, post, self.watch.site, now)
 
     async def find_address(self, article: Article, workshop: Workshop) -> Proof:
         found = Proof()
@@ -8590,6 +9132,7 @@ class Job(NamedTuple):
     settings: Settings
     url: str  # the post's address; "" without the `url` setting
     change: str  # "publish", "update" or "unpublish"
+    details: Mapping[str, str]  # as a Chore has them
     queue: Queue
     watch: SiteWatch
 
@@ -8612,17 +9155,10 @@ def follow_up(
     return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
 
 
-def begin_follow_ups(
-    queue: Queue,
-    settings: Settings,
-    article: Article,
-    *moments: Moment,
-    change: str = "publish",
-    gone: Mapping[str, str] = {},
-) -> None:
+def begin_follow_ups(job: Job, *moments: Moment) -> None:
     for kind, it in FOLLOW_UPS.items():
-        if it.after in moments and (not it.needs or getattr(settings, it.needs)):
-            queue.add_chore(article, kind, utc_now(), change, gone)
+        if it.after in moments and (not it.needs or getattr(job.settings, it.needs)):
+            job.queue.add_chore(job.article, kind, job.change, job.details)
 
 
 class FollowUps:
@@ -8631,25 +9167,29 @@ class FollowUps:
     def __init__(self, config: Config, queue: Queue, watch: SiteWatch) -> None:
         self.config, self.queue, self.watch = config, queue, watch
         self.tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
-        self.next_try: dict[tuple[int, str], datetime] = {}
+        self.next_try: dict[int, datetime] = {}
 
     async def step(self) -> float:
         for key in [key for key, task in self.tasks.items() if task.done()]:
             self.tasks.pop(key).result()
         now, chores = utc_now(), self.queue.chores()
         for chore in chores:
-            key = (chore.article_id, chore.kind)
+            key = (chore.article_id, chore.kind)  # those of one article's changes take turns
             is_being_run = chore.started_at and (now - chore.started_at).total_seconds() < HOOK_SECONDS + 10
-            if key in self.tasks or is_being_run or self.next_try.get(key, now) > now:
+            if key in self.tasks or is_being_run or self.next_try.get(chore.id, now) > now:
                 continue
             if not lacks_address(self.queue.get(chore.article_id), self.config.settings):
                 self.tasks[key] = asyncio.create_task(self.run(chore))
         return 1 if chores else LONGEST_NAP
 
     async def finish(self, seconds: float) -> None:
-        """Start what is due, and give it this long."""
-        await self.step()
-        await finishes(asyncio.gather(*self.tasks.values()), seconds)
+        """Run what is due, and give it this long."""
+
+        async def run_all() -> None:
+            while await self.step() and self.tasks:
+                await asyncio.gather(*self.tasks.values())
+
+        await finishes(run_all(), seconds)
 
     async def run(self, chore: Chore) -> None:
         settings, article, kind = self.config.settings, self.queue.get(chore.article_id), FOLLOW_UPS.get(chore.kind)
@@ -8657,12 +9197,10 @@ class FollowUps:
         if not kind or is_down or (kind.needs and not getattr(settings, kind.needs)):
             self.queue.end_chore(chore)
             return
-        if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore, utc_now()):
+        if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore):
             return  # another process was quicker
-        url = url_of(article, settings, self.watch.site)
-        if chore.gone:
-            article, url = article._replace(path=chore.gone["path"], commit_id=chore.gone["commit"]), chore.gone["url"]
-        job = Job(article, settings, url, chore.change, self.queue, self.watch)
+        url = chore.details.get("url") or url_of(article, settings, self.watch.site)
+        job = Job(article, settings, url, chore.change, chore.details, self.queue, self.watch)
         failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
             if not chore.started_at:
@@ -8677,7 +9215,7 @@ class FollowUps:
             self.settle(chore, kind, job, failure)
 
     def settle(self, chore: Chore, kind: FollowUp, job: Job, failure: Failed | None) -> None:
-        key, waited, cause = (chore.article_id, chore.kind), utc_now() - chore.since, str(failure or "")
+        key, waited, cause = chore.id, utc_now() - chore.since, str(failure or "")
         if failure and not failure.for_good and kind.retry_for and waited < kind.retry_for:
             self.next_try[key] = utc_now() + min(max(waited / 4, timedelta(seconds=1)), timedelta(seconds=30))
             return
@@ -8686,13 +9224,19 @@ class FollowUps:
             if not self.queue.end_chore(chore):
                 return
             if cause:
+                details = {"job": chore.kind, "cause": cause, "url": job.url, "span": say_span(waited)}
                 self.queue.tell(
-                    kind.failure, job.article, job=chore.kind, cause=cause, url=job.url, span=say_span(waited)
+                    Notice.NOT_CORRECTED if chore.kind == "live" and job.change == "update" else kind.failure,
+                    job.article,
+                    **details,
                 )
             elif chore.kind == "live":
                 url = url_of(self.queue.get(job.article.id), job.settings, self.watch.site) or job.url
-                self.queue.tell(Notice.LIVE, job.article, url=url)
-                begin_follow_ups(self.queue, job.settings, job.article, "live")
+                self.queue.tell(
+                    Notice.LIVE if job.change == "publish" else Notice.CORRECTION_LIVE, job.article, url=url
+                )
+                if job.change == "publish":
+                    begin_follow_ups(job, "live")
 
 
 # == Jobs ==============================================================================================================
@@ -8706,8 +9250,8 @@ async def run_after_publish(job: Job) -> None:
         "DVLAW_ID": str(article.id),
         "DVLAW_TITLE": shorten(article.title, 2000),
         "DVLAW_SLUG": article.slug,
-        "DVLAW_PATH": article.path,
-        "DVLAW_COMMIT": article.commit_id,
+        "DVLAW_PATH": job.details.get("path", article.path),
+        "DVLAW_COMMIT": job.details.get("commit", article.commit_id),
         "DVLAW_URL": job.url,
         "DVLAW_PUBLISHED_AT": as_phrase(article.published_at or utc_now()),
     }
@@ -8727,17 +9271,38 @@ async def run_after_publish(job: Job) -> None:
 @follow_up("wrap_up", after="changed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
 async def wrap_up(job: Job) -> None:
     try:
-        await job.watch.wrap_up()
+        await ask(job.watch.publisher.wrap_up(job.watch.site))
     except SiteFault as fault:
         raise Failed(str(fault), for_good=fault.kind == "lasting") from None
 
 
-async def check_page(url: str, title: str) -> None:
+def new_words(old: Document, new: Document) -> str:
+    """A few runs of words, one to a line, by which a page shows that it has the new text. "-" marks one that is gone."""
+
+    def runs(document: Document) -> dict[str, None]:
+        plain = PLAIN_RUN.findall(f"{document.title}|{MARKUP.sub('|', document.prose)}".replace("\n", "|"))
+        return dict.fromkeys(" ".join(run).strip() for it in plain for run in threes(words_of(it).split()))
+
+    was, now = (f" {words_of(it.title + ' ' + it.prose)} " for it in (old, new))
+    fresh = list(islice((run for run in runs(new).keys() - runs(old) if f" {run} " not in was), 5))
+    gone = islice(
+        (f"-{run}" for run in runs(old).keys() - runs(new) if f" {run} " not in now and run.count(" ") == 2), 5
+    )
+    return "\n".join(fresh or gone)
+
+
+async def check_page(url: str, job: Job) -> None:
     page, arrived = await fetch_page(url)
     if urlsplit(url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
         raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
-    if not await in_thread(partial(page_has, page, title)):
+    if not await in_thread(partial(page_has, page, job.article.title)):
         raise Failed("the page there does not have the title")
+    text = job.queue.text(job.article.live.text_id or job.article.text_id).data.decode(errors="replace")
+    signs = [
+        it for it in job.details.get("words", "").splitlines() if page_has(text, it) != it.startswith("-")
+    ]  # still
+    if signs and not any(page_has(page, it) != it.startswith("-") for it in signs):
+        raise Failed("the page there still has the old text")
 
 
 @follow_up("live", after="pushed", needs="url", retry_for=LIVE_WITHIN, failure=Notice.NOT_LIVE)
@@ -8747,20 +9312,24 @@ async def check_live(job: Job) -> None:
         raise Failed("the site's build gave it no address", for_good=True)
     other_url = url_of(job.article._replace(has_builders_day=True), job.settings, job.watch.site)
     try:
-        await check_page(job.url, job.article.title)
+        await check_page(job.url, job)
     except Failed:
         if other_url == job.url:
             raise
-        await check_page(other_url, job.article.title)
+        await check_page(other_url, job)
         job.queue.update(job.queue.get(job.article.id), has_builders_day=True)
 
 
 @follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
 async def announce(job: Job) -> None:
     """The outbox sends it, at most once."""
-    article, summary = job.article, summary_of(readable(job.queue.text(job.article.text_id).data))
+    article, summary = (
+        job.article,
+        summary_of(readable(job.queue.text(job.article.live.text_id or job.article.text_id).data)),
+    )
     with job.queue.transaction():
-        if not job.queue.has_told(Notice.ANNOUNCEMENT, article):
+        if not (article := job.queue.get(article.id)).is_announced:
+            job.queue.update(article, is_announced=True)
             text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
             job.queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
 
@@ -8770,74 +9339,130 @@ async def announce(job: Job) -> None:
 FLAGGED = re.compile(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|no|off))\b""")  # "draft: true"
 
 
-def record_landing(queue: Queue, settings: Settings, site: Site, uid: str, landing: Landing) -> None:
-    """The change with this id is on the site."""
-    article = queue.with_uid(uid)
-    if not article:  # it is not this queue's, or is recorded and done with
-        return
-    commit_id, path, at = landing
-    commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
-    where = f"{path}{commit} in {site.name}"
-    if article.state == "published":
-        if commit_id != article.commit_id and path == article.path:  # it has been rebased
-            queue.update(article, commit_id=commit_id)
-    elif article.state == "updating":
-        text = columns_of(queue.text(article.other_id), article.name) | {"slug": article.slug, "other_id": 0}
-        article = queue.move(article, "correct", **text, path=path, commit_id=commit_id, edited_at=at)
-        if article.source in queue.refusals():  # it may have been refused for this very text
-            queue.read_again(article.source)
-        queue.tell(Notice.CORRECTED, article, where=where)
-        begin_follow_ups(queue, settings, article, "changed", change="update")
-    elif article.state == "unpublishing":
-        images = {link: it for link, it in article.images.items() if (settings.home / "images" / it).exists()}
-        no_draft = {"way": "", "source": "", "folder": place_of(path).folder} if article.site_path else {}
-        gone = {"path": path, "commit": commit_id, "url": url_of(article, settings, site)}
-        article = queue.move(
-            article, "take_down", reason="It was taken down.", images=images, is_distinct=False, **no_draft
-        )
-        queue.read_again(article.source)  # an edit was not taken in while the post was out
-        queue.tell(Notice.TAKEN_DOWN, article, where=where)
-        begin_follow_ups(queue, settings, article, "changed", change="unpublish", gone=gone)
-    else:
-        late = at - (article.planned_publish_at or at)
-        address = lasting_address(article) if verdict_on(article, settings) else ""
-        article = queue.move(article, "land", published_at=at, path=path, commit_id=commit_id, address=address)
-        queue.tell(
-            Notice.PUBLISHED, article, late=f", {say_span(late)} late" if late.total_seconds() >= 5 else "", where=where
-        )
-        begin_follow_ups(queue, settings, article, "changed", "pushed")
-        if not settings.url:
-            begin_follow_ups(queue, settings, article, "live")
-
-
 class SiteFollower:
     """Has the queue follow what a look has found: our own posts, drafts, and what the author has done by hand."""
 
     def __init__(self, config: Config, queue: Queue, watch: SiteWatch, intake: Intake) -> None:
-        self.config, self.queue, self.watch, self.intake = config, queue, watch, intake
+        self.config, self.queue, self.watch, self.intake, self.live = config, queue, watch, intake, intake.live
+
+    def land(self, uid: str, landing: Landing, site: Site, texts: Mapping[str, bytes]) -> None:
+        """The change with this id is on the site. One that this queue never sent is a later copy's, and old news."""
+        before, (commit_id, path, at) = self.queue.with_uid(uid), landing
+        if not before or before.state == "published":
+            if before and before.commit_id != commit_id and before.path == path:  # it has been rebased
+                self.queue.update(before, commit_id=commit_id)
+            return
+        settings, details = self.config.settings, {"path": path, "commit": commit_id}
+        address = lasting_address(before) if verdict_on(before, settings) else ""
+        if before.state == "unpublishing":
+            details["url"] = url_of(before, settings, site)
+            change, notice, article = "unpublish", Notice.TAKEN_DOWN, self.live.lose(before, site, "It was taken down.")
+        elif before.state == "updating":
+            change, notice, article = "update", Notice.CORRECTED, self.corrected(before, landing, address, site)
+        else:
+            at = before.claimed_at if before.claimed_at and abs(before.claimed_at - at) < 2 * ON_TIME else at
+            article = self.queue.move(before, "land", published_at=at, path=path, commit_id=commit_id, address=address)
+            change, notice = "publish", Notice.PUBLISHED
+        if article.is_live and path in texts:
+            article = self.live.follow(article, texts[path], site)
+        if not before.claimed_at:
+            return
+        if change == "update" and before.live.text_id:
+            details["words"] = new_words(*(readable(self.queue.text(it.live.text_id).data) for it in (before, article)))
+        is_checked = settings.url and (change == "publish" or details.get("words") or article.slug != before.slug)
+        late, commit = (
+            at - (before.planned_publish_at or at),
+            f", commit {commit_id[:7]} on {site.branch}" if site.branch else "",
+        )
+        late_by = f", {say_span(late)} late" if late.total_seconds() >= 5 else ""
+        self.queue.tell(
+            notice,
+            article,
+            late=late_by,
+            where=f"{path}{commit} in {site.name}",
+            is_checked="yes" if is_checked else "",
+        )
+        job = Job(article, settings, "", change, details, self.queue, self.watch)
+        begin_follow_ups(job, "changed")
+        if change == "publish":
+            begin_follow_ups(job, "pushed", "pushed" if settings.url else "live")
+        elif is_checked:
+            self.queue.add_chore(article, "live", change, details)
+
+    def corrected(self, article: Article, landing: Landing, address: str, site: Site) -> Article:
+        if article.source in self.queue.refusals():  # it may have been refused for this very text
+            self.queue.read_again(article.source)
+        changes: dict[str, object] = {"path": landing.path, "commit_id": landing.commit_id, "edited_at": landing.at}
+        page, old = (
+            site.pages.get(landing.path),
+            readable(self.queue.text(article.live.text_id or article.text_id).data),
+        )
+        if page and (landing.path != article.path or page.placing.get("slug", "") != old.value("slug")):
+            changes |= {"slug": page.slug, "address": address, "former": Former(article.path)}
+        return self.queue.move(article, "correct", bases=bases_of(article), revisions=[], **changes)
 
     def follow(self, survey: Survey, known: Site) -> None:
         site, newest = self.watch.site, self.queue.newest_id()
         for uid, landing in survey.landed.items():
-            record_landing(self.queue, self.config.settings, site, uid, landing)
+            self.land(uid, landing, site, survey.texts)
+        for path in survey.deleted.keys() - known.files:  # it has come and gone since, as a later copy's changes tell
+            page, waiting = read_page(path, survey.deleted[path]), self.queue.in_state(*OPEN_STATES)
+            if was_out := first_of(it for it in waiting if self.is_that_post(it, path, page, known)):
+                self.queue.move(was_out, "land", published_at=utc_now(), path=path, claimed_at=None)
+        self.follow_posts(survey, site, known)
         waiting = self.queue.in_state(*OPEN_STATES)
-        drafts, by_gist = {it.site_path: it for it in waiting if it.site_path}, {it.gist: it for it in waiting}
-        for path in filter(str.isprintable, filter(is_page, survey.texts)):
-            is_flagged = site.is_draft(path) or (not site.pages[path].gist and FLAGGED.search(survey.texts[path]))
-            waiter = drafts.get(path) or by_gist.get(site.pages[path].gist)
+        drafts = {it.site_path: it for it in waiting if it.site_path}
+        ours = {it.path for it in self.queue.live_at(*survey.texts)}
+        for path in filter(str.isprintable, filter(is_page, survey.texts.keys() - ours)):
+            page = site.pages[path]
+            is_flagged = site.is_draft(path) or (not page.gist and FLAGGED.search(survey.texts[path]))
+            waiter = drafts.get(path) or first_of(it for it in waiting if self.is_that_post(it, path, page, known))
             if path not in drafts and not (
                 (is_flagged or waiter) and has_post_at(site, path, self.config.settings.path)
             ):
                 continue
-            if is_flagged or not site.pages[path].gist:
+            if is_flagged or not page.gist:
                 self.follow_draft(source_named("site", path, survey.texts[path]), site, known)
-            elif waiter and (path in drafts or waiter.slug == site.pages[path].slug):
-                self.published_by_hand(self.queue.get(waiter.id), source_named("site", path, survey.texts[path]), site)
+            elif waiter and (article := self.queue.get(waiter.id)).state in OPEN_STATES:
+                article = self.queue.move(article, "land", published_at=utc_now(), path=path, commit_id=site.revision)
+                self.queue.tell(Notice.PUBLISHED_BY_HAND, self.live.follow(article, survey.texts[path], site))
         self.drop_deleted(site, known)
-        if survey.was_rewritten:
-            self.hold_lost(site, known)
         if not known.origin:
             self.list_drafts([it for it in self.queue.in_state(*OPEN_STATES) if it.site_path and it.id > newest])
+
+    def follow_posts(self, survey: Survey, site: Site, known: Site) -> None:
+        """An article is published exactly while the site shows it. With new settings, nothing was known to be there."""
+        ours = {landing.path for landing in survey.landed.values()}
+        arrived = [path for path in survey.texts if path in site.shown and path not in known.files]
+        for article in self.queue.live_at(*survey.texts, *ours, *known.files.keys() - site.files):
+            path, before = article.path, known.pages.get(article.path)
+            if path not in site.files:
+                moved = (
+                    it
+                    for it in arrived
+                    if site.pages[it].title == article.title or (before and before.gist == site.pages[it].gist)
+                )
+                path = first_of(it for it in moved if not self.queue.live_at(it)) or path
+            if path in survey.deleted:
+                article = self.live.follow(article, survey.deleted[path], known)
+            if path in site.pages and not site.is_hidden(path):
+                if path != article.path:
+                    article = self.queue.update(
+                        article, path=path, slug=site.pages[path].slug, address="", former=Former(article.path)
+                    )
+                if path in survey.texts:
+                    self.live.follow(article, survey.texts[path], site)
+            elif path in site.files or path not in ours or article.claimed_at:
+                self.queue.tell(Notice.LOST, self.live.lose(article, site, "The site no longer shows it."), path=path)
+            else:  # by a later copy of this queue, which has said so
+                self.live.lose(article, site, "It was taken down.")
+
+    def is_that_post(self, article: Article, path: str, page: Page, known: Site) -> bool:
+        """Whether a waiting article has been put there by hand: as it is, as it was, or with the site's last touches."""
+        if article.former.path == path or article.slug != page.slug or article.gist == page.gist:
+            return article.title == page.title and (article.former.path == path or article.slug == page.slug)
+        is_fresh = article.title == page.title and bool(known.origin) and path not in known.files
+        return is_fresh and are_alike(readable(self.queue.text(article.text_id).data).sketch, page.sketch)
 
     def follow_draft(self, source: Source, site: Site, known: Site) -> None:
         path, flags = source.key, site.pages[source.key].draft_flags
@@ -8847,16 +9472,9 @@ class SiteFollower:
             source = source._replace(fault=str(refusal))
             if known.files.get(path) == site.files[path]:  # it was refused when it was pushed
                 return
-        is_hidden = DRAFTS_FOLDER.search(path) or set(flags) & set(site.generator.draft_flags)
-        if flags and not is_hidden and not (path in known.pages and known.is_draft(path)):
+        if flags and not site.is_hidden(path) and not (path in known.pages and known.is_draft(path)):
             self.queue.tell(Notice.PUBLIC, file=path, generator=site.setup.generator, flag=flags[0])
         self.intake.follow(source)
-
-    def published_by_hand(self, article: Article, source: Source, site: Site) -> None:
-        if article.state in OPEN_STATES:
-            path, article = source.key, self.intake.revise(article, source) if article.site_path else article
-            landed = self.queue.move(article, "land", published_at=utc_now(), path=path, commit_id=site.revision)
-            self.queue.tell(Notice.PUBLISHED_BY_HAND, landed)
 
     def drop_deleted(self, site: Site, known: Site) -> None:
         """Where it is the settings that changed, nothing was known and no draft counts as deleted."""
@@ -8864,17 +9482,6 @@ class SiteFollower:
             is_deleted = article.site_path in known.files and article.site_path not in site.files
             if is_deleted and "drop" in MOVES[article.state]:
                 self.queue.tell(Notice.VANISHED, self.queue.move(article, "drop", way="", source="", gist=""))
-
-    def hold_lost(self, site: Site, known: Site) -> None:
-        """A post that a forced push has taken away, and not only moved, is no longer published."""
-        gists = {page.gist for page in site.shown.values()}
-        for article in self.queue.in_state("published"):
-            before = known.shown.get(article.path)
-            if before and article.path not in site.shown and before.gist not in gists:
-                is_draft_again = not article.site_path or article.site_path in site.files
-                lost = self.queue.move(article, "lose", **{} if is_draft_again else {"way": "", "source": ""})
-                self.queue.read_again(lost.source)
-                self.queue.tell(Notice.LOST, lost, path=article.path)
 
     def list_drafts(self, found: Sequence[Article]) -> None:
         """Those of the first look get one message, in place of a card each."""
@@ -8900,7 +9507,8 @@ class App(NamedTuple):
     intake: Intake
     keeper: Keeper
     editor: Editor
-    corrector: Corrector
+    live: LivePosts
+    follower: SiteFollower
     watcher: Watcher
     files: NamedFiles
     prover: Prover
@@ -8932,9 +9540,10 @@ def assemble(settings: Settings, queue: Queue) -> App:
     config = Config(settings, queue)
     watch = SiteWatch(config, queue)
     desk = Desk(config, queue, watch)
-    intake = Intake(config, queue, watch, desk)
-    watch.follow(SiteFollower(config, queue, watch, intake).follow)
-    watcher, corrector = Watcher(config, queue, watch, desk, intake), Corrector(config, queue, watch, desk)
+    live = LivePosts(config, queue, watch, desk)
+    intake = Intake(config, queue, watch, desk, live)
+    watcher, follower = Watcher(config, queue, watch, desk, intake), SiteFollower(config, queue, watch, intake)
+    watch.follow(follower.follow)
     return App(
         queue,
         config,
@@ -8945,10 +9554,11 @@ def assemble(settings: Settings, queue: Queue) -> App:
         intake,
         Keeper(queue, watch, desk, intake),
         Editor(queue, watch, desk, intake),
-        corrector,
+        live,
+        follower,
         watcher,
         NamedFiles(config, queue, watch, intake, watcher),
-        Prover(config, queue, watch, desk, corrector),
+        Prover(config, queue, watch, desk, live),
     )
 
 
@@ -9028,7 +9638,7 @@ class Rehearsal:
             await self.desk.read_ahead(article)
             standing = self.desk.standing(self.queue.get(article.id))
             if standing.article.state == "scheduled" and standing.post and not standing.problem:
-                change = publishing(standing.article, standing.post, standing.outlook.site, standing.article.due_at)
+                change = change_for(standing.article, standing.post, standing.outlook.site, standing.article.due_at)
                 await self.watch.rehearse(change)
 
     def warn(self, coming: Iterable[Article], fault: SiteFault) -> None:
@@ -9101,7 +9711,8 @@ class Sweep:
 
     def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None) -> None:
         self.config, self.queue, self.watch, self.desk = app.config, app.queue, app.watch, app.desk
-        self.pauser, self.watcher, self.corrector, self.holds_up = app.pauser, app.watcher, app.corrector, holds_up
+        self.pauser, self.watcher, self.holds_up = app.pauser, app.watcher, holds_up
+        self.live, self.follower = app.live, app.follower
         self.stopping = self.is_sending = False
         self.lost_on = ""  # the revision on which the latest race was lost
         self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
@@ -9125,7 +9736,7 @@ class Sweep:
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             waiting: set[int] = set()
             while not self.stopping and (article := first_due(queued, utc_now(), but=waiting)):
-                if not await (self.revise if article.state in REVISING_STATES else self.dispatch)(article):
+                if not await self.dispatch(article):
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
             self.pauser.end_if_over(queued)
@@ -9163,12 +9774,13 @@ class Sweep:
         return True
 
     async def dispatch(self, article: Article) -> bool:
-        """Publish one due article, or record why not. False if it has to wait a moment."""
-        if not await self.may_go(article):
+        """Send one change that is due, or record why not. False if it has to wait a moment."""
+        is_unbuilt = article.is_live and awaits_build(article, self.config.settings)
+        if is_unbuilt or not await self.may_go(article):
             return False
         fault = None
-        if self.watch.age >= TRUST_SITE_FOR:
-            fault = await self.waiting_on_site(self.watch.look())
+        if self.watch.age >= TRUST_SITE_FOR or article.is_live:
+            fault = await self.waiting_on_site(self.look_for(article))
             if not await self.may_go(article):  # meanwhile the machine may have slept, or its clock been set back
                 return False
         with self.queue.transaction():
@@ -9179,34 +9791,17 @@ class Sweep:
             await self.send(*claimed, site)
         return True
 
-    async def revise(self, due: Article) -> bool:
-        """Correct one post or take it down, or record why not. False if it has to wait for its build.
-
-        It needs no claim: the look finds an earlier try that has landed, and the lease stops one that still could.
-        """
-        if awaits_build(due, self.config.settings):
-            return False
-        fault = await self.waiting_on_site(self.watch.look())
-        article, site, verdict = self.queue.get(due.id), self.watch.site, verdict_on(due, self.config.settings)
-        if article.state != due.state:
-            return True
-        if fault and article.attempts:  # an earlier try may have landed, so it cannot be given up
-            fault = SiteFault(str(fault), "unsure")
-        if not fault and verdict and verdict.fault:
-            fault = SiteFault(verdict.fault, "lasting")
+    async def look_for(self, article: Article) -> SiteFault | None:
         try:
-            if fault:
-                raise fault
-            change = await self.waiting_on_site(self.corrector.change_for(article, site))
-        except (Refused, SiteFault) as error:
-            fault = error if isinstance(error, SiteFault) else SiteFault(str(error), "lasting")
-            with self.queue.transaction():
-                self.set_back(self.queue.get(due.id), fault)
-            return True
-        await self.send(article, change, site)
-        return True
+            if not (fault := await self.watch.look()) and article.is_live:
+                await ask(self.live.read(article.id))
+        except SiteFault as error:
+            return error
+        return fault
 
     async def may_go(self, article: Article) -> bool:
+        if article.is_live:
+            return not self.stopping
         is_held_up = await self.waiting_on_site(self.holds_up(article)) if self.holds_up else False
         if is_held_up or any(
             it.is_earlier for it in self.desk.upcoming(article, self.desk.outlook(), article.planned_at)
@@ -9223,21 +9818,28 @@ class Sweep:
         """None if the article has changed its time, or cannot go now and has been moved on."""
         article, outlook = self.queue.get(due.id), self.desk.outlook()
         now, zone = outlook.now, outlook.zone
-        if article.state != "scheduled" or article.due_at != due.due_at:
+        if article.state != due.state or article.due_at != due.due_at:
             return None
-        if self.pauser.hold_if_covered(article) or self.expire_if_late(article, now) or self.defer_if_full(article):
+        if not article.is_live and (
+            self.pauser.hold_if_covered(article) or self.expire_if_late(article, now) or self.defer_if_full(article)
+        ):
             return None
-        if fault:
-            self.set_back(self.queue.move(article, "claim"), fault)
+        if fault:  # an earlier try at a correction may have landed, so that cannot be given up
+            is_unsure = article.is_live and article.claimed_at
+            self.set_back(self.queue.move(article, "claim"), SiteFault(str(fault), "unsure") if is_unsure else fault)
             return None
-        is_same_day = day_of(now, zone) == day_of(article.due_at, zone)
+        is_same_day = day_of(now, zone) == day_of(article.due_at, zone) and not article.is_live
         at = time_for(article, now) if is_same_day else now  # if it is on time, that is the time that was rehearsed
-        try:
-            post = self.desk.standing(article, at, outlook).preflight()
-        except Refused as refusal:
-            self.desk.hold_for(article, refusal)
-            return None
-        return self.queue.move(article, "claim", claimed_at=now), publishing(article, post, outlook.site, at)
+        standing = self.desk.standing(article, at, outlook)
+        if standing.post and not standing.problem:
+            return self.queue.move(article, "claim", claimed_at=now), change_for(
+                article, standing.post, outlook.site, at
+            )
+        if article.is_live:
+            self.set_back(article, SiteFault(str(standing.problem), "lasting"))
+        else:
+            self.desk.hold_for(article, standing.problem or Refused("It cannot be made into a post."))
+        return None
 
     def expire_if_late(self, article: Article, now: datetime) -> bool:
         settings = self.config.settings
@@ -9271,9 +9873,8 @@ class Sweep:
         return True
 
     async def send(self, article: Article, change: Change, site: Site) -> None:
-        def landed(landing: Landing) -> None:
-            landing = landing if article.path else landing._replace(at=article.claimed_at or landing.at)
-            record_landing(self.queue, self.config.settings, site, change.id, landing)
+        def landed(landing: Landing, changed: Site) -> None:
+            self.follower.land(change.id, landing, changed, {file.path: file.text for file in change.files})
 
         self.is_sending = True
         try:
@@ -9298,7 +9899,7 @@ class Sweep:
         is_over = fault.kind == "lasting" or (fault.kind == "unknown" and tries >= MORE_TRIES)
         verb = "corrected" if article.state == "updating" else "taken down"
         is_past_grace = fault.kind != "unsure" and now - (article.failing_since or now) > settings.grace
-        if article.path and (is_over or is_past_grace):
+        if article.is_live and (is_over or is_past_grace):
             self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb=verb, cause=cause)
             return
         if is_over:
@@ -9309,20 +9910,20 @@ class Sweep:
             wait = timedelta(seconds=0 if (tries + 1) % 20 else 1)
         since = min(article.failing_since or now, now)
         setback = {"reason": cause, "retry_at": now + wait, "attempts": article.attempts + 1, "failing_since": since}
-        if article.path or fault.kind == "unsure":
+        if article.is_live or fault.kind == "unsure":
             article = self.queue.update(article, **setback)
-            notice = Notice.STILL_REVISING if article.path else Notice.UNKNOWN
+            notice = Notice.STILL_REVISING if article.is_live else Notice.UNKNOWN
         else:
             article, notice = self.queue.move(article, "retry", **setback), Notice.RETRYING
         if now - since >= TELL_RETRYING_AFTER:
-            grace_ends = "" if article.path else say_time(expires_at(article, settings.grace), settings.timezone)
+            grace_ends = "" if article.is_live else say_time(expires_at(article, settings.grace), settings.timezone)
             self.queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends, verb=verb)
 
 
 def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) -> Article | None:
     """Posts in the order of their times, and then corrections."""
     due = (it for it in queued if it.state != "publishing" and it.due_at <= now and it.id not in but)
-    return min(due, key=lambda it: (bool(it.path), it.planned_publish_at or now, it.id), default=None)
+    return min(due, key=lambda it: (it.is_live, it.planned_publish_at or now, it.id), default=None)
 
 
 # == Health ============================================================================================================
@@ -9386,7 +9987,7 @@ async def ask_about_channel(settings: Settings, queue: Queue) -> None:
 
 async def ask_for_status(app: App) -> None:
     """What `run_checks` can learn only from git and Telegram."""
-    with suppress(SiteFault):
+    with suppress(SiteFault, AttributeError):  # a publisher need not have it
         app.queue.set_fact(COMMITTER, await ask(app.watch.publisher.committer(app.watch.site)))
     await ask_about_channel(app.config.settings, app.queue)
 
@@ -9499,10 +10100,10 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
     return Screen(text, [row for row in rows if row], article.id, article.version)
 
 
-def notice_view(event: Event, settings: Settings) -> Screen:
+def notice_view(event: Event) -> Screen:
     wording = event.notice.value
     rows = [wording.buttons] if wording.buttons else []
-    will_be_live = event.notice is Notice.PUBLISHED and bool(settings.url)  # and that is what rings
+    will_be_live = bool(event.details.get("is_checked"))  # and that is what rings
     link = event.details["url"] if event.notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
     return Screen(event.text, rows, event.article_id, event.version, silent=wording.silent or will_be_live, link=link)
 
@@ -9568,7 +10169,7 @@ def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Scre
 def warning_lines(standing: Standing) -> list[str]:
     """What would stop a finished article, and what its author might not expect."""
     article, problem = standing.article, standing.problem
-    if (article.stage != FINISHED and not article.doubt) or "schedule" not in MOVES[article.state]:
+    if (article.stage != FINISHED and not article.dispute.cause) or "schedule" not in MOVES[article.state]:
         return []
     lines = [refusal_view(problem, None).text] if problem and str(problem) != article.reason else []
     doubts = [] if isinstance(problem, Doubted) else first_few([it.cause for it in standing.doubts], 5)
@@ -9636,14 +10237,21 @@ def refused_card(standing: Standing, refusal: Refused) -> Screen:
     return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card.rows)
 
 
-def offer_view(article: Article, corrected: Article, changes: Sequence[str], missing: Sequence[str]) -> Screen:
-    images = [link for link, digest in corrected.images.items() if article.images.get(link) != digest]
-    lines = [f"✏️ {article.quoted} is already published. This would change:", *first_few(list(changes), 14)]
-    lines += first_few([f"🖼 {link}" for link in images], 8)
-    if missing:
-        lines.append(f"First reply with the photos for: {shorten(', '.join(missing), 600)}.")
-        return about(article, "\n".join(lines), [DISCARD])
-    lines.append("Its address and its date stay.")
+def offer_view(standing: Standing, live: Document) -> Screen:
+    """Exactly what the correction would commit."""
+    article, post, problem = standing.article, standing.post, standing.problem
+    if isinstance(problem, MissingImages):
+        return about(
+            article,
+            f"✏️ To correct {article.quoted}, first reply with the photos for: {shorten(', '.join(problem.links), 600)}.",
+            [DISCARD],
+        )
+    if problem or not post:
+        answer = refusal_view(problem or Refused(STAYS_AS_IT_IS), article)
+        return answer._replace(rows=[*answer.rows, [DISCARD]])
+    lines = [f"✏️ This would change {article.quoted}:", *first_few(differences(live, readable(post.text)), 10)]
+    lines += first_few([f"🖼 {posixpath.basename(it)}" for it in post.images] + [f"🗑 {it}" for it in post.removed], 8)
+    lines += [*post.notes, *(f"⚠️ {it.cause}" for it in standing.doubts[:5])]
     return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")], [DISCARD])
 
 
@@ -9920,12 +10528,41 @@ def show_queue(app: App, words: str) -> Screen:
     return agenda_view(lines, page_in(words), timetable, app.desk.outlook())
 
 
-@slash("published", "what has gone out, to correct it or take it down", takes_words=True)
+@slash(
+    "published",
+    "what has gone out, to correct it or take it down; add words of a title to find any post",
+    takes_words=True,
+)
 def show_published(app: App, words: str) -> Screen:
+    if not re.fullmatch(r"\d{0,3}", words):
+        return find_posts(app, words)
     page = page_in(words)
     settings, articles = app.config.settings, app.queue.latest_published(page * PAGE_LENGTH, PAGE_LENGTH + 1)
     entries = [(article, url_of(article, settings, app.watch.site) or article.path) for article in articles]
     return published_view(entries, page, settings.timezone)
+
+
+def find_posts(app: App, words: str) -> Screen:
+    """Any of the site's, by their titles. One alone is opened."""
+    site, wanted = app.watch.site, words_of(words).split()
+    paths = [path for path in site.shown if digest_of(path.encode()) == words]  # as a button has it
+    for path, page in () if paths else site.shown.items():
+        title = words_of(page.title or page.slug)
+        if wanted and all(word in title for word in wanted) and (page.date or has_post_at(site, path, "")):
+            paths.append(path)
+    if not paths:
+        raise Refused(f"No post of the site has “{shorten(words, 100)}” in its title.", by_site=True)
+    if len(paths) == 1:
+        return card_view(app.desk.standing(app.live.at_path(paths[0])))
+    labels = {
+        path: f"{site.pages[path].date[:10]} {site.pages[path].title}{site.pages[path].place.language}"
+        for path in paths[:PAGE_LENGTH]
+    }
+    rows = [
+        [Button(shorten(label.strip(), 60), "published", digest_of(path.encode()))] for path, label in labels.items()
+    ]
+    more = f" These are the newest {PAGE_LENGTH}; more words find fewer." if len(paths) > PAGE_LENGTH else ""
+    return Screen(f"{count(len(paths), 'post')} have that in their titles.{more}", rows)
 
 
 @slash("fill", "put the ready articles into the next free slots")
@@ -10075,8 +10712,9 @@ def tap_folder(app: App, article: Article, folder: str) -> Article:
 
 
 @on_tap("keep")
-def tap_keep(app: App, article: Article, which: str) -> Article:
-    return app.keeper.keep(article, which)
+def tap_keep(app: App, article: Article, which: str) -> Article | Screen:
+    article = app.keeper.keep(article, which)
+    return answer_edit(app, article, "") if article.is_live else article
 
 
 @on_tap("append")
@@ -10086,13 +10724,10 @@ def tap_append(app: App, article: Article, last_message_id: str) -> Screen:
 
 def answer_edit(app: App, article: Article, what: str) -> Screen:
     """What is now true of it; or for a post that is out, the correction on offer."""
-    if article.state == "published" and not article.other_id:
+    if article.state == "published" and not article.revisions:
         return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
     if article.state == "published":
-        corrected = as_corrected(article, app.queue)
-        old, new, problem = app.desk.document(article), app.desk.document(corrected), app.desk.problem_in(corrected)
-        changes = differences(old, new, set(kept_keys(new, old, app.watch.site)))
-        return offer_view(article, corrected, changes, problem.links if isinstance(problem, MissingImages) else ())
+        return offer_view(app.desk.standing(article), app.desk.correcting(article).live)
     standing = app.desk.standing(article)
     missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
     return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *missing]))
@@ -10142,7 +10777,7 @@ def tap_card(app: App, article: Article, _: str) -> Screen:
 @on_tap("preview", only_shows=True)
 def tap_preview(app: App, article: Article, _: str) -> Screen:
     post, copies = app.desk.preview(article), {}
-    for path, digest in (article.images | post.images).items():
+    for path, digest in {**article.images, **post.images}.items():
         copy = app.config.settings.home / "images" / digest
         if path.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".gif")) and 0 < stamp_of(copy).size < 10 * MIB:
             copies[posixpath.basename(path)] = copy
@@ -10156,38 +10791,37 @@ def tap_file(app: App, article: Article, _: str) -> Screen:
 
 @on_tap("correct", only_shows=True)
 def tap_correct(app: App, article: Article, _: str) -> Screen:
-    next_state(article, "update")
-    file = (article.slug + split_ending(article.ending).suffix, app.queue.text(article.text_id).data)
+    file = (article.slug + place_of(article.path).suffix, app.live.working_text(article).data)
     return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}")._replace(file=file)
 
 
 @on_tap("update")
 def tap_update(app: App, article: Article, _: str) -> Article:
-    if not article.other_id:
-        raise Refused("There is no correction on offer. Reply to its card with the mended file.")
-    return app.queue.move(article, "update")
+    return app.live.approve(article, "update")
 
 
 @on_tap("discard")
 def tap_discard(app: App, article: Article, _: str) -> Screen:
-    return about(withdraw_offer(article, app.queue), f"{article.quoted} {STAYS_AS_IT_IS}")
+    next_state(article, "update")
+    return about(app.queue.update(article, revisions=[], version=new_version()), f"{article.quoted} {STAYS_AS_IT_IS}")
 
 
 @on_tap("look_again")
 def tap_look_again(app: App, article: Article, _: str) -> Screen:
     next_state(article, "update")
-    app.queue.add_chore(article, "live", utc_now(), "publish", {})
+    app.queue.add_chore(article, "live", "publish", {})
     return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
 
 
 @on_tap("unpublish")
 def tap_unpublish(app: App, article: Article, _: str) -> Article:
-    return app.desk.take_down(article)
+    return app.live.approve(article, "unpublish")
 
 
 @on_tap("ask_take_down", only_shows=True)
 def tap_ask_take_down(app: App, article: Article, _: str) -> Screen:
-    next_state(article, "unpublish")
+    if linked_by := app.live.freshly_read(article, "unpublish").live.linked_by:
+        raise Refused(LINKS_TO_IT.format(linked_by))
     question = "Take it down? It is removed from the site and put on hold here, with its text and images."
     return opened_card(app.desk.standing(article), question, [[Button("🗑 yes, take it down", "unpublish"), BACK]])
 
@@ -10323,7 +10957,8 @@ class Conversation:
         if PUT_FIRST.fullmatch(word) or word.startswith("swap"):
             return self.propose(article, word)
         if word in ("keep new", "keep old", "keep both"):
-            return outcome_view(self.app.keeper.keep(article, word.removeprefix("keep ")), self.desk.outlook())
+            kept = tap_keep(self.app, article, word.removeprefix("keep "))
+            return kept if isinstance(kept, Screen) else outcome_view(kept, self.desk.outlook())
         if word == "go anyway":
             button = self.queue.latest_button(article, GO_ANYWAY.label) or Button("", "accept")
             return outcome_view(
@@ -10331,7 +10966,7 @@ class Conversation:
             )
         if word in ("take down", "take it down", "unpublish"):
             return tap_ask_take_down(self.app, article, "")
-        if article.state == "published" and article.other_id and word in ("cancel", "back", "no"):
+        if article.state == "published" and article.revisions and word in ("cancel", "back", "no"):
             return tap_discard(self.app, article, "")
         if article.state == "published":
             raise Refused(f"{article.quoted} {WHY_NOT['published']} {HOW_TO_CORRECT}", CORRECT)
@@ -10403,18 +11038,17 @@ class Conversation:
     def on_upload(self, said: Said, source: Source) -> Screen | None:
         """A new article with no caption needs no answer but its card, and an edit in doubt none but its question."""
         newest, told = self.queue.newest_id(), self.queue.last_event_id()
-        article = self.app.intake.take(source, by_hand=True, into=self.subject_of(said))
+        article = self.app.intake.take(source._replace(is_meant=True), self.subject_of(said))
         self.app.editor.note_upload(article)
         self.turn_to(article)
-        is_latest = as_corrected(article, self.queue).digest == digest_of(source.text)
-        if article.state == "published" and is_latest and (article.other_id or said.replied_to):
+        if article.state == "published" and (article.revisions or said.replied_to):
             return self.edited(article, "text is updated")
         next_state(article, "schedule")
         if said.text:
             return self.on_caption(said, article)
-        if article.id > newest or (article.doubt and self.queue.events_after(told)):
+        if article.id > newest or (article.dispute.cause and self.queue.events_after(told)):
             return None
-        if article.doubt:
+        if article.dispute.cause:
             return card_view(self.desk.standing(article))
         return self.edited(article, "text is updated")
 
@@ -10444,7 +11078,7 @@ class Conversation:
             with self.queue.attempt():
                 return self.on_time(said, article)
         except Refused as refusal:
-            self.app.watch.accept(refusal)
+            self.app.watch.look_first(refusal)
             cause = f"I have {article.quoted}, but its caption gave it no time. {refusal}"
             if isinstance(refusal, MissingImages | Question) and article.state in ("ready", "held"):
                 at = self.desk.time_asked(article, said.text, said.heard)
@@ -10487,7 +11121,9 @@ class Conversation:
 
     def outcome(self, article: Article, in_card: int, preamble: str = "") -> Answer:
         said = outcome_view(article, self.desk.outlook(), preamble)
-        return Answer(card_view(self.desk.standing(article)) if in_card or article.doubt else said, in_card, said.text)
+        return Answer(
+            card_view(self.desk.standing(article)) if in_card or article.dispute.cause else said, in_card, said.text
+        )
 
     def on_plan(self, tap: Tap) -> Answer:
         digest, _, request = tap.argument.partition(" ")
@@ -10886,8 +11522,13 @@ class Outbox:
     def view_of(self, event: Event) -> Screen:
         if event.notice is Notice.RESUMED:
             return resumed_view(event.text, self.planner.make_plan("resume"), self.desk.outlook())
-        screen = notice_view(event, self.config.settings)
-        if event.notice in (Notice.HELD, Notice.IN_THE_WAY):  # its cause may be a question, which has answers
+        screen = notice_view(event)
+        if event.notice in (
+            Notice.HELD,
+            Notice.IN_THE_WAY,
+            Notice.IN_DOUBT,
+            Notice.NOT_REVISED,
+        ):  # its cause may be a question, which has answers
             problem = self.desk.standing(self.queue.get(event.article_id)).problem
             return screen._replace(rows=[*(refusal_view(problem, None).rows if problem else ()), *screen.rows])
         return screen
@@ -11097,7 +11738,7 @@ class Listener:
 
         await self.outbox.until_known(incoming.replied_to if isinstance(incoming, Said) else incoming.message_id)
         try:
-            return await self.app.watch.insist(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
+            return await self.app.watch.attempt(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
         except Refused as refusal:
             return once(self.conversation.refuse, refusal)
 
@@ -11207,7 +11848,8 @@ class Daemon:
         self.alarmed_at = self.tidied_at = self.beat_at = -math.inf
         self.last_file = (0, Stamp())  # queue.db's count of commits and its stamp, at the last pulse
 
-    async def run(self, stop: asyncio.Event) -> None:
+    async def run(self, stop: asyncio.Event) -> bool:
+        """Until it is stopped, or queue.db is swapped. False if a loop has died of anything else."""
         settings = self.config.settings
         self.config.forget_fault()
         self.queue.set_fact(HAS_NO_CHAT, not self.telegram)
@@ -11223,9 +11865,15 @@ class Daemon:
                     await stop.wait()
                     tell_systemd("STOPPING=1")
                     await self.wind_down()
+        except ExceptionGroup as errors:
+            with suppress(QueueTrouble):
+                if self.queue.check() and not errors.subgroup(is_damage):
+                    log.exception("DVLAW has stopped, and nothing goes out until it is started again")
+                    return False
         finally:
             if self.telegram:
                 await self.telegram.close()
+        return True
 
     def start(self, loops: Loops) -> None:
         self.loops = loops
@@ -11392,7 +12040,7 @@ async def try_site(settings: Settings) -> Site | None:
 
 async def try_build(settings: Settings, site: Site) -> str:
     try:
-        return await Workshop(settings, site, make_publisher(settings).check_out).build(None)
+        return await Workshop(settings, site, make_publisher(settings)).build(None)
     except SiteFault as fault:
         return str(fault)
 
@@ -11457,6 +12105,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
     "file": {"metavar": "FILE", "help": "its mended text"},
+    "archive": {"metavar": "FILE", "help": "the backup"},
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
     "--at": {"metavar": "WHEN", "help": "schedule it too"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
@@ -11471,7 +12120,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
     "--json": {"action": "store_true", "help": "print JSON, for a program to read"},
 }
-GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE)  # for stdout
+GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE, Notice.CORRECTION_LIVE)  # for stdout
 BAD_ENDINGS = (Notice.FAILED, Notice.EXPIRED, Notice.HELD, Notice.HELD_TOO, Notice.IN_DOUBT, Notice.NOT_REVISED)
 BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
 
@@ -11592,15 +12241,12 @@ async def carry_out(command: Command, app: App, args: argparse.Namespace) -> boo
 
 
 async def do(app: App, action: Callable[[], T]) -> T:
-    """All or nothing, and against a fresh view of the site if the stored one refuses."""
+    def and_review() -> T:
+        result = action()
+        app.desk.review_links()
+        return result
 
-    def attempt() -> T:
-        with app.queue.transaction():
-            result = action()
-            app.desk.review_links()
-            return result
-
-    return await app.watch.insist(attempt, COMMAND_LOOK_SECONDS)
+    return await app.watch.attempt(and_review, COMMAND_LOOK_SECONDS)
 
 
 async def freshen(watch: SiteWatch) -> None:
@@ -11707,7 +12353,7 @@ async def add_file(app: App, file: str, args: argparse.Namespace, started: datet
         return Report(0, error, file)
     refusal, outcome = None, outcome_view(article, app.desk.outlook())
     try:
-        if article.doubt:
+        if article.dispute.cause:
             app.desk.standing(article).preflight()
         outcome = await schedule(app, article, args.at or "", args)
     except Refused as error:
@@ -11716,7 +12362,7 @@ async def add_file(app: App, file: str, args: argparse.Namespace, started: datet
     say(article.id, f"{standing.path} {outcome.text}")
     if article.state == "published":
         say(article.id, f"It {WHY_NOT['published']}")
-    elif article.edited_at and article.edited_at >= started and not article.doubt:
+    elif article.edited_at and article.edited_at >= started and not article.dispute.cause:
         say(article.id, "Its text is replaced.")
     warnings = [warning] if warning else []
     if article.stage == FINISHED:
@@ -11770,6 +12416,8 @@ async def command_move(app: App, args: argparse.Namespace) -> list[Report]:
 async def command_keep(app: App, args: argparse.Namespace) -> list[Report]:
     newest = app.queue.newest_id()
     article = await do(app, lambda: app.keeper.keep(app.queue.get(args.id), args.which))
+    if article.revisions:
+        return await command_revise(app, argparse.Namespace(id=args.id, command="update", anyway=False))
     for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
         say(it.id, outcome_view(it, app.desk.outlook()).text)
     return [Report(article.id)]
@@ -11792,17 +12440,17 @@ async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
 
 
 @command("unpublish", "id", "take a post out of the site, and hold it", "object")
-@command("update", "id file", "correct a post that is out", "object")
+@command("update", "id file --anyway", "correct a post that is out", "object")
 async def command_revise(app: App, args: argparse.Namespace) -> list[Report]:
-    article, started, told = app.queue.get(args.id), utc_now(), app.queue.last_event_id()
+    started, told = utc_now(), app.queue.last_event_id()
+    is_id = args.id.removeprefix("#").isdigit()
+    article = await do(app, lambda: app.queue.get(args.id) if is_id else app.live.at_path(args.id))
+    args.id = str(article.id)
     next_state(article, args.command)
-    source = await app.files.read_named(args.file, systime.monotonic()) if "file" in args else None
-
-    def ask_for_it() -> Article:
-        latest = app.queue.get(article.id)
-        return app.queue.move(app.intake.take(source, into=latest), "update") if source else app.desk.take_down(latest)
-
-    await do(app, ask_for_it)
+    if "file" in args:
+        source = await app.files.read_named(args.file, systime.monotonic())
+        await do(app, lambda: app.intake.take(source, into=app.queue.update(app.queue.get(article.id), revisions=[])))
+    await do(app, lambda: app.live.approve(app.queue.get(article.id), args.command))
     await wait_for(app, [article.id], told, started)
     cause = last_bad_ending(app, article.id, told)
     return [Report(article.id, Refused(cause) if cause else None)]
@@ -11856,7 +12504,9 @@ async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
     if args.back:
         text = app.queue.earlier_text(article, args.back).data
     else:
-        text = (await app.watch.insist(lambda: app.desk.preview(app.queue.get(article.id)), COMMAND_LOOK_SECONDS)).text
+        if article.is_live:
+            await do(app, partial(app.live.after, article.id, partial(app.live.read, article.id)))
+        text = (await do(app, lambda: app.desk.preview(app.queue.get(article.id)))).text
     if args.json:
         print_json(json_of_report(Report(article.id), app, args) | {"text": text.decode()})
     else:
@@ -11895,6 +12545,16 @@ async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
     )
 
 
+@command("backup", "archive", "write the queue, its images and the settings into one file")
+async def command_backup(app: App, args: argparse.Namespace) -> list[Report]:
+    file = Path(args.archive)
+    if file.exists() and not zipfile.is_zipfile(file):
+        raise Refused(f"{file} is there already, and is no backup. Name another file.")
+    back_up(app.queue, file)
+    print(f"Saved {count(app.queue.newest_id(), 'article')} in {file}. It has the bot's token, so keep it private.")
+    return []
+
+
 @command("launchd", "", "print a launchd agent for this install")
 async def command_launchd(app: App, args: argparse.Namespace) -> list[Report]:
     import plistlib
@@ -11927,6 +12587,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("run", help="start the daemon", description="start the daemon")
+    commands.add_parser("restore", help="put a backup back").add_argument("archive", **ARGUMENTS["archive"])
     for name, (_, arguments, purpose, _) in COMMANDS.items():
         one = commands.add_parser(name, help=purpose, description=purpose)
         for argument in arguments.split():
@@ -11956,6 +12617,87 @@ def open_queue(home: Path) -> Queue:
     return queue
 
 
+BACKED_UP = re.compile(r"queue\.db|dvlaw\.toml|owner|images/[0-9a-f]{16}(\.uncleaned)?")  # in the home
+
+
+def back_up(queue: Queue, file: Path) -> None:
+    """The images come second: none that the queue names is ever changed."""
+    home = queue.file.parent
+    with TemporaryDirectory(dir=home, prefix=".backup-") as scratch, writing_whole(file) as stream:
+        queue.copy_to(Path(scratch, "queue.db"))
+        with closing(Queue(Path(scratch, "queue.db"))) as copy:
+            copy.check_whole()
+        with zipfile.ZipFile(stream, "w", strict_timestamps=False) as archive:
+            archive.write(Path(scratch, "queue.db"), "queue.db")
+            for name in (str(it.relative_to(home)) for it in (*home.glob("*"), *home.glob("images/*"))):
+                if BACKED_UP.fullmatch(name) and name != "queue.db":
+                    with suppress(FileNotFoundError):  # it was not in use, and has just been tidied away
+                        archive.write(home / name, name)
+
+
+def unpack_backup(file: Path, folder: Path) -> Queue:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            archive.extractall(folder, ["queue.db", *filter(BACKED_UP.fullmatch, archive.namelist())])
+        load_settings(folder)
+        queue = Queue(folder / "queue.db")
+        queue.check_whole()
+    except (
+        zipfile.BadZipFile,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        BadSettings,
+        QueueTrouble,
+        sqlite3.DatabaseError,
+    ) as error:
+        raise Refused(f"{file} is not a whole backup of DVLAW's, so nothing was changed: {error}") from None
+    return queue
+
+
+def set_aside(home: Path) -> Path:
+    """Keep what a backup is about to replace."""
+    kept = home / f"replaced-{utc_now():%Y%m%d-%H%M%S}-{new_version()}.zip"
+    try:
+        with closing(Queue(home / "queue.db", may_migrate=not wake_daemon(home))) as queue:
+            back_up(queue, kept)
+    except (QueueTrouble, sqlite3.DatabaseError) as error:
+        if not is_damage(error):
+            raise
+        (kept := kept.with_suffix("")).mkdir()
+        for file in (*home.glob("queue.db*"), *home.glob("dvlaw.toml")):
+            shutil.copy(file, kept) if file.suffix == ".toml" else file.rename(kept / file.name)
+    return kept
+
+
+async def restore(home: Path, file: Path) -> bool:
+    """The backup catches up with the site aside, and then becomes the queue in one commit, which a daemon sees."""
+    with (
+        TemporaryDirectory(dir=home, prefix=".restore-") as scratch,
+        closing(unpack_backup(file, Path(scratch))) as queue,
+    ):
+        async with taking_turns(home / "sweep.lock"):
+            kept = set_aside(home)
+            (home / "images").mkdir(exist_ok=True)
+            for it in (it for it in Path(scratch).rglob("*") if it.is_file() and not it.name.startswith("queue.db")):
+                write_whole((home / it.relative_to(scratch)).resolve(), it.read_bytes())
+            queue.forget_pending()
+            app = assemble(load_settings(home), queue)
+            if fault := await app.watch.look():
+                warn(f"The site could not be checked, so the queue will catch up with it later. {fault}")
+            queue.forget_pending()
+            told = queue.last_event_id()
+            with queue.transaction():
+                app.desk.hold_overdue("It was overdue when the backup was restored.")
+            queue.copy_to(home / "queue.db")
+        wake_daemon(home)
+        print(f"Restored {count(queue.newest_id(), 'article')}. What was there before is in {kept}.")
+        for event in queue.events_after(told):
+            warn(event.text)
+    return True
+
+
 def open_app(home: Path, queue: Queue, command: str) -> App:
     try:
         # Losing the file must not send the queue's articles to the built-in site.
@@ -11969,50 +12711,37 @@ def open_app(home: Path, queue: Queue, command: str) -> App:
     return app
 
 
+DAMAGED = (
+    "⚠️ queue.db is damaged, and nothing goes out until it is mended. Run dvlaw restore with a backup, or remove it."
+)
+
+
 async def serve(home: Path) -> bool:
-    """Run the daemon. If queue.db is replaced or damaged, say so, and start again on it once it can be used."""
-    stop, said_of = asyncio.Event(), None
+    """Run the daemon. If queue.db is swapped it just starts again, and while that is damaged it says so each hour."""
+    stop, was_swapped, said_at = asyncio.Event(), False, -math.inf
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     while not stop.is_set():
         try:
-            trouble = await serve_queue(home, stop)
-        except ExceptionGroup:
-            log.exception("DVLAW has stopped, and nothing goes out until it is started again")
-            return False
-        way_on = "Nothing goes out until it is mended: put a backup back, or remove it to start afresh."
-        if "damaged" not in trouble:
-            way_on = "I am going on with what is there now. Check /queue: what you did lately may be undone."
-        stamp = stamp_of(home / "queue.db")
-        if trouble and stamp != said_of and await say_directly(load_settings(home), f"⚠️ {trouble} {way_on}"):
-            said_of = stamp
-        while not stop.is_set():  # a copy may be under way
+            with closing(open_queue(home)) as queue:
+                queue.check_whole()
+                if was_swapped and queue.newest_id():
+                    queue.forget_pending()
+                    queue.tell(Notice.QUEUE_SWAPPED)
+                if not await Daemon(open_app(home, queue, "run")).run(stop):
+                    return False
+                said_at = -math.inf
+        except (QueueTrouble, sqlite3.DatabaseError) as error:
+            if not is_damage(error):
+                raise
+            if systime.monotonic() - said_at > 3600 and await say_directly(load_settings(home), DAMAGED):
+                said_at = systime.monotonic()
+        was_swapped = True
+        while not await finishes(stop.wait(), 1):
             tell_systemd("READY=1\nWATCHDOG=1")
-            await finishes(stop.wait(), 0.5 if "damaged" not in trouble else 2)
-            if is_settled(stamp_of(home / "queue.db")):
+            if is_settled(stamp_of(home / "queue.db")):  # a copy may be under way
                 break
     return True
-
-
-async def serve_queue(home: Path, stop: asyncio.Event) -> str:
-    """Until the daemon is stopped. Returns what has happened to queue.db, if that is what stopped it."""
-    try:
-        with closing(open_queue(home)) as queue:
-            queue.check_whole()
-            try:
-                await Daemon(open_app(home, queue, "run")).run(stop)
-            except ExceptionGroup as errors:
-                queue.check()
-                if troubles := errors.subgroup(lambda error: isinstance(error, QueueTrouble) or is_damage(error)):
-                    raise troubles.exceptions[0] from None
-                raise
-    except QueueTrouble as trouble:
-        return str(trouble)
-    except sqlite3.DatabaseError as error:
-        if not is_damage(error):
-            raise
-        return "queue.db is damaged."
-    return ""
 
 
 async def say_directly(settings: Settings, text: str) -> bool:
@@ -12046,6 +12775,8 @@ def run_command(args: argparse.Namespace) -> bool:
     home = open_home()
     if args.command == "run":
         return run_daemon(home)
+    if args.command == "restore":
+        return asyncio.run(restore(home, Path(args.archive)))
     with closing(open_queue(home)) as queue:
         try:
             return asyncio.run(carry_out(COMMANDS[args.command], open_app(home, queue, args.command), args))

@@ -60,6 +60,7 @@ import git_hosts
 import harness
 import media
 import soak
+import writers
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
 from harness import (
@@ -1253,7 +1254,7 @@ def test_a_private_note_is_in_no_correction_announcement_or_log(world):
         assert "private note" in world.say(reply, world.card(1)).text
     world.add("gate", essay([f"Fine words, {LONG_READ[0]}"]), at="+1h")
     world.say("fix: Fine words -> Good words", world.card(2))
-    world.source("gate", essay([f"Fine words, {LONG_READ[0]} Sam's %%Sam%% words, {LONG_READ[0]}"]))
+    world.source("gate", essay([f"Sam's %%Sam%% words, {LONG_READ[0]}"]))
     world.scan()
     assert keep_questions(world)
     world.start(prelude_for(world.now))
@@ -2119,9 +2120,9 @@ def test_a_slug_that_the_schema_demands_is_supplied_and_an_unusual_date_key_is_l
     ("generator", "config", "name", "title", "more", "taken"),
     [
         ("Jekyll", "permalink: /:title/", "boots.md", "Other", "", "/boots/"),
-        ("Jekyll", "permalink: none", "boots.md", "Other", "", "/boots/"),
+        ("Jekyll", "permalink: none", "boots.md", "Other", "", "/boots.html"),
         ("Jekyll", "permalink: /:title/", "about.md", "Other", "", "/about/"),
-        ("Jekyll", "", "rain.md", "Other", "permalink: /2020/01/20/boots.html\n", "/2020/01/20/boots/"),
+        ("Jekyll", "", "rain.md", "Other", "permalink: /2020/01/20/boots.html\n", "/2020/01/20/boots.html"),
         ("Jekyll", "", "boots.md", "Other", "", ""),
         ("Jekyll", "permalink: /:year/:title/", "boots.md", "Other", "", ""),
         ("Jekyll", "permalink: none", "boots.md", "Other", "category: shoes\n", ""),
@@ -3727,19 +3728,70 @@ def test_a_second_untitled_file_does_not_replace_the_first(world, way):
     assert on_friday_evening(world) == [LONG_READ] and paragraphs_in(world.show(2)) == SOUP_READ
 
 
-def test_a_reused_path_with_another_title_and_text_is_a_new_article_with_no_question(world, long_read):
-    save_essay(world, SOUP_READ, "Soup")
+@pytest.mark.parametrize("way", ["add", "a stage"])
+def test_a_reused_path_with_another_title_and_text_is_a_new_article_with_no_question(world, long_read, way):
+    file = world.source("gate", essay(SOUP_READ, "Soup", "dvlaw_stage: voice_fixed\n" * (way == "a stage")))
+    world.add(file) if way == "add" else world.scan()
     assert [(row.slug, row.state) for row in world.rows()] == [("gate", "scheduled"), ("soup", "ready")]
     assert not keep_questions(world) and on_friday_evening(world) == [LONG_READ]
 
 
-@pytest.mark.parametrize("which", ["new", "old"])
-def test_a_save_that_undoes_a_fix_from_the_phone_is_in_doubt(world, long_read, which):
-    world.upload("fix.md", essay(TYPO_MENDED), world.card(long_read))
-    save_essay(world, saved := [*LONG_READ, "A last thought."])
-    assert world.state(long_read) == "held"
-    world.tap(keep_questions(world)[0], f"keep {which}")
-    assert on_friday_evening(world) == [saved if which == "new" else TYPO_MENDED]
+@pytest.mark.parametrize("saved", [article_text("Soup", "Onions."), draft("Gate")], ids=["another text", "a draft"])
+def test_a_scheduled_file_that_is_merely_saved_as_something_else_is_in_doubt(world, saved):
+    world.add("gate", at=FRIDAY_EVENING)
+    world.source("gate", saved)
+    world.scan()
+    assert len(keep_questions(world)) == 1 and on_friday_evening(world) == [] and len(world.rows()) == 1
+
+
+@pytest.mark.parametrize("way", ["a reply", "an upload"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_fix_from_the_phone_and_saves_on_the_laptop_are_all_kept_with_no_question(world, way, newline):
+    world.add("rain", rain("It rained all dya, and the lane was wet."), at=FRIDAY_EVENING)
+    if way == "a reply":
+        world.say("fix: dya -> day\ntags: wet", world.card(1))
+    else:
+        world.upload("fix.md", rain("It rained all day, and the lane was wet.", "tags: [wet]\n"), world.card(1))
+    for word in ("damp", "flooded"):
+        world.source(
+            "rain", rain(f"It rained all dya, and the lane was {word}.", "summary: A walk\n").replace("\n", newline)
+        )
+        world.scan()
+    assert not keep_questions(world) and on_friday_evening(world) == [["It rained all day, and the lane was flooded."]]
+    assert {"tags", "summary"} < front_matter(world.remote.read("posts/rain.md")).keys()
+
+
+@pytest.mark.parametrize(("which", "word"), [("new", "night"), ("old", "day")])
+def test_only_an_overlap_asks_and_either_answer_keeps_the_other_edits(world, which, word):
+    world.add("rain", rain("It rained all dya. The lane was wet. We went home."), at=FRIDAY_EVENING)
+    world.say("fix: dya -> day\nfix: wet -> damp", world.card(1))
+    for place in ("out", "back"):
+        world.source("rain", rain(f"It rained all night. The lane was wet. We went {place}."))
+        world.scan()
+        if place == "out":
+            (question,) = keep_questions(world)
+            assert "all day" in question.text and "all night" in question.text and world.state(1) == "held"
+            assert list(question.buttons) == ["keep new", "keep old"]
+            world.tap(question, f"keep {which}")
+    assert on_friday_evening(world) == [[f"It rained all {word}. The lane was damp. We went back."]]
+
+
+def test_a_key_that_both_sides_add_is_an_overlap_and_never_stands_twice(world):
+    world.add("rain", rain(), at=FRIDAY_EVENING)
+    world.say("tags: wet", world.card(1))
+    world.source("rain", rain(more="tags: [dry]\n"))
+    world.scan()
+    accept(world, "keep old")
+    assert front_matter(world.show(1))["tags"] == ["wet"] and world.show(1).count("tags") == 1
+
+
+def test_a_note_that_is_sent_again_keeps_the_photo_that_it_got_from_the_chat(world):
+    world.upload("rain.md", rain("It rained all dya. ![[IMG_1.HEIC]]"), caption="friday 18:00")
+    world.chat.photo(jpeg("cloud"))
+    world.read_chat()
+    world.upload("rain.md", rain("It rained all day. ![[IMG_1.HEIC]]"))
+    assert on_friday_evening(world) == [["It rained all day. ![](IMG_1.jpg)"]]
+    assert world.remote.read_bytes("posts/IMG_1.jpg") == jpeg("cloud")
 
 
 def test_a_save_that_has_the_fix_from_the_phone_is_ordinary(world, long_read):
@@ -3811,8 +3863,7 @@ def is_plainly_in_doubt(approved, text):
     lost_words, words = len(" ".join(lost).split()), len(" ".join(approved).split())
     loses_most = lost_words >= 50 and lost_words > 0.7 * words
     brings_markers = "<<<<<<<" in "".join(text) and "<<<<<<<" not in "".join(approved)
-    undoes_a_fix = any(paragraph.startswith("From the phone") for paragraph in lost)
-    return loses_most or brings_markers or undoes_a_fix
+    return loses_most or brings_markers
 
 
 class Schedules(RuleBasedStateMachine):
@@ -3832,7 +3883,7 @@ class Schedules(RuleBasedStateMachine):
         self.latest = dict(self.sources)
         self.stored = {name: [text] for name, text in self.sources.items()}
         self.promised, self.approved, self.out, self.told = {}, {}, {}, {}
-        self.serials = itertools.count(1)
+        self.serials, self.fixes = itertools.count(1), {}
         for name in sorted(scheduled):  # so that most edits have something at stake
             self.schedule(name, "anyway", 20)
 
@@ -3891,12 +3942,11 @@ class Schedules(RuleBasedStateMachine):
 
     @rule(name=names)
     def fix_from_the_phone(self, name):
+        self.world.scan()
         if self.is_open(name):
-            self.world.scan()
-            text = [*self.sources[name], f"From the phone comes correction number {next(self.serials)}."]
-            self.world.upload("fix.md", essay(text, name.upper()), self.world.card(self.ids[name]))
-            self.latest[name] = self.approved[name] = text
-            self.stored[name].append(text)
+            fix = f"From the phone {next(self.serials)}"
+            if "changed" in self.world.say(f"description: {fix}", self.world.card(self.ids[name])).text:
+                self.fixes[name], self.approved[name] = fix, self.latest[name]
             self.check_no_text_is_lost(name)
 
     @rule(name=names, which=st.sampled_from(["new", "old"]))
@@ -3935,7 +3985,7 @@ class Schedules(RuleBasedStateMachine):
             planned, anyway = self.promised.pop(name)
             assert planned <= world.now <= planned + timedelta(hours=30)
             text = paragraphs_in(world.remote.read(f"posts/{name}.md"))
-            assert text == self.latest[name]
+            assert text == self.latest[name] and self.fixes.get(name, "") in world.remote.read(f"posts/{name}.md")
             self.check_not_in_doubt(name, text)
             self.check_no_text_is_lost(name)
             same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
@@ -3948,6 +3998,12 @@ class Schedules(RuleBasedStateMachine):
 
 def test_no_text_is_lost_and_nothing_goes_out_in_doubt_early_twice_cancelled_past_grace_or_over_the_cadence():
     run_state_machine_as_test(Schedules, settings=settings(max_examples=15, stateful_step_count=25, **SEEDED))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_three_writers_lose_no_word_through_kills_and_restores(tmp_path, seed):
+    counts = writers.run(tmp_path, seed, steps=40)
+    assert all(counts[kind] for kind in ("phone", "file", "site", "kills", "overlaps asked about"))
 
 
 # == Chat ==============================================================================================================
@@ -6290,16 +6346,13 @@ def test_a_post_that_is_force_pushed_away_is_held_with_one_notice_and_can_go_aga
     assert (world.state(lost), world.remote.published()) == ("published", ["posts/kept.md", "posts/gate.md"])
 
 
-@pytest.mark.parametrize("change", ["reworded", "squashed", "deleted by a commit"])
-def test_a_post_that_the_author_rewrites_or_deletes_stays_published(world, change):
+@pytest.mark.parametrize("change", ["reworded", "squashed"])
+def test_a_post_whose_commit_the_author_rewrites_stays_published(world, change):
     article, clone = publish(world, "gate"), world.remote.clone
     git(clone, "pull")
-    if change == "deleted by a commit":
-        world.remote.push({"posts/gate.md": None})
-    else:
-        trailers = git(clone, "log", "-1", "--format=%b") if change == "reworded" else ""
-        git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
-        git(clone, "push", "--force")
+    trailers = git(clone, "log", "-1", "--format=%b") if change == "reworded" else ""
+    git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
+    git(clone, "push", "--force")
     world.later(hours=1).look()
     assert world.state(article) == "published" and not world.notices("no longer")
 
@@ -6519,7 +6572,7 @@ def test_replies_correct_a_live_post_one_after_another_and_never_move_it(world):
         accept(world, "✏️")
         world.sweep()
     assert front_matter(world.remote.read(path)) == front_matter(old) | {"title": "Drizzle", "tags": ["wet"]}
-    assert "address" in world.say("slug: elsewhere", world.card(1)).text
+    assert "address" in world.say("slug: elsewhere", world.card(1)).text  # which is only offered
     world.sweep()
     assert commit_count(world.remote) == 4 and world.remote.files() == ["README.md", path]
 
@@ -6572,18 +6625,189 @@ def test_a_file_that_another_post_uses_is_never_removed(site, job):
     assert job == "update" or not {"own.png", "rain.md"} & left
 
 
-@pytest.mark.parametrize("job", ["update", "unpublish"])
-def test_a_change_made_in_the_site_since_is_never_overwritten(world, job):
-    path, old = goes_out(world)
-    mended = world.source("mended", rain("Mended."))
-    ask_to_correct(world, 1, mended.read_text()) if job == "update" else ask_to_take_down(world, 1)
-    world.remote.push({path: old + "\nAdded by hand.\n"})  # between the tap and the push
-    commits = commit_count(world.remote)
+@pytest.mark.parametrize("when", ["before the reply", "after the tap"])
+def test_an_edit_in_the_site_and_a_correction_are_both_kept(world, when):
+    path, old = goes_out(world, rain("It rained all dya.\n\nCall 555."))
+    by_hand = old.replace("\n\nCall 555.", "").replace("title:", "aliases: [/a/]\ntitle:")
+    if when == "before the reply":
+        world.remote.push({path: by_hand})
+    offer = world.say("fix: dya -> day", world.card(1))
+    assert offer.text.splitlines()[1:] == ["− It rained all dya.", "+ It rained all day."]
+    world.tap(offer, "✏️")
+    if when == "after the tap":
+        world.remote.push({path: by_hand})
     world.sweep()
-    assert len(world.notices("changed")) == 1
-    assert "changed" in refused(world.output, job, 1, *([mended] if job == "update" else []))
-    world.later(hours=1).sweep()
-    assert (commit_count(world.remote), world.state(1)) == (commits, "published")
+    assert world.remote.read(path) == by_hand.replace("dya", "day")
+
+
+@pytest.mark.parametrize(("which", "word"), [("new", "day"), ("old", "night")])
+def test_a_correction_that_overlaps_an_edit_in_the_site_asks(world, which, word):
+    path, old = goes_out(world, rain("It rained all dya. We went home."))
+    ask_to_correct(world, 1, rain("It rained all day. We went out."))
+    world.remote.push({path: old.replace("dya", "night")})  # between the tap and the push
+    world.sweep()
+    (question,) = keep_questions(world)
+    assert "all night" in question.text and "all day" in question.text and "home" in world.remote.read(path)
+    world.tap(world.tap(question, f"keep {which}"), "✏️")
+    world.sweep()
+    assert body_of(world.remote.read(path)) == f"It rained all {word}. We went out."
+
+
+def test_the_laptops_file_brings_back_no_typo_and_no_photo_that_the_site_has_mended(bundles):
+    world, text = bundles, "It rained all dya. %%Sam%%\n\n![[cloud.png]]\n\nWe went {}."
+    desk_file(world, "cloud.png")
+    path, _ = goes_out(world, rain(text.format("home")))
+    world.remote.push({"content/posts/rain/cloud.png": picture("blurred")})
+    world.tap(world.say("fix: dya -> day", world.card(1)), "✏️")
+    world.sweep()
+    before = world.remote.read(path)
+    world.cli("update", 1, world.source("rain", rain(text.format("out"))))
+    assert world.remote.read(path) == before.replace("home", "out") and "all day" in before
+    assert linked_file(world, path, "cloud.png") == picture("blurred")
+    desk_file(world, "cloud.png", picture("retaken"))
+    assert "dvlaw keep 1 old" in refused(world.output, "update", 1, world.folder / "writing/rain.md")
+    world.cli("keep", 1, "new")
+    assert linked_file(world, path, "cloud.png") == picture("retaken")
+
+
+def test_a_post_that_is_committed_by_hand_keeps_its_keys_through_a_correction(world):
+    world.add("rain", rain("It rained all dya."), at="+1h")
+    world.remote.push({"posts/rain.md": (by_hand := rain("It rained all dya.", "tags: [wet]\naliases: [/a/]\n"))})
+    world.look()
+    world.tap(world.say("fix: dya -> day", world.card(1)), "✏️")
+    world.sweep()
+    assert world.remote.read("posts/rain.md") == by_hand.replace("dya", "day")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\r\ntitle: Old boots\r\ndate: 2021-01-01\r\n---\r\n# Old boots\r\n\r\nTeh `{{< x >}}` %%a%% ![](gone.png)",
+        "---\ntitle: Old boots: a story\n---\nTeh [[end]].\n",
+    ],
+    ids=["one that would be rewritten", "one that would be refused"],
+)
+def test_any_post_is_found_by_its_title_and_mended_in_two_messages_and_one_tap(site, text):
+    world = site(blog("Hugo") | {"content/posts/old-boots.md": text})
+    assert len(world.say("/published boots").buttons) == 2
+    world.tap(world.say("fix: Teh -> The", world.say("/published OLD boot")), "✏️")
+    world.sweep()
+    assert world.remote.read_bytes("content/posts/old-boots.md") == text.replace("Teh", "The").encode()
+    assert "No post" in world.say("/published sandals").text
+
+
+def test_update_and_unpublish_take_a_path_and_remove_only_what_is_the_posts_own(bundles):
+    world, path, files = bundles, "content/posts/boots/index.md", bundles.remote.files()
+    git(world.remote.clone, "pull")
+    file = write(world.remote.clone / path, world.remote.read(path) + "More.\n")
+    world.cli("update", path, file)
+    assert last_commit(world) == [path] and world.remote.read(path).endswith("More.\n")
+    world.cli("unpublish", path)
+    assert set(files) - set(world.remote.files()) == {path, "content/posts/boots/boots.png"}
+    assert "no post at that path" in refused(world.output, "unpublish", "content/posts/absent.md")
+
+
+def test_a_take_down_leaves_an_image_that_the_site_had_already(site):
+    world = site(blog("Hugo", body="![](/images/{slug}.png)", files=["static/images/{slug}.png"]))
+    world.remote.push({"static/images/logo.png": desk_file(world, "logo.png").read_bytes()})
+    desk_file(world, "own.png")
+    files = world.remote.files()
+    goes_out(world, rain("![](logo.png) ![](own.png)"))
+    world.cli("unpublish", 1)
+    assert world.remote.files() == files
+
+
+def test_a_new_slug_moves_a_post_and_hugo_redirects_its_old_address(site, current_hugo):
+    world = site(HUGO)
+    desk_file(world, "cloud.png")
+    goes_out(world, rain("![](cloud.png)"))
+    offer = world.say("slug: drizzle", world.card(1))
+    assert "/blog/drizzle/" in offer.text and "/blog/rain/" in offer.text
+    world.tap(offer, "✏️")
+    world.sweep()
+    public = build_site(world, "hugo")
+    assert "/blog/drizzle/" in (public / "blog/rain/index.html").read_text()
+    assert (public / "blog/drizzle/cloud.png").read_bytes() == picture("cloud.png")
+    assert world.row(1).path == "content/blog/drizzle/index.md" and not [
+        it for it in world.remote.files() if "rain" in it
+    ]
+    assert "taken" in world.say("slug: old", world.card(1)).text
+
+
+def test_where_nothing_redirects_the_offer_says_that_the_old_address_will_die(site):
+    world = site(blog("Jekyll"))
+    goes_out(world)
+    assert "/2026/06/15/rain.html, will lead nowhere" in world.say("slug: drizzle", world.card(1)).text
+
+
+def test_a_post_that_goes_out_again_on_a_later_day_redirects_its_dated_address(site):
+    world = site(HUGO | {"config.toml": HUGO["config.toml"] + '[permalinks]\nblog = "/:year/:month/:day/:slug/"\n'})
+    goes_out(world)
+    world.cli("unpublish", 1)
+    world.later(days=2).act("schedule", 1, "now")
+    world.sweep()
+    front = front_matter(world.remote.read("content/blog/rain.md"))
+    assert (front["aliases"], front["date"].day) == (["/2026/06/15/rain/"], 17)
+
+
+@pytest.mark.parametrize("change", ["deleted", "made a draft", "moved"])
+def test_an_article_is_published_exactly_while_the_site_shows_it(world, change):
+    path, text = goes_out(world)
+    edits = {
+        "deleted": {},
+        "made a draft": {path: text.replace("title", "draft: true\ntitle")},
+        "moved": {"posts/b.md": text},
+    }
+    world.remote.push({path: None} | edits[change])
+    world.look()
+    assert [(row.state, row.path) for row in world.rows()] == [
+        ("published", "posts/b.md") if change == "moved" else ("held", path)
+    ]
+    assert len(world.notices("no longer")) == (change != "moved")
+    git(world.remote.clone, "revert", "--no-edit", "HEAD")
+    git(world.remote.clone, "push")
+    world.look()
+    assert [(row.state, row.path) for row in world.rows()] == [("published", path)]
+
+
+@pytest.mark.parametrize("deploys", [True, False])
+def test_a_correction_rings_when_its_page_has_it_or_else_warns(world, web, deploys):
+    world.restart(url=f"http://{web.host}/{{slug}}/")
+    web.answer = lambda path: (200, "<h1>Rain</h1><p>It rained all dya.</p>")
+    goes_out(world, rain("It rained all dya."))
+    world.tap(world.say("fix: dya -> day", world.card(1)), "✏️")
+    before = len(world.chat.messages)
+    world.sweep()
+    assert [it.silent for it in world.chat.messages[before:]] == [True]
+    if deploys:
+        web.answer = lambda path: (200, "<h1>Rain</h1><p>It rained <em>all</em> day.</p>")
+    world.later(minutes=21).sweep()
+    (rang,) = (it.text for it in world.chat.messages[before:] if not it.silent)
+    assert ("is live" if deploys else "old text") in rang
+
+
+def test_each_change_has_its_own_follow_ups(world):
+    world.restart(after_publish=["sh", "-c", 'echo "$DVLAW_CHANGE $DVLAW_COMMIT" >> told'])
+    world.add("rain", rain("It rained all dya."), at="now")
+    world.run(world.parts.sweep_alone())
+    commits = [tip(world.remote)]
+    world.tap(world.say("fix: dya -> day", world.card(1)), "✏️")
+    world.sweep()
+    assert (world.path / "told").read_text().split() == ["publish", commits[0], "update", tip(world.remote)]
+
+
+def test_a_correction_while_the_address_is_being_built_loses_no_announcement(proving, web):
+    world, channel = proving, proving.chat.add_channel("@news", CHANNEL_ID)
+    world.restart(build=tiny_build(world, "{day}/{name}"), url=f"http://{web.host}/", channel="@news")
+    web.answer = lambda path: (200, "<h1>Rain</h1>It rained all day.") if "2026" in path else (404, "")
+    world.add("rain", rain("It rained all dya."), at="now")
+    world.prove()
+    world.sweep()
+    world.tap(world.say("fix: dya -> day", world.card(1)), "✏️")
+    for _ in range(3):
+        world.sweep()
+        world.prove()
+    assert [post.text.split()[-1] for post in channel.posts] == [f"http://{web.host}/2026/06/15/rain/"]
 
 
 def test_update_and_unpublish_exit_1_when_it_is_not_done(world):
@@ -6629,7 +6853,12 @@ def test_update_and_unpublish_stay_until_it_is_done_beside_a_daemon(home, remote
 def test_a_take_down_that_would_break_the_build_names_the_file_that_links_to_it(site, generator, link, is_needed):
     world = site(blog(generator))
     path, _ = goes_out(world)
-    world.remote.push({"content/about me.md": article_text("Me", link), "content/idea.md": draft("Idea", link)})
+    world.remote.push(
+        {
+            "content/about me.md": article_text("Me", link),
+            "content/idea.md": article_text("Idea", link, "published: false\n"),
+        }
+    )
     if is_needed:
         assert "content/about me.md links to it" in refused(world.output, "unpublish", 1)
         assert path in world.remote.files() and world.state(1) == "published"
@@ -6761,10 +6990,10 @@ def test_a_correction_shows_each_change_in_a_paragraph_and_names_the_keys_that_s
     goes_out(world, rain(f"Teh rain. {LONG_TEXT} It cost 100 pounds.", "categories: walks\n"))
     mended = rain(f"The rain. {LONG_TEXT} It cost 900 pounds.", "categories: hikes\n")
     lines = world.upload("rain.md", mended, world.card(1)).text.splitlines()
-    assert lines[1:-1] == [
-        "categories stays as the site has it",
+    assert lines[1:] == [
         *("− Teh rain. word0 word1", "+ The rain. word0 word1"),
         *("− word199 It cost 100 pounds.", "+ word199 It cost 900 pounds."),
+        "categories stays as the site has it",
     ]
     assert (
         "(9,000 words)" in world.upload("rain.md", rain("Other.\n" * 9000, "categories: walks\n"), world.card(1)).text
@@ -6814,11 +7043,11 @@ def test_a_format_1_post_comes_down_and_goes_out_again_with_its_images(old_home)
     assert_has_its_images(world, "album")
 
 
-def test_a_format_1_post_that_the_site_has_changed_is_left_alone(old_home):
+def test_a_format_1_post_keeps_what_the_site_has_changed_in_it(old_home):
     world, path = old_home, "content/posts/alone.md"
     world.remote.push({path: (by_hand := world.remote.read(path) + "\nAdded by hand.\n")})
-    assert "changed" in refused(world.output, "update", 3, world.source("alone", article_text("Alone", "Mended.")))
-    assert "changed" in refused(world.output, "unpublish", 3) and world.remote.read(path) == by_hand
+    world.cli("update", 3, world.source("alone", article_text("Alone", "Mended.")))
+    assert world.remote.read(path) == by_hand.replace("All about Alone", "Mended")
 
 
 def test_published_lists_the_newest_first_with_dates_and_links_and_opens_cards(world, web):
@@ -6869,7 +7098,7 @@ def test_a_correction_carries_a_nested_key(world):
 def test_a_published_card_hands_its_text_back_to_be_mended(world):
     world.tap(world.card(publish(world, "rain", rain())), "correct")
     text = next(message for message in reversed(world.chat.messages) if message.file)
-    assert text.file == rain().encode()
+    assert text.file == world.remote.read_bytes("posts/rain.md")
     offer = world.upload("rain.md", article_text("Wet", "It rained all day."), text)
     assert "title: Rain → Wet" in offer.text
 
@@ -7443,6 +7672,53 @@ def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remot
     wait_until(lambda: "queue.db" in home.log.read_text())
 
 
+def test_a_backup_that_is_put_back_catches_up_in_silence_and_holds_what_is_overdue(world):
+    channel, backup = world.chat.add_channel("@news", CHANNEL_ID), world.folder / "backup.zip"
+    world.restart(channel="@news", after_publish=["sh", "-c", "echo $DVLAW_CHANGE >> told"], max_per_day=0)
+    desk_file(world, "a.png")
+    for name, at in (("down", "+1h"), ("out", "+1h"), ("overdue", "+3h"), ("ahead", "+9h")):
+        world.add(name, article_text(name, f"All about {name}. ![](a.png)"), at=at)
+    world.cli("backup", backup)
+    world.later(hours=1).sweep()
+    world.cli("unpublish", 1)
+    world.add("newer")
+    told, before = (world.path / "told").read_text(), len(world.chat.messages)
+    shutil.rmtree(world.path / "images")
+    kept = re.search(r"is in (\S+)\.", world.later(hours=3).output("restore", backup))[1]
+    world.sweep()
+    assert [row.state for row in world.rows()] == ["held", "published", "held", "scheduled"]
+    assert [it.text.split("”")[0] for it in world.chat.messages[before:] if " · " not in it.text] == ["📥 “overdue"]
+    assert (
+        (world.path / "told").read_text() == told and len(channel.posts) == 2 and backup.stat().st_mode & 0o777 == 0o600
+    )
+    world.cli("restore", kept)
+    assert world.rows()[-1].title == "Newer"
+
+
+@pytest.mark.parametrize("fault", ["cut short", "no queue", "a damaged queue"])
+def test_a_backup_that_is_not_whole_changes_nothing(world, fault):
+    world.add("gate")
+    world.cli("backup", backup := world.folder / "backup.zip")
+    faulty = {"no queue": zipped({"dvlaw.toml": ""}), "a damaged queue": zipped({"queue.db": "words " * 999})}
+    write(backup, faulty.get(fault, backup.read_bytes()[:-300]))
+    assert "nothing was changed" in refused(world.output, "restore", backup) and world.state(1) == "ready"
+
+
+def test_a_backup_taken_while_the_queue_is_written_mends_a_damaged_one_under_the_daemon(home, chat, remote):
+    home.start(prelude_for(message_seconds=0, settle_seconds=0))
+    for number in range(40):
+        write(home.path / f"inbox/{number}.md", article_text(f"Note {number}"))
+    home.cli("add", home.source("gate"))
+    home.cli("backup", home.folder / "backup.zip")
+    (home.path / "queue.db").write_bytes(b"not a database " * 1000)
+    chat.wait_for("damaged")
+    assert home.cli("status", code=1).stderr
+    home.cli("restore", home.folder / "backup.zip")
+    home.cli("add", home.source("gate"), "--at", "now")
+    chat.wait_for("Published “Gate”")
+    assert remote.published() == ["posts/gate.md"]
+
+
 # == Growth ============================================================================================================
 
 
@@ -7930,7 +8206,24 @@ def test_a_format_2_home_opens_whole(home_of_1_1):
     ]
     home_of_1_1.look()
     home_of_1_1.scan()
+    listed[14]["state"] = "scheduled"  # its two edits are merged
+    assert "the bridge on a bright morning" in home_of_1_1.show(15)
     assert [row.state for row in home_of_1_1.rows()] == [it["state"] for it in listed]
+
+
+def test_a_format_2_homes_corrections_and_follow_ups_come_to_their_end_once(home_of_1_1, web):
+    world, ran = home_of_1_1, (home_of_1_1.path / "changes.txt").read_text()
+    web.answer = lambda path: (200, "Fresh")
+    for offer in [it for it in world.chat.messages if it.id in (108, 117)]:
+        world.tap(offer, "✏️ update")
+    for _ in range(3):
+        world.prove()
+        world.later(minutes=1).sweep()
+    assert [world.state(it) for it in (7, 8, 9, 10)] == ["published", "published", "published", "held"]
+    assert "teh" not in world.remote.read(world.row(7).path) and any("reshot-2" in it for it in world.remote.files())
+    changes = (world.path / "changes.txt").read_text().removeprefix(ran).splitlines()
+    assert sorted(changes) == ["unpublish 10", "unpublish 11", "update 7", "update 8", "update 9"]
+    assert [post.text.split()[0] for post in world.channel.posts] == ["Fresh"]
 
 
 def test_a_format_1_home_opens_whole(old_home):

@@ -32,6 +32,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -559,6 +560,9 @@ class Parts:
         for _ in range(3):
             await self.daemon.follow_ups.finish(30)
 
+    async def sweep_alone(self) -> None:
+        await self.sweeper.step()
+
     async def settle(self) -> None:
         """Only the start of a sweep: ask the site about the pushes with no known outcome."""
         await self.sweeper.settle(self.app.queue.in_state("publishing"))
@@ -611,15 +615,18 @@ class Published(NamedTuple):
 def as_published(data: bytes) -> Published:
     """What a file called note.md becomes at MONDAY, on a site with no posts and no generator. Raises Refusal."""
     try:
-        title = dvlaw.title_of(dvlaw.read_document(data), "note")
-        blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
-        article = blank._replace(title=title, slug="note", ending=".md", images={}, accepted=[])
-        settings = dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
-        return Published(
-            title, dvlaw.make_post(article, dvlaw.read_document(data), dvlaw.Site(), settings, MONDAY).text
-        )
+        document, settings = dvlaw.read_document(data), dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
+        article = blank_article()._replace(title=dvlaw.title_of(document, "note"), slug="note")
+        post = dvlaw.make_post(document, dvlaw.fitting(article, document, dvlaw.Site(), settings, MONDAY))
+        return Published(article.title, post.text)
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
+
+
+@functools.cache
+def blank_article() -> dvlaw.Article:
+    with TemporaryDirectory() as folder, closing(dvlaw.Queue(Path(folder, "queue.db"))) as queue:
+        return queue.create()
 
 
 class Reading(NamedTuple):

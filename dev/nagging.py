@@ -18,9 +18,8 @@ from zoneinfo import ZoneInfo
 
 from markdown_it import MarkdownIt
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
-import dvlaw
+import harness
+from harness import dvlaw
 
 SETTINGS = dvlaw.Settings(Path("/nowhere"), timezone=ZoneInfo("UTC"))
 NOT_SEEN = re.compile(r"(?s)\{% (?:end)?raw %\}|(?<=\{[<%{])/\*|\*/(?=[>%}]\})|<!--.*?-->")
@@ -52,14 +51,14 @@ def words_seen(document: dvlaw.Document) -> list[str]:
 
 def outcome(site: dvlaw.Site, path: str, data: bytes) -> tuple[str, str]:
     page = site.pages[path]
-    without = replace(site, pages=site.pages | {path: page._replace(draft_flags=["draft"])})
+    without = replace(site, pages=site.pages | {path: page._replace(draft_flags=["draft", "published", "status"])})
     name, ending = dvlaw.name_and_ending(path)
-    blank = dvlaw.Article(*[""] * len(dvlaw.Article._fields))
-    article = blank._replace(way="site", source=path, name=name, ending=ending, images={}, slug=page.slug)
+    article = harness.blank_article()._replace(way="site", source=path, name=name, ending=ending, slug=page.slug)
     try:
         document = dvlaw.read_document(data)
         article = article._replace(title=dvlaw.title_of(document, name))
-        post = dvlaw.make_post(article, document, without, SETTINGS, datetime.now(UTC) + timedelta(days=1))
+        tomorrow = datetime.now(UTC) + timedelta(days=1)
+        post = dvlaw.make_post(document, dvlaw.fitting(article, document, without, SETTINGS, tomorrow))
     except dvlaw.Question as question:
         return "asked", str(question)
     except dvlaw.Refused as refusal:

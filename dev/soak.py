@@ -20,6 +20,7 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import NamedTuple
 
+import writers
 from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
 from harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
@@ -204,6 +205,8 @@ if __name__ == "__main__":
     for name, default in (("--articles", 1000), ("--kills", 300), ("--seed", 1)):
         parser.add_argument(name, type=int, default=default)
     with tempfile.TemporaryDirectory() as scratch:
-        report = soak(Path(scratch), **vars(parser.parse_args()))
+        report = soak(Path(scratch), **vars(options := parser.parse_args()))
     print(report)
+    with tempfile.TemporaryDirectory() as scratch:
+        print("Three writers:", dict(writers.run(Path(scratch), options.seed, steps=options.articles)))
     sys.exit(bool(report.faults))
