@@ -663,6 +663,8 @@ WORD = re.compile(f" *({LETTERS}{LETTERS_TAIL}|{'|'.join(WORD_SHAPES)})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 # The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
 OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
+# The 9 of "a week after article 9" is no hour.
+ARTICLE_IN_WORDS = re.compile(r"\b(after|before|than|as|from) +(?:the |my )?(?:article|post) +(?=[0-9]+\b(?![-/:]))")
 
 PHONE_PUNCTUATION = str.maketrans(
     dict.fromkeys("‘’ʼ`´", "'")
@@ -766,6 +768,8 @@ def split_words(text: str) -> list[str]:
     text = " " + text.lower().strip(" '")
     if text.startswith(" n"):
         text = OPENING_NO.sub(" ", text)
+    if "article" in text or "post" in text:
+        text = ARTICLE_IN_WORDS.sub(r"\1 #", text)
     if " -" in text:
         text = MINUS_SIGN.sub(" −", text)
     return WORD.findall(text)
@@ -1953,6 +1957,16 @@ def other_article(phrase: Phrase, number: str) -> None:
         phrase.wants_slot = phrase.main.has_target = True
 
 
+@form("article plus")
+def article_plus(phrase: Phrase, number: str) -> None:
+    """#9 + 3 days"""
+    if phrase.start or phrase.kinds[phrase.end + 1 : phrase.end + 2] != ["unit"]:
+        phrase.take(1)
+        return other_article(phrase, number)
+    phrase.note("article", int(number[1:]))
+    phrase.note("direction", 1)
+
+
 @form("same_day|same_time as article")
 def same_as_article(phrase: Phrase, *meanings: str) -> None:
     """same day as #9 at 18:00, friday at the same time as #9"""
@@ -3027,6 +3041,7 @@ QUEUE_MARKERS = {
         over, empty, at a time, in? order, in that|this|the_same order, oldest first, one by one, across the board,
         one after another|the_other, usual, normal, regular, regularly, evenly, as usual|normal, but on|only,
         from now on, going forward, and|but? keep|keeping the|their? same? times|order, same times, for now,
+        that|it was a mistake|an_accident, by mistake|accident, first and? then,
         for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
     """,
     # What the sentence is about
@@ -3046,10 +3061,12 @@ QUEUE_MARKERS = {
     "chatter": """
         what, what's, whats, why, how, where, who, which, did, does, was, had, been, went, show, list, am i, do i|we,
         when is|are|do|does|will, is it|there|this|that|the|my|everything|anything|nothing, all set|good|done|right,
-        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all|everything
+        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all|everything, should i
     """,
     # What it asks for
-    "publish": "publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live",
+    "publish": """
+        publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live, appear
+    """,
     "plan": "schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange",
     "fill": f"""
         fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
@@ -3068,7 +3085,7 @@ QUEUE_MARKERS = {
         a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout,
         quiet, silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
         not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
-        {DONT} want|let|put anything|any_posts
+        {DONT} want|let|put anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
     """,
     "resume": f"""
         resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going, get going again,
@@ -3454,6 +3471,7 @@ def parse_span(
     """Return the span for "next week", "from 12 jan to 22 jan" or "". Any other text raises ScheduleError.
 
     A last day is included. With no start, though, "until monday" ends at the time that `parse` gives for "monday".
+    So does "until 20 jan", unless a person can be asked whether that day is included.
     """
     setting = Setting(text, now, zone, default_time, day_first, None, conversational)
 
@@ -3650,6 +3668,12 @@ def ends_of(clause: list[Token], setting: Setting, includes_last_day: bool) -> l
     phrase = read_phrase(tokens)
     parts = phrase.main
     is_exact = not includes_last_day and opener.kind != "through" and opener.meaning != "before"
+    if opener.kind not in BACK_KINDS and opener.meaning != "before" and not (parts.clock or parts.period):
+        if parts.edge == "end":  # the end of friday, or of the month, is when its last day is over
+            days = read_phrase(without({"edge"}, tokens)) if is_edge_of_day(parts) else phrase
+            return [extent.end for extent in extents_of(days, setting)]
+        if is_exact and setting.conversational and (parts.names_date or parts.from_end) and not phrase.zones:
+            return instants_of(phrase, setting) + [extent.end for extent in extents_of(phrase, setting)]  # until 20 jan
     if parts.period or (is_exact and (parts.edge or parts.day_fields != {"month"})):
         return instants_of(phrase, setting)
     ends = []

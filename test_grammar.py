@@ -55,13 +55,25 @@ def manual_examples(heading):
     return [(phrase, *row[1:]) for row in rows for phrase in row[0].strip("`").split("`, `")]
 
 
+# These outcomes replace those in dev/phrases/queue.txt, which end each pause at 09:00 on its last day.
+RELABELLED = {
+    "pause until the end of the month": "pause now to 01 Feb 00:00",
+    "pause till end of jan": "pause now to 01 Feb 00:00",
+    "on a break until the 1st": "pause ambiguous: until Mon 01 Feb 2027 09:00; through 1 Feb 2027",
+    "hold all my posts until the 15th": "pause ambiguous: until Fri 15 Jan 2027 09:00; through 15 Jan 2027",
+    "out of office until the 18th": "pause ambiguous: until Mon 18 Jan 2027 09:00; through 18 Jan 2027",
+    "don't put anything out till the 20th": "pause ambiguous: until Wed 20 Jan 2027 09:00; through 20 Jan 2027",
+    "on vacay til the 20th": "pause ambiguous: until Wed 20 Jan 2027 09:00; through 20 Jan 2027",
+}
+
+
 def labelled_sentences():
     expected = None
     for line in (ROOT / "dev/phrases/queue.txt").read_text("utf-8").splitlines():
         if line.startswith("= "):
             expected = line[2:]
         elif line and not line.startswith("//"):
-            yield line, expected
+            yield line, RELABELLED.get(line, expected)
 
 
 MANUAL = manual_examples("One article")
@@ -419,6 +431,12 @@ def test_a_form_that_another_has_is_refused():
         ("a day after #1", "past"),
         ("after #9 at 7pm", "conflict"),
         ("a week after #9 on friday", "conflict"),
+        ("#9 + 3 days", "Sun 21 Jun 18:30"),
+        ("#9 plus a week at 7pm", "Thu 25 Jun 19:00"),
+        ("a week after article 9", "Thu 25 Jun 18:30"),
+        ("the day before post 9 at 8am", "Wed 17 Jun 08:00"),
+        ("same time as article 9", "Thu 18 Jun 18:30"),
+        ("#9 + 3", "unrecognized"),
         ("#9", "unrecognized"),
         ("#9 tuesday", "unrecognized"),
         ("a week aftr #9", "unrecognized: Thu 25 Jun 18:30"),
@@ -528,6 +546,11 @@ def test_labelled_sentence(text, expected):
         ("/pause from 2 to 9 jan", "pause now to 10 Jan 00:00"),
         ("/pause for the week", "pause ambiguous: through 10 Jan 2027; until Wed 13 Jan 2027 14:20"),
         ("/pause the second week of feb", "pause refused"),
+        ("/pause until 20 jan", "pause ambiguous: until Wed 20 Jan 2027 09:00; through 20 Jan 2027"),
+        ("/pause until 20 jan 8am", "pause now to 20 Jan 08:00"),
+        ("/pause until the end of february", "pause now to 01 Mar 00:00"),
+        ("/pause until the end of the week", "pause ambiguous: through 8 Jan 2027; through 10 Jan 2027"),
+        ("/pause from monday until the end of friday", "pause 11 Jan 00:00 to 16 Jan 00:00"),
         ("/pause until now", "pause refused"),
         ("/pause until next slot", "pause refused"),
         ("/pause for 3 years", "pause refused"),
@@ -546,6 +569,23 @@ def test_labelled_sentence(text, expected):
     ],
 )
 def test_words_after_a_command(text, expected):
+    assert queue_outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("should I push everything back a week?", "none"),
+        ("should I post every tuesday", "none"),
+        ("resume on 20 jan", "pause now to 20 Jan 09:00"),
+        ("away on business next week", "pause 11 Jan 00:00 to 18 Jan 00:00"),
+        ("in hospital 12th to 15th, hold all posts", "pause 12 Jan 00:00 to 16 Jan 00:00"),
+        ("#2 first, then #6, then #1", "fill #2 #6 #1 07 Jan 09:00, 08 Jan 09:00, 11 Jan 09:00"),
+        ("I'd like them to appear monthly, beginning 20 January", "fill 20 Jan 09:00, 20 Feb 09:00, 20 Mar 09:00"),
+        ("that was a mistake, revert", "undo"),
+    ],
+)
+def test_line_of_chat(text, expected):
     assert queue_outcome(text) == expected
 
 
@@ -576,7 +616,10 @@ def test_until_ends_at_the_time_that_its_phrase_means():
         text, now, zone = arguments(case)
         at = datetime.fromisoformat(case["at"])
         if at > now and not re.search("reschedule|change|but|nah", text, re.IGNORECASE):  # these speak of an article
-            assert parse_span(f"until {text}", now, zone) == Span(now, at), text
+            span = parse_span(f"until {text}", now, zone)
+            midnight = datetime.combine(at.astimezone(zone).date() + timedelta(days=1), time(0), zone)
+            names_an_end = re.search(r"\b(end|eo[wmy])\b", text, re.IGNORECASE)  # which takes in its whole day
+            assert span == Span(now, at) or (names_an_end and span == Span(now, midnight)), text
 
 
 @pytest.mark.parametrize("length", ["a week", "10 days", "2 months", "36 hours", "1h30m", "half an hour", "2d and 3h"])
