@@ -55,25 +55,13 @@ def manual_examples(heading):
     return [(phrase, *row[1:]) for row in rows for phrase in row[0].strip("`").split("`, `")]
 
 
-# These outcomes replace those in dev/phrases/queue.txt, which end each pause at 09:00 on its last day.
-RELABELLED = {
-    "pause until the end of the month": "pause now to 01 Feb 00:00",
-    "pause till end of jan": "pause now to 01 Feb 00:00",
-    "on a break until the 1st": "pause ambiguous: until Mon 01 Feb 2027 09:00; through 1 Feb 2027",
-    "hold all my posts until the 15th": "pause ambiguous: until Fri 15 Jan 2027 09:00; through 15 Jan 2027",
-    "out of office until the 18th": "pause ambiguous: until Mon 18 Jan 2027 09:00; through 18 Jan 2027",
-    "don't put anything out till the 20th": "pause ambiguous: until Wed 20 Jan 2027 09:00; through 20 Jan 2027",
-    "on vacay til the 20th": "pause ambiguous: until Wed 20 Jan 2027 09:00; through 20 Jan 2027",
-}
-
-
 def labelled_sentences():
     expected = None
     for line in (ROOT / "dev/phrases/queue.txt").read_text("utf-8").splitlines():
         if line.startswith("= "):
             expected = line[2:]
         elif line and not line.startswith("//"):
-            yield line, RELABELLED.get(line, expected)
+            yield line, expected
 
 
 MANUAL = manual_examples("One article")
