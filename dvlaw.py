@@ -5,93 +5,16 @@
 # ///
 """DVLAW commits each finished article to a static site's git repo on time, exactly once, and says so.
 
-Each section uses only those above it, apart from `make_publisher`. Search for "# == " to jump between them.
-docs/editing.md has recipes for a setting, a slash command, a button and a follow-up.
+The file has seven parts, and each uses only those above it. Search for "# PART" to jump between them: each opens with
+what it owns and offers. Search for "# == " for their sections. docs/editing.md has recipes.
 
-What there is
-    Numbers             the limits and periods that the owner may tune
-    Secrets             keeping the token and passwords out of all that is said
-    Settings            dvlaw.toml: each key, its default and its reader
-    Words               how times, counts and other people's text are put into a sentence
-    Model               an article, its moves, a change to the site, and refusals
-    Notices             all that DVLAW says unasked
-
-From a file to a post (pure)
-    YAML                a reader that refuses what a site's builder would
-    Front matter        YAML, TOML and Pelican's header, as entries with offsets
-    Marks               links and note syntax with offsets, outside code
-    Documents           the one reader of Markdown files, and edits that keep all other bytes
-    Names               the parts of a path; titles and slugs
-    Generators          what a site's posts cannot show, and its settings files
-    The site            its files, and what is kept of each page
-    House style         what its newest posts have in common
-    Placing a post      its folder and path
-    Placing images      where they go, and what their links become
-    Posts               an article + the site + a time -> the files to commit
-    Keys                a summary, and the keys and words that a reply can change
-    Likeness            how far two texts are the same, and what an edit has done
-    Cadence             room in a day or week, and free slots
-
-The world outside
-    Formats             queue.db's migrations
-    Queue               all SQL
-    Processes           threads, child processes and file locks
-    Publisher           what a publisher must do
-    What git says       its errors, as causes and kinds of fault
-    Repository          running git in the author's checkout, or in a mirror
-    Work tree           a checkout of the site, for its build
-    Git                 the publisher that is used
-    Pictures            a photo's format, its position, and which link it is for
-    Archives            unpacking a zip
-    Sources             reading articles and their images from disk
-    Config              the settings in force
-    Site watch          the view of the site, its age and health, and `publisher_lock`
-
-Deciding
-    Timetable           what a phrase means, given the times that are taken (pure)
-    Standing            an article with its path, problem and notes (pure)
-    Desk                working out a standing; scheduling and holding back
-    Pausing             holding whatever comes due
-    Plans               several articles with new times: fill, first, swap, and after a pause
-    Match               which article a source is (pure)
-    Intake              storing what arrives
-    Keeping             the answer to which text to keep
-    Editing by reply    keys and pictures from the chat
-    Corrections         the change that corrects a live post, or takes it down
-    Watcher             changed sources and the inbox
-    Named files         those that a command names
-    Reading a build     a generator's error, and the post's page in its output
-    Builds              the work tree, and which article is built next
-    The web             a post's address, and fetching a page
-    Follow-ups          storing and running what comes after a change
-    Jobs                one function for each: after_publish, the live check, the channel
-    Following the site  landed posts, drafts, and what the author did by hand
-    App                 the parts above, put together
-
-Publishing
-    Rehearsal           getting ready for what is nearly due
-    Backlog             waiting for unread messages after a start or a suspend
-    Sweep               settle, expire, defer, send, retry
-    Health              what `status` checks
-
-The chat
-    Views               cards and answers, as text and buttons (pure)
-    Preview             an article as Telegram can render it (pure)
-    Agenda              lists and plans, likewise (pure)
-    Pairing             who the owner is
-    Slash commands      one function each
-    Taps                one function for each verb of a button
-    Conversation        what a message or a tap is about, and which function it goes to
-    Telegram            every call to the Bot API
-    Outbox              what goes to Telegram next, at what pace, and whether it rings
-    Listener            reading updates, each exactly once
-
-The process
-    Daemon              the loops, signals and systemd
-    First run           the questions, and the dvlaw.toml that they make
-    Command line        what commands share
-    Commands            one function each
-    Main                opening the home, and exit codes
+    1. Basics                   numbers to tune, settings, an article's fields and moves, the wording of notices
+    2. Texts and files          reading, editing and merging Markdown; cleaning photos and films
+    3. The site                 generators, house style, what an article becomes there, and doubts about it
+    4. The world outside        queue.db, git, and files on disk
+    5. Deciding and publishing  times, plans, intake, builds, the sweep, and follow-ups
+    6. The chat                 the table of verbs, cards and other views, and Telegram
+    7. The process              the daemon, backups, and the command line
 """
 
 from __future__ import annotations
@@ -150,7 +73,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, NamedTuple, P
 from urllib.parse import quote, unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
-from schedule_grammar import ScheduleError, SlotWindow, parse
+from schedule_grammar import ScheduleError, SlotWindow, parse, read_clock, read_slot, slot_times
 
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
@@ -159,6 +82,15 @@ __version__ = "1.1.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 
+
+########################################################################################################################
+# PART 1. BASICS
+#
+# Owns: the numbers that you may tune, dvlaw.toml, what an article is and which moves it has, and the wording of all
+#     that DVLAW says unasked.
+# Offers: Settings, Article, Button, Refused and Question, Notice, the say_… functions, in_thread and Child.
+# Uses: schedule_grammar, and no other part.
+########################################################################################################################
 
 # == Numbers ===========================================================================================================
 
@@ -213,7 +145,8 @@ MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg
 UNCLEANED = ".uncleaned"  # an empty file with this suffix stands beside each copy in images/ that may hold a position
 
 
-# == Secrets ===========================================================================================================
+# == Words =============================================================================================================
+
 
 SECRETS: set[str] = set()  # every token and URL password that this process has seen
 LOGIN = re.compile(r"(\w+)://([^:/@]*)(?::(.*))?@")  # "https://me:password@"
@@ -236,9 +169,55 @@ def redact(text: str) -> str:
     return ANY_LOGIN.sub("***@", text)
 
 
+def one_line(text: str) -> str:
+    """Without line breaks, terminal controls or undecodable bytes."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text.encode(errors="replace").decode()).split())
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def first_few(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"…and {len(lines) - most} more"]
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def say_span(span: timedelta) -> str:
+    seconds = abs(span.total_seconds())
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 59.5 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.0f} h" if seconds < 60 * 3600 else f"{seconds / 86400:.0f} days"
+
+
+def say_day(day: date) -> str:
+    return f"{day:%a} {day.day} {day:%b %Y}"
+
+
+def say_distance(at: datetime, now: datetime) -> str:
+    if abs(at - now) < timedelta(seconds=1):
+        return "now"
+    return f"in {say_span(at - now)}" if at > now else f"{say_span(at - now)} ago"
+
+
+def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
+    """Like "Tue 15 Jun 2027, 09:00 CEST"; given `now`, with how far off it is."""
+    local = at.astimezone(zone)
+    text = f"{say_day(local)}, {local:%H:%M %Z}"
+    return f"{text} ({say_distance(at, now)})" if now else text
+
+
+def as_phrase(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 # == Settings ==========================================================================================================
 
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 SETTING_FIELD = r"\{(slug|year|month|day)\}"  # in `path`, `image_path` and `url`
 FOLDERS = r"((?!\.\.?/|(?i:\.git)/)[^/{}\\\x00-\x1f]+/)*"  # "content/posts/", and nothing that leaves the site
 POST_PATH = FOLDERS + r"[^/{}\\\x00-\x1f]+\.(md|markdown|mdx|qmd)"  # "content/posts/x.md"
@@ -283,22 +262,6 @@ def read_list(value: Any, read_item: Callable[[str], object] = str.strip) -> tup
     for item in list.copy(value):
         read_item(item)
     return tuple(value)
-
-
-def read_clock(value: Any) -> time:
-    hour, minute = read_text(str(value), r"\d?\d:\d\d(:00)?").split(":")[:2]
-    return time(int(hour), int(minute))
-
-
-def read_slot(text: str) -> set[tuple[int, time]]:
-    """ "sat,sun 18:00" -> {(5, 18:00), (6, 18:00)}"""
-    days, clock = str.lower(text).replace("daily", "mon-sun").replace("–", "-").rsplit(maxsplit=1)
-    slots = set()
-    for part in days.split(","):
-        ends = [read_text(name, r"\w{3,}") for name in part.split("-", 1)]
-        first, last = ([day.startswith(name) for day in WEEKDAYS].index(True) for name in (ends[0], ends[-1]))
-        slots |= {((first + step) % 7, read_clock(clock)) for step in range((last - first) % 7 + 1)}
-    return slots
 
 
 def read_template(value: Any, pattern: str) -> str:
@@ -428,13 +391,12 @@ class Settings:
         return max(timedelta(hours=self.grace_hours), timedelta(seconds=1))  # even "on time" is a moment late
 
     @property
+    def slot_set(self) -> set[tuple[int, time]]:
+        return set().union(*map(read_slot, self.slots))
+
+    @property
     def nap(self) -> float:
         return min(self.sweep_seconds, LONGEST_NAP)
-
-
-def make_publisher(settings: Settings) -> Publisher:
-    """Return another Publisher here to publish somewhere other than git."""
-    return GitPublisher(settings)
 
 
 def read_setting(key: str, value: Any) -> Any:
@@ -480,62 +442,12 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     return Settings(home, **values)
 
 
-# == Words =============================================================================================================
-
-
-def one_line(text: str) -> str:
-    """Without line breaks, terminal controls or undecodable bytes."""
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text.encode(errors="replace").decode()).split())
-
-
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def first_few(lines: list[str], most: int) -> list[str]:
-    return lines if len(lines) <= most else [*lines[:most], f"…and {len(lines) - most} more"]
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
-def say_span(span: timedelta) -> str:
-    seconds = abs(span.total_seconds())
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 59.5 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 60 * 3600 else f"{seconds / 86400:.0f} days"
-
-
-def say_day(day: date) -> str:
-    return f"{day:%a} {day.day} {day:%b %Y}"
-
-
-def say_distance(at: datetime, now: datetime) -> str:
-    if abs(at - now) < timedelta(seconds=1):
-        return "now"
-    return f"in {say_span(at - now)}" if at > now else f"{say_span(at - now)} ago"
-
-
-def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
-    """Like "Tue 15 Jun 2027, 09:00 CEST"; given `now`, with how far off it is."""
-    local = at.astimezone(zone)
-    text = f"{say_day(local)}, {local:%H:%M %Z}"
-    return f"{text} ({say_distance(at, now)})" if now else text
-
-
-def as_phrase(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
 # == Model =============================================================================================================
 
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
 # How a text comes in. "chat" is an edit made by a reply, and "" an article whose source another has taken over.
-Way = Literal["file", "upload", "site", "chat", ""]
+WayIn = Literal["file", "upload", "site", "chat", ""]
 HeldFor = Literal["unfit", "question", "build", "pause", ""]  # why DVLAW holds an article; "" if its author does
 GETS_TIME_BACK = ("question", "build")  # once that is settled, if the time is still ahead
 
@@ -650,6 +562,7 @@ class Revision(NamedTuple):
     origin: str
     base_id: int
     new_id: int
+    digest: str = ""  # of the new one, since a text's id may be used again after a refusal
     keeps: str = ""  # "new" or "old", where it overlaps a change in the site
 
 
@@ -686,7 +599,7 @@ class Article(NamedTuple):
     id: int
     uid: str  # of its next or latest change, whose commit carries it as a trailer
 
-    way: Way
+    came_by: WayIn
     source: str  # a file's path, an upload's name, or a path in the site
     source_fault: str  # why the source's latest text could not be taken in
     name: str  # what the slug is made from when the front matter has none
@@ -708,6 +621,7 @@ class Article(NamedTuple):
     size: int  # of the text, in bytes
     words: int
     summary: str  # its description, or its opening words
+    keys: dict[str, str]  # its front matter, like {"tags": "walks, rain"}
     stage: str
     edited_at: datetime | None
     folder: str  # the site's folder that its author has chosen
@@ -765,14 +679,14 @@ class Article(NamedTuple):
     @property
     def site_path(self) -> str:
         """Where it stands, if it is a draft in the site."""
-        return self.source if self.way == "site" else ""
+        return self.source if self.came_by == "site" else ""
 
     @property
     def quoted(self) -> str:
         return f"“{shorten(self.title, 80)}”"
 
     @property
-    def makings(self) -> tuple[object, ...]:
+    def inputs(self) -> tuple[object, ...]:
         """All of it that its post is made from, apart from the time and the folder."""
         text = (self.digest, self.images, self.title, self.slug, self.name, self.ending, self.from_notes)
         return *text, self.site_path, self.path, self.former, self.revisions, self.state == "unpublishing"
@@ -782,13 +696,13 @@ class Text(NamedTuple):
     """One of the texts that an article has had. None is ever deleted."""
 
     id: int
-    way: str  # how it came; "live" if it is in the site's own form, and "variant" for a side of a dispute
+    came_by: str  # how it came; "live" if it is in the site's own form, and "variant" for a side of a dispute
     images: dict[str, str]  # link: digest
     data: bytes
 
 
 class Button(NamedTuple):
-    """Its verb names a handler under Taps, or a slash command. One that schedules needs nothing but its phrase."""
+    """Its verb is one of VERBS, and its argument the words that go with that, like a time."""
 
     label: str
     verb: str
@@ -803,6 +717,7 @@ class Refused(Exception):
         super().__init__(message)
         self.choices = choices
         self.by_site = by_site  # a fresh look at the site might give another answer
+        self.article_id = 0  # that it is about, where a message names several
 
 
 class Question(Refused):
@@ -811,6 +726,10 @@ class Question(Refused):
 
 class Doubted(Question):
     """It may break the site or its page, and its author has not yet said “go anyway”."""
+
+
+class Proposal(Refused):
+    """It can be done, and waits for its author's word. Its choice is that."""
 
 
 class BuildFails(Refused):
@@ -924,11 +843,14 @@ GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
 KEEP_NEW, KEEP_OLD, KEEP_BOTH = (Button(f"keep {which}", "keep", which) for which in ("new", "old", "both"))
 
 
+# What a message is to its reader. From this, the Outbox decides whether it rings.
+Weight = Literal["news", "arrival", "plain"]
+
+
 class Wording(NamedTuple):
     text: str  # {title} is the article's; its other fields are given to `Queue.tell`
     buttons: tuple[Button, ...] = ()
-    can_wait: bool = False  # it is an arrival: it goes after all others, and rings only if it comes alone
-    silent: bool = False
+    weight: Weight = "news"  # an arrival goes after all others
     to_channel: bool = False
     quotes_text: bool = False  # the log gets only its first line
 
@@ -936,18 +858,18 @@ class Wording(NamedTuple):
 class Notice(Enum):
     """All that DVLAW says unasked. The names are stored in queue.db."""
 
-    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,), can_wait=True)
-    REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", can_wait=True)
+    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,), weight="arrival")
+    REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", weight="arrival")
     DRAFTS = Wording("📚 The site has {count}. Each is on hold until you give it a time; /queue opens them.\n{titles}")
     PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
     HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
-    HELD_TOO = Wording("📥 {title} is on hold too, and will not go out {planned}.\n{cause}", (RESCHEDULE,), silent=True)
+    HELD_TOO = Wording("📥 {title} is on hold too, and will not go out {planned}.\n{cause}", (RESCHEDULE,), "plain")
     RESUMED = Wording("▶️ The pause is over, and publishing is on.")
     MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
     IN_DOUBT = Wording("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
     UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
     CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
-    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), silent=True)
+    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), "plain")
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
     PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
@@ -988,7 +910,7 @@ class Notice(Enum):
     JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
     COPY_FAILED = Wording("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
     LOST = Wording(
-        "⚠️ {title} is no longer published: the site does not show {path} any more. It is on hold, and can go out again.",
+        "⚠️ {title} is no longer published: the site does not show {path}. It is on hold, and can go out again.",
         (RESCHEDULE,),
     )
     QUEUE_LOST = Wording(
@@ -1016,6 +938,158 @@ class Event(NamedTuple):
     def text(self) -> str:
         return self.notice.value.text.format_map(self.details)
 
+
+# == Processes =========================================================================================================
+
+NOT_INHERITED = (
+    *("DVLAW_TOKEN", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"),
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"),  # set inside git hooks
+)
+
+
+def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """Each call has a thread of its own, so one that never returns holds up nothing else, not even our exit."""
+    loop = asyncio.get_running_loop()
+    outcome: asyncio.Future[T] = loop.create_future()
+
+    def work() -> None:
+        try:
+            report = partial(outcome.set_result, function())
+        except Exception as error:
+            report = partial(outcome.set_exception, error)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: outcome.cancelled() or report())
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome
+
+
+async def finishes_within(work: Awaitable[object], seconds: float) -> bool:
+    """If it does not, it is cancelled."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work
+            return True
+    return False
+
+
+class Exit(NamedTuple):
+    code: int | None  # None: it ran out of time, and was stopped
+    out: bytes
+    errors: str
+
+
+def child_environment(token: str) -> dict[str, str]:
+    return {
+        key: value for key, value in os.environ.items() if key not in NOT_INHERITED and (token or "\0") not in value
+    }
+
+
+class Child:
+    """A command that has been started, with no terminal to prompt on."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        env: dict[str, str],
+        feed: bytes = b"",
+        keep_open: Sequence[int] = (),
+    ) -> None:
+        # Files and not pipes: a helper that the command leaves running would hold a pipe open.
+        self.out, self.errors = TemporaryFile(), TemporaryFile()  # noqa: SIM115
+        with TemporaryFile() as stdin:
+            stdin.write(feed)
+            stdin.seek(0)
+            self.process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=stdin,
+                stdout=self.out,
+                stderr=self.errors,
+                start_new_session=True,
+                pass_fds=keep_open,
+            )
+        self.is_git = command[0] == "git"
+        self.started_at, self.ended = systime.monotonic(), in_thread(self.process.wait)
+
+    @property
+    def said(self) -> int:
+        """How many bytes it has written so far."""
+        return self.out.tell() + self.errors.tell()
+
+    def forget_flood(self) -> None:
+        """Or it could fill the disk. Only git's output is data, and is wanted whole."""
+        for stream in (self.errors,) if self.is_git else (self.errors, self.out):
+            if os.lseek(stream.fileno(), 0, os.SEEK_CUR) > 16 * MIB:
+                os.lseek(stream.fileno(), 0, os.SEEK_SET)
+                os.ftruncate(stream.fileno(), 0)
+
+    async def ends_within(self, seconds: float) -> bool:
+        await asyncio.wait([self.ended], timeout=seconds)
+        return self.ended.done()
+
+    async def stop(self) -> Exit:
+        """What it came to. If it is still running it is stopped, with all that it has started."""
+        code = self.process.returncode
+        if code is None:
+            for ending in (signal.SIGTERM, signal.SIGKILL):  # on TERM git removes its locks
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, ending)
+                await self.ends_within(0.5)
+        with self.out, self.errors:
+            self.out.seek(0)
+            self.errors.seek(max(self.errors.tell() - MIB, 0))
+            return Exit(code, self.out.read(), self.errors.read().decode(errors="replace"))
+
+    async def finish(self, seconds: float, patient: bool = False) -> Exit:
+        """If `patient`, it gets more time for as long as it shows progress."""
+        try:
+            heard, deadline = 0, systime.monotonic() + seconds
+            while not await self.ends_within(min(seconds, 0.1)):
+                self.forget_flood()
+                if patient and self.said != heard:
+                    heard, deadline = self.said, systime.monotonic() + seconds
+                if systime.monotonic() > deadline:
+                    break
+        finally:
+            result = await self.stop()
+        return result
+
+
+@contextmanager
+def file_lock(file: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Yields whether this process has the lock. The kernel frees it however the process ends."""
+    with file.open("a") as handle:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            held = False
+        else:
+            held = True
+        yield held
+
+
+@asynccontextmanager
+async def taking_turns(file: Path) -> AsyncIterator[None]:
+    """Wait for a lock that other processes take too."""
+    while True:
+        with file_lock(file) as held:
+            if held:
+                yield
+                return
+        await asyncio.sleep(0.05)
+
+
+########################################################################################################################
+# PART 2. TEXTS AND FILES
+#
+# Owns: how a Markdown file is read, edited and merged, and how a photo or film is cleaned. It knows of no site, and all
+#     of it is pure.
+# Offers: read_document and Document (its keys, links, code and notes), place_of for a path, merge, clean_media.
+# Uses: Basics.
+########################################################################################################################
 
 # == YAML ==============================================================================================================
 
@@ -1738,6 +1812,24 @@ def tag_name(tag: re.Match[str]) -> str:
     return f"{tag[1].replace('{{%', '{{<')} {one_line(tag[2] or '')}".strip()
 
 
+def find_markdown_links(prose: str) -> Iterator[tuple[int, int]]:
+    """Where each target stands, with its title. A definition counts only if its label is used."""
+    definitions = {found.start(1): found for found in DEFINITION.finditer(prose)} if "]:" in prose else {}
+    opened, labels = list[int](), set[str]()
+    for sign in BRACKET.finditer(prose) if definitions or "](" in prose else ():
+        if sign[0] == "[":
+            opened.append(sign.end())
+        elif sign[0] == "]" and opened:
+            start = opened.pop()
+            if inline := INLINE_TARGET.match(prose, sign.end()):
+                yield inline.span(1)
+            elif definitions and start not in definitions and sign.start() - start < 1000:
+                labels.add(one_line(prose[start : sign.start()]).lower())
+        elif sign[0][0] == "\n":
+            opened.clear()
+    yield from (found.span(2) for found in definitions.values() if one_line(found[1]).lower() in labels)
+
+
 def find_links(prose: str) -> Iterator[Mark]:
     """All that the text links, and each image or the like that a tag names."""
     for start, end in find_markdown_links(prose):
@@ -2131,7 +2223,7 @@ def pelican_lines(document: Document) -> Iterator[str]:
             yield f"{key[0].upper()}{key[1:]}: {read_key(document, key)}"
 
 
-def study(text: bytes, header: Header) -> Document:
+def read_whole(text: bytes, header: Header) -> Document:
     """Read all that will be asked of a text, which is then remembered. For a long one, call it in a thread."""
     document = read_document(text)
     check_marks(document)
@@ -2174,13 +2266,13 @@ class Place(NamedTuple):
     folder: str
     prefix: str
     name: str
-    inner: str  # "" for a flat post; in a folder of its own, "/index" or the like, or "/{slug}" or "/{name}"
+    bundle_file: str  # "" for a flat post; in a folder of its own, "/index" or the like, or "/{slug}" or "/{name}"
     language: str
     suffix: str
 
     @property
     def ending(self) -> str:
-        return self.inner + self.language + self.suffix
+        return self.bundle_file + self.language + self.suffix
 
     @property
     def template(self) -> str:
@@ -2220,38 +2312,38 @@ def place_of(path: str, inner_names: Sequence[str] = INNER_NAMES) -> Place:
     folder, file = posixpath.split(path)
     stem, suffix = posixpath.splitext(file)
     language = "".join(LANGUAGE.findall(stem))
-    stem, inner = stem.removesuffix(language), ""
+    stem, bundle_file = stem.removesuffix(language), ""
     parent, own = posixpath.split(folder)
     inner_prefix, inner_name = split_date(stem, DATED_NAMES[:1])
     if own and inner_name.lower() in (["index"] if inner_prefix else inner_names):
-        folder, stem, inner = parent, own, f"/{inner_prefix}{inner_name}"
+        folder, stem, bundle_file = parent, own, f"/{inner_prefix}{inner_name}"
     elif own and slugify(stem) in (slugify(own), slugify(split_date(own)[1])):
-        folder, stem, inner = parent, own, "/{name}" if stem == own and split_date(own)[0] else "/{slug}"
+        folder, stem, bundle_file = parent, own, "/{name}" if stem == own and split_date(own)[0] else "/{slug}"
     prefix, name = split_date(stem)
     if not name or folder_template(f"{folder}/{stem}").endswith("/{day}"):
         prefix, name = folder_template(f"{folder}/{stem}").rpartition("/")[2], stem
-    return Place(folder_template(folder), prefix, name, inner, language, suffix.lower())
+    return Place(folder_template(folder), prefix, name, bundle_file, language, suffix.lower())
 
 
 def own_folder(path: str) -> str:
     """The folder that the post stands in alone, or else the one that would be named after it."""
     place = place_of(path)
-    return posixpath.dirname(path) if place.inner else path[: -len(place.ending)]
+    return posixpath.dirname(path) if place.bundle_file else path[: -len(place.ending)]
 
 
 def name_and_ending(path: str) -> tuple[str, str]:
     """Of an article's own file: "trip/index.fr.md" -> ("trip", "/index.fr.md"). A date in front of the name goes."""
     is_routed = path.endswith(("/page.mdx", "/+page.md"))  # as Next.js and SvelteKit name every page
     place = place_of(path, INNER_NAMES if is_routed else ("index", "_index"))
-    name = posixpath.basename(posixpath.dirname(path) if place.inner else path[: -len(place.ending) or None])
+    name = posixpath.basename(posixpath.dirname(path) if place.bundle_file else path[: -len(place.ending) or None])
     name = "" if name.lower() in ("index", "_index") else re.sub(r"^\d{4}-\d\d-\d\d[-_ ]+(?=.)", "", name)
     return unicodedata.normalize("NFC", one_line(name)), place.ending.replace("/_index", "/index")
 
 
 def split_ending(ending: str) -> Place:
     """ "/index.fr.md" has the shape "/index", the language ".fr" and the suffix ".md"."""
-    inner, *language, suffix = ending.split(".")
-    return Place("", "", "", inner, "".join(f".{code}" for code in language), f".{suffix}")
+    bundle_file, *language, suffix = ending.split(".")
+    return Place("", "", "", bundle_file, "".join(f".{code}" for code in language), f".{suffix}")
 
 
 def fold(path: str) -> str:
@@ -2272,24 +2364,6 @@ def page_named(target: str) -> str:
     return slugify(split_date(posixpath.basename(path), DATED_NAMES[:1])[1])
 
 
-def find_markdown_links(prose: str) -> Iterator[tuple[int, int]]:
-    """Where each target stands, with its title. A definition counts only if its label is used."""
-    definitions = {found.start(1): found for found in DEFINITION.finditer(prose)} if "]:" in prose else {}
-    opened, labels = list[int](), set[str]()
-    for sign in BRACKET.finditer(prose) if definitions or "](" in prose else ():
-        if sign[0] == "[":
-            opened.append(sign.end())
-        elif sign[0] == "]" and opened:
-            start = opened.pop()
-            if inline := INLINE_TARGET.match(prose, sign.end()):
-                yield inline.span(1)
-            elif definitions and start not in definitions and sign.start() - start < 1000:
-                labels.add(one_line(prose[start : sign.start()]).lower())
-        elif sign[0][0] == "\n":
-            opened.clear()
-    yield from (found.span(2) for found in definitions.values() if one_line(found[1]).lower() in labels)
-
-
 def title_of(document: Document, name: str) -> str:
     return document.title or one_line(re.sub(r"[-_]+", " ", NOTION_ID.sub("", name))) or "Untitled"
 
@@ -2302,2068 +2376,7 @@ def slug_of(document: Document, name: str) -> str:
     return slugify(slug) or slugify(name if is_named else "") or slugify(title_of(document, name))
 
 
-# == Generators ========================================================================================================
-
-
-class Templating(NamedTuple):
-    """The tags that a generator runs in a post's text. Each field but the last is a pattern."""
-
-    tag: str = "(?!)"  # how one begins
-    built_in: str = "(?!)"  # the `tag_name` of each that is safe in any site
-    defined_by: str = "(?!)"  # a file of the site's that defines a tag, with that tag's name as its group
-    escaped: str = "(?!)"  # what its author has kept it from running
-    off_by: str = "(?!)"  # in the site's settings, or in a post's front matter
-    in_code: str = "(?!)"  # what it would run even in code...
-    escape: str = ""  # ...and what that becomes, so as to reach the page as typed
-
-
-RAW = r"(?s:\{%-?\s*+raw\s*+-?%\}.*?(?:\{%-?\s*+endraw\s*+-?%\}|\Z))"  # {% raw %}…{% endraw %}
-LIQUID = Templating(
-    r"\{[{%]",
-    built_in=r"""\{% (link|post_url|highlight|comment)|\{\{ (site|page|["'])""",
-    defined_by=r"_includes/(.+)",
-    escaped=RAW + r"""(?<=\})|\{\{ ?("[^"\n]*[{}][^"\n]*"|'[^'\n]*[{}][^'\n]*') ?\}\}""",  # or {{ "{{" }}
-    off_by=r"""render_with_liquid: *false|templateEngineOverride: *["']?md|markdownTemplateEngine["']?: *false""",
-    in_code=r"\{[{%](?!-?\s*endraw)(?:(?:(?!endraw)[^\n\0])*\})?",
-    escape=r"{% raw %}\g<0>{% endraw %}",
-)
-SHORTCODES = Templating(
-    r"\{\{[<%]",
-    built_in=r"\{\{< (ref|relref|figure|highlight|youtube)",
-    defined_by=r"layouts/_?shortcodes/([^.]+)\.",
-    escaped=r"(?s)\{\{[<%]/\*.{0,5000}?\*/[>%]\}\}",
-    in_code=r"(\{\{[<%])([^\0]{0,5000}?)([>%]\}\})",
-    escape=r"\1/*\2*/\3",
-)
-TERA = Templating(
-    r"\{[{%]\s*+(\w++\(\s*+(\w++\s*+=|\))|end\b)",
-    defined_by=r"templates/shortcodes/([^.]+)\.",
-    escaped=r"(?s)\{[{%]/\*.{0,5000}?\*/[%}]\}",
-    in_code=r"(\{[{%])(\s*+(?:\w++\(\s*+(?:\w++\s*+=[^\0]{0,5000}?)?\)|end)\s*+)([%}]\})",
-    escape=r"\1/*\2*/\3",
-)
-
-
-class Addressing(NamedTuple):
-    """Where a generator shows a post. `address_of` has the fields of a template."""
-
-    usual: str = "{folders}/{slug_or_name}/"
-    setting: str = "(?!)"  # a pattern of its settings: the folder that it is for, if any, and the generator's template
-    words: Mapping[str, str] = {}  # what stands in that: what it means
-    redirects: bool = False  # an old address under `aliases` leads to the page
-
-
-class Generator(NamedTuple):
-    """All that depends on a site's generator, and that the site's posts cannot show."""
-
-    signs: Mapping[str, str] = {}  # the pattern of a file that shows it: what that file must hold
-    builds: Mapping[str, str] = {
-        "package-lock.json": "npm ci && npm run build",
-        "package.json": "npm install && npm run build",
-    }
-
-    layout: str = "posts/{slug}.md"  # for a site with no dated post
-    content: str = ""  # the folder below which its pages are
-    posts_in: str = ""  # no page is a post unless its path has this
-    needs_sections: bool = False  # it lists no post in a folder without an _index.md
-    suffixes: tuple[str, ...] = ()  # those that it shows even if no post has one. With MARKDOWN, it shows no others
-    addressing: Addressing = Addressing()
-    post_link: str = ""  # how one post links to another; "" for its address
-    post_link_in_base: str = ""  # the same, in a site that does not stand at the top of its host
-
-    served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
-    image_folder: str = "images"  # in the first of those, while no post shows where images go
-    root_link: str = ""  # what a link to such a file starts with, if that is not the site's base
-    bundles: bool = False  # it serves images that stand beside NAME/index.md
-    follows_links: bool | None = None  # whether a link is a path from the post's file. None: if the file is there
-    keeps_html_if: str = ""  # a pattern, without which in its settings it leaves out raw HTML
-
-    headers: tuple[Header, ...] = ("yaml",)
-    minds_case: bool = True  # of keys
-    stamp: str = ""  # how it needs a date written, if it reads no offset
-    dates: tuple[str, ...] = ()  # the keys besides DATE_KEYS that it reads as dates, whatever they hold
-    draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
-    tags_key: str = "tags"
-    tags_gap: str = ", "  # between tags that are no list
-    takes_empty_keys: bool = True
-    refuses: Mapping[str, str] = {}  # the pattern of a "key: value" that hides a post or stops the build: the cause
-    templating: Templating = Templating()
-
-
-HIDES = "with {0} set to {1}, the site makes no page of it"
-DAY_WORDS = {":year": "{year}", ":month": "{month}", ":day": "{day}"}
-JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug}"
-GENERATORS = {  # the first whose sign is found is the site's
-    "Hugo": Generator(
-        signs={r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)": "", r"config\.(toml|ya?ml|json)": "baseurl"},
-        builds={"": "hugo"},
-        layout="content/posts/{slug}.md",
-        content="content/",
-        suffixes=MARKDOWN,
-        addressing=Addressing(
-            setting=r"""(?m)^[^#\n]*?([\w-]+)["']?\s*[:=]\s*["']?(/?(?:[\w-]+/)*:[\w/:.-]+)""",  # posts = "/:title/"
-            words={
-                **DAY_WORDS,
-                **dict.fromkeys([":filename", ":contentbasename"], "{name}"),
-                **dict.fromkeys([":slugorfilename", ":slugorcontentbasename"], "{slug_or_name}"),
-                **{":title": "{title}", ":slug": "{slug_or_title}", ":section": "{section}", ":sections": "{folders}"},
-            },
-            redirects=True,
-        ),
-        post_link='{{{{< relref "/{in_content}" >}}}}',
-        served=("static/", "content/"),
-        bundles=True,
-        follows_links=False,
-        keeps_html_if=r"(?i)unsafe\W+true",
-        headers=("yaml", "toml"),
-        minds_case=False,
-        dates=("published", "lastmod", "modified", "expirydate", "unpublishdate"),
-        draft_flags=("draft", "published"),
-        refuses={
-            r"(headless): \W?(true)\b": HIDES,
-            r"_?build\b.*\b(render)\W+(never|link|false)\b": HIDES,
-            r"url: .*://": "to Hugo, url is the post's own path, and this would stop its build. Rename it",
-        },
-        templating=SHORTCODES,
-    ),
-    "Zola": Generator(
-        signs={r"zola\.toml": "", r"config\.toml": "base_url"},
-        builds={"": "zola build"},
-        layout="content/blog/{slug}.md",
-        content="content/",
-        needs_sections=True,
-        suffixes=MARKDOWN,
-        addressing=Addressing("{folders}/{slug}/", redirects=True),
-        post_link="@/{in_content}",
-        served=("static/", "content/"),
-        bundles=True,
-        follows_links=False,
-        headers=("yaml", "toml"),
-        dates=("updated",),
-        draft_flags=("draft", "published"),
-        tags_key="taxonomies.tags",
-        refuses={r"(render): (false)": HIDES},
-        templating=TERA,
-    ),
-    "Astro": Generator(
-        signs={r"astro\.config\.\w+": ""},
-        layout="src/content/blog/{slug}.md",
-        content="src/",
-        suffixes=(".md",),
-        served=("public/",),
-        bundles=True,
-        follows_links=True,
-        headers=("yaml", "toml"),
-        takes_empty_keys=False,
-        refuses={r"title: [\d.]+$": "Astro needs a title that is a number to be in quotes"},
-    ),
-    "Eleventy": Generator(
-        signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
-        addressing=Addressing("{folders}/{name}/"),
-        served=("public/", "src/", "content/", ""),
-        refuses={r"(permalink): (false)": HIDES},
-        templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
-    ),
-    "Docusaurus": Generator(
-        signs={r"docusaurus\.config\.\w+": ""},
-        layout="blog/{slug}.md",
-        suffixes=(".md", ".mdx"),
-        post_link="{relative}",
-        served=("static/",),
-        bundles=True,
-        follows_links=True,
-    ),
-    "Gatsby": Generator(signs={r"gatsby-config\.\w+": ""}, served=("static/",), bundles=True, follows_links=True),
-    "Pelican": Generator(
-        signs={r"pelicanconf\.py": ""},
-        builds={"": "pelican"},
-        layout="content/{slug}.md",
-        content="content/",
-        suffixes=MARKDOWN,
-        addressing=Addressing("{slug_or_title}.html"),
-        post_link="{{filename}}{relative}",
-        served=("content/",),
-        root_link="{static}/",
-        headers=("pelican", "yaml"),
-        minds_case=False,
-        dates=("modified",),
-        draft_flags=("status",),
-        refuses={r"(status): (hidden|skip)": HIDES},
-    ),
-    "MkDocs": Generator(
-        signs={r"mkdocs\.ya?ml": ""},
-        builds={"": "mkdocs build"},
-        layout="docs/blog/posts/{slug}.md",
-        post_link="{relative}",
-        served=("docs/",),
-        follows_links=True,
-    ),
-    "Quarto": Generator(
-        signs={r"_quarto\.ya?ml": ""},
-        builds={"": "quarto render"},
-        layout="posts/{slug}/index.md",
-        suffixes=(".md",),
-        post_link="{relative}",
-        served=("",),
-        bundles=True,
-        follows_links=True,
-    ),
-    "Next.js": Generator(signs={r"next\.config\.\w+": "", r"package\.json": '"next"'}, served=("public/",)),
-    "Hexo": Generator(
-        signs={r"package\.json": '"hexo"', r"scaffolds/post\.md|source/_posts/[^/]+": ""},
-        layout="source/_posts/{slug}.md",
-        content="source/_posts/",
-        suffixes=MARKDOWN,
-        post_link="{{% post_path {stem} %}}",
-        served=("source/",),
-        stamp="%Y-%m-%d %H:%M:%S",
-        dates=("updated",),
-        draft_flags=("published",),
-        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
-    ),
-    "Jekyll": Generator(
-        signs={"Gemfile": "jekyll", r"_config\.(ya?ml|toml)": "", r"(?<!/)_posts/2.*": ""},
-        builds={"Gemfile": "bundle exec jekyll build", "": "jekyll build"},
-        layout="_posts/{year}-{month}-{day}-{slug}.md",
-        posts_in="_posts/",
-        suffixes=MARKDOWN,
-        addressing=Addressing(
-            f"{JEKYLL_DATED}.html",
-            setting=r"""(?m)^permalink:()[ \t]*["']?([^\s"']+)""",  # permalink: /:title/
-            words={
-                **DAY_WORDS,
-                **{":title": "{slug}", ":slug": "{slug}", ":categories": "{categories}", ":output_ext": ".html"},
-                **{"date": f"{JEKYLL_DATED}.html", "pretty": f"{JEKYLL_DATED}/", "none": "{categories}/{slug}.html"},
-            },
-        ),
-        post_link="{{% link {path} %}}",  # which only Jekyll 4 puts the base into
-        post_link_in_base='{{{{ site.posts | where: "path", "{path}" | map: "url" | first | relative_url }}}}',
-        served=("",),
-        image_folder="assets/images",
-        root_link="{{ site.baseurl }}/",
-        follows_links=False,
-        draft_flags=("published",),
-        tags_gap=" ",
-        templating=LIQUID,
-    ),
-    "": Generator(builds={}, headers=("yaml", "toml", "pelican"), minds_case=False),  # none that is known
-}
-
-CONFIG_FILE = re.compile(  # the files whose text `find_setup` needs, like "site/hugo.toml"
-    r"([^/]+/)?(config/_default/)?((_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
-    r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
-)
-BASE_SETTING = re.compile(  # baseurl: /blog
-    r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
-)
-ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
-HOST_SETTING = re.compile(r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)""")  # url: https://a.org
-SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
-SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
-
-
-class Setup(NamedTuple):
-    """What the site's settings files say."""
-
-    generator: str = ""
-    root: str = ""  # the folder that it works in
-    host: str = ""  # like "example.com"
-    base: str = ""  # where the site stands on its host, like "/blog"
-    zone: str = "UTC"  # the builder's
-    addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
-    suffixes: Sequence[str] = ()  # those that it shows even if no post has one
-    required: Sequence[str] = ()  # front-matter keys without which its build fails
-    has_tags: bool = True
-    runs_tags: bool = True  # template tags
-    moves_images: bool = False  # a plugin serves images that stand beside a post
-    hides_future: bool = True
-    drops_html: bool = False
-
-
-def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
-    """The site's generator and the folder that it works in. The settings file nearest the top decides."""
-    near_top = "\n".join(path for path in files if path.count("/") < 4)
-    signs = [(name, sign, holds) for name, it in GENERATORS.items() for sign, holds in it.signs.items()]
-    for folder in ("", r"(?!themes/|node_modules/|config/)[^/\n]+/"):
-        for name, sign, holds in signs:
-            for found in re.finditer(f"(?m)^({folder})(?:{sign})$", near_top):
-                if holds in configs.get(found[0], "").lower():
-                    return name, found[1]
-    return "", ""
-
-
-def find_required(configs: dict[str, str]) -> list[str]:
-    """The keys that an Astro site's schema demands, where it has one collection and so no doubt which applies."""
-    schema = "".join(text for path, text in configs.items() if "src/content" in path)
-    keys = SCHEMA_KEY.findall(schema) if schema.count("defineCollection(") == 1 else []
-    return [key for indent, key, rule in keys if indent == keys[0][0] and not SCHEMA_OPTIONAL.search(rule)]
-
-
-def find_setup(files: Iterable[str], configs: dict[str, str]) -> Setup:
-    name, root = find_generator(files, configs)
-    own = (it for path, it in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default"))
-    generator, text = GENERATORS[name], "\n".join(own)
-    translate = partial(re.sub, r":\w+|^\w+$", lambda word: generator.addressing.words.get(word[0], word[0]))
-    suffixes = () if any("*.mdx" in it for it in configs.values()) else generator.suffixes
-    return Setup(
-        generator=name,
-        root=root,
-        host=first_of(HOST_SETTING.findall(text)) or "",
-        base=(first_of(BASE_SETTING.findall(text)) or "").rstrip("/"),
-        zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
-        addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
-        suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
-        required=find_required(configs),
-        has_tags=generator.tags_key == "tags" or bool(re.search(r"""(?m)^[^#\n]*name\W+tags["']""", text)),
-        runs_tags=not re.search(generator.templating.off_by, text),
-        moves_images="eleventyImageTransformPlugin" in text,
-        hides_future=not generator.stamp or "future: false" in text,
-        drops_html=not re.search(generator.keeps_html_if, text),
-    )
-
-
-# == The site ==========================================================================================================
-
-MODELS = 5  # this many of the newest posts set the style...
-RECENT = 40  # ...and for what few posts have, like images, this many
-POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
-BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(/|$)")  # those of them that leave no doubt
-PAGES_FOLDER = re.compile(  # "content/docs"
-    r"(?i)(^|/)(docs?|pages?|projects?|talks|events|authors?|content$|src$)(/|$)"
-)
-
-DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
-OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
-    *("published", "publishedat", "publishedon", "publisheddate", "datepublished", "publicationdate", "publishat"),
-    *("posted", "postedat", "postedon", "postdate", "dateposted", "added", "dateadded", "datetime"),
-    *("created", "createdat", "createddate", "datecreated"),
-)
-AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
-ADDRESS_KEYS = ("slug", "url", "permalink", "path", "category", "categories")
-WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
-LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
-NOT_PAGES = re.compile(  # "themes/x/README.md"
-    r"(?i)(^|/)(\.|(node_modules|themes?|vendor|_site|archetypes|scaffolds|_?templates|_?layouts|_includes)/)"
-)
-DRAFTS_FOLDER = re.compile(r"(^|/)_drafts/")  # Jekyll's and Hexo's
-
-
-def plain_key(key: str) -> str:
-    return key.lower().replace("_", "").replace("-", "")
-
-
-def read_date(text: str) -> str:
-    """As "2024-05-01 09:30", which sorts; "" if it is no date."""
-    if found := WRITTEN_DATE.match(text):
-        return "{:04}-{:02}-{:02} {:02}:{:02}".format(*(int(part or 0) for part in found.groups()))
-    words = " ".join(re.findall(r"[A-Za-z]{3,}|\d+", LEADING_WEEKDAY.sub("", text))[:3])
-    for form in ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y") if words[-4:].isdigit() else ():
-        with suppress(ValueError):
-            return f"{datetime.strptime(words, form):%Y-%m-%d} 00:00"
-    return ""
-
-
-def date_value(entry: Entry) -> Value:
-    content = entry.value.content
-    return content.get("created", entry.value) if isinstance(content, dict) else entry.value  # MkDocs nests it
-
-
-def date_in_path(path: str) -> str:
-    for form in DATED_NAMES[:7]:
-        for name in (path[start.end() :].replace("/", "-") for start in re.finditer(r"(?:^|/)(?=\d\d)", path)):
-            if found := date_pattern(form).match(name):
-                year = found.groupdict().get("year") or f"20{found['yy']}"
-                return read_date(f"{year}-{found['month']}-{found['day']}")
-    return ""
-
-
-class Page(NamedTuple):
-    """What is kept of one of the site's Markdown files."""
-
-    place: Place
-    date: str = ""  # from `read_date`
-    date_key: str = ""
-    title: str = ""
-    slug: str = ""
-    words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
-    placing: Mapping[str, str] = {}  # the values of its ADDRESS_KEYS
-    gist: str = ""
-    sketch: Sequence[int] = ()
-    header: Header = ""
-    draft_flags: Sequence[str] = ()
-    keys: Mapping[str, str] = {}  # each key as it is spelled: "list", "lines", or the quotation mark around its value
-    agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
-    links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
-    syntax: Sequence[str] = ()  # the kinds of its marks, the names of its tags; "heading" if it opens with its title
-    text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
-
-
-def manner_of(mark: Mark) -> str:
-    """Links of one manner are written alike: those in the text, those in template tags, and those of each key."""
-    return {"key": f"{mark.words}:", "tag": "tag"}.get(mark.kind, "text")
-
-
-def form_of(entry: Entry, document: Document) -> str:
-    value = date_value(entry)
-    if isinstance(value.content, list):
-        return "lines" if document.text[value.start] == "-" else "list"
-    is_date_in_words = plain_key(entry.key) in DATE_KEYS and value.text and not value.text[:4].isdigit()
-    return value.quote or ('"' if is_date_in_words else "")  # either way, the site reads it as text
-
-
-def read_page(path: str, data: bytes) -> Page:
-    place = place_of(path)
-    try:
-        text = decode_article(data)
-        document = read_markdown(text[: 2 * MAX_HEADER_SIZE])  # enough to show its ways
-    except Refused:  # its own generator may not mind
-        return Page(place, date_in_path(path), slug=slugify(place.name), words=[slugify(place.name)])
-    entries = {plain_key(entry.key): entry for entry in document.front.entries}
-    dates = (
-        (entries[key], read_date(date_value(entries[key]).text))
-        for key in DATE_KEYS + OTHER_DATE_KEYS
-        if key in entries
-    )
-    date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", date_in_path(path)))
-    syntax = {mark.kind for mark in document.marks} | ({"html"} if HTML_MEDIA.search(document.prose) else set())
-    if document.heading and document.heading.leads and document.heading.words == document.title:
-        syntax.add("heading")
-    syntax |= {"empty"} if is_empty(document) else set()
-    syntax |= {tag_name(found) for found in find_tags(hidden(document.prose, matches(RAW, document.text)))}
-    links = {(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}
-    return Page(
-        place=place,
-        date=day,
-        date_key=date_key,
-        title=document.title,
-        slug=slug_of(document, place.name),
-        words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
-        placing={key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)},
-        gist=gist_of(document.title, text[document.body_start :]),
-        sketch=document.sketch,
-        header=document.header,
-        draft_flags=document.draft_flags,
-        keys={entry.key: form_of(entry, document) for entry in document.front.entries},
-        agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
-        links=sorted(links),
-        syntax=sorted(syntax),
-        text=text if place.name == "_index" and "{" in place.folder else "",
-    )
-
-
-def is_page(path: str) -> bool:
-    return path.lower().endswith(ARTICLES) and not NOT_PAGES.search(path)
-
-
-def commonest(items: Iterable[T]) -> list[T]:
-    """Of two that are as common, the first."""
-    return [item for item, _ in Counter(items).most_common()]
-
-
-def newest(pages: Mapping[str, Page], number: int) -> dict[str, Page]:
-    """Translations count as one post."""
-    chosen: dict[str, Page] = {}
-    posts = set()
-    for path, page in pages.items():
-        posts.add(own_folder(path))
-        if len(posts) > number:
-            break
-        chosen[path] = page
-    return chosen
-
-
-def shared_tail(link: str, file: str) -> str:
-    """ "/img/a.png" and "static/img/a.png" share "img/a.png"."""
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(link.split("/")[::-1], file.split("/")[::-1], strict=False))
-    return "/".join([name for name, _ in shared][::-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    """What the site held when it was last looked at."""
-
-    origin: str = ""  # a digest of the settings that led to it; "" until the first look
-    name: str = ""
-    revision: str = ""
-    branch: str = ""
-    setup: Setup = field(default_factory=Setup)
-    files: dict[str, str] = field(default_factory=dict)  # path: digest
-    pages: dict[str, Page] = field(default_factory=dict)
-    styles: dict[str, Style] = field(default_factory=dict, init=False)  # see `style_of`
-
-    @Remembered
-    def generator(self) -> Generator:
-        generator = GENERATORS[self.setup.generator]
-        return generator._replace(bundles=True) if self.setup.moves_images else generator
-
-    @Remembered
-    def builders_zone(self) -> ZoneInfo:
-        with suppress(KeyError, ValueError, OSError):
-            return ZoneInfo(self.setup.zone)
-        return ZoneInfo("UTC")
-
-    @Remembered
-    def folded(self) -> dict[str, str]:
-        return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
-
-    @Remembered
-    def by_name(self) -> dict[str, list[str]]:
-        """The files, by the last part of their paths."""
-        names = defaultdict(list)
-        for path in self.files:
-            names[path.rpartition("/")[2]].append(path)
-        return dict(names)
-
-    @Remembered
-    def by_folder(self) -> dict[str, list[str]]:
-        folders = defaultdict(list)
-        for path in self.files:
-            folders[path.rpartition("/")[0]].append(path)
-        return dict(folders)
-
-    @Remembered
-    def shown(self) -> dict[str, Page]:
-        """The pages that are no drafts, newest first."""
-        pages = sorted(self.pages.items(), key=lambda item: (item[1].date, item[0]), reverse=True)
-        return {path: page for path, page in pages if not self.is_hidden(path) and not page.place.name.startswith("_")}
-
-    @Remembered
-    def by_word(self) -> dict[str, list[str]]:
-        """The shown pages, by each of their `words`."""
-        words = defaultdict(list)
-        for path, page in self.shown.items():
-            for word in page.words:
-                words[word].append(path)
-        return dict(words)
-
-    @Remembered
-    def by_address(self) -> dict[tuple[str, str], str]:
-        """The shown pages, by the `bare_address` and language of each."""
-        return {(bare_address(address_of(it, page, self)), page.place.language): it for it, page in self.shown.items()}
-
-    @Remembered
-    def by_file_name(self) -> dict[str, list[str]]:
-        """All that is built as a page, by what `page_named` makes of a link to it."""
-        names = defaultdict(list)
-        for path in self.files:
-            if path.endswith((*ARTICLES, ".html")) and not (path in self.pages and self.is_hidden(path)):
-                names[page_named(own_folder(path))].append(path)
-        return dict(names)
-
-    @Remembered
-    def defined_tags(self) -> set[str]:
-        return set(re.findall(self.generator.templating.defined_by, "\n".join(self.files)))
-
-    @Remembered
-    def syntax(self) -> set[str]:
-        """All that any of its pages uses."""
-        return {kind for page in self.shown.values() for kind in page.syntax}
-
-    @Remembered
-    def page_folders(self) -> set[str]:
-        return {page.place.folder for page in self.pages.values()}
-
-    @Remembered
-    def dated(self) -> dict[str, Page]:
-        return {
-            it: page for it, page in self.shown.items() if page.date and "/" in it and self.generator.posts_in in it
-        }
-
-    @Remembered
-    def folders(self) -> list[str]:
-        """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
-        folders = {page.place.folder for page in self.dated.values()}
-        likely = set(filter(POSTS_FOLDER.search, folders)) or folders
-        if not any(map(BLOG_FOLDER.search, folders)):  # "notes" may be only one topic among others
-            likely |= set(filterfalse(PAGES_FOLDER.search, folders))
-        posts = {path: page for path, page in self.dated.items() if page.place.folder in likely}
-        return commonest(page.place.folder for page in newest(posts, MODELS).values())
-
-    def namesakes(self, slug: str, title: str, language: str) -> list[str]:
-        """The shown pages with this slug or title. Where all have a language suffix, none stands for any."""
-        paths = dict.fromkeys([*self.by_word.get(slug, ()), *self.by_word.get(slugify(title), ())])
-        return [path for path in paths if not language or self.pages[path].place.language == language]
-
-    def is_hidden(self, path: str) -> bool:
-        return bool(set(self.pages[path].draft_flags) & set(self.generator.draft_flags) or DRAFTS_FOLDER.search(path))
-
-    def is_draft(self, path: str) -> bool:
-        """Whether its author takes it for one, though the generator may not. A status is often only a notes app's."""
-        return self.is_hidden(path) or bool(set(self.pages[path].draft_flags) - {"status"})
-
-    def like(self, link: str) -> str:
-        """The file whose path ends most like this link; "" if none has its name."""
-        files = self.by_name.get(link.rpartition("/")[2], [])
-        return max(files, key=lambda file: (len(shared_tail(link, file)), -len(file)), default="")
-
-    def served_root(self, path: str) -> str | None:
-        """The folder that the generator serves this path from."""
-        theme = re.match(rf"{re.escape(self.setup.root)}themes/[^/]+/", path)
-        roots = ((theme[0] if theme else self.setup.root) + folder for folder in self.generator.served)
-        return next((root for root in roots if path.startswith(root) and not path.startswith("_", len(root))), None)
-
-
-def address_template(path: str, site: Site) -> str:
-    templates = (it for folder, it in site.setup.addresses.items() if f"/{folder}/" in f"//{path}")
-    return next(templates, site.generator.addressing.usual) if site.generator.posts_in in path else "{folders}/{name}/"
-
-
-def claimed_address(page: Page) -> str:
-    claimed = page.placing.get("url") or page.placing.get("permalink") or page.placing.get("path") or ""
-    return (
-        "" if re.search(r"[:{]", claimed) or claimed.lower() in YES + NO else claimed
-    )  # another site's, or a template
-
-
-def address_of(path: str, page: Page, site: Site) -> str:
-    """Where the site's settings put a page, like "/2026/06/rain/"; "" if there is no telling. A build knows better."""
-
-    def as_part(words: str) -> str:
-        return re.sub(r"[^\w./+~@-]", "", "-".join(fold(words).split()))
-
-    folders, name = posixpath.split(own_folder(path).removeprefix(site.setup.root))
-    folders, slug = re.sub(r"^((content|src|source|docs)(/|$))+", "", folders), page.placing.get("slug")
-    categories = page.placing.get("categories") or page.placing.get("category") or ""
-    parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "slug": page.slug}
-    parts |= {
-        "name": as_part(name),
-        "title": as_part(page.title),
-        "categories": as_part(re.sub("[, ]+", "/", categories)),
-    }
-    parts |= {"slug_or_name": as_part(slug or name), "slug_or_title": as_part(slug or page.title)}
-    parts |= {"folders": as_part(folders), "section": as_part(folders).partition("/")[0]}
-    address = claimed_address(page) or re.sub(
-        r"\{(\w+)\}", lambda it: parts.get(it[1], ":"), address_template(path, site)
-    )
-    return "" if ":" in address else re.sub("/+", "/", f"/{address}")
-
-
-def bare_address(address: str) -> str:
-    return re.sub(r"(/index)?\.html$", "", address.lower()).strip("/")
-
-
-# == House style =======================================================================================================
-
-
-class Habit(NamedTuple):
-    """Where a post keeps an image and how it links it.
-
-    {folder} is the folder that the post stands in, and {post} is its own, or the one that is named after it.
-    """
-
-    folder: str  # "static/images/{year}"
-    root: str | None = None  # what the link leaves out of that: "static/". None for a path from the post's file
-    before: str = ""  # what it has in its place: "/", or "{{ site.baseurl }}/"
-    after: str = ""
-    inner: str = ""  # the shape that the post must have for this, like "/index"
-
-
-class Style(NamedTuple):
-    """What the site's newest posts in one folder have in common."""
-
-    place: Place
-    inners: Sequence[str] = ("",)  # the shapes that they have, the commonest first
-    has_bundles: bool = False  # some post has a folder of its own, if not one of those
-    suffixes: Sequence[str] = ()
-    header: Header = "yaml"
-    date_key: str = "date"  # "": they have none
-    has_title: bool = True
-    keys: Sequence[str] = ()  # those that all of them have
-    forms: Mapping[str, str] = {}  # a key in lower case: the form that they all give its value
-    agreed: Mapping[str, str] = {}
-    syntax: Collection[str] = ()
-    habits: Mapping[str, Sequence[Habit]] = {}  # by `manner_of`, the commonest first
-    companions: Collection[str] = ()  # by `companion_name`, the files that they keep without linking them
-
-
-def default_place(site: Site) -> Place:
-    """With no dated post: the way that most of the pages are named, in a folder that sounds like a blog if one does."""
-    name, content, votes = site.setup.generator, site.setup.root + site.generator.content, Counter[Place]()
-    for page in site.pages.values():
-        place, is_listing = page.place._replace(name="", language="", suffix=".md"), page.place.name == "_index"
-        in_section = f"{place.folder}/".startswith(content) and len(place.folder) > len(content)
-        if in_section and "/_" not in f"/{place.folder}" and not site.generator.posts_in:
-            votes[place] += not is_listing
-    fitting = [place for place in votes if name or POSTS_FOLDER.search(place.folder)]
-    usual = template_place(site.setup.root + site.generator.layout)
-    return max(fitting, key=lambda place: (bool(POSTS_FOLDER.search(place.folder)), votes[place]), default=usual)
-
-
-def template_place(template: str) -> Place:
-    """Of a template in GENERATORS."""
-    return place_of(fill_in(template, date(2000, 1, 2), slug="x"))
-
-
-def as_template(text: str, path: str, page: Page) -> str:
-    """A folder that one post uses, as any post would."""
-    own = own_folder(path)
-    if f"{text}/".startswith(f"{own}/"):
-        return "{post}" + text.removeprefix(own)
-    names = {posixpath.basename(own): "{name}", page.place.name: "{slug}", page.slug: "{slug}"}
-    return folder_template("/".join(part and names.get(part, part) for part in text.split("/")))
-
-
-def habit_of(site: Site, path: str, target: str) -> Habit | None:
-    """None for a link that leads to no file of the site's."""
-    page, own = site.pages[path], own_folder(path)
-    before, link, after = split_target(target)
-    near = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
-    if near in site.files:
-        before += "./" if link.startswith("./") else ""
-        if page.place.inner and near.startswith(f"{own}/"):
-            return Habit("{post}", None, before, after, page.place.inner)
-        return Habit(as_template(posixpath.dirname(near), path, page), None, before, after)
-    file = posixpath.normpath(f"{own}/{link}")  # as Hexo keeps them
-    if file not in site.files:
-        file = site.like(link)
-    tail = shared_tail(link, file)
-    if not file or ("//" in link and "/" not in tail):  # on another host, a name alone may be chance
-        return None
-    parts = posixpath.dirname(file), file.removesuffix(tail), link.removesuffix(tail)
-    folder, root, head = (as_template(part, path, page) for part in parts)
-    return Habit(folder, root, before + head, after, page.place.inner if folder == "{post}" else "")
-
-
-def with_slug_folders(habits: list[Habit]) -> list[Habit]:
-    """Where posts each have a folder for their images, however it is named, a new post gets one too."""
-    users = Counter(habit.folder for habit in habits)
-    parents = Counter(posixpath.dirname(folder) for folder, number in users.items() if number == 1)
-    generalised = []
-    for habit in habits:
-        parent = posixpath.dirname(habit.folder)
-        is_own = users[habit.folder] == 1 and parents[parent] > 1 and "{" not in habit.folder.removeprefix(parent)
-        fits = len(parent) > len(habit.root or "")
-        generalised.append(habit._replace(folder=f"{parent}/{{slug}}") if is_own and fits else habit)
-    return generalised
-
-
-def learn_habits(site: Site, posts: Mapping[str, Page]) -> dict[str, list[Habit]]:
-    """For each manner of link, from the newest posts that have one."""
-    votes: dict[str, list[Habit]] = defaultdict(list)
-    for path, page in posts.items():
-        own = defaultdict(list)
-        for manner, target in page.links[:50]:
-            if habit := habit_of(site, path, target):
-                own[manner].append(habit)
-        for manner, habits in own.items():
-            votes[manner].append(commonest(habits)[0])
-        if len(votes.get("text", ())) == RECENT:
-            break
-    return {manner: commonest(with_slug_folders(habits)[:MODELS]) for manner, habits in votes.items()}
-
-
-def companion_name(file: str, linked_stems: Collection[str]) -> str:
-    """ "featured" for featured.png; "*.webp" for a.webp where a.jpg is linked."""
-    stem, suffix = posixpath.splitext(file)
-    return f"*{suffix}" if stem in linked_stems else file.partition(".")[0].lower()
-
-
-def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
-    """Like "featured". A file that one post alone has left unlinked is only a leftover."""
-    kept, bundles = Counter[str](), {own_folder(path): page for path, page in posts.items() if page.place.inner}
-    for folder, page in bundles.items():
-        linked = {posixpath.basename(split_target(target)[1]) for _, target in page.links}
-        names = {posixpath.basename(file) for file in site.by_folder.get(folder, ()) if not is_page(file)}
-        stems = {posixpath.splitext(name)[0] for name in linked}
-        kept.update({companion_name(name, stems) for name in names - linked})
-    is_usual = re.compile(r"feature|cover|thumbnail").match
-    return {name for name, posts_with in kept.items() if name and (posts_with > 1 or is_usual(name))}
-
-
-def learn_syntax(posts: Iterable[Page]) -> set[str]:
-    """Never private notes: a %% in a post may be about printf, and a site that knows them would not show them."""
-    uses = Counter(kind for page in posts for kind in page.syntax)
-    return {kind for kind in uses if kind != "empty" or uses[kind] > 1} - {"heading", "private"}
-
-
-def learn_forms(posts: Collection[Page]) -> dict[str, str]:
-    """From the newest posts that have each key."""
-    forms = defaultdict(list)
-    for page in posts:
-        for key, form in page.keys.items():
-            forms[key.lower()].append(form)
-    return {key: commonest(seen[:MODELS])[0] for key, seen in forms.items() if len(set(map(bool, seen[:MODELS]))) == 1}
-
-
-def learn_style(site: Site, folder: str) -> Style:
-    pages = {path: page for path, page in site.shown.items() if page.place.folder == folder}
-    dated = {path: page for path, page in pages.items() if page.date}
-    posts = dated or {path: page for path, page in pages.items() if page.header}
-    models, recent = list(newest(posts, MODELS).values()), newest(posts, RECENT)
-    places = [page.place for page in models] if dated else [default_place(site)]
-    others = (page.place for page in site.shown.values() if page.date and page.place.folder in site.folders)
-    shapes = commonest(
-        place.inner for place in (places if len(places) >= MODELS else [*places, *islice(others, MODELS)])
-    )
-    languages = {place.language for place in places}
-    place = Place(
-        folder=folder,
-        prefix=commonest(place.prefix for place in places)[0],
-        name="",
-        inner=shapes[0],
-        language=languages.pop() if len(languages) == 1 and len(places) >= MODELS else "",
-        suffix=commonest(place.suffix for place in places)[0],
-    )
-    style = Style(
-        place=place,
-        inners=shapes,
-        has_bundles=any(page.place.inner == "/index" for page in recent.values()),
-        suffixes=commonest(page.place.suffix for page in recent.values()),
-        header=site.generator.headers[0],
-        syntax=learn_syntax(recent.values()),
-        habits=learn_habits(site, posts) or learn_habits(site, site.shown),
-        companions=learn_companions(site, recent),
-    )
-    models = [page for page in models if page.title or page.header]  # the others could not be read
-    if not models:
-        return style
-    opens_with_title = commonest("heading" in page.syntax for page in models)[0]
-    has_title = any("title" in map(str.lower, page.keys) for page in models)
-    agreed = {
-        key: value for key, value in models[0].agreed.items() if all(it.agreed.get(key) == value for it in models)
-    }
-    return style._replace(
-        header=commonest(page.header or style.header for page in models)[0],
-        date_key=commonest([page.date_key for page in models if page.date_key] or [""])[0],
-        has_title=has_title or not opens_with_title,
-        keys=[key for key in models[0].keys if len(models) >= MODELS and all(key in page.keys for page in models)],
-        forms=learn_forms(recent.values()),
-        agreed=agreed,
-        syntax={*style.syntax, "heading"} if opens_with_title else style.syntax,
-    )
-
-
-def style_of(site: Site, folder: str | None = None) -> Style:
-    """Of that folder; with none, of the one that most of the newest posts are in."""
-    if folder is None:
-        folder = site.folders[0] if site.folders else default_place(site).folder
-    if folder not in site.styles:
-        site.styles[folder] = learn_style(site, folder)
-    return site.styles[folder]
-
-
-def ask_folder(site: Site, preamble: str = "The site's newest posts are in different folders.") -> Refused:
-    older = filterfalse(PAGES_FOLDER.search, (page.place.folder for page in site.dated.values()))
-    folders = list(dict.fromkeys([*site.folders, *older]))[:MOST_CHOICES]
-    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders)
-    return Question(f"{preamble} Which is this one for?", *choices)
-
-
-def choose_folder(site: Site, answer: str) -> str:
-    """The folder that an answer names, in full or by its digest."""
-    for folder in site.page_folders:
-        if folder == folder_template(posixpath.normpath(answer)) or digest_of(folder.encode()) == answer:
-            return folder
-    raise ask_folder(site, f"The site has no posts in {shorten(one_line(answer), 100)}.")
-
-
-def has_post_at(site: Site, path: str, path_setting: str) -> bool:
-    """Whether a page there would be one of the posts."""
-    folders = [path_setting.partition("{")[0].rpartition("/")[0]] if path_setting else site.folders
-    tops = (folder.partition("{")[0].rstrip("/") for folder in folders or [style_of(site).place.folder])
-    among_posts = any(path.startswith(f"{top}/".lstrip("/")) for top in tops)
-    return (among_posts or bool(DRAFTS_FOLDER.search(path))) and "/_index." not in path
-
-
-def usual_build(site: Site) -> tuple[str, ...]:
-    """The command that probably builds the site, if its generator is known and installed."""
-    root = site.setup.root
-    for needed, command in site.generator.builds.items():
-        if (not needed or root + needed in site.files) and shutil.which(command.split()[0]):
-            command = f"cd {shlex.quote(root)} && {command}" if root else command
-            return ("sh", "-c", command) if "&&" in command else tuple(command.split())
-    return ()
-
-
-def say_style(site: Site, settings: Settings, today: date) -> str:
-    """What was learned, in a line."""
-    style = style_of(site)
-    example = fill_in(settings.path or style.place.template, today, slug="my-post")
-    source = "the site's newest posts" if site.folders else "default, since the site has no dated post"
-    parts = [f"Posts go to {example}, by {'the path setting' if settings.path else source}"]
-    if len(site.folders) > 1 and not settings.path:
-        parts.append(f"they are in {len(site.folders)} folders, so I ask which")
-    habit = first_of(style.habits.get("text", ()))
-    if folder := settings.image_path or (habit and habit.folder):
-        names = {"slug": "my-post", "name": "my-post", "post": own_folder(example)}
-        parts.append(
-            "images go " + ("beside the post" if folder == "{post}" else f"in {fill_in(folder, today, **names)}")
-        )
-    parts.append(f"the date goes in “{style.date_key}”" if style.date_key else "no date is added")
-    return "; ".join(parts)
-
-
-# == Placing a post ====================================================================================================
-
-PAGE_ENDINGS = (*ARTICLES, ".html", *(f"/index{suffix}" for suffix in (*ARTICLES, ".html")), "/_index.md")
-
-
-def folder_for(article: Article, site: Site, settings: Settings) -> str:
-    """Asks where the site leaves it open."""
-    if article.is_live:
-        return place_of(article.path).folder
-    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
-        return place_of(article.site_path).folder
-    if settings.path:
-        return place_of(fill_in(settings.path, date(2000, 1, 2), slug="x")).folder
-    if original := original_of(article, site):
-        return site.pages[original].place.folder
-    if article.folder and article.folder in site.page_folders:
-        return article.folder
-    if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
-        return article.planned_folder
-    if len(site.folders) > 1:
-        raise ask_folder(site)
-    return style_of(site).place.folder
-
-
-def original_of(article: Article, site: Site) -> str:
-    """The path of the post of which this is a translation, if the site has it."""
-    language = split_ending(article.ending).language
-    for path in site.by_word.get(slugify(article.name) or article.slug, ()):
-        place = site.pages[path].place
-        if place.language != language and slugify(place.name) in (slugify(article.name), article.slug):
-            return path
-    return ""
-
-
-def must_stay_flat(article: Article, site: Site) -> bool:
-    """In a folder of its own it would be parted from its translations, or from the links to it."""
-    twin = article.path or original_of(article, site)
-    return bool(twin) and not place_of(twin).inner
-
-
-def day_for(site: Site, style: Style, document: Document, at: datetime, zone: ZoneInfo) -> date:
-    """The day in its path. Where that is its only date, the builder's own day must have reached it."""
-    if style.date_key or any(plain_key(key) in DATE_KEYS for key in document.entries):
-        return day_of(at, zone)
-    return min(day_of(at, zone), day_of(at, site.builders_zone))
-
-
-def suffix_for(own: str, site: Site, style: Style) -> str:
-    """Plain Markdown takes the site's suffix, and any other kind keeps its own."""
-    if own not in MARKDOWN or own in style.suffixes:
-        return own
-    fallback = ".md" if ".md" in site.setup.suffixes else style.place.suffix
-    return next((suffix for suffix in style.suffixes if suffix in MARKDOWN), fallback)
-
-
-def shape_for(own: str, style: Style) -> str:
-    """Where the site's posts have several shapes, the article's own decides."""
-    if own in style.inners or (own == "/index" and style.has_bundles):
-        return own
-    return next(filter(None, style.inners), "")
-
-
-def post_path(article: Article, site: Site, style: Style, settings: Settings, day: date, inner: str = "") -> str:
-    """`inner` is the shape that its images need, if they need one."""
-    if article.is_live:
-        return article.path
-    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
-        return article.site_path
-    own, slug = split_ending(article.ending), article.slug
-    suffix = suffix_for(own.suffix, site, style)
-    if settings.path:
-        path = fill_in(settings.path, day, slug=slug)
-        stem, usual = posixpath.splitext(path)
-        inner = "/index" if inner and not place_of(path).inner else ""
-        return stem + inner + own.language + (usual if own.suffix in MARKDOWN else own.suffix)
-    if original := original_of(article, site):
-        theirs = site.pages[original].place
-        return original[: -len(theirs.language + theirs.suffix)] + own.language + suffix
-    shape = shape_for(own.inner, style) or inner
-    if style.place.prefix:
-        slug = split_date(slug, DATED_NAMES[:7])[1] or slug
-    if shape == f"/{slug}":  # its file is named as every post's is, which says nothing
-        slug = slugify(article.title)
-    place = style.place._replace(inner=shape, language=own.language or style.place.language, suffix=suffix)
-    return fill_in(place.template, day, slug=slug)
-
-
-def page_of(path: str) -> str:
-    """What two files have in common if a generator would give them one address."""
-    return fold(own_folder(path) + place_of(path).language)
-
-
-def leads_to(target: str, post: str) -> bool:
-    """A target like "../posts/rain/" or "rain.md" gives only the end of a path."""
-    target = re.sub(r"^[./]+|/$", "", target)
-    theirs = page_of(target if target.endswith(ARTICLES) else f"{target}.md")
-    return any(
-        f"/{it}".endswith(f"/{theirs}") for it in (page_of(post), fold(own_folder(post)).removesuffix("/_index"))
-    )
-
-
-def check_free(site: Site, path: str, *twins: str) -> None:
-    parents = (str(parent) for parent in Path(path).parents)
-    for other in (path, *twins, *parents):  # a parent among the files is a symlink or a submodule
-        if taken := site.folded.get(fold(other)):
-            way_on = "If that is another article, change this one's slug."
-            if path.startswith(f"{taken}/"):
-                way_on = "It is not a real folder, so set another path in dvlaw.toml."
-            raise NoPlace(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
-
-
-def check_address(path: str, page: Page, site: Site, but: str = "") -> None:
-    """Refuse a post that claims another page's address, or that the site's settings would put at it."""
-    address = address_of(path, page, site)
-    is_settled = claimed_address(page) or site.setup.addresses or site.generator.posts_in  # else `check_place` has told
-    other = site.by_address.get((bare_address(address), page.place.language), path) if address and is_settled else path
-    if other not in (path, but):
-        key = "title" if "{title}" in address_template(path, site) else "slug"
-        way_on = (
-            "Change or remove that line."
-            if claimed_address(page)
-            else f"If that is another article, change this one's {key}."
-        )
-        raise NoPlace(f"Its address is taken: the site's {other} is at {address}. {way_on}", by_site=True)
-
-
-def check_place(article: Article, path: str, site: Site, style: Style) -> None:
-    """Refuse a post that would overwrite a file of the site's, or share a page's address."""
-    if article.site_path and site.origin and article.site_path not in site.files:
-        raise NoPlace(f"The site no longer has the draft {article.site_path}.", by_site=True)
-    if path == article.site_path:
-        return
-    if article.slug in ("", "index"):
-        raise NoPlace("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
-    place, own, twins = place_of(path), own_folder(path), []
-    for ending in PAGE_ENDINGS:
-        stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
-        twins.append(own + stem + place.language + suffix)
-    if "{" not in style.place.folder + style.place.prefix:  # with no date in an address, a slug can be had only once
-        for other in site.by_word.get(article.slug, ()):
-            page = site.pages[other]
-            if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
-                twins.append(other)
-    check_free(site, path, *twins)
-
-
-def new_sections(path: str, site: Site) -> dict[str, bytes]:
-    """Zola lists no post in a folder without an _index.md, so a new year's gets one like that of the year before."""
-    sections = {}
-    for folder in map(str, Path(own_folder(path)).parents) if site.generator.needs_sections else ():
-        section, template = f"{folder}/_index.md", folder_template(folder)
-        models = [it for it, page in site.pages.items() if page.text and page.place.folder == template]
-        if section in site.files or not models:
-            continue
-        model = max(models)
-        if site.pages[model].title and not template.endswith("{year}"):  # it may name its month in any way
-            raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {model}.", by_site=True)
-        old_year, new_year = ("".join(re.findall(r"(?:19|20)\d\d", it)[:1]) for it in (model, section))
-        sections[section] = site.pages[model].text.replace(old_year, new_year).encode()
-    return sections
-
-
-# == Placing images ====================================================================================================
-
-
-KNOWN_TEMPLATE = re.compile(r"url\b|\blink |^[{|](attach|static|filename)")  # "{{ site.baseurl }}/a.png"
-LEADING_TEMPLATE = re.compile(r"""^\{.*[}"']""")  # "{{ site.baseurl }}" in the same
-OUTSIDE_FOLDER = re.compile(r"\.\./|/|~|\w:")  # "../a.png", "~/a.png", "C:/a.png"
-FROM_ELSEWHERE = re.compile(r"[/@~]|\.\./")  # "/a.png", "@/a.png": not a path down from the post
-TO_SITE_ROOT = re.compile(r"^(\.\./|[@~]/|@site/)*")  # "../../" in "../../static/a.png"
-
-
-def from_root(site: Site, folder: str) -> Habit | None:
-    """Links to a folder that the generator serves from the site's root."""
-    root, link = site.served_root(f"{folder}/"), site.generator.root_link
-    is_needless = "base" in link and not site.setup.base
-    return None if root is None else Habit(folder, root, link if link and not is_needless else f"{site.setup.base}/")
-
-
-def habit_in(site: Site, style: Style, folder: str) -> Habit:
-    """For the `image_path` setting."""
-    for habit in style.habits.get("text", ()):
-        if habit.root is not None and f"{folder}/".startswith(habit.root or habit.folder.partition("/")[0] + "/"):
-            return habit._replace(folder=folder)
-    if served := from_root(site, folder):
-        return served
-    if site.generator.follows_links or not site.setup.generator:
-        return Habit(folder)
-    raise Refused(f"{site.setup.generator} would not serve images from {folder}. Set another image_path in dvlaw.toml.")
-
-
-def habit_without_bundle(site: Site) -> Habit | None:
-    if site.generator.follows_links:
-        return Habit("{folder}")
-    return from_root(site, f"{site.setup.root}{site.generator.served[0]}{site.generator.image_folder}/{{slug}}")
-
-
-def text_habit(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> Habit | None:
-    """Where a new post's images go, and how its text links them. None if there is nothing to go by.
-
-    `shapes` are that of the article's own file, and that of the post as it would be with no images.
-    """
-    if settings.image_path:
-        return habit_in(site, style, settings.image_path)
-    habits, (own, in_bundle) = list(style.habits.get("text", ())), shapes
-    if own and site.generator.bundles and not habits:
-        return Habit("{post}", inner="/index")
-    for habit in (habit for manner, others in style.habits.items() if manner != "text" for habit in others):
-        if habit.root is None or habit.folder == "{post}":
-            habits.append(habit)
-        elif served := from_root(site, habit.folder):  # a theme may add to such a link what the text must spell out
-            habits.append(served)
-    beside = [habit for habit in habits if habit.folder == "{post}"]
-    if beside and in_bundle:
-        return beside[0]
-    if habits:
-        return habits[0]
-    if site.generator.bundles or all(style.inners) or in_bundle:
-        return Habit("{post}", inner="/index")
-    is_plain = all(posixpath.splitext(path.lower())[1] in ("", *ARTICLES, *MEDIA) for path in site.files)  # no code
-    if site.generator.follows_links or (not site.setup.generator and (is_plain or not site.folders)):
-        return Habit("{folder}")
-    return None
-
-
-class Upcoming(NamedTuple):
-    """An article that another links to, and that is not out."""
-
-    article: Article
-    path: str
-    is_earlier: bool
-
-
-class Fitting(NamedTuple):
-    """An article's text on its way into a site, with all that decides what becomes of it."""
-
-    article: Article
-    document: Document  # with a header
-    site: Site
-    style: Style
-    settings: Settings
-    at: datetime
-    day: date  # in its path
-    path: str
-    habit: Habit | None  # for its images
-    upcoming: Sequence[Upcoming] = ()
-    unsure: Sequence[Mark] = ()  # links to files that were not found
-
-    def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
-        return Doubt(cause, self.document.line_of(offset), is_provable)
-
-
-def fitting(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Fitting:
-    style = style_of(site, folder_for(article, site, settings))
-    day = day_for(site, style, original, at, settings.timezone)
-    path = post_path(article, site, style, settings, day)
-    shapes = split_ending(article.ending).inner, place_of(path).inner
-    habit = text_habit(site, style, settings, shapes) if article.images else None
-    if habit and habit.inner and must_stay_flat(article, site):
-        habit = habit_without_bundle(site)
-    elif habit and habit.inner:
-        path = post_path(article, site, style, settings, day, habit.inner)
-    return Fitting(article, with_header(original, style.header), site, style, settings, at, day, path, habit)
-
-
-def linked_file(site: Site, path: str, link: str) -> str:
-    """The site's file that a link in the post at this path leads to, or ""."""
-    near = (posixpath.normpath(posixpath.join(folder, link)) for folder in (posixpath.dirname(path), own_folder(path)))
-    return first_of(it for it in near if it in site.files) or (site.like(link) if "/" in link else "")
-
-
-class Links:
-    """Works out what each of a post's links to a file becomes, and which files go with it."""
-
-    def __init__(self, it: Fitting) -> None:
-        self.article, self.document, self.site, self.style, self.path = (
-            it.article,
-            it.document,
-            it.site,
-            it.style,
-            it.path,
-        )
-        self.folder, own = posixpath.dirname(it.path), own_folder(it.path)
-        names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": it.article.slug}
-        self.fill: Callable[[str], str] = lambda template: fill_in(template, it.day, **names)
-        self.replaceable = it.article.live.own_files
-        self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
-        self.folded: set[str] = set()
-        self.lacking: dict[str, Mark] = {}
-        self.edits: list[Edit] = []
-        self.unsure: list[Mark] = []  # not found either, but the site may make or host these
-        for mark in (mark for mark in it.document.marks if mark.file):
-            self.place(mark, it)
-        if place_of(it.path).inner:
-            self.carry_companions()
-
-    def place(self, mark: Mark, it: Fitting) -> None:
-        digest = self.article.images.get(mark.file)
-        live = linked_file(self.site, self.path, mark.file) if self.article.is_live and mark.kind != "embed" else ""
-        if digest and live in self.replaceable and (self.is_served(mark) or live == self.near(mark.file)):
-            self.images[live] = digest
-            self.keep(mark)
-        elif not digest or (
-            self.site.files[live] == digest and self.is_served(mark) if live else self.is_in_site(mark, digest)
-        ):
-            self.find_in_site(mark)
-        elif mark.file.lower().endswith(".heic") and mark.kind not in ("key", "tag"):  # a theme may convert those
-            raise self.document.fault(mark, f"browsers do not show {shorten(mark.file, 100)}. Save it as a JPEG")
-        elif it.habit:
-            self.carry(mark, digest, self.habit_for(mark, it.habit, bool(it.settings.image_path)))
-        else:
-            raise Refused(
-                f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
-                'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
-                by_site=True,
-            )
-
-    def carry_companions(self) -> None:
-        for name, digest in self.article.images.items():
-            path = f"{self.folder}/{name}"
-            if name not in self.document.files and (path not in self.site.files or path in self.replaceable):
-                self.store(path, digest)
-
-    def is_in_site(self, mark: Mark, digest: str) -> bool:
-        if mark.file.startswith("/"):  # the site's own file comes before a namesake in the article's folder
-            return mark.kind != "embed" and self.is_served(mark)
-        return mark.file.startswith("../") and self.site.files.get(self.near(mark.file)) == digest
-
-    def near(self, link: str, folder: str | None = None) -> str:
-        return posixpath.normpath(posixpath.join(self.folder if folder is None else folder, link))
-
-    def mended(self, mark: Mark) -> str:
-        """Its target, without a backslash or a space that would keep it from being followed."""
-        if not mark.is_plain_link:
-            return mark.target
-        takes_spaces = mark.kind == "html" or self.document.text[mark.start - 1] == "<"
-        slashed = re.sub(rf"(?!{ESCAPED.pattern})\\", "/", mark.target)
-        return slashed.replace(" ", " " if takes_spaces else "%20")
-
-    def habit_for(self, mark: Mark, usual: Habit, by_setting: bool) -> Habit:
-        if mark.kind != "key":
-            return usual
-        own = self.style.habits.get(manner_of(mark), ())
-        fitting = [habit for habit in own if habit.folder == usual.folder]
-        elsewhere = [habit for habit in own if habit.folder != "{post}" and not by_setting]
-        if fitting or elsewhere:
-            return (fitting or elsewhere)[0]
-        before = LEADING_TEMPLATE.sub("", usual.before)  # template code does not run in front matter
-        return usual._replace(before=before, after="")
-
-    # Files that go with the post
-
-    def carry(self, mark: Mark, digest: str, habit: Habit) -> None:
-        folder = self.fill(habit.folder)
-        stays = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file) and habit.root is None
-        if stays and folder == self.folder:  # beside the post, as it was beside the article
-            file = self.store(posixpath.join(folder, mark.file), digest)
-            is_sound = self.mended(mark) == mark.target and "[[" not in self.document.text[mark.start : mark.end]
-            if file == self.near(mark.file) and is_sound and (habit.before in ("", "./") or mark.is_templated):
-                return
-        else:
-            file = self.store(posixpath.join(folder, posixpath.basename(mark.file).lstrip("._")), digest)
-        self.relink(mark, file, habit)
-
-    def store(self, path: str, digest: str) -> str:
-        """Where the image goes. The same image there is shared; beside another, it gets a longer name."""
-        stem, suffix = posixpath.splitext(path)
-        for name in (path, f"{stem}-{digest[:6]}{suffix}", f"{stem}-{digest}{suffix}"):
-            if name in self.replaceable and self.images.setdefault(name, digest) == digest:
-                return name
-            if digest in (self.site.files.get(name), self.images.get(name)):
-                return name
-            if fold(name) not in self.site.folded and fold(name) not in self.folded:
-                break
-        check_free(self.site, name)
-        self.images[name] = digest
-        self.folded.add(fold(name))
-        return name
-
-    def relink(self, mark: Mark, file: str, habit: Habit) -> None:
-        link = file.removeprefix(self.fill(habit.root)) if habit.root is not None else relative(file, self.folder)
-        before = self.fill(habit.before).removesuffix("./" if link.startswith("../") else "")
-        if mark.kind == "key":
-            first = self.document.text[mark.start]
-            target = self.document.spell(before + link, first if first in "\"'" else "")
-        else:
-            target = before + (link if mark.kind == "tag" else quote(link, safe="/@+,=")) + habit.after
-        if mark.kind == "embed":
-            if "embed" in self.style.syntax and posixpath.basename(file) == mark.file:
-                return
-            words = "" if re.fullmatch(r"[\dx]+", mark.words) else re.sub(r"\|[\dx]+$", "", mark.words)  # less its size
-            is_image = mark.file.lower().endswith(IMAGES)
-            target = f"![{words}]({target})" if is_image else f"[{words or posixpath.basename(file)}]({target})"
-        self.edits.append(Edit(mark.start, mark.end, target))
-
-    # Files that the site has
-
-    def is_served(self, mark: Mark) -> bool:
-        """For a link that is read as an address, and not as a path from the post's file."""
-        link = TO_SITE_ROOT.sub("", mark.file.removeprefix(self.site.setup.base + "/")).lstrip("/")
-        by_theme = mark.kind in ("key", "tag") or mark.is_templated
-        habits = [habit for habits in self.style.habits.values() for habit in habits if habit.root is not None]
-        for file in self.site.by_name.get(posixpath.basename(link), ()):
-            tail = shared_tail(link, file)
-            root = file[: -len(tail)]
-            is_learned = any(habit.root == root or "{" in (habit.root or "") for habit in habits)
-            is_usual = by_theme or not self.site.setup.generator or root == self.site.served_root(file)
-            if is_learned or (tail == link and is_usual):
-                return True
-        return False
-
-    def find_in_site(self, mark: Mark) -> None:
-        files, own = self.site.files, own_folder(self.path)
-        if mark.kind == "embed":
-            found = self.site.like(mark.file)
-            habit = found and (from_root(self.site, posixpath.dirname(found)) or Habit(""))
-            return self.relink(mark, found, habit) if habit else self.missing(mark)
-        from_file = self.near(mark.file)
-        if from_file in files and self.near(mark.file, own) not in files and not self.is_followed(mark):
-            served = from_root(self.site, posixpath.dirname(from_file))
-            return self.relink(mark, from_file, served) if served else self.missing(mark)
-        homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
-        if any(self.near(mark.file, home) in files for home in homes):
-            return self.keep(mark)
-        if any(str(parent) in files for parent in Path(from_file.lstrip("/")).parents):
-            return  # it leads through a symlink or into a submodule, where we cannot see
-        for other_shape in (posixpath.dirname(own), own):  # it was written for a flat post, or for a bundle
-            if self.site.generator.follows_links and self.near(mark.file, other_shape) in files:
-                return self.relink(mark, self.near(mark.file, other_shape), Habit(""))
-        is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
-        is_bare = mark.is_plain_link and not FROM_ELSEWHERE.match(mark.file)
-        if is_bare or not is_address or not self.is_served(mark):
-            return self.missing(mark)
-        self.keep(mark)
-
-    def is_followed(self, mark: Mark) -> bool:
-        """Whether the site reads this link as a path from the post's file, and not from its page's address."""
-        if not mark.is_plain_link:
-            return True
-        is_learned = any(it.root is None and it.folder != "{post}" for it in self.style.habits.get("text", ()))
-        return is_learned or self.site.generator.follows_links is not False
-
-    def keep(self, mark: Mark) -> None:
-        if self.mended(mark) != mark.target:
-            self.edits.append(Edit(mark.start, mark.end, self.mended(mark)))
-
-    def missing(self, mark: Mark) -> None:
-        is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
-        is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
-        is_beside = mark.file.lower().endswith(MEDIA[:-1]) and not FROM_ELSEWHERE.match(mark.file)  # and no PDF
-        if is_certain and not is_computed and (is_beside or mark.file.lower().endswith(IMAGES)):
-            self.lacking.setdefault(mark.file, mark)
-        elif not is_computed:
-            self.unsure.append(mark)
-
-    def check_complete(self, but: Collection[str] = ()) -> None:
-        if lacking := [link for link in self.lacking if link not in but]:
-            first, *others = first_few([shorten(link, 100) for link in lacking], 8)
-            thing, to_send = ("image", "photos") if first.lower().endswith(IMAGES) else ("file", "files")
-            cause = f"the {thing} is neither beside the article nor in the site: {first}"
-            cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
-            way_on = f"Reply with the {to_send}" if self.article.way == "upload" else "Put it in either place"
-            line = self.document.fault(self.lacking[lacking[0]], f"{cause}. {way_on}, or remove the link")
-            raise MissingImages(str(line), lacking)
-
-
-def relative(path: str, folder: str) -> str:
-    return posixpath.relpath(f"/{path}", f"/{folder}")
-
-
-# == Checking a text ===================================================================================================
-
-EXPIRY_KEYS = ("expirydate", "unpublishdate")
-
-
-def is_title_cut(document: Document) -> bool:
-    """As in “title: Issue #5”. With a space after the #, it is plainly a comment."""
-    title = document.entry("title")
-    if not title or title.value.quote or document.header != "yaml":
-        return False
-    return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
-
-
-def instant_in(text: str) -> datetime | None:
-    with suppress(ValueError):
-        at = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", text))
-        return at.replace(tzinfo=at.tzinfo or UTC)
-    return None
-
-
-def check_public(text: bytes, original: Document, live: str = "") -> None:
-    """The last check, on the very bytes of a commit. What the `live` post has already is public."""
-    if b"%%" not in text:
-        return
-    document = readable(text)
-    is_open = hidden(document.text, (it for it in document.stretches if it.kind not in ("note", "comment")))
-    pairs = [document.text[it.start : it.end] for it in find_notes(is_open, 0, len(is_open))]
-    if note := first_of(it for it in pairs if it not in live):
-        cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
-        raise bad_line(original.text, max(original.text.find(note.partition("\n")[0]), 0), cause)
-    for sign in PRIVATE_SIGN.finditer(document.prose):
-        words = document.text[sign.start() : sign.start() + 20].partition("\n")[0]
-        if not PERCENTAGE.match(document.prose, sign.start()) and words not in live:
-            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
-            raise bad_line(original.text, max(original.text.rfind(words), 0), cause)
-
-
-def check_entry(document: Document, entry: Entry, it: Fitting) -> None:
-    key, name = entry.key.lower(), it.site.setup.generator
-    line = f"{key}: {one_line(document.text[entry.value.start : entry.value.end])}"
-    for pattern, cause in it.site.generator.refuses.items():
-        if found := re.match(pattern, line, re.IGNORECASE):
-            raise document.fault(entry, cause.format(*found.groups()))
-    if key in EXPIRY_KEYS and entry.value.content:
-        expiry = instant_in(entry.value.text)
-        if expiry and expiry <= it.at:
-            raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so the site would hide the post")
-        if not expiry and key in it.site.generator.dates:
-            raise document.fault(entry, f"{name} needs a date like 2030-01-31 in {entry.key}. Write one, or remove it")
-    if key == it.site.generator.tags_key and not it.site.setup.has_tags:
-        raise document.fault(entry, f"the site's settings have no taxonomy called tags, so {name} would not build it")
-
-
-def check_document(document: Document, it: Fitting) -> None:
-    """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
-    site, style, suffix = it.site, it.style, place_of(it.path).suffix
-    name, headers = site.setup.generator or "The site", site.generator.headers
-    check_marks(document)
-    if document.header not in (
-        "",
-        "yaml",
-        style.header,
-        *(headers if site.setup.generator or not site.folders else ("toml",)),
-    ):
-        kind = "TOML front matter" if document.header == "toml" else "a header with no fence"
-        raise Refused(f"Line 1: {name} would print {kind} as text. Use YAML, between two lines of ---.")
-    if site.generator.suffixes == MARKDOWN and suffix not in (*MARKDOWN, *style.suffixes):
-        raise Refused(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
-    for entry in document.front.entries:
-        check_entry(document, entry, it)
-    if is_title_cut(document):
-        raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
-    for key in site.setup.required:
-        given = document.entry(key)
-        if not (given and (given.value.content != "" or given.value.quote)) and not is_supplied(key, style):
-            raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
-
-
-def is_supplied(key: str, style: Style) -> bool:
-    """Whether a post gets a value for it without its author."""
-    return plain_key(key) in (*DATE_KEYS, "title", "slug", "draft") or key in (style.date_key, *style.agreed)
-
-
-# == Rewriting a header ================================================================================================
-
-MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
-NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
-FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # as any builder reads one
-ESCAPED_PAIR = re.compile(r"(?i)\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w)")  # "\ud83c\udf27", as JSON writes an emoji
-
-
-def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
-    """A minute early, since a builder whose clock is behind would hide the post; but never on the day before."""
-    return max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
-
-
-def stamp_for(it: Fitting) -> str:
-    local = dated_at(it.at, it.settings.timezone)
-    return (
-        local.isoformat(timespec="seconds") if it.site.setup.hides_future else local.strftime(it.site.generator.stamp)
-    )
-
-
-def spell_date(it: Fitting, text: str, key: str, own_mark: str = "") -> str:
-    mark = it.style.forms.get(key.lower(), own_mark if it.site.folders else "")
-    return it.document.spell(text, mark) if mark in ("'", '"') else text
-
-
-def has_key(it: Fitting, key: str) -> bool:
-    entry, minds_case = it.document.entry(key), it.site.generator.minds_case and it.document.header != "pelican"
-    return entry is not None and (entry.key == key or not minds_case)
-
-
-def date_edits(it: Fitting) -> Iterator[Edit]:
-    """Each date ends as one that the site can read, or goes. A post is not modified before it is published."""
-    document, stamp = it.document, stamp_for(it)
-    for entry in document.front.entries:
-        key, value = plain_key(entry.key), date_value(entry)
-        has_year, is_modified = re.search(r"\d{4}", value.text), MODIFIED_KEY.fullmatch(key)
-        is_read, instant = is_modified or key in it.site.generator.dates, instant_in(value.text)
-        is_own = key in DATE_KEYS or entry.key == it.style.date_key or (key == "published" and has_year)
-        if is_own and value is not entry.value:
-            yield Edit(value.start, value.end, spell_date(it, stamp, entry.key, value.quote))
-        elif is_own or (is_modified and has_year and not (instant and read_date(value.text) >= read_date(stamp))):
-            yield document.replace(entry, spell_date(it, stamp, entry.key, value.quote))
-        elif is_read and instant and not FULL_DATE.fullmatch(value.text):
-            yield document.replace(entry, spell_date(it, instant.isoformat(), entry.key, value.quote))
-        elif is_read and not has_year and (not value.content or key in it.site.generator.dates):
-            yield document.remove(entry)
-    wanted = [it.style.date_key, *(key for key in it.site.setup.required if plain_key(key) in DATE_KEYS)]
-    yield from (
-        document.supply(key, spell_date(it, stamp, key))
-        for key in dict.fromkeys(wanted)
-        if key and not has_key(it, key)
-    )
-
-
-def flag_edits(it: Fitting) -> Iterator[Edit]:
-    """No flag may be left that hides it."""
-    document, style = it.document, it.style
-    for key, entry in document.entries.items():
-        is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
-        if key == "dvlaw_stage":
-            yield document.remove(entry)
-        elif key == "published" and is_flag and key not in it.site.generator.dates:
-            yield document.replace(entry, "true")
-        elif key == "draft":
-            yield document.replace(entry, "false")
-        elif key == "status" and key in document.draft_flags and (style.header == "pelican" or key in style.forms):
-            yield document.replace(entry, document.spell(style.agreed.get(key, "published")))
-
-
-def key_edits(it: Fitting) -> Iterator[Edit]:
-    """The keys that it lacks, and those that the site would stumble over as they are."""
-    document, site, style = it.document, it.site, it.style
-    wanted = {"title": it.article.title} if style.has_title else {}
-    wanted |= {"slug": it.article.slug} if "slug" in site.setup.required else {}
-    for key, text in (wanted | dict(style.agreed)).items():
-        spelled = document.spell(text, '"' if key == "title" else "")
-        if not has_key(it, key):
-            yield document.supply(key, spelled)
-        if key in document.entries and document.entries[key].value.content == "":
-            yield document.replace(document.entries[key], spelled)
-    for key, entry in document.entries.items():
-        value, is_needed = entry.value, entry.key in (*site.setup.required, *style.keys)
-        if style.forms.get(key) in ("list", "lines") and value.text and not value.text.lower().endswith(MEDIA):
-            items = value.text.split("," if "," in value.text else site.generator.tags_gap)
-            yield document.replace(entry, document.spell([item.strip(" #") for item in items if item.strip(" #")]))
-        elif value.content == "" and not (site.generator.takes_empty_keys or (value.quote and is_needed)):
-            if key in wanted or (key != "slug" and is_supplied(entry.key, style)):
-                continue
-            yield document.remove(entry)
-
-
-def quoting_edits(it: Fitting) -> Iterator[Edit]:
-    """Text stays text, where a reader of YAML would take it for something else, as Ruby's does ":a"."""
-    document = it.document
-    for key, value in document.front.texts if document.header == "yaml" else ():
-        if not value.quote and (value.text[:1] == ":" or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
-            yield Edit(value.start, value.end, document.spell(value.text, '"'))
-        elif document.text.startswith('"', value.start):  # most readers refuse half of a character
-            pairs = (pair for pair in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if pair[1])
-            yield from (Edit(*pair.span(), json.loads(f'"{pair[1]}"')) for pair in pairs)
-
-
-# == Rewriting a body ==================================================================================================
-
-HIDING_KEYS = (*EXPIRY_KEYS, "headless", "build", "_build", "render")  # each may hide a page
-CLEANED = {  # a kind of mark that gives way to its words: what the card says of it
-    "private": "Private notes (%%) left out",
-    "size": "Images' sizes left out",
-    "block": "Block ids (^) left out",
-    "callout": "Callouts made quotations",
-    "aside": "Callouts made quotations",
-    "properties": "Notion's lists of properties left out",
-    "zoom": "Resized images made plain ones",
-}
-
-
-def running_text(it: Fitting) -> str:
-    """Its body as far as the generator would run tags in it, with all else hidden; "" if it runs none."""
-    document, templating = it.document, it.site.generator.templating
-    is_off = not it.site.setup.runs_tags or re.search(templating.off_by, document.text[: document.body_start])
-    if is_off or not re.search(templating.tag, document.body):
-        return ""
-    text = hidden(document.text, [Stretch(0, document.body_start, ""), *document.notes])
-    return hidden(text, matches(templating.escaped, text))
-
-
-def brace_edits(it: Fitting) -> Iterator[Edit]:
-    """Code reaches the page as typed. A tag of the site's own that is merely indented is likelier meant to run."""
-    templating, text = it.site.generator.templating, running_text(it)
-    for start, end, kind in it.document.code if text else ():
-        is_meant = kind == "indented" and all(tag_name(tag) in it.site.syntax for tag in find_tags(text[start:end]))
-        for found in () if is_meant else re.compile(templating.in_code).finditer(text, start, end):
-            yield Edit(*found.span(), found.expand(templating.escape))
-
-
-def link_to_post(it: Fitting, other: str) -> str:
-    site, page, url = it.site, it.site.pages[other], it.settings.url
-    if template := (site.setup.base and site.generator.post_link_in_base) or site.generator.post_link:
-        path, near = other.removeprefix(site.setup.root), quote(relative(other, posixpath.dirname(it.path)))
-        in_content = path.removeprefix(site.generator.content)
-        return template.format(path=path, in_content=in_content, stem=posixpath.splitext(in_content)[0], relative=near)
-    if claimed_address(page):
-        return site.setup.base + quote(address_of(other, page, site))
-    if "{slug}" in url and page.date:
-        return urlsplit(fill_in(url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
-    return f"../{quote(page.slug)}/"  # posts stand side by side
-
-
-def link_for_note(it: Fitting, mark: Mark) -> str:
-    """ "" if the site lacks it. A link to a page that is not built, or not in this language, would stop the build."""
-    site, file = it.site, posixpath.normpath(f"{posixpath.dirname(it.path)}/{mark.target}")
-    if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
-        return mark.target  # the site follows such a link itself
-    name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
-    for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
-        page = site.pages[other]
-        may_be_hidden = page.date > read_date(stamp_for(it._replace(at=it.at + ON_TIME)))
-        may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
-        if page.header and page.place.language == place_of(it.path).language and not may_be_hidden:
-            return link_to_post(it, other)
-    return ""
-
-
-def is_from_notes(it: Fitting) -> bool:
-    return it.article.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in it.document.marks)
-
-
-def note_edits(it: Fitting) -> Iterator[tuple[Edit | None, str]]:
-    """Turn what only a notes app understands into Markdown. Each edit comes with what the card says of it."""
-    from_notes = is_from_notes(it)
-    for mark in (mark for mark in it.document.marks if mark.kind not in it.style.syntax and not mark.file):
-        if mark.kind in ("wiki", "embed", "note", "app"):
-            link = link_for_note(it, mark)
-            if link and link != mark.target:
-                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
-            elif from_notes and not link:
-                yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
-            elif mark.kind == "wiki":
-                yield None, "Pairs of [[brackets]], which go out as typed"
-        elif mark.kind in CLEANED and (it.site.setup.drops_html if mark.kind == "zoom" else from_notes):
-            is_second_half = mark.words == ">)" or (mark.kind == "aside" and not mark.words)
-            yield Edit(mark.start, mark.end, mark.words), "" if is_second_half else CLEANED[mark.kind]
-
-
-def heading_edits(it: Fitting) -> Iterator[Edit]:
-    """Or the title would show twice."""
-    text, heading = it.document.text, it.document.heading
-    if heading and heading.leads and heading.words == it.article.title and "heading" not in it.style.syntax:
-        yield Edit(heading.start, len(text) - len(text[heading.end :].lstrip("\r\n")))
-
-
-# == Doubts ============================================================================================================
-
-EXPIRING = re.compile(r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)=")
-ONLY_IN_VAULTS = re.compile(r"(?m)\^\[[^\[\]\n]++\](?![(\[])|^[ \t>]*+```(dataview|dataviewjs|query|tasks)\b")
-
-DoubtFinder = Callable[[Fitting], Iterable[Doubt]]
-DOUBTS: list[DoubtFinder] = []
-
-
-def doubt(finder: DoubtFinder) -> DoubtFinder:
-    """Have a function look at each post. What it yields is on the card, and is asked when the article is scheduled."""
-    DOUBTS.append(finder)
-    return finder
-
-
-def find_doubts(it: Fitting) -> list[Doubt]:
-    doubts = {found.key: found for finder in DOUBTS for found in reversed(list(islice(finder(it), 200)))}
-    return sorted(doubts.values(), key=lambda found: found.line)
-
-
-@doubt
-def unknown_tags(it: Fitting) -> Iterator[Doubt]:
-    templating, text = it.site.generator.templating, running_text(it)
-    escaped = (Stretch(edit.start, edit.end, "") for edit in brace_edits(it))
-    text = text and hidden(text, escaped if templating.escape else it.document.code)
-    for tag in (tag for tag in find_tags(text) if re.compile(templating.tag).match(text, tag.start())):
-        name = tag_name(tag)
-        is_known = name in it.site.syntax or name.split()[-1] in it.site.defined_tags
-        if not is_known and not re.fullmatch(templating.built_in, name):
-            cause = f"No post of the site has a tag like “{shorten(name, 60)} …”. It may vanish, or stop the build."
-            yield it.doubt(tag.start(), cause, is_provable=True)
-
-
-@doubt
-def dropped_html(it: Fitting) -> Iterator[Doubt]:
-    if it.site.setup.drops_html and "html" not in it.site.syntax and (found := HTML_MEDIA.search(it.document.prose)):
-        is_local = any(mark.kind == "html" and mark.file for mark in it.document.marks)  # a build looks for those
-        cause = f"The site leaves out HTML like <{found[1]}> unless its settings say unsafe = true."
-        yield it.doubt(found.start(), cause, is_provable=is_local)
-
-
-@doubt
-def absent_files(it: Fitting) -> Iterator[Doubt]:
-    for mark in it.unsure:
-        yield it.doubt(mark.start, f"{shorten(mark.file, 200)} will not be in the site, so its link may lead nowhere.")
-
-
-@doubt
-def expiring_images(it: Fitting) -> Iterator[Doubt]:
-    for mark in (mark for mark in it.document.links if "//" in mark.target):
-        address = re.split(r"""[\s"')]""", it.document.text[mark.start : mark.start + 5000], maxsplit=1)[0]
-        if EXPIRING.search(address) and (is_media(mark.target) or "expires" in address.lower()):
-            yield it.doubt(mark.start, f"An address at {shorten(mark.target.split('/')[2], 80)} will expire.")
-
-
-@doubt
-def positions(it: Fitting) -> Iterator[Doubt]:
-    for link, digest in it.article.images.items():
-        if (it.settings.home / "images" / (digest + UNCLEANED)).exists():
-            yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
-
-
-@doubt
-def vault_features(it: Fitting) -> Iterator[Doubt]:
-    document = it.document
-    for mark in document.marks:
-        if mark.kind == "embed" and not mark.file and mark.kind not in it.style.syntax:
-            yield it.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
-    fences = {part.start for part in document.code}
-    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start) if is_from_notes(it) else ():
-        if found.start() in fences if found[1] else document.prose.startswith("^", found.start()):
-            yield it.doubt(found.start(), f"{f'A {found[1]} block' if found[1] else 'A ^[footnote]'} would show raw.")
-
-
-@doubt
-def links_to_posts(it: Fitting) -> Iterator[Doubt]:
-    hosts = (it.site.setup.host, urlsplit(it.settings.url).netloc)
-    for mark in it.document.page_links:
-        is_checked = mark.kind == "checked" and it.site.generator.templating.escape and it.site.setup.runs_tags
-        is_ours = not REMOTE.match(mark.target) or any(host and f"//{host}/" in mark.target for host in hosts)
-        if not is_ours or not (is_checked or it.upcoming):
-            continue
-        name = page_named(mark.target)
-        other = first_of(other for other in it.upcoming if name in (other.article.slug, slugify(other.article.name)))
-        there = [*it.site.by_file_name.get(name, ()), it.path, *([other.path] if other and other.is_earlier else [])]
-        if any(leads_to(mark.target, path) for path in there) if is_checked else name in it.site.by_word:
-            continue
-        if other and not other.is_earlier:
-            named = f"#{other.article.id} {other.article.quoted}"
-            yield it.doubt(mark.start, f"It links to {named}, which does not go out before it.")
-        elif is_checked:
-            yield it.doubt(mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", True)
-
-
-@doubt
-def no_text(it: Fitting) -> Iterator[Doubt]:
-    if is_empty(it.document) and "empty" not in it.style.syntax:
-        yield Doubt("It has no text below its title.")
-
-
-@doubt
-def unusual_suffix(it: Fitting) -> Iterator[Doubt]:
-    suffix = place_of(it.path).suffix
-    if it.style.suffixes and suffix not in (*MARKDOWN, *it.style.suffixes, *it.site.setup.suffixes):
-        yield Doubt(f"No post of the site is a {suffix} file, so it may not be shown.", is_provable=True)
-
-
-# == Posts =============================================================================================================
-
-
-class Post(NamedTuple):
-    """An article as the site would have it."""
-
-    path: str
-    text: bytes  # b"" once it is taken down
-    images: Mapping[str, str] = {}  # path in the site: digest of the queue's copy
-    folder: str = ""  # whose style it is in
-    notes: Sequence[str] = ()  # what was changed or left out, and what its author might not expect
-    doubts: Sequence[Doubt] = ()
-    sections: Mapping[str, bytes] = {}  # from `new_sections`
-    removed: Sequence[str] = ()  # the site's files that go
-
-
-def rewritten(it: Fitting, links: Links) -> tuple[bytes, list[str]]:
-    """The text in the site's own form, and what the card says of that."""
-    cleaned = list(note_edits(it))
-    header = [*key_edits(it), *date_edits(it), *flag_edits(it), *quoting_edits(it)]
-    body = [*brace_edits(it), *links.edits, *(edit for edit, _ in cleaned if edit), *heading_edits(it)]
-    notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
-    return it.document.edited([*header, *body]), notes
-
-
-def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list[str]]:
-    """For a post whose address changes: its text, and what to say of the old address."""
-    if not old or bare_address(old) == bare_address(new):
-        return text, []
-    if not site.generator.addressing.redirects:
-        return text, [f"Its old address, {old}, will lead nowhere."]
-    document = read_markdown(text.decode())
-    aliases = [it for it in read_key(document, "aliases").split(", ") if it and bare_address(it) != bare_address(new)]
-    edit = document.put("aliases", document.spell(list(dict.fromkeys([*aliases, old])), '"'))
-    return document.edited([edit]), [f"Its old address, {old}, will lead to the new one."]
-
-
-def make_post(original: Document, it: Fitting) -> Post:
-    """What publishing it would commit."""
-    article, site, style, path = it.article, it.site, it.style, it.path
-    check_document(original, it)
-    links = Links(it)
-    links.check_complete()
-    check_place(article, path, site, style)
-    text, notes = rewritten(it, links)
-    placing = {key: read_key(original, key) for key in ADDRESS_KEYS if original.entry(key)}
-    page = Page(place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing)
-    check_address(path, page, site)
-    text, said = redirected(text, article.former.address, address_of(path, page, site), site)
-    check_public(text, original)
-    sections, set_here = new_sections(path, site), ("published", *site.setup.required)
-    notes += [*said, *(f"{section} goes with it, or the site would not list it." for section in sections)]
-    usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
-    if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
-        notes.append(f"The site's newest posts all have {', '.join(lacking)}, and this one does not.")
-    return Post(
-        path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
-    )
-
-
-def change_for(article: Article, post: Post, site: Site, at: datetime) -> Change:
-    """The one kind of commit. A file of the site's that the post stood in is replaced, or moved with its own folder."""
-    files = [NewFile(post.path, text=post.text)] if post.text else []
-    files += [NewFile(path, text=text) for path, text in post.sections.items()]
-    files += [NewFile(path, image=digest) for path, digest in post.images.items()]
-    before = article.path if article.is_live else article.site_path
-    gone = [before, *post.removed, *(path for path in post.images if path in article.live.own_files)]
-    if before not in ("", post.path):
-        old, new = own_folder(before) + "/", own_folder(post.path) + "/"
-        moved = {path: new + path.removeprefix(old) for path in site.files if path.startswith(old) and path not in gone}
-        files += [NewFile(to, moved_from=path) for path, to in moved.items() if to not in post.images]
-        gone += moved
-    verb = {"updating": "Correct", "unpublishing": "Take down"}.get(article.state, "Publish")
-    subject = f"{verb} “{shorten(article.title, 200)}”"
-    return Change(article.uid, subject, at, post.path, files, {it: site.files[it] for it in gone if it in site.files})
-
-
-# == Corrections =======================================================================================================
-
-LINKS_TO_IT = "The site would not build, as {} links to it. Remove that link first."
-
-
-class Correcting(NamedTuple):
-    """A live post, and the texts that its revisions name."""
-
-    article: Article
-    texts: Mapping[int, Text]
-    site: Site
-    settings: Settings
-
-    @property
-    def live(self) -> Document:
-        return readable(self.texts[self.article.live.text_id].data)
-
-    def fit(self, document: Document, images: dict[str, str]) -> Fitting:
-        article = self.article._replace(images=images, title=title_of(document, self.article.name))
-        it = fitting(article, document, self.site, self.settings, article.published_at or utc_now())
-        opens_with_title = self.live.heading and self.live.heading.leads
-        return it._replace(style=it.style._replace(syntax={*it.style.syntax, "heading"})) if opens_with_title else it
-
-    def in_sites_form(self, text: Text) -> tuple[Document, dict[str, str]]:
-        """As if it had been published in the live post's place; and its images, by their paths."""
-        it = self.fit(readable(text.data), text.images)
-        links = Links(it)
-        document = readable(rewritten(it, links)[0])
-        return readable(document.edited(keeping_edits(document, self))), links.images
-
-
-def kept_keys(document: Document, it: Correcting) -> list[str]:
-    """Those of either text that give a post its date or its address. Only a new slug moves it."""
-    live, is_categorised = it.live, "{categories}" in address_template(it.article.path, it.site)
-    addressing = ADDRESS_KEYS[1:] if is_categorised else ADDRESS_KEYS[1:4]
-    dating = (key for key in live.entries if plain_key(key) in OTHER_DATE_KEYS and read_date(live.value(key)))
-    kept = {*addressing, *dating, *(() if document.value("slug") else ("slug",))}
-    return [key for key in live.entries | document.entries if key in kept or plain_key(key) in DATE_KEYS]
-
-
-def keeping_edits(document: Document, it: Correcting) -> Iterator[Edit]:
-    live = it.live
-    for key in kept_keys(document, it):
-        theirs, ours = live.entry(key), document.entry(key)
-        if theirs and ours and live.header == document.header:
-            yield Edit(ours.head_end, ours.value.end, live.text[theirs.head_end : theirs.value.end])
-        elif theirs and not isinstance(theirs.value.content, dict):
-            is_date = read_date(theirs.value.text) and not theirs.value.quote
-            yield document.put(theirs.key, theirs.value.text if is_date else document.spell(read_key(live, key)))
-        elif ours:
-            yield document.remove(ours)
-
-
-def revised(post: Post, revision: Revision, it: Correcting) -> Post:
-    """The post with one more edit. Both of the edit's texts are fitted alike, so only its author's change is left."""
-    stored, prefer = it.texts[revision.base_id], revision.keeps or "new"
-    (base, old_images), (new, images) = it.in_sites_form(stored), it.in_sites_form(it.texts[revision.new_id])
-    if stored.way == "live":  # and what fitting would change in the site's own text is no change of theirs
-        base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "new").text)
-    text, overlaps = merge(base, readable(post.text), new, prefer)
-    changed = {
-        path: digest for path, digest in images.items() if digest not in (old_images.get(path), it.site.files.get(path))
-    }
-    twice = [path for path in changed if old_images.get(path) not in (None, it.site.files.get(path))]
-    overlaps += [f"🖼 {posixpath.basename(path)} has been replaced in the site too." for path in twice]
-    if overlaps and not revision.keeps:
-        raise Question(f"{say_overlaps(overlaps)}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD)
-    changed = {path: digest for path, digest in changed.items() if prefer == "new" or path not in twice}
-    return post._replace(text=text, images={**post.images, **changed})
-
-
-def at_same_address(post: Post, it: Correcting) -> Post:
-    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
-    old, document = address_of(post.path, read_page(post.path, it.live.text.encode()), it.site), readable(post.text)
-    slug = posixpath.basename(bare_address(old))
-    for text in (post.text, document.edited([document.put("slug", document.spell(slug))])):
-        if address_of(post.path, read_page(post.path, text), it.site) == old:
-            return post._replace(text=text)
-    raise Refused("The site makes addresses from titles, so a new title would move the post. Edit it in the site.")
-
-
-def moved(post: Post, slug: str, it: Correcting) -> Post:
-    """Under the name of its new slug, unless a translation shares its name."""
-    article, site, page = it.article, it.site, it.site.pages[it.article.path]
-    if article.live.linked_by:
-        raise Refused(LINKS_TO_IT.format(article.live.linked_by))
-    head, tail = (
-        posixpath.dirname(own_folder(post.path)),
-        post.path.removeprefix(posixpath.dirname(own_folder(post.path))),
-    )
-    is_shared = any(other != post.path and own_folder(other) == own_folder(post.path) for other in site.pages)
-    path = post.path if is_shared else head + re.sub(rf"{re.escape(page.place.name)}(?=/|\.[\w.-]+$)", slug, tail)
-    if path != post.path:
-        check_place(article._replace(slug=slug, way=""), path, site, style_of(site, page.place.folder))
-    new_page = read_page(path, post.text)
-    check_address(path, new_page, site, but=post.path)
-    old, new = address_of(post.path, page, site), address_of(path, new_page, site)
-    if old and old == new:
-        raise Refused(f"Its address, {old}, is not made from its slug. Move it in the site.")
-    text, said = redirected(post.text, unquote(article.address) or old, new, site)
-    inside, to = own_folder(post.path) + "/", own_folder(path) + "/"
-    images = {
-        to + it.removeprefix(inside) if it.startswith(inside) else it: digest for it, digest in post.images.items()
-    }
-    return post._replace(path=path, text=text, images=images, notes=[*post.notes, f"It moves to {new or path}.", *said])
-
-
-def with_revisions(it: Correcting) -> Post:
-    post = Post(it.article.path, it.live.text.encode())
-    for revision in it.article.revisions:
-        post = revised(post, revision, it)
-    return post
-
-
-def make_correction(it: Correcting) -> Post:
-    """What correcting a live post, or taking it down, would commit. Only what is new in it can be a fault."""
-    article, live = it.article, it.live
-    if article.state == "unpublishing":
-        if article.live.linked_by:
-            raise Refused(LINKS_TO_IT.format(article.live.linked_by))
-        return Post(article.path, b"", removed=article.live.own_files)
-    post = with_revisions(it)
-    if not article.revisions or (post.text == live.text.encode() and not post.images):
-        return post
-    document, latest = readable(post.text), readable(it.texts[article.revisions[-1].new_id].data)
-    check_public(post.text, latest, live.text)
-    if is_empty(document) and not is_empty(live):
-        raise Refused("It has no text below its title. To remove the post, take it down.")
-    carried = {posixpath.basename(path): digest for path, digest in post.images.items()}
-    before, after = it.fit(live, {}), it.fit(document, {})
-    links = Links(after)
-    links.check_complete(but=[*live.files, *(link for link in document.files if posixpath.basename(link) in carried)])
-    if live.header and refusal_of(partial(check_document, live, before)) is None:
-        check_document(read_document(post.text), after)
-    unsure = [
-        mark for mark in links.unsure if mark.file not in live.files and posixpath.basename(mark.file) not in carried
-    ]
-    after, known = after._replace(article=article._replace(images=carried), unsure=unsure), find_doubts(before)
-    doubts = [doubt for doubt in find_doubts(after) if doubt.key not in (old.key for old in known)]
-    base = readable(it.texts[article.revisions[-1].base_id].data)
-    kept = [
-        key for key in kept_keys(latest, it) if read_key(latest, key) not in (read_key(base, key), read_key(live, key))
-    ]
-    gone = (linked_file(it.site, article.path, link) for link in live.files if link not in document.files)
-    removed = [path for path in gone if path in article.live.own_files and not is_named_in(path, post.text)]
-    post = post._replace(notes=[f"{key} stays as the site has it" for key in kept], doubts=doubts, removed=removed)
-    slug = slug_of(document, "") if document.value("slug") not in ("", live.value("slug")) else ""
-    return moved(post, slug, it) if slug not in ("", it.site.pages[article.path].slug) else at_same_address(post, it)
-
-
-# == Keys ==============================================================================================================
-
-DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
-REPLY_KEYS = ("title", "description", "tags", "slug")  # those that a reply can set
-NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
-PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
-PICTURE = re.compile(  # and all else that is no words, like "![](a.png)" or "[^1]"
-    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%:][^{}]*+\}+|\^\[[^\[\]]*+\]|\[[!^][\w-]+\]|~~"
-)
-
-
-def paragraphs_of(document: Document) -> Iterator[str]:
-    """Its first paragraphs of prose, with code hidden and without private notes."""
-    prose = document.prose[document.body_start : document.body_start + 20_000]
-    paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose))
-    return (it for it in paragraphs if it.strip() and not NO_PROSE.match(it) and "{:toc}" not in it)
-
-
-def summary_of(document: Document) -> str:
-    if description := first_of(filter(None, map(document.value, DESCRIPTION_KEYS))):
-        return shorten(without_notes(description), 400)
-    for paragraph in paragraphs_of(document):
-        words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000])))
-        if words := EMPHASIS.sub(r"\2", one_line(re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$|\\(?=\W)", "", words))):
-            return shorten(unescape(without_notes(words)), 160)
-    return ""
-
-
-def key_for(name: str, document: Document, site: Site, style: Style) -> str:
-    """What this site calls one of the REPLY_KEYS."""
-    keys = {"description": DESCRIPTION_KEYS, "tags": (site.generator.tags_key,)}.get(name, (name,))
-    return next(
-        (key for key in keys if document.entry(key)), next((key for key in keys if key in style.forms), keys[0])
-    )
-
-
-def spell_tags(text: str, form: str, document: Document, site: Site) -> str:
-    if text.startswith("[") and text.endswith("]"):  # as it stands in a file
-        text = ",".join(tag.strip(" \"'“”") for tag in text[1:-1].split(","))
-    tags = [tag.strip(" #") for tag in re.split(r",| #", text) if tag.strip(" #")]
-    if form == "lines" and document.header == "yaml":
-        return "".join(f"{document.newline}  - {document.spell(tag)}" for tag in tags)
-    if form in ("list", "lines"):
-        return document.spell(tags)
-    return document.spell(site.generator.tags_gap.join(tags), form)
-
-
-def set_key(original: Document, name: str, text: str, site: Site, style: Style) -> bytes:
-    """The file with one of the REPLY_KEYS changed, and written as the site's posts write it."""
-    document = with_header(original, style.header) if not original.header else original
-    key, heading, edits = key_for(name, document, site, style), document.heading, []
-    if name == "title" and heading and heading.leads and heading.words == document.title:
-        edits.append(Edit(heading.start, heading.end, f"# {text}" + document.newline.removesuffix("\n")))
-        if not document.value("title") and not style.has_title:
-            return document.edited(edits)
-    if name == "tags":
-        spelled = spell_tags(text, style.forms.get(key, "list"), document, site)
-    else:
-        form = '"' if name == "title" and is_title_cut(document) else style.forms.get(key, "")
-        spelled = document.spell(text, form if form in ("'", '"') else "")
-    if key.startswith("taxonomies.") and not document.entry(key):
-        edits.append(add_taxonomy(document, spelled))
-    else:
-        edits.append(document.put(key, spelled))
-    edited = document.edited(edits)
-    read_document(edited)
-    return edited
-
-
-def fix_words(document: Document, request: str) -> bytes:
-    """The file with "teh rain -> the rain" done, if its body has those words just once."""
-    old, *new = (part.strip() for part in re.split("[-–—]>|→", request))
-    if not old or len(new) != 1:
-        raise Refused("Say which words are wrong and what they should be, like “fix: teh rain -> the rain”.")
-    spelled = r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in old.split())  # a phone curls each '
-    pattern = rf"(?<![A-Za-z0-9]){spelled}(?![A-Za-z0-9])" if old.isascii() else spelled
-    found = list(islice(re.compile(pattern).finditer(document.text, document.body_start), 2))
-    if not found:
-        raise Refused(f"The text does not have “{shorten(old, 100)}”, spelled just so.")
-    if len(found) > 1:
-        raise Refused(f"The text has “{shorten(old, 100)}” more than once. Give a word or two beside it too.")
-    return document.edited([Edit(*found[0].span(), new[0])])
-
-
-def add_taxonomy(document: Document, spelled: str) -> Edit:
-    if document.header != "toml":
-        return document.add("taxonomies", f"{{tags: {spelled}}}")
-    if entry := first_of(entry for key, entry in document.entries.items() if key.startswith("taxonomies.")):
-        return Edit(entry.start, entry.start, f"tags = {spelled}{document.newline}")
-    return document.add("taxonomies.tags", spelled)
-
-
-# == Likeness ==========================================================================================================
+# == Merge =============================================================================================================
 
 CONFLICT_MARKER = re.compile(r"(?m)^(?:<{7}|>{7})(?: |\r?$)")  # "<<<<<<< HEAD"
 
@@ -4399,8 +2412,6 @@ def check_merged(document: Document) -> None:
     if marker := CONFLICT_MARKER.search(document.prose):
         raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
 
-
-# == Merge =============================================================================================================
 
 LINE, TOKEN = re.compile(r"\S[^\r\n]*+"), re.compile(rf"{WORD.pattern}|\S")  # what a text is compared by
 MOST_COMPARED = 40_000  # the time grows faster than this, so a longer stretch that differs is one edit
@@ -4547,1638 +2558,6 @@ def differences(old: Document, new: Document) -> list[str]:
         lead, rest = words_around(body, start, end)
         lines.append(both_wordings(lead + body[start:end] + rest, lead + applied(body, group, start, end) + rest))
     return list(filter(None, lines))
-
-
-# == Cadence ===========================================================================================================
-
-
-class Cadence:
-    """The limits and slots of the settings, against the times that are taken."""
-
-    def __init__(self, settings: Settings, taken: Iterable[datetime]) -> None:
-        self.settings, self.zone = settings, settings.timezone
-        self.total = 0
-        self.minutes: set[datetime] = set()
-        self.days: Counter[date] = Counter()
-        self.weeks: Counter[date] = Counter()
-        for at in taken:
-            self.take(at)
-
-    def take(self, at: datetime) -> None:
-        day = day_of(at, self.zone)
-        self.minutes.add(at.replace(second=0, microsecond=0))
-        self.total += 1
-        self.days[day] += 1
-        self.weeks[monday_of(day)] += 1
-
-    def no_room(self, at: datetime) -> str:
-        """Names the day or week that is full at this time; "" if there is room."""
-        day = day_of(at, self.zone)
-        monday = monday_of(day)
-        if 0 < self.settings.max_per_day <= self.days[day]:
-            return f"{say_day(day)} is full (the limit is {self.settings.max_per_day} a day)"
-        if 0 < self.settings.max_per_week <= self.weeks[monday]:
-            return f"The week of {say_day(monday)} is full (the limit is {self.settings.max_per_week} a week)"
-        return ""
-
-    def days_from(self, start: datetime) -> Iterator[date]:
-        """Enough days to get past everything that is taken, were each article to fill a week."""
-        first, step = day_of(start, self.zone), 0
-        while step < 7 * (self.total + 3):
-            yield first + timedelta(days=step)
-            step += 1
-
-    def free_slots(self, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
-        slots = sorted(set().union(*map(read_slot, self.settings.slots)))
-        for day in self.days_from(start):
-            for clock in (clock for weekday, clock in slots if weekday == day.weekday()):
-                at = datetime.combine(day, clock, self.zone).astimezone(UTC)
-                if end and at >= end:
-                    return
-                if at >= start and at not in self.minutes and not self.no_room(at):
-                    yield at
-
-    def next_window(self, planned: datetime, now: datetime) -> datetime:
-        """The first day after today with room, at the planned time of day."""
-        clock, days = planned.astimezone(self.zone).time(), self.days_from(now)
-        next(days)
-        times = (datetime.combine(day, clock, self.zone).astimezone(UTC) for day in days)
-        return next(at for at in times if not self.no_room(at))
-
-
-# == Formats ===========================================================================================================
-
-# queue.db's format (PRAGMA user_version) is how many of these it has had. Never edit a released one: add another.
-MIGRATIONS = [
-    """
-    CREATE TABLE article_queue (
-        id INTEGER PRIMARY KEY,
-        uid TEXT NOT NULL UNIQUE,
-        source TEXT NOT NULL DEFAULT '',
-        name TEXT NOT NULL DEFAULT '',
-        digest TEXT NOT NULL DEFAULT '',
-        gist TEXT NOT NULL DEFAULT '',
-        images JSON_TEXT NOT NULL DEFAULT '{}',
-        title TEXT NOT NULL DEFAULT '',
-        slug TEXT NOT NULL DEFAULT '',
-        words INTEGER NOT NULL DEFAULT 0,
-        stage TEXT NOT NULL DEFAULT 'voice_fixed',
-        source_fault TEXT NOT NULL DEFAULT '',
-        edited_at UTC_TEXT,
-        state TEXT NOT NULL DEFAULT 'ready',
-        reason TEXT NOT NULL DEFAULT '',
-        planned_publish_at UTC_TEXT,
-        anyway INTEGER NOT NULL DEFAULT 0,
-        retry_at UTC_TEXT,
-        attempts INTEGER NOT NULL DEFAULT 0,
-        failing_since UTC_TEXT,
-        told TEXT NOT NULL DEFAULT '',
-        claimed_at UTC_TEXT,
-        published_at UTC_TEXT,
-        path TEXT NOT NULL DEFAULT '',
-        commit_id TEXT NOT NULL DEFAULT '',
-        version TEXT NOT NULL DEFAULT (lower(hex(randomblob(3)))),
-        revision INTEGER NOT NULL DEFAULT 0,
-        drawn INTEGER NOT NULL DEFAULT 0  -- the revision that its cards show
-    );
-    CREATE INDEX by_state ON article_queue (state, coalesce(retry_at, planned_publish_at));
-    CREATE INDEX by_published_at ON article_queue (published_at);
-    CREATE INDEX by_source ON article_queue (source);
-    CREATE INDEX by_name ON article_queue (name);
-    CREATE INDEX by_gist ON article_queue (gist);
-    CREATE INDEX by_title ON article_queue (title);
-    CREATE INDEX undrawn ON article_queue (drawn = 0, id) WHERE drawn != revision;
-    CREATE TABLE texts (article_id INTEGER PRIMARY KEY, text BLOB NOT NULL);
-    CREATE TABLE events (id INTEGER PRIMARY KEY, kind TEXT, article_id INTEGER, version TEXT, details JSON_TEXT);
-    CREATE TABLE follow_ups (article_id INTEGER, kind TEXT, since UTC_TEXT, PRIMARY KEY (article_id, kind));
-    CREATE TABLE files_seen (path BLOB PRIMARY KEY, stamps JSON_TEXT, digest TEXT);
-    CREATE TABLE messages (id INTEGER PRIMARY KEY, article_id INTEGER, is_card INTEGER);
-    CREATE INDEX by_article ON messages (article_id);
-    CREATE TABLE updates_seen (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE);
-    CREATE TABLE facts (key TEXT PRIMARY KEY, value JSON_TEXT);
-    """,
-    """
-    ALTER TABLE article_queue ADD COLUMN ending TEXT NOT NULL DEFAULT '.md';
-    ALTER TABLE article_queue ADD COLUMN folder TEXT NOT NULL DEFAULT '';
-    ALTER TABLE article_queue ADD COLUMN planned_folder TEXT NOT NULL DEFAULT '';
-    CREATE TABLE site_files (path TEXT PRIMARY KEY, digest TEXT NOT NULL, page JSON_TEXT) WITHOUT ROWID;
-    INSERT INTO site_files SELECT file.key, file.value, NULL
-        FROM facts, json_each(facts.value, '$.files') AS file WHERE facts.key = 'site';
-    -- With no revision, the next look reads the site's pages.
-    UPDATE facts SET value = json_array(
-        json_extract(value, '$.origin'), json_extract(value, '$.name'), '', json_extract(value, '$.branch'),
-        json_array(json_extract(value, '$.generator'))
-    ) WHERE key = 'site';
-    DELETE FROM facts WHERE key IN ('site_seen', 'site_fault', 'looked_at', 'chat_fault', 'last_refusal');
-
-    ALTER TABLE article_queue ADD COLUMN way TEXT NOT NULL DEFAULT '';
-    UPDATE article_queue SET way = 'file' WHERE source != '';
-    UPDATE article_queue SET way = 'upload', source = substr(source, 8) WHERE source GLOB 'upload:*';
-    UPDATE article_queue SET way = 'site', source = substr(source, 6) WHERE way = 'file' AND source GLOB 'site:*';
-    ALTER TABLE article_queue ADD COLUMN window_at UTC_TEXT;
-    UPDATE article_queue SET window_at = retry_at WHERE told = 'waiting';
-    UPDATE article_queue SET told = '' WHERE told != 'unfit';
-    ALTER TABLE article_queue RENAME COLUMN told TO held_for;
-    ALTER TABLE article_queue ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
-    UPDATE article_queue SET size = coalesce((SELECT length(text) FROM texts WHERE article_id = id), 0);
-    CREATE INDEX by_slug ON article_queue (slug);
-
-    ALTER TABLE texts RENAME TO old_texts;
-    CREATE TABLE texts (id INTEGER PRIMARY KEY, article_id INTEGER, way TEXT, images JSON_TEXT, data BLOB NOT NULL);
-    CREATE INDEX texts_of ON texts (article_id);
-    INSERT INTO texts SELECT id, id, way, images, text FROM old_texts JOIN article_queue ON id = article_id;
-    DROP TABLE old_texts;
-    ALTER TABLE article_queue ADD COLUMN text_id INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN approved_id INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN other_id INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
-    ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN summary TEXT NOT NULL DEFAULT '';
-    ALTER TABLE article_queue ADD COLUMN address TEXT NOT NULL DEFAULT '';
-    ALTER TABLE article_queue ADD COLUMN has_builders_day INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
-    ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
-    UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
-    -- A text that is not the one last read from its file came from the chat.
-    UPDATE texts SET way = 'upload' WHERE id IN (
-        SELECT id FROM article_queue JOIN files_seen ON files_seen.path = CAST(source AS BLOB)
-        WHERE way = 'file' AND files_seen.digest != article_queue.digest
-    );
-    UPDATE article_queue
-        SET state = 'held', revision = revision + (id IN (SELECT article_id FROM messages WHERE is_card))
-        WHERE way = 'site' AND state = 'ready';
-    UPDATE facts SET value = json_insert(value, '$[#]', (SELECT max(id) FROM article_queue))
-        WHERE key = 'prompt' AND json_type(value) = 'array';
-    UPDATE facts SET value = json_array(json(value)) WHERE key = 'paused';
-    UPDATE article_queue SET held_for = 'pause' WHERE state = 'held' AND reason LIKE 'It came due while %';
-    CREATE TABLE said (
-        id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT, moved_from UTC_TEXT
-    );
-
-    ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
-    UPDATE events SET unsent = 1 + (kind IN ('refused', 'ready'))
-        WHERE id > coalesce((SELECT value + 0 FROM facts WHERE key = 'sent_event'), 0);
-    DELETE FROM facts WHERE key = 'sent_event';
-    CREATE INDEX unsent ON events (unsent, id) WHERE unsent > 0;
-    CREATE INDEX about ON events (article_id);
-    ALTER TABLE files_seen ADD COLUMN refusal TEXT NOT NULL DEFAULT '';
-    CREATE INDEX refused ON files_seen (path) WHERE refusal != '';
-    ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
-    ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
-    ALTER TABLE follow_ups ADD COLUMN change TEXT NOT NULL DEFAULT 'publish';
-    ALTER TABLE follow_ups ADD COLUMN gone JSON_TEXT NOT NULL DEFAULT '{}';
-    UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
-    """,
-    """
-    ALTER TABLE article_queue ADD COLUMN accepted JSON_TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE article_queue ADD COLUMN from_notes INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN links JSON_TEXT NOT NULL DEFAULT '[]';
-    UPDATE article_queue SET from_notes = source LIKE '%.zip' OR source LIKE '%.text%';
-    UPDATE files_seen SET stamps = '[]' WHERE CAST(path AS TEXT) IN (SELECT source FROM article_queue WHERE path = '');
-    ALTER TABLE article_queue ADD COLUMN bases JSON_TEXT NOT NULL DEFAULT '{}';
-    ALTER TABLE article_queue ADD COLUMN dispute DISPUTE_TEXT NOT NULL DEFAULT '{}';
-    ALTER TABLE article_queue ADD COLUMN live LIVE_TEXT NOT NULL DEFAULT '{}';
-    ALTER TABLE article_queue ADD COLUMN revisions REVISIONS_TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE article_queue ADD COLUMN former FORMER_TEXT NOT NULL DEFAULT '{}';
-    -- A change from this empty text overlaps any other, and so is asked about.
-    INSERT INTO texts SELECT NULL, 0, '', '{}', x'' FROM texts LIMIT 1;
-    UPDATE article_queue SET bases = json_object(iif(way = 'upload', way, 'source'), coalesce((
-        SELECT max(id) FROM texts WHERE article_id = article_queue.id AND way = article_queue.way
-            AND id <= iif(doubt = '', text_id, other_id)
-    ), (SELECT max(id) FROM texts))) WHERE way != '';
-    UPDATE article_queue SET dispute = json_object(
-        'cause', doubt, 'new_id', text_id, 'before_id', other_id, 'old_id', other_id,
-        'origin', (SELECT iif(way = 'upload', way, 'source') FROM texts WHERE id = text_id)
-    ) WHERE doubt != '';
-    UPDATE article_queue SET revisions = json_array(json_object('origin', 'file', 'base_id', text_id, 'new_id', other_id))
-        WHERE other_id AND path != '';
-    UPDATE article_queue SET doubt = '', other_id = 0;  -- neither is used any more
-    ALTER TABLE article_queue ADD COLUMN is_announced INTEGER NOT NULL DEFAULT 0;
-    UPDATE article_queue SET is_announced = id IN (SELECT article_id FROM events WHERE kind = 'announcement');
-    ALTER TABLE follow_ups RENAME TO old_follow_ups;
-    CREATE TABLE follow_ups (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, article_id INTEGER, kind TEXT, since UTC_TEXT, started_at UTC_TEXT,
-        change TEXT, details JSON_TEXT
-    );
-    INSERT INTO follow_ups SELECT NULL, article_id, kind, since, started_at, change, gone FROM old_follow_ups;
-    DROP TABLE old_follow_ups;
-    ALTER TABLE messages ADD COLUMN buttons JSON_TEXT NOT NULL DEFAULT '[]';
-    REPLACE INTO facts VALUES ('was_upgraded', 'true');
-
-    -- Each record was a list, and now has its fields by name. The next look reads the site's pages afresh.
-    UPDATE article_queue SET proof = json_object('address', coalesce(json_extract(proof, '$[2]'), ''));
-    DELETE FROM facts WHERE key IN ('site_health', 'reading', 'build_fault', 'last_plan');
-    WITH shapes (fact, names) AS (VALUES
-        ('site', '["origin", "name", "", "branch", "setup"]'),
-        ('paused', '["is_on", "until", "has_rung"]'),
-        ('prompt', '["article_id", "opened_at", "newest_id"]'),
-        ('last_upload', '["article_id", "at"]'),
-        ('album', '["id", "article_id", "text_id", "images", "missing", "pictures"]')
-    ) UPDATE facts SET value = (
-        SELECT json_group_object(name.value, json_extract(facts.value, '$[' || name.key || ']'))
-        FROM shapes, json_each(names) AS name WHERE fact = facts.key AND name.value != ''
-    ) WHERE key IN (SELECT fact FROM shapes) AND json_type(value) = 'array';
-    UPDATE facts SET value = json_set(value, '$.setup', json_object(
-        'generator', json_extract(value, '$.setup[0]'), 'root', json_extract(value, '$.setup[1]')
-    )) WHERE key = 'site';
-    UPDATE facts SET value = json_set(value, '$.pictures', (
-        SELECT json_group_array(json_object(
-            'message_id', json_extract(it.value, '$[0]'), 'name', json_extract(it.value, '$[1]'),
-            'suffix', json_extract(it.value, '$[2]'), 'digest', json_extract(it.value, '$[3]'),
-            'fault', json_extract(it.value, '$[4]')
-        )) FROM json_each(facts.value, '$.pictures') AS it
-    )) WHERE key = 'album';
-    UPDATE site_files SET page = json_object(
-        'date', json_extract(page, '$[1]'), 'date_key', json_extract(page, '$[2]'), 'slug', json_extract(page, '$[4]'),
-        'draft_flags', json_extract(page, '$[10]')
-    ) WHERE page IS NOT NULL;
-    """,
-]
-
-
-# == Queue =============================================================================================================
-
-DUE_AT = "coalesce(retry_at, planned_publish_at)"
-HAS_CARD = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
-
-
-class Fact(NamedTuple, Generic[T]):
-    """One value in queue.db, of the type of its default. Only one section sets each; others may read it."""
-
-    key: str
-    default: T
-
-
-class Booking(NamedTuple):
-    """A time that counts towards the cadence."""
-
-    article_id: int
-    state: str
-    at: datetime
-
-
-class Chore(NamedTuple):
-    """A follow-up that is still to be done."""
-
-    id: int
-    article_id: int
-    kind: str
-    since: datetime
-    started_at: datetime | None
-    change: str  # that it follows: "publish", "update" or "unpublish"
-    details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words"
-
-
-class Shown(NamedTuple):
-    """One of the bot's messages."""
-
-    id: int = 0
-    article_id: int = 0
-    is_card: bool = False
-    card: str = ""  # the Screen.card that it shows, or else its Screen.topic
-    buttons: Sequence[Mapping[str, str]] = ()
-
-
-class Heard(NamedTuple):
-    """One of the owner's messages."""
-
-    id: int
-    text: str
-    sent_at: datetime
-    article_id: int = 0  # that it gave a time to...
-    version: str = ""  # ...and that article's version after it
-    moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
-
-
-class Stamp(NamedTuple):
-    """Changes whenever its file does. All zero for a file that is not there."""
-
-    modified_ns: int = 0
-    changed_ns: int = 0
-    size: int = 0
-    inode: int = 0
-
-
-def stamp_of(path: str | Path) -> Stamp:
-    try:
-        found = os.stat(path)
-    except (OSError, ValueError):
-        return Stamp()
-    return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
-
-
-class Seen(NamedTuple):
-    """A watched file, as it was when it was last read."""
-
-    stamps: Mapping[str, Stamp] = {}  # its own, and those of the files that it links
-    digest: str = ""  # of the last text that was taken in from it
-    refusal: str = ""
-
-
-def by_name(value: Any) -> Any:
-    """A record is stored by the names of its fields, so that those may be added to and put in any order."""
-    if hasattr(value, "_asdict"):
-        return {name: by_name(it) for name, it in value._asdict().items() if it != value._field_defaults.get(name)}
-    return list(map(by_name, value)) if isinstance(value, list) else value
-
-
-def to_json(value: object) -> str:
-    return json.dumps(by_name(value))
-
-
-def from_json(record: Callable[..., T], values: Mapping[str, Any], **given: Any) -> T:
-    known = cast("Any", record)._fields
-    return record(**{name: it for name, it in values.items() if name in known and it is not None} | given)
-
-
-@lru_cache(maxsize=256)
-def record_in(record: Callable[..., T], text: bytes) -> T:
-    return from_json(record, json.loads(text) or {})
-
-
-def marks_for(values: Collection[object]) -> str:
-    return ", ".join("?" * len(values))
-
-
-def disk_trouble(error: BaseException) -> bool:
-    """Whether this is the disk or a busy database, which may pass, rather than a fault in the program."""
-    passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN)
-    return isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in passing
-
-
-def is_damage(error: BaseException) -> bool:
-    """Whether queue.db is no longer the sound file that was opened."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return isinstance(error, QueueTrouble) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-class Queue:
-    """queue.db. Never `await` inside a transaction: every task shares the one connection."""
-
-    def __init__(self, file: Path, may_migrate: bool = True) -> None:
-        sqlite3.register_adapter(datetime, lambda at: at.astimezone(UTC).isoformat(timespec="microseconds"))
-        sqlite3.register_adapter(dict, json.dumps)
-        sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
-        sqlite3.register_converter("JSON_TEXT", json.loads)
-        sqlite3.register_adapter(list, to_json)
-        sqlite3.register_converter("REVISIONS_TEXT", lambda text: [from_json(Revision, it) for it in json.loads(text)])
-        for record in (Proof, Dispute, Live, Former):
-            sqlite3.register_adapter(record, to_json)
-            sqlite3.register_converter(f"{record.__name__}_TEXT", partial(record_in, record))
-        self.file = file
-        self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
-        self.listener: Callable[[], object] = lambda: None
-        self.changed = False
-        self.facts: dict[str, Any] | None = None  # as they were when there had been `commits`
-        self.commits = 0
-        self.migrate(may_migrate)
-        self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
-
-    def close(self) -> None:
-        self.db.close()
-        self.bytes.close()
-
-    def migrate(self, may_migrate: bool) -> None:
-        found = self.db.execute("PRAGMA user_version").fetchone()[0]
-        if found > len(MIGRATIONS):
-            raise Refused(f"{self.file} is from a newer DVLAW (format {found}), and was left untouched. Upgrade DVLAW.")
-        if 0 < found < len(MIGRATIONS) and not may_migrate:
-            raise Refused("An older DVLAW is running on this queue. Stop it, or restart the service, and try again.")
-        # With no WAL the one file is the whole queue, so a plain copy is a backup.
-        # A power cut must not undo a commit: a lost "published" would be a second publish.
-        self.db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-        scripts = MIGRATIONS[found:]
-        if scripts:
-            self.db.executescript(
-                f"BEGIN IMMEDIATE; {';'.join(scripts)}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT"
-            )
-
-    def check(self) -> int:
-        """Raises QueueTrouble unless the file is still this queue. Returns how many commits it has had."""
-        header = os.pread(self.bytes.fileno(), 28, 0)
-        commits, is_same_file = (
-            int.from_bytes(header[24:]),
-            stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino,
-        )
-        if not is_same_file or not header.startswith(b"SQLite format 3") or commits < self.commits:
-            raise QueueTrouble("queue.db has been replaced or damaged.")
-        if commits > self.commits:
-            self.commits, self.facts = commits, None
-        return commits
-
-    def check_whole(self) -> None:
-        """Read all of it afresh."""
-        with closing(sqlite3.connect(self.file, timeout=10)) as db:
-            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
-                raise QueueTrouble("queue.db is damaged.")
-
-    def on_change(self, listener: Callable[[], object]) -> None:
-        """Have it called whenever a change to an article, an event or a follow-up has been stored."""
-        self.listener = listener
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. One inside another is part of it."""
-        if self.db.in_transaction:
-            yield
-            return
-        self.db.execute("BEGIN IMMEDIATE")
-        try:
-            self.check()
-            yield
-            self.db.execute("COMMIT")
-        except BaseException:
-            self.facts = None
-            if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
-                self.db.execute("ROLLBACK")
-            raise
-        finally:
-            changed, self.changed = self.changed, False
-        self.check()
-        if changed:
-            self.listener()
-
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """A part of a transaction that is undone if it is refused, while the rest goes on."""
-        self.db.execute("SAVEPOINT attempt")
-        try:
-            yield
-        except Refused:
-            self.db.execute("ROLLBACK TO attempt")
-            self.facts = None
-            raise
-
-    def write(self, sql: str, *values: object) -> sqlite3.Cursor:
-        if not self.db.in_transaction:
-            self.check()
-        return self.db.execute(sql, values)
-
-    # Articles
-
-    def select(self, where: str, *values: object) -> list[Article]:
-        sql = f"SELECT {', '.join(Article._fields)} FROM article_queue WHERE {where}"
-        return list(map(Article._make, self.db.execute(sql, values)))
-
-    def get(self, article_id: int | str) -> Article:
-        found = self.select("id = ?", str(article_id).removeprefix("#"))
-        if not found:
-            raise Refused(f"There is no article {shorten(one_line(str(article_id)), 40)}.")
-        return found[0]
-
-    def everything(self) -> list[Article]:
-        return self.select("1 ORDER BY id")
-
-    def in_state(self, *states: str) -> list[Article]:
-        return sorted(self.select(f"state IN ({marks_for(states)})", *states), key=lambda article: article.id)
-
-    def with_uid(self, uid: str) -> Article | None:
-        return first_of(self.select("uid = ?", uid))
-
-    def live_at(self, *paths: str) -> list[Article]:
-        return self.select("path IN (SELECT value FROM json_each(?)) AND published_at IS NOT NULL", list(paths))
-
-    def from_source(self, way: Way, source: str) -> Article | None:
-        return first_of(self.select("source = ? AND way = ? ORDER BY id DESC LIMIT 1", source, way))
-
-    def resembling(self, source: str, name: str, gist: str, title: str) -> list[Article]:
-        """The articles that a source with these may be, the newest first."""
-        where = "source = ?1 OR name = nullif(?2, '') OR gist = ?3 OR title = ?4"
-        return self.select(
-            f"{where} ORDER BY source = ?1 DESC, gist = ?3 DESC, id DESC LIMIT 20", source, name, gist, title
-        )
-
-    def namesakes(self, article: Article) -> list[Article]:
-        """The other articles with its slug or its title, the newest first."""
-        where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
-        return self.select(where, article.slug, article.title, article.id)
-
-    def linked_from(self, article: Article) -> list[Article]:
-        """The others that it may link to, and that are not out."""
-        named = "(slug IN (SELECT value FROM json_each(?1)) OR name IN (SELECT value FROM json_each(?1)))"
-        where = f"{named} AND path = '' AND id != ?2 ORDER BY state = 'dropped', id"
-        return self.select(where, list(article.links), article.id) if article.links else []
-
-    def linking_ahead(self) -> list[Article]:
-        """Those that have a time, or wait to get it back, and that link to an article which is not out."""
-        linked = (
-            "SELECT 1 FROM json_each(it.links), article_queue AS a WHERE (slug = value OR name = value) AND a.path = ''"
-        )
-        having = f"SELECT id FROM article_queue AS it WHERE state IN ('scheduled', 'held') AND EXISTS ({linked})"
-        return self.select(f"id IN ({having}) AND (state = 'scheduled' OR held_for != '')")
-
-    def due_around(self, article: Article) -> list[Article]:
-        """The others that are scheduled within a minute of it."""
-        minute, where = timedelta(seconds=59), f"state = 'scheduled' AND {DUE_AT} BETWEEN ? AND ? AND id != ? LIMIT 5"
-        return self.select(where, article.due_at - minute, article.due_at + minute, article.id)
-
-    def bookings(self, since: datetime) -> list[Booking]:
-        """What is queued, and what has been published since then."""
-        sql = f"""SELECT id, state, {DUE_AT} FROM article_queue WHERE state = 'scheduled'
-                  UNION ALL SELECT id, state, coalesce(claimed_at, {DUE_AT}) FROM article_queue
-                      WHERE state = 'publishing'
-                  UNION ALL SELECT id, state, published_at FROM article_queue WHERE published_at >= ?"""
-        return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
-
-    def latest_published(self, skip: int, most: int) -> list[Article]:
-        return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
-
-    def newest_id(self) -> int:
-        return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
-
-    def watched_files(self) -> list[str]:
-        """Of the open articles; and of the latest hundred, since a pipeline may use one's path again."""
-        sql = f"""SELECT source FROM article_queue WHERE way = 'file' AND state IN ({marks_for(OPEN_STATES)})
-                  UNION ALL SELECT source FROM article_queue WHERE way = 'file' AND id > ? - 100"""
-        return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
-
-    def create(self) -> Article:
-        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", new_uid()).lastrowid or 0)
-
-    def update(self, article: Article, **changes: Any) -> Article:
-        """Refuses if the row is no longer as it was read."""
-        changes.setdefault("revision", article.revision + 1)
-        sql = f"UPDATE article_queue SET {', '.join(f'{it} = ?' for it in changes)} WHERE id = ? AND revision = ?"
-        with self.transaction():
-            if self.write(sql, *changes.values(), article.id, article.revision).rowcount != 1:
-                raise Refused(f"{article.quoted} has just changed. Look at it again.")
-            self.changed = True
-        return article._replace(**changes)
-
-    def move(self, article: Article, move: str, **details: object) -> Article:
-        """The one place where a state changes."""
-        return self.update(article, **effects_of(article, move) | details)
-
-    # Texts
-
-    def add_text(self, article: Article, way: str, images: dict[str, str], data: bytes, *known: Text) -> Text:
-        """Unless one of `known` is the same."""
-        sql = "INSERT INTO texts (article_id, way, images, data) VALUES (?, ?, ?, ?)"
-        same = first_of(text for text in known if (text.images, text.data) == (images, data))
-        return same or Text(self.write(sql, article.id, way, images, data).lastrowid or 0, way, images, data)
-
-    def relabel(self, text: Text) -> None:
-        """All but its bytes."""
-        self.write("UPDATE texts SET way = ?, images = ? WHERE id = ?", text.way, text.images, text.id)
-
-    def texts(self, where: str, *values: object) -> list[Text]:
-        return list(map(Text._make, self.db.execute(f"SELECT id, way, images, data FROM texts WHERE {where}", values)))
-
-    def text(self, text_id: int) -> Text:
-        return self.texts("id = ?", text_id)[0]
-
-    def texts_with_images(self) -> list[Text]:
-        return self.texts("images != '{}'")
-
-    def live_texts(self, article: Article) -> list[Text]:
-        """The latest few in the site's own form."""
-        return self.texts("article_id = ? AND way = 'live' ORDER BY id DESC LIMIT 10", article.id)
-
-    def earlier_text(self, article: Article, back: int) -> Text:
-        sql = """SELECT max(id) FROM texts WHERE article_id = ? AND way NOT IN ('live', 'variant')
-                 AND data != (SELECT data FROM texts WHERE id = ?) GROUP BY data ORDER BY 1 DESC"""
-        others = [text_id for (text_id,) in self.db.execute(sql, (article.id, article.text_id))]
-        if not 0 < back <= len(others):
-            raise Refused(f"{article.quoted} has had {count(len(others), 'other text')}.")
-        return self.text(others[back - 1])
-
-    def images_in_use(self, since: datetime) -> set[str]:
-        """By any text of an open article, of one that is being corrected, or of one published since then."""
-        sql = """SELECT texts.images FROM article_queue JOIN texts ON article_id = article_queue.id
-                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'"""
-        return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
-
-    # Notices, and what is left to do after a change
-
-    def tell(self, notice: Notice, article: Article | None = None, **details: str) -> None:
-        details = {key: redact(text) for key, text in details.items()} | {"title": article.quoted if article else ""}
-        notice.value.text.format_map(details)  # a missing detail is an error here, and not when it is sent
-        about = (article.id, article.version) if article else (0, "")
-        sql = "INSERT INTO events (kind, article_id, version, details, unsent) VALUES (?, ?, ?, ?, ?)"
-        with self.transaction():
-            self.write(sql, notice.name.lower(), *about, details, 2 if notice.value.can_wait else 1)
-            self.changed = True
-
-    def tell_once(self, notice: Notice, article: Article, **details: str) -> None:
-        """Not again until the article's next move."""
-        sql = "SELECT 1 FROM events WHERE article_id = ? AND version = ? AND kind = ?"
-        if not self.db.execute(sql, (article.id, article.version, notice.name.lower())).fetchone():
-            self.tell(notice, article, **details)
-
-    def events(self, where: str, *values: object) -> list[Event]:
-        rows = self.db.execute(f"SELECT id, kind, article_id, version, details FROM events WHERE {where}", values)
-        return [Event(event_id, Notice[kind.upper()], *rest) for event_id, kind, *rest in rows]
-
-    def events_after(self, event_id: int) -> list[Event]:
-        return self.events("id > ? ORDER BY id", event_id)
-
-    def unsent_events(self) -> list[Event]:
-        """In the order in which they are to be sent."""
-        return self.events("unsent > 0 ORDER BY unsent, id")
-
-    def mark_sent(self, *events: Event) -> None:
-        with self.transaction():
-            self.db.executemany("UPDATE events SET unsent = 0 WHERE id = ?", [(event.id,) for event in events])
-
-    def mark_unsent(self, event: Event) -> None:
-        self.write("UPDATE events SET unsent = 1 WHERE id = ?", event.id)
-
-    def last_event_id(self) -> int:
-        return int(self.db.execute("SELECT max(id) FROM events").fetchone()[0] or 0)
-
-    def chores(self) -> list[Chore]:
-        return list(map(Chore._make, self.db.execute(f"SELECT {', '.join(Chore._fields)} FROM follow_ups ORDER BY id")))
-
-    def add_chore(self, article: Article, kind: str, change: str, details: Mapping[str, str]) -> None:
-        sql = "INSERT INTO follow_ups (article_id, kind, since, change, details) VALUES (?, ?, ?, ?, ?)"
-        with self.transaction():
-            self.write(sql, article.id, kind, utc_now(), change, dict(details))
-            self.changed = True
-
-    def start_chore(self, chore: Chore) -> bool:
-        """True for the one caller that started it."""
-        sql = "UPDATE follow_ups SET started_at = ? WHERE id = ? AND started_at IS NULL"
-        return self.write(sql, utc_now(), chore.id).rowcount == 1
-
-    def end_chore(self, chore: Chore) -> bool:
-        """True for the one caller that ended it."""
-        return self.write("DELETE FROM follow_ups WHERE id = ?", chore.id).rowcount == 1
-
-    def forget_pending(self) -> None:
-        """For a copy that is put back: whatever it was about to run, say or hear of may have been done since."""
-        with self.transaction():
-            self.write("DELETE FROM follow_ups")
-            self.write("UPDATE events SET unsent = 0")
-            self.write("UPDATE article_queue SET claimed_at = NULL, is_announced = is_announced OR path != ''")
-            self.write("DELETE FROM facts WHERE key = 'site_health'")
-
-    def copy_to(self, file: Path) -> None:
-        """As of one moment, whatever else is reading or writing either."""
-        with closing(sqlite3.connect(file, timeout=60)) as other:
-            self.db.backup(other)
-
-    # What has been seen on disk
-
-    def files_seen(self, paths: Collection[str]) -> dict[str, Seen]:
-        found, keys = dict.fromkeys(paths, Seen()), list(map(os.fsencode, paths))
-        for some in (keys[start : start + 500] for start in range(0, len(keys), 500)):
-            sql = f"SELECT path, stamps, digest, refusal FROM files_seen WHERE path IN ({marks_for(some)})"
-            for path, stamps, digest, refusal in self.db.execute(sql, some):
-                found[os.fsdecode(path)] = Seen({file: Stamp(*stamp) for file, stamp in stamps}, digest or "", refusal)
-        return found
-
-    def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None, refusal: str = "") -> None:
-        """The first of the stamps is the file's own."""
-        sql = """INSERT INTO files_seen VALUES (?1, ?2, ?3, ?4) ON CONFLICT (path)
-                 DO UPDATE SET stamps = ?2, digest = coalesce(?3, digest), refusal = ?4"""
-        if stamps:
-            self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest, redact(refusal))
-
-    def read_again(self, path: str) -> None:
-        """Have a watched file count as changed."""
-        self.write("UPDATE files_seen SET stamps = '[]' WHERE path = ?", os.fsencode(path))
-
-    def refusals(self) -> dict[str, str]:
-        """Why each watched file was not taken in, when it was last read."""
-        rows = self.db.execute("SELECT path, refusal FROM files_seen WHERE refusal != '' ORDER BY path")
-        return {os.fsdecode(path): refusal for path, refusal in rows}
-
-    # What has been seen in the chat
-
-    def see_update(self, update_id: int) -> bool:
-        """False for a replay. A set of recent ids, since after a quiet week Telegram's next id may be lower."""
-        added = self.write("INSERT OR IGNORE INTO updates_seen (id) VALUES (?)", update_id)
-        if added.rowcount and (added.lastrowid or 0) % 100 == 0:
-            self.write("DELETE FROM updates_seen WHERE arrival < ? - 1000", added.lastrowid)
-            self.write("DELETE FROM said WHERE id < (SELECT max(id) FROM said) - 10000")
-        return added.rowcount == 1
-
-    def hear(self, message: Heard) -> None:
-        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?)", *message)
-
-    def heard(self, message_id: int) -> Heard | None:
-        return next(map(Heard._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
-
-    def see_message(self, message: Shown) -> None:
-        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?, ?)", *message[:4], list(message.buttons))
-
-    def latest_button(self, article: Article, label: str) -> Button | None:
-        """Of those in the latest messages about it."""
-        sql = "SELECT buttons FROM messages WHERE article_id = ? ORDER BY id DESC LIMIT 3"
-        buttons = (from_json(Button, it) for (stored,) in self.db.execute(sql, (article.id,)) for it in stored)
-        return first_of(button for button in buttons if button.label == label)
-
-    def message(self, message_id: int) -> Shown:
-        return Shown(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
-
-    def message_showing(self, topic: str) -> int:
-        """Among the latest; 0 if there is none."""
-        sql = "SELECT max(id) FROM (SELECT id, shown FROM messages ORDER BY id DESC LIMIT 100) WHERE shown = ?"
-        return int(self.db.execute(sql, (topic,)).fetchone()[0] or 0)
-
-    def cards(self, article: Article) -> list[Shown]:
-        sql = "SELECT * FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
-        return list(map(Shown._make, self.db.execute(sql, (article.id,))))
-
-    def next_changed_card(self) -> Article | None:
-        return first_of(self.select(f"drawn != revision AND {HAS_CARD} LIMIT 1"))
-
-    def without_card(self) -> list[Article]:
-        """Those that are new, or have changed since one message stood for them and many others."""
-        return sorted(self.select(f"drawn != revision AND NOT {HAS_CARD}"), key=lambda article: article.id)
-
-    def is_new(self, article: Article) -> bool:
-        return not self.db.execute("SELECT drawn FROM article_queue WHERE id = ?", (article.id,)).fetchone()[0]
-
-    def mark_drawn(self, article: Article) -> None:
-        self.write("UPDATE article_queue SET drawn = ? WHERE id = ?", article.revision, article.id)
-
-    def redraw(self) -> None:
-        """For a change that may show on the open articles' cards, though it is in no article's row."""
-        with self.transaction():
-            sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state IN ({marks_for(OPEN_STATES)})"
-            self.write(f"{sql} AND ({HAS_CARD} OR drawn != revision)", *OPEN_STATES)  # or its card is on its way
-            self.changed = True
-
-    def forget_chat(self) -> None:
-        """Message ids mean nothing in another chat."""
-        self.write("DELETE FROM messages")
-        self.write("DELETE FROM said")
-        self.write("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
-
-    # The view of the site
-
-    def site_files(self) -> tuple[dict[str, str], dict[str, Page]]:
-        files = dict(self.db.execute("SELECT path, digest FROM site_files"))
-        rows = self.db.execute("SELECT path, page FROM site_files WHERE page IS NOT NULL")
-        places = (
-            (path, page, from_json(Place, page["place"]) if "place" in page else place_of(path)) for path, page in rows
-        )
-        return files, {path: from_json(Page, page, place=place) for path, page, place in places}
-
-    def store_site_files(self, site: Site, known: Site) -> None:
-        """Only what differs from `known`, which is what is stored if it has an origin."""
-        if not known.origin:
-            self.db.execute("DELETE FROM site_files")
-        self.db.executemany("DELETE FROM site_files WHERE path = ?", [(it,) for it in known.files.keys() - site.files])
-        changed = site.files.items() - known.files.items()
-        changed |= {(path, site.files[path]) for path, page in site.pages.items() if page is not known.pages.get(path)}
-        rows = [(path, digest, to_json(site.pages[path]) if path in site.pages else None) for path, digest in changed]
-        self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
-
-    # Facts
-
-    def fact(self, fact: Fact[T]) -> T:
-        if not self.db.in_transaction:
-            self.check()
-        if self.facts is None:
-            self.facts = dict(self.db.execute("SELECT key, value FROM facts"))
-        value = self.facts.get(fact.key)
-        if value is None:
-            return fact.default
-        return from_json(type(fact.default), value) if isinstance(fact.default, tuple) else cast("T", value)
-
-    def set_fact(self, fact: Fact[T], value: T) -> None:
-        if self.fact(fact) != value:
-            self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, to_json(value))
-            self.facts = None if self.facts is None else self.facts | {fact.key: by_name(value)}
-
-    def check_disk(self) -> None:
-        """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
-        self.write("REPLACE INTO facts VALUES ('disk_checked', ?)", json.dumps(systime.time()))
-
-
-# == Processes =========================================================================================================
-
-NOT_INHERITED = (
-    *("DVLAW_TOKEN", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"),
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"),  # set inside git hooks
-)
-
-
-def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """Each call has a thread of its own, so one that never returns holds up nothing else, not even our exit."""
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[T] = loop.create_future()
-
-    def work() -> None:
-        try:
-            report = partial(outcome.set_result, function())
-        except Exception as error:
-            report = partial(outcome.set_exception, error)
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(lambda: outcome.cancelled() or report())
-
-    threading.Thread(target=work, daemon=True).start()
-    return outcome
-
-
-async def finishes(work: Awaitable[object], seconds: float) -> bool:
-    """If it does not, it is cancelled."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await work
-            return True
-    return False
-
-
-class Exit(NamedTuple):
-    code: int | None  # None: it ran out of time, and was stopped
-    out: bytes
-    errors: str
-
-
-def child_environment(token: str) -> dict[str, str]:
-    return {
-        key: value for key, value in os.environ.items() if key not in NOT_INHERITED and (token or "\0") not in value
-    }
-
-
-class Child:
-    """A command that has been started, with no terminal to prompt on."""
-
-    def __init__(
-        self,
-        command: Sequence[str],
-        folder: Path,
-        env: dict[str, str],
-        feed: bytes = b"",
-        keep_open: Sequence[int] = (),
-    ) -> None:
-        # Files and not pipes: a helper that the command leaves running would hold a pipe open.
-        self.out, self.errors = TemporaryFile(), TemporaryFile()  # noqa: SIM115
-        with TemporaryFile() as stdin:
-            stdin.write(feed)
-            stdin.seek(0)
-            self.process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=env,
-                stdin=stdin,
-                stdout=self.out,
-                stderr=self.errors,
-                start_new_session=True,
-                pass_fds=keep_open,
-            )
-        self.is_git = command[0] == "git"
-        self.started_at, self.ended = systime.monotonic(), in_thread(self.process.wait)
-
-    @property
-    def said(self) -> int:
-        """How many bytes it has written so far."""
-        return self.out.tell() + self.errors.tell()
-
-    def forget_flood(self) -> None:
-        """Or it could fill the disk. Only git's output is data, and is wanted whole."""
-        for stream in (self.errors,) if self.is_git else (self.errors, self.out):
-            if os.lseek(stream.fileno(), 0, os.SEEK_CUR) > 16 * MIB:
-                os.lseek(stream.fileno(), 0, os.SEEK_SET)
-                os.ftruncate(stream.fileno(), 0)
-
-    async def ends_within(self, seconds: float) -> bool:
-        await asyncio.wait([self.ended], timeout=seconds)
-        return self.ended.done()
-
-    async def stop(self) -> Exit:
-        """What it came to. If it is still running it is stopped, with all that it has started."""
-        code = self.process.returncode
-        if code is None:
-            for ending in (signal.SIGTERM, signal.SIGKILL):  # on TERM git removes its locks
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self.process.pid, ending)
-                await self.ends_within(0.5)
-        with self.out, self.errors:
-            self.out.seek(0)
-            self.errors.seek(max(self.errors.tell() - MIB, 0))
-            return Exit(code, self.out.read(), self.errors.read().decode(errors="replace"))
-
-    async def finish(self, seconds: float, patient: bool = False) -> Exit:
-        """If `patient`, it gets more time for as long as it shows progress."""
-        try:
-            heard, deadline = 0, systime.monotonic() + seconds
-            while not await self.ends_within(min(seconds, 0.1)):
-                self.forget_flood()
-                if patient and self.said != heard:
-                    heard, deadline = self.said, systime.monotonic() + seconds
-                if systime.monotonic() > deadline:
-                    break
-        finally:
-            result = await self.stop()
-        return result
-
-
-@contextmanager
-def file_lock(file: Path, *, wait: bool = False) -> Iterator[bool]:
-    """Yields whether this process has the lock. The kernel frees it however the process ends."""
-    with file.open("a") as handle:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            held = False
-        else:
-            held = True
-        yield held
-
-
-@asynccontextmanager
-async def taking_turns(file: Path) -> AsyncIterator[None]:
-    """Wait for a lock that other processes take too."""
-    while True:
-        with file_lock(file) as held:
-            if held:
-                yield
-                return
-        await asyncio.sleep(0.05)
-
-
-# == Publisher =========================================================================================================
-
-
-FaultKind = Literal[
-    "passing",  # try again in a while
-    "lasting",  # trying again will not help
-    "unknown",  # a rejection that may be either: try a few more times
-    "unsure",  # the post may have landed all the same
-    "moved",  # the site is no longer as it was last seen: look, and try again at once
-]
-KEEPS_CHANGING = "The site keeps changing."
-
-
-class SiteFault(Exception):
-    """The site could not be read or written. The message is the cause, in one sentence for the author."""
-
-    def __init__(self, cause: str, kind: FaultKind = "passing") -> None:
-        super().__init__(shorten(one_line(redact(cause)), 600))
-        self.kind = kind
-
-
-class Landing(NamedTuple):
-    commit_id: str
-    path: str
-    at: datetime
-
-
-class Survey(NamedTuple):
-    """What one look at the site found."""
-
-    name: str  # where posts go, for the notice
-    revision: str  # anything that changes whenever the site does
-    branch: str
-    files: dict[str, str]  # path: digest_of its bytes
-    texts: dict[str, bytes]  # of each path that `worth_reading` accepts
-    landed: dict[str, Landing]  # the uid of each post of ours that has arrived since the last look
-    deleted: Mapping[str, bytes] = {}  # the last text of each page that has gone since then
-
-
-class Publisher(Protocol):
-    """Where posts go. Each method raises SiteFault; an OSError counts as a passing one, any other as lasting."""
-
-    async def look(self, known: Site) -> Survey | None:
-        """None if the site is still as `known`."""
-
-    async def rehearse(self, change: Change | None, site: Site) -> None:
-        """Do all that can be done ahead of sending `change`. With None, only make sure that the site takes writes."""
-
-    async def send(self, change: Change, site: Site) -> str:
-        """Make the change, only if the site is still as `site`. Returns the new revision."""
-
-    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
-        """Those of these files that the site had then. Only corrections and take-downs need it, and the next two."""
-
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
-        """Each file other than `but` in which some of these names stand, with those names."""
-
-    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
-        """The files that were added together with a change to one of these."""
-
-    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
-        """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
-
-    async def committer(self, site: Site) -> str:
-        """In whose name changes are made, for `status`."""
-
-    async def wrap_up(self, site: Site) -> None:
-        """Whatever can wait until a change has been recorded. It runs beside the other methods."""
-
-
-def worth_reading(path: str, digest: str, known: Site) -> bool:
-    if is_page(path):
-        return path not in known.pages or known.files[path] != digest or not known.revision
-    return CONFIG_FILE.fullmatch(path) is not None or path.endswith(".gitattributes")  # which a commit will need
-
-
-def surveyed(known: Site, origin: str, survey: Survey) -> Site:
-    pages = {path: page for path, page in known.pages.items() if path in survey.files}
-    pages |= {path: read_page(path, text) for path, text in survey.texts.items() if is_page(path)}
-    configs = {path: text.decode(errors="replace") for path, text in survey.texts.items() if not is_page(path)}
-    setup = find_setup(survey.files, configs)
-    return Site(origin, survey.name, survey.revision, survey.branch, setup, survey.files, pages)
-
-
-def changed_by(site: Site, change: Change, revision: str) -> Site:
-    """The site as it is once our own change has landed, without another look."""
-    files = {path: digest for path, digest in site.files.items() if path not in change.replaces}
-    pages = {path: page for path, page in site.pages.items() if path not in change.replaces}
-    for file in change.files:
-        files[file.path] = file.image or site.files.get(file.moved_from) or digest_of(file.text)
-        if file.text:
-            pages[file.path] = read_page(file.path, file.text)
-    return replace(site, revision=revision, files=files, pages=pages)
-
-
-def lay_out(files: Iterable[NewFile], tree: Path, home: Path) -> None:
-    """Write a change's files into a folder."""
-    tree.mkdir(exist_ok=True)
-    for path, text, image, moved_from in files:
-        file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
-        if image and not (home / "images" / image).exists():
-            raise SiteFault("The queue has lost its copy of an image. Add the article again.", "lasting")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(text or (home / "images" / image if image else tree / moved_from).read_bytes())
-
-
-async def ask(work: Awaitable[T], *, sending: bool = False) -> T:
-    """Await a publisher's method. Whatever goes wrong in it, only a SiteFault comes out."""
-    try:
-        async with asyncio.timeout(3600):
-            return await work
-    except (SiteFault, Refused, QueueTrouble, sqlite3.Error):
-        raise
-    except Exception as error:
-        passing = isinstance(error, OSError)
-        log.warning("The publisher raised %r", error, exc_info=not passing)
-        cause = f"The publisher stopped with: {str(error) or type(error).__name__}."
-        raise SiteFault(cause, ("unsure" if sending else "passing") if passing else "lasting") from error
-
-
-# == What git says =====================================================================================================
-
-NO_REPOSITORY = "There is no git repository at the site's address."
-BAD_CREDENTIALS = (
-    "The site's repository refused the credentials. Check that git can push to it without asking anything."
-)
-ONLY_PULL_REQUESTS = (
-    "The site's repository rejected the push. A branch that only takes pull requests is not supported: "
-    "let DVLAW's key push to it, or set branch to one that deploys and takes pushes."
-)
-HOST_TROUBLE = "The site's host is having trouble."
-THEIR_DAMAGE = "corruption on the remote side"
-GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
-    (r"stale info|fetch first|non-fast-forward|but expected|incorrect old", KEEPS_CHANGING, "moved"),
-    (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", "passing"),
-    (r"reference already exists", "A lock on the site's branch is in the way.", "passing"),
-    (r"No space left|Disk quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
-    (THEIR_DAMAGE, "The site's repository is damaged.", "passing"),
-    (r"fatal error in commit_refs|Internal (Server )?Error|due to timeout", HOST_TROUBLE, "passing"),
-    (
-        r"(HTTP|error|status|code|returned|responded)\W{1,3}5\d\d\b|Bad Gateway|Gateway Time-?out",
-        HOST_TROUBLE,
-        "passing",
-    ),
-    (r"API.{0,20}(unreachable|not accessible|unavailable)|(Service|temporarily) unavailable", HOST_TROUBLE, "passing"),
-    (r"LFS: Server error|batch response:.*(Server error|Fatal error)|rate limit|HTTP 429", HOST_TROUBLE, "passing"),
-    (r"through a (pull|merge) request|push (code )?to protected branch", ONLY_PULL_REQUESTS, "lasting"),
-    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.", "lasting"),
-    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
-    (r"HTTP 413|exceeds .{0,40}limit", "The site's host refuses a push of this size.", "lasting"),
-    (r"\barchived\b", "The site's repository is archived.", "lasting"),
-    (r"Authentication failed|could not read (User|Pass)|HTTP 401", BAD_CREDENTIALS, "unknown"),
-    (r"(Permission|Access) denied|denied to|(?-i:DENIED)|HTTP 403|read.only", BAD_CREDENTIALS, "lasting"),
-    (r"access to repository not granted|not allowed to (push|upload)|not authorized", BAD_CREDENTIALS, "lasting"),
-    (r"not appear to be a git|not a git repo|repository.* not found", NO_REPOSITORY, "passing"),
-    (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", "lasting"),
-    (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", "lasting"),
-    (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", "lasting"),
-    (r"unpacker error|failed to (update ref|lock)|unable to migrate", "The site could not store the push.", "passing"),
-    (r"remote rejected\]", "The site's repository rejected the push.", "unknown"),
-    (
-        r"unable to (access|connect|look up)|Could not (resolve|read from)",
-        "The site's repository cannot be reached.",
-        "passing",
-    ),
-    (r"Connection |hung up|disconnect|RPC failed|dial tcp", "The site's repository cannot be reached.", "passing"),
-    (
-        r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs",
-        "The checkout's pre-push hook stopped the push.",
-        "lasting",
-    ),
-)
-COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
-CHATTER = re.compile(  # lines that name no cause, like "Writing objects: 100%"
-    r"(Enumerating|Counting|Compressing|Writing|Receiving|Resolving|Unpacking|Checking|Uploading LFS)\b"
-    r"|(Total|Delta|To|From) |Done$|hint:|Warning: Permanently added|Please make sure|and the repository exists"
-    r"|[@=\s]*$|fatal: Could not read from remote|error: (failed to push some|hook declined)"
-)
-DAMAGE = re.compile(  # of the repository that git runs in, like "fatal: bad object 1a2b"
-    r"(?im)^(?!remote:).*(corrupt|bad (tree )?object|bad (ref|config line)|unable to (read|unpack)|inflate"
-    r"|not a (valid|tree) object|object file .* is empty|not a git repository \(or|necessary objects|packfile"
-    r"|broken (ref|link from)|(reference|be) broken"
-    r"|failed to unpack|index file .* small|Could not read [0-9a-f]{40}|hash algorithm)"
-)
-
-
-def words_of_git(result: Exit) -> str:
-    """Without colours, or what a progress line has overwritten. A line of ssh's or a hook's may end in CRLF."""
-    said = COLOUR.sub("", result.errors + result.out[-2000:].decode(errors="replace"))
-    lines = (line.rstrip().removesuffix("\rremote:").rstrip().rpartition("\r")[2] for line in said.split("\n"))
-    return "\n".join(lines).replace("The requested URL returned error:", "HTTP")
-
-
-def without_names(said: str) -> str:
-    """A site called "archived-walks" is not archived. Only a lock file's path tells a cause."""
-    return re.sub(r"\S+", lambda word: "…" if "/" in word[0] and ".lock" not in word[0] else word[0], said)
-
-
-def hosts_own_lines(said: str) -> str:
-    lines = (re.sub(r"^remote: ?|^!\t\S+\t", "", line).strip() for line in said.split("\n"))  # "remote: Denied"
-    return " ".join(first_few(list(dict.fromkeys(filterfalse(CHATTER.match, lines))), 5))
-
-
-def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
-    said = words_of_git(result)
-    log.warning("git %s failed (%s): %s", verb, "no answer" if result.code is None else result.code, said.strip())
-    doubt: FaultKind = "unsure" if verb in ("push", "merge") else "passing"
-    if result.code is None:
-        return SiteFault("The site's repository did not answer in time.", doubt)
-    quote = f" It said: {hosts_own_lines(said)}" if hosts_own_lines(said) else ""
-    nameless = without_names(said)
-    for pattern, cause, kind in GIT_FAULTS:
-        if found := re.search(pattern, nameless, re.IGNORECASE):
-            if cause in (NO_REPOSITORY, BAD_CREDENTIALS) and not ever_reached:  # a slip in the settings, not an outage
-                kind = "lasting"
-            elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
-                kind = doubt
-            return SiteFault(cause.format(*found.groups()) + ("" if kind == "moved" else quote), kind)
-    return SiteFault(f"git {verb} failed.{quote}", doubt)
-
-
-# == Repository ========================================================================================================
-
-NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
-# Compressing images takes seconds, and they stay as big.
-NO_SQUEEZING = ("-c", "core.bigFileThreshold=1m", "-c", "pack.compression=0")
-# On one stray 401 git would have the author's helper erase their credential. This passes on every request but that.
-KEEP_CREDENTIAL = (
-    *("-c", "credential.helper=", "-c"),
-    "credential.helper=!f() { unset GIT_CONFIG_PARAMETERS; "
-    "case $1 in get) git credential fill;; store) git credential approve;; esac; }; f",
-)
-FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
-TIP = "refs/dvlaw/tip"  # the one ref that is ours; it keeps the next fetch small
-
-
-class Repository:
-    """Where git works: the author's checkout, for the sake of its own config, or else a mirror in the home folder."""
-
-    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
-        self.home, self.site = settings.home, settings.site
-        self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
-        self.folder = folder or self.home
-        self.urls: list[str] = []  # where a push goes; none for a checkout with no remote, which is itself the site
-        self.promisor = ""  # the remote from which a partial clone gets what it lacks
-        self.ever_reached = False
-
-    @property
-    def url(self) -> str:
-        return self.urls[0] if self.urls else "."
-
-    @property
-    def is_mirror(self) -> bool:
-        return self.folder == self.home / "mirror"
-
-    def start(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Child:
-        options = () if arguments[0] == "repack" else (*NO_SQUEEZING, *KEEP_CREDENTIAL)
-        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.home)}  # a damaged mirror must not lead to a repository above it
-        try:
-            return Child(("git", *options, *arguments), self.folder, self.env | ceiling | dict(env), feed)
-        except FileNotFoundError as error:
-            raise SiteFault(
-                f"{error.filename} was not found.", "lasting" if error.filename == "git" else "passing"
-            ) from None
-
-    async def run(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Exit:
-        return await self.start(*arguments, feed=feed, env=env).finish(GIT_SILENCE_SECONDS, patient=True)
-
-    async def git(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> str:
-        verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
-        return (
-            (await self.output(verb, await self.run(*arguments, feed=feed, env=env))).decode(errors="replace").strip()
-        )
-
-    async def output(self, verb: str, result: Exit) -> bytes:
-        """Raises SiteFault unless it went well."""
-        if result.code == 0:
-            return result.out
-        said = words_of_git(result)
-        if self.is_mirror and DAMAGE.search(without_names(said)) and not re.search(THEIR_DAMAGE, said):
-            log.warning("The mirror is damaged, so it is made again. git said: %s", said.strip())
-            await self.create("sha256" if "hash algorithm" in result.errors else "sha1")
-            raise SiteFault(
-                f"My copy of the site was damaged, and is made again. git said: {hosts_own_lines(said)}", "moved"
-            )
-        raise git_fault(verb, result, ever_reached=self.ever_reached)
-
-    async def create(self, object_format: str) -> None:
-        """An empty repository, made aside and moved into place so that a kill leaves no half of one."""
-        self.folder.mkdir(exist_ok=True)
-        with TemporaryDirectory(dir=self.home, prefix=".new-", ignore_cleanup_errors=True) as aside:
-            options = ("--quiet", "--initial-branch=main", f"--object-format={object_format}")
-            result = await self.run("-C", aside, "init", *options, "new")
-            if result.code != 0:
-                raise git_fault("init", result, ever_reached=True)
-            if self.is_mirror and (self.folder / ".git").exists():
-                os.rename(self.folder / ".git", f"{aside}/old")
-            with suppress(OSError):  # another process was quicker
-                os.rename(f"{aside}/new/.git", self.folder / ".git")
-
-    async def locate(self) -> None:
-        is_checkout = not self.site or (os.path.isabs(self.site) and os.path.exists(f"{self.site}/.git"))
-        self.folder = Path(self.site or self.home / "site") if is_checkout else self.home / "mirror"
-        if not (self.folder / ".git").exists():
-            await self.create("sha1")
-        if not is_checkout:
-            self.urls = [self.site]
-            return
-        listing = await self.git("remote", "--verbose")
-        remotes = defaultdict(list)
-        for name, url in re.findall(r"(?m)^(\S+)\t(.+) \(push\)$", listing):
-            keep_secret(url=url)
-            remotes[name].append(url)
-        if len(remotes) > 1 and "origin" not in remotes:
-            raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", "lasting")
-        # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
-        name = "origin" if "origin" in remotes else "".join(remotes)
-        self.urls = remotes[name]
-        self.promisor = name if (await self.run("config", "--bool", f"remote.{name}.promisor")).out == b"true\n" else ""
-
-    async def match_format(self, tip: str) -> None:
-        """A mirror must name its objects as the site does. An empty site shows how only if it is on this machine."""
-        theirs = {40: "sha1", 64: "sha256"}.get(len(tip)) or await self.ask_site("rev-parse", "--show-object-format")
-        if self.is_mirror and theirs and theirs != await self.git("rev-parse", "--show-object-format"):
-            await self.create(theirs)
-
-    def note_reached(self, site: Site) -> None:
-        """A site that has never been seen is more likely misspelled than away."""
-        self.ever_reached = bool(site.origin)
-
-    async def ask_site(self, *arguments: str) -> str:
-        """What a command prints in the site's own folder; "" if that is not on this machine."""
-        return (await self.run("-C", self.url.removeprefix("file://"), *arguments)).out.decode().strip()
-
-    async def has(self, commit: str) -> bool:
-        lazily = ("--missing=allow-promisor",) if self.promisor else ()
-        return (await self.run("rev-list", "--quiet", "--objects", *lazily, commit, "--not", "--all")).code == 0
-
-    async def fetch(self, branch: str) -> str:
-        """Returns its tip. No other look is under way, so whatever an earlier fetch has left is rubbish."""
-        (self.folder / await self.git("rev-parse", "--git-path", f"{TIP}.lock")).unlink(missing_ok=True)
-        await self.git(*FETCH, "--refmap=", "--", self.url, f"+refs/heads/{branch}:{TIP}")
-        return await self.git("rev-parse", TIP)
-
-    def clear_leftovers(self) -> None:
-        for leftover in self.folder.glob(".git/objects/pack/tmp_*") if self.is_mirror else ():
-            leftover.unlink(missing_ok=True)
-
-    async def read(self, tip: str, blobs: Mapping[str, str]) -> dict[str, bytes]:
-        """The bytes of each of these files of `tip`."""
-        if self.promisor:  # or each would be fetched over a connection of its own
-            listing = await self.git("rev-list", "--objects", "--missing=print", f"{tip}^{{tree}}")
-            if missing := set(re.findall(r"(?m)^\?(\w+)", listing)) & set(blobs.values()):
-                fetch = ("-c", "fetch.negotiationAlgorithm=noop", *FETCH, "--filter=blob:none", "--stdin")
-                await self.git(*fetch, "--", self.promisor, feed="\n".join(missing).encode())
-        result = await self.run("cat-file", "--batch", feed="".join(f"{blob}\n" for blob in blobs.values()).encode())
-        batch, texts, position = await self.output("cat-file", result), {}, 0
-        for path in blobs:  # each is "ID blob SIZE", a line break, the bytes, and another line break
-            start = batch.index(b"\n", position) + 1
-            size = batch[position:start].split()[-1]
-            if not size.isdigit():
-                await self.output("cat-file", Exit(1, b"", f"fatal: unable to read {path}"))
-            texts[path], position = batch[start : start + int(size)], start + int(size) + 1
-        return texts
-
-    async def tidy(self) -> None:
-        """Each commit has a whole copy of its folder's listing until it is packed. None of this may fail a publish."""
-        counts = dict(re.findall(r"([\w-]+): (\d+)", (await self.run("count-objects", "-v")).out.decode()))
-        if int(counts.get("size", 0)) < 4096:  # KiB
-            return
-        is_scattered = self.is_mirror and int(counts["packs"]) >= 10
-        await self.start("repack", "-d", "-l", "-q", *["-a"] * is_scattered).finish(PUSH_SECONDS)
-        if self.is_mirror:
-            await self.run("prune", "--expire=1.hour.ago")
-
-
-# == Work tree =========================================================================================================
-
-
-async def update_tree(tree: Repository, repo: Repository, revision: str, outputs: Sequence[str]) -> None:
-    """Make `tree` hold that revision of `repo`, as a fresh clone would. What a build has cached stays."""
-    if not (tree.folder / ".git").exists():
-        await in_thread(partial(shutil.rmtree, tree.folder, ignore_errors=True))
-        await tree.create("sha256" if len(revision) == 64 else "sha1")
-    origin = repo.url if repo.urls else str(repo.folder)
-    as_a_clone = ["-c", f"remote.origin.url={origin}"]  # for submodules and LFS
-    if not is_url(origin.removeprefix("file://")):  # a site on this machine may have its submodules there too
-        as_a_clone += ["-c", "protocol.file.allow=always"]
-    if revision and not await tree.has(revision):
-        await tree.git(*FETCH, "--", origin if repo.promisor else str(repo.folder), revision)
-    if revision:
-        await tree.git(*as_a_clone, "checkout", "--quiet", "--force", "--detach", revision)
-    await tree.git("clean", "-ffdq")
-    await tree.git("clean", "-ffdxq", "--", *outputs)
-    if (tree.folder / ".gitmodules").exists():
-        await tree.git(*as_a_clone, "submodule", "sync", "--recursive")
-        await tree.git(*as_a_clone, "submodule", "update", "--init", "--recursive", "--force", "--progress")
-
-
-# == Git ===============================================================================================================
-
-TRAILER = "DVLAW-Id"
-PUSH = ("push", "--porcelain", "--progress", "--no-follow-tags", "--no-recurse-submodules")
-
-
-class GitPublisher:
-    """Builds each commit from git's plumbing, so no work tree, index or branch of the author's is touched."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.repo = settings, Repository(settings)
-        self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
-        self.quiet_pushes: dict[tuple[str, str], Child] = {}  # those no longer waited for, by their change and parent
-        self.author: tuple[str, str] | None = None  # of the site's posts, once that is known
-        self.has_lost_race = False
-        self.wrapping_up = asyncio.Lock()
-
-    async def locate(self, site: Site) -> None:
-        self.repo.note_reached(site)
-        if not (self.repo.folder / ".git").exists() or self.repo.folder == self.settings.home:
-            await self.repo.locate()
-
-    # Looking
-
-    async def look(self, known: Site) -> Survey | None:
-        self.repo.note_reached(known)
-        try:
-            return await self.survey(known)
-        except SiteFault as fault:
-            if fault.kind != "moved":
-                raise
-        try:
-            return await self.survey(known)
-        except SiteFault as fault:  # a second time is no chance, so it is not tried again at once
-            raise SiteFault(str(fault), "passing" if fault.kind == "moved" else fault.kind) from None
-
-    async def survey(self, known: Site) -> Survey | None:
-        repo, is_racing, self.has_lost_race = self.repo, self.has_lost_race and known.revision, False
-        await repo.locate()
-        repo.clear_leftovers()
-        branch, tip = known.branch, ""
-        if is_racing:  # on a busy site, every connection between the look and the push is a chance to lose again
-            with suppress(SiteFault):
-                tip = await repo.fetch(branch)
-        if not tip:
-            branch, tip = await self.find_tip()
-            await repo.match_format(tip)
-            if tip and not await repo.has(tip):
-                tip = await repo.fetch(branch)
-        if known.origin and (branch, tip) == (known.branch, known.revision) and (tip or not known.files):
-            return None
-        name = redact(repo.url) if repo.urls else str(repo.folder)
-        if not tip:
-            return Survey(name, "", branch, {}, {}, {})
-        rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await repo.git("ls-tree", "-r", "-z", tip))
-        files = {path: blob[:16] for _, blob, path in rows}
-        wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
-        texts, landed = await repo.read(tip, wanted), await self.find_landed(known.revision, tip)
-        gone = {*known.pages, *(landing.path for landing in landed.values())} - files.keys() if known.revision else ()
-        return Survey(name, tip, branch, files, texts, landed, await self.last_texts(gone, known.revision, tip))
-
-    async def last_texts(self, paths: Collection[str], seen: str, tip: str) -> dict[str, bytes]:
-        options = ("--ignore-missing", "--reverse", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames")
-        listing = await self.repo.git("log", *options, "--diff-filter=D", tip, f"^{seen}", "--") if paths else ""
-        blobs = {path: blob for blob, path in re.findall(r"(\w+) 0+ D\0([^\0]*)", listing) if path in paths}
-        return await self.repo.read(tip, blobs) if blobs else {}
-
-    async def find_tip(self) -> tuple[str, str]:
-        """The deploying branch and its commit, which is "" in an empty repository."""
-        listing = await self.repo.git("ls-remote", "--symref", "--", self.repo.url, "HEAD", "refs/heads/*")
-        heads = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\trefs/heads/(.+)", listing)}
-        default = re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listing)
-        if not heads:  # ls-remote does not show which branch an empty repository waits for
-            return self.settings.branch or await self.repo.ask_site("symbolic-ref", "--short", "HEAD") or "main", ""
-        usual = [name for name in ("main", "master") if name in heads]
-        # A checkout's HEAD is only where its author happens to be working.
-        guesses = (default + usual if self.repo.urls else usual + default) + (list(heads) if len(heads) == 1 else [])
-        branch = self.settings.branch or next(iter(guesses), "by default")
-        if branch not in heads:
-            raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", "lasting")
-        return branch, heads[branch]
-
-    async def find_landed(self, seen: str, tip: str) -> dict[str, Landing]:
-        """By trailer and not by commit id, since a trailer survives a rebase."""
-        options = ("--ignore-missing", "--no-show-signature", "--format=%H %at%n%B%x00", f"--grep={TRAILER}: ")
-        commits = await self.repo.git("log", *options, tip, *([f"^{seen}"] if seen else []), "--")
-        landed = {}
-        for commit in filter(str.strip, commits.split("\0")):
-            commit_id, seconds = commit.split()[:2]
-            for uid, path in re.findall(rf"(?m)^ *{TRAILER}: (\w+)\n *DVLAW-Path: (.*)", commit):
-                landed[uid] = Landing(commit_id, path, datetime.fromtimestamp(int(seconds), UTC))
-        return landed
-
-    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
-        await self.repo.locate()
-        listing = await self.repo.run("--literal-pathspecs", "ls-tree", "-z", revision, "--", *paths)
-        blobs = re.findall(r"\w+ blob (\w+)\t([^\0]*)\0", listing.out.decode(errors="replace"))
-        return await self.repo.read(revision, {path: blob for blob, path in blobs}) if blobs else {}
-
-    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
-        media = (f":(exclude,icase)*{suffix}" for suffix in MEDIA)
-        grep = ("grep", "-I", "-F", "-z", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-", revision)
-        result = await self.repo.run(*grep, "--", f":(exclude,literal){but}", *media, feed="\n".join(names).encode())
-        listing = b"" if result.code == 1 else await self.repo.output("grep", result)
-        files: dict[str, set[str]] = defaultdict(set)
-        for path, found in set(re.findall(r"\w+:([^\0]*)\0(.*)\n", listing.decode(errors="replace"))):
-            files[path] |= {name for name in names if name in found}
-        return files
-
-    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
-        added = ("--format=", "-z", "--name-only", "--no-renames", "--full-diff", "--diff-filter=A", "--root")
-        return set(
-            (
-                await self.repo.git("--literal-pathspecs", "log", "--no-show-signature", *added, revision, "--", *paths)
-            ).split("\0")
-        )
-
-    # Preparing
-
-    async def write_tree(self, change: Change, parent: str) -> str:
-        """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
-
-        written = [file for file in change.files if not file.moved_from]
-        with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
-            await in_thread(partial(lay_out, written, Path(scratch, "tree"), self.settings.home))
-            env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
-            off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
-            git = partial(self.repo.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
-            paths = {*change.replaces, *(file.path for file in written)}  # one that is not laid out is removed
-            await git("read-tree", parent or "--empty")
-            await git("update-index", "--add", "--remove", "-z", "--stdin", feed="\0".join(paths).encode())
-            for file in (file for file in change.files if file.moved_from):
-                blob = await git("rev-parse", f"{parent}:{file.moved_from}")
-                await git("update-index", "--add", "--cacheinfo", "100644", blob, file.path)
-            return await git("write-tree", "--missing-ok")
-
-    async def identity(self, site: Site) -> tuple[str, str]:
-        """git's own, or else that of the site's posts: some hosts deploy no commit of a stranger's."""
-        own = await self.repo.run("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
-        if found := re.match(r"(.*) <(.*)>", own.out.decode(errors="replace")):
-            return found[1], found[2]
-        for path in (style_of(site).place.folder.partition("{")[0], ".") if site.revision and not self.author else ():
-            authors = (
-                "log",
-                "-n20",
-                "--no-show-signature",
-                "--format=%an <%ae>",
-                "--invert-grep",
-                f"--grep={TRAILER}: ",
-            )
-            listing = await self.repo.git("--literal-pathspecs", *authors, site.revision, "--", path or ".")
-            if people := re.findall(r"(?m)^(?!.*\[bot\])(.+) <(.+)>$", listing):
-                self.author = commonest(people)[0]
-                break
-        return self.author or ("DVLAW", "dvlaw@localhost")
-
-    async def committer(self, site: Site) -> str:
-        await self.locate(site)
-        return "{} <{}>".format(*await self.identity(site))
-
-    async def prepare(self, change: Change, site: Site) -> str:
-        """The commit for this change on the site's tip. It is remembered by those two, so it cannot go stale."""
-        parent = site.revision
-        if self.prepared and self.prepared[:2] == (change, parent):
-            return self.prepared[2]
-        tree, (name, email), signing = await asyncio.gather(
-            self.write_tree(change, parent),
-            self.identity(site),
-            self.repo.run("config", "--bool", "commit.gpgSign"),
-        )
-        who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000", "NAME": name, "EMAIL": email}
-        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
-        subject = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", change.subject)  # would stop a deploy
-        message = f"{subject}\n\n{TRAILER}: {change.id}\nDVLAW-Path: {change.path}\n"
-        options = ["-p", parent] if parent else []
-        if signing.out.strip() == b"true":  # commit-tree does not read that setting itself
-            options.append("-S")
-        commit = await self.repo.git("commit-tree", *options, tree, feed=message.encode(), env=env)
-
-        changes = await self.repo.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
-        added = {file.path for file in change.files}
-        for status, path in re.findall(r"(\w)\0([^\0]*)\0", changes):
-            if path not in (added if status == "A" else change.replaces):  # the last guard against overwriting
-                raise SiteFault("The commit would change other files than the post's own.", "lasting")
-        self.prepared = (change, parent, commit)
-        return commit
-
-    async def rehearse(self, change: Change | None, site: Site) -> None:
-        await self.locate(site)
-        if change:
-            await self.prepare(change, site)
-        elif self.repo.urls:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
-            dry_run = ("push", "--dry-run", "--no-verify", "--no-follow-tags")
-            await self.repo.git(*dry_run, "--", self.repo.url, ":refs/dvlaw/probe")
-
-    # Sending
-
-    async def send(self, change: Change, site: Site) -> str:
-        await self.locate(site)
-        try:
-            await self.hear_from_quiet_push(change, site.revision)
-            commit, ref = await self.prepare(change, site), f"refs/heads/{site.branch}"
-            # The lease is the commit's own parent. With none, commits that the author removed would come back.
-            push = (*PUSH, f"--force-with-lease={ref}:{site.revision}", "--", self.repo.url, f"{commit}:{ref}")
-            command = push if self.repo.urls else await self.fast_forward(commit, ref, site.revision)
-            await self.push(command, commit, ref, about=(change.id, site.revision))
-            return commit
-        except SiteFault as fault:
-            self.has_lost_race = fault.kind == "moved"
-            raise
-        finally:
-            self.prepared = None
-
-    async def push(self, command: Sequence[str], commit: str, ref: str, about: tuple[str, str]) -> None:
-        """Returns once it has landed. It is never stopped here, since a hook of the site's may be at work."""
-        child, heard = self.repo.start(*command), -1
-        landed = asyncio.create_task(self.until_landed(commit, ref))
-        either: list[asyncio.Future[Any]] = [child.ended, landed]
-        try:
-            while child.said > heard and not child.ended.done() and not landed.done():
-                heard = child.said
-                await asyncio.wait(either, timeout=GIT_SILENCE_SECONDS, return_when="FIRST_COMPLETED")
-            if child.ended.done():
-                await self.repo.output(command[0], await child.stop())
-            elif not landed.done():
-                self.quiet_pushes[about] = child
-                raise SiteFault("The site's repository has not answered the push yet.", "unsure")
-        finally:
-            landed.cancel()
-
-    async def until_landed(self, commit: str, ref: str) -> None:
-        """git says nothing until the hooks that run after a push have ended."""
-        pause, listing = 0.7, b""
-        while commit.encode() not in listing:
-            await asyncio.sleep(pause)
-            with suppress(SiteFault):
-                listing = (await self.repo.run("ls-remote", "--", self.repo.url, ref)).out
-            pause = min(2 * pause, 10)
-
-    async def hear_from_quiet_push(self, change: Change, parent: str) -> None:
-        """While an earlier push of this change can still land, there is no other, or its hooks would run twice."""
-        child = self.quiet_pushes.get((change.id, parent))
-        if not child:
-            return
-        if not child.ended.done() and systime.monotonic() - child.started_at < PUSH_SECONDS:
-            raise SiteFault("The site's repository has not answered the push yet.", "unsure")
-        del self.quiet_pushes[change.id, parent]
-        await self.repo.output("push", await child.stop())
-        raise SiteFault(KEEPS_CHANGING, "moved")  # it has landed since the last look
-
-    async def fast_forward(self, commit: str, ref: str, parent: str) -> tuple[str, ...]:
-        """The command that stands for a push in a checkout that is itself the site."""
-        if await self.repo.git("for-each-ref", "--format=%(objectname)", ref) != parent:
-            raise SiteFault(KEEPS_CHANGING, "moved")
-        if not self.settings.site:  # the built-in site is ours, and so is a lock that a killed git left in it
-            for lock in (self.repo.folder / ".git" / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", ref)):
-                if lock.exists() and systime.time() - lock.stat().st_mtime > 10:
-                    lock.unlink()
-        if (await self.repo.run("symbolic-ref", "--quiet", "HEAD")).out.decode().strip() == ref:
-            return "merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit
-        return "fetch", "--no-write-fetch-head", ".", f"{commit}:{ref}"
-
-    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
-        await self.locate(site)
-        try:
-            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
-        except SiteFault:  # a kill may have left it in any state
-            await in_thread(partial(shutil.rmtree, folder / ".git", ignore_errors=True))
-            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
-
-    async def wrap_up(self, site: Site) -> None:
-        async with self.wrapping_up:
-            await self.locate(site)
-            if self.repo.urls:
-                await self.repo.run("update-ref", TIP, site.revision)
-            await self.repo.tidy()
-            faults = [await self.copy_to(url, site) for url in self.repo.urls[1:]]
-            if fault := first_of(filter(None, faults)):
-                raise fault
-
-    async def copy_to(self, url: str, site: Site) -> SiteFault | None:
-        """To another of the checkout's push URLs, as git's own push would, and never by force."""
-        push = self.repo.start(*PUSH, "--", url, f"{site.revision}:refs/heads/{site.branch}")
-        result = await push.finish(HOOK_SECONDS)
-        if result.code == 0:
-            return None
-        fault = git_fault("push", result, ever_reached=False)
-        cause = "It has commits that the site does not." if fault.kind == "moved" else fault
-        return SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
 
 
 # == Cleaning media ====================================================================================================
@@ -6514,58 +2893,3587 @@ def clean_media(data: bytes, tags: Collection[int]) -> tuple[bytes, bool]:
     return data, not any(sign in data for sign in POSITION_SIGNS)
 
 
-# == Pictures ==========================================================================================================
+########################################################################################################################
+# PART 3. THE SITE
+#
+# Owns: all that depends on a generator (one table, GENERATORS), what the site's posts have in common, and what an
+#     article becomes there. All of it is pure. A new generator is one row of that table; a new doubt is one @doubt
+#     function.
+# Offers: Site, style_of, address_of, make_post, make_correction, change_for, set_key and fix_words.
+# Uses: Basics, Texts and files.
+########################################################################################################################
+
+# == Generators ========================================================================================================
 
 
-class Picture(NamedTuple):
-    """An image, or another file that an article may link, sent to the bot."""
+class Templating(NamedTuple):
+    """The tags that a generator runs in a post's text. Each field but the last is a pattern."""
 
-    message_id: int
-    name: str = ""  # "" for a photo
-    suffix: str = ""  # by its bytes
-    digest: str = ""  # of the queue's copy
-    fault: str = ""
-
-
-def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
-    """Which link each is for: one of its name, even if that has a file already, else the next that is missing."""
-    chosen: dict[str, Picture] = {}
-    unnamed = []
-    for picture in sorted(pictures):
-        stem = fold(posixpath.splitext(picture.name)[0])
-        same_name = [link for link in links if fold(posixpath.basename(link)) == fold(picture.name)]
-        same_stem = [link for link in missing if fold(posixpath.splitext(posixpath.basename(link))[0]) == stem]
-        named = sorted((it for it in same_name or same_stem if it not in chosen), key=lambda it: it not in missing)
-        if named:
-            chosen[named[0]] = picture
-        elif picture.suffix in IMAGES:
-            unnamed.append(picture)
-    return chosen | dict(zip((link for link in missing if link not in chosen), unnamed, strict=False))
+    tag: str = "(?!)"  # how one begins
+    built_in: str = "(?!)"  # the `tag_name` of each that is safe in any site
+    defined_by: str = "(?!)"  # a file of the site's that defines a tag, with that tag's name as its group
+    escaped: str = "(?!)"  # what its author has kept it from running
+    off_by: str = "(?!)"  # in the site's settings, or in a post's front matter
+    in_code: str = "(?!)"  # what it would run even in code...
+    escape: str = ""  # ...and what that becomes, so as to reach the page as typed
 
 
-def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[bytes, dict[str, str]]:
-    """The text and its new images. A link gets its picture's suffix, or the site would mislabel the file."""
-    edits, images = [], {}
-    for link, picture in chosen.items():
-        stem, suffix = posixpath.splitext(link)
-        ending = suffix if suffix.lower().replace("jpeg", "jpg") == picture.suffix else picture.suffix
-        if ending != suffix and (stem + ending in document.files or stem + ending in images):
-            ending = f"-{picture.digest[:6]}{ending}"
-        images[stem + ending] = picture.digest
-        for mark in (mark for mark in document.marks if mark.file == link and ending != suffix):
-            start = document.text.rindex(suffix, mark.start, mark.end)
-            edits.append(Edit(start, start + len(suffix), ending))
-    return document.edited(edits) if edits else document.text.encode(), images
+RAW = r"(?s:\{%-?\s*+raw\s*+-?%\}.*?(?:\{%-?\s*+endraw\s*+-?%\}|\Z))"  # {% raw %}…{% endraw %}
+LIQUID = Templating(
+    r"\{[{%]",
+    built_in=r"""\{% (link|post_url|highlight|comment)|\{\{ (site|page|["'])""",
+    defined_by=r"_includes/(.+)",
+    escaped=RAW + r"""(?<=\})|\{\{ ?("[^"\n]*[{}][^"\n]*"|'[^'\n]*[{}][^'\n]*') ?\}\}""",  # or {{ "{{" }}
+    off_by=r"""render_with_liquid: *false|templateEngineOverride: *["']?md|markdownTemplateEngine["']?: *false""",
+    in_code=r"\{[{%](?!-?\s*endraw)(?:(?:(?!endraw)[^\n\0])*\})?",
+    escape=r"{% raw %}\g<0>{% endraw %}",
+)
+SHORTCODES = Templating(
+    r"\{\{[<%]",
+    built_in=r"\{\{< (ref|relref|figure|highlight|youtube)",
+    defined_by=r"layouts/_?shortcodes/([^.]+)\.",
+    escaped=r"(?s)\{\{[<%]/\*.{0,5000}?\*/[>%]\}\}",
+    in_code=r"(\{\{[<%])([^\0]{0,5000}?)([>%]\}\})",
+    escape=r"\1/*\2*/\3",
+)
+TERA = Templating(
+    r"\{[{%]\s*+(\w++\(\s*+(\w++\s*+=|\))|end\b)",
+    defined_by=r"templates/shortcodes/([^.]+)\.",
+    escaped=r"(?s)\{[{%]/\*.{0,5000}?\*/[%}]\}",
+    in_code=r"(\{[{%])(\s*+(?:\w++\(\s*+(?:\w++\s*+=[^\0]{0,5000}?)?\)|end)\s*+)([%}]\})",
+    escape=r"\1/*\2*/\3",
+)
 
 
-def with_appended(document: Document, slug: str, pictures: Iterable[Picture]) -> tuple[bytes, dict[str, str]]:
-    """The text with a link to each at its end, and its new images."""
-    images = {f"{slug}-{picture.digest[:6]}{picture.suffix}": picture.digest for picture in pictures}
-    links = (f"![]({name})" if name.endswith(IMAGES) else f"[{name}]({name})" for name in images)
-    return ((2 * document.newline).join([document.text.rstrip(), *links]) + document.newline).encode(), images
+class Addressing(NamedTuple):
+    """Where a generator shows a post. `address_of` has the fields of a template."""
+
+    usual: str = "{folders}/{slug_or_name}/"
+    setting: str = "(?!)"  # a pattern of its settings: the folder that it is for, if any, and the generator's template
+    words: Mapping[str, str] = {}  # what stands in that: what it means
+    redirects: bool = False  # an old address under `aliases` leads to the page
 
 
-# == Archives ==========================================================================================================
+class Generator(NamedTuple):
+    """All that depends on a site's generator, and that the site's posts cannot show."""
+
+    signs: Mapping[str, str] = {}  # the pattern of a file that shows it: what that file must hold
+    builds: Mapping[str, str] = {
+        "package-lock.json": "npm ci && npm run build",
+        "package.json": "npm install && npm run build",
+    }
+
+    layout: str = "posts/{slug}.md"  # for a site with no dated post
+    content: str = ""  # the folder below which its pages are
+    posts_in: str = ""  # no page is a post unless its path has this
+    needs_sections: bool = False  # it lists no post in a folder without an _index.md
+    suffixes: tuple[str, ...] = ()  # those that it shows even if no post has one. With MARKDOWN, it shows no others
+    addressing: Addressing = Addressing()
+    post_link: str = ""  # how one post links to another; "" for its address
+    post_link_in_base: str = ""  # the same, in a site that does not stand at the top of its host
+
+    served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
+    image_folder: str = "images"  # in the first of those, while no post shows where images go
+    root_link: str = ""  # what a link to such a file starts with, if that is not the site's base
+    bundles: bool = False  # it serves images that stand beside NAME/index.md
+    follows_links: bool | None = None  # whether a link is a path from the post's file. None: if the file is there
+    keeps_html_if: str = ""  # a pattern, without which in its settings it leaves out raw HTML
+
+    headers: tuple[Header, ...] = ("yaml",)
+    minds_case: bool = True  # of keys
+    stamp: str = ""  # how it needs a date written, if it reads no offset
+    dates: tuple[str, ...] = ()  # the keys besides DATE_KEYS that it reads as dates, whatever they hold
+    draft_flags: tuple[str, ...] = ("draft", "published", "status")  # those that hide a post, or may
+    tags_key: str = "tags"
+    tags_gap: str = ", "  # between tags that are no list
+    takes_empty_keys: bool = True
+    refuses: Mapping[str, str] = {}  # the pattern of a "key: value" that hides a post or stops the build: the cause
+    templating: Templating = Templating()
+
+
+HIDES = "with {0} set to {1}, the site makes no page of it"
+DAY_WORDS = {":year": "{year}", ":month": "{month}", ":day": "{day}"}
+JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug}"
+GENERATORS = {  # the first whose sign is found is the site's
+    "Hugo": Generator(
+        signs={r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)": "", r"config\.(toml|ya?ml|json)": "baseurl"},
+        builds={"": "hugo"},
+        layout="content/posts/{slug}.md",
+        content="content/",
+        suffixes=MARKDOWN,
+        addressing=Addressing(
+            setting=r"""(?m)^[^#\n]*?([\w-]+)["']?\s*[:=]\s*["']?(/?(?:[\w-]+/)*:[\w/:.-]+)""",  # posts = "/:title/"
+            words={
+                **DAY_WORDS,
+                **dict.fromkeys([":filename", ":contentbasename"], "{name}"),
+                **dict.fromkeys([":slugorfilename", ":slugorcontentbasename"], "{slug_or_name}"),
+                **{":title": "{title}", ":slug": "{slug_or_title}", ":section": "{section}", ":sections": "{folders}"},
+            },
+            redirects=True,
+        ),
+        post_link='{{{{< relref "/{in_content}" >}}}}',
+        served=("static/", "content/"),
+        bundles=True,
+        follows_links=False,
+        keeps_html_if=r"(?i)unsafe\W+true",
+        headers=("yaml", "toml"),
+        minds_case=False,
+        dates=("published", "lastmod", "modified", "expirydate", "unpublishdate"),
+        draft_flags=("draft", "published"),
+        refuses={
+            r"(headless): \W?(true)\b": HIDES,
+            r"_?build\b.*\b(render)\W+(never|link|false)\b": HIDES,
+            r"url: .*://": "to Hugo, url is the post's own path, and this would stop its build. Rename it",
+        },
+        templating=SHORTCODES,
+    ),
+    "Zola": Generator(
+        signs={r"zola\.toml": "", r"config\.toml": "base_url"},
+        builds={"": "zola build"},
+        layout="content/blog/{slug}.md",
+        content="content/",
+        needs_sections=True,
+        suffixes=MARKDOWN,
+        addressing=Addressing("{folders}/{slug}/", redirects=True),
+        post_link="@/{in_content}",
+        served=("static/", "content/"),
+        bundles=True,
+        follows_links=False,
+        headers=("yaml", "toml"),
+        dates=("updated",),
+        draft_flags=("draft", "published"),
+        tags_key="taxonomies.tags",
+        refuses={r"(render): (false)": HIDES},
+        templating=TERA,
+    ),
+    "Astro": Generator(
+        signs={r"astro\.config\.\w+": ""},
+        layout="src/content/blog/{slug}.md",
+        content="src/",
+        suffixes=(".md",),
+        served=("public/",),
+        bundles=True,
+        follows_links=True,
+        headers=("yaml", "toml"),
+        takes_empty_keys=False,
+        refuses={r"title: [\d.]+$": "Astro needs a title that is a number to be in quotes"},
+    ),
+    "Eleventy": Generator(
+        signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
+        addressing=Addressing("{folders}/{name}/"),
+        served=("public/", "src/", "content/", ""),
+        refuses={r"(permalink): (false)": HIDES},
+        templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
+    ),
+    "Docusaurus": Generator(
+        signs={r"docusaurus\.config\.\w+": ""},
+        layout="blog/{slug}.md",
+        suffixes=(".md", ".mdx"),
+        post_link="{relative}",
+        served=("static/",),
+        bundles=True,
+        follows_links=True,
+    ),
+    "Gatsby": Generator(signs={r"gatsby-config\.\w+": ""}, served=("static/",), bundles=True, follows_links=True),
+    "Pelican": Generator(
+        signs={r"pelicanconf\.py": ""},
+        builds={"": "pelican"},
+        layout="content/{slug}.md",
+        content="content/",
+        suffixes=MARKDOWN,
+        addressing=Addressing("{slug_or_title}.html"),
+        post_link="{{filename}}{relative}",
+        served=("content/",),
+        root_link="{static}/",
+        headers=("pelican", "yaml"),
+        minds_case=False,
+        dates=("modified",),
+        draft_flags=("status",),
+        refuses={r"(status): (hidden|skip)": HIDES},
+    ),
+    "MkDocs": Generator(
+        signs={r"mkdocs\.ya?ml": ""},
+        builds={"": "mkdocs build"},
+        layout="docs/blog/posts/{slug}.md",
+        post_link="{relative}",
+        served=("docs/",),
+        follows_links=True,
+    ),
+    "Quarto": Generator(
+        signs={r"_quarto\.ya?ml": ""},
+        builds={"": "quarto render"},
+        layout="posts/{slug}/index.md",
+        suffixes=(".md",),
+        post_link="{relative}",
+        served=("",),
+        bundles=True,
+        follows_links=True,
+    ),
+    "Next.js": Generator(signs={r"next\.config\.\w+": "", r"package\.json": '"next"'}, served=("public/",)),
+    "Hexo": Generator(
+        signs={r"package\.json": '"hexo"', r"scaffolds/post\.md|source/_posts/[^/]+": ""},
+        layout="source/_posts/{slug}.md",
+        content="source/_posts/",
+        suffixes=MARKDOWN,
+        post_link="{{% post_path {stem} %}}",
+        served=("source/",),
+        stamp="%Y-%m-%d %H:%M:%S",
+        dates=("updated",),
+        draft_flags=("published",),
+        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
+    ),
+    "Jekyll": Generator(
+        signs={"Gemfile": "jekyll", r"_config\.(ya?ml|toml)": "", r"(?<!/)_posts/2.*": ""},
+        builds={"Gemfile": "bundle exec jekyll build", "": "jekyll build"},
+        layout="_posts/{year}-{month}-{day}-{slug}.md",
+        posts_in="_posts/",
+        suffixes=MARKDOWN,
+        addressing=Addressing(
+            f"{JEKYLL_DATED}.html",
+            setting=r"""(?m)^permalink:()[ \t]*["']?([^\s"']+)""",  # permalink: /:title/
+            words={
+                **DAY_WORDS,
+                **{":title": "{slug}", ":slug": "{slug}", ":categories": "{categories}", ":output_ext": ".html"},
+                **{"date": f"{JEKYLL_DATED}.html", "pretty": f"{JEKYLL_DATED}/", "none": "{categories}/{slug}.html"},
+            },
+        ),
+        post_link="{{% link {path} %}}",  # which only Jekyll 4 puts the base into
+        post_link_in_base='{{{{ site.posts | where: "path", "{path}" | map: "url" | first | relative_url }}}}',
+        served=("",),
+        image_folder="assets/images",
+        root_link="{{ site.baseurl }}/",
+        follows_links=False,
+        draft_flags=("published",),
+        tags_gap=" ",
+        templating=LIQUID,
+    ),
+    "": Generator(builds={}, headers=("yaml", "toml", "pelican"), minds_case=False),  # none that is known
+}
+
+CONFIG_FILE = re.compile(  # the files whose text `read_site_config` needs, like "site/hugo.toml"
+    r"([^/]+/)?(config/_default/)?((_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
+    r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
+)
+BASE_SETTING = re.compile(  # baseurl: /blog
+    r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
+)
+ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
+HOST_SETTING = re.compile(r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)""")  # url: https://a.org
+SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
+SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
+
+
+class SiteConfig(NamedTuple):
+    """What the site's settings files say."""
+
+    generator: str = ""
+    root: str = ""  # the folder that it works in
+    host: str = ""  # like "example.com"
+    base: str = ""  # where the site stands on its host, like "/blog"
+    zone: str = "UTC"  # the builder's
+    addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
+    suffixes: Sequence[str] = ()  # those that it shows even if no post has one
+    required: Sequence[str] = ()  # front-matter keys without which its build fails
+    has_tags: bool = True
+    runs_tags: bool = True  # template tags
+    moves_images: bool = False  # a plugin serves images that stand beside a post
+    hides_future: bool = True
+    drops_html: bool = False
+
+
+def find_generator(files: Iterable[str], configs: dict[str, str]) -> tuple[str, str]:
+    """The site's generator and the folder that it works in. The settings file nearest the top decides."""
+    near_top = "\n".join(path for path in files if path.count("/") < 4)
+    signs = [(name, sign, holds) for name, it in GENERATORS.items() for sign, holds in it.signs.items()]
+    for folder in ("", r"(?!themes/|node_modules/|config/)[^/\n]+/"):
+        for name, sign, holds in signs:
+            for found in re.finditer(f"(?m)^({folder})(?:{sign})$", near_top):
+                if holds in configs.get(found[0], "").lower():
+                    return name, found[1]
+    return "", ""
+
+
+def find_required(configs: dict[str, str]) -> list[str]:
+    """The keys that an Astro site's schema demands, where it has one collection and so no doubt which applies."""
+    schema = "".join(text for path, text in configs.items() if "src/content" in path)
+    keys = SCHEMA_KEY.findall(schema) if schema.count("defineCollection(") == 1 else []
+    return [key for indent, key, rule in keys if indent == keys[0][0] and not SCHEMA_OPTIONAL.search(rule)]
+
+
+def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfig:
+    name, root = find_generator(files, configs)
+    own = (it for path, it in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default"))
+    generator, text = GENERATORS[name], "\n".join(own)
+    translate = partial(re.sub, r":\w+|^\w+$", lambda word: generator.addressing.words.get(word[0], word[0]))
+    suffixes = () if any("*.mdx" in it for it in configs.values()) else generator.suffixes
+    return SiteConfig(
+        generator=name,
+        root=root,
+        host=first_of(HOST_SETTING.findall(text)) or "",
+        base=(first_of(BASE_SETTING.findall(text)) or "").rstrip("/"),
+        zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
+        addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
+        suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
+        required=find_required(configs),
+        has_tags=generator.tags_key == "tags" or bool(re.search(r"""(?m)^[^#\n]*name\W+tags["']""", text)),
+        runs_tags=not re.search(generator.templating.off_by, text),
+        moves_images="eleventyImageTransformPlugin" in text,
+        hides_future=not generator.stamp or "future: false" in text,
+        drops_html=not re.search(generator.keeps_html_if, text),
+    )
+
+
+# == The site ==========================================================================================================
+
+MODELS = 5  # this many of the newest posts set the style...
+RECENT = 40  # ...and for what few posts have, like images, this many
+POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
+BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(/|$)")  # those of them that leave no doubt
+PAGES_FOLDER = re.compile(  # "content/docs"
+    r"(?i)(^|/)(docs?|pages?|projects?|talks|events|authors?|content$|src$)(/|$)"
+)
+
+DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
+OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
+    *("published", "publishedat", "publishedon", "publisheddate", "datepublished", "publicationdate", "publishat"),
+    *("posted", "postedat", "postedon", "postdate", "dateposted", "added", "dateadded", "datetime"),
+    *("created", "createdat", "createddate", "datecreated"),
+)
+AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
+ADDRESS_KEYS = ("slug", "url", "permalink", "path", "category", "categories")
+WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
+LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
+NOT_PAGES = re.compile(  # "themes/x/README.md"
+    r"(?i)(^|/)(\.|(node_modules|themes?|vendor|_site|archetypes|scaffolds|_?templates|_?layouts|_includes)/)"
+)
+DRAFTS_FOLDER = re.compile(r"(^|/)_drafts/")  # Jekyll's and Hexo's
+
+
+def plain_key(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")
+
+
+def read_date(text: str) -> str:
+    """As "2024-05-01 09:30", which sorts; "" if it is no date."""
+    if found := WRITTEN_DATE.match(text):
+        return "{:04}-{:02}-{:02} {:02}:{:02}".format(*(int(part or 0) for part in found.groups()))
+    words = " ".join(re.findall(r"[A-Za-z]{3,}|\d+", LEADING_WEEKDAY.sub("", text))[:3])
+    for form in ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y") if words[-4:].isdigit() else ():
+        with suppress(ValueError):
+            return f"{datetime.strptime(words, form):%Y-%m-%d} 00:00"
+    return ""
+
+
+def date_value(entry: Entry) -> Value:
+    content = entry.value.content
+    return content.get("created", entry.value) if isinstance(content, dict) else entry.value  # MkDocs nests it
+
+
+def date_in_path(path: str) -> str:
+    for form in DATED_NAMES[:7]:
+        for name in (path[start.end() :].replace("/", "-") for start in re.finditer(r"(?:^|/)(?=\d\d)", path)):
+            if found := date_pattern(form).match(name):
+                year = found.groupdict().get("year") or f"20{found['yy']}"
+                return read_date(f"{year}-{found['month']}-{found['day']}")
+    return ""
+
+
+class Page(NamedTuple):
+    """What is kept of one of the site's Markdown files."""
+
+    place: Place
+    date: str = ""  # from `read_date`
+    date_key: str = ""
+    title: str = ""
+    slug: str = ""
+    words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
+    placing: Mapping[str, str] = {}  # the values of its ADDRESS_KEYS
+    gist: str = ""
+    sketch: Sequence[int] = ()
+    header: Header = ""
+    draft_flags: Sequence[str] = ()
+    keys: Mapping[str, str] = {}  # each key as it is spelled: "list", "lines", "keys", or the mark around its value
+    agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
+    links: Sequence[Sequence[str]] = ()  # (how it is linked, the target) for each image and the like
+    syntax: Sequence[str] = ()  # the kinds of its marks, the names of its tags; "heading" if it opens with its title
+    text: str = ""  # only of a dated folder's _index.md, which a new year's is made from
+
+
+def manner_of(mark: Mark) -> str:
+    """Links of one manner are written alike: those in the text, those in template tags, and those of each key."""
+    return {"key": f"{mark.words}:", "tag": "tag"}.get(mark.kind, "text")
+
+
+def form_of(entry: Entry, document: Document) -> str:
+    value = date_value(entry)
+    if isinstance(value.content, list):
+        return "lines" if document.text[value.start] == "-" else "list"
+    if isinstance(value.content, dict):
+        return "keys"
+    is_date_in_words = plain_key(entry.key) in DATE_KEYS and value.text and not value.text[:4].isdigit()
+    return value.quote or ('"' if is_date_in_words else "")  # either way, the site reads it as text
+
+
+def read_page(path: str, data: bytes) -> Page:
+    place = place_of(path)
+    try:
+        text = decode_article(data)
+        document = read_markdown(text[: 2 * MAX_HEADER_SIZE])  # enough to show its ways
+    except Refused:  # its own generator may not mind
+        return Page(place, date_in_path(path), slug=slugify(place.name), words=[slugify(place.name)])
+    entries = {plain_key(entry.key): entry for entry in document.front.entries}
+    dates = (
+        (entries[key], read_date(date_value(entries[key]).text))
+        for key in DATE_KEYS + OTHER_DATE_KEYS
+        if key in entries
+    )
+    date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", date_in_path(path)))
+    syntax = {mark.kind for mark in document.marks} | ({"html"} if HTML_MEDIA.search(document.prose) else set())
+    if document.heading and document.heading.leads and document.heading.words == document.title:
+        syntax.add("heading")
+    syntax |= {"empty"} if is_empty(document) else set()
+    syntax |= {tag_name(found) for found in find_tags(hidden(document.prose, matches(RAW, document.text)))}
+    links = {(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}
+    return Page(
+        place=place,
+        date=day,
+        date_key=date_key,
+        title=document.title,
+        slug=slug_of(document, place.name),
+        words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
+        placing={key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)},
+        gist=gist_of(document.title, text[document.body_start :]),
+        sketch=document.sketch,
+        header=document.header,
+        draft_flags=document.draft_flags,
+        keys={entry.key: form_of(entry, document) for entry in document.front.entries},
+        agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
+        links=sorted(links),
+        syntax=sorted(syntax),
+        text=text if place.name == "_index" and "{" in place.folder else "",
+    )
+
+
+def is_page(path: str) -> bool:
+    return path.lower().endswith(ARTICLES) and not NOT_PAGES.search(path)
+
+
+def commonest(items: Iterable[T]) -> list[T]:
+    """Of two that are as common, the first."""
+    return [item for item, _ in Counter(items).most_common()]
+
+
+def newest(pages: Mapping[str, Page], number: int) -> dict[str, Page]:
+    """Translations count as one post."""
+    chosen: dict[str, Page] = {}
+    posts = set()
+    for path, page in pages.items():
+        posts.add(own_folder(path))
+        if len(posts) > number:
+            break
+        chosen[path] = page
+    return chosen
+
+
+def shared_tail(link: str, file: str) -> str:
+    """ "/img/a.png" and "static/img/a.png" share "img/a.png"."""
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(link.split("/")[::-1], file.split("/")[::-1], strict=False))
+    return "/".join([name for name, _ in shared][::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """What the site held when it was last looked at."""
+
+    origin: str = ""  # a digest of the settings that led to it; "" until the first look
+    name: str = ""
+    revision: str = ""
+    branch: str = ""
+    config: SiteConfig = field(default_factory=SiteConfig)
+    files: dict[str, str] = field(default_factory=dict)  # path: digest
+    pages: dict[str, Page] = field(default_factory=dict)
+    styles: dict[str, Style] = field(default_factory=dict, init=False)  # see `style_of`
+
+    @Remembered
+    def generator(self) -> Generator:
+        generator = GENERATORS[self.config.generator]
+        return generator._replace(bundles=True) if self.config.moves_images else generator
+
+    @Remembered
+    def builders_zone(self) -> ZoneInfo:
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(self.config.zone)
+        return ZoneInfo("UTC")
+
+    @Remembered
+    def folded(self) -> dict[str, str]:
+        return dict(zip(fold("\0".join(self.files)).split("\0"), self.files, strict=False))
+
+    @Remembered
+    def by_name(self) -> dict[str, list[str]]:
+        """The files, by the last part of their paths."""
+        names = defaultdict(list)
+        for path in self.files:
+            names[path.rpartition("/")[2]].append(path)
+        return dict(names)
+
+    @Remembered
+    def by_folder(self) -> dict[str, list[str]]:
+        folders = defaultdict(list)
+        for path in self.files:
+            folders[path.rpartition("/")[0]].append(path)
+        return dict(folders)
+
+    @Remembered
+    def shown(self) -> dict[str, Page]:
+        """The pages that are no drafts, newest first."""
+        pages = sorted(self.pages.items(), key=lambda item: (item[1].date, item[0]), reverse=True)
+        return {path: page for path, page in pages if not self.is_hidden(path) and not page.place.name.startswith("_")}
+
+    @Remembered
+    def by_word(self) -> dict[str, list[str]]:
+        """The shown pages, by each of their `words`."""
+        words = defaultdict(list)
+        for path, page in self.shown.items():
+            for word in page.words:
+                words[word].append(path)
+        return dict(words)
+
+    @Remembered
+    def by_address(self) -> dict[tuple[str, str], str]:
+        """The shown pages, by the `bare_address` and language of each."""
+        return {(bare_address(address_of(it, page, self)), page.place.language): it for it, page in self.shown.items()}
+
+    @Remembered
+    def by_file_name(self) -> dict[str, list[str]]:
+        """All that is built as a page, by what `page_named` makes of a link to it."""
+        names = defaultdict(list)
+        for path in self.files:
+            if path.endswith((*ARTICLES, ".html")) and not (path in self.pages and self.is_hidden(path)):
+                names[page_named(own_folder(path))].append(path)
+        return dict(names)
+
+    @Remembered
+    def defined_tags(self) -> set[str]:
+        return set(re.findall(self.generator.templating.defined_by, "\n".join(self.files)))
+
+    @Remembered
+    def keys(self) -> set[str]:
+        return {key for page in self.shown.values() for key in page.keys}
+
+    @Remembered
+    def syntax(self) -> set[str]:
+        """All that any of its pages uses."""
+        return {kind for page in self.shown.values() for kind in page.syntax}
+
+    @Remembered
+    def page_folders(self) -> set[str]:
+        return {page.place.folder for page in self.pages.values()}
+
+    @Remembered
+    def dated(self) -> dict[str, Page]:
+        return {
+            it: page for it, page in self.shown.items() if page.date and "/" in it and self.generator.posts_in in it
+        }
+
+    @Remembered
+    def folders(self) -> list[str]:
+        """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
+        folders = {page.place.folder for page in self.dated.values()}
+        likely = set(filter(POSTS_FOLDER.search, folders)) or folders
+        if not any(map(BLOG_FOLDER.search, folders)):  # "notes" may be only one topic among others
+            likely |= set(filterfalse(PAGES_FOLDER.search, folders))
+        posts = {path: page for path, page in self.dated.items() if page.place.folder in likely}
+        return commonest(page.place.folder for page in newest(posts, MODELS).values())
+
+    def namesakes(self, slug: str, title: str, language: str) -> list[str]:
+        """The shown pages with this slug or title. Where all have a language suffix, none stands for any."""
+        paths = dict.fromkeys([*self.by_word.get(slug, ()), *self.by_word.get(slugify(title), ())])
+        return [path for path in paths if not language or self.pages[path].place.language == language]
+
+    def is_hidden(self, path: str) -> bool:
+        return bool(set(self.pages[path].draft_flags) & set(self.generator.draft_flags) or DRAFTS_FOLDER.search(path))
+
+    def is_draft(self, path: str) -> bool:
+        """Whether its author takes it for one, though the generator may not. A status is often only a notes app's."""
+        return self.is_hidden(path) or bool(set(self.pages[path].draft_flags) - {"status"})
+
+    def like(self, link: str) -> str:
+        """The file whose path ends most like this link; "" if none has its name."""
+        files = self.by_name.get(link.rpartition("/")[2], [])
+        return max(files, key=lambda file: (len(shared_tail(link, file)), -len(file)), default="")
+
+    def served_root(self, path: str) -> str | None:
+        """The folder that the generator serves this path from."""
+        theme = re.match(rf"{re.escape(self.config.root)}themes/[^/]+/", path)
+        roots = ((theme[0] if theme else self.config.root) + folder for folder in self.generator.served)
+        return next((root for root in roots if path.startswith(root) and not path.startswith("_", len(root))), None)
+
+
+def address_template(path: str, site: Site) -> str:
+    templates = (it for folder, it in site.config.addresses.items() if f"/{folder}/" in f"//{path}")
+    return next(templates, site.generator.addressing.usual) if site.generator.posts_in in path else "{folders}/{name}/"
+
+
+def claimed_address(page: Page) -> str:
+    claimed = page.placing.get("url") or page.placing.get("permalink") or page.placing.get("path") or ""
+    return (
+        "" if re.search(r"[:{]", claimed) or claimed.lower() in YES + NO else claimed
+    )  # another site's, or a template
+
+
+def address_of(path: str, page: Page, site: Site) -> str:
+    """Where the site's settings put a page, like "/2026/06/rain/"; "" if there is no telling. A build knows better."""
+
+    def as_part(words: str) -> str:
+        return re.sub(r"[^\w./+~@-]", "", "-".join(fold(words).split()))
+
+    folders, name = posixpath.split(own_folder(path).removeprefix(site.config.root))
+    folders, slug = re.sub(r"^((content|src|source|docs)(/|$))+", "", folders), page.placing.get("slug")
+    categories = page.placing.get("categories") or page.placing.get("category") or ""
+    parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "slug": page.slug}
+    parts |= {
+        "name": as_part(name),
+        "title": as_part(page.title),
+        "categories": as_part(re.sub("[, ]+", "/", categories)),
+    }
+    parts |= {"slug_or_name": as_part(slug or name), "slug_or_title": as_part(slug or page.title)}
+    parts |= {"folders": as_part(folders), "section": as_part(folders).partition("/")[0]}
+    address = claimed_address(page) or re.sub(
+        r"\{(\w+)\}", lambda it: parts.get(it[1], ":"), address_template(path, site)
+    )
+    return "" if ":" in address else re.sub("/+", "/", f"/{address}")
+
+
+def bare_address(address: str) -> str:
+    return re.sub(r"(/index)?\.html$", "", address.lower()).strip("/")
+
+
+# == House style =======================================================================================================
+
+
+class ImageRule(NamedTuple):
+    """Where a post keeps an image and how it links it.
+
+    {folder} is the folder that the post stands in, and {post} is its own, or the one that is named after it.
+    """
+
+    folder: str  # "static/images/{year}"
+    root: str | None = None  # what the link leaves out of that: "static/". None for a path from the post's file
+    before: str = ""  # what it has in its place: "/", or "{{ site.baseurl }}/"
+    after: str = ""
+    bundle_file: str = ""  # the shape that the post must have for this, like "/index"
+
+
+class Style(NamedTuple):
+    """What the site's newest posts in one folder have in common."""
+
+    place: Place
+    bundle_files: Sequence[str] = ("",)  # the shapes that they have, the commonest first
+    has_bundles: bool = False  # some post has a folder of its own, if not one of those
+    suffixes: Sequence[str] = ()
+    header: Header = "yaml"
+    date_key: str = "date"  # "": they have none
+    has_title: bool = True
+    keys: Sequence[str] = ()  # those that all of them have
+    forms: Mapping[str, str] = {}  # a key in lower case: the form that they all give its value
+    agreed: Mapping[str, str] = {}
+    syntax: Collection[str] = ()
+    rules: Mapping[str, Sequence[ImageRule]] = {}  # by `manner_of`, the commonest first
+    companions: Collection[str] = ()  # by `companion_name`, the files that they keep without linking them
+
+
+def default_place(site: Site) -> Place:
+    """With no dated post: the way that most of the pages are named, in a folder that sounds like a blog if one does."""
+    name, content, votes = site.config.generator, site.config.root + site.generator.content, Counter[Place]()
+    for page in site.pages.values():
+        place, is_listing = page.place._replace(name="", language="", suffix=".md"), page.place.name == "_index"
+        in_section = f"{place.folder}/".startswith(content) and len(place.folder) > len(content)
+        if in_section and "/_" not in f"/{place.folder}" and not site.generator.posts_in:
+            votes[place] += not is_listing
+    fitting = [place for place in votes if name or POSTS_FOLDER.search(place.folder)]
+    usual = template_place(site.config.root + site.generator.layout)
+    return max(fitting, key=lambda place: (bool(POSTS_FOLDER.search(place.folder)), votes[place]), default=usual)
+
+
+def template_place(template: str) -> Place:
+    """Of a template in GENERATORS."""
+    return place_of(fill_in(template, date(2000, 1, 2), slug="x"))
+
+
+def as_template(text: str, path: str, page: Page) -> str:
+    """A folder that one post uses, as any post would."""
+    own = own_folder(path)
+    if f"{text}/".startswith(f"{own}/"):
+        return "{post}" + text.removeprefix(own)
+    names = {posixpath.basename(own): "{name}", page.place.name: "{slug}", page.slug: "{slug}"}
+    return folder_template("/".join(part and names.get(part, part) for part in text.split("/")))
+
+
+def rule_of(site: Site, path: str, target: str) -> ImageRule | None:
+    """None for a link that leads to no file of the site's."""
+    page, own = site.pages[path], own_folder(path)
+    before, link, after = split_target(target)
+    near = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
+    if near in site.files:
+        before += "./" if link.startswith("./") else ""
+        if page.place.bundle_file and near.startswith(f"{own}/"):
+            return ImageRule("{post}", None, before, after, page.place.bundle_file)
+        return ImageRule(as_template(posixpath.dirname(near), path, page), None, before, after)
+    file = posixpath.normpath(f"{own}/{link}")  # as Hexo keeps them
+    if file not in site.files:
+        file = site.like(link)
+    tail = shared_tail(link, file)
+    if not file or ("//" in link and "/" not in tail):  # on another host, a name alone may be chance
+        return None
+    parts = posixpath.dirname(file), file.removesuffix(tail), link.removesuffix(tail)
+    folder, root, head = (as_template(part, path, page) for part in parts)
+    return ImageRule(folder, root, before + head, after, page.place.bundle_file if folder == "{post}" else "")
+
+
+def with_slug_folders(rules: list[ImageRule]) -> list[ImageRule]:
+    """Where posts each have a folder for their images, however it is named, a new post gets one too."""
+    users = Counter(rule.folder for rule in rules)
+    parents = Counter(posixpath.dirname(folder) for folder, number in users.items() if number == 1)
+    generalised = []
+    for rule in rules:
+        parent = posixpath.dirname(rule.folder)
+        is_own = users[rule.folder] == 1 and parents[parent] > 1 and "{" not in rule.folder.removeprefix(parent)
+        fits = len(parent) > len(rule.root or "")
+        generalised.append(rule._replace(folder=f"{parent}/{{slug}}") if is_own and fits else rule)
+    return generalised
+
+
+def learn_image_rules(site: Site, posts: Mapping[str, Page]) -> dict[str, list[ImageRule]]:
+    """For each manner of link, from the newest posts that have one."""
+    votes: dict[str, list[ImageRule]] = defaultdict(list)
+    for path, page in posts.items():
+        own = defaultdict(list)
+        for manner, target in page.links[:50]:
+            if rule := rule_of(site, path, target):
+                own[manner].append(rule)
+        for manner, rules in own.items():
+            votes[manner].append(commonest(rules)[0])
+        if len(votes.get("text", ())) == RECENT:
+            break
+    return {manner: commonest(with_slug_folders(rules)[:MODELS]) for manner, rules in votes.items()}
+
+
+def companion_name(file: str, linked_stems: Collection[str]) -> str:
+    """ "featured" for featured.png; "*.webp" for a.webp where a.jpg is linked."""
+    stem, suffix = posixpath.splitext(file)
+    return f"*{suffix}" if stem in linked_stems else file.partition(".")[0].lower()
+
+
+def learn_companions(site: Site, posts: Mapping[str, Page]) -> set[str]:
+    """Like "featured". A file that one post alone has left unlinked is only a leftover."""
+    kept, bundles = Counter[str](), {own_folder(path): page for path, page in posts.items() if page.place.bundle_file}
+    for folder, page in bundles.items():
+        linked = {posixpath.basename(split_target(target)[1]) for _, target in page.links}
+        names = {posixpath.basename(file) for file in site.by_folder.get(folder, ()) if not is_page(file)}
+        stems = {posixpath.splitext(name)[0] for name in linked}
+        kept.update({companion_name(name, stems) for name in names - linked})
+    is_usual = re.compile(r"feature|cover|thumbnail").match
+    return {name for name, posts_with in kept.items() if name and (posts_with > 1 or is_usual(name))}
+
+
+def learn_syntax(posts: Iterable[Page]) -> set[str]:
+    """Never private notes: a %% in a post may be about printf, and a site that knows them would not show them."""
+    uses = Counter(kind for page in posts for kind in page.syntax)
+    return {kind for kind in uses if kind != "empty" or uses[kind] > 1} - {"heading", "private"}
+
+
+def learn_forms(posts: Collection[Page]) -> dict[str, str]:
+    """From the newest posts that have each key."""
+    forms = defaultdict(list)
+    for page in posts:
+        for key, form in page.keys.items():
+            forms[key.lower()].append(form)
+    return {key: commonest(seen[:MODELS])[0] for key, seen in forms.items() if len(set(map(bool, seen[:MODELS]))) == 1}
+
+
+def learn_style(site: Site, folder: str) -> Style:
+    pages = {path: page for path, page in site.shown.items() if page.place.folder == folder}
+    dated = {path: page for path, page in pages.items() if page.date}
+    posts = dated or {path: page for path, page in pages.items() if page.header}
+    models, recent = list(newest(posts, MODELS).values()), newest(posts, RECENT)
+    places = [page.place for page in models] if dated else [default_place(site)]
+    others = (page.place for page in site.shown.values() if page.date and page.place.folder in site.folders)
+    shapes = commonest(
+        place.bundle_file for place in (places if len(places) >= MODELS else [*places, *islice(others, MODELS)])
+    )
+    languages = {place.language for place in places}
+    place = Place(
+        folder=folder,
+        prefix=commonest(place.prefix for place in places)[0],
+        name="",
+        bundle_file=shapes[0],
+        language=languages.pop() if len(languages) == 1 and len(places) >= MODELS else "",
+        suffix=commonest(place.suffix for place in places)[0],
+    )
+    style = Style(
+        place=place,
+        bundle_files=shapes,
+        has_bundles=any(page.place.bundle_file == "/index" for page in recent.values()),
+        suffixes=commonest(page.place.suffix for page in recent.values()),
+        header=site.generator.headers[0],
+        syntax=learn_syntax(recent.values()),
+        rules=learn_image_rules(site, posts) or learn_image_rules(site, site.shown),
+        companions=learn_companions(site, recent),
+    )
+    models = [page for page in models if page.title or page.header]  # the others could not be read
+    if not models:
+        return style
+    opens_with_title = commonest("heading" in page.syntax for page in models)[0]
+    has_title = any("title" in map(str.lower, page.keys) for page in models)
+    agreed = {
+        key: value for key, value in models[0].agreed.items() if all(it.agreed.get(key) == value for it in models)
+    }
+    return style._replace(
+        header=commonest(page.header or style.header for page in models)[0],
+        date_key=commonest([page.date_key for page in models if page.date_key] or [""])[0],
+        has_title=has_title or not opens_with_title,
+        keys=[key for key in models[0].keys if len(models) >= MODELS and all(key in page.keys for page in models)],
+        forms=learn_forms(recent.values()),
+        agreed=agreed,
+        syntax={*style.syntax, "heading"} if opens_with_title else style.syntax,
+    )
+
+
+def style_of(site: Site, folder: str | None = None) -> Style:
+    """Of that folder; with none, of the one that most of the newest posts are in."""
+    if folder is None:
+        folder = site.folders[0] if site.folders else default_place(site).folder
+    if folder not in site.styles:
+        site.styles[folder] = learn_style(site, folder)
+    return site.styles[folder]
+
+
+def ask_folder(site: Site, preamble: str = "The site's newest posts are in different folders.") -> Refused:
+    older = filterfalse(PAGES_FOLDER.search, (page.place.folder for page in site.dated.values()))
+    folders = list(dict.fromkeys([*site.folders, *older]))[:MOST_CHOICES]
+    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders)
+    return Question(f"{preamble} Which is this one for?", *choices)
+
+
+def choose_folder(site: Site, answer: str) -> str:
+    """The folder that an answer names, in full or by its digest."""
+    for folder in site.page_folders:
+        if folder == folder_template(posixpath.normpath(answer)) or digest_of(folder.encode()) == answer:
+            return folder
+    raise ask_folder(site, f"The site has no posts in {shorten(one_line(answer), 100)}.")
+
+
+def has_post_at(site: Site, path: str, path_setting: str) -> bool:
+    """Whether a page there would be one of the posts."""
+    folders = [path_setting.partition("{")[0].rpartition("/")[0]] if path_setting else site.folders
+    tops = (folder.partition("{")[0].rstrip("/") for folder in folders or [style_of(site).place.folder])
+    among_posts = any(path.startswith(f"{top}/".lstrip("/")) for top in tops)
+    return (among_posts or bool(DRAFTS_FOLDER.search(path))) and "/_index." not in path
+
+
+def usual_build(site: Site) -> tuple[str, ...]:
+    """The command that probably builds the site, if its generator is known and installed."""
+    root = site.config.root
+    for needed, command in site.generator.builds.items():
+        if (not needed or root + needed in site.files) and shutil.which(command.split()[0]):
+            command = f"cd {shlex.quote(root)} && {command}" if root else command
+            return ("sh", "-c", command) if "&&" in command else tuple(command.split())
+    return ()
+
+
+def say_style(site: Site, settings: Settings, today: date) -> str:
+    """What was learned, in a line."""
+    style = style_of(site)
+    example = fill_in(settings.path or style.place.template, today, slug="my-post")
+    source = "the site's newest posts" if site.folders else "default, since the site has no dated post"
+    parts = [f"Posts go to {example}, by {'the path setting' if settings.path else source}"]
+    if len(site.folders) > 1 and not settings.path:
+        parts.append(f"they are in {len(site.folders)} folders, so I ask which")
+    rule = first_of(style.rules.get("text", ()))
+    if folder := settings.image_path or (rule and rule.folder):
+        names = {"slug": "my-post", "name": "my-post", "post": own_folder(example)}
+        parts.append(
+            "images go " + ("beside the post" if folder == "{post}" else f"in {fill_in(folder, today, **names)}")
+        )
+    parts.append(f"the date goes in “{style.date_key}”" if style.date_key else "no date is added")
+    return "; ".join(parts)
+
+
+# == Placing a post ====================================================================================================
+
+PAGE_ENDINGS = (*ARTICLES, ".html", *(f"/index{suffix}" for suffix in (*ARTICLES, ".html")), "/_index.md")
+
+
+def folder_for(article: Article, site: Site, settings: Settings) -> str:
+    """Asks where the site leaves it open."""
+    if article.is_live:
+        return place_of(article.path).folder
+    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
+        return place_of(article.site_path).folder
+    if settings.path:
+        return place_of(fill_in(settings.path, date(2000, 1, 2), slug="x")).folder
+    if original := original_of(article, site):
+        return site.pages[original].place.folder
+    if article.folder and article.folder in site.page_folders:
+        return article.folder
+    if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
+        return article.planned_folder
+    if len(site.folders) > 1:
+        raise ask_folder(site)
+    return style_of(site).place.folder
+
+
+def original_of(article: Article, site: Site) -> str:
+    """The path of the post of which this is a translation, if the site has it."""
+    language = split_ending(article.ending).language
+    for path in site.by_word.get(slugify(article.name) or article.slug, ()):
+        place = site.pages[path].place
+        if place.language != language and slugify(place.name) in (slugify(article.name), article.slug):
+            return path
+    return ""
+
+
+def must_stay_flat(article: Article, site: Site) -> bool:
+    """In a folder of its own it would be parted from its translations, or from the links to it."""
+    twin = article.path or original_of(article, site)
+    return bool(twin) and not place_of(twin).bundle_file
+
+
+def day_for(site: Site, style: Style, document: Document, at: datetime, zone: ZoneInfo) -> date:
+    """The day in its path. Where that is its only date, the builder's own day must have reached it."""
+    if style.date_key or any(plain_key(key) in DATE_KEYS for key in document.entries):
+        return day_of(at, zone)
+    return min(day_of(at, zone), day_of(at, site.builders_zone))
+
+
+def suffix_for(own: str, site: Site, style: Style) -> str:
+    """Plain Markdown takes the site's suffix, and any other kind keeps its own."""
+    if own not in MARKDOWN or own in style.suffixes:
+        return own
+    fallback = ".md" if ".md" in site.config.suffixes else style.place.suffix
+    return next((suffix for suffix in style.suffixes if suffix in MARKDOWN), fallback)
+
+
+def shape_for(own: str, style: Style) -> str:
+    """Where the site's posts have several shapes, the article's own decides."""
+    if own in style.bundle_files or (own == "/index" and style.has_bundles):
+        return own
+    return next(filter(None, style.bundle_files), "")
+
+
+def post_path(article: Article, site: Site, style: Style, settings: Settings, day: date, bundle_file: str = "") -> str:
+    """`bundle_file` is the shape that its images need, if they need one."""
+    if article.is_live:
+        return article.path
+    if article.site_path and not DRAFTS_FOLDER.search(article.site_path):
+        return article.site_path
+    own, slug = split_ending(article.ending), article.slug
+    suffix = suffix_for(own.suffix, site, style)
+    if settings.path:
+        path = fill_in(settings.path, day, slug=slug)
+        stem, usual = posixpath.splitext(path)
+        bundle_file = "/index" if bundle_file and not place_of(path).bundle_file else ""
+        return stem + bundle_file + own.language + (usual if own.suffix in MARKDOWN else own.suffix)
+    if original := original_of(article, site):
+        theirs = site.pages[original].place
+        return original[: -len(theirs.language + theirs.suffix)] + own.language + suffix
+    shape = shape_for(own.bundle_file, style) or bundle_file
+    if style.place.prefix:
+        slug = split_date(slug, DATED_NAMES[:7])[1] or slug
+    if shape == f"/{slug}":  # its file is named as every post's is, which says nothing
+        slug = slugify(article.title)
+    place = style.place._replace(bundle_file=shape, language=own.language or style.place.language, suffix=suffix)
+    return fill_in(place.template, day, slug=slug)
+
+
+def page_of(path: str) -> str:
+    """What two files have in common if a generator would give them one address."""
+    return fold(own_folder(path) + place_of(path).language)
+
+
+def leads_to(target: str, post: str) -> bool:
+    """A target like "../posts/rain/" or "rain.md" gives only the end of a path."""
+    target = re.sub(r"^[./]+|/$", "", target)
+    theirs = page_of(target if target.endswith(ARTICLES) else f"{target}.md")
+    return any(
+        f"/{it}".endswith(f"/{theirs}") for it in (page_of(post), fold(own_folder(post)).removesuffix("/_index"))
+    )
+
+
+def check_free(site: Site, path: str, *twins: str) -> None:
+    parents = (str(parent) for parent in Path(path).parents)
+    for other in (path, *twins, *parents):  # a parent among the files is a symlink or a submodule
+        if taken := site.folded.get(fold(other)):
+            way_on = "If that is another article, change this one's slug."
+            if path.startswith(f"{taken}/"):
+                way_on = "It is not a real folder, so set another path in dvlaw.toml."
+            raise NoPlace(f"The path is taken: the site already has {taken}. {way_on}", by_site=True)
+
+
+def check_address(path: str, page: Page, site: Site, but: str = "") -> None:
+    """Refuse a post that claims another page's address, or that the site's settings would put at it."""
+    address = address_of(path, page, site)
+    is_certain = (
+        claimed_address(page) or site.config.addresses or site.generator.posts_in
+    )  # else `check_place` has told
+    other = site.by_address.get((bare_address(address), page.place.language), path) if address and is_certain else path
+    if other not in (path, but):
+        key = "title" if "{title}" in address_template(path, site) else "slug"
+        way_on = (
+            "Change or remove that line."
+            if claimed_address(page)
+            else f"If that is another article, change this one's {key}."
+        )
+        raise NoPlace(f"Its address is taken: the site's {other} is at {address}. {way_on}", by_site=True)
+
+
+def check_place(article: Article, path: str, site: Site, style: Style) -> None:
+    """Refuse a post that would overwrite a file of the site's, or share a page's address."""
+    if article.site_path and site.origin and article.site_path not in site.files:
+        raise NoPlace(f"The site no longer has the draft {article.site_path}.", by_site=True)
+    if path == article.site_path:
+        return
+    if article.slug in ("", "index"):
+        raise NoPlace("No address can be made from this name. Add a line like “slug: my-post” to the front matter.")
+    place, own, twins = place_of(path), own_folder(path), []
+    for ending in PAGE_ENDINGS:
+        stem, suffix = posixpath.splitext(ending) if "/" in ending else ("", ending)
+        twins.append(own + stem + place.language + suffix)
+    if "{" not in style.place.folder + style.place.prefix:  # with no date in an address, a slug can be had only once
+        for other in site.by_word.get(article.slug, ()):
+            page = site.pages[other]
+            if (page.slug, page.place.folder, page.place.language) == (article.slug, place.folder, place.language):
+                twins.append(other)
+    check_free(site, path, *twins)
+
+
+def new_sections(path: str, site: Site) -> dict[str, bytes]:
+    """Zola lists no post in a folder without an _index.md, so a new year's gets one like that of the year before."""
+    sections = {}
+    for folder in map(str, Path(own_folder(path)).parents) if site.generator.needs_sections else ():
+        section, template = f"{folder}/_index.md", folder_template(folder)
+        models = [it for it, page in site.pages.items() if page.text and page.place.folder == template]
+        if section in site.files or not models:
+            continue
+        model = max(models)
+        if site.pages[model].title and not template.endswith("{year}"):  # it may name its month in any way
+            raise NoPlace(f"Zola would not list it until the site has {section}. Add one like {model}.", by_site=True)
+        old_year, new_year = ("".join(re.findall(r"(?:19|20)\d\d", it)[:1]) for it in (model, section))
+        sections[section] = site.pages[model].text.replace(old_year, new_year).encode()
+    return sections
+
+
+# == Placing images ====================================================================================================
+
+
+KNOWN_TEMPLATE = re.compile(r"url\b|\blink |^[{|](attach|static|filename)")  # "{{ site.baseurl }}/a.png"
+LEADING_TEMPLATE = re.compile(r"""^\{.*[}"']""")  # "{{ site.baseurl }}" in the same
+OUTSIDE_FOLDER = re.compile(r"\.\./|/|~|\w:")  # "../a.png", "~/a.png", "C:/a.png"
+FROM_ELSEWHERE = re.compile(r"[/@~]|\.\./")  # "/a.png", "@/a.png": not a path down from the post
+TO_SITE_ROOT = re.compile(r"^(\.\./|[@~]/|@site/)*")  # "../../" in "../../static/a.png"
+
+
+def from_root(site: Site, folder: str) -> ImageRule | None:
+    """Links to a folder that the generator serves from the site's root."""
+    root, link = site.served_root(f"{folder}/"), site.generator.root_link
+    is_needless = "base" in link and not site.config.base
+    return (
+        None if root is None else ImageRule(folder, root, link if link and not is_needless else f"{site.config.base}/")
+    )
+
+
+def rule_in(site: Site, style: Style, folder: str) -> ImageRule:
+    """For the `image_path` setting."""
+    for rule in style.rules.get("text", ()):
+        if rule.root is not None and f"{folder}/".startswith(rule.root or rule.folder.partition("/")[0] + "/"):
+            return rule._replace(folder=folder)
+    if served := from_root(site, folder):
+        return served
+    if site.generator.follows_links or not site.config.generator:
+        return ImageRule(folder)
+    raise Refused(
+        f"{site.config.generator} would not serve images from {folder}. Set another image_path in dvlaw.toml."
+    )
+
+
+def rule_without_bundle(site: Site) -> ImageRule | None:
+    if site.generator.follows_links:
+        return ImageRule("{folder}")
+    return from_root(site, f"{site.config.root}{site.generator.served[0]}{site.generator.image_folder}/{{slug}}")
+
+
+def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> ImageRule | None:
+    """Where a new post's images go, and how its text links them. None if there is nothing to go by.
+
+    `shapes` are that of the article's own file, and that of the post as it would be with no images.
+    """
+    if settings.image_path:
+        return rule_in(site, style, settings.image_path)
+    rules, (own, in_bundle) = list(style.rules.get("text", ())), shapes
+    if own and site.generator.bundles and not rules:
+        return ImageRule("{post}", bundle_file="/index")
+    for rule in (rule for manner, others in style.rules.items() if manner != "text" for rule in others):
+        if rule.root is None or rule.folder == "{post}":
+            rules.append(rule)
+        elif served := from_root(site, rule.folder):  # a theme may add to such a link what the text must spell out
+            rules.append(served)
+    beside = [rule for rule in rules if rule.folder == "{post}"]
+    if beside and in_bundle:
+        return beside[0]
+    if rules:
+        return rules[0]
+    if site.generator.bundles or all(style.bundle_files) or in_bundle:
+        return ImageRule("{post}", bundle_file="/index")
+    is_plain = all(posixpath.splitext(path.lower())[1] in ("", *ARTICLES, *MEDIA) for path in site.files)  # no code
+    if site.generator.follows_links or (not site.config.generator and (is_plain or not site.folders)):
+        return ImageRule("{folder}")
+    return None
+
+
+class Upcoming(NamedTuple):
+    """An article that another links to, and that is not out."""
+
+    article: Article
+    path: str
+    is_earlier: bool
+
+
+def relative(path: str, folder: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{folder}")
+
+
+class Fitting(NamedTuple):
+    """An article's text on its way into a site, with all that decides what becomes of it."""
+
+    article: Article
+    document: Document  # with a header
+    site: Site
+    style: Style
+    settings: Settings
+    at: datetime
+    day: date  # in its path
+    path: str
+    rule: ImageRule | None  # for its images
+    upcoming: Sequence[Upcoming] = ()
+    unsure: Sequence[Mark] = ()  # links to files that were not found
+
+    def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
+        return Doubt(cause, self.document.line_of(offset), is_provable)
+
+
+def fitting(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Fitting:
+    style = style_of(site, folder_for(article, site, settings))
+    day = day_for(site, style, original, at, settings.timezone)
+    path = post_path(article, site, style, settings, day)
+    shapes = split_ending(article.ending).bundle_file, place_of(path).bundle_file
+    rule = image_rule(site, style, settings, shapes) if article.images else None
+    if rule and rule.bundle_file and must_stay_flat(article, site):
+        rule = rule_without_bundle(site)
+    elif rule and rule.bundle_file:
+        path = post_path(article, site, style, settings, day, rule.bundle_file)
+    return Fitting(article, with_header(original, style.header), site, style, settings, at, day, path, rule)
+
+
+def linked_file(site: Site, path: str, link: str) -> str:
+    """The site's file that a link in the post at this path leads to, or ""."""
+    near = (posixpath.normpath(posixpath.join(folder, link)) for folder in (posixpath.dirname(path), own_folder(path)))
+    return first_of(it for it in near if it in site.files) or (site.like(link) if "/" in link else "")
+
+
+class Links:
+    """Works out what each of a post's links to a file becomes, and which files go with it."""
+
+    def __init__(self, it: Fitting) -> None:
+        self.article, self.document, self.site, self.style, self.path = (
+            it.article,
+            it.document,
+            it.site,
+            it.style,
+            it.path,
+        )
+        self.folder, own = posixpath.dirname(it.path), own_folder(it.path)
+        names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": it.article.slug}
+        self.fill: Callable[[str], str] = lambda template: fill_in(template, it.day, **names)
+        self.replaceable = it.article.live.own_files
+        self.images: dict[str, str] = {}  # path in the site: digest of the queue's copy
+        self.folded: set[str] = set()
+        self.lacking: dict[str, Mark] = {}
+        self.edits: list[Edit] = []
+        self.unsure: list[Mark] = []  # not found either, but the site may make or host these
+        for mark in (mark for mark in it.document.marks if mark.file):
+            self.place(mark, it)
+        if place_of(it.path).bundle_file:
+            self.carry_companions()
+
+    def place(self, mark: Mark, it: Fitting) -> None:
+        digest = self.article.images.get(mark.file)
+        live = linked_file(self.site, self.path, mark.file) if self.article.is_live and mark.kind != "embed" else ""
+        if digest and live in self.replaceable and (self.is_served(mark) or live == self.near(mark.file)):
+            self.images[live] = digest
+            self.keep(mark)
+        elif not digest or (
+            self.site.files[live] == digest and self.is_served(mark) if live else self.is_in_site(mark, digest)
+        ):
+            self.find_in_site(mark)
+        elif mark.file.lower().endswith(".heic") and mark.kind not in ("key", "tag"):  # a theme may convert those
+            raise self.document.fault(mark, f"browsers do not show {shorten(mark.file, 100)}. Save it as a JPEG")
+        elif it.rule:
+            self.carry(mark, digest, self.rule_for(mark, it.rule, bool(it.settings.image_path)))
+        else:
+            raise Refused(
+                f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
+                'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
+                by_site=True,
+            )
+
+    def carry_companions(self) -> None:
+        for name, digest in self.article.images.items():
+            path = f"{self.folder}/{name}"
+            if name not in self.document.files and (path not in self.site.files or path in self.replaceable):
+                self.store(path, digest)
+
+    def is_in_site(self, mark: Mark, digest: str) -> bool:
+        if mark.file.startswith("/"):  # the site's own file comes before a namesake in the article's folder
+            return mark.kind != "embed" and self.is_served(mark)
+        return mark.file.startswith("../") and self.site.files.get(self.near(mark.file)) == digest
+
+    def near(self, link: str, folder: str | None = None) -> str:
+        return posixpath.normpath(posixpath.join(self.folder if folder is None else folder, link))
+
+    def mended(self, mark: Mark) -> str:
+        """Its target, without a backslash or a space that would keep it from being followed."""
+        if not mark.is_plain_link:
+            return mark.target
+        takes_spaces = mark.kind == "html" or self.document.text[mark.start - 1] == "<"
+        slashed = re.sub(rf"(?!{ESCAPED.pattern})\\", "/", mark.target)
+        return slashed.replace(" ", " " if takes_spaces else "%20")
+
+    def rule_for(self, mark: Mark, usual: ImageRule, by_setting: bool) -> ImageRule:
+        if mark.kind != "key":
+            return usual
+        own = self.style.rules.get(manner_of(mark), ())
+        fitting = [rule for rule in own if rule.folder == usual.folder]
+        elsewhere = [rule for rule in own if rule.folder != "{post}" and not by_setting]
+        if fitting or elsewhere:
+            return (fitting or elsewhere)[0]
+        before = LEADING_TEMPLATE.sub("", usual.before)  # template code does not run in front matter
+        return usual._replace(before=before, after="")
+
+    # Files that go with the post
+
+    def carry(self, mark: Mark, digest: str, rule: ImageRule) -> None:
+        folder = self.fill(rule.folder)
+        stays = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file) and rule.root is None
+        if stays and folder == self.folder:  # beside the post, as it was beside the article
+            file = self.store(posixpath.join(folder, mark.file), digest)
+            is_sound = self.mended(mark) == mark.target and "[[" not in self.document.text[mark.start : mark.end]
+            if file == self.near(mark.file) and is_sound and (rule.before in ("", "./") or mark.is_templated):
+                return
+        else:
+            file = self.store(posixpath.join(folder, posixpath.basename(mark.file).lstrip("._")), digest)
+        self.relink(mark, file, rule)
+
+    def store(self, path: str, digest: str) -> str:
+        """Where the image goes. The same image there is shared; beside another, it gets a longer name."""
+        stem, suffix = posixpath.splitext(path)
+        for name in (path, f"{stem}-{digest[:6]}{suffix}", f"{stem}-{digest}{suffix}"):
+            if name in self.replaceable and self.images.setdefault(name, digest) == digest:
+                return name
+            if digest in (self.site.files.get(name), self.images.get(name)):
+                return name
+            if fold(name) not in self.site.folded and fold(name) not in self.folded:
+                break
+        check_free(self.site, name)
+        self.images[name] = digest
+        self.folded.add(fold(name))
+        return name
+
+    def relink(self, mark: Mark, file: str, rule: ImageRule) -> None:
+        link = file.removeprefix(self.fill(rule.root)) if rule.root is not None else relative(file, self.folder)
+        before = self.fill(rule.before).removesuffix("./" if link.startswith("../") else "")
+        if mark.kind == "key":
+            first = self.document.text[mark.start]
+            target = self.document.spell(before + link, first if first in "\"'" else "")
+        else:
+            target = before + (link if mark.kind == "tag" else quote(link, safe="/@+,=")) + rule.after
+        if mark.kind == "embed":
+            if "embed" in self.style.syntax and posixpath.basename(file) == mark.file:
+                return
+            words = "" if re.fullmatch(r"[\dx]+", mark.words) else re.sub(r"\|[\dx]+$", "", mark.words)  # less its size
+            is_image = mark.file.lower().endswith(IMAGES)
+            target = f"![{words}]({target})" if is_image else f"[{words or posixpath.basename(file)}]({target})"
+        self.edits.append(Edit(mark.start, mark.end, target))
+
+    # Files that the site has
+
+    def is_served(self, mark: Mark) -> bool:
+        """For a link that is read as an address, and not as a path from the post's file."""
+        link = TO_SITE_ROOT.sub("", mark.file.removeprefix(self.site.config.base + "/")).lstrip("/")
+        by_theme = mark.kind in ("key", "tag") or mark.is_templated
+        rules = [rule for rules in self.style.rules.values() for rule in rules if rule.root is not None]
+        for file in self.site.by_name.get(posixpath.basename(link), ()):
+            tail = shared_tail(link, file)
+            root = file[: -len(tail)]
+            is_learned = any(rule.root == root or "{" in (rule.root or "") for rule in rules)
+            is_usual = by_theme or not self.site.config.generator or root == self.site.served_root(file)
+            if is_learned or (tail == link and is_usual):
+                return True
+        return False
+
+    def find_in_site(self, mark: Mark) -> None:
+        files, own = self.site.files, own_folder(self.path)
+        if mark.kind == "embed":
+            found = self.site.like(mark.file)
+            rule = found and (from_root(self.site, posixpath.dirname(found)) or ImageRule(""))
+            return self.relink(mark, found, rule) if rule else self.missing(mark)
+        from_file = self.near(mark.file)
+        if from_file in files and self.near(mark.file, own) not in files and not self.is_followed(mark):
+            served = from_root(self.site, posixpath.dirname(from_file))
+            return self.relink(mark, from_file, served) if served else self.missing(mark)
+        homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
+        if any(self.near(mark.file, home) in files for home in homes):
+            return self.keep(mark)
+        if any(str(parent) in files for parent in Path(from_file.lstrip("/")).parents):
+            return  # it leads through a symlink or into a submodule, where we cannot see
+        for other_shape in (posixpath.dirname(own), own):  # it was written for a flat post, or for a bundle
+            if self.site.generator.follows_links and self.near(mark.file, other_shape) in files:
+                return self.relink(mark, self.near(mark.file, other_shape), ImageRule(""))
+        is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
+        is_bare = mark.is_plain_link and not FROM_ELSEWHERE.match(mark.file)
+        if is_bare or not is_address or not self.is_served(mark):
+            return self.missing(mark)
+        self.keep(mark)
+
+    def is_followed(self, mark: Mark) -> bool:
+        """Whether the site reads this link as a path from the post's file, and not from its page's address."""
+        if not mark.is_plain_link:
+            return True
+        is_learned = any(it.root is None and it.folder != "{post}" for it in self.style.rules.get("text", ()))
+        return is_learned or self.site.generator.follows_links is not False
+
+    def keep(self, mark: Mark) -> None:
+        if self.mended(mark) != mark.target:
+            self.edits.append(Edit(mark.start, mark.end, self.mended(mark)))
+
+    def missing(self, mark: Mark) -> None:
+        is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
+        is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
+        is_beside = mark.file.lower().endswith(MEDIA[:-1]) and not FROM_ELSEWHERE.match(mark.file)  # and no PDF
+        if is_certain and not is_computed and (is_beside or mark.file.lower().endswith(IMAGES)):
+            self.lacking.setdefault(mark.file, mark)
+        elif not is_computed:
+            self.unsure.append(mark)
+
+    def check_complete(self, but: Collection[str] = ()) -> None:
+        if lacking := [link for link in self.lacking if link not in but]:
+            first, *others = first_few([shorten(link, 100) for link in lacking], 8)
+            thing, to_send = ("image", "photos") if first.lower().endswith(IMAGES) else ("file", "files")
+            cause = f"the {thing} is neither beside the article nor in the site: {first}"
+            cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
+            way_on = f"Reply with the {to_send}" if self.article.came_by == "upload" else "Put it in either place"
+            line = self.document.fault(self.lacking[lacking[0]], f"{cause}. {way_on}, or remove the link")
+            raise MissingImages(str(line), lacking)
+
+
+# == Rewriting =========================================================================================================
+
+MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
+NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
+FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # as any builder reads one
+ESCAPED_PAIR = re.compile(r"(?i)\\\\|(\\ud[89ab]\w\w\\ud[c-f]\w\w)")  # "\ud83c\udf27", as JSON writes an emoji
+
+
+def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
+    """A minute early, since a builder whose clock is behind would hide the post; but never on the day before."""
+    return max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
+
+
+def stamp_for(it: Fitting) -> str:
+    local = dated_at(it.at, it.settings.timezone)
+    return (
+        local.isoformat(timespec="seconds") if it.site.config.hides_future else local.strftime(it.site.generator.stamp)
+    )
+
+
+def spell_date(it: Fitting, text: str, key: str, own_mark: str = "") -> str:
+    mark = it.style.forms.get(key.lower(), own_mark if it.site.folders else "")
+    return it.document.spell(text, mark) if mark in ("'", '"') else text
+
+
+def has_key(it: Fitting, key: str) -> bool:
+    entry, minds_case = it.document.entry(key), it.site.generator.minds_case and it.document.header != "pelican"
+    return entry is not None and (entry.key == key or not minds_case)
+
+
+def date_edits(it: Fitting) -> Iterator[Edit]:
+    """Each date ends as one that the site can read, or goes. A post is not modified before it is published."""
+    document, stamp = it.document, stamp_for(it)
+    for entry in document.front.entries:
+        key, value = plain_key(entry.key), date_value(entry)
+        has_year, is_modified = re.search(r"\d{4}", value.text), MODIFIED_KEY.fullmatch(key)
+        is_read, instant = is_modified or key in it.site.generator.dates, instant_in(value.text)
+        is_own = key in DATE_KEYS or entry.key == it.style.date_key or (key == "published" and has_year)
+        if is_own and value is not entry.value:
+            yield Edit(value.start, value.end, spell_date(it, stamp, entry.key, value.quote))
+        elif is_own or (is_modified and has_year and not (instant and read_date(value.text) >= read_date(stamp))):
+            yield document.replace(entry, spell_date(it, stamp, entry.key, value.quote))
+        elif is_read and instant and not FULL_DATE.fullmatch(value.text):
+            yield document.replace(entry, spell_date(it, instant.isoformat(), entry.key, value.quote))
+        elif is_read and not has_year and (not value.content or key in it.site.generator.dates):
+            yield document.remove(entry)
+    wanted = [it.style.date_key, *(key for key in it.site.config.required if plain_key(key) in DATE_KEYS)]
+    yield from (
+        document.supply(key, spell_date(it, stamp, key))
+        for key in dict.fromkeys(wanted)
+        if key and not has_key(it, key)
+    )
+
+
+def flag_edits(it: Fitting) -> Iterator[Edit]:
+    """No flag may be left that hides it."""
+    document, style = it.document, it.style
+    for key, entry in document.entries.items():
+        is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
+        if key == "dvlaw_stage":
+            yield document.remove(entry)
+        elif key == "published" and is_flag and key not in it.site.generator.dates:
+            yield document.replace(entry, "true")
+        elif key == "draft":
+            yield document.replace(entry, "false")
+        elif key == "status" and key in document.draft_flags and (style.header == "pelican" or key in style.forms):
+            yield document.replace(entry, document.spell(style.agreed.get(key, "published")))
+
+
+def key_edits(it: Fitting) -> Iterator[Edit]:
+    """The keys that it lacks, and those that the site would stumble over as they are."""
+    document, site, style = it.document, it.site, it.style
+    wanted = {"title": it.article.title} if style.has_title else {}
+    wanted |= {"slug": it.article.slug} if "slug" in site.config.required else {}
+    for key, text in (wanted | dict(style.agreed)).items():
+        spelled = document.spell(text, '"' if key == "title" else "")
+        if not has_key(it, key):
+            yield document.supply(key, spelled)
+        if key in document.entries and document.entries[key].value.content == "":
+            yield document.replace(document.entries[key], spelled)
+    for key, entry in document.entries.items():
+        value, is_needed = entry.value, entry.key in (*site.config.required, *style.keys)
+        if style.forms.get(key) in ("list", "lines") and value.text and not value.text.lower().endswith(MEDIA):
+            items = value.text.split("," if "," in value.text else site.generator.tags_gap)
+            yield document.replace(entry, document.spell([item.strip(" #") for item in items if item.strip(" #")]))
+        elif value.content == "" and not (site.generator.takes_empty_keys or (value.quote and is_needed)):
+            if key in wanted or (key != "slug" and is_supplied(entry.key, style)):
+                continue
+            yield document.remove(entry)
+
+
+def quoting_edits(it: Fitting) -> Iterator[Edit]:
+    """Text stays text, where a reader of YAML would take it for something else, as Ruby's does ":a"."""
+    document = it.document
+    for key, value in document.front.texts if document.header == "yaml" else ():
+        if not value.quote and (value.text[:1] == ":" or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
+            yield Edit(value.start, value.end, document.spell(value.text, '"'))
+        elif document.text.startswith('"', value.start):  # most readers refuse half of a character
+            pairs = (pair for pair in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if pair[1])
+            yield from (Edit(*pair.span(), json.loads(f'"{pair[1]}"')) for pair in pairs)
+
+
+EXPIRY_KEYS = ("expirydate", "unpublishdate")
+
+HIDING_KEYS = (*EXPIRY_KEYS, "headless", "build", "_build", "render")  # each may hide a page
+CLEANED = {  # a kind of mark that gives way to its words: what the card says of it
+    "private": "Private notes (%%) left out",
+    "size": "Images' sizes left out",
+    "block": "Block ids (^) left out",
+    "callout": "Callouts made quotations",
+    "aside": "Callouts made quotations",
+    "properties": "Notion's lists of properties left out",
+    "zoom": "Resized images made plain ones",
+}
+
+
+def running_text(it: Fitting) -> str:
+    """Its body as far as the generator would run tags in it, with all else hidden; "" if it runs none."""
+    document, templating = it.document, it.site.generator.templating
+    is_off = not it.site.config.runs_tags or re.search(templating.off_by, document.text[: document.body_start])
+    if is_off or not re.search(templating.tag, document.body):
+        return ""
+    text = hidden(document.text, [Stretch(0, document.body_start, ""), *document.notes])
+    return hidden(text, matches(templating.escaped, text))
+
+
+def brace_edits(it: Fitting) -> Iterator[Edit]:
+    """Code reaches the page as typed. A tag of the site's own that is merely indented is likelier meant to run."""
+    templating, text = it.site.generator.templating, running_text(it)
+    for start, end, kind in it.document.code if text else ():
+        is_meant = kind == "indented" and all(tag_name(tag) in it.site.syntax for tag in find_tags(text[start:end]))
+        for found in () if is_meant else re.compile(templating.in_code).finditer(text, start, end):
+            yield Edit(*found.span(), found.expand(templating.escape))
+
+
+def link_to_post(it: Fitting, other: str) -> str:
+    site, page, url = it.site, it.site.pages[other], it.settings.url
+    if template := (site.config.base and site.generator.post_link_in_base) or site.generator.post_link:
+        path, near = other.removeprefix(site.config.root), quote(relative(other, posixpath.dirname(it.path)))
+        in_content = path.removeprefix(site.generator.content)
+        return template.format(path=path, in_content=in_content, stem=posixpath.splitext(in_content)[0], relative=near)
+    if claimed_address(page):
+        return site.config.base + quote(address_of(other, page, site))
+    if "{slug}" in url and page.date:
+        return urlsplit(fill_in(url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
+    return f"../{quote(page.slug)}/"  # posts stand side by side
+
+
+def link_for_note(it: Fitting, mark: Mark) -> str:
+    """ "" if the site lacks it. A link to a page that is not built, or not in this language, would stop the build."""
+    site, file = it.site, posixpath.normpath(f"{posixpath.dirname(it.path)}/{mark.target}")
+    if file in site.files and not (file in site.shown and site.generator.post_link.startswith(("{{", "@"))):
+        return mark.target  # the site follows such a link itself
+    name = NOTION_ID.sub("", posixpath.basename(mark.target).removesuffix(".md"))
+    for other in [file] if file in site.shown else site.by_word.get(slugify(name), ()):
+        page = site.pages[other]
+        may_be_hidden = page.date > read_date(stamp_for(it._replace(at=it.at + ON_TIME)))
+        may_be_hidden = may_be_hidden or any(key.lower() in HIDING_KEYS for key in page.keys)
+        if page.header and page.place.language == place_of(it.path).language and not may_be_hidden:
+            return link_to_post(it, other)
+    return ""
+
+
+def is_from_notes(it: Fitting) -> bool:
+    return it.article.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in it.document.marks)
+
+
+def note_edits(it: Fitting) -> Iterator[tuple[Edit | None, str]]:
+    """Turn what only a notes app understands into Markdown. Each edit comes with what the card says of it."""
+    from_notes = is_from_notes(it)
+    for mark in (mark for mark in it.document.marks if mark.kind not in it.style.syntax and not mark.file):
+        if mark.kind in ("wiki", "embed", "note", "app"):
+            link = link_for_note(it, mark)
+            if link and link != mark.target:
+                yield Edit(mark.start, mark.end, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
+            elif from_notes and not link:
+                yield Edit(mark.start, mark.end, mark.words), "Links to notes that the site lacks, now plain words"
+            elif mark.kind == "wiki":
+                yield None, "Pairs of [[brackets]], which go out as typed"
+        elif mark.kind in CLEANED and (it.site.config.drops_html if mark.kind == "zoom" else from_notes):
+            is_second_half = mark.words == ">)" or (mark.kind == "aside" and not mark.words)
+            yield Edit(mark.start, mark.end, mark.words), "" if is_second_half else CLEANED[mark.kind]
+
+
+def heading_edits(it: Fitting) -> Iterator[Edit]:
+    """Or the title would show twice."""
+    text, heading = it.document.text, it.document.heading
+    if heading and heading.leads and heading.words == it.article.title and "heading" not in it.style.syntax:
+        yield Edit(heading.start, len(text) - len(text[heading.end :].lstrip("\r\n")))
+
+
+# == Faults and doubts =================================================================================================
+
+
+def is_title_cut(document: Document) -> bool:
+    """As in “title: Issue #5”. With a space after the #, it is plainly a comment."""
+    title = document.entry("title")
+    if not title or title.value.quote or document.header != "yaml":
+        return False
+    return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
+
+
+def instant_in(text: str) -> datetime | None:
+    with suppress(ValueError):
+        at = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", text))
+        return at.replace(tzinfo=at.tzinfo or UTC)
+    return None
+
+
+def check_public(text: bytes, original: Document, live: str = "") -> None:
+    """The last check, on the very bytes of a commit. What the `live` post has already is public."""
+    if b"%%" not in text:
+        return
+    document = readable(text)
+    is_open = hidden(document.text, (it for it in document.stretches if it.kind not in ("note", "comment")))
+    pairs = [document.text[it.start : it.end] for it in find_notes(is_open, 0, len(is_open))]
+    if note := first_of(it for it in pairs if it not in live):
+        cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
+        raise bad_line(original.text, max(original.text.find(note.partition("\n")[0]), 0), cause)
+    for sign in PRIVATE_SIGN.finditer(document.prose):
+        words = document.text[sign.start() : sign.start() + 20].partition("\n")[0]
+        if not PERCENTAGE.match(document.prose, sign.start()) and words not in live:
+            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
+            raise bad_line(original.text, max(original.text.rfind(words), 0), cause)
+
+
+def check_entry(document: Document, entry: Entry, it: Fitting) -> None:
+    key, name = entry.key.lower(), it.site.config.generator
+    line = f"{key}: {one_line(document.text[entry.value.start : entry.value.end])}"
+    for pattern, cause in it.site.generator.refuses.items():
+        if found := re.match(pattern, line, re.IGNORECASE):
+            raise document.fault(entry, cause.format(*found.groups()))
+    if key in EXPIRY_KEYS and entry.value.content:
+        expiry = instant_in(entry.value.text)
+        if expiry and expiry <= it.at:
+            raise document.fault(entry, f"the expiry date ({entry.key}) has passed, so the site would hide the post")
+        if not expiry and key in it.site.generator.dates:
+            raise document.fault(entry, f"{name} needs a date like 2030-01-31 in {entry.key}. Write one, or remove it")
+    if not it.site.config.has_tags and re.match(r"taxonomies(\.tags:|:.*\btags\b)", line):
+        raise document.fault(entry, f"the site's settings have no taxonomy called tags, so {name} would not build it")
+
+
+def check_document(document: Document, it: Fitting) -> None:
+    """Refuse a text that this site would hide or choke on, and that rewriting cannot mend."""
+    site, style, suffix = it.site, it.style, place_of(it.path).suffix
+    name, headers = site.config.generator or "The site", site.generator.headers
+    check_marks(document)
+    if document.header not in (
+        "",
+        "yaml",
+        style.header,
+        *(headers if site.config.generator or not site.folders else ("toml",)),
+    ):
+        kind = "TOML front matter" if document.header == "toml" else "a header with no fence"
+        raise Refused(f"Line 1: {name} would print {kind} as text. Use YAML, between two lines of ---.")
+    if site.generator.suffixes == MARKDOWN and suffix not in (*MARKDOWN, *style.suffixes):
+        raise Refused(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
+    for entry in document.front.entries:
+        check_entry(document, entry, it)
+    if is_title_cut(document):
+        raise Question("The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.")
+    for key in site.config.required:
+        given = document.entry(key)
+        if not (given and (given.value.content != "" or given.value.quote)) and not is_supplied(key, style):
+            raise Refused(f"The site's build would fail without “{key}” in the front matter. Add it.", by_site=True)
+
+
+def is_supplied(key: str, style: Style) -> bool:
+    """Whether a post gets a value for it without its author."""
+    return plain_key(key) in (*DATE_KEYS, "title", "slug", "draft") or key in (style.date_key, *style.agreed)
+
+
+EXPIRING = re.compile(r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)=")
+ONLY_IN_VAULTS = re.compile(r"(?m)\^\[[^\[\]\n]++\](?![(\[])|^[ \t>]*+```(dataview|dataviewjs|query|tasks)\b")
+
+DoubtFinder = Callable[[Fitting], Iterable[Doubt]]
+DOUBTS: list[DoubtFinder] = []
+
+
+def doubt(finder: DoubtFinder) -> DoubtFinder:
+    """Have a function look at each post. What it yields is on the card, and is asked when the article is scheduled."""
+    DOUBTS.append(finder)
+    return finder
+
+
+def find_doubts(it: Fitting) -> list[Doubt]:
+    doubts = {found.key: found for finder in DOUBTS for found in reversed(list(islice(finder(it), 200)))}
+    return sorted(doubts.values(), key=lambda found: found.line)
+
+
+@doubt
+def unknown_tags(it: Fitting) -> Iterator[Doubt]:
+    templating, text = it.site.generator.templating, running_text(it)
+    escaped = (Stretch(edit.start, edit.end, "") for edit in brace_edits(it))
+    text = text and hidden(text, escaped if templating.escape else it.document.code)
+    for tag in (tag for tag in find_tags(text) if re.compile(templating.tag).match(text, tag.start())):
+        name = tag_name(tag)
+        is_known = name in it.site.syntax or name.split()[-1] in it.site.defined_tags
+        if not is_known and not re.fullmatch(templating.built_in, name):
+            cause = f"No post of the site has a tag like “{shorten(name, 60)} …”. It may vanish, or stop the build."
+            yield it.doubt(tag.start(), cause, is_provable=True)
+
+
+@doubt
+def dropped_html(it: Fitting) -> Iterator[Doubt]:
+    if it.site.config.drops_html and "html" not in it.site.syntax and (found := HTML_MEDIA.search(it.document.prose)):
+        is_local = any(mark.kind == "html" and mark.file for mark in it.document.marks)  # a build looks for those
+        cause = f"The site leaves out HTML like <{found[1]}> unless its settings say unsafe = true."
+        yield it.doubt(found.start(), cause, is_provable=is_local)
+
+
+@doubt
+def absent_files(it: Fitting) -> Iterator[Doubt]:
+    for mark in it.unsure:
+        yield it.doubt(mark.start, f"{shorten(mark.file, 200)} will not be in the site, so its link may lead nowhere.")
+
+
+@doubt
+def expiring_images(it: Fitting) -> Iterator[Doubt]:
+    for mark in (mark for mark in it.document.links if "//" in mark.target):
+        address = re.split(r"""[\s"')]""", it.document.text[mark.start : mark.start + 5000], maxsplit=1)[0]
+        if EXPIRING.search(address) and (is_media(mark.target) or "expires" in address.lower()):
+            yield it.doubt(mark.start, f"An address at {shorten(mark.target.split('/')[2], 80)} will expire.")
+
+
+@doubt
+def positions(it: Fitting) -> Iterator[Doubt]:
+    for link, digest in it.article.images.items():
+        if (it.settings.home / "images" / (digest + UNCLEANED)).exists():
+            yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
+
+
+@doubt
+def vault_features(it: Fitting) -> Iterator[Doubt]:
+    document = it.document
+    for mark in document.marks:
+        if mark.kind == "embed" and not mark.file and mark.kind not in it.style.syntax:
+            yield it.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
+    fences = {part.start for part in document.code}
+    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start) if is_from_notes(it) else ():
+        if found.start() in fences if found[1] else document.prose.startswith("^", found.start()):
+            yield it.doubt(found.start(), f"{f'A {found[1]} block' if found[1] else 'A ^[footnote]'} would show raw.")
+
+
+@doubt
+def links_to_posts(it: Fitting) -> Iterator[Doubt]:
+    hosts = (it.site.config.host, urlsplit(it.settings.url).netloc)
+    for mark in it.document.page_links:
+        is_checked = mark.kind == "checked" and it.site.generator.templating.escape and it.site.config.runs_tags
+        is_ours = not REMOTE.match(mark.target) or any(host and f"//{host}/" in mark.target for host in hosts)
+        if not is_ours or not (is_checked or it.upcoming):
+            continue
+        name = page_named(mark.target)
+        other = first_of(other for other in it.upcoming if name in (other.article.slug, slugify(other.article.name)))
+        there = [*it.site.by_file_name.get(name, ()), it.path, *([other.path] if other and other.is_earlier else [])]
+        if any(leads_to(mark.target, path) for path in there) if is_checked else name in it.site.by_word:
+            continue
+        if other and not other.is_earlier:
+            named = f"#{other.article.id} {other.article.quoted}"
+            yield it.doubt(mark.start, f"It links to {named}, which does not go out before it.")
+        elif is_checked:
+            yield it.doubt(mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", True)
+
+
+@doubt
+def no_text(it: Fitting) -> Iterator[Doubt]:
+    if is_empty(it.document) and "empty" not in it.style.syntax:
+        yield Doubt("It has no text below its title.")
+
+
+@doubt
+def unusual_suffix(it: Fitting) -> Iterator[Doubt]:
+    suffix = place_of(it.path).suffix
+    if it.style.suffixes and suffix not in (*MARKDOWN, *it.style.suffixes, *it.site.config.suffixes):
+        yield Doubt(f"No post of the site is a {suffix} file, so it may not be shown.", is_provable=True)
+
+
+# == Posts =============================================================================================================
+
+
+class Post(NamedTuple):
+    """An article as the site would have it."""
+
+    path: str
+    text: bytes  # b"" once it is taken down
+    images: Mapping[str, str] = {}  # path in the site: digest of the queue's copy
+    folder: str = ""  # whose style it is in
+    notes: Sequence[str] = ()  # what was changed or left out, and what its author might not expect
+    doubts: Sequence[Doubt] = ()
+    sections: Mapping[str, bytes] = {}  # from `new_sections`
+    removed: Sequence[str] = ()  # the site's files that go
+
+
+def rewritten(it: Fitting, links: Links) -> tuple[bytes, list[str]]:
+    """The text in the site's own form, and what the card says of that."""
+    cleaned = list(note_edits(it))
+    header = [*key_edits(it), *date_edits(it), *flag_edits(it), *quoting_edits(it)]
+    body = [*brace_edits(it), *links.edits, *(edit for edit, _ in cleaned if edit), *heading_edits(it)]
+    notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
+    return it.document.edited([*header, *body]), notes
+
+
+def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list[str]]:
+    """For a post whose address changes: its text, and what to say of the old address."""
+    if not old or bare_address(old) == bare_address(new):
+        return text, []
+    if not site.generator.addressing.redirects:
+        return text, [f"Its old address, {old}, will lead nowhere."]
+    document = read_markdown(text.decode())
+    aliases = [it for it in read_key(document, "aliases").split(", ") if it and bare_address(it) != bare_address(new)]
+    edit = document.put("aliases", document.spell(list(dict.fromkeys([*aliases, old])), '"'))
+    return document.edited([edit]), [f"Its old address, {old}, will lead to the new one."]
+
+
+def make_post(original: Document, it: Fitting) -> Post:
+    """What publishing it would commit."""
+    article, site, style, path = it.article, it.site, it.style, it.path
+    check_document(original, it)
+    links = Links(it)
+    links.check_complete()
+    check_place(article, path, site, style)
+    text, notes = rewritten(it, links)
+    placing = {key: read_key(original, key) for key in ADDRESS_KEYS if original.entry(key)}
+    page = Page(place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing)
+    check_address(path, page, site)
+    text, said = redirected(text, article.former.address, address_of(path, page, site), site)
+    check_public(text, original)
+    sections, set_here = new_sections(path, site), ("published", *site.config.required)
+    notes += [*said, *(f"{section} goes with it, or the site would not list it." for section in sections)]
+    usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
+    if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
+        notes.append(f"The site's newest posts all have {', '.join(lacking)}, and this one does not.")
+    return Post(
+        path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
+    )
+
+
+def change_for(article: Article, post: Post, site: Site, at: datetime) -> Change:
+    """The one kind of commit. A file of the site's that the post stood in is replaced, or moved with its own folder."""
+    files = [NewFile(post.path, text=post.text)] if post.text else []
+    files += [NewFile(path, text=text) for path, text in post.sections.items()]
+    files += [NewFile(path, image=digest) for path, digest in post.images.items()]
+    before = article.path if article.is_live else article.site_path
+    gone = [before, *post.removed, *(path for path in post.images if path in article.live.own_files)]
+    if before not in ("", post.path):
+        old, new = own_folder(before) + "/", own_folder(post.path) + "/"
+        moved = {path: new + path.removeprefix(old) for path in site.files if path.startswith(old) and path not in gone}
+        files += [NewFile(to, moved_from=path) for path, to in moved.items() if to not in post.images]
+        gone += moved
+    verb = {"updating": "Correct", "unpublishing": "Take down"}.get(article.state, "Publish")
+    subject = f"{verb} “{shorten(article.title, 200)}”"
+    return Change(article.uid, subject, at, post.path, files, {it: site.files[it] for it in gone if it in site.files})
+
+
+# == Corrections =======================================================================================================
+
+LINKS_TO_IT = "The site would not build, as {} links to it. Remove that link first."
+
+
+def is_named_in(file: str, text: bytes) -> bool:
+    name = posixpath.basename(file)
+    return name.encode() in text or quote(name).encode() in text
+
+
+class Correcting(NamedTuple):
+    """A live post, and the texts that its revisions name."""
+
+    article: Article
+    texts: Mapping[int, Text]
+    site: Site
+    settings: Settings
+
+    @property
+    def live(self) -> Document:
+        return readable(self.texts[self.article.live.text_id].data)
+
+    def fit(self, document: Document, images: dict[str, str]) -> Fitting:
+        article = self.article._replace(images=images, title=title_of(document, self.article.name))
+        it = fitting(article, document, self.site, self.settings, article.published_at or utc_now())
+        opens_with_title = self.live.heading and self.live.heading.leads
+        return it._replace(style=it.style._replace(syntax={*it.style.syntax, "heading"})) if opens_with_title else it
+
+    def in_sites_form(self, text: Text) -> tuple[Document, dict[str, str]]:
+        """As if it had been published in the live post's place; and its images, by their paths."""
+        it = self.fit(readable(text.data), text.images)
+        links = Links(it)
+        document = readable(rewritten(it, links)[0])
+        return readable(document.edited(keeping_edits(document, self))), links.images
+
+
+def kept_keys(document: Document, it: Correcting) -> list[str]:
+    """Those of either text that give a post its date or its address. Only a new slug moves it."""
+    live, is_categorised = it.live, "{categories}" in address_template(it.article.path, it.site)
+    addressing = ADDRESS_KEYS[1:] if is_categorised else ADDRESS_KEYS[1:4]
+    dating = (key for key in live.entries if plain_key(key) in OTHER_DATE_KEYS and read_date(live.value(key)))
+    kept = {*addressing, *dating, *(() if document.value("slug") else ("slug",))}
+    return [key for key in live.entries | document.entries if key in kept or plain_key(key) in DATE_KEYS]
+
+
+def keeping_edits(document: Document, it: Correcting) -> Iterator[Edit]:
+    live = it.live
+    for key in kept_keys(document, it):
+        theirs, ours = live.entry(key), document.entry(key)
+        if theirs and ours and live.header == document.header:
+            yield Edit(ours.head_end, ours.value.end, live.text[theirs.head_end : theirs.value.end])
+        elif theirs and not isinstance(theirs.value.content, dict):
+            is_date = read_date(theirs.value.text) and not theirs.value.quote
+            yield document.put(theirs.key, theirs.value.text if is_date else document.spell(read_key(live, key)))
+        elif ours:
+            yield document.remove(ours)
+
+
+def revised(post: Post, revision: Revision, it: Correcting) -> Post:
+    """The post with one more edit. Both of the edit's texts are fitted alike, so only its author's change is left."""
+    stored, prefer = it.texts[revision.base_id], revision.keeps or "new"
+    (base, old_images), (new, images) = it.in_sites_form(stored), it.in_sites_form(it.texts[revision.new_id])
+    if stored.came_by == "live":  # and what fitting would change in the site's own text is no change of theirs
+        base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "new").text)
+    text, overlaps = merge(base, readable(post.text), new, prefer)
+    changed = {
+        path: digest for path, digest in images.items() if digest not in (old_images.get(path), it.site.files.get(path))
+    }
+    twice = [path for path in changed if old_images.get(path) not in (None, it.site.files.get(path))]
+    overlaps += [f"🖼 {posixpath.basename(path)} has been replaced in the site too." for path in twice]
+    if overlaps and not revision.keeps:
+        raise Question(f"{say_overlaps(overlaps)}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD)
+    changed = {path: digest for path, digest in changed.items() if prefer == "new" or path not in twice}
+    return post._replace(text=text, images={**post.images, **changed})
+
+
+def at_same_address(post: Post, it: Correcting) -> Post:
+    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
+    old, document = address_of(post.path, read_page(post.path, it.live.text.encode()), it.site), readable(post.text)
+    slug = posixpath.basename(bare_address(old))
+    for text in (post.text, document.edited([document.put("slug", document.spell(slug))])):
+        if address_of(post.path, read_page(post.path, text), it.site) == old:
+            return post._replace(text=text)
+    raise Refused("The site makes addresses from titles, so a new title would move the post. Edit it in the site.")
+
+
+def moved(post: Post, slug: str, it: Correcting) -> Post:
+    """Under the name of its new slug, unless a translation shares its name."""
+    article, site, page = it.article, it.site, it.site.pages[it.article.path]
+    if article.live.linked_by:
+        raise Refused(LINKS_TO_IT.format(article.live.linked_by))
+    head, tail = (
+        posixpath.dirname(own_folder(post.path)),
+        post.path.removeprefix(posixpath.dirname(own_folder(post.path))),
+    )
+    is_shared = any(other != post.path and own_folder(other) == own_folder(post.path) for other in site.pages)
+    path = post.path if is_shared else head + re.sub(rf"{re.escape(page.place.name)}(?=/|\.[\w.-]+$)", slug, tail)
+    if path != post.path:
+        check_place(article._replace(slug=slug, came_by=""), path, site, style_of(site, page.place.folder))
+    new_page = read_page(path, post.text)
+    check_address(path, new_page, site, but=post.path)
+    old, new = address_of(post.path, page, site), address_of(path, new_page, site)
+    if old and old == new:
+        raise Refused(f"Its address, {old}, is not made from its slug. Move it in the site.")
+    text, said = redirected(post.text, unquote(article.address) or old, new, site)
+    inside, to = own_folder(post.path) + "/", own_folder(path) + "/"
+    images = {
+        to + it.removeprefix(inside) if it.startswith(inside) else it: digest for it, digest in post.images.items()
+    }
+    return post._replace(path=path, text=text, images=images, notes=[*post.notes, f"It moves to {new or path}.", *said])
+
+
+def with_revisions(it: Correcting) -> Post:
+    post = Post(it.article.path, it.live.text.encode())
+    for revision in it.article.revisions:
+        post = revised(post, revision, it)
+    return post
+
+
+def make_correction(it: Correcting) -> Post:
+    """What correcting a live post, or taking it down, would commit. Only what is new in it can be a fault."""
+    article, live = it.article, it.live
+    if article.state == "unpublishing":
+        if article.live.linked_by:
+            raise Refused(LINKS_TO_IT.format(article.live.linked_by))
+        return Post(article.path, b"", removed=article.live.own_files)
+    post = with_revisions(it)
+    if not article.revisions or (post.text == live.text.encode() and not post.images):
+        return post
+    document, latest = readable(post.text), readable(it.texts[article.revisions[-1].new_id].data)
+    check_public(post.text, latest, live.text)
+    if is_empty(document) and not is_empty(live):
+        raise Refused("It has no text below its title. To remove the post, take it down.")
+    carried = {posixpath.basename(path): digest for path, digest in post.images.items()}
+    before, after = it.fit(live, {}), it.fit(document, {})
+    links = Links(after)
+    links.check_complete(but=[*live.files, *(link for link in document.files if posixpath.basename(link) in carried)])
+    if live.header and refusal_of(partial(check_document, live, before)) is None:
+        check_document(read_document(post.text), after)
+    unsure = [
+        mark for mark in links.unsure if mark.file not in live.files and posixpath.basename(mark.file) not in carried
+    ]
+    after, known = after._replace(article=article._replace(images=carried), unsure=unsure), find_doubts(before)
+    doubts = [doubt for doubt in find_doubts(after) if doubt.key not in (old.key for old in known)]
+    base = readable(it.texts[article.revisions[-1].base_id].data)
+    kept = [
+        key for key in kept_keys(latest, it) if read_key(latest, key) not in (read_key(base, key), read_key(live, key))
+    ]
+    gone = (linked_file(it.site, article.path, link) for link in live.files if link not in document.files)
+    removed = [path for path in gone if path in article.live.own_files and not is_named_in(path, post.text)]
+    post = post._replace(notes=[f"{key} stays as the site has it" for key in kept], doubts=doubts, removed=removed)
+    slug = slug_of(document, "") if document.value("slug") not in ("", live.value("slug")) else ""
+    return moved(post, slug, it) if slug not in ("", it.site.pages[article.path].slug) else at_same_address(post, it)
+
+
+# == Keys ==============================================================================================================
+
+DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
+PUNCTUATION = ("['‘’]", '["“”„«»]', "---?|[–—]", r"\.\.\.|…")  # each stands for any of its kind
+NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
+PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
+PICTURE = re.compile(  # and all else that is no words, like "![](a.png)" or "[^1]"
+    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%:][^{}]*+\}+|\^\[[^\[\]]*+\]|\[[!^][\w-]+\]|~~"
+)
+
+
+def paragraphs_of(document: Document) -> Iterator[str]:
+    """Its first paragraphs of prose, with code hidden and without private notes."""
+    prose = document.prose[document.body_start : document.body_start + 20_000]
+    paragraphs = PARAGRAPH_BREAK.split(re.sub(r"(?m)^#.*", "", prose))
+    return (it for it in paragraphs if it.strip() and not NO_PROSE.match(it) and "{:toc}" not in it)
+
+
+def summary_of(document: Document) -> str:
+    if description := first_of(filter(None, map(document.value, DESCRIPTION_KEYS))):
+        return shorten(without_notes(description), 400)
+    for paragraph in paragraphs_of(document):
+        words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000])))
+        if words := EMPHASIS.sub(r"\2", one_line(re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$|\\(?=\W)", "", words))):
+            return shorten(unescape(without_notes(words)), 160)
+    return ""
+
+
+def key_for(name: str, document: Document, site: Site, style: Style) -> str:
+    """What this site calls a key, in its own spelling. "" for one that neither it nor the article has."""
+    keys = {"description": DESCRIPTION_KEYS, "tags": (site.generator.tags_key,)}.get(name, (name,))
+    known = {key.lower(): key for key in (*site.keys, *(entry.key for entry in document.front.entries))}
+    used = (key for among in (document.entries, style.forms, known) for key in keys if key in among)
+    key = first_of(used) or (keys[0] if name in ("title", "description", "tags", "slug") else "")
+    return known.get(key, key)
+
+
+def spell_value(text: str, key: str, form: str, document: Document, site: Site) -> str:
+    """Typed words, in the form that the site's posts give this key."""
+    if form not in ("list", "lines") and key != site.generator.tags_key:
+        is_literal = re.fullmatch(r"true|false|-?[1-9]\d*(\.\d+)?|0", text) and key not in (
+            "title",
+            "slug",
+            *DESCRIPTION_KEYS,
+        )
+        return text if is_literal and not form else document.spell(text, form)
+    if text.startswith("[") and text.endswith("]"):  # as it stands in a file
+        text = ",".join(item.strip(" \"'“”") for item in text[1:-1].split(","))
+    items = [item.strip(" #") for item in re.split(r",| #", text) if item.strip(" #")]
+    if form == "lines" and document.header == "yaml":
+        return "".join(f"{document.newline}  - {document.spell(item)}" for item in items)
+    return (
+        document.spell(items)
+        if form in ("list", "lines")
+        else document.spell(site.generator.tags_gap.join(items), form)
+    )
+
+
+def put_key(document: Document, key: str, spelled: str) -> Edit:
+    """One like "taxonomies.tags" joins the others of its table."""
+    table, _, name = key.partition(".")
+    holder = document.entry(table)
+    if not name or document.entry(key):
+        return document.put(key, spelled)
+    if document.header == "toml" and not holder:
+        other = first_of(entry for it, entry in document.entries.items() if it.startswith(f"{table}."))
+        if other and not document.text.startswith(f"{table}.", other.start):
+            return Edit(other.start, other.start, f"{name} = {spelled}{document.newline}")
+        return document.add(key, spelled)
+    pairs = holder.value.content if holder and isinstance(holder.value.content, dict) else {}
+    lists = {
+        it: document.spell([item.text for item in value.content])
+        for it, value in pairs.items()
+        if isinstance(value.content, list)
+    }
+    sign = " = " if document.header == "toml" else ": "
+    return document.put(table, f"{{{', '.join(it + sign + text for it, text in (lists | {name: spelled}).items())}}}")
+
+
+def set_key(original: Document, name: str, text: str, site: Site, style: Style) -> bytes:
+    """The file with one key changed, and written as the site's posts write it."""
+    document = with_header(original, style.header) if not original.header else original
+    key, heading, edits = key_for(name, document, site, style), document.heading, []
+    entry = document.entry(key)
+    if not key:
+        raise Refused(f"No post of the site has a key called “{shorten(name, 40)}”.")
+    if plain_key(key) in (*DATE_KEYS, "draft", "published", "dvlawstage") or key == style.date_key:
+        raise Refused(f"I set {key} myself, when the article goes out. Give it a time, or say “hold”.")
+    form = style.forms.get(key.lower(), form_of(entry, document) if entry else "list" if name == "tags" else "")
+    if form == "keys":
+        raise Refused(f"The site's posts have keys of their own inside {key}. Set it in the file.")
+    if name == "title" and heading and heading.leads and heading.words == document.title:
+        edits.append(Edit(heading.start, heading.end, f"# {text}" + document.newline.removesuffix("\n")))
+        if not document.value("title") and not style.has_title:
+            return document.edited(edits)
+    spelled = spell_value(text, key, '"' if name == "title" and is_title_cut(document) else form, document, site)
+    return read_document(document.edited([*edits, put_key(document, key, spelled)])).text.encode()
+
+
+def fix_words(document: Document, request: str) -> bytes:
+    """The file with "teh rain -> the rain" done, if it has those words just once. A phone has its own punctuation."""
+    old, *new = (part.strip() for part in re.split("(?:--?|[–—])>|→", request))
+    if not old or len(new) != 1:
+        raise Refused("Say which words are wrong and what they should be, like “fix: teh rain -> the rain”.")
+    signs = re.compile("|".join(f"({it})" for it in PUNCTUATION))
+    pieces = re.split(f"({'|'.join(PUNCTUATION)}|\\s+)", old)
+    spelled = "".join(
+        next((f"(?:{it})" for it in (*PUNCTUATION, r"\s+") if re.fullmatch(it, piece)), re.escape(piece))
+        for piece in pieces
+    )
+    pattern = re.compile(rf"(?<![A-Za-z0-9]){spelled}(?![A-Za-z0-9])" if not UNSPACED.search(old) else spelled)
+    found = list(islice(pattern.finditer(document.text, document.body_start), 2)) or list(
+        pattern.finditer(document.text)
+    )
+    if not found:
+        raise Refused(f"The text does not have “{shorten(old, 100)}”, spelled just so.")
+    if len(found) > 1:
+        raise Refused(f"The text has “{shorten(old, 100)}” more than once. Give a word or two beside it too.")
+    as_written = {
+        typed[0]: written[0] for typed, written in zip(signs.finditer(old), signs.finditer(found[0][0]), strict=False)
+    }
+    return document.edited([Edit(*found[0].span(), signs.sub(lambda sign: as_written.get(sign[0], sign[0]), new[0]))])
+
+
+########################################################################################################################
+# PART 4. THE WORLD OUTSIDE
+#
+# Owns: queue.db and all SQL, git, the author's files on disk, and the settings and view of the site that are in force.
+#     It decides nothing about an article.
+# Offers: Queue, Publisher, read_file and Source, Config, SiteWatch.
+# Uses: Basics, Texts and files, The site.
+########################################################################################################################
+
+# == Formats ===========================================================================================================
+
+# queue.db's format (PRAGMA user_version) is how many of these it has had. Never edit a released one: add another.
+MIGRATIONS = [
+    """
+    CREATE TABLE article_queue (
+        id INTEGER PRIMARY KEY,
+        uid TEXT NOT NULL UNIQUE,
+        source TEXT NOT NULL DEFAULT '',
+        name TEXT NOT NULL DEFAULT '',
+        digest TEXT NOT NULL DEFAULT '',
+        gist TEXT NOT NULL DEFAULT '',
+        images JSON_TEXT NOT NULL DEFAULT '{}',
+        title TEXT NOT NULL DEFAULT '',
+        slug TEXT NOT NULL DEFAULT '',
+        words INTEGER NOT NULL DEFAULT 0,
+        stage TEXT NOT NULL DEFAULT 'voice_fixed',
+        source_fault TEXT NOT NULL DEFAULT '',
+        edited_at UTC_TEXT,
+        state TEXT NOT NULL DEFAULT 'ready',
+        reason TEXT NOT NULL DEFAULT '',
+        planned_publish_at UTC_TEXT,
+        anyway INTEGER NOT NULL DEFAULT 0,
+        retry_at UTC_TEXT,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        failing_since UTC_TEXT,
+        told TEXT NOT NULL DEFAULT '',
+        claimed_at UTC_TEXT,
+        published_at UTC_TEXT,
+        path TEXT NOT NULL DEFAULT '',
+        commit_id TEXT NOT NULL DEFAULT '',
+        version TEXT NOT NULL DEFAULT (lower(hex(randomblob(3)))),
+        revision INTEGER NOT NULL DEFAULT 0,
+        drawn INTEGER NOT NULL DEFAULT 0  -- the revision that its cards show
+    );
+    CREATE INDEX by_state ON article_queue (state, coalesce(retry_at, planned_publish_at));
+    CREATE INDEX by_published_at ON article_queue (published_at);
+    CREATE INDEX by_source ON article_queue (source);
+    CREATE INDEX by_name ON article_queue (name);
+    CREATE INDEX by_gist ON article_queue (gist);
+    CREATE INDEX by_title ON article_queue (title);
+    CREATE INDEX undrawn ON article_queue (drawn = 0, id) WHERE drawn != revision;
+    CREATE TABLE texts (article_id INTEGER PRIMARY KEY, text BLOB NOT NULL);
+    CREATE TABLE events (id INTEGER PRIMARY KEY, kind TEXT, article_id INTEGER, version TEXT, details JSON_TEXT);
+    CREATE TABLE follow_ups (article_id INTEGER, kind TEXT, since UTC_TEXT, PRIMARY KEY (article_id, kind));
+    CREATE TABLE files_seen (path BLOB PRIMARY KEY, stamps JSON_TEXT, digest TEXT);
+    CREATE TABLE messages (id INTEGER PRIMARY KEY, article_id INTEGER, is_card INTEGER);
+    CREATE INDEX by_article ON messages (article_id);
+    CREATE TABLE updates_seen (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE);
+    CREATE TABLE facts (key TEXT PRIMARY KEY, value JSON_TEXT);
+    """,
+    """
+    ALTER TABLE article_queue ADD COLUMN ending TEXT NOT NULL DEFAULT '.md';
+    ALTER TABLE article_queue ADD COLUMN folder TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN planned_folder TEXT NOT NULL DEFAULT '';
+    CREATE TABLE site_files (path TEXT PRIMARY KEY, digest TEXT NOT NULL, page JSON_TEXT) WITHOUT ROWID;
+    INSERT INTO site_files SELECT file.key, file.value, NULL
+        FROM facts, json_each(facts.value, '$.files') AS file WHERE facts.key = 'site';
+    -- With no revision, the next look reads the site's pages.
+    UPDATE facts SET value = json_array(
+        json_extract(value, '$.origin'), json_extract(value, '$.name'), '', json_extract(value, '$.branch'),
+        json_array(json_extract(value, '$.generator'))
+    ) WHERE key = 'site';
+    DELETE FROM facts WHERE key IN ('site_seen', 'site_fault', 'looked_at', 'chat_fault', 'last_refusal');
+
+    ALTER TABLE article_queue ADD COLUMN way TEXT NOT NULL DEFAULT '';
+    UPDATE article_queue SET way = 'file' WHERE source != '';
+    UPDATE article_queue SET way = 'upload', source = substr(source, 8) WHERE source GLOB 'upload:*';
+    UPDATE article_queue SET way = 'site', source = substr(source, 6) WHERE way = 'file' AND source GLOB 'site:*';
+    ALTER TABLE article_queue ADD COLUMN window_at UTC_TEXT;
+    UPDATE article_queue SET window_at = retry_at WHERE told = 'waiting';
+    UPDATE article_queue SET told = '' WHERE told != 'unfit';
+    ALTER TABLE article_queue RENAME COLUMN told TO held_for;
+    ALTER TABLE article_queue ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+    UPDATE article_queue SET size = coalesce((SELECT length(text) FROM texts WHERE article_id = id), 0);
+    CREATE INDEX by_slug ON article_queue (slug);
+
+    ALTER TABLE texts RENAME TO old_texts;
+    CREATE TABLE texts (id INTEGER PRIMARY KEY, article_id INTEGER, way TEXT, images JSON_TEXT, data BLOB NOT NULL);
+    CREATE INDEX texts_of ON texts (article_id);
+    INSERT INTO texts SELECT id, id, way, images, text FROM old_texts JOIN article_queue ON id = article_id;
+    DROP TABLE old_texts;
+    ALTER TABLE article_queue ADD COLUMN text_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN approved_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN other_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN doubt TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN is_distinct INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN summary TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN address TEXT NOT NULL DEFAULT '';
+    ALTER TABLE article_queue ADD COLUMN has_builders_day INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN held_from UTC_TEXT;
+    ALTER TABLE article_queue ADD COLUMN proof PROOF_TEXT NOT NULL DEFAULT '[]';
+    UPDATE article_queue SET text_id = id, approved_id = id * (planned_publish_at IS NOT NULL);
+    -- A text that is not the one last read from its file came from the chat.
+    UPDATE texts SET way = 'upload' WHERE id IN (
+        SELECT id FROM article_queue JOIN files_seen ON files_seen.path = CAST(source AS BLOB)
+        WHERE way = 'file' AND files_seen.digest != article_queue.digest
+    );
+    UPDATE article_queue
+        SET state = 'held', revision = revision + (id IN (SELECT article_id FROM messages WHERE is_card))
+        WHERE way = 'site' AND state = 'ready';
+    UPDATE facts SET value = json_insert(value, '$[#]', (SELECT max(id) FROM article_queue))
+        WHERE key = 'prompt' AND json_type(value) = 'array';
+    UPDATE facts SET value = json_array(json(value)) WHERE key = 'paused';
+    UPDATE article_queue SET held_for = 'pause' WHERE state = 'held' AND reason LIKE 'It came due while %';
+    CREATE TABLE said (
+        id INTEGER PRIMARY KEY, text TEXT, sent_at UTC_TEXT, article_id INTEGER, version TEXT, moved_from UTC_TEXT
+    );
+
+    ALTER TABLE events ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0;  -- 1, or 2 if it can wait; 0 once it is sent
+    UPDATE events SET unsent = 1 + (kind IN ('refused', 'ready'))
+        WHERE id > coalesce((SELECT value + 0 FROM facts WHERE key = 'sent_event'), 0);
+    DELETE FROM facts WHERE key = 'sent_event';
+    CREATE INDEX unsent ON events (unsent, id) WHERE unsent > 0;
+    CREATE INDEX about ON events (article_id);
+    ALTER TABLE files_seen ADD COLUMN refusal TEXT NOT NULL DEFAULT '';
+    CREATE INDEX refused ON files_seen (path) WHERE refusal != '';
+    ALTER TABLE messages ADD COLUMN shown TEXT NOT NULL DEFAULT '';
+    ALTER TABLE follow_ups ADD COLUMN started_at UTC_TEXT;
+    ALTER TABLE follow_ups ADD COLUMN change TEXT NOT NULL DEFAULT 'publish';
+    ALTER TABLE follow_ups ADD COLUMN gone JSON_TEXT NOT NULL DEFAULT '{}';
+    UPDATE follow_ups SET kind = 'hook', started_at = since WHERE kind = 'hook_started';
+    """,
+    """
+    ALTER TABLE article_queue ADD COLUMN accepted JSON_TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE article_queue ADD COLUMN from_notes INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN keys JSON_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN links JSON_TEXT NOT NULL DEFAULT '[]';
+    UPDATE article_queue SET from_notes = source LIKE '%.zip' OR source LIKE '%.text%';
+    UPDATE files_seen SET stamps = '[]' WHERE CAST(path AS TEXT) IN (SELECT source FROM article_queue WHERE path = '');
+    ALTER TABLE article_queue ADD COLUMN bases JSON_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN dispute DISPUTE_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN live LIVE_TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE article_queue ADD COLUMN revisions REVISIONS_TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE article_queue ADD COLUMN former FORMER_TEXT NOT NULL DEFAULT '{}';
+    -- A change from this empty text overlaps any other, and so is asked about.
+    INSERT INTO texts SELECT NULL, 0, '', '{}', x'' FROM texts LIMIT 1;
+    UPDATE article_queue SET bases = json_object(iif(way = 'upload', way, 'source'), coalesce((
+        SELECT max(id) FROM texts WHERE article_id = article_queue.id AND way = article_queue.way
+            AND id <= iif(doubt = '', text_id, other_id)
+    ), (SELECT max(id) FROM texts))) WHERE way != '';
+    UPDATE article_queue SET dispute = json_object(
+        'cause', doubt, 'new_id', text_id, 'before_id', other_id, 'old_id', other_id,
+        'origin', (SELECT iif(way = 'upload', way, 'source') FROM texts WHERE id = text_id)
+    ) WHERE doubt != '';
+    UPDATE article_queue SET revisions = json_array(
+        json_object('origin', 'file', 'base_id', text_id, 'new_id', other_id)
+    ) WHERE other_id AND path != '';
+    UPDATE article_queue SET doubt = '', other_id = 0;  -- neither is used any more
+    ALTER TABLE article_queue ADD COLUMN is_announced INTEGER NOT NULL DEFAULT 0;
+    UPDATE article_queue SET is_announced = id IN (SELECT article_id FROM events WHERE kind = 'announcement');
+    ALTER TABLE follow_ups RENAME TO old_follow_ups;
+    CREATE TABLE follow_ups (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, article_id INTEGER, kind TEXT, since UTC_TEXT, started_at UTC_TEXT,
+        change TEXT, details JSON_TEXT
+    );
+    INSERT INTO follow_ups SELECT NULL, article_id, kind, since, started_at, change, gone FROM old_follow_ups;
+    DROP TABLE old_follow_ups;
+    ALTER TABLE messages ADD COLUMN buttons JSON_TEXT NOT NULL DEFAULT '[]';
+    REPLACE INTO facts VALUES ('was_upgraded', 'true');
+
+    -- Each record was a list, and now has its fields by name. The next look reads the site's pages afresh.
+    UPDATE article_queue SET proof = json_object('address', coalesce(json_extract(proof, '$[2]'), ''));
+    DELETE FROM facts WHERE key IN ('site_health', 'reading', 'build_fault', 'last_plan');
+    WITH shapes (fact, names) AS (VALUES
+        ('site', '["origin", "name", "", "branch", "config"]'),
+        ('paused', '["is_on", "until", "has_rung"]'),
+        ('prompt', '["article_id", "opened_at", "newest_id"]'),
+        ('last_upload', '["article_id", "at"]'),
+        ('album', '["id", "article_id", "text_id", "images", "missing", "pictures"]')
+    ) UPDATE facts SET value = (
+        SELECT json_group_object(name.value, json_extract(facts.value, '$[' || name.key || ']'))
+        FROM shapes, json_each(names) AS name WHERE fact = facts.key AND name.value != ''
+    ) WHERE key IN (SELECT fact FROM shapes) AND json_type(value) = 'array';
+    UPDATE facts SET value = json_set(value, '$.config', json_object(
+        'generator', json_extract(value, '$.config[0]'), 'root', json_extract(value, '$.config[1]')
+    )) WHERE key = 'site';
+    UPDATE facts SET value = json_set(value, '$.pictures', (
+        SELECT json_group_array(json_object(
+            'message_id', json_extract(it.value, '$[0]'), 'name', json_extract(it.value, '$[1]'),
+            'suffix', json_extract(it.value, '$[2]'), 'digest', json_extract(it.value, '$[3]'),
+            'fault', json_extract(it.value, '$[4]')
+        )) FROM json_each(facts.value, '$.pictures') AS it
+    )) WHERE key = 'album';
+    UPDATE site_files SET page = json_object(
+        'date', json_extract(page, '$[1]'), 'date_key', json_extract(page, '$[2]'), 'slug', json_extract(page, '$[4]'),
+        'draft_flags', json_extract(page, '$[10]')
+    ) WHERE page IS NOT NULL;
+    ALTER TABLE article_queue RENAME COLUMN way TO came_by;
+    ALTER TABLE texts RENAME COLUMN way TO came_by;
+    """,
+]
+
+
+# == Queue =============================================================================================================
+
+DUE_AT = "coalesce(retry_at, planned_publish_at)"
+HAS_CARD = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
+
+
+class Fact(NamedTuple, Generic[T]):
+    """One value in queue.db, of the type of its default. Only one section sets each; others may read it."""
+
+    key: str
+    default: T
+
+
+class Booking(NamedTuple):
+    """A time that counts towards the cadence."""
+
+    article_id: int
+    state: str
+    at: datetime
+
+
+class Timing(NamedTuple):
+    """All of an article that a change of its time changes."""
+
+    id: int
+    state: str
+    planned_publish_at: datetime | None
+    anyway: bool
+    held_for: str
+    held_from: datetime | None
+
+
+class PendingJob(NamedTuple):
+    """A follow-up that is still to be done."""
+
+    id: int
+    article_id: int
+    kind: str
+    since: datetime
+    started_at: datetime | None
+    change: str  # that it follows: "publish", "update" or "unpublish"
+    details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words"
+
+
+class BotMessage(NamedTuple):
+    """One of the bot's messages."""
+
+    id: int = 0
+    article_id: int = 0
+    is_card: bool = False
+    card: str = ""  # the Screen.card that it shows, or else its Screen.topic
+    buttons: Sequence[Mapping[str, str]] = ()
+
+
+class StoredMessage(NamedTuple):
+    """One of the owner's messages."""
+
+    id: int
+    text: str
+    sent_at: datetime
+    article_id: int = 0  # that it gave a time to...
+    version: str = ""  # ...and that article's version after it
+    moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
+
+
+class Stamp(NamedTuple):
+    """Changes whenever its file does. All zero for a file that is not there."""
+
+    modified_ns: int = 0
+    changed_ns: int = 0
+    size: int = 0
+    inode: int = 0
+
+
+def stamp_of(path: str | Path) -> Stamp:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return Stamp()
+    return Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
+
+
+class Seen(NamedTuple):
+    """A watched file, as it was when it was last read."""
+
+    stamps: Mapping[str, Stamp] = {}  # its own, and those of the files that it links
+    digest: str = ""  # of the last text that was taken in from it
+    refusal: str = ""
+
+
+def by_name(value: Any) -> Any:
+    """A record is stored by the names of its fields, so that those may be added to and put in any order."""
+    if hasattr(value, "_asdict"):
+        return {name: by_name(it) for name, it in value._asdict().items() if it != value._field_defaults.get(name)}
+    return list(map(by_name, value)) if isinstance(value, list) else value
+
+
+def to_json(value: object) -> str:
+    return json.dumps(by_name(value))
+
+
+def from_json(record: Callable[..., T], values: Mapping[str, Any], **given: Any) -> T:
+    known = cast("Any", record)._fields
+    return record(**{name: it for name, it in values.items() if name in known and it is not None} | given)
+
+
+@lru_cache(maxsize=256)
+def record_in(record: Callable[..., T], text: bytes) -> T:
+    return from_json(record, json.loads(text) or {})
+
+
+def marks_for(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def disk_trouble(error: BaseException) -> bool:
+    """Whether this is the disk or a busy database, which may pass, rather than a fault in the program."""
+    passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN)
+    return isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in passing
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether queue.db is no longer the sound file that was opened."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return isinstance(error, QueueTrouble) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Queue:
+    """queue.db. Never `await` inside a transaction: every task shares the one connection."""
+
+    def __init__(self, file: Path, may_migrate: bool = True) -> None:
+        sqlite3.register_adapter(datetime, lambda at: at.astimezone(UTC).isoformat(timespec="microseconds"))
+        sqlite3.register_adapter(dict, json.dumps)
+        sqlite3.register_converter("UTC_TEXT", lambda text: datetime.fromisoformat(text.decode()))
+        sqlite3.register_converter("JSON_TEXT", json.loads)
+        sqlite3.register_adapter(list, to_json)
+        sqlite3.register_converter("REVISIONS_TEXT", lambda text: [from_json(Revision, it) for it in json.loads(text)])
+        for record in (Proof, Dispute, Live, Former):
+            sqlite3.register_adapter(record, to_json)
+            sqlite3.register_converter(f"{record.__name__}_TEXT", partial(record_in, record))
+        self.file = file
+        self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
+        self.listener: Callable[[], object] = lambda: None
+        self.changed = False
+        self.facts: dict[str, Any] | None = None  # as they were when there had been `commits`
+        self.commits = 0
+        self.migrate(may_migrate)
+        self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
+
+    def close(self) -> None:
+        self.db.close()
+        self.bytes.close()
+
+    def migrate(self, may_migrate: bool) -> None:
+        found = self.db.execute("PRAGMA user_version").fetchone()[0]
+        if found > len(MIGRATIONS):
+            raise Refused(f"{self.file} is from a newer DVLAW (format {found}), and was left untouched. Upgrade DVLAW.")
+        if 0 < found < len(MIGRATIONS) and not may_migrate:
+            raise Refused("An older DVLAW is running on this queue. Stop it, or restart the service, and try again.")
+        # With no WAL the one file is the whole queue, so a plain copy is a backup.
+        # A power cut must not undo a commit: a lost "published" would be a second publish.
+        self.db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        scripts = MIGRATIONS[found:]
+        if scripts:
+            self.db.executescript(
+                f"BEGIN IMMEDIATE; {';'.join(scripts)}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT"
+            )
+
+    def check(self) -> int:
+        """Raises QueueTrouble unless the file is still this queue. Returns how many commits it has had."""
+        header = os.pread(self.bytes.fileno(), 28, 0)
+        commits, is_same_file = (
+            int.from_bytes(header[24:]),
+            stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino,
+        )
+        if not is_same_file or not header.startswith(b"SQLite format 3") or commits < self.commits:
+            raise QueueTrouble("queue.db has been replaced or damaged.")
+        if commits > self.commits:
+            self.commits, self.facts = commits, None
+        return commits
+
+    def check_whole(self) -> None:
+        """Read all of it afresh."""
+        with closing(sqlite3.connect(self.file, timeout=10)) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise QueueTrouble("queue.db is damaged.")
+
+    def on_change(self, listener: Callable[[], object]) -> None:
+        """Have it called whenever a change to an article, an event or a follow-up has been stored."""
+        self.listener = listener
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. One inside another is part of it."""
+        if self.db.in_transaction:
+            yield
+            return
+        self.db.execute("BEGIN IMMEDIATE")
+        try:
+            self.check()
+            yield
+            self.db.execute("COMMIT")
+        except BaseException:
+            self.facts = None
+            if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
+                self.db.execute("ROLLBACK")
+            raise
+        finally:
+            changed, self.changed = self.changed, False
+        self.check()
+        if changed:
+            self.listener()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A part of a transaction that is undone if it is refused, while the rest goes on."""
+        name = f"attempt_{new_version()}"
+        self.db.execute(f"SAVEPOINT {name}")
+        try:
+            yield
+        except Refused:
+            self.db.execute(f"ROLLBACK TO {name}")
+            self.facts = None
+            raise
+
+    def write(self, sql: str, *values: object) -> sqlite3.Cursor:
+        if not self.db.in_transaction:
+            self.check()
+        return self.db.execute(sql, values)
+
+    # Articles
+
+    def select(self, where: str, *values: object) -> list[Article]:
+        sql = f"SELECT {', '.join(Article._fields)} FROM article_queue WHERE {where}"
+        return list(map(Article._make, self.db.execute(sql, values)))
+
+    def get(self, article_id: int | str) -> Article:
+        found = self.select("id = ?", str(article_id).removeprefix("#"))
+        if not found:
+            raise Refused(f"There is no article {shorten(one_line(str(article_id)), 40)}.")
+        return found[0]
+
+    def everything(self) -> list[Article]:
+        return self.select("1 ORDER BY id")
+
+    def in_state(self, *states: str) -> list[Article]:
+        return sorted(self.select(f"state IN ({marks_for(states)})", *states), key=lambda article: article.id)
+
+    def with_uid(self, uid: str) -> Article | None:
+        return first_of(self.select("uid = ?", uid))
+
+    def live_at(self, *paths: str) -> list[Article]:
+        return self.select("path IN (SELECT value FROM json_each(?)) AND published_at IS NOT NULL", list(paths))
+
+    def from_source(self, came_by: WayIn, source: str) -> Article | None:
+        return first_of(self.select("source = ? AND came_by = ? ORDER BY id DESC LIMIT 1", source, came_by))
+
+    def resembling(self, source: str, name: str, gist: str, title: str) -> list[Article]:
+        """The articles that a source with these may be, the newest first."""
+        where = "source = ?1 OR name = nullif(?2, '') OR gist = ?3 OR title = ?4"
+        return self.select(
+            f"{where} ORDER BY source = ?1 DESC, gist = ?3 DESC, id DESC LIMIT 20", source, name, gist, title
+        )
+
+    def namesakes(self, article: Article) -> list[Article]:
+        """The other articles with its slug or its title, the newest first."""
+        where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
+        return self.select(where, article.slug, article.title, article.id)
+
+    def linked_from(self, article: Article) -> list[Article]:
+        """The others that it may link to, and that are not out."""
+        named = "(slug IN (SELECT value FROM json_each(?1)) OR name IN (SELECT value FROM json_each(?1)))"
+        where = f"{named} AND path = '' AND id != ?2 ORDER BY state = 'dropped', id"
+        return self.select(where, list(article.links), article.id) if article.links else []
+
+    def linking_ahead(self) -> list[Article]:
+        """Those that have a time, or wait to get it back, and that link to an article which is not out."""
+        linked = (
+            "SELECT 1 FROM json_each(it.links), article_queue AS a WHERE (slug = value OR name = value) AND a.path = ''"
+        )
+        having = f"SELECT id FROM article_queue AS it WHERE state IN ('scheduled', 'held') AND EXISTS ({linked})"
+        return self.select(f"id IN ({having}) AND (state = 'scheduled' OR held_for != '')")
+
+    def due_around(self, article: Article) -> list[Article]:
+        """The others that are scheduled within a minute of it."""
+        minute, where = timedelta(seconds=59), f"state = 'scheduled' AND {DUE_AT} BETWEEN ? AND ? AND id != ? LIMIT 5"
+        return self.select(where, article.due_at - minute, article.due_at + minute, article.id)
+
+    def bookings(self, since: datetime) -> list[Booking]:
+        """What is queued, and what has been published since then."""
+        sql = f"""SELECT id, state, {DUE_AT} FROM article_queue WHERE state = 'scheduled'
+                  UNION ALL SELECT id, state, coalesce(claimed_at, {DUE_AT}) FROM article_queue
+                      WHERE state = 'publishing'
+                  UNION ALL SELECT id, state, published_at FROM article_queue WHERE published_at >= ?"""
+        return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
+
+    def timings(self) -> dict[int, Timing]:
+        sql = f"SELECT {', '.join(Timing._fields)} FROM article_queue WHERE state IN ({marks_for(OPEN_STATES)})"
+        return {row[0]: Timing(*row) for row in self.db.execute(sql, OPEN_STATES)}
+
+    def latest_published(self, skip: int, most: int) -> list[Article]:
+        return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
+
+    def newest_id(self) -> int:
+        return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
+
+    def watched_files(self) -> list[str]:
+        """Of the open articles; and of the latest hundred, since a pipeline may use one's path again."""
+        sql = f"""SELECT source FROM article_queue WHERE came_by = 'file' AND state IN ({marks_for(OPEN_STATES)})
+                  UNION ALL SELECT source FROM article_queue WHERE came_by = 'file' AND id > ? - 100"""
+        return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
+
+    def create(self) -> Article:
+        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", new_uid()).lastrowid or 0)
+
+    def update(self, article: Article, **changes: Any) -> Article:
+        """Refuses if the row is no longer as it was read."""
+        changes.setdefault("revision", article.revision + 1)
+        sql = f"UPDATE article_queue SET {', '.join(f'{it} = ?' for it in changes)} WHERE id = ? AND revision = ?"
+        with self.transaction():
+            if self.write(sql, *changes.values(), article.id, article.revision).rowcount != 1:
+                raise Refused(f"{article.quoted} has just changed. Look at it again.")
+            self.changed = True
+        return article._replace(**changes)
+
+    def move(self, article: Article, move: str, **details: object) -> Article:
+        """The one place where a state changes."""
+        return self.update(article, **effects_of(article, move) | details)
+
+    # Texts
+
+    def add_text(self, article: Article, came_by: str, images: dict[str, str], data: bytes, *known: Text) -> Text:
+        """Unless one of `known` is the same."""
+        sql = "INSERT INTO texts (article_id, came_by, images, data) VALUES (?, ?, ?, ?)"
+        same = first_of(text for text in known if (text.images, text.data) == (images, data))
+        return same or Text(self.write(sql, article.id, came_by, images, data).lastrowid or 0, came_by, images, data)
+
+    def relabel(self, text: Text) -> None:
+        """All but its bytes."""
+        self.write("UPDATE texts SET came_by = ?, images = ? WHERE id = ?", text.came_by, text.images, text.id)
+
+    def texts(self, where: str, *values: object) -> list[Text]:
+        return list(
+            map(Text._make, self.db.execute(f"SELECT id, came_by, images, data FROM texts WHERE {where}", values))
+        )
+
+    def text(self, text_id: int) -> Text:
+        return self.texts("id = ?", text_id)[0]
+
+    def texts_with_images(self) -> list[Text]:
+        return self.texts("images != '{}'")
+
+    def live_texts(self, article: Article) -> list[Text]:
+        """The latest few in the site's own form."""
+        return self.texts("article_id = ? AND came_by = 'live' ORDER BY id DESC LIMIT 10", article.id)
+
+    def earlier_text(self, article: Article, back: int) -> Text:
+        sql = """SELECT max(id) FROM texts WHERE article_id = ? AND came_by NOT IN ('live', 'variant')
+                 AND data != (SELECT data FROM texts WHERE id = ?) GROUP BY data ORDER BY 1 DESC"""
+        others = [text_id for (text_id,) in self.db.execute(sql, (article.id, article.text_id))]
+        if not 0 < back <= len(others):
+            raise Refused(f"{article.quoted} has had {count(len(others), 'other text')}.")
+        return self.text(others[back - 1])
+
+    def images_in_use(self, since: datetime) -> set[str]:
+        """By any text of an open article, of one that is being corrected, or of one published since then."""
+        sql = """SELECT texts.images FROM article_queue JOIN texts ON article_id = article_queue.id
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'"""
+        return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
+
+    # Notices, and what is left to do after a change
+
+    def tell(self, notice: Notice, article: Article | None = None, **details: str) -> None:
+        details = {key: redact(text) for key, text in details.items()} | {"title": article.quoted if article else ""}
+        notice.value.text.format_map(details)  # a missing detail is an error here, and not when it is sent
+        about = (article.id, article.version) if article else (0, "")
+        sql = "INSERT INTO events (kind, article_id, version, details, unsent) VALUES (?, ?, ?, ?, ?)"
+        with self.transaction():
+            self.write(sql, notice.name.lower(), *about, details, 2 if notice.value.weight == "arrival" else 1)
+            self.changed = True
+
+    def tell_once(self, notice: Notice, article: Article, **details: str) -> None:
+        """Not again until the article's next move."""
+        sql = "SELECT 1 FROM events WHERE article_id = ? AND version = ? AND kind = ?"
+        if not self.db.execute(sql, (article.id, article.version, notice.name.lower())).fetchone():
+            self.tell(notice, article, **details)
+
+    def events(self, where: str, *values: object) -> list[Event]:
+        rows = self.db.execute(f"SELECT id, kind, article_id, version, details FROM events WHERE {where}", values)
+        return [Event(event_id, Notice[kind.upper()], *rest) for event_id, kind, *rest in rows]
+
+    def events_after(self, event_id: int) -> list[Event]:
+        return self.events("id > ? ORDER BY id", event_id)
+
+    def unsent_events(self) -> list[Event]:
+        """In the order in which they are to be sent."""
+        return self.events("unsent > 0 ORDER BY unsent, id")
+
+    def mark_sent(self, *events: Event) -> None:
+        with self.transaction():
+            self.db.executemany("UPDATE events SET unsent = 0 WHERE id = ?", [(event.id,) for event in events])
+
+    def mark_unsent(self, event: Event) -> None:
+        self.write("UPDATE events SET unsent = 1 WHERE id = ?", event.id)
+
+    def last_event_id(self) -> int:
+        return int(self.db.execute("SELECT max(id) FROM events").fetchone()[0] or 0)
+
+    def pending_jobs(self) -> list[PendingJob]:
+        return list(
+            map(
+                PendingJob._make, self.db.execute(f"SELECT {', '.join(PendingJob._fields)} FROM follow_ups ORDER BY id")
+            )
+        )
+
+    def add_job(self, article: Article, kind: str, change: str, details: Mapping[str, str]) -> None:
+        sql = "INSERT INTO follow_ups (article_id, kind, since, change, details) VALUES (?, ?, ?, ?, ?)"
+        with self.transaction():
+            self.write(sql, article.id, kind, utc_now(), change, dict(details))
+            self.changed = True
+
+    def start_job(self, pending: PendingJob) -> bool:
+        """True for the one caller that started it."""
+        sql = "UPDATE follow_ups SET started_at = ? WHERE id = ? AND started_at IS NULL"
+        return self.write(sql, utc_now(), pending.id).rowcount == 1
+
+    def end_job(self, pending: PendingJob) -> bool:
+        """True for the one caller that ended it."""
+        return self.write("DELETE FROM follow_ups WHERE id = ?", pending.id).rowcount == 1
+
+    def forget_pending(self) -> None:
+        """For a copy that is put back: whatever it was about to run, say or hear of may have been done since."""
+        with self.transaction():
+            self.write("DELETE FROM follow_ups")
+            self.write("UPDATE events SET unsent = 0")
+            self.write("UPDATE article_queue SET claimed_at = NULL, is_announced = is_announced OR path != ''")
+            self.write("DELETE FROM facts WHERE key = 'site_health'")
+
+    def copy_to(self, file: Path) -> None:
+        """As of one moment, whatever else is reading or writing either."""
+        with closing(sqlite3.connect(file, timeout=60)) as other:
+            self.db.backup(other)
+
+    # What has been seen on disk
+
+    def files_seen(self, paths: Collection[str]) -> dict[str, Seen]:
+        found, keys = dict.fromkeys(paths, Seen()), list(map(os.fsencode, paths))
+        for some in (keys[start : start + 500] for start in range(0, len(keys), 500)):
+            sql = f"SELECT path, stamps, digest, refusal FROM files_seen WHERE path IN ({marks_for(some)})"
+            for path, stamps, digest, refusal in self.db.execute(sql, some):
+                found[os.fsdecode(path)] = Seen({file: Stamp(*stamp) for file, stamp in stamps}, digest or "", refusal)
+        return found
+
+    def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None, refusal: str = "") -> None:
+        """The first of the stamps is the file's own."""
+        sql = """INSERT INTO files_seen VALUES (?1, ?2, ?3, ?4) ON CONFLICT (path)
+                 DO UPDATE SET stamps = ?2, digest = coalesce(?3, digest), refusal = ?4"""
+        if stamps:
+            self.write(sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest, redact(refusal))
+
+    def read_again(self, path: str) -> None:
+        """Have a watched file count as changed."""
+        self.write("UPDATE files_seen SET stamps = '[]' WHERE path = ?", os.fsencode(path))
+
+    def refusals(self) -> dict[str, str]:
+        """Why each watched file was not taken in, when it was last read."""
+        rows = self.db.execute("SELECT path, refusal FROM files_seen WHERE refusal != '' ORDER BY path")
+        return {os.fsdecode(path): refusal for path, refusal in rows}
+
+    # What has been seen in the chat
+
+    def see_update(self, update_id: int) -> bool:
+        """False for a replay. A set of recent ids, since after a quiet week Telegram's next id may be lower."""
+        added = self.write("INSERT OR IGNORE INTO updates_seen (id) VALUES (?)", update_id)
+        if added.rowcount and (added.lastrowid or 0) % 100 == 0:
+            self.write("DELETE FROM updates_seen WHERE arrival < ? - 1000", added.lastrowid)
+            self.write("DELETE FROM said WHERE id < (SELECT max(id) FROM said) - 10000")
+        return added.rowcount == 1
+
+    def store_message(self, message: StoredMessage) -> None:
+        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?)", *message)
+
+    def heard(self, message_id: int) -> StoredMessage | None:
+        return next(map(StoredMessage._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
+
+    def see_message(self, message: BotMessage) -> None:
+        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?, ?)", *message[:4], list(message.buttons))
+
+    def latest_button(self, article: Article, label: str) -> Button | None:
+        """Of those in the latest messages about it."""
+        sql = "SELECT buttons FROM messages WHERE article_id = ? ORDER BY id DESC LIMIT 3"
+        buttons = (from_json(Button, it) for (stored,) in self.db.execute(sql, (article.id,)) for it in stored)
+        return first_of(button for button in buttons if button.label == label)
+
+    def message(self, message_id: int) -> BotMessage:
+        return BotMessage(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
+
+    def message_showing(self, topic: str) -> int:
+        """Among the latest; 0 if there is none."""
+        sql = "SELECT max(id) FROM (SELECT id, shown FROM messages ORDER BY id DESC LIMIT 100) WHERE shown = ?"
+        return int(self.db.execute(sql, (topic,)).fetchone()[0] or 0)
+
+    def cards(self, article: Article) -> list[BotMessage]:
+        sql = "SELECT * FROM messages WHERE article_id = ? AND is_card ORDER BY id DESC LIMIT 3"
+        return list(map(BotMessage._make, self.db.execute(sql, (article.id,))))
+
+    def next_changed_card(self) -> Article | None:
+        return first_of(self.select(f"drawn != revision AND {HAS_CARD} LIMIT 1"))
+
+    def without_card(self) -> list[Article]:
+        """Those that are new, or have changed since one message stood for them and many others."""
+        return sorted(self.select(f"drawn != revision AND NOT {HAS_CARD}"), key=lambda article: article.id)
+
+    def is_new(self, article: Article) -> bool:
+        return not self.db.execute("SELECT drawn FROM article_queue WHERE id = ?", (article.id,)).fetchone()[0]
+
+    def mark_drawn(self, article: Article) -> None:
+        self.write("UPDATE article_queue SET drawn = ? WHERE id = ?", article.revision, article.id)
+
+    def redraw(self) -> None:
+        """For a change that may show on the open articles' cards, though it is in no article's row."""
+        with self.transaction():
+            sql = f"UPDATE article_queue SET revision = revision + 1 WHERE state IN ({marks_for(OPEN_STATES)})"
+            self.write(f"{sql} AND ({HAS_CARD} OR drawn != revision)", *OPEN_STATES)  # or its card is on its way
+            self.changed = True
+
+    def forget_chat(self) -> None:
+        """Message ids mean nothing in another chat."""
+        self.write("DELETE FROM messages")
+        self.write("DELETE FROM said")
+        self.write("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
+
+    # The view of the site
+
+    def site_files(self) -> tuple[dict[str, str], dict[str, Page]]:
+        files = dict(self.db.execute("SELECT path, digest FROM site_files"))
+        rows = self.db.execute("SELECT path, page FROM site_files WHERE page IS NOT NULL")
+        places = (
+            (path, page, from_json(Place, page["place"]) if "place" in page else place_of(path)) for path, page in rows
+        )
+        return files, {path: from_json(Page, page, place=place) for path, page, place in places}
+
+    def store_site_files(self, site: Site, known: Site) -> None:
+        """Only what differs from `known`, which is what is stored if it has an origin."""
+        if not known.origin:
+            self.db.execute("DELETE FROM site_files")
+        self.db.executemany("DELETE FROM site_files WHERE path = ?", [(it,) for it in known.files.keys() - site.files])
+        changed = site.files.items() - known.files.items()
+        changed |= {(path, site.files[path]) for path, page in site.pages.items() if page is not known.pages.get(path)}
+        rows = [(path, digest, to_json(site.pages[path]) if path in site.pages else None) for path, digest in changed]
+        self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
+
+    # Facts
+
+    def fact(self, fact: Fact[T]) -> T:
+        if not self.db.in_transaction:
+            self.check()
+        if self.facts is None:
+            self.facts = dict(self.db.execute("SELECT key, value FROM facts"))
+        value = self.facts.get(fact.key)
+        if value is None:
+            return fact.default
+        return from_json(type(fact.default), value) if isinstance(fact.default, tuple) else cast("T", value)
+
+    def set_fact(self, fact: Fact[T], value: T) -> None:
+        if self.fact(fact) != value:
+            self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, to_json(value))
+            self.facts = None if self.facts is None else self.facts | {fact.key: by_name(value)}
+
+    def check_disk(self) -> None:
+        """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
+        self.write("REPLACE INTO facts VALUES ('disk_checked', ?)", json.dumps(systime.time()))
+
+
+# == Publisher =========================================================================================================
+
+
+FaultKind = Literal[
+    "passing",  # try again in a while
+    "lasting",  # trying again will not help
+    "unknown",  # a rejection that may be either: try a few more times
+    "unsure",  # the post may have landed all the same
+    "moved",  # the site is no longer as it was last seen: look, and try again at once
+]
+KEEPS_CHANGING = "The site keeps changing."
+
+
+class SiteFault(Exception):
+    """The site could not be read or written. The message is the cause, in one sentence for the author."""
+
+    def __init__(self, cause: str, kind: FaultKind = "passing") -> None:
+        super().__init__(shorten(one_line(redact(cause)), 600))
+        self.kind = kind
+
+
+class Landing(NamedTuple):
+    commit_id: str
+    path: str
+    at: datetime
+
+
+class Survey(NamedTuple):
+    """What one look at the site found."""
+
+    name: str  # where posts go, for the notice
+    revision: str  # anything that changes whenever the site does
+    branch: str
+    files: dict[str, str]  # path: digest_of its bytes
+    texts: dict[str, bytes]  # of each path that `worth_reading` accepts
+    landed: dict[str, Landing]  # the uid of each post of ours that has arrived since the last look
+    deleted: Mapping[str, bytes] = {}  # the last text of each page that has gone since then
+
+
+class Publisher(Protocol):
+    """Where posts go. Each method raises SiteFault; an OSError counts as a passing one, any other as lasting."""
+
+    async def look(self, known: Site) -> Survey | None:
+        """None if the site is still as `known`."""
+
+    async def rehearse(self, change: Change | None, site: Site) -> None:
+        """Do all that can be done ahead of sending `change`. With None, only make sure that the site takes writes."""
+
+    async def send(self, change: Change, site: Site) -> str:
+        """Make the change, only if the site is still as `site`. Returns the new revision."""
+
+    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
+        """Those of these files that the site had then. Only corrections and take-downs need it, and the next two."""
+
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
+        """Each file other than `but` in which some of these names stand, with those names."""
+
+    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
+        """The files that were added together with a change to one of these."""
+
+    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
+        """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
+
+    async def committer(self, site: Site) -> str:
+        """In whose name changes are made, for `status`."""
+
+    async def wrap_up(self, site: Site) -> None:
+        """Whatever can wait until a change has been recorded. It runs beside the other methods."""
+
+
+def worth_reading(path: str, digest: str, known: Site) -> bool:
+    if is_page(path):
+        return path not in known.pages or known.files[path] != digest or not known.revision
+    return CONFIG_FILE.fullmatch(path) is not None or path.endswith(".gitattributes")  # which a commit will need
+
+
+def surveyed(known: Site, origin: str, survey: Survey) -> Site:
+    pages = {path: page for path, page in known.pages.items() if path in survey.files}
+    pages |= {path: read_page(path, text) for path, text in survey.texts.items() if is_page(path)}
+    configs = {path: text.decode(errors="replace") for path, text in survey.texts.items() if not is_page(path)}
+    config = read_site_config(survey.files, configs)
+    return Site(origin, survey.name, survey.revision, survey.branch, config, survey.files, pages)
+
+
+def changed_by(site: Site, change: Change, revision: str) -> Site:
+    """The site as it is once our own change has landed, without another look."""
+    files = {path: digest for path, digest in site.files.items() if path not in change.replaces}
+    pages = {path: page for path, page in site.pages.items() if path not in change.replaces}
+    for file in change.files:
+        files[file.path] = file.image or site.files.get(file.moved_from) or digest_of(file.text)
+        if file.text:
+            pages[file.path] = read_page(file.path, file.text)
+    return replace(site, revision=revision, files=files, pages=pages)
+
+
+def lay_out(files: Iterable[NewFile], tree: Path, home: Path) -> None:
+    """Write a change's files into a folder."""
+    tree.mkdir(exist_ok=True)
+    for path, text, image, moved_from in files:
+        file = tree / os.fsdecode(path.encode())  # git's paths are UTF-8, whatever the locale
+        if image and not (home / "images" / image).exists():
+            raise SiteFault("The queue has lost its copy of an image. Add the article again.", "lasting")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text or (home / "images" / image if image else tree / moved_from).read_bytes())
+
+
+async def call_publisher(work: Awaitable[T], *, sending: bool = False) -> T:
+    """Await a publisher's method. Whatever goes wrong in it, only a SiteFault comes out."""
+    try:
+        async with asyncio.timeout(3600):
+            return await work
+    except (SiteFault, Refused, QueueTrouble, sqlite3.Error):
+        raise
+    except Exception as error:
+        passing = isinstance(error, OSError)
+        log.warning("The publisher raised %r", error, exc_info=not passing)
+        cause = f"The publisher stopped with: {str(error) or type(error).__name__}."
+        raise SiteFault(cause, ("unsure" if sending else "passing") if passing else "lasting") from error
+
+
+# == What git says =====================================================================================================
+
+NO_REPOSITORY = "There is no git repository at the site's address."
+BAD_CREDENTIALS = (
+    "The site's repository refused the credentials. Check that git can push to it without asking anything."
+)
+ONLY_PULL_REQUESTS = (
+    "The site's repository rejected the push. A branch that only takes pull requests is not supported: "
+    "let DVLAW's key push to it, or set branch to one that deploys and takes pushes."
+)
+HOST_TROUBLE = "The site's host is having trouble."
+THEIR_DAMAGE = "corruption on the remote side"
+GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
+    (r"stale info|fetch first|non-fast-forward|but expected|incorrect old", KEEPS_CHANGING, "moved"),
+    (r"'([^'\n]*\.lock)': File exists", "The lock file {0} is in the way. Delete it if no git is running.", "passing"),
+    (r"reference already exists", "A lock on the site's branch is in the way.", "passing"),
+    (r"No space left|Disk quota exceeded|File too large", "A disk is full, here or where the site is.", "passing"),
+    (THEIR_DAMAGE, "The site's repository is damaged.", "passing"),
+    (r"fatal error in commit_refs|Internal (Server )?Error|due to timeout", HOST_TROUBLE, "passing"),
+    (
+        r"(HTTP|error|status|code|returned|responded)\W{1,3}5\d\d\b|Bad Gateway|Gateway Time-?out",
+        HOST_TROUBLE,
+        "passing",
+    ),
+    (r"API.{0,20}(unreachable|not accessible|unavailable)|(Service|temporarily) unavailable", HOST_TROUBLE, "passing"),
+    (r"LFS: Server error|batch response:.*(Server error|Fatal error)|rate limit|HTTP 429", HOST_TROUBLE, "passing"),
+    (r"through a (pull|merge) request|push (code )?to protected branch", ONLY_PULL_REQUESTS, "lasting"),
+    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.", "lasting"),
+    (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
+    (r"HTTP 413|exceeds .{0,40}limit", "The site's host refuses a push of this size.", "lasting"),
+    (r"\barchived\b", "The site's repository is archived.", "lasting"),
+    (r"Authentication failed|could not read (User|Pass)|HTTP 401", BAD_CREDENTIALS, "unknown"),
+    (r"(Permission|Access) denied|denied to|(?-i:DENIED)|HTTP 403|read.only", BAD_CREDENTIALS, "lasting"),
+    (r"access to repository not granted|not allowed to (push|upload)|not authorized", BAD_CREDENTIALS, "lasting"),
+    (r"not appear to be a git|not a git repo|repository.* not found", NO_REPOSITORY, "passing"),
+    (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", "lasting"),
+    (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", "lasting"),
+    (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", "lasting"),
+    (r"unpacker error|failed to (update ref|lock)|unable to migrate", "The site could not store the push.", "passing"),
+    (r"remote rejected\]", "The site's repository rejected the push.", "unknown"),
+    (
+        r"unable to (access|connect|look up)|Could not (resolve|read from)",
+        "The site's repository cannot be reached.",
+        "passing",
+    ),
+    (r"Connection |hung up|disconnect|RPC failed|dial tcp", "The site's repository cannot be reached.", "passing"),
+    (
+        r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs",
+        "The checkout's pre-push hook stopped the push.",
+        "lasting",
+    ),
+)
+COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # "\x1b[31m"
+CHATTER = re.compile(  # lines that name no cause, like "Writing objects: 100%"
+    r"(Enumerating|Counting|Compressing|Writing|Receiving|Resolving|Unpacking|Checking|Uploading LFS)\b"
+    r"|(Total|Delta|To|From) |Done$|hint:|Warning: Permanently added|Please make sure|and the repository exists"
+    r"|[@=\s]*$|fatal: Could not read from remote|error: (failed to push some|hook declined)"
+)
+DAMAGE = re.compile(  # of the repository that git runs in, like "fatal: bad object 1a2b"
+    r"(?im)^(?!remote:).*(corrupt|bad (tree )?object|bad (ref|config line)|unable to (read|unpack)|inflate"
+    r"|not a (valid|tree) object|object file .* is empty|not a git repository \(or|necessary objects|packfile"
+    r"|broken (ref|link from)|(reference|be) broken"
+    r"|failed to unpack|index file .* small|Could not read [0-9a-f]{40}|hash algorithm)"
+)
+
+
+def words_of_git(result: Exit) -> str:
+    """Without colours, or what a progress line has overwritten. A line of ssh's or a hook's may end in CRLF."""
+    said = COLOUR.sub("", result.errors + result.out[-2000:].decode(errors="replace"))
+    lines = (line.rstrip().removesuffix("\rremote:").rstrip().rpartition("\r")[2] for line in said.split("\n"))
+    return "\n".join(lines).replace("The requested URL returned error:", "HTTP")
+
+
+def without_names(said: str) -> str:
+    """A site called "archived-walks" is not archived. Only a lock file's path tells a cause."""
+    return re.sub(r"\S+", lambda word: "…" if "/" in word[0] and ".lock" not in word[0] else word[0], said)
+
+
+def hosts_own_lines(said: str) -> str:
+    lines = (re.sub(r"^remote: ?|^!\t\S+\t", "", line).strip() for line in said.split("\n"))  # "remote: Denied"
+    return " ".join(first_few(list(dict.fromkeys(filterfalse(CHATTER.match, lines))), 5))
+
+
+def git_fault(verb: str, result: Exit, *, ever_reached: bool) -> SiteFault:
+    said = words_of_git(result)
+    log.warning("git %s failed (%s): %s", verb, "no answer" if result.code is None else result.code, said.strip())
+    doubt: FaultKind = "unsure" if verb in ("push", "merge") else "passing"
+    if result.code is None:
+        return SiteFault("The site's repository did not answer in time.", doubt)
+    quote = f" It said: {hosts_own_lines(said)}" if hosts_own_lines(said) else ""
+    nameless = without_names(said)
+    for pattern, cause, kind in GIT_FAULTS:
+        if found := re.search(pattern, nameless, re.IGNORECASE):
+            if cause in (NO_REPOSITORY, BAD_CREDENTIALS) and not ever_reached:  # a slip in the settings, not an outage
+                kind = "lasting"
+            elif kind == "passing" and "objects" in result.errors and "rejected]" not in said:  # sent, with no verdict
+                kind = doubt
+            return SiteFault(cause.format(*found.groups()) + ("" if kind == "moved" else quote), kind)
+    return SiteFault(f"git {verb} failed.{quote}", doubt)
+
+
+# == Repository ========================================================================================================
+
+NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+# Compressing images takes seconds, and they stay as big.
+NO_SQUEEZING = ("-c", "core.bigFileThreshold=1m", "-c", "pack.compression=0")
+# On one stray 401 git would have the author's helper erase their credential. This passes on every request but that.
+KEEP_CREDENTIAL = (
+    *("-c", "credential.helper=", "-c"),
+    "credential.helper=!f() { unset GIT_CONFIG_PARAMETERS; "
+    "case $1 in get) git credential fill;; store) git credential approve;; esac; }; f",
+)
+FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
+TIP = "refs/dvlaw/tip"  # the one ref that is ours; it keeps the next fetch small
+
+
+class Repository:
+    """Where git works: the author's checkout, for the sake of its own config, or else a mirror in the home folder."""
+
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        self.home, self.site = settings.home, settings.site
+        self.env = child_environment(settings.token) | NO_PROMPTS | {"LC_ALL": "C"}  # GIT_FAULTS is in English
+        self.folder = folder or self.home
+        self.urls: list[str] = []  # where a push goes; none for a checkout with no remote, which is itself the site
+        self.promisor = ""  # the remote from which a partial clone gets what it lacks
+        self.ever_reached = False
+
+    @property
+    def url(self) -> str:
+        return self.urls[0] if self.urls else "."
+
+    @property
+    def is_mirror(self) -> bool:
+        return self.folder == self.home / "mirror"
+
+    def start(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Child:
+        options = () if arguments[0] == "repack" else (*NO_SQUEEZING, *KEEP_CREDENTIAL)
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.home)}  # a damaged mirror must not lead to a repository above it
+        try:
+            return Child(("git", *options, *arguments), self.folder, self.env | ceiling | dict(env), feed)
+        except FileNotFoundError as error:
+            raise SiteFault(
+                f"{error.filename} was not found.", "lasting" if error.filename == "git" else "passing"
+            ) from None
+
+    async def run(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> Exit:
+        return await self.start(*arguments, feed=feed, env=env).finish(GIT_SILENCE_SECONDS, patient=True)
+
+    async def git(self, *arguments: str, feed: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        verb = next(word for word in arguments if word[0] != "-" and "=" not in word)
+        return (
+            (await self.output(verb, await self.run(*arguments, feed=feed, env=env))).decode(errors="replace").strip()
+        )
+
+    async def output(self, verb: str, result: Exit) -> bytes:
+        """Raises SiteFault unless it went well."""
+        if result.code == 0:
+            return result.out
+        said = words_of_git(result)
+        if self.is_mirror and DAMAGE.search(without_names(said)) and not re.search(THEIR_DAMAGE, said):
+            log.warning("The mirror is damaged, so it is made again. git said: %s", said.strip())
+            await self.create("sha256" if "hash algorithm" in result.errors else "sha1")
+            raise SiteFault(
+                f"My copy of the site was damaged, and is made again. git said: {hosts_own_lines(said)}", "moved"
+            )
+        raise git_fault(verb, result, ever_reached=self.ever_reached)
+
+    async def create(self, object_format: str) -> None:
+        """An empty repository, made aside and moved into place so that a kill leaves no half of one."""
+        self.folder.mkdir(exist_ok=True)
+        with TemporaryDirectory(dir=self.home, prefix=".new-", ignore_cleanup_errors=True) as aside:
+            options = ("--quiet", "--initial-branch=main", f"--object-format={object_format}")
+            result = await self.run("-C", aside, "init", *options, "new")
+            if result.code != 0:
+                raise git_fault("init", result, ever_reached=True)
+            if self.is_mirror and (self.folder / ".git").exists():
+                os.rename(self.folder / ".git", f"{aside}/old")
+            with suppress(OSError):  # another process was quicker
+                os.rename(f"{aside}/new/.git", self.folder / ".git")
+
+    async def locate(self) -> None:
+        is_checkout = not self.site or (os.path.isabs(self.site) and os.path.exists(f"{self.site}/.git"))
+        self.folder = Path(self.site or self.home / "site") if is_checkout else self.home / "mirror"
+        if not (self.folder / ".git").exists():
+            await self.create("sha1")
+        if not is_checkout:
+            self.urls = [self.site]
+            return
+        listing = await self.git("remote", "--verbose")
+        remotes = defaultdict(list)
+        for name, url in re.findall(r"(?m)^(\S+)\t(.+) \(push\)$", listing):
+            keep_secret(url=url)
+            remotes[name].append(url)
+        if len(remotes) > 1 and "origin" not in remotes:
+            raise SiteFault("The checkout has several remotes and no origin. Set site to a URL.", "lasting")
+        # By URL and not by name: moving origin/main would let the author's own --force-with-lease erase the post.
+        name = "origin" if "origin" in remotes else "".join(remotes)
+        self.urls = remotes[name]
+        self.promisor = name if (await self.run("config", "--bool", f"remote.{name}.promisor")).out == b"true\n" else ""
+
+    async def match_format(self, tip: str) -> None:
+        """A mirror must name its objects as the site does. An empty site shows how only if it is on this machine."""
+        theirs = {40: "sha1", 64: "sha256"}.get(len(tip)) or await self.ask_site("rev-parse", "--show-object-format")
+        if self.is_mirror and theirs and theirs != await self.git("rev-parse", "--show-object-format"):
+            await self.create(theirs)
+
+    def note_reached(self, site: Site) -> None:
+        """A site that has never been seen is more likely misspelled than away."""
+        self.ever_reached = bool(site.origin)
+
+    async def ask_site(self, *arguments: str) -> str:
+        """What a command prints in the site's own folder; "" if that is not on this machine."""
+        return (await self.run("-C", self.url.removeprefix("file://"), *arguments)).out.decode().strip()
+
+    async def has(self, commit: str) -> bool:
+        lazily = ("--missing=allow-promisor",) if self.promisor else ()
+        return (await self.run("rev-list", "--quiet", "--objects", *lazily, commit, "--not", "--all")).code == 0
+
+    async def fetch(self, branch: str) -> str:
+        """Returns its tip. No other look is under way, so whatever an earlier fetch has left is rubbish."""
+        (self.folder / await self.git("rev-parse", "--git-path", f"{TIP}.lock")).unlink(missing_ok=True)
+        await self.git(*FETCH, "--refmap=", "--", self.url, f"+refs/heads/{branch}:{TIP}")
+        return await self.git("rev-parse", TIP)
+
+    def clear_leftovers(self) -> None:
+        for leftover in self.folder.glob(".git/objects/pack/tmp_*") if self.is_mirror else ():
+            leftover.unlink(missing_ok=True)
+
+    async def read(self, tip: str, blobs: Mapping[str, str]) -> dict[str, bytes]:
+        """The bytes of each of these files of `tip`."""
+        if self.promisor:  # or each would be fetched over a connection of its own
+            listing = await self.git("rev-list", "--objects", "--missing=print", f"{tip}^{{tree}}")
+            if missing := set(re.findall(r"(?m)^\?(\w+)", listing)) & set(blobs.values()):
+                fetch = ("-c", "fetch.negotiationAlgorithm=noop", *FETCH, "--filter=blob:none", "--stdin")
+                await self.git(*fetch, "--", self.promisor, feed="\n".join(missing).encode())
+        result = await self.run("cat-file", "--batch", feed="".join(f"{blob}\n" for blob in blobs.values()).encode())
+        batch, texts, position = await self.output("cat-file", result), {}, 0
+        for path in blobs:  # each is "ID blob SIZE", a line break, the bytes, and another line break
+            start = batch.index(b"\n", position) + 1
+            size = batch[position:start].split()[-1]
+            if not size.isdigit():
+                await self.output("cat-file", Exit(1, b"", f"fatal: unable to read {path}"))
+            texts[path], position = batch[start : start + int(size)], start + int(size) + 1
+        return texts
+
+    async def tidy(self) -> None:
+        """Each commit has a whole copy of its folder's listing until it is packed. None of this may fail a publish."""
+        counts = dict(re.findall(r"([\w-]+): (\d+)", (await self.run("count-objects", "-v")).out.decode()))
+        if int(counts.get("size", 0)) < 4096:  # KiB
+            return
+        is_scattered = self.is_mirror and int(counts["packs"]) >= 10
+        await self.start("repack", "-d", "-l", "-q", *["-a"] * is_scattered).finish(PUSH_SECONDS)
+        if self.is_mirror:
+            await self.run("prune", "--expire=1.hour.ago")
+
+
+async def update_tree(tree: Repository, repo: Repository, revision: str, outputs: Sequence[str]) -> None:
+    """Make `tree` hold that revision of `repo`, as a fresh clone would. What a build has cached stays."""
+    if not (tree.folder / ".git").exists():
+        await in_thread(partial(shutil.rmtree, tree.folder, ignore_errors=True))
+        await tree.create("sha256" if len(revision) == 64 else "sha1")
+    origin = repo.url if repo.urls else str(repo.folder)
+    as_a_clone = ["-c", f"remote.origin.url={origin}"]  # for submodules and LFS
+    if not is_url(origin.removeprefix("file://")):  # a site on this machine may have its submodules there too
+        as_a_clone += ["-c", "protocol.file.allow=always"]
+    if revision and not await tree.has(revision):
+        await tree.git(*FETCH, "--", origin if repo.promisor else str(repo.folder), revision)
+    if revision:
+        await tree.git(*as_a_clone, "checkout", "--quiet", "--force", "--detach", revision)
+    await tree.git("clean", "-ffdq")
+    await tree.git("clean", "-ffdxq", "--", *outputs)
+    if (tree.folder / ".gitmodules").exists():
+        await tree.git(*as_a_clone, "submodule", "sync", "--recursive")
+        await tree.git(*as_a_clone, "submodule", "update", "--init", "--recursive", "--force", "--progress")
+
+
+# == Git ===============================================================================================================
+
+TRAILER = "DVLAW-Id"
+PUSH = ("push", "--porcelain", "--progress", "--no-follow-tags", "--no-recurse-submodules")
+
+
+class GitPublisher:
+    """Builds each commit from git's plumbing, so no work tree, index or branch of the author's is touched."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.repo = settings, Repository(settings)
+        self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
+        self.quiet_pushes: dict[tuple[str, str], Child] = {}  # those no longer waited for, by their change and parent
+        self.author: tuple[str, str] | None = None  # of the site's posts, once that is known
+        self.has_lost_race = False
+        self.wrapping_up = asyncio.Lock()
+
+    async def locate(self, site: Site) -> None:
+        self.repo.note_reached(site)
+        if not (self.repo.folder / ".git").exists() or self.repo.folder == self.settings.home:
+            await self.repo.locate()
+
+    # Looking
+
+    async def look(self, known: Site) -> Survey | None:
+        self.repo.note_reached(known)
+        try:
+            return await self.survey(known)
+        except SiteFault as fault:
+            if fault.kind != "moved":
+                raise
+        try:
+            return await self.survey(known)
+        except SiteFault as fault:  # a second time is no chance, so it is not tried again at once
+            raise SiteFault(str(fault), "passing" if fault.kind == "moved" else fault.kind) from None
+
+    async def survey(self, known: Site) -> Survey | None:
+        repo, is_racing, self.has_lost_race = self.repo, self.has_lost_race and known.revision, False
+        await repo.locate()
+        repo.clear_leftovers()
+        branch, tip = known.branch, ""
+        if is_racing:  # on a busy site, every connection between the look and the push is a chance to lose again
+            with suppress(SiteFault):
+                tip = await repo.fetch(branch)
+        if not tip:
+            branch, tip = await self.find_tip()
+            await repo.match_format(tip)
+            if tip and not await repo.has(tip):
+                tip = await repo.fetch(branch)
+        if known.origin and (branch, tip) == (known.branch, known.revision) and (tip or not known.files):
+            return None
+        name = redact(repo.url) if repo.urls else str(repo.folder)
+        if not tip:
+            return Survey(name, "", branch, {}, {}, {})
+        rows = re.findall(r"\w+ (\w+) (\w+)\t([^\0]*)\0", await repo.git("ls-tree", "-r", "-z", tip))
+        files = {path: blob[:16] for _, blob, path in rows}
+        wanted = {path: blob for kind, blob, path in rows if kind == "blob" and worth_reading(path, blob[:16], known)}
+        texts, landed = await repo.read(tip, wanted), await self.find_landed(known.revision, tip)
+        gone = {*known.pages, *(landing.path for landing in landed.values())} - files.keys() if known.revision else ()
+        return Survey(name, tip, branch, files, texts, landed, await self.last_texts(gone, known.revision, tip))
+
+    async def last_texts(self, paths: Collection[str], seen: str, tip: str) -> dict[str, bytes]:
+        options = ("--ignore-missing", "--reverse", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames")
+        listing = await self.repo.git("log", *options, "--diff-filter=D", tip, f"^{seen}", "--") if paths else ""
+        blobs = {path: blob for blob, path in re.findall(r"(\w+) 0+ D\0([^\0]*)", listing) if path in paths}
+        return await self.repo.read(tip, blobs) if blobs else {}
+
+    async def find_tip(self) -> tuple[str, str]:
+        """The deploying branch and its commit, which is "" in an empty repository."""
+        listing = await self.repo.git("ls-remote", "--symref", "--", self.repo.url, "HEAD", "refs/heads/*")
+        heads = {name: commit for commit, name in re.findall(r"(?m)^(\w+)\trefs/heads/(.+)", listing)}
+        default = re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listing)
+        if not heads:  # ls-remote does not show which branch an empty repository waits for
+            return self.settings.branch or await self.repo.ask_site("symbolic-ref", "--short", "HEAD") or "main", ""
+        usual = [name for name in ("main", "master") if name in heads]
+        # A checkout's HEAD is only where its author happens to be working.
+        guesses = (default + usual if self.repo.urls else usual + default) + (list(heads) if len(heads) == 1 else [])
+        branch = self.settings.branch or next(iter(guesses), "by default")
+        if branch not in heads:
+            raise SiteFault(f"The site has no branch {branch}. Set branch in dvlaw.toml.", "lasting")
+        return branch, heads[branch]
+
+    async def find_landed(self, seen: str, tip: str) -> dict[str, Landing]:
+        """By trailer and not by commit id, since a trailer survives a rebase."""
+        options = ("--ignore-missing", "--no-show-signature", "--format=%H %at%n%B%x00", f"--grep={TRAILER}: ")
+        commits = await self.repo.git("log", *options, tip, *([f"^{seen}"] if seen else []), "--")
+        landed = {}
+        for commit in filter(str.strip, commits.split("\0")):
+            commit_id, seconds = commit.split()[:2]
+            for uid, path in re.findall(rf"(?m)^ *{TRAILER}: (\w+)\n *DVLAW-Path: (.*)", commit):
+                landed[uid] = Landing(commit_id, path, datetime.fromtimestamp(int(seconds), UTC))
+        return landed
+
+    async def read(self, revision: str, paths: Sequence[str]) -> dict[str, bytes]:
+        await self.repo.locate()
+        listing = await self.repo.run("--literal-pathspecs", "ls-tree", "-z", revision, "--", *paths)
+        blobs = re.findall(r"\w+ blob (\w+)\t([^\0]*)\0", listing.out.decode(errors="replace"))
+        return await self.repo.read(revision, {path: blob for blob, path in blobs}) if blobs else {}
+
+    async def mentioned(self, revision: str, names: Sequence[str], but: str) -> dict[str, set[str]]:
+        media = (f":(exclude,icase)*{suffix}" for suffix in MEDIA)
+        grep = ("grep", "-I", "-F", "-z", "-o", "--no-color", "--no-line-number", "--no-column", "-f", "-", revision)
+        result = await self.repo.run(*grep, "--", f":(exclude,literal){but}", *media, feed="\n".join(names).encode())
+        listing = b"" if result.code == 1 else await self.repo.output("grep", result)
+        files: dict[str, set[str]] = defaultdict(set)
+        for path, found in set(re.findall(r"\w+:([^\0]*)\0(.*)\n", listing.decode(errors="replace"))):
+            files[path] |= {name for name in names if name in found}
+        return files
+
+    async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
+        added = ("--format=", "-z", "--name-only", "--no-renames", "--full-diff", "--diff-filter=A", "--root")
+        return set(
+            (
+                await self.repo.git("--literal-pathspecs", "log", "--no-show-signature", *added, revision, "--", *paths)
+            ).split("\0")
+        )
+
+    # Preparing
+
+    async def write_tree(self, change: Change, parent: str) -> str:
+        """In a scratch work tree and index, so that the site's own .gitattributes and filters apply."""
+
+        written = [file for file in change.files if not file.moved_from]
+        with TemporaryDirectory(prefix="dvlaw-", ignore_cleanup_errors=True) as scratch:
+            await in_thread(partial(lay_out, written, Path(scratch, "tree"), self.settings.home))
+            env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": f"{scratch}/tree"}
+            off = ("sparseCheckout", "splitIndex", "fsmonitor", "safecrlf", "autocrlf")  # meant for the author's tree
+            git = partial(self.repo.git, *(word for key in off for word in ("-c", f"core.{key}=false")), env=env)
+            paths = {*change.replaces, *(file.path for file in written)}  # one that is not laid out is removed
+            await git("read-tree", parent or "--empty")
+            await git("update-index", "--add", "--remove", "-z", "--stdin", feed="\0".join(paths).encode())
+            for file in (file for file in change.files if file.moved_from):
+                blob = await git("rev-parse", f"{parent}:{file.moved_from}")
+                await git("update-index", "--add", "--cacheinfo", "100644", blob, file.path)
+            return await git("write-tree", "--missing-ok")
+
+    async def identity(self, site: Site) -> tuple[str, str]:
+        """git's own, or else that of the site's posts: some hosts deploy no commit of a stranger's."""
+        own = await self.repo.run("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
+        if found := re.match(r"(.*) <(.*)>", own.out.decode(errors="replace")):
+            return found[1], found[2]
+        for path in (style_of(site).place.folder.partition("{")[0], ".") if site.revision and not self.author else ():
+            authors = (
+                "log",
+                "-n20",
+                "--no-show-signature",
+                "--format=%an <%ae>",
+                "--invert-grep",
+                f"--grep={TRAILER}: ",
+            )
+            listing = await self.repo.git("--literal-pathspecs", *authors, site.revision, "--", path or ".")
+            if people := re.findall(r"(?m)^(?!.*\[bot\])(.+) <(.+)>$", listing):
+                self.author = commonest(people)[0]
+                break
+        return self.author or ("DVLAW", "dvlaw@localhost")
+
+    async def committer(self, site: Site) -> str:
+        await self.locate(site)
+        return "{} <{}>".format(*await self.identity(site))
+
+    async def prepare(self, change: Change, site: Site) -> str:
+        """The commit for this change on the site's tip. It is remembered by those two, so it cannot go stale."""
+        parent = site.revision
+        if self.prepared and self.prepared[:2] == (change, parent):
+            return self.prepared[2]
+        tree, (name, email), signing = await asyncio.gather(
+            self.write_tree(change, parent),
+            self.identity(site),
+            self.repo.run("config", "--bool", "commit.gpgSign"),
+        )
+        who = {"DATE": f"@{math.ceil(change.at.timestamp())} +0000", "NAME": name, "EMAIL": email}
+        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
+        subject = re.sub(r"(?i)\[([^\]]*(skip|no ci)[^\]]*)\]", r"(\1)", change.subject)  # would stop a deploy
+        message = f"{subject}\n\n{TRAILER}: {change.id}\nDVLAW-Path: {change.path}\n"
+        options = ["-p", parent] if parent else []
+        if signing.out.strip() == b"true":  # commit-tree does not read that setting itself
+            options.append("-S")
+        commit = await self.repo.git("commit-tree", *options, tree, feed=message.encode(), env=env)
+
+        changes = await self.repo.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-status", commit)
+        added = {file.path for file in change.files}
+        for status, path in re.findall(r"(\w)\0([^\0]*)\0", changes):
+            if path not in (added if status == "A" else change.replaces):  # the last guard against overwriting
+                raise SiteFault("The commit would change other files than the post's own.", "lasting")
+        self.prepared = (change, parent, commit)
+        return commit
+
+    async def rehearse(self, change: Change | None, site: Site) -> None:
+        await self.locate(site)
+        if change:
+            await self.prepare(change, site)
+        elif self.repo.urls:  # a dry run of deleting a ref that does not exist: it needs write access, and no commit
+            dry_run = ("push", "--dry-run", "--no-verify", "--no-follow-tags")
+            await self.repo.git(*dry_run, "--", self.repo.url, ":refs/dvlaw/probe")
+
+    # Sending
+
+    async def send(self, change: Change, site: Site) -> str:
+        await self.locate(site)
+        try:
+            await self.hear_from_quiet_push(change, site.revision)
+            commit, ref = await self.prepare(change, site), f"refs/heads/{site.branch}"
+            # The lease is the commit's own parent. With none, commits that the author removed would come back.
+            push = (*PUSH, f"--force-with-lease={ref}:{site.revision}", "--", self.repo.url, f"{commit}:{ref}")
+            command = push if self.repo.urls else await self.fast_forward(commit, ref, site.revision)
+            await self.push(command, commit, ref, about=(change.id, site.revision))
+            return commit
+        except SiteFault as fault:
+            self.has_lost_race = fault.kind == "moved"
+            raise
+        finally:
+            self.prepared = None
+
+    async def push(self, command: Sequence[str], commit: str, ref: str, about: tuple[str, str]) -> None:
+        """Returns once it has landed. It is never stopped here, since a hook of the site's may be at work."""
+        child, heard = self.repo.start(*command), -1
+        landed = asyncio.create_task(self.until_landed(commit, ref))
+        either: list[asyncio.Future[Any]] = [child.ended, landed]
+        try:
+            while child.said > heard and not child.ended.done() and not landed.done():
+                heard = child.said
+                await asyncio.wait(either, timeout=GIT_SILENCE_SECONDS, return_when="FIRST_COMPLETED")
+            if child.ended.done():
+                await self.repo.output(command[0], await child.stop())
+            elif not landed.done():
+                self.quiet_pushes[about] = child
+                raise SiteFault("The site's repository has not answered the push yet.", "unsure")
+        finally:
+            landed.cancel()
+
+    async def until_landed(self, commit: str, ref: str) -> None:
+        """git says nothing until the hooks that run after a push have ended."""
+        pause, listing = 0.7, b""
+        while commit.encode() not in listing:
+            await asyncio.sleep(pause)
+            with suppress(SiteFault):
+                listing = (await self.repo.run("ls-remote", "--", self.repo.url, ref)).out
+            pause = min(2 * pause, 10)
+
+    async def hear_from_quiet_push(self, change: Change, parent: str) -> None:
+        """While an earlier push of this change can still land, there is no other, or its hooks would run twice."""
+        child = self.quiet_pushes.get((change.id, parent))
+        if not child:
+            return
+        if not child.ended.done() and systime.monotonic() - child.started_at < PUSH_SECONDS:
+            raise SiteFault("The site's repository has not answered the push yet.", "unsure")
+        del self.quiet_pushes[change.id, parent]
+        await self.repo.output("push", await child.stop())
+        raise SiteFault(KEEPS_CHANGING, "moved")  # it has landed since the last look
+
+    async def fast_forward(self, commit: str, ref: str, parent: str) -> tuple[str, ...]:
+        """The command that stands for a push in a checkout that is itself the site."""
+        if await self.repo.git("for-each-ref", "--format=%(objectname)", ref) != parent:
+            raise SiteFault(KEEPS_CHANGING, "moved")
+        if not self.settings.site:  # the built-in site is ours, and so is a lock that a killed git left in it
+            for lock in (self.repo.folder / ".git" / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", ref)):
+                if lock.exists() and systime.time() - lock.stat().st_mtime > 10:
+                    lock.unlink()
+        if (await self.repo.run("symbolic-ref", "--quiet", "HEAD")).out.decode().strip() == ref:
+            return "merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit
+        return "fetch", "--no-write-fetch-head", ".", f"{commit}:{ref}"
+
+    async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
+        await self.locate(site)
+        try:
+            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
+        except SiteFault:  # a kill may have left it in any state
+            await in_thread(partial(shutil.rmtree, folder / ".git", ignore_errors=True))
+            await update_tree(Repository(self.settings, folder), self.repo, site.revision, outputs)
+
+    async def wrap_up(self, site: Site) -> None:
+        async with self.wrapping_up:
+            await self.locate(site)
+            if self.repo.urls:
+                await self.repo.run("update-ref", TIP, site.revision)
+            await self.repo.tidy()
+            faults = [await self.copy_to(url, site) for url in self.repo.urls[1:]]
+            if fault := first_of(filter(None, faults)):
+                raise fault
+
+    async def copy_to(self, url: str, site: Site) -> SiteFault | None:
+        """To another of the checkout's push URLs, as git's own push would, and never by force."""
+        push = self.repo.start(*PUSH, "--", url, f"{site.revision}:refs/heads/{site.branch}")
+        result = await push.finish(HOOK_SECONDS)
+        if result.code == 0:
+            return None
+        fault = git_fault("push", result, ever_reached=False)
+        cause = "It has commits that the site does not." if fault.kind == "moved" else fault
+        return SiteFault(f"{url}. {cause}", "passing" if fault.kind in ("passing", "unsure") else "lasting")
+
+
+# == Sources ===========================================================================================================
 
 MAX_MEMBERS = 2000
 
@@ -6617,9 +6525,6 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
         (folder / name).write_bytes(archive.read(member) if name.lower().endswith(ARTICLES + MEDIA) else b"")
 
 
-# == Sources ===========================================================================================================
-
-
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
 CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2024.md", git's "a_LOCAL_123.md"
     r"(?i)\([^()]*\bconflict(ed|ing)?( copy| \d|\))|[._ -](sync-)?conflict-\d{4}|_(?-i:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
@@ -6629,7 +6534,7 @@ CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2
 class Source(NamedTuple):
     """An article as it arrives, by any of the four ways in."""
 
-    way: Way
+    came_by: WayIn
     key: str  # becomes Article.source
     name: str
     ending: str
@@ -6649,16 +6554,16 @@ class Source(NamedTuple):
         return shorten(one_line(posixpath.basename(self.key)), 100)
 
 
-def source_named(way: Way, key: str, text: bytes = b"") -> Source:
+def source_named(came_by: WayIn, key: str, text: bytes = b"") -> Source:
     name, ending = name_and_ending(key)
-    return Source(way, key, name, ending, text, from_notes=bool(NOTION_ID.search(name)))
+    return Source(came_by, key, name, ending, text, from_notes=bool(NOTION_ID.search(name)))
 
 
 def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:
     return {path: stamp_of(path) for path in paths}
 
 
-def is_settled(stamp: Stamp) -> bool:
+def is_still(stamp: Stamp) -> bool:
     return abs(systime.time() - stamp.changed_ns / 1e9) >= SETTLE_SECONDS
 
 
@@ -6722,9 +6627,9 @@ def write_whole(file: Path, data: bytes) -> None:
         stream.write(data)
 
 
-def keep_copy(data: bytes, home: Path, way: str) -> str:
+def keep_copy(data: bytes, home: Path, came_by: str) -> str:
     """Clean a file and store it under its digest. No other way leads into images/."""
-    data, is_sure = clean_media(data, EXIF_FOR_SHOWING if way in ("upload", "chat") else EXIF_FROM_DISK)
+    data, is_sure = clean_media(data, EXIF_FOR_SHOWING if came_by in ("upload", "chat") else EXIF_FROM_DISK)
     copy = home / "images" / digest_of(data)
     copy.parent.mkdir(exist_ok=True)
     if not is_sure:
@@ -6807,7 +6712,7 @@ def keep_files(source: Source, files: dict[str, Path], home: Path) -> Source:
     images, originals = {}, {}
     for link, file in files.items():
         data = file.read_bytes()
-        images[link], originals[link] = keep_copy(data, home, source.way), digest_of(data)
+        images[link], originals[link] = keep_copy(data, home, source.came_by), digest_of(data)
     return source._replace(images=images, originals=originals)
 
 
@@ -6944,6 +6849,11 @@ class Config:
 # == Site watch ========================================================================================================
 
 
+def make_publisher(settings: Settings) -> Publisher:
+    """Return another Publisher here to publish somewhere other than git."""
+    return GitPublisher(settings)
+
+
 class SiteHead(NamedTuple):
     """A Site without its files and pages, which have a table."""
 
@@ -6951,7 +6861,7 @@ class SiteHead(NamedTuple):
     name: str = ""
     revision: str = ""
     branch: str = ""
-    setup: Mapping[str, Any] = {}
+    config: Mapping[str, Any] = {}
 
 
 class SiteHealth(NamedTuple):
@@ -6974,18 +6884,14 @@ class SiteWatch:
     def __init__(self, config: Config, queue: Queue) -> None:
         self.config, self.queue = config, queue
         self.publisher_lock = asyncio.Lock()  # held for each look, rehearsal and send
-        self.followers: list[Callable[[Survey, Site], None]] = []
+        self.follower: Callable[[Survey, Site], None] = lambda found, known: None  # called as a change is stored
         self.looking: asyncio.Task[SiteFault | None] | None = None
         self.rehearsing: asyncio.Task[None] | None = None
         self.began_at = -math.inf  # of the latest look that has ended (monotonic)
-        self.waited_for: set[object] | None = None  # by the `attempt` that is running; None outside of one
+        self.waited_for: dict[object, SiteFault | None] | None = None  # by the `attempt` that is running, if one is
         self.look_seconds = 0.0  # how long that one waits for a look
         self.cached_site = Site()
         self.made_for, self.made = config.settings, make_publisher(config.settings)
-
-    def follow(self, follower: Callable[[Survey, Site], None]) -> None:
-        """Have it called, with what was found and what was known, as part of storing each look that finds a change."""
-        self.followers.append(follower)
 
     @property
     def publisher(self) -> Publisher:
@@ -7010,7 +6916,7 @@ class SiteWatch:
                 head.name,
                 head.revision,
                 head.branch,
-                from_json(Setup, head.setup),
+                from_json(SiteConfig, head.config),
                 *self.queue.site_files(),
             )
         return self.cached_site
@@ -7034,7 +6940,7 @@ class SiteWatch:
     def store(self, site: Site) -> None:
         self.queue.store_site_files(site, self.site)
         self.queue.set_fact(
-            SITE_HEAD, SiteHead(site.origin, site.name, site.revision, site.branch, by_name(site.setup))
+            SITE_HEAD, SiteHead(site.origin, site.name, site.revision, site.branch, by_name(site.config))
         )
         self.queue.redraw()
         self.cached_site = site
@@ -7053,8 +6959,8 @@ class SiteWatch:
         async with self.publisher_lock, taking_turns(self.config.settings.home / "look.lock"):
             known, origin, began_at = self.site, self.origin, systime.monotonic()
             try:
-                survey = await ask(self.publisher.look(known))
-                site = await ask(in_thread(partial(surveyed, known, origin, survey))) if survey else known
+                survey = await call_publisher(self.publisher.look(known))
+                site = await call_publisher(in_thread(partial(surveyed, known, origin, survey))) if survey else known
             except SiteFault as fault:
                 self.began_at = began_at
                 self.note(looked_at=0, look_fault=str(fault))
@@ -7065,8 +6971,7 @@ class SiteWatch:
                 self.note(looked_at=utc_now().timestamp(), look_fault="")
                 if survey:
                     self.store(site)
-                    for follower in self.followers:
-                        follower(survey, known)
+                    self.follower(survey, known)
             self.began_at = began_at
             return None
 
@@ -7081,7 +6986,7 @@ class SiteWatch:
 
     async def attempt(self, action: Callable[[], T], look_seconds: float) -> T:
         """Do what the author asks, in one transaction. It is begun anew after each thing that it has to wait for."""
-        waited_for: set[object] = set()
+        waited_for: dict[object, SiteFault | None] = {}
         while True:
             try:
                 self.waited_for, self.look_seconds = waited_for, look_seconds
@@ -7092,16 +6997,21 @@ class SiteWatch:
                         self.look_first(refusal)
                         raise
             except NotYet as not_yet:
-                waited_for.add(not_yet.key)
-                work = not_yet.work
+                key, work = not_yet.key, not_yet.work
             finally:
                 self.waited_for = None
-            await work()
+            try:
+                waited_for[key] = None
+                await call_publisher(work())
+            except SiteFault as fault:
+                waited_for[key] = fault
 
     def first(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
         """Inside an `attempt`, which cannot wait: have this done, once, and the attempt begun anew."""
         if self.waited_for is not None and key not in self.waited_for:
             raise NotYet(key, work)
+        if self.waited_for and self.waited_for[key]:
+            raise Refused(str(self.waited_for[key]))
 
     def look_first(self, refusal: Refused | None = None) -> None:
         """With a refusal, only if a fresh view of the site might lift that."""
@@ -7115,7 +7025,7 @@ class SiteWatch:
 
         async def rehearse_alone() -> None:
             async with self.publisher_lock:
-                await ask(self.publisher.rehearse(change, self.site))
+                await call_publisher(self.publisher.rehearse(change, self.site))
             if not change:
                 self.note(write_fault="")
 
@@ -7135,7 +7045,7 @@ class SiteWatch:
             task.cancel()
         async with self.publisher_lock:
             try:
-                revision = await ask(self.publisher.send(change, site), sending=True)
+                revision = await call_publisher(self.publisher.send(change, site), sending=True)
             except SiteFault as fault:
                 self.note(looked_at=0, **{} if fault.kind == "moved" else {"write_fault": str(fault)})
                 raise
@@ -7147,7 +7057,57 @@ class SiteWatch:
                 on_landing(Landing(revision, change.path, change.at), changed)
 
 
+########################################################################################################################
+# PART 5. DECIDING AND PUBLISHING
+#
+# Owns: whether and when an article may go out, which article a file is, the trial builds, the one path to a publish
+#     (Sweep), and what follows that. It sends no message: it stores a Notice.
+# Offers: App, which holds its objects; Standing, which is all that is true of one article; Timetable; @follow_up.
+# Uses: the four parts above.
+########################################################################################################################
+
 # == Timetable =========================================================================================================
+
+
+class Cadence:
+    """The limits and slots of the settings, against the times that are taken."""
+
+    def __init__(self, settings: Settings, taken: Iterable[datetime]) -> None:
+        self.settings, self.zone = settings, settings.timezone
+        self.minutes: set[datetime] = set()
+        self.days: Counter[date] = Counter()
+        self.weeks: Counter[date] = Counter()
+        for at in taken:
+            self.take(at)
+
+    def take(self, at: datetime) -> None:
+        day = day_of(at, self.zone)
+        self.minutes.add(at.replace(second=0, microsecond=0))
+        self.days[day] += 1
+        self.weeks[monday_of(day)] += 1
+
+    def no_room(self, at: datetime) -> str:
+        """Names the day or week that is full at this time; "" if there is room."""
+        day = day_of(at, self.zone)
+        monday = monday_of(day)
+        if 0 < self.settings.max_per_day <= self.days[day]:
+            return f"{say_day(day)} is full (the limit is {self.settings.max_per_day} a day)"
+        if 0 < self.settings.max_per_week <= self.weeks[monday]:
+            return f"The week of {say_day(monday)} is full (the limit is {self.settings.max_per_week} a week)"
+        return ""
+
+    def is_free(self, at: datetime) -> bool:
+        return at not in self.minutes and not self.no_room(at)
+
+    def free_slots(self, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
+        slots = slot_times(self.settings.slot_set, self.zone, start)
+        return filter(self.is_free, takewhile(lambda at: not end or at < end, slots))
+
+    def next_window(self, planned: datetime, now: datetime) -> datetime:
+        """The first day after today with room, at the planned time of day."""
+        daily = {(weekday, planned.astimezone(self.zone).time()) for weekday in range(7)}
+        tomorrow = start_of(day_of(now, self.zone) + timedelta(days=1), self.zone)
+        return next(filterfalse(self.no_room, slot_times(daily, self.zone, tomorrow)))
 
 
 def hold_if_allowed(article: Article | None) -> list[Button]:
@@ -7172,6 +7132,7 @@ class Timetable:
     settings: Settings
     now: datetime
     bookings: Sequence[Booking]  # from the start of this week
+    sent_at: datetime | None = None  # of the message that is being carried out; None for a button or a script
 
     @property
     def zone(self) -> ZoneInfo:
@@ -7198,11 +7159,9 @@ class Timetable:
             taken = f"{self.places_taken} of {self.settings.capacity} places are taken"
             raise Refused(f"The queue is full: {taken}. One frees {frees}.", *hold_if_allowed(article))
 
-    def read_phrase(
-        self, phrase: str, sent_at: datetime | None = None, planned: datetime | None = None
-    ) -> datetime | SlotWindow:
-        """What a phrase meant when it was sent, if that can still be done. Only the chat gives `sent_at`."""
-        now = self.now
+    def read_phrase(self, phrase: str, planned: datetime | None = None) -> datetime | SlotWindow:
+        """What a phrase meant when it was sent, if that can still be done."""
+        now, sent_at = self.now, self.sent_at
         try:
             when = parse(
                 phrase,
@@ -7215,7 +7174,7 @@ class Timetable:
             )
         except ScheduleError as error:
             choices = (Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices)
-            raise Refused(str(error), *choices) from None
+            raise Refused(str(error), *choices) from error
         if isinstance(when, SlotWindow):
             return SlotWindow(max(when.start, now), when.end)
         if now - when >= STILL_NOW:
@@ -7274,10 +7233,10 @@ class Pause(NamedTuple):
         return self.is_on and (not self.until or at.timestamp() < self.until)
 
 
-PAUSE = Fact("paused", Pause())  # set under Pausing
+PAUSE = Fact("paused", Pause())
 
 
-class Outlook(NamedTuple):
+class Snapshot(NamedTuple):
     """What is true of all articles at one moment."""
 
     now: datetime
@@ -7299,7 +7258,7 @@ class Standing(NamedTuple):
     """An article, with all that follows from it and from the site. Views need nothing else."""
 
     article: Article
-    outlook: Outlook
+    snapshot: Snapshot
     path: str
     post: Post | None  # None if none can be made
     problem: Refused | None  # what keeps it from going out; a Question if its author has only to answer
@@ -7314,10 +7273,10 @@ class Standing(NamedTuple):
         """With a phrase, an answer gives it that time."""
         lines = [f"Line {it.line}: {it.cause}" if it.line else it.cause for it in self.doubts]
         choices = [Button(GO_ANYWAY.label, "accept", f"{self.doubts_key} {phrase}".strip())]
-        command = () if self.outlook.settings.build else usual_build(self.outlook.site)
+        command = () if self.snapshot.settings.build else usual_build(self.snapshot.site)
         if command and any(it.is_provable for it in self.doubts):
             choices.append(
-                Button(f"🔨 build each post first, with {self.outlook.site.setup.generator}", "prove", phrase)
+                Button(f"🔨 build each post first, with {self.snapshot.site.config.generator}", "prove", phrase)
             )
         return Doubted("\n".join(first_few(lines, 8)), *choices, by_site=True)
 
@@ -7333,7 +7292,7 @@ def proof_key(article: Article, settings: Settings) -> str:
     """Changes with all that calls for a new build. Other people's pushes do not."""
     placing = (article.folder, settings.site_name, settings.branch, settings.path, settings.image_path)
     return digest_of(
-        repr((article.uid, article.makings, article.accepted, placing, settings.build)).encode(errors="replace")
+        repr((article.uid, article.inputs, article.accepted, placing, settings.build)).encode(errors="replace")
     )
 
 
@@ -7354,24 +7313,17 @@ def time_for(article: Article, now: datetime) -> datetime:
     return article.due_at if now - article.due_at < ON_TIME else now
 
 
-def style_for(article: Article, outlook: Outlook) -> Style:
+def style_for(article: Article, snapshot: Snapshot) -> Style:
     """That of the usual folder, while its own is an open question."""
     with suppress(Refused):
-        return style_of(outlook.site, folder_for(article, outlook.site, outlook.settings))
-    return style_of(outlook.site)
+        return style_of(snapshot.site, folder_for(article, snapshot.site, snapshot.settings))
+    return style_of(snapshot.site)
 
 
-def expected_path(article: Article, outlook: Outlook, at: datetime) -> str:
+def expected_path(article: Article, snapshot: Snapshot, at: datetime) -> str:
     """Without reading its text."""
-    style, day = style_for(article, outlook), day_of(at, outlook.zone)
-    return post_path(article, outlook.site, style, outlook.settings, day)
-
-
-def check_rivals(post: Post, rivals: Iterable[tuple[Article, datetime]], outlook: Outlook) -> None:
-    """Refuse an address that another article is on its way to."""
-    for other, at in rivals:
-        if page_of(expected_path(other, outlook, at)) == page_of(post.path):
-            raise NoPlace(f"The path is taken: {other.quoted} will go to {post.path}. Give this one another slug.")
+    style, day = style_for(article, snapshot), day_of(at, snapshot.zone)
+    return post_path(article, snapshot.site, style, snapshot.settings, day)
 
 
 class Twin(NamedTuple):
@@ -7424,12 +7376,12 @@ def find_standing(
     made: Post | Refused,
     twin: Twin | None,
     namesakes: Sequence[Article],
-    outlook: Outlook,
+    snapshot: Snapshot,
     at: datetime,
 ) -> Standing:
     """`made` is what came of making its post for the time `at`."""
     post, problem = (made, None) if isinstance(made, Post) else (None, made)
-    verdict = verdict_on(article, outlook.settings)
+    verdict = verdict_on(article, snapshot.settings)
     if verdict and verdict.fault and not problem:
         problem = BuildFails(verdict.fault)
     if twin and (not problem or isinstance(problem, NoPlace | Question)):
@@ -7444,62 +7396,64 @@ def find_standing(
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
     path, doubts = (
-        post.path if post else expected_path(article, outlook, at),
-        open_doubts(article, post, outlook.settings) if post else [],
+        post.path if post else expected_path(article, snapshot, at),
+        open_doubts(article, post, snapshot.settings) if post else [],
     )
-    standing = Standing(article, outlook, path, post, problem, notes, doubts)
+    standing = Standing(article, snapshot, path, post, problem, notes, doubts)
     return standing._replace(problem=standing.ask_doubts()) if doubts and article.has_time and not problem else standing
 
 
-# == Desk ==============================================================================================================
+# == Scheduler =========================================================================================================
 
 
-class Desk:
+class Scheduler:
     """Where an article's standing is worked out, and what its author asks for is checked and done."""
 
     def __init__(self, config: Config, queue: Queue, watch: SiteWatch) -> None:
         self.config, self.queue, self.watch = config, queue, watch
         self.made: dict[int, tuple[object, Post | Refused]] = {}  # an article's latest post, and what it was made from
         self.reading: dict[tuple[int, str], asyncio.Future[Document]] = {}
+        self.heard: StoredMessage | None = None  # the message that is being carried out
 
-    def outlook(self) -> Outlook:
-        return Outlook(
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
             utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, self.queue.fact(PAUSE)
         )
 
     def timetable(self) -> Timetable:
         now, zone = utc_now(), self.config.settings.timezone
-        return Timetable(self.config.settings, now, self.queue.bookings(start_of(monday_of(day_of(now, zone)), zone)))
+        bookings = self.queue.bookings(start_of(monday_of(day_of(now, zone)), zone))
+        return Timetable(self.config.settings, now, bookings, self.heard.sent_at if self.heard else None)
 
     # Standing
 
-    def upcoming(self, article: Article, outlook: Outlook, at: datetime) -> list[Upcoming]:
+    def upcoming(self, article: Article, snapshot: Snapshot, at: datetime) -> list[Upcoming]:
         def goes_before(other: Article) -> bool:
             if other.state not in QUEUED_STATES:
                 return False
             return (other.planned_at if other.attempts else other.due_at, other.id) < (at, article.id)
 
         others = self.queue.linked_from(article)
-        return [Upcoming(it, expected_path(it, outlook, time_for(it, outlook.now)), goes_before(it)) for it in others]
+        return [Upcoming(it, expected_path(it, snapshot, time_for(it, snapshot.now)), goes_before(it)) for it in others]
 
-    def make(self, article: Article, outlook: Outlook, at: datetime) -> Post | Refused:
-        site, settings, upcoming, folder = outlook.site, outlook.settings, self.upcoming(article, outlook, at), None
+    def make(self, article: Article, snapshot: Snapshot, at: datetime) -> Post | Refused:
+        site, settings, upcoming, folder = snapshot.site, snapshot.settings, self.upcoming(article, snapshot, at), None
         with suppress(Refused):
             folder = folder_for(article, site, settings)
-        makings = (article.makings, article.live, folder, site, settings, at, upcoming)
-        known_makings, made = self.made.pop(article.id, (None, Refused("")))
+        inputs = (article.inputs, article.live, folder, site, settings, at, upcoming)
+        known_inputs, made = self.made.pop(article.id, (None, Refused("")))
         try:
             with refusing_on_error():
-                if known_makings != makings and article.is_live:
+                if known_inputs != inputs and article.is_live:
                     made = make_correction(self.correcting(article))
-                elif known_makings != makings:
+                elif known_inputs != inputs:
                     document = read_document(self.queue.text(article.text_id).data)
                     made = make_post(
                         document, fitting(article, document, site, settings, at)._replace(upcoming=upcoming)
                     )
         except Refused as refusal:
             made = refusal
-        self.made = dict([*self.made.items()][-8:]) | {article.id: (makings, made)}
+        self.made = dict([*self.made.items()][-8:]) | {article.id: (inputs, made)}
         return made
 
     def correcting(self, article: Article) -> Correcting:
@@ -7518,7 +7472,7 @@ class Desk:
         key = (article.id, article.digest)
         if key not in self.reading:
             header = style_of(self.watch.site).header
-            self.reading[key] = in_thread(partial(study, self.queue.text(article.text_id).data, header))
+            self.reading[key] = in_thread(partial(read_whole, self.queue.text(article.text_id).data, header))
         reading = self.reading[key]
         await asyncio.wait([reading], timeout=seconds)
         if reading.done():
@@ -7526,15 +7480,15 @@ class Desk:
             reading.exception()  # a refusal comes again when the post is made
         return reading.done()
 
-    def standing(self, article: Article, at: datetime | None = None, outlook: Outlook | None = None) -> Standing:
+    def standing(self, article: Article, at: datetime | None = None, snapshot: Snapshot | None = None) -> Standing:
         """As it would be if it went out at `at`; by default, at its own time or else now."""
-        outlook = outlook or self.outlook()
-        at = at or time_for(article, outlook.now)
+        snapshot = snapshot or self.snapshot()
+        at = at or time_for(article, snapshot.now)
         if article.state in ("published", "dropped") and not article.revisions:
-            return Standing(article, outlook, expected_path(article, outlook, at), None, None, ())
+            return Standing(article, snapshot, expected_path(article, snapshot, at), None, None, ())
         namesakes = [] if article.is_live else self.queue.namesakes(article)
-        twin = None if article.is_live else self.twin(article, namesakes, outlook.site)
-        return find_standing(article, self.make(article, outlook, at), twin, namesakes, outlook, at)
+        twin = None if article.is_live else self.twin(article, namesakes, snapshot.site)
+        return find_standing(article, self.make(article, snapshot, at), twin, namesakes, snapshot, at)
 
     def document(self, article: Article) -> Document:
         return readable(self.queue.text(article.text_id).data)
@@ -7548,17 +7502,11 @@ class Desk:
         """At any stage, and in any state."""
         if article.source_fault:
             raise Refused(article.source_fault)
-        outlook = self.outlook()
-        made = self.make(article, outlook, at or time_for(article, outlook.now))
+        snapshot = self.snapshot()
+        made = self.make(article, snapshot, at or time_for(article, snapshot.now))
         if isinstance(made, Refused):
             raise made
         return made
-
-    def problem_in(self, article: Article) -> Refused | None:
-        """What keeps a post from being made of it."""
-        outlook = self.outlook()
-        made = self.make(article, outlook, time_for(article, outlook.now))
-        return made if isinstance(made, Refused) else None
 
     def review(self, article: Article, quietly: bool = False) -> Article:
         """Hold a scheduled article that no longer passes preflight, and say when it passes again."""
@@ -7588,17 +7536,14 @@ class Desk:
         at = article.held_from
         if article.held_for not in GETS_TIME_BACK or not at or at <= utc_now():
             return None
-        try:
-            folder = self.check_time(article, at).folder
-        except Refused:
-            return None
-        return self.queue.move(
-            article, "schedule", planned_publish_at=at, planned_folder=folder, approved_id=article.approved_id
-        )
+        with suppress(Refused):
+            self.timetable().choose_time(article, at, article.anyway)
+            return self.give_time(article, at, article.anyway, approved_id=article.approved_id)
+        return None
 
     def hold_for(self, article: Article, problem: Refused) -> Article:
         causes: dict[type[Refused], HeldFor] = {Question: "question", Doubted: "question", BuildFails: "build"}
-        if self.queue.text(article.text_id).way == "upload":  # its photos are on their way
+        if self.queue.text(article.text_id).came_by == "upload":  # its photos are on their way
             causes[MissingImages] = "question"
         return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
 
@@ -7628,219 +7573,84 @@ class Desk:
 
     # What the author asks for. Each is called inside a transaction, and refuses before it changes anything.
 
-    def check_time(self, article: Article, at: datetime, planned: Iterable[tuple[Article, datetime]] = ()) -> Post:
-        """Preflight for that time, beside what is queued and what is `planned`."""
+    def check_time(self, article: Article, at: datetime) -> Post:
+        """Preflight for that time, beside what is queued."""
+        next_state(article, "schedule")
         standing = self.standing(article, at)
-        queued = (it for it in self.queue.namesakes(article) if it.state in QUEUED_STATES)
-        rivals = [*((it, time_for(it, standing.outlook.now)) for it in queued), *planned]
         if standing.doubts and isinstance(standing.problem, Doubted | None):
-            next_state(article, "schedule")
-            raise standing.ask_doubts("now" if at <= standing.outlook.now else as_phrase(at))
-        post = standing.preflight()
-        check_rivals(post, (it for it in rivals if it[0].slug == article.slug), standing.outlook)
+            raise standing.ask_doubts("now" if at <= standing.snapshot.now else as_phrase(at))
+        post, snapshot = standing.preflight(), standing.snapshot
+        for other in (
+            it for it in self.queue.namesakes(article) if it.state in QUEUED_STATES and it.slug == article.slug
+        ):
+            if page_of(expected_path(other, snapshot, time_for(other, snapshot.now))) == page_of(post.path):
+                raise NoPlace(f"The path is taken: {other.quoted} will go to {post.path}. Give this one another slug.")
         return post
 
-    def time_asked(self, article: Article, phrase: str, heard: Heard | None = None, anyway: bool = False) -> datetime:
-        timetable, planned = self.timetable(), heard.moved_from if heard else article.time_to_move
+    def give_time(self, article: Article, at: datetime, anyway: bool = False, **details: object) -> Article:
+        """The one way to a time. `anyway` has it pass the cadence when it is due."""
+        self.timetable().check_capacity(article)
+        folder = self.check_time(article, at).folder
+        return self.queue.move(
+            article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder, **details
+        )
+
+    def time_asked(self, article: Article, phrase: str, anyway: bool = False) -> datetime:
+        timetable, heard = self.timetable(), self.heard
+        planned = heard.moved_from if heard and heard.article_id == article.id else article.time_to_move
         if article.held_from and timetable.is_move(phrase, article.held_from):  # its card shows the time that it had
             planned = article.held_from
-        when = timetable.read_phrase(phrase, heard.sent_at if heard else None, planned)
+        when = timetable.read_phrase(phrase, planned)
         timetable.check_capacity(article)
         return timetable.choose_time(article, when, anyway)
 
-    def schedule(
-        self, article: Article, phrase: str, *, heard: Heard | None = None, anyway: bool | None = False
-    ) -> Article:
-        """`anyway` passes the cadence. It is None for a time that has passed that question, whichever way it went."""
+    def schedule(self, article: Article, phrase: str, anyway: bool = False) -> Article:
+        """`anyway` passes a full day or week."""
         next_state(article, "schedule")
-        at = self.time_asked(article, phrase, heard, anyway is not False)
-        anyway = bool(self.timetable().cadence(article.id).no_room(at)) if anyway is None else anyway
-        folder = self.check_time(article, at).folder
-        return self.queue.move(article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder)
-
-    def accept(self, article: Article, shown: str, phrase: str) -> Article:
-        """“Go anyway” to its doubts. `shown` is their `doubts_key` when they were asked, or "" for whichever it has."""
-        next_state(article, "schedule")
-        standing = self.standing(article, self.time_asked(article, phrase, anyway=True) if phrase else None)
-        if standing.doubts and shown not in ("", standing.doubts_key):
-            raise standing.ask_doubts(phrase)
-        article = self.queue.update(article, accepted=[*article.accepted, *(it.key for it in standing.doubts)])
-        return self.schedule(article, phrase, anyway=None) if phrase else self.review(article, quietly=True)
-
-    def promise(self, article: Article, at: datetime) -> Article:
-        """Hold an article that lacks its photos or an answer. It gets this time once it has them."""
-        if article.state != "held":
-            article = self.queue.move(article, "hold")
-        approved_id = article.approved_id or article.text_id
-        return self.queue.update(article, held_for="question", held_from=at, reason="", approved_id=approved_id)
-
-    def put_in(self, article: Article, folder: str) -> Article:
-        next_state(article, "schedule")
-        return self.review(self.queue.update(article, folder=choose_folder(self.watch.site, folder)), quietly=True)
-
-    def remarks_on(self, before: Article, after: Article) -> str:
-        """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
-        if after.state != "scheduled" or before.planned_publish_at == after.planned_publish_at:
-            return ""
-        zone, remarks = self.config.settings.timezone, []
-        if before.state == "scheduled":
-            remarks.append(f"Moved from {say_time(before.planned_at, zone)}.")
-        for other in self.queue.due_around(after)[:2] if after.due_at > utc_now() + ON_TIME else ():
-            remarks.append(f"#{other.id} {other.quoted} has the same time.")
-        return " ".join(remarks)
-
-
-# == Pausing ===========================================================================================================
-
-
-class Pauser:
-    """While a pause is on, whatever comes due is held."""
-
-    def __init__(self, queue: Queue, desk: Desk) -> None:
-        self.queue, self.desk = queue, desk
-
-    def start(self, phrase: str = "") -> None:
-        until = self.desk.timetable().read_phrase(phrase) if phrase else None
-        if isinstance(until, SlotWindow) or (until and until <= utc_now()):
-            raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
-        self.set(Pause(True, until.timestamp() if until else 0, self.queue.fact(PAUSE).has_rung))
-
-    def set(self, pause: Pause) -> None:
-        self.queue.set_fact(PAUSE, pause)
-        self.queue.redraw()
-
-    def hold_if_covered(self, article: Article) -> bool:
-        """A pause rings for the first article that it holds, and not for the others."""
-        pause = self.queue.fact(PAUSE)
-        if not pause.covers(article.due_at):
-            return False
-        cause = "It came due while publishing was paused. Once that is over, /resume offers it a new time."
-        self.desk.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
-        self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
-        return True
-
-    def end_if_over(self, queued: Iterable[Article]) -> None:
-        """Not before all that came due in it has been held."""
-        pause = self.queue.fact(PAUSE)
-        is_over = pause.is_on and not pause.covers(utc_now())
-        if is_over and not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
-            with self.queue.transaction():
-                self.set(Pause())
-                self.queue.tell(Notice.RESUMED)
+        return self.give_time(article, self.time_asked(article, phrase, anyway), anyway)
 
 
 # == Plans =============================================================================================================
 
 
-class Step(NamedTuple):
-    article: Article
-    at: datetime
-    folder: str
-    anyway: bool = False
+def move_in_plan(scheduler: Scheduler, article: Article, at: datetime, anyway: bool = False) -> None:
+    try:
+        scheduler.give_time(scheduler.queue.get(article.id), at, anyway)
+    except Refused as refusal:
+        raise Refused(f"#{article.id} {article.quoted} cannot move. {refusal}", by_site=refusal.by_site) from None
 
 
-class Plan(NamedTuple):
-    """Articles with new times. It is built and checked whole, shown, and applied only if it is still what was shown."""
+def lay_out_in_slots(
+    scheduler: Scheduler, articles: Sequence[Article], slots: Iterator[datetime], afresh: Collection[int]
+) -> str:
+    """Give them times in their order. One that is not to be placed `afresh` keeps its own, as far as it can.
 
-    request: str  # from which `make_plan` builds it again: "fill", "resume", "first 3" or "swap 3 5"
-    steps: list[Step]
-    passed_over: list[tuple[Article, str]]  # with the reason
-    left: list[Article]  # no place or no slot for these
-
-    @property
-    def digest(self) -> str:
-        moves = [(step.article.id, step.article.planned_publish_at, step.at) for step in self.steps]
-        return digest_of(repr(moves).encode())[:8]
-
-
-def make_way(first: Article, scheduled: Sequence[Article], timetable: Timetable) -> Iterator[tuple[Article, datetime]]:
-    """The earliest slot for one article, and later ones for those in slots, as far as needed."""
-    slots = set().union(*map(read_slot, timetable.settings.slots))
-    times = {it.id: it.due_at.astimezone(timetable.zone) for it in scheduled if it.due_at > timetable.now}
-    in_slots = [it for it in scheduled if it.id in times and (times[it.id].weekday(), times[it.id].time()) in slots]
-    cadence, last = timetable.cadence(first.id, *(it.id for it in in_slots)), None
-    for article in [first, *sorted((it for it in in_slots if it.id != first.id), key=lambda it: it.due_at)]:
-        at = article.due_at if last else None
-        if not at or not last or at <= last or (cadence.no_room(at) and not article.anyway):
-            at = next(cadence.free_slots(last or timetable.now), None)
-        if not at:
-            raise Refused("dvlaw.toml has no slots.")
+    One that has no time and cannot be given one is passed over. Returns what there is to say of those.
+    """
+    timetable, passed, left = scheduler.timetable(), list[str](), 0
+    cadence, last = timetable.cadence(*(it.id for it in articles)), timetable.now
+    places, slot = timetable.settings.capacity - timetable.places_taken, next(slots, None)
+    for article in articles:
+        while slot and (slot < last or not cadence.is_free(slot)):
+            slot = next(slots, None)
+        own = article.time_to_move
+        stays = own and article.id not in afresh and own >= last and (cadence.is_free(own) or article.anyway)
+        at = own if stays else slot
+        if own and not at:
+            raise Refused(f"No slot is left for #{article.id} {article.quoted}.")
+        if not at or (not own and places <= 0):
+            left += 1
+            continue
+        if own and at != own:
+            move_in_plan(scheduler, article, at)
+        elif not own and (refusal := refusal_of(partial(scheduler.give_time, scheduler.queue.get(article.id), at))):
+            scheduler.watch.look_first(refusal)
+            passed.append(f"Passed over #{article.id} {shorten(article.title, 30)}: {shorten(str(refusal), 120)}")
+            continue
         cadence.take(at)
-        last = at
-        if article.state != "scheduled" or at != article.due_at:
-            yield article, at
-
-
-class Planner:
-    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.queue, self.watch, self.desk = queue, watch, desk
-
-    def make_plan(self, request: str) -> Plan:
-        """Changes nothing."""
-        plan = Plan(request, [], [], [])
-        match request.split():
-            case ["fill"]:
-                self.into_slots(plan, [it for it in self.queue.in_state("ready") if it.stage == FINISHED])
-            case ["resume"]:
-                paused = [it for it in self.queue.in_state("held") if it.held_for == "pause"]
-                self.into_slots(plan, sorted(paused, key=lambda it: (it.held_from or utc_now(), it.id)))
-            case ["first", article_id]:
-                self.put_first(plan, self.queue.get(article_id))
-            case ["swap", one, other]:
-                self.swap(plan, self.queue.get(one), self.queue.get(other))
-            case _:
-                raise Refused("That button is out of date. /queue shows what is true now.")
-        return plan
-
-    def apply(self, plan: Plan) -> Plan:
-        for article, at, folder, anyway in plan.steps:
-            self.queue.move(article, "schedule", planned_publish_at=at, planned_folder=folder, anyway=anyway)
-        return plan
-
-    def add_step(self, plan: Plan, article: Article, at: datetime, anyway: bool = False) -> None:
-        post = self.desk.check_time(article, at, ((step.article, step.at) for step in plan.steps))
-        plan.steps.append(Step(article, at, post.folder, anyway))
-
-    def into_slots(self, plan: Plan, articles: Iterable[Article]) -> None:
-        """The next free slots for these, in their order."""
-        timetable = self.desk.timetable()
-        cadence, places = timetable.cadence(), timetable.settings.capacity - timetable.places_taken
-        slots = cadence.free_slots(timetable.now)
-        at = next(slots, None)
-        for article in articles:
-            if at is None or len(plan.steps) >= places:
-                plan.left.append(article)
-                continue
-            try:
-                self.add_step(plan, article, at)
-            except Refused as refusal:
-                self.watch.look_first(refusal)
-                plan.passed_over.append((article, str(refusal)))
-                continue
-            cadence.take(at)
-            at = next(slots, None)
-
-    def put_first(self, plan: Plan, first: Article) -> None:
-        timetable = self.desk.timetable()
-        next_state(first, "schedule")
-        timetable.check_capacity(first)
-        for article, at in make_way(first, self.queue.in_state("scheduled"), timetable):
-            try:
-                self.add_step(plan, article, at)
-            except Refused as refusal:
-                if article is first:
-                    raise
-                raise Refused(f"#{article.id} cannot move along. {refusal}", by_site=refusal.by_site) from None
-        if not plan.steps:
-            raise Refused(f"{first.quoted} has the earliest slot already.")
-
-    def swap(self, plan: Plan, one: Article, other: Article) -> None:
-        if one.id == other.id:
-            raise Refused("Name another article to swap it with.")
-        if article := first_of(it for it in (one, other) if it.state != "scheduled" or it.due_at <= utc_now()):
-            raise Refused(f"#{article.id} {article.quoted} has no time still ahead, so there is none to exchange.")
-        self.add_step(plan, one, other.due_at, other.anyway)
-        self.add_step(plan, other, one.due_at, one.anyway)
+        last, places = at, places - (not own)
+    waiting = [f"{count(left, 'article')} must wait: the queue is full, or no slot is free."] if left else []
+    return "\n".join([*first_few(passed, 5), *waiting])
 
 
 # == Match =============================================================================================================
@@ -7867,9 +7677,9 @@ def is_mostly_other(old: Document, new: Document) -> bool:
 
 def find_by_source(source: Source, known: Sequence[Known]) -> Known | None:
     """An upload has no path, so it goes by its name."""
-    same_path = [it for it in known if (it.article.way, it.article.source) == (source.way, source.key)]
+    same_path = [it for it in known if (it.article.came_by, it.article.source) == (source.came_by, source.key)]
     same_name = [it for it in known if source.name and it.article.name == source.name and not it.article.site_path]
-    candidates = same_path or (same_name if source.way == "upload" else [])
+    candidates = same_path or (same_name if source.came_by == "upload" else [])
     return max(candidates, key=lambda it: it.article.id, default=None)
 
 
@@ -7881,7 +7691,7 @@ def is_another(article: Article, old: Document, new: Document) -> bool:
 def is_reused(source: Source, document: Document, before: Known) -> bool:
     """A file that is merely saved does not leave an article that has a time behind: its author is asked."""
     article = before.article
-    is_watched = source.way == "site" or (article.has_time and not source.is_meant)
+    is_watched = source.came_by == "site" or (article.has_time and not source.is_meant)
     return not (is_watched and article.state in OPEN_STATES) and is_another(article, before.document, document)
 
 
@@ -7889,11 +7699,11 @@ def find_by_text(source: Source, document: Document, known: Sequence[Known]) -> 
     title, slug = title_of(document, source.name), slug_of(document, source.name)
     for it in (it for it in known if it.article.gist == document.gist):
         is_out = it.article.state == "published" and it.article.title == title
-        is_same_post = it.article.slug == slug and not (source.way == "site" and it.article.site_path)
+        is_same_post = it.article.slug == slug and not (source.came_by == "site" and it.article.site_path)
         if is_out or is_same_post or not it.is_still_there:
             return it
     for it in (it for it in known if it.is_gone and it.article.state in OPEN_STATES):  # renamed and edited in one go
-        if source.way == "file" and it.article.title == title and not is_mostly_other(it.document, document):
+        if source.came_by == "file" and it.article.title == title and not is_mostly_other(it.document, document):
             return it
     return None
 
@@ -7906,21 +7716,23 @@ def match(source: Source, document: Document, known: Sequence[Known], site: Site
     ]
     before = find_by_source(source, known)
     found = before if before and not is_reused(source, document, before) else find_by_text(source, document, known)
-    if not found and source.way != "site":
+    if not found and source.came_by != "site":
         namesakes = site.namesakes(slug_of(document, source.name), title_of(document, source.name), language)
         if path := first_of(path for path in namesakes if site.pages[path].gist == document.gist):
             return Match("out", None, path)
     if not found:
         return Match("new", before.article if before else None)
     article = found.article
-    if (article.way, article.source) == (source.way, source.key):
+    if (article.came_by, article.source) == (source.came_by, source.key):
         return Match("edit", article)
-    if source.way == "site" or (not found.is_still_there and (source.way, article.way) != ("upload", "file")):
+    if source.came_by == "site" or (
+        not found.is_still_there and (source.came_by, article.came_by) != ("upload", "file")
+    ):
         return Match("renamed", article)
     return Match("edit" if found is before else "copy", article)
 
 
-# == Edits =============================================================================================================
+# == Edits, and live posts =============================================================================================
 
 
 def columns_of(text: Text, name: str) -> dict[str, Any]:
@@ -7929,14 +7741,15 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     columns = {"text_id": text.id, "images": text.images, "digest": digest_of(text.data), "size": len(text.data)}
     links = sorted(document.page_links, key=lambda link: bool(REMOTE.match(link.target)))[:200]
     named = {"title": title_of(document, name), "slug": slug_of(document, name)}
+    columns["keys"] = {key: shorten(read_key(document, key), 200) for key in islice(document.entries, 30)}
     columns["links"] = sorted({page_named(link.target) for link in links} - {""})
     return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
 def origin_of(article: Article, source: Source) -> str:
-    if source.way in ("chat", "upload"):
-        return source.way
-    return "source" if (source.way, source.key) == (article.way, article.source) else "file"
+    if source.came_by in ("chat", "upload"):
+        return source.came_by
+    return "source" if (source.came_by, source.key) == (article.came_by, article.source) else "file"
 
 
 def bases_of(article: Article) -> dict[str, int]:
@@ -7967,21 +7780,13 @@ def merged_images(document: Document, base: Text, now: Text, new: Source) -> dic
         **changed,
     }
     unlinked = new.images.keys() - readable(new.text).files
-    unlinked |= set() if new.way == "file" else now.images.keys() - readable(now.data).files
+    unlinked |= set() if new.came_by == "file" else now.images.keys() - readable(now.data).files
     return {link: digest for link, digest in images.items() if link in document.files or link in unlinked}
 
 
 def check_undisputed(article: Article) -> None:
     if article.dispute.cause:
         raise Refused(f"{article.quoted} has an open question: say first which text to keep.", KEEP_NEW, KEEP_OLD)
-
-
-# == Live posts ========================================================================================================
-
-
-def is_named_in(file: str, text: bytes) -> bool:
-    name = posixpath.basename(file)
-    return name.encode() in text or quote(name).encode() in text
 
 
 def names_of(file: str, post: str) -> set[str]:
@@ -7992,7 +7797,7 @@ def names_of(file: str, post: str) -> set[str]:
 
 
 def files_of(path: str, document: Document, site: Site) -> dict[str, str]:
-    """The site's files that a post links, and those in a folder that it has to itself. Each by its link, or its name."""
+    """The site's files that a post links, and those in a folder that it has to itself. Each by its link or name."""
     linked = {link: file for link in document.files if (file := linked_file(site, path, link))}
     own = own_folder(path) + "/"
     inside = [file for file in site.files if file.startswith(own) and file != path]
@@ -8004,8 +7809,13 @@ def files_of(path: str, document: Document, site: Site) -> dict[str, str]:
 class LivePosts:
     """The site is the truth for a post that is out. This keeps what it was last seen to be, and the edits to it."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.config, self.queue, self.watch, self.scheduler = (
+            scheduler.config,
+            scheduler.queue,
+            scheduler.watch,
+            scheduler,
+        )
 
     # Following the site
 
@@ -8021,7 +7831,7 @@ class LivePosts:
         shown = {
             key: it
             for key, it in columns_of(text, article.name).items()
-            if key in ("title", "words", "summary", "images")
+            if key in ("title", "words", "summary", "keys", "images")
         }
         asked_again = [revision._replace(keeps="") for revision in article.revisions]
         return self.queue.update(article, live=Live(text.id), revisions=asked_again, **shown)
@@ -8033,15 +7843,15 @@ class LivePosts:
         changes = columns_of(self.queue.add_text(article, "live", images, text.data, text), article.name)
         address = unquote(article.address) or address_of(article.path, read_page(article.path, text.data), site)
         if article.path in site.files:  # it is a draft there now
-            changes |= {"way": "site", "source": article.path}
+            changes |= {"came_by": "site", "source": article.path}
         elif article.site_path:
-            changes |= {"way": "", "source": ""}
+            changes |= {"came_by": "", "source": ""}
         self.queue.read_again(article.source)  # an edit was not taken in while the post was out
         former, folder = Former(article.path, address), place_of(article.path).folder
         return self.queue.move(article, "lose", reason=reason, former=former, folder=folder, **changes)
 
     async def read(self, article_id: int) -> None:
-        """Learn all that a correction or a take-down needs to know of the site. Run it through `ask`."""
+        """Learn all that a correction or a take-down needs to know of the site. Run it through `call_publisher`."""
         article, site = self.queue.get(article_id), self.watch.site
         if not article.is_live or (article.live.revision == site.revision and article.state != "unpublishing"):
             return
@@ -8109,20 +7919,10 @@ class LivePosts:
 
     # What the author asks for, inside an `attempt`
 
-    def after(self, key: object, work: Callable[[], Awaitable[None]]) -> None:
-        async def or_refuse() -> None:
-            try:
-                await ask(work())
-            except SiteFault as fault:
-                raise Refused(str(fault)) from None
-
-        self.watch.look_first()
-        self.watch.first(key, or_refuse)
-
     def at_path(self, path: str) -> Article:
         self.watch.look_first()
         if path in self.watch.site.shown and not self.queue.live_at(path):
-            self.after(path, partial(self.adopt, path))
+            self.watch.first(path, partial(self.adopt, path))
         if not (found := self.queue.live_at(path)):
             raise Refused(
                 f"There is no article {shorten(one_line(path), 100)}, and the site shows no post at that path."
@@ -8131,27 +7931,28 @@ class LivePosts:
 
     def freshly_read(self, article: Article, move: str = "update") -> Article:
         next_state(article, move)
-        self.after(article.id, partial(self.read, article.id))
+        self.watch.look_first()
+        self.watch.first(article.id, partial(self.read, article.id))
         return article
 
     def working_text(self, article: Article) -> Text:
         """The post with the correction on offer."""
         live = self.queue.text(self.freshly_read(article).live.text_id)
         return self.queue.add_text(
-            article, "live", live.images, with_revisions(self.desk.correcting(article)).text, live
+            article, "live", live.images, with_revisions(self.scheduler.correcting(article)).text, live
         )
 
     def revise(self, article: Article, source: Source) -> Article:
         """Add an edit to the correction on offer, which waits for its author's word."""
-        check_merged(read_document(source.text) if source.way != "chat" else readable(source.text))
+        check_merged(read_document(source.text) if source.came_by != "chat" else readable(source.text))
         live = self.queue.text(self.freshly_read(article).live.text_id)
         base, in_site = base_for(article, source, live, self.queue), set(self.watch.site.files.values())
         is_new = (link for link in source.images if link in base.images or source.originals.get(link) not in in_site)
         images = base.images | {link: source.images[link] for link in is_new}
         images |= {link: base.images[link] for link, it in source.originals.items() if base.images.get(link) == it}
-        new = self.queue.add_text(article, "live" if base.way == "live" else source.way, images, source.text)
-        revision = Revision(origin_of(article, source), base.id, new.id)
-        return self.offering(article, [*article.revisions, revision], awaits_photos=source.way != "file")
+        new = self.queue.add_text(article, "live" if base.came_by == "live" else source.came_by, images, source.text)
+        revision = Revision(origin_of(article, source), base.id, new.id, digest_of(new.data + repr(images).encode()))
+        return self.offering(article, [*article.revisions, revision], awaits_photos=source.came_by != "file")
 
     def offering(self, article: Article, revisions: Sequence[Revision], awaits_photos: bool = True) -> Article:
         """Whatever would refuse the correction is said now. One that changes nothing is no longer on offer."""
@@ -8159,7 +7960,7 @@ class LivePosts:
             article.revisions,
             self.queue.update(article, revisions=list(revisions), version=new_version()),
         )
-        standing, live = self.desk.standing(article), self.queue.text(article.live.text_id or article.text_id)
+        standing, live = self.scheduler.standing(article), self.queue.text(article.live.text_id or article.text_id)
         post, problem = standing.post, standing.problem
         if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
             raise problem
@@ -8171,24 +7972,6 @@ class LivePosts:
             return self.queue.update(article, revisions=[], bases=bases_of(article))
         return article
 
-    def keep(self, article: Article, which: str) -> Article:
-        """Answer for the first of its edits that overlaps a change in the site."""
-        for number, revision in enumerate(self.freshly_read(article).revisions):
-            so_far = self.desk.correcting(article._replace(revisions=article.revisions[: number + 1]))
-            if which != "both" and isinstance(refusal_of(partial(with_revisions, so_far)), Question):
-                return self.offering(
-                    article, [it._replace(keeps=which) if it is revision else it for it in article.revisions]
-                )
-        raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
-
-    def approve(self, article: Article, move: str) -> Article:
-        """Have it corrected, or taken down."""
-        if move == "update" and next_state(article, move) and not article.revisions:
-            raise Refused("There is no correction on offer. Reply to its card with the mended file.")
-        article = self.queue.move(self.freshly_read(article, move), move)
-        self.desk.preview(article)
-        return article
-
 
 # == Intake ============================================================================================================
 
@@ -8196,8 +7979,14 @@ class LivePosts:
 class Intake:
     """Stores what arrives, by any of the four ways in."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, live: LivePosts) -> None:
-        self.config, self.queue, self.watch, self.desk, self.live = config, queue, watch, desk, live
+    def __init__(self, scheduler: Scheduler, live: LivePosts) -> None:
+        self.config, self.queue, self.watch, self.scheduler, self.live = (
+            scheduler.config,
+            scheduler.queue,
+            scheduler.watch,
+            scheduler,
+            live,
+        )
         self.disk = Disk()
 
     # Getting ready, which may take time
@@ -8215,14 +8004,16 @@ class Intake:
         if source.fault:
             return source
         try:
-            document = await in_thread(partial(study, source.text, style_of(self.watch.site).header))
+            document = await in_thread(partial(read_whole, source.text, style_of(self.watch.site).header))
         except Refused as refusal:
             return source._replace(fault=str(refusal))
+        if source.came_by == "upload" and len(source.key) >= 60 and document.title:  # Telegram cuts a name at about 64
+            source = source._replace(name=slugify(document.title))
         site = self.watch.site
         is_unknown = not site.origin and not self.watch.health.fault
         if is_unknown or any(link not in source.images and not site.like(link) for link in document.files):
             await self.watch.look_since(asked_at, seconds)
-        paths = {it.source for it in self.candidates(source, document) if it.way == "file"}
+        paths = {it.source for it in self.candidates(source, document) if it.came_by == "file"}
         stamps, seen = await self.disk.stamps(paths), self.queue.files_seen(paths)
         others = {
             path: stamp for path, stamp in stamps.items() if stamp == Stamp() or stamp != seen[path].stamps.get(path)
@@ -8232,18 +8023,18 @@ class Intake:
     # Which article it is
 
     def candidates(self, source: Source, document: Document) -> list[Article]:
-        name = source.name if source.way == "upload" else ""
+        name = source.name if source.came_by == "upload" else ""
         return self.queue.resembling(source.key, name, document.gist, title_of(document, source.name))
 
     def match(self, source: Source) -> Match:
         document, known = read_document(source.text), []
         for article in self.candidates(source, document):
             is_gone = source.others.get(article.source) == Stamp()
-            is_there = article.way == "file" and article.source not in source.others
+            is_there = article.came_by == "file" and article.source not in source.others
             if article.site_path:
                 page = self.watch.site.pages.get(article.site_path)
                 is_there = page is not None and page.gist == article.gist
-            known.append(Known(article, self.desk.document(article), is_there, is_gone))
+            known.append(Known(article, self.scheduler.document(article), is_there, is_gone))
         return match(source, document, known, self.watch.site)
 
     # Storing
@@ -8271,14 +8062,14 @@ class Intake:
         known = (readable(self.queue.text(it).data).gist for it in (old.text_id, *old.bases.values()))
         if old.state not in OPEN_STATES and not into and document.gist in known:
             return old
-        if old.state == "published" and source.way == "upload":
+        if old.state == "published" and source.came_by == "upload":
             return self.live.revise(old, source)
         if old.state == "published":
             way_on = f"To correct it, reply to its card with the file, or run: dvlaw update {old.id} FILE"
             raise Refused(f"{old.quoted} {WHY_NOT['published']} A new article needs its own title. {way_on}")
         if not (old.site_path and old.state == "publishing"):  # a draft's retry needs its latest text
             next_state(old, "schedule")
-        if old.site_path and source.way not in ("site", "chat"):
+        if old.site_path and source.came_by not in ("site", "chat"):
             if document.gist != old.gist:
                 raise Refused(f"{old.quoted} is a draft in the site. Edit {old.site_path} there, and push.")
             return old
@@ -8288,7 +8079,7 @@ class Intake:
         is_just_finished = old.stage != FINISHED and article.stage == FINISHED
         if is_just_finished and not article.held_for and self.queue.cards(article):
             self.queue.tell(Notice.READY, article)
-        return self.desk.review(article, quietly=bool(into))
+        return self.scheduler.review(article, quietly=bool(into))
 
     def start(self, source: Source, before: Article | None) -> Article:
         name, document = source.name, read_document(source.text)
@@ -8303,14 +8094,14 @@ class Intake:
 
     def create(self, source: Source, name: str) -> Article:
         article = self.adopt(self.queue.create(), source, name)
-        text = self.queue.add_text(article, source.way, dict(source.images), source.text)
+        text = self.queue.add_text(article, source.came_by, dict(source.images), source.text)
         return self.give(article, text, source, bases={origin_of(article, source): text.id})
 
     def adopt(self, article: Article, source: Source, name: str) -> Article:
         """Make this its source from now on."""
-        if source.way and (other := self.queue.from_source(source.way, source.key)):
-            self.queue.update(other, way="", source="", source_fault="")  # it keeps its copy and its time
-        return self.queue.update(article, way=source.way, source=source.key, name=name, ending=source.ending)
+        if source.came_by and (other := self.queue.from_source(source.came_by, source.key)):
+            self.queue.update(other, came_by="", source="", source_fault="")  # it keeps its copy and its time
+        return self.queue.update(article, came_by=source.came_by, source=source.key, name=name, ending=source.ending)
 
     def give(self, article: Article, text: Text, source: Source, **more: Any) -> Article:
         """Make this its text."""
@@ -8335,14 +8126,14 @@ class Intake:
         present = self.queue.text(article.text_id)
         now = self.queue.text(article.dispute.before_id) if was_disputed else present
         base = base_for(article, source, now, self.queue)
-        new = add(source.way, dict(source.images), source.text, base, present)
+        new = add(source.came_by, dict(source.images), source.text, base, present)
 
-        def merged(prefer: str, way: str) -> tuple[Text, list[str]]:
+        def merged(prefer: str, came_by: str) -> tuple[Text, list[str]]:
             data, overlaps = merge(readable(base.data), readable(now.data), readable(new.data), prefer)
             images = {} if article.site_path else merged_images(readable(data), base, now, source)
-            return add(way, images, data, present, now, new), overlaps
+            return add(came_by, images, data, present, now, new), overlaps
 
-        text, overlaps = merged("new", source.way)
+        text, overlaps = merged("new", source.came_by)
         cause, old_id = (
             ("", 0) if is_sure or new.data == base.data else self.find_dispute(article, now, base, text, source)
         )
@@ -8370,7 +8161,7 @@ class Intake:
                 return lost, now.id
         if brings_conflict(last, new):
             return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", now.id
-        if source.way == "file" and article.has_time and not source.is_meant:
+        if source.came_by == "file" and article.has_time and not source.is_meant:
             if is_another(article._replace(title=title_of(last, article.name)), last, new):
                 return "Its file now has another title and another text.", now.id
             if readable(source.text).draft_flags and not readable(base.data).draft_flags:
@@ -8382,20 +8173,20 @@ class Intake:
 
     def check(self, article: Article, source: Source) -> Article:
         """Refuse a finished text that has a fault of its own. An upload's images may come after it."""
-        problem = self.desk.standing(article).problem if article.stage == FINISHED and not article.site_path else None
-        will_follow = isinstance(problem, MissingImages) and source.way != "file"
+        problem = (
+            self.scheduler.standing(article).problem if article.stage == FINISHED and not article.site_path else None
+        )
+        will_follow = isinstance(problem, MissingImages) and source.came_by != "file"
         if problem and not will_follow and not isinstance(problem, Question | NoPlace | BuildFails):
             raise problem
         return article
-
-    # Edits in doubt
 
     # Sources that are watched
 
     def follow(self, source: Source) -> None:
         """Take in a watched source. Nobody is waiting for an answer, so a refusal becomes a notice."""
         with self.queue.transaction():
-            known, digest = self.queue.from_source(source.way, source.key), digest_of(source.text)
+            known, digest = self.queue.from_source(source.came_by, source.key), digest_of(source.text)
             known = known if known and known.state in OPEN_STATES else None
             if known and known.state == "publishing" and not known.site_path:
                 return  # left unseen, to be read again once the outcome is known
@@ -8403,7 +8194,7 @@ class Intake:
             if known and not source.fault and digest == seen.digest and not known.dispute.cause:
                 # Only touched, or an image changed: a text that was kept, or a stage that came another way, stands.
                 last = self.queue.text(known.bases.get("source", known.text_id))
-                base = self.queue.add_text(known, source.way, last.images, source.text, last)
+                base = self.queue.add_text(known, source.came_by, last.images, source.text, last)
                 source = source._replace(stage=known.stage, base_id=base.id)
             try:
                 with self.queue.attempt():
@@ -8415,7 +8206,7 @@ class Intake:
     def report(self, source: Source, known: Article | None, cause: str) -> None:
         if known and source.fault:  # its last good text is kept, but must not go out in place of the edit
             self.queue.see_file(source.stamps)
-            self.desk.review(self.queue.update(known, source_fault=source.fault))
+            self.scheduler.review(self.queue.update(known, source_fault=source.fault))
             return
         if self.queue.files_seen([source.key])[source.key].refusal != cause:  # not again at each save
             self.queue.tell(Notice.REFUSED, file=source.label, cause=cause)
@@ -8430,195 +8221,14 @@ def refused_in_inbox(queue: Queue, home: Path) -> dict[str, str]:
     }
 
 
-# == Keeping ===========================================================================================================
+# == File watcher ======================================================================================================
 
 
-class Keeper:
-    """Carries out “keep new”, “keep old” and “keep both”, for a disputed edit or a near copy."""
-
-    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
-        self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
-
-    def keep(self, article: Article, which: str) -> Article:
-        """Answer the question of which text to keep. Returns the article that then matters."""
-        if article.is_live:
-            return self.intake.live.keep(article, which)
-        next_state(article, "schedule")
-        problem = self.desk.standing(article).problem
-        if not problem or KEEP_NEW._replace(label=f"keep {which}", argument=which) not in problem.choices:
-            raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
-        twin = (
-            None if article.dispute.cause else self.desk.twin(article, self.queue.namesakes(article), self.watch.site)
-        )
-        return self.desk.review(
-            self.keep_article(article, twin, which) if twin else self.keep_text(article, which), quietly=True
-        )
-
-    def keep_text(self, article: Article, which: str) -> Article:
-        dispute, bases = article.dispute, dict(article.bases)
-        if which == "both":
-            source = self.as_source(article, dispute.new_id)
-            name = slugify(read_document(source.text).title)
-            second = self.intake.create(source, name if name not in ("", article.slug) else f"{article.slug}-2")
-            self.queue.update(second, is_distinct=True, folder=article.folder)
-            article = self.queue.update(self.queue.get(article.id), is_distinct=True)
-        if which == "new" or dispute.is_overlap:
-            bases[dispute.origin] = dispute.new_id
-        elif dispute.old_id != dispute.before_id:
-            bases[dispute.origin] = dispute.old_id
-        if article.source in self.queue.refusals():  # it was saved meanwhile
-            self.queue.read_again(article.source)
-        text = self.queue.text(article.text_id if which == "new" else dispute.old_id)
-        settled = {"dispute": Dispute(), "bases": bases, "approved_id": text.id, "version": new_version()}
-        return self.queue.update(article, **columns_of(text, article.name), **settled)
-
-    def keep_article(self, article: Article, twin: Twin, which: str) -> Article:
-        if which == "both":
-            if twin.article:
-                self.queue.update(twin.article, is_distinct=True)
-            return self.queue.update(article, is_distinct=True)
-        source, dropped = self.as_source(article, article.text_id), self.queue.move(article, "drop")
-        if which == "old" or not twin.article:
-            return dropped
-        next_state(twin.article, "schedule")
-        return self.intake.take(source, into=self.intake.adopt(twin.article, source, twin.article.name))
-
-    def as_source(self, article: Article, text_id: int) -> Source:
-        _, _, images, data = self.queue.text(text_id)
-        return Source(
-            article.way, article.source, article.name, article.ending, data, images, from_notes=article.from_notes
-        )
-
-
-# == Editing by reply ==================================================================================================
-
-
-class Album(NamedTuple):
-    """The pictures that were last sent together, and their article as it was before the first of them."""
-
-    id: str = ""
-    article_id: int = 0
-    text_id: int = 0
-    last_id: int = 0  # that text with the pictures so far
-    missing: Sequence[str] = ()
-    pictures: Sequence[Mapping[str, Any]] = ()
-
-    @property
-    def sound_pictures(self) -> list[Picture]:
-        return [from_json(Picture, picture) for picture in self.pictures if not picture.get("fault")]
-
-    def spare(self, chosen: Mapping[str, Picture]) -> list[Picture]:
-        return [picture for picture in self.sound_pictures if picture not in chosen.values()]
-
-
-class Upload(NamedTuple):
-    article_id: int = 0
-    at: float = 0
-
-
-ALBUM, LAST_UPLOAD = Fact("album", Album()), Fact("last_upload", Upload())
-
-
-class Editor:
-    """Changes an article's text and images as a reply asks. The author's own file stays as it is."""
-
-    def __init__(self, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
-        self.queue, self.watch, self.desk, self.intake = queue, watch, desk, intake
-
-    def working_text(self, article: Article) -> Text:
-        if article.dispute.cause:
-            raise self.desk.standing(article).problem or Refused(article.dispute.cause)
-        return self.intake.live.working_text(article) if article.is_live else self.queue.text(article.text_id)
-
-    def store(self, article: Article, base_id: int, data: bytes, images: Mapping[str, str] = {}) -> Article:
-        source = Source("chat", "", article.name, article.ending, data, images, stage=article.stage, base_id=base_id)
-        return self.intake.take(source._replace(images={**self.queue.text(base_id).images, **images}), into=article)
-
-    def set_key(self, article: Article, name: str, words: str) -> Article:
-        if not words:
-            raise Refused(f"Put the new {name} after the colon.")
-        if name == "slug" and not (words := slugify(words)):
-            raise Refused("A slug needs letters or digits.")
-        text, outlook = self.working_text(article), self.desk.outlook()
-        edited = set_key(read_document(text.data), name, words, outlook.site, style_for(article, outlook))
-        return self.store_if_fit(article, text, edited)
-
-    def fix(self, article: Article, words: str) -> Article:
-        text = self.working_text(article)
-        return self.store_if_fit(article, text, fix_words(readable(text.data), words))
-
-    def store_if_fit(self, article: Article, base: Text, data: bytes) -> Article:
-        """Refuses a change that would itself keep the article from going out."""
-        before, changed = self.desk.standing(article).problem, self.store(article, base.id, data)
-        problem = self.desk.standing(changed, time_for(article, utc_now())).problem
-        if problem and not before and not isinstance(problem, Doubted):
-            raise problem
-        if changed.state == "scheduled":
-            self.desk.check_time(changed, changed.due_at)
-        return changed
-
-    def missing_images(self, article: Article) -> list[str]:
-        """Those without which it cannot go out, and then those that a theme might want."""
-        problem, site = self.desk.problem_in(article), self.watch.site
-        files = () if article.is_live else self.desk.document(article).files
-        absent = (link for link in files if link not in article.images and not site.like(link))
-        links = [*(problem.links if isinstance(problem, MissingImages) else ()), *absent]
-        return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES)]
-
-    def latest_upload(self) -> Article | None:
-        """The article that a picture is for if it replies to nothing: the one last sent, if that was just now."""
-        article_id, at = self.queue.fact(LAST_UPLOAD)
-        return self.queue.get(article_id) if utc_now().timestamp() - at < STRAIGHT_AFTER.total_seconds() else None
-
-    def note_upload(self, article: Article) -> None:
-        self.queue.set_fact(LAST_UPLOAD, Upload(article.id, utc_now().timestamp()))
-
-    def add_picture(
-        self, article: Article | None, picture: Picture, album_id: str
-    ) -> tuple[Article, Album, dict[str, Picture]]:
-        """An album's parts come one by one, so all of them are matched afresh with each."""
-        album = self.queue.fact(ALBUM)
-        if album_id and album.id == album_id:
-            article = self.queue.get(album.article_id)
-        elif article:
-            album = Album(album_id, article.id, self.working_text(article).id, 0, self.missing_images(article))
-        else:
-            raise Refused("Which article is that for? Send it as a reply to the article's card.")
-        if article.site_path and not article.is_live:
-            raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
-        album = album._replace(pictures=[*album.pictures, by_name(picture)])
-        document = readable(self.queue.text(album.text_id).data)
-        chosen = match_pictures(album.sound_pictures, document.files, album.missing)
-        if chosen:
-            article = self.store_pictures(article, album.last_id or album.text_id, *with_pictures(document, chosen))
-            album = album._replace(last_id=bases_of(article).get("chat", 0))
-        self.queue.set_fact(ALBUM, album)
-        return article, album, chosen
-
-    def append_spare(self, article: Article, last_message_id: str) -> Article:
-        """Link the pictures that were last sent, and that no link was for, at the end of the text."""
-        album, text = self.queue.fact(ALBUM), self.working_text(article)
-        files = readable(self.queue.text(album.text_id).data).files if album.article_id == article.id else []
-        spare = album.spare(match_pictures(album.sound_pictures, files, album.missing))
-        if not spare or str(spare[-1].message_id) != last_message_id:
-            raise Refused("Other pictures have come since. Send these again.")
-        return self.store_pictures(article, text.id, *with_appended(readable(text.data), article.slug, spare))
-
-    def store_pictures(self, article: Article, base_id: int, data: bytes, images: dict[str, str]) -> Article:
-        home = self.desk.config.settings.home
-        check_image_size(sum(stamp_of(home / "images" / it).size for it in set((article.images | images).values())))
-        self.note_upload(article)
-        return self.store(article, base_id, data, images)
-
-
-# == Watcher ===========================================================================================================
-
-
-class Watcher:
+class FileWatcher:
     """Notices what changes on disk: articles' sources, and the inbox."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, intake: Intake) -> None:
-        self.config, self.queue, self.watch, self.desk, self.intake = config, queue, watch, desk, intake
+    def __init__(self, scheduler: Scheduler, intake: Intake) -> None:
+        self.config, self.queue, self.scheduler, self.intake = scheduler.config, scheduler.queue, scheduler, intake
         self.reading: dict[str, asyncio.Task[bool]] = {}
 
     async def step(self) -> float:
@@ -8629,6 +8239,14 @@ class Watcher:
         in_order_of_arrival = sorted(changed, key=changed.__getitem__)
         done = [await self.refresh(path, changed[path], asked_at, seconds=5) for path in in_order_of_arrival]
         return self.config.settings.nap if all(done) else min(self.config.settings.nap, SETTLE_SECONDS / 2 + 0.05)
+
+    async def up_to_date(self, article: Article) -> Article:
+        """For a command: with any edit of its source that no daemon has taken in. Its author says that it is whole."""
+        if article.state in OPEN_STATES and article.came_by == "file":
+            stamp = (await self.changed([article.source])).get(article.source)
+            if stamp and stamp.size:
+                self.intake.follow(await self.intake.read(article.source, systime.monotonic(), COMMAND_LOOK_SECONDS))
+        return self.queue.get(article.id)
 
     async def changed(self, paths: Collection[str]) -> dict[str, Stamp]:
         """Those that are not as they were last read, or whose images are not. One that hangs has not changed."""
@@ -8642,14 +8260,14 @@ class Watcher:
 
     async def is_current(self, article: Article) -> bool:
         """Whether the queue has the latest text of its file, once that has been given a moment to be read."""
-        changed = await self.changed([article.source]) if article.way == "file" else {}
+        changed = await self.changed([article.source]) if article.came_by == "file" else {}
         return not changed or await self.refresh(
             article.source, changed[article.source], systime.monotonic(), DISK_SECONDS
         )
 
     async def refresh(self, path: str, stamp: Stamp, asked_at: float, seconds: float) -> bool:
         """Take in a file that has changed. False while it is still being written, or read."""
-        if not is_settled(stamp):
+        if not is_still(stamp):
             return False
         if path not in self.reading:
             self.reading[path] = asyncio.create_task(self.take_in(path, stamp, asked_at))
@@ -8665,7 +8283,7 @@ class Watcher:
             return await self.lose(path, stamp, asked_at)
         source = await self.intake.read(path, asked_at, CHAT_LOOK_SECONDS)
         stamps = await self.intake.disk.stamps(source.stamps)
-        is_whole = all(stamps.get(file, stamp) == stamp and is_settled(stamp) for file, stamp in source.stamps.items())
+        is_whole = all(stamps.get(file, stamp) == stamp and is_still(stamp) for file, stamp in source.stamps.items())
         if is_whole:
             self.intake.follow(source)
         return is_whole
@@ -8680,69 +8298,14 @@ class Watcher:
                 source = await self.intake.read(other, asked_at, CHAT_LOOK_SECONDS)
                 found = None if source.fault else self.intake.match(source)
                 if found and found.verdict == "renamed" and found.article and found.article.id == known.id:
-                    if not is_settled(beside[other]):
+                    if not is_still(beside[other]):
                         return False
                     self.intake.follow(source)
         with self.queue.transaction():
             if known and self.queue.get(known.id).source_fault:
-                self.desk.review(self.queue.update(self.queue.get(known.id), source_fault=""))
+                self.scheduler.review(self.queue.update(self.queue.get(known.id), source_fault=""))
             self.queue.see_file({path: stamp})
         return True
-
-
-# == Named files =======================================================================================================
-
-
-class NamedFiles:
-    """Takes in the files that a command names. Their author says that they are whole, so they need not settle."""
-
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, intake: Intake, watcher: Watcher) -> None:
-        self.config, self.queue, self.watch, self.intake, self.watcher = config, queue, watch, intake, watcher
-
-    async def up_to_date(self, article: Article) -> Article:
-        """With any edit of its source that no daemon has taken in."""
-        if article.state in OPEN_STATES and article.way == "file":
-            stamp = (await self.watcher.changed([article.source])).get(article.source)
-            if stamp and stamp.size:
-                self.intake.follow(await self.intake.read(article.source, systime.monotonic(), COMMAND_LOOK_SECONDS))
-        return self.queue.get(article.id)
-
-    async def read_named(self, file: str, asked_at: float) -> Source:
-        folder, name = os.path.split(text_of_bundle(os.path.abspath(file)))
-        return await self.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
-
-    async def add(self, file: str, stage: str, asked_at: float) -> tuple[Article, str]:
-        """The article that the file is, and a warning or ""."""
-        source, warning = await self.in_checkout(await self.read_named(file, asked_at), asked_at)
-
-        def take() -> Article:
-            self.queue.see_file(source.stamps, digest_of(source.text))
-            return self.intake.take(source._replace(stage=stage, is_meant=True))
-
-        try:
-            return await self.watch.attempt(take, COMMAND_LOOK_SECONDS), warning
-        except Refused:
-            if known := self.queue.from_source(source.way, source.key):
-                await self.up_to_date(known)  # as the daemon would in a moment
-            raise
-
-    async def in_checkout(self, source: Source, asked_at: float) -> tuple[Source, str]:
-        """A file among the posts of the author's checkout stands for the draft that was pushed, if one was."""
-        settings = self.config.settings
-        inside = source.key.removeprefix(os.path.realpath(settings.site_name) + "/")
-        if inside == source.key or source.fault or not has_post_at(self.watch.site, inside, settings.path):
-            return source, ""
-        await self.watch.look_since(asked_at, COMMAND_LOOK_SECONDS)
-        if draft := self.queue.from_source("site", inside):
-            pushed = source_named("site", inside, self.queue.text(draft.bases.get("source", draft.text_id)).data)
-            differs = f"{source.label} differs from the draft in the site. What goes out is the latest text pushed."
-            return pushed, differs if pushed.text.split() != source.text.split() else ""
-        if inside in self.watch.site.files:
-            raise Refused("It is already published in the site, and never goes out again.")
-        return source, (
-            f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
-            "your next pull. Push it as a draft, or move it out of the checkout."
-        )
 
 
 # == Reading a build ===================================================================================================
@@ -8843,15 +8406,15 @@ def omitted_images(page: Path, document: Document) -> list[str]:
     return [file for file in files if "raw HTML omitted" in html and posixpath.basename(file) not in html]
 
 
-def judge(tree: Path, since_ns: int, setup: Setup, text: bytes, title: str, slug: str) -> Proof:
+def judge(tree: Path, since_ns: int, config: SiteConfig, text: bytes, title: str, slug: str) -> Proof:
     """What a build that went well has made of the post with this text. It reads many files, so call it in a thread."""
-    document, root = read_markdown(text.decode()), tree / setup.root
+    document, root = read_markdown(text.decode()), tree / config.root
     page = find_page(built_pages(tree, since_ns), root, title, slug, openings(document))
     if not page:
         return Proof(
             fault="The site builds, but makes no page with its title and opening words. Does a setting hide it?"
         )
-    if missing := missing_images(page, root, setup.base, document.text):
+    if missing := missing_images(page, root, config.base, document.text):
         return Proof(fault=f"Its page is built, but without the image {shorten(', '.join(missing), 300)}.")
     if omitted := omitted_images(page, document):
         return Proof(
@@ -8868,15 +8431,10 @@ class BuildFault(NamedTuple):
 
     command: str = ""
     cause: str = ""
+    can_run: bool = True
 
 
 BUILD_FAULT = Fact("build_fault", BuildFault())
-NO_BUILD_COMMAND = "The build command cannot be run"
-
-
-def build_fault(queue: Queue, settings: Settings) -> str:
-    fault = queue.fact(BUILD_FAULT)
-    return fault.cause if fault.command == shlex.join(settings.build) else ""
 
 
 class Workshop:
@@ -8884,13 +8442,15 @@ class Workshop:
 
     def __init__(self, settings: Settings, site: Site, publisher: Publisher) -> None:
         self.settings, self.site, self.publisher, self.tree = settings, site, publisher, settings.home / "build"
-        self.began_ns = 0
+        self.began_ns, self.can_run = 0, True
         self.earlier: Sequence[Change] = ()  # these are in every build
 
     async def build(self, change: Change | None) -> str:
         """Build the site, with the change if there is one. Returns what went wrong, or "". Raises SiteFault."""
         self.stop_orphan()
-        await ask(self.publisher.check_out(self.site, self.tree, [self.site.setup.root + it for it in OUTPUT_FOLDERS]))
+        await call_publisher(
+            self.publisher.check_out(self.site, self.tree, [self.site.config.root + it for it in OUTPUT_FOLDERS])
+        )
         for each in filter(None, (*self.earlier, change)):
             await in_thread(partial(self.apply, each))
         command = (os.path.expanduser(self.settings.build[0]), *self.settings.build[1:])
@@ -8900,7 +8460,8 @@ class Workshop:
             try:
                 child = Child(command, self.tree, child_environment(self.settings.token), keep_open=[pid_file.fileno()])
             except (OSError, ValueError) as error:
-                raise SiteFault(f"{NO_BUILD_COMMAND}: {command[0]}: {getattr(error, 'strerror', error)}.") from None
+                self.can_run, cause = False, getattr(error, "strerror", error)
+                raise SiteFault(f"The build command cannot be run: {command[0]}: {cause}.") from None
             print(child.process.pid, file=pid_file, flush=True)
             result = await child.finish(BUILD_SECONDS)
         if result.code is None:
@@ -8933,7 +8494,7 @@ class Workshop:
         return await self.judge(text, title, slug) if text else Proof()
 
     async def judge(self, text: bytes, title: str, slug: str) -> Proof:
-        return await in_thread(partial(judge, self.tree, self.began_ns, self.site.setup, text, title, slug))
+        return await in_thread(partial(judge, self.tree, self.began_ns, self.site.config, text, title, slug))
 
 
 def lasting_address(article: Article) -> str:
@@ -8960,8 +8521,14 @@ def may_be_mended(article: Article, settings: Settings, revision: str) -> bool:
 class Prover:
     """Has each scheduled text built, the one that is due soonest first."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk, live: LivePosts) -> None:
-        self.config, self.queue, self.watch, self.desk, self.live = config, queue, watch, desk, live
+    def __init__(self, scheduler: Scheduler, live: LivePosts) -> None:
+        self.config, self.queue, self.watch, self.scheduler, self.live = (
+            scheduler.config,
+            scheduler.queue,
+            scheduler.watch,
+            scheduler,
+            live,
+        )
 
     def wanted(self) -> list[Article]:
         """In order. What had no verdict at all comes before what a change in the site may have mended."""
@@ -8969,7 +8536,7 @@ class Prover:
         if not settings.build:
             return []
         waiting = self.queue.in_state(*OPEN_STATES, *REVISING_STATES)
-        published = map(self.queue.get, {chore.article_id for chore in self.queue.chores()})
+        published = map(self.queue.get, {pending.article_id for pending in self.queue.pending_jobs()})
         new = [it for it in waiting if awaits_build(it, settings)]
         new += [it for it in published if it.state == "published" and lacks_address(it, settings)]
         new.sort(key=lambda it: (not self.is_urgent(it), it.planned_publish_at or it.held_from or far))
@@ -9004,12 +8571,12 @@ class Prover:
 
     async def prove(self, article: Article) -> Proof:
         """Build it now, and store the verdict."""
-        await self.desk.read_ahead(article)
+        await self.scheduler.read_ahead(article)
         if self.watch.age >= TRUST_SITE_FOR or article.state in REVISING_STATES:
             await self.watch.look()
         if article.state in REVISING_STATES:
             with suppress(SiteFault):
-                await ask(self.live.read(article.id))
+                await call_publisher(self.live.read(article.id))
             article = self.queue.get(article.id)
         async with taking_turns(self.config.settings.home / "build.lock"):
             settings, site = self.config.settings, self.watch.site
@@ -9022,7 +8589,11 @@ class Prover:
                 proof = Proof(obstacle=str(refusal))
         proof = proof._replace(of=proof_key(article, settings), revision=site.revision)
         with self.queue.transaction():
-            self.record(self.queue.get(article.id), proof)
+            self.record(
+                self.queue.get(article.id),
+                proof,
+                BuildFault(shlex.join(settings.build), proof.obstacle, workshop.can_run),
+            )
         return proof
 
     async def try_out(self, article: Article, workshop: Workshop) -> Proof:
@@ -9030,7 +8601,10 @@ class Prover:
             return Proof(obstacle=f"The site cannot be built: {self.watch.health.fault}")
         now = utc_now()
         try:
-            post, doubts = self.desk.preview(article, now), self.desk.preview(article, time_for(article, now)).doubts
+            post, doubts = (
+                self.scheduler.preview(article, now),
+                self.scheduler.preview(article, time_for(article, now)).doubts,
+            )
         except Refused:  # preflight tells of this, if it also holds for the article's own day
             return Proof()
         workshop.earlier = [] if article.is_live else list(self.earlier(article, now))
@@ -9053,7 +8627,7 @@ class Prover:
             verdict = verdict_on(other, self.config.settings)
             if (other.due_at, other.id) < (at, article.id) and verdict and verdict.address:
                 with suppress(Refused):
-                    post = self.desk.preview(other, now)._replace(path=self.desk.preview(other).path)
+                    post = self.scheduler.preview(other, now)._replace(path=self.scheduler.preview(other).path)
                     yield change_for(other, post, self.watch.site, now)
 
     async def find_address(self, article: Article, workshop: Workshop) -> Proof:
@@ -9063,22 +8637,22 @@ class Prover:
                 found = await workshop.judge((workshop.tree / article.path).read_bytes(), article.title, article.slug)
         return Proof(address=found.address)
 
-    def record(self, article: Article, proof: Proof) -> None:
+    def record(self, article: Article, proof: Proof, fault: BuildFault) -> None:
         if proof.of != proof_key(article, self.config.settings):  # it has changed meanwhile
             return
         address = proof.address if article.state == "published" else article.address
         before, article = article.proof, self.queue.update(article, proof=proof, address=address)
-        settings = self.config.settings
-        if proof.obstacle and not build_fault(self.queue, settings):
+        known = self.queue.fact(BUILD_FAULT)
+        if proof.obstacle and not (known.cause and known.command == fault.command):
             self.queue.tell(Notice.UNPROVED, article, cause=proof.obstacle)
-        self.queue.set_fact(BUILD_FAULT, BuildFault(shlex.join(settings.build), proof.obstacle))
+        self.queue.set_fact(BUILD_FAULT, fault)
         if proof.fault and article.held_for == "build" and article.held_from and before.of != proof.of:
             planned = say_time(article.held_from, self.config.settings.timezone)
             self.queue.tell(Notice.HELD, article, planned=planned, cause=proof.fault)
-        self.desk.review(article)
+        self.scheduler.review(article)
 
 
-# == The web ===========================================================================================================
+# == Follow-ups ========================================================================================================
 
 
 class Failed(Exception):
@@ -9106,21 +8680,19 @@ async def fetch_page(url: str, form: bytes | None = None) -> tuple[str, str]:
         return await asyncio.wait_for(in_thread(fetch), PAGE_SECONDS)
     except (OSError, HTTPException, ValueError) as error:
         cause = error if hasattr(error, "code") else getattr(error, "reason", error)
-        raise Failed(shorten(one_line(str(cause)), 200) or "no answer") from None
+        raise Failed(shorten(one_line(str(cause)), 200) or "no answer") from error
 
 
 def url_of(article: Article, settings: Settings, site: Site) -> str:
     """ "" if that is not known."""
     if settings.url and "{slug}" not in settings.url:
-        base = "" if urlsplit(settings.url).path.strip("/") else site.setup.base
+        base = "" if urlsplit(settings.url).path.strip("/") else site.config.base
         address = article.address or lasting_address(article)
         return address and settings.url.rstrip("/") + base + address
     dated = dated_at(time_for(article, utc_now()), settings.timezone)
     day = day_of(dated, site.builders_zone) if article.has_builders_day else dated.date()
     return fill_in(settings.url, day, slug=quote(article.slug))
 
-
-# == Follow-ups ========================================================================================================
 
 Moment = Literal["changed", "pushed", "live"]  # the first is after corrections and take-downs too
 
@@ -9132,7 +8704,7 @@ class Job(NamedTuple):
     settings: Settings
     url: str  # the post's address; "" without the `url` setting
     change: str  # "publish", "update" or "unpublish"
-    details: Mapping[str, str]  # as a Chore has them
+    details: Mapping[str, str]  # as a PendingJob has them
     queue: Queue
     watch: SiteWatch
 
@@ -9158,7 +8730,7 @@ def follow_up(
 def begin_follow_ups(job: Job, *moments: Moment) -> None:
     for kind, it in FOLLOW_UPS.items():
         if it.after in moments and (not it.needs or getattr(job.settings, it.needs)):
-            job.queue.add_chore(job.article, kind, job.change, job.details)
+            job.queue.add_job(job.article, kind, job.change, job.details)
 
 
 class FollowUps:
@@ -9172,15 +8744,15 @@ class FollowUps:
     async def step(self) -> float:
         for key in [key for key, task in self.tasks.items() if task.done()]:
             self.tasks.pop(key).result()
-        now, chores = utc_now(), self.queue.chores()
-        for chore in chores:
-            key = (chore.article_id, chore.kind)  # those of one article's changes take turns
-            is_being_run = chore.started_at and (now - chore.started_at).total_seconds() < HOOK_SECONDS + 10
-            if key in self.tasks or is_being_run or self.next_try.get(chore.id, now) > now:
+        now, pending_jobs = utc_now(), self.queue.pending_jobs()
+        for pending in pending_jobs:
+            key = (pending.article_id, pending.kind)  # those of one article's changes take turns
+            is_being_run = pending.started_at and (now - pending.started_at).total_seconds() < HOOK_SECONDS + 10
+            if key in self.tasks or is_being_run or self.next_try.get(pending.id, now) > now:
                 continue
-            if not lacks_address(self.queue.get(chore.article_id), self.config.settings):
-                self.tasks[key] = asyncio.create_task(self.run(chore))
-        return 1 if chores else LONGEST_NAP
+            if not lacks_address(self.queue.get(pending.article_id), self.config.settings):
+                self.tasks[key] = asyncio.create_task(self.run(pending))
+        return 1 if pending_jobs else LONGEST_NAP
 
     async def finish(self, seconds: float) -> None:
         """Run what is due, and give it this long."""
@@ -9189,48 +8761,48 @@ class FollowUps:
             while await self.step() and self.tasks:
                 await asyncio.gather(*self.tasks.values())
 
-        await finishes(run_all(), seconds)
+        await finishes_within(run_all(), seconds)
 
-    async def run(self, chore: Chore) -> None:
-        settings, article, kind = self.config.settings, self.queue.get(chore.article_id), FOLLOW_UPS.get(chore.kind)
+    async def run(self, pending: PendingJob) -> None:
+        settings, article, kind = self.config.settings, self.queue.get(pending.article_id), FOLLOW_UPS.get(pending.kind)
         is_down = kind and kind.after != "changed" and not article.published_at
         if not kind or is_down or (kind.needs and not getattr(settings, kind.needs)):
-            self.queue.end_chore(chore)
+            self.queue.end_job(pending)
             return
-        if not kind.retry_for and not chore.started_at and not self.queue.start_chore(chore):
+        if not kind.retry_for and not pending.started_at and not self.queue.start_job(pending):
             return  # another process was quicker
-        url = chore.details.get("url") or url_of(article, settings, self.watch.site)
-        job = Job(article, settings, url, chore.change, chore.details, self.queue, self.watch)
+        url = pending.details.get("url") or url_of(article, settings, self.watch.site)
+        job = Job(article, settings, url, pending.change, pending.details, self.queue, self.watch)
         failure: Failed | None = Failed("DVLAW was stopped while it ran")
         try:
-            if not chore.started_at:
+            if not pending.started_at:
                 await kind.run(job)
                 failure = None
         except Failed as error:
             failure = error
         except Exception as error:
-            log.exception("The follow-up %s went wrong", chore.kind)
+            log.exception("The follow-up %s went wrong", pending.kind)
             failure = Failed(str(error) or type(error).__name__)
         finally:
-            self.settle(chore, kind, job, failure)
+            self.settle(pending, kind, job, failure)
 
-    def settle(self, chore: Chore, kind: FollowUp, job: Job, failure: Failed | None) -> None:
-        key, waited, cause = chore.id, utc_now() - chore.since, str(failure or "")
+    def settle(self, pending: PendingJob, kind: FollowUp, job: Job, failure: Failed | None) -> None:
+        key, waited, cause = pending.id, utc_now() - pending.since, str(failure or "")
         if failure and not failure.for_good and kind.retry_for and waited < kind.retry_for:
             self.next_try[key] = utc_now() + min(max(waited / 4, timedelta(seconds=1)), timedelta(seconds=30))
             return
         self.next_try.pop(key, None)
         with self.queue.transaction():
-            if not self.queue.end_chore(chore):
+            if not self.queue.end_job(pending):
                 return
             if cause:
-                details = {"job": chore.kind, "cause": cause, "url": job.url, "span": say_span(waited)}
+                details = {"job": pending.kind, "cause": cause, "url": job.url, "span": say_span(waited)}
                 self.queue.tell(
-                    Notice.NOT_CORRECTED if chore.kind == "live" and job.change == "update" else kind.failure,
+                    Notice.NOT_CORRECTED if pending.kind == "live" and job.change == "update" else kind.failure,
                     job.article,
                     **details,
                 )
-            elif chore.kind == "live":
+            elif pending.kind == "live":
                 url = url_of(self.queue.get(job.article.id), job.settings, self.watch.site) or job.url
                 self.queue.tell(
                     Notice.LIVE if job.change == "publish" else Notice.CORRECTION_LIVE, job.article, url=url
@@ -9271,13 +8843,13 @@ async def run_after_publish(job: Job) -> None:
 @follow_up("wrap_up", after="changed", retry_for=LIVE_WITHIN, failure=Notice.COPY_FAILED)
 async def wrap_up(job: Job) -> None:
     try:
-        await ask(job.watch.publisher.wrap_up(job.watch.site))
+        await call_publisher(job.watch.publisher.wrap_up(job.watch.site))
     except SiteFault as fault:
         raise Failed(str(fault), for_good=fault.kind == "lasting") from None
 
 
 def new_words(old: Document, new: Document) -> str:
-    """A few runs of words, one to a line, by which a page shows that it has the new text. "-" marks one that is gone."""
+    """A few runs of words, a line each, by which a page shows that it has the new text. "-" marks one that is gone."""
 
     def runs(document: Document) -> dict[str, None]:
         plain = PLAIN_RUN.findall(f"{document.title}|{MARKUP.sub('|', document.prose)}".replace("\n", "|"))
@@ -9342,8 +8914,14 @@ FLAGGED = re.compile(rb"""(?mi)^["']?(draft\W+(true|yes|on)|published\W+(false|n
 class SiteFollower:
     """Has the queue follow what a look has found: our own posts, drafts, and what the author has done by hand."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, intake: Intake) -> None:
-        self.config, self.queue, self.watch, self.intake, self.live = config, queue, watch, intake, intake.live
+    def __init__(self, scheduler: Scheduler, intake: Intake) -> None:
+        self.config, self.queue, self.watch, self.intake, self.live = (
+            scheduler.config,
+            scheduler.queue,
+            scheduler.watch,
+            intake,
+            intake.live,
+        )
 
     def land(self, uid: str, landing: Landing, site: Site, texts: Mapping[str, bytes]) -> None:
         """The change with this id is on the site. One that this queue never sent is a later copy's, and old news."""
@@ -9387,7 +8965,7 @@ class SiteFollower:
         if change == "publish":
             begin_follow_ups(job, "pushed", "pushed" if settings.url else "live")
         elif is_checked:
-            self.queue.add_chore(article, "live", change, details)
+            self.queue.add_job(article, "live", change, details)
 
     def corrected(self, article: Article, landing: Landing, address: str, site: Site) -> Article:
         if article.source in self.queue.refusals():  # it may have been refused for this very text
@@ -9458,7 +9036,7 @@ class SiteFollower:
                 self.live.lose(article, site, "It was taken down.")
 
     def is_that_post(self, article: Article, path: str, page: Page, known: Site) -> bool:
-        """Whether a waiting article has been put there by hand: as it is, as it was, or with the site's last touches."""
+        """Whether a waiting article has been put there by hand: as it is, as it was, or with some last touches."""
         if article.former.path == path or article.slug != page.slug or article.gist == page.gist:
             return article.title == page.title and (article.former.path == path or article.slug == page.slug)
         is_fresh = article.title == page.title and bool(known.origin) and path not in known.files
@@ -9473,7 +9051,7 @@ class SiteFollower:
             if known.files.get(path) == site.files[path]:  # it was refused when it was pushed
                 return
         if flags and not site.is_hidden(path) and not (path in known.pages and known.is_draft(path)):
-            self.queue.tell(Notice.PUBLIC, file=path, generator=site.setup.generator, flag=flags[0])
+            self.queue.tell(Notice.PUBLIC, file=path, generator=site.config.generator, flag=flags[0])
         self.intake.follow(source)
 
     def drop_deleted(self, site: Site, known: Site) -> None:
@@ -9481,7 +9059,7 @@ class SiteFollower:
         for article in self.queue.in_state(*OPEN_STATES):
             is_deleted = article.site_path in known.files and article.site_path not in site.files
             if is_deleted and "drop" in MOVES[article.state]:
-                self.queue.tell(Notice.VANISHED, self.queue.move(article, "drop", way="", source="", gist=""))
+                self.queue.tell(Notice.VANISHED, self.queue.move(article, "drop", came_by="", source="", gist=""))
 
     def list_drafts(self, found: Sequence[Article]) -> None:
         """Those of the first look get one message, in place of a card each."""
@@ -9495,25 +9073,6 @@ class SiteFollower:
 # == App ===============================================================================================================
 
 
-class App(NamedTuple):
-    """The parts that every command and loop is made from. Each uses only those before it."""
-
-    queue: Queue
-    config: Config
-    watch: SiteWatch
-    desk: Desk
-    pauser: Pauser
-    planner: Planner
-    intake: Intake
-    keeper: Keeper
-    editor: Editor
-    live: LivePosts
-    follower: SiteFollower
-    watcher: Watcher
-    files: NamedFiles
-    prover: Prover
-
-
 WAS_UPGRADED = Fact("was_upgraded", False)  # set by a migration
 
 
@@ -9521,45 +9080,34 @@ def finish_upgrade(queue: Queue, home: Path) -> None:
     """What SQL cannot do: clean the images that are queued as this release does, and read the texts as it does."""
 
     @cache
-    def cleaned(digest: str, way: str) -> str:
+    def cleaned(digest: str, came_by: str) -> str:
         copy = home / "images" / digest
-        return keep_copy(copy.read_bytes(), home, way) if copy.exists() else digest
+        return keep_copy(copy.read_bytes(), home, came_by) if copy.exists() else digest
 
     with queue.transaction():
         for text in queue.texts_with_images():
-            queue.relabel(text._replace(images={link: cleaned(it, text.way) for link, it in text.images.items()}))
+            queue.relabel(text._replace(images={link: cleaned(it, text.came_by) for link, it in text.images.items()}))
         for article in queue.in_state(*OPEN_STATES):
             columns = columns_of(queue.text(article.text_id), article.name)
-            queue.update(article, images=columns["images"], links=columns["links"], revision=article.revision)
+            queue.update(article, **{it: columns[it] for it in ("images", "links", "keys")}, revision=article.revision)
         queue.set_fact(WAS_UPGRADED, False)
 
 
-def assemble(settings: Settings, queue: Queue) -> App:
-    if queue.fact(WAS_UPGRADED):
-        finish_upgrade(queue, settings.home)
-    config = Config(settings, queue)
-    watch = SiteWatch(config, queue)
-    desk = Desk(config, queue, watch)
-    live = LivePosts(config, queue, watch, desk)
-    intake = Intake(config, queue, watch, desk, live)
-    watcher, follower = Watcher(config, queue, watch, desk, intake), SiteFollower(config, queue, watch, intake)
-    watch.follow(follower.follow)
-    return App(
-        queue,
-        config,
-        watch,
-        desk,
-        Pauser(queue, desk),
-        Planner(queue, watch, desk),
-        intake,
-        Keeper(queue, watch, desk, intake),
-        Editor(queue, watch, desk, intake),
-        live,
-        follower,
-        watcher,
-        NamedFiles(config, queue, watch, intake, watcher),
-        Prover(config, queue, watch, desk, live),
-    )
+class App:
+    """What every verb and loop works with. Each of these uses only those before it."""
+
+    def __init__(self, settings: Settings, queue: Queue) -> None:
+        if queue.fact(WAS_UPGRADED):
+            finish_upgrade(queue, settings.home)
+        self.queue, self.config = queue, Config(settings, queue)
+        self.watch = SiteWatch(self.config, queue)
+        self.scheduler = Scheduler(self.config, queue, self.watch)
+        self.live = LivePosts(self.scheduler)
+        self.intake = Intake(self.scheduler, self.live)
+        self.file_watcher = FileWatcher(self.scheduler, self.intake)
+        self.prover = Prover(self.scheduler, self.live)
+        self.follower = SiteFollower(self.scheduler, self.intake)
+        self.watch.follower = self.follower.follow
 
 
 # == Rehearsal =========================================================================================================
@@ -9568,8 +9116,8 @@ def assemble(settings: Settings, queue: Queue) -> App:
 class Rehearsal:
     """Keeps the view of the site fresh, and gets ready for what is nearly due. A publish never waits for it."""
 
-    def __init__(self, config: Config, queue: Queue, watch: SiteWatch, desk: Desk) -> None:
-        self.config, self.queue, self.watch, self.desk = config, queue, watch, desk
+    def __init__(self, app: App) -> None:
+        self.config, self.queue, self.watch, self.scheduler = app.config, app.queue, app.watch, app.scheduler
         self.checked: set[str] | None = None  # the version of each schedule that the last check of the site was for
         self.failed: tuple[str, datetime] | None = None  # which site that check failed on, and when
         self.reviewed: Site | None = None  # the view that all schedules were last checked against
@@ -9582,13 +9130,13 @@ class Rehearsal:
         coming = [it for it in scheduled if now < it.due_at <= now + REHEARSE_AHEAD and not it.attempts]
         if self.queue.linking_ahead():
             with self.queue.transaction():
-                self.desk.review_links()
+                self.scheduler.review_links()
         in_doubt = any(it.claimed_at and abs(now - it.claimed_at) < DOUBT_FOR for it in articles)
         try:
             await self.check_site(coming, closely=bool(coming) or in_doubt)
             if self.watch.health.fault == "":
                 await self.review_all()
-                await self.build_ahead(coming[:1])  # the others will be built on this one
+                await self.prepare_commit(coming[:1])  # the others will be built on this one
         except SiteFault as fault:
             if fault.kind != "moved":
                 self.checked, self.failed = {it.version for it in coming}, (self.watch.origin, utc_now())
@@ -9611,7 +9159,7 @@ class Rehearsal:
             await self.watch.rehearse(None)
         with self.queue.transaction():
             for article in coming:
-                self.desk.review(self.queue.get(article.id))
+                self.scheduler.review(self.queue.get(article.id))
         self.checked, self.failed = versions, None
 
     async def review_all(self) -> None:
@@ -9621,24 +9169,24 @@ class Rehearsal:
             return
         for article in self.queue.in_state("scheduled", "held"):
             if article.state == "scheduled" or article.held_for:
-                await self.desk.read_ahead(article)
+                await self.scheduler.read_ahead(article)
                 with self.queue.transaction():
                     self.review(self.queue.get(article.id))
         self.reviewed = site
 
     def review(self, article: Article) -> None:
         if article.state != "scheduled":
-            self.desk.review(article)
-        elif article.due_at > utc_now() + REHEARSE_AHEAD and (problem := self.desk.standing(article).problem):
+            self.scheduler.review(article)
+        elif article.due_at > utc_now() + REHEARSE_AHEAD and (problem := self.scheduler.standing(article).problem):
             planned = say_time(article.due_at, self.config.settings.timezone)
             self.queue.tell_once(Notice.IN_THE_WAY, article, planned=planned, cause=str(problem))
 
-    async def build_ahead(self, articles: Iterable[Article]) -> None:
+    async def prepare_commit(self, articles: Iterable[Article]) -> None:
         for article in articles:
-            await self.desk.read_ahead(article)
-            standing = self.desk.standing(self.queue.get(article.id))
+            await self.scheduler.read_ahead(article)
+            standing = self.scheduler.standing(self.queue.get(article.id))
             if standing.article.state == "scheduled" and standing.post and not standing.problem:
-                change = change_for(standing.article, standing.post, standing.outlook.site, standing.article.due_at)
+                change = change_for(standing.article, standing.post, standing.snapshot.site, standing.article.due_at)
                 await self.watch.rehearse(change)
 
     def warn(self, coming: Iterable[Article], fault: SiteFault) -> None:
@@ -9648,7 +9196,7 @@ class Rehearsal:
                 self.queue.tell_once(Notice.AT_RISK, article, planned=planned, cause=str(fault))
 
 
-# == Backlog ===========================================================================================================
+# == Sweep =============================================================================================================
 
 
 class Reading(NamedTuple):
@@ -9701,8 +9249,6 @@ class Backlog:
         return (utc_now() - self.reachable_since).total_seconds() if self.reachable_since else -1
 
 
-# == Sweep =============================================================================================================
-
 MOMENT = 0.2  # seconds until the sweep looks again at something that it has to wait for
 
 
@@ -9710,9 +9256,8 @@ class Sweep:
     """The one path by which anything is published."""
 
     def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None) -> None:
-        self.config, self.queue, self.watch, self.desk = app.config, app.queue, app.watch, app.desk
-        self.pauser, self.watcher, self.holds_up = app.pauser, app.watcher, holds_up
-        self.live, self.follower = app.live, app.follower
+        self.config, self.queue, self.watch, self.scheduler = app.config, app.queue, app.watch, app.scheduler
+        self.file_watcher, self.live, self.follower, self.holds_up = app.file_watcher, app.live, app.follower, holds_up
         self.stopping = self.is_sending = False
         self.lost_on = ""  # the revision on which the latest race was lost
         self.rejections: Counter[str] = Counter()  # of unknown cause, by the version of the schedule
@@ -9739,7 +9284,7 @@ class Sweep:
                 if not await self.dispatch(article):
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
-            self.pauser.end_if_over(queued)
+            self.end_pause(queued)
         waits = [
             MOMENT if it.id in waiting or self.stopping else (it.due_at - utc_now()).total_seconds() for it in queued
         ]
@@ -9794,7 +9339,7 @@ class Sweep:
     async def look_for(self, article: Article) -> SiteFault | None:
         try:
             if not (fault := await self.watch.look()) and article.is_live:
-                await ask(self.live.read(article.id))
+                await call_publisher(self.live.read(article.id))
         except SiteFault as error:
             return error
         return fault
@@ -9804,24 +9349,26 @@ class Sweep:
             return not self.stopping
         is_held_up = await self.waiting_on_site(self.holds_up(article)) if self.holds_up else False
         if is_held_up or any(
-            it.is_earlier for it in self.desk.upcoming(article, self.desk.outlook(), article.planned_at)
+            it.is_earlier for it in self.scheduler.upcoming(article, self.scheduler.snapshot(), article.planned_at)
         ):
             return False
-        if not await self.watcher.is_current(article):
+        if not await self.file_watcher.is_current(article):
             since = self.being_written.setdefault(article.id, utc_now())
             if abs(utc_now() - since) < ON_TIME:  # after that, its last whole text goes out
                 return False
         self.being_written.pop(article.id, None)
-        return await self.desk.read_ahead(article, DISK_SECONDS) and article.due_at <= utc_now() and not self.stopping
+        return (
+            await self.scheduler.read_ahead(article, DISK_SECONDS) and article.due_at <= utc_now() and not self.stopping
+        )
 
     def claim(self, due: Article, fault: SiteFault | None) -> tuple[Article, Change] | None:
         """None if the article has changed its time, or cannot go now and has been moved on."""
-        article, outlook = self.queue.get(due.id), self.desk.outlook()
-        now, zone = outlook.now, outlook.zone
+        article, snapshot = self.queue.get(due.id), self.scheduler.snapshot()
+        now, zone = snapshot.now, snapshot.zone
         if article.state != due.state or article.due_at != due.due_at:
             return None
         if not article.is_live and (
-            self.pauser.hold_if_covered(article) or self.expire_if_late(article, now) or self.defer_if_full(article)
+            self.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article)
         ):
             return None
         if fault:  # an earlier try at a correction may have landed, so that cannot be given up
@@ -9830,16 +9377,36 @@ class Sweep:
             return None
         is_same_day = day_of(now, zone) == day_of(article.due_at, zone) and not article.is_live
         at = time_for(article, now) if is_same_day else now  # if it is on time, that is the time that was rehearsed
-        standing = self.desk.standing(article, at, outlook)
+        standing = self.scheduler.standing(article, at, snapshot)
         if standing.post and not standing.problem:
             return self.queue.move(article, "claim", claimed_at=now), change_for(
-                article, standing.post, outlook.site, at
+                article, standing.post, snapshot.site, at
             )
         if article.is_live:
             self.set_back(article, SiteFault(str(standing.problem), "lasting"))
         else:
-            self.desk.hold_for(article, standing.problem or Refused("It cannot be made into a post."))
+            self.scheduler.hold_for(article, standing.problem or Refused("It cannot be made into a post."))
         return None
+
+    def hold_if_paused(self, article: Article) -> bool:
+        """A pause rings for the first article that it holds, and not for the others."""
+        pause = self.queue.fact(PAUSE)
+        if not pause.covers(article.due_at):
+            return False
+        cause = "It came due while publishing was paused. Once that is over, /resume offers it a new time."
+        self.scheduler.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
+        self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
+        return True
+
+    def end_pause(self, queued: Iterable[Article]) -> None:
+        """Once it is over, but not before all that came due in it has been held."""
+        pause = self.queue.fact(PAUSE)
+        is_over = pause.is_on and not pause.covers(utc_now())
+        if is_over and not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
+            with self.queue.transaction():
+                self.queue.set_fact(PAUSE, Pause())
+                self.queue.redraw()
+                self.queue.tell(Notice.RESUMED)
 
     def expire_if_late(self, article: Article, now: datetime) -> bool:
         settings = self.config.settings
@@ -9853,7 +9420,7 @@ class Sweep:
         return True
 
     def defer_if_full(self, article: Article) -> bool:
-        table, planned = self.desk.timetable(), article.planned_at
+        table, planned = self.scheduler.timetable(), article.planned_at
         now, zone, taken = table.now, table.zone, table.out_times
         if now - planned >= ON_TIME:  # a late article yields to those that still have their own time today
             tomorrow = start_of(day_of(now, zone) + timedelta(days=1), zone)
@@ -9928,18 +9495,16 @@ def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) ->
 
 # == Health ============================================================================================================
 
-CHANNEL_RIGHTS, COMMITTER = Fact("channel_rights", ""), Fact("committer", "")
-BOT_NAME, POLL_FAULT = Fact("bot", ""), Fact("poll_fault", "")  # set under Listener
-SEND_FAULT = Fact("send_fault", "")  # set under Outbox
-HAS_NO_CHAT = Fact("has_no_chat", False)  # set under Daemon
-TOKEN_REFUSED = "The token is refused. Get a new one from @BotFather, and restart DVLAW."
-DAEMON_HAS_NO_TOKEN = "The daemon was started without the token. Put it in dvlaw.toml, and restart DVLAW."
-
 
 class Check(NamedTuple):
-    name: str
-    text: str
+    name: str = ""
+    text: str = ""
     ok: bool = True  # False: this would stop a publish
+
+
+WHO_AND_WHERE = Fact("who_and_where", dict[str, str]())  # what `ask_for_status` has found
+BOT_NAME, HAS_NO_CHAT = Fact("bot", ""), Fact("has_no_chat", False)  # set by the Listener, and by the Daemon
+POLL_FAULT, SEND_FAULT = Fact("poll_check", Check()), Fact("send_check", Check())  # set by their Setbacks
 
 
 def seconds_since(mark: Path) -> float:
@@ -9956,102 +9521,116 @@ def is_disk_full(home: Path) -> bool:
     return seconds_since(home / "disk-trouble") < 5 or shutil.disk_usage(home).free < MIB
 
 
-def say_pause(outlook: Outlook) -> str:
+def say_pause(snapshot: Snapshot) -> str:
     end = (
-        say_time(datetime.fromtimestamp(outlook.pause.until, UTC), outlook.zone)
-        if outlook.pause.until
+        say_time(datetime.fromtimestamp(snapshot.pause.until, UTC), snapshot.zone)
+        if snapshot.pause.until
         else "you resume"
     )
     return f"⏸ Publishing is paused: until {end}, whatever comes due is held."
+
+
+async def ask_about_channel(settings: Settings) -> str:
+    """Over plain HTTP, since a command must not wait for aiogram to load."""
+    form = urlencode({"chat_id": settings.channel, "user_id": settings.token.partition(":")[0]}).encode()
+    try:
+        answer, _ = await fetch_page(f"{settings.api_url.rstrip('/')}/bot{settings.token}/getChatMember", form)
+        may_post = bool(json.loads(answer)["result"].get("can_post_messages"))
+    except (Failed, ValueError, LookupError, TypeError, AttributeError) as error:
+        if getattr(error.__cause__, "code", 0) not in (400, 403):
+            return "could not be checked"
+        may_post = False
+    return "the bot may post there" if may_post else "the bot may not post there. Make it an admin who may"
 
 
 def say_places(timetable: Timetable) -> str:
     return f"{timetable.places_taken} of {timetable.settings.capacity} places taken"
 
 
-async def ask_about_channel(settings: Settings, queue: Queue) -> None:
-    """Over plain HTTP, since a command must not wait for aiogram to load."""
-    if not settings.channel or not settings.token:
-        return
-    form = urlencode({"chat_id": settings.channel, "user_id": settings.token.partition(":")[0]}).encode()
-    try:
-        answer, _ = await fetch_page(f"{settings.api_url.rstrip('/')}/bot{settings.token}/getChatMember", form)
-        may_post = bool(json.loads(answer)["result"].get("can_post_messages"))
-    except (Failed, ValueError, KeyError) as error:
-        if not re.search(r"HTTP Error 40[03]", str(error)):  # nothing is known
-            return
-        may_post = False
-    rights = "the bot may post there" if may_post else "the bot may not post there. Make it an admin who may"
-    queue.set_fact(CHANNEL_RIGHTS, f"{settings.channel}, {rights}")
-
-
 async def ask_for_status(app: App) -> None:
     """What `run_checks` can learn only from git and Telegram."""
+    settings, found = app.config.settings, {}
     with suppress(SiteFault, AttributeError):  # a publisher need not have it
-        app.queue.set_fact(COMMITTER, await ask(app.watch.publisher.committer(app.watch.site)))
-    await ask_about_channel(app.config.settings, app.queue)
+        found["Commits by"] = await call_publisher(app.watch.publisher.committer(app.watch.site))
+    if settings.channel and settings.token:
+        found["Channel"] = f"{settings.channel}, {await ask_about_channel(settings)}"
+    app.queue.set_fact(WHO_AND_WHERE, found)
 
 
-def check_build(settings: Settings, site: Site, fault: str) -> list[Check]:
-    if not settings.build:
-        usual = json.dumps(usual_build(site))
-        return (
-            [Check("Proof", f"off. To have each post built days ahead, set build = {usual}")] if usual != "[]" else []
+def check_build(app: App) -> Iterator[Check]:
+    build = app.config.settings.build
+    if not build and (usual := usual_build(app.watch.site)):
+        yield Check("Proof", f"off. To have each post built days ahead, set build = {json.dumps(usual)}")
+    for program in map(os.path.expanduser, build[:1]):
+        fault = app.queue.fact(BUILD_FAULT)
+        fault = fault if fault.command == shlex.join(build) else BuildFault()
+        if not shutil.which(program) and (os.path.isabs(program) or "/" not in program):  # else it is in the site
+            fault = BuildFault("", f"The build command cannot be run: {program} was not found.", can_run=False)
+        yield Check("Proof", one_line(fault.cause) or f"by {shlex.join(build)}", fault.can_run)
+
+
+def check_chat(app: App, running: bool) -> Check:
+    queue = app.queue
+    if not app.config.settings.token:
+        return Check("Telegram", "no token is set")
+    if running and queue.fact(HAS_NO_CHAT):  # a service does not get the DVLAW_TOKEN of this shell
+        return Check(
+            "Telegram", "The daemon was started without the token. Put it in dvlaw.toml, and restart DVLAW.", False
         )
-    program = os.path.expanduser(settings.build[0])
-    is_in_site = "/" in program and not os.path.isabs(program)
-    if not is_in_site and not shutil.which(program):
-        fault = f"{NO_BUILD_COMMAND}: {program} was not found."
-    return [
-        Check("Proof", one_line(fault) or f"by {shlex.join(settings.build)}", not fault.startswith(NO_BUILD_COMMAND))
-    ]
+    works = f"the token works, as @{queue.fact(BOT_NAME)}" if queue.fact(BOT_NAME) else "token not checked yet"
+    trouble = first_of(it for it in map(queue.fact, (POLL_FAULT, SEND_FAULT)) if it.text)
+    return trouble or Check("Telegram", works)
 
 
-def run_checks(queue: Queue, outlook: Outlook, timetable: Timetable, health: SiteHealth, running: bool) -> list[Check]:
-    now, settings, site, zone = outlook.now, outlook.settings, outlook.site, outlook.zone
+def run_checks(app: App, running: bool) -> list[Check]:
+    queue, snapshot, timetable, health = (
+        app.queue,
+        app.scheduler.snapshot(),
+        app.scheduler.timetable(),
+        app.watch.health,
+    )
+    now, settings, site, zone = snapshot.now, snapshot.settings, snapshot.site, snapshot.zone
     swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
     last_sweep = say_time(datetime.fromtimestamp(swept, UTC), zone, now) if swept else "never"
-    is_stuck = running and not is_turning(settings)
-    settings_fault = queue.fact(SETTINGS_FAULT) if running else ""
-    chat = "no token is set"
-    if settings.token:
-        works = f"the token works, as @{queue.fact(BOT_NAME)}" if queue.fact(BOT_NAME) else "token not checked yet"
-        chat = queue.fact(POLL_FAULT) or queue.fact(SEND_FAULT) or works
-        if running and queue.fact(HAS_NO_CHAT):  # a service does not get the DVLAW_TOKEN of this shell
-            chat = DAEMON_HAS_NO_TOKEN
+    is_stuck, settings_fault = running and not is_turning(settings), queue.fact(SETTINGS_FAULT) if running else ""
     access = "not checked yet" if health.write_fault is None else "fine when last checked"
     limits = f"{settings.max_per_day or 'any number'} a day, {settings.max_per_week or 'any number'} a week"
     checks = [
         Check("Settings", settings_fault or str(settings.home / "dvlaw.toml"), not settings_fault),
         Check("Daemon", "running" if running else "not running. Start it with: dvlaw run", running),
         Check("Last sweep", last_sweep + ("; it is stuck" if is_stuck else ""), not is_stuck),
-        Check("Telegram", chat, chat not in (TOKEN_REFUSED, DAEMON_HAS_NO_TOKEN)),
-        Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.setup.generator)))),
+        check_chat(app, running),
+        Check("Site", ", ".join(filter(None, (settings.site_name, site.branch, site.config.generator)))),
         Check("Style", say_style(site, settings, day_of(now, zone)) if site.origin else "not looked at yet"),
         Check("Push access", health.fault or access, not health.fault),
-        Check("Commits by", queue.fact(COMMITTER) or "not checked yet"),
+        *(Check(name, text) for name, text in queue.fact(WHO_AND_WHERE).items()),
         Check("Slots", f"{', '.join(settings.slots) or 'none'} ({zone.key}); up to {limits}"),
         Check("Queue", say_places(timetable)),
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
+        *check_build(app),
     ]
-    if settings.channel:
-        is_known = queue.fact(CHANNEL_RIGHTS).startswith(f"{settings.channel}, ")
-        checks.append(
-            Check("Channel", queue.fact(CHANNEL_RIGHTS) if is_known else f"{settings.channel}, not checked yet")
-        )
-    checks += check_build(settings, site, build_fault(queue, settings))
     if is_disk_full(settings.home):
         checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
     refused = [f"{file}: {shorten(why, 200)}" for file, why in refused_in_inbox(queue, settings.home).items()]
     checks += [Check("Not taken in", line) for line in first_few(refused, 10)]
     if stuck := queue.in_state("failed", "expired"):
         checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
-    if outlook.paused:
-        checks.append(Check("Pause", say_pause(outlook), ok=False))
+    if snapshot.paused:
+        checks.append(Check("Pause", say_pause(snapshot), ok=False))
     return checks
 
 
-# == Views =============================================================================================================
+########################################################################################################################
+# PART 6. THE CHAT
+#
+# Owns: all that the author can ask for, and all that they read. One @verb function is a button, a reply, a slash
+#     command and a command of dvlaw's. card_view draws each card. Only the last three sections know of Telegram.
+# Offers: VERBS and carry_out, the views, Outbox and Listener.
+# Uses: Basics, and App: `app.scheduler` gives times and standings, and `app.queue` reads and moves articles. What it
+#     needs of an article is in the fields of Article, so you need not read parts 2 to 4.
+########################################################################################################################
+
+# == The table of verbs ================================================================================================
 
 
 class Countdown(NamedTuple):
@@ -10059,11 +9638,6 @@ class Countdown(NamedTuple):
 
     at: datetime
     words: str  # what stands in the text, in brackets: "in 3 h"
-
-
-class Rendered(NamedTuple):
-    markdown: str
-    images: Sequence[Path]  # tg://photo?id=p0 and so on
 
 
 class Screen(NamedTuple):
@@ -10074,44 +9648,85 @@ class Screen(NamedTuple):
     article_id: int = 0
     version: str = ""
     card: str = ""  # for a card, or a menu opened in one: a digest of the plain card, to tell when that has changed
-    silent: bool = False
+    weight: Weight = "plain"
     countdown: Countdown | None = None
     link: str = ""  # the one address in it that gets a preview
     file: tuple[str, bytes] | None = None  # sent as a document, with the text as its caption
-    rendered: Rendered | None = None  # sent in place of the file, if Telegram takes it
+    markdown: str = ""  # sent in place of the file, if Telegram takes it...
+    images: Sequence[Path] = ()  # ...with these as tg://photo?id=p0 and so on
     topic: str = ""  # it replaces the message with this topic, if there is one
 
 
-PREVIEW, DROP, BACK = Button("👁 preview", "preview"), Button("🗑 drop", "ask_drop"), Button("« back", "back")
-CORRECT, DISCARD = Button("✏️ correct", "correct"), Button("✖️ leave it as it is", "discard")
+def is_waiting(article: Article) -> bool:
+    return "schedule" in MOVES[article.state] and article.state != "expired"
+
+
+class Verb(NamedTuple):
+    """An action, declared once. It is then a reply, a slash command, a command of dvlaw's, and what a Button does."""
+
+    run: Callable[..., Article | Screen]
+    purpose: str = ""  # for the help. With none, it is only ever a button
+    of_article: bool = True  # else it is about the whole queue
+    takes: str = ""  # what follows it, like "WHEN"; in brackets if that may be left out
+    says: str = "(?!)"  # a pattern of other words for it
+    button: str = ""  # the label of a button for it on the card of each article...
+    shown_if: Callable[[Article], bool] = is_waiting  # ...of which this is true
+    asks: str = ""  # what the chat asks before it is done
+    is_plan: bool = False  # the chat shows its moves, and makes them on a tap
+    only_shows: bool = False  # it changes nothing, so its old buttons still work
+    is_brake: bool = False  # on the command line it needs no look at the site, nor sound settings
+    options: str = ""  # on the command line: keys of ARGUMENTS
+    in_shell: bool = True
+
+
+VERBS: dict[str, Verb] = {}
+Handler = TypeVar("Handler", bound=Callable[..., Article | Screen])
+
+
+def verb(name: str, purpose: str = "", **traits: Any) -> Callable[[Handler], Handler]:
+    """Declare a verb about an article: `def run(app, article, words)`, returning the changed article or a Screen.
+
+    It runs inside a transaction, and may raise Refused. Its button works once, however often it is tapped.
+    """
+
+    def register(run: Handler) -> Handler:
+        if name in VERBS:
+            raise ValueError(f"There is a verb called {name} already. Change that one, or give yours another name.")
+        VERBS[name] = Verb(run, purpose, **traits)
+        return run
+
+    return register
+
+
+def on_tap(name: str, *, only_shows: bool = False) -> Callable[[Handler], Handler]:
+    """Declare a verb that is only ever a button. Its words are the button's argument."""
+    return verb(name, takes="[ARGUMENT]", only_shows=only_shows)
+
+
+def slash(name: str, purpose: str, *, takes_words: bool = False, **traits: Any) -> Callable[[Handler], Handler]:
+    """Declare a verb about the whole queue: `def run(app)`, or with `takes_words` `def run(app, words)`."""
+    return verb(name, purpose, of_article=False, takes="[WORDS]" if takes_words else "", **traits)
+
+
+# == Cards =============================================================================================================
+
+BACK, DISCARD = Button("« back", "back"), Button("✖️ leave it as it is", "discard")
 MENU = (
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
     (BACK,),
 )
-PAGE_LENGTH = 12
-STAYS_AS_IT_IS = "stays as the site has it, and no correction is on offer."
-HOW_TO_CORRECT = (
-    "To correct it, reply with the mended file, or with “fix: teh -> the”, “title: …”, “description: …” or “tags: …”."
-)
+HOW_TO_CORRECT = "To correct it, reply with the mended file, or with “fix: teh -> the” or “title: …”."
 
 
 def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
     return Screen(text, [row for row in rows if row], article.id, article.version)
 
 
-def notice_view(event: Event) -> Screen:
-    wording = event.notice.value
-    rows = [wording.buttons] if wording.buttons else []
-    will_be_live = bool(event.details.get("is_checked"))  # and that is what rings
-    link = event.details["url"] if event.notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
-    return Screen(event.text, rows, event.article_id, event.version, silent=wording.silent or will_be_live, link=link)
-
-
-def refusal_view(refusal: Refused, article: Article | None) -> Screen:
-    text = f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}"
-    rows = [[choice] for choice in refusal.choices[:MOST_CHOICES]]
-    return about(article, text, *rows) if article else Screen(text, rows)
+def refusal_view(refusal: Refused, article: Article | None = None) -> Screen:
+    sign = "" if isinstance(refusal, Proposal) else "❓ " if isinstance(refusal, Question) else "⚠️ "
+    text, rows = f"{sign}{refusal}", [[choice] for choice in refusal.choices[:MOST_CHOICES]]
+    return (about(article, text, *rows) if article else Screen(text, rows))._replace(weight="news" if sign else "plain")
 
 
 def countdown_of(article: Article, now: datetime) -> Countdown | None:
@@ -10120,8 +9735,8 @@ def countdown_of(article: Article, now: datetime) -> Countdown | None:
     return None
 
 
-def state_line(article: Article, outlook: Outlook) -> str:
-    now, zone = outlook.now, outlook.zone
+def state_line(article: Article, snapshot: Snapshot) -> str:
+    now, zone = snapshot.now, snapshot.zone
     if article.stage != FINISHED and article.state in ("ready", "held"):
         return f"✍️ Being written: {article.stage} (stage {STAGES.index(article.stage) + 1} of {len(STAGES)})"
     planned = say_time(article.planned_publish_at or now, zone, now)
@@ -10141,29 +9756,29 @@ def state_line(article: Article, outlook: Outlook) -> str:
     }[article.state]
 
 
-def schedule_caveats(outlook: Outlook) -> list[str]:
+def schedule_caveats(snapshot: Snapshot) -> list[str]:
     """What anyone who is told of a schedule should know."""
-    caveats = [say_pause(outlook)] if outlook.paused else []
-    if outlook.site_fault:
-        caveats.append(f"⚠️ When I last tried, the site was not in order. {shorten(outlook.site_fault, 300)}")
+    caveats = [say_pause(snapshot)] if snapshot.paused else []
+    if snapshot.site_fault:
+        caveats.append(f"⚠️ When I last tried, the site was not in order. {shorten(snapshot.site_fault, 300)}")
     return caveats
 
 
-def proof_line(article: Article, outlook: Outlook) -> str:
-    verdict, base = verdict_on(article, outlook.settings), outlook.site.setup.base
-    if awaits_build(article, outlook.settings):
+def proof_line(article: Article, snapshot: Snapshot) -> str:
+    verdict, base = verdict_on(article, snapshot.settings), snapshot.site.config.base
+    if awaits_build(article, snapshot.settings):
         return "🔨 It waits for its build, and nothing is pushed until that has been tried."
     if verdict and verdict.address and article.state in OPEN_STATES:
         return f"🔨 It builds, as {base}{unquote(verdict.address)}"
     return "🔨 It could not be proved; /status says why." if verdict and verdict.obstacle else ""
 
 
-def outcome_view(article: Article, outlook: Outlook, preamble: str = "") -> Screen:
+def outcome_view(article: Article, snapshot: Snapshot, preamble: str = "") -> Screen:
     """What is true of an article, said back after an action."""
-    lines = [preamble, f"{state_line(article, outlook)}: {article.quoted}"]
+    lines = [preamble, f"{state_line(article, snapshot)}: {article.quoted}"]
     if article.state == "scheduled" or article.state in REVISING_STATES:
-        lines += [proof_line(article, outlook), *schedule_caveats(outlook)]
-    return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, outlook.now))
+        lines += [proof_line(article, snapshot), *schedule_caveats(snapshot)]
+    return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, snapshot.now))
 
 
 def warning_lines(standing: Standing) -> list[str]:
@@ -10171,46 +9786,42 @@ def warning_lines(standing: Standing) -> list[str]:
     article, problem = standing.article, standing.problem
     if (article.stage != FINISHED and not article.dispute.cause) or "schedule" not in MOVES[article.state]:
         return []
-    lines = [refusal_view(problem, None).text] if problem and str(problem) != article.reason else []
     doubts = [] if isinstance(problem, Doubted) else first_few([it.cause for it in standing.doubts], 5)
+    lines = [refusal_view(problem).text] if problem and article.held_for != "unfit" else []  # which is its reason
     return lines + [f"⚠️ {note}" for note in (*doubts, *standing.notes)]
 
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
-    article = standing.article
-    if article.state == "published":
-        return [[CORRECT, Button("🗑 take down", "ask_take_down")]]
-    if "schedule" not in MOVES[article.state]:
-        return []
-    rows: list[Sequence[Button]] = (
-        [[answer] for answer in standing.problem.choices[:MOST_CHOICES]] if standing.problem else []
-    )
-    if article.state == "expired":
-        return [*rows, [RESCHEDULE]]
-    return [*rows, [SCHEDULE, PREVIEW, DROP] if article.stage == FINISHED else [PREVIEW, DROP]]
+    article, problem = standing.article, standing.problem
+    answers = refusal_view(problem).rows if problem and "schedule" in MOVES[article.state] else ()
+    own = [Button(it.button, name) for name, it in VERBS.items() if it.button and it.shown_if(article)]
+    return [
+        *answers,
+        *([[RESCHEDULE]] if article.state == "expired" else []),
+        *(own[at : at + 3] for at in range(0, len(own), 3)),
+    ]
 
 
 def card_view(standing: Standing) -> Screen:
-    article, outlook = standing.article, standing.outlook
+    article, snapshot = standing.article, standing.snapshot
     images = f" · {count(len(article.images), 'image')}" if article.images else ""
     lines = [
         shorten(article.title, 200),
         f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
         article.summary,
-        state_line(article, outlook),
+        state_line(article, snapshot),
         article.reason,
-        proof_line(article, outlook),
+        proof_line(article, snapshot),
         *warning_lines(standing),
     ]
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
-        lines.append(f"✏️ Text updated {say_time(article.edited_at, outlook.zone)}")
+        lines.append(f"✏️ Text updated {say_time(article.edited_at, snapshot.zone)}")
     if article.state == "scheduled" and not article.attempts:
-        lines += schedule_caveats(outlook)
-    text, countdown = "\n".join(filter(None, lines)), countdown_of(article, outlook.now)
+        lines += schedule_caveats(snapshot)
+    text, countdown = "\n".join(filter(None, lines)), countdown_of(article, snapshot.now)
     lasting = text.replace(f"({countdown.words})", "") if countdown else text
     card = digest_of((article.version + lasting).encode(errors="replace"))
-    screen = about(article, text, *card_buttons(standing))
-    return screen._replace(card=card, countdown=countdown, silent=article.stage != FINISHED)
+    return about(article, text, *card_buttons(standing))._replace(card=card, countdown=countdown)
 
 
 def opened_card(standing: Standing, text: str, rows: Sequence[Sequence[Button]]) -> Screen:
@@ -10219,35 +9830,19 @@ def opened_card(standing: Standing, text: str, rows: Sequence[Sequence[Button]])
     return card._replace(text=f"{card.text}\n\n{text}", rows=rows)
 
 
-def menu_view(standing: Standing, timetable: Timetable) -> Screen:
-    article = standing.article
-    slot = next(timetable.cadence(article.id).free_slots(timetable.now), None)
-    lines = [
-        "It is already scheduled. A new time moves it." if article.state == "scheduled" else "When should it go out?",
-        f"Next free slot: {say_time(slot, timetable.zone) if slot else 'none'}",
-        f"Queue: {say_places(timetable)}",
-    ]
-    return opened_card(standing, "\n".join(lines), MENU)
-
-
 def refused_card(standing: Standing, refusal: Refused) -> Screen:
-    card, answer = card_view(standing), refusal_view(refusal, standing.article)
-    if str(refusal) in card.text:
-        return card
-    return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card.rows)
+    answer = refusal_view(refusal, standing.article)
+    problem = standing.problem if warning_lines(standing) else None
+    if problem and (problem.args, problem.choices) == (refusal.args, refusal.choices):  # the card has it already
+        return card_view(standing)
+    return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card_buttons(standing))
 
 
 def offer_view(standing: Standing, live: Document) -> Screen:
     """Exactly what the correction would commit."""
     article, post, problem = standing.article, standing.post, standing.problem
-    if isinstance(problem, MissingImages):
-        return about(
-            article,
-            f"✏️ To correct {article.quoted}, first reply with the photos for: {shorten(', '.join(problem.links), 600)}.",
-            [DISCARD],
-        )
     if problem or not post:
-        answer = refusal_view(problem or Refused(STAYS_AS_IT_IS), article)
+        answer = refusal_view(problem or Refused(HOW_TO_CORRECT), article)
         return answer._replace(rows=[*answer.rows, [DISCARD]])
     lines = [f"✏️ This would change {article.quoted}:", *first_few(differences(live, readable(post.text)), 10)]
     lines += first_few([f"🖼 {posixpath.basename(it)}" for it in post.images] + [f"🗑 {it}" for it in post.removed], 8)
@@ -10255,28 +9850,25 @@ def offer_view(standing: Standing, live: Document) -> Screen:
     return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")], [DISCARD])
 
 
-def pictures_view(standing: Standing, album: Album, chosen: Mapping[str, Picture], missing: Sequence[str]) -> Screen:
-    article, buttons = standing.article, list[Button]()
-    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(it.get("fault") for it in album.pictures) if fault]
-    if chosen:
-        lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
-    if spare := album.spare(chosen):
-        lines.append(
-            f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. For an image within the text, put a "
-            "line like ![](photo.jpg) there, and send the text and the photo again. To replace one, send a file of its "
-            "name."
-        )
-        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id)))
-    if missing:
-        lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
-    elif chosen and standing.problem:
-        lines.append(refusal_view(standing.problem, None).text)
-        buttons += standing.problem.choices[:3]
-    elif chosen and article.state == "scheduled":
-        lines.append(state_line(article, standing.outlook))
-    elif chosen and article.state in ("ready", "held"):
-        buttons += [SCHEDULE, PREVIEW]
-    return about(article, "\n".join(lines), buttons)._replace(topic=album.id and f"album {album.id}")
+def edited_view(app: App, article: Article, preamble: str) -> Screen:
+    """What is true of it after an edit; or for a post that is out, the correction on offer."""
+    if article.state == "published" and not article.revisions:
+        return about(article, f"{article.quoted} stays as the site has it, and no correction is on offer.")
+    standing = app.scheduler.standing(article)
+    if article.state == "published":
+        return offer_view(standing, app.scheduler.correcting(article).live)
+    missing = [refusal_view(standing.problem).text] if isinstance(standing.problem, MissingImages) else []
+    return outcome_view(article, standing.snapshot, "\n".join([preamble, *missing]))
+
+
+def remarks_on(app: App, before: Timing | None, after: Article) -> str:
+    """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
+    if after.state != "scheduled" or not before or before.planned_publish_at == after.planned_publish_at:
+        return ""
+    was = before.planned_publish_at if before.state == "scheduled" else None
+    others = app.queue.due_around(after)[:2] if after.due_at > utc_now() + ON_TIME else []
+    remarks = [f"Moved from {say_time(was, app.config.settings.timezone)}."] if was else []
+    return " ".join([*remarks, *(f"#{it.id} {it.quoted} has the same time." for it in others)])
 
 
 # == Preview ===========================================================================================================
@@ -10290,9 +9882,9 @@ def defused(text: str) -> str:
     return text.replace("<", "<\u200b").replace("tg:", "tg\u200b:")
 
 
-def render(title: str, post: Post, copies: Mapping[str, Path]) -> Rendered:
-    """`copies` has, by its name in the site, each image that Telegram can show."""
-    document, images = read_markdown(post.text.decode()), list[Path]()
+def render(title: str, post: Post, copies: Mapping[str, Path]) -> tuple[str, list[Path]]:
+    """As Telegram's Markdown, and its images. `copies` has, by its name, each image that Telegram can show."""
+    document, images = readable(post.text), list[Path]()
     text, end = document.text, document.body_start + MAX_PREVIEW
     edits = [
         Edit(it.start(), it.start(), "\\") for it in TELEGRAM_MARKUP.finditer(document.prose, document.body_start, end)
@@ -10310,7 +9902,7 @@ def render(title: str, post: Post, copies: Mapping[str, Path]) -> Rendered:
     body = document.edited([Edit(document.start, document.body_start), *edits]).decode().lstrip("\ufeff")
     parts = f"# {shorten(title, 200)}\n\n{shorten(body.strip(), MAX_PREVIEW)}".split(HIDDEN)
     markdown = "".join(f"![](tg://photo?id=p{it})" if number % 2 else defused(it) for number, it in enumerate(parts))
-    return Rendered(markdown, images[: len(parts) // 2])
+    return markdown, images[: len(parts) // 2]
 
 
 def file_view(article: Article, post: Post) -> Screen:
@@ -10319,15 +9911,13 @@ def file_view(article: Article, post: Post) -> Screen:
     return about(article, caption)._replace(file=(posixpath.basename(post.path), post.text))
 
 
-def preview_view(article: Article, post: Post, copies: Mapping[str, Path]) -> Screen:
-    rendered = render(article.title, post, copies)
-    return file_view(article, post)._replace(rendered=rendered, rows=[[Button("📄 the file", "file")]])
-
-
 # == Agenda ============================================================================================================
 
 
 ALL_OF_THEM = Button("📚 all of them", "queue")
+
+
+PAGE_LENGTH = 12
 
 
 class AgendaLine(NamedTuple):
@@ -10369,10 +9959,10 @@ def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timeta
     ]
 
 
-def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, outlook: Outlook) -> str:
+def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, snapshot: Snapshot) -> str:
     is_nearly_full = timetable.places_taken >= 0.9 * timetable.settings.capacity
     parts, heading = [f"Queue: {say_places(timetable)}"] if is_nearly_full else [], ""
-    parts += schedule_caveats(outlook)
+    parts += schedule_caveats(snapshot)
     for line in lines:
         parts.append(f"\n{line.heading}\n  {line.text}" if line.heading != heading else f"  {line.text}")
         heading = line.heading
@@ -10383,11 +9973,11 @@ def opener(article: Article) -> list[Button]:
     return [Button(shorten(f"#{article.id} {article.title}", 40), "open", article=article)]
 
 
-def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, outlook: Outlook) -> Screen:
+def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, snapshot: Snapshot) -> Screen:
     pages = max(math.ceil(len(lines) / PAGE_LENGTH), 1)
     page = min(page, pages - 1)
     shown = lines[page * PAGE_LENGTH : (page + 1) * PAGE_LENGTH]
-    text, rows = agenda_text(shown, timetable, outlook), [opener(line.article) for line in shown if line.article]
+    text, rows = agenda_text(shown, timetable, snapshot), [opener(line.article) for line in shown if line.article]
     if pages == 1:
         return Screen(text, rows)
     turns = {"‹ earlier": page, "more ›": page + 2}  # as /queue counts them, from 1
@@ -10403,115 +9993,22 @@ def arrivals_view(articles: Sequence[Article]) -> Screen:
 def crowd_view(events: Sequence[Event]) -> Screen:
     lines = first_few([shorten(one_line(event.text), 200) for event in events], 8)
     what = "were not taken in" if all(event.notice is Notice.REFUSED for event in events) else "need you"
-    return Screen("\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[ALL_OF_THEM]])
-
-
-def published_view(entries: Sequence[tuple[Article, str]], page: int, zone: ZoneInfo) -> Screen:
-    """`entries` has each article with its address, and one more than a page if there is another."""
-    shown = entries[:PAGE_LENGTH]
-    lines = [
-        f"{say_day(day_of(it.published_at or utc_now(), zone))}: #{it.id} {shorten(it.title, 60)}\n{shorten(url, 200)}"
-        for it, url in shown
-    ]
-    turns = [Button("‹ newer", "published", str(page))] if page else []  # as /published counts them, from 1
-    if len(entries) > PAGE_LENGTH:
-        turns.append(Button("older ›", "published", str(page + 2)))
-    rows = [*(opener(article) for article, _ in shown), turns]
-    return Screen("\n\n".join(lines) or "Nothing has gone out yet.", [row for row in rows if row])
-
-
-def plan_text(plan: Plan, outlook: Outlook, heading: str, most: int = 30) -> str:
-    def line(step: Step) -> str:
-        was = f" (from {say_time(step.article.planned_at, outlook.zone)})" if step.article.state == "scheduled" else ""
-        return f"{say_time(step.at, outlook.zone)}: #{step.article.id} {shorten(step.article.title, 30)}{was}"
-
-    passed = [f"Passed over #{it.id} {shorten(it.title, 30)}: {shorten(why, 120)}" for it, why in plan.passed_over]
-    lines = [f"{heading} {count(len(plan.steps), 'article')}:" if plan.steps else "There is nothing to schedule."]
-    lines += first_few([line(step) for step in sorted(plan.steps, key=lambda step: step.at)], most) + first_few(
-        passed, most // 6
-    )
-    if plan.left:
-        lines.append(f"{count(len(plan.left), 'article')} must wait: the queue is full, or no slot is free.")
-    return "\n".join(lines + schedule_caveats(outlook))
-
-
-def proposal_view(plan: Plan, outlook: Outlook) -> Screen:
-    verb = "move" if any(step.article.state == "scheduled" for step in plan.steps) else "schedule"
-    rows = [[Button(f"✅ {verb} them", "plan", f"{plan.digest} {plan.request}")]] if plan.steps else []
-    return Screen(plan_text(plan, outlook, f"I can {verb}"), rows)
-
-
-def resumed_view(opening: str, plan: Plan, outlook: Outlook) -> Screen:
-    """With the offer of slots for what the pause has held."""
-    proposal = proposal_view(plan, outlook)
-    has_held = plan.steps or plan.passed_over or plan.left
-    return proposal._replace(text=opening + (f"\n{proposal.text}" if has_held else ""))
+    return Screen("\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[ALL_OF_THEM]], weight="arrival")
 
 
 def checks_text(checks: Iterable[Check]) -> str:
     return "\n".join(f"{check.name}: {check.text}" for check in checks)
 
 
-# == Pairing ===========================================================================================================
-
-OWNER, PAIRING_CODE = Fact("owner", 0), Fact("pairing_code", "")
-
-
-def owner_of(settings: Settings, queue: Queue) -> int:
-    return settings.owner or queue.fact(OWNER) or last_owner(settings.home)
-
-
-def last_owner(home: Path) -> int:
-    """From a file of its own, so that the loss of queue.db can be told."""
-    with suppress(OSError, ValueError):
-        return int((home / "owner").read_text())
-    return 0
-
-
-def invitation(queue: Queue) -> str:
-    with queue.transaction():
-        queue.set_fact(PAIRING_CODE, queue.fact(PAIRING_CODE) or os.urandom(16).hex())
-    link = f"https://t.me/{queue.fact(BOT_NAME)}?start={queue.fact(PAIRING_CODE)}"
-    return f"To pair, open this link. Whoever opens it first becomes the owner: {link}"
-
-
-def pair(queue: Queue, user_id: int, text: str) -> bool:
-    from hmac import compare_digest
-
-    code = queue.fact(PAIRING_CODE)
-    if not code or not compare_digest(one_line(text).encode(), f"/start {code}".encode()):
-        return False
-    with queue.transaction():
-        queue.set_fact(OWNER, user_id)
-        queue.set_fact(PAIRING_CODE, "")
-        queue.redraw()
-    return True
-
-
-# == Slash commands ====================================================================================================
-
-
-class Slash(NamedTuple):
-    purpose: str  # for /help and Telegram's menu; "" keeps it out of both
-    answer: Callable[..., Screen]
-    takes_words: bool
-
-
-SLASH_COMMANDS: dict[str, Slash] = {}
-SlashHandler = TypeVar("SlashHandler", bound=Callable[..., Screen])
-
-
-def slash(name: str, purpose: str, *, takes_words: bool = False) -> Callable[[SlashHandler], SlashHandler]:
-    """Have a function answer /name. It runs inside a transaction, and may raise Refused.
-
-    It is given the app, and with `takes_words` all that follows the command. Without, such words are refused.
-    """
-
-    def register(answer: SlashHandler) -> SlashHandler:
-        SLASH_COMMANDS[name] = Slash(purpose, answer, takes_words)
-        return answer
-
-    return register
+def plan_lines(app: App, moves: Sequence[tuple[Timing, Article]]) -> list[str]:
+    zone, lines = app.config.settings.timezone, []
+    for before, article in sorted(moves, key=lambda move: (move[1].planned_publish_at or utc_now(), move[1].id)):
+        at, was = article.planned_publish_at, before.planned_publish_at if before.state == "scheduled" else None
+        when = say_time(at, zone) if at else "No time"
+        lines.append(
+            f"{when}: #{article.id} {shorten(article.title, 30)}{f' (from {say_time(was, zone)})' if was else ''}"
+        )
+    return lines
 
 
 def page_in(words: str) -> int:
@@ -10521,112 +10018,202 @@ def page_in(words: str) -> int:
     return int(words or 1) - 1
 
 
-@slash("queue", "the agenda, and every article's card", takes_words=True)
+@slash("queue", "the agenda, and every article's card", takes_words=True, only_shows=True, in_shell=False)
 def show_queue(app: App, words: str) -> Screen:
-    timetable, articles = app.desk.timetable(), app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
+    timetable, articles = app.scheduler.timetable(), app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     lines = agenda_lines(articles, refused_in_inbox(app.queue, timetable.settings.home), timetable)
-    return agenda_view(lines, page_in(words), timetable, app.desk.outlook())
+    return agenda_view(lines, page_in(words), timetable, app.scheduler.snapshot())
 
 
-@slash(
-    "published",
-    "what has gone out, to correct it or take it down; add words of a title to find any post",
-    takes_words=True,
-)
+@slash("published", "what has gone out; with words of a title, any post of the site", takes_words=True, only_shows=True)
 def show_published(app: App, words: str) -> Screen:
     if not re.fullmatch(r"\d{0,3}", words):
         return find_posts(app, words)
-    page = page_in(words)
-    settings, articles = app.config.settings, app.queue.latest_published(page * PAGE_LENGTH, PAGE_LENGTH + 1)
-    entries = [(article, url_of(article, settings, app.watch.site) or article.path) for article in articles]
-    return published_view(entries, page, settings.timezone)
+    page, settings = page_in(words), app.config.settings
+    articles = app.queue.latest_published(page * PAGE_LENGTH, PAGE_LENGTH + 1)
+    lines = [
+        f"{say_day(day_of(it.published_at or utc_now(), settings.timezone))}: #{it.id} {shorten(it.title, 60)}\n"
+        + shorten(url_of(it, settings, app.watch.site) or it.path, 200)
+        for it in articles[:PAGE_LENGTH]
+    ]
+    turns = [Button("‹ newer", "published", str(page))] if page else []  # as /published counts them, from 1
+    turns += [Button("older ›", "published", str(page + 2))] if articles[PAGE_LENGTH:] else []
+    rows = [row for row in (*map(opener, articles[:PAGE_LENGTH]), turns) if row]
+    return Screen("\n\n".join(lines) or "Nothing has gone out yet. To find any post, add words of its title.", rows)
 
 
 def find_posts(app: App, words: str) -> Screen:
-    """Any of the site's, by their titles. One alone is opened."""
+    """Any of the site's, by their titles or by a path. One alone is opened."""
     site, wanted = app.watch.site, words_of(words).split()
-    paths = [path for path in site.shown if digest_of(path.encode()) == words]  # as a button has it
-    for path, page in () if paths else site.shown.items():
+    paths = [words] if words in site.shown else []
+    for path, page in () if paths or not wanted else site.shown.items():
         title = words_of(page.title or page.slug)
-        if wanted and all(word in title for word in wanted) and (page.date or has_post_at(site, path, "")):
+        if all(word in title for word in wanted) and (page.date or has_post_at(site, path, "")):
             paths.append(path)
     if not paths:
         raise Refused(f"No post of the site has “{shorten(words, 100)}” in its title.", by_site=True)
     if len(paths) == 1:
-        return card_view(app.desk.standing(app.live.at_path(paths[0])))
-    labels = {
-        path: f"{site.pages[path].date[:10]} {site.pages[path].title}{site.pages[path].place.language}"
-        for path in paths[:PAGE_LENGTH]
-    }
+        return card_view(app.scheduler.standing(app.live.at_path(paths[0])))
+    pages = {path: site.pages[path] for path in paths[:PAGE_LENGTH]}
     rows = [
-        [Button(shorten(label.strip(), 60), "published", digest_of(path.encode()))] for path, label in labels.items()
+        [Button(f"{page.date[:10]} {page.title or page.slug}{page.place.language}".strip(), "published", path)]
+        for path, page in pages.items()
     ]
-    more = f" These are the newest {PAGE_LENGTH}; more words find fewer." if len(paths) > PAGE_LENGTH else ""
+    more = f" These are the newest {PAGE_LENGTH}; more words find fewer." if paths[PAGE_LENGTH:] else ""
     return Screen(f"{count(len(paths), 'post')} have that in their titles.{more}", rows)
 
 
-@slash("fill", "put the ready articles into the next free slots")
-def propose_fill(app: App) -> Screen:
-    return proposal_view(app.planner.make_plan("fill"), app.desk.outlook())
+# == Carrying out ======================================================================================================
 
 
-@slash("pause", "hold whatever comes due; add “until monday” to have it end by itself", takes_words=True)
-def pause(app: App, words: str) -> Screen:
-    until, _, phrase = words.partition(" ")
-    if until.lower() == "for" and phrase:
-        until, phrase = "until", f"in {phrase}"
-    if words and (until.lower() not in ("until", "till", "til") or not phrase):
-        raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
+def is_time(app: App, text: str) -> bool:
+    """Whether the grammar knows all of these words, or nearly, whatever it makes of them."""
     try:
-        app.pauser.start(phrase)
-    except Refused as refusal:
-        choices = (Button(choice.label, "pause", f"until {choice.argument}") for choice in refusal.choices)
-        raise Refused(f"{refusal} Nothing was done.", *choices) from None
-    outlook = app.desk.outlook()
-    due = [it for it in app.queue.in_state("scheduled") if outlook.pause.until and outlook.pause.covers(it.due_at)]
-    held = first_few([f"Due before then: #{it.id} {it.quoted}" for it in due], 5)
-    return Screen("\n".join([say_pause(outlook), *held]))
+        parse(text, utc_now(), app.config.settings.timezone, planned=utc_now() + timedelta(days=365))
+    except ScheduleError as error:
+        return bool(error.choices) or error.reason not in ("unrecognized", "empty")
+    return True
 
 
-@slash("resume", "publish again")
-def resume(app: App) -> Screen:
-    opening = Notice.RESUMED.value.text if app.queue.fact(PAUSE).is_on else "▶️ Publishing is on; it was not paused."
-    app.pauser.set(Pause())
-    return resumed_view(opening, app.planner.make_plan("resume"), app.desk.outlook())
+class Line(NamedTuple):
+    """One thing that the author asks for, whichever way it came."""
+
+    verb: str
+    article_id: int = 0
+    words: str = ""
+    typed: str = ""  # the line of a message that it was read from
 
 
-@slash("status", "whether anything would stop a publish")
-def show_status(app: App) -> Screen:
-    checks = run_checks(app.queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, running=True)
-    verdict = "✅ Nothing is in the way" if all(check.ok for check in checks) else "⚠️ Something needs you"
-    return Screen(f"{verdict}\n{checks_text(checks)}")
-
-
-@slash("help", "how this works")
-def show_help(app: App) -> Screen:
-    return Screen(
-        "I publish your articles on time.\n"
-        "Send me a Markdown file, or a zip of one with its images, and I show its card. "
-        "If it names images that are missing, send the photos next.\n\n"
-        "Reply to a card with:\n"
-        "• a time: “tomorrow at nine”, “+3h”, “next slot”, “now”, or “a day later” to move it\n"
-        "• “cancel” to take its time away, “hold” to park it too, or “drop” to remove it\n"
-        "• “title: …”, “description: …”, “tags: …” or “slug: …”\n"
-        "• “fix: teh rain -> the rain”, to mend a word\n"
-        "• a file, to replace its text, or photos for the images that it links\n"
-        "• “first”, for the earliest slot, or “swap #3”, to exchange times with article 3\n\n"
-        "A published article's card has “correct” and “take down”. For a holiday, send “/pause until monday”. "
-        'To have each post announced, make me an admin of a channel, and put channel = "@its_name" in dvlaw.toml.\n\n'
-        + "\n".join(f"/{name}: {command.purpose}" for name, command in SLASH_COMMANDS.items() if command.purpose)
+def lines_of(name: str, article_id: int, argument: str) -> list[Line]:
+    """What a button asks for."""
+    return (
+        [from_json(Line, it) for it in json.loads(argument)["lines"]]
+        if name == "lines"
+        else [Line(name, article_id, argument)]
     )
 
 
-@slash("start", "", takes_words=True)
-def welcome(app: App, pairing_code: str) -> Screen:
-    return Screen(f"👋 This chat is paired. {show_help(app).text}")
+class Outcome(NamedTuple):
+    screen: Screen
+    article: Article | None = None  # that the last line left changed, if it gave no screen of its own
+    moves: Sequence[tuple[Timing, Article]] = ()  # each article whose time has changed: as it was, and as it is
 
 
-# == Taps ==============================================================================================================
+def is_plan(lines: Sequence[Line]) -> bool:
+    return any(VERBS[line.verb].is_plan for line in lines) or len({line.article_id for line in lines}) > 1
+
+
+def button_for(label: str, lines: Iterable[Line], app: App, shown: str = "", article: Article | None = None) -> Button:
+    """One that does all of these, as of the message that is being carried out. `shown` is what its author agrees to."""
+    request = {
+        "lines": by_name(list(lines)),
+        "message": app.scheduler.heard.id if app.scheduler.heard else 0,
+        "shown": shown,
+    }
+    return Button(label, "lines", json.dumps(request), article)
+
+
+def run_line(app: App, line: Line) -> Article | Screen:
+    it = VERBS[line.verb]
+    if line.words and not it.takes:
+        cause = f"“{line.verb}” takes no time or other words, so I cannot use “{shorten(line.words, 100)}”"
+        raise Refused(f"{cause}. Nothing was done.")
+    if not it.of_article:
+        return it.run(app, line.words) if it.takes else it.run(app)
+    if not line.article_id:
+        raise Refused(f"Which article is that for? Reply to its card, or give its number, like “#3 {line.verb}”.")
+    return it.run(app, app.queue.get(line.article_id), line.words)
+
+
+def about_line(app: App, refusal: Refused, lines: Sequence[Line], number: int) -> Refused:
+    """It names its line among several, and each of its choices then does the whole message."""
+    line = lines[number]
+    refusal.article_id = line.article_id
+
+    def whole(choice: Button) -> Button:
+        gives_time = choice.verb in (line.verb, "schedule", "anyway", "accept", "prove", "hold")
+        answer = Line(choice.verb, line.article_id, choice.argument, line.typed)
+        return button_for(choice.label, [*lines[:number], answer, *lines[number + gives_time :]], app)
+
+    if line.typed and len(lines) > 1:
+        refusal.args = (f"“{shorten(line.typed, 60)}”: {refusal}\nNothing was changed.",)
+        refusal.choices = tuple(map(whole, refusal.choices))
+    return refusal
+
+
+def carry_out(app: App, lines: Sequence[Line]) -> Outcome:
+    """All of them, or none: call it inside a transaction."""
+    only_shows = all(VERBS[line.verb].only_shows for line in lines)
+    before, results = {} if only_shows else app.queue.timings(), []
+    for number, line in enumerate(lines):
+        try:
+            results.append(run_line(app, line))
+        except Refused as refusal:
+            raise about_line(app, refusal, lines, number) from refusal.__cause__
+    result, moves = results[-1], []
+    if not only_shows:
+        app.scheduler.review_links()
+        after = app.queue.timings()
+        changed = (it for it in before.values() if after.get(it.id, it).planned_publish_at != it.planned_publish_at)
+        moves = [(it, app.queue.get(it.id)) for it in changed]
+    if is_plan(lines):
+        said = [it.text for it in results if isinstance(it, Screen) and it.text]
+        text = "\n".join([*plan_lines(app, moves), *said, *schedule_caveats(app.scheduler.snapshot())])
+        return Outcome(Screen(text), None, moves)
+    if isinstance(result, Screen):
+        return Outcome(result, None, moves)
+    article = app.queue.get(result.id)
+    edits = dict.fromkeys(
+        it.words.partition(":")[0] if it.verb == "key" else "text" for it in lines if it.verb in ("key", "fix")
+    )
+    are = "are" if len(edits) > 1 or "tags" in edits else "is"
+    remarks = [
+        f"✏️ The {' and '.join(edits)} {are} changed." * bool(edits),
+        remarks_on(app, before.get(article.id), article),
+    ]
+    preamble = " ".join(filter(None, remarks))
+    if edits or article.state == "published":
+        return Outcome(edited_view(app, article, preamble), article if not article.is_live else None, moves)
+    return Outcome(outcome_view(article, app.scheduler.snapshot(), preamble), article, moves)
+
+
+def plan_heading(moves: Sequence[tuple[Timing, Article]], lead: str) -> str:
+    return f"{lead} {count(len(moves), 'article')}:" if moves else "There is nothing to schedule."
+
+
+def carry_out_if_agreed(app: App, lines: Sequence[Line], shown: str = "") -> Outcome:
+    """The chat's way. What needs its author's word is tried, undone and proposed; `shown` is what they agreed to."""
+    with app.queue.attempt():
+        outcome = carry_out(app, lines)
+        asking = [(VERBS[it.verb], it) for it in lines if VERBS[it.verb].asks]
+        moves = [
+            (before.id, before.planned_publish_at, article.planned_publish_at) for before, article in outcome.moves
+        ]
+        digest = digest_of(repr(moves).encode())[:8]
+        if not asking and not is_plan(lines):
+            return outcome
+        if shown != digest and is_plan(lines) and (moves or asking):  # only what was shown is ever committed
+            action = "move" if any(before.state == "scheduled" for before, _ in outcome.moves) else "schedule"
+            text = [
+                plan_heading(outcome.moves, f"I can {action}"),
+                outcome.screen.text,
+                *(f"#{line.article_id}: {it.asks}" for it, line in asking),
+            ]
+            raise Proposal("\n".join(text), button_for(f"✅ {action} them", lines, app, digest))
+        if not shown and asking:
+            label = f"🗑 yes, {asking[0][0].asks.partition('?')[0].lower()}"
+            raise Proposal(asking[0][0].asks, button_for(label, lines, app, digest))
+    done = f"{plan_heading(outcome.moves, '🗓 Scheduled')}\n{outcome.screen.text}".strip()
+    return outcome._replace(screen=Screen(done)) if is_plan(lines) else outcome
+
+
+def with_proposal(app: App, opening: str, *lines: Line) -> Screen:
+    """Words, and below them the plan that these lines would make, if they would move anything."""
+    proposal = refusal_of(partial(carry_out_if_agreed, app, lines))
+    return Screen(f"{opening}\n{proposal}", refusal_view(proposal).rows) if proposal else Screen(opening)
+
+
+# == Verbs that give times =============================================================================================
 
 
 class Prompt(NamedTuple):
@@ -10638,130 +10225,25 @@ class Prompt(NamedTuple):
 
 
 PROMPT = Fact("prompt", Prompt())
-TapHandler = TypeVar("TapHandler", bound=Callable[[App, Article, str], Article | Screen])
 
 
-class TapVerb(NamedTuple):
-    handle: Callable[[App, Article, str], Article | Screen]
-    only_shows: bool
-
-
-TAP_VERBS: dict[str, TapVerb] = {}
-
-
-def on_tap(verb: str, *, only_shows: bool = False) -> Callable[[TapHandler], TapHandler]:
-    """Have a function handle the buttons with this verb. It is given their article and argument, and may raise Refused.
-
-    It returns the changed article, or a screen. Unless it `only_shows` something, it runs once for one button however
-    often that is tapped, and not at all if the article has moved on since the button was made.
-    """
-
-    def register(handle: TapHandler) -> TapHandler:
-        TAP_VERBS[verb] = TapVerb(handle, only_shows)
-        return handle
-
-    return register
-
-
-def close_prompt(queue: Queue, article: Article) -> None:
-    if queue.fact(PROMPT).article_id == article.id:
-        queue.set_fact(PROMPT, Prompt())
-
-
-@on_tap("schedule")
-def tap_schedule(app: App, article: Article, phrase: str) -> Article:
-    return app.desk.schedule(article, phrase)
-
-
-@on_tap("anyway")
-def tap_anyway(app: App, article: Article, phrase: str) -> Article:
-    return app.desk.schedule(article, phrase, anyway=True)
-
-
-@on_tap("accept")
-def tap_accept(app: App, article: Article, asked: str) -> Article:
-    return app.desk.accept(article, *asked.partition(" ")[::2])
-
-
-@on_tap("prove")
-def tap_prove(app: App, article: Article, phrase: str) -> Article:
-    if not app.config.settings.build and (command := usual_build(app.watch.site)):
-        app.config.set("build", list(command))
-    article = app.queue.get(article.id)
-    return app.desk.schedule(article, phrase, anyway=None) if phrase else app.desk.review(article, quietly=True)
-
-
-@on_tap("hold")
-def tap_hold(app: App, article: Article, _: str) -> Article:
-    return app.queue.move(article, "hold")
-
-
-@on_tap("cancel")
-def tap_cancel(app: App, article: Article, _: str) -> Article:
-    return app.queue.move(article, "cancel")
-
-
-@on_tap("drop")
-def tap_drop(app: App, article: Article, _: str) -> Article:
-    return app.queue.move(article, "drop")
-
-
-@on_tap("folder")
-def tap_folder(app: App, article: Article, folder: str) -> Article:
-    return app.desk.put_in(article, folder)
-
-
-@on_tap("keep")
-def tap_keep(app: App, article: Article, which: str) -> Article | Screen:
-    article = app.keeper.keep(article, which)
-    return answer_edit(app, article, "") if article.is_live else article
-
-
-@on_tap("append")
-def tap_append(app: App, article: Article, last_message_id: str) -> Screen:
-    return answer_edit(app, app.editor.append_spare(article, last_message_id), "pictures are added at the end")
-
-
-def answer_edit(app: App, article: Article, what: str) -> Screen:
-    """What is now true of it; or for a post that is out, the correction on offer."""
-    if article.state == "published" and not article.revisions:
-        return about(article, f"{article.quoted} {STAYS_AS_IT_IS}")
-    if article.state == "published":
-        return offer_view(app.desk.standing(article), app.desk.correcting(article).live)
-    standing = app.desk.standing(article)
-    missing = [refusal_view(standing.problem, None).text] if isinstance(standing.problem, MissingImages) else []
-    return outcome_view(article, standing.outlook, "\n".join([f"✏️ The {what}.", *missing]))
-
-
-@on_tap("said")
-def tap_said(app: App, article: Article, message_id: str) -> Article:
-    """The author has said which article a time was for."""
-    heard = app.queue.heard(int(message_id)) if re.fullmatch("[0-9]{1,15}", message_id) else None
-    if not heard:
-        raise Refused("I no longer have that message. Reply to the card with the time.")
-    return schedule_as_heard(app, article, heard)
-
-
-def schedule_as_heard(app: App, article: Article, heard: Heard) -> Article:
-    before = app.queue.heard(heard.id) or heard
-    is_edit = (before.article_id, before.version) == (article.id, article.version)
-    heard = heard._replace(moved_from=(before.moved_from if is_edit else None) or article.time_to_move)
-    article = app.desk.schedule(article, heard.text, heard=heard)
-    app.queue.hear(heard._replace(article_id=article.id, version=article.version))
-    return article
-
-
-@on_tap("menu", only_shows=True)
-def tap_menu(app: App, article: Article, _: str) -> Screen:
-    standing, timetable = app.desk.standing(article), app.desk.timetable()
+@verb("menu", button="📅 schedule", shown_if=lambda it: is_waiting(it) and it.stage == FINISHED, only_shows=True)
+def open_menu(app: App, article: Article, _: str) -> Screen:
+    standing, timetable = app.scheduler.standing(article), app.scheduler.timetable()
     standing.preflight()
     timetable.check_capacity(article)
-    return menu_view(standing, timetable)
+    slot = next(timetable.cadence(article.id).free_slots(timetable.now), None)
+    lines = [
+        "It is already scheduled. A new time moves it." if article.state == "scheduled" else "When should it go out?",
+        f"Next free slot: {say_time(slot, timetable.zone) if slot else 'none'}",
+        f"Queue: {say_places(timetable)}",
+    ]
+    return opened_card(standing, "\n".join(lines), MENU)
 
 
 @on_tap("prompt", only_shows=True)
-def tap_prompt(app: App, article: Article, _: str) -> Screen:
-    app.desk.standing(article).preflight()
+def open_prompt(app: App, article: Article, _: str) -> Screen:
+    app.scheduler.standing(article).preflight()
     app.queue.set_fact(PROMPT, Prompt(article.id, utc_now().timestamp(), app.queue.newest_id()))
     examples = f"Send a time like “tomorrow at nine”, “+3h” or “friday 18:00” ({app.config.settings.timezone.key})."
     return about(article, f"⏰ When should {article.quoted} go out?\n{examples}", [BACK])
@@ -10769,81 +10251,622 @@ def tap_prompt(app: App, article: Article, _: str) -> Screen:
 
 @on_tap("open", only_shows=True)
 @on_tap("back", only_shows=True)
-def tap_card(app: App, article: Article, _: str) -> Screen:
+def open_card(app: App, article: Article, _: str) -> Screen:
     app.queue.set_fact(PROMPT, Prompt())  # with this card on the screen, a time would seem to be for it
-    return card_view(app.desk.standing(article))
+    return card_view(app.scheduler.standing(article))
 
 
-@on_tap("preview", only_shows=True)
-def tap_preview(app: App, article: Article, _: str) -> Screen:
-    post, copies = app.desk.preview(article), {}
+@verb("schedule", "give it a time, or move it", takes="WHEN", options="--in --anyway")
+def schedule(app: App, article: Article, phrase: str) -> Article:
+    return app.scheduler.schedule(article, phrase)
+
+
+@on_tap("anyway")
+def pass_the_cadence(app: App, article: Article, phrase: str) -> Article:
+    return app.scheduler.schedule(article, phrase, anyway=True)
+
+
+def go_on(app: App, article: Article, phrase: str) -> Article:
+    """Once a doubt is settled. Whether that time passes the cadence was asked before."""
+    if not phrase:
+        return app.scheduler.review(article, quietly=True)
+    at = app.scheduler.time_asked(article, phrase, anyway=True)
+    return app.scheduler.give_time(article, at, anyway=bool(app.scheduler.timetable().cadence(article.id).no_room(at)))
+
+
+@on_tap("accept")
+def accept_doubts(app: App, article: Article, asked: str) -> Article:
+    """`asked` is their `doubts_key` when they were shown, or "-" for whichever it has; and then the time, if any."""
+    next_state(article, "schedule")
+    shown, _, phrase = asked.partition(" ")
+    standing = app.scheduler.standing(
+        article, app.scheduler.time_asked(article, phrase, anyway=True) if phrase else None
+    )
+    if standing.doubts and shown not in ("-", standing.doubts_key):
+        raise standing.ask_doubts(phrase)
+    return go_on(
+        app, app.queue.update(article, accepted=[*article.accepted, *(it.key for it in standing.doubts)]), phrase
+    )
+
+
+@verb("go", "say “go anyway” to a doubt, or to a full day", says="go anyway", takes="[WHEN]", in_shell=False)
+def go_anyway(app: App, article: Article, phrase: str) -> Article | Screen:
+    """With a time, it answers both. With none, it is the button of the latest question."""
+    if phrase:
+        return app.queue.update(accept_doubts(app, article, f"- {phrase}"), anyway=True)
+    button = app.queue.latest_button(article, GO_ANYWAY.label) or Button("", "accept", "-")
+    return carry_out(app, lines_of(button.verb, article.id, button.argument)).screen
+
+
+@on_tap("which_time")
+def ask_which_time(app: App, article: Article, words: str) -> Article:
+    """In “2 tuesday” for article 2, the 2 may be its number, or an hour."""
+    rest = words.split(maxsplit=1)[-1]
+    times = dict.fromkeys(
+        app.scheduler.time_asked(article, it, anyway=True) for it in (rest, words) if is_time(app, it)
+    )
+    if len(times) < 2:
+        return app.scheduler.schedule(article, words)
+    choices = (Button(say_time(at, app.config.settings.timezone), "schedule", as_phrase(at)) for at in times)
+    raise Question(f"Is the {article.id} in “{shorten(words, 60)}” the article's number, or an hour?", *choices)
+
+
+@verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]")
+def turn_build_on(app: App, article: Article, phrase: str) -> Article:
+    if not app.config.settings.build and not usual_build(app.watch.site):
+        raise Refused("The site's generator is not installed here. Once it is, set build in dvlaw.toml.")
+    if not app.config.settings.build:
+        app.config.set("build", list(usual_build(app.watch.site)))
+    return go_on(app, app.queue.get(article.id), phrase)
+
+
+@verb("folder", "say which of the site's folders it is for", says="folder:", takes="FOLDER", in_shell=False)
+def put_in_folder(app: App, article: Article, folder: str) -> Article:
+    next_state(article, "schedule")
+    return app.scheduler.review(app.queue.update(article, folder=choose_folder(app.watch.site, folder)), quietly=True)
+
+
+@verb("hold", "park it", says="hold it", is_brake=True)
+def hold(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "hold")
+
+
+@verb("cancel", "take its time or its hold away", says="cancel it", is_brake=True)
+def cancel(app: App, article: Article, _: str) -> Article:
+    return discard(app, article, "") if article.revisions else app.queue.move(article, "cancel")
+
+
+@verb("no", says="back|no")
+def do_nothing(app: App, article: Article, _: str) -> Article | Screen:
+    return (
+        discard(app, article, "")
+        if article.revisions
+        else outcome_view(article, app.scheduler.snapshot(), "Nothing was changed.")
+    )
+
+
+@verb("preview", button="👁 preview", says="preview", only_shows=True)
+def preview(app: App, article: Article, _: str) -> Screen:
+    post, copies = app.scheduler.preview(article), {}
     for path, digest in {**article.images, **post.images}.items():
         copy = app.config.settings.home / "images" / digest
         if path.lower().endswith((".jpg", ".jpeg", ".png", ".webp", ".gif")) and 0 < stamp_of(copy).size < 10 * MIB:
             copies[posixpath.basename(path)] = copy
-    return preview_view(article, post, copies)
+    markdown, images = render(article.title, post, copies)
+    return file_view(article, post)._replace(markdown=markdown, images=images, rows=[[Button("📄 the file", "file")]])
 
 
 @on_tap("file", only_shows=True)
-def tap_file(app: App, article: Article, _: str) -> Screen:
-    return file_view(article, app.desk.preview(article))
+def send_file(app: App, article: Article, _: str) -> Screen:
+    return file_view(article, app.scheduler.preview(article))
 
 
-@on_tap("correct", only_shows=True)
-def tap_correct(app: App, article: Article, _: str) -> Screen:
+@verb(
+    "drop",
+    "take it out of the queue",
+    says="drop it",
+    button="🗑 drop",
+    asks="Drop it? Your own file stays as it is.",
+    is_brake=True,
+)
+def drop(app: App, article: Article, _: str) -> Article:
+    return app.queue.move(article, "drop")
+
+
+@verb("first", "give it the earliest slot", says=r"((put|move|do|publish) )?((it|this|this one) )?first", is_plan=True)
+def put_first(app: App, article: Article, _: str) -> Screen:
+    """Those in slots move along, as far as needed."""
+    settings, now = app.config.settings, utc_now()
+    app.scheduler.timetable().check_capacity(article)
+    app.scheduler.check_time(article, time_for(article, now))
+    others = sorted(
+        (it for it in app.queue.in_state("scheduled") if it.id != article.id and it.due_at > now),
+        key=lambda it: it.due_at,
+    )
+    in_slots = [
+        it for it in others if next(slot_times(settings.slot_set, settings.timezone, it.due_at), None) == it.due_at
+    ]
+    said = lay_out_in_slots(
+        app.scheduler, [article, *in_slots], slot_times(settings.slot_set, settings.timezone, now), [article.id]
+    )
+    if said or app.queue.get(article.id).planned_publish_at == article.planned_publish_at:
+        raise Refused(said or f"{article.quoted} has the earliest slot already.")
+    return Screen("")
+
+
+@verb("swap", "exchange its time with another's, as in “swap #3”", says="swap( it)?( with)?", takes="ID", is_plan=True)
+def swap(app: App, article: Article, number: str) -> Screen:
+    other = app.queue.get(number) if re.fullmatch(r"#?[0-9]{1,9}", number) else article
+    if other.id == article.id:
+        raise Refused("Say which other article to swap it with, like “swap #3”. /queue shows their numbers.")
+    if timeless := first_of(it for it in (article, other) if it.state != "scheduled" or it.due_at <= utc_now()):
+        raise Refused(f"#{timeless.id} {timeless.quoted} has no time still ahead, so there is none to exchange.")
+    move_in_plan(app.scheduler, article, other.due_at, other.anyway)
+    move_in_plan(app.scheduler, other, article.due_at, article.anyway)
+    return Screen("")
+
+
+@slash("fill", "put the ready articles into the next free slots", takes_words=True, is_plan=True, options="--paused")
+def fill(app: App, words: str) -> Screen:
+    settings, now = app.config.settings, utc_now()
+    if words not in ("", "paused"):
+        raise Refused(f"I cannot use “{shorten(words, 100)}”. Nothing was done.")
+    articles = [it for it in app.queue.in_state("ready") if it.stage == FINISHED]
+    if words:
+        held = [it for it in app.queue.in_state("held") if it.held_for == "pause"]
+        following = [it for it in app.queue.in_state("scheduled") if held and it.due_at > now]
+        articles = sorted([*held, *following], key=lambda it: (it.held_from or it.due_at, it.id))
+    return Screen(lay_out_in_slots(app.scheduler, articles, slot_times(settings.slot_set, settings.timezone, now), ()))
+
+
+@slash(
+    "pause", "hold whatever comes due, as in “/pause until monday”", takes_words=True, is_brake=True, options="--until"
+)
+def pause(app: App, words: str) -> Screen:
+    until, _, phrase = words.partition(" ")
+    if until.lower() == "for" and phrase:
+        until, phrase = "until", f"in {phrase}"
+    if words and (until.lower() not in ("until", "till", "til") or not phrase):
+        raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
+    try:
+        end = replace(app.scheduler.timetable(), sent_at=None).read_phrase(phrase) if phrase else None
+    except Refused as refusal:
+        raise Refused(
+            f"{refusal} Nothing was done.",
+            *(Button(it.label, "pause", f"until {it.argument}") for it in refusal.choices),
+        ) from None
+    if isinstance(end, SlotWindow) or (end and end <= utc_now()):
+        raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
+    app.queue.set_fact(PAUSE, Pause(True, end.timestamp() if end else 0, app.queue.fact(PAUSE).has_rung))
+    app.queue.redraw()
+    snapshot = app.scheduler.snapshot()
+    due = [it for it in app.queue.in_state("scheduled") if snapshot.pause.until and snapshot.pause.covers(it.due_at)]
+    return Screen(
+        "\n".join([say_pause(snapshot), *first_few([f"Due before then: #{it.id} {it.quoted}" for it in due], 5)])
+    )
+
+
+@slash("resume", "publish again")
+def resume(app: App) -> Screen:
+    opening = Notice.RESUMED.value.text if app.queue.fact(PAUSE).is_on else "▶️ Publishing is on; it was not paused."
+    app.queue.set_fact(PAUSE, Pause())
+    app.queue.redraw()
+    return with_proposal(app, opening, Line("fill", words="paused"))
+
+
+# == Verbs that change texts ===========================================================================================
+
+
+def working_text(app: App, article: Article) -> Text:
+    """The one that an edit from the chat starts from."""
+    check_undisputed(article)
+    return app.live.working_text(article) if article.is_live else app.queue.text(article.text_id)
+
+
+def store_edit(app: App, article: Article, base_id: int, data: bytes, images: Mapping[str, str] = {}) -> Article:
+    """The author's own file stays as it is."""
+    images = {**app.queue.text(base_id).images, **images}
+    check_image_size(sum(stamp_of(app.config.settings.home / "images" / it).size for it in set(images.values())))
+    source = Source("chat", "", article.name, article.ending, data, images, stage=article.stage, base_id=base_id)
+    return app.intake.take(source, into=article)
+
+
+def store_if_fit(app: App, article: Article, base: Text, data: bytes) -> Article:
+    """Refuses a change that would itself keep the article from going out."""
+    before, changed = app.scheduler.standing(article).problem, store_edit(app, article, base.id, data)
+    problem = app.scheduler.standing(changed, time_for(article, utc_now())).problem
+    if problem and not before and not isinstance(problem, Doubted):
+        raise problem
+    if changed.state == "scheduled":
+        app.scheduler.check_time(changed, changed.due_at)
+    return changed
+
+
+@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE")
+def change_key(app: App, article: Article, line: str) -> Article:
+    name, _, value = (one_line(part) for part in line.partition(":"))
+    if not (value := slugify(value) if name == "slug" else value):
+        raise Refused("A slug needs letters or digits." if name == "slug" else f"Put the new {name} after the colon.")
+    text, snapshot = working_text(app, article), app.scheduler.snapshot()
+    edited = set_key(read_document(text.data), name.lower(), value, snapshot.site, style_for(article, snapshot))
+    return store_if_fit(app, article, text, edited)
+
+
+@verb("fix", "mend words, as in “fix: teh rain -> the rain”", says="fix ?:", takes="WORDS")
+def fix(app: App, article: Article, words: str) -> Article:
+    text = working_text(app, article)
+    return store_if_fit(app, article, text, fix_words(readable(text.data), one_line(words)))
+
+
+@verb("keep", "say which text to keep: new, old or both", takes="WHICH")
+def keep(app: App, article: Article, which: str) -> Article:
+    """For a disputed edit, an overlap with the site, or a near copy. Returns the article that then matters."""
+    which, problem = (
+        which.lower(),
+        app.scheduler.standing(app.live.freshly_read(article) if article.is_live else article).problem,
+    )
+    if not problem or not any((it.verb, it.argument) == ("keep", which) for it in problem.choices):
+        raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
+    if article.is_live:
+        return keep_revision(app, article, which)
+    next_state(article, "schedule")
+    twin = None if article.dispute.cause else app.scheduler.twin(article, app.queue.namesakes(article), app.watch.site)
+    return app.scheduler.review(
+        keep_article(app, article, twin, which) if twin else keep_text(app, article, which), quietly=True
+    )
+
+
+def keep_revision(app: App, article: Article, which: str) -> Article:
+    """The answer is for the first of its edits that overlaps a change in the site."""
+    revisions = list(article.revisions)
+    so_far = (app.scheduler.correcting(article._replace(revisions=revisions[: it + 1])) for it in range(len(revisions)))
+    number = next(number for number, it in enumerate(so_far) if refusal_of(partial(with_revisions, it)))
+    revisions[number] = revisions[number]._replace(keeps=which)
+    return app.live.offering(article, revisions)
+
+
+def as_source(app: App, article: Article, text_id: int) -> Source:
+    _, _, images, data = app.queue.text(text_id)
+    return Source(
+        article.came_by, article.source, article.name, article.ending, data, images, from_notes=article.from_notes
+    )
+
+
+def keep_text(app: App, article: Article, which: str) -> Article:
+    queue, dispute, bases = app.queue, article.dispute, dict(article.bases)
+    if which == "both":
+        source = as_source(app, article, dispute.new_id)
+        name = slugify(read_document(source.text).title)
+        second = app.intake.create(source, name if name not in ("", article.slug) else f"{article.slug}-2")
+        queue.update(second, is_distinct=True, folder=article.folder)
+        article = queue.update(queue.get(article.id), is_distinct=True)
+    if which == "new" or dispute.is_overlap:
+        bases[dispute.origin] = dispute.new_id
+    elif dispute.old_id != dispute.before_id:
+        bases[dispute.origin] = dispute.old_id
+    if article.source in queue.refusals():  # it was saved meanwhile
+        queue.read_again(article.source)
+    text = queue.text(article.text_id if which == "new" else dispute.old_id)
+    return queue.update(
+        article,
+        **columns_of(text, article.name),
+        dispute=Dispute(),
+        bases=bases,
+        approved_id=text.id,
+        version=new_version(),
+    )
+
+
+def keep_article(app: App, article: Article, twin: Twin, which: str) -> Article:
+    if which == "both":
+        if twin.article:
+            app.queue.update(twin.article, is_distinct=True)
+        return app.queue.update(article, is_distinct=True)
+    source, dropped = as_source(app, article, article.text_id), app.queue.move(article, "drop")
+    if which == "old" or not twin.article:
+        return dropped
+    next_state(twin.article, "schedule")
+    return app.intake.take(source, into=app.intake.adopt(twin.article, source, twin.article.name))
+
+
+def is_published(article: Article) -> bool:
+    return article.state == "published"
+
+
+@verb("correct", button="✏️ correct", says="correct( it)?", shown_if=is_published, only_shows=True)
+def send_text(app: App, article: Article, _: str) -> Screen:
     file = (article.slug + place_of(article.path).suffix, app.live.working_text(article).data)
     return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}")._replace(file=file)
 
 
 @on_tap("update")
-def tap_update(app: App, article: Article, _: str) -> Article:
-    return app.live.approve(article, "update")
+def approve_correction(app: App, article: Article, _: str) -> Article:
+    if not app.live.freshly_read(article).revisions:
+        raise Refused(f"There is no correction on offer. {HOW_TO_CORRECT}")
+    app.scheduler.preview(article)
+    return app.queue.move(article, "update")
 
 
 @on_tap("discard")
-def tap_discard(app: App, article: Article, _: str) -> Screen:
+def discard(app: App, article: Article, _: str) -> Article:
     next_state(article, "update")
-    return about(app.queue.update(article, revisions=[], version=new_version()), f"{article.quoted} {STAYS_AS_IT_IS}")
+    return app.queue.update(article, revisions=[], version=new_version())
+
+
+@verb(
+    "unpublish",
+    "take down a post that is out, and hold it",
+    says="take (it )?down",
+    button="🗑 take down",
+    shown_if=is_published,
+    asks="Take it down? It is removed from the site and put on hold here, with its text and images.",
+)
+def take_down(app: App, article: Article, _: str) -> Article:
+    article = app.queue.move(app.live.freshly_read(article, "unpublish"), "unpublish")
+    app.scheduler.preview(article)
+    return article
 
 
 @on_tap("look_again")
-def tap_look_again(app: App, article: Article, _: str) -> Screen:
+def look_again(app: App, article: Article, _: str) -> Screen:
     next_state(article, "update")
-    app.queue.add_chore(article, "live", "publish", {})
+    app.queue.add_job(article, "live", "publish", {})
     return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
 
 
-@on_tap("unpublish")
-def tap_unpublish(app: App, article: Article, _: str) -> Article:
-    return app.live.approve(article, "unpublish")
+# == Status and help ===================================================================================================
 
 
-@on_tap("ask_take_down", only_shows=True)
-def tap_ask_take_down(app: App, article: Article, _: str) -> Screen:
-    if linked_by := app.live.freshly_read(article, "unpublish").live.linked_by:
-        raise Refused(LINKS_TO_IT.format(linked_by))
-    question = "Take it down? It is removed from the site and put on hold here, with its text and images."
-    return opened_card(app.desk.standing(article), question, [[Button("🗑 yes, take it down", "unpublish"), BACK]])
+@slash("status", "whether anything would stop a publish", only_shows=True, in_shell=False)
+def show_status(app: App) -> Screen:
+    app.watch.first("status", lambda: finishes_within(ask_for_status(app), CHAT_LOOK_SECONDS))
+    checks = run_checks(app, running=True)
+    verdict = "✅ Nothing is in the way" if all(check.ok for check in checks) else "⚠️ Something needs you"
+    return Screen(f"{verdict}\n{checks_text(checks)}")
 
 
-@on_tap("ask_drop", only_shows=True)
-def tap_ask_drop(app: App, article: Article, _: str) -> Screen:
-    next_state(article, "drop")
-    question = "Drop it? It will not be published. Your own file stays as it is."
-    return opened_card(app.desk.standing(article), question, [[Button("🗑 yes, drop it", "drop"), BACK]])
+@slash("help", "how this works", only_shows=True, in_shell=False)
+def show_help(app: App) -> Screen:
+    verbs = {name: it for name, it in VERBS.items() if it.purpose}
+    return Screen(
+        "Send me a Markdown file, or a zip of one, and then the photos that it links.\n\n"
+        "Reply to its card with a time, like “tomorrow at nine”, “next slot” or “a day later”; with a new file or "
+        "photo; or with any of these, one to a line. “#3 …” works without a reply.\n"
+        + "".join(f"• {name}: {it.purpose}\n" for name, it in verbs.items() if it.of_article and name != "schedule")
+        + "".join(f"\n/{name}: {it.purpose}" for name, it in verbs.items() if not it.of_article)
+    )
+
+
+@slash("start", "", takes_words=True, only_shows=True)
+def welcome(app: App, pairing_code: str) -> Screen:
+    return Screen(f"👋 This chat is paired. {show_help(app).text}")
+
+
+# == Albums ============================================================================================================
+
+
+class Picture(NamedTuple):
+    """An image, or another file that an article may link, sent to the bot."""
+
+    message_id: int
+    name: str = ""  # "" for a photo
+    suffix: str = ""  # by its bytes
+    digest: str = ""  # of the queue's copy
+    fault: str = ""
+
+
+def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
+    """Which link each is for: one of its name, even if that has a file already, else the next that is missing."""
+    chosen: dict[str, Picture] = {}
+    unnamed = []
+    for picture in sorted(pictures):
+        stem = fold(posixpath.splitext(picture.name)[0])
+        same_name = [link for link in links if fold(posixpath.basename(link)) == fold(picture.name)]
+        same_stem = [link for link in missing if fold(posixpath.splitext(posixpath.basename(link))[0]) == stem]
+        named = sorted((it for it in same_name or same_stem if it not in chosen), key=lambda it: it not in missing)
+        if named:
+            chosen[named[0]] = picture
+        elif picture.suffix in IMAGES:
+            unnamed.append(picture)
+    return chosen | dict(zip((link for link in missing if link not in chosen), unnamed, strict=False))
+
+
+def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[bytes, dict[str, str]]:
+    """The text and its new images. A link gets its picture's suffix, or the site would mislabel the file."""
+    edits, images = [], {}
+    for link, picture in chosen.items():
+        stem, suffix = posixpath.splitext(link)
+        ending = suffix if suffix.lower().replace("jpeg", "jpg") == picture.suffix else picture.suffix
+        if ending != suffix and (stem + ending in document.files or stem + ending in images):
+            ending = f"-{picture.digest[:6]}{ending}"
+        images[stem + ending] = picture.digest
+        for mark in (mark for mark in document.marks if mark.file == link and ending != suffix):
+            start = document.text.rindex(suffix, mark.start, mark.end)
+            edits.append(Edit(start, start + len(suffix), ending))
+    return document.edited(edits) if edits else document.text.encode(), images
+
+
+def with_appended(document: Document, slug: str, pictures: Iterable[Picture]) -> tuple[bytes, dict[str, str]]:
+    """The text with a link to each at its end, and its new images."""
+    images = {f"{slug}-{picture.digest[:6]}{picture.suffix}": picture.digest for picture in pictures}
+    links = (f"![]({name})" if name.endswith(IMAGES) else f"[{name}]({name})" for name in images)
+    return ((2 * document.newline).join([document.text.rstrip(), *links]) + document.newline).encode(), images
+
+
+class Album(NamedTuple):
+    """The files that were last sent together. They come one by one, so all are matched afresh with each."""
+
+    id: str = ""
+    article_id: int = 0
+    text_id: int = 0  # that article's, before the first of them
+    last_id: int = 0  # that text with the pictures so far
+    missing: Sequence[str] = ()
+    pictures: Sequence[Mapping[str, Any]] = ()
+    caption: str = ""
+    has_article: bool = False  # one of the files is the article
+
+    def matched(self, queue: Queue) -> tuple[dict[str, Picture], list[Picture]]:
+        """The picture for each link, and those that no link is for."""
+        pictures = [from_json(Picture, picture) for picture in self.pictures if not picture.get("fault")]
+        chosen = match_pictures(pictures, readable(queue.text(self.text_id).data).files, self.missing)
+        return chosen, [picture for picture in pictures if picture not in chosen.values()]
+
+
+ALBUM = Fact("album", Album())
+LAST_UPLOAD = Fact("last_upload", dict[str, float]())  # its "article_id", and the time that it came "at"
+
+
+def missing_photos(app: App, article: Article) -> list[str]:
+    """Those without which it cannot go out, and then those that a theme might want."""
+    snapshot, files = app.scheduler.snapshot(), () if article.is_live else app.scheduler.document(article).files
+    made = app.scheduler.make(article, snapshot, time_for(article, snapshot.now))
+    absent = (link for link in files if link not in article.images and not snapshot.site.like(link))
+    links = [*(made.links if isinstance(made, MissingImages) else ()), *absent]
+    return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES)]
+
+
+def album_for(app: App, article: Article, album: Album) -> Album:
+    """With its pictures meant for this article. Any that have gone to another, before this one came, are taken back."""
+    if album.last_id and album.article_id != article.id:
+        other = app.queue.get(album.article_id)
+        before = (
+            {"revisions": other.revisions[:-1]}
+            if other.is_live
+            else columns_of(app.queue.text(album.text_id), other.name)
+        )
+        app.scheduler.review(app.queue.update(other, **before))
+    app.queue.set_fact(LAST_UPLOAD, {"article_id": article.id, "at": utc_now().timestamp()})
+    return album._replace(
+        article_id=article.id, text_id=working_text(app, article).id, last_id=0, missing=missing_photos(app, article)
+    )
+
+
+def give_pictures(app: App, album: Album) -> Screen:
+    article, (chosen, spare) = app.queue.get(album.article_id), album.matched(app.queue)
+    if article.site_path and not article.is_live:
+        raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
+    if chosen:
+        data, images = with_pictures(readable(app.queue.text(album.text_id).data), chosen)
+        article = store_edit(app, article, album.last_id or album.text_id, data, images)
+        album = album._replace(last_id=bases_of(article).get("chat", 0))
+    app.queue.set_fact(ALBUM, album)
+    if chosen and article.is_live:
+        return edited_view(app, article, "")
+    standing, missing, buttons = app.scheduler.standing(article), missing_photos(app, article), list[Button]()
+    lines = [f"⚠️ {fault}" for fault in dict.fromkeys(it.get("fault") for it in album.pictures) if fault]
+    weight: Weight = "news" if lines or (spare and not chosen) else "plain"
+    if chosen:
+        lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
+    if spare:
+        lines.append(
+            f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. For an image within the text, put a "
+            "line like ![](photo.jpg) there, and send the text and the photo again. To replace one, send a file of its "
+            "name."
+        )
+        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id)))
+    if missing:
+        lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
+    elif chosen and standing.problem:
+        lines.append(refusal_view(standing.problem).text)
+        buttons += standing.problem.choices[:3]
+    elif chosen and article.state == "scheduled":
+        lines.append(state_line(article, standing.snapshot))
+    elif chosen and article.state in ("ready", "held"):
+        buttons += [SCHEDULE, Button("👁 preview", "preview")]
+    return about(article, "\n".join(lines), buttons)._replace(weight=weight)
+
+
+@on_tap("append")
+def append_spare(app: App, article: Article, last_message_id: str) -> Screen:
+    """Link the pictures that were last sent, and that no link was for, at the end of the text."""
+    album, text = app.queue.fact(ALBUM), working_text(app, article)
+    spare = album.matched(app.queue)[1] if album.article_id == article.id else []
+    if not spare or str(spare[-1].message_id) != last_message_id:
+        raise Refused("Other pictures have come since. Send these again.")
+    article = store_edit(app, article, text.id, *with_appended(readable(text.data), article.slug, spare))
+    return edited_view(app, article, "✏️ The pictures are added at the end.")
+
+
+# == Reading a message =================================================================================================
+
+SLASH_COMMAND = re.compile(r"/(\w+)(?:@\w+)?\s*(.*)")  # "/pause until monday"
+NUMBERED = re.compile(r"#([0-9]{1,9})\b[\s:,]*(.*)")  # "#3 tuesday"
+KEY_LINE = re.compile(r"([^\W\d][\w.-]*) ?:(.*)")  # "title: Rain"
+MARKS = {"bold": "**", "italic": "*", "code": "`", "pre": "`", "strikethrough": "~~"}  # by Telegram's kinds of entity
+
+
+def as_typed(text: str, entities: Iterable[types.MessageEntity]) -> str:
+    """Telegram has turned Markdown into entities. Those after a key's colon become Markdown again."""
+    units, edits = text.encode("utf-16-le", "replace"), list[tuple[int, int, int, str]]()
+    for entity in entities:
+        start, end = (
+            len(units[: 2 * it].decode("utf-16-le", "replace")) for it in (entity.offset, entity.offset + entity.length)
+        )
+        opening, closing = ("[", f"]({entity.url})") if entity.type == "text_link" else [MARKS.get(entity.type, "")] * 2
+        if re.match(r"\s*(#\d+\W*)?[^\W\d][\w.-]* ?:", text[:start].rpartition("\n")[2]):
+            edits += [(start, 1, len(edits), opening), (end, 0, -len(edits), closing)]
+    return applied(text, (Edit(at, at, mark) for at, _, _, mark in sorted(edits)))
+
+
+def verb_in(text: str) -> tuple[str, str]:
+    """The verb that these words begin with, and the rest of them."""
+    for name, it in VERBS.items():
+        names = rf"{it.says}|{name}" if it.purpose and it.of_article else it.says
+        if found := re.fullmatch(rf"(?i)(?:please )?(?:{names})(?:\b|(?<=:))\s*(?P<words>.*?)", text):
+            return name, found["words"] if it.takes in ("WORDS", "KEY:VALUE") else re.sub(
+                r"(?i)(^|,? )please$", "", found["words"].rstrip(".!")
+            )
+    return "", text
+
+
+def read_line(app: App, typed: str, article_id: int) -> Line:
+    """A line is a verb, a key or a time, and is about the article of the line before unless it names its own."""
+    text = typed
+    if command := SLASH_COMMAND.fullmatch(text):
+        name, words = command[1].lower(), command[2]
+        if name not in VERBS or not (VERBS[name].purpose or name == "start"):
+            raise Refused(f"There is no /{shorten(name, 40)}. /help lists what there is.")
+        numbered = NUMBERED.fullmatch(words if article_id or words[:1] == "#" else f"#{words}")
+        if VERBS[name].of_article and numbered and not (article_id and VERBS[name].takes == "ID" and not numbered[2]):
+            return Line(name, int(numbered[1]), numbered[2], typed)
+        return Line(name, article_id if VERBS[name].of_article else 0, words, typed)
+    if numbered := NUMBERED.fullmatch(text):
+        article_id, text = int(numbered[1]), numbered[2]
+    (name, words), key = verb_in(text), KEY_LINE.fullmatch(text)
+    if not text:
+        return Line("open", article_id, "", typed)
+    if name and (not words or VERBS[name].takes or not is_time(app, text)):  # "first monday of may" is a time
+        return Line(name, article_id, words, typed)
+    if key and plain_key(key[1]) in DATE_KEYS:
+        return Line("schedule", article_id, key[2], typed)
+    if key and not is_time(app, text):
+        return Line("key", article_id, f"{key[1].lower()}:{key[2]}", typed)
+    return Line("schedule", article_id, text, typed)
+
+
+def read_lines(app: App, text: str, article_id: int) -> list[Line]:
+    """A key's line that breaks off at a colon or a comma goes on in the next, unless that says something itself."""
+    lines = [Line("", article_id)]
+    for typed in filter(None, map(str.strip, text.splitlines())):
+        last, line = lines[-1], read_line(app, typed, lines[-1].article_id)
+        if last.verb == "key" and last.words.endswith((":", ",")) and is_noise(app, line):
+            lines[-1] = last._replace(words=f"{last.words} {typed}")
+        else:
+            lines.append(line)
+    return lines[1:]
+
+
+def is_noise(app: App, line: Line) -> bool:
+    """Whether it is no verb and no key, and has not one word of a time."""
+    return line.verb == "schedule" and not any(is_time(app, it) for it in (line.words, *line.words.split()[:20]))
 
 
 # == Conversation ======================================================================================================
 
-SLASH_COMMAND = re.compile(r"(?s)\s*/(\w+)(?:@\w+)?(.*)")  # "/pause until monday"
-KEY_REPLY = re.compile(rf"(?im)^[ \t]*({'|'.join(REPLY_KEYS)}|fix) *:")  # "title:", at the start of a line
-PUT_FIRST = re.compile(r"((put|move|do|publish) )?((it|this|this one) )?first( please)?")  # "put it first"
-SWAP = re.compile(r"swap\s*(?:it\s+)?(?:with\s*)?#?([0-9]{1,7})")  # "swap #3"
-LAST_PLAN = Fact("last_plan", "")  # the tap that applied it
 OUT_OF_DATE = "That button is out of date"
 
 
-class Said(NamedTuple):
+class OwnerMessage(NamedTuple):
     """A message from the owner."""
 
     id: int
@@ -10856,8 +10879,13 @@ class Said(NamedTuple):
     album_id: str = ""
 
     @property
-    def heard(self) -> Heard:
-        return Heard(self.id, redact(self.text.encode(errors="replace").decode()), self.sent_at)
+    def heard(self) -> StoredMessage:
+        return StoredMessage(self.id, redact(self.text.encode(errors="replace").decode()), self.sent_at)
+
+    @property
+    def topic(self) -> str:
+        """An album has one answer."""
+        return self.album_id and f"album {self.album_id}"
 
 
 class Tap(NamedTuple):
@@ -10865,7 +10893,7 @@ class Tap(NamedTuple):
     verb: str = ""
     article_id: int = 0
     version: str = ""  # of the article when the button was made
-    argument: str = ""
+    argument: str = ""  # or the digest of a long one
 
 
 class Answer(NamedTuple):
@@ -10874,57 +10902,63 @@ class Answer(NamedTuple):
     toast: str = ""
 
 
+def short_argument(argument: str) -> str:
+    """As it fits into a button's 64 bytes."""
+    return argument if len(argument.encode()) <= 24 else digest_of(argument.encode())
+
+
+def is_aside(line: Line) -> bool:
+    return VERBS[line.verb].only_shows or line.verb in ("key", "fix")
+
+
 class Conversation:
-    """Turns the owner's words and taps into actions and screens. It sends nothing itself."""
+    """Turns the owner's words and taps into lines, and their outcomes into screens. It sends nothing itself."""
 
     def __init__(self, app: App) -> None:
-        self.app, self.queue, self.desk = app, app.queue, app.desk
+        self.app, self.queue, self.scheduler = app, app.queue, app.scheduler
 
-    def answer(self, incoming: Said | Tap) -> Answer:
-        """Inside a transaction. If it raises Refused, that is rolled back and `refuse` is called in a new one."""
-        answer = self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
-        self.desk.review_links()
-        return answer
-
-    def turn_to(self, article: Article | None) -> None:
-        """Once the author has worked on another article, and given it no time, a time would seem to be for that one."""
-        if article and article.id != self.queue.fact(PROMPT).article_id:
-            self.queue.set_fact(PROMPT, Prompt())
-
-    def refuse(self, incoming: Said | Tap, refusal: Refused) -> Answer:
-        if isinstance(incoming, Said):
-            before = self.queue.heard(incoming.id) or incoming.heard
-            self.queue.hear(before._replace(text=incoming.heard.text))
-        if isinstance(incoming, Said) and incoming.source:
-            self.queue.set_fact(PROMPT, Prompt())  # a time would seem to be for this file
-            return Answer(Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal)))
+    def answer(self, incoming: OwnerMessage | Tap) -> Answer:
+        """Inside an `attempt`."""
         try:
-            article = self.subject_of(incoming)
-        except Refused:
-            article = None
-        self.turn_to(article)
-        if article and article.state not in OPEN_STATES:
-            close_prompt(self.queue, article)
-        if isinstance(incoming, Said):
-            return Answer(
-                refusal_view(refusal, article)._replace(topic=incoming.album_id and f"album {incoming.album_id}")
-            )
-        if article and self.is_on_card(incoming):
-            return Answer(refused_card(self.desk.standing(article), refusal), incoming.message_id, str(refusal))
-        return Answer(refusal_view(refusal, article) if article else None, toast=str(refusal))
+            with self.queue.attempt():
+                return self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
+        except Refused as refusal:
+            self.app.watch.look_first(refusal)
+            return self.refuse(incoming, refusal)
+        finally:
+            self.scheduler.heard = None
 
-    def subject_of(self, incoming: Said | Tap) -> Article | None:
+    def refuse(self, incoming: OwnerMessage | Tap, refusal: Refused) -> Answer:
+        article = first_of(self.queue.select("id = ?", refusal.article_id or self.subject_of(incoming)))
+        if isinstance(refusal, Proposal) or (
+            article and (article.id != self.queue.fact(PROMPT).article_id or article.is_live)
+        ):
+            self.queue.set_fact(PROMPT, Prompt())
+        screen = refusal_view(refusal, article)
         if isinstance(incoming, Tap):
-            article_id = incoming.article_id
-        elif incoming.is_edit:
-            article_id = (self.queue.heard(incoming.id) or incoming.heard).article_id
-        elif SLASH_COMMAND.match(incoming.text):
-            article_id = 0
-        elif incoming.replied_to or incoming.source or incoming.picture:  # none of these answers the prompt
-            article_id = self.queue.message(incoming.replied_to).article_id
-        else:
-            article_id = self.prompted(incoming.sent_at)
-        return self.queue.get(article_id) if article_id else None
+            if article and self.is_on_card(incoming):
+                screen = refused_card(self.scheduler.standing(article), refusal)
+            is_in_place = screen.card or isinstance(refusal, Proposal)
+            return Answer(
+                screen if article or refusal.choices else None, incoming.message_id if is_in_place else 0, str(refusal)
+            )
+        self.queue.store_message((self.queue.heard(incoming.id) or incoming.heard)._replace(text=incoming.heard.text))
+        if incoming.source:
+            self.queue.set_fact(PROMPT, Prompt())  # a time would seem to be for this file
+            return Answer(
+                Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal), weight="news")
+            )
+        return Answer(screen._replace(topic=incoming.topic))
+
+    def subject_of(self, incoming: OwnerMessage | Tap) -> int:
+        """The article that it is about unless it names another, or 0."""
+        if isinstance(incoming, Tap):
+            return incoming.article_id
+        if incoming.is_edit:
+            return (self.queue.heard(incoming.id) or incoming.heard).article_id
+        if incoming.replied_to or incoming.source or incoming.picture or incoming.text.startswith("/"):
+            return self.queue.message(incoming.replied_to).article_id  # none of these answers the prompt
+        return self.prompted(incoming.sent_at)
 
     def prompted(self, sent_at: datetime) -> int:
         """The article whose prompt is open, or 0."""
@@ -10932,158 +10966,145 @@ class Conversation:
         is_recent = sent_at.timestamp() - prompt.opened_at < PROMPT_LIFE.total_seconds()
         return prompt.article_id if is_recent and prompt.newest_id == self.queue.newest_id() else 0
 
+    def carry_out(self, lines: Sequence[Line], heard: StoredMessage | None, shown: str = "") -> Outcome:
+        """A prompt stays open while its own article is only looked at, or its text is changed."""
+        last = lines[-1]
+        if last.article_id == self.queue.fact(PROMPT).article_id and not is_aside(last):
+            self.queue.set_fact(PROMPT, Prompt())
+        gives_time = heard and last.verb == "schedule" and last.article_id and not is_plan(lines)
+        if heard and gives_time:
+            moved_from = heard.moved_from if heard.article_id == last.article_id else None
+            heard = heard._replace(
+                article_id=last.article_id, moved_from=moved_from or self.queue.get(last.article_id).time_to_move
+            )
+        self.scheduler.heard = heard
+        outcome = carry_out_if_agreed(self.app, lines, shown)
+        if heard and gives_time and outcome.article:
+            self.queue.store_message(heard._replace(version=outcome.article.version))
+        return outcome
+
     # Messages
 
-    def on_message(self, said: Said) -> Screen | None:
-        if said.is_edit:
-            return self.on_edit(said)
-        self.queue.hear(said.heard)
-        if said.source:
-            return self.on_upload(said, said.source)
-        if said.picture:
-            return self.on_picture(said, said.picture)
-        return self.on_text(said)
-
-    def on_text(self, said: Said) -> Screen:
-        if command := SLASH_COMMAND.match(said.text):
-            return self.on_command(command[1].lower(), command[2].strip())
-        if not said.text:
-            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
-        article, word = self.subject_of(said), said.text.strip().strip(".!").lower()
-        if not article:
-            return self.ask_which(said)
-        if KEY_REPLY.match(said.text.lstrip()):
-            return self.on_keys(article, said.text.lstrip())
-        if PUT_FIRST.fullmatch(word) or word.startswith("swap"):
-            return self.propose(article, word)
-        if word in ("keep new", "keep old", "keep both"):
-            kept = tap_keep(self.app, article, word.removeprefix("keep "))
-            return kept if isinstance(kept, Screen) else outcome_view(kept, self.desk.outlook())
-        if word == "go anyway":
-            button = self.queue.latest_button(article, GO_ANYWAY.label) or Button("", "accept")
-            return outcome_view(
-                cast("Article", TAP_VERBS[button.verb].handle(self.app, article, button.argument)), self.desk.outlook()
+    def on_message(self, said: OwnerMessage) -> Screen | None:
+        before, subject = self.queue.heard(said.id), self.subject_of(said)
+        if said.is_edit and before and before.text == said.heard.text:  # a reaction arrives as an edit too
+            return None
+        if said.is_edit and not (
+            before and subject and self.queue.get(subject).version == before.version and said.text[:1] != "/"
+        ):
+            raise Refused(
+                "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
             )
-        if word in ("take down", "take it down", "unpublish"):
-            return tap_ask_take_down(self.app, article, "")
-        if article.state == "published" and article.revisions and word in ("cancel", "back", "no"):
-            return tap_discard(self.app, article, "")
-        if article.state == "published":
-            raise Refused(f"{article.quoted} {WHY_NOT['published']} {HOW_TO_CORRECT}", CORRECT)
-        if word == "drop":
-            return tap_ask_drop(self.app, article, "")
-        is_at_prompt = self.prompted(said.sent_at) == article.id and not self.queue.message(said.replied_to).is_card
-        close_prompt(self.queue, article)
-        if word == "back" or (word == "cancel" and is_at_prompt):
-            return outcome_view(article, self.desk.outlook(), "Nothing was changed.")
-        if word in ("hold", "cancel"):
-            return outcome_view(self.queue.move(article, word), self.desk.outlook())
-        return self.on_time(said, article)
-
-    def on_keys(self, article: Article, text: str) -> Screen:
-        """One reply may have several, each on a line of its own."""
-        _, *parts = KEY_REPLY.split(text)
-        names, editor = [name.lower() for name in parts[::2]], self.app.editor
-        for name, value in zip(names, map(one_line, parts[1::2]), strict=True):
-            article = editor.fix(article, value) if name == "fix" else editor.set_key(article, name, value)
-        changed = list(dict.fromkeys("text" if name == "fix" else name for name in names))
-        verb = "are" if len(changed) > 1 or changed == ["tags"] else "is"
-        return self.edited(article, f"{' and '.join(changed)} {verb} changed")
-
-    def propose(self, article: Article, words: str) -> Screen:
-        other = SWAP.fullmatch(words)
-        if words.startswith("swap") and not other:
-            raise Refused("Say which article to swap it with, like “swap #3”. /queue shows their numbers.")
-        self.queue.set_fact(PROMPT, Prompt())
-        request = f"swap {article.id} {other[1]}" if other else f"first {article.id}"
-        return proposal_view(self.app.planner.make_plan(request), self.desk.outlook())
-
-    def on_command(self, name: str, words: str) -> Screen:
-        command = SLASH_COMMANDS.get(name)
-        if not command:
-            return Screen(f"There is no /{shorten(name, 40)}. {show_help(self.app).text}")
-        if words and not command.takes_words:
-            raise Refused(f"/{name} takes nothing after it, so I cannot use “{shorten(words, 100)}”. Nothing was done.")
-        return command.answer(self.app, words) if command.takes_words else command.answer(self.app)
-
-    def on_time(self, said: Said, article: Article) -> Screen:
-        scheduled, outlook = schedule_as_heard(self.app, article, said.heard), self.desk.outlook()
-        return outcome_view(scheduled, outlook, self.desk.remarks_on(article, scheduled))
-
-    def ask_which(self, said: Said) -> Screen:
-        """For words that are about no article. If they are a time, the likely articles are offered."""
-        question = "Which article is that for? Reply to its card, or find it with /queue. /help has more."
-        try:
-            self.desk.timetable().read_phrase(said.text, said.sent_at)
-        except Refused as refusal:
-            if not refusal.choices:
-                return Screen(question)
-        prompted = self.queue.fact(PROMPT).article_id
-        articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
-        articles.sort(key=lambda it: (it.id != prompted, it.state != "ready", bool(it.site_path), -it.id))
-        rows = [[opener(it)[0]._replace(verb="said", argument=str(said.id))] for it in articles[:5]]
-        return Screen(f"❓ Which article is “{shorten(one_line(said.text), 60)}” for?" if rows else question, rows)
-
-    def on_edit(self, said: Said) -> Screen | None:
-        before, article = self.queue.heard(said.id), self.subject_of(said)
-        if before and before.text == said.heard.text:  # a reaction arrives as an edit too
-            return None
-        if before and article and article.version == before.version and not SLASH_COMMAND.match(said.text):
-            return self.on_text(said)
-        self.queue.hear(said.heard)
-        return Screen(
-            "⚠️ That edit changes nothing: only the message that last set a time can be edited. Send a new one."
+        heard = before._replace(text=said.heard.text, sent_at=said.sent_at) if before and said.is_edit else said.heard
+        self.queue.store_message(heard)
+        if said.source or said.picture:
+            return self.on_file(said, subject)
+        lines, is_at_prompt = (
+            read_lines(self.app, said.text, subject),
+            subject and self.prompted(said.sent_at) == subject,
         )
+        if not lines:
+            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
+        if not is_at_prompt and (noise := first_of(filter(partial(is_noise, self.app), lines))):
+            raise Refused(
+                f"I do not know what to do with “{shorten(noise.typed, 60)}”. Nothing was changed; see /help."
+            )
+        if lines[0].verb == "cancel" and is_at_prompt and not self.queue.message(said.replied_to).is_card:
+            lines[0] = lines[0]._replace(verb="no")
+        if lines[0].verb == "schedule" and not lines[0].article_id:
+            return self.ask_which(heard, lines)
+        return self.carry_out(lines, heard).screen
 
-    def on_upload(self, said: Said, source: Source) -> Screen | None:
-        """A new article with no caption needs no answer but its card, and an edit in doubt none but its question."""
-        newest, told = self.queue.newest_id(), self.queue.last_event_id()
-        article = self.app.intake.take(source._replace(is_meant=True), self.subject_of(said))
-        self.app.editor.note_upload(article)
-        self.turn_to(article)
-        if article.state == "published" and (article.revisions or said.replied_to):
-            return self.edited(article, "text is updated")
-        next_state(article, "schedule")
-        if said.text:
-            return self.on_caption(said, article)
-        if article.id > newest or (article.dispute.cause and self.queue.events_after(told)):
-            return None
-        if article.dispute.cause:
-            return card_view(self.desk.standing(article))
-        return self.edited(article, "text is updated")
+    def ask_which(self, heard: StoredMessage, lines: Sequence[Line]) -> Screen:
+        """For a time that is about no article, the likely ones are offered."""
+        self.scheduler.heard, prompted, number = heard, self.queue.fact(PROMPT).article_id, heard.text.split()[0]
+        articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
+        articles.sort(
+            key=lambda it: (str(it.id) != number, it.id != prompted, it.state != "ready", bool(it.site_path), -it.id)
+        )
+        if not articles or not is_time(self.app, lines[0].words):
+            raise Refused("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
+        rows = []
+        for it in articles[:5]:
+            name = "which_time" if str(it.id) == number and heard.text != number else "schedule"
+            its_lines = [
+                lines[0]._replace(verb=name, article_id=it.id),
+                *(line._replace(article_id=line.article_id or it.id) for line in lines[1:]),
+            ]
+            rows.append([button_for(opener(it)[0].label, its_lines, self.app, article=it)])
+        return Screen(f"❓ Which article is “{shorten(one_line(heard.text), 60)}” for?", rows, weight="news")
 
-    def edited(self, article: Article, what: str) -> Screen:
-        self.turn_to(article)
-        return answer_edit(self.app, article, what)
-
-    def on_picture(self, said: Said, picture: Picture) -> Screen:
-        editor = self.app.editor
-        article = self.subject_of(said) if said.replied_to else editor.latest_upload()
-        article, album, chosen = editor.add_picture(article, picture, said.album_id)
-        self.turn_to(article)
-        screen = self.with_pictures(article, album, chosen)
-        if said.text:  # an album has one answer, so the caption's is another message
+    def on_file(self, said: OwnerMessage, subject: int) -> Screen | None:
+        """An album's pictures and caption are for its own article, whichever part of it comes first."""
+        album, last = self.queue.fact(ALBUM), self.queue.fact(LAST_UPLOAD)
+        album = album if said.album_id and album.id == said.album_id else Album(said.album_id)
+        album, screen = album._replace(caption=said.text or album.caption), None
+        if said.source:
+            newest, told = self.queue.newest_id(), self.queue.last_event_id()
+            article = self.app.intake.take(
+                said.source._replace(is_meant=True), self.queue.get(subject) if subject else None
+            )
+            if not (article.state == "published" and (article.revisions or subject)):
+                next_state(article, "schedule")
+            if article.dispute.cause:
+                screen = None if self.queue.events_after(told) else card_view(self.scheduler.standing(article))
+            elif article.id <= newest:  # a new one needs no answer but its card
+                screen = edited_view(self.app, article, "✏️ The text is updated.")
+            if not article.dispute.cause and not (article.is_live and not album.pictures and not said.album_id):
+                album = album_for(self.app, article, Album(album.id) if album.has_article else album)._replace(
+                    caption=album.caption
+                )
+            album = album._replace(article_id=article.id, has_article=True)
+        else:
+            album = album._replace(pictures=[*album.pictures, by_name(said.picture)])
+            is_recent = (
+                not said.replied_to and utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
+            )
+            if not album.text_id and (article_id := subject or (int(last["article_id"]) if is_recent else 0)):
+                album = album_for(self.app, self.queue.get(article_id), album)
+        self.queue.set_fact(ALBUM, album)
+        if album.article_id != self.queue.fact(PROMPT).article_id:
+            self.queue.set_fact(PROMPT, Prompt())
+        if album.pictures and not album.text_id:
+            return Screen(
+                "⚠️ Which article is that for? Send it as a reply to the article's card.",
+                weight="news",
+                topic=said.topic,
+            )
+        screen = give_pictures(self.app, album)._replace(topic=said.topic) if album.pictures else screen
+        article = self.queue.get(album.article_id)
+        if album.has_article and album.caption and (said.source or said.text) and not article.is_live:
+            return self.on_caption(said._replace(text=album.caption), article)._replace(topic=said.topic)
+        if said.text and not album.has_article and not (said.album_id and said.picture and said.picture.name):
             self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
         return screen
 
-    def with_pictures(self, article: Article, album: Album, chosen: Mapping[str, Picture]) -> Screen:
-        screen = pictures_view(self.desk.standing(article), album, chosen, self.app.editor.missing_images(article))
-        if chosen and article.state == "published":
-            return self.edited(article, "images are updated")._replace(topic=screen.topic)
-        return screen
-
-    def on_caption(self, said: Said, article: Article) -> Screen:
-        """The file is kept, whatever comes of its caption."""
+    def on_caption(self, said: OwnerMessage, article: Article) -> Screen:
+        """The file is kept, whatever comes of this. If it lacks only photos or an answer, it is promised the time."""
+        lines = read_lines(self.app, said.text, article.id)
         try:
             with self.queue.attempt():
-                return self.on_time(said, article)
+                return self.carry_out(lines, said.heard).screen
         except Refused as refusal:
             self.app.watch.look_first(refusal)
             cause = f"I have {article.quoted}, but its caption gave it no time. {refusal}"
-            if isinstance(refusal, MissingImages | Question) and article.state in ("ready", "held"):
-                at = self.desk.time_asked(article, said.text, said.heard)
-                if at > utc_now() + ON_TIME:
-                    article, when = self.desk.promise(article, at), say_time(at, self.app.config.settings.timezone)
+            if (
+                isinstance(refusal, MissingImages | Question)
+                and article.state in ("ready", "held")
+                and lines[-1].verb == "schedule"
+            ):
+                article = (lines[1:] and self.carry_out(lines[:-1], said.heard).article) or article
+                if (at := self.scheduler.time_asked(article, lines[-1].words)) > utc_now() + ON_TIME:
+                    article = article if article.state == "held" else self.queue.move(article, "hold")
+                    promise = {
+                        "held_for": "question",
+                        "held_from": at,
+                        "approved_id": article.approved_id or article.text_id,
+                    }
+                    article, when = (
+                        self.queue.update(article, reason="", **promise),
+                        say_time(at, self.app.config.settings.timezone),
+                    )
                     cause = f"{article.quoted} will be scheduled for {when}, once this is settled. {refusal}"
             return refusal_view(Refused(cause, *refusal.choices), article)
 
@@ -11094,66 +11115,59 @@ class Conversation:
         return message.is_card and message.article_id == tap.article_id
 
     def on_tap(self, tap: Tap) -> Answer:
-        if tap.verb in SLASH_COMMANDS:
-            return Answer(self.on_command(tap.verb, tap.argument), tap.message_id)
-        if tap.verb == "plan":
-            return self.on_plan(tap)
-        verb, article = TAP_VERBS.get(tap.verb), self.subject_of(tap)
-        if not verb or not article:
-            return Answer(toast=f"{OUT_OF_DATE}. /queue shows what is true now.")
-        self.turn_to(article)
-        in_card = tap.message_id if self.is_on_card(tap) else 0
-        if not verb.only_shows and tap.version != article.version:
-            return self.outcome(article, in_card, f"{OUT_OF_DATE}, so nothing was changed.")
-        result = verb.handle(self.app, article, tap.argument)
-        after = article if verb.only_shows else self.use_up(tap)
-        if isinstance(result, Screen):
-            return Answer(result._replace(version=after.version), in_card if result.card else 0)
-        if result.id != article.id:
-            return self.outcome(result, 0)
-        return self.outcome(after, in_card, self.desk.remarks_on(article, after))
-
-    def use_up(self, tap: Tap) -> Article:
-        """Make a second tap on this button out of date, whatever the first has done."""
-        article = self.queue.get(tap.article_id)
-        close_prompt(self.queue, article)
-        return self.queue.update(article, version=new_version()) if article.version == tap.version else article
-
-    def outcome(self, article: Article, in_card: int, preamble: str = "") -> Answer:
-        said = outcome_view(article, self.desk.outlook(), preamble)
-        return Answer(
-            card_view(self.desk.standing(article)) if in_card or article.dispute.cause else said, in_card, said.text
-        )
-
-    def on_plan(self, tap: Tap) -> Answer:
-        digest, _, request = tap.argument.partition(" ")
-        if self.queue.fact(LAST_PLAN) == f"{tap.message_id} {digest}":
-            return Answer(toast="That is done already.")
-        plan, outlook = self.app.planner.make_plan(request), self.desk.outlook()
-        if not plan.steps:
-            return Answer(toast="There is nothing left to schedule. /queue shows the agenda.")
-        if plan.digest != digest:  # only what was shown is ever committed
-            return Answer(
-                proposal_view(plan, outlook), tap.message_id, "The queue has changed, so here is a new proposal."
+        """A button for an article works while that is as it was; any other, until its message has been answered."""
+        message, in_card = self.queue.message(tap.message_id), tap.message_id if self.is_on_card(tap) else 0
+        buttons = (from_json(Button, it) for it in message.buttons)
+        button = first_of(it for it in buttons if (it.verb, short_argument(it.argument)) == (tap.verb, tap.argument))
+        argument, is_known = button.argument if button else tap.argument, button or tap.verb in VERBS
+        lines = lines_of(tap.verb, tap.article_id, argument) if is_known else []
+        only_shows = is_known and all(VERBS[line.verb].only_shows for line in lines)
+        article = self.queue.get(tap.article_id) if tap.article_id else None
+        is_current = article.version == tap.version if article and message.article_id else button
+        if not is_known or not (only_shows or is_current):
+            said = (
+                outcome_view(article, self.scheduler.snapshot(), f"{OUT_OF_DATE}, so nothing was changed.")
+                if article
+                else None
             )
-        self.app.planner.apply(plan)
-        self.queue.set_fact(LAST_PLAN, f"{tap.message_id} {digest}")
-        return Answer(Screen(plan_text(plan, outlook, "🗓 Scheduled")), tap.message_id)
+            return (
+                self.shown_as(said, article, in_card)
+                if said and article
+                else Answer(toast=f"{OUT_OF_DATE}. /queue shows what is true now.")
+            )
+        if article and article.id != self.queue.fact(PROMPT).article_id:
+            self.queue.set_fact(PROMPT, Prompt())
+        request = json.loads(argument) if tap.verb == "lines" else {}
+        screen, changed, _ = self.carry_out(
+            lines, self.queue.heard(request.get("message", 0)), request.get("shown", "")
+        )
+        if not only_shows:
+            self.queue.see_message(message._replace(id=tap.message_id, buttons=()))
+            if article and (article := self.queue.get(article.id)).version == tap.version:
+                article = self.queue.update(article, version=new_version())
+        screen = screen._replace(version=article.version) if article and article.id == screen.article_id else screen
+        if changed:
+            return self.shown_as(screen, self.queue.get(changed.id), in_card if changed.id == tap.article_id else 0)
+        is_in_place = in_card if screen.card and article else tap.message_id if not screen.article_id else 0
+        return Answer(screen, is_in_place)
+
+    def shown_as(self, screen: Screen, article: Article, in_card: int) -> Answer:
+        """A tap on a card is answered in the card, and with a toast."""
+        card = card_view(self.scheduler.standing(article)) if in_card or article.dispute.cause else screen
+        return Answer(card, in_card, screen.text)
 
 
 # == Telegram ==========================================================================================================
 
 
-MAY_NOT_WRITE = "The bot may not write to you. Open its chat, and unblock or start it."
-
-
 class ChatFault(Exception):
     """Telegram did not take a call, and may later. The message is the cause, in a sentence for the author."""
 
-    def __init__(self, cause: str, wait: float = 0, is_conflict: bool = False, may_have_gone: bool = False) -> None:
+    def __init__(
+        self, cause: str, kind: Literal["away", "unsure", "conflict", "token", "barred"], wait: float = 0
+    ) -> None:
         super().__init__(cause)
-        self.may_have_gone = may_have_gone
-        self.wait, self.is_conflict = wait, is_conflict  # `wait` is the seconds that Telegram asked for
+        self.kind, self.wait = kind, wait  # the seconds that Telegram asked for
 
 
 class Rejected(Exception):
@@ -11161,7 +11175,7 @@ class Rejected(Exception):
 
 
 @contextmanager
-def calling() -> Iterator[None]:
+def telegram_errors() -> Iterator[None]:
     """Around a call to Telegram and nothing else, so that only ChatFault and Rejected come out."""
     from aiogram import exceptions
 
@@ -11172,18 +11186,18 @@ def calling() -> Iterator[None]:
             cause = "This bot has a webhook. Remove it with deleteWebhook, or give DVLAW a bot of its own."
         else:
             cause = "Another program is reading this bot's messages. Stop it, or give DVLAW a bot of its own."
-        raise ChatFault(cause, is_conflict=True) from error
+        raise ChatFault(cause, "conflict") from error
     except (exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound) as error:
-        raise ChatFault(TOKEN_REFUSED) from error
+        raise ChatFault("The token is refused. Get a new one from @BotFather, and restart DVLAW.", "token") from error
     except (exceptions.TelegramForbiddenError, exceptions.TelegramBadRequest) as error:
         if isinstance(error, exceptions.TelegramBadRequest) and "chat not found" not in error.message:
             raise Rejected(error.message) from error
-        raise ChatFault(MAY_NOT_WRITE) from error
+        raise ChatFault("The bot may not write to you. Open its chat, and unblock or start it.", "barred") from error
     except Refused:
         raise
     except Exception as error:
         wait, never_left = getattr(error, "retry_after", 0), "ClientConnector" in str(error)
-        raise ChatFault("Telegram cannot be reached.", wait, may_have_gone=not wait and not never_left) from error
+        raise ChatFault("Telegram cannot be reached.", "away" if wait or never_left else "unsure", wait) from error
 
 
 def units_of(text: str) -> int:
@@ -11199,10 +11213,10 @@ def fit(text: str, units: int) -> str:
 
 
 def callback_data(button: Button, screen: Screen) -> str:
-    """At most 64 bytes, so a long argument goes as its digest."""
-    article_id, version = (button.article.id, button.article.version) if button.article else screen[2:4]
-    argument = button.argument if len(button.argument.encode()) <= 30 else digest_of(button.argument.encode())
-    return f"{button.verb}:{article_id}:{version}:{argument}"
+    about = (
+        f"{button.article.id}:{button.article.version}" if button.article else f"{screen.article_id}:{screen.version}"
+    )
+    return f"{button.verb}:{about}:{short_argument(button.argument)}"
 
 
 def read_tap(message_id: int, data: str) -> Tap:
@@ -11237,9 +11251,9 @@ class Telegram:
         """Returns the bot's name."""
         from aiogram.types import BotCommand
 
-        with calling():
+        with telegram_errors():
             name = (await self.bot.get_me()).username
-        with suppress(ChatFault, Rejected), calling():  # the chat works without its menu
+        with suppress(ChatFault, Rejected), telegram_errors():  # the chat works without its menu
             await self.bot.set_my_commands([BotCommand(command=it, description=text) for it, text in menu.items()])
         return name or ""
 
@@ -11249,7 +11263,7 @@ class Telegram:
         from aiogram.types import Update
 
         kinds = ["message", "edited_message", "callback_query"]
-        with calling():
+        with telegram_errors():
             try:
                 updates = await self.bot.get_updates(
                     offset, timeout=wait, allowed_updates=kinds, request_timeout=wait + 15
@@ -11271,7 +11285,7 @@ class Telegram:
     async def download(self, file_id: str, check: Callable[[int], None]) -> bytes:
         """`check` is given the size as it grows, since the stated size is optional."""
         data = bytearray()
-        with calling():
+        with telegram_errors():
             file = await self.bot.get_file(file_id)
             url = self.bot.session.api.file_url(self.bot.token, file.file_path or "")
             async for chunk in self.bot.session.stream_content(url, timeout=120):
@@ -11280,10 +11294,10 @@ class Telegram:
         return bytes(data)
 
     async def toast(self, query_id: str, text: str) -> None:
-        with suppress(ChatFault, Rejected), calling():  # one that comes too late is refused, which does no harm
+        with suppress(ChatFault, Rejected), telegram_errors():  # one that comes too late is refused, which does no harm
             await self.bot.answer_callback_query(query_id, fit(text, 200) or None, request_timeout=5)
 
-    async def show(self, chat: int | str, screen: Screen, replaces: int = 0) -> int:
+    async def show(self, chat: int | str, screen: Screen, replaces: int = 0, rings: bool = True) -> int:
         """Send a screen, or edit a message into it. Returns the message's id."""
         from aiogram.types import BufferedInputFile, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions
 
@@ -11294,8 +11308,8 @@ class Telegram:
         keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
         options: dict[str, Any] = {"entities": self.entities(text, screen.countdown), "chat_id": chat, "text": text}
         options["link_preview_options"] = LinkPreviewOptions(url=screen.link or None, is_disabled=not screen.link)
-        with calling():
-            if screen.rendered and (message_id := await self.send_rendered(chat, screen.rendered, keyboard)):
+        with telegram_errors():
+            if screen.markdown and (message_id := await self.send_rendered(chat, screen, keyboard)):
                 return message_id
             if screen.file:
                 file = BufferedInputFile(screen.file[1], screen.file[0])
@@ -11308,17 +11322,17 @@ class Telegram:
                 await self.bot.edit_message_text(message_id=replaces, reply_markup=keyboard, **options)
                 return replaces
             markup = keyboard if screen.rows else None
-            sent = await self.bot.send_message(reply_markup=markup, disable_notification=screen.silent, **options)
+            sent = await self.bot.send_message(reply_markup=markup, disable_notification=not rings, **options)
             return sent.message_id
 
-    async def send_rendered(self, chat: int | str, rendered: Rendered, keyboard: types.InlineKeyboardMarkup) -> int:
+    async def send_rendered(self, chat: int | str, screen: Screen, keyboard: types.InlineKeyboardMarkup) -> int:
         """0 if Telegram refuses it, or an older server does not know how."""
         from aiogram.exceptions import TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound
         from aiogram.types import FSInputFile, InputMediaPhoto, InputRichMessage, InputRichMessageMedia
 
-        photos = (InputMediaPhoto(media=FSInputFile(image)) for image in rendered.images)
+        photos = (InputMediaPhoto(media=FSInputFile(image)) for image in screen.images)
         media = [InputRichMessageMedia(id=f"p{number}", media=photo) for number, photo in enumerate(photos)]
-        message = InputRichMessage(markdown=redact(rendered.markdown), media=media or None)
+        message = InputRichMessage(markdown=redact(screen.markdown), media=media or None)
         try:
             return (
                 await self.bot.send_rich_message(
@@ -11344,7 +11358,7 @@ class Telegram:
 class Setbacks:
     """One loop's run of failed calls, and the fact through which `status` knows of it."""
 
-    def __init__(self, queue: Queue, fact: Fact[str]) -> None:
+    def __init__(self, queue: Queue, fact: Fact[Check]) -> None:
         self.queue, self.fact, self.failures = queue, fact, 0
         self.is_recorded = True  # an earlier run may have left one
 
@@ -11353,7 +11367,7 @@ class Setbacks:
             log.info("Telegram is connected.")
         if self.is_recorded:
             with suppress(sqlite3.OperationalError):  # the disk is full, which is told in its own way
-                self.queue.set_fact(self.fact, "")
+                self.queue.set_fact(self.fact, Check())
         self.failures, self.is_recorded = 0, False
 
     def failed(self, fault: ChatFault) -> float:
@@ -11363,7 +11377,7 @@ class Setbacks:
             log.warning("%s (%s: %s)", fault, type(error).__name__, shorten(one_line(redact(str(error))), 300))
         self.failures, self.is_recorded = self.failures + 1, True
         with suppress(sqlite3.OperationalError):
-            self.queue.set_fact(self.fact, str(fault))
+            self.queue.set_fact(self.fact, Check("Telegram", str(fault), ok=fault.kind != "token"))
         return float(fault.wait or min(2 ** min(self.failures, 10) / 4, 15))
 
 
@@ -11373,11 +11387,11 @@ CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the que
 
 
 class Outbox:
-    """All that goes to Telegram: what is next, its pace, and what each message shows."""
+    """All that goes to Telegram: what is next, its pace, and whether it rings."""
 
     def __init__(self, app: App, telegram: Telegram, wake: Callable[[], None]) -> None:
-        self.config, self.queue, self.desk, self.telegram, self.wake = app.config, app.queue, app.desk, telegram, wake
-        self.planner = app.planner
+        self.app, self.config, self.queue, self.scheduler = app, app.config, app.queue, app.scheduler
+        self.telegram, self.wake = telegram, wake
         self.answers: deque[Answer] = deque()
         self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
         self.setbacks = Setbacks(app.queue, SEND_FAULT)
@@ -11402,17 +11416,20 @@ class Outbox:
         """Whether a message is on its way, or a notice waits that could be sent."""
         return self.calls > 0 or bool(self.owner and not self.setbacks.failures and self.queue.unsent_events())
 
-    async def until_known(self, message_id: int) -> None:
-        """A quick reply to a message can arrive before Telegram has told us that message's id."""
+    async def until_sent(self, message_id: int) -> None:
+        """A quick reply or tap can arrive before Telegram has told us of the message that it is for."""
         deadline = systime.monotonic() + 2
-        while message_id and self.calls and not self.queue.message(message_id).id and systime.monotonic() < deadline:
+        while (
+            message_id and self.calls and not self.queue.message(message_id).buttons and systime.monotonic() < deadline
+        ):
+            if self.queue.message(message_id).id and not self.answers:
+                return
             await asyncio.sleep(0.02)
 
     async def answer(self, answer: Answer) -> None:
         """Answers skip the line of notices and cards. One that cannot be sent now waits at its head."""
-        if answer.screen:  # its author has only just written, so it rings only if it asks for something
-            is_plain = not answer.screen.text.startswith(("⚠️", "❓"))
-            self.answers.append(answer._replace(screen=answer.screen._replace(silent=is_plain)))
+        if answer.screen:
+            self.answers.append(answer)
         if await self.guarded(self.send_answers):
             self.wake()
 
@@ -11432,7 +11449,7 @@ class Outbox:
         try:
             return await send()
         except ChatFault as fault:
-            self.quiet_until, self.arrived_at = systime.monotonic() + fault.wait, None  # it has not rung after all
+            self.quiet_until = systime.monotonic() + fault.wait
             return self.setbacks.failed(fault)
         finally:
             self.calls -= 1
@@ -11453,7 +11470,7 @@ class Outbox:
         events = self.queue.unsent_events()
         if events and events[0].notice.value.to_channel:
             await self.announce(events[0])
-        elif events and not events[0].notice.value.can_wait:
+        elif events and events[0].notice.value.weight != "arrival":
             await self.tell(self.view_of(events[0]), events[:1])
         elif article := self.queue.next_changed_card():
             await self.redraw(article)
@@ -11465,37 +11482,33 @@ class Outbox:
         waited_for, self.arriving = self.arriving, len(events) + len(articles)
         if not self.arriving:
             return LONGEST_NAP
-        if waited_for < self.arriving <= 20 * GREAT_MANY and not any(it.way == "upload" for it in articles):
+        if waited_for < self.arriving <= 20 * GREAT_MANY and not any(it.came_by == "upload" for it in articles):
             await asyncio.sleep(MESSAGE_SECONDS / 4)  # more may be on their way
         elif len(events) > GREAT_MANY:
-            await self.tell(self.as_arrival(crowd_view(events)), events)
+            await self.tell(crowd_view(events), events)
         elif events:
-            await self.tell(self.as_arrival(self.view_of(events[0])), events[:1])
+            await self.tell(self.view_of(events[0]), events[:1])
         else:
             await self.send_cards(articles)
         return 0
 
     async def send_cards(self, articles: Sequence[Article]) -> None:
         self.queue.check_disk()
-        if len(articles) > GREAT_MANY:
-            if new := [it for it in articles if it.state in OPEN_STATES and self.queue.is_new(it)]:
-                silent = all(it.stage != FINISHED for it in new)
-                await self.paced(self.as_arrival(arrivals_view(new)._replace(silent=silent)))
-        else:
-            first, articles = articles[0], articles[:1]
-            if first.state in OPEN_STATES:
-                card = await self.card_of(first)
-                await self.paced(self.as_arrival(card) if self.queue.is_new(first) else card._replace(silent=True))
+        articles = articles if len(articles) > GREAT_MANY else articles[:1]
+        new = [it for it in articles if it.state in OPEN_STATES and self.queue.is_new(it)]
+        weight: Weight = "arrival" if any(it.stage == FINISHED for it in new) else "plain"
+        if articles[1:] and new:
+            await self.paced(arrivals_view(new)._replace(weight=weight))
+        elif not articles[1:] and articles[0].state in OPEN_STATES:
+            await self.paced((await self.card_of(articles[0]))._replace(weight=weight))
         with self.queue.transaction():
             for article in articles:
                 self.queue.mark_drawn(article)
 
-    def as_arrival(self, screen: Screen) -> Screen:
-        """Silent if another has only just come."""
-        if screen.silent:
-            return screen
-        before, self.arrived_at = self.arrived_at, utc_now()
-        return screen._replace(silent=before is not None and abs(self.arrived_at - before) < RING_GAP)
+    def rings(self, screen: Screen) -> bool:
+        """News does, and an arrival that comes alone."""
+        is_alone = not self.arrived_at or abs(utc_now() - self.arrived_at) >= RING_GAP
+        return screen.weight == "news" or (screen.weight == "arrival" and is_alone)
 
     async def tell(self, screen: Screen, events: Sequence[Event]) -> None:
         self.queue.check_disk()
@@ -11512,31 +11525,37 @@ class Outbox:
             return
         except (ChatFault, Rejected) as error:
             cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
-            if isinstance(error, ChatFault) and error.may_have_gone:
+            if isinstance(error, ChatFault) and error.kind == "unsure":
                 outcome, cause = "may not have been announced", "Telegram did not answer."
-            elif isinstance(error, ChatFault) and str(error) != MAY_NOT_WRITE:
+            elif isinstance(error, ChatFault) and error.kind != "barred":
                 self.queue.mark_unsent(event)
                 raise
         self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
 
     def view_of(self, event: Event) -> Screen:
+        wording, details = event.notice.value, event.details
+        weight = "plain" if details.get("is_checked") else wording.weight  # then the news is that the page has it
+        link = details["url"] if event.notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
+        screen = Screen(
+            event.text, [wording.buttons] if wording.buttons else [], event.article_id, event.version, link=link
+        )
         if event.notice is Notice.RESUMED:
-            return resumed_view(event.text, self.planner.make_plan("resume"), self.desk.outlook())
-        screen = notice_view(event)
+            with self.queue.transaction():
+                screen = with_proposal(self.app, event.text, Line("fill", words="paused"))
         if event.notice in (
             Notice.HELD,
             Notice.IN_THE_WAY,
             Notice.IN_DOUBT,
             Notice.NOT_REVISED,
-        ):  # its cause may be a question, which has answers
-            problem = self.desk.standing(self.queue.get(event.article_id)).problem
-            return screen._replace(rows=[*(refusal_view(problem, None).rows if problem else ()), *screen.rows])
-        return screen
+        ):  # it may be a question
+            problem = self.scheduler.standing(self.queue.get(event.article_id)).problem
+            screen = screen._replace(rows=[*(refusal_view(problem).rows if problem else ()), *screen.rows])
+        return screen._replace(weight=weight)
 
     async def card_of(self, article: Article) -> Screen:
-        await self.desk.read_ahead(article)
+        await self.scheduler.read_ahead(article)
         try:
-            return card_view(self.desk.standing(article))
+            return card_view(self.scheduler.standing(article))
         except (sqlite3.Error, QueueTrouble):
             raise
         except Exception:
@@ -11558,7 +11577,7 @@ class Outbox:
     async def show(self, screen: Screen, replaces: int = 0) -> None:
         """The one way out. Raises ChatFault, where trying again later can help."""
         try:
-            message_id = await self.telegram.show(self.owner, screen, replaces)
+            message_id = await self.telegram.show(self.owner, screen, replaces, self.rings(screen))
         except Rejected as rejection:
             if not replaces and (screen.countdown or screen.link):  # the words matter more than these
                 return await self.show(screen._replace(countdown=None, link=""))
@@ -11566,19 +11585,53 @@ class Outbox:
                 log.error("Telegram refused a message about article %s: %s", screen.article_id, rejection)
                 return
             if "not modified" not in str(rejection):  # deleted, most likely
-                self.queue.see_message(Shown(replaces, screen.article_id))
-                return await self.show(screen._replace(silent=True))
+                self.queue.see_message(BotMessage(replaces, screen.article_id))
+                return await self.show(screen._replace(weight="plain"))
             message_id = replaces
         self.setbacks.succeeded()
-        if screen.article_id or screen.topic:
+        self.arrived_at = utc_now() if screen.weight == "arrival" else self.arrived_at
+        buttons = [by_name(it._replace(article=None)) for row in screen.rows for it in row]
+        if screen.article_id or screen.topic or buttons:
             with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
-                buttons = [by_name(it._replace(article=None)) for row in screen.rows for it in row]
                 self.queue.see_message(
-                    Shown(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic, buttons)
+                    BotMessage(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic, buttons)
                 )
 
 
 # == Listener ==========================================================================================================
+
+OWNER, PAIRING_CODE = Fact("owner", 0), Fact("pairing_code", "")
+
+
+def owner_of(settings: Settings, queue: Queue) -> int:
+    return settings.owner or queue.fact(OWNER) or last_owner(settings.home)
+
+
+def last_owner(home: Path) -> int:
+    """From a file of its own, so that the loss of queue.db can be told."""
+    with suppress(OSError, ValueError):
+        return int((home / "owner").read_text())
+    return 0
+
+
+def invitation(queue: Queue) -> str:
+    with queue.transaction():
+        queue.set_fact(PAIRING_CODE, queue.fact(PAIRING_CODE) or os.urandom(16).hex())
+    link = f"https://t.me/{queue.fact(BOT_NAME)}?start={queue.fact(PAIRING_CODE)}"
+    return f"To pair, open this link. Whoever opens it first becomes the owner: {link}"
+
+
+def pair(queue: Queue, user_id: int, text: str) -> bool:
+    from hmac import compare_digest
+
+    code = queue.fact(PAIRING_CODE)
+    if not code or not compare_digest(one_line(text).encode(), f"/start {code}".encode()):
+        return False
+    with queue.transaction():
+        queue.set_fact(OWNER, user_id)
+        queue.set_fact(PAIRING_CODE, "")
+        queue.redraw()
+    return True
 
 
 FROM_A_PERSON = (  # a message with none of these is a service message, like a pin
@@ -11618,10 +11671,14 @@ class Listener:
                 self.offset = update_id + 1
             await self.introduce()
         except (ChatFault, Rejected) as error:
-            fault = error if isinstance(error, ChatFault) else ChatFault(f"Telegram refuses me your messages: {error}.")
+            fault = (
+                error
+                if isinstance(error, ChatFault)
+                else ChatFault(f"Telegram refuses me your messages: {error}.", "away")
+            )
             if self.read_since != woke_at:
                 self.queue.set_fact(READING, Reading())
-            if fault.is_conflict and not self.has_told_deaf:  # sending still works
+            if fault.kind == "conflict" and not self.has_told_deaf:  # sending still works
                 self.queue.tell(Notice.DEAF, cause=str(fault))
                 self.has_told_deaf = True
             wait = self.setbacks.failed(fault)
@@ -11641,7 +11698,7 @@ class Listener:
 
     async def introduce(self) -> None:
         if not self.is_introduced:
-            menu = {name: command.purpose for name, command in SLASH_COMMANDS.items() if command.purpose}
+            menu = {name: it.purpose for name, it in VERBS.items() if it.purpose and not it.of_article}
             self.queue.set_fact(BOT_NAME, await self.telegram.introduce(menu))
             self.is_introduced = True
             if not self.outbox.enter_chat():
@@ -11658,17 +11715,16 @@ class Listener:
         replied_to = replied.message_id if replied and not (replied.from_user and replied.from_user.id == sender) else 0
         is_edit = event_update.edited_message is not None
         sent_at = datetime.fromtimestamp(message.edit_date, UTC) if is_edit and message.edit_date else message.date
-        said = Said(message.message_id, message.text or message.caption or "", sent_at, replied_to, is_edit)
-        if said.text.startswith("/status"):
-            await finishes(ask_for_status(self.app), CHAT_LOOK_SECONDS)
+        text = as_typed(message.text or message.caption or "", message.entities or message.caption_entities or ())
+        said = OwnerMessage(message.message_id, text.strip(), sent_at, replied_to, is_edit)
         await self.outbox.answer(await self.guarded(self.handle_message(event_update.update_id, said, message)))
 
-    async def handle_message(self, update_id: int, said: Said, message: types.Message) -> Answer:
+    async def handle_message(self, update_id: int, said: OwnerMessage, message: types.Message) -> Answer:
         if not said.is_edit:
             said = await self.with_file(said._replace(album_id=message.media_group_id or ""), message)
         return await self.handle(update_id, said)
 
-    async def with_file(self, said: Said, message: types.Message) -> Said:
+    async def with_file(self, said: OwnerMessage, message: types.Message) -> OwnerMessage:
         if message.photo:
             largest = max(message.photo, key=lambda size: size.width * size.height)
             return said._replace(picture=await self.get_picture(Picture(said.id), largest.file_id, largest.file_size))
@@ -11729,18 +11785,14 @@ class Listener:
         await self.outbox.answer(answer)
         await toast
 
-    async def handle(self, update_id: int, incoming: Said | Tap) -> Answer:
+    async def handle(self, update_id: int, incoming: OwnerMessage | Tap) -> Answer:
         """An update's effect and its id are one transaction, so that a replay changes nothing twice."""
 
-        def once(respond: Callable[..., Answer], *more: object) -> Answer:
-            with self.queue.transaction():
-                return respond(incoming, *more) if self.queue.see_update(update_id) else Answer()
+        def once() -> Answer:
+            return self.conversation.answer(incoming) if self.queue.see_update(update_id) else Answer()
 
-        await self.outbox.until_known(incoming.replied_to if isinstance(incoming, Said) else incoming.message_id)
-        try:
-            return await self.app.watch.attempt(partial(once, self.conversation.answer), CHAT_LOOK_SECONDS)
-        except Refused as refusal:
-            return once(self.conversation.refuse, refusal)
+        await self.outbox.until_sent(incoming.replied_to if isinstance(incoming, OwnerMessage) else incoming.message_id)
+        return await self.app.watch.attempt(once, CHAT_LOOK_SECONDS)
 
     async def guarded(self, handling: Awaitable[Answer]) -> Answer:
         """An update that stopped the daemon would come again at each start."""
@@ -11752,8 +11804,16 @@ class Listener:
                 raise
             log.exception("Could not handle an update")
             cause = f"I cannot save it ({error})" if disk_trouble(error) else "something went wrong here; see the log"
-            return Answer(Screen(f"⚠️ Nothing was changed: {cause}. Please try again."))
+            return Answer(Screen(f"⚠️ Nothing was changed: {cause}. Please try again.", weight="news"))
 
+
+########################################################################################################################
+# PART 7. THE PROCESS
+#
+# Owns: the daemon's loops and signals, the first run, backups, and the command line. A verb needs nothing here.
+# Offers: main.
+# Uses: all of the parts above.
+########################################################################################################################
 
 # == Daemon ============================================================================================================
 
@@ -11827,7 +11887,7 @@ class Loops:
                     raise
                 await self.on_disk_trouble(error)
                 seconds = 2
-            await (finishes(bell.wait(), seconds) if seconds else asyncio.sleep(0))
+            await (finishes_within(bell.wait(), seconds) if seconds else asyncio.sleep(0))
 
 
 class Daemon:
@@ -11842,8 +11902,8 @@ class Daemon:
             Listener(app, self.telegram, self.outbox, self.waking) if self.telegram and self.outbox else None
         )
         self.sweep = Sweep(app, Backlog(app.queue, app.watch, self.waking).holds_up if self.telegram else None)
-        self.rehearsal = Rehearsal(app.config, app.queue, app.watch, app.desk)
-        self.follow_ups, self.watcher = FollowUps(app.config, app.queue, app.watch), app.watcher
+        self.rehearsal = Rehearsal(app)
+        self.follow_ups, self.file_watcher = FollowUps(app.config, app.queue, app.watch), app.file_watcher
         self.app = app
         self.alarmed_at = self.tidied_at = self.beat_at = -math.inf
         self.last_file = (0, Stamp())  # queue.db's count of commits and its stamp, at the last pulse
@@ -11885,7 +11945,7 @@ class Daemon:
             self.log_notices,
         ):
             loops.start(step)
-        for step in (self.watcher.step, self.pulse, self.heartbeat):
+        for step in (self.file_watcher.step, self.pulse, self.heartbeat):
             loops.start(step, on_change=False)
         if self.outbox and self.listener:
             loops.start(self.outbox.step)
@@ -11935,7 +11995,7 @@ class Daemon:
             text = f"⚠️ I cannot write to the disk ({error}). Nothing goes out until I can. Is it full?"
             log.error(text)
             if self.outbox:
-                await self.outbox.answer(Answer(Screen(text)))
+                await self.outbox.answer(Answer(Screen(text, weight="news")))
 
     async def pulse(self) -> float:
         if is_turning(self.config.settings):
@@ -11953,8 +12013,7 @@ class Daemon:
         url, app = self.config.settings.heartbeat, self.app
         if url and systime.monotonic() - self.beat_at >= HEARTBEAT_SECONDS:
             self.queue.check_disk()
-            checks = run_checks(self.queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, running=True)
-            if all(check.ok for check in checks) and app.watch.health.write_fault == "":
+            if all(check.ok for check in run_checks(app, running=True)) and app.watch.health.write_fault == "":
                 self.beat_at = systime.monotonic()
                 try:
                     await fetch_page(url)
@@ -12028,8 +12087,8 @@ async def try_site(settings: Settings) -> Site | None:
     keep_secret(url=settings.site)
     publisher = make_publisher(settings)
     try:
-        survey = await ask(publisher.look(Site()))
-        await ask(publisher.rehearse(None, Site()))
+        survey = await call_publisher(publisher.look(Site()))
+        await call_publisher(publisher.rehearse(None, Site()))
     except SiteFault as fault:
         print(f"  {fault}")
         return None
@@ -12102,19 +12161,16 @@ Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
 
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it"},
+    "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it, or a post's path in the site"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
-    "file": {"metavar": "FILE", "help": "its mended text"},
-    "archive": {"metavar": "FILE", "help": "the backup"},
+    "file": {"metavar": "FILE"},
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
     "--at": {"metavar": "WHEN", "help": "schedule it too"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
     "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
     "--anyway": {"action": "store_true", "help": "even in a full day or week, and in spite of any doubt"},
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
-    "which": {"choices": ("new", "old", "both"), "help": "the text to keep"},
     "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
-    "other": {"metavar": "ID", "help": "the other article's number"},
     "--until": {"metavar": "WHEN", "help": "end the pause then"},
     "--paused": {"action": "store_true", "help": "those that a pause has held, in their old order"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
@@ -12122,7 +12178,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE, Notice.CORRECTION_LIVE)  # for stdout
 BAD_ENDINGS = (Notice.FAILED, Notice.EXPIRED, Notice.HELD, Notice.HELD_TOO, Notice.IN_DOUBT, Notice.NOT_REVISED)
-BRAKES = ("pause", "hold", "cancel")  # these work even when the settings are bad
 
 
 class Report(NamedTuple):
@@ -12137,6 +12192,8 @@ Runner = Callable[[App, argparse.Namespace], Coroutine[None, None, list[Report]]
 
 
 class Command(NamedTuple):
+    """One that only the command line has. Each of VERBS is a command too, which `run_verb` runs."""
+
     run: Runner
     arguments: str  # keys of ARGUMENTS
     purpose: str
@@ -12166,19 +12223,17 @@ def say(article_id: int, text: str) -> None:
 
 
 def as_command(choice: Button, article_id: int, args: argparse.Namespace) -> str:
-    if args.command == "pause":
-        return f"dvlaw pause --until {choice.argument}"
-    article = article_id or "ID"
-    if choice.verb == "prove":
-        return f"dvlaw prove {article} {choice.argument}".strip()
-    if choice.verb == "accept":
-        return f"dvlaw schedule {article} '{choice.argument.partition(' ')[2] or 'WHEN'}' --anyway"
-    if choice.verb in ("schedule", "anyway"):
-        return f"dvlaw schedule {article} '{choice.argument}'{' --anyway' if choice.verb == 'anyway' else ''}"
+    article, phrase = article_id or "ID", getattr(args, "at", None) or " ".join(getattr(args, "words", ())) or "WHEN"
+    if choice.verb == "lines":
+        (line,) = lines_of(choice.verb, 0, choice.argument)
+        return f"dvlaw {line.verb} --{line.words}"
     if choice.verb == "folder":
-        phrase = (getattr(args, "at", None) or " ".join(getattr(args, "phrase", ())) or "WHEN").replace("'", "’")
-        return f"dvlaw schedule {article} '{phrase}' --in {shlex.quote(choice.argument)}"
-    return f"dvlaw {choice.verb} {article} {choice.argument}".strip()
+        return f"dvlaw schedule {article} '{phrase.replace(chr(39), '’')}' --in {shlex.quote(choice.argument)}"
+    if choice.verb in ("schedule", "anyway", "accept"):
+        phrase = (choice.argument.partition(" ")[2] or "WHEN") if choice.verb == "accept" else choice.argument
+        return f"dvlaw schedule {article} '{phrase}'{'' if choice.verb == 'schedule' else ' --anyway'}"
+    about = [str(article)] if VERBS[choice.verb].of_article else []
+    return shlex.join(["dvlaw", choice.verb, *about, *filter(None, [choice.argument])])
 
 
 def explain(refusal: Refused, article_id: int, args: argparse.Namespace) -> str:
@@ -12188,20 +12243,20 @@ def explain(refusal: Refused, article_id: int, args: argparse.Namespace) -> str:
 
 
 def json_of(standing: Standing) -> dict[str, object]:
-    article, outlook = standing.article, standing.outlook
+    article, snapshot = standing.article, standing.snapshot
     columns = ("id", "title", "stage", "state", "planned_publish_at", "published_at")
     problem = standing.problem if article.stage == FINISHED else None
     has_day = (
-        article.published_at or article.planned_publish_at or "{" not in outlook.settings.url.replace("{slug}", "")
+        article.published_at or article.planned_publish_at or "{" not in snapshot.settings.url.replace("{slug}", "")
     )
     return {column: getattr(article, column) for column in columns} | {
         "path": standing.path,
         "commit": article.commit_id or None,
-        "source": (article.source if article.way == "file" else f"{article.way}:{article.source}")
-        if article.way
+        "source": (article.source if article.came_by == "file" else f"{article.came_by}:{article.source}")
+        if article.came_by
         else None,
         "reason": article.reason or (str(problem) if problem else None),
-        "url": (url_of(article, outlook.settings, outlook.site) if has_day else "") or None,
+        "url": (url_of(article, snapshot.settings, snapshot.site) if has_day else "") or None,
     }
 
 
@@ -12211,7 +12266,7 @@ def json_of_report(report: Report, app: App, args: argparse.Namespace) -> dict[s
         [{"label": it.label, "command": as_command(it, article_id, args)} for it in refusal.choices] if refusal else []
     )
     about_file = {} if file is None else {"file": file}
-    fields = json_of(app.desk.standing(app.queue.get(article_id))) if article_id else {}
+    fields = json_of(app.scheduler.standing(app.queue.get(article_id))) if article_id else {}
     return about_file | {"error": str(refusal) if refusal else None, "choices": choices} | fields
 
 
@@ -12219,14 +12274,14 @@ def print_json(value: object) -> None:
     print(redact(json.dumps(value, default=datetime.isoformat)))
 
 
-async def carry_out(command: Command, app: App, args: argparse.Namespace) -> bool:
+async def run_and_report(command: Command, app: App, args: argparse.Namespace) -> bool:
     """False if anything was refused."""
     as_json, told = command.json_shape and args.json, app.queue.last_event_id()
     with redirect_stdout(io.StringIO() if as_json else sys.stdout):
         try:
             reports = await command.run(app, args)
         except Refused as refusal:
-            named = app.queue.select("id = ?", getattr(args, "id", "").removeprefix("#"))
+            named = app.queue.select("id = ?", str(getattr(args, "id", "")).removeprefix("#"))
             reports, as_json = [Report(named[0].id if named else 0, refusal)], getattr(args, "json", False)
     for event in app.queue.events_after(told):
         if event.notice is Notice.HELD and event.article_id not in (report.article_id for report in reports):
@@ -12238,15 +12293,6 @@ async def carry_out(command: Command, app: App, args: argparse.Namespace) -> boo
         objects = [json_of_report(report, app, args) for report in reports]
         print_json(objects if command.json_shape == "array" else objects[0])
     return not any(report.refusal for report in reports)
-
-
-async def do(app: App, action: Callable[[], T]) -> T:
-    def and_review() -> T:
-        result = action()
-        app.desk.review_links()
-        return result
-
-    return await app.watch.attempt(and_review, COMMAND_LOOK_SECONDS)
 
 
 async def freshen(watch: SiteWatch) -> None:
@@ -12262,21 +12308,71 @@ def warn_if_no_daemon(settings: Settings) -> None:
         warn("No daemon is running, so nothing goes out until you start one: dvlaw run")
 
 
-async def schedule(app: App, article: Article, phrase: str, args: argparse.Namespace) -> Screen:
-    """With no phrase, only answer the question of its folder. Returns what is then true of it."""
-    if args.folder:
-        await do(app, lambda: app.desk.put_in(app.queue.get(article.id), args.folder))
+async def attempt(app: App, action: Callable[[], T]) -> T:
+    return await app.watch.attempt(action, COMMAND_LOOK_SECONDS)
 
-    def set_time() -> None:
-        if args.anyway:
-            app.queue.update(app.desk.accept(app.queue.get(article.id), "", phrase), anyway=True)
-        else:
-            app.desk.schedule(app.queue.get(article.id), phrase)
 
-    if phrase:
-        await do(app, set_time)
-    now = app.queue.get(article.id)
-    return outcome_view(now, app.desk.outlook(), app.desk.remarks_on(article, now))
+async def article_named(app: App, args: argparse.Namespace) -> Article:
+    """By its number, or by its path in the site."""
+    if not re.fullmatch("#?[0-9]+", args.id) and args.id.endswith(ARTICLES):
+        args.id = str((await attempt(app, partial(app.live.at_path, posixpath.normpath(args.id)))).id)
+    return app.queue.get(args.id)
+
+
+def lines_in(args: argparse.Namespace, name: str, article_id: int, words: str) -> list[Line]:
+    """An option is a line of its own, or words of the verb's."""
+    given = defaultdict(str, vars(args))
+    words = " ".join(
+        filter(
+            None,
+            [
+                words,
+                "paused" * given["paused"] if given["paused"] else "",
+                given["until"] and f"until {given['until']}",
+            ],
+        )
+    )
+    lines = [Line("folder", article_id, given["folder"])] if given["folder"] else []
+    return [*lines, Line("go" if given["anyway"] else name, article_id, words)]
+
+
+async def see_through(app: App, article_id: int, told: int) -> Refused | None:
+    """A script is not asked about a correction or a take-down, and stays until that is done."""
+    if app.queue.get(article_id).state == "published" and app.queue.get(article_id).revisions:
+        await attempt(app, lambda: carry_out(app, [Line("update", article_id)]))
+    await wait_for(app, [article_id], told, utc_now())
+    cause = last_bad_ending(app, article_id, told)
+    return Refused(cause) if cause else None
+
+
+async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
+    it, newest, told = VERBS[args.command], app.queue.newest_id(), app.queue.last_event_id()
+    article = await article_named(app, args) if it.of_article else None
+    if not it.is_brake:
+        article = article and await app.file_watcher.up_to_date(article)
+        await freshen(app.watch)
+    lines = lines_in(args, args.command, article.id if article else 0, " ".join(getattr(args, "words", ())))
+    screen, changed, moves = await attempt(app, lambda: carry_out(app, lines))
+    if any(after.state == "scheduled" for _, after in moves):
+        warn_if_no_daemon(app.config.settings)
+    if article and article.is_live and app.queue.get(article.id).is_live:
+        return [Report(article.id, await see_through(app, article.id, told))]
+    if it.is_plan or not article:
+        offers = (
+            f"{button.label}: {as_command(button, 0, args)}"
+            for row in screen.rows
+            for button in row
+            if not button.article
+        )
+        text = "\n".join(filter(None, [plan_heading(moves, "🗓 Scheduled") if it.is_plan else "", screen.text, *offers]))
+        warn(text) if args.json and not moves else print(text)
+        return [
+            Report(after.id) for _, after in sorted(moves, key=lambda move: move[1].planned_publish_at or utc_now())
+        ]
+    say((changed or article).id, screen.text)
+    for new in map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1)):
+        say(new.id, outcome_view(new, app.scheduler.snapshot()).text)
+    return [Report((changed or article).id)]
 
 
 async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -> None:
@@ -12307,8 +12403,8 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
     async with asyncio.TaskGroup() as group:
         loops = Loops(group, give_up)
         steps: list[Pass] = [sweep.step, app.prover.step, follow_ups.step]
-        if any(at > utc_now() for at in app.desk.timetable().due_times()[:1]):
-            steps.append(Rehearsal(app.config, app.queue, app.watch, app.desk).step)
+        if any(at > utc_now() for at in app.scheduler.timetable().due_times()[:1]):
+            steps.append(Rehearsal(app).step)
         for step in steps:
             loops.start(partial(unless_a_daemon_runs, step))
         while any(app.queue.get(article_id).state in QUEUED_STATES + REVISING_STATES for article_id in ids):
@@ -12323,299 +12419,7 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
     report()
 
 
-# == Commands ==========================================================================================================
-
-
-@command("add", "files --stage --at --in --anyway --wait", "add or update articles", "array")
-async def command_add(app: App, args: argparse.Namespace) -> list[Report]:
-    started, asked_at, told = utc_now(), systime.monotonic(), app.queue.last_event_id()
-    try:
-        if args.at is not None:
-            app.desk.timetable().check_phrase(args.at)
-    except Refused as refusal:  # a bad phrase adds nothing
-        return [Report(0, refusal, file) for file in args.files]
-    if args.at or not app.watch.site.revision:
-        await freshen(app.watch)
-    reports = [await add_file(app, file, args, started, asked_at) for file in args.files]
-    done = [report.article_id for report in reports if not report.refusal]
-    if args.wait:
-        await wait_for(app, done, told, started)
-        return [it if it.refusal else it._replace(refusal=why_not_out(app, it.article_id, told)) for it in reports]
-    if args.at and done:
-        warn_if_no_daemon(app.config.settings)
-    return reports
-
-
-async def add_file(app: App, file: str, args: argparse.Namespace, started: datetime, asked_at: float) -> Report:
-    try:
-        article, warning = await app.files.add(file, args.stage or "", asked_at)
-    except Refused as error:
-        return Report(0, error, file)
-    refusal, outcome = None, outcome_view(article, app.desk.outlook())
-    try:
-        if article.dispute.cause:
-            app.desk.standing(article).preflight()
-        outcome = await schedule(app, article, args.at or "", args)
-    except Refused as error:
-        refusal = error
-    standing = app.desk.standing(app.queue.get(article.id))
-    say(article.id, f"{standing.path} {outcome.text}")
-    if article.state == "published":
-        say(article.id, f"It {WHY_NOT['published']}")
-    elif article.edited_at and article.edited_at >= started and not article.dispute.cause:
-        say(article.id, "Its text is replaced.")
-    warnings = [warning] if warning else []
-    if article.stage == FINISHED:
-        warnings += [*standing.notes, *(it.cause for it in standing.doubts if not refusal)]
-        if standing.problem and str(standing.problem) != str(refusal):
-            warnings.append(explain(standing.problem, article.id, args))
-    for line in warnings:
-        warn(f"⚠️ {line}")
-    return Report(article.id, refusal, file)
-
-
-def last_bad_ending(app: App, article_id: int, told: int) -> str:
-    endings = [it for it in app.queue.events_after(told) if it.article_id == article_id and it.notice in BAD_ENDINGS]
-    return endings[-1].text if endings else ""
-
-
-def why_not_out(app: App, article_id: int, told: int) -> Refused | None:
-    standing = app.desk.standing(app.queue.get(article_id))
-    if standing.article.state == "published":
-        return None
-    cause = last_bad_ending(app, article_id, told) or outcome_view(standing.article, standing.outlook).text
-    return Refused(f"Not published. {cause}", *(standing.problem.choices if standing.problem else ()))
-
-
-@command("schedule", "id phrase --in --anyway", "give an article a time, or move it", "object")
-async def command_schedule(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await app.files.up_to_date(app.queue.get(args.id))
-    await freshen(app.watch)
-    say(article.id, (await schedule(app, article, " ".join(args.phrase) or " ", args)).text)
-    warn_if_no_daemon(app.config.settings)
-    return [Report(article.id)]
-
-
-@command("prove", "id phrase", "turn the site's usual build on, and give an article a time", "object")
-async def command_prove(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await do(app, lambda: tap_prove(app, app.queue.get(args.id), " ".join(args.phrase)))
-    say(article.id, outcome_view(article, app.desk.outlook()).text)
-    return [Report(article.id)]
-
-
-@command("drop", "id", "take an article out of the queue", "object")
-@command("cancel", "id", "take an article's time or hold away", "object")
-@command("hold", "id", "park an article", "object")
-async def command_move(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await do(app, lambda: app.queue.move(app.queue.get(args.id), args.command))
-    say(article.id, outcome_view(article, app.desk.outlook()).text)
-    return [Report(article.id)]
-
-
-@command("keep", "id which", "answer the question of which text to keep", "object")
-async def command_keep(app: App, args: argparse.Namespace) -> list[Report]:
-    newest = app.queue.newest_id()
-    article = await do(app, lambda: app.keeper.keep(app.queue.get(args.id), args.which))
-    if article.revisions:
-        return await command_revise(app, argparse.Namespace(id=args.id, command="update", anyway=False))
-    for it in (article, *map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1))):
-        say(it.id, outcome_view(it, app.desk.outlook()).text)
-    return [Report(article.id)]
-
-
-@command("check", "id", "build the site with an article in it, now", "object")
-async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
-    if not app.config.settings.build:
-        raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
-    await app.files.up_to_date(app.queue.get(args.id))
-    await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
-    article = app.queue.get(args.id)
-    next_state(article, "schedule")
-    app.desk.preview(article, utc_now())
-    proof = await app.prover.prove(article)
-    if not proof.address:
-        raise Refused(proof.fault or proof.obstacle)
-    say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.setup.base}{unquote(proof.address)}")
-    return [Report(article.id)]
-
-
-@command("unpublish", "id", "take a post out of the site, and hold it", "object")
-@command("update", "id file --anyway", "correct a post that is out", "object")
-async def command_revise(app: App, args: argparse.Namespace) -> list[Report]:
-    started, told = utc_now(), app.queue.last_event_id()
-    is_id = args.id.removeprefix("#").isdigit()
-    article = await do(app, lambda: app.queue.get(args.id) if is_id else app.live.at_path(args.id))
-    args.id = str(article.id)
-    next_state(article, args.command)
-    if "file" in args:
-        source = await app.files.read_named(args.file, systime.monotonic())
-        await do(app, lambda: app.intake.take(source, into=app.queue.update(app.queue.get(article.id), revisions=[])))
-    await do(app, lambda: app.live.approve(app.queue.get(article.id), args.command))
-    await wait_for(app, [article.id], told, started)
-    cause = last_bad_ending(app, article.id, told)
-    return [Report(article.id, Refused(cause) if cause else None)]
-
-
-@command("swap", "id other", "exchange two articles' times", "array")
-@command("first", "id", "give an article the earliest slot, and move the others along", "array")
-@command("fill", "--paused", SLASH_COMMANDS["fill"].purpose, "array")
-async def command_plan(app: App, args: argparse.Namespace) -> list[Report]:
-    await freshen(app.watch)
-    ids = [str(app.queue.get(getattr(args, name)).id) for name in ("id", "other") if name in args]
-    request = "resume" if getattr(args, "paused", False) else " ".join([args.command, *ids])
-    plan = await do(app, lambda: app.planner.apply(app.planner.make_plan(request)))
-    print(plan_text(plan, app.desk.outlook(), "🗓 Scheduled", most=sys.maxsize))
-    for article, why in plan.passed_over if args.json else ():
-        warn(f"Passed over #{article.id}: {why}")
-    if plan.steps:
-        warn_if_no_daemon(app.config.settings)
-    return [Report(step.article.id) for step in plan.steps]
-
-
-@command("pause", "--until", "hold whatever comes due")
-async def command_pause(app: App, args: argparse.Namespace) -> list[Report]:
-    await do(app, partial(app.pauser.start, args.until or ""))
-    print(say_pause(app.desk.outlook()))
-    return []
-
-
-@command("resume", "", SLASH_COMMANDS["resume"].purpose)
-async def command_resume(app: App, args: argparse.Namespace) -> list[Report]:
-    screen = await do(app, partial(resume, app))
-    print(screen.text + ("\nTo do so: dvlaw fill --paused" if screen.rows else ""))
-    return []
-
-
-@command("list", "--all --json", "show the agenda")
-async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
-    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
-    outlook, timetable = app.desk.outlook(), app.desk.timetable()
-    if args.json:
-        print_json([json_of(app.desk.standing(article, outlook=outlook)) for article in articles])
-    else:
-        lines = agenda_lines(articles, refused_in_inbox(app.queue, outlook.settings.home), timetable)
-        print(agenda_text(lines, timetable, outlook))
-    return []
-
-
-@command("show", "id --back --json", "print an article as it would be committed")
-async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await app.files.up_to_date(app.queue.get(args.id))
-    if args.back:
-        text = app.queue.earlier_text(article, args.back).data
-    else:
-        if article.is_live:
-            await do(app, partial(app.live.after, article.id, partial(app.live.read, article.id)))
-        text = (await do(app, lambda: app.desk.preview(app.queue.get(article.id)))).text
-    if args.json:
-        print_json(json_of_report(Report(article.id), app, args) | {"text": text.decode()})
-    else:
-        sys.stdout.buffer.write(text)
-    return []
-
-
-@command("when", "phrase", "show how a phrase is read")
-async def command_when(app: App, args: argparse.Namespace) -> list[Report]:
-    timetable = app.desk.timetable()
-    when = timetable.read_phrase(" ".join(args.phrase))
-    at = timetable.choose_time(None, when) if isinstance(when, SlotWindow) else when
-    print(f"{say_time(at, timetable.zone, timetable.now)} = {at.isoformat(timespec='seconds')}")
-    return []
-
-
-@command("status", "--json", "show " + SLASH_COMMANDS["status"].purpose)
-async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
-    settings, queue = app.config.settings, app.queue
-    queue.check_whole()
-    if not app.watch.site.revision and not app.watch.health.looked_at and not wake_daemon(settings.home):
-        await app.watch.look_since(systime.monotonic(), CHAT_LOOK_SECONDS)
-    await ask_for_status(app)
-    checks = run_checks(queue, app.desk.outlook(), app.desk.timetable(), app.watch.health, wake_daemon(settings.home))
-    if settings.token and not owner_of(settings, queue):
-        checks.append(
-            Check("Pairing", invitation(queue) if queue.fact(BOT_NAME) else "not yet; dvlaw run prints the link")
-        )
-    troubles = [check for check in checks if not check.ok]
-    if args.json:
-        print_json({"ok": not troubles, "checks": [check._asdict() for check in checks]})
-    else:
-        print(redact(checks_text(checks)))
-    return (
-        [Report(0, Refused(f"This would stop a publish, or its proof:\n{checks_text(troubles)}"))] if troubles else []
-    )
-
-
-@command("backup", "archive", "write the queue, its images and the settings into one file")
-async def command_backup(app: App, args: argparse.Namespace) -> list[Report]:
-    file = Path(args.archive)
-    if file.exists() and not zipfile.is_zipfile(file):
-        raise Refused(f"{file} is there already, and is no backup. Name another file.")
-    back_up(app.queue, file)
-    print(f"Saved {count(app.queue.newest_id(), 'article')} in {file}. It has the bot's token, so keep it private.")
-    return []
-
-
-@command("launchd", "", "print a launchd agent for this install")
-async def command_launchd(app: App, args: argparse.Namespace) -> list[Report]:
-    import plistlib
-
-    home = app.config.settings.home
-    if os.environ.get("DVLAW_TOKEN") and app.config.settings.token not in app.config.text():
-        raise Refused(f"The agent would have no chat: it does not get DVLAW_TOKEN. Put the token in {home}/dvlaw.toml.")
-    proxies = {key: it for key, it in os.environ.items() if key.lower().endswith("_proxy") and "@" not in it}
-    agent = {
-        "Label": "dvlaw",
-        "ProgramArguments": [sys.executable, os.path.abspath(__file__), "run"],
-        "EnvironmentVariables": {"DVLAW_HOME": str(home), "PATH": os.environ.get("PATH", os.defpath), **proxies},
-        "RunAtLoad": True,
-        "KeepAlive": {"SuccessfulExit": False},
-        "ThrottleInterval": 30,  # launchd cannot be told to leave bad settings be
-        "ExitTimeOut": 90,
-        "StandardOutPath": str(home / "dvlaw.log"),
-        "StandardErrorPath": str(home / "dvlaw.log"),
-    }
-    sys.stdout.buffer.write(plistlib.dumps(agent))
-    return []
-
-
-# == Main ==============================================================================================================
-
-
-def make_parser() -> argparse.ArgumentParser:
-    description, layout = (__doc__ or "").partition("\n")[0], argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser("dvlaw", description=description, epilog=EXAMPLES, formatter_class=layout)
-    parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("run", help="start the daemon", description="start the daemon")
-    commands.add_parser("restore", help="put a backup back").add_argument("archive", **ARGUMENTS["archive"])
-    for name, (_, arguments, purpose, _) in COMMANDS.items():
-        one = commands.add_parser(name, help=purpose, description=purpose)
-        for argument in arguments.split():
-            one.add_argument(argument, **ARGUMENTS[argument])
-    return parser
-
-
-def open_home() -> Path:
-    home = Path(os.environ.get("DVLAW_HOME") or "~/.local/share/dvlaw").expanduser().resolve()
-    (home / "inbox").mkdir(parents=True, exist_ok=True)
-    if home.stat().st_mode & 0o1777 not in (0o700, 0o1777):  # private, unless it is a shared folder like /tmp
-        home.chmod(0o700)
-    return home
-
-
-def open_queue(home: Path) -> Queue:
-    lock, file = home / "open.lock", home / "queue.db"
-    with file_lock(lock, wait=True):  # two first starts must not both create the database
-        was_used, is_new = lock.stat().st_size, not stamp_of(file).size
-        queue = Queue(file, may_migrate=not wake_daemon(home))
-        if was_used and is_new:
-            queue.tell(Notice.QUEUE_LOST)
-            warn(Notice.QUEUE_LOST.value.text)
-        if not was_used:
-            lock.write_text("This home has had a queue.\n")
-    queue.on_change(partial(wake_daemon, home))
-    return queue
-
+# == Backups ===========================================================================================================
 
 BACKED_UP = re.compile(r"queue\.db|dvlaw\.toml|owner|images/[0-9a-f]{16}(\.uncleaned)?")  # in the home
 
@@ -12683,13 +12487,13 @@ async def restore(home: Path, file: Path) -> bool:
             for it in (it for it in Path(scratch).rglob("*") if it.is_file() and not it.name.startswith("queue.db")):
                 write_whole((home / it.relative_to(scratch)).resolve(), it.read_bytes())
             queue.forget_pending()
-            app = assemble(load_settings(home), queue)
+            app = App(load_settings(home), queue)
             if fault := await app.watch.look():
                 warn(f"The site could not be checked, so the queue will catch up with it later. {fault}")
             queue.forget_pending()
             told = queue.last_event_id()
             with queue.transaction():
-                app.desk.hold_overdue("It was overdue when the backup was restored.")
+                app.scheduler.hold_overdue("It was overdue when the backup was restored.")
             queue.copy_to(home / "queue.db")
         wake_daemon(home)
         print(f"Restored {count(queue.newest_id(), 'article')}. What was there before is in {kept}.")
@@ -12698,15 +12502,299 @@ async def restore(home: Path, file: Path) -> bool:
     return True
 
 
+# == Commands ==========================================================================================================
+
+
+async def read_named(app: App, file: str, asked_at: float) -> Source:
+    folder, name = os.path.split(text_of_bundle(os.path.abspath(file)))
+    return await app.intake.read(os.path.join(os.path.realpath(folder), name), asked_at, COMMAND_LOOK_SECONDS)
+
+
+async def in_checkout(app: App, source: Source, asked_at: float) -> tuple[Source, str]:
+    """A file among the posts of the author's checkout stands for the draft that was pushed, if one was."""
+    settings = app.config.settings
+    inside = source.key.removeprefix(os.path.realpath(settings.site_name) + "/")
+    if inside == source.key or source.fault or not has_post_at(app.watch.site, inside, settings.path):
+        return source, ""
+    await app.watch.look_since(asked_at, COMMAND_LOOK_SECONDS)
+    if draft := app.queue.from_source("site", inside):
+        pushed = source_named("site", inside, app.queue.text(draft.bases.get("source", draft.text_id)).data)
+        differs = f"{source.label} differs from the draft in the site. What goes out is the latest text pushed."
+        return pushed, differs if pushed.text.split() != source.text.split() else ""
+    if inside in app.watch.site.files:
+        raise Refused("It is already published in the site, and never goes out again.")
+    return source, (
+        f"{source.label} is in the site's checkout but not pushed. Once published, it will be in the way of "
+        "your next pull. Push it as a draft, or move it out of the checkout."
+    )
+
+
+async def take_named(app: App, file: str, stage: str, asked_at: float) -> tuple[Article, str]:
+    """The article that the file is, and a warning or "". Its author says that it is whole, so it need not settle."""
+    source, warning = await in_checkout(app, await read_named(app, file, asked_at), asked_at)
+
+    def take() -> Article:
+        app.queue.see_file(source.stamps, digest_of(source.text))
+        return app.intake.take(source._replace(stage=stage, is_meant=True))
+
+    try:
+        return await attempt(app, take), warning
+    except Refused:
+        if known := app.queue.from_source(source.came_by, source.key):
+            await app.file_watcher.up_to_date(known)  # as the daemon would in a moment
+        raise
+
+
+@command("add", "files --stage --at --in --anyway --wait", "add or update articles", "array")
+async def command_add(app: App, args: argparse.Namespace) -> list[Report]:
+    started, asked_at, told = utc_now(), systime.monotonic(), app.queue.last_event_id()
+    try:
+        if args.at is not None:
+            app.scheduler.timetable().check_phrase(args.at)
+    except Refused as refusal:  # a bad phrase adds nothing
+        return [Report(0, refusal, file) for file in args.files]
+    if args.at or not app.watch.site.revision:
+        await freshen(app.watch)
+    reports = [await add_file(app, file, args, started, asked_at) for file in args.files]
+    done = [report.article_id for report in reports if not report.refusal]
+    if args.wait:
+        await wait_for(app, done, told, started)
+        return [it if it.refusal else it._replace(refusal=why_not_out(app, it.article_id, told)) for it in reports]
+    if args.at and done:
+        warn_if_no_daemon(app.config.settings)
+    return reports
+
+
+async def add_file(app: App, file: str, args: argparse.Namespace, started: datetime, asked_at: float) -> Report:
+    try:
+        article, warning = await take_named(app, file, args.stage or "", asked_at)
+    except Refused as error:
+        return Report(0, error, file)
+    refusal, outcome = None, outcome_view(article, app.scheduler.snapshot())
+    try:
+        if article.dispute.cause:
+            app.scheduler.standing(article).preflight()
+        lines = lines_in(args, "schedule", article.id, args.at or "")
+        for line in lines if args.at else lines[:-1]:  # the folder stays, whatever comes of the time
+            outcome = (await attempt(app, partial(carry_out, app, [line]))).screen
+    except Refused as error:
+        refusal = error
+    standing = app.scheduler.standing(app.queue.get(article.id))
+    say(article.id, f"{standing.path} {outcome.text}")
+    if article.state == "published":
+        say(article.id, f"It {WHY_NOT['published']}")
+    elif article.edited_at and article.edited_at >= started and not article.dispute.cause:
+        say(article.id, "Its text is replaced.")
+    warnings = [warning] if warning else []
+    if article.stage == FINISHED:
+        warnings += [*standing.notes, *(it.cause for it in standing.doubts if not refusal)]
+        if standing.problem and str(standing.problem) != str(refusal):
+            warnings.append(explain(standing.problem, article.id, args))
+    for warning in warnings:
+        warn(f"⚠️ {warning}")
+    return Report(article.id, refusal, file)
+
+
+def last_bad_ending(app: App, article_id: int, told: int) -> str:
+    endings = [it for it in app.queue.events_after(told) if it.article_id == article_id and it.notice in BAD_ENDINGS]
+    return endings[-1].text if endings else ""
+
+
+def why_not_out(app: App, article_id: int, told: int) -> Refused | None:
+    standing = app.scheduler.standing(app.queue.get(article_id))
+    if standing.article.state == "published":
+        return None
+    cause = last_bad_ending(app, article_id, told) or outcome_view(standing.article, standing.snapshot).text
+    return Refused(f"Not published. {cause}", *(standing.problem.choices if standing.problem else ()))
+
+
+@command("update", "id file --anyway", "correct a post that is out", "object")
+async def command_update(app: App, args: argparse.Namespace) -> list[Report]:
+    article, told = await article_named(app, args), app.queue.last_event_id()
+    next_state(article, "update")
+    source = await read_named(app, args.file, systime.monotonic())
+    article = await attempt(
+        app, lambda: app.intake.take(source, into=app.queue.update(app.queue.get(article.id), revisions=[]))
+    )
+    if (doubts := app.scheduler.standing(article).doubts) and not args.anyway:
+        raise Refused("\n".join([*(it.cause for it in doubts[:8]), "To correct it all the same, add --anyway."]))
+    return [Report(article.id, await see_through(app, article.id, told))]
+
+
+@command("check", "id", "build the site with an article in it, now", "object")
+async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
+    if not app.config.settings.build:
+        raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
+    await app.file_watcher.up_to_date(app.queue.get(args.id))
+    await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
+    article = app.queue.get(args.id)
+    next_state(article, "schedule")
+    app.scheduler.preview(article, utc_now())
+    proof = await app.prover.prove(article)
+    if not proof.address:
+        raise Refused(proof.fault or proof.obstacle)
+    say(article.id, f"🔨 {article.quoted} builds, as {app.watch.site.config.base}{unquote(proof.address)}")
+    return [Report(article.id)]
+
+
+@command("list", "--all --json", "show the agenda")
+async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
+    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
+    snapshot, timetable = app.scheduler.snapshot(), app.scheduler.timetable()
+    if args.json:
+        print_json([json_of(app.scheduler.standing(article, snapshot=snapshot)) for article in articles])
+    else:
+        lines = agenda_lines(articles, refused_in_inbox(app.queue, snapshot.settings.home), timetable)
+        print(agenda_text(lines, timetable, snapshot))
+    return []
+
+
+@command("show", "id --back --json", "print an article as it would be committed")
+async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
+    article = await app.file_watcher.up_to_date(app.queue.get(args.id))
+    if args.back:
+        text = app.queue.earlier_text(article, args.back).data
+    else:
+        if article.is_live:
+            await attempt(app, lambda: app.live.freshly_read(app.queue.get(article.id), "land"))
+        text = (await attempt(app, lambda: app.scheduler.preview(app.queue.get(article.id)))).text
+    if args.json:
+        print_json(json_of_report(Report(article.id), app, args) | {"text": text.decode()})
+    else:
+        sys.stdout.buffer.write(text)
+    return []
+
+
+@command("when", "phrase", "show how a phrase is read")
+async def command_when(app: App, args: argparse.Namespace) -> list[Report]:
+    timetable = app.scheduler.timetable()
+    when = timetable.read_phrase(" ".join(args.phrase))
+    at = timetable.choose_time(None, when) if isinstance(when, SlotWindow) else when
+    print(f"{say_time(at, timetable.zone, timetable.now)} = {at.isoformat(timespec='seconds')}")
+    return []
+
+
+@command("status", "--json", "show " + VERBS["status"].purpose)
+async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
+    settings, queue = app.config.settings, app.queue
+    queue.check_whole()
+    if not app.watch.site.revision and not app.watch.health.looked_at and not wake_daemon(settings.home):
+        await app.watch.look_since(systime.monotonic(), CHAT_LOOK_SECONDS)
+    await ask_for_status(app)
+    checks = run_checks(app, running=wake_daemon(settings.home))
+    if settings.token and not owner_of(settings, queue):
+        checks.append(
+            Check("Pairing", invitation(queue) if queue.fact(BOT_NAME) else "not yet; dvlaw run prints the link")
+        )
+    troubles = [check for check in checks if not check.ok]
+    if args.json:
+        print_json({"ok": not troubles, "checks": [check._asdict() for check in checks]})
+    else:
+        print(redact(checks_text(checks)))
+    return (
+        [Report(0, Refused(f"This would stop a publish, or its proof:\n{checks_text(troubles)}"))] if troubles else []
+    )
+
+
+@command("backup", "file", "write the queue, its images and the settings into one file")
+async def command_backup(app: App, args: argparse.Namespace) -> list[Report]:
+    file = Path(args.file)
+    if file.exists() and not zipfile.is_zipfile(file):
+        raise Refused(f"{file} is there already, and is no backup. Name another file.")
+    back_up(app.queue, file)
+    print(f"Saved {count(app.queue.newest_id(), 'article')} in {file}. It has the bot's token, so keep it private.")
+    return []
+
+
+@command("launchd", "", "print a launchd agent for this install")
+async def command_launchd(app: App, args: argparse.Namespace) -> list[Report]:
+    import plistlib
+
+    home = app.config.settings.home
+    if os.environ.get("DVLAW_TOKEN") and app.config.settings.token not in app.config.text():
+        raise Refused(f"The agent would have no chat: it does not get DVLAW_TOKEN. Put the token in {home}/dvlaw.toml.")
+    proxies = {key: it for key, it in os.environ.items() if key.lower().endswith("_proxy") and "@" not in it}
+    agent = {
+        "Label": "dvlaw",
+        "ProgramArguments": [sys.executable, os.path.abspath(__file__), "run"],
+        "EnvironmentVariables": {"DVLAW_HOME": str(home), "PATH": os.environ.get("PATH", os.defpath), **proxies},
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": 30,  # launchd cannot be told to leave bad settings be
+        "ExitTimeOut": 90,
+        "StandardOutPath": str(home / "dvlaw.log"),
+        "StandardErrorPath": str(home / "dvlaw.log"),
+    }
+    sys.stdout.buffer.write(plistlib.dumps(agent))
+    return []
+
+
+# == Main ==============================================================================================================
+
+
+def all_commands() -> dict[str, Command]:
+    verbs = {
+        name: Command(
+            run_verb,
+            f"{'id' * it.of_article} {it.options} --json",
+            it.purpose,
+            "array" if it.is_plan or not it.of_article else "object",
+        )
+        for name, it in VERBS.items()
+        if it.purpose and it.in_shell
+    }
+    if clashes := verbs.keys() & {*COMMANDS, "run", "restore"}:
+        raise ValueError(f"There is a command called {min(clashes)} already. Give the verb another name.")
+    return COMMANDS | verbs
+
+
+def make_parser() -> argparse.ArgumentParser:
+    description, layout = (__doc__ or "").partition("\n")[0], argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("dvlaw", description=description, epilog=EXAMPLES, formatter_class=layout)
+    parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("run", help="start the daemon", description="start the daemon")
+    commands.add_parser("restore", help="put a backup back").add_argument("file", **ARGUMENTS["file"])
+    for name, (run, arguments, purpose, _) in all_commands().items():
+        one = commands.add_parser(name, help=purpose, description=purpose)
+        for argument in arguments.split():
+            one.add_argument(argument, **ARGUMENTS[argument])
+        if run is run_verb and (takes := VERBS[name].takes):
+            one.add_argument("words", metavar=takes.strip("[]"), nargs="*" if takes[0] == "[" else "+")
+    return parser
+
+
+def open_home() -> Path:
+    home = Path(os.environ.get("DVLAW_HOME") or "~/.local/share/dvlaw").expanduser().resolve()
+    (home / "inbox").mkdir(parents=True, exist_ok=True)
+    if home.stat().st_mode & 0o1777 not in (0o700, 0o1777):  # private, unless it is a shared folder like /tmp
+        home.chmod(0o700)
+    return home
+
+
+def open_queue(home: Path) -> Queue:
+    lock, file = home / "open.lock", home / "queue.db"
+    with file_lock(lock, wait=True):  # two first starts must not both create the database
+        was_used, is_new = lock.stat().st_size, not stamp_of(file).size
+        queue = Queue(file, may_migrate=not wake_daemon(home))
+        if was_used and is_new:
+            queue.tell(Notice.QUEUE_LOST)
+            warn(Notice.QUEUE_LOST.value.text)
+        if not was_used:
+            lock.write_text("This home has had a queue.\n")
+    queue.on_change(partial(wake_daemon, home))
+    return queue
+
+
 def open_app(home: Path, queue: Queue, command: str) -> App:
     try:
         # Losing the file must not send the queue's articles to the built-in site.
-        app = assemble(load_settings(home, required=any(queue.fact(SITE_SETTING))), queue)
+        app = App(load_settings(home, required=any(queue.fact(SITE_SETTING))), queue)
     except BadSettings as error:
-        if command not in BRAKES:
+        if command not in VERBS or not VERBS[command].is_brake:
             raise
         warn(f"Bad settings: {error}")
-        return assemble(Settings(home), queue)
+        return App(Settings(home), queue)
     app.config.announce_site()
     return app
 
@@ -12737,9 +12825,9 @@ async def serve(home: Path) -> bool:
             if systime.monotonic() - said_at > 3600 and await say_directly(load_settings(home), DAMAGED):
                 said_at = systime.monotonic()
         was_swapped = True
-        while not await finishes(stop.wait(), 1):
+        while not await finishes_within(stop.wait(), 1):
             tell_systemd("READY=1\nWATCHDOG=1")
-            if is_settled(stamp_of(home / "queue.db")):  # a copy may be under way
+            if is_still(stamp_of(home / "queue.db")):  # a copy may be under way
                 break
     return True
 
@@ -12776,10 +12864,10 @@ def run_command(args: argparse.Namespace) -> bool:
     if args.command == "run":
         return run_daemon(home)
     if args.command == "restore":
-        return asyncio.run(restore(home, Path(args.archive)))
+        return asyncio.run(restore(home, Path(args.file)))
     with closing(open_queue(home)) as queue:
         try:
-            return asyncio.run(carry_out(COMMANDS[args.command], open_app(home, queue, args.command), args))
+            return asyncio.run(run_and_report(all_commands()[args.command], open_app(home, queue, args.command), args))
         except ExceptionGroup as errors:  # from the loops of a command that waits
             raise errors.exceptions[0] from None
 

@@ -7,6 +7,7 @@ After the fixtures and helpers, the sections follow an article: the main job, re
 the chat, its proof, the push and what comes after. Then come the faults of the machine, the settings and the commands.
 """
 
+import ast
 import asyncio
 import base64
 import contextlib
@@ -3115,7 +3116,7 @@ def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(w
     world.sweep()
     assert not world.paused() and weekdays(world) == {"soup": "Fri 09:00"} and world.remote.published() == []
     accept(world, "✅")
-    assert weekdays(world) == {"boots": "Thu 09:00", "soup": "Fri 09:00", "ferry": "Mon 09:00", "ladder": "Tue 09:00"}
+    assert weekdays(world) == {"boots": "Thu 09:00", "ferry": "Fri 09:00", "ladder": "Mon 09:00", "soup": "Tue 09:00"}
     assert world.state(parked) == "held"
 
 
@@ -3406,7 +3407,7 @@ def test_drafts_in_the_site_start_held_and_fill_leaves_them(site, way):
     world.tap(world.say("/fill"), "✅") if way == "chat" else world.cli("fill")
     for _ in range(4):
         world.later(days=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and not world.notices("counts as ready")
+    assert world.remote.published() == ["posts/gate.md"] and len(world.notices("Published")) == 1
     assert [row.state for row in world.rows()] == ["held", "held", "held", "published"]
     world.say("now", world.card(3))
     world.sweep()
@@ -4261,6 +4262,150 @@ def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
     assert len(sent) < 10 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
 
 
+# == Lines and verbs ===================================================================================================
+
+
+def test_each_line_of_a_reply_is_a_key_a_time_or_a_verb(world):
+    card = world.card(world.add("gate", at="friday"))
+    world.say("title: The lock\ntomorrow 10am", card)
+    assert (world.row(1).title, world.planned(1)) == ("The lock", "2026-06-16 10:00")
+    world.say("tags: a, b\nhold", card)
+    assert (front_matter(world.show(1))["tags"], world.state(1)) == (["a", "b"], "held")
+
+
+@pytest.mark.parametrize("bad", ["31 february", "tomorow 10am", "nonesuch: 1", "and so on", "fix: absent -> there"])
+def test_one_bad_line_is_named_and_no_line_is_applied(world, bad):
+    answer = world.say(f"title: The lock\n{bad}", world.card(world.add("gate", at="friday")))
+    assert bad in answer.text and (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
+
+
+def test_the_answer_to_a_question_about_one_line_applies_them_all(world):
+    question = world.say("title: The lock\n7/8", world.card(world.add("gate")))
+    world.tap(question, "7 Aug")
+    assert (world.row(1).title, world.planned(1)) == ("The lock", "2026-08-07 09:00")
+
+
+def test_any_key_that_the_sites_posts_have_can_be_set(site):
+    world = site(blog("Hugo", front="date: {date}\ncomments: false\nseries: [Walks]"))
+    card = world.card(world.add("rain"))
+    assert "comments" in card.text
+    world.say("comments: true\nseries: Weather", card)
+    assert {"comments": True, "series": ["Weather"]}.items() <= front_matter(world.show(1)).items()
+    assert "comments" not in card.text
+
+
+def test_a_number_says_anything_that_a_reply_could(world):
+    world.add("a"), world.add("b")
+    world.say("#2 tuesday")
+    world.say("#1 title: Alpha")
+    assert (world.planned(2), world.state(1), world.row(1).title) == ("2026-06-16 09:00", "ready", "Alpha")
+    world.say("/hold 2")
+    assert world.state(2) == "held" and "no article 9" in world.say("#9 tuesday").text
+
+
+def test_a_bare_number_is_asked_about_and_a_question_takes_one_answer(world):
+    world.add("a"), world.add("b")
+    question = world.say("2 tuesday")
+    first, second = (question.buttons[label] for label in ("#2 B", "#1 A"))
+    hour = world.tap(question, data=first)
+    assert world.scheduled() == [] and "hour" in hour.text
+    world.tap(hour, "09:00")
+    question = world.say("friday 10am")
+    first, second = question.buttons.values()
+    world.tap(question, data=second)
+    world.tap(question, data=first)
+    assert world.scheduled() == [2] and world.planned(2) == "2026-06-19 10:00"
+
+
+def test_a_refusal_answers_what_the_line_was_about(world):
+    card = world.card(publish(world, "gate"))
+    assert "takes no time" in world.say("take it down in 2 weeks", card).text and world.state(1) == "published"
+    thanks = world.say("Thanks", world.card(world.add("boots"))).text
+    assert "tomorrow" not in thanks and "time" not in thanks
+    assert len(world.say("/nonesuch").text.split()) < 12
+
+
+@pytest.mark.parametrize(
+    ("entity", "typed"),
+    [
+        ({"type": "bold"}, "**big**"),
+        ({"type": "code"}, "`big`"),
+        ({"type": "text_link", "url": "https://example.com/a"}, "[big](https://example.com/a)"),
+    ],
+)
+def test_telegrams_formatting_becomes_the_markdown_that_was_typed(world, entity, typed):
+    card, text = world.card(world.add("rain", rain("🌧 A very big storm."))), "fix: 🌧 A very big -> 🌧 A very big"
+    offset = len(text.encode("utf-16-le")) // 2 - 3
+    world.chat.send(OWNER, card, text=text, entities=[entity | {"offset": offset, "length": 3}])
+    world.read_chat()
+    assert body_of(world.show(1)) == f"🌧 A very {typed} storm."
+
+
+def test_a_fix_finds_words_whatever_the_phone_does_to_punctuation(world):
+    world.say(
+        "fix: “it’s wet” — teh -> “it’s wet” — the", world.card(world.add("rain", rain('"it\'s wet" -- teh end')))
+    )
+    assert body_of(world.show(1)) == '"it\'s wet" -- the end'
+
+
+def test_an_album_of_files_is_read_together(world):
+    world.upload("first.md", article_text("First", "![](cover.png)"))
+    world.chat.upload("cover.png", picture("cover.png"), album="7", caption="tomorrow 10am")
+    world.read_chat()
+    world.upload("second.md", article_text("Second", "Other words.\n\n![](cover.png)"), album="7")
+    assert "cover.png" in refused(world.show, 1) and world.planned(2) == "2026-06-16 10:00"
+    world.at("2026-06-16T10:00Z").sweep()
+    assert world.remote.read_bytes("posts/cover.png") == picture("cover.png") and world.state(1) == "ready"
+
+
+def test_a_file_name_that_telegram_has_cut_gives_way_to_the_title(world):
+    title = "Why the long way round the reservoir is quicker than the footbridge in winter"
+    world.upload(title.lower().replace(" ", "-")[:61] + ".md", article_text(title))
+    assert world.row(1).slug == title.lower().replace(" ", "-")
+
+
+def test_zolas_tags_can_be_set_twice_and_only_where_it_has_them(site):
+    world = site(blog("Zola"))
+    card = world.card(world.add("rain", '+++\ntitle = "Rain"\n[taxonomies]\nseries = ["x"]\n+++\nWet.\n'))
+    assert "no taxonomy" in world.say("tags: a", card).text
+    world.remote.push({"config.toml": 'base_url = "https://example.com"\ntaxonomies = [{name = "tags"}]\n'})
+    world.look()
+    world.say("tags: a", card), world.say("tags: b, c", card)
+    assert tomllib.loads(world.show(1).split("+++")[1])["taxonomies"] == {"series": ["x"], "tags": ["b", "c"]}
+
+
+@pytest.mark.parametrize("answer", [True, [], {"status": []}])
+def test_an_odd_answer_about_the_channel_is_a_failed_check(world, answer):
+    world.restart(channel="@authors_posts")
+    world.chat.api_getChatMember = lambda fields: answer
+    assert re.search("could not be checked|may not post", world.say("/status").text)
+
+
+SNOOZE = """@verb("snooze", "put it off for a day", button="😴 snooze")
+def snooze(app, article, _):
+    return app.scheduler.schedule(article, "a day later")
+
+
+"""
+
+
+def test_a_verb_that_is_declared_once_works_in_all_four_ways(tmp_path, remote):
+    long_phrase = '    (Button("🌙 late", "schedule", "last friday of the month at half past nine pm"),),\n'
+    with harness.editing(tmp_path, ('@slash("help"', SNOOZE), ("    (BACK,),", long_phrase)):
+        world = World(tmp_path, remote)
+        card = world.card(world.add("gate", at="tuesday"))
+        world.tap(card, "😴"), world.say("snooze", card), world.say("/snooze 1"), world.cli("snooze", 1)
+        assert world.planned(1) == "2026-06-20 09:00" and "snooze" in world.say("/help").text
+        world.tap(card, "📅", "🌙")
+        assert world.planned(1) == "2026-06-26 21:30"
+        world.close()
+
+
+def test_a_second_verb_of_one_name_is_an_error_at_import(tmp_path):
+    with pytest.raises(ValueError, match="hold"):
+        harness.edited_copy(tmp_path, ('@slash("help"', '@slash("hold", "x")\ndef other(app):\n    pass\n\n\n'))
+
+
 # == Cards =============================================================================================================
 
 
@@ -4631,7 +4776,9 @@ def test_a_photo_inside_a_drawing_is_cleaned_and_one_inside_a_pdf_is_a_question(
 
 
 def test_a_film_that_an_earlier_release_queued_loses_its_position(home_of_1_1, made):
-    home_of_1_1.parts.app.queue.db.execute("UPDATE article_queue SET way = '', source = '' WHERE id = 19")  # no source
+    home_of_1_1.parts.app.queue.db.execute(
+        "UPDATE article_queue SET came_by = '', source = '' WHERE id = 19"
+    )  # no source
     home_of_1_1.restart(build=None, url=None)
     home_of_1_1.at("2026-06-22T07:00Z")
     assert media.secrets(published_copy(home_of_1_1, "tower.mp4")) == []
@@ -6953,7 +7100,7 @@ def test_a_correction_from_the_chat_outlasts_a_take_down_and_one_from_the_file_e
     world.sweep()
     world.cli("unpublish", 1)
     world.scan()
-    assert "wet" in world.show(1) or world.notices("undoes a change")
+    assert front_matter(world.show(1))["tags"] == ["wet"] and not world.notices("keep")
 
 
 @pytest.mark.parametrize(
@@ -8211,6 +8358,19 @@ def test_a_format_2_home_opens_whole(home_of_1_1):
     assert [row.state for row in home_of_1_1.rows()] == [it["state"] for it in listed]
 
 
+def test_each_button_of_a_format_2_home_works_or_is_out_of_date(home_of_1_1):
+    world = home_of_1_1
+    old = {it.id: (it, dict(it.buttons)) for it in world.chat.messages}
+    for message_id, label in [(156, "✅"), (158, "✅"), (103, "drop"), (121, "take down")]:
+        message, buttons = old[message_id]
+        before = world.rows()
+        world.tap(message, data=next(data for text, data in buttons.items() if label in text))
+        assert world.rows() == before and "out of date" in world.chat.toasts[-1]
+    world.tap(old[82][0], data=old[82][1]["keep old"])
+    world.tap(old[106][0], data=old[106][1]["🪟 next slot"])
+    assert (world.state(14), world.state(23)) == ("scheduled", "scheduled")
+
+
 def test_a_format_2_homes_corrections_and_follow_ups_come_to_their_end_once(home_of_1_1, web):
     world, ran = home_of_1_1, (home_of_1_1.path / "changes.txt").read_text()
     web.answer = lambda path: (200, "Fresh")
@@ -8303,6 +8463,26 @@ def test_the_docs_have_every_setting_and_command(world):
     names = [f"`dvlaw {name}" for name in commands] + [f"`{name}`" for name in slash_commands]
     commands_page = (ROOT / "docs/commands.md").read_text("utf-8")
     assert [name for name in names if name not in commands_page] == []
+
+
+def test_each_part_of_dvlaw_uses_only_those_above_it():
+    text = (ROOT / "dvlaw.py").read_text("utf-8")
+    starts = [number for number, line in enumerate(text.splitlines(), 1) if line.startswith("# PART ")]
+    statements = [(sum(it.lineno > start for start in starts), it) for it in ast.parse(text).body]
+    part_of = {}
+    for part, statement in statements:
+        targets = getattr(statement, "targets", [getattr(statement, "target", ast.Pass())])
+        names = [it.id for target in targets for it in ast.walk(target) if isinstance(it, ast.Name)]
+        part_of |= dict.fromkeys([getattr(statement, "name", ""), *names], part)
+    slips = set()
+    for part, statement in statements:
+        nodes = list(ast.walk(statement))
+        own = {it.arg for it in nodes if isinstance(it, ast.arg)}
+        own |= {it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)}
+        slips |= {
+            it.id for it in nodes if isinstance(it, ast.Name) and it.id not in own and part_of.get(it.id, 0) > part
+        }
+    assert len(starts) == 7 and part_of["main"] == 7 and slips == set()
 
 
 @pytest.fixture

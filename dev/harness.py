@@ -537,7 +537,7 @@ class Parts:
         handler.setFormatter(dvlaw.RedactingFormatter())
         logging.root.addHandler(handler)
         self.undo.callback(logging.root.removeHandler, handler)
-        self.app = dvlaw.assemble(dvlaw.load_settings(home), dvlaw.open_queue(home))
+        self.app = dvlaw.App(dvlaw.load_settings(home), dvlaw.open_queue(home))
         self.app.config.announce_site()
         self.daemon = dvlaw.Daemon(self.app)
         self.sweeper = dvlaw.Sweep(self.app)  # to this one, a jump of the clock is no suspend
@@ -576,7 +576,7 @@ class Parts:
             pass
 
     async def scan(self) -> None:
-        await self.daemon.watcher.step()
+        await self.daemon.file_watcher.step()
 
     async def read_chat(self) -> None:
         await self.daemon.listener.step()
@@ -710,6 +710,11 @@ def edited_copy(folder: Path, *edits: tuple[str, str]) -> ModuleType:
     return module
 
 
+def editing(folder: Path, *edits: tuple[str, str]) -> AbstractContextManager[object]:
+    """Run such a copy in place of dvlaw.py."""
+    return patch.dict(globals(), dvlaw=edited_copy(folder, *edits))
+
+
 @contextmanager
 def edited_as_in_the_docs(folder: Path) -> Iterator[None]:
     """Run a dvlaw.py that has every piece of code from docs/editing.md, each above the line that the page names."""
@@ -719,5 +724,5 @@ def edited_as_in_the_docs(folder: Path) -> Iterator[None]:
         indent = re.search(rf"(?m)^( *){re.escape(line)}", (ROOT / "dvlaw.py").read_text("utf-8"))[1]
         edits.append((indent + line, textwrap.indent(code, indent)))
     assert len(edits) == page.count("```python")
-    with patch.dict(globals(), dvlaw=edited_copy(folder, *edits)):
+    with editing(folder, *edits):
         yield
