@@ -429,7 +429,7 @@ MEANINGS = {
         "ahead": "ahead",
     },
     "link": {
-        "after": "after later_than",
+        "after": "after later_than follow follows to_follow",
         "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
         "before": "before prior_to ahead_of earlier_than",
         "by": "by until till til through up_to on_or_before no_later_than",
@@ -3052,7 +3052,10 @@ QUEUE_MARKERS = {
         every|each one, each of them, any more? posts|articles, what's|whats left
     """,
     "posts": POSTS.replace("|", ", "),
-    "unscheduled": "drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles",
+    "unscheduled": """
+        drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles,
+        whatever is? ready, whatever's ready
+    """,
     "it": "it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on",
     "limit": """
         except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
