@@ -274,7 +274,7 @@ FILLER = """
     make_it make_that make_this have_it let_it get_it give_it date the_date new_date new_time
     publish published publishing publication post posted posting schedule scheduled reschedule send sending release
     ship put put_up set queue run the_post the_article the_release the_publication the_piece my_post my_article
-    go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
+    goes go_live goes_live goes_out out push_to push_it_to move_to move_it_to change_to change_it_to
     it it_up it_live this_one this_article this_post this_for this_on article for
     around about approx approximately roughly circa abt ish or_so or_thereabouts
     sharp exactly precisely on_the_dot promptly right during over_the
@@ -429,7 +429,7 @@ MEANINGS = {
         "ahead": "ahead",
     },
     "link": {
-        "after": "after later_than follow follows to_follow",
+        "after": "after later_than straight_after directly_after immediately_after follow follows to_follow",
         "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
         "before": "before prior_to ahead_of earlier_than",
         "by": "by until till til through up_to on_or_before no_later_than",

@@ -55,9 +55,9 @@ def manual_examples(heading):
     return [(phrase, *row[1:]) for row in rows for phrase in row[0].strip("`").split("`, `")]
 
 
-def labelled_sentences():
+def labelled_sentences(name):
     expected = None
-    for line in (ROOT / "dev/phrases/queue.txt").read_text("utf-8").splitlines():
+    for line in (ROOT / "dev/phrases" / name).read_text("utf-8").splitlines():
         if line.startswith("= "):
             expected = line[2:]
         elif line and not line.startswith("//"):
@@ -65,7 +65,7 @@ def labelled_sentences():
 
 
 MANUAL = manual_examples("One article")
-SENTENCES = list(labelled_sentences())
+SENTENCES = list(labelled_sentences("queue.txt"))
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -516,6 +516,19 @@ def test_queue_example_in_the_manual(text, expected):
 @pytest.mark.parametrize(("text", "expected"), SENTENCES)
 def test_labelled_sentence(text, expected):
     assert queue_outcome(text) == expected
+
+
+def chat_outcome(text):
+    """Describe a line of a blind round, which may be about the queue or count from another article."""
+    now = JANUARY.replace(minute=0)
+    others = dict.fromkeys(range(30), datetime(2027, 1, 21, 18, 30, tzinfo=LONDON))
+    result = queue_outcome(text, now, read_slot("mon,wed,fri 09:00"))
+    return outcome(text, now, conversational=True, others=others) if result == "none" else result
+
+
+@pytest.mark.parametrize(("text", "expected"), [*labelled_sentences("blind1.txt"), *labelled_sentences("blind2.txt")])
+def test_sentence_of_a_blind_round(text, expected):
+    assert chat_outcome(text) == expected
 
 
 @pytest.mark.parametrize(
