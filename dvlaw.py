@@ -62,18 +62,29 @@ from collections.abc import (
 )
 from contextlib import asynccontextmanager, closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field, fields, replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import Enum
 from functools import cache, lru_cache, partial
 from html import unescape
-from itertools import chain, filterfalse, islice, pairwise, takewhile
+from itertools import chain, dropwhile, filterfalse, islice, pairwise, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import quote, unquote, urlencode, urlsplit
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
-from schedule_grammar import ScheduleError, SlotWindow, parse, read_clock, read_slot, slot_times
+from schedule_grammar import (
+    ScheduleError,
+    SlotWindow,
+    about_queue,
+    parse,
+    parse_rhythm,
+    parse_shift,
+    parse_span,
+    read_clock,
+    read_slot,
+    slot_times,
+)
 
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
@@ -174,6 +185,10 @@ def one_line(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text.encode(errors="replace").decode()).split())
 
 
+def units_of(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
@@ -184,6 +199,10 @@ def first_few(lines: list[str], most: int) -> list[str]:
 
 def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
 
 
 def say_span(span: timedelta) -> str:
@@ -210,6 +229,12 @@ def say_time(at: datetime, zone: ZoneInfo, now: datetime | None = None) -> str:
     local = at.astimezone(zone)
     text = f"{say_day(local)}, {local:%H:%M %Z}"
     return f"{text} ({say_distance(at, now)})" if now else text
+
+
+def say_briefly(at: datetime, zone: ZoneInfo) -> str:
+    """Like "Tue 15 Jun 09:00", for a list of times. It has its year only if that is far off."""
+    local, is_near = at.astimezone(zone), abs(at - utc_now()) < timedelta(days=180)
+    return f"{local:%a} {local.day} {local:%b}{'' if is_near else f' {local.year}'} {local:%H:%M}"
 
 
 def as_phrase(at: datetime) -> str:
@@ -393,6 +418,9 @@ class Settings:
     @property
     def slot_set(self) -> set[tuple[int, time]]:
         return set().union(*map(read_slot, self.slots))
+
+    def slots_from(self, start: datetime) -> Iterator[datetime]:
+        return slot_times(self.slot_set, self.timezone, start)
 
     @property
     def nap(self) -> float:
@@ -812,10 +840,6 @@ def first_of(items: Iterable[T]) -> T | None:
     return next(iter(items), None)
 
 
-def utc_now() -> datetime:
-    return datetime.now(UTC)
-
-
 def day_of(at: datetime, zone: ZoneInfo) -> date:
     return at.astimezone(zone).date()
 
@@ -872,7 +896,7 @@ class Notice(Enum):
     TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), "plain")
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
-    PUBLISHED = Wording("✅ Published {title}{late}.\n{where}")
+    PUBLISHED = Wording("✅ Published {title}{late}.\n{where}{rest}")
     CORRECTED = Wording("✏️ Corrected {title}.\n{where}")
     TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
     NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
@@ -936,7 +960,7 @@ class Event(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.notice.value.text.format_map(self.details)
+        return self.notice.value.text.format_map(defaultdict(str, self.details))  # an earlier release stored fewer
 
 
 # == Processes =========================================================================================================
@@ -1904,6 +1928,10 @@ WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]
 SKETCH_SIZE = 32
 
 
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))
+
+
 def words_in(text: str) -> list[str]:
     return WORD.findall(text.lower())
 
@@ -2358,6 +2386,15 @@ def slugify(text: str) -> str:
     return slug.encode()[:180].decode(errors="ignore").rstrip("-")
 
 
+def in_number_order(paths: Sequence[str]) -> list[str]:
+    """In their order, except that those of one series go by their numbers: "day-2.md" before "day-10.md"."""
+    first, last = min(paths, default=""), max(paths, default="")
+    shared = len(first[: shared_start(first, last)].rstrip("0123456789"))
+    parts = {path: re.split("([0-9]{1,9})", path[shared:]) for path in paths}
+    series = {stem: place for place, stem in enumerate(dict.fromkeys(it[0] for it in parts.values()))}
+    return sorted(paths, key=lambda path: (series[parts[path][0]], list(map(int, parts[path][1::2]))))
+
+
 def page_named(target: str) -> str:
     """The last part of a link to a page: "two" for "/posts/two/#end", and for "2026-06-20-two.md"."""
     path = re.sub(r"(?i)(/_?index)?(\.(md|markdown|mdx|html))?/?([?#].*)?$", "", split_target(target)[1], count=1)
@@ -2415,10 +2452,6 @@ def check_merged(document: Document) -> None:
 
 LINE, TOKEN = re.compile(r"\S[^\r\n]*+"), re.compile(rf"{WORD.pattern}|\S")  # what a text is compared by
 MOST_COMPARED = 40_000  # the time grows faster than this, so a longer stretch that differs is one edit
-
-
-def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
-    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def edits_by(piece: re.Pattern[str], old: str, new: str, offset: int = 0) -> Iterator[Edit]:
@@ -3284,6 +3317,7 @@ class Page(NamedTuple):
     place: Place
     date: str = ""  # from `read_date`
     date_key: str = ""
+    stamp: str = ""  # that date as it is written
     title: str = ""
     slug: str = ""
     words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
@@ -3338,6 +3372,7 @@ def read_page(path: str, data: bytes) -> Page:
         place=place,
         date=day,
         date_key=date_key,
+        stamp=document.value(date_key),
         title=document.title,
         slug=slug_of(document, place.name),
         words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
@@ -4289,8 +4324,18 @@ def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
     return max(at - timedelta(minutes=1), start_of(day_of(at, zone), zone)).astimezone(zone)
 
 
+def date_among_posts(site: Site, at: datetime, zone: ZoneInfo) -> datetime:
+    """After that of each post that has gone out before it, since the site lists them by their dates."""
+    taken = {instant_in(page.stamp or page.date, zone) for page in islice(site.dated.values(), 100)}
+    dated = max([dated_at(at, zone), *(it for it in taken if it and it <= at)], key=datetime.timestamp)
+    dated = dated.astimezone(UTC).replace(microsecond=0)
+    while dated.timestamp() in {it.timestamp() for it in taken if it}:
+        dated += timedelta(seconds=1)
+    return dated.astimezone(zone)
+
+
 def stamp_for(it: Fitting) -> str:
-    local = dated_at(it.at, it.settings.timezone)
+    local = date_among_posts(it.site, it.at, it.settings.timezone)
     return (
         local.isoformat(timespec="seconds") if it.site.config.hides_future else local.strftime(it.site.generator.stamp)
     )
@@ -4323,6 +4368,8 @@ def date_edits(it: Fitting) -> Iterator[Edit]:
         elif is_read and not has_year and (not value.content or key in it.site.generator.dates):
             yield document.remove(entry)
     wanted = [it.style.date_key, *(key for key in it.site.config.required if plain_key(key) in DATE_KEYS)]
+    if it.site.generator.posts_in and any(page.date.startswith(f"{it.day}") for page in it.site.dated.values()):
+        wanted.append("date")  # the day in its name would not put it after that day's other post
     yield from (
         document.supply(key, spell_date(it, stamp, key))
         for key in dict.fromkeys(wanted)
@@ -4478,10 +4525,10 @@ def is_title_cut(document: Document) -> bool:
     return re.match(r" #[^\s#]", document.text[title.value.end : title.value.end + 3]) is not None
 
 
-def instant_in(text: str) -> datetime | None:
+def instant_in(text: str, zone: tzinfo = UTC) -> datetime | None:
     with suppress(ValueError):
         at = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", text))
-        return at.replace(tzinfo=at.tzinfo or UTC)
+        return at.replace(tzinfo=at.tzinfo or zone)
     return None
 
 
@@ -5182,9 +5229,10 @@ MIGRATIONS = [
     -- Each record was a list, and now has its fields by name. The next look reads the site's pages afresh.
     UPDATE article_queue SET proof = json_object('address', coalesce(json_extract(proof, '$[2]'), ''));
     DELETE FROM facts WHERE key IN ('site_health', 'reading', 'build_fault', 'last_plan');
+    DELETE FROM facts WHERE key = 'paused' AND NOT json_extract(value, '$[0]');
     WITH shapes (fact, names) AS (VALUES
         ('site', '["origin", "name", "", "branch", "config"]'),
-        ('paused', '["is_on", "until", "has_rung"]'),
+        ('paused', '["", "until", "has_rung"]'),
         ('prompt', '["article_id", "opened_at", "newest_id"]'),
         ('last_upload', '["article_id", "at"]'),
         ('album', '["id", "article_id", "text_id", "images", "missing", "pictures"]')
@@ -5206,6 +5254,8 @@ MIGRATIONS = [
         'date', json_extract(page, '$[1]'), 'date_key', json_extract(page, '$[2]'), 'slug', json_extract(page, '$[4]'),
         'draft_flags', json_extract(page, '$[10]')
     ) WHERE page IS NOT NULL;
+    UPDATE facts SET key = 'pauses', value = json_array(json(value)) WHERE key = 'paused';
+    INSERT INTO facts VALUES ('queue_id', json_quote(lower(hex(randomblob(8)))));
     ALTER TABLE article_queue RENAME COLUMN way TO came_by;
     ALTER TABLE texts RENAME COLUMN way TO came_by;
     """,
@@ -5238,10 +5288,9 @@ class Timing(NamedTuple):
 
     id: int
     state: str
-    planned_publish_at: datetime | None
+    at: datetime | None  # the time that it has, or had when DVLAW held it
     anyway: bool
     held_for: str
-    held_from: datetime | None
 
 
 class PendingJob(NamedTuple):
@@ -5509,8 +5558,15 @@ class Queue:
         return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
 
     def timings(self) -> dict[int, Timing]:
-        sql = f"SELECT {', '.join(Timing._fields)} FROM article_queue WHERE state IN ({marks_for(OPEN_STATES)})"
-        return {row[0]: Timing(*row) for row in self.db.execute(sql, OPEN_STATES)}
+        sql = f"""SELECT id, state, planned_publish_at, held_from, anyway, held_for FROM article_queue
+                  WHERE state IN ({marks_for(OPEN_STATES)})"""
+        rows = self.db.execute(sql, OPEN_STATES)
+        return {id: Timing(id, state, planned or held_from, *rest) for id, state, planned, held_from, *rest in rows}
+
+    def times_of(self, ids: Iterable[int]) -> dict[int, datetime | None]:
+        """When each of these went out, or is to."""
+        articles = self.select("id IN (SELECT value FROM json_each(?))", list(ids))
+        return {it.id: it.published_at or (it.due_at if it.state in QUEUED_STATES else None) for it in articles}
 
     def latest_published(self, skip: int, most: int) -> list[Article]:
         return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
@@ -6811,6 +6867,11 @@ class Config:
 
     def set(self, key: str, value: object) -> None:
         """Change one key in dvlaw.toml, and no other byte."""
+        try:
+            read_setting(key, value)
+            load_settings(self.settings.home, required=any(self.queue.fact(SITE_SETTING)))
+        except BadSettings as error:
+            raise Refused(str(error)) from None
         text = self.file.read_bytes().decode() if self.file.exists() else ""
         text, start = text + "\n" * (text[-1:] not in ("", "\n")), int(text.startswith("\ufeff"))
         document = Document(text, "toml", read_toml(text, start, len(text)), start, len(text), len(text))
@@ -7069,11 +7130,37 @@ class SiteWatch:
 # == Timetable =========================================================================================================
 
 
-class Cadence:
-    """The limits and slots of the settings, against the times that are taken."""
+class Pause(NamedTuple):
+    """A time in which nothing goes out. Its ends are timestamps."""
 
-    def __init__(self, settings: Settings, taken: Iterable[datetime]) -> None:
-        self.settings, self.zone = settings, settings.timezone
+    start: float = 0  # 0: it began when it was asked for, and covers what was overdue then
+    until: float = 0  # 0: until its author resumes
+    has_rung: bool = False  # an article has been held for it
+
+    def covers(self, at: datetime) -> bool:
+        return self.start <= at.timestamp() < (self.until or math.inf)
+
+    def overlaps(self, other: Pause) -> bool:
+        return max(self.start, other.start) < min(self.until or math.inf, other.until or math.inf)
+
+
+PAUSES = Fact("pauses", list[Mapping[str, Any]]())
+
+
+def pauses_of(queue: Queue) -> list[Pause]:
+    return [from_json(Pause, it) for it in queue.fact(PAUSES)]
+
+
+def replace_pauses(queue: Queue, old: Collection[Pause], *new: Pause) -> None:
+    queue.set_fact(PAUSES, by_name(sorted([*new, *(it for it in pauses_of(queue) if it not in old)])))
+    queue.redraw()
+
+
+class Cadence:
+    """The limits and slots of the settings, against the times that are taken and the days away."""
+
+    def __init__(self, settings: Settings, taken: Iterable[datetime], pauses: Sequence[Pause] = ()) -> None:
+        self.settings, self.zone, self.pauses = settings, settings.timezone, pauses
         self.minutes: set[datetime] = set()
         self.days: Counter[date] = Counter()
         self.weeks: Counter[date] = Counter()
@@ -7096,12 +7183,15 @@ class Cadence:
             return f"The week of {say_day(monday)} is full (the limit is {self.settings.max_per_week} a week)"
         return ""
 
+    def is_away(self, at: datetime) -> bool:
+        """A pause with no end may be over by any time, so it takes no slot away."""
+        return any(it.until and it.covers(at) for it in self.pauses)
+
     def is_free(self, at: datetime) -> bool:
-        return at not in self.minutes and not self.no_room(at)
+        return at not in self.minutes and not self.no_room(at) and not self.is_away(at)
 
     def free_slots(self, start: datetime, end: datetime | None = None) -> Iterator[datetime]:
-        slots = slot_times(self.settings.slot_set, self.zone, start)
-        return filter(self.is_free, takewhile(lambda at: not end or at < end, slots))
+        return filter(self.is_free, takewhile(lambda at: not end or at < end, self.settings.slots_from(start)))
 
     def next_window(self, planned: datetime, now: datetime) -> datetime:
         """The first day after today with room, at the planned time of day."""
@@ -7132,7 +7222,10 @@ class Timetable:
     settings: Settings
     now: datetime
     bookings: Sequence[Booking]  # from the start of this week
-    sent_at: datetime | None = None  # of the message that is being carried out; None for a button or a script
+    pauses: Sequence[Pause]
+    sent_at: datetime | None  # of the message that is being carried out; None for a button or a script
+    moving: Collection[int]  # the articles whose times later lines of that message will change
+    times_of: Callable[[Iterable[int]], Mapping[int, datetime | None]]  # for a phrase that counts from another article
 
     @property
     def zone(self) -> ZoneInfo:
@@ -7151,7 +7244,8 @@ class Timetable:
         return sorted(it.at for it in self.bookings if it.state == "scheduled" and it.article_id not in but)
 
     def cadence(self, *but: int) -> Cadence:
-        return Cadence(self.settings, self.out_times + [max(at, self.now) for at in self.due_times(*but)])
+        due = [max(at, self.now) for at in self.due_times(*but, *self.moving)]
+        return Cadence(self.settings, self.out_times + due, self.pauses)
 
     def check_capacity(self, article: Article) -> None:
         if article.state != "scheduled" and self.places_taken >= self.settings.capacity:
@@ -7159,19 +7253,21 @@ class Timetable:
             taken = f"{self.places_taken} of {self.settings.capacity} places are taken"
             raise Refused(f"The queue is full: {taken}. One frees {frees}.", *hold_if_allowed(article))
 
+    def reading(self, parser: Callable[..., T], text: str, **options: Any) -> T:
+        """What one of the grammar's readers makes of these words, as of when they were sent."""
+        options |= {"default_time": self.settings.default_time, "day_first": self.settings.day_first}
+        return parser(text, self.sent_at or self.now, self.zone, **options)
+
+    def parse(self, phrase: str, planned: datetime | None, conversational: bool = False) -> datetime | SlotWindow:
+        others = self.times_of({int(it) for it in re.findall("[0-9]{1,9}", phrase[:500])} - set(self.moving))
+        others = {**others, **dict.fromkeys(self.moving)}
+        return self.reading(parse, phrase, planned=planned, conversational=conversational, others=others)
+
     def read_phrase(self, phrase: str, planned: datetime | None = None) -> datetime | SlotWindow:
         """What a phrase meant when it was sent, if that can still be done."""
         now, sent_at = self.now, self.sent_at
         try:
-            when = parse(
-                phrase,
-                sent_at or now,
-                self.zone,
-                default_time=self.settings.default_time,
-                day_first=self.settings.day_first,
-                planned=planned if planned and planned > (sent_at or now) else None,
-                conversational=sent_at is not None,
-            )
+            when = self.parse(phrase, planned if planned and planned > (sent_at or now) else None, bool(sent_at))
         except ScheduleError as error:
             choices = (Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices)
             raise Refused(str(error), *choices) from error
@@ -7186,7 +7282,7 @@ class Timetable:
         readings: list[object] = []
         for start in (planned, None):
             try:
-                readings.append(parse(phrase, self.now, self.zone, planned=start))
+                readings.append(self.parse(phrase, start))
             except ScheduleError as error:
                 readings.append(error.reason)
         return planned > self.now and readings[0] != readings[1]
@@ -7194,7 +7290,7 @@ class Timetable:
     def check_phrase(self, phrase: str) -> None:
         """Refuse what could be no article's time, not even as a move from one far ahead."""
         with suppress(ScheduleError):
-            parse(phrase, self.now, self.zone, planned=self.now + timedelta(days=365))
+            self.parse(phrase, self.now + timedelta(days=365))
             return
         try:
             self.read_phrase(phrase)
@@ -7213,7 +7309,7 @@ class Timetable:
             return when
         if free := next(cadence.free_slots(when.start, when.end), None):
             return free
-        first = next(Cadence(self.settings, taken=()).free_slots(when.start, when.end), None)
+        first = next(Cadence(self.settings, (), self.pauses).free_slots(when.start, when.end), None)
         if anyway and first:
             return first
         full = f"No slot is free before {say_time(when.end, self.zone)}" if when.end else "dvlaw.toml has no slots"
@@ -7224,18 +7320,6 @@ class Timetable:
 # == Standing ==========================================================================================================
 
 
-class Pause(NamedTuple):
-    is_on: bool = False
-    until: float = 0  # 0: until its author resumes
-    has_rung: bool = False  # an article has been held for it
-
-    def covers(self, at: datetime) -> bool:
-        return self.is_on and (not self.until or at.timestamp() < self.until)
-
-
-PAUSE = Fact("paused", Pause())
-
-
 class Snapshot(NamedTuple):
     """What is true of all articles at one moment."""
 
@@ -7243,11 +7327,7 @@ class Snapshot(NamedTuple):
     settings: Settings
     site: Site
     site_fault: str
-    pause: Pause
-
-    @property
-    def paused(self) -> bool:
-        return self.pause.covers(self.now)
+    pauses: Sequence[Pause]
 
     @property
     def zone(self) -> ZoneInfo:
@@ -7413,17 +7493,19 @@ class Scheduler:
         self.config, self.queue, self.watch = config, queue, watch
         self.made: dict[int, tuple[object, Post | Refused]] = {}  # an article's latest post, and what it was made from
         self.reading: dict[tuple[int, str], asyncio.Future[Document]] = {}
-        self.heard: StoredMessage | None = None  # the message that is being carried out
+        self.heard: StoredMessage | None = None  # the message that is being carried out...
+        self.moving: Collection[int] = ()  # ...and the articles whose times its later lines will change
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, self.queue.fact(PAUSE)
+            utc_now(), self.config.settings, self.watch.site, self.watch.health.fault, pauses_of(self.queue)
         )
 
     def timetable(self) -> Timetable:
         now, zone = utc_now(), self.config.settings.timezone
         bookings = self.queue.bookings(start_of(monday_of(day_of(now, zone)), zone))
-        return Timetable(self.config.settings, now, bookings, self.heard.sent_at if self.heard else None)
+        pauses, sent_at = pauses_of(self.queue), self.heard.sent_at if self.heard else None
+        return Timetable(self.config.settings, now, bookings, pauses, sent_at, self.moving, self.queue.times_of)
 
     # Standing
 
@@ -7620,37 +7702,102 @@ def move_in_plan(scheduler: Scheduler, article: Article, at: datetime, anyway: b
         raise Refused(f"#{article.id} {article.quoted} cannot move. {refusal}", by_site=refusal.by_site) from None
 
 
-def lay_out_in_slots(
-    scheduler: Scheduler, articles: Sequence[Article], slots: Iterator[datetime], afresh: Collection[int]
-) -> str:
-    """Give them times in their order. One that is not to be placed `afresh` keeps its own, as far as it can.
+def in_turn(articles: Iterable[Article]) -> list[Article]:
+    """In the order in which they go out, or were to."""
+    return sorted(articles, key=lambda it: (it.held_from or it.due_at, it.id))
 
-    One that has no time and cannot be given one is passed over. Returns what there is to say of those.
+
+def lay_out_in_slots(
+    scheduler: Scheduler, articles: Sequence[Article], slots: Iterator[datetime], afresh: Collection[int] = ()
+) -> str:
+    """Give them times in their order. One that is not to be placed `afresh` keeps its own, or else goes later.
+
+    Any other that cannot be given a first time is passed over. Returns what there is to say of those.
     """
     timetable, passed, left = scheduler.timetable(), list[str](), 0
-    cadence, last = timetable.cadence(*(it.id for it in articles)), timetable.now
+    cadence, earliest = timetable.cadence(*(it.id for it in articles)), timetable.now
     places, slot = timetable.settings.capacity - timetable.places_taken, next(slots, None)
     for article in articles:
-        while slot and (slot < last or not cadence.is_free(slot)):
+        own = None if article.id in afresh else article.time_to_move
+        if own and own >= earliest and not cadence.is_away(own) and (article.anyway or not cadence.no_room(own)):
+            cadence.take(earliest := own)
+            continue
+        while slot and (slot < max(earliest, own or earliest) or not cadence.is_free(slot)):
             slot = next(slots, None)
-        own = article.time_to_move
-        stays = own and article.id not in afresh and own >= last and (cadence.is_free(own) or article.anyway)
-        at = own if stays else slot
-        if own and not at:
-            raise Refused(f"No slot is left for #{article.id} {article.quoted}.")
-        if not at or (not own and places <= 0):
+        if own or article.id in afresh:
+            if not slot:
+                raise Refused(f"No slot is left for #{article.id} {article.quoted}.")
+            move_in_plan(scheduler, article, slot)
+        elif not slot or places <= 0:
             left += 1
             continue
-        if own and at != own:
-            move_in_plan(scheduler, article, at)
-        elif not own and (refusal := refusal_of(partial(scheduler.give_time, scheduler.queue.get(article.id), at))):
+        elif refusal := refusal_of(partial(scheduler.give_time, scheduler.queue.get(article.id), slot)):
             scheduler.watch.look_first(refusal)
             passed.append(f"Passed over #{article.id} {shorten(article.title, 30)}: {shorten(str(refusal), 120)}")
             continue
-        cadence.take(at)
-        last, places = at, places - (not own)
+        cadence.take(slot)
+        earliest, places = slot + timedelta(seconds=1), places - (article.state != "scheduled")
     waiting = [f"{count(left, 'article')} must wait: the queue is full, or no slot is free."] if left else []
     return "\n".join([*first_few(passed, 5), *waiting])
+
+
+def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> None:
+    """All that has a time, or waits to get it back. Where a clock change would swap two, the second stays second."""
+    queue, timetable = scheduler.queue, scheduler.timetable()
+    articles = in_turn(it for it in queue.in_state("scheduled", "held") if it.has_time)
+    cadence, last, last_was = timetable.cadence(*(it.id for it in articles)), timetable.now, None
+    if not articles:
+        raise Refused("Nothing is scheduled, so there is nothing to move.")
+    for article in articles:
+        was = article.held_from or article.due_at
+        at = max(moved(was), last + timedelta(minutes=was != last_was)) if last_was else moved(was)
+        cause = "You are away then" if cadence.is_away(at) else "" if article.anyway else cadence.no_room(at)
+        if not timetable.now < at < timetable.now + timedelta(days=731):
+            raise Refused(f"#{article.id} {article.quoted} would move into the past, or over two years ahead.")
+        if cause:
+            raise Refused(f"#{article.id} {article.quoted} cannot move to {say_time(at, timetable.zone)}. {cause}.")
+        if article.held_from:
+            queue.update(queue.get(article.id), held_from=at)
+        else:
+            move_in_plan(scheduler, article, at, article.anyway)
+        last, last_was = at, was
+        if not article.anyway:
+            cadence.take(at)
+
+
+class Move(NamedTuple):
+    """A change of one article's time."""
+
+    before: Timing
+    after: Article
+
+
+LAST_MOVES = Fact("last_moves", list[dict[str, Any]]())
+
+
+def remember_moves(queue: Queue, moves: Iterable[Move]) -> None:
+    """For `undo_moves`."""
+    stored = [{**before._asdict(), "at": before.at and before.at.isoformat()} for before, _ in moves]
+    queue.set_fact(LAST_MOVES, stored)
+
+
+def undo_moves(scheduler: Scheduler) -> None:
+    queue, now = scheduler.queue, utc_now()
+    timings = [from_json(Timing, it, at=instant_in(it["at"] or "")) for it in queue.fact(LAST_MOVES)]
+    if not timings:
+        raise Refused("There is no change of times to undo.")
+    for before in sorted(timings, key=lambda it: (it.state == "scheduled", it.at or now)):  # first what frees a place
+        article = queue.get(before.id)
+        next_state(article, "schedule")
+        if before.state == "scheduled" and before.at:
+            if before.at <= now:
+                raise Refused(f"The old time of #{article.id} {article.quoted} has passed, so nothing was undone.")
+            move_in_plan(scheduler, article, before.at, before.anyway)
+        elif before.state == "ready":
+            queue.move(article, "cancel")
+        else:
+            article = article if article.state == "held" else queue.move(article, "hold")
+            queue.update(article, held_for=before.held_for, held_from=before.at if before.held_for else None)
 
 
 # == Match =============================================================================================================
@@ -8236,8 +8383,8 @@ class FileWatcher:
         await self.config.reload()
         asked_at, inbox = systime.monotonic(), f"{self.config.settings.home}/inbox"
         changed = await self.changed({*self.queue.watched_files(), *list_articles(inbox, deep=True)})
-        in_order_of_arrival = sorted(changed, key=changed.__getitem__)
-        done = [await self.refresh(path, changed[path], asked_at, seconds=5) for path in in_order_of_arrival]
+        in_order = in_number_order(sorted(changed, key=changed.__getitem__))  # of their arrival, apart from that
+        done = [await self.refresh(path, changed[path], asked_at, seconds=5) for path in in_order]
         return self.config.settings.nap if all(done) else min(self.config.settings.nap, SETTLE_SECONDS / 2 + 0.05)
 
     async def up_to_date(self, article: Article) -> Article:
@@ -8959,6 +9106,7 @@ class SiteFollower:
             late=late_by,
             where=f"{path}{commit} in {site.name}",
             is_checked="yes" if is_checked else "",
+            rest=self.what_is_left(),
         )
         job = Job(article, settings, "", change, details, self.queue, self.watch)
         begin_follow_ups(job, "changed")
@@ -8966,6 +9114,14 @@ class SiteFollower:
             begin_follow_ups(job, "pushed", "pushed" if settings.url else "live")
         elif is_checked:
             self.queue.add_job(article, "live", change, details)
+
+    def what_is_left(self) -> str:
+        """For the notice of the last scheduled article."""
+        waiting = self.queue.in_state(*OPEN_STATES)
+        if any(it.has_time or it.state == "publishing" for it in waiting):
+            return ""
+        ready = [f"#{it.id} {it.quoted}" for it in waiting if it.state == "ready" and it.stage == FINISHED]
+        return "\nThe queue is now empty." + (f" Ready for /fill: {', '.join(first_few(ready, 3))}" if ready else "")
 
     def corrected(self, article: Article, landing: Landing, address: str, site: Site) -> Article:
         if article.source in self.queue.refusals():  # it may have been refused for this very text
@@ -8991,7 +9147,7 @@ class SiteFollower:
         waiting = self.queue.in_state(*OPEN_STATES)
         drafts = {it.site_path: it for it in waiting if it.site_path}
         ours = {it.path for it in self.queue.live_at(*survey.texts)}
-        for path in filter(str.isprintable, filter(is_page, survey.texts.keys() - ours)):
+        for path in in_number_order([it for it in survey.texts if it not in ours and it.isprintable() and is_page(it)]):
             page = site.pages[path]
             is_flagged = site.is_draft(path) or (not page.gist and FLAGGED.search(survey.texts[path]))
             waiter = drafts.get(path) or first_of(it for it in waiting if self.is_that_post(it, path, page, known))
@@ -9073,7 +9229,7 @@ class SiteFollower:
 # == App ===============================================================================================================
 
 
-WAS_UPGRADED = Fact("was_upgraded", False)  # set by a migration
+WAS_UPGRADED, QUEUE_ID = Fact("was_upgraded", False), Fact("queue_id", "")  # set by a migration
 
 
 def finish_upgrade(queue: Queue, home: Path) -> None:
@@ -9284,7 +9440,7 @@ class Sweep:
                 if not await self.dispatch(article):
                     waiting.add(article.id)
                 queued = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
-            self.end_pause(queued)
+            self.end_pauses(queued)
         waits = [
             MOMENT if it.id in waiting or self.stopping else (it.due_at - utc_now()).total_seconds() for it in queued
         ]
@@ -9352,6 +9508,8 @@ class Sweep:
             it.is_earlier for it in self.scheduler.upcoming(article, self.scheduler.snapshot(), article.planned_at)
         ):
             return False
+        if date_among_posts(self.watch.site, article.due_at, self.config.settings.timezone) > utc_now():
+            return False  # at midnight, the second of two waits a second for a date of its own
         if not await self.file_watcher.is_current(article):
             since = self.being_written.setdefault(article.id, utc_now())
             if abs(utc_now() - since) < ON_TIME:  # after that, its last whole text goes out
@@ -9390,23 +9548,22 @@ class Sweep:
 
     def hold_if_paused(self, article: Article) -> bool:
         """A pause rings for the first article that it holds, and not for the others."""
-        pause = self.queue.fact(PAUSE)
-        if not pause.covers(article.due_at):
+        pause = first_of(it for it in pauses_of(self.queue) if it.covers(article.due_at) or it.covers(utc_now()))
+        if pause is None:
             return False
         cause = "It came due while publishing was paused. Once that is over, /resume offers it a new time."
         self.scheduler.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
-        self.queue.set_fact(PAUSE, pause._replace(has_rung=True))
+        replace_pauses(self.queue, [pause], pause._replace(has_rung=True))
         return True
 
-    def end_pause(self, queued: Iterable[Article]) -> None:
-        """Once it is over, but not before all that came due in it has been held."""
-        pause = self.queue.fact(PAUSE)
-        is_over = pause.is_on and not pause.covers(utc_now())
-        if is_over and not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
-            with self.queue.transaction():
-                self.queue.set_fact(PAUSE, Pause())
-                self.queue.redraw()
-                self.queue.tell(Notice.RESUMED)
+    def end_pauses(self, queued: Sequence[Article]) -> None:
+        """Each once it is over, but not before all that came due in it has been held."""
+        for pause in (it for it in pauses_of(self.queue) if 0 < it.until <= utc_now().timestamp()):
+            if not any(it.state == "scheduled" and pause.covers(it.due_at) for it in queued):
+                with self.queue.transaction():
+                    replace_pauses(self.queue, [pause])
+                    if not any(it.covers(utc_now()) for it in pauses_of(self.queue)):
+                        self.queue.tell(Notice.RESUMED)
 
     def expire_if_late(self, article: Article, now: datetime) -> bool:
         settings = self.config.settings
@@ -9521,13 +9678,15 @@ def is_disk_full(home: Path) -> bool:
     return seconds_since(home / "disk-trouble") < 5 or shutil.disk_usage(home).free < MIB
 
 
-def say_pause(snapshot: Snapshot) -> str:
-    end = (
-        say_time(datetime.fromtimestamp(snapshot.pause.until, UTC), snapshot.zone)
-        if snapshot.pause.until
-        else "you resume"
+def say_pause(pause: Pause, zone: ZoneInfo) -> str:
+    start, until = (datetime.fromtimestamp(it, zone) for it in (pause.start, pause.until))
+    begins = say_day(start) if start.time() == time(0) else say_time(start, zone)
+    ends = (
+        f"through {say_day(until - timedelta(days=1))}" if until.time() == time(0) else f"until {say_time(until, zone)}"
     )
-    return f"⏸ Publishing is paused: until {end}, whatever comes due is held."
+    return (
+        f"⏸ Publishing is paused {f'from {begins} ' * bool(pause.start)}{ends if pause.until else 'until you resume'}."
+    )
 
 
 async def ask_about_channel(settings: Settings) -> str:
@@ -9615,9 +9774,7 @@ def run_checks(app: App, running: bool) -> list[Check]:
     checks += [Check("Not taken in", line) for line in first_few(refused, 10)]
     if stuck := queue.in_state("failed", "expired"):
         checks.append(Check("Waiting for you", f"{count(len(stuck), 'article')} failed or expired"))
-    if snapshot.paused:
-        checks.append(Check("Pause", say_pause(snapshot), ok=False))
-    return checks
+    return checks + [Check("Pause", say_pause(it, zone), ok=not it.covers(now)) for it in snapshot.pauses]
 
 
 ########################################################################################################################
@@ -9674,6 +9831,7 @@ class Verb(NamedTuple):
     asks: str = ""  # what the chat asks before it is done
     is_plan: bool = False  # the chat shows its moves, and makes them on a tap
     only_shows: bool = False  # it changes nothing, so its old buttons still work
+    stands_alone: bool = False  # it cannot be undone, so a message may have no other line
     is_brake: bool = False  # on the command line it needs no look at the site, nor sound settings
     options: str = ""  # on the command line: keys of ARGUMENTS
     in_shell: bool = True
@@ -9723,6 +9881,10 @@ def about(article: Article, text: str, *rows: Sequence[Button]) -> Screen:
     return Screen(text, [row for row in rows if row], article.id, article.version)
 
 
+def in_rows(buttons: Sequence[Button], width: int) -> list[Sequence[Button]]:
+    return [buttons[at : at + width] for at in range(0, len(buttons), width)]
+
+
 def refusal_view(refusal: Refused, article: Article | None = None) -> Screen:
     sign = "" if isinstance(refusal, Proposal) else "❓ " if isinstance(refusal, Question) else "⚠️ "
     text, rows = f"{sign}{refusal}", [[choice] for choice in refusal.choices[:MOST_CHOICES]]
@@ -9735,6 +9897,16 @@ def countdown_of(article: Article, now: datetime) -> Countdown | None:
     return None
 
 
+def time_in_file(article: Article, snapshot: Snapshot) -> datetime | None:
+    """Of one that has no time: the date in its front matter, if that is still ahead."""
+    written = first_of(value for key, value in article.keys.items() if plain_key(key) in DATE_KEYS) or ""
+    at = instant_in(written, snapshot.zone) or instant_in(read_date(written), snapshot.zone)
+    if at and ":" not in written:
+        at = datetime.combine(at.date(), snapshot.settings.default_time, snapshot.zone)
+    is_open = article.state in ("ready", "held") and article.stage == FINISHED and not article.has_time
+    return at if is_open and at and snapshot.now < at < snapshot.now + timedelta(days=730) else None
+
+
 def state_line(article: Article, snapshot: Snapshot) -> str:
     now, zone = snapshot.now, snapshot.zone
     if article.stage != FINISHED and article.state in ("ready", "held"):
@@ -9742,8 +9914,9 @@ def state_line(article: Article, snapshot: Snapshot) -> str:
     planned = say_time(article.planned_publish_at or now, zone, now)
     if article.state == "scheduled" and article.retry_at:
         return f"🔁 Scheduled for {planned}; next try {say_time(article.retry_at, zone)}"
+    dated = time_in_file(article, snapshot)
     return {
-        "ready": "📝 Ready, with no time yet",
+        "ready": f"📝 Ready; its file is dated {say_time(dated, zone)}" if dated else "📝 Ready, with no time yet",
         "held": f"📥 On hold; it was due {say_time(article.held_from, zone)}" if article.held_from else "📥 On hold",
         "scheduled": f"🗓 Scheduled for {planned}",
         "publishing": "🚀 Publishing now",
@@ -9756,9 +9929,11 @@ def state_line(article: Article, snapshot: Snapshot) -> str:
     }[article.state]
 
 
-def schedule_caveats(snapshot: Snapshot) -> list[str]:
-    """What anyone who is told of a schedule should know."""
-    caveats = [say_pause(snapshot)] if snapshot.paused else []
+def schedule_caveats(snapshot: Snapshot, *articles: Article) -> list[str]:
+    """What anyone who is told of these schedules should know."""
+    times = [max(it.due_at, snapshot.now) for it in articles if it.state == "scheduled"]
+    pauses = (pause for pause in snapshot.pauses if any(map(pause.covers, times)))
+    caveats = [f"{say_pause(it, snapshot.zone)} Whatever comes due then is held." for it in pauses]
     if snapshot.site_fault:
         caveats.append(f"⚠️ When I last tried, the site was not in order. {shorten(snapshot.site_fault, 300)}")
     return caveats
@@ -9777,7 +9952,7 @@ def outcome_view(article: Article, snapshot: Snapshot, preamble: str = "") -> Sc
     """What is true of an article, said back after an action."""
     lines = [preamble, f"{state_line(article, snapshot)}: {article.quoted}"]
     if article.state == "scheduled" or article.state in REVISING_STATES:
-        lines += [proof_line(article, snapshot), *schedule_caveats(snapshot)]
+        lines += [proof_line(article, snapshot), *schedule_caveats(snapshot, article)]
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, snapshot.now))
 
 
@@ -9795,10 +9970,12 @@ def card_buttons(standing: Standing) -> list[Sequence[Button]]:
     article, problem = standing.article, standing.problem
     answers = refusal_view(problem).rows if problem and "schedule" in MOVES[article.state] else ()
     own = [Button(it.button, name) for name, it in VERBS.items() if it.button and it.shown_if(article)]
+    dated, zone = time_in_file(article, standing.snapshot), standing.snapshot.zone
     return [
         *answers,
+        *([[Button(f"🗓 {say_time(dated, zone)}", "schedule", as_phrase(dated))]] if dated else []),
         *([[RESCHEDULE]] if article.state == "expired" else []),
-        *(own[at : at + 3] for at in range(0, len(own), 3)),
+        *in_rows(own, 3),
     ]
 
 
@@ -9817,7 +9994,7 @@ def card_view(standing: Standing) -> Screen:
     if article.edited_at and article.state in OPEN_STATES and article.stage == FINISHED:
         lines.append(f"✏️ Text updated {say_time(article.edited_at, snapshot.zone)}")
     if article.state == "scheduled" and not article.attempts:
-        lines += schedule_caveats(snapshot)
+        lines += schedule_caveats(snapshot, article)
     text, countdown = "\n".join(filter(None, lines)), countdown_of(article, snapshot.now)
     lasting = text.replace(f"({countdown.words})", "") if countdown else text
     card = digest_of((article.version + lasting).encode(errors="replace"))
@@ -9863,9 +10040,9 @@ def edited_view(app: App, article: Article, preamble: str) -> Screen:
 
 def remarks_on(app: App, before: Timing | None, after: Article) -> str:
     """For the confirmation of a new time: the time that it had, and any other article that has the new one."""
-    if after.state != "scheduled" or not before or before.planned_publish_at == after.planned_publish_at:
+    if after.state != "scheduled" or not before or (before.state, before.at) == (after.state, after.planned_publish_at):
         return ""
-    was = before.planned_publish_at if before.state == "scheduled" else None
+    was = before.at if before.state == "scheduled" else None
     others = app.queue.due_around(after)[:2] if after.due_at > utc_now() + ON_TIME else []
     remarks = [f"Moved from {say_time(was, app.config.settings.timezone)}."] if was else []
     return " ".join([*remarks, *(f"#{it.id} {it.quoted} has the same time." for it in others)])
@@ -9915,9 +10092,8 @@ def file_view(article: Article, post: Post) -> Screen:
 
 
 ALL_OF_THEM = Button("📚 all of them", "queue")
-
-
-PAGE_LENGTH = 12
+PAGE_LENGTH = 12  # posts
+SCREEN_LINES, SCREEN_UNITS = 60, 3400  # of the agenda, or a plan. Telegram takes 100 buttons and 4,096 characters
 
 
 class AgendaLine(NamedTuple):
@@ -9931,18 +10107,17 @@ def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timeta
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
         why = f" ({shorten(article.reason, 100)})" if article.reason else ""
-        return AgendaLine(heading, f"{prefix}#{article.id} {shorten(article.title, 60)}{why}", article)
+        return AgendaLine(heading, f"{prefix}#{article.id} {shorten(article.title, 40)}{why}", article)
 
     def group(heading: str, state: str) -> list[AgendaLine]:
         return [line(heading, it) for it in articles if it.state == state and it.stage == FINISHED]
 
     timed: list[tuple[datetime, Article | None]] = [(it.due_at, it) for it in articles if it.state in QUEUED_STATES]
     timed += [(at, None) for at in timetable.cadence().free_slots(timetable.now, timetable.now + timedelta(days=7))]
-    days = []
+    days, heading = [], f"Scheduled ({timetable.zone.key})"
     for at, article in sorted(timed, key=lambda pair: pair[0]):
-        local = at.astimezone(timetable.zone)
-        heading, clock = f"{say_day(local)} ({local:%Z})", f"{local:%H:%M} "
-        days.append(line(heading, article, clock) if article else AgendaLine(heading, f"{clock}free"))
+        when = f"{say_briefly(at, timetable.zone)} "
+        days.append(line(heading, article, when) if article else AgendaLine(heading, f"{when}free"))
     unfinished = (it for it in articles if it.stage != FINISHED and it.state in OPEN_STATES)
     return [
         *(AgendaLine("Not taken in", f"{shorten(file, 60)}: {shorten(why, 200)}") for file, why in refused.items()),
@@ -9962,7 +10137,7 @@ def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timeta
 def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, snapshot: Snapshot) -> str:
     is_nearly_full = timetable.places_taken >= 0.9 * timetable.settings.capacity
     parts, heading = [f"Queue: {say_places(timetable)}"] if is_nearly_full else [], ""
-    parts += schedule_caveats(snapshot)
+    parts += [*(say_pause(it, snapshot.zone) for it in snapshot.pauses), *schedule_caveats(snapshot)]
     for line in lines:
         parts.append(f"\n{line.heading}\n  {line.text}" if line.heading != heading else f"  {line.text}")
         heading = line.heading
@@ -9974,15 +10149,19 @@ def opener(article: Article) -> list[Button]:
 
 
 def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, snapshot: Snapshot) -> Screen:
-    pages = max(math.ceil(len(lines) / PAGE_LENGTH), 1)
-    page = min(page, pages - 1)
-    shown = lines[page * PAGE_LENGTH : (page + 1) * PAGE_LENGTH]
-    text, rows = agenda_text(shown, timetable, snapshot), [opener(line.article) for line in shown if line.article]
-    if pages == 1:
+    pages, size = [list[AgendaLine]()], 0
+    for line in lines:
+        if len(pages[-1]) == SCREEN_LINES or (size := size + units_of(line.text) + 3) > SCREEN_UNITS:
+            pages, size = [*pages, []], units_of(line.text)
+        pages[-1].append(line)
+    page = min(page, len(pages) - 1)
+    text = agenda_text(pages[page], timetable, snapshot)
+    rows = in_rows([Button(f"#{it.article.id}", "open", article=it.article) for it in pages[page] if it.article], 6)
+    if len(pages) == 1:
         return Screen(text, rows)
     turns = {"‹ earlier": page, "more ›": page + 2}  # as /queue counts them, from 1
-    rows.append([Button(label, "queue", str(number)) for label, number in turns.items() if 1 <= number <= pages])
-    return Screen(f"{text}\n\nPage {page + 1} of {pages}", rows)
+    rows.append([Button(label, "queue", str(number)) for label, number in turns.items() if 1 <= number <= len(pages)])
+    return Screen(f"{text}\n\nPage {page + 1} of {len(pages)}", rows)
 
 
 def arrivals_view(articles: Sequence[Article]) -> Screen:
@@ -10000,15 +10179,35 @@ def checks_text(checks: Iterable[Check]) -> str:
     return "\n".join(f"{check.name}: {check.text}" for check in checks)
 
 
-def plan_lines(app: App, moves: Sequence[tuple[Timing, Article]]) -> list[str]:
-    zone, lines = app.config.settings.timezone, []
-    for before, article in sorted(moves, key=lambda move: (move[1].planned_publish_at or utc_now(), move[1].id)):
-        at, was = article.planned_publish_at, before.planned_publish_at if before.state == "scheduled" else None
-        when = say_time(at, zone) if at else "No time"
-        lines.append(
-            f"{when}: #{article.id} {shorten(article.title, 30)}{f' (from {say_time(was, zone)})' if was else ''}"
-        )
-    return lines
+def plan_lines(moves: Sequence[Move], zone: ZoneInfo) -> list[str]:
+    lines = []
+    for before, article in moves:
+        at = article.planned_publish_at or article.held_from
+        when = [say_briefly(at, zone)] if at else []
+        state = {"held": ["on hold"], "ready": ["no time"]}.get(article.state, [])
+        was = f" (was {say_briefly(before.at, zone)})" if before.at else ""
+        lines.append(f"{', '.join(when + state)} #{article.id} {shorten(article.title, 30)}{was}")
+    return lines if len(lines) <= 36 else [*first_few(lines[:-1], 35), lines[-1]]
+
+
+def calendar_of(articles: Iterable[Article], queue_id: str) -> bytes:
+    """As iCalendar (RFC 5545)."""
+
+    def folded(line: str) -> bytes:
+        return (
+            b"\r\n ".join(re.findall(rb"(?s).{1,74}(?![\x80-\xbf])", line.encode())) + b"\r\n"
+        )  # never in a character
+
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"PRODID:-//DVLAW//{__version__}//EN", "X-WR-CALNAME:DVLAW"]
+    for article in (it for it in articles if it.state in QUEUED_STATES or it.is_live):
+        title = re.sub(r"[\\;,]", r"\\\g<0>", one_line(shorten(article.title, 500)))
+        lines += ["BEGIN:VEVENT", f"UID:{article.id}-{queue_id}@dvlaw", f"SEQUENCE:{article.revision}"]
+        lines += [
+            f"DTSTAMP:{utc_now():%Y%m%dT%H%M%SZ}",
+            f"DTSTART:{article.published_at or article.due_at:%Y%m%dT%H%M%SZ}",
+        ]
+        lines += ["DURATION:PT15M", f"SUMMARY:{title}", "TRANSP:TRANSPARENT", "END:VEVENT"]
+    return b"".join(map(folded, [*lines, "END:VCALENDAR"]))
 
 
 def page_in(words: str) -> int:
@@ -10068,8 +10267,9 @@ def find_posts(app: App, words: str) -> Screen:
 
 def is_time(app: App, text: str) -> bool:
     """Whether the grammar knows all of these words, or nearly, whatever it makes of them."""
+    far = utc_now() + timedelta(days=365)
     try:
-        parse(text, utc_now(), app.config.settings.timezone, planned=utc_now() + timedelta(days=365))
+        parse(text, utc_now(), app.config.settings.timezone, planned=far, others=defaultdict(lambda: far))
     except ScheduleError as error:
         return bool(error.choices) or error.reason not in ("unrecognized", "empty")
     return True
@@ -10096,11 +10296,11 @@ def lines_of(name: str, article_id: int, argument: str) -> list[Line]:
 class Outcome(NamedTuple):
     screen: Screen
     article: Article | None = None  # that the last line left changed, if it gave no screen of its own
-    moves: Sequence[tuple[Timing, Article]] = ()  # each article whose time has changed: as it was, and as it is
+    moves: Sequence[Move] = ()  # in the order of their new times
 
 
 def is_plan(lines: Sequence[Line]) -> bool:
-    return any(VERBS[line.verb].is_plan for line in lines) or len({line.article_id for line in lines}) > 1
+    return any(VERBS[line.verb].is_plan for line in lines) or len({line.article_id for line in lines} - {0}) > 1
 
 
 def button_for(label: str, lines: Iterable[Line], app: App, shown: str = "", article: Article | None = None) -> Button:
@@ -10118,11 +10318,45 @@ def run_line(app: App, line: Line) -> Article | Screen:
     if line.words and not it.takes:
         cause = f"“{line.verb}” takes no time or other words, so I cannot use “{shorten(line.words, 100)}”"
         raise Refused(f"{cause}. Nothing was done.")
-    if not it.of_article:
-        return it.run(app, line.words) if it.takes else it.run(app)
-    if not line.article_id:
+    if it.of_article and not line.article_id:
         raise Refused(f"Which article is that for? Reply to its card, or give its number, like “#3 {line.verb}”.")
-    return it.run(app, app.queue.get(line.article_id), line.words)
+    try:
+        if it.of_article:
+            return it.run(app, app.queue.get(line.article_id), line.words)
+        return it.run(app, line.words) if it.takes else it.run(app)
+    except ScheduleError as error:
+        raise Refused(str(error), *(Button(words, line.verb, words) for words in error.rewordings)) from error
+
+
+def run_lines(app: App, lines: Sequence[Line]) -> list[Article | Screen]:
+    """A time that a later line will change is in the way of no earlier one."""
+    results = []
+    for number, line in enumerate(lines):
+        later = (it.article_id for it in lines[number + 1 :] if it.verb in ("schedule", "anyway", "hold", "cancel"))
+        app.scheduler.moving = set(later) - {it.article_id for it in lines[: number + 1]}
+        try:
+            if VERBS[line.verb].stands_alone and len(lines) > 1:
+                raise Refused("Send that in a message of its own.")
+            results.append(run_line(app, line))
+        except Refused as refusal:
+            raise about_line(app, refusal, lines, number) from refusal.__cause__
+        finally:
+            app.scheduler.moving = ()
+    return results
+
+
+def moves_since(app: App, timings: Mapping[int, Timing]) -> list[Move]:
+    """With any that follow from them, through the articles' links. They are what “undo” then puts back."""
+    app.scheduler.review_links()
+    after, now = app.queue.timings(), utc_now()
+    pairs = ((it, after[it.id]) for it in timings.values() if it.id in after)
+    changed = (
+        old for old, new in pairs if old.at != new.at or (old.state == "scheduled") != (new.state == "scheduled")
+    )
+    moves = [Move(it, app.queue.get(it.id)) for it in sorted(changed, key=lambda it: (after[it.id].at or now, it.id))]
+    if moves:
+        remember_moves(app.queue, moves)
+    return moves
 
 
 def about_line(app: App, refusal: Refused, lines: Sequence[Line], number: int) -> Refused:
@@ -10144,22 +10378,12 @@ def about_line(app: App, refusal: Refused, lines: Sequence[Line], number: int) -
 def carry_out(app: App, lines: Sequence[Line]) -> Outcome:
     """All of them, or none: call it inside a transaction."""
     only_shows = all(VERBS[line.verb].only_shows for line in lines)
-    before, results = {} if only_shows else app.queue.timings(), []
-    for number, line in enumerate(lines):
-        try:
-            results.append(run_line(app, line))
-        except Refused as refusal:
-            raise about_line(app, refusal, lines, number) from refusal.__cause__
-    result, moves = results[-1], []
-    if not only_shows:
-        app.scheduler.review_links()
-        after = app.queue.timings()
-        changed = (it for it in before.values() if after.get(it.id, it).planned_publish_at != it.planned_publish_at)
-        moves = [(it, app.queue.get(it.id)) for it in changed]
+    before, results = {} if only_shows else app.queue.timings(), run_lines(app, lines)
+    result, moves = results[-1], moves_since(app, before) if before else []
     if is_plan(lines):
-        said = [it.text for it in results if isinstance(it, Screen) and it.text]
-        text = "\n".join([*plan_lines(app, moves), *said, *schedule_caveats(app.scheduler.snapshot())])
-        return Outcome(Screen(text), None, moves)
+        snapshot, said = app.scheduler.snapshot(), [it.text for it in results if isinstance(it, Screen) and it.text]
+        caveats = schedule_caveats(snapshot, *(move.after for move in moves))
+        return Outcome(Screen("\n".join([*plan_lines(moves, snapshot.zone), *said, *caveats])), None, moves)
     if isinstance(result, Screen):
         return Outcome(result, None, moves)
     article = app.queue.get(result.id)
@@ -10177,39 +10401,42 @@ def carry_out(app: App, lines: Sequence[Line]) -> Outcome:
     return Outcome(outcome_view(article, app.scheduler.snapshot(), preamble), article, moves)
 
 
-def plan_heading(moves: Sequence[tuple[Timing, Article]], lead: str) -> str:
-    return f"{lead} {count(len(moves), 'article')}:" if moves else "There is nothing to schedule."
+def say_done(moves: Sequence[Move], zone: ZoneInfo) -> str:
+    times = [say_briefly(it.after.planned_at, zone) for it in moves if it.after.state == "scheduled"]
+    if len(times) < len(moves):
+        return f"🗓 Changed the times of {count(len(moves), 'article')}."
+    span = " to ".join(dict.fromkeys(times[:1] + times[-1:]))
+    return (
+        f"🗓 Scheduled {count(len(moves), 'article')}: {span} ({zone.key})."
+        if moves
+        else "There is nothing to schedule."
+    )
 
 
 def carry_out_if_agreed(app: App, lines: Sequence[Line], shown: str = "") -> Outcome:
     """The chat's way. What needs its author's word is tried, undone and proposed; `shown` is what they agreed to."""
+    asking, zone = [(VERBS[it.verb].asks, it) for it in lines if VERBS[it.verb].asks], app.config.settings.timezone
     with app.queue.attempt():
-        outcome = carry_out(app, lines)
-        asking = [(VERBS[it.verb], it) for it in lines if VERBS[it.verb].asks]
-        moves = [
-            (before.id, before.planned_publish_at, article.planned_publish_at) for before, article in outcome.moves
-        ]
-        digest = digest_of(repr(moves).encode())[:8]
-        if not asking and not is_plan(lines):
-            return outcome
-        if shown != digest and is_plan(lines) and (moves or asking):  # only what was shown is ever committed
-            action = "move" if any(before.state == "scheduled" for before, _ in outcome.moves) else "schedule"
-            text = [
-                plan_heading(outcome.moves, f"I can {action}"),
-                outcome.screen.text,
-                *(f"#{line.article_id}: {it.asks}" for it, line in asking),
-            ]
+        screen, _, moves = outcome = carry_out(app, lines)
+        seen = [(before.id, before.at, after.planned_publish_at, after.held_from) for before, after in moves]
+        digest = digest_of(repr(seen).encode())[:8]
+        if is_plan(lines) and shown != digest and (moves or asking):  # only what was shown is ever committed
+            action = "move" if any(it.before.state == "scheduled" for it in moves) else "schedule"
+            text = [f"I can {action} {count(len(moves), 'article')} ({zone.key}):"] if moves else []
+            text += [screen.text, *(f"#{line.article_id}: {asks}" for asks, line in asking)]
             raise Proposal("\n".join(text), button_for(f"✅ {action} them", lines, app, digest))
-        if not shown and asking:
-            label = f"🗑 yes, {asking[0][0].asks.partition('?')[0].lower()}"
-            raise Proposal(asking[0][0].asks, button_for(label, lines, app, digest))
-    done = f"{plan_heading(outcome.moves, '🗓 Scheduled')}\n{outcome.screen.text}".strip()
-    return outcome._replace(screen=Screen(done)) if is_plan(lines) else outcome
+        if asking and not shown:
+            label = f"🗑 yes, {asking[0][0].partition('?')[0].lower()}"
+            raise Proposal(asking[0][0], button_for(label, lines, app, digest))
+    if not is_plan(lines):
+        return outcome
+    remarks = screen.text.splitlines()[len(plan_lines(moves, zone)) :]  # the times have just been read
+    return outcome._replace(screen=Screen("\n".join([say_done(moves, zone), *remarks])))
 
 
-def with_proposal(app: App, opening: str, *lines: Line) -> Screen:
-    """Words, and below them the plan that these lines would make, if they would move anything."""
-    proposal = refusal_of(partial(carry_out_if_agreed, app, lines))
+def offering_slots(app: App, opening: str) -> Screen:
+    """A line, and below it the plan for what a pause has held or would hold, if there is any."""
+    proposal = refusal_of(partial(carry_out_if_agreed, app, [Line("fill", words="paused")]))
     return Screen(f"{opening}\n{proposal}", refusal_view(proposal).rows) if proposal else Screen(opening)
 
 
@@ -10373,24 +10600,20 @@ def drop(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "drop")
 
 
+# == Verbs that plan ===================================================================================================
+
+
 @verb("first", "give it the earliest slot", says=r"((put|move|do|publish) )?((it|this|this one) )?first", is_plan=True)
 def put_first(app: App, article: Article, _: str) -> Screen:
     """Those in slots move along, as far as needed."""
     settings, now = app.config.settings, utc_now()
     app.scheduler.timetable().check_capacity(article)
     app.scheduler.check_time(article, time_for(article, now))
-    others = sorted(
-        (it for it in app.queue.in_state("scheduled") if it.id != article.id and it.due_at > now),
-        key=lambda it: it.due_at,
-    )
-    in_slots = [
-        it for it in others if next(slot_times(settings.slot_set, settings.timezone, it.due_at), None) == it.due_at
-    ]
-    said = lay_out_in_slots(
-        app.scheduler, [article, *in_slots], slot_times(settings.slot_set, settings.timezone, now), [article.id]
-    )
-    if said or app.queue.get(article.id).planned_publish_at == article.planned_publish_at:
-        raise Refused(said or f"{article.quoted} has the earliest slot already.")
+    others = in_turn(it for it in app.queue.in_state("scheduled") if it.id != article.id and it.due_at > now)
+    in_slots = [it for it in others if next(settings.slots_from(it.due_at), None) == it.due_at]
+    lay_out_in_slots(app.scheduler, [article, *in_slots], settings.slots_from(now), afresh=[article.id])
+    if app.queue.get(article.id).planned_publish_at == article.planned_publish_at:
+        raise Refused(f"{article.quoted} has the earliest slot already.")
     return Screen("")
 
 
@@ -10406,52 +10629,85 @@ def swap(app: App, article: Article, number: str) -> Screen:
     return Screen("")
 
 
-@slash("fill", "put the ready articles into the next free slots", takes_words=True, is_plan=True, options="--paused")
+@slash("fill", "schedule what is ready, as in “/fill tuesdays”", takes_words=True, is_plan=True, options="--paused")
 def fill(app: App, words: str) -> Screen:
-    settings, now = app.config.settings, utc_now()
-    if words not in ("", "paused"):
-        raise Refused(f"I cannot use “{shorten(words, 100)}”. Nothing was done.")
-    articles = [it for it in app.queue.in_state("ready") if it.stage == FINISHED]
-    if words:
-        held = [it for it in app.queue.in_state("held") if it.held_for == "pause"]
-        following = [it for it in app.queue.in_state("scheduled") if held and it.due_at > now]
-        articles = sorted([*held, *following], key=lambda it: (it.held_from or it.due_at, it.id))
-    return Screen(lay_out_in_slots(app.scheduler, articles, slot_times(settings.slot_set, settings.timezone, now), ()))
+    timetable, queue = app.scheduler.timetable(), app.queue
+    if words == "paused":  # what a pause has held or would hold, and all that must stay behind that
+        cadence, held = timetable.cadence(), [it for it in queue.in_state("held") if it.held_for == "pause"]
+        articles = in_turn([*held, *(it for it in queue.in_state("scheduled") if it.due_at > timetable.now)])
+        articles = list(dropwhile(lambda it: it.state == "scheduled" and not cadence.is_away(it.due_at), articles))
+        return Screen(lay_out_in_slots(app.scheduler, articles, timetable.settings.slots_from(timetable.now)))
+    rhythm = timetable.reading(parse_rhythm, words, slots=timetable.settings.slot_set)
+    articles = list(map(queue.get, rhythm.articles)) or [it for it in queue.in_state("ready") if it.stage == FINISHED]
+    return Screen(lay_out_in_slots(app.scheduler, articles, rhythm.times(), afresh=rhythm.articles))
+
+
+@slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes_words=True, is_plan=True)
+def shift(app: App, words: str) -> Screen:
+    shift_all(app.scheduler, partial(parse_shift(words).moved, zone=app.config.settings.timezone))
+    return Screen("")
+
+
+@slash("undo", "put back the last change of times", is_plan=True)
+def undo(app: App) -> Screen:
+    undo_moves(app.scheduler)
+    return Screen("")
 
 
 @slash(
-    "pause", "hold whatever comes due, as in “/pause until monday”", takes_words=True, is_brake=True, options="--until"
+    "pause", "publish nothing, as in “/pause until monday”", takes_words=True, is_brake=True, options="--from --until"
 )
 def pause(app: App, words: str) -> Screen:
-    until, _, phrase = words.partition(" ")
-    if until.lower() == "for" and phrase:
-        until, phrase = "until", f"in {phrase}"
-    if words and (until.lower() not in ("until", "till", "til") or not phrase):
-        raise Refused(f"I cannot use “{shorten(words, 100)}”. Send /pause alone, or like: /pause until monday")
-    try:
-        end = replace(app.scheduler.timetable(), sent_at=None).read_phrase(phrase) if phrase else None
-    except Refused as refusal:
-        raise Refused(
-            f"{refusal} Nothing was done.",
-            *(Button(it.label, "pause", f"until {it.argument}") for it in refusal.choices),
-        ) from None
-    if isinstance(end, SlotWindow) or (end and end <= utc_now()):
+    """It replaces one that it overlaps, if both have begun or neither has."""
+    timetable = app.scheduler.timetable()
+    span, now = timetable.reading(parse_span, words, conversational=bool(timetable.sent_at)), timetable.now
+    if span.end and span.end <= now:
         raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
-    app.queue.set_fact(PAUSE, Pause(True, end.timestamp() if end else 0, app.queue.fact(PAUSE).has_rung))
-    app.queue.redraw()
-    snapshot = app.scheduler.snapshot()
-    due = [it for it in app.queue.in_state("scheduled") if snapshot.pause.until and snapshot.pause.covers(it.due_at)]
-    return Screen(
-        "\n".join([say_pause(snapshot), *first_few([f"Due before then: #{it.id} {it.quoted}" for it in due], 5)])
-    )
+    new = Pause(span.start.timestamp() if span.start > now else 0, span.end.timestamp() if span.end else 0)
+    old = [it for it in timetable.pauses if it.overlaps(new) and it.covers(now) == new.covers(now)]
+    replace_pauses(app.queue, old, new._replace(has_rung=any(it.has_rung for it in old)))
+    said = say_pause(new, timetable.zone)
+    return offering_slots(app, said) if new.until else Screen(f"{said} Whatever comes due is held.")
 
 
-@slash("resume", "publish again")
+@slash("resume", "end the pause, or call off the next one")
 def resume(app: App) -> Screen:
-    opening = Notice.RESUMED.value.text if app.queue.fact(PAUSE).is_on else "▶️ Publishing is on; it was not paused."
-    app.queue.set_fact(PAUSE, Pause())
-    app.queue.redraw()
-    return with_proposal(app, opening, Line("fill", words="paused"))
+    pauses, zone = pauses_of(app.queue), app.config.settings.timezone
+    begun = [it for it in pauses if it.start <= utc_now().timestamp()]
+    replace_pauses(app.queue, begun or pauses[:1])
+    opening = "▶️ The next pause is called off." if pauses else "▶️ Publishing is on; it was not paused."
+    ahead = [say_pause(it, zone) for it in pauses_of(app.queue)]
+    return offering_slots(app, " ".join([Notice.RESUMED.value.text if begun else opening, *ahead]))
+
+
+def slots_in(words: str) -> list[str]:
+    """As in "mon-fri 09:00, sat,sun 18:00", or as dvlaw.toml has them."""
+    return [it.strip(" []\"'“”") for it in re.split(r"(?<=\d)[\"'”]?(?: ?[,;]| and )", words)]
+
+
+def zone_named(words: str) -> str:
+    return next((name for name in available_timezones() if name.lower() == words.lower().replace(" ", "_")), words)
+
+
+SETTABLE: dict[str, Callable[[str], object]] = {  # a key that runs nothing and leads nowhere: how its words are read
+    "slots": lambda words: [] if words == "none" else slots_in(words),
+    "timezone": zone_named,
+    "default_time": str,
+    "max_per_day": lambda words: int(words) if re.fullmatch("[0-9]{1,9}", words) else words,
+    "max_per_week": lambda words: int(words) if re.fullmatch("[0-9]{1,9}", words) else words,
+    "channel": lambda words: "" if words == "none" else words,
+}
+
+
+@slash("set", "change a setting, as in “/set max_per_day 2”", takes_words=True, stands_alone=True)
+def change_setting(app: App, words: str) -> Screen:
+    key, typed = [*re.split(r"\s*[=:]\s*|\s+", words.strip(), maxsplit=1), ""][:2]
+    if (key := key.lower()) not in SETTABLE or not typed:
+        raise Refused(f"Send /set with one of {', '.join(SETTABLE)}, and its value. All else is set in dvlaw.toml.")
+    value = SETTABLE[key](typed.strip("\"'“”"))
+    app.config.set(key, value)
+    kept = " What is scheduled keeps its time." if app.queue.in_state("scheduled") and key != "channel" else ""
+    return Screen(f"⚙️ {key} = {json.dumps(value, ensure_ascii=False)}.{kept}")
 
 
 # == Verbs that change texts ===========================================================================================
@@ -10830,6 +11086,9 @@ def read_line(app: App, typed: str, article_id: int) -> Line:
         if VERBS[name].of_article and numbered and not (article_id and VERBS[name].takes == "ID" and not numbered[2]):
             return Line(name, int(numbered[1]), numbered[2], typed)
         return Line(name, article_id if VERBS[name].of_article else 0, words, typed)
+    topic, words = about_queue(text) or ("", "")
+    if topic in ("shift", "undo") or (topic and not article_id):  # in a reply, "pause" may be about that article
+        return Line(topic, 0, words, typed)
     if numbered := NUMBERED.fullmatch(text):
         article_id, text = int(numbered[1]), numbered[2]
     (name, words), key = verb_in(text), KEY_LINE.fullmatch(text)
@@ -10967,9 +11226,9 @@ class Conversation:
         return prompt.article_id if is_recent and prompt.newest_id == self.queue.newest_id() else 0
 
     def carry_out(self, lines: Sequence[Line], heard: StoredMessage | None, shown: str = "") -> Outcome:
-        """A prompt stays open while its own article is only looked at, or its text is changed."""
+        """A prompt ends once its article is dealt with, or another is edited: a time would seem to be for that."""
         last = lines[-1]
-        if last.article_id == self.queue.fact(PROMPT).article_id and not is_aside(last):
+        if last.article_id and (last.article_id == self.queue.fact(PROMPT).article_id) != is_aside(last):
             self.queue.set_fact(PROMPT, Prompt())
         gives_time = heard and last.verb == "schedule" and last.article_id and not is_plan(lines)
         if heard and gives_time:
@@ -11198,10 +11457,6 @@ def telegram_errors() -> Iterator[None]:
     except Exception as error:
         wait, never_left = getattr(error, "retry_after", 0), "ClientConnector" in str(error)
         raise ChatFault("Telegram cannot be reached.", "away" if wait or never_left else "unsure", wait) from error
-
-
-def units_of(text: str) -> int:
-    return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def fit(text: str, units: int) -> str:
@@ -11541,7 +11796,7 @@ class Outbox:
         )
         if event.notice is Notice.RESUMED:
             with self.queue.transaction():
-                screen = with_proposal(self.app, event.text, Line("fill", words="paused"))
+                screen = offering_slots(self.app, event.text)
         if event.notice in (
             Notice.HELD,
             Notice.IN_THE_WAY,
@@ -12171,8 +12426,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--anyway": {"action": "store_true", "help": "even in a full day or week, and in spite of any doubt"},
     "--wait": {"action": "store_true", "help": "stay until it is published, and publish it if no daemon runs"},
     "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
+    "--from": {"metavar": "WHEN", "help": "begin the pause then, and move what falls in it"},
     "--until": {"metavar": "WHEN", "help": "end the pause then"},
-    "--paused": {"action": "store_true", "help": "those that a pause has held, in their old order"},
+    "--paused": {"action": "store_true", "help": "those that a pause has held or would hold, in their old order"},
+    "--ics": {"action": "store_true", "help": "print a calendar"},
     "--all": {"action": "store_true", "help": "published and dropped articles too"},
     "--json": {"action": "store_true", "help": "print JSON, for a program to read"},
 }
@@ -12322,18 +12579,13 @@ async def article_named(app: App, args: argparse.Namespace) -> Article:
 def lines_in(args: argparse.Namespace, name: str, article_id: int, words: str) -> list[Line]:
     """An option is a line of its own, or words of the verb's."""
     given = defaultdict(str, vars(args))
-    words = " ".join(
-        filter(
-            None,
-            [
-                words,
-                "paused" * given["paused"] if given["paused"] else "",
-                given["until"] and f"until {given['until']}",
-            ],
-        )
-    )
+    parts = [
+        words,
+        *(f"{key} {given[key]}" for key in ("from", "until") if given[key]),
+        *["paused"] * bool(given["paused"]),
+    ]
     lines = [Line("folder", article_id, given["folder"])] if given["folder"] else []
-    return [*lines, Line("go" if given["anyway"] else name, article_id, words)]
+    return [*lines, Line("go" if given["anyway"] else name, article_id, " ".join(parts).strip())]
 
 
 async def see_through(app: App, article_id: int, told: int) -> Refused | None:
@@ -12345,14 +12597,26 @@ async def see_through(app: App, article_id: int, told: int) -> Refused | None:
     return Refused(cause) if cause else None
 
 
+def is_brake(args: argparse.Namespace) -> bool:
+    """A pause with days of its own moves articles too, and so needs all that a plan needs."""
+    has_days = getattr(args, "from", None) or getattr(args, "words", None)
+    return args.command in VERBS and VERBS[args.command].is_brake and not has_days
+
+
 async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
     it, newest, told = VERBS[args.command], app.queue.newest_id(), app.queue.last_event_id()
     article = await article_named(app, args) if it.of_article else None
-    if not it.is_brake:
+    if not is_brake(args):
         article = article and await app.file_watcher.up_to_date(article)
         await freshen(app.watch)
     lines = lines_in(args, args.command, article.id if article else 0, " ".join(getattr(args, "words", ())))
     screen, changed, moves = await attempt(app, lambda: carry_out(app, lines))
+    if it.is_brake and screen.rows and not is_brake(args):  # it offers to move what falls in the days away
+        print(screen.text.partition("\n")[0])
+        it, (screen, changed, moves) = (
+            VERBS["fill"],
+            await attempt(app, lambda: carry_out(app, [Line("fill", 0, "paused")])),
+        )
     if any(after.state == "scheduled" for _, after in moves):
         warn_if_no_daemon(app.config.settings)
     if article and article.is_live and app.queue.get(article.id).is_live:
@@ -12364,11 +12628,10 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
             for button in row
             if not button.article
         )
-        text = "\n".join(filter(None, [plan_heading(moves, "🗓 Scheduled") if it.is_plan else "", screen.text, *offers]))
+        heading = say_done(moves, app.config.settings.timezone) if it.is_plan else ""
+        text = "\n".join(filter(None, [heading, screen.text, *offers]))
         warn(text) if args.json and not moves else print(text)
-        return [
-            Report(after.id) for _, after in sorted(moves, key=lambda move: move[1].planned_publish_at or utc_now())
-        ]
+        return [Report(after.id) for _, after in moves]
     say((changed or article).id, screen.text)
     for new in map(app.queue.get, range(newest + 1, app.queue.newest_id() + 1)):
         say(new.id, outcome_view(new, app.scheduler.snapshot()).text)
@@ -12555,7 +12818,8 @@ async def command_add(app: App, args: argparse.Namespace) -> list[Report]:
         return [Report(0, refusal, file) for file in args.files]
     if args.at or not app.watch.site.revision:
         await freshen(app.watch)
-    reports = [await add_file(app, file, args, started, asked_at) for file in args.files]
+    added = {file: await add_file(app, file, args, started, asked_at) for file in in_number_order(args.files)}
+    reports = [added[file] for file in args.files]
     done = [report.article_id for report in reports if not report.refusal]
     if args.wait:
         await wait_for(app, done, told, started)
@@ -12637,11 +12901,13 @@ async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
     return [Report(article.id)]
 
 
-@command("list", "--all --json", "show the agenda")
+@command("list", "--all --json --ics", "show the agenda")
 async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
     articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     snapshot, timetable = app.scheduler.snapshot(), app.scheduler.timetable()
-    if args.json:
+    if args.ics:
+        sys.stdout.buffer.write(calendar_of(articles, app.queue.fact(QUEUE_ID)))
+    elif args.json:
         print_json([json_of(app.scheduler.standing(article, snapshot=snapshot)) for article in articles])
     else:
         lines = agenda_lines(articles, refused_in_inbox(app.queue, snapshot.settings.home), timetable)
@@ -12786,12 +13052,12 @@ def open_queue(home: Path) -> Queue:
     return queue
 
 
-def open_app(home: Path, queue: Queue, command: str) -> App:
+def open_app(home: Path, queue: Queue, is_brake: bool = False) -> App:
     try:
         # Losing the file must not send the queue's articles to the built-in site.
         app = App(load_settings(home, required=any(queue.fact(SITE_SETTING))), queue)
     except BadSettings as error:
-        if command not in VERBS or not VERBS[command].is_brake:
+        if not is_brake:
             raise
         warn(f"Bad settings: {error}")
         return App(Settings(home), queue)
@@ -12816,7 +13082,7 @@ async def serve(home: Path) -> bool:
                 if was_swapped and queue.newest_id():
                     queue.forget_pending()
                     queue.tell(Notice.QUEUE_SWAPPED)
-                if not await Daemon(open_app(home, queue, "run")).run(stop):
+                if not await Daemon(open_app(home, queue)).run(stop):
                     return False
                 said_at = -math.inf
         except (QueueTrouble, sqlite3.DatabaseError) as error:
@@ -12867,7 +13133,8 @@ def run_command(args: argparse.Namespace) -> bool:
         return asyncio.run(restore(home, Path(args.file)))
     with closing(open_queue(home)) as queue:
         try:
-            return asyncio.run(run_and_report(all_commands()[args.command], open_app(home, queue, args.command), args))
+            app = open_app(home, queue, is_brake=is_brake(args))
+            return asyncio.run(run_and_report(all_commands()[args.command], app, args))
         except ExceptionGroup as errors:  # from the loops of a command that waits
             raise errors.exceptions[0] from None
 
