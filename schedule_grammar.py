@@ -117,12 +117,13 @@ def parse(
         raise ValueError("now and planned must be aware datetimes")
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
-    planned = planned.astimezone(UTC) if planned and planned >= now else None
-    setting = Setting(text, now, zone, default_time, day_first, planned, conversational, others)
-    tokens = tokenize(split_words(text))
-    phrase = Phrase(tokens)
+    setting = Setting(text, now, zone, default_time, day_first, None, conversational, others)
+    planned = planned and planned.astimezone(UTC)
+    if planned and planned >= setting.now:
+        setting.planned = planned
+    phrase = Phrase(tokenize(split_words(text)))
     if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
-        phrase = Phrase(join_places(tokens, text))
+        phrase = Phrase(join_places(phrase.tokens, text))
         refuse_strange_words(phrase.tokens, setting)
     return interpret(phrase, setting)
 
@@ -699,7 +700,7 @@ TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
 
 
 def number_spellings() -> Iterator[Row]:
-    """Yield the rows for the numbers up to 99 and the ordinals up to 31."""
+    """Yield the rows for the numbers up to 99, in words and in digits, and the ordinals up to 31."""
     cardinals, ordinals = CARDINALS.split(), ORDINALS.split()
     for value, (cardinal, ordinal) in enumerate(zip(cardinals, ordinals, strict=True)):
         yield Row("number", str(value), cardinal)
@@ -712,6 +713,8 @@ def number_spellings() -> Iterator[Row]:
         yield Row("digits", f"202{ones}", f"twenty_twenty_{cardinals[ones]}")
     for tens, word in TENS.items():
         yield Row("number", str(tens), word)
+    for digits in [*map(str, range(100)), *(f"0{ones}" for ones in range(10))]:
+        yield Row("number", digits, digits)
     yield Row("ordinal", "20", "twentieth")
     yield Row("ordinal", "30", "thirtieth")
     yield Row("ordinal", "31", "thirty_first")
@@ -760,6 +763,7 @@ def build_vocabulary(rows: Iterable[Row]) -> Trie:
 
 
 VOCABULARY = build_vocabulary(all_spellings())
+PLAIN_WORDS = {word for word in VOCABULARY if word.isalpha() or word.isdigit()}  # these need no pattern to part them
 
 
 def split_words(text: str) -> list[str]:
@@ -772,7 +776,8 @@ def split_words(text: str) -> list[str]:
         text = ARTICLE_IN_WORDS.sub(r"\1 #", text)
     if " -" in text:
         text = MINUS_SIGN.sub(" −", text)
-    return WORD.findall(text)
+    words = text.split()
+    return words if PLAIN_WORDS.issuperset(words) else WORD.findall(text)
 
 
 def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> list[Token]:
@@ -795,9 +800,9 @@ def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> list[Token]:
 
 
 def unlisted_token(word: str, vocabulary: Trie) -> Token:
-    """Return the token for a figure, for "noonish" or "friday's", or for an unknown word."""
+    """Return the token for a longer figure, for "noonish" or "friday's", or for an unknown word."""
     if word.isascii() and word.isdigit():
-        return Token("number" if len(word) <= 2 else "digits", word, word)
+        return Token("digits", word, word)
     if word[0].isalpha():
         stem = word.removesuffix("ish").removesuffix("'s")
         if len(stem) > 1 and is_known(stem, vocabulary):
@@ -1009,6 +1014,7 @@ class Phrase:
         self.tokens = tokens
         self.kinds = [token.kind for token in tokens]
         self.start = self.end = 0  # the tokens of the form at hand
+        self.before = ""  # the kind of the token before them
         self.main = self.parts = Parts()
         self.bounds: list[Parts] = []
         self.zones: list[str] = []
@@ -1045,10 +1051,6 @@ class Phrase:
     def kind(self, offset: int) -> str:
         """Return the kind of a token, counted from the start of the form at hand."""
         return self.kinds[self.start + offset]
-
-    @property
-    def before(self) -> str:
-        return self.kinds[self.start - 1] if self.start else ""
 
     @property
     def after(self) -> str:
@@ -1120,17 +1122,21 @@ def form(*patterns: str) -> Callable[[Form], Form]:
 
 
 def read_forms(phrase: Phrase) -> None:
-    kinds = phrase.kinds
+    tokens, kinds = phrase.tokens, phrase.kinds
     while phrase.end < len(kinds):
         phrase.start = start = phrase.end
         function, phrase.end = longest_match(FORMS, kinds, start)
         if function is None:
             raise phrase.misplaced()
-        meanings = []
-        for token in phrase.tokens[start : phrase.end]:
-            if token.meaning:
-                meanings.append(token.meaning)
-        function(phrase, *meanings)
+        if phrase.end == start + 1 and tokens[start].meaning:  # the commonest form, which needs no list
+            function(phrase, tokens[start].meaning)
+        else:
+            meanings = []
+            for token in tokens[start : phrase.end]:
+                if token.meaning:
+                    meanings.append(token.meaning)
+            function(phrase, *meanings)
+        phrase.before = kinds[phrase.end - 1]
     if "way" in kinds:
         for parts in (phrase.main, *phrase.bounds):
             finish_way(parts, phrase)
@@ -2543,7 +2549,7 @@ def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
     if not (parts.names_day or names_time):
         if not (months or days):
             return [Reading(setting.now + ONE_SECOND * (sign * seconds))]
-        day = add_days(setting.today, parts)
+        day = add_days(setting.today, parts.duration, sign)
         starts = [start for kept in same_times(parts, setting) for start in settle(day, kept, setting.zone)]
     elif seconds and not parts.direction:
         return elapsed_on_day(parts, setting)
@@ -2557,6 +2563,8 @@ def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
 
 
 def after_elapsed(starts: list[Reading], seconds: float) -> list[Reading]:
+    if not seconds:
+        return starts
     return [Reading(start.at + ONE_SECOND * seconds, start.doubt) for start in starts]
 
 
@@ -2570,24 +2578,24 @@ def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
     return [Reading(at)]
 
 
-def add_days(day: date, parts: Parts) -> date:
-    assert parts.duration
-    months, days = parts.duration.months, parts.duration.days
-    sign = parts.direction or 1
-    return (add_months(day, sign * int(months)) if months else day) + ONE_DAY * (sign * days)
+def add_days(day: date, duration: Duration, sign: int) -> date:
+    if duration.months:
+        day = add_months(day, sign * int(duration.months))
+    return day + ONE_DAY * (sign * int(duration.days))
 
 
 def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     """Return the dates for a duration with a day: counted from that day if the two are tied, else agreeing with it."""
     assert parts.duration
     months, days = parts.duration.months, parts.duration.days
-    landing = add_days(setting.today, parts)
+    sign = parts.direction or 1
+    landing = add_days(setting.today, parts.duration, sign)
     if not parts.names_day:
         return [landing]
     named = days_of(parts, setting)
     is_weeks = not months and days % 7 == 0
     if parts.direction or (is_weeks and not parts.from_today):  # 3 days after tuesday, a week on friday
-        return [add_days(day, parts) for day in named]
+        return [add_days(day, parts.duration, sign) for day in named]
     if parts.weekday and parts.day_fields == {"weekday"}:
         in_that_week = landing + ONE_DAY * (parts.weekday.number - landing.weekday())
         if is_weeks:  # "monday in 2 weeks", typed on a Friday, may be before those weeks are up, or after
@@ -2618,6 +2626,10 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
 
 def choose(readings: list[Reading], setting: Setting) -> datetime:
     """Return the one reading that is neither past nor too far off, or raise."""
+    if len(readings) == 1 and not readings[0].doubt:  # as most phrases have
+        at = readings[0].at
+        if at >= setting.now and not is_too_far(at, setting.now):
+            return at
     ahead: dict[datetime, Reason | None] = {}
     for reading in readings:
         if reading.at >= setting.now and not is_too_far(reading.at, setting.now):
@@ -2692,7 +2704,9 @@ def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
     if parts.from_now or parts.now or parts.direction or parts.same_time == "now":
         problem = f"{setting.quoted} counts from the article's time and from another. Give one."
         raise refusal(Reason.CONFLICT, problem, "an hour later, or in an hour")
-    readings = [reading for sign in signs_of(parts) for reading in moved_by(sign, parts, setting)]
+    readings = []
+    for sign in signs_of(parts):
+        readings += moved_by(sign, parts, setting)
     if parts.names_day:  # a day later, on friday
         readings = [reading for reading in readings if is_on_named_day(reading.at, parts, setting)]
     if not readings:
@@ -2703,10 +2717,13 @@ def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
 def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
     assert parts.duration and setting.planned
     months, days, seconds = parts.duration.months, parts.duration.days, parts.duration.seconds
-    day = add_months(planned_day(setting), sign * int(months)) + ONE_DAY * sign * days
     if not seconds and parts.names_time:
-        return readings_on([day], parts, setting)
-    starts = settle(day, seconds_of(setting.local_plan), setting.zone) if months or days else [Reading(setting.planned)]
+        return readings_on([add_days(planned_day(setting), parts.duration, sign)], parts, setting)
+    if months or days:
+        plan = setting.local_plan
+        starts = settle(add_days(plan.date(), parts.duration, sign), seconds_of(plan), setting.zone)
+    else:
+        starts = [Reading(setting.planned)]
     readings = after_elapsed(starts, sign * seconds)
     if parts.names_time or parts.same_time:  # "an hour later, at 7pm" only confirms the amount
         named = readings_on(list(dates_of(readings, setting.zone)), parts, setting)
