@@ -28,6 +28,14 @@ docs/phrases.md is the manual. The sections of this file, in the order that a ph
     Spans          parse_span()
     Rhythms        parse_rhythm()
     Topics         about_queue(): which of these, if any, a line of chat is for
+
+To add a phrase, edit what is named below, add an example to the manual, and run `python dev/fuzz_grammar.py 60`.
+A spelling or a form that is defined twice raises an error.
+
+    A spelling, filler word, city or abbreviation   MEANINGS, FILLER, PLACES or ABBREVIATIONS
+    A part of the day; a verb that moves            MEANINGS, with PERIODS or VERB_SIGNS
+    A new order of known words                      a pattern in a @form(...), or in PIECES for a rhythm
+    A word for the whole queue                      QUEUE_MARKERS, QUEUE_MEANINGS or PARAPHRASES
 """
 
 from __future__ import annotations

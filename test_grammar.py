@@ -143,6 +143,12 @@ def test_manual_names_every_reason():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("asap", "Wed 10 Jun 14:20"),
+        ("end of day", "Wed 10 Jun 17:00"),
+        ("today at 8", "Wed 10 Jun 20:00"),
+        ("a week on friday", "Fri 19 Jun 09:00"),
+        ("whenever", "slot from Wed 10 Jun 14:20"),
+        ("same day as #9 at 21:30", "Thu 18 Jun 21:30"),
         ("an hour and a half from now", "Wed 10 Jun 15:50"),
         ("in 2 months at 8pm", "Mon 10 Aug 20:00"),
         ("this time next week", "Wed 17 Jun 14:20"),
@@ -216,6 +222,9 @@ def test_less_common_form(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("next friday", "ambiguous: Fri 12 Jun 09:00, Fri 19 Jun 09:00"),
+        ("7/8", "ambiguous: Wed 08 Jul 09:00, Fri 07 Aug 09:00"),
+        ("friday 15 june", "conflict"),
         ("15.06", "ambiguous: Wed 10 Jun 15:06, Mon 15 Jun 09:00"),
         ("18h", "ambiguous: Wed 10 Jun 18:00, Thu 11 Jun 08:20"),
         ("mon 15", "ambiguous: Mon 15 Jun 09:00, Mon 15 Jun 15:00"),
