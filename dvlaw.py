@@ -1133,6 +1133,7 @@ YAML_ITEM = re.compile(r"(?:[ \t]++(?=[^\s:#,?\[\]{}])|[^\s:,?\[\]{}]++|:(?=[^\s
 YAML_BLOCK = re.compile(r"[|>](?:[-+]?([1-9])[-+]?|[-+]?)(?=\s)")  # "|", ">-", "|2"
 YAML_ESCAPE = re.compile(r"\\(\r?\n\s*|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")  # \n, \u00e9
 YAML_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]|\r(?!\n)")  # an ESC
+YAML_LOOSE_TABS = re.compile(r"(?m)(?<=:)[ \t]++|(?<![ \t])[ \t]++(?=\r?$)")  # most readers take them there for spaces
 YAML_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d:\d\d)\S*)?")  # what a builder takes for a date
 YAML_ESCAPES = {char: char for char in '"\\/'} | dict.fromkeys("0abtnvfreN_LP \t", " ")  # one line is all that is read
 MAX_DEPTH = 32  # of values inside values
@@ -1171,11 +1172,15 @@ def bad_line(text: str, offset: int, fault: str) -> Refused:
     return Refused(f"Line {line}: {fault}.")
 
 
+def without_loose_tabs(text: str, start: int, end: int) -> str:
+    return text[:start] + YAML_LOOSE_TABS.sub(lambda gap: " " * len(gap[0]), text[start:end]) + text[end:]
+
+
 class YamlReader:
     """Reads the YAML that front matter is written in, and refuses whatever would stop a site's build."""
 
     def __init__(self, text: str, start: int, end: int) -> None:
-        self.text, self.at = text[:end], start
+        self.text, self.at = without_loose_tabs(text[:end], start, end), start
         self.depth, self.top_key = 0, ""
         self.anchors: dict[str, Value] = {}
         self.entries: list[Entry] = []
@@ -2230,7 +2235,9 @@ def readable(data: bytes) -> Document:
 
 @lru_cache(maxsize=8)
 def with_header(document: Document, header: Header) -> Document:
-    """With a header if it had none, and with Pelican's own where the site has that."""
+    """With a header that any reader takes: a new one if it had none, and Pelican's own where the site has that."""
+    if document.header == "yaml" and "\t" in document.text[: document.body_start]:
+        document = replace(document, text=without_loose_tabs(document.text, 0, document.body_start))
     if document.header and (header != "pelican" or document.header == header):
         return document
     lines, body = ["+++" if header == "toml" else "---"] * 2, document.body
@@ -2285,7 +2292,7 @@ NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456
 NO_NAME = re.compile(  # "Untitled 2"
     r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?"
 )
-SLUG_PATH = re.compile(r"/?(?:[\w-]+/)+([\w-]+)/?")  # "/posts/rain"
+SLUG_PATH = re.compile(r"/?(?:[\w-]+/)+([^/]+)/?")  # "/posts/rain"
 
 
 class Place(NamedTuple):
@@ -2331,7 +2338,7 @@ def folder_template(folder: str) -> str:
     parts: list[str] = []
     for part in folder.split("/"):
         follows = {"{year}": ["{month}"], "{month}": ["{day}"]}.get(parts[-1] if parts else "", [])
-        form, rest = split_date(part, [*DATED_NAMES, "{year}", *follows])
+        form, rest = split_date(part.zfill(2), [*DATED_NAMES, "{year}", *follows])
         parts.append(part if rest else form)
     return "/".join(parts)
 
@@ -2904,7 +2911,7 @@ MEDIA_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Collection[int]], bytes]]
     ".gif": (rb"GIF8", bare_gif),
     ".webp": (rb"RIFF....WEBP", bare_riff),
     ".avif": (rb"....ftypavi[fs]", bare_boxes),
-    ".svg": (rb"(?:\xef\xbb\xbf)?\s*(?=<).{0,1000}?<svg\b", bare_svg),
+    ".svg": (rb"(?:\xef\xbb\xbf)?\s*+(?:(?=<[?!])(?!(?i:<!doctype html)).{0,1000}?)?<svg\b", bare_svg),
     ".mp4": (rb"....(?:ftyp|moov|wide|mdat|JXL )", bare_boxes),
     ".webm": (rb"\x1aE\xdf\xa3", lambda data, _: overwritten(data, unwanted_elements(data))),
     ".wav": (rb"RIFF....WAVE", bare_riff),
@@ -2921,7 +2928,8 @@ def clean_media(data: bytes, tags: Collection[int]) -> tuple[bytes, bool]:
     try:
         data = MEDIA_FORMATS[format_of(data)][1](data, tags)
     except (KeyError, ValueError, IndexError, OverflowError, struct.error):  # another format, or a damaged file
-        if HOLDS_METADATA.match(data) or format_of(data) == ".svg" or any(sign in data for sign in METADATA_SIGNS):
+        has_signs = b"\0" in data and any(sign in data for sign in METADATA_SIGNS)  # plain text hides nothing
+        if has_signs or HOLDS_METADATA.match(data) or format_of(data) == ".svg":
             return data, False
     return data, not any(sign in data for sign in POSITION_SIGNS)
 
@@ -3007,6 +3015,7 @@ class Generator(NamedTuple):
 
     served: tuple[str, ...] = ("static/", "public/", "")  # folders whose files are served from the site's root
     image_folder: str = "images"  # in the first of those, while no post shows where images go
+    copies: str = ""  # if it serves only the folders that its settings name: a pattern of one that will do for images
     root_link: str = ""  # what a link to such a file starts with, if that is not the site's base
     bundles: bool = False  # it serves images that stand beside NAME/index.md
     follows_links: bool | None = None  # whether a link is a path from the post's file. None: if the file is there
@@ -3022,6 +3031,10 @@ class Generator(NamedTuple):
     takes_empty_keys: bool = True
     refuses: Mapping[str, str] = {}  # the pattern of a "key: value" that hides a post or stops the build: the cause
     templating: Templating = Templating()
+
+    @property
+    def usual_images(self) -> str:
+        return self.served[0] + self.image_folder
 
 
 HIDES = "with {0} set to {1}, the site makes no page of it"
@@ -3095,6 +3108,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
         addressing=Addressing("{folders}/{name}/"),
         served=("public/", "src/", "content/", ""),
+        copies=r"""(?mx) ^[^/\n]* PassthroughCopy\( [{\s]* ["'] (?:\./)?
+            ( (?:[\w-]+/)*? (?:img|images?|assets|static|media)(?=/?["']\)) | public(?=/?["']:\ ?["']\.?/["']) )""",
         refuses={r"(permalink): (false)": HIDES},
         templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
     ),
@@ -3206,6 +3221,7 @@ class SiteConfig(NamedTuple):
     zone: str = "UTC"  # the builder's
     addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
     suffixes: Sequence[str] = ()  # those that it shows even if no post has one
+    image_folder: str = ""  # while no post shows where images go; "" if it is not known to serve any
     required: Sequence[str] = ()  # front-matter keys without which its build fails
     has_tags: bool = True
     runs_tags: bool = True  # template tags
@@ -3247,6 +3263,7 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
         zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
         addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
         suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
+        image_folder=first_of(re.findall(generator.copies, text)) or "" if generator.copies else generator.usual_images,
         required=find_required(configs),
         has_tags=generator.tags_key == "tags" or bool(re.search(r"""(?m)^[^#\n]*name\W+tags["']""", text)),
         runs_tags=not re.search(generator.templating.off_by, text),
@@ -3259,12 +3276,14 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
 # == The site ==========================================================================================================
 
 MODELS = 5  # this many of the newest posts set the style...
+LATELY = 15  # ...this many show which folders are in use...
 RECENT = 40  # ...and for what few posts have, like images, this many
 POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
-BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(/|$)")  # those of them that leave no doubt
+BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(?=/|$)")  # those of them that leave no doubt
 PAGES_FOLDER = re.compile(  # "content/docs"
-    r"(?i)(^|/)(docs?|pages?|projects?|talks|events|authors?|content$|src$)(/|$)"
+    r"(?i)(^|/)_?(docs?|pages?|projects?|portfolio|talks|events|authors?|publications?)(/|$)"
 )
+TOP_FOLDER = re.compile(r"(^|/)(content|src|source)$")  # of pages like "about", unless it is where the posts are
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
 OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
@@ -3361,7 +3380,9 @@ def read_page(path: str, data: bytes) -> Page:
         for key in DATE_KEYS + OTHER_DATE_KEYS
         if key in entries
     )
-    date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", date_in_path(path)))
+    placing = {key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)}
+    in_path = date_in_path(path) or date_in_path("/".join(placing.values()))
+    date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", in_path))
     syntax = {mark.kind for mark in document.marks} | ({"html"} if HTML_MEDIA.search(document.prose) else set())
     if document.heading and document.heading.leads and document.heading.words == document.title:
         syntax.add("heading")
@@ -3376,7 +3397,7 @@ def read_page(path: str, data: bytes) -> Page:
         title=document.title,
         slug=slug_of(document, place.name),
         words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
-        placing={key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)},
+        placing=placing,
         gist=gist_of(document.title, text[document.body_start :]),
         sketch=document.sketch,
         header=document.header,
@@ -3414,6 +3435,15 @@ def shared_tail(link: str, file: str) -> str:
     """ "/img/a.png" and "static/img/a.png" share "img/a.png"."""
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(link.split("/")[::-1], file.split("/")[::-1], strict=False))
     return "/".join([name for name, _ in shared][::-1])
+
+
+def blog_of(folder: str) -> str:
+    """ "content/posts" for "content/posts/go"; "" if no part of it is plainly a blog."""
+    return folder[: found[-1].end()].rstrip("/") if (found := list(BLOG_FOLDER.finditer(folder))) else ""
+
+
+def undated(folder: str) -> str:
+    return folder.partition("{")[0].rstrip("/")
 
 
 @dataclass(frozen=True, eq=False)
@@ -3502,24 +3532,30 @@ class Site:
         return {kind for page in self.shown.values() for kind in page.syntax}
 
     @Remembered
-    def page_folders(self) -> set[str]:
-        return {page.place.folder for page in self.pages.values()}
-
-    @Remembered
-    def dated(self) -> dict[str, Page]:
-        return {
-            it: page for it, page in self.shown.items() if page.date and "/" in it and self.generator.posts_in in it
-        }
+    def posts(self) -> dict[str, Page]:
+        """The dated pages, newest first, less those of folders like "docs" if there are others. Only these teach."""
+        is_post = re.compile(rf"(?=.*/).*{self.generator.posts_in}").match
+        dated = {path: page for path, page in self.shown.items() if page.date and is_post(path)}
+        sizes = Counter(page.place.folder for page in dated.values())
+        many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
+        bundles = {folder_template(own_folder(path)) for path, page in dated.items() if page.place.bundle_file}
+        folders = {it for it in sizes if POSTS_FOLDER.search(it) or not PAGES_FOLDER.search(it)}
+        folders = {it for it in folders if f"{it}/".startswith(self.config.root + self.generator.content)}
+        folders -= {it for it in folders if TOP_FOLDER.search(it) and sizes[it] < many}
+        folders -= {it for it in bundles if it != blog_of(it)}  # the parts of one post
+        return {path: page for path, page in dated.items() if page.place.folder in folders} or dated
 
     @Remembered
     def folders(self) -> list[str]:
-        """Where the newest posts are, the commonest first. Folders that sound like a blog come before all others."""
-        folders = {page.place.folder for page in self.dated.values()}
-        likely = set(filter(POSTS_FOLDER.search, folders)) or folders
-        if not any(map(BLOG_FOLDER.search, folders)):  # "notes" may be only one topic among others
-            likely |= set(filterfalse(PAGES_FOLDER.search, folders))
-        posts = {path: page for path, page in self.dated.items() if page.place.folder in likely}
-        return commonest(page.place.folder for page in newest(posts, MODELS).values())
+        """Where a new post may well belong, the likeliest first. If there are several, its author is asked."""
+        latest, recent = ([it.place.folder for it in newest(self.posts, most).values()] for most in (MODELS, LATELY))
+        sizes = Counter(page.place.folder for page in self.posts.values())
+        folders = commonest(it for it in latest if it == latest[0] or sizes[it] > 1 or it == blog_of(it))
+        if not any(map(blog_of, folders)):  # the newest may be only a run of notes
+            folders += filter(blog_of, recent)
+        elif len(latest) < MODELS:  # or one series
+            folders += (blog_of(it) for it in latest if blog_of(it) not in ("", undated(it)))
+        return list(dict.fromkeys(folders))
 
     def namesakes(self, slug: str, title: str, language: str) -> list[str]:
         """The shown pages with this slug or title. Where all have a language suffix, none stands for any."""
@@ -3645,7 +3681,11 @@ def as_template(text: str, path: str, page: Page) -> str:
     return folder_template("/".join(part and names.get(part, part) for part in text.split("/")))
 
 
-def rule_of(site: Site, path: str, target: str) -> ImageRule | None:
+ALIAS = re.compile(r"[$@~%#][\w$%-]*/")  # which the site's own code replaces, as in "$m$/a.png"
+LINK_HEAD = re.compile(r"[^\s()\[\]<>;]*")  # all that may stand before a file's own path in a link
+
+
+def rule_of(site: Site, path: str, manner: str, target: str) -> ImageRule | None:
     """None for a link that leads to no file of the site's."""
     page, own = site.pages[path], own_folder(path)
     before, link, after = split_target(target)
@@ -3659,9 +3699,11 @@ def rule_of(site: Site, path: str, target: str) -> ImageRule | None:
     if file not in site.files:
         file = site.like(link)
     tail = shared_tail(link, file)
-    if not file or ("//" in link and "/" not in tail):  # on another host, a name alone may be chance
-        return None
     parts = posixpath.dirname(file), file.removesuffix(tail), link.removesuffix(tail)
+    is_whole = parts[2] in ("", "/", f"{site.config.base}/") and (before or manner != "text" or "/" in link)
+    is_proved = "/" in tail or is_whole or file.startswith(f"{own}/") or ALIAS.fullmatch(parts[2])  # no name alone
+    if not file or not is_proved or not LINK_HEAD.fullmatch(parts[2]):
+        return None
     folder, root, head = (as_template(part, path, page) for part in parts)
     return ImageRule(folder, root, before + head, after, page.place.bundle_file if folder == "{post}" else "")
 
@@ -3685,7 +3727,7 @@ def learn_image_rules(site: Site, posts: Mapping[str, Page]) -> dict[str, list[I
     for path, page in posts.items():
         own = defaultdict(list)
         for manner, target in page.links[:50]:
-            if rule := rule_of(site, path, target):
+            if rule := rule_of(site, path, manner, target):
                 own[manner].append(rule)
         for manner, rules in own.items():
             votes[manner].append(commonest(rules)[0])
@@ -3731,9 +3773,15 @@ def learn_style(site: Site, folder: str) -> Style:
     pages = {path: page for path, page in site.shown.items() if page.place.folder == folder}
     dated = {path: page for path, page in pages.items() if page.date}
     posts = dated or {path: page for path, page in pages.items() if page.header}
+    if site.posts and not posts:  # a new folder takes the style of the one above or beside it
+        known = (page.place.folder for page in site.posts.values())
+        style = style_of(
+            site, max(known, key=lambda it: (shared_start(it.split("/"), folder.split("/")), it in folder))
+        )
+        return style._replace(place=style.place._replace(folder=folder))
     models, recent = list(newest(posts, MODELS).values()), newest(posts, RECENT)
     places = [page.place for page in models] if dated else [default_place(site)]
-    others = (page.place for page in site.shown.values() if page.date and page.place.folder in site.folders)
+    others = (page.place for page in site.posts.values() if page.place.folder in site.folders)
     shapes = commonest(
         place.bundle_file for place in (places if len(places) >= MODELS else [*places, *islice(others, MODELS)])
     )
@@ -3753,7 +3801,7 @@ def learn_style(site: Site, folder: str) -> Style:
         suffixes=commonest(page.place.suffix for page in recent.values()),
         header=site.generator.headers[0],
         syntax=learn_syntax(recent.values()),
-        rules=learn_image_rules(site, posts) or learn_image_rules(site, site.shown),
+        rules=learn_image_rules(site, posts) or learn_image_rules(site, site.posts),
         companions=learn_companions(site, recent),
     )
     models = [page for page in models if page.title or page.header]  # the others could not be read
@@ -3784,25 +3832,35 @@ def style_of(site: Site, folder: str | None = None) -> Style:
     return site.styles[folder]
 
 
-def ask_folder(site: Site, preamble: str = "The site's newest posts are in different folders.") -> Refused:
-    older = filterfalse(PAGES_FOLDER.search, (page.place.folder for page in site.dated.values()))
-    folders = list(dict.fromkeys([*site.folders, *older]))[:MOST_CHOICES]
-    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders)
-    return Question(f"{preamble} Which is this one for?", *choices)
+def ask_folder(site: Site, preamble: str = "") -> Refused:
+    folders = list(dict.fromkeys([*site.folders, *(page.place.folder for page in site.posts.values())]))
+    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders[:MOST_CHOICES])
+    return Question(f"{preamble}Which folder is it for? For a new one, say “folder: …”.", *choices)
+
+
+def can_hold_posts(site: Site, folder: str) -> bool:
+    """Whether the site would show a post there, though it may have none yet."""
+    if any(page.place.folder == folder for page in site.pages.values()):
+        return True
+    inside, generator = FIELD.sub("x", folder) + "/", site.generator
+    if not re.fullmatch(FOLDERS, inside) or not is_page(f"{inside}x.md"):
+        return False
+    is_near = generator.posts_in or folder.partition("/")[0] == style_of(site).place.folder.partition("/")[0]
+    is_built = inside.startswith(site.config.root + generator.content) and generator.posts_in in inside
+    is_in_post = any(f"{it}/index.md" in site.posts for it in Path(inside, "x").parents)
+    return bool(is_near) and is_built and not is_in_post
 
 
 def choose_folder(site: Site, answer: str) -> str:
-    """The folder that an answer names, in full or by its digest."""
-    for folder in site.page_folders:
-        if folder == folder_template(posixpath.normpath(answer)) or digest_of(folder.encode()) == answer:
-            return folder
-    raise ask_folder(site, f"The site has no posts in {shorten(one_line(answer), 100)}.")
+    if not can_hold_posts(site, folder := folder_template(posixpath.normpath(answer))):
+        raise ask_folder(site, f"The site would show no post in {shorten(one_line(answer), 100)}. ")
+    return folder
 
 
 def has_post_at(site: Site, path: str, path_setting: str) -> bool:
     """Whether a page there would be one of the posts."""
     folders = [path_setting.partition("{")[0].rpartition("/")[0]] if path_setting else site.folders
-    tops = (folder.partition("{")[0].rstrip("/") for folder in folders or [style_of(site).place.folder])
+    tops = map(undated, folders or [style_of(site).place.folder])
     among_posts = any(path.startswith(f"{top}/".lstrip("/")) for top in tops)
     return (among_posts or bool(DRAFTS_FOLDER.search(path))) and "/_index." not in path
 
@@ -3850,7 +3908,7 @@ def folder_for(article: Article, site: Site, settings: Settings) -> str:
         return place_of(fill_in(settings.path, date(2000, 1, 2), slug="x")).folder
     if original := original_of(article, site):
         return site.pages[original].place.folder
-    if article.folder and article.folder in site.page_folders:
+    if article.folder and can_hold_posts(site, article.folder):
         return article.folder
     if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
         return article.planned_folder
@@ -3914,8 +3972,9 @@ def post_path(article: Article, site: Site, style: Style, settings: Settings, da
         theirs = site.pages[original].place
         return original[: -len(theirs.language + theirs.suffix)] + own.language + suffix
     shape = shape_for(own.bundle_file, style) or bundle_file
-    if style.place.prefix:
-        slug = split_date(slug, DATED_NAMES[:7])[1] or slug
+    if style.place.prefix:  # its own date gives way to the site's
+        forms = (*DATED_NAMES[:7], re.sub(r"[_.]", "-", style.place.prefix).rstrip("- "))
+        slug = split_date(slug, forms)[1] or split_date(slugify(article.title), forms)[1] or slug
     if shape == f"/{slug}":  # its file is named as every post's is, which says nothing
         slug = slugify(article.title)
     place = style.place._replace(bundle_file=shape, language=own.language or style.place.language, suffix=suffix)
@@ -3983,13 +4042,18 @@ def check_place(article: Article, path: str, site: Site, style: Style) -> None:
     check_free(site, path, *twins)
 
 
+PLAIN_SECTION = b"+++\ntransparent = true\nrender = false\n+++\n"  # its posts are listed by the section above
+
+
 def new_sections(path: str, site: Site) -> dict[str, bytes]:
     """Zola lists no post in a folder without an _index.md, so a new year's gets one like that of the year before."""
-    sections = {}
+    sections: dict[str, bytes] = {}
     for folder in map(str, Path(own_folder(path)).parents) if site.generator.needs_sections else ():
         section, template = f"{folder}/_index.md", folder_template(folder)
         models = [it for it, page in site.pages.items() if page.text and page.place.folder == template]
         if section in site.files or not models:
+            is_new = not any(it.startswith(f"{folder}/") for it in site.pages) and folder != "."
+            sections |= {section: PLAIN_SECTION} if is_new and site.posts else {}
             continue
         model = max(models)
         if site.pages[model].title and not template.endswith("{year}"):  # it may name its month in any way
@@ -4035,7 +4099,7 @@ def rule_in(site: Site, style: Style, folder: str) -> ImageRule:
 def rule_without_bundle(site: Site) -> ImageRule | None:
     if site.generator.follows_links:
         return ImageRule("{folder}")
-    return from_root(site, f"{site.config.root}{site.generator.served[0]}{site.generator.image_folder}/{{slug}}")
+    return from_root(site, f"{site.config.root}{site.config.image_folder or site.generator.usual_images}/{{slug}}")
 
 
 def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, str]) -> ImageRule | None:
@@ -4061,9 +4125,9 @@ def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, 
     if site.generator.bundles or all(style.bundle_files) or in_bundle:
         return ImageRule("{post}", bundle_file="/index")
     is_plain = all(posixpath.splitext(path.lower())[1] in ("", *ARTICLES, *MEDIA) for path in site.files)  # no code
-    if site.generator.follows_links or (not site.config.generator and (is_plain or not site.folders)):
-        return ImageRule("{folder}")
-    return None
+    if site.config.generator:
+        return rule_without_bundle(site)
+    return ImageRule("{folder}") if is_plain or not site.folders else None
 
 
 class Upcoming(NamedTuple):
@@ -4097,12 +4161,19 @@ class Fitting(NamedTuple):
         return Doubt(cause, self.document.line_of(offset), is_provable)
 
 
+def other_files(article: Article) -> list[str]:
+    """Those of its own folder that go with it, and are no media."""
+    return [name for name in article.images if not name.lower().endswith(MEDIA)]
+
+
 def fitting(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Fitting:
     style = style_of(site, folder_for(article, site, settings))
     day = day_for(site, style, original, at, settings.timezone)
     path = post_path(article, site, style, settings, day)
     shapes = split_ending(article.ending).bundle_file, place_of(path).bundle_file
     rule = image_rule(site, style, settings, shapes) if article.images else None
+    if site.generator.bundles and other_files(article) and not (rule and rule.folder == "{post}"):  # it travels whole
+        rule = ImageRule("{post}", bundle_file="/index")
     if rule and rule.bundle_file and must_stay_flat(article, site):
         rule = rule_without_bundle(site)
     elif rule and rule.bundle_file:
@@ -4140,6 +4211,10 @@ class Links:
             self.place(mark, it)
         if place_of(it.path).bundle_file:
             self.carry_companions()
+        else:
+            self.unsure += (
+                Mark(0, 0, "link", name) for name in other_files(it.article) if name not in it.document.files
+            )
 
     def place(self, mark: Mark, it: Fitting) -> None:
         digest = self.article.images.get(mark.file)
@@ -4242,19 +4317,29 @@ class Links:
 
     # Files that the site has
 
+    def is_learned(self, mark: Mark) -> bool:
+        """Whether it leads to a file just as the links of the site's posts do."""
+
+        def fits(template: str, text: str) -> bool:
+            template, text = (re.sub(r"^(\.\.?/)+", "", it) for it in (template, text))
+            return bool(re.fullmatch(re.sub(r"\\\{\w+\\\}", ".+", re.escape(template)), text))
+
+        for file in self.site.by_name.get(posixpath.basename(mark.file), ()):
+            tail = shared_tail(mark.file, file)
+            for rule in (rule for rules in self.style.rules.values() for rule in rules):
+                is_same_root = rule.root is not None and fits(rule.root, file.removesuffix(tail))
+                if is_same_root and fits(split_target(f"{rule.before}x")[1][:-1], mark.file.removesuffix(tail)):
+                    return True
+        return False
+
     def is_served(self, mark: Mark) -> bool:
         """For a link that is read as an address, and not as a path from the post's file."""
         link = TO_SITE_ROOT.sub("", mark.file.removeprefix(self.site.config.base + "/")).lstrip("/")
-        by_theme = mark.kind in ("key", "tag") or mark.is_templated
-        rules = [rule for rules in self.style.rules.values() for rule in rules if rule.root is not None]
-        for file in self.site.by_name.get(posixpath.basename(link), ()):
-            tail = shared_tail(link, file)
-            root = file[: -len(tail)]
-            is_learned = any(rule.root == root or "{" in (rule.root or "") for rule in rules)
-            is_usual = by_theme or not self.site.config.generator or root == self.site.served_root(file)
-            if is_learned or (tail == link and is_usual):
-                return True
-        return False
+        is_anywhere = mark.kind in ("key", "tag") or mark.is_templated or not self.site.config.generator
+        roots = {rule.root for rules in self.style.rules.values() for rule in rules}
+        files = (it for it in self.site.by_name.get(posixpath.basename(link), ()) if shared_tail(link, it) == link)
+        is_usual = (is_anywhere or it.removesuffix(link) in (self.site.served_root(it), *roots) for it in files)
+        return any(is_usual) or self.is_learned(mark)
 
     def find_in_site(self, mark: Mark) -> None:
         files, own = self.site.files, own_folder(self.path)
@@ -4267,7 +4352,8 @@ class Links:
             served = from_root(self.site, posixpath.dirname(from_file))
             return self.relink(mark, from_file, served) if served else self.missing(mark)
         homes = [self.folder, own, *([own_folder(self.article.site_path)] if self.article.site_path else [])]
-        if any(self.near(mark.file, home) in files for home in homes):
+        homes += [value.text.strip("/") for _, value in self.document.front.texts if value.text[:1] == "/"][:20]
+        if any(self.near(mark.file, home) in files for home in homes):  # a theme may take their folder from a key
             return self.keep(mark)
         if any(str(parent) in files for parent in Path(from_file.lstrip("/")).parents):
             return  # it leads through a symlink or into a submodule, where we cannot see
@@ -4276,7 +4362,7 @@ class Links:
                 return self.relink(mark, self.near(mark.file, other_shape), ImageRule(""))
         is_address = not mark.file.startswith(".") or not self.site.generator.follows_links
         is_bare = mark.is_plain_link and not FROM_ELSEWHERE.match(mark.file)
-        if is_bare or not is_address or not self.is_served(mark):
+        if not is_address or not (self.is_learned(mark) if is_bare else self.is_served(mark)):
             return self.missing(mark)
         self.keep(mark)
 
@@ -4326,7 +4412,7 @@ def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
 
 def date_among_posts(site: Site, at: datetime, zone: ZoneInfo) -> datetime:
     """After that of each post that has gone out before it, since the site lists them by their dates."""
-    taken = {instant_in(page.stamp or page.date, zone) for page in islice(site.dated.values(), 100)}
+    taken = {instant_in(page.stamp or page.date, zone) for page in islice(site.posts.values(), 100)}
     dated = max([dated_at(at, zone), *(it for it in taken if it and it <= at)], key=datetime.timestamp)
     dated = dated.astimezone(UTC).replace(microsecond=0)
     while dated.timestamp() in {it.timestamp() for it in taken if it}:
@@ -4368,7 +4454,7 @@ def date_edits(it: Fitting) -> Iterator[Edit]:
         elif is_read and not has_year and (not value.content or key in it.site.generator.dates):
             yield document.remove(entry)
     wanted = [it.style.date_key, *(key for key in it.site.config.required if plain_key(key) in DATE_KEYS)]
-    if it.site.generator.posts_in and any(page.date.startswith(f"{it.day}") for page in it.site.dated.values()):
+    if it.site.generator.posts_in and any(page.date.startswith(f"{it.day}") for page in it.site.posts.values()):
         wanted.append("date")  # the day in its name would not put it after that day's other post
     yield from (
         document.supply(key, spell_date(it, stamp, key))
@@ -4510,7 +4596,9 @@ def note_edits(it: Fitting) -> Iterator[tuple[Edit | None, str]]:
 def heading_edits(it: Fitting) -> Iterator[Edit]:
     """Or the title would show twice."""
     text, heading = it.document.text, it.document.heading
-    if heading and heading.leads and heading.words == it.article.title and "heading" not in it.style.syntax:
+    if not heading or not heading.leads or "](" in text[heading.start : heading.end]:  # a link would be lost with it
+        return
+    if heading.words == it.article.title and "heading" not in it.style.syntax:
         yield Edit(heading.start, len(text) - len(text[heading.end :].lstrip("\r\n")))
 
 
@@ -4637,7 +4725,23 @@ def dropped_html(it: Fitting) -> Iterator[Doubt]:
 @doubt
 def absent_files(it: Fitting) -> Iterator[Doubt]:
     for mark in it.unsure:
-        yield it.doubt(mark.start, f"{shorten(mark.file, 200)} will not be in the site, so its link may lead nowhere.")
+        yield it.doubt(
+            mark.start,
+            f"{shorten(mark.file or mark.target, 200)} will not be in the site, so its link may lead nowhere.",
+        )
+
+
+@doubt
+def unserved_images(it: Fitting) -> Iterator[Doubt]:
+    is_guess = it.site.generator.copies and not (
+        it.site.config.image_folder or it.style.rules or it.settings.image_path
+    )
+    if is_guess and it.rule and it.rule.folder != "{post}":
+        yield Doubt(
+            f"I cannot see that the site's settings serve {it.site.generator.usual_images}, where its images go.",
+            0,
+            True,
+        )
 
 
 @doubt
@@ -4752,6 +4856,8 @@ def make_post(original: Document, it: Fitting) -> Post:
     check_public(text, original)
     sections, set_here = new_sections(path, site), ("published", *site.config.required)
     notes += [*said, *(f"{section} goes with it, or the site would not list it." for section in sections)]
+    if others := other_files(article):
+        notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
     usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
     if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
         notes.append(f"The site's newest posts all have {', '.join(lacking)}, and this one does not.")
@@ -6559,7 +6665,7 @@ def is_article_file(file: Path) -> bool:
 
 
 def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
-    """A file that could not go with an article is left empty, and a symlink out."""
+    """Hidden files and symlinks are left out."""
     archive = zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # macOS does not say that its names are
     members = {}
     for member in archive.infolist():
@@ -6578,7 +6684,7 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
         is_bundles_text = posixpath.basename(name) == "text.txt" and name.replace("text.txt", "info.json") in members
         name = name.removesuffix(".txt") + ".md" if is_bundles_text else name
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(archive.read(member) if name.lower().endswith(ARTICLES + MEDIA) else b"")
+        (folder / name).write_bytes(archive.read(member))
 
 
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
@@ -6697,11 +6803,22 @@ def keep_copy(data: bytes, home: Path, came_by: str) -> str:
     return copy.name
 
 
+def named_in(document: Document) -> set[str]:
+    """All that may be the name of a file, in its links, keys and tags, and in code that is run. Never in its prose."""
+    is_run = re.compile(r" *```+ ?\{").match  # Quarto's ```{r}
+    code = (it for it in document.stretches if it.kind == "script" or is_run(document.text, it.start))
+    texts = [*TAG.findall(document.prose), *(document.text[it.start : it.end] for it in code)]
+    names = [name for text in texts for name in (*NAMED_FILE.findall(text), *re.findall('"([^"]++)"', text))]
+    names += [value.text for key, value in document.front.texts if key.lower() not in ("title", *DESCRIPTION_KEYS)]
+    names += [re.split("[?#]", split_target(link.target)[1])[0] for link in document.links]
+    return {posixpath.normpath(name) for name in names[:MAX_MARKS] if 0 < len(name) < 250 and name.isprintable()}
+
+
 class Surroundings:
     """Where an article's files may come from: its own folder, or its Obsidian vault."""
 
-    def __init__(self, article: Path, vault: Path | None = None) -> None:
-        self.article, self.folder = article, article.parent
+    def __init__(self, article: Path, is_bundle: bool, vault: Path | None = None) -> None:
+        self.article, self.folder, self.is_bundle = article, article.parent, is_bundle  # if so, that folder is its own
         self.vault = vault or next((folder for folder in article.parents if (folder / ".obsidian").is_dir()), None)
 
     def places(self, mark: Mark) -> list[Path]:
@@ -6710,7 +6827,7 @@ class Surroundings:
         places = [self.folder / mark.file, self.folder / inside, self.folder / self.article.stem / inside]
         if self.vault:
             places.append(self.vault / inside)
-        if re.match(r"/|~|\w:", mark.file) or mark.kind == "embed":  # a path on some disk, or a name alone
+        if re.match(r"[/~$@]|\w:", mark.file) or mark.kind == "embed":  # a path on some disk, or a name alone
             places += [self.folder / folder / name for folder in ("", "attachments", "assets", "images")]
         return places
 
@@ -6734,28 +6851,32 @@ class Surroundings:
         return files
 
     def may_go(self, file: Path) -> bool:
-        """Whether it really is an image or the like, and inside, however a link or a symlink is spelled."""
-        real, top = Path(os.path.realpath(file)), self.vault or self.folder
-        is_inside = real.is_relative_to(top) and ".git" not in map(str.lower, real.relative_to(top).parts)
-        return is_inside and real.name.lower().endswith(MEDIA) and os.path.isfile(real)
+        """Whether it is media, or a bundle's own file that is not hidden; however a link or a symlink is spelled."""
+        real = Path(os.path.realpath(file))
+        is_media = real.name.lower().endswith(MEDIA)
+        top = self.vault or self.folder if is_media else self.folder
+        if not real.is_relative_to(top) or not os.path.isfile(real):
+            return False
+        parts = real.relative_to(top).parts
+        if is_media:
+            return ".git" not in map(str.lower, parts)
+        return self.is_bundle and not real.name.lower().endswith(ARTICLES) and not any(it[0] == "." for it in parts)
 
-    def companions(self, document: Document, usual: Collection[str], is_bundle: bool) -> dict[str, Path]:
-        """The files beside it that it needs with no link: those that the site's posts keep, and those that it names."""
-        if not (usual or is_bundle):
-            return {}
-        beside = [file for file in self.folder.iterdir() if file.is_file() and not file.name.startswith(".")]
-        articles = {own_folder(file.name) for file in beside if file.name.lower().endswith(ARTICLES)}
-        if not is_bundle and len(articles) > 1:  # they may be another article's
-            return {}
-        words = NAMED_FILE.findall(document.text[: document.body_start] + document.public_body) if is_bundle else []
-        named = set(map(posixpath.normpath, words))
-        beside += [self.folder / word for word in named if "/" in word and word[0] not in "./"]
-        needed, stems = {}, {posixpath.splitext(link)[0] for link in document.files}
-        for file in (file for file in beside if not file.name.lower().endswith(ARTICLES)):
-            name = str(file.relative_to(self.folder))
-            if companion_name(name, stems) in usual or (name in named and os.path.isfile(file)):
-                needed[name] = file
-        return needed
+    def companions(self, document: Document, usual: Collection[str]) -> dict[str, Path]:
+        """The files beside it that need no link: those that it names, and media such as the site's posts all keep."""
+        named = (it for it in sorted(named_in(document)) if it[0] not in "./") if self.is_bundle else ()
+        needed = {name: self.folder / name for name in named if name not in document.files}
+        beside = [file for file in self.folder.iterdir() if not file.name.startswith(".")] if usual else []
+        if self.is_bundle or len({own_folder(it.name) for it in beside if is_article_file(it)}) < 2:  # else another's
+            stems = {posixpath.splitext(link)[0] for link in document.files}
+            for file in (it for it in beside if companion_name(it.name, stems) in usual and self.may_go(it)):
+                if not file.name.lower().endswith(MEDIA) and file.name not in (*needed, *document.files):
+                    raise Refused(
+                        f"The site's posts keep a file like {one_line(file.name)}, and no such file goes out unless "
+                        "the article names it. Name it in a link or a key, or move it away."
+                    )
+                needed[file.name] = file
+        return {name: file for name, file in needed.items() if self.may_go(file)}
 
 
 def check_image_size(size: int) -> None:
@@ -6787,17 +6908,10 @@ def read_with_files(source: Source, around: Surroundings, home: Path, companions
     check_marks(document)
     marks = {mark.file: mark for mark in document.marks if mark.file}
     found = {link: around.find(mark) for link, mark in marks.items()}
-    files = around.companions(document, companions, is_bundle=source.ending.startswith("/"))
-    files |= {link: file for link, file in found.items() if file}
+    files = around.companions(document, companions) | {link: file for link, file in found.items() if file}
     awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
     source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited[:1000]]))})
-    going = {name: file for name, file in files.items() if around.may_go(file)}
-    if staying := first_of(name for name in files if name not in going and name not in marks):
-        return source._replace(
-            fault=f"It needs {one_line(staying)}, which stands beside it, and only images, video, audio and PDF go "
-            "with an article. Push its folder to the site as a draft, or move that file away if it is not needed."
-        )
-    return keep_files(source, going, home)
+    return keep_files(source, files, home)
 
 
 def read_archive(source: Source, data: bytes, home: Path, companions: Collection[str]) -> Source:
@@ -6809,7 +6923,7 @@ def read_archive(source: Source, data: bytes, home: Path, companions: Collection
         if NO_NAME.fullmatch(name) and article.parent.suffix == ".textbundle":
             name = name if read_document(article.read_bytes()).title else article.parent.stem
         read = read_with_files(
-            source._replace(name=name, ending=ending), Surroundings(article, folder), home, companions
+            source._replace(name=name, ending=ending), Surroundings(article, True, folder), home, companions
         )
         return read._replace(stamps=source.stamps)
 
@@ -6827,7 +6941,7 @@ def read_file(path: str, home: Path, companions: Collection[str]) -> Source:
         if real.name.lower().endswith(ARCHIVES):
             check_image_size(real.stat().st_size - MAX_ARTICLE_BYTES)
             return read_archive(source, real.read_bytes(), home, companions)
-        return read_with_files(source, Surroundings(real), home, companions)
+        return read_with_files(source, Surroundings(real, source.ending.startswith("/")), home, companions)
     except Refused as refusal:
         return source._replace(fault=str(refusal))
     except (OSError, ValueError) as error:
@@ -8491,11 +8605,12 @@ def own_error(result: Exit, tree: Path) -> str:
 
 def openings(document: Document) -> list[str]:
     """The first plain words of its first few paragraphs. A theme may drop any one of them."""
-    found = []
+    found, short = [], []
     for paragraph in paragraphs_of(document):
-        runs = (run[:60] if UNSPACED.search(run) else run for run in PLAIN_RUN.findall(MARKUP.sub("|", paragraph)))
+        runs = [run[:60] if UNSPACED.search(run) else run for run in PLAIN_RUN.findall(MARKUP.sub("|", paragraph))]
         found += [" ".join(run.split()[:8]) for run in runs if len(words_in(run)) >= 3][:1]
-    return found[:3]
+        short += runs if re.fullmatch(r"[\w\s.,!?]+", paragraph) else []
+    return (found or short)[:3]
 
 
 def built_pages(tree: Path, since_ns: int) -> Iterator[Path]:
@@ -8515,15 +8630,25 @@ def split_output(page: Path, root: Path) -> tuple[Path, str]:
     return page.parents[len(parts) - depth - 1], quote("/" + "/".join(parts[depth:]).removesuffix("index.html"))
 
 
-def find_page(pages: Iterable[Path], root: Path, title: str, slug: str, opening: Sequence[str]) -> Path | None:
-    """The post's own page. One that only lists it has neither its title as a headline nor its slug in its address."""
+def find_page(
+    pages: Iterable[Path], root: Path, post: Page, opening: Sequence[str], taken: Collection[str]
+) -> Path | None:
+    """The post's own page. One that only lists it has neither its title as a headline nor its slug in its address.
+
+    `taken` has the `bare_address` that the site's settings give each other page, which may have the same title.
+    """
+
+    def unlikeliness(page: Path) -> tuple[object, ...]:
+        address = bare_address(fold(unquote(split_output(page, root)[1])))
+        return address in taken, posixpath.basename(address) != post.slug, post.slug not in address, len(page.parts)
+
     by_slug_alone = None
-    for page in sorted(pages, key=lambda page: (slug not in fold(str(page.relative_to(root.parent))), len(page.parts))):
+    for page in sorted(pages, key=unlikeliness):
         html, address = page.read_text("utf-8", "replace"), split_output(page, root)[1]
         headlines = HEADLINE.findall(html)
         headline = " ".join(words for tag, words in headlines if tag.lower() == "title" or len(headlines) < 3)
-        is_headed, is_named = page_has(headline, title), slug in fold(unquote(address))
-        if address == "/" or not (is_headed or (is_named and page_has(html, title))):
+        is_headed, is_named = page_has(headline, post.title), post.slug in fold(unquote(address))
+        if address == "/" or not (is_headed or (is_named and page_has(html, post.title))):
             continue
         if not opening or any(page_has(html, words) for words in opening):
             if is_headed:
@@ -8553,15 +8678,25 @@ def omitted_images(page: Path, document: Document) -> list[str]:
     return [file for file in files if "raw HTML omitted" in html and posixpath.basename(file) not in html]
 
 
-def judge(tree: Path, since_ns: int, config: SiteConfig, text: bytes, title: str, slug: str) -> Proof:
-    """What a build that went well has made of the post with this text. It reads many files, so call it in a thread."""
-    document, root = read_markdown(text.decode()), tree / config.root
-    page = find_page(built_pages(tree, since_ns), root, title, slug, openings(document))
+def judge(tree: Path, since_ns: int, site: Site, path: str, title: str) -> Proof:
+    """What a build that went well has made of the post at this path. It reads many files, so call it in a thread."""
+    pages, root = list(built_pages(tree, since_ns)), tree / site.config.root
+
+    def page_of_post(path: str, title: str = "") -> tuple[Path | None, Document]:
+        data = (tree / os.fsdecode(path.encode())).read_bytes()
+        post, document = read_page(path, data), readable(data)
+        taken = {address for (address, _), other in site.by_address.items() if other != path}
+        return find_page(pages, root, post._replace(title=post.title or title), openings(document), taken), document
+
+    page, document = page_of_post(path, title)
     if not page:
+        others = [it for it, post in site.posts.items() if it != path and post.date < f"{utc_now():%F}"][:3]
+        if not pages or (others and not any(page_of_post(it)[0] for it in others)):
+            return Proof(obstacle="The build command makes no page for the site's own posts. Check it in dvlaw.toml.")
         return Proof(
             fault="The site builds, but makes no page with its title and opening words. Does a setting hide it?"
         )
-    if missing := missing_images(page, root, config.base, document.text):
+    if missing := missing_images(page, root, site.config.base, document.text):
         return Proof(fault=f"Its page is built, but without the image {shorten(', '.join(missing), 300)}.")
     if omitted := omitted_images(page, document):
         return Proof(
@@ -8628,7 +8763,7 @@ class Workshop:
         for gone in change.replaces.keys() - {file.path for file in change.files}:
             (self.tree / os.fsdecode(gone.encode())).unlink(missing_ok=True)
 
-    async def prove(self, change: Change, title: str, slug: str) -> Proof:
+    async def prove(self, change: Change, title: str) -> Proof:
         try:
             error = await self.build(change)
             if error and (own := await self.build(None)):
@@ -8637,11 +8772,10 @@ class Workshop:
             return Proof(obstacle=str(fault))
         if error:
             return Proof(fault=f"The site's build fails with it:\n{error}")
-        text = next((file.text for file in change.files if file.path == change.path), b"")
-        return await self.judge(text, title, slug) if text else Proof()
+        return await self.judge(change.path, title) if change.files else Proof()
 
-    async def judge(self, text: bytes, title: str, slug: str) -> Proof:
-        return await in_thread(partial(judge, self.tree, self.began_ns, self.site.config, text, title, slug))
+    async def judge(self, path: str, title: str) -> Proof:
+        return await in_thread(partial(judge, self.tree, self.began_ns, self.site, path, title))
 
 
 def lasting_address(article: Article) -> str:
@@ -8756,9 +8890,7 @@ class Prover:
             return Proof()
         workshop.earlier = [] if article.is_live else list(self.earlier(article, now))
         page = read_page(post.path, post.text)
-        proof = await workshop.prove(
-            change_for(article, post, workshop.site, now), page.title or article.title, page.slug
-        )
+        proof = await workshop.prove(change_for(article, post, workshop.site, now), article.title)
         if (
             proof.address
             and article.address not in ("", proof.address)
@@ -8781,7 +8913,7 @@ class Prover:
         found = Proof()
         with suppress(SiteFault, Refused, OSError):
             if not await workshop.build(None):
-                found = await workshop.judge((workshop.tree / article.path).read_bytes(), article.title, article.slug)
+                found = await workshop.judge(article.path, article.title)
         return Proof(address=found.address)
 
     def record(self, article: Article, proof: Proof, fault: BuildFault) -> None:
@@ -9944,7 +10076,7 @@ def proof_line(article: Article, snapshot: Snapshot) -> str:
     if awaits_build(article, snapshot.settings):
         return "🔨 It waits for its build, and nothing is pushed until that has been tried."
     if verdict and verdict.address and article.state in OPEN_STATES:
-        return f"🔨 It builds, as {base}{unquote(verdict.address)}"
+        return f"🔨 It builds, as {base}{unquote(verdict.address)}" if lasting_address(article) else "🔨 It builds."
     return "🔨 It could not be proved; /status says why." if verdict and verdict.obstacle else ""
 
 

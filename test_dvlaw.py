@@ -749,7 +749,9 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
     chat.say("/pause until in 7 days")
     chat.say("in 1 second", walk)
     wait_until(lambda: home.listed()[0]["state"] == "held")
-    tap_the_plan_for("/resume")
+    chat.say("/resume")
+    chat.tap(chat.wait_for("The pause is over", "I can"), "✅")
+    chat.wait_for("Scheduled 1 article")
     assert times()[0] == first_slot and commit_count(remote) == commits + 1
     chat.say("now", walk)
     chat.wait_for("“Rain walk” is live", f"http://{web.host}/blog/rain/")
@@ -977,7 +979,8 @@ def test_after_a_slip_what_pyyaml_refuses_is_refused_and_what_is_taken_it_still_
         assert re.search(r"[Ll]ine \d", str(refusal))
     else:
         rewritten = written.removeprefix("---\n").removesuffix("---\nThe body.\n")
-        assert_only_the_intended_keys_changed(yaml.safe_load(block), yaml.safe_load(rewritten))
+        loose = re.sub(r"(?m)(?<=:)[ \t]+|[ \t]+$", lambda gap: " " * len(gap[0]), block)  # as other readers take tabs
+        assert_only_the_intended_keys_changed(yaml.safe_load(loose), yaml.safe_load(rewritten))
 
 
 def as_toml(value, data):
@@ -2399,6 +2402,70 @@ def test_a_folder_outside_the_site_is_refused(topics, folder):
     assert topics.scheduled() == []
 
 
+@pytest.mark.parametrize(
+    ("files", "offered"),
+    [
+        ({"blog/series/part.md": article_text("Part", more="date: 2020-01-01\n")}, ["blog", "blog/series"]),
+        (
+            blog("Hugo") | {"content/diary/day.md": article_text("Day", more="date: 2021-01-01\n")},
+            ["content/diary", "content/posts"],
+        ),
+    ],
+    ids=["thin", "mixed"],
+)
+def test_thin_or_mixed_evidence_is_a_question(site, files, offered):
+    world = site(files)
+    card = world.card(world.add(desk_file(world, "rain/index.md", rain())))
+    assert folder_buttons(card) == [f"📁 {folder}" for folder in offered]
+    world.tap(card, data=card.buttons[f"📁 {offered[0]}"]), world.say("now", card), world.sweep()
+    assert world.remote.published()[0].startswith(f"{offered[0]}/rain")
+
+
+def test_posts_that_only_their_path_key_dates_count_as_posts(site):
+    files = {
+        f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\n' for n, it in enumerate("abcde", 1)
+    }
+    world = site(files | blog("Zola", "content/notes/{date}-{slug}.md"))
+    assert goes_out(world)[0] == "content/rain.md"
+
+
+@pytest.mark.parametrize("folder", ["content/posts/walks", "content/walks"])
+@pytest.mark.parametrize("generator", ["Hugo", "Zola"])
+def test_a_new_folder_takes_the_style_of_the_one_above_or_beside_it(site, generator, folder):
+    world = site(blog(generator, "content/posts/{date}-{slug}/index.md", "date: '{date}'"))
+    world.cli("add", world.source("rain"), "--at", "now", "--in", folder), world.sweep()
+    path = f"{folder}/2026-06-15-rain/index.md"
+    assert sorted(last_commit(world)) == [path, *[f"{folder}/_index.md"] * (generator == "Zola")]
+    assert isinstance(front_matter(world.remote.read(path))["date"], str)
+
+
+@pytest.mark.parametrize("folder", ["static/walks", "content/posts/boots", "walks"])
+def test_a_new_folder_in_which_the_site_would_show_no_post_is_refused(bundles, folder):
+    assert "no post in" in bundles.cli("add", bundles.source("rain"), "--in", folder, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "slug"), [("12-24-rain.md", "rain"), ("2025-12-24.md", "rain"), ("10-ways.md", "10-ways")]
+)
+def test_a_name_gets_one_date(site, name, slug):
+    world = site(blog("Hugo", "content/{year}/{month}-{day}-{slug}.md"))
+    assert goes_out(world, name=name)[0] == f"content/2026/06-15-{slug}.md"
+
+
+def test_loose_tabs_and_a_commented_permalink_are_taken_as_hugo_takes_them(site):
+    config = 'baseURL = "https://example.com/"\n[permalinks]\n# posts = "/:title/"\n'
+    world = site(blog("Hugo") | {"hugo.toml": config})
+    _, text = goes_out(
+        world, "---\ntitle: Boots\t\ndate:\t2099-01-01\ntags:\t\n---\n\nOn another pair.\n", "boots-2.md"
+    )
+    assert front_matter(text)["title"] == "Boots" and "2099" not in text
+
+
+def test_a_notes_apps_status_does_not_hide_a_jekyll_post(site):
+    world = site(blog("Jekyll", front="status: draft"))
+    assert "[Boots]({% link _posts/2020-01-20-boots.md %})" in goes_out(world, rain("See [[Boots]]."))[1]
+
+
 def test_the_path_setting_overrides_the_style_and_the_question(topics):
     topics.restart(path="content/diary/{year}/{slug}.md")
     assert goes_out(topics)[0] == "content/diary/2026/rain.md"
@@ -2513,11 +2580,65 @@ def test_image_path_overrides_where_images_go(site, generator, image_path, file,
 
 
 def test_with_nothing_to_go_by_the_refusal_names_image_path(site):
-    world = site(blog("Jekyll"))
+    world = site(blog("unnamed"))
     desk_file(world, "cloud.png")
     assert "image_path" in stopped(world, rain("![](cloud.png)"))
     world.restart(image_path="assets")
     assert image_links(goes_out(world, rain("![](cloud.png)"))[1]) == ["/assets/cloud.png"]
+
+
+@pytest.mark.parametrize(
+    ("generator", "copied", "file", "link"),
+    [
+        ("Jekyll", "", "assets/images/rain/a.png", "/assets/images/rain/a.png"),
+        ("Hexo", "", "source/images/rain/a.png", "/images/rain/a.png"),
+        ("Next.js", "", "public/images/rain/a.png", "/images/rain/a.png"),
+        ("Pelican", "", "content/images/rain/a.png", "{static}/images/rain/a.png"),
+        ("Eleventy", '"src/img"', "src/img/rain/a.png", "/img/rain/a.png"),
+        ("Eleventy", '{ "./public/": "/" }', "public/rain/a.png", "/rain/a.png"),
+    ],
+)
+def test_a_first_photo_goes_to_the_generators_usual_folder(site, generator, copied, file, link):
+    config = {"eleventy.config.js": f"config.addPassthroughCopy({copied});\n"} if copied else {}
+    world = site(blog(generator) | config)
+    desk_file(world, "a.png")
+    assert image_links(goes_out(world, rain("![](a.png)"))[1]) == [link] and file in last_commit(world)
+
+
+def test_a_first_photo_is_a_doubt_where_the_settings_copy_no_folder(site):
+    world = site(blog("Eleventy"))
+    desk_file(world, "a.png")
+    assert "--anyway" in stopped(world, rain("![](a.png)"))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        {"README.md": "![](/public/a.png)", "public/a.png": PNG},
+        {"docs/setup.md": article_text("Setup", "![](/public/a.png)", "date: 2021-01-01\n"), "public/a.png": PNG},
+        {"_posts/2021-01-01-x.md": article_text("X", "[//]: # (![x]&#40;./a.png)"), "old/a.png": PNG},
+        {"_posts/2021-01-01-x.md": article_text("X", "![](/images/two/a.png) ![](./a.png)"), "old/a.png": PNG},
+    ],
+    ids=["a README", "a page", "a comment", "broken links"],
+)
+def test_only_a_posts_working_link_teaches(site, noise):
+    world = site(blog("Jekyll") | noise)
+    desk_file(world, "cloud.png")
+    assert image_links(goes_out(world, rain("![](cloud.png)"))[1]) == ["/assets/images/rain/cloud.png"]
+
+
+@pytest.mark.parametrize("link", ["/images/rain/01.png", "/images/old/01.png", "01.png"])
+def test_a_name_alone_proves_no_image(site, link):
+    world = site(blog("Hugo", body="![](/old/01.png) ![](/images/two/01.png)") | {"static/old/01.png": PNG})
+    assert "01.png" in stopped(world, rain(f"![]({link})"))
+
+
+def test_a_prefix_that_the_site_replaces_works_as_in_its_posts(site):
+    world = site(blog("Next.js", body="![]($m$/{slug}.png)", files=["public/media/{slug}.png"]))
+    desk_file(world, "cloud.png")
+    _, text = goes_out(world, rain("![]($m$/boots.png) ![](cloud.png)"))
+    assert image_links(text) == ["$m$/boots.png", "$m$/cloud.png"] and "public/media/cloud.png" in last_commit(world)
+    assert "absent.png" in stopped(world, article_text("Snow", "![]($m$/absent.png)"), "snow.md")
 
 
 @pytest.mark.parametrize("image_path", ["../images", "/images", ".git/images", "images/{title}"])
@@ -2639,10 +2760,36 @@ def test_other_formats_of_a_linked_image_go_where_the_sites_posts_keep_them(site
     assert last_commit(world) == [f"content/posts/rain/{name}" for name in ("cloud.jpg", "cloud.webp", "index.md")]
 
 
-def test_a_bundle_that_needs_another_kind_of_file_is_refused(site):
-    world = site(blog("Quarto"))
-    desk_file(world, "rain/sources.bib", "@book{}")
-    assert "sources.bib" in stopped(world, rain(more="bibliography: sources.bib\n"), "rain/index.qmd")
+BUNDLE = {
+    "index.md": rain(
+        '[Data](mm.csv) {{< chart "data/rain.json" >}} <a href="demo.html">Try</a> [Keys](.env) [Up](../other.csv)\n\n'
+        "I keep diary.txt too.\n\n```sh\ncat token.txt\n```\n<!-- [x](old.csv) -->",
+        "bibliography: sources.bib\n",
+    ),
+    **dict.fromkeys(["mm.csv", "data/rain.json", "sources.bib"], "location=here"),
+    "demo.html": "<html><svg><metadata>Mine</metadata></svg></html>",
+    **dict.fromkeys([".env", "diary.txt", "token.txt", "old.csv", "unnamed.csv"], "private"),
+}
+
+
+@pytest.mark.parametrize("way", ["folder", "zip"])
+@pytest.mark.parametrize("path", ["content/posts/{slug}/index.md", "content/posts/{slug}.md"])
+def test_a_bundle_takes_what_it_links_or_names_in_a_tag_and_the_card_lists_that(site, way, path):
+    world = site(blog("Hugo", path, body="![](/{slug}.png)", files=["static/{slug}.png"]))
+    files = {f"rain/{name}": text for name, text in BUNDLE.items()}
+    paths = [desk_file(world, name, text) for name, text in (files | {"other.csv": "private"}).items()]
+    world.add(paths[0]) if way == "folder" else world.upload("rain.zip", zipped(files))
+    going = ["data/rain.json", "demo.html", "mm.csv", "sources.bib"]
+    assert all(name in world.card(1).text for name in going) and "where it was made" not in world.card(1).text
+    world.act("anyway", 1, "now"), world.sweep()
+    assert last_commit(world) == sorted(f"content/posts/rain/{name}" for name in [*going, "index.md"])
+    assert all(world.remote.read(f"content/posts/rain/{name}") == BUNDLE[name] for name in going)
+
+
+def test_a_symlink_does_not_bring_an_outside_file_into_a_bundle(bundles):
+    index = desk_file(bundles, "rain/index.md", rain("[Data](mm.csv)"))
+    (index.parent / "mm.csv").symlink_to(desk_file(bundles, "private.csv"))
+    assert "mm.csv will not be in the site" in refused(bundles.add, index, at="now")
 
 
 @pytest.mark.parametrize("link", ["media/a.png", "{% cdn 'on-a-host.png' %}", "|filename|/images/a.png"])
@@ -5671,6 +5818,30 @@ def test_a_page_is_known_through_its_markup_and_from_the_pages_that_list_it(prov
     assert proving.state(article) == "scheduled" and is_proved(proving, article)
 
 
+@pytest.mark.parametrize("has_posts", [True, False])
+def test_a_command_that_makes_no_page_for_any_post_is_one_warning(site, has_posts):
+    script = "mkdir -p public && echo Home > public/index.html" if has_posts else "true"
+    world = site(blog("Hugo") if has_posts else MARKERS["Hugo"], build=["sh", "-c", script])
+    world.add("a", at="friday"), world.add("b", at="saturday")
+    world.prove()
+    assert world.scheduled() == [1, 2] and len(world.notices("build command")) == 1
+
+
+def test_a_short_post_with_an_older_pages_title_gets_its_own_address(proving):
+    proving.remote.push({"posts/gate-1.md": article_text("Gate", "It creaked. Mended.", "date: 2020-01-01\n")})
+    proving.look()
+    article = proving.add("gate", article_text("Gate", "Mended."), at="friday")
+    proving.prove()
+    assert is_proved(proving, article, "/writing/gate/")
+
+
+def test_the_card_does_not_give_todays_address_to_next_weeks_post(proving):
+    proving.restart(build=tiny_build(proving, "{day}/{name}"))
+    article = proving.add("gate", at="next monday")
+    proving.prove()
+    assert "builds" in proving.card(article).text and "2026/06/15" not in proving.card(article).text
+
+
 def test_the_build_has_its_own_tree_and_no_token_and_keeps_only_ignored_files(proving, monkeypatch):
     monkeypatch.setenv("DVLAW_TOKEN", TOKEN)
     clone = write(proving.remote.clone / "unpushed.txt", "private").parent
@@ -6017,7 +6188,7 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
     desk_file(world, "cloud.png")
     article = world.add("gate", gate_with("![](cloud.png)"), at="+3d")
     world.prove()
-    assert is_proved(world, article, "/walks/")
+    assert is_proved(world, article, address="")
     world.later(days=3).sweep()
     world.prove()
     public, address = build_site(world, generator), f"/walks/{world.now:%Y/%m/%d}/gate/"
@@ -6040,7 +6211,7 @@ def test_what_jekyll_leaves_out_on_purpose_is_not_looked_for(real_site, body):
     world = real_site("jekyll")
     article = world.add("gate", article_text("Gate", body), at="+3d")
     world.prove()
-    assert is_proved(world, article, "/walks/")
+    assert is_proved(world, article, address="")
 
 
 @pytest.mark.parametrize("folder", ["docs", "build/site", "www/live"])

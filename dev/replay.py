@@ -233,13 +233,13 @@ def lacking(post: str, blog: Blog, path: str, now: Blog) -> Iterator[str]:
     unnamed = Counter(name for name, it in names if name not in blog.files[it] and name[0] != ".")
     for file in set(blog.belongings(post)) - {file for _, file in links}:  # what a theme picks up by its name
         themed = blog.generator == "Hugo or Zola" and re.match("feature|cover|thumbnail", basename(file))
-        if (themed or unnamed[basename(file)] > 2) and file.replace(dirname(post), dirname(path), 1) not in now.files:
+        is_usual = unnamed[basename(file)] > 2 and dirname(file) == dirname(post)
+        if (themed or is_usual) and file.replace(dirname(post), dirname(path), 1) not in now.files:
             yield basename(file)
 
 
-def reading(page: Page) -> tuple[list[str], int]:
-    """The body's words, without its links' targets or a heading at its top; and how many targets are malformed."""
-    body = re.sub(r"\A\s*(#+ .*|.*\n==+)", "", page.body)
+def reading(body: str) -> tuple[list[str], int]:
+    """Its words, without its links' targets; and how many targets are malformed."""
     return re.sub(TARGET, "", body).split(), sum(not re.fullmatch(SOUND_TARGET, it) for it in re.findall(TARGET, body))
 
 
@@ -261,8 +261,9 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
             yield "wrong", f"the site cannot read its {key}"
         elif date_of(new.dates[key], day).date() != day.date():
             yield "odd", f"its {key} is not today"
-    (old_words, old_flaws), (new_words, new_flaws) = reading(old), reading(new)
-    if old_words != new_words or new_flaws > old_flaws:
+    (old_words, old_flaws), (new_words, new_flaws) = reading(old.body), reading(new.body)
+    untitled = reading(re.sub(r"\A\s*(#+ .*|.*\n==+)", "", old.body))[0]  # a doubled title may go
+    if new_words not in (old_words, untitled) or new_flaws > old_flaws:
         yield "wrong", "its text is changed"
     yield from (("wrong", f"it lacks {link}") for link in lacking(post, blog, path, now))
     fields = {"year": day.year, "yy": f"{day:%y}", "month": f"0?{day.month}", "day": f"0?{day.day}"}
