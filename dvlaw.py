@@ -3551,9 +3551,11 @@ class Site:
         latest, recent = ([it.place.folder for it in newest(self.posts, most).values()] for most in (MODELS, LATELY))
         sizes = Counter(page.place.folder for page in self.posts.values())
         folders = commonest(it for it in latest if it == latest[0] or sizes[it] > 1 or it == blog_of(it))
-        if not any(map(blog_of, folders)):  # the newest may be only a run of notes
-            folders += filter(blog_of, recent)
-        elif len(latest) < MODELS:  # or one series
+        for topic in (it for it in latest[:1] if undated(it) != blog_of(it)):  # the newest may be a run on one topic
+            above = posixpath.dirname(undated(topic))
+            is_beside = above and not TOP_FOLDER.search(above)
+            folders += (it for it in recent if blog_of(it) or (is_beside and it.startswith(f"{above}/")))
+        if len(latest) < MODELS:  # or one series
             folders += (blog_of(it) for it in latest if blog_of(it) not in ("", undated(it)))
         return list(dict.fromkeys(folders))
 
@@ -3910,11 +3912,24 @@ def folder_for(article: Article, site: Site, settings: Settings) -> str:
         return site.pages[original].place.folder
     if article.folder and can_hold_posts(site, article.folder):
         return article.folder
+    if len(site.folders) > 1 and (folder := folder_by_category(article, site)):
+        return folder
     if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
         return article.planned_folder
     if len(site.folders) > 1:
         raise ask_folder(site)
     return style_of(site).place.folder
+
+
+def folder_by_category(article: Article, site: Site) -> str:
+    """Where the site's posts with the article's categories are, if that is one folder, and named for one of them."""
+
+    def categories(keys: Mapping[str, str]) -> set[str]:
+        return set(map(slugify, f"{keys.get('category', '')},{keys.get('categories', '')}".split(","))) - {""}
+
+    own = categories(article.keys)
+    folders = {page.place.folder for page in site.posts.values() if own and categories(page.placing) == own}
+    return folders.pop() if len(folders) == 1 and own & set(map(slugify, min(folders).split("/"))) else ""
 
 
 def original_of(article: Article, site: Site) -> str:

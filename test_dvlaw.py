@@ -2421,6 +2421,13 @@ def test_thin_or_mixed_evidence_is_a_question(site, files, offered):
     assert world.remote.published()[0].startswith(f"{offered[0]}/rain")
 
 
+def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_it(site):
+    old, new = (("_posts/" + it + "/{date}-{slug}.md", f"categories: [{it}]") for it in ("Git", "Docker"))
+    world = site(blog("Jekyll", *old) | blog("Jekyll", *new, year=2021))
+    assert folder_buttons(world.card(world.add("snow"))) == ["📁 _posts/Docker", "📁 _posts/Git"]
+    assert goes_out(world, rain(more="categories: [git]\n"))[0] == "_posts/Git/2026-06-15-rain.md"
+
+
 def test_posts_that_only_their_path_key_dates_count_as_posts(site):
     files = {
         f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\n' for n, it in enumerate("abcde", 1)

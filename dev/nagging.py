@@ -74,7 +74,7 @@ def outcome(site: dvlaw.Site, path: str, data: bytes) -> tuple[str, str]:
 
 def outcomes(clone: str) -> Iterator[tuple[str, str, str]]:
     site, texts = read_site(clone)
-    for path in site.dated:
+    for path in site.posts:
         yield path, *outcome(site, path, texts[path])
 
 

@@ -139,6 +139,7 @@ class Blog:
     def links(self, post: str) -> Iterator[tuple[str, str, str | None]]:
         """Yield each neighbour or local image that the post names: the link, the way it leads, and its file if any."""
         text = re.sub(r"""\{\{ *(?:['"]([^'"]+)['"][^}]*|site\.\w+ *)\}\}""", r"\1", re.sub(CODE, "", self.files[post]))
+        text = re.sub(r"\|(filename|static|attach)\|", r"{\1}", text)  # Pelican's older spelling
         linked = re.findall(LINK, text := re.sub(r"""(https?:)?//[^\s"'<>]+""", " http:", text))
         beside = "bundle" if basename(post).startswith("index.") else "beside"
         for word in dict.fromkeys(linked + re.findall(r"""[^\s"'()<>=\[\],]+\.\w+""", text)):
@@ -212,7 +213,7 @@ def is_listed(path: str, blog: Blog, now: Blog) -> bool:
         shape, *used = (re.sub(r"\{(?!slug)\w+\}[-_]*", "", it) for it in (pattern, *blog.posts.values()))
         return shape in used
     if blog.generator == "Hugo or Zola":  # a page inside another's bundle is only a file of that one
-        folder = dirname(dirname(path) if "{slug}/" in pattern else path)
+        folder = dirname(dirname(path) if "{slug}/" in pattern or basename(path).startswith("index.") else path)
         known = f"{folder}/_index.md" in now.files or folder in map(folder_of, blog.posts.values())  # Zola needs it
         return f"{folder}/index.md" not in now.files and (known or "base_url" not in blog.files.get("config.toml", ""))
     return blog.generator != "Jekyll" or bool(re.match(r"\d{4}-\d\d?-\d\d?-.", basename(path)))
