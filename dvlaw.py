@@ -1838,7 +1838,8 @@ def find_tags(text: str) -> Iterator[re.Match[str]]:
 
 def tag_name(tag: re.Match[str]) -> str:
     """Like "{{< figure", "{% include a.html" or "{{ site", for a closing tag too. For one that is left open, "{{"."""
-    return f"{tag[1].replace('{{%', '{{<')} {one_line(tag[2] or '')}".strip()
+    words = (tag[2] or "").split()[: 2 if tag[1] == "{%" else 1]
+    return " ".join([tag[1].replace("{{%", "{{<"), *words])
 
 
 def find_markdown_links(prose: str) -> Iterator[tuple[int, int]]:
@@ -3922,14 +3923,17 @@ def folder_for(article: Article, site: Site, settings: Settings) -> str:
 
 
 def folder_by_category(article: Article, site: Site) -> str:
-    """Where the site's posts with the article's categories are, if that is one folder, and named for one of them."""
+    """Where the site's posts with the article's categories are, if that is one folder, and by no mere chance."""
 
     def categories(keys: Mapping[str, str]) -> set[str]:
         return set(map(slugify, f"{keys.get('category', '')},{keys.get('categories', '')}".split(","))) - {""}
 
     own = categories(article.keys)
-    folders = {page.place.folder for page in site.posts.values() if own and categories(page.placing) == own}
-    return folders.pop() if len(folders) == 1 and own & set(map(slugify, min(folders).split("/"))) else ""
+    folders = [page.place.folder for page in site.posts.values() if own and categories(page.placing) == own]
+    if len(set(folders)) != 1:
+        return ""
+    is_named_so = own & set(map(slugify, folders[0].split("/")))
+    return folders[0] if is_named_so or (len(folders) >= 3 and folders[0] in site.folders) else ""
 
 
 def original_of(article: Article, site: Site) -> str:

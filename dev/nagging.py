@@ -53,7 +53,7 @@ def outcome(site: dvlaw.Site, path: str, data: bytes) -> tuple[str, str]:
     page = site.pages[path]
     without = replace(site, pages=site.pages | {path: page._replace(draft_flags=["draft", "published", "status"])})
     name, ending = dvlaw.name_and_ending(path)
-    article = harness.blank_article()._replace(way="site", source=path, name=name, ending=ending, slug=page.slug)
+    article = harness.blank_article()._replace(came_by="site", source=path, name=name, ending=ending, slug=page.slug)
     try:
         document = dvlaw.read_document(data)
         article = article._replace(title=dvlaw.title_of(document, name))

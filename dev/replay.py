@@ -253,7 +253,8 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     default = re.findall(r"(?i)default_?(?:content)?language\W+([\w-]+)", settings)[:1]
     if (re.findall(LANGUAGE, post) or default) != (re.findall(LANGUAGE, path) or default) and "lang" not in new.front:
         yield "wrong", "it is under another language"
-    if old.sound > new.sound or ("title" in old.front and str(old.front["title"]) != str(new.front.get("title"))):
+    is_retitled = "title" in old.front and str(old.front["title"]) != str(new.front.get("title"))
+    if old.sound and (not new.sound or is_retitled):
         yield "wrong", "its front matter is damaged"
     strict = blog.generator in ("Astro or Gatsby", "Next.js", "other")  # a schema or the site's code reads the dates
     in_use = {(key, isinstance(value, str)) for it in blog.posts for key, value in blog.pages[it].dates.items()}
