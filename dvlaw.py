@@ -884,21 +884,21 @@ class Notice(Enum):
 
     READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,), weight="arrival")
     REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", weight="arrival")
-    DRAFTS = Wording("📚 The site has {count}. Each is on hold until you give it a time; /queue opens them.\n{titles}")
+    DRAFTS = Wording("📚 The site has {count}, on hold until you give each a time. /queue opens them.\n{titles}")
     PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
     HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
-    HELD_TOO = Wording("📥 {title} is on hold too, and will not go out {planned}.\n{cause}", (RESCHEDULE,), "plain")
-    RESUMED = Wording("▶️ The pause is over, and publishing is on.")
-    MENDED = Wording("📝 {title} is fit to publish again. It stays on hold until you give it a time.", (RESCHEDULE,))
+    HELD_TOO = Wording("📥 {title} is on hold too, since publishing is paused.", (RESCHEDULE,), "plain")
+    RESUMED = Wording("▶️ The pause is over.", weight="plain")
+    MENDED = Wording("📝 {title} is fit to publish again. Give it a time.", (RESCHEDULE,))
     IN_DOUBT = Wording("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
-    UNPROVED = Wording("⚠️ {cause}\nSo I cannot prove {title} or any other post, and their schedules stand.")
-    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
-    TIME_BACK = Wording("🗓 {title} is fit to publish again, and has its time back: {planned}.", (HOLD,), "plain")
+    UNPROVED = Wording("⚠️ {cause}\nUntil that is mended, posts go out on time without a trial build.")
+    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”.", weight="plain")
+    TIME_BACK = Wording("🗓 {title} has its time back: {planned}.", (HOLD,), "plain")
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
-    AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try at its time.", (HOLD,))
-    PUBLISHED = Wording("✅ Published {title}{late}.\n{where}{rest}")
-    CORRECTED = Wording("✏️ Corrected {title}.\n{where}")
-    TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold, and can go out again.\n{where}", (RESCHEDULE,))
+    AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
+    PUBLISHED = Wording("✅ Published {title}{late}.{rest}")
+    CORRECTED = Wording("✏️ Corrected {title}.")
+    TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold.", (RESCHEDULE,))
     NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
     STILL_REVISING = Wording("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
     ANNOUNCEMENT = Wording("{text}", to_channel=True, quotes_text=True)
@@ -906,20 +906,15 @@ class Notice(Enum):
     PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
     VANISHED = Wording("🗑 {title} was deleted from the site, so it has left the queue.")
     RETRYING = Wording("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", (HOLD,))
-    UNKNOWN = Wording(
-        "🔁 I cannot tell yet whether {title} went out.\n{cause}\nI am retrying, and will say when I know."
-    )
-    FAILED = Wording(
-        "❌ {title} failed, and is not published.\n{cause}\nOnce that is mended, reschedule it.", (RESCHEDULE, HOLD)
-    )
+    UNKNOWN = Wording("🔁 I cannot tell yet whether {title} went out.\n{cause}\nI will say when I know.")
+    FAILED = Wording("❌ {title} failed, and is not published.\n{cause}", (RESCHEDULE, HOLD))
     EXPIRED = Wording("⌛ {title} has expired, and is not published. It was due {planned}.\n{cause}", (RESCHEDULE,))
     WAITING = Wording(
-        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is within its grace, so it goes out then.",
-        (NEXT_SLOT, GO_ANYWAY, HOLD),
+        "🚦 {title} has to wait. {full}.\nThere is room {window}, and it goes out then.", (NEXT_SLOT, GO_ANYWAY, HOLD)
     )
     STRANDED = Wording(
-        "🚦 {title} has to wait. {full}.\nThe next window is {window}. That is past its grace, so unless you choose "
-        "below it expires {grace_ends}.",
+        "🚦 {title} has to wait. {full}.\nThere is room {window}, past its grace. Unless you choose below, it expires "
+        "{grace_ends}.",
         (NEXT_SLOT, GO_ANYWAY, HOLD),
     )
     LIVE = Wording("🌐 {title} is live.\n{url}")
@@ -927,23 +922,16 @@ class Notice(Enum):
     NOT_CORRECTED = Wording("⚠️ {title} was corrected {span} ago, but {cause}.\n{url}\nCheck the site's build.")
     NOT_LIVE = Wording(
         "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
-        "Check the site's build, and the url in dvlaw.toml. Until it is seen to be live, no channel is told of it.",
+        "Check the site's build, and the url in dvlaw.toml. No channel is told until it is up.",
         (Button("🔁 look again", "look_again"),),
     )
     HOOK_FAILED = Wording("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
     JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
     COPY_FAILED = Wording("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
-    LOST = Wording(
-        "⚠️ {title} is no longer published: the site does not show {path}. It is on hold, and can go out again.",
-        (RESCHEDULE,),
-    )
-    QUEUE_LOST = Wording(
-        "⚠️ queue.db was empty or gone, so this is a new queue. Put a backup back, or add the articles again."
-    )
-    QUEUE_SWAPPED = Wording(
-        "⚠️ queue.db was replaced, and I am going on with it. Check /queue: what you did lately may be undone."
-    )
-    SITE_CHANGED = Wording("⚙️ The site has changed. Articles now go to {site}.")
+    LOST = Wording("⚠️ {title} is no longer published: the site does not show it. It is on hold.", (RESCHEDULE,))
+    QUEUE_LOST = Wording("⚠️ queue.db was empty or gone, so this is a new queue. Restore a backup, or add the articles.")
+    QUEUE_SWAPPED = Wording("⚠️ queue.db was replaced. Check /queue: what you did lately may be undone.")
+    SITE_CHANGED = Wording("⚙️ The site has changed, and articles now go to the new one. /status names it.")
     BAD_SETTINGS = Wording("⚠️ I am keeping the old settings.\n{cause}")
     NEEDS_RESTART = Wording("⚙️ A new token or api_url takes effect when DVLAW is restarted.")
     DEAF = Wording("⚠️ I cannot read your messages. {cause}\nScheduled articles still go out.")
@@ -961,6 +949,11 @@ class Event(NamedTuple):
     @property
     def text(self) -> str:
         return self.notice.value.text.format_map(defaultdict(str, self.details))  # an earlier release stored fewer
+
+    @property
+    def full_text(self) -> str:
+        """For the log and the command line, which also get a change's path and commit."""
+        return "\n".join(filter(None, [self.text, self.details.get("where")]))
 
 
 # == Processes =========================================================================================================
@@ -4407,13 +4400,12 @@ class Links:
 
     def check_complete(self, but: Collection[str] = ()) -> None:
         if lacking := [link for link in self.lacking if link not in but]:
-            first, *others = first_few([shorten(link, 100) for link in lacking], 8)
-            thing, to_send = ("image", "photos") if first.lower().endswith(IMAGES) else ("file", "files")
-            cause = f"the {thing} is neither beside the article nor in the site: {first}"
-            cause += f". Nor {'are' if others[1:] else 'is'} {', '.join(others)}" if others else ""
-            way_on = f"Reply with the {to_send}" if self.article.came_by == "upload" else "Put it in either place"
-            line = self.document.fault(self.lacking[lacking[0]], f"{cause}. {way_on}, or remove the link")
-            raise MissingImages(str(line), lacking)
+            names = ", ".join(first_few([shorten(link, 100) for link in lacking], 8))
+            thing, to_send = ("image", "photos") if lacking[0].lower().endswith(IMAGES) else ("file", "files")
+            if self.article.came_by == "upload":
+                raise MissingImages(f"Send me its {to_send}: {names}.", lacking)
+            cause = f"the {thing} is neither beside the article nor in the site: {names}. Add it, or remove the link"
+            raise MissingImages(str(self.document.fault(self.lacking[lacking[0]], cause)), lacking)
 
 
 # == Rewriting =========================================================================================================
@@ -4873,13 +4865,12 @@ def make_post(original: Document, it: Fitting) -> Post:
     check_address(path, page, site)
     text, said = redirected(text, article.former.address, address_of(path, page, site), site)
     check_public(text, original)
-    sections, set_here = new_sections(path, site), ("published", *site.config.required)
-    notes += [*said, *(f"{section} goes with it, or the site would not list it." for section in sections)]
+    sections, set_here, notes = new_sections(path, site), ("published", *site.config.required), notes + said
     if others := other_files(article):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
     usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
     if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
-        notes.append(f"The site's newest posts all have {', '.join(lacking)}, and this one does not.")
+        notes.append(f"Unlike the site's posts, it has no {', '.join(lacking)}.")
     return Post(
         path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
     )
@@ -6093,10 +6084,9 @@ NO_REPOSITORY = "There is no git repository at the site's address."
 BAD_CREDENTIALS = (
     "The site's repository refused the credentials. Check that git can push to it without asking anything."
 )
-ONLY_PULL_REQUESTS = (
-    "The site's repository rejected the push. A branch that only takes pull requests is not supported: "
-    "let DVLAW's key push to it, or set branch to one that deploys and takes pushes."
-)
+EXEMPT = "The host can exempt DVLAW's deploy key from the branch's protection."
+ONLY_PULL_REQUESTS = f"The push was rejected: a branch that only takes pull requests is not supported. {EXEMPT}"
+UNREACHABLE, REJECTED = "The site's repository cannot be reached.", "The site's repository rejected the push."
 HOST_TROUBLE = "The site's host is having trouble."
 THEIR_DAMAGE = "corruption on the remote side"
 GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the cause, its kind); the first match wins
@@ -6114,25 +6104,24 @@ GIT_FAULTS: tuple[tuple[str, str, FaultKind], ...] = (  # (what git says, the ca
     (r"API.{0,20}(unreachable|not accessible|unavailable)|(Service|temporarily) unavailable", HOST_TROUBLE, "passing"),
     (r"LFS: Server error|batch response:.*(Server error|Fatal error)|rate limit|HTTP 429", HOST_TROUBLE, "passing"),
     (r"through a (pull|merge) request|push (code )?to protected branch", ONLY_PULL_REQUESTS, "lasting"),
-    (r"hook declined|protected branch|rule violations", "The site's repository rejected the push.", "lasting"),
+    (r"protected branch|rule violations", f"{REJECTED} {EXEMPT}", "lasting"),
+    (r"hook declined", REJECTED, "lasting"),
     (r"Host key verification", "ssh does not trust the site's host. Connect to it once by hand.", "lasting"),
     (r"HTTP 413|exceeds .{0,40}limit", "The site's host refuses a push of this size.", "lasting"),
     (r"\barchived\b", "The site's repository is archived.", "lasting"),
     (r"Authentication failed|could not read (User|Pass)|HTTP 401", BAD_CREDENTIALS, "unknown"),
     (r"(Permission|Access) denied|denied to|(?-i:DENIED)|HTTP 403|read.only", BAD_CREDENTIALS, "lasting"),
-    (r"access to repository not granted|not allowed to (push|upload)|not authorized", BAD_CREDENTIALS, "lasting"),
+    (r"not granted|(write|push) access|not allowed to (push|upload)|not authorized", BAD_CREDENTIALS, "lasting"),
     (r"not appear to be a git|not a git repo|repository.* not found", NO_REPOSITORY, "passing"),
     (r"checked out branch", "The site's branch is checked out there. Set site to that folder's path.", "lasting"),
     (r"would be overwritten", "A file in the site's folder is in the way of the post. Move or commit it.", "lasting"),
     (r"failed to sign|signing failed|Couldn't load public key", "git could not sign the commit.", "lasting"),
     (r"unpacker error|failed to (update ref|lock)|unable to migrate", "The site could not store the push.", "passing"),
-    (r"remote rejected\]", "The site's repository rejected the push.", "unknown"),
-    (
-        r"unable to (access|connect|look up)|Could not (resolve|read from)",
-        "The site's repository cannot be reached.",
-        "passing",
-    ),
-    (r"Connection |hung up|disconnect|RPC failed|dial tcp", "The site's repository cannot be reached.", "passing"),
+    (r"remote rejected\]", REJECTED, "unknown"),
+    (r"HTTP 4(?!08)\d\d|(^|\n)(remote: )?(?-i:ERROR|FATAL)", "The site's host refused.", "unknown"),
+    (r"unable to (access|connect|look up)|Could not resolve|\A\s*fatal: Could not read from", UNREACHABLE, "passing"),
+    (r"Connection |hung up|disconnect|RPC failed|dial tcp|ssh: |kex_|time(d )?out|Broken pipe", UNREACHABLE, "passing"),
+    (r"Could not read from", "The site's host refused.", "unknown"),  # after words that are none of those above
     (
         r"\A(?![\s\S]*objects)[\s\S]*failed to push some refs",
         "The checkout's pre-push hook stopped the push.",
@@ -6685,7 +6674,10 @@ def is_article_file(file: Path) -> bool:
 
 def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
     """Hidden files and symlinks are left out."""
-    archive = zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # macOS does not say that its names are
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # macOS does not say that its names are
+    except UnicodeDecodeError:
+        archive = zipfile.ZipFile(io.BytesIO(data))  # and Windows writes the format's own cp437
     members = {}
     for member in archive.infolist():
         name = unicodedata.normalize("NFC", member.filename).replace("\\", "/")
@@ -6993,7 +6985,7 @@ class Config:
                 self.queue.set_fact(SITE_SETTING, now)
                 if before:
                     branch = f", on {self.settings.branch}" if self.settings.branch else ""
-                    self.queue.tell(Notice.SITE_CHANGED, site=self.settings.site_name + branch)
+                    self.queue.tell(Notice.SITE_CHANGED, where=self.settings.site_name + branch)
 
     def text(self) -> str:
         return self.file.read_text("utf-8") if self.file.exists() else ""
@@ -7004,7 +6996,7 @@ class Config:
             read_setting(key, value)
             load_settings(self.settings.home, required=any(self.queue.fact(SITE_SETTING)))
         except BadSettings as error:
-            raise Refused(str(error)) from None
+            raise Refused(str(error).replace(f"{self.settings.home}/", "")) from None
         text = self.file.read_bytes().decode() if self.file.exists() else ""
         text, start = text + "\n" * (text[-1:] not in ("", "\n")), int(text.startswith("\ufeff"))
         document = Document(text, "toml", read_toml(text, start, len(text)), start, len(text), len(text))
@@ -7029,7 +7021,7 @@ class Config:
         try:
             new = load_settings(old.home, required=old != Settings(old.home, token=os.getenv("DVLAW_TOKEN", "")))
         except BadSettings as error:
-            self.queue.tell(Notice.BAD_SETTINGS, cause=str(error))
+            self.queue.tell(Notice.BAD_SETTINGS, cause=str(error).replace(f"{old.home}/", ""))
             self.queue.set_fact(SETTINGS_FAULT, redact(str(error)))
             return
         if (new.token, new.api_url) != (old.token, old.api_url):
@@ -8147,7 +8139,7 @@ class LivePosts:
             if not article.is_live or self.watch.site is not site:
                 return
             if data is None:
-                self.queue.tell(Notice.LOST, self.lose(article, site, "It was deleted from the site."), path=path)
+                self.queue.tell(Notice.LOST, self.lose(article, site, "It was deleted from the site."), where=path)
                 return
             article = self.follow(article, data, site)
             text = self.queue.text(article.live.text_id)
@@ -8357,7 +8349,7 @@ class Intake:
         if by_hand and not article.dispute.cause:
             self.check(article, source)
         is_just_finished = old.stage != FINISHED and article.stage == FINISHED
-        if is_just_finished and not article.held_for and self.queue.cards(article):
+        if is_just_finished and not article.held_for and not self.queue.is_new(article):  # else its card will say so
             self.queue.tell(Notice.READY, article)
         return self.scheduler.review(article, quietly=bool(into))
 
@@ -9338,7 +9330,7 @@ class SiteFollower:
                 if path in survey.texts:
                     self.live.follow(article, survey.texts[path], site)
             elif path in site.files or path not in ours or article.claimed_at:
-                self.queue.tell(Notice.LOST, self.live.lose(article, site, "The site no longer shows it."), path=path)
+                self.queue.tell(Notice.LOST, self.live.lose(article, site, "The site no longer shows it."), where=path)
             else:  # by a later copy of this queue, which has said so
                 self.live.lose(article, site, "It was taken down.")
 
@@ -10065,9 +10057,11 @@ def state_line(article: Article, snapshot: Snapshot) -> str:
     planned = say_time(article.planned_publish_at or now, zone, now)
     if article.state == "scheduled" and article.retry_at:
         return f"🔁 Scheduled for {planned}; next try {say_time(article.retry_at, zone)}"
+    if article.held_from and article.has_time and article.held_from > now:
+        return f"📥 On hold until this is settled; then it goes out {say_time(article.held_from, zone)}"
     dated = time_in_file(article, snapshot)
     return {
-        "ready": f"📝 Ready; its file is dated {say_time(dated, zone)}" if dated else "📝 Ready, with no time yet",
+        "ready": f"📝 Ready; its file is dated {say_time(dated, zone)}" if dated else "📝 Ready",
         "held": f"📥 On hold; it was due {say_time(article.held_from, zone)}" if article.held_from else "📥 On hold",
         "scheduled": f"🗓 Scheduled for {planned}",
         "publishing": "🚀 Publishing now",
@@ -10092,8 +10086,9 @@ def schedule_caveats(snapshot: Snapshot, *articles: Article) -> list[str]:
 
 def proof_line(article: Article, snapshot: Snapshot) -> str:
     verdict, base = verdict_on(article, snapshot.settings), snapshot.site.config.base
-    if awaits_build(article, snapshot.settings):
-        return "🔨 It waits for its build, and nothing is pushed until that has been tried."
+    if awaits_build(article, snapshot.settings):  # which its author would notice only if it is due
+        is_due = article.state != "scheduled" or article.due_at < snapshot.now + ON_TIME
+        return "🔨 After its build." if is_due else ""
     if verdict and verdict.address and article.state in OPEN_STATES:
         return f"🔨 It builds, as {base}{unquote(verdict.address)}" if lasting_address(article) else "🔨 It builds."
     return "🔨 It could not be proved; /status says why." if verdict and verdict.obstacle else ""
@@ -10114,7 +10109,7 @@ def warning_lines(standing: Standing) -> list[str]:
         return []
     doubts = [] if isinstance(problem, Doubted) else first_few([it.cause for it in standing.doubts], 5)
     lines = [refusal_view(problem).text] if problem and article.held_for != "unfit" else []  # which is its reason
-    return lines + [f"⚠️ {note}" for note in (*doubts, *standing.notes)]
+    return [*lines, *(f"⚠️ {cause}" for cause in doubts), *standing.notes]
 
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
@@ -10133,10 +10128,11 @@ def card_buttons(standing: Standing) -> list[Sequence[Button]]:
 def card_view(standing: Standing) -> Screen:
     article, snapshot = standing.article, standing.snapshot
     images = f" · {count(len(article.images), 'image')}" if article.images else ""
+    words = shorten(article.summary, 80).split()
     lines = [
         shorten(article.title, 200),
         f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
-        article.summary,
+        " ".join(words[:6]) + "…" * bool(words[6:]),
         state_line(article, snapshot),
         article.reason,
         proof_line(article, snapshot),
@@ -10201,7 +10197,8 @@ def remarks_on(app: App, before: Timing | None, after: Article) -> str:
 
 # == Preview ===========================================================================================================
 
-TELEGRAM_MARKUP = re.compile(r"\$|(?<==)=(?![=\s]*$)|(?<=\|)\|")  # "$5", "==x==" and "||x||" mean more there
+TELEGRAM_MARKUP = re.compile(r"(?<!\\)\$|(?<==)=(?![=\s]*$)|(?<=\|)\|")  # "$5", "==x==" and "||x||" mean more there
+ESCAPES = re.compile(r"\{% (end)?raw %\}|(?<=\{[{%<])/\*|\*/(?=[>%}]\})")  # of `brace_edits`, which no reader sees
 MAX_PREVIEW, MAX_PREVIEW_IMAGES = 30_000, 20
 
 
@@ -10210,13 +10207,29 @@ def defused(text: str) -> str:
     return text.replace("<", "<\u200b").replace("tg:", "tg\u200b:")
 
 
+def reading_edits(document: Document) -> Iterator[Edit]:
+    """All that Telegram would show raw or refuse, such as a link that is no web address."""
+    prose, start, end = document.prose, document.body_start, document.body_start + MAX_PREVIEW
+    yield from (Edit(it.start(), it.start(), "\\") for it in TELEGRAM_MARKUP.finditer(prose, start, end))
+    yield from (Edit(it.start, it.end) for it in document.stretches if it.kind == "comment")
+    yield from (Edit(*it.span()) for it in ESCAPES.finditer(document.text, start, end))
+    yield from (Edit(*it.span(), "  \n") for it in re.compile(r"(?i)<br ?/?>\n?").finditer(prose, start, end))
+    local = {it[1].lower(): it for it in DEFINITION.finditer(prose, start) if not re.match("<?https?://", it[2])}
+    yield from (Edit(*it.span()) for it in local.values())
+    for link in LINKED_WORDS.finditer(prose, start, end):
+        target = prose[link.end(1) + 1 : link.end()]
+        is_local = (
+            (target[1:-1] or link[1]).lower() in local if target[0] == "[" else not re.match(r"\(<?https?://", target)
+        )
+        if is_local and prose[link.start() - 1] != "!":
+            yield from (Edit(link.start(), link.start(1)), Edit(link.end(1), link.end()))
+
+
 def render(title: str, post: Post, copies: Mapping[str, Path]) -> tuple[str, list[Path]]:
     """As Telegram's Markdown, and its images. `copies` has, by its name, each image that Telegram can show."""
     document, images = readable(post.text), list[Path]()
     text, end = document.text, document.body_start + MAX_PREVIEW
-    edits = [
-        Edit(it.start(), it.start(), "\\") for it in TELEGRAM_MARKUP.finditer(document.prose, document.body_start, end)
-    ]
+    edits = list(reading_edits(document))
     for mark in (mark for mark in document.marks if mark.file and mark.kind in ("link", "html") and mark.end < end):
         opening, closing = ("![", ")") if mark.kind == "link" else ("<img", ">")
         start, name = text.rfind(opening, document.body_start, mark.start), posixpath.basename(mark.file)
@@ -10322,7 +10335,8 @@ def arrivals_view(articles: Sequence[Article]) -> Screen:
 
 def crowd_view(events: Sequence[Event]) -> Screen:
     lines = first_few([shorten(one_line(event.text), 200) for event in events], 8)
-    what = "were not taken in" if all(event.notice is Notice.REFUSED for event in events) else "need you"
+    kinds = {event.notice for event in events}
+    what = "need you" if len(kinds) > 1 else "are ready" if Notice.READY in kinds else "were not taken in"
     return Screen("\n".join([f"📚 {count(len(events), 'file')} {what}:", *lines]), [[ALL_OF_THEM]], weight="arrival")
 
 
@@ -11036,9 +11050,8 @@ def show_status(app: App) -> Screen:
 def show_help(app: App) -> Screen:
     verbs = {name: it for name, it in VERBS.items() if it.purpose}
     return Screen(
-        "Send me a Markdown file, or a zip of one, and then the photos that it links.\n\n"
-        "Reply to its card with a time, like “tomorrow at nine”, “next slot” or “a day later”; with a new file or "
-        "photo; or with any of these, one to a line. “#3 …” works without a reply.\n"
+        "Send me a Markdown file or a zip, and then its photos. Reply to its card, or start with its number (“#3”), "
+        "and give a time (“tomorrow at nine”, “next slot”), a new file, or:\n"
         + "".join(f"• {name}: {it.purpose}\n" for name, it in verbs.items() if it.of_article and name != "schedule")
         + "".join(f"\n/{name}: {it.purpose}" for name, it in verbs.items() if not it.of_article)
     )
@@ -11046,7 +11059,7 @@ def show_help(app: App) -> Screen:
 
 @slash("start", "", takes_words=True, only_shows=True)
 def welcome(app: App, pairing_code: str) -> Screen:
-    return Screen(f"👋 This chat is paired. {show_help(app).text}")
+    return Screen("👋 This chat is paired. Send me a Markdown file, and reply to its card with a time. /help has more.")
 
 
 # == Albums ============================================================================================================
@@ -11165,11 +11178,8 @@ def give_pictures(app: App, album: Album) -> Screen:
     if chosen:
         lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
     if spare:
-        lines.append(
-            f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. For an image within the text, put a "
-            "line like ![](photo.jpg) there, and send the text and the photo again. To replace one, send a file of its "
-            "name."
-        )
+        way_on = "Put ![](photo.jpg) in the text, or to replace one, send a file of its name."
+        lines.append(f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}")
         buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id)))
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
@@ -11490,33 +11500,38 @@ class Conversation:
         return screen
 
     def on_caption(self, said: OwnerMessage, article: Article) -> Screen:
-        """The file is kept, whatever comes of this. If it lacks only photos or an answer, it is promised the time."""
-        lines = read_lines(self.app, said.text, article.id)
+        """The file is kept, whatever comes of this. For a new article, the one answer is its card."""
+        lines, is_new = read_lines(self.app, said.text, article.id), not self.queue.cards(article)
         try:
             with self.queue.attempt():
-                return self.carry_out(lines, said.heard).screen
+                screen, changed, _ = self.carry_out(lines, said.heard)
+                return card_view(self.scheduler.standing(changed)) if changed and is_new else screen
         except Refused as refusal:
             self.app.watch.look_first(refusal)
-            cause = f"I have {article.quoted}, but its caption gave it no time. {refusal}"
-            if (
-                isinstance(refusal, MissingImages | Question)
-                and article.state in ("ready", "held")
-                and lines[-1].verb == "schedule"
-            ):
-                article = (lines[1:] and self.carry_out(lines[:-1], said.heard).article) or article
-                if (at := self.scheduler.time_asked(article, lines[-1].words)) > utc_now() + ON_TIME:
-                    article = article if article.state == "held" else self.queue.move(article, "hold")
-                    promise = {
-                        "held_for": "question",
-                        "held_from": at,
-                        "approved_id": article.approved_id or article.text_id,
-                    }
-                    article, when = (
-                        self.queue.update(article, reason="", **promise),
-                        say_time(at, self.app.config.settings.timezone),
-                    )
-                    cause = f"{article.quoted} will be scheduled for {when}, once this is settled. {refusal}"
-            return refusal_view(Refused(cause, *refusal.choices), article)
+            if isinstance(refusal, MissingImages | Question) and self.promise(lines, said.heard, article):
+                standing = self.scheduler.standing(self.queue.get(article.id))
+                screen = (
+                    card_view(standing) if is_new else outcome_view(standing.article, standing.snapshot, str(refusal))
+                )
+                return screen._replace(rows=screen.rows or refusal_view(refusal).rows, weight="news")
+            refusal.args = (f"Its caption gave it no time. {refusal}",)
+            standing = self.scheduler.standing(self.queue.get(article.id))
+            return (refused_card(standing, refusal) if is_new else refusal_view(refusal, article))._replace(
+                weight="news"
+            )
+
+    def promise(self, lines: Sequence[Line], heard: StoredMessage, article: Article) -> bool:
+        """Have it get the caption's time once it has its photos or its answer. False if that cannot be."""
+        if article.state not in ("ready", "held") or lines[-1].verb != "schedule":
+            return False
+        with suppress(Refused), self.queue.attempt():
+            article = (lines[1:] and self.carry_out(lines[:-1], heard).article) or article
+            if (at := self.scheduler.time_asked(article, lines[-1].words)) > utc_now() + ON_TIME:
+                article = article if article.state == "held" else self.queue.move(article, "hold")
+                approved_id = article.approved_id or article.text_id
+                self.queue.update(article, reason="", held_for="question", held_from=at, approved_id=approved_id)
+                return True
+        return False
 
     # Taps
 
@@ -11714,24 +11729,24 @@ class Telegram:
         keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(button, row)) for row in screen.rows])
         options: dict[str, Any] = {"entities": self.entities(text, screen.countdown), "chat_id": chat, "text": text}
         options["link_preview_options"] = LinkPreviewOptions(url=screen.link or None, is_disabled=not screen.link)
+        ringing: dict[str, Any] = {"disable_notification": not rings}
         with telegram_errors():
-            if screen.markdown and (message_id := await self.send_rendered(chat, screen, keyboard)):
+            if screen.markdown and (
+                message_id := await self.send_rendered(chat, screen, reply_markup=keyboard, **ringing)
+            ):
                 return message_id
             if screen.file:
                 file = BufferedInputFile(screen.file[1], screen.file[0])
-                return (
-                    await self.bot.send_document(
-                        chat, file, caption=text, disable_notification=True, request_timeout=60
-                    )
-                ).message_id
+                sent = await self.bot.send_document(chat, file, caption=text, request_timeout=60, **ringing)
+                return sent.message_id
             if replaces:
                 await self.bot.edit_message_text(message_id=replaces, reply_markup=keyboard, **options)
                 return replaces
             markup = keyboard if screen.rows else None
-            sent = await self.bot.send_message(reply_markup=markup, disable_notification=not rings, **options)
+            sent = await self.bot.send_message(reply_markup=markup, **ringing, **options)
             return sent.message_id
 
-    async def send_rendered(self, chat: int | str, screen: Screen, keyboard: types.InlineKeyboardMarkup) -> int:
+    async def send_rendered(self, chat: int | str, screen: Screen, **options: Any) -> int:
         """0 if Telegram refuses it, or an older server does not know how."""
         from aiogram.exceptions import TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound
         from aiogram.types import FSInputFile, InputMediaPhoto, InputRichMessage, InputRichMessageMedia
@@ -11740,11 +11755,7 @@ class Telegram:
         media = [InputRichMessageMedia(id=f"p{number}", media=photo) for number, photo in enumerate(photos)]
         message = InputRichMessage(markdown=redact(screen.markdown), media=media or None)
         try:
-            return (
-                await self.bot.send_rich_message(
-                    chat, message, reply_markup=keyboard, disable_notification=True, request_timeout=120
-                )
-            ).message_id
+            return (await self.bot.send_rich_message(chat, message, request_timeout=120, **options)).message_id
         except (TelegramBadRequest, TelegramEntityTooLarge, TelegramNotFound) as error:
             log.info("Telegram refused a preview: %s", error.message)
             return 0
@@ -11948,6 +11959,7 @@ class Outbox:
         if event.notice is Notice.RESUMED:
             with self.queue.transaction():
                 screen = offering_slots(self.app, event.text)
+            weight = "news" if screen.text != event.text else weight  # only if something waits for a time
         if event.notice in (
             Notice.HELD,
             Notice.IN_THE_WAY,
@@ -12435,7 +12447,7 @@ class Daemon:
                 if not self.telegram:
                     self.queue.mark_sent(*events)
         for event in events:
-            log.info(one_line(event.text.partition("\n")[0] if event.notice.value.quotes_text else event.text))
+            log.info(one_line(event.text.partition("\n")[0] if event.notice.value.quotes_text else event.full_text))
         return LONGEST_NAP
 
 
@@ -12675,11 +12687,11 @@ def json_of_report(report: Report, app: App, args: argparse.Namespace) -> dict[s
     )
     about_file = {} if file is None else {"file": file}
     fields = json_of(app.scheduler.standing(app.queue.get(article_id))) if article_id else {}
-    return about_file | {"error": str(refusal) if refusal else None, "choices": choices} | fields
+    return about_file | {"error": redact(str(refusal)) if refusal else None, "choices": choices} | fields
 
 
 def print_json(value: object) -> None:
-    print(redact(json.dumps(value, default=datetime.isoformat)))
+    print(json.dumps(value, default=datetime.isoformat))
 
 
 async def run_and_report(command: Command, app: App, args: argparse.Namespace) -> bool:
@@ -12808,7 +12820,7 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
         for event in app.queue.events_after(told):
             told = event.id
             if event.article_id in ids and event.notice in GOOD_NEWS:
-                say(event.article_id, event.text)
+                say(event.article_id, event.full_text)
             elif event.article_id in ids and event.notice not in (*BAD_ENDINGS, Notice.ANNOUNCEMENT):
                 warn(event.text)
 
@@ -13105,7 +13117,7 @@ async def command_status(app: App, args: argparse.Namespace) -> list[Report]:
         )
     troubles = [check for check in checks if not check.ok]
     if args.json:
-        print_json({"ok": not troubles, "checks": [check._asdict() for check in checks]})
+        print_json({"ok": not troubles, "checks": [it._replace(text=redact(it.text))._asdict() for it in checks]})
     else:
         print(redact(checks_text(checks)))
     return (

@@ -351,6 +351,12 @@ def accept(world, label):
     return world.tap(message, label)
 
 
+def logged(world):
+    """The daemon's log, with its notices."""
+    world.run(world.parts.log_notices())
+    return world.log.read_text("utf-8")
+
+
 def keep_sweeping(world, seconds, every=5):
     """In steps too short to be taken for a suspend."""
     for _ in range(seconds // every):
@@ -804,7 +810,9 @@ def test_each_sample_gives_what_is_expected(world, way):
             said = world.upload(name, data).text
         if "refused" in expected:
             is_kept = way == "upload" and "image" in name  # its photos may follow
-            assert REFUSALS[name[:2]] in said and len(world.rows()) == before + is_kept
+            assert ("Send me its photos" if is_kept else REFUSALS[name[:2]]) in said and len(
+                world.rows()
+            ) == before + is_kept
         else:
             assert [row.title for row in world.rows()[before:]] == [expected["title"]]
             assert "tag" not in said.replace(name, "").lower() or name.startswith("09")  # this site runs none
@@ -1892,6 +1900,12 @@ def test_a_damaged_archive_is_refused_however_it_is_packed(world, way, packing):
     assert world.rows() == []
 
 
+def test_a_zip_with_a_cp437_name_is_read(world):
+    data = zipped({"rain.md": rain("![](café.png)"), "cafX.png": PNG}).replace(b"cafX", "café".encode("cp437"))
+    world.upload("rain.zip", data)
+    assert images_that_go_out(world) == {"café.png": PNG}
+
+
 # == Drafts in the site ================================================================================================
 
 
@@ -1930,7 +1944,7 @@ def test_a_draft_is_published_where_it_stands_from_the_latest_text(world):
         ({"posts/gate.md": article_text("Gate")}, "published", "in the site itself"),
         ({"posts/gate.md": None}, "dropped", "deleted from the site"),
         ({"posts/gate.md": "---\ntitle: a: b\ndraft: true\n---\n"}, "held", "Line 2"),
-        ({"posts/gate.md": None, "posts/moved.md": draft("Gate")}, "published", "posts/moved.md"),
+        ({"posts/gate.md": None, "posts/moved.md": draft("Gate")}, "published", "Published"),
     ],
 )
 def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state, notice):
@@ -1940,7 +1954,7 @@ def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state
     world.remote.push(change)
     world.sweep()
     assert [row.state for row in world.rows()] == [state] and len(world.notices()) == len(world.notices(notice)) == 1
-    assert world.remote.published() == ["posts/moved.md"] * ("moved" in notice)
+    assert world.remote.published() == ["posts/moved.md"] * ("moved" in state)
 
 
 def test_a_rewritten_draft_is_still_the_one_article(world):
@@ -1961,7 +1975,7 @@ def test_a_wrong_branch_for_a_while_costs_a_draft_nothing(world):
         world.restart(branch=branch)
         world.rehearse()
     world.later(hours=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and world.notices("site has changed", "on pages")
+    assert world.remote.published() == ["posts/gate.md"] and world.notices("site has changed")
 
 
 def test_adding_a_draft_from_the_checkout(world, remote):
@@ -3057,7 +3071,7 @@ def test_three_overdue_articles_at_one_a_day(world):
     world.at("2026-06-17T12:00Z").sweep()
     world.later(hours=1).sweep()
     assert list(map(world.state, ids)) == ["expired", "published", "scheduled"]
-    (notice,) = world.notices("“C” has to wait", "1 a day", "Thu 18 Jun 2026, 11:00", "within its grace")
+    (notice,) = world.notices("“C” has to wait", "1 a day", "Thu 18 Jun 2026, 11:00", "goes out then")
     assert list(notice.buttons) == ["🪟 next slot", "⚡ go anyway", "📥 hold"]
     world.at("2026-06-18T11:00Z").sweep()
     assert world.remote.published() == ["posts/b.md", "posts/c.md"]
@@ -4599,10 +4613,10 @@ def test_same_time_is_a_question_for_an_article_with_no_time(world):
 @pytest.mark.parametrize(("date", "planned"), [("2026-07-01", "09:00"), ("2026-07-01T18:30:00+02:00", "16:30")])
 def test_the_card_offers_a_date_in_the_file_that_is_still_ahead(world, date, planned):
     card = world.card(world.add("rain", rain(more=f"date: {date}\n")))
-    assert "no time yet" not in card.text and world.scheduled() == []
+    assert "1 Jul 2026" in card.text and world.scheduled() == []
     world.tap(card, "1 Jul")
     assert world.planned(1) == f"2026-07-01 {planned}"
-    assert "no time yet" in world.card(world.add("old", article_text("Old", more="date: 2026-01-01\n"))).text
+    assert "dated" not in world.card(world.add("old", article_text("Old", more="date: 2026-01-01\n"))).text
 
 
 @pytest.mark.parametrize("change", [("fill",), ("shift", "2 days later"), ("hold", 2), ("schedule", 5, "friday")])
@@ -5102,7 +5116,7 @@ def test_an_old_offer_adds_no_other_photo(world):
 
 def test_a_captions_time_waits_for_the_photos(world):
     world.upload("rain.md", rain("![](a.jpg) ![](b.jpg)"), caption="tomorrow 9am")
-    assert world.notices("will be scheduled for Tue 16 Jun") and world.scheduled() == []
+    assert "then it goes out Tue 16 Jun" in world.card(1).text and world.scheduled() == []
     world.chat.album([jpeg("a"), jpeg("b")])
     assert "Scheduled for Tue 16 Jun" in world.read_chat().text and world.planned(1) == "2026-06-16 09:00"
 
@@ -5462,6 +5476,13 @@ def test_the_preview_is_rendered_with_its_images_and_offers_the_file(world):
     assert file == world.remote.read_bytes(world.row(1).path)
 
 
+def test_the_preview_renders_what_only_the_site_would_understand(world):
+    links = '[one](/posts/one/), [two]({{< relref "two.md" >}}), [three][3], [web](https://example.com/)'
+    world.add("rain", rain(f"See {links}.<br>It cost \\$5 or $6.\n\n<!--more-->\n\n[3]: ../three/"))
+    shown = world.tap(world.card(1), "👁").rich
+    assert shown == "# Rain\n\nSee one, two, three, [web](https://example.com/).  \nIt cost \\$5 or \\$6."
+
+
 @pytest.mark.parametrize("error", [ApiError(400, "Bad Request: RICH_MESSAGE_INVALID"), ApiError(404, "Not Found")])
 def test_a_preview_that_telegram_refuses_comes_as_the_file(world, error):
     card, asked = world.card(world.add("rain", rain())), []
@@ -5602,6 +5623,39 @@ def test_an_arrival_within_a_minute_of_the_last_is_silent(world):
     for number, (seconds, rings) in enumerate([(0, 1), (50, 1), (50, 1), (61, 2)]):
         world.later(seconds=seconds).add(f"walk-{number}")
         assert len(rung(world)) == rings
+
+
+def test_twelve_drafts_that_are_finished_later_ring_once(world):
+    files = [world.source(f"n{number}") for number in range(12)]
+    world.cli("add", *files, "--stage", "draft"), world.deliver()
+    assert rung(world) == []
+    world.cli("add", *files, "--stage", "voice_fixed"), world.deliver()
+    assert ["12 files are ready" in it.text for it in rung(world)] == [True]
+
+
+@pytest.mark.parametrize("caption", [None, "tomorrow 10am"])
+def test_an_upload_that_lacks_its_photos_rings_once_and_asks_for_them(world, caption):
+    world.upload("rain.md", rain("![](a.jpg) ![](b.jpg)"), caption=caption)
+    (card,) = world.chat.messages
+    assert rung(world) == [card] and "Send me its photos: a.jpg, b.jpg" in card.text and "beside" not in card.text
+
+
+@pytest.mark.parametrize("caption", ["tomorrow 10am", "31 february"])
+def test_an_upload_with_a_time_gets_one_message(world, caption):
+    world.upload("rain.md", rain(), caption=caption)
+    (card,) = world.chat.messages
+    assert card is world.card(1) and ("Scheduled" in card.text) == (world.scheduled() == [1]) != ("31" in caption)
+
+
+@pytest.mark.parametrize("way", ["caption", "reply"])
+def test_a_plain_post_takes_at_most_45_words_and_two_rings(proving, way):
+    world, text = proving, essay(LONG_READ, "Mending the gate")
+    card = world.upload("gate.md", text, caption="tomorrow 10am" if way == "caption" else None)
+    read = [card.text, world.say("tomorrow 10am", card).text if way == "reply" else ""]
+    world.prove(), world.at("2026-06-16T10:00Z").sweep()
+    read.append((notice := world.chat.messages[-1]).text)
+    assert "Published" in notice.text and len(" ".join(read).split()) <= 45 and len(rung(world)) <= 2
+    assert not any(it in notice.text for it in (str(world.folder), tip(world.remote)[:7], "posts/"))
 
 
 def test_an_unfinished_article_does_not_use_up_the_ring(world):
@@ -5797,7 +5851,7 @@ def test_a_scheduled_post_is_built_dated_now_and_its_card_gives_its_address(prov
     card = proving.card(article := proving.add("gate", article_text("Gate", more="draft: true\n")))
     proving.prove()
     assert builds_run(proving) == []
-    assert "build" in proving.say("friday", card).text and "build" in card.text and not is_proved(proving, article)
+    assert "build" not in proving.say("friday", card).text and not is_proved(proving, article)
     proving.prove()
     (run,) = builds_run(proving)
     values = front_matter(run["posts"]["gate"])
@@ -6297,7 +6351,9 @@ def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
     shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
     assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
     assert re.search(r"(?m)^DVLAW-Id: [0-9a-f]{32}$", shown)
-    assert world.notices("Published", "posts/gate.md", world.row(article).commit[:7], "main")
+    assert world.notices("Published") and f"posts/gate.md, commit {world.row(article).commit[:7]} on main" in logged(
+        world
+    )
 
 
 @pytest.mark.parametrize("branch", ["main", "master", "trunk"])
@@ -6392,7 +6448,7 @@ def test_the_checkouts_identity_and_signing_are_used(world):
     publish(world, "gate")
     commit = git(world.remote.path, "cat-file", "commit", "main")
     assert "Gate" in commit and "committer Author <author@example.com>" in commit and "SSH SIGNATURE" in commit
-    assert world.notices("Published", f"on main in {world.remote.path}")
+    assert f"on main in {world.remote.path}" in logged(world)
 
 
 def test_the_sites_attributes_apply(world):
@@ -6777,6 +6833,10 @@ LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
         "ssh",
         "remote: \nremote: ========\nremote: \nremote: You are not allowed to push code to this project.\nremote: \n",
     ),
+    "does not have write access": (
+        "ssh",
+        "remote: ERROR: This deploy key does not have write access to this project.\n",
+    ),
     "DENIED by fallthru": ("ssh", "FATAL: W any site author DENIED by fallthru\n(or you mis-spelled the reponame)\n"),
     "was archived": ("ssh", "ERROR: This repository was archived so it is read-only.\n"),
     "protected branches": ("pre-receive", "GitLab: You are not allowed to push code to protected branches.\n"),
@@ -6804,6 +6864,13 @@ PASSING_LINES = {  # the same, and the reason of a rejection
 def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch, quoted):
     host_says(world, monkeypatch, *LASTING_LINES[quoted])
     assert_fails_at_once(world, quoted)
+
+
+@pytest.mark.parametrize("line", ["Your account is suspended.", "remote: ERROR: Blocked.\nConnection to host closed."])
+def test_a_rejection_that_is_not_known_is_never_called_an_outage(world, monkeypatch, line):
+    host_says(world, monkeypatch, "ssh", f"{line}\n")
+    publish(world, "gate"), keep_sweeping(world, 60)
+    assert world.state(1) == "failed" and world.notices("failed", line[-8:]) and not world.notices("cannot be reached")
 
 
 @pytest.mark.parametrize("quoted", PASSING_LINES)
@@ -6848,7 +6915,7 @@ def test_the_notice_says_that_pull_requests_are_not_supported(world, said, unsup
     for _ in range(6):  # an unknown rejection is tried a few more times
         world.later(minutes=10).sweep()
     assert world.state(article) == "failed" and world.notices("“Gate” failed", said.splitlines()[-1])
-    assert len(world.notices("“Gate” failed", "pull request", "not supported")) == unsupported
+    assert len(world.notices("“Gate” failed", "pull request", "not supported", "exempt")) == unsupported
 
 
 def test_the_docs_show_a_pipeline_a_deploy_key_two_homes_and_the_limit_on_pull_requests():
@@ -8022,7 +8089,7 @@ def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypa
     else:
         path = f"posts/2026-06-{16 if back == 'after midnight' and not landed else 15}-gate.md"
         assert (world.state(article), world.remote.published(), world.rows()[0].path) == ("published", [path], path)
-        assert len(world.notices()) == len(world.notices("Published", path)) == 1
+        assert len(world.notices()) == len(world.notices("Published")) == 1
 
 
 def test_sigterm_lets_a_push_finish(home, chat, remote):
@@ -8480,7 +8547,7 @@ def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
     world.configure(site=None)
     world.later(hours=1).sweep()
     assert (world.path / "site/posts/gate.md").exists() and world.remote.published() == []
-    assert len(world.notices("site has changed", str(world.path / "site"))) == 1
+    assert len(world.notices("site has changed")) == 1 and str(world.path / "site") in logged(world)
 
 
 @pytest.mark.parametrize("edit", ["capacity = ", "", "# all gone\n", None])
@@ -8845,6 +8912,11 @@ def test_show_refuses_in_json_too(world):
     assert "no article 99" in json.loads(world.cli("show", 99, "--json", code=1).stdout)["error"]
 
 
+def test_json_has_a_text_with_an_address_and_an_e_mail_address_as_it_is(world):
+    body = "See https://example.com\nme@example.com"
+    assert body_of(as_json(world, "show", world.add("rain", rain(body)))["text"]) == body
+
+
 # == A home that 1.0.0 made ============================================================================================
 
 
@@ -8912,7 +8984,7 @@ def test_a_format_1_home_sends_its_unsent_notices_once_and_nothing_old(old_home)
         old_home.read_chat()
         old_home.restart()
     album, failed, publishing, retrying = (message.text for message in old_home.chat.messages[before:])
-    assert "Published “Album”" in album and "content/posts/album/index.md" in album
+    assert "Published “Album”" in album
     assert "“Failed” failed" in failed and "not today" in failed
     assert "“Publishing”" in publishing and "cannot tell yet" in publishing
     assert "“Retrying”" in retrying and "retrying" in retrying
@@ -9031,7 +9103,7 @@ def test_the_publisher_in_the_docs_publishes_once(edited):
     article = edited.add("gate", "![](a.png)", at="tomorrow")
     before_the_publish = edited.back_up()
     edited.at("2026-06-16T09:00Z").sweep()
-    assert (folder / "posts/a.png").read_bytes() == PNG and edited.notices(f"posts/gate.md in {folder}")
+    assert (folder / "posts/a.png").read_bytes() == PNG and f"posts/gate.md in {folder}" in logged(edited)
     edited.restore(before_the_publish)
     edited.sweep()
     assert edited.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()

@@ -471,6 +471,10 @@ class FakeTelegram:
                 raise bad_request("RICH_MESSAGE_PHOTO_NO_MEDIA_FOUND")
             if not uploaded and not link.startswith(("http://", "https://")):  # a URL is taken on trust, not fetched
                 raise bad_request("RICH_MESSAGE_PHOTO_URL_INVALID")
+        if re.search(
+            r"(?<!\\)\]\((?!<?(https?|tg)://)|(?m:^\[[^^\]][^\]]*\]: *+(?!<?https?://))", "\n".join(parsed.blocks)
+        ):
+            raise bad_request("RICH_MESSAGE_URL_INVALID")
         return self.post(fields, "", rich=markdown, media=media, rich_buttons=parsed.buttons)
 
     def api_sendDocument(self, fields: Json) -> Json:

@@ -596,6 +596,11 @@ class Parts:
         while self.daemon.outbox and await self.daemon.outbox.step() == 0:
             pass
 
+    async def log_notices(self) -> None:
+        dvlaw.log.setLevel(logging.INFO)
+        await self.daemon.log_notices()
+        dvlaw.log.setLevel(logging.NOTSET)
+
     def tidy_images(self) -> None:
         dvlaw.tidy_images(self.app.config.settings.home, self.app.queue.images_in_use(dvlaw.utc_now()))
 

@@ -37,7 +37,7 @@ TELEGRAM_FAULTS = (
 
 PUBLISH, CORRECT, TAKE_DOWN = "Published", "Corrected", "Taken down"  # as each one's notice begins
 CHANGES = {"A": PUBLISH, "M": CORRECT, "D": TAKE_DOWN}  # by what the commit does to the post's file
-NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “.*\n(posts/[\w-]+\.md),")  # 🗑 Taken down: “A”…
+NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “(Post-\d+)”")  # 🗑 Taken down: “Post-1”…
 CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
 MENDED = "This is the mended text."
 PATIENCE_SECONDS = 5  # before asking again, since a kill can take an answer with it; it doubles each time
@@ -73,7 +73,8 @@ class Author:
         self.tapped: set[tuple[int, str]] = set()
 
     def notices(self) -> list[tuple[Change, Sent]]:
-        return [(Change(*found.groups()), it) for it in self.chat.messages if (found := NOTICE.match(it.text))]
+        matches = ((NOTICE.match(it.text), it) for it in self.chat.messages)
+        return [(Change(found[1], f"posts/{found[2].lower()}.md"), it) for found, it in matches if found]
 
     def act(self) -> bool:
         """Take every step that is possible now. True once each change has had its notice."""
