@@ -4203,13 +4203,8 @@ class Links:
     """Works out what each of a post's links to a file becomes, and which files go with it."""
 
     def __init__(self, it: Fitting) -> None:
-        self.article, self.document, self.site, self.style, self.path = (
-            it.article,
-            it.document,
-            it.site,
-            it.style,
-            it.path,
-        )
+        self.article, self.document, self.site, self.style = it.article, it.document, it.site, it.style
+        self.path = it.path
         self.folder, own = posixpath.dirname(it.path), own_folder(it.path)
         names = {"folder": self.folder, "post": own, "name": posixpath.basename(own), "slug": it.article.slug}
         self.fill: Callable[[str], str] = lambda template: fill_in(template, it.day, **names)
@@ -4984,10 +4979,8 @@ def moved(post: Post, slug: str, it: Correcting) -> Post:
     article, site, page = it.article, it.site, it.site.pages[it.article.path]
     if article.live.linked_by:
         raise Refused(LINKS_TO_IT.format(article.live.linked_by))
-    head, tail = (
-        posixpath.dirname(own_folder(post.path)),
-        post.path.removeprefix(posixpath.dirname(own_folder(post.path))),
-    )
+    head = posixpath.dirname(own_folder(post.path))
+    tail = post.path.removeprefix(posixpath.dirname(own_folder(post.path)))
     is_shared = any(other != post.path and own_folder(other) == own_folder(post.path) for other in site.pages)
     path = post.path if is_shared else head + re.sub(rf"{re.escape(page.place.name)}(?=/|\.[\w.-]+$)", slug, tail)
     if path != post.path:
@@ -5548,10 +5541,8 @@ class Queue:
     def check(self) -> int:
         """Raises QueueTrouble unless the file is still this queue. Returns how many commits it has had."""
         header = os.pread(self.bytes.fileno(), 28, 0)
-        commits, is_same_file = (
-            int.from_bytes(header[24:]),
-            stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino,
-        )
+        commits = int.from_bytes(header[24:])
+        is_same_file = stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino
         if not is_same_file or not header.startswith(b"SQLite format 3") or commits < self.commits:
             raise QueueTrouble("queue.db has been replaced or damaged.")
         if commits > self.commits:
@@ -7600,10 +7591,8 @@ def find_standing(
         problem = Question(f"{article.dispute.cause}\nWhich do you want to keep?", *choices)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
-    path, doubts = (
-        post.path if post else expected_path(article, snapshot, at),
-        open_doubts(article, post, snapshot.settings) if post else [],
-    )
+    path = post.path if post else expected_path(article, snapshot, at)
+    doubts = open_doubts(article, post, snapshot.settings) if post else []
     standing = Standing(article, snapshot, path, post, problem, notes, doubts)
     return standing._replace(problem=standing.ask_doubts()) if doubts and article.has_time and not problem else standing
 
@@ -8082,12 +8071,8 @@ class LivePosts:
     """The site is the truth for a post that is out. This keeps what it was last seen to be, and the edits to it."""
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self.config, self.queue, self.watch, self.scheduler = (
-            scheduler.config,
-            scheduler.queue,
-            scheduler.watch,
-            scheduler,
-        )
+        self.config, self.queue, self.watch = scheduler.config, scheduler.queue, scheduler.watch
+        self.scheduler = scheduler
 
     # Following the site
 
@@ -8228,10 +8213,8 @@ class LivePosts:
 
     def offering(self, article: Article, revisions: Sequence[Revision], awaits_photos: bool = True) -> Article:
         """Whatever would refuse the correction is said now. One that changes nothing is no longer on offer."""
-        had_offer, article = (
-            article.revisions,
-            self.queue.update(article, revisions=list(revisions), version=new_version()),
-        )
+        had_offer = article.revisions
+        article = self.queue.update(article, revisions=list(revisions), version=new_version())
         standing, live = self.scheduler.standing(article), self.queue.text(article.live.text_id or article.text_id)
         post, problem = standing.post, standing.problem
         if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
@@ -8252,13 +8235,8 @@ class Intake:
     """Stores what arrives, by any of the four ways in."""
 
     def __init__(self, scheduler: Scheduler, live: LivePosts) -> None:
-        self.config, self.queue, self.watch, self.scheduler, self.live = (
-            scheduler.config,
-            scheduler.queue,
-            scheduler.watch,
-            scheduler,
-            live,
-        )
+        self.config, self.queue, self.watch = scheduler.config, scheduler.queue, scheduler.watch
+        self.scheduler, self.live = scheduler, live
         self.disk = Disk()
 
     # Getting ready, which may take time
@@ -8388,11 +8366,9 @@ class Intake:
 
     def edit(self, article: Article, source: Source, is_sure: bool) -> Article:
         """Merge the change that the source brings. One that is disputed is replaced by the next of its origin."""
-        origin, was_disputed, add = (
-            origin_of(article, source),
-            article.dispute.cause,
-            partial(self.queue.add_text, article),
-        )
+        origin = origin_of(article, source)
+        was_disputed = article.dispute.cause
+        add = partial(self.queue.add_text, article)
         if origin != article.dispute.origin and (not is_sure or origin == "chat"):
             check_undisputed(article)
         present = self.queue.text(article.text_id)
@@ -8814,13 +8790,8 @@ class Prover:
     """Has each scheduled text built, the one that is due soonest first."""
 
     def __init__(self, scheduler: Scheduler, live: LivePosts) -> None:
-        self.config, self.queue, self.watch, self.scheduler, self.live = (
-            scheduler.config,
-            scheduler.queue,
-            scheduler.watch,
-            scheduler,
-            live,
-        )
+        self.config, self.queue, self.watch = scheduler.config, scheduler.queue, scheduler.watch
+        self.scheduler, self.live = scheduler, live
 
     def wanted(self) -> list[Article]:
         """In order. What had no verdict at all comes before what a change in the site may have mended."""
@@ -8893,10 +8864,8 @@ class Prover:
             return Proof(obstacle=f"The site cannot be built: {self.watch.health.fault}")
         now = utc_now()
         try:
-            post, doubts = (
-                self.scheduler.preview(article, now),
-                self.scheduler.preview(article, time_for(article, now)).doubts,
-            )
+            post = self.scheduler.preview(article, now)
+            doubts = self.scheduler.preview(article, time_for(article, now)).doubts
         except Refused:  # preflight tells of this, if it also holds for the article's own day
             return Proof()
         workshop.earlier = [] if article.is_live else list(self.earlier(article, now))
@@ -9185,10 +9154,8 @@ async def check_live(job: Job) -> None:
 @follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
 async def announce(job: Job) -> None:
     """The outbox sends it, at most once."""
-    article, summary = (
-        job.article,
-        summary_of(readable(job.queue.text(job.article.live.text_id or job.article.text_id).data)),
-    )
+    article = job.article
+    summary = summary_of(readable(job.queue.text(job.article.live.text_id or job.article.text_id).data))
     with job.queue.transaction():
         if not (article := job.queue.get(article.id)).is_announced:
             job.queue.update(article, is_announced=True)
@@ -9205,13 +9172,8 @@ class SiteFollower:
     """Has the queue follow what a look has found: our own posts, drafts, and what the author has done by hand."""
 
     def __init__(self, scheduler: Scheduler, intake: Intake) -> None:
-        self.config, self.queue, self.watch, self.intake, self.live = (
-            scheduler.config,
-            scheduler.queue,
-            scheduler.watch,
-            intake,
-            intake.live,
-        )
+        self.config, self.queue, self.watch, self.intake = scheduler.config, scheduler.queue, scheduler.watch, intake
+        self.live = intake.live
 
     def land(self, uid: str, landing: Landing, site: Site, texts: Mapping[str, bytes]) -> None:
         """The change with this id is on the site. One that this queue never sent is a later copy's, and old news."""
@@ -9238,10 +9200,8 @@ class SiteFollower:
         if change == "update" and before.live.text_id:
             details["words"] = new_words(*(readable(self.queue.text(it.live.text_id).data) for it in (before, article)))
         is_checked = settings.url and (change == "publish" or details.get("words") or article.slug != before.slug)
-        late, commit = (
-            at - (before.planned_publish_at or at),
-            f", commit {commit_id[:7]} on {site.branch}" if site.branch else "",
-        )
+        late = at - (before.planned_publish_at or at)
+        commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
         late_by = f", {say_span(late)} late" if late.total_seconds() >= 5 else ""
         self.queue.tell(
             notice,
@@ -9270,10 +9230,8 @@ class SiteFollower:
         if article.source in self.queue.refusals():  # it may have been refused for this very text
             self.queue.read_again(article.source)
         changes: dict[str, object] = {"path": landing.path, "commit_id": landing.commit_id, "edited_at": landing.at}
-        page, old = (
-            site.pages.get(landing.path),
-            readable(self.queue.text(article.live.text_id or article.text_id).data),
-        )
+        page = site.pages.get(landing.path)
+        old = readable(self.queue.text(article.live.text_id or article.text_id).data)
         if page and (landing.path != article.path or page.placing.get("slug", "") != old.value("slug")):
             changes |= {"slug": page.slug, "address": address, "former": Former(article.path)}
         return self.queue.move(article, "correct", bases=bases_of(article), revisions=[], **changes)
@@ -9885,12 +9843,10 @@ def check_chat(app: App, running: bool) -> Check:
 
 
 def run_checks(app: App, running: bool) -> list[Check]:
-    queue, snapshot, timetable, health = (
-        app.queue,
-        app.scheduler.snapshot(),
-        app.scheduler.timetable(),
-        app.watch.health,
-    )
+    queue = app.queue
+    snapshot = app.scheduler.snapshot()
+    timetable = app.scheduler.timetable()
+    health = app.watch.health
     now, settings, site, zone = snapshot.now, snapshot.settings, snapshot.site, snapshot.zone
     swept = stamp_of(settings.home / "sweep.lock").modified_ns / 1e9
     last_sweep = say_time(datetime.fromtimestamp(swept, UTC), zone, now) if swept else "never"
@@ -10922,10 +10878,8 @@ def fix(app: App, article: Article, words: str) -> Article:
 @verb("keep", "say which text to keep: new, old or both", takes="WHICH")
 def keep(app: App, article: Article, which: str) -> Article:
     """For a disputed edit, an overlap with the site, or a near copy. Returns the article that then matters."""
-    which, problem = (
-        which.lower(),
-        app.scheduler.standing(app.live.freshly_read(article) if article.is_live else article).problem,
-    )
+    which = which.lower()
+    problem = app.scheduler.standing(app.live.freshly_read(article) if article.is_live else article).problem
     if not problem or not any((it.verb, it.argument) == ("keep", which) for it in problem.choices):
         raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
     if article.is_live:
@@ -11419,10 +11373,8 @@ class Conversation:
         self.queue.store_message(heard)
         if said.source or said.picture:
             return self.on_file(said, subject)
-        lines, is_at_prompt = (
-            read_lines(self.app, said.text, subject),
-            subject and self.prompted(said.sent_at) == subject,
-        )
+        lines = read_lines(self.app, said.text, subject)
+        is_at_prompt = subject and self.prompted(said.sent_at) == subject
         if not lines:
             return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
         if not is_at_prompt and (noise := first_of(filter(partial(is_noise, self.app), lines))):
@@ -12776,10 +12728,8 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
     screen, changed, moves = await attempt(app, lambda: carry_out(app, lines))
     if it.is_brake and screen.rows and not is_brake(args):  # it offers to move what falls in the days away
         print(screen.text.partition("\n")[0])
-        it, (screen, changed, moves) = (
-            VERBS["fill"],
-            await attempt(app, lambda: carry_out(app, [Line("fill", 0, "paused")])),
-        )
+        it = VERBS["fill"]
+        (screen, changed, moves) = await attempt(app, lambda: carry_out(app, [Line("fill", 0, "paused")]))
     if any(after.state == "scheduled" for _, after in moves):
         warn_if_no_daemon(app.config.settings)
     if article and article.is_live and app.queue.get(article.id).is_live:

@@ -1954,7 +1954,7 @@ def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state
     world.remote.push(change)
     world.sweep()
     assert [row.state for row in world.rows()] == [state] and len(world.notices()) == len(world.notices(notice)) == 1
-    assert world.remote.published() == ["posts/moved.md"] * ("moved" in state)
+    assert world.remote.published() == ["posts/moved.md"] * ("posts/moved.md" in change)
 
 
 def test_a_rewritten_draft_is_still_the_one_article(world):
