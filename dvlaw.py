@@ -89,7 +89,7 @@ from schedule_grammar import (
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 
@@ -5514,8 +5514,7 @@ class Queue:
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
         self.changed = False
-        self.facts: dict[str, Any] | None = None  # as they were when there had been `commits`
-        self.commits = 0
+        self.commits = 0  # the most that the file has been seen to have had
         self.migrate(may_migrate)
         self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
 
@@ -5545,8 +5544,7 @@ class Queue:
         is_same_file = stamp_of(self.file).inode == os.fstat(self.bytes.fileno()).st_ino
         if not is_same_file or not header.startswith(b"SQLite format 3") or commits < self.commits:
             raise QueueTrouble("queue.db has been replaced or damaged.")
-        if commits > self.commits:
-            self.commits, self.facts = commits, None
+        self.commits = commits
         return commits
 
     def check_whole(self) -> None:
@@ -5571,7 +5569,6 @@ class Queue:
             yield
             self.db.execute("COMMIT")
         except BaseException:
-            self.facts = None
             if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
                 self.db.execute("ROLLBACK")
             raise
@@ -5590,7 +5587,6 @@ class Queue:
             yield
         except Refused:
             self.db.execute(f"ROLLBACK TO {name}")
-            self.facts = None
             raise
 
     def write(self, sql: str, *values: object) -> sqlite3.Cursor:
@@ -5932,9 +5928,7 @@ class Queue:
     def fact(self, fact: Fact[T]) -> T:
         if not self.db.in_transaction:
             self.check()
-        if self.facts is None:
-            self.facts = dict(self.db.execute("SELECT key, value FROM facts"))
-        value = self.facts.get(fact.key)
+        (value,) = self.db.execute("SELECT value FROM facts WHERE key = ?", (fact.key,)).fetchone() or [None]
         if value is None:
             return fact.default
         return from_json(type(fact.default), value) if isinstance(fact.default, tuple) else cast("T", value)
@@ -5942,7 +5936,6 @@ class Queue:
     def set_fact(self, fact: Fact[T], value: T) -> None:
         if self.fact(fact) != value:
             self.write("REPLACE INTO facts VALUES (?, ?)", fact.key, to_json(value))
-            self.facts = None if self.facts is None else self.facts | {fact.key: by_name(value)}
 
     def check_disk(self) -> None:
         """Raises on a full disk. Call it before sending what must then be recorded, or it would be sent for ever."""
@@ -7563,8 +7556,9 @@ def ask_twin(twin: Twin) -> Question:
 def open_doubts(article: Article, post: Post, settings: Settings) -> list[Doubt]:
     """With `build`, one that a build would settle waits for that build."""
     verdict = verdict_on(article, settings)
-    is_proved: Callable[[Doubt], bool] = lambda it: it.key in verdict.settles if verdict else bool(settings.build)  # noqa: E731
-    return [it for it in post.doubts if it.key not in article.accepted and not (it.is_provable and is_proved(it))]
+    provable = (it.key for it in post.doubts if it.is_provable and settings.build)
+    settled = {key for key in provable if not verdict or key in verdict.settles} | set(article.accepted)
+    return [it for it in post.doubts if it.key not in settled]
 
 
 def find_standing(
@@ -11729,22 +11723,20 @@ class Setbacks:
 
     def __init__(self, queue: Queue, fact: Fact[Check]) -> None:
         self.queue, self.fact, self.failures = queue, fact, 0
-        self.is_recorded = True  # an earlier run may have left one
 
     def succeeded(self) -> None:
         if self.failures:
             log.info("Telegram is connected.")
-        if self.is_recorded:
-            with suppress(sqlite3.OperationalError):  # the disk is full, which is told in its own way
-                self.queue.set_fact(self.fact, Check())
-        self.failures, self.is_recorded = 0, False
+        with suppress(sqlite3.OperationalError):  # the disk is full, which is told in its own way
+            self.queue.set_fact(self.fact, Check())
+        self.failures = 0
 
     def failed(self, fault: ChatFault) -> float:
         """Returns the seconds to wait before the next call."""
         if not self.failures:
             error = fault.__cause__ or fault
             log.warning("%s (%s: %s)", fault, type(error).__name__, shorten(one_line(redact(str(error))), 300))
-        self.failures, self.is_recorded = self.failures + 1, True
+        self.failures += 1
         with suppress(sqlite3.OperationalError):
             self.queue.set_fact(self.fact, Check("Telegram", str(fault), ok=fault.kind != "token"))
         return float(fault.wait or min(2 ** min(self.failures, 10) / 4, 15))
