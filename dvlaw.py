@@ -2346,7 +2346,7 @@ def place_of(path: str, inner_names: Sequence[str] = INNER_NAMES) -> Place:
     inner_prefix, inner_name = split_date(stem, DATED_NAMES[:1])
     if own and inner_name.lower() in (["index"] if inner_prefix else inner_names):
         folder, stem, bundle_file = parent, own, f"/{inner_prefix}{inner_name}"
-    elif own and slugify(stem) in (slugify(own), slugify(split_date(own)[1])):
+    elif own and slugify(stem) in (slugify(own), slugify(split_date(own)[1]), slugify(own.lstrip("0123456789"))):
         folder, stem, bundle_file = parent, own, "/{name}" if stem == own and split_date(own)[0] else "/{slug}"
     prefix, name = split_date(stem)
     if not name or folder_template(f"{folder}/{stem}").endswith("/{day}"):
@@ -3990,6 +3990,8 @@ def post_path(article: Article, site: Site, style: Style, settings: Settings, da
     if shape == f"/{slug}":  # its file is named as every post's is, which says nothing
         slug = slugify(article.title)
     place = style.place._replace(bundle_file=shape, language=own.language or style.place.language, suffix=suffix)
+    if place.prefix.endswith("}") and fill_in(place.template, day) in site.files:  # named by its day, as another is
+        place = place._replace(prefix=f"{place.prefix}-")
     return fill_in(place.template, day, slug=slug)
 
 
@@ -4130,8 +4132,9 @@ def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, 
         elif served := from_root(site, rule.folder):  # a theme may add to such a link what the text must spell out
             rules.append(served)
     beside = [rule for rule in rules if rule.folder == "{post}"]
-    if beside and in_bundle:
-        return beside[0]
+    if beside and in_bundle:  # a link by the page's address would hold only while that is as we guess
+        is_plain = beside[0].root is None or not site.generator.bundles
+        return beside[0] if is_plain else ImageRule("{post}", bundle_file=beside[0].bundle_file)
     if rules:
         return rules[0]
     if site.generator.bundles or all(style.bundle_files) or in_bundle:

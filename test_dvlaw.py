@@ -2473,6 +2473,19 @@ def test_a_name_gets_one_date(site, name, slug):
     assert goes_out(world, name=name)[0] == f"content/2026/06-15-{slug}.md"
 
 
+def test_a_second_post_of_one_day_gets_its_slug_where_names_are_only_dates(site):
+    world = site(blog("Hugo", "content/diary/{date}.md"))
+    goes_out(world)
+    assert goes_out(world, article_text("Snow"), "snow.md")[0] == "content/diary/2026-06-15-snow.md"
+
+
+def test_a_bundles_link_stays_relative_though_the_sites_posts_link_by_their_addresses(site):
+    folder = "content/post/{slug}"
+    world = site(blog("Hugo", f"{folder}/index.md", body="![](/{year}/{slug}/a.png)", files=[f"{folder}/a.png"]))
+    desk_file(world, "rain/b.png")
+    assert image_links(goes_out(world, rain("![](b.png)"), "rain/index.md")[1]) == ["b.png"]
+
+
 def test_loose_tabs_and_a_commented_permalink_are_taken_as_hugo_takes_them(site):
     config = 'baseURL = "https://example.com/"\n[permalinks]\n# posts = "/:title/"\n'
     world = site(blog("Hugo") | {"hugo.toml": config})

@@ -259,9 +259,9 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     strict = blog.generator in ("Astro or Gatsby", "Next.js", "other")  # a schema or the site's code reads the dates
     in_use = {(key, isinstance(value, str)) for it in blog.posts for key, value in blog.pages[it].dates.items()}
     for key in old.dates | new.dates:
-        if key not in new.dates or (strict and (key, isinstance(new.dates[key], str)) not in in_use):
+        if key not in new.front or (strict and (key, isinstance(new.front[key], str)) not in in_use):
             yield "wrong", f"the site cannot read its {key}"
-        elif date_of(new.dates[key], day).date() != day.date():
+        elif date_of(new.front[key], day).date() != day.date():
             yield "odd", f"its {key} is not today"
     (old_words, old_flaws), (new_words, new_flaws) = reading(old.body), reading(new.body)
     untitled = reading(re.sub(r"\A\s*(#+ .*|.*\n==+)", "", old.body))[0]  # a doubled title may go
