@@ -6,7 +6,8 @@
 """DVLAW commits each finished article to a static site's git repo on time, exactly once, and says so.
 
 The file has seven parts, and each uses only those above it. Search for "# PART" to jump between them: each opens with
-what it owns and offers. Search for "# == " for their sections. docs/editing.md has recipes.
+what it owns and offers. Search for "# == " for their sections. For the usual edits, search for "def card_view",
+"def verb", "GENERATORS = " or "def doubt"; docs/editing.md has more recipes.
 
     1. Basics                   numbers to tune, settings, an article's fields and moves, the wording of notices
     2. Texts and files          reading, editing and merging Markdown; cleaning photos and films
@@ -649,7 +650,7 @@ class Article(NamedTuple):
     size: int  # of the text, in bytes
     words: int
     summary: str  # its description, or its opening words
-    keys: dict[str, str]  # its front matter, like {"tags": "walks, rain"}
+    keys: dict[str, str]  # its first 30, in lower case: {"tags": "walks, rain"}. Zola's is "taxonomies.tags"
     stage: str
     edited_at: datetime | None
     folder: str  # the site's folder that its author has chosen
@@ -2992,8 +2993,9 @@ class Addressing(NamedTuple):
 class Generator(NamedTuple):
     """All that depends on a site's generator, and that the site's posts cannot show."""
 
-    signs: Mapping[str, str] = {}  # the pattern of a file that shows it: what that file must hold
-    builds: Mapping[str, str] = {
+    # The pattern of a file that shows it: "", or words in lower case that it must hold, if CONFIG_FILE has it read.
+    signs: Mapping[str, str] = {}
+    builds: Mapping[str, str] = {  # a file that the site must have, or "": the command that builds it
         "package-lock.json": "npm ci && npm run build",
         "package.json": "npm install && npm run build",
     }
@@ -4700,7 +4702,11 @@ DOUBTS: list[DoubtFinder] = []
 
 
 def doubt(finder: DoubtFinder) -> DoubtFinder:
-    """Have a function look at each post. What it yields is on the card, and is asked when the article is scheduled."""
+    """Have a function look at each post. What it yields is on the card, and is asked when the article is scheduled.
+
+    `it.document.text` is the whole file, and `it.document.prose` the same with its header, code and comments hidden.
+    Yield `it.doubt(offset, "A sentence.")`.
+    """
     DOUBTS.append(finder)
     return finder
 
@@ -7798,7 +7804,7 @@ class Scheduler:
         return timetable.choose_time(article, when, anyway)
 
     def schedule(self, article: Article, phrase: str, anyway: bool = False) -> Article:
-        """`anyway` passes a full day or week."""
+        """`phrase` is any that could be typed; with no time yet, “later” counts from now."""
         next_state(article, "schedule")
         return self.give_time(article, self.time_asked(article, phrase, anyway), anyway)
 
@@ -9923,7 +9929,7 @@ class Verb(NamedTuple):
     takes: str = ""  # what follows it, like "WHEN"; in brackets if that may be left out
     says: str = "(?!)"  # a pattern of other words for it
     button: str = ""  # the label of a button for it on the card of each article...
-    shown_if: Callable[[Article], bool] = is_waiting  # ...of which this is true
+    shown_if: Callable[[Article], bool] = is_waiting  # ...of which this is true. Words can ask for it in any state
     asks: str = ""  # what the chat asks before it is done
     is_plan: bool = False  # the chat shows its moves, and makes them on a tap
     only_shows: bool = False  # it changes nothing, so its old buttons still work
@@ -9940,7 +9946,8 @@ Handler = TypeVar("Handler", bound=Callable[..., Article | Screen])
 def verb(name: str, purpose: str = "", **traits: Any) -> Callable[[Handler], Handler]:
     """Declare a verb about an article: `def run(app, article, words)`, returning the changed article or a Screen.
 
-    It runs inside a transaction, and may raise Refused. Its button works once, however often it is tapped.
+    It runs inside a transaction, and raises Refused for an article that it does not suit. Its button works once,
+    however often it is tapped. If it takes no words, a reply that has more and reads as a time is taken for one.
     """
 
     def register(run: Handler) -> Handler:
@@ -10671,12 +10678,12 @@ def put_in_folder(app: App, article: Article, folder: str) -> Article:
     return app.scheduler.review(app.queue.update(article, folder=choose_folder(app.watch.site, folder)), quietly=True)
 
 
-@verb("hold", "park it", says="hold it", is_brake=True)
+@verb("hold", "park it", is_brake=True)
 def hold(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "hold")
 
 
-@verb("cancel", "take its time or its hold away", says="cancel it", is_brake=True)
+@verb("cancel", "take its time or its hold away", is_brake=True)
 def cancel(app: App, article: Article, _: str) -> Article:
     return discard(app, article, "") if article.revisions else app.queue.move(article, "cancel")
 
@@ -10709,7 +10716,6 @@ def send_file(app: App, article: Article, _: str) -> Screen:
 @verb(
     "drop",
     "take it out of the queue",
-    says="drop it",
     button="🗑 drop",
     asks="Drop it? Your own file stays as it is.",
     is_brake=True,
@@ -10945,7 +10951,7 @@ def is_published(article: Article) -> bool:
     return article.state == "published"
 
 
-@verb("correct", button="✏️ correct", says="correct( it)?", shown_if=is_published, only_shows=True)
+@verb("correct", button="✏️ correct", says="correct", shown_if=is_published, only_shows=True)
 def send_text(app: App, article: Article, _: str) -> Screen:
     file = (article.slug + place_of(article.path).suffix, app.live.working_text(article).data)
     return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}")._replace(file=file)
@@ -11181,9 +11187,8 @@ def verb_in(text: str) -> tuple[str, str]:
     for name, it in VERBS.items():
         names = rf"{it.says}|{name}" if it.purpose and it.of_article else it.says
         if found := re.fullmatch(rf"(?i)(?:please )?(?:{names})(?:\b|(?<=:))\s*(?P<words>.*?)", text):
-            return name, found["words"] if it.takes in ("WORDS", "KEY:VALUE") else re.sub(
-                r"(?i)(^|,? )please$", "", found["words"].rstrip(".!")
-            )
+            bare = re.sub(r"(?i)^it\b|(^|,? )please$", "", found["words"].rstrip(".!")).strip()
+            return name, found["words"] if it.takes in ("WORDS", "KEY:VALUE") else bare
     return "", text
 
 
