@@ -1,4 +1,4 @@
-"""Measure DVLAW through real processes, and print the table in docs/speed.md. Linux only.
+"""Measure DVLAW through real processes, and print the rows from which docs/speed.md is taken. Linux only.
 
 dev/bench.py [GROUP...] runs these groups, or with none named, all but `growth`. Each group's time goes to stderr.
 """
@@ -24,6 +24,7 @@ GROUPS = {
     "look": bench_features.first_look,
     "articles": bench_features.articles,
     "plan": bench_features.plan,
+    "texts": bench_features.texts_and_films,
     "list": bench_running.listing,
     "idle": bench_running.idle,
     "blobless": bench_running.blobless,

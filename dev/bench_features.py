@@ -1,10 +1,13 @@
 """The benchmark's groups for each feature through each interface, on an input ten times the usual against the usual.
 
-At scale 1 the site has 500 posts in 2,500 files, an article 1,500 words, a zip 5 photos and a plan 30 articles.
+At scale 1 the site has 500 posts in 2,500 files, an article 1,500 words, a zip 5 photos, a film 2 MB, and a plan or a
+backup 30 articles.
 """
 
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 from bench_inputs import archive, new_name, prose, words
@@ -161,3 +164,59 @@ def plan(rig: Rig) -> Iterator[Row]:
     yield scaling("Adding 30 articles, command line", add_all, rounds=1)
     yield scaling("A plan of 30, command line", fill_by_command, rounds=1)
     yield scaling("A plan of 30, chat", fill_in_chat, rounds=1)
+    yield scaling("A backup", lambda scale: timed(homes[scale].cli, "backup", homes[scale].folder / "backup.zip"))
+
+
+def film(folder: Path, scale: int) -> bytes:
+    """Of noise, so that it is as large as it is asked to be, and with a position."""
+    source = f"nullsrc=s=320x240:d={2 * scale},geq=random(1)*255:128:128"
+    options = "-preset ultrafast -b:v 7M -maxrate 7M -bufsize 1M -metadata location=+48.8584+002.2945/ -y"
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", source, *options.split(), folder / "a.mp4"], check=True
+    )
+    return (folder / "a.mp4").read_bytes()
+
+
+def texts_and_films(rig: Rig) -> Iterator[Row]:
+    homes = {scale: rig.home(remote, chat=True) for scale, remote in sites(rig).items()}
+    films = {scale: film(home.folder, scale) for scale, home in homes.items()}
+    for home in homes.values():
+        first = add(home, new_file(home))
+        home.start(UNPACED)
+        card_of(home.chat, first["title"])
+
+    def merge(way: str, scale: int) -> float:
+        """The phone has changed the title, and the file now has a word more in each section."""
+        home, file = homes[scale], new_file(homes[scale], WORDS * scale)
+        article = add(home, file)["id"]
+        card, mended = card_of(home.chat, file.stem), file.read_bytes().replace(b"## ", b"## laptop ")
+        home.cli("key", article, f"title: Phone {file.stem}")
+        card_of(home.chat, f"Phone {file.stem}")
+        if way == "chat":
+            took = response(home.chat, lambda: home.chat.upload(file.name, mended, card), "sendMessage")
+        else:
+            took = timed(add, home, write(file, mended))
+        assert all(word in home.cli("show", article).stdout for word in ("Phone", "## laptop"))
+        return took
+
+    def search(way: str, scale: int) -> float:
+        home = homes[scale]
+        if way == "chat":
+            return response(home.chat, lambda: home.chat.say("/published old 4"), "sendMessage")
+        return timed(home.cli, "published", "old 4")
+
+    def clean(way: str, scale: int) -> float:
+        home, name = homes[scale], new_name()
+        text = article_text(name, f"{words(20)}\n\n[A film]({name}.mp4)")
+        if way == "chat":
+            home.chat.upload(f"{name}.md", text.encode())
+            card = card_of(home.chat, name)
+            return response(home.chat, lambda: home.chat.upload(f"{name}.mp4", films[scale], card), "sendMessage")
+        write(home.folder / "writing" / f"{name}.mp4", films[scale])
+        took = timed(add, home, home.source(name, text))
+        card_of(home.chat, name)
+        return took
+
+    for feature, trial in {"A merge": merge, "A search of the site's posts": search, "Cleaning a film": clean}.items():
+        for way in ("command line", "chat"):
+            yield scaling(f"{feature}, {way}", partial(trial, way))
