@@ -6981,7 +6981,7 @@ class Config:
                     self.queue.tell(Notice.SITE_CHANGED, where=self.settings.site_name + branch)
 
     def text(self) -> str:
-        return self.file.read_text("utf-8") if self.file.exists() else ""
+        return self.file.read_bytes().decode() if self.file.exists() else ""
 
     def set(self, key: str, value: object) -> None:
         """Change one key in dvlaw.toml, and no other byte."""
@@ -6990,7 +6990,7 @@ class Config:
             load_settings(self.settings.home, required=any(self.queue.fact(SITE_SETTING)))
         except BadSettings as error:
             raise Refused(str(error).replace(f"{self.settings.home}/", "")) from None
-        text = self.file.read_bytes().decode() if self.file.exists() else ""
+        text = re.sub(r"\r(?!\n)", "\n", self.text())  # as it is read
         text, start = text + "\n" * (text[-1:] not in ("", "\n")), int(text.startswith("\ufeff"))
         document = Document(text, "toml", read_toml(text, start, len(text)), start, len(text), len(text))
         write_whole(self.file.resolve(), document.edited([document.put(key, json.dumps(value, ensure_ascii=False))]))
