@@ -3275,7 +3275,9 @@ MODELS = 5  # this many of the newest posts set the style...
 LATELY = 15  # ...this many show which folders are in use...
 RECENT = 40  # ...and for what few posts have, like images, this many
 POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
-BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles)(?=/|$)")  # those of them that leave no doubt
+BLOG_FOLDER = re.compile(
+    r"(?i)(^|/)(_?posts?|blogs?|articles|writing|essays)(?=/|$)"
+)  # those of them that leave no doubt
 PAGES_FOLDER = re.compile(  # "content/docs"
     r"(?i)(^|/)_?(docs?|pages?|projects?|portfolio|talks|events|authors?|publications?)(/|$)"
 )

@@ -2424,8 +2424,12 @@ def test_a_folder_outside_the_site_is_refused(topics, folder):
             blog("Hugo") | {"content/diary/day.md": article_text("Day", more="date: 2021-01-01\n")},
             ["content/diary", "content/posts"],
         ),
+        (
+            blog("Astro", "src/pages/writing/{slug}.md") | blog("Astro", "src/transcripts/{slug}.md", year=2021),
+            ["src/pages/writing", "src/transcripts"],
+        ),
     ],
-    ids=["thin", "mixed"],
+    ids=["thin", "mixed", "a run elsewhere"],
 )
 def test_thin_or_mixed_evidence_is_a_question(site, files, offered):
     world = site(files)
