@@ -761,6 +761,10 @@ class Proposal(Refused):
     """It can be done, and waits for its author's word. Its choice is that."""
 
 
+class SmallTalk(Refused):
+    """It asked for nothing, like “thanks”."""
+
+
 class BuildFails(Refused):
     """The site's own generator does not take it."""
 
@@ -893,7 +897,7 @@ class Notice(Enum):
     MENDED = Wording("📝 {title} is fit to publish again. Give it a time.", (RESCHEDULE,))
     IN_DOUBT = Wording("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
     UNPROVED = Wording("⚠️ {cause}\nUntil that is mended, posts go out on time without a trial build.")
-    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”.", weight="plain")
+    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
     TIME_BACK = Wording("🗓 {title} has its time back: {planned}.", (HOLD,), "plain")
     IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
@@ -2389,12 +2393,13 @@ def slugify(text: str) -> str:
 
 
 def in_number_order(paths: Sequence[str]) -> list[str]:
-    """In their order, except that those of one series go by their numbers: "day-2.md" before "day-10.md"."""
+    """Those of one series change places so as to go by their numbers: "day-2.md" before "day-10.md"."""
     first, last = min(paths, default=""), max(paths, default="")
     shared = len(first[: shared_start(first, last)].rstrip("0123456789"))
-    parts = {path: re.split("([0-9]{1,9})", path[shared:]) for path in paths}
-    series = {stem: place for place, stem in enumerate(dict.fromkeys(it[0] for it in parts.values()))}
-    return sorted(paths, key=lambda path: (series[parts[path][0]], list(map(int, parts[path][1::2]))))
+    parts, series = {path: re.split("([0-9]{1,9})", path[shared:]) for path in paths}, defaultdict(list)
+    for path in sorted(paths, key=lambda path: list(map(int, parts[path][1::2]))):
+        series[parts[path][0]].append(path)
+    return [series[parts[path][0]].pop(0) for path in paths]
 
 
 def page_named(target: str) -> str:
@@ -2987,6 +2992,7 @@ class Addressing(NamedTuple):
     usual: str = "{folders}/{slug_or_name}/"
     setting: str = "(?!)"  # a pattern of its settings: the folder that it is for, if any, and the generator's template
     words: Mapping[str, str] = {}  # what stands in that: what it means
+    named_slugs: str = "(?!)"  # in its settings, if a dated file's name is to give the slug
     redirects: bool = False  # an old address under `aliases` leads to the page
 
 
@@ -3051,6 +3057,7 @@ GENERATORS = {  # the first whose sign is found is the site's
                 **dict.fromkeys([":slugorfilename", ":slugorcontentbasename"], "{slug_or_name}"),
                 **{":title": "{title}", ":slug": "{slug_or_title}", ":section": "{section}", ":sections": "{folders}"},
             },
+            named_slugs=r"""(?mi)^[^#\n]*date["']?\s*[:=][\s\["'-]*:filename""",  # date = [":filename"]
             redirects=True,
         ),
         post_link='{{{{< relref "/{in_content}" >}}}}',
@@ -3216,6 +3223,7 @@ class SiteConfig(NamedTuple):
     base: str = ""  # where the site stands on its host, like "/blog"
     zone: str = "UTC"  # the builder's
     addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
+    has_named_slugs: bool = False
     suffixes: Sequence[str] = ()  # those that it shows even if no post has one
     image_folder: str = ""  # while no post shows where images go; "" if it is not known to serve any
     required: Sequence[str] = ()  # front-matter keys without which its build fails
@@ -3258,6 +3266,7 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
         base=(first_of(BASE_SETTING.findall(text)) or "").rstrip("/"),
         zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
         addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
+        has_named_slugs=bool(re.search(generator.addressing.named_slugs, text)),
         suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
         image_folder=first_of(re.findall(generator.copies, text)) or "" if generator.copies else generator.usual_images,
         required=find_required(configs),
@@ -3601,6 +3610,7 @@ def address_of(path: str, page: Page, site: Site) -> str:
 
     folders, name = posixpath.split(own_folder(path).removeprefix(site.config.root))
     folders, slug = re.sub(r"^((content|src|source|docs)(/|$))+", "", folders), page.placing.get("slug")
+    slug = slug or (page.place.name if site.config.has_named_slugs and page.place.prefix else "")
     categories = page.placing.get("categories") or page.placing.get("category") or ""
     parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "slug": page.slug}
     parts |= {
@@ -3715,7 +3725,9 @@ def with_slug_folders(rules: list[ImageRule]) -> list[ImageRule]:
     generalised = []
     for rule in rules:
         parent = posixpath.dirname(rule.folder)
-        is_own = users[rule.folder] == 1 and parents[parent] > 1 and "{" not in rule.folder.removeprefix(parent)
+        is_own = users[rule.folder] < min(parents[parent], 4) and "{" not in rule.folder.removeprefix(
+            parent
+        )  # or a series'
         fits = len(parent) > len(rule.root or "")
         generalised.append(rule._replace(folder=f"{parent}/{{slug}}") if is_own and fits else rule)
     return generalised
@@ -4835,6 +4847,7 @@ class Post(NamedTuple):
     doubts: Sequence[Doubt] = ()
     sections: Mapping[str, bytes] = {}  # from `new_sections`
     removed: Sequence[str] = ()  # the site's files that go
+    is_moved: bool = False  # its author has asked for another address
 
 
 def rewritten(it: Fitting, links: Links) -> tuple[bytes, list[str]]:
@@ -5006,7 +5019,8 @@ def moved(post: Post, slug: str, it: Correcting) -> Post:
     images = {
         to + it.removeprefix(inside) if it.startswith(inside) else it: digest for it, digest in post.images.items()
     }
-    return post._replace(path=path, text=text, images=images, notes=[*post.notes, f"It moves to {new or path}.", *said])
+    notes = [*post.notes, f"It moves to {new or path}.", *said]
+    return post._replace(path=path, text=text, images=images, notes=notes, is_moved=True)
 
 
 def with_revisions(it: Correcting) -> Post:
@@ -5137,7 +5151,7 @@ def set_key(original: Document, name: str, text: str, site: Site, style: Style) 
     key, heading, edits = key_for(name, document, site, style), document.heading, []
     entry = document.entry(key)
     if not key:
-        raise Refused(f"No post of the site has a key called “{shorten(name, 40)}”.")
+        raise Refused(f"No post of the site has a key “{shorten(name, 40)}”. To mend words: “fix: teh -> the”.")
     if plain_key(key) in (*DATE_KEYS, "draft", "published", "dvlawstage") or key == style.date_key:
         raise Refused(f"I set {key} myself, when the article goes out. Give it a time, or say “hold”.")
     form = style.forms.get(key.lower(), form_of(entry, document) if entry else "list" if name == "tags" else "")
@@ -5878,6 +5892,11 @@ class Queue:
 
     def message(self, message_id: int) -> BotMessage:
         return BotMessage(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
+
+    def last_spoken_of(self) -> int:
+        """The article that the latest message about one was about, or 0."""
+        sql = "SELECT article_id FROM messages WHERE article_id ORDER BY id DESC"
+        return int((self.db.execute(sql).fetchone() or [0])[0])
 
     def message_showing(self, topic: str) -> int:
         """Among the latest; 0 if there is none."""
@@ -7596,7 +7615,7 @@ def find_standing(
         problem = Question(f"{article.dispute.cause}\nWhich do you want to keep?", *choices)
     notes = list(post.notes) if post else []
     notes += [f"Article {it.id} ({it.state}) has the same title." for it in namesakes if it.title == article.title][:2]
-    path = post.path if post else expected_path(article, snapshot, at)
+    path = post.path if post and not article.is_live else expected_path(article, snapshot, at)
     doubts = open_doubts(article, post, snapshot.settings) if post else []
     standing = Standing(article, snapshot, path, post, problem, notes, doubts)
     return standing._replace(problem=standing.ask_doubts()) if doubts and article.has_time and not problem else standing
@@ -7766,7 +7785,7 @@ class Scheduler:
             article, "hold", reason=reason, held_for=held_for, held_from=at, anyway=article.anyway
         )
         if article.dispute.cause:
-            standing = f"was due {planned}, and is on hold"
+            standing = f"is on hold, and will not go out {planned}"
             self.queue.tell(Notice.IN_DOUBT, article, standing=standing, cause=article.dispute.cause)
         else:
             self.queue.tell(notice, article, planned=planned, cause=cause)
@@ -7870,7 +7889,7 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
     for article in articles:
         was = article.held_from or article.due_at
         at = max(moved(was), last + timedelta(minutes=was != last_was)) if last_was else moved(was)
-        cause = "You are away then" if cadence.is_away(at) else "" if article.anyway else cadence.no_room(at)
+        cause = "" if article.anyway or cadence.is_away(at) else cadence.no_room(at)
         if not timetable.now < at < timetable.now + timedelta(days=731):
             raise Refused(f"#{article.id} {article.quoted} would move into the past, or over two years ahead.")
         if cause:
@@ -7882,6 +7901,17 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
         last, last_was = at, was
         if not article.anyway:
             cadence.take(at)
+
+
+def lay_out_after_pauses(scheduler: Scheduler, held: Sequence[Article] = ()) -> str:
+    """Those, all that a pause would hold, and all that must stay behind them."""
+    timetable = scheduler.timetable()
+    cadence, due = (
+        timetable.cadence(),
+        (it for it in scheduler.queue.in_state("scheduled") if it.due_at > timetable.now),
+    )
+    articles = dropwhile(lambda it: it.state == "scheduled" and not cadence.is_away(it.due_at), in_turn([*held, *due]))
+    return lay_out_in_slots(scheduler, list(articles), timetable.settings.slots_from(timetable.now))
 
 
 class Move(NamedTuple):
@@ -8873,15 +8903,13 @@ class Prover:
             doubts = self.scheduler.preview(article, time_for(article, now)).doubts
         except Refused:  # preflight tells of this, if it also holds for the article's own day
             return Proof()
+        address = article.address
+        if article.is_live and post.text and not address and readable(post.text).title != article.title:
+            address = (await self.find_address(article, workshop)).address  # which may be made from its title
         workshop.earlier = [] if article.is_live else list(self.earlier(article, now))
-        page = read_page(post.path, post.text)
         proof = await workshop.prove(change_for(article, post, workshop.site, now), article.title)
-        if (
-            proof.address
-            and article.address not in ("", proof.address)
-            and page.slug == workshop.site.pages[article.path].slug
-        ):
-            return Proof(fault=f"It would move the post from {article.address} to {proof.address}.")
+        if proof.address and address not in ("", proof.address) and not post.is_moved:
+            return Proof(fault=f"It would move the post from {address} to {proof.address}.")
         return proof if proof.obstacle else proof._replace(settles=[it.key for it in doubts])
 
     def earlier(self, article: Article, now: datetime) -> Iterator[Change]:
@@ -9992,8 +10020,9 @@ def in_rows(buttons: Sequence[Button], width: int) -> list[Sequence[Button]]:
 
 def refusal_view(refusal: Refused, article: Article | None = None) -> Screen:
     sign = "" if isinstance(refusal, Proposal) else "❓ " if isinstance(refusal, Question) else "⚠️ "
+    weight: Weight = "plain" if isinstance(refusal, Proposal | SmallTalk) else "news"
     text, rows = f"{sign}{refusal}", [[choice] for choice in refusal.choices[:MOST_CHOICES]]
-    return (about(article, text, *rows) if article else Screen(text, rows))._replace(weight="news" if sign else "plain")
+    return (about(article, text, *rows) if article else Screen(text, rows))._replace(weight=weight)
 
 
 def countdown_of(article: Article, now: datetime) -> Countdown | None:
@@ -10440,6 +10469,11 @@ def button_for(label: str, lines: Iterable[Line], app: App, shown: str = "", art
     return Button(label, "lines", json.dumps(request), article)
 
 
+def not_understood(typed: str) -> str:
+    ways = "Tap a button, name an article by its number (“#3 …”), or see /help."
+    return f"I do not know what to do with “{shorten(typed, 60)}”, so nothing was changed. {ways}"
+
+
 def run_line(app: App, line: Line) -> Article | Screen:
     it = VERBS[line.verb]
     if line.words and not it.takes:
@@ -10452,6 +10486,10 @@ def run_line(app: App, line: Line) -> Article | Screen:
             return it.run(app, app.queue.get(line.article_id), line.words)
         return it.run(app, line.words) if it.takes else it.run(app)
     except ScheduleError as error:
+        if (
+            error.reason == "unrecognized" and line.typed[:1] not in "/" and not error.rewordings
+        ):  # the verb was a guess
+            raise Refused(not_understood(line.typed)) from error
         raise Refused(str(error), *(Button(words, line.verb, words) for words in error.rewordings)) from error
 
 
@@ -10699,7 +10737,7 @@ def do_nothing(app: App, article: Article, _: str) -> Article | Screen:
     )
 
 
-@verb("preview", button="👁 preview", says="preview", only_shows=True)
+@verb("preview", "read it as it would go out", button="👁 preview", only_shows=True, in_shell=False)
 def preview(app: App, article: Article, _: str) -> Screen:
     post, copies = app.scheduler.preview(article), {}
     for path, digest in {**article.images, **post.images}.items():
@@ -10758,20 +10796,19 @@ def swap(app: App, article: Article, number: str) -> Screen:
 @slash("fill", "schedule what is ready, as in “/fill tuesdays”", takes_words=True, is_plan=True, options="--paused")
 def fill(app: App, words: str) -> Screen:
     timetable, queue = app.scheduler.timetable(), app.queue
-    if words == "paused":  # what a pause has held or would hold, and all that must stay behind that
-        cadence, held = timetable.cadence(), [it for it in queue.in_state("held") if it.held_for == "pause"]
-        articles = in_turn([*held, *(it for it in queue.in_state("scheduled") if it.due_at > timetable.now)])
-        articles = list(dropwhile(lambda it: it.state == "scheduled" and not cadence.is_away(it.due_at), articles))
-        return Screen(lay_out_in_slots(app.scheduler, articles, timetable.settings.slots_from(timetable.now)))
+    if words == "paused":
+        held = [it for it in queue.in_state("held") if it.held_for == "pause"]
+        return Screen(lay_out_after_pauses(app.scheduler, held))
     rhythm = timetable.reading(parse_rhythm, words, slots=timetable.settings.slot_set)
-    articles = list(map(queue.get, rhythm.articles)) or [it for it in queue.in_state("ready") if it.stage == FINISHED]
+    ready = {f"{it.name} #{it.id}": it for it in queue.in_state("ready") if it.stage == FINISHED}
+    articles = list(map(queue.get, rhythm.articles)) or [ready[it] for it in in_number_order(list(ready))]
     return Screen(lay_out_in_slots(app.scheduler, articles, rhythm.times(), afresh=rhythm.articles))
 
 
 @slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes_words=True, is_plan=True)
 def shift(app: App, words: str) -> Screen:
     shift_all(app.scheduler, partial(parse_shift(words).moved, zone=app.config.settings.timezone))
-    return Screen("")
+    return Screen(lay_out_after_pauses(app.scheduler))
 
 
 @slash("undo", "put back the last change of times", is_plan=True)
@@ -10812,7 +10849,9 @@ def slots_in(words: str) -> list[str]:
 
 
 def zone_named(words: str) -> str:
-    return next((name for name in available_timezones() if name.lower() == words.lower().replace(" ", "_")), words)
+    """In any case, or by its city alone."""
+    ending = "/" + words.lower().replace(" ", "_")
+    return min((it for it in available_timezones() if f"/{it.lower()}".endswith(ending)), key=len, default=words)
 
 
 SETTABLE: dict[str, Callable[[str], object]] = {  # a key that runs nothing and leads nowhere: how its words are read
@@ -10976,7 +11015,7 @@ def discard(app: App, article: Article, _: str) -> Article:
 @verb(
     "unpublish",
     "take down a post that is out, and hold it",
-    says="take (it )?down",
+    says="take (it |this )?down",
     button="🗑 take down",
     shown_if=is_published,
     asks="Take it down? It is removed from the site and put on hold here, with its text and images.",
@@ -11382,9 +11421,9 @@ class Conversation:
         if not lines:
             return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
         if not is_at_prompt and (noise := first_of(filter(partial(is_noise, self.app), lines))):
-            raise Refused(
-                f"I do not know what to do with “{shorten(noise.typed, 60)}”. Nothing was changed; see /help."
-            )
+            raise (Refused if lines[1:] else SmallTalk)(not_understood(noise.typed))  # other lines may have mattered
+        if lines == [lines[0]._replace(verb="no", article_id=0)]:
+            return Screen("Nothing was changed.")
         if lines[0].verb == "cancel" and is_at_prompt and not self.queue.message(said.replied_to).is_card:
             lines[0] = lines[0]._replace(verb="no")
         if lines[0].verb == "schedule" and not lines[0].article_id:
@@ -11395,9 +11434,11 @@ class Conversation:
         """For a time that is about no article, the likely ones are offered."""
         self.scheduler.heard, prompted, number = heard, self.queue.fact(PROMPT).article_id, heard.text.split()[0]
         articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
+        latest = self.queue.last_spoken_of()
         articles.sort(
-            key=lambda it: (str(it.id) != number, it.id != prompted, it.state != "ready", bool(it.site_path), -it.id)
+            key=lambda it: (it.id != prompted, it.id != latest, it.state != "ready", bool(it.site_path), -it.id)
         )
+        articles.sort(key=lambda it: str(it.id) != number)
         if not articles or not is_time(self.app, lines[0].words):
             raise Refused("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
         rows = []

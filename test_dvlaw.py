@@ -2643,6 +2643,18 @@ def test_a_first_photo_goes_to_the_generators_usual_folder(site, generator, copi
     assert image_links(goes_out(world, rain("![](a.png)"))[1]) == [link] and file in last_commit(world)
 
 
+def test_a_folder_that_two_posts_share_is_still_theirs_where_each_post_has_one(site):
+    files = dict(MARKERS["Hugo"])
+    for day, folder in enumerate(["tides", "maps", "kites", "logo", "logo"], 1):
+        files[f"content/posts/p{day}.md"] = article_text(
+            f"P{day}", f"![](/img/{folder}/a.png)", f"date: 2020-01-0{day}\n"
+        )
+        files[f"static/img/{folder}/a.png"] = PNG
+    world = site(files)
+    desk_file(world, "b.png")
+    assert image_links(goes_out(world, rain("![](b.png)"))[1]) == ["/img/rain/b.png"]
+
+
 def test_a_first_photo_is_a_doubt_where_the_settings_copy_no_folder(site):
     world = site(blog("Eleventy"))
     desk_file(world, "a.png")
@@ -4541,8 +4553,32 @@ def test_a_shift_keeps_local_times_across_a_clock_change(world, words):
 def test_a_shift_that_cannot_be_kept_moves_nothing(busy_week):
     world, before = busy_week, days(busy_week)
     assert "past" in world.say("/shift 1 day earlier").text
+    world.restart(max_per_week=2)
+    assert "is full" in refused(world.output, "shift", "a week later") and days(world) == before
+
+
+def test_a_shift_goes_round_days_away(world):
+    world.add("a", at="tuesday 10:00"), world.add("b", at="wednesday 8:00"), world.add("c", at="friday 10:00")
     world.say("/pause from 23 june to 23 june")
-    assert "away" in refused(world.output, "shift", "a week later") and days(world) == before
+    agree(world, "push everything back a week")
+    assert days(world) == [(1, "Wed 24 09:00"), (2, "Thu 25 09:00"), (3, "Fri 26 10:00")]
+
+
+def test_uploads_of_one_series_are_planned_by_their_numbers(world):
+    for name in ("pin-2", "soup", "pin-10", "pin-1"):
+        world.upload(f"{name}.md", article_text(name))
+    world.cli("fill")
+    assert [row.slug for _, row in in_order(world)] == ["pin-1", "soup", "pin-2", "pin-10"]
+
+
+@pytest.mark.parametrize("words", ["thanks", "yes", "no"])
+def test_small_talk_changes_nothing_and_does_not_ring(busy_week, words):
+    before = busy_week.rows()
+    assert busy_week.say(words).silent and busy_week.rows() == before
+
+
+def test_a_sentence_that_was_only_guessed_to_be_about_the_queue_gets_no_advice_on_that(busy_week):
+    assert "12 jan" not in busy_week.say("move the trip report to wednesday").text and not busy_week.paused()
 
 
 def test_a_shift_keeps_the_order_of_two_that_a_clock_change_would_swap(world):
@@ -4659,6 +4695,7 @@ def test_undo_refuses_once_an_old_time_has_passed(busy_week):
         ("slots tue,thu 07:30, sat 10:00", ["tue,thu 07:30", "sat 10:00"]),
         ('slots ["daily 07:30"]', ["daily 07:30"]),
         ("timezone america/new york", "America/New_York"),
+        ("timezone london", "Europe/London"),
         ("default_time 18:00", "18:00"),
         ("max_per_day = 1", 1),
         ("max_per_week 0", 0),
@@ -4820,7 +4857,7 @@ def test_a_bare_number_is_asked_about_and_a_question_takes_one_answer(world):
     assert world.scheduled() == [] and "hour" in hour.text
     world.tap(hour, "09:00")
     question = world.say("friday 10am")
-    first, second = question.buttons.values()
+    first, second = (question.buttons[label] for label in ("#1 A", "#2 B"))
     world.tap(question, data=second)
     world.tap(question, data=first)
     assert world.scheduled() == [2] and world.planned(2) == "2026-06-19 10:00"
@@ -7834,6 +7871,23 @@ def test_a_published_card_hands_its_text_back_to_be_mended(world):
     assert text.file == world.remote.read_bytes("posts/rain.md")
     offer = world.upload("rain.md", article_text("Wet", "It rained all day."), text)
     assert "title: Rain → Wet" in offer.text
+
+
+def test_a_post_keeps_the_address_that_hugo_takes_from_its_dated_name(site):
+    need("hugo")
+    config = HUGO["config.toml"] + '[frontmatter]\ndate = [":filename"]\n[permalinks]\nblog = "/:year/:slug/"\n'
+    world = site(HUGO | {"config.toml": config, "content/blog/2021-03-04-wet.md": rain()})
+    world.cli("key", "content/blog/2021-03-04-wet.md", "title: Drizzle")
+    assert "<h1>Drizzle</h1>" in (build_site(world, "hugo") / "2021/wet/index.html").read_text()
+    world.cli("key", 1, "slug: damp")
+    assert front_matter(world.remote.read(world.row(1).path))["aliases"] == ["/2021/wet/"]
+
+
+def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_to_say(site):
+    need("hugo")
+    config = HUGO["config.toml"] + '[permalinks]\nblog = """\\\n/:title/"""\n'  # in a form that DVLAW does not read
+    world = site(HUGO | {"config.toml": config}, build=["hugo"])
+    assert "would move the post" in refused(world.output, "key", "content/blog/old.md", "title: Older")
 
 
 # == Telegram's faults =================================================================================================
