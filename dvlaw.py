@@ -4437,12 +4437,12 @@ def dated_at(at: datetime, zone: ZoneInfo) -> datetime:
 
 def date_among_posts(site: Site, at: datetime, zone: ZoneInfo) -> datetime:
     """After that of each post that has gone out before it, since the site lists them by their dates."""
-    taken = {instant_in(page.stamp or page.date, zone) for page in islice(site.posts.values(), 100)}
-    dated = max([dated_at(at, zone), *(it for it in taken if it and it <= at)], key=datetime.timestamp)
-    dated = dated.astimezone(UTC).replace(microsecond=0)
-    while dated.timestamp() in {it.timestamp() for it in taken if it}:
-        dated += timedelta(seconds=1)
-    return dated.astimezone(zone)
+    dates = (instant_in(page.stamp or page.date, zone) for page in islice(site.posts.values(), 100))
+    taken = {int(it.timestamp()) for it in dates if it}
+    second = max([int(dated_at(at, zone).timestamp()), *(it for it in taken if it <= at.timestamp())])
+    while second in taken:
+        second += 1
+    return datetime.fromtimestamp(second, zone)
 
 
 def stamp_for(it: Fitting) -> str:
