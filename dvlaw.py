@@ -111,6 +111,7 @@ MAX_ARTICLE_BYTES = 2 * MIB
 MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
 MAX_MARKS = 10_000  # links, images and the like in one article
+LONG_TEXT = 50_000  # bytes. A longer one is read in a thread, so that it holds up no publish
 FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an upload as recent as this
@@ -5699,6 +5700,10 @@ class Queue:
     def latest_published(self, skip: int, most: int) -> list[Article]:
         return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
 
+    def long_and_unread(self, since: datetime) -> list[Article]:
+        """Those published since then whose text in the site has yet to be stored."""
+        return self.select("published_at > ? AND size >= ? AND live = '{}'", since, LONG_TEXT)
+
     def newest_id(self) -> int:
         return int(self.db.execute("SELECT max(id) FROM article_queue").fetchone()[0] or 0)
 
@@ -7687,7 +7692,7 @@ class Scheduler:
 
     async def read_ahead(self, article: Article, seconds: float = 60) -> bool:
         """Have a long text read in a thread, so that working on it holds up nothing else. False if that is not over."""
-        if article.size < 50_000:
+        if article.size < LONG_TEXT:
             return True
         key = (article.id, article.digest)
         if key not in self.reading:
@@ -8151,6 +8156,8 @@ class LivePosts:
         data = (await publisher.read(site.revision, [path])).get(path) if site.origin else None
         if data is None and (path in site.files or not site.origin):
             raise SiteFault(self.watch.health.look_fault or f"I cannot read {path} in the site.")
+        with suppress(Refused):
+            await in_thread(partial(read_whole, data or b"", ""))
         own = await self.own_files(article, readable(data or b""), site)
         linked_by = await self.linked_by(path, site)
         copies = await self.copy_back(own, site) if article.state == "unpublishing" else {}
@@ -9226,7 +9233,7 @@ class SiteFollower:
             at = before.claimed_at if before.claimed_at and abs(before.claimed_at - at) < 2 * ON_TIME else at
             article = self.queue.move(before, "land", published_at=at, path=path, commit_id=commit_id, address=address)
             change, notice = "publish", Notice.PUBLISHED
-        if article.is_live and path in texts:
+        if article.is_live and path in texts and (before.is_live or article.size < LONG_TEXT):  # else see `Rehearsal`
             article = self.live.follow(article, texts[path], site)
         if not before.claimed_at:
             return
@@ -9408,6 +9415,7 @@ class Rehearsal:
 
     def __init__(self, app: App) -> None:
         self.config, self.queue, self.watch, self.scheduler = app.config, app.queue, app.watch, app.scheduler
+        self.live = app.live
         self.checked: set[str] | None = None  # the version of each schedule that the last check of the site was for
         self.failed: tuple[str, datetime] | None = None  # which site that check failed on, and when
         self.reviewed: Site | None = None  # the view that all schedules were last checked against
@@ -9427,6 +9435,9 @@ class Rehearsal:
             if self.watch.health.fault == "":
                 await self.review_all()
                 await self.prepare_commit(coming[:1])  # the others will be built on this one
+                for article in self.queue.long_and_unread(now - timedelta(days=1)):
+                    with suppress(SiteFault):
+                        await call_publisher(self.live.read(article.id))
         except SiteFault as fault:
             if fault.kind != "moved":
                 self.checked, self.failed = {it.version for it in coming}, (self.watch.origin, utc_now())

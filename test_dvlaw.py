@@ -7883,6 +7883,15 @@ def test_a_post_keeps_the_address_that_hugo_takes_from_its_dated_name(site):
     assert front_matter(world.remote.read(world.row(1).path))["aliases"] == ["/2021/wet/"]
 
 
+def test_a_copy_of_a_long_post_as_it_went_out_undoes_no_later_edit_in_the_site(world):
+    publish(world, "gate", essay(["First alpha.", *paragraphs_on("gate", 12_000), "Last omega."]))
+    world.rehearse()
+    pulled = world.remote.read("posts/gate.md")
+    world.remote.push({"posts/gate.md": pulled.replace("alpha", "beta")})
+    world.cli("update", 1, desk_file(world, "pulled.md", pulled.replace("omega", "zeta")))
+    assert world.remote.read("posts/gate.md") == pulled.replace("alpha", "beta").replace("omega", "zeta")
+
+
 def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_to_say(site):
     need("hugo")
     config = HUGO["config.toml"] + '[permalinks]\nblog = """\\\n/:title/"""\n'  # in a form that DVLAW does not read

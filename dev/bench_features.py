@@ -101,9 +101,12 @@ def articles(rig: Rig) -> Iterator[Row]:
     yield scaling("A preview, command line", lambda scale: timed(homes[scale].cli, "show", ids[scale]))
     yield scaling("A preview, chat", preview_in_chat)
 
+    texts = {scale: file.read_bytes() for scale, file in files.items()}
+
     def mended(scale: int) -> bytes:
         """With a word added to each section."""
-        return files[scale].read_bytes().replace(b"## ", f"## {words(1)} ".encode())
+        texts[scale] = texts[scale].replace(b"## ", f"## {words(1)} ".encode())
+        return texts[scale]
 
     def correct_by_command(scale: int) -> float:
         home = homes[scale]
