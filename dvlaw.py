@@ -3548,7 +3548,9 @@ class Site:
         many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
         bundles = {folder_template(own_folder(path)) for path, page in dated.items() if page.place.bundle_file}
         folders = {it for it in sizes if POSTS_FOLDER.search(it) or not PAGES_FOLDER.search(it)}
-        folders = {it for it in folders if f"{it}/".startswith(self.config.root + self.generator.content)}
+        folders = {
+            it for it in folders if blog_of(it) or f"{it}/".startswith(self.config.root + self.generator.content)
+        }
         folders -= {it for it in folders if TOP_FOLDER.search(it) and sizes[it] < many}
         folders -= {it for it in bundles if it != blog_of(it)}  # the parts of one post
         return {path: page for path, page in dated.items() if page.place.folder in folders} or dated
@@ -11464,48 +11466,45 @@ class Conversation:
 
     def on_file(self, said: OwnerMessage, subject: int) -> Screen | None:
         """An album's pictures and caption are for its own article, whichever part of it comes first."""
-        album, last = self.queue.fact(ALBUM), self.queue.fact(LAST_UPLOAD)
+        album = self.queue.fact(ALBUM)
         album = album if said.album_id and album.id == said.album_id else Album(said.album_id)
-        album, screen = album._replace(caption=said.text or album.caption), None
+        caption = said.text or album.caption
         if said.source:
-            newest, told = self.queue.newest_id(), self.queue.last_event_id()
-            article = self.app.intake.take(
-                said.source._replace(is_meant=True), self.queue.get(subject) if subject else None
-            )
-            if not (article.state == "published" and (article.revisions or subject)):
-                next_state(article, "schedule")
-            if article.dispute.cause:
-                screen = None if self.queue.events_after(told) else card_view(self.scheduler.standing(article))
-            elif article.id <= newest:  # a new one needs no answer but its card
-                screen = edited_view(self.app, article, "✏️ The text is updated.")
-            if not article.dispute.cause and not (article.is_live and not album.pictures and not said.album_id):
-                album = album_for(self.app, article, Album(album.id) if album.has_article else album)._replace(
-                    caption=album.caption
-                )
-            album = album._replace(article_id=article.id, has_article=True)
+            album, screen = self.take_article(said.source, subject, album)
         else:
-            album = album._replace(pictures=[*album.pictures, by_name(said.picture)])
-            is_recent = (
-                not said.replied_to and utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
-            )
-            if not album.text_id and (article_id := subject or (int(last["article_id"]) if is_recent else 0)):
-                album = album_for(self.app, self.queue.get(article_id), album)
-        self.queue.set_fact(ALBUM, album)
+            album, screen = self.take_picture(said, subject, album), None
+        self.queue.set_fact(ALBUM, album := album._replace(caption=caption))
         if album.article_id != self.queue.fact(PROMPT).article_id:
             self.queue.set_fact(PROMPT, Prompt())
         if album.pictures and not album.text_id:
-            return Screen(
-                "⚠️ Which article is that for? Send it as a reply to the article's card.",
-                weight="news",
-                topic=said.topic,
-            )
+            text = "⚠️ Which article is that for? Send it as a reply to the article's card."
+            return Screen(text, weight="news", topic=said.topic)
         screen = give_pictures(self.app, album)._replace(topic=said.topic) if album.pictures else screen
         article = self.queue.get(album.article_id)
-        if album.has_article and album.caption and (said.source or said.text) and not article.is_live:
-            return self.on_caption(said._replace(text=album.caption), article)._replace(topic=said.topic)
+        if album.has_article and caption and (said.source or said.text) and not article.is_live:
+            return self.on_caption(said._replace(text=caption), article)._replace(topic=said.topic)
         if said.text and not album.has_article and not (said.album_id and said.picture and said.picture.name):
             self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
         return screen
+
+    def take_article(self, source: Source, subject: int, album: Album) -> tuple[Album, Screen | None]:
+        newest, told, screen = self.queue.newest_id(), self.queue.last_event_id(), None
+        article = self.app.intake.take(source._replace(is_meant=True), self.queue.get(subject) if subject else None)
+        if not (article.state == "published" and (article.revisions or subject)):
+            next_state(article, "schedule")
+        if article.dispute.cause:
+            screen = None if self.queue.events_after(told) else card_view(self.scheduler.standing(article))
+        elif article.id <= newest:  # a new one needs no answer but its card
+            screen = edited_view(self.app, article, "✏️ The text is updated.")
+        if not article.dispute.cause and (album.id or not article.is_live):
+            album = album_for(self.app, article, Album(album.id) if album.has_article else album)
+        return album._replace(article_id=article.id, has_article=True), screen
+
+    def take_picture(self, said: OwnerMessage, subject: int, album: Album) -> Album:
+        album, last = album._replace(pictures=[*album.pictures, by_name(said.picture)]), self.queue.fact(LAST_UPLOAD)
+        is_recent = not said.replied_to and utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
+        article_id = subject or (int(last["article_id"]) if is_recent else 0)
+        return album_for(self.app, self.queue.get(article_id), album) if article_id and not album.text_id else album
 
     def on_caption(self, said: OwnerMessage, article: Article) -> Screen:
         """The file is kept, whatever comes of this. For a new article, the one answer is its card."""
@@ -11518,15 +11517,12 @@ class Conversation:
             self.app.watch.look_first(refusal)
             if isinstance(refusal, MissingImages | Question) and self.promise(lines, said.heard, article):
                 standing = self.scheduler.standing(self.queue.get(article.id))
-                screen = (
-                    card_view(standing) if is_new else outcome_view(standing.article, standing.snapshot, str(refusal))
-                )
-                return screen._replace(rows=screen.rows or refusal_view(refusal).rows, weight="news")
-            refusal.args = (f"Its caption gave it no time. {refusal}",)
-            standing = self.scheduler.standing(self.queue.get(article.id))
-            return (refused_card(standing, refusal) if is_new else refusal_view(refusal, article))._replace(
-                weight="news"
-            )
+                card, screen = card_view(standing), outcome_view(standing.article, standing.snapshot, str(refusal))
+                screen = screen._replace(rows=refusal_view(refusal).rows)
+            else:
+                refusal.args = (f"Its caption gave it no time. {refusal}",)
+                card, screen = refused_card(self.scheduler.standing(article), refusal), refusal_view(refusal, article)
+            return (card if is_new else screen)._replace(weight="news")
 
     def promise(self, lines: Sequence[Line], heard: StoredMessage, article: Article) -> bool:
         """Have it get the caption's time once it has its photos or its answer. False if that cannot be."""
@@ -11966,12 +11962,7 @@ class Outbox:
             with self.queue.transaction():
                 screen = offering_slots(self.app, event.text)
             weight = "news" if screen.text != event.text else weight  # only if something waits for a time
-        if event.notice in (
-            Notice.HELD,
-            Notice.IN_THE_WAY,
-            Notice.IN_DOUBT,
-            Notice.NOT_REVISED,
-        ):  # it may be a question
+        if event.notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT, Notice.NOT_REVISED):  # maybe a question
             problem = self.scheduler.standing(self.queue.get(event.article_id)).problem
             screen = screen._replace(rows=[*(refusal_view(problem).rows if problem else ()), *screen.rows])
         return screen._replace(weight=weight)

@@ -2446,6 +2446,11 @@ def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_i
     assert goes_out(world, rain(more="categories: [git]\n"))[0] == "_posts/Git/2026-06-15-rain.md"
 
 
+def test_a_blog_outside_the_generators_usual_folder_still_counts(site):
+    old = {"src/data/now.md": article_text("Now", more="date: 2019-01-01\n")}
+    assert goes_out(site(blog("Astro", "content/blog/{slug}.md") | old))[0] == "content/blog/rain.md"
+
+
 def test_posts_that_only_their_path_key_dates_count_as_posts(site):
     files = {
         f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\n' for n, it in enumerate("abcde", 1)
