@@ -1748,7 +1748,7 @@ CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere, like {
     r"""(?:\{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?|\{%-?\s*(?:link|post_url|post_link)\s+|\]\(@/)"""
     r"""((?:[^\s"`#>%){]| (?=\w|- ))++)"""
 )
-HTML_MEDIA = re.compile(r"(?i)<(img|video|audio|iframe)\b(?![^<>]*zoom:)")
+HTML_MEDIA = re.compile(r"(?i)<(img|video|audio|iframe|table|a(?= href))\b(?![^<>]*zoom:)")
 MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
     rf"""(?i)(?:(?!\s"[^/]*"\s*$)[^\n<>?]){{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})"""
     r"""(?:["']?[^{}\n]{0,80}[}%]\}|(?=$|[\s?#>]))"""
@@ -3736,6 +3736,14 @@ def with_slug_folders(rules: list[ImageRule]) -> list[ImageRule]:
     return generalised
 
 
+def is_sure_to_work(rule: ImageRule, site: Site) -> bool:
+    """Whether the generator itself would show an image that is kept and linked so, with no help from a theme."""
+    if rule.root is None:
+        return bool(rule.bundle_file) or site.generator.follows_links is not False
+    head = re.sub(r"^\w*:?//[^/]+", "", split_target(f"{rule.before}x")[1])
+    return rule.root == site.served_root(f"{rule.folder}/") and head in ("/x", f"{site.config.base}/x")
+
+
 def learn_image_rules(site: Site, posts: Mapping[str, Page]) -> dict[str, list[ImageRule]]:
     """For each manner of link, from the newest posts that have one."""
     votes: dict[str, list[ImageRule]] = defaultdict(list)
@@ -3748,7 +3756,10 @@ def learn_image_rules(site: Site, posts: Mapping[str, Page]) -> dict[str, list[I
             votes[manner].append(commonest(rules)[0])
         if len(votes.get("text", ())) == RECENT:
             break
-    return {manner: commonest(with_slug_folders(rules)[:MODELS]) for manner, rules in votes.items()}
+    if site.config.generator:  # a way that only a post or two have may be their mistake
+        users = Counter((rule.root, rule.before) for rule in votes["text"])
+        votes["text"] = [it for it in votes["text"] if users[it.root, it.before] > 2 or is_sure_to_work(it, site)]
+    return {manner: commonest(with_slug_folders(rules)[:MODELS]) for manner, rules in votes.items() if rules}
 
 
 def companion_name(file: str, linked_stems: Collection[str]) -> str:
@@ -3858,9 +3869,11 @@ def can_hold_posts(site: Site, folder: str) -> bool:
     if any(page.place.folder == folder for page in site.pages.values()):
         return True
     inside, generator = FIELD.sub("x", folder) + "/", site.generator
-    if not re.fullmatch(FOLDERS, inside) or not is_page(f"{inside}x.md"):
+    known = style_of(site).place.folder.split("/")
+    is_skipped = any(it[:1] == "_" and it not in known for it in folder.split("/"))  # as several generators do
+    if is_skipped or not re.fullmatch(FOLDERS, inside) or not is_page(f"{inside}x.md"):
         return False
-    is_near = generator.posts_in or folder.partition("/")[0] == style_of(site).place.folder.partition("/")[0]
+    is_near = generator.posts_in or folder.partition("/")[0] == known[0]
     is_built = inside.startswith(site.config.root + generator.content) and generator.posts_in in inside
     is_in_post = any(f"{it}/index.md" in site.posts for it in Path(inside, "x").parents)
     return bool(is_near) and is_built and not is_in_post
@@ -4761,6 +4774,18 @@ def absent_files(it: Fitting) -> Iterator[Doubt]:
             mark.start,
             f"{shorten(mark.file or mark.target, 200)} will not be in the site, so its link may lead nowhere.",
         )
+
+
+@doubt
+def absent_notes(it: Fitting) -> Iterator[Doubt]:
+    """In an article from a notes app, such a link becomes plain words instead."""
+    is_as_typed = "note" not in it.style.syntax and not is_from_notes(it)
+    for mark in (mark for mark in it.document.marks if mark.kind == "note" and is_as_typed):
+        is_coming = page_named(mark.target) in (other.article.slug for other in it.upcoming)
+        if not is_coming and not link_for_note(it, mark):
+            yield it.doubt(
+                mark.start, f"{shorten(mark.target, 200)} will not be in the site, so its link may lead nowhere."
+            )
 
 
 @doubt
@@ -7405,8 +7430,9 @@ class Timetable:
         return parser(text, self.sent_at or self.now, self.zone, **options)
 
     def parse(self, phrase: str, planned: datetime | None, conversational: bool = False) -> datetime | SlotWindow:
+        if later := first_of(it for it in self.moving if re.search(rf"#{it}\b", phrase)):
+            raise Refused(f"#{later} gets its time in a later line. Put that line first.")
         others = self.times_of({int(it) for it in re.findall("[0-9]{1,9}", phrase[:500])} - set(self.moving))
-        others = {**others, **dict.fromkeys(self.moving)}
         return self.reading(parse, phrase, planned=planned, conversational=conversational, others=others)
 
     def read_phrase(self, phrase: str, planned: datetime | None = None) -> datetime | SlotWindow:
@@ -7847,9 +7873,23 @@ def move_in_plan(scheduler: Scheduler, article: Article, at: datetime, anyway: b
         raise Refused(f"#{article.id} {article.quoted} cannot move. {refusal}", by_site=refusal.by_site) from None
 
 
+def move_along(scheduler: Scheduler, article: Article, at: datetime, anyway: bool = False) -> None:
+    """One that waits to get its time back goes on waiting, for the new one."""
+    if article.held_from:
+        scheduler.queue.update(scheduler.queue.get(article.id), held_from=at)
+    else:
+        move_in_plan(scheduler, article, at, anyway)
+
+
 def in_turn(articles: Iterable[Article]) -> list[Article]:
     """In the order in which they go out, or were to."""
     return sorted(articles, key=lambda it: (it.held_from or it.due_at, it.id))
+
+
+def still_ahead(queue: Queue, overdue_too: bool = False) -> list[Article]:
+    """In turn, those that have a time or wait to get it back."""
+    articles = in_turn(it for it in queue.in_state("scheduled", "held") if it.has_time)
+    return [it for it in articles if (it.held_from or it.due_at) > utc_now() or (overdue_too and not it.held_from)]
 
 
 def lay_out_in_slots(
@@ -7863,7 +7903,7 @@ def lay_out_in_slots(
     cadence, earliest = timetable.cadence(*(it.id for it in articles)), timetable.now
     places, slot = timetable.settings.capacity - timetable.places_taken, next(slots, None)
     for article in articles:
-        own = None if article.id in afresh else article.time_to_move
+        own = article.held_from or article.due_at if article.has_time and article.id not in afresh else None
         if own and own >= earliest and not cadence.is_away(own) and (article.anyway or not cadence.no_room(own)):
             cadence.take(earliest := own)
             continue
@@ -7872,7 +7912,7 @@ def lay_out_in_slots(
         if own or article.id in afresh:
             if not slot:
                 raise Refused(f"No slot is left for #{article.id} {article.quoted}.")
-            move_in_plan(scheduler, article, slot)
+            (move_along if own else move_in_plan)(scheduler, article, slot)
         elif not slot or places <= 0:
             left += 1
             continue
@@ -7881,7 +7921,7 @@ def lay_out_in_slots(
             passed.append(f"Passed over #{article.id} {shorten(article.title, 30)}: {shorten(str(refusal), 120)}")
             continue
         cadence.take(slot)
-        earliest, places = slot + timedelta(seconds=1), places - (article.state != "scheduled")
+        earliest, places = slot + timedelta(seconds=1), places - (not article.has_time)
     waiting = [f"{count(left, 'article')} must wait: the queue is full, or no slot is free."] if left else []
     return "\n".join([*first_few(passed, 5), *waiting])
 
@@ -7889,7 +7929,7 @@ def lay_out_in_slots(
 def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> None:
     """All that has a time, or waits to get it back. Where a clock change would swap two, the second stays second."""
     queue, timetable = scheduler.queue, scheduler.timetable()
-    articles = in_turn(it for it in queue.in_state("scheduled", "held") if it.has_time)
+    articles = still_ahead(queue, overdue_too=True)
     cadence, last, last_was = timetable.cadence(*(it.id for it in articles)), timetable.now, None
     if not articles:
         raise Refused("Nothing is scheduled, so there is nothing to move.")
@@ -7901,10 +7941,7 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
             raise Refused(f"#{article.id} {article.quoted} would move into the past, or over two years ahead.")
         if cause:
             raise Refused(f"#{article.id} {article.quoted} cannot move to {say_time(at, timetable.zone)}. {cause}.")
-        if article.held_from:
-            queue.update(queue.get(article.id), held_from=at)
-        else:
-            move_in_plan(scheduler, article, at, article.anyway)
+        move_along(scheduler, article, at, article.anyway)
         last, last_was = at, was
         if not article.anyway:
             cadence.take(at)
@@ -7912,13 +7949,10 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
 
 def lay_out_after_pauses(scheduler: Scheduler, held: Sequence[Article] = ()) -> str:
     """Those, all that a pause would hold, and all that must stay behind them."""
-    timetable = scheduler.timetable()
-    cadence, due = (
-        timetable.cadence(),
-        (it for it in scheduler.queue.in_state("scheduled") if it.due_at > timetable.now),
-    )
-    articles = dropwhile(lambda it: it.state == "scheduled" and not cadence.is_away(it.due_at), in_turn([*held, *due]))
-    return lay_out_in_slots(scheduler, list(articles), timetable.settings.slots_from(timetable.now))
+    timetable, articles = scheduler.timetable(), in_turn([*held, *still_ahead(scheduler.queue)])
+    is_away = timetable.cadence().is_away
+    moving = dropwhile(lambda it: it.has_time and not is_away(it.held_from or it.due_at), articles)
+    return lay_out_in_slots(scheduler, list(moving), timetable.settings.slots_from(timetable.now))
 
 
 class Move(NamedTuple):
@@ -9431,6 +9465,8 @@ class Rehearsal:
         if self.queue.linking_ahead():
             with self.queue.transaction():
                 self.scheduler.review_links()
+        for article in (it for it in articles if it.came_by == "upload" and it.has_time and it.held_from):
+            self.tell_if_missed(article, now)
         in_doubt = any(it.claimed_at and abs(now - it.claimed_at) < DOUBT_FOR for it in articles)
         try:
             await self.check_site(coming, closely=bool(coming) or in_doubt)
@@ -9445,6 +9481,12 @@ class Rehearsal:
                 self.checked, self.failed = {it.version for it in coming}, (self.watch.origin, utc_now())
                 self.warn(coming, fault)
         return self.config.settings.nap
+
+    def tell_if_missed(self, article: Article, now: datetime) -> None:
+        """A caption's time was promised with no notice, so one is due when it passes."""
+        if article.held_from and article.held_from <= now and not article.dispute.cause:
+            planned = say_time(article.held_from, self.config.settings.timezone)
+            self.queue.tell_once(Notice.HELD, article, planned=planned, cause="Its card says what it still needs.")
 
     async def check_site(self, coming: Sequence[Article], closely: bool) -> None:
         versions, health = {article.version for article in coming}, self.watch.health
@@ -10131,7 +10173,8 @@ def card_buttons(standing: Standing) -> list[Sequence[Button]]:
 
 def card_view(standing: Standing) -> Screen:
     article, snapshot = standing.article, standing.snapshot
-    images = f" · {count(len(article.images), 'image')}" if article.images else ""
+    kind = "image" if all(name.lower().endswith(IMAGES) for name in article.images) else "file"
+    images = f" · {count(len(article.images), kind)}" if article.images else ""
     words = shorten(article.summary, 80).split()
     lines = [
         shorten(article.title, 200),
@@ -10834,13 +10877,15 @@ def undo(app: App) -> Screen:
     "pause", "publish nothing, as in “/pause until monday”", takes_words=True, is_brake=True, options="--from --until"
 )
 def pause(app: App, words: str) -> Screen:
-    """It replaces one that it overlaps, if both have begun or neither has."""
+    """One that begins now replaces one that is on. Days ahead are joined with those that they overlap."""
     timetable = app.scheduler.timetable()
     span, now = timetable.reading(parse_span, words, conversational=bool(timetable.sent_at)), timetable.now
     if span.end and span.end <= now:
         raise Refused("A pause must end at a time that is still ahead, like “monday 08:00”.")
     new = Pause(span.start.timestamp() if span.start > now else 0, span.end.timestamp() if span.end else 0)
     old = [it for it in timetable.pauses if it.overlaps(new) and it.covers(now) == new.covers(now)]
+    if new.start:
+        new = Pause(min(it.start for it in (new, *old)), max((new, *old), key=lambda it: it.until or math.inf).until)
     replace_pauses(app.queue, old, new._replace(has_rung=any(it.has_rung for it in old)))
     said = say_pause(new, timetable.zone)
     return offering_slots(app, said) if new.until else Screen(f"{said} Whatever comes due is held.")
@@ -11198,8 +11243,9 @@ def give_pictures(app: App, album: Album) -> Screen:
         lines.append(refusal_view(standing.problem).text)
         buttons += standing.problem.choices[:3]
     elif chosen and article.state == "scheduled":
-        lines.append(state_line(article, standing.snapshot))
+        lines += [state_line(article, standing.snapshot), *schedule_caveats(standing.snapshot, article)]
     elif chosen and article.state in ("ready", "held"):
+        lines += [f"{state_line(article, standing.snapshot)}. Give it a new time."] if article.held_from else []
         buttons += [SCHEDULE, Button("👁 preview", "preview")]
     return about(article, "\n".join(lines), buttons)._replace(weight=weight)
 

@@ -2469,7 +2469,7 @@ def test_a_new_folder_takes_the_style_of_the_one_above_or_beside_it(site, genera
     assert isinstance(front_matter(world.remote.read(path))["date"], str)
 
 
-@pytest.mark.parametrize("folder", ["static/walks", "content/posts/boots", "walks"])
+@pytest.mark.parametrize("folder", ["static/walks", "content/posts/boots", "content/posts/_2026", "walks"])
 def test_a_new_folder_in_which_the_site_would_show_no_post_is_refused(bundles, folder):
     assert "no post in" in bundles.cli("add", bundles.source("rain"), "--in", folder, code=1).stderr
 
@@ -2673,8 +2673,10 @@ def test_a_first_photo_is_a_doubt_where_the_settings_copy_no_folder(site):
         {"docs/setup.md": article_text("Setup", "![](/public/a.png)", "date: 2021-01-01\n"), "public/a.png": PNG},
         {"_posts/2021-01-01-x.md": article_text("X", "[//]: # (![x]&#40;./a.png)"), "old/a.png": PNG},
         {"_posts/2021-01-01-x.md": article_text("X", "![](/images/two/a.png) ![](./a.png)"), "old/a.png": PNG},
+        {"_posts/2021-01-01-x.md": article_text("X", "![](../old/a.png)"), "old/a.png": PNG},
+        {"_posts/2021-01-01-x.md": article_text("X", "![](/gone/old/a.png)"), "old/a.png": PNG},
     ],
-    ids=["a README", "a page", "a comment", "broken links"],
+    ids=["a README", "a page", "a comment", "broken links", "an editor's link", "a wrong beginning"],
 )
 def test_only_a_posts_working_link_teaches(site, noise):
     world = site(blog("Jekyll") | noise)
@@ -2686,6 +2688,20 @@ def test_only_a_posts_working_link_teaches(site, noise):
 def test_a_name_alone_proves_no_image(site, link):
     world = site(blog("Hugo", body="![](/old/01.png) ![](/images/two/01.png)") | {"static/old/01.png": PNG})
     assert "01.png" in stopped(world, rain(f"![]({link})"))
+
+
+@pytest.mark.parametrize(("link", "file"), [("/static/o.png", "static/o.png"), ("o.png", "content/posts/o.png")])
+def test_one_posts_link_that_hugo_would_not_serve_teaches_nothing(site, link, file):
+    old = article_text("X", f"![]({link})", "date: 2021-01-01\n")
+    world = site(blog("Hugo") | {"content/posts/x.md": old, file: PNG})
+    desk_file(world, "a.png")
+    path, text = goes_out(world, rain("![](a.png)"))
+    assert (path, image_links(text)) == ("content/posts/rain/index.md", ["a.png"])
+
+
+@pytest.mark.parametrize("body", ['Read <a href="https://example.org/">this</a>.', "See [my notes](notes.md)."])
+def test_a_link_that_would_be_lost_is_a_doubt(site, body):
+    assert "--anyway" in stopped(site(blog("Hugo")), rain(body))
 
 
 def test_a_prefix_that_the_site_replaces_works_as_in_its_posts(site):
@@ -4531,7 +4547,7 @@ def test_several_lines_are_one_plan_and_may_count_from_each_other(world):
     agree(world, "#2 tuesday 18:00\n#1 a week after #2\n#3 after #1")
     assert days(world) == [(2, "Tue 16 18:00"), (1, "Tue 23 18:00"), (3, "Wed 24 09:00")]
     assert "#1 31 february" in world.say("#4 friday\n#1 31 february").text and len(days(world)) == 3
-    assert "no time" in world.say("#1 after #4").text
+    assert "no time" in world.say("#1 after #4").text and "later line" in world.say("#4 after #2\n#2 friday").text
     world.cli("schedule", 4, "2 days after #3")
     assert days(world)[-1] == (4, "Fri 26 09:00")
 
@@ -4608,6 +4624,27 @@ def test_days_away_move_what_falls_in_them_and_what_must_follow(world, way):
     world.at("2026-06-16T09:00Z").sweep()
     world.at("2026-06-18T09:00Z").sweep()
     assert world.remote.published() == ["posts/part-1.md"] and world.state(6) == "held"
+
+
+def test_days_away_that_overlap_are_joined(world):
+    world.say("/pause 17-19 june"), world.say("/pause 18 june")
+    assert "from Wed 17 Jun 2026 through Tue 23 Jun 2026" in world.say("/pause 19-23 june").text
+
+
+def test_days_away_move_an_article_that_waits_for_its_photo_too(world):
+    world.upload("rain.md", rain("![](a.jpg)"), caption="tuesday")
+    world.add("second", at="wednesday")
+    agree(world, "/pause 16-17 june")
+    world.upload("a.jpg", jpeg("a"), world.card(1))
+    assert days(world) == [(1, "Thu 18 09:00"), (2, "Fri 19 09:00")]
+
+
+def test_a_captions_time_that_passes_without_the_photos_rings_once(world):
+    world.upload("rain.md", rain("![](a.jpg)"), caption="in 10 minutes")
+    for _ in range(3):
+        world.later(minutes=6).rehearse()
+    assert [it.silent for it in world.notices("will not go out")] == [False]
+    assert "new time" in world.upload("a.jpg", jpeg("a"), world.card(1)).text
 
 
 def test_days_away_outlast_a_short_pause_and_can_be_called_off(world):
