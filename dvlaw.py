@@ -3874,9 +3874,10 @@ def can_hold_posts(site: Site, folder: str) -> bool:
     if is_skipped or not re.fullmatch(FOLDERS, inside) or not is_page(f"{inside}x.md"):
         return False
     is_near = generator.posts_in or folder.partition("/")[0] == known[0]
-    is_built = inside.startswith(site.config.root + generator.content) and generator.posts_in in inside
+    tops = (site.config.root + generator.content, *(f"{blog_of(it)}/" for it in site.folders))
+    is_built = inside.startswith(tops) and generator.posts_in in inside
     is_in_post = any(f"{it}/index.md" in site.posts for it in Path(inside, "x").parents)
-    return bool(is_near) and is_built and not is_in_post
+    return bool(is_near) and is_built and not (is_in_post and generator.follows_links is False)
 
 
 def choose_folder(site: Site, answer: str) -> str:
@@ -4369,7 +4370,8 @@ class Links:
         for file in self.site.by_name.get(posixpath.basename(mark.file), ()):
             tail = shared_tail(mark.file, file)
             for rule in (rule for rules in self.style.rules.values() for rule in rules):
-                is_same_root = rule.root is not None and fits(rule.root, file.removesuffix(tail))
+                root = rule.root and rule.root.replace("{post}", own_folder(self.path))  # and no other post's
+                is_same_root = root is not None and fits(root, file.removesuffix(tail))
                 if is_same_root and fits(split_target(f"{rule.before}x")[1][:-1], mark.file.removesuffix(tail)):
                     return True
         return False

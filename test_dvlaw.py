@@ -2448,7 +2448,11 @@ def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_i
 
 def test_a_blog_outside_the_generators_usual_folder_still_counts(site):
     old = {"src/data/now.md": article_text("Now", more="date: 2019-01-01\n")}
-    assert goes_out(site(blog("Astro", "content/blog/{slug}.md") | old))[0] == "content/blog/rain.md"
+    world = site(blog("Astro", "content/blog/{slug}.md") | old)
+    assert goes_out(world)[0] == "content/blog/rain.md"
+    assert "content/blog/new/snow.md" in world.output(
+        "add", world.source("snow"), "--in", "content/blog/new", "--at", "+1h"
+    )
 
 
 def test_posts_that_only_their_path_key_dates_count_as_posts(site):
@@ -2702,6 +2706,13 @@ def test_one_posts_link_that_hugo_would_not_serve_teaches_nothing(site, link, fi
 @pytest.mark.parametrize("body", ['Read <a href="https://example.org/">this</a>.', "See [my notes](notes.md)."])
 def test_a_link_that_would_be_lost_is_a_doubt(site, body):
     assert "--anyway" in stopped(site(blog("Hugo")), rain(body))
+
+
+def test_another_posts_image_does_not_stand_in_for_a_bundles_own(site):
+    world = site(blog("Gatsby", body="![](/image.png)", files=["content/blog/{slug}/image.png"]))
+    desk_file(world, "rain/image.png")
+    goes_out(world, rain("![](/image.png)"), "rain/index.md")
+    assert world.remote.read_bytes("content/blog/rain/image.png") == picture("image.png")
 
 
 def test_a_prefix_that_the_site_replaces_works_as_in_its_posts(site):

@@ -145,6 +145,7 @@ class Blog:
         for word in dict.fromkeys(linked + re.findall(r"""[^\s"'()<>=\[\],]+\.\w+""", text)):
             mark, link = re.match(r"(?s)(\{\w+\}|[@~]/|)(.*)", unquote(word)).groups()
             near = {normpath(join(dirname(post), link)): beside, normpath(join(splitext(post)[0], link)): "namesake"}
+            near |= {dirname(post) + link: f"/ is its {beside}"} if beside == "bundle" and link[:1] == "/" else {}
             found = [(near[path], path) for path in near if path in self.files]
             if not found and re.fullmatch(r"(?i)[^:{]*\.(png|jpe?g|gif|webp|avif|svg)", link):
                 tail = re.sub(r"^[./]*/", "", normpath(link))
