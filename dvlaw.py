@@ -693,6 +693,16 @@ class Article(NamedTuple):
         return self.retry_at or self.planned_at
 
     @property
+    def turn_at(self) -> datetime:
+        """The time that it has, or had when DVLAW held it."""
+        return self.held_from or self.due_at
+
+    @property
+    def latest_id(self) -> int:
+        """Of its text as the site last had it, or else as the queue has."""
+        return self.live.text_id or self.text_id
+
+    @property
     def time_to_move(self) -> datetime | None:
         """From which “a day later” counts."""
         return self.due_at if self.state == "scheduled" else None
@@ -3285,9 +3295,7 @@ MODELS = 5  # this many of the newest posts set the style...
 LATELY = 15  # ...this many show which folders are in use...
 RECENT = 40  # ...and for what few posts have, like images, this many
 POSTS_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|news|writing|essays|notes|journal)(/|$)")  # "en/notes"
-BLOG_FOLDER = re.compile(
-    r"(?i)(^|/)(_?posts?|blogs?|articles|writing|essays)(?=/|$)"
-)  # those of them that leave no doubt
+BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|writing|essays)(?=/|$)")  # these leave no doubt
 PAGES_FOLDER = re.compile(  # "content/docs"
     r"(?i)(^|/)_?(docs?|pages?|projects?|portfolio|talks|events|authors?|publications?)(/|$)"
 )
@@ -3375,6 +3383,10 @@ def form_of(entry: Entry, document: Document) -> str:
     return value.quote or ('"' if is_date_in_words else "")  # either way, the site reads it as text
 
 
+def placing_of(document: Document) -> dict[str, str]:
+    return {key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)}
+
+
 def read_page(path: str, data: bytes) -> Page:
     place = place_of(path)
     try:
@@ -3388,7 +3400,7 @@ def read_page(path: str, data: bytes) -> Page:
         for key in DATE_KEYS + OTHER_DATE_KEYS
         if key in entries
     )
-    placing = {key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)}
+    placing = placing_of(document)
     in_path = date_in_path(path) or date_in_path("/".join(placing.values()))
     date_key, day = next(((entry.key, day) for entry, day in dates if day), ("", in_path))
     syntax = {mark.kind for mark in document.marks} | ({"html"} if HTML_MEDIA.search(document.prose) else set())
@@ -3546,7 +3558,7 @@ class Site:
         dated = {path: page for path, page in self.shown.items() if page.date and is_post(path)}
         sizes = Counter(page.place.folder for page in dated.values())
         many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
-        bundles = {folder_template(own_folder(path)) for path, page in dated.items() if page.place.bundle_file}
+        bundles = {folder_template(posixpath.dirname(path)) for path, page in dated.items() if page.place.bundle_file}
         folders = {it for it in sizes if POSTS_FOLDER.search(it) or not PAGES_FOLDER.search(it)}
         folders = {
             it for it in folders if blog_of(it) or f"{it}/".startswith(self.config.root + self.generator.content)
@@ -3728,9 +3740,8 @@ def with_slug_folders(rules: list[ImageRule]) -> list[ImageRule]:
     generalised = []
     for rule in rules:
         parent = posixpath.dirname(rule.folder)
-        is_own = users[rule.folder] < min(parents[parent], 4) and "{" not in rule.folder.removeprefix(
-            parent
-        )  # or a series'
+        has_few_users = users[rule.folder] < min(parents[parent], 4)  # one post, or a series
+        is_own = has_few_users and "{" not in rule.folder.removeprefix(parent)
         fits = len(parent) > len(rule.root or "")
         generalised.append(rule._replace(folder=f"{parent}/{{slug}}") if is_own and fits else rule)
     return generalised
@@ -4769,13 +4780,13 @@ def dropped_html(it: Fitting) -> Iterator[Doubt]:
         yield it.doubt(found.start(), cause, is_provable=is_local)
 
 
+def absent(it: Fitting, mark: Mark, name: str) -> Doubt:
+    return it.doubt(mark.start, f"{shorten(name, 200)} will not be in the site, so its link may lead nowhere.")
+
+
 @doubt
 def absent_files(it: Fitting) -> Iterator[Doubt]:
-    for mark in it.unsure:
-        yield it.doubt(
-            mark.start,
-            f"{shorten(mark.file or mark.target, 200)} will not be in the site, so its link may lead nowhere.",
-        )
+    return (absent(it, mark, mark.file or mark.target) for mark in it.unsure)
 
 
 @doubt
@@ -4785,22 +4796,15 @@ def absent_notes(it: Fitting) -> Iterator[Doubt]:
     for mark in (mark for mark in it.document.marks if mark.kind == "note" and is_as_typed):
         is_coming = page_named(mark.target) in (other.article.slug for other in it.upcoming)
         if not is_coming and not link_for_note(it, mark):
-            yield it.doubt(
-                mark.start, f"{shorten(mark.target, 200)} will not be in the site, so its link may lead nowhere."
-            )
+            yield absent(it, mark, mark.target)
 
 
 @doubt
 def unserved_images(it: Fitting) -> Iterator[Doubt]:
-    is_guess = it.site.generator.copies and not (
-        it.site.config.image_folder or it.style.rules or it.settings.image_path
-    )
-    if is_guess and it.rule and it.rule.folder != "{post}":
-        yield Doubt(
-            f"I cannot see that the site's settings serve {it.site.generator.usual_images}, where its images go.",
-            0,
-            True,
-        )
+    generator, is_known = it.site.generator, it.site.config.image_folder or it.style.rules or it.settings.image_path
+    if generator.copies and not is_known and it.rule and it.rule.folder != "{post}":
+        cause = f"I cannot see that the site's settings serve {generator.usual_images}, where its images go."
+        yield Doubt(cause, is_provable=True)
 
 
 @doubt
@@ -4909,8 +4913,9 @@ def make_post(original: Document, it: Fitting) -> Post:
     links.check_complete()
     check_place(article, path, site, style)
     text, notes = rewritten(it, links)
-    placing = {key: read_key(original, key) for key in ADDRESS_KEYS if original.entry(key)}
-    page = Page(place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing)
+    page = Page(
+        place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing_of(original)
+    )
     check_address(path, page, site)
     text, said = redirected(text, article.former.address, address_of(path, page, site), site)
     check_public(text, original)
@@ -5034,7 +5039,7 @@ def moved(post: Post, slug: str, it: Correcting) -> Post:
     if article.live.linked_by:
         raise Refused(LINKS_TO_IT.format(article.live.linked_by))
     head = posixpath.dirname(own_folder(post.path))
-    tail = post.path.removeprefix(posixpath.dirname(own_folder(post.path)))
+    tail = post.path.removeprefix(head)
     is_shared = any(other != post.path and own_folder(other) == own_folder(post.path) for other in site.pages)
     path = post.path if is_shared else head + re.sub(rf"{re.escape(page.place.name)}(?=/|\.[\w.-]+$)", slug, tail)
     if path != post.path:
@@ -7885,13 +7890,13 @@ def move_along(scheduler: Scheduler, article: Article, at: datetime, anyway: boo
 
 def in_turn(articles: Iterable[Article]) -> list[Article]:
     """In the order in which they go out, or were to."""
-    return sorted(articles, key=lambda it: (it.held_from or it.due_at, it.id))
+    return sorted(articles, key=lambda it: (it.turn_at, it.id))
 
 
 def still_ahead(queue: Queue, overdue_too: bool = False) -> list[Article]:
     """In turn, those that have a time or wait to get it back."""
     articles = in_turn(it for it in queue.in_state("scheduled", "held") if it.has_time)
-    return [it for it in articles if (it.held_from or it.due_at) > utc_now() or (overdue_too and not it.held_from)]
+    return [it for it in articles if it.turn_at > utc_now() or (overdue_too and not it.held_from)]
 
 
 def lay_out_in_slots(
@@ -7905,7 +7910,7 @@ def lay_out_in_slots(
     cadence, earliest = timetable.cadence(*(it.id for it in articles)), timetable.now
     places, slot = timetable.settings.capacity - timetable.places_taken, next(slots, None)
     for article in articles:
-        own = article.held_from or article.due_at if article.has_time and article.id not in afresh else None
+        own = article.turn_at if article.has_time and article.id not in afresh else None
         if own and own >= earliest and not cadence.is_away(own) and (article.anyway or not cadence.no_room(own)):
             cadence.take(earliest := own)
             continue
@@ -7936,7 +7941,7 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
     if not articles:
         raise Refused("Nothing is scheduled, so there is nothing to move.")
     for article in articles:
-        was = article.held_from or article.due_at
+        was = article.turn_at
         at = max(moved(was), last + timedelta(minutes=was != last_was)) if last_was else moved(was)
         cause = "" if article.anyway or cadence.is_away(at) else cadence.no_room(at)
         if not timetable.now < at < timetable.now + timedelta(days=731):
@@ -7953,7 +7958,7 @@ def lay_out_after_pauses(scheduler: Scheduler, held: Sequence[Article] = ()) -> 
     """Those, all that a pause would hold, and all that must stay behind them."""
     timetable, articles = scheduler.timetable(), in_turn([*held, *still_ahead(scheduler.queue)])
     is_away = timetable.cadence().is_away
-    moving = dropwhile(lambda it: it.has_time and not is_away(it.held_from or it.due_at), articles)
+    moving = dropwhile(lambda it: it.has_time and not is_away(it.turn_at), articles)
     return lay_out_in_slots(scheduler, list(moving), timetable.settings.slots_from(timetable.now))
 
 
@@ -8173,7 +8178,7 @@ class LivePosts:
 
     def lose(self, article: Article, site: Site, reason: str) -> Article:
         """The site no longer shows it. It is held with the text that it last had there."""
-        text = self.queue.text(article.live.text_id or article.text_id)
+        text = self.queue.text(article.latest_id)
         images = {link: it for link, it in text.images.items() if (self.config.settings.home / "images" / it).exists()}
         changes = columns_of(self.queue.add_text(article, "live", images, text.data, text), article.name)
         address = unquote(article.address) or address_of(article.path, read_page(article.path, text.data), site)
@@ -8295,7 +8300,7 @@ class LivePosts:
         """Whatever would refuse the correction is said now. One that changes nothing is no longer on offer."""
         had_offer = article.revisions
         article = self.queue.update(article, revisions=list(revisions), version=new_version())
-        standing, live = self.scheduler.standing(article), self.queue.text(article.live.text_id or article.text_id)
+        standing, live = self.scheduler.standing(article), self.queue.text(article.latest_id)
         post, problem = standing.post, standing.problem
         if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
             raise problem
@@ -9206,7 +9211,7 @@ async def check_page(url: str, job: Job) -> None:
         raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
     if not await in_thread(partial(page_has, page, job.article.title)):
         raise Failed("the page there does not have the title")
-    text = job.queue.text(job.article.live.text_id or job.article.text_id).data.decode(errors="replace")
+    text = job.queue.text(job.article.latest_id).data.decode(errors="replace")
     signs = [
         it for it in job.details.get("words", "").splitlines() if page_has(text, it) != it.startswith("-")
     ]  # still
@@ -9232,10 +9237,9 @@ async def check_live(job: Job) -> None:
 @follow_up("channel", after="live", needs="channel", retry_for=LIVE_WITHIN)
 async def announce(job: Job) -> None:
     """The outbox sends it, at most once."""
-    article = job.article
-    summary = summary_of(readable(job.queue.text(job.article.live.text_id or job.article.text_id).data))
+    summary = summary_of(readable(job.queue.text(job.article.latest_id).data))
     with job.queue.transaction():
-        if not (article := job.queue.get(article.id)).is_announced:
+        if not (article := job.queue.get(job.article.id)).is_announced:
             job.queue.update(article, is_announced=True)
             text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
             job.queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
@@ -9287,7 +9291,7 @@ class SiteFollower:
             late=late_by,
             where=f"{path}{commit} in {site.name}",
             is_checked="yes" if is_checked else "",
-            rest=self.what_is_left(),
+            rest=self.what_is_left() if change == "publish" else "",
         )
         job = Job(article, settings, "", change, details, self.queue, self.watch)
         begin_follow_ups(job, "changed")
@@ -9309,7 +9313,7 @@ class SiteFollower:
             self.queue.read_again(article.source)
         changes: dict[str, object] = {"path": landing.path, "commit_id": landing.commit_id, "edited_at": landing.at}
         page = site.pages.get(landing.path)
-        old = readable(self.queue.text(article.live.text_id or article.text_id).data)
+        old = readable(self.queue.text(article.latest_id).data)
         if page and (landing.path != article.path or page.placing.get("slug", "") != old.value("slug")):
             changes |= {"slug": page.slug, "address": address, "former": Former(article.path)}
         return self.queue.move(article, "correct", bases=bases_of(article), revisions=[], **changes)
@@ -10306,7 +10310,7 @@ def file_view(article: Article, post: Post) -> Screen:
 
 ALL_OF_THEM = Button("📚 all of them", "queue")
 PAGE_LENGTH = 12  # posts
-SCREEN_LINES, SCREEN_UNITS = 60, 3400  # of the agenda, or a plan. Telegram takes 100 buttons and 4,096 characters
+SCREEN_LINES, SCREEN_UNITS = 60, 3400  # of the agenda. Telegram takes 100 buttons and 4,096 characters
 
 
 class AgendaLine(NamedTuple):
@@ -10408,9 +10412,8 @@ def calendar_of(articles: Iterable[Article], queue_id: str) -> bytes:
     """As iCalendar (RFC 5545)."""
 
     def folded(line: str) -> bytes:
-        return (
-            b"\r\n ".join(re.findall(rb"(?s).{1,74}(?![\x80-\xbf])", line.encode())) + b"\r\n"
-        )  # never in a character
+        pieces = re.findall(rb"(?s).{1,74}(?![\x80-\xbf])", line.encode())  # none ends inside a character
+        return b"\r\n ".join(pieces) + b"\r\n"
 
     lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"PRODID:-//DVLAW//{__version__}//EN", "X-WR-CALNAME:DVLAW"]
     for article in (it for it in articles if it.state in QUEUED_STATES or it.is_live):
@@ -10544,9 +10547,8 @@ def run_line(app: App, line: Line) -> Article | Screen:
             return it.run(app, app.queue.get(line.article_id), line.words)
         return it.run(app, line.words) if it.takes else it.run(app)
     except ScheduleError as error:
-        if (
-            error.reason == "unrecognized" and line.typed[:1] not in "/" and not error.rewordings
-        ):  # the verb was a guess
+        is_guessed = line.typed[:1] not in ("", "/")  # from a sentence
+        if is_guessed and error.reason == "unrecognized" and not error.rewordings:
             raise Refused(not_understood(line.typed)) from error
         raise Refused(str(error), *(Button(words, line.verb, words) for words in error.rewordings)) from error
 
@@ -10625,15 +10627,12 @@ def carry_out(app: App, lines: Sequence[Line]) -> Outcome:
 
 
 def say_done(moves: Sequence[Move], zone: ZoneInfo) -> str:
-    times = [say_briefly(it.after.planned_at, zone) for it in moves if it.after.state == "scheduled"]
-    if len(times) < len(moves):
+    if not moves:
+        return "There is nothing to schedule."
+    if any(it.after.state != "scheduled" for it in moves):
         return f"🗓 Changed the times of {count(len(moves), 'article')}."
-    span = " to ".join(dict.fromkeys(times[:1] + times[-1:]))
-    return (
-        f"🗓 Scheduled {count(len(moves), 'article')}: {span} ({zone.key})."
-        if moves
-        else "There is nothing to schedule."
-    )
+    span = " to ".join(dict.fromkeys(say_briefly(it.after.planned_at, zone) for it in (moves[0], moves[-1])))
+    return f"🗓 Scheduled {count(len(moves), 'article')}: {span} ({zone.key})."
 
 
 def carry_out_if_agreed(app: App, lines: Sequence[Line], shown: str = "") -> Outcome:
@@ -10831,7 +10830,7 @@ def put_first(app: App, article: Article, _: str) -> Screen:
     settings, now = app.config.settings, utc_now()
     app.scheduler.timetable().check_capacity(article)
     app.scheduler.check_time(article, time_for(article, now))
-    others = in_turn(it for it in app.queue.in_state("scheduled") if it.id != article.id and it.due_at > now)
+    others = (it for it in still_ahead(app.queue) if it.state == "scheduled" and it.id != article.id)
     in_slots = [it for it in others if next(settings.slots_from(it.due_at), None) == it.due_at]
     lay_out_in_slots(app.scheduler, [article, *in_slots], settings.slots_from(now), afresh=[article.id])
     if app.queue.get(article.id).planned_publish_at == article.planned_publish_at:
@@ -10908,6 +10907,10 @@ def slots_in(words: str) -> list[str]:
     return [it.strip(" []\"'“”") for it in re.split(r"(?<=\d)[\"'”]?(?: ?[,;]| and )", words)]
 
 
+def number_in(words: str) -> int | str:
+    return int(words) if re.fullmatch("[0-9]{1,9}", words) else words
+
+
 def zone_named(words: str) -> str:
     """In any case, or by its city alone."""
     ending = "/" + words.lower().replace(" ", "_")
@@ -10918,8 +10921,8 @@ SETTABLE: dict[str, Callable[[str], object]] = {  # a key that runs nothing and 
     "slots": lambda words: [] if words == "none" else slots_in(words),
     "timezone": zone_named,
     "default_time": str,
-    "max_per_day": lambda words: int(words) if re.fullmatch("[0-9]{1,9}", words) else words,
-    "max_per_week": lambda words: int(words) if re.fullmatch("[0-9]{1,9}", words) else words,
+    "max_per_day": number_in,
+    "max_per_week": number_in,
     "channel": lambda words: "" if words == "none" else words,
 }
 
@@ -11496,10 +11499,8 @@ class Conversation:
         self.scheduler.heard, prompted, number = heard, self.queue.fact(PROMPT).article_id, heard.text.split()[0]
         articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
         latest = self.queue.last_spoken_of()
-        articles.sort(
-            key=lambda it: (it.id != prompted, it.id != latest, it.state != "ready", bool(it.site_path), -it.id)
-        )
-        articles.sort(key=lambda it: str(it.id) != number)
+        articles.sort(key=lambda it: (it.state != "ready", bool(it.site_path), -it.id))
+        articles.sort(key=lambda it: (str(it.id) != number, it.id != prompted, it.id != latest))  # the likeliest
         if not articles or not is_time(self.app, lines[0].words):
             raise Refused("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
         rows = []
