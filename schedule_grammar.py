@@ -42,18 +42,22 @@ from __future__ import annotations
 
 import re
 from calendar import monthrange
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
-from functools import cache
-from itertools import chain, groupby, pairwise, product, takewhile
+from functools import cache, lru_cache
+from itertools import chain, groupby, islice, pairwise, product, takewhile
 from typing import Any, Literal, NamedTuple, TypeVar
+from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
 
 __all__ = ["Reason", "ScheduleError", "SlotWindow", "parse", "read_clock", "read_slot", "slot_times"]
-__all__ += ["Rhythm", "Shift", "Span", "about_queue", "parse_rhythm", "parse_shift", "parse_span"]
+__all__ += ["Rhythm", "Shift", "Span", "parse_rhythm", "parse_shift", "parse_span"]
+__all__ += ["Choice", "Intent", "Line", "Talk", "Title", "Wording", "articles_named", "read_message"]
 
 MAX_LENGTH = 200
 MAX_YEARS_AHEAD = 2
@@ -4143,6 +4147,1104 @@ def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
         if piece.role == "count" and int(piece.tokens[0].meaning) != in_unit[unit]:
             problem = f"I can't fit “{spell_tokens(piece.tokens)}” to the rest. Name the days and the times."
             raise refusal(Reason.CONFLICT, problem)
+
+
+# ======================================================================================================================
+# Messages
+#
+# A message is an answer to the open question, or else lines. A line is tried as a command, a key, a plain order, an
+# order with free text and a question, in that order. Only then is a wish looked for among words that are not known.
+# ======================================================================================================================
+
+MAX_READINGS = 5
+MAX_LINES = 40
+MAX_SENTENCE = 300  # a longer line is read only as a command or a key
+
+
+class Line(NamedTuple):
+    """One thing that the author asks for."""
+
+    verb: str
+    article_id: int = 0
+    words: str = ""
+    typed: str = ""  # the part of the message that it was read from
+    is_plain: bool = False  # it is a plain order to publish at once, or in minutes
+
+
+class Title(NamedTuple):
+    """An article, or with a negative id a post of the site that is no article."""
+
+    id: int
+    title: str
+    slug: str
+    state: str
+
+
+class Wording(NamedTuple):
+    """A verb's declaration. `says` has other words for it than its name, as the section Patterns describes."""
+
+    name: str
+    says: str
+    takes: str
+    of_article: bool
+
+
+class Choice(NamedTuple):
+    """A button of the open question."""
+
+    label: str
+    is_yes: bool = False
+
+
+class Talk(NamedTuple):
+    """Everything but its words that decides what a message means."""
+
+    now: datetime
+    zone: ZoneInfo
+    verbs: tuple[Wording, ...]
+    titles: Sequence[Title] = ()
+    subject: int = 0  # the article that the talk is about
+    focus: Literal["reply", "sure", "likely"] = "likely"  # how certain that is
+    choices: Sequence[Choice] = ()
+    has_just_acted: bool = False  # the bot's last message confirmed a change...
+    has_just_timed: bool = False  # ...which gave the subject a time
+    day_first: bool | None = None
+
+
+class Intent(NamedTuple):
+    """What a message is. `requests` has the lines of each reading, the likeliest first."""
+
+    kind: Literal["sure", "likely", "answer", "yes", "no", "question", "none"]
+    requests: Sequence[Sequence[Line]] = ()
+    choice: int = 0  # of an answer
+    topic: str = ""  # of none: thanks, greeting, edit, time or command
+
+
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+TWINS = FULL_WIDTH | str.maketrans("‘’ʼ“”„«»「」、。\u3000\u00a0", '\'\'\'""""""",.  ')  # one for one, so places hold
+
+COMMAND = re.compile(r"/(\w+)(?:@\w+)?\s*(.*)")  # /hold@bot 3
+LABELLED = re.compile(r"(?:please )?([^\W\d][\w-]*) ?:(?!//)\s*(.*)", re.IGNORECASE)  # title: Rain
+
+DATE_KEYS = "date, pubdate, pub_date, publishdate, publish_date, when, time"
+USUAL_KEYS = """title, subtitle, slug, tag, tags, category, categories, description, summary, excerpt, author, authors,
+    series, keywords, image, cover, lang, language, layout, weight, toc"""
+NO_KEYS = """note, nb, ps, btw, fyi, edit, update, reminder, question, sorry, ok, thanks, correction, actually, typo, re,
+    also, todo, idea, warning, tip, example"""
+
+TOPICS = {  # of a message that asks for nothing: the first that fits
+    "thanks": "... thanks|thank|thx|ty|ta|cheers|🙏 ...",
+    "greeting": "hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...",
+    "edit": """... typo|typos|spelling|misspelled|paragraph|sentence|wording|reword|rewrite|heading|intro|rename ...,
+        ... change|fix|edit|replace|add|remove|correct|update ... text|title|word|line|link|photo|image|tag|tags ...""",
+    "time": """... publish|schedule|reschedule|postpone|delay|move|push|later|earlier|sooner ..., in a? few|couple ...,
+        ... go out|live ...""",
+}
+
+
+def read_message(text: str, talk: Talk) -> Intent:
+    """Return what a message is: a sure request, a likely one, an answer, a question, or none of these."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if len(lines) > MAX_LINES:
+        return Intent("none")
+    said = plain(", ".join(lines))
+    if len(said) <= MAX_SENTENCE and not text.startswith("/") and (answer := read_answer(said, talk)):
+        return answer
+    intents = read_lines([line for line in lines if trimmed(plain(line))], talk)
+    understood = [intent for intent in intents if intent.requests]
+    if not understood:
+        return (
+            intents[0] if intents and intents[0].topic else Intent("none", topic=first_fit(TOPICS, said[:MAX_SENTENCE]))
+        )
+    orders = [intent for intent in understood if intent.kind != "question"]
+    if not orders:
+        return understood[0]
+    readings = islice(product(*(intent.requests for intent in orders)), MAX_READINGS)
+    requests = [with_articles(chain(*reading), talk) for reading in readings]
+    first = orders[0].requests[0][0]
+    leans_on_guess = talk.focus == "likely" and requests[0][0].article_id != first.article_id
+    is_sure = all(intent.kind == "sure" for intent in intents) and (first.typed[0] == "/" or not leans_on_guess)
+    return Intent("sure" if is_sure else "likely", requests)
+
+
+def read_lines(lines: list[str], talk: Talk) -> list[Intent]:
+    """Read each line. A key's line that breaks off at a colon or a comma goes on in the next, if that says nothing."""
+    intents: list[Intent] = []
+    before = ""
+    for typed in lines:
+        intent = read_line(typed, talk)
+        is_broken_off = before.translate(TWINS).endswith((":", ",")) and intents[-1].requests
+        if is_broken_off and intents[-1].requests[0][0].verb == "key" and not is_order(intent):
+            before = f"{before} {typed}"
+            intents[-1] = read_line(before, talk)
+        else:
+            before = typed
+            intents.append(intent)
+    return intents
+
+
+def is_order(intent: Intent) -> bool:
+    return intent.kind == "sure" and intent.requests[0][0].verb != "open"
+
+
+def read_line(typed: str, talk: Talk) -> Intent:
+    """Read one line of a message. Where it names no article, its lines have 0."""
+    text = typed.translate(TWINS)
+    if command := COMMAND.fullmatch(text):
+        return read_command(command[1].lower(), typed[command.start(2) :], typed, talk)
+    names = find_names(text[:MAX_SENTENCE], talk)
+    order = read_order(typed, names, talk) if len(text) <= MAX_SENTENCE else None
+    intent = read_key(typed, names, talk, is_order=order is not None) or order
+    if not intent and len(text) <= MAX_SENTENCE:
+        intent = read_free_text(typed, names, talk) or read_question(text, names, talk) or read_wish(text, names, talk)
+    if not intent:
+        return Intent("none")
+    requests = [[line._replace(typed=typed) for line in request] for request in intent.requests]
+    return intent._replace(requests=requests)
+
+
+def request_of(requests: Sequence[Sequence[Line]], is_sure: bool) -> Intent:
+    return Intent("sure" if is_sure else "likely", requests)
+
+
+def read_command(name: str, words: str, typed: str, talk: Talk) -> Intent:
+    """Read "/hold 3", "/hold sourdough" or "/pause until monday". In a reply, "/swap 3" gives only the other article."""
+    verb = next((verb for verb in talk.verbs if verb.name == name), None)
+    if not verb:
+        return Intent("none", topic="command")
+    if not verb.of_article:
+        return Intent("sure", [[Line(name, 0, words, typed)]])
+    is_reply = talk.focus == "reply"
+    text = words.translate(TWINS)
+    if not (is_reply and verb.takes):
+        text = re.sub(r"^(?=\d{1,9}(?: |$))", "#", text)
+    names = find_names(text[:MAX_SENTENCE], talk)
+    ids: Sequence[int] = [0]
+    if (
+        names
+        and names[0].start == 0
+        and (names[0].is_sure or not verb.takes)
+        and (text[0] == "#" or not is_reply or not verb.takes)
+    ):
+        rest = text[names[0].end :].strip(" ,:")
+        if rest or verb.takes != "ID":
+            ids = names[0].ids
+            words = words[len(words) - len(text[names[0].end :].lstrip(" ,:")) :]
+    if verb.takes in ("ID", "WHEN") and not is_time(words, talk):
+        words = numbered(words, find_names(words[:MAX_SENTENCE], talk))[0]
+    return Intent("sure", [[Line(name, each, words, typed, is_plain_order(words))] for each in ids])
+
+
+def read_key(typed: str, names: list[Name], talk: Talk, is_order: bool) -> Intent | None:
+    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". A usual key wins over a title with that word."""
+    text = typed.translate(TWINS)
+    found = LABELLED.fullmatch(text)
+    ids: Sequence[int] = [0]
+    if names and not trimmed(plain(text[: names[0].start])):
+        after_name = LABELLED.fullmatch(text, len(text) - len(text[names[0].end :].lstrip(" ,:")))
+        if after_name and not (found and fits(USUAL_KEYS + ", fix", found[1])):
+            found = after_name
+            ids = names[0].ids
+    if not found:
+        return None
+    key = found[1].lower()
+    value = typed[found.start(2) :]
+    if any(verb.name == key and verb.takes in ("WORDS", "FOLDER") for verb in talk.verbs):
+        line = Line(key, 0, value)
+    elif fits(DATE_KEYS, key.replace("_", " ")):
+        line = Line("schedule", 0, value)
+    elif fits(USUAL_KEYS, key) or not (is_order or fits(NO_KEYS, key) or is_known(key, VOCABULARY)):
+        line = Line("key", 0, f"{key}:{found[2] if fits('tags|categories|keywords', key) else value}")
+    else:
+        return None
+    is_sure = line.verb != "key" or found[1].islower() or fits(USUAL_KEYS, key)
+    return request_of([[line._replace(article_id=each)] for each in ids], is_sure)
+
+
+def with_articles(lines: Iterable[Line], talk: Talk) -> list[Line]:
+    """Give each line that needs an article and names none that of the line before, or else the subject."""
+    of_article = {verb.name for verb in talk.verbs if verb.of_article}
+    before = talk.subject
+    request: list[Line] = []
+    for line in lines:
+        if line.verb in of_article or (line.verb == "undo" and talk.focus == "reply"):
+            line = line._replace(article_id=line.article_id or before)
+        if line.verb == "schedule":
+            line = line._replace(words=in_context(line, before, talk))
+        before = line.article_id or before
+        request.append(line)
+    return request
+
+
+FROM_ARTICLE_BEFORE = {  # for an article with no time of its own to count from. {pattern: what to read in its place}
+    r"\b(?:the )?(?:next|following) day\b|\b(?:the )?following (week)\b": r"the \1 after",
+    r"^the  after": "the day after",
+    r"\b(?:after|later)(?: that)?(?=$|,| at )": "after #{}",
+    r"\b(?:before|earlier)(?: that)?(?=$|,| at )": "before #{}",
+    r"\b(same (?:day|time))(?!.*\bas\b)": r"\1 as #{}",
+}
+
+
+def in_context(line: Line, before: int, talk: Talk) -> str:
+    """Return the phrase for "actually 8pm" after a time was set, or for "and part 2 the day after"."""
+    phrase = line.words
+    if line.article_id == before:
+        kinds = kinds_of(phrase)
+        is_time_of_day = kinds <= TIME_KINDS | {
+            "number",
+            "dotted",
+            "digits",
+            "fraction",
+            "past",
+            "to",
+            "in",
+            "zone",
+            "time",
+        }
+        return f"same day {phrase}" if talk.has_just_timed and before == talk.subject and is_time_of_day else phrase
+    if before and any(title.id == line.article_id and title.state != "scheduled" for title in talk.titles):
+        for pattern, replacement in FROM_ARTICLE_BEFORE.items():
+            phrase = re.sub(pattern, replacement.format(before), phrase)
+    return phrase
+
+
+# ======================================================================================================================
+# Patterns
+#
+# A verb's `says`, and the tables from here on, are patterns with commas between them. A pattern is words in order:
+#
+#     a|b    either word                      it      an article or several: "it", "this one", "#3", "the lakes post"
+#     a_b    two words as one choice          WHEN    a time
+#     a?     a word that may be left out      X, Y    any text, which is taken as it was typed
+#     .      a comma or a stop, or the end    ...     any words; /shift, /pause or /fill must then read the whole line
+#
+# "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
+# unless X alone is given, in quotes or with a capital. Politeness around a verb's pattern is passed over.
+# ======================================================================================================================
+
+NUMBERS = r"#[-#\d]+(?:(?:[ ,&]|and|then)+#[-#\d]+)*"  # #3, #4 and #5
+PLACEHOLDERS = {
+    "it": rf"(?:both )?{NUMBERS}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this|that)(?![\w'])",
+    "WHEN": r"(?P<WHEN>.+)",
+    "X": r"(?P<X>\S.*?)",
+    "Y": r"(?P<Y>\S.*?)",
+    "...": r".*?",
+    ".": r"(?<=, )|$",
+}
+
+POLITE = """please, pls, plz, kindly, many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, thx, ty, ta, cheers,
+    mate, if possible, if you can, if that's ok|okay, instead, then, after all, actually, sorry, lol, too, as well, for me,
+    👍, 👌, ✅"""
+OPENINGS = f"""{POLITE}, ok, okay, alright, yes, yeah, yep, sure, hi, hey, hello, um, hm, hmm, ah, oh, oops, whoops, ugh, btw,
+    and, also, but, just, go ahead and?, no|nope|nah|wait|so|well|right|now_then ., no|oh wait|sorry|actually, wait no|actually,
+    hang|hold on ., never mind ., scratch that ., on second thought|thoughts, change of plan|plans, correction,
+    i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake, i? meant to_say?, i mean,
+    good? morning|afternoon|evening ., looks|sounds|all? good|great|fine|perfect|lovely|nice|cool .,
+    can|could|would|will you|u, can|could|shall we, let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
+
+
+@cache
+def compiled(patterns: str, frame: str = "{}") -> re.Pattern[str]:
+    """Return a regular expression for any of `patterns`, the longest first, in its place in `frame`."""
+    longest_first = sorted(patterns.split(","), key=lambda pattern: -len(pattern.split()))
+    choices = ("".join(map(expression_of, pattern.split())) for pattern in longest_first)
+    return re.compile(frame.format(f"(?:{'|'.join(choices)})"), re.IGNORECASE)
+
+
+def expression_of(item: str) -> str:
+    choices = []
+    for word in item.removesuffix("?").split("|"):
+        spelled = re.escape(word).replace("_", " ").replace("'", "'?")
+        choices.append(PLACEHOLDERS.get(word, rf"(?<![\w']){spelled}(?![\w'])"))
+    return f"(?:(?:{'|'.join(choices)})[ ,]*){'?' if item.endswith('?') else ''}"
+
+
+def fits(patterns: str, text: str) -> bool:
+    """Say whether all of `text` is one of `patterns`."""
+    return bool(compiled(patterns).fullmatch(text))
+
+
+def mentions(patterns: str, text: str) -> bool:
+    """Say whether one of `patterns` stands anywhere in `text`."""
+    return bool(compiled(patterns).search(text))
+
+
+def first_fit(table: Mapping[str, str], text: str) -> str:
+    return next((name for name, patterns in table.items() if fits(patterns, text)), "")
+
+
+def less(patterns: str, text: str, frame: str = "{}") -> str:
+    """Return `text` without what fits `patterns`."""
+    return compiled(patterns, frame).sub("", text).strip(" ,")
+
+
+def trimmed(text: str) -> str:
+    """Return `text` without the politeness before and after it."""
+    return less(POLITE, less(OPENINGS, text, "^{}++"), "{}++$")
+
+
+DECORATION = re.compile(r"""[^\w\x20-\x7e👍👌✅👎❌🚫🙏−–—…]|["*()~\[\]]|(?<!\w)'(?!\d)|'(?!\w)""")  # 🐦, and quotes
+BREAK = re.compile(r" *(?:(?:[,;!?…—]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|(?<= )[-–] ) *)+")  # not that of 15.6.
+
+
+def plain(text: str) -> str:
+    """Return `text` in lower case, without quotes and emoji, and with a comma for each break."""
+    words = DECORATION.sub(" ", text.translate(TWINS).replace("🙏", " thanks ").lower()).split()
+    return BREAK.sub(", ", " ".join(words)).strip(" ,")
+
+
+# ======================================================================================================================
+# Names
+#
+# A name is a run of words of one title or slug. It needs a telling word, which is one that the chat has no other use
+# for. Other words are part of it only where the title has them too, so "market saturday" has a time in it.
+# ======================================================================================================================
+
+NAME_WORD = re.compile(r"#\d{1,9}(?!\d)|[^\W_]+(?:['./:][^\W_]+)*")
+BEFORE_NAME = re.compile(
+    r"""(?:\b(?:the|my|that|our) )?(?:\b(?P<mark>one|post|article|piece|number|no\.?) (?:about |called |on (?=the))?(?:the |my )?)?"""
+    r"""(?P<quote>["'])?$""",
+    re.IGNORECASE,
+)
+AFTER_NAME = re.compile(
+    r"""["']?(?: (?:blog )?(one|post|article|piece|draft)s?\b(?! (?:hour|day|week|month)))?(?:'s)?""", re.IGNORECASE
+)
+SMALL_WORDS = """a about all also am an and any are as at be been but by did do does for from get go going got had has have he her
+    here his how i if in into is it its me more much my new no not of off old on one or other our out over she so some still
+    than that the their them there these they this those to too up us very was we were what when where which who why will with
+    would yet you your good great nice"""
+IS_OUT = ("published", "draft")
+
+
+class Name(NamedTuple):
+    """The place in a line where articles are named, and the ones that fit."""
+
+    start: int
+    end: int
+    ids: Sequence[int]
+    is_sure: bool
+
+
+def key_of(word: str) -> str:
+    """Return the form in which a word is compared: "Birds" is "bird", "café" is "cafe", and "two" is "2"."""
+    word = normalize("NFKD", word.casefold()).removesuffix("'s")
+    word = re.sub("[\u0300-\u036f']|(?<=\\d)(?:st|nd|rd|th)$", "", word)
+    token = VOCABULARY.get(word, {}).get("", NO_TOKEN)
+    if token.kind == "number":
+        return str(int(token.meaning))
+    return word.removesuffix("s") if len(word) > 3 else word
+
+
+def keys_of(text: str) -> list[str]:
+    return [key_of(word) for word in NAME_WORD.findall(text.translate(TWINS))]
+
+
+@lru_cache(maxsize=20_000)
+def entries_of(title: Title) -> set[str]:
+    """Return what a title is found by: its words, each two that are neighbours, and its first words and last word."""
+    keys = keys_of(title.title)
+    ends = [f"^{key}" for key in keys[:2]] + [f"{key}$" for key in keys[-1:]]
+    return {*keys, *keys_of(title.slug), *map(" ".join, pairwise(keys)), *ends, f"#{title.id}", f"={' '.join(keys)}"}
+
+
+@lru_cache(maxsize=2)
+def index_of(titles: tuple[Title, ...]) -> Mapping[str, set[Title]]:
+    index: dict[str, set[Title]] = {}
+    for title in titles:
+        for entry in entries_of(title):
+            index.setdefault(entry, set()).add(title)
+    return index
+
+
+def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
+    """Return those of `titles` that all of `words` fit. An exact title or slug wins alone."""
+    keys = keys_of(words)
+    found = [title for title in titles if keys and entries_of(title).issuperset(keys)]
+    return [title for title in found if words.casefold() in (title.title.casefold(), title.slug.casefold())] or found
+
+
+@cache
+def common_keys(verbs: tuple[Wording, ...]) -> set[str]:
+    """Return the words that the chat has a use for. The names of places are not among them."""
+    words = [row.spellings for row in all_spellings() if row.kind != "zone"]
+    words += [SMALL_WORDS, OPENINGS, ORDERS, YES, QUESTION, *VIEWS.values()]
+    words += [f"{verb.name} {verb.says}" for verb in verbs]
+    return set(keys_of(" ".join(words)))
+
+
+def find_names(text: str, talk: Talk) -> list[Name]:
+    """Return each place in `text` where an article is named, by its number or by words of its title."""
+    words = list(NAME_WORD.finditer(text))
+    names: list[Name] = []
+    for position, word in enumerate(words):
+        done = names[-1].end if names else 0
+        if word.start() >= done and (name := name_at(words[position:], done, talk)):
+            names.append(name)
+    return names
+
+
+NOT_AFTER_NUMBER = re.compile(
+    rf"(?i) *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|{MONTH_NAME}\b)"
+)
+NOT_BEFORE_NUMBER = re.compile(
+    rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *$"
+)
+AS_ZONE = re.compile(r"(?i)(?:\d|\d ?[ap]\.?m\.?|noon|midnight),? $")
+
+
+def name_at(words: list[re.Match[str]], done: int, talk: Talk) -> Name | None:
+    """Return the name that begins with the first of `words`, with the "the" and the "post" around it."""
+    index = index_of(tuple(talk.titles))
+    first = words[0]
+    text = first.string
+    before = BEFORE_NAME.search(text, done, first.start())
+    assert before
+    is_number = first[0].isdecimal() and f"#{first[0]}" in index and not NOT_AFTER_NUMBER.match(text, first.end())
+    if first[0][0] == "#" or (is_number and not NOT_BEFORE_NUMBER.search(text, 0, first.start())):
+        return Name(
+            before.start() if before["mark"] != "post" else first.start(),
+            first.end(),
+            [int(first[0].lstrip("#"))],
+            True,
+        )
+    common = common_keys(talk.verbs)
+    found, length = titles_at(words, index, common)
+    is_exact = bool(found)
+    key = key_of(first[0])
+    if not found and key in common and before[0].lower() == "the ":  # the monday post
+        found = index.get(key, set())
+    elif not found and key not in common and len(key) > 4 and len(words) < 9:
+        alike = {
+            each
+            for title in talk.titles
+            if title.state not in IS_OUT
+            for each in entries_of(title)
+            if each[0] == key[0]
+        }
+        found = {title for each in get_close_matches(key, alike - common, 1, 0.8) for title in index[each]}
+    after = AFTER_NAME.match(text, words[length - 1].end())
+    assert after
+    is_marked = bool(after[1] or before["quote"] or before["mark"]) or length > 1
+    is_zone = is_known(key, VOCABULARY) and (
+        AS_ZONE.search(text, 0, first.start()) or text.startswith(" time", first.end())
+    )
+    if (key in common and not is_exact and (not after[1] or fits("first|second|third|last|next|other|same", key))) or (
+        is_zone and not is_marked
+    ):
+        return None
+    exact = found & index.get(f"={' '.join(key_of(word[0]) for word in words[:length])}", set())
+    waiting = {title for title in found if title.state not in IS_OUT}
+    if not (waiting or is_marked or exact) and mentions(STRONG_WORDS, text):
+        return None  # almost any word is in the title of some old post
+    ids = sorted(
+        {title.id for title in exact & waiting or waiting or exact or found},
+        key=lambda each: (each != talk.subject, each < 0, abs(each)),
+    )
+    is_sure = is_exact and (is_marked or talk.focus != "reply" or ids == [talk.subject])
+    start = before.end() - len(before["quote"] or "") if before[0].lower() in ("post ", 'post "') else before.start()
+    return Name(start, after.end(), ids[:MAX_READINGS], is_sure) if ids else None
+
+
+STRONG_WORDS = "today|tonight|tomorrow|now|week|am|pm|monday|tuesday|wednesday|thursday|friday|saturday|sunday"
+
+
+def titles_at(words: list[re.Match[str]], index: Mapping[str, set[Title]], common: set[str]) -> tuple[set[Title], int]:
+    """Return the titles that fit the longest name at the start of `words`, and how many words that has."""
+    nothing: set[Title] = set()
+    best = nothing, 1
+    last = key_of(words[0][0])
+    is_telling = False
+    found = index.get(f"^{last}" if last in common else last, nothing)
+    for length, word in enumerate(words, 1):
+        key = key_of(word[0])
+        is_part_number = word[0].isdecimal() and not NOT_AFTER_NUMBER.match(word.string, word.end())
+        stands_alone = key not in common or (is_part_number and is_telling)
+        if length > 1:
+            found = found & index.get(key if stands_alone and is_telling else f"{last} {key}", nothing)
+        if not found:
+            break
+        is_telling |= key not in common
+        ending = found & index.get(f"{key}$", nothing)
+        if stands_alone:
+            best = found, length
+        elif ending and (is_telling or length > 2) and (is_part_number or not word[0].isdecimal()):
+            best = ending, length
+        last = key
+    return best
+
+
+def numbered(text: str, names: Sequence[Name]) -> list[str]:
+    """Return `text` with "#3" for each name, in each way that the names can be meant."""
+    readings = []
+    for ids in islice(product(*(name.ids for name in names)), MAX_READINGS):
+        reading = text
+        for name, number in reversed(list(zip(names, ids, strict=True))):
+            reading = f"{reading[: name.start]}#{number}{reading[name.end :]}"
+        readings.append(reading)
+    return readings
+
+
+def numbers_in(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"#(-?\d{1,9})", text)]
+
+
+# ======================================================================================================================
+# Orders
+#
+# An order has nothing but articles, a verb, a time and politeness. Most of FILLER may not stand in one.
+# ======================================================================================================================
+
+ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|make|slot|book|pencil|line it? out|up|live|in_for?,
+    go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for, give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?,
+    it should|can|must|needs_to|to be published|posted|scheduled?, needs to be, can|could it go out|live|up?, how|what about, let's say|try, try"""
+ORDER_EXTRAS = f"""{POLITE}, i|we want|need, i'd|we'd|i_would like|prefer, rather, just, both, this|that one, the|this|that|my post|article,
+    works|is|would_be|will_be|sounds|suits better|best|fine|good|great ., works ."""
+TIME_FILLER = """for, around, about, approx, approximately, roughly, ish, or so, sharp, exactly, right, on the dot, over the, during,
+    local|my|our? time, new? date, when|whenever there's|there_is|you_can|possible, as soon as possible|you_can, may, to"""
+PUBLISH_WORDS = "publish|post|release|ship|send|live|out|do|schedule|put|make"
+REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
+    good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
+    one|first|second|sun|sat|eve|lunch|now_now|now_then, ... ago ..., ... yesterday ..., last night|week|month|year, twice, once a ..."""
+REWORDINGS = {  # {pattern: what to read in its place}
+    r"\bput (?:it |this |that )?off\b": "postpone",
+    r"\bput (?:it |this |that )?back\b": "push back",
+    r"\b(?:leave|hold|keep|save|park) (?:it |this |that |off )?(?=(?:until|till|til)\b)": "wait ",
+    r"\b(after|before) it\b": r"\1 that",
+    r"\b(?:bump|nudge|shove|slide|kick)\b": "move",
+    r"\bpush (?:it |this |that )?out\b(?! now)": "push",
+    r"(?:,|(?<=\w)) (?:not|instead of|rather than) (?:on |the |at )?[\w:]+$": "",  # saturday, not friday
+    r"^not (?:on |the |at )?[\w:]+, (?:but )?": "",
+    r"\b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b": r"\1 to",
+    r"\b(?:into|to|in) the next (?:\w+ )?(?:free |available |open )?slots?\b|\bslots\b": "next slot",
+    r"\b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w'])": "",
+}
+AT_ONCE = re.compile(
+    r"(?:for )?(?:right )?(?:now|asap|away|straight ?away|immediately|at once|as soon as possible|(?:in |\+ ?)[\w. ]+|.* from now)"
+)
+STRONG_KINDS = DAY_KINDS - {"month", "ordinal", "which"} | {"clock", "meridiem", "holiday", "days", "recurring"}
+COUNTED_FROM = re.compile(
+    rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of )(?:both )?{NUMBERS}(?! ?\+ ?\d+ \w)"
+)
+
+
+def kinds_of(phrase: str) -> set[str]:
+    return {token.kind for token in tokenize(split_words(phrase))}
+
+
+def fault_in(phrase: str, talk: Talk) -> ScheduleError | None:
+    """Return why `phrase` is no time for any article. One that only raises a question has no fault."""
+    later = talk.now + 50 * WEEK
+    try:
+        parse(phrase, talk.now, talk.zone, planned=later, conversational=True, others=defaultdict(lambda: later))
+    except ScheduleError as error:
+        return None if error.choices else error
+    return None
+
+
+def is_time(phrase: str, talk: Talk) -> bool:
+    return not fault_in(phrase, talk)
+
+
+def is_plain_order(phrase: str) -> bool:
+    return bool(AT_ONCE.fullmatch(phrase.lower()))
+
+
+def time_phrase(said: str) -> str:
+    """Return the time in "could you post it on friday, please". It is "" if there are words that no order has."""
+    phrase = trimmed(said)
+    *rewordings, pronouns = REWORDINGS.items()
+    for pattern, replacement in rewordings:
+        phrase = re.sub(pattern, replacement, phrase)
+    phrase = less(ORDER_EXTRAS, less(ORDERS, phrase, r"(?<!next )(?<!free )(?<!any )(?<!first )(?<!available ){}"))
+    phrase = " ".join(re.sub(*pronouns, phrase).split())
+    for word in split_words(less(TIME_FILLER, phrase)):
+        if VOCABULARY.get(word, {}).get("", NO_TOKEN).kind == "filler":
+            return ""
+    return phrase
+
+
+def read_order(typed: str, names: list[Name], talk: Talk) -> Intent | None:
+    """Read a line that is an order and nothing else. In "2 tuesday" the 2 may be an article or an hour."""
+    text = typed.translate(TWINS)
+    if fits("first", text.rstrip("!")) and text.endswith("!"):
+        return None
+    orders = [order_in(plain(reading), talk) for reading in numbered(text, names)]
+    found = [order for order in orders if order]
+    phrase = time_phrase(plain(text)) if names and "#" not in text else ""
+    if phrase and is_time(phrase, talk) and (as_time := order_in(plain(text), talk)):
+        is_hour = talk.focus == "reply" or talk.has_just_timed
+        found = [order for order in found if not is_hour and order.lines[0].verb != "open"] + [as_time]
+        names = []
+    if not found:
+        return None
+    requests = [order.lines for order in found]
+    first = requests[0][0]
+    is_bare_now = (
+        "now" in kinds_of(first.words) and "unit" not in kinds_of(first.words) and not mentions(PUBLISH_WORDS, text)
+    )
+    is_doubtful = "?" in text[-3:] or (
+        is_bare_now and first.verb == "schedule" and talk.focus != "reply" and "#" not in text
+    )
+    if first.verb == "open" and (is_doubtful or not all(name.is_sure for name in names)):
+        return None
+    return request_of(requests, found[0].is_sure and not is_doubtful and all(name.is_sure for name in names))
+
+
+class Order(NamedTuple):
+    lines: list[Line]
+    is_sure: bool = True
+
+
+def order_in(said: str, talk: Talk) -> Order | None:
+    """Read one order, or several in a row: "#9 on friday, #6 on saturday"."""
+    order = one_order(said, talk)
+    if order or "#" not in said or len(said) > MAX_LENGTH:
+        return order
+    for joint in reversed(list(re.finditer(r", | (?=and |then |#)", said))):
+        first = one_order(said[: joint.start()], talk)
+        if first and first.lines[0].verb != "open":
+            rest = order_in(said[joint.end() :], talk)
+            if not rest or rest.lines[0].verb == "open":
+                return None
+            return Order(first.lines + rest.lines, first.is_sure and rest.is_sure)
+    return None
+
+
+def one_order(said: str, talk: Talk) -> Order | None:
+    core = trimmed(said)
+    if fits("open|show|show_me? it", core) and numbers_in(core):
+        return (
+            Order([Line("open", number) for number in numbers_in(core)[:1]])
+            if len(numbers_in(core)) == 1
+            else verb_order(f"fill {core}", talk)
+        )
+    if core == "pause" and talk.focus == "reply":
+        core = "hold"
+    lines = timed_lines(said, talk)
+    if lines and all(is_time(line.words, talk) for line in lines):
+        return Order(lines)
+    is_for_one = lines and talk.focus == "reply" and not mentions("pause|stop|hold", core)
+    order = None if is_for_one and "recurring" in kinds_of(core) else verb_order(core, talk)
+    if order or not lines:
+        return order
+    kinds = kinds_of(lines[0].words)
+    is_date = "month" in kinds and kinds & {"number", "ordinal"}
+    is_refused_time = (kinds & STRONG_KINDS or is_date) and not kinds & {"unknown", "negation"}
+    return Order(lines) if is_refused_time and len(numbers_in(said)) <= len(lines) else None
+
+
+def timed_lines(said: str, talk: Talk) -> list[Line]:
+    """Return a line for each article that `said` may give a time: "#6, #7 and #9 on tue, wed and thu next week"."""
+    subjects = COUNTED_FROM.search(said)
+    if subjects:
+        said = f"{said[: subjects.start()]}it{said[subjects.end() :]}"
+    numbers = numbers_in(subjects[0]) if subjects else [0]
+    phrase = time_phrase(said)
+    if not phrase or fits(REMARKS, trimmed(said)) or fits(REMARKS, said):
+        return []
+    phrases = [phrase] * len(numbers)
+    days = list(re.finditer(rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b", phrase))
+    if len(days) == len(numbers) > 1:
+        phrases = [
+            phrase[: days[0].start()] + day[0] + phrase[days[-1].end() :].removesuffix("respectively") for day in days
+        ]
+    return [
+        Line("schedule", number, each, "", is_plain_order(each)) for number, each in zip(numbers, phrases, strict=True)
+    ]
+
+
+class Pattern(NamedTuple):
+    """One way to say a verb."""
+
+    verb: Wording
+    expression: re.Pattern[str]
+    template: str
+    is_sure: bool
+
+
+@cache
+def patterns_of(verbs: tuple[Wording, ...], has_text: bool) -> list[Pattern]:
+    """Return the ways to say each verb, those with free text or those without. Its name is one of them."""
+    patterns = []
+    for verb in verbs:
+        says = verb.says.split(",")
+        name = f"{verb.name} it?" if verb.of_article else verb.name
+        if verb.takes[:1] in ("", "["):
+            says.insert(0, name)
+        if verb.takes and not verb.says and verb.name not in ("schedule", "start", "published", "folder"):
+            says.append(f"{name} X")
+        for each in filter(str.strip, says):
+            words, _, template = each.strip().removeprefix("~").partition(" = ")
+            if ("X" in words.split()) == has_text:
+                frame = f"(?:{NUMBERS}[ ,:]*)?{{}}" if verb.of_article else "{}"
+                patterns.append(Pattern(verb, compiled(words, frame), template, "~" not in each))
+    return sorted(patterns, key=lambda pattern: ".*?" in pattern.expression.pattern)
+
+
+NOT_ALL = """except, but not, apart from, keep posting|publishing|going|them|the, still, as normal|usual|planned|scheduled,
+    carry on, don't pause|stop"""
+
+
+def verb_order(core: str, talk: Talk) -> Order | None:
+    """Read an order by the verbs' own patterns."""
+    for verb, expression, template, is_sure in patterns_of(talk.verbs, False):
+        found = expression.fullmatch(core)
+        if not found:
+            continue
+        if ".*?" in expression.pattern:
+            if is_about_queue(verb.name, core, talk) and (is_sure or not mentions(NOT_ALL, core)):
+                return Order([Line(verb.name, 0, core)], is_sure)
+            continue
+        when = found.groupdict().get("WHEN") or ""
+        numbers = numbers_in(core.removesuffix(when)) or [0]
+        if verb.takes == "ID":
+            return (
+                Order([Line(verb.name, [0, *numbers][-2], f"#{numbers[-1]}")], is_sure)
+                if numbers[0] and len(numbers) < 3
+                else None
+            )
+        if not when or is_time(time_phrase(when), talk):
+            return Order(
+                [Line(verb.name, number, template or when, "", is_plain_order(when)) for number in numbers], is_sure
+            )
+    return None
+
+
+def is_about_queue(verb: str, core: str, talk: Talk) -> bool:
+    """Say whether the reader of a verb for the whole queue can read `core`, or has a question about it."""
+    kinds = {token.kind for token in queue_tokens(core)}
+    try:
+        if verb == "shift":
+            parse_shift(core)
+            return bool(kinds & {"all", "posts"})
+        if verb == "pause":
+            span = parse_span(core, talk.now, talk.zone, day_first=talk.day_first)
+            is_timed = span.end or span.start > talk.now
+            return "it" not in kinds and bool(
+                "pause" in kinds or (kinds & {"away", "resume", "returning"} and (is_timed or "all" in kinds))
+            )
+        rhythm = parse_rhythm(core, talk.now, talk.zone, slots=read_slot("daily 09:00"), day_first=talk.day_first)
+        return (
+            "it" not in kinds
+            and bool(rhythm.words or kinds & {"fill", "plan", "publish", "slot"})
+            and "now" not in kinds
+        )
+    except ScheduleError as error:
+        return (
+            bool(error.rewordings)
+            and "it" not in kinds
+            and (verb != "pause" or bool(kinds & {"pause", "away", "resume", "returning"}))
+        )
+
+
+def read_free_text(typed: str, names: list[Name], talk: Talk) -> Intent | None:
+    """Read an order such as "call it X" or "change X to Y", by the pattern that leaves the least text free."""
+    text = typed.translate(TWINS)
+    for name in names:
+        text = text[: name.start] + "#" * (name.end - name.start) + text[name.end :]
+    start = compiled(OPENINGS, "{}*+").match(re.sub("[!.]", ",", text))
+    end = compiled("please, pls, thanks, thank you", r"(?:[ ,.?]+{})?[ .?]*$").search(text)
+    assert start and end
+    matches = [
+        (found, pattern)
+        for pattern in patterns_of(talk.verbs, True)
+        if (found := pattern.expression.fullmatch(text, start.end(), end.start()))
+    ]
+    if not matches:
+        return None
+    found, pattern = min(matches, key=lambda match: len("".join(match[0].groupdict("").values())))
+    texts = {letter: typed[slice(*found.span(letter))] for letter in found.groupdict()}
+    if pattern.verb.name == "tag":
+        texts["X"] = re.sub(r",? (?:and|&) ", ", ", texts["X"].translate(TWINS)).replace('"', "")
+    if fits("it|the_date|the_time|the_day", texts["X"]) or (not pattern.is_sure and fits(QUESTION + " ...", text)):
+        return None
+    words = re.sub(
+        "[XY]", lambda letter: re.sub(r"""^["'“‘「](.*)["'”’」]$""", r"\1", texts[letter[0]]), pattern.template or "X"
+    )
+    ids = next(
+        (
+            name.ids
+            for name in names
+            if not any(found.start(letter) <= name.start < found.end(letter) for letter in texts)
+        ),
+        [0],
+    )
+    requests = [[Line(pattern.verb.name, each, words)] for each in ids]
+    if "Y" in texts and is_time(texts["Y"], talk) and kinds_of(texts["Y"]) & STRONG_KINDS:  # change friday to saturday
+        return Intent("likely", [[Line("schedule", ids[0], texts["Y"])], *requests])
+    is_set_off = (
+        "Y" not in texts and pattern.verb.of_article and (texts["X"][0].isupper() or texts["X"][0] in "\"'“‘「")
+    )
+    return request_of(requests, (pattern.is_sure or is_set_off) and not text.endswith("?"))
+
+
+# ======================================================================================================================
+# Wishes
+# ======================================================================================================================
+
+WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|ideally|suits|aim, how|what about, let's,
+    post|move|push|put|send|do|make|save|bump|want|like|have|get|run|release|leave|keep|bring|shift|pencil|set|need it,
+    go|goes|going|come|be out|live|up, would|will|might|should|could be good|better|best|fine|great|nice|ideal|perfect,
+    works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted"""
+PAST = """was|were|had|did|wrote|made|went|got|took|been|ago|yesterday|said|saw|came|spent|started|used|since|found,
+    i'll|i_will decide|look|check|read|think|see|let|get_back|tell"""
+MOST_STRANGE_WORDS = (
+    2  # a time among more words than this needs a word of wishing, and among five times more it is no wish
+)
+
+
+def time_runs(said: str, talk: Talk) -> list[str]:
+    """Return the longest runs of words in `said` that are times, apart from any that is turned down."""
+    words = said.split()
+    runs = []
+    start = 0
+    while start < len(words):
+        end = start
+        while end < min(len(words), start + 10) and not kinds_of(words[end]) & {"unknown", "negation"}:
+            end += 1
+        while end > start and not is_wished_time(" ".join(words[start:end]), talk):
+            end -= 1
+        if end > start and not fits("... not|from|of|than|every|since|last", " ".join(words[:start])):
+            runs.append(" ".join(words[start:end]).strip(","))
+        start = max(end, start + 1)
+    return runs
+
+
+def is_wished_time(phrase: str, talk: Talk) -> bool:
+    kinds = kinds_of(phrase)
+    is_date = "ordinal" in kinds and re.search(r"\d", phrase)
+    is_move = "unit" in kinds and kinds & {"in", "way", "verb", "link", "plus"}
+    is_strong = (
+        kinds & (STRONG_KINDS | {"month", "now", "at", "period"})
+        or {"which", "unit"} <= kinds
+        or mentions("slot", phrase)
+    )
+    return bool(is_date or is_move or is_strong) and is_time(phrase, talk)
+
+
+def read_wish(text: str, names: list[Name], talk: Talk) -> Intent | None:
+    """Read a time or an order among words that are not known. It is never more than likely."""
+    readings = [plain(reading) for reading in numbered(text, names)]
+    requests = [request for said in readings for request in wishes_in(said, talk)]
+    if talk.focus == "reply" and not all(name.is_sure for name in names):  # friday, if the rain stops
+        requests = [[line._replace(article_id=0) for line in request] for request in requests[:1]] + requests
+    return Intent("likely", requests) if requests else None
+
+
+def wishes_in(said: str, talk: Talk) -> list[list[Line]]:
+    subjects = COUNTED_FROM.search(said)
+    numbers = numbers_in(subjects[0]) if subjects else [0]
+    if mentions(NOT_ALL, said) and mentions("everything|all|them|posts|away|holiday|vacation|off", said):
+        return []
+    for clause in re.split(r", | (?:so|because|but|as|since|and) ", said):
+        order = verb_order(trimmed(clause), talk)
+        if order and order.lines[0].verb not in ("first", "go", "correct", "set", "start", "help", "published"):
+            line = order.lines[0]
+            is_of_article = any(verb.name == line.verb and verb.of_article for verb in talk.verbs)
+            return [[each._replace(article_id=each.article_id or numbers[0] * is_of_article) for each in order.lines]]
+    strange = [token for token in tokenize(split_words(said)) if token.kind == "unknown"]
+    is_wish = mentions(WISH, said) and len(strange) <= 4 * MOST_STRANGE_WORDS
+    is_short = (
+        len(strange) <= MOST_STRANGE_WORDS
+        and len(said.split()) < 8
+        and not mentions(f"{PAST}, it's|i'm|not|no|don't|good|thanks|see", said)
+    )
+    if (
+        not (is_wish or is_short)
+        or mentions("everything|posts|them_all, don't|do_not|never publish|post", said)
+        or fits(REMARKS, said)
+    ):
+        return []
+    runs = time_runs(re.sub(r"'s\b", "", COUNTED_FROM.sub("it", said)), talk)
+    if not is_wish:
+        runs = [run for run in runs if "now" not in kinds_of(run)]
+    if len(runs) > 1 and is_time(" ".join(runs), talk):
+        runs = [" ".join(runs)]
+    return [[Line("schedule", number, run) for number in numbers] for run in reversed(runs)]
+
+
+# ======================================================================================================================
+# Questions
+# ======================================================================================================================
+
+QUESTION = """what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does|has|have|will|would|anything|any|show|list|tell|remind|check|do_i|do_we|do_you"""
+VIEWS = {  # the first that fits
+    "help": "... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you",
+    "status": """... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ...,
+        are you ..., is everything|all ok|okay|fine|alright""",
+    "paused": "... pause|paused|pauses ...",
+    "about": """... it|its|it's ..., ... this|that one|post|article|go|going|gone|still|scheduled|out|live|this|ok|on|for|due|set|been ...,
+        ... this|that, status""",
+    "held": "... held|hold|parked ...",
+    "drafts": "... drafts ...",
+    "ready": """... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot|scheduling ...,
+        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...""",
+    "free": "... free|slot|slots|gap|gaps|room|space|available ...",
+    "out": "... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out",
+    "next": "... next ...",
+    "queue": "... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going|plan|everything ...",
+}
+
+
+def read_question(text: str, names: list[Name], talk: Talk) -> Intent | None:
+    """Return the view that answers a question."""
+    said = trimmed(plain(numbered(text, names)[0]))
+    is_asked = fits(f"{QUESTION} ..., free slots, drafts, ready, held, next", said) and not fits(
+        "how|what about ..., what a ..., will do ...", said
+    )
+    is_proposal = mentions(WISH, plain(text)) and not is_asked
+    if is_proposal or not (is_asked or "?" in text[-3:] or (names and fits("it", said))):
+        return None
+    view = first_fit(VIEWS, said)
+    ids = [each for name in names if name.is_sure or not view or view == "about" for each in name.ids]
+    if ids and view != "help":
+        return Intent("question", [[Line("about", each) for each in dict.fromkeys(ids)]])
+    if view == "about" and not talk.subject:
+        view = "queue"
+    days = days_asked(said, talk) if view in ("", "free", "out", "next", "queue") else ""
+    if view in ("help", "status"):
+        line = Line(view)
+    elif view == "about" or (
+        not view and not days and talk.subject and (talk.focus == "reply" or fits("when|what_time ...", said))
+    ):
+        line = Line("about", talk.subject)
+    elif view or days:
+        line = Line("agenda", 0, days or view.replace("queue", ""))
+    else:
+        return None
+    return Intent("question", [[line]])
+
+
+def days_asked(said: str, talk: Talk) -> str:
+    """Return the start and the end of the day, week or month that a question names, or "" if it names none."""
+    setting = Setting(said, talk.now, talk.zone, MIDNIGHT, talk.day_first, None, False)
+    tokens = tokenize(split_words(said))
+    for is_of_day, run in groupby(tokens, lambda token: token.kind in DAY_KINDS | {"unit", "number", "period", "link"}):
+        day_tokens = list(run)
+        for start in range(len(day_tokens) * is_of_day):
+            with suppress(ScheduleError, OverflowError):
+                parts = read_phrase(day_tokens[start:]).main
+                if (
+                    parts.weekday
+                    and not parts.weekday.which
+                    and mentions("did|went|was", said)
+                    and len(parts.day_fields) == 1
+                ):
+                    parts.weekday = parts.weekday._replace(which="last")
+                ranges = day_ranges(parts, setting)
+                return f"{start_of(ranges[0].first, 0, setting).isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
+    return ""
+
+
+# ======================================================================================================================
+# Answers
+# ======================================================================================================================
+
+YES = """yes|y|yeah|yea|yep|yup|ya|yah|aye|ok|okay|k|kk|okey|sure|alright|fine|confirm|confirmed|agreed|absolutely|definitely|certainly,
+    exactly|indeed|perfect|great|good|approve|approved|accept|apply|proceed|lgtm|👍|👌|✅, of course, go ahead|on|for_it?, do it|that|so,
+    please do, sounds|looks|all|that's|that_is|is|it's good|great|fine|right|correct|perfect|ok, that's it|the_one, that? works for_me?,
+    why not, make it so, no problem"""
+NO = """no|n|nope|nah|naw|negative|👎|❌, no way|need, don't|do_not do? it|bother?, never mind, nevermind, nvm, forget it|about_it,
+    leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is, leave it|them, back, not now|yet|that|really,
+    neither|none of_them|of_those?, i'd? rather not, better not, cancel that, that's wrong|not_right, wrong, i? changed my mind"""
+NO_TO_QUESTION = "cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on"
+ECHOES = """it, them, both, all, one, the, is, in, now, and, go, publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
+PLACES_IN_LIST = {
+    0: "first|1st|1|former|top",
+    1: "second|2nd|2",
+    2: "third|3rd|3",
+    3: "fourth|4th|4",
+    4: "fifth|5th|5",
+    -1: "last|latter|bottom",
+}
+AROUND_CHOICE = f"{POLITE}, yes|yeah|ok|the|it|option|choice|number|in|on|of|a|use|pick|take_the|for, i meant|mean|want, go with, one ."
+LABEL_TIME = re.compile(r"\w{3} \d+ \w{3}(?: \d{4})?,? \d\d:\d\d")  # Mon 5 Apr 2027, 09:00
+PARTS_OF_DAY = {range(12): "morning", range(12, 18): "afternoon", range(17, 24): "evening night"}
+
+
+def read_answer(said: str, talk: Talk) -> Intent | None:
+    """Return the choice that a message picks, or a yes or a no that picks none."""
+    agreed = next((number for number, choice in enumerate(talk.choices) if choice.is_yes), None)
+    noes = f"{NO}, {NO_TO_QUESTION}" if talk.choices else NO
+    if mentions(noes, said) and not trimmed(less(noes, said)) and not mentions("yes|yeah|problem", said):
+        return Intent("no")
+    yeses = f"{YES}, correct, right" if talk.choices else YES
+    rest = less(POLITE, less(yeses, said))
+    is_yes = mentions(yeses, said) and not fits(
+        "good|great|perfect thanks|thank_you ...", said if agreed is None else ""
+    )
+    if is_yes and agreed is None and not rest:
+        return Intent("yes")
+    if (
+        is_yes
+        and agreed is not None
+        and fits(f"please|actually|oh? {'...'}", said)
+        and is_echo(rest, talk.choices[agreed], talk)
+    ):
+        return Intent("answer", choice=agreed)
+    picked = choices_picked(less(AROUND_CHOICE, said), talk)
+    return Intent("answer", choice=picked[0]) if len(picked) == 1 else None
+
+
+def is_echo(rest: str, choice: Choice, talk: Talk) -> bool:
+    """Say whether the words beside a yes only repeat what was asked: "yes, delete" for "yes, drop it"."""
+    if set(keys_of(less(ECHOES, rest))) <= set(keys_of(choice.label)):
+        return True
+    order = verb_order(rest, talk)
+    asked = verb_order(trimmed(plain(choice.label)), talk)
+    return bool(order and asked and order.lines == asked.lines)
+
+
+def choices_picked(said: str, talk: Talk) -> list[int]:
+    """Return the choices that `said` fits best: by their place, by which is earlier, or by their words."""
+    numbers = range(len(talk.choices))
+    labels = [choice.label for choice in talk.choices]
+    if said.isdecimal() and any(f"#{said} " in label for label in labels):
+        said = f"#{said}"
+    for place, words in PLACES_IN_LIST.items():
+        if fits(words, said) and labels and place < len(labels):
+            return [numbers[place]]
+    times = {number: at for number, label in enumerate(labels) if (at := time_on(label, talk))}
+    if len(times) > 1 and fits("earlier|earliest|sooner|later|latest|this_week|next_week", said):
+        in_order = sorted(times, key=lambda number: times[number])
+        return in_order[-1:] if said.startswith(("late", "next")) else in_order[:1]
+    keys = set(
+        keys_of(
+            re.sub(
+                r"(?:at )?(\d+(?::\d\d)?) ?([ap])\.?m\b|at (?=\d+:|n)",
+                lambda found: f"{found[1]}{found[2]}m" if found[1] else "",
+                said,
+            )
+        )
+    )
+    known = [
+        set(keys_of(f"{label} {words_for(times.get(number), talk)}".replace("/", " ")))
+        for number, label in enumerate(labels)
+    ]
+    picked = [number for number in numbers if keys and (keys <= known[number] or said == plain(labels[number]))]
+    fewest = min((len(known[number]) for number in picked), default=0)
+    return [number for number in picked if number in times or len(known[number]) == fewest]
+
+
+def time_on(label: str, talk: Talk) -> datetime | None:
+    """Return the local time that a button shows, if it shows one."""
+    found = LABEL_TIME.search(label)
+    with suppress(ScheduleError):
+        at = parse(found[0] if found else "", talk.now, talk.zone)
+        return at.astimezone(talk.zone) if isinstance(at, datetime) else None
+    return None
+
+
+def words_for(at: datetime | None, talk: Talk) -> str:
+    """Return the words by which a person may pick a time: "april", "9pm", "evening", "tomorrow"."""
+    if not at:
+        return ""
+    hour = at.hour % 12 or 12
+    half = "am" if at.hour < 12 else "pm"
+    day = {0: "today tonight this", 1: "tomorrow"}.get((at.date() - talk.now.astimezone(talk.zone).date()).days, "")
+    part = " ".join(words for hours, words in PARTS_OF_DAY.items() if at.hour in hours)
+    names = f"{MEANINGS['weekday'][str(at.weekday())]} {MEANINGS['month'][str(at.month)]}"
+    return f"{names} {day} {part} {half} {hour}:{at:%M} {hour}:{at:%M}{half} {f'{hour}{half}' * (not at.minute)}"
 
 
 # ======================================================================================================================
