@@ -50,14 +50,10 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import cache, lru_cache
-from itertools import chain, groupby, islice, pairwise, product, takewhile
+from itertools import chain, combinations, groupby, islice, pairwise, product, takewhile
 from typing import Any, Literal, NamedTuple, TypeVar
 from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
-
-__all__ = ["Reason", "ScheduleError", "SlotWindow", "parse", "read_clock", "read_slot", "slot_times"]
-__all__ += ["Rhythm", "Shift", "Span", "parse_rhythm", "parse_shift", "parse_span"]
-__all__ += ["Choice", "Intent", "Line", "Talk", "Title", "Wording", "articles_named", "read_message"]
 
 MAX_LENGTH = 200
 MAX_YEARS_AHEAD = 2
@@ -274,6 +270,24 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 # Spellings are separated by spaces; an underscore joins the words of one spelling. The longest spelling wins.
 # ======================================================================================================================
 
+
+def set_of(words: str) -> set[str]:
+    return set(words.split())
+
+
+@cache
+def table(rows: str) -> dict[str, str]:
+    """Return the rows of a table, each written as "name: value". A line that is indented further goes on with a row."""
+    return dict(re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows))
+
+
+def reworded(rows: str, text: str) -> str:
+    """Return `text` after each row of a table has replaced a regular expression with its value. "\\040" is a space."""
+    for expression, replacement in table(rows).items():
+        text = re.sub(expression, replacement, text)
+    return text
+
+
 FILLER = """
     please pls plz thanks thank_you thank_u thx ty cheers ok okay alright cool yes yeah yep sure hi hey 🙏 👍 🙂 😊
     kindly many_thanks thanks_a_lot thanks_so_much much_appreciated mate btw hello
@@ -295,165 +309,175 @@ FILLER = """
     local local_time my_time our_time
 """
 
-# Words that matter only for their place in a form. {kind: spellings}
-MARKERS = {
-    "at": "at @",
-    "the": "the on",
-    "of": "of",
-    "dash": "- /",
-    "minus": "−",
-    "plus": "+ plus",
-    "in": "in",
-    "and": "and &",
-    "but": "but",
-    "as": "as",
-    "to": "to over_to",
-    "past": "past",
-    "t": "t",
-    "time": "time timezone time_zone tz",
-    "oclock": "o'clock oclock o_clock o'_clock",
-    "now": "now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant"
-    " as_soon_as_possible as_soon_as_you_can this_minute",
-    "same_day": "same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day"
-    " same_day_as_before same_day_as_planned same_date_as_before same_date_as_planned",
-    "same": "same that that_same",
-    "wait": "wait leave_it leave_this leave_that hold_it hold_this keep_it save_it",
-    "next_day": "next_day following_day",
-    "ago": "ago",
-    "hence": "hence",
-    "onward": "onward onwards or_later or_after",
-    "within": "within within_the_next in_the_next over_the_next in_the_coming",
-    "weekend": "weekend wknd wkend week_end",
-    "slot": "slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point"
-    " free available open opening earliest soonest spot convenient timeslot"
-    " when_free when_there's when_there_is when_you_can when_possible",
-    "negation": "not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor"
-    " instead_of nah",
-    "recurring": "every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly"
-    " annually recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights"
-    " mondays tuesdays wednesdays thursdays fridays saturdays sundays",
-    "holiday": "christmas xmas easter halloween thanksgiving new_year new_year's new_years",
-}
+# Words that matter only for their place in a form, as "kind: spellings".
+MARKERS = """
+    at: at @
+    the: the on
+    of: of
+    dash: - /
+    minus: −
+    plus: + plus
+    in: in
+    and: and &
+    but: but
+    as: as
+    to: to over_to
+    past: past
+    t: t
+    time: time timezone time_zone tz
+    oclock: o'clock oclock o_clock o'_clock
+    now: now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant
+        as_soon_as_possible as_soon_as_you_can this_minute
+    same_day: same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day same_day_as_before
+        same_day_as_planned same_date_as_before same_date_as_planned
+    same: same that that_same
+    wait: wait leave_it leave_this leave_that hold_it hold_this keep_it save_it
+    next_day: next_day following_day
+    ago: ago
+    hence: hence
+    onward: onward onwards or_later or_after
+    within: within within_the_next in_the_next over_the_next in_the_coming
+    weekend: weekend wknd wkend week_end
+    slot: slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point free
+        available open opening earliest soonest spot convenient timeslot when_free when_there's when_there_is
+        when_you_can when_possible
+    negation: not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor
+        instead_of nah
+    recurring: every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly annually
+        recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights mondays tuesdays
+        wednesdays thursdays fridays saturdays sundays
+    holiday: christmas xmas easter halloween thanksgiving new_year new_year's new_years
+"""
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
-# Words that carry a meaning. {kind: {meaning: spellings}}
-MEANINGS = {
-    "day": {  # days from today
-        "-2": "day_before_yesterday",
-        "-1": "yesterday yday",
-        "0": "today tdy tday 2day to_day",
-        "1": "tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow",
-        "2": "overmorrow",
-    },
-    "weekday": {
-        "0": "monday mon",
-        "1": "tuesday tue tues",
-        "2": "wednesday wed weds",
-        "3": "thursday thu thur thurs",
-        "4": "friday fri",
-        "5": "saturday sat",
-        "6": "sunday sun",
-    },
-    "month": {
-        "1": "january jan",
-        "2": "february feb",
-        "3": "march mar",
-        "4": "april apr",
-        "5": "may",
-        "6": "june jun",
-        "7": "july jul",
-        "8": "august aug",
-        "9": "september sep sept",
-        "10": "october oct",
-        "11": "november nov",
-        "12": "december dec",
-    },
-    "which": {
-        "this": "this current",
-        "coming": "coming upcoming this_coming this_upcoming",
-        "next": "next nxt following this_next",
-        "last": "last final previous this_past",
-    },
-    "unit": {
-        "second": "s sec secs seconds",
-        "minute": "m min mins minute minutes mn",
-        "hour": "h hr hrs hour hours",
-        "day": "d day days",
-        "week": "w wk wks week weeks",
-        "fortnight": "fortnight fortnights",
-        "month": "mo mos mth mths month months of_the_month",
-        "year": "y yr yrs year years",
-    },
-    "a": {"1": "a an another a_further an_additional"},
-    "amount": {  # numbers that can only count a unit
-        "0.25": "quarter_of_an a_quarter_of_an quarter_an",
-        "0.5": "half_an half_a a_half_an half_of_an",
-        "0.75": "three_quarters_of_an 3_quarters_of_an",
-        "2": "couple a_couple",
-        "12": "a_dozen",
-        "100": "a_hundred one_hundred",
-    },
-    "fraction": {"0.25": "quarter a_quarter", "0.5": "half a_half"},
-    "extra": {"0.25": "and_a_quarter", "0.5": "and_a_half and_half &_a_half"},
-    "hundred": {"00": "hundred hundred_hours"},
-    "meridiem": {"am": "am a_m", "pm": "pm p p_m"},
-    "period": {
-        "morning": "morning morn in_the_am first_thing",
-        "noon": "noon midday mid_day noontime high_noon",
-        "lunchtime": "lunchtime lunch",
-        "afternoon": "afternoon arvo in_the_pm",
-        "end of day": "end_of_day end_of_the_day eod cob close_of_business end_of_business close_of_play",
-        "evening": "evening eve",
-        "night": "night nite nighttime",
-        "midnight": "midnight midnite mid_night",
-    },
-    "tonight": {"night": "tonight tonite 2_nite 2_night tn to_night"},
-    "edge": {
-        "start": "start beginning",
-        "early": "early",
-        "middle": "mid middle",
-        "late": "late",
-        "end": "end",
-    },
-    "from_end": {"2": "penultimate next_to_last last_but_one"},
-    "end_of": {"week": "eow", "month": "eom month_end", "year": "eoy year_end"},
-    "same_time": {
-        "plan": "same_time same_hour keep_the_time keep_time keep_the_same_time"
-        " same_time_as_before same_time_as_planned same_time_as_scheduled",
-        "now": "this_time",
-    },
-    "weekdays": {  # two mondays from now
-        str(number): f"{name}s_from_now {name}s_from_today" for number, name in enumerate(WEEKDAYS)
-    },
-    "verb": {  # see VERB_SIGNS
-        "postpone": "postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off"
-        " put_off put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off",
-        "push": "push push_that pushed",
-        "bring": "bring bring_that pull",
-        "move": "move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up",
-    },
-    "way": {
-        "later": "later later_on later_than_planned later_than_scheduled later_than_that later_than_before",
-        "earlier": "earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that"
-        " earlier_than_before",
-        "back": "back backward backwards further_back",
-        "forward": "forward forwards fwd",
-        "ahead": "ahead",
-    },
-    "link": {
-        "after": "after later_than straight_after directly_after immediately_after follow follows to_follow",
-        "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
-        "before": "before prior_to ahead_of earlier_than",
-        "by": "by until till til through up_to on_or_before no_later_than",
-    },
-}
+# Words that carry a meaning, as "kind meaning: spellings". A day is counted from today, and an amount can only count a
+# unit. The kind "weekdays" is that of "two mondays from now". For verbs and ways, see VERB_SIGNS.
+MEANINGS = """
+    day -2: day_before_yesterday
+    day -1: yesterday yday
+    day 0: today tdy tday 2day to_day
+    day 1: tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow
+    day 2: overmorrow
+
+    weekday 0: monday mon
+    weekday 1: tuesday tue tues
+    weekday 2: wednesday wed weds
+    weekday 3: thursday thu thur thurs
+    weekday 4: friday fri
+    weekday 5: saturday sat
+    weekday 6: sunday sun
+
+    month 1: january jan
+    month 2: february feb
+    month 3: march mar
+    month 4: april apr
+    month 5: may
+    month 6: june jun
+    month 7: july jul
+    month 8: august aug
+    month 9: september sep sept
+    month 10: october oct
+    month 11: november nov
+    month 12: december dec
+
+    which this: this current
+    which coming: coming upcoming this_coming this_upcoming
+    which next: next nxt following this_next
+    which last: last final previous this_past
+
+    unit second: s sec secs seconds
+    unit minute: m min mins minute minutes mn
+    unit hour: h hr hrs hour hours
+    unit day: d day days
+    unit week: w wk wks week weeks
+    unit fortnight: fortnight fortnights
+    unit month: mo mos mth mths month months of_the_month
+    unit year: y yr yrs year years
+
+    a 1: a an another a_further an_additional
+
+    amount 0.25: quarter_of_an a_quarter_of_an quarter_an
+    amount 0.5: half_an half_a a_half_an half_of_an
+    amount 0.75: three_quarters_of_an 3_quarters_of_an
+    amount 2: couple a_couple
+    amount 12: a_dozen
+    amount 100: a_hundred one_hundred
+
+    fraction 0.25: quarter a_quarter
+    fraction 0.5: half a_half
+
+    extra 0.25: and_a_quarter
+    extra 0.5: and_a_half and_half &_a_half
+
+    ordinal 20: twentieth
+    ordinal 30: thirtieth
+    ordinal 31: thirty_first
+
+    hundred 00: hundred hundred_hours
+
+    meridiem am: am a_m
+    meridiem pm: pm p p_m
+
+    period morning: morning morn in_the_am first_thing
+    period noon: noon midday mid_day noontime high_noon
+    period lunchtime: lunchtime lunch
+    period afternoon: afternoon arvo in_the_pm
+    period end of day: end_of_day end_of_the_day eod cob close_of_business end_of_business close_of_play
+    period evening: evening eve
+    period night: night nite nighttime
+    period midnight: midnight midnite mid_night
+
+    tonight night: tonight tonite 2_nite 2_night tn to_night
+
+    edge start: start beginning
+    edge early: early
+    edge middle: mid middle
+    edge late: late
+    edge end: end
+
+    from_end 2: penultimate next_to_last last_but_one
+
+    end_of week: eow
+    end_of month: eom month_end
+    end_of year: eoy year_end
+
+    same_time plan: same_time same_hour keep_the_time keep_time keep_the_same_time same_time_as_before
+        same_time_as_planned same_time_as_scheduled
+    same_time now: this_time
+
+    weekdays 0: mondays_from_now mondays_from_today
+    weekdays 1: tuesdays_from_now tuesdays_from_today
+    weekdays 2: wednesdays_from_now wednesdays_from_today
+    weekdays 3: thursdays_from_now thursdays_from_today
+    weekdays 4: fridays_from_now fridays_from_today
+    weekdays 5: saturdays_from_now saturdays_from_today
+    weekdays 6: sundays_from_now sundays_from_today
+
+    verb postpone: postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off put_off
+        put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off
+    verb push: push push_that pushed
+    verb bring: bring bring_that pull
+    verb move: move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up
+
+    way later: later later_on later_than_planned later_than_scheduled later_than_that later_than_before
+    way earlier: earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that
+        earlier_than_before
+    way back: back backward backwards further_back
+    way forward: forward forwards fwd
+    way ahead: ahead
+
+    link after: after later_than straight_after directly_after immediately_after follow follows to_follow
+    link from: from starting starting_from as_of on_or_after between no_earlier_than not_before
+    link before: before prior_to ahead_of earlier_than
+    link by: by until till til through up_to on_or_before no_later_than
+"""
 
 CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen"""
 ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
     fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"""
-TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 70: "seventy", 80: "eighty", 90: "ninety"}
+TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -509,124 +533,135 @@ VERB_SIGNS = {
     ("bring", "forward"): EARLIER,
 }
 
-VAGUE_HOURS: dict[tuple[str, str], tuple[float, ...]] = {  # (edge, period): the hours to pick from
-    ("early", ""): (6, 7, 8),
-    ("late", ""): (18, 20, 22),
-    ("end", ""): (17,),
-    ("early", "morning"): (6, 7, 8),
-    ("middle", "morning"): (10, 10.5),
-    ("late", "morning"): (10, 11),
-    ("early", "afternoon"): (13, 14),
-    ("middle", "afternoon"): (14, 15),
-    ("late", "afternoon"): (16, 17),
-    ("early", "evening"): (17, 18, 19),
-    ("late", "evening"): (20, 21, 22),
-    ("early", "night"): (19, 20),
-    ("late", "night"): (22, 23),
-}
+# The hours to pick from, for an edge and a period.
+VAGUE_HOURS = table("""
+    early: 6 7 8
+    late: 18 20 22
+    end: 17
+    early morning: 6 7 8
+    middle morning: 10 10.5
+    late morning: 10 11
+    early afternoon: 13 14
+    middle afternoon: 14 15
+    late afternoon: 16 17
+    early evening: 17 18 19
+    late evening: 20 21 22
+    early night: 19 20
+    late night: 22 23
+""")
 
-EDGE_DAYS: dict[str, dict[str, tuple[int, ...]]] = {
-    # edge: {stretch: the days to pick from, counted from its start, or from its end if negative}
-    "start": {"week": (0,), "weekend": (0,), "month": (0,), "year": (0,)},
-    "early": {"week": (0, 1), "month": (0, 4, 9)},
-    "middle": {"week": (2,), "month": (14,)},
-    "late": {"week": (3, 4), "month": (19, 24, -1)},
-    "end": {"week": (4, 6), "weekend": (-1,), "month": (-1,), "year": (-1,)},
-}
+# The days to pick from, for an edge of a stretch. They count from its start, or if negative from its end.
+EDGE_DAYS = table("""
+    start week: 0
+    start weekend: 0
+    start month: 0
+    start year: 0
+    early week: 0 1
+    early month: 0 4 9
+    middle week: 2
+    middle month: 14
+    late week: 3 4
+    late month: 19 24 -1
+    end week: 4 6
+    end weekend: -1
+    end month: -1
+    end year: -1
+""")
 
 ZONE_AREAS = "Africa America Antarctica Arctic Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
 
 # Any other city that has a zone of its own is known with "time" after it.
-PLACES = {
-    "UTC": "utc z zulu",
-    "America/New_York": "et eastern us_eastern east_coast new_york ny nyc boston miami",
-    "America/Chicago": "ct central us_central chicago dallas houston austin",
-    "America/Denver": "mt mountain denver",
-    "America/Los_Angeles": "pt pacific us_pacific west_coast los_angeles la san_francisco sf seattle california",
-    "America/Toronto": "toronto",
-    "America/Anchorage": "alaska",
-    "Pacific/Honolulu": "hawaii",
-    "Europe/London": "london uk british england",
-    "Europe/Dublin": "dublin ireland irish",
-    "Europe/Berlin": "berlin germany german munich frankfurt central_european central_europe",
-    "Europe/Paris": "paris france french",
-    "Europe/Madrid": "madrid spain barcelona",
-    "Europe/Rome": "rome italy milan",
-    "Europe/Amsterdam": "amsterdam netherlands",
-    "Asia/Kolkata": "india indian delhi new_delhi mumbai bangalore bengaluru kolkata",
-    "Asia/Dubai": "dubai uae",
-    "Asia/Singapore": "singapore",
-    "Asia/Shanghai": "china beijing shanghai",
-    "Asia/Hong_Kong": "hong_kong",
-    "Asia/Tokyo": "tokyo japan",
-    "Asia/Seoul": "seoul korea",
-    "Australia/Sydney": "sydney aet",
-    "Australia/Melbourne": "melbourne",
-    "Pacific/Auckland": "auckland new_zealand nz nzt",
-}
+PLACES = """
+    UTC: utc z zulu
+    America/New_York: et eastern us_eastern east_coast new_york ny nyc boston miami
+    America/Chicago: ct central us_central chicago dallas houston austin
+    America/Denver: mt mountain denver
+    America/Los_Angeles: pt pacific us_pacific west_coast los_angeles la san_francisco sf seattle california
+    America/Toronto: toronto
+    America/Anchorage: alaska
+    Pacific/Honolulu: hawaii
+    Europe/London: london uk british england
+    Europe/Dublin: dublin ireland irish
+    Europe/Berlin: berlin germany german munich frankfurt central_european central_europe
+    Europe/Paris: paris france french
+    Europe/Madrid: madrid spain barcelona
+    Europe/Rome: rome italy milan
+    Europe/Amsterdam: amsterdam netherlands
+    Asia/Kolkata: india indian delhi new_delhi mumbai bangalore bengaluru kolkata
+    Asia/Dubai: dubai uae
+    Asia/Singapore: singapore
+    Asia/Shanghai: china beijing shanghai
+    Asia/Hong_Kong: hong_kong
+    Asia/Tokyo: tokyo japan
+    Asia/Seoul: seoul korea
+    Australia/Sydney: sydney aet
+    Australia/Melbourne: melbourne
+    Pacific/Auckland: auckland new_zealand nz nzt
+"""
 
-ABBREVIATIONS: dict[str, dict[str, float]] = {  # abbreviation: {region, the main one first: hours from UTC}
-    "gmt": {"UTC": 0},
-    "bst": {"Europe/London": 1},
-    "wet": {"Europe/Lisbon": 0},
-    "west": {"Europe/Lisbon": 1},
-    "cet": {"Europe/Berlin": 1},
-    "cest": {"Europe/Berlin": 2},
-    "eet": {"Europe/Athens": 2},
-    "eest": {"Europe/Athens": 3},
-    "msk": {"Europe/Moscow": 3},
-    "wat": {"Africa/Lagos": 1},
-    "sast": {"Africa/Johannesburg": 2},
-    "cat": {"Africa/Maputo": 2},
-    "idt": {"Asia/Jerusalem": 3},
-    "eat": {"Africa/Nairobi": 3},
-    "pkt": {"Asia/Karachi": 5},
-    "ist": {"Asia/Kolkata": 5.5, "Asia/Jerusalem": 2, "Europe/Dublin": 1},
-    "wib": {"Asia/Jakarta": 7},
-    "sgt": {"Asia/Singapore": 8},
-    "hkt": {"Asia/Hong_Kong": 8},
-    "jst": {"Asia/Tokyo": 9},
-    "kst": {"Asia/Seoul": 9},
-    "awst": {"Australia/Perth": 8},
-    "acst": {"Australia/Adelaide": 9.5},
-    "acdt": {"Australia/Adelaide": 10.5},
-    "aest": {"Australia/Sydney": 10},
-    "aedt": {"Australia/Sydney": 11},
-    "nzst": {"Pacific/Auckland": 12},
-    "nzdt": {"Pacific/Auckland": 13},
-    "brt": {"America/Sao_Paulo": -3},
-    "nst": {"America/St_Johns": -3.5},
-    "ndt": {"America/St_Johns": -2.5},
-    "ast": {"America/Halifax": -4, "Asia/Riyadh": 3},
-    "adt": {"America/Halifax": -3},
-    "est": {"America/New_York": -5},
-    "edt": {"America/New_York": -4},
-    "cst": {"America/Chicago": -6, "Asia/Shanghai": 8},
-    "cdt": {"America/Chicago": -5},
-    "mst": {"America/Denver": -7},
-    "mdt": {"America/Denver": -6},
-    "pst": {"America/Los_Angeles": -8},
-    "pdt": {"America/Los_Angeles": -7},
-    "akst": {"America/Anchorage": -9},
-    "akdt": {"America/Anchorage": -8},
-    "hst": {"Pacific/Honolulu": -10},
-}
+# Each region that uses an abbreviation, the main one first, with its hours from UTC.
+ABBREVIATIONS = table("""
+    gmt: UTC 0
+    bst: Europe/London 1
+    wet: Europe/Lisbon 0
+    west: Europe/Lisbon 1
+    cet: Europe/Berlin 1
+    cest: Europe/Berlin 2
+    eet: Europe/Athens 2
+    eest: Europe/Athens 3
+    msk: Europe/Moscow 3
+    wat: Africa/Lagos 1
+    sast: Africa/Johannesburg 2
+    cat: Africa/Maputo 2
+    idt: Asia/Jerusalem 3
+    eat: Africa/Nairobi 3
+    pkt: Asia/Karachi 5
+    ist: Asia/Kolkata 5.5 Asia/Jerusalem 2 Europe/Dublin 1
+    wib: Asia/Jakarta 7
+    sgt: Asia/Singapore 8
+    hkt: Asia/Hong_Kong 8
+    jst: Asia/Tokyo 9
+    kst: Asia/Seoul 9
+    awst: Australia/Perth 8
+    acst: Australia/Adelaide 9.5
+    acdt: Australia/Adelaide 10.5
+    aest: Australia/Sydney 10
+    aedt: Australia/Sydney 11
+    nzst: Pacific/Auckland 12
+    nzdt: Pacific/Auckland 13
+    brt: America/Sao_Paulo -3
+    nst: America/St_Johns -3.5
+    ndt: America/St_Johns -2.5
+    ast: America/Halifax -4 Asia/Riyadh 3
+    adt: America/Halifax -3
+    est: America/New_York -5
+    edt: America/New_York -4
+    cst: America/Chicago -6 Asia/Shanghai 8
+    cdt: America/Chicago -5
+    mst: America/Denver -7
+    mdt: America/Denver -6
+    pst: America/Los_Angeles -8
+    pdt: America/Los_Angeles -7
+    akst: America/Anchorage -9
+    akdt: America/Anchorage -8
+    hst: Pacific/Honolulu -10
+""")
 
-ABBREVIATIONS_IN_CAPITALS = {"cat", "eat", "wat", "west", "wet"}  # in lower case these are ordinary words
+ABBREVIATIONS_IN_CAPITALS = set_of("cat eat wat west wet")  # in lower case these are ordinary words
 
-ABBREVIATIONS_IN_FULL = {
-    "gmt": "greenwich_mean",
-    "bst": "british_summer",
-    "cest": "central_european_summer",
-    "est": "eastern_standard",
-    "edt": "eastern_daylight",
-    "cst": "central_standard",
-    "cdt": "central_daylight",
-    "mst": "mountain_standard",
-    "mdt": "mountain_daylight",
-    "pst": "pacific_standard",
-    "pdt": "pacific_daylight",
-}
+ABBREVIATIONS_IN_FULL = """
+    gmt: greenwich_mean
+    bst: british_summer
+    cest: central_european_summer
+    est: eastern_standard
+    edt: eastern_daylight
+    cst: central_standard
+    cdt: central_daylight
+    mst: mountain_standard
+    mdt: mountain_daylight
+    pst: pacific_standard
+    pdt: pacific_daylight
+"""
 
 # ======================================================================================================================
 # Tokens
@@ -646,13 +681,6 @@ class Row(NamedTuple):
     kind: str
     meaning: str
     spellings: str
-
-
-class Correction(NamedTuple):
-    """A phrase with its typos mended, and the times that it then means."""
-
-    text: str
-    times: Sequence[datetime]
 
 
 Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
@@ -705,45 +733,50 @@ FIGURES = {  # what is left of a figure without its digits: its kind
 }
 
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
-CUE_KINDS = {"at", "the", "of"}
-BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
-AMOUNT_KINDS = {"number", "digits", "dotted", "h_clock", "a", "amount", "fraction"}
-TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
+CUE_KINDS = set_of("at the of")
+BARE_FIGURE_KINDS = set_of("number digits dotted h_clock")
+AMOUNT_KINDS = set_of("number digits dotted h_clock a amount fraction")
+TROUBLE_KINDS = set_of("unknown unknown_place negation recurring holiday")
 
 
 def number_spellings() -> Iterator[Row]:
-    """Yield the rows for the numbers up to 99, in words and in digits, and the ordinals up to 31."""
-    cardinals, ordinals = CARDINALS.split(), ORDINALS.split()
-    for value, (cardinal, ordinal) in enumerate(zip(cardinals, ordinals, strict=True)):
+    """Yield the rows for the numbers up to 99, in words and in digits, and the ordinals up to 29."""
+    for value, (cardinal, ordinal) in enumerate(zip(CARDINALS.split(), ORDINALS.split(), strict=True)):
         yield Row("number", str(value), cardinal)
         yield Row("ordinal", str(value), ordinal)
-    for ones in range(1, 10):
-        yield Row("number", f"0{ones}", f"oh_{cardinals[ones]} o_{cardinals[ones]} zero_{cardinals[ones]}")
-        yield Row("ordinal", str(20 + ones), f"twenty_{ordinals[ones]}")
-        for tens, word in TENS.items():
-            yield Row("number", str(tens + ones), f"{word}_{cardinals[ones]}")
-        yield Row("digits", f"202{ones}", f"twenty_twenty_{cardinals[ones]}")
-    for tens, word in TENS.items():
-        yield Row("number", str(tens), word)
-    for digits in [*map(str, range(100)), *(f"0{ones}" for ones in range(10))]:
+        if 0 < value < 10:
+            yield Row("number", f"0{value}", f"0{value} oh_{cardinal} o_{cardinal} zero_{cardinal}")
+            yield Row("ordinal", f"2{value}", f"twenty_{ordinal}")
+            yield Row("digits", f"202{value}", f"twenty_twenty_{cardinal}")
+        for tens, word in enumerate(TENS.split(), 2):
+            if value < 10:
+                yield Row("number", f"{tens}{value}", f"{word}_{cardinal}".removesuffix("_zero"))
+    for digits in ["00", *map(str, range(100))]:
         yield Row("number", digits, digits)
-    yield Row("ordinal", "20", "twentieth")
-    yield Row("ordinal", "30", "thirtieth")
-    yield Row("ordinal", "31", "thirty_first")
+
+
+def rows_of(rows: str, kind: str = "") -> Iterator[Row]:
+    """Yield the rows of a table. Each is named by its kind and its meaning, or by its meaning if all have one `kind`."""
+    for name, spellings in table(rows).items():
+        own_kind, _, meaning = f"{kind} {name}".strip().partition(" ")
+        yield Row(own_kind, meaning, spellings)
 
 
 def all_spellings() -> Iterator[Row]:
     """Yield every row of the vocabulary."""
     yield Row("filler", "", FILLER)
-    yield from (Row(kind, "", spellings) for kind, spellings in MARKERS.items())
-    for kind, table in MEANINGS.items():
-        yield from (Row(kind, meaning, spellings) for meaning, spellings in table.items())
-    for unit, spellings in MEANINGS["unit"].items():  # 10 more minutes, an extra day
-        yield Row("unit", unit, " ".join(map("_".join, product(("more", "extra"), spellings.split()))))
+    for row in rows_of(MARKERS + MEANINGS):
+        yield row
+        if row.kind == "unit":  # 10 more minutes, an extra day
+            yield row._replace(spellings=re.sub(r"(\S+)", r"more_\1 extra_\1", row.spellings))
     yield from number_spellings()
-    yield from (Row("zone", name, spellings) for name, spellings in PLACES.items())
+    yield from rows_of(PLACES + ABBREVIATIONS_IN_FULL, "zone")
     yield from (Row("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
-    yield from (Row("zone", name, spellings) for name, spellings in ABBREVIATIONS_IN_FULL.items())
+
+
+def spellings_of(*kinds: str) -> list[str]:
+    """Return the spellings of these kinds that are one word each."""
+    return [word for word, trie in VOCABULARY.items() if "" in trie and trie[""].kind in kinds]
 
 
 def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
@@ -872,9 +905,8 @@ def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
         raise refusal(Reason.UNRECOGNIZED, problem, "25 december")
     unknown = [token.words for token in tokens if token.kind == "unknown"]
     problem = f"I don't understand “{' '.join(unknown)}”."
-    correction = correct_typos(tokens, setting)
-    if correction:
-        raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {correction.text}", correction.times)
+    if 0 < len(unknown) <= MAX_TYPOS:
+        offer_mended(unknown, problem, setting)
     places = [token.words for token in tokens if token.kind == "unknown_place"]
     places += [word for word in unknown if is_abbreviation(word, setting.text)]
     if places:
@@ -888,33 +920,29 @@ def is_abbreviation(word: str, text: str) -> bool:
     return 3 <= len(word) <= 5 and word.endswith("t") and word.upper() in text and not text.isupper()
 
 
-def mend(words: list[str], tokens: list[Token], vocabulary: Trie) -> list[str]:
-    """Return `words` with a known word for each unknown one of their `tokens`; nothing if one has no near miss."""
-    unknown = [token.words for token in tokens if token.kind == "unknown"]
-    if not 0 < len(unknown) <= MAX_TYPOS:
-        return []
-    for word in unknown:
-        alike = [known for known in vocabulary if known[0] == word[0] and abs(len(known) - len(word)) <= 2]
-        matches = get_close_matches(word, [known for known in alike if is_known(known, vocabulary)], n=1, cutoff=0.75)
-        if not matches:
-            return []
-        words = [matches[0] if each == word else each for each in words]
-    return words
+MENDED_WORDS = spellings_of("day", "tonight", "weekday", "month", "unit")
 
 
-def correct_typos(tokens: list[Token], setting: Setting) -> Correction | None:
-    """Return the phrase with its typos mended, if it then means something."""
-    text = " ".join(mend(split_words(setting.text), tokens, VOCABULARY))
-    if not text:
-        return None
-    mended = Phrase(join_places(tokenize(split_words(text)), setting.text))
-    if not TROUBLE_KINDS.isdisjoint(mended.kinds):
-        return None
+def mended(word: str) -> str:
+    """Return the day, month or unit that an unknown `word` is a near miss of, or else `word`."""
+    alike = [known for known in MENDED_WORDS if known[0] == word[0] and len(known) > 3]
+    return [*get_close_matches(word, alike, n=1, cutoff=0.8), word][0]
+
+
+def offer_mended(unknown: list[str], problem: str, setting: Setting) -> None:
+    """Raise with the phrase that mending the `unknown` words gives, if that means something."""
+    text = " ".join(mended(word) if word in unknown else word for word in split_words(setting.text))
+    phrase = Phrase(join_places(tokenize(split_words(text)), setting.text))
+    if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
+        return
     try:
-        result = interpret(mended, setting)
+        result = interpret(phrase, setting)
+        times: Sequence[datetime] = [result] if isinstance(result, datetime) else []
     except ScheduleError as error:
-        return Correction(text, error.choices) if error.choices else None
-    return Correction(text, [result] if isinstance(result, datetime) else [])
+        times = error.choices
+        if not times:
+            return
+    raise ScheduleError(Reason.UNRECOGNIZED, f"{problem} Did you mean: {text}", times)
 
 
 # ======================================================================================================================
@@ -959,38 +987,38 @@ class Stretch(NamedTuple):
 class Parts:
     """What a phrase, or one bound of a slot window, says about the day and the time."""
 
+    days_ahead: int | None = None  # tomorrow: 1
+    weekday: Weekday | None = None
+    figures: Figures | None = None
+    day_of_month: int | None = None
+    nth_weekday: NthWeekday | None = None
+    from_end: int | None = None  # the last day of a month: 1; the second last: 2
+    month: int | None = None
+    year: int | None = None
+    stretch: Stretch | None = None
+    same_day = False  # the planned one
+    is_next_month = False  # "next june", which is never the June that we are in
+    article: int | None = None  # the one that "a week after #9" counts from
+    may_follow_plan = False  # "the following week" may follow today, or the planned day
+
+    verb = ""  # push (it back)
+    way = ""  # (push it) back, later
+    has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
+
+    edge = ""  # end (of the month), early (evening)
+    duration: Duration | None = None
+    from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+    from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
+    direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
+
+    now = False
+    same_time = ""  # as what: "plan" or "now"
+    clock: Clock | None = None
+    period = ""
+
     def __init__(self, link: str = "") -> None:
         self.link = link  # for a bound: after, from, before or by
         self.sources: dict[str, slice] = {}  # field: the tokens that set it
-
-        self.days_ahead: int | None = None  # tomorrow: 1
-        self.weekday: Weekday | None = None
-        self.figures: Figures | None = None
-        self.day_of_month: int | None = None
-        self.nth_weekday: NthWeekday | None = None
-        self.from_end: int | None = None  # the last day of a month: 1; the second last: 2
-        self.month: int | None = None
-        self.year: int | None = None
-        self.stretch: Stretch | None = None
-        self.same_day = False  # the planned one
-        self.is_next_month = False  # "next june", which is never the June that we are in
-        self.article: int | None = None  # the one that "a week after #9" counts from
-        self.may_follow_plan = False  # "the following week" may follow today, or the planned day
-
-        self.verb = ""  # push (it back)
-        self.way = ""  # (push it) back, later
-        self.has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
-
-        self.edge = ""  # end (of the month), early (evening)
-        self.duration: Duration | None = None
-        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
-        self.from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
-        self.direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
-
-        self.now = False
-        self.same_time = ""  # as what: "plan" or "now"
-        self.clock: Clock | None = None
-        self.period = ""
 
     @property
     def day_fields(self) -> set[str]:
@@ -1086,30 +1114,10 @@ class Phrase:
         return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
 
 
-STRETCH_FIELDS = {"month", "year", "stretch"}
-DAY_FIELDS = STRETCH_FIELDS | {
-    "days_ahead",
-    "weekday",
-    "figures",
-    "day_of_month",
-    "nth_weekday",
-    "from_end",
-    "same_day",
-}
-DAY_KINDS = {
-    "day",
-    "weekday",
-    "month",
-    "date",
-    "ordinal",
-    "tonight",
-    "weekend",
-    "which",
-    "end_of",
-    "same_day",
-    "next_day",
-}
-TIME_KINDS = {"clock", "h_clock", "meridiem", "period", "oclock", "at"}
+STRETCH_FIELDS = set_of("month year stretch")
+DAY_FIELDS = STRETCH_FIELDS | set_of("days_ahead weekday figures day_of_month nth_weekday from_end same_day")
+DAY_KINDS = set_of("day weekday month date ordinal tonight weekend which end_of same_day next_day")
+TIME_KINDS = set_of("clock h_clock meridiem period oclock at")
 
 Form = Callable[..., None]
 FORMS: Trie = {}
@@ -2329,7 +2337,7 @@ def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
     if parts.from_end:
         offsets = [-parts.from_end]
     elif parts.edge and not is_edge_of_day(parts):
-        offsets = EDGE_DAYS[parts.edge].get(unit, ())
+        offsets = list(map(int, EDGE_DAYS.get(f"{parts.edge} {unit}", "").split()))
     elif parts.weekday or parts.days_ahead is not None:
         offsets = range((last - first).days + 1) if unit in ("week", "weekend") else ()
     elif parts.same_time and unit == "week":
@@ -2373,11 +2381,11 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
     """
     edge = parts.edge if parts.edge and is_edge_of_day(parts) else ""
     if edge:
-        vague = VAGUE_HOURS.get((edge, parts.period))
+        vague = VAGUE_HOURS.get(f"{edge} {parts.period}".strip())
         if not vague or (edge == "end" and parts.stretch):
             raise refusal(Reason.UNRECOGNIZED, f"I can't tell what time {setting.quoted} means.")
         if not parts.clock and not parts.same_time:
-            return [hour * HOUR for hour in vague]
+            return [float(hour) * HOUR for hour in vague.split()]
     if parts.same_time:
         if parts.clock or parts.period or edge:
             raise disagreement("times", setting)
@@ -2853,14 +2861,14 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
     matching = [reading for reading in at_home if reading.at.astimezone(home).tzname() == name.upper()]
     if dates_of(matching, home) == dates_of(at_home, home):
         return matching
-    regions = ABBREVIATIONS[name]
+    regions = ABBREVIATIONS[name].split()
+    offsets = [timedelta(hours=float(hours)) for hours in regions[1::2]]
     readings: list[Reading] = []
-    for hours in regions.values():
-        readings += readings_in_zone(parts, setting.moved_to(timezone(timedelta(hours=hours))))
+    for offset in offsets:
+        readings += readings_in_zone(parts, setting.moved_to(timezone(offset)))
     # "EST" in July may be meant to the letter, or be a habit for New York's time.
-    region, hours = next(iter(regions.items()))
-    local = ZoneInfo(region)
-    if any(each.at.astimezone(local).utcoffset() != timedelta(hours=hours) for each in readings):
+    local = ZoneInfo(regions[0])
+    if any(each.at.astimezone(local).utcoffset() != offsets[0] for each in readings):
         readings += readings_in_zone(parts, setting.moved_to(local))
     if name == "gmt" and any(each.at.astimezone(home).tzname() == "BST" for each in readings):
         readings += at_home
@@ -3057,171 +3065,131 @@ PUBLISHING = "publishing|posting|publication|publications"
 I_AM = "i'm|im|i_am|we're|we_are"
 DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
 
-QUEUE_MARKERS = {
-    "filler": """
-        i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have, i've got,
-        has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having, getting, get,
-        make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly, entirely,
+# Each row is "kind: patterns" or "kind meaning: patterns". The meaning of "days" is their numbers.
+QUEUE_WORDS = f"""
+    filler: i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have, i've
+        got, has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having, getting,
+        get, make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly, entirely,
         completely, both, anyway, because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot, dvlaw,
         lol, haha, ugh, oof, ta, whoops, argh, no wait, wait no, oh no|wait, hang on, change of plan|plans, never mind,
         nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?, running late,
         busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending, remaining, queued,
         planned, waiting, left, upcoming, whole, entire, full, blog, site, website, content, live, into, onto, with,
-        over, empty, at a time, in? order, in that|this|the_same order, oldest first, one by one, across the board,
-        one after another|the_other, usual, normal, regular, regularly, evenly, as usual|normal, but on|only,
-        from now on, going forward, and|but? keep|keeping the|their? same? times|order, same times, for now,
-        that|it was a mistake|an_accident, by mistake|accident, first and? then,
-        for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
-    """,
-    # What the sentence is about
-    "all": """
-        everything, every thing, anything, all, it all, all of it, them, em, they, these, those, things, stuff, lot,
+        over, empty, at a time, in? order, in that|this|the_same order, oldest first, one by one, across the board, one
+        after another|the_other, usual, normal, regular, regularly, evenly, as usual|normal, but on|only, from now on,
+        going forward, and|but? keep|keeping the|their? same? times|order, same times, for now, that|it was a
+        mistake|an_accident, by mistake|accident, first and? then, for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀,
+        😁, 😄, 😉, 👌, ❤, 🎉
+    all: everything, every thing, anything, all, it all, all of it, them, em, they, these, those, things, stuff, lot,
         the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all, gaps,
         the|my|our whole|entire|full? schedule|plan, whole|entire thing, to? every|each single|scheduled? post|article,
         every|each one, each of them, any more? posts|articles, what's|whats left
-    """,
-    "posts": POSTS.replace("|", ", "),
-    "unscheduled": """
-        drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles,
-        whatever is? ready, whatever's ready
-    """,
-    "it": "it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on",
-    "limit": """
-        except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
+    posts: {POSTS}
+    unscheduled: drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles, whatever
+        is? ready, whatever's ready
+    it: it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on
+    limit: except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
         skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
-    """,
-    "chatter": """
-        what, what's, whats, why, how, where, who, which, did, does, was, had, been, went, show, list, am i, do i|we,
-        when is|are|do|does|will, is it|there|this|that|the|my|everything|anything|nothing, all set|good|done|right,
-        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, that's|thats all|everything, should i
-    """,
-    # What it asks for
-    "publish": """
-        publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live, appear
-    """,
-    "plan": "schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange",
-    "fill": f"""
-        fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
-        slot {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
-    """,
-    "pause": f"""
-        pause, pausing, hit|press pause, halt, freeze, suspend, stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING},
-        stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM} on hold,
-        turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go quiet|dark
-    """,
-    # These pause only with a time, or with "everything".
-    "away": f"""
-        away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
+    publish: publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live,
+        appear
+    plan: schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange
+    fill: fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up, slot
+        {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
+    pause: a? pause, pausing, hit|press pause, halt, freeze, suspend, stop|hold|hold_off|hold_off_on|cease|quit
+        {PUBLISHING}, stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM}
+        on hold, turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go
+        quiet|dark
+    away: away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
         offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, a conference,
-        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed,
-        a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout,
-        quiet, silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
-        not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
-        {DONT} want|let|put anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
-    """,
-    "resume": f"""
-        resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going, get going again,
-        start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?, back again|now|online,
-        {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING},
-        {I_AM}? back from my|our|the? {TRIP}, back in business|action|town,
-        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done, take {THEM}|it off pause,
-        pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
-    """,
-    "undo": """
-        no|nope|wait? undo|revert|reverse|roll_back|rollback that|this?, ctrl z, take that|it back, scratch that,
-        undo|revert|reverse|cancel|roll_back the|that|my|this? last? change|changes|move|shift|plan|fill|action|step,
-        undo|revert the? last one|thing?, undo what i|you just? did, roll|put|change|set|switch that|it back,
-        go back to how|what|where it|they|things was|were before?,
-        restore|revert_to|go_back_to the old|previous|original times|dates|schedule|plan
-    """,
-    "as_before": "to? how|where|as|like|the_way it|they|things was|were before?, as|like before",
-    # Shifts
-    "minus": "minus",
-    # Spans
-    "endless": """
-        indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
+        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed, a
+        work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout, quiet,
+        silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content, not
+        {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING}, {DONT} want|let|put
+        anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
+    resume: resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going, get going
+        again, start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?, back again|now|online,
+        {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING}, {I_AM}? back from
+        my|our|the? {TRIP}, back in business|action|town, end|stop|cancel|lift|remove|clear the|my? pause|{TRIP},
+        pause|{TRIP} is over|done, take {THEM}|it off pause, pause's|holiday's|vacation's|break's over, turn|switch
+        {PUBLISHING}|{THEM}|it? back on
+    minus: minus
+    endless: indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
         until|till|til i'm|im|i_am|i_get back
-    """,
-    "through": "through, thru, up? to|until|till and including",
-    "inclusive": "both_days|both_dates? inclusive|incl|included",
-    "returning": "be|come|coming|get|getting back|home, return, returning",
-    "within": "for|during the next|coming",
-    # Rhythms
-    "every": "every, each, per",
-    "other": "other, alternate, alternating",
-    "times": "times, x",
-    "apart": "apart, in between, between each one|post?, between them|posts",
-}
+    through: through, thru, up? to|until|till and including
+    inclusive: both_days|both_dates? inclusive|incl|included
+    returning: be|come|coming|get|getting back|home, return, returning
+    within: for|during the next|coming
+    every: every, each, per
+    other: other, alternate, alternating
+    times: times, x
+    apart: apart, in between, between each one|post?, between them|posts
 
-QUEUE_MEANINGS = {
-    "verb": {
-        "postpone": "slip, slips, postponing, delaying",
-        "push": "shove, kick, knock, pushing",
-        "move": "reschedule, slide, nudge, shunt, roll, advance, moves, moving, shifted, shifting, bumped, offset",
-    },
-    "way": {
-        "up": "up",
-        "later": "later than now|it_is|it_is_now|they_are|they_are_now, down the road|line",
-        "earlier": "earlier than now|it_is|it_is_now|they_are|they_are_now",
-    },
-    "link": {
-        "from": "start|starts|begin|begins|beginning|commencing from?, effective, since, leaving, as from",
-        "by": "up until|till, untill, ending, ends",
-    },
-    "edge": {"start": "start|beginning of"},
-    "count": {"1": "once, one|1|a new? post|article|piece, a single post|article", "2": "twice", "3": "thrice"},
-    "days": {  # their numbers
-        **{str(number): f"{name}s" for number, name in enumerate(WEEKDAYS)},
-        "01234": "weekday, weekdays, week days, workday, workdays, work|working|business day|days",
-        "56": "weekends",
-        "024": "mwf, m/w/f",
-    },
-}
+    verb postpone: slip, slips, postponing, delaying
+    verb push: shove, kick, knock, pushing
+    verb move: reschedule, slide, nudge, shunt, roll, advance, moves, moving, shifted, shifting, bumped, offset
+    way up: up
+    way later: later than now|it_is|it_is_now|they_are|they_are_now, down the road|line
+    way earlier: earlier than now|it_is|it_is_now|they_are|they_are_now
+    link from: start|starts|begin|begins|beginning|commencing from?, effective, since, leaving, as from
+    link by: up until|till, untill, ending, ends
+    edge start: start|beginning of
+    count 1: once, one|1|a new? post|article|piece, a single post|article
+    count 2: twice
+    count 3: thrice
+    days 0: mondays
+    days 1: tuesdays
+    days 2: wednesdays
+    days 3: thursdays
+    days 4: fridays
+    days 5: saturdays
+    days 6: sundays
+    days 01234: weekday, weekdays, week days, workday, workdays, work|working|business day|days
+    days 56: weekends
+    days 024: mwf, m/w/f
+"""
 
-# Words that stand for others. Each wording is read, so those with several are questions unless only one makes sense.
-PARAPHRASES: dict[str, tuple[str, ...]] = {
-    "daily, everyday, day by day": ("every day",),
-    "nightly, nights": ("every night",),
-    "mornings": ("every morning",),
-    "afternoons": ("every afternoon",),
-    "evenings": ("every evening",),
-    "weekly": ("every week",),
-    "fortnightly": ("every 2 weeks",),
-    "monthly": ("every month",),
-    "quarterly": ("every 3 months",),
-    "biweekly, bi weekly": ("every 2 weeks", "twice a week"),
-    "bimonthly, bi monthly": ("every 2 months", "twice a month"),
-    "every|each weekend": ("weekends",),
-    "apart from": ("except", "apart starting"),
-    "m f": ("weekdays",),
-    "no|not|skip weekends": ("except weekends",),
-    "last_day|end of every|each month, monthly on the last day of_the_month?": ("31st every month",),
-    "start|beginning|first_day of every|each month": ("1st every month",),
-    "from monday|mon to|through|thru|until|till friday|fri": ("starting monday until friday", "weekdays"),
-    f"space|spread {THEM} out? by": ("everything every",),
-    f"hold {THEM} back": ("push everything back",),
-    f"put {THEM} off": ("postpone everything",),
-    f"put|set|change|switch|roll {THEM}|the_dates|the_times back": ("undo everything", "push everything back"),
-    "the? rest|remainder of the|this day, the? rest of today": ("today",),
-    "the? rest|remainder of the|this week, all week": ("this week",),
-    "the? rest|remainder of the|this month, all month": ("this month",),
-    "the? rest|remainder of the|this year": ("this year",),
-    "for the day": ("today",),
-    "for the week": ("this week", "a week"),
-    "for the month": ("this month", "a month"),
-    "this week and next week?": ("this week to next week",),
-    "the week of|commencing|beginning": ("7 days from monday",),
-    "first|1st week of|in": ("7 days from 1st",),
-}
+# Words that stand for others, as "wordings: patterns". Each wording is read, so those with several are questions
+# unless only one makes sense.
+PARAPHRASES = f"""
+    every day: daily, everyday, day by day
+    every night: nightly, nights
+    every morning: mornings
+    every afternoon: afternoons
+    every evening: evenings
+    every week: weekly
+    every 2 weeks: fortnightly
+    every month: monthly
+    every 3 months: quarterly
+    every 2 weeks|twice a week: biweekly, bi weekly
+    every 2 months|twice a month: bimonthly, bi monthly
+    weekends: every|each weekend
+    except|apart starting: apart from
+    weekdays: m f
+    except weekends: no|not|skip weekends
+    31st every month: last_day|end of every|each month, monthly on the last day of_the_month?
+    1st every month: start|beginning|first_day of every|each month
+    starting monday until friday|weekdays: from monday|mon to|through|thru|until|till friday|fri
+    everything every: space|spread {THEM} out? by
+    push everything back: hold {THEM} back
+    postpone everything: put {THEM} off
+    today: the? rest|remainder of the|this day, the? rest of today
+    this week: the? rest|remainder of the|this week, all week
+    this month: the? rest|remainder of the|this month, all month
+    this year: the? rest|remainder of the|this year
+    today: for the day
+    this week|a week: for the week
+    this month|a month: for the month
+    this week to next week: this week and next week?
+    7 days from monday: the week of|commencing|beginning
+    7 days from 1st: first|1st week of|in
+    push everything back: put|set {THEM}|the_dates|the_times back
+"""
 
 
 def queue_spellings() -> Iterator[Row]:
     """Yield the rows of the tables above, then what they leave of the vocabulary."""
-    rows = [Row(kind, "", patterns) for kind, patterns in QUEUE_MARKERS.items()]
-    rows += [Row(kind, *entry) for kind, table in QUEUE_MEANINGS.items() for entry in table.items()]
-    rows += [Row("paraphrase", "|".join(wordings), patterns) for patterns, wordings in PARAPHRASES.items()]
     taken: set[str] = set()
-    for kind, meaning, patterns in rows:
+    for kind, meaning, patterns in chain(rows_of(QUEUE_WORDS), rows_of(PARAPHRASES, "paraphrase")):
         spellings = {"_".join(run) for pattern in patterns.split(",") for run in runs_of(pattern)}
         taken |= spellings
         yield Row(kind, meaning, " ".join(spellings))
@@ -3239,38 +3207,31 @@ def queue_vocabulary() -> Trie:
 # Sentences
 # ======================================================================================================================
 
-DAY_NAME = "(?:{})".format("|".join(" ".join([*MEANINGS["weekday"].values(), "today tomorrow"]).split()))
-MONTH_NAME = "(?:{})".format("|".join(" ".join(MEANINGS["month"].values()).split()))
+DAY_NAME = f"(?:{'|'.join(spellings_of('weekday'))}|today|tomorrow)"
+MONTH_NAME = f"(?:{'|'.join(spellings_of('month'))})"
 
-# Punctuation that means nothing in one time, and much in a range or a list. {pattern: what to read in its place}
-PUNCTUATION = {
-    rf"\b({DAY_NAME}s?)\.? *- *(?={DAY_NAME}s?\b)": r"\1 to ",  # mon-fri
-    rf"\b({MONTH_NAME})\.? *- *(?=(?:{DAY_NAME}|{MONTH_NAME})\b)": r"\1 to ",  # 12 jan - feb 3
-    rf"\b({MONTH_NAME}\.? *\d\d?[a-z]{{,2}}) *- *(?={MONTH_NAME}\b)": r"\1 to ",  # jan 12-feb 3
-    rf"(\d[a-z]{{,2}}|noon|night) *- *(?={DAY_NAME}\b)": r"\1 to ",  # fri 6pm - mon 8am
-    rf"(?<![-/\d])(\d\d?)-(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b)": r"\1 to ",  # 12-22 jan
-    rf"\b({MONTH_NAME}\.? *\d\d?)-(?=\d\d?\b)": r"\1 to ",  # jan 12-22
-    r"(\d/\d\d?)-(?=\d\d?/\d)": r"\1 to ",  # 12/1-22/1
-    rf"\b({DAY_NAME}s?) *[/+] *(?={DAY_NAME}s?\b)": r"\1 and ",  # tue/thu
-    r"/ *(?=(?:day|week|wk|month)\b)": " per ",  # 2/week
-    r"^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+": "",  # no, undo that
-}
+# Punctuation that means nothing in one time, and much in a range or a list. The rows are for mon-fri, 12 jan - feb 3,
+# jan 12-feb 3, fri 6pm - mon 8am, 12-22 jan, jan 12-22, 12/1-22/1, tue/thu, 2/week, and "no, pause".
+PUNCTUATION = rf"""
+    \b({DAY_NAME}s?)\.? *- *(?={DAY_NAME}s?\b): \1 to\040
+    \b({MONTH_NAME})\.? *- *(?=(?:{DAY_NAME}|{MONTH_NAME})\b): \1 to\040
+    \b({MONTH_NAME}\.? *\d\d?[a-z]{{,2}}) *- *(?={MONTH_NAME}\b): \1 to\040
+    (\d[a-z]{{,2}}|noon|night) *- *(?={DAY_NAME}\b): \1 to\040
+    (?<![-/\d])(\d\d?)-(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1 to\040
+    \b({MONTH_NAME}\.? *\d\d?)-(?=\d\d?\b): \1 to\040
+    (\d/\d\d?)-(?=\d\d?/\d): \1 to\040
+    \b({DAY_NAME}s?) *[/+] *(?={DAY_NAME}s?\b): \1 and\040
+    / *(?=(?:day|week|wk|month)\b): \040per\040
+    ^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+:
+"""
 
 # Kinds that say what a sentence is about, and nothing about when.
-SUBJECT_KINDS = {"all", "posts", "it", "publish", "plan"}
-BACK_KINDS = {"resume", "returning", "way"}  # back on monday
+SUBJECT_KINDS = set_of("all posts it publish plan")
+BACK_KINDS = set_of("resume returning way")  # back on monday
 
 NO_TOKEN = Token("", "", "")
 
 Meaning = TypeVar("Meaning", "Shift", "Span", "Rhythm")
-
-
-def sentence_words(text: str) -> list[str]:
-    text = text.translate(PHONE_PUNCTUATION).lower()
-    if not set("-/+,.!").isdisjoint(text):
-        for pattern, replacement in PUNCTUATION.items():
-            text = re.sub(pattern, replacement, text)
-    return split_words(text)
 
 
 def queue_tokens(text: str) -> list[Token]:
@@ -3289,18 +3250,16 @@ def wordings_of(tokens: list[Token]) -> Iterator[list[Token]]:
 
 
 def read_sentence(text: str, read: Callable[[list[Token]], list[Meaning]], example: str) -> Meaning:
-    """Return the one meaning that `read` finds in the tokens of `text`. With several, or with a typo, ask."""
+    """Return the one meaning that `read` finds in the tokens of `text`. With several, ask."""
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters.", example)
-    words = sentence_words(text)
+    words = split_words(reworded(PUNCTUATION, text.translate(PHONE_PUNCTUATION).lower()))
     tokens = join_places(tokenize(words, queue_vocabulary()), text)
     try:
         meanings = meanings_of(tokens, read)
     except ScheduleError as error:
         problem = str(error).rpartition(" Try: ")[0]  # its example may be of one article's time
-        rewordings = mended_wordings(words, tokens, read)
-        advice = f"Did you mean: {' or '.join(rewordings)}" if rewordings else f"Try: {example}"
-        raise ScheduleError(error.reason, f"{problem} {advice}", rewordings=rewordings) from None
+        raise refusal(error.reason, problem, example) from None
     if len(meanings) > 1:
         rewordings = list(dict.fromkeys(map(str, meanings)))
         message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
@@ -3308,17 +3267,9 @@ def read_sentence(text: str, read: Callable[[list[Token]], list[Meaning]], examp
     return meanings[0]
 
 
-def mended_wordings(words: list[str], tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[str]:
-    mended = mend(words, tokens, queue_vocabulary())
-    try:
-        return [str(each) for each in meanings_of(tokenize(mended, queue_vocabulary()), read)] if mended else []
-    except ScheduleError:
-        return []
-
-
 def meanings_of(tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
     def read_if_known(wording: list[Token]) -> list[Meaning]:
-        refuse_part_of_queue(wording)
+        refuse_picking(PICKS_SOME, wording)
         strange = spell_tokens(token for token in wording if token.kind in TROUBLE_KINDS)
         if strange:
             raise refusal(Reason.UNRECOGNIZED, f"I don't understand “{strange}” here.")
@@ -3345,28 +3296,20 @@ def any_meanings(wordings: Iterable[list[Token]], read: Callable[[list[Token]], 
     return list(dict.fromkeys(meanings))
 
 
-def part_of_queue(words: str) -> ScheduleError:
-    problem = f"I can't pick articles or days with “{words}”. This is for the whole queue; move single articles after."
-    return refusal(Reason.UNRECOGNIZED, problem)
+# Runs of kinds that pick articles: "except #3", "after #5", "the next 3 posts". "except fridays" and "3 posts a week"
+# pick none. Only a rhythm may have the others: "#3", "the drafts" or "except fridays".
+PICKS_SOME = (
+    r"limit(?! (?:weekday|days|weekend)\b)|\b(?:link|to|through|negation|dash|minus) article"
+    r"|(?<!all )(?:number|amount|ordinal|which) (?:posts|unscheduled)(?! (?:a|every)\b)"
+)
+PICKS_FOR_RHYTHM = "article|unscheduled|limit"
 
 
-def refuse_part_of_queue(tokens: list[Token]) -> None:
-    """Raise for "except #3", "after #5" or "the next 3 posts". "except fridays" and "3 posts a week" pick none."""
-    kinds = ["", *(token.kind for token in tokens), "", ""]
-    for index in range(len(tokens)):
-        before, kind, after, then = kinds[index : index + 4]
-        is_exception = kind == "limit" and after not in ("weekday", "days", "weekend")
-        is_range = kind in ("link", "to", "through", "negation", "dash", "minus") and after == "article"
-        is_number = kind in ("number", "amount", "ordinal", "which") and after in ("posts", "unscheduled")
-        if is_exception or is_range or (is_number and before != "all" and then not in ("a", "every")):
-            raise part_of_queue(spell_tokens(tokens[index : index + 2]))
-
-
-def refuse_picking(tokens: list[Token]) -> None:
-    """Raise for what only a rhythm may have: "#3", "the drafts" or "except fridays"."""
-    for token in tokens:
-        if token.kind in ("article", "unscheduled", "limit"):
-            raise part_of_queue(token.words)
+def refuse_picking(runs: str, tokens: list[Token]) -> None:
+    """Raise if one of these runs of kinds stands in `tokens`."""
+    if re.search(runs, " ".join(token.kind for token in tokens)):
+        problem = "I can't pick articles or days here. This is for the whole queue; move single articles after."
+        raise refusal(Reason.UNRECOGNIZED, problem)
 
 
 def without(kinds: set[str], tokens: list[Token]) -> list[Token]:
@@ -3429,7 +3372,7 @@ def parse_shift(text: str) -> Shift:
 
 
 def shifts_of(tokens: list[Token]) -> list[Shift]:
-    refuse_picking(tokens)
+    refuse_picking(PICKS_FOR_RHYTHM, tokens)
     tokens = without(SUBJECT_KINDS | {"away"}, tokens)
     lead_in = list(takewhile(lambda token: token.meaning in ("move", "by"), tokens))
     if [token.kind for token in tokens[len(lead_in) :][:1]] in (["plus"], ["minus"]):  # shift all by -1d
@@ -3458,8 +3401,8 @@ def shifts_of(tokens: list[Token]) -> list[Shift]:
 # ======================================================================================================================
 
 DURATION_FORMS = (duration, mixed_duration, fraction_duration, duration_with_minutes, h_duration, within)
-END_KINDS = {"to", "through", "and", "resume", "returning"}
-FROM_TODAY_KINDS = {"day", "tonight", "which", "now", "in", "within", "same_time"}  # an end with one ignores the start
+END_KINDS = set_of("to through and resume returning")
+FROM_TODAY_KINDS = set_of("day tonight which now in within same_time")  # an end with one ignores the start
 
 
 @dataclass(frozen=True)
@@ -3508,7 +3451,7 @@ def parse_span(
     setting = Setting(text, now, zone, default_time, day_first, None, conversational)
 
     def spans_of(tokens: list[Token]) -> list[Span]:
-        refuse_picking(tokens)
+        refuse_picking(PICKS_FOR_RHYTHM, tokens)
         tokens = without(SUBJECT_KINDS | {"pause", "away", "endless"}, tokens)
         return [span_within(limits, setting) for limits in limits_of(tokens, setting)]
 
@@ -3770,55 +3713,40 @@ def is_many_days(extent: Extent) -> bool:
 # A rhythm is cut into pieces, each a run of token kinds as a form is. What fits no piece belongs to its span.
 # ======================================================================================================================
 
-CLOCK_RUNS = [
-    "number|digits|dotted|clock|h_clock oclock? meridiem?",
-    "number number meridiem?",
-    "number|fraction past|to number meridiem?",
-    "fraction number meridiem?",
-]
-
-PIECES = {  # role: patterns
-    "article": ["article"],  # #4
-    "count": ["count a?", "number times a?", "number a"],  # twice a, 3 times
-    "step": ["every other|number|ordinal|amount? unit", "other unit", "number|a|amount unit apart"],  # every other day
-    "every": ["every other?", "other"],
-    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days"],  # tue, mon to fri
-    "dates": ["ordinal", "ordinal unit", "ordinal|which weekday unit", "ordinal weekday"],  # 15th, first monday
-    "time": ["in? edge? period", *(f"period? at? {run} in? period?" for run in CLOCK_RUNS)],
-    "except": ["limit"],
-    "and": ["and", "dash", "plus", "in|within? which|ordinal|a|every? slot"],
-    "span": [
-        "the? number|ordinal month digits?",
-        "month the|dash? number|ordinal digits?",
-        "month the? number|ordinal to|dash|and number|ordinal",
-        "the? number|ordinal to|dash number|ordinal month",
-        "ordinal to|dash ordinal",
-        "month digits",
-        "weekday ordinal month?",
-        "which weekday|unit|weekend",
-        "edge|within unit",
-        "ordinal|which weekday|unit month",
-        "ordinal weekday? which unit",
-        "within number|amount unit",
-        "number|a|amount unit",
-    ],
-}
+# The runs of kinds that each role may have: "twice a" is a count, "every other day" a step, "first monday" dates.
+PIECES = """
+    article: article
+    count: count a?, number times a?, number a
+    step: every other|number|ordinal|amount? unit, other unit, number|a|amount unit apart
+    every: every other?, other
+    days: weekday|days|weekdays, weekday|days to|through weekday|days
+    dates: ordinal, ordinal unit, ordinal|which weekday unit, ordinal weekday
+    except: limit
+    and: and, dash, plus, in|within? which|ordinal|a|every? slot
+    span: the? number|ordinal month digits?, month the|dash? number|ordinal digits?, month the? number|ordinal
+        to|dash|and number|ordinal, the? number|ordinal to|dash number|ordinal month, ordinal to|dash ordinal, month
+        digits, weekday ordinal month?, which weekday|unit|weekend, edge|within unit, ordinal|which weekday|unit month,
+        ordinal weekday? which unit, within number|amount unit, number|a|amount unit
+    time: in? edge? period, period? at? number|digits|dotted|clock|h_clock oclock? meridiem? in? period?,
+        period? at? number|fraction number meridiem? in? period?,
+        period? at? number|fraction past|to number meridiem? in? period?
+"""
 
 FOLLOWERS = {"count": ("step", "every", "days"), "every": ("days", "dates"), "except": ("days",)}  # role: next roles
 NUMBERS_OF_SPAN = [["number", "unit"], ["number", "month"], ["number", "to"]]
 
-# What to offer for "twice a week". {(how often, in what): rhythms}
-SPREADS = {
-    (2, "day"): ("every day at 09:00 and 18:00", "every day at 08:00 and 20:00"),
-    (3, "day"): ("every day at 09:00 13:00 18:00", "every day at 08:00 12:00 16:00"),
-    (2, "week"): ("mondays and thursdays", "tuesdays and thursdays", "tuesdays and fridays"),
-    (3, "week"): ("mon wed and fri", "tue thu and sat"),
-    (4, "week"): ("mon to thu", "mon tue thu and fri"),
-    (5, "week"): ("weekdays",),
-    (6, "week"): ("mon to sat", "sun to fri"),
-    (7, "week"): ("every day",),
-    (2, "month"): ("1st and 15th every month", "every 2 weeks"),
-}
+# What to offer for "twice a week", as "how often, in what: rhythms".
+SPREADS = table("""
+    2 day: every day at 09:00 and 18:00, every day at 08:00 and 20:00
+    3 day: every day at 09:00 13:00 18:00, every day at 08:00 12:00 16:00
+    2 week: mondays and thursdays, tuesdays and thursdays, tuesdays and fridays
+    3 week: mon wed and fri, tue thu and sat
+    4 week: mon to thu, mon tue thu and fri
+    5 week: weekdays
+    6 week: mon to sat, sun to fri
+    7 week: every day
+    2 month: 1st and 15th every month, every 2 weeks
+""")
 
 MonthDay = int | NthWeekday
 
@@ -3904,8 +3832,8 @@ def parse_rhythm(
 @cache
 def piece_roles() -> Trie:
     trie: Trie = {}
-    for role, patterns in PIECES.items():
-        for kinds in (kinds for pattern in patterns for kinds in runs_of(pattern)):
+    for role, patterns in table(PIECES).items():
+        for kinds in chain(*map(runs_of, patterns.split(","))):
             add_to_trie(trie, kinds, role)
     return trie
 
@@ -4009,7 +3937,8 @@ def clearer_wordings(pieces: list[Piece], index: int, setting: Setting) -> list[
     elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
         count, unit = step_of(pieces, setting)
         if count == 1 and not (unit == "day" and "time" in roles):  # twice a week
-            texts, rest = SPREADS.get((int(tokens[0].meaning), unit), ()), rest[1:]
+            texts = re.findall("[^,]+", SPREADS.get(f"{int(tokens[0].meaning)} {unit}", ""))
+            rest = rest[1:]
     elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
         texts = [f"at {slot_at(0, seconds)[1]:%H:%M}" for seconds in times]
     if role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
@@ -4150,15 +4079,114 @@ def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
 
 
 # ======================================================================================================================
+# Patterns
+#
+# A verb's `says`, and the tables from here on, are patterns with ", " between them. A pattern is words in order:
+#
+#     a|b    either word                      it      one or more articles: "it", "this one", "#3", "the lakes post"
+#     a_b    two words as one choice          WHEN    a time
+#     a?     a word that may be left out      X, Y    any text, which is taken as it was typed
+#     .      a comma or a stop, or the end    ...     any words, if /shift, /pause or /fill can read the whole line
+#
+# "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
+# unless its only text is in quotes or has a capital. Politeness around a verb's pattern is passed over.
+# ======================================================================================================================
+
+NAME = r"#-?\d{1,9}(?!\d)(?:⟦[^⟧]*⟧)?"  # #3, or as the section Names marks it: #3⟦the lakes post⟧
+NAMES = rf"(?:both )?{NAME}(?:(?:[ ,&]|and|then)+{NAME})*"  # #3, #4 and #5
+TEXT = rf"(?!(?:it|this|that|the (?:date|time|day)|{DAY_NAME}) (?:to|should)\b)(?=\S)(?:{NAME}|[^⟦⟧])+?"
+PLACEHOLDERS = table(rf"""
+    it: {NAMES}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this|that)(?![\w'’])
+    WHEN: (?P<WHEN>.+)
+    X: (?P<X>{TEXT})
+    Y: (?P<Y>{TEXT})
+    .: (?<=, )|[.!] *|$
+    ...: .*?
+    ->: ->|→|=>
+    /: /
+""")
+
+POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|actually|sorry|lol|too, after all, as well,
+    many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, if possible|you_can|that's_ok, for me"""
+OPENINGS = f"""{POLITE}, alright|yes|yeah|yep|sure|hi|hey|hello|um|hm|hmm|ah|oh|oops|whoops|ugh|btw|and|also|but|just,
+    go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|make_it|make_that, wait no|actually,
+    hang|hold on ., never mind ., scratch that ., on second thought|thoughts, change of plan|plans, correction .,
+    i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake,
+    i? meant to_say?, i mean|said, that's|it's? too early|late|soon ., good? morning|afternoon|evening .,
+    looks|sounds|all? good|great|fine|perfect|lovely|nice|cool ., can|could|would|will you|u, can|could|shall we,
+    let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
+
+# Each row of a table of rewordings is a regular expression, and what to read in its place.
+PLAIN = rf"""
+    ⟦[^⟧]*⟧:
+    [‘’ʼ]: '
+    (\d)⁄(\d): \040\1/\2
+    [👍👌✅]: \040ok\040
+    [👎❌🚫]: \040no\040
+    🙏: \040thanks\040
+    [^\w -~−–—、。→]|["*()~\[\]]|(?<!\w)'(?!\d)|'(?!\w): \040
+    [,;!?—、。]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|\.\.+| [-–] (?!{DAY_NAME}|\d+\w\w {MONTH_NAME}): ,\040
+    \s*,[\s,]*: ,\040
+    \s+: \040
+    ^[ ,]+|[ ,]+$:
+"""
+
+
+@cache
+def compiled(patterns: str, frame: str = "{}") -> re.Pattern[str]:
+    """Return a regular expression for any of `patterns`, the longest first, in its place in `frame`."""
+    longest_first = sorted(map(str.split, re.split(r",\s", patterns)), key=len, reverse=True)
+    choices = "|".join("".join(map(expression_of, items)) for items in longest_first)
+    return re.compile(frame.replace("{}", f"(?:{choices})"), re.IGNORECASE)
+
+
+def expression_of(item: str) -> str:
+    choices = []
+    for word in item.removesuffix("?").split("|"):
+        spelled = re.escape(word).replace("_", " ").replace("'", "['’]?")
+        choices.append(PLACEHOLDERS.get(word, rf"(?<![\w'’]){spelled}(?![\w'’])"))
+    return f"(?:(?:{'|'.join(choices)})[ ,:，：]*){'?' * item.endswith('?')}"
+
+
+def fits(patterns: str, text: str) -> bool:
+    """Say whether all of `text` is one of `patterns`."""
+    return bool(compiled(patterns).fullmatch(text))
+
+
+def mentions(patterns: str, text: str) -> bool:
+    """Say whether one of `patterns` stands anywhere in `text`."""
+    return bool(compiled(patterns).search(text))
+
+
+def first_fit(rows: str, text: str) -> str:
+    """Return the name of the first row of a table whose patterns fit `text`, or else ""."""
+    return next((name for name, patterns in table(rows).items() if fits(patterns, text)), "")
+
+
+def less(patterns: str, text: str, frame: str = "{}") -> str:
+    """Return `text` without what fits `patterns`."""
+    return compiled(patterns, frame).sub("", text).strip(" ,")
+
+
+def trimmed(text: str) -> str:
+    """Return `text` without the politeness before and after it."""
+    return less(POLITE, less(OPENINGS, text, "^{}++"), "{}++$")
+
+
+def plain(text: str) -> str:
+    """Return `text` in lower case, without quotes and emoji, and with a comma for each break."""
+    return reworded(PLAIN, normalize("NFKC", text).lower())
+
+
+# ======================================================================================================================
 # Messages
 #
-# A message is an answer to the open question, or else lines. A line is tried as a command, a key, a plain order, an
-# order with free text and a question, in that order. Only then is a wish looked for among words that are not known.
+# A message is an answer to the open question, or else lines. A line is tried as a command, a key, a question and an
+# order, in that order. Only then is a wish looked for among words that are not known.
 # ======================================================================================================================
 
 MAX_READINGS = 5
 MAX_LINES = 40
-MAX_SENTENCE = 300  # a longer line is read only as a command or a key
 
 
 class Line(NamedTuple):
@@ -4169,6 +4197,7 @@ class Line(NamedTuple):
     words: str = ""
     typed: str = ""  # the part of the message that it was read from
     is_plain: bool = False  # it is a plain order to publish at once, or in minutes
+    is_guess: bool = False  # it makes its request only likely
 
 
 class Title(NamedTuple):
@@ -4181,7 +4210,7 @@ class Title(NamedTuple):
 
 
 class Wording(NamedTuple):
-    """A verb's declaration. `says` has other words for it than its name, as the section Patterns describes."""
+    """A verb's declaration. `says` has patterns of other words for it than its name."""
 
     name: str
     says: str
@@ -4216,476 +4245,356 @@ class Intent(NamedTuple):
 
     kind: Literal["sure", "likely", "answer", "yes", "no", "question", "none"]
     requests: Sequence[Sequence[Line]] = ()
-    choice: int = 0  # of an answer
-    topic: str = ""  # of none: thanks, greeting, edit, time or command
+    choice: int = 0  # the one that an answer picks
+    topic: str = ""  # of a message that asks for nothing: a row of TOPICS
 
 
-FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-TWINS = FULL_WIDTH | str.maketrans("‘’ʼ“”„«»「」、。\u3000\u00a0", '\'\'\'""""""",.  ')  # one for one, so places hold
+Request = list[Line]
 
-COMMAND = re.compile(r"/(\w+)(?:@\w+)?\s*(.*)")  # /hold@bot 3
-LABELLED = re.compile(r"(?:please )?([^\W\d][\w-]*) ?:(?!//)\s*(.*)", re.IGNORECASE)  # title: Rain
-
-DATE_KEYS = "date, pubdate, pub_date, publishdate, publish_date, when, time"
-USUAL_KEYS = """title, subtitle, slug, tag, tags, category, categories, description, summary, excerpt, author, authors,
-    series, keywords, image, cover, lang, language, layout, weight, toc"""
-NO_KEYS = """note, nb, ps, btw, fyi, edit, update, reminder, question, sorry, ok, thanks, correction, actually, typo, re,
-    also, todo, idea, warning, tip, example"""
-
-TOPICS = {  # of a message that asks for nothing: the first that fits
-    "thanks": "... thanks|thank|thx|ty|ta|cheers|🙏 ...",
-    "greeting": "hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...",
-    "edit": """... typo|typos|spelling|misspelled|paragraph|sentence|wording|reword|rewrite|heading|intro|rename ...,
-        ... change|fix|edit|replace|add|remove|correct|update ... text|title|word|line|link|photo|image|tag|tags ...""",
-    "time": """... publish|schedule|reschedule|postpone|delay|move|push|later|earlier|sooner ..., in a? few|couple ...,
-        ... go out|live ...""",
-}
+TOPICS = """
+    command: / ...
+    edit: ... typo|typos|spelling|misspelled|paragraph|sentence|wording|reword|rewrite|heading|intro|rename ...,
+        ... change|fix|edit|replace|add|remove|correct|update ... text|title|word|line|link|photo|image|tag|tags ...
+    time: ... publish|schedule|reschedule|postpone|delay|move|push|earlier|sooner|go_out|go_live ..., in a? few ...,
+        a_bit|a_little? later
+    thanks: ... thanks|thank|thx|ty|ta|cheers ...
+    greeting: hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...
+"""
+DOUBTFUL = r"""(?i)\?[^\w"”]*$|:$|^first!"""  # a line with this is no order, however it is worded
 
 
 def read_message(text: str, talk: Talk) -> Intent:
     """Return what a message is: a sure request, a likely one, an answer, a question, or none of these."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if len(lines) > MAX_LINES:
-        return Intent("none")
-    said = plain(", ".join(lines))
-    if len(said) <= MAX_SENTENCE and not text.startswith("/") and (answer := read_answer(said, talk)):
+    said = plain(text.replace("\n", ","))
+    if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said[:MAX_LENGTH], talk)):
         return answer
-    intents = read_lines([line for line in lines if trimmed(plain(line))], talk)
-    understood = [intent for intent in intents if intent.requests]
-    if not understood:
-        return (
-            intents[0] if intents and intents[0].topic else Intent("none", topic=first_fit(TOPICS, said[:MAX_SENTENCE]))
-        )
-    orders = [intent for intent in understood if intent.kind != "question"]
-    if not orders:
-        return understood[0]
-    readings = islice(product(*(intent.requests for intent in orders)), MAX_READINGS)
+    parts = read_lines(text, talk)
+    readings = islice(product(*filter(None, parts)), MAX_READINGS)
     requests = [with_articles(chain(*reading), talk) for reading in readings]
-    first = orders[0].requests[0][0]
-    leans_on_guess = talk.focus == "likely" and requests[0][0].article_id != first.article_id
-    is_sure = all(intent.kind == "sure" for intent in intents) and (first.typed[0] == "/" or not leans_on_guess)
-    return Intent("sure" if is_sure else "likely", requests)
+    guesses = [line for line in chain(*requests) if line.is_guess]
+    views = [line for line in guesses if line.verb in ("about", "agenda", "status", "help")]
+    if views:
+        return Intent("question", [list(dict.fromkeys(views))])
+    if not requests[0]:
+        return Intent("none", topic=first_fit(TOPICS, said[:MAX_LENGTH]))
+    return Intent("sure" if all(parts) and not guesses else "likely", requests)
 
 
-def read_lines(lines: list[str], talk: Talk) -> list[Intent]:
-    """Read each line. A key's line that breaks off at a colon or a comma goes on in the next, if that says nothing."""
-    intents: list[Intent] = []
-    before = ""
-    for typed in lines:
-        intent = read_line(typed, talk)
-        is_broken_off = before.translate(TWINS).endswith((":", ",")) and intents[-1].requests
-        if is_broken_off and intents[-1].requests[0][0].verb == "key" and not is_order(intent):
-            before = f"{before} {typed}"
-            intents[-1] = read_line(before, talk)
-        else:
-            before = typed
-            intents.append(intent)
-    return intents
+def read_lines(text: str, talk: Talk) -> list[list[Request]]:
+    """Return each line's readings. A key that breaks off at a colon or a comma goes on in a line that is no order."""
+    parts: list[list[Request]] = []
+    unfinished = ""
+    lines = [line.strip() for line in text.splitlines() if trimmed(plain(line))]
+    for typed in lines if len(lines) <= MAX_LINES else []:
+        readings = read_line(typed, talk)
+        if unfinished and all(line.is_guess or line.verb == "open" for line in chain(*readings)):
+            typed = f"{unfinished} {typed}"
+            readings = read_line(typed, talk)
+            parts.pop()
+        is_key = readings and readings[0][0].verb == "key"
+        unfinished = typed if is_key and typed[-1] in ":,：，" else ""
+        parts.append(readings)
+    return parts
 
 
-def is_order(intent: Intent) -> bool:
-    return intent.kind == "sure" and intent.requests[0][0].verb != "open"
-
-
-def read_line(typed: str, talk: Talk) -> Intent:
-    """Read one line of a message. Where it names no article, its lines have 0."""
-    text = typed.translate(TWINS)
-    if command := COMMAND.fullmatch(text):
-        return read_command(command[1].lower(), typed[command.start(2) :], typed, talk)
-    names = find_names(text[:MAX_SENTENCE], talk)
-    order = read_order(typed, names, talk) if len(text) <= MAX_SENTENCE else None
-    intent = read_key(typed, names, talk, is_order=order is not None) or order
-    if not intent and len(text) <= MAX_SENTENCE:
-        intent = read_free_text(typed, names, talk) or read_question(text, names, talk) or read_wish(text, names, talk)
-    if not intent:
-        return Intent("none")
-    requests = [[line._replace(typed=typed) for line in request] for request in intent.requests]
-    return intent._replace(requests=requests)
-
-
-def request_of(requests: Sequence[Sequence[Line]], is_sure: bool) -> Intent:
-    return Intent("sure" if is_sure else "likely", requests)
-
-
-def read_command(name: str, words: str, typed: str, talk: Talk) -> Intent:
-    """Read "/hold 3", "/hold sourdough" or "/pause until monday". In a reply, "/swap 3" gives only the other article."""
-    verb = next((verb for verb in talk.verbs if verb.name == name), None)
-    if not verb:
-        return Intent("none", topic="command")
-    if not verb.of_article:
-        return Intent("sure", [[Line(name, 0, words, typed)]])
-    is_reply = talk.focus == "reply"
-    text = words.translate(TWINS)
-    if not (is_reply and verb.takes):
-        text = re.sub(r"^(?=\d{1,9}(?: |$))", "#", text)
-    names = find_names(text[:MAX_SENTENCE], talk)
-    ids: Sequence[int] = [0]
+def read_line(typed: str, talk: Talk) -> list[Request]:
+    """Return the readings of a line. In "2 tuesday" the 2 may be an article or an hour, unless a time is expected."""
+    readings = [read_marked(marked, talk) for marked in with_names(typed, talk)]
     if (
-        names
-        and names[0].start == 0
-        and (names[0].is_sure or not verb.takes)
-        and (text[0] == "#" or not is_reply or not verb.takes)
+        not re.search("#|^/", typed)
+        and (as_time := timed_lines(plain(typed), talk))
+        and is_time(as_time[0].words, talk)
     ):
-        rest = text[names[0].end :].strip(" ,:")
-        if rest or verb.takes != "ID":
-            ids = names[0].ids
-            words = words[len(words) - len(text[names[0].end :].lstrip(" ,:")) :]
-    if verb.takes in ("ID", "WHEN") and not is_time(words, talk):
-        words = numbered(words, find_names(words[:MAX_SENTENCE], talk))[0]
-    return Intent("sure", [[Line(name, each, words, typed, is_plain_order(words))] for each in ids])
+        named = [request for request in readings if request and request[0].article_id and request[0].verb == "schedule"]
+        readings = [] if talk.focus == "reply" or talk.has_just_timed else named
+        readings.append(read_marked(typed, talk))
+    requests = dict.fromkeys(map(tuple, filter(None, readings)))
+    return [[as_read_from(typed, line) for line in request] for request in requests]
 
 
-def read_key(typed: str, names: list[Name], talk: Talk, is_order: bool) -> Intent | None:
-    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". A usual key wins over a title with that word."""
-    text = typed.translate(TWINS)
-    found = LABELLED.fullmatch(text)
-    ids: Sequence[int] = [0]
-    if names and not trimmed(plain(text[: names[0].start])):
-        after_name = LABELLED.fullmatch(text, len(text) - len(text[names[0].end :].lstrip(" ,:")))
-        if after_name and not (found and fits(USUAL_KEYS + ", fix", found[1])):
-            found = after_name
-            ids = names[0].ids
-    if not found:
-        return None
-    key = found[1].lower()
-    value = typed[found.start(2) :]
+def as_read_from(typed: str, line: Line) -> Line:
+    if re.match("tag |key (?:tags|categories|keywords):", f"{line.verb} {line.words}"):
+        between_tags = r"\s*[，、]\s*|,? and " if line.verb == "tag" else r"\s*[，、]\s*"
+        line = line._replace(words=re.sub(between_tags, ", ", line.words))
+    is_plain = line.verb in ("schedule", "go", "prove") and re.fullmatch(AT_ONCE, line.words)
+    return line._replace(typed=typed, is_plain=bool(is_plain))
+
+
+def read_marked(marked: str, talk: Talk) -> Request:
+    """Read a line whose names are marked. Where it names no article, its lines have 0."""
+    if command := re.fullmatch(COMMAND, marked):
+        return read_command(command, talk)
+    lines = read_key(marked, talk)
+    if lines or len(plain(marked)) > MAX_LENGTH:
+        return lines
+    said = plain(marked)
+    if fits(ASKING, trimmed(said)) and not fits(NOT_ASKING, trimmed(said)):
+        return read_question(said, talk)
+    lines = read_orders(said, talk) or verb_lines(less(OPENINGS, marked, "^{}++"), talk, has_text=True)
+    is_doubtful = re.search(DOUBTFUL, as_typed(marked))
+    is_guess = is_doubtful or any(f"#{line.article_id}⟦?" in marked for line in lines)
+    only_shows = all(line.verb in ("open", "queue", "status", "help") for line in lines)
+    if is_guess and only_shows and (lines or not mentions(WISH, said)):
+        return read_question(said, talk) or read_wish(marked, talk)
+    return guessed(lines) if is_guess and lines else lines or read_wish(marked, talk)
+
+
+def guessed(lines: Request) -> Request:
+    return [line._replace(is_guess=True) for line in lines]
+
+
+COMMAND = rf"/(?P<verb>\w+)(?:@\w+)?\s*(?P<words>(?P<name>{NAMES})?[ ,:]*(?P<rest>.*))"  # /hold@bot 3
+KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) ?[:：](?!//)\s*(?P<value>.*)"
+USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
+    keywords|image|cover|lang|language|layout|weight|toc"""
+NO_KEYS = "note|nb|ps|btw|fyi|edit|update|reminder|question|sorry|ok|thanks|correction|actually|typo|re|also|todo"
+
+
+def read_command(command: re.Match[str], talk: Talk) -> Request:
+    """Read "/hold sourdough" or "/pause until monday". In a reply, the 3 of "/swap 3" is one of the verb's words."""
+    for name, _, takes, of_article in talk.verbs:
+        if name == command["verb"].lower():
+            is_replied_to = talk.focus == "reply" and takes and not (command["rest"] and "⟦#" in command[0])
+            numbers = numbers_in(command["name"] or "") if of_article and not is_replied_to else []
+            words = command["rest" if numbers else "words"]
+            if takes == "ID":
+                return swap_lines(name, numbers_in(command[0])) or [Line(name)]
+            is_counted = takes == "WHEN" and mentions("after|before|as it", words)
+            return [Line(name, number, plain(words) if is_counted else as_typed(words)) for number in numbers or [0]]
+    return []
+
+
+def read_key(marked: str, talk: Talk) -> Request:
+    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". An unusual key with a capital may open a remark."""
+    found = re.fullmatch(KEY_LINE, marked)
+    if not found or fits(NO_KEYS, found["key"]):
+        return []
+    number = [*numbers_in(found["name"] or ""), 0][0]
+    key = found["key"].lower()
+    value = as_typed(found["value"])
+    if re.fullmatch("(?:pub|publish)?[-_]?date(?:time)?|when", key):
+        return [Line("schedule", number, value)]
     if any(verb.name == key and verb.takes in ("WORDS", "FOLDER") for verb in talk.verbs):
-        line = Line(key, 0, value)
-    elif fits(DATE_KEYS, key.replace("_", " ")):
-        line = Line("schedule", 0, value)
-    elif fits(USUAL_KEYS, key) or not (is_order or fits(NO_KEYS, key) or is_known(key, VOCABULARY)):
-        line = Line("key", 0, f"{key}:{found[2] if fits('tags|categories|keywords', key) else value}")
-    else:
-        return None
-    is_sure = line.verb != "key" or found[1].islower() or fits(USUAL_KEYS, key)
-    return request_of([[line._replace(article_id=each)] for each in ids], is_sure)
+        return [Line(key, number, value)]
+    is_guess = not (value and key == found["key"]) and not fits(USUAL_KEYS, key)
+    return [] if is_time(plain(marked), talk) else [Line("key", number, f"{key}:{value}", is_guess=is_guess)]
 
 
-def with_articles(lines: Iterable[Line], talk: Talk) -> list[Line]:
+# An article with no time of its own counts from the one before, for which #0 stands.
+FROM_ARTICLE_BEFORE = rf"""
+    \b(?:the )?(?:next(?= day)|following) (\w+): the \1 after
+    \b(?:after|later)(?=$|,| at ): after #0
+    \b(?:before|earlier)(?=$|,| at ): before #0
+    \b(same (?:day|time))(?!.*(?:#|\d|{DAY_NAME})): \1 as #0
+"""
+TIME_OF_DAY = "at|clock|h_clock|meridiem|period|oclock|number|dotted|digits|fraction|past|to|in|zone|time|edge|the"
+
+
+def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
     """Give each line that needs an article and names none that of the line before, or else the subject."""
-    of_article = {verb.name for verb in talk.verbs if verb.of_article}
+    needs_one = {verb.name for verb in talk.verbs if verb.of_article or (verb.name, talk.focus) == ("undo", "reply")}
     before = talk.subject
-    request: list[Line] = []
+    request: Request = []
     for line in lines:
-        if line.verb in of_article or (line.verb == "undo" and talk.focus == "reply"):
-            line = line._replace(article_id=line.article_id or before)
+        is_bare_now = re.fullmatch(NOW, line.words) and not re.search(PLAINLY_PUBLISHES, line.typed)
+        is_guess = line.is_guess or bool(is_bare_now and talk.focus != "reply")
+        if line.verb in needs_one and not line.article_id:
+            line = line._replace(article_id=before)
+            is_guess |= bool(before) and talk.focus == "likely" and not request and line.typed[0] != "/"
         if line.verb == "schedule":
-            line = line._replace(words=in_context(line, before, talk))
+            line = line._replace(words=in_context(line, before, talk).replace("#0", f"#{before}"))
         before = line.article_id or before
-        request.append(line)
+        request.append(line._replace(is_guess=is_guess))
     return request
-
-
-FROM_ARTICLE_BEFORE = {  # for an article with no time of its own to count from. {pattern: what to read in its place}
-    r"\b(?:the )?(?:next|following) day\b|\b(?:the )?following (week)\b": r"the \1 after",
-    r"^the  after": "the day after",
-    r"\b(?:after|later)(?: that)?(?=$|,| at )": "after #{}",
-    r"\b(?:before|earlier)(?: that)?(?=$|,| at )": "before #{}",
-    r"\b(same (?:day|time))(?!.*\bas\b)": r"\1 as #{}",
-}
 
 
 def in_context(line: Line, before: int, talk: Talk) -> str:
     """Return the phrase for "actually 8pm" after a time was set, or for "and part 2 the day after"."""
-    phrase = line.words
-    if line.article_id == before:
-        kinds = kinds_of(phrase)
-        is_time_of_day = kinds <= TIME_KINDS | {
-            "number",
-            "dotted",
-            "digits",
-            "fraction",
-            "past",
-            "to",
-            "in",
-            "zone",
-            "time",
-        }
-        return f"same day {phrase}" if talk.has_just_timed and before == talk.subject and is_time_of_day else phrase
-    if before and any(title.id == line.article_id and title.state != "scheduled" for title in talk.titles):
-        for pattern, replacement in FROM_ARTICLE_BEFORE.items():
-            phrase = re.sub(pattern, replacement.format(before), phrase)
-    return phrase
-
-
-# ======================================================================================================================
-# Patterns
-#
-# A verb's `says`, and the tables from here on, are patterns with commas between them. A pattern is words in order:
-#
-#     a|b    either word                      it      an article or several: "it", "this one", "#3", "the lakes post"
-#     a_b    two words as one choice          WHEN    a time
-#     a?     a word that may be left out      X, Y    any text, which is taken as it was typed
-#     .      a comma or a stop, or the end    ...     any words; /shift, /pause or /fill must then read the whole line
-#
-# "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
-# unless X alone is given, in quotes or with a capital. Politeness around a verb's pattern is passed over.
-# ======================================================================================================================
-
-NUMBERS = r"#[-#\d]+(?:(?:[ ,&]|and|then)+#[-#\d]+)*"  # #3, #4 and #5
-PLACEHOLDERS = {
-    "it": rf"(?:both )?{NUMBERS}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this|that)(?![\w'])",
-    "WHEN": r"(?P<WHEN>.+)",
-    "X": r"(?P<X>\S.*?)",
-    "Y": r"(?P<Y>\S.*?)",
-    "...": r".*?",
-    ".": r"(?<=, )|$",
-}
-
-POLITE = """please, pls, plz, kindly, many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, thx, ty, ta, cheers,
-    mate, if possible, if you can, if that's ok|okay, instead, then, after all, actually, sorry, lol, too, as well, for me,
-    👍, 👌, ✅"""
-OPENINGS = f"""{POLITE}, ok, okay, alright, yes, yeah, yep, sure, hi, hey, hello, um, hm, hmm, ah, oh, oops, whoops, ugh, btw,
-    and, also, but, just, go ahead and?, no|nope|nah|wait|so|well|right|now_then ., no|oh wait|sorry|actually, wait no|actually,
-    hang|hold on ., never mind ., scratch that ., on second thought|thoughts, change of plan|plans, correction,
-    i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake, i? meant to_say?, i mean,
-    good? morning|afternoon|evening ., looks|sounds|all? good|great|fine|perfect|lovely|nice|cool .,
-    can|could|would|will you|u, can|could|shall we, let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
-
-
-@cache
-def compiled(patterns: str, frame: str = "{}") -> re.Pattern[str]:
-    """Return a regular expression for any of `patterns`, the longest first, in its place in `frame`."""
-    longest_first = sorted(patterns.split(","), key=lambda pattern: -len(pattern.split()))
-    choices = ("".join(map(expression_of, pattern.split())) for pattern in longest_first)
-    return re.compile(frame.format(f"(?:{'|'.join(choices)})"), re.IGNORECASE)
-
-
-def expression_of(item: str) -> str:
-    choices = []
-    for word in item.removesuffix("?").split("|"):
-        spelled = re.escape(word).replace("_", " ").replace("'", "'?")
-        choices.append(PLACEHOLDERS.get(word, rf"(?<![\w']){spelled}(?![\w'])"))
-    return f"(?:(?:{'|'.join(choices)})[ ,]*){'?' if item.endswith('?') else ''}"
-
-
-def fits(patterns: str, text: str) -> bool:
-    """Say whether all of `text` is one of `patterns`."""
-    return bool(compiled(patterns).fullmatch(text))
-
-
-def mentions(patterns: str, text: str) -> bool:
-    """Say whether one of `patterns` stands anywhere in `text`."""
-    return bool(compiled(patterns).search(text))
-
-
-def first_fit(table: Mapping[str, str], text: str) -> str:
-    return next((name for name, patterns in table.items() if fits(patterns, text)), "")
-
-
-def less(patterns: str, text: str, frame: str = "{}") -> str:
-    """Return `text` without what fits `patterns`."""
-    return compiled(patterns, frame).sub("", text).strip(" ,")
-
-
-def trimmed(text: str) -> str:
-    """Return `text` without the politeness before and after it."""
-    return less(POLITE, less(OPENINGS, text, "^{}++"), "{}++$")
-
-
-DECORATION = re.compile(r"""[^\w\x20-\x7e👍👌✅👎❌🚫🙏−–—…]|["*()~\[\]]|(?<!\w)'(?!\d)|'(?!\w)""")  # 🐦, and quotes
-BREAK = re.compile(r" *(?:(?:[,;!?…—]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|(?<= )[-–] ) *)+")  # not that of 15.6.
-
-
-def plain(text: str) -> str:
-    """Return `text` in lower case, without quotes and emoji, and with a comma for each break."""
-    words = DECORATION.sub(" ", text.translate(TWINS).replace("🙏", " thanks ").lower()).split()
-    return BREAK.sub(", ", " ".join(words)).strip(" ,")
+    is_time_of_day = all(fits(TIME_OF_DAY, kind.removeprefix("h_")) for kind in kinds_of(line.words))
+    if talk.has_just_timed and line.article_id == talk.subject and is_time_of_day:
+        return f"same day {line.words}"
+    has_no_time = any(title.id == line.article_id and title.state != "scheduled" for title in talk.titles)
+    if has_no_time and before not in (0, line.article_id):
+        return reworded(FROM_ARTICLE_BEFORE, line.words)
+    return line.words
 
 
 # ======================================================================================================================
 # Names
 #
 # A name is a run of words of one title or slug. It needs a telling word, which is one that the chat has no other use
-# for. Other words are part of it only where the title has them too, so "market saturday" has a time in it.
+# for. Other words belong to it only where the title has them too, so "market saturday" has a time in it.
+# A name is marked in its line as #3⟦the lakes post⟧, or if it is a guess as #3⟦?laks⟧.
 # ======================================================================================================================
 
-NAME_WORD = re.compile(r"#\d{1,9}(?!\d)|[^\W_]+(?:['./:][^\W_]+)*")
+NAME_WORD = re.compile(r"[#＃]\d{1,9}(?!\d)|[^\W_]+(?:['’./:][^\W_]+)*")
 BEFORE_NAME = re.compile(
-    r"""(?:\b(?:the|my|that|our) )?(?:\b(?P<mark>one|post|article|piece|number|no\.?) (?:about |called |on (?=the))?(?:the |my )?)?"""
-    r"""(?P<quote>["'])?$""",
-    re.IGNORECASE,
+    r"""(?ix) (?:\b(?:both|all)\ )? (?:\b(?:the|my|that|our)\ )?
+    (?P<mark> \b(?:one|post|article|piece)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )? | \b(?:article|number)\ )?
+    (?P<quote> ["'“‘] )? $"""
 )
 AFTER_NAME = re.compile(
-    r"""["']?(?: (?:blog )?(one|post|article|piece|draft)s?\b(?! (?:hour|day|week|month)))?(?:'s)?""", re.IGNORECASE
+    r"""(?ix) ["'”’]? (?P<mark> \ (?:blog\ )? (?:one|post|article|piece|draft) (?P<plural>s)? \b
+    (?!\ (?:hour|day|week|month)) )? (?:['’]s)?"""
 )
-SMALL_WORDS = """a about all also am an and any are as at be been but by did do does for from get go going got had has have he her
-    here his how i if in into is it its me more much my new no not of off old on one or other our out over she so some still
-    than that the their them there these they this those to too up us very was we were what when where which who why will with
-    would yet you your good great nice"""
-IS_OUT = ("published", "draft")
-
-
-class Name(NamedTuple):
-    """The place in a line where articles are named, and the ones that fit."""
-
-    start: int
-    end: int
-    ids: Sequence[int]
-    is_sure: bool
+# The 2 of "part 2" or "hold 2" counts nothing, and is no part of a date or a time.
+LONE_NUMBER = re.compile(
+    rf"(?i)\d{{1,9}}\b(?![:./]\d| *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|in the"
+    rf" [mae]|{MONTH_NAME}\b))|(?:one|two|three|four|five)\b(?! (?:hour|day|week|month))"
+)
+BEFORE_TIME = rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|that|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *$"
+# Any word is telling in "the park post", or in quotes. A place is not in "9am london" or "london time".
+SET_OFF = re.compile(
+    rf"""(?ix) (?<=["“])\w+\ \w | (?<=the\ )(?!(?:first|second|third|last|next|other|same|new|old|wrong|{DAY_NAME})\ one)
+    (?!(?:first|last|next|new|blog)\ )\w+\ (?:one|post|article)\b"""
+)
+AS_ZONE = re.compile(
+    rf"(?i)(?:(?<=\d[ap]m )|(?<=:\d\d )|(?=\w+(?: \w+)? time\b))(?:{'|'.join(spellings_of('zone'))})\b"
+)
+SMALL_WORDS = """about all also any are been but did does from get going got had has have her here his how into its more
+    much new not off old other our over she some still than their them there these they those very was were with yet
+    your fix folder"""
+Index = Mapping[str, set[Title]]
 
 
 def key_of(word: str) -> str:
     """Return the form in which a word is compared: "Birds" is "bird", "café" is "cafe", and "two" is "2"."""
-    word = normalize("NFKD", word.casefold()).removesuffix("'s")
-    word = re.sub("[\u0300-\u036f']|(?<=\\d)(?:st|nd|rd|th)$", "", word)
-    token = VOCABULARY.get(word, {}).get("", NO_TOKEN)
-    if token.kind == "number":
-        return str(int(token.meaning))
-    return word.removesuffix("s") if len(word) > 3 else word
+    key = re.sub(r"['’]s$|[\u0300-\u036f'’]|(?<=\d)(?:st|nd|rd|th)$|(?<=\w{3})s$", "", normalize("NFKD", word.lower()))
+    token = VOCABULARY.get(key, {}).get("", NO_TOKEN)
+    return {"number": token.meaning, "weekday": key[:3], "month": key[:3]}.get(token.kind, key)
 
 
 def keys_of(text: str) -> list[str]:
-    return [key_of(word) for word in NAME_WORD.findall(text.translate(TWINS))]
+    return list(map(key_of, NAME_WORD.findall(text)))
+
+
+def near_misses(key: str) -> list[str]:
+    """Return a longer word with each letter but the first left out, and whole. Words that share one are alike."""
+    return [f"~{key[:place]}{key[place + 1 :]}" for place in range(1, len(key) + 1) if len(key) > 4]
 
 
 @lru_cache(maxsize=20_000)
 def entries_of(title: Title) -> set[str]:
-    """Return what a title is found by: its words, each two that are neighbours, and its first words and last word."""
+    """Return all that a title is found by: its words, those that are neighbours, the whole of it, and its number."""
     keys = keys_of(title.title)
-    ends = [f"^{key}" for key in keys[:2]] + [f"{key}$" for key in keys[-1:]]
-    return {*keys, *keys_of(title.slug), *map(" ".join, pairwise(keys)), *ends, f"#{title.id}", f"={' '.join(keys)}"}
+    pairs = [*pairwise([*keys, "$"]), *product("^", keys[:2])]
+    entries = {*keys, *keys_of(title.slug), *map(" ".join, pairs), f"={keys}", f"#{title.id}"}
+    if title.state in ("published", "draft"):
+        return entries | {"=old"}
+    return entries.union(*map(near_misses, keys))
 
 
 @lru_cache(maxsize=2)
-def index_of(titles: tuple[Title, ...]) -> Mapping[str, set[Title]]:
-    index: dict[str, set[Title]] = {}
+def index_of(titles: tuple[Title, ...]) -> Index:
+    index = defaultdict(set)
     for title in titles:
         for entry in entries_of(title):
-            index.setdefault(entry, set()).add(title)
+            index[entry].add(title)
     return index
-
-
-def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
-    """Return those of `titles` that all of `words` fit. An exact title or slug wins alone."""
-    keys = keys_of(words)
-    found = [title for title in titles if keys and entries_of(title).issuperset(keys)]
-    return [title for title in found if words.casefold() in (title.title.casefold(), title.slug.casefold())] or found
 
 
 @cache
 def common_keys(verbs: tuple[Wording, ...]) -> set[str]:
     """Return the words that the chat has a use for. The names of places are not among them."""
     words = [row.spellings for row in all_spellings() if row.kind != "zone"]
-    words += [SMALL_WORDS, OPENINGS, ORDERS, YES, QUESTION, *VIEWS.values()]
     words += [f"{verb.name} {verb.says}" for verb in verbs]
-    return set(keys_of(" ".join(words)))
+    return set(
+        keys_of(f"{words} {SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}".replace("\\n", " "))
+    )
 
 
-def find_names(text: str, talk: Talk) -> list[Name]:
-    """Return each place in `text` where an article is named, by its number or by words of its title."""
-    words = list(NAME_WORD.finditer(text))
-    names: list[Name] = []
-    for position, word in enumerate(words):
-        done = names[-1].end if names else 0
-        if word.start() >= done and (name := name_at(words[position:], done, talk)):
-            names.append(name)
-    return names
+def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
+    """Return those of `titles` that all of `words` fit. An exact title or slug wins alone."""
+    keys = keys_of(words)
+    found = [title for title in titles if keys and entries_of(title).issuperset(keys)]
+    return [title for title in found if words.lower() in (title.title.lower(), title.slug.lower())] or found
 
 
-NOT_AFTER_NUMBER = re.compile(
-    rf"(?i) *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|{MONTH_NAME}\b)"
-)
-NOT_BEFORE_NUMBER = re.compile(
-    rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *$"
-)
-AS_ZONE = re.compile(r"(?i)(?:\d|\d ?[ap]\.?m\.?|noon|midnight),? $")
-
-
-def name_at(words: list[re.Match[str]], done: int, talk: Talk) -> Name | None:
-    """Return the name that begins with the first of `words`, with the "the" and the "post" around it."""
+def with_names(typed: str, talk: Talk) -> Iterable[str]:
+    """Return `typed` with its names marked, in each way that they can be meant."""
     index = index_of(tuple(talk.titles))
-    first = words[0]
-    text = first.string
-    before = BEFORE_NAME.search(text, done, first.start())
-    assert before
-    is_number = first[0].isdecimal() and f"#{first[0]}" in index and not NOT_AFTER_NUMBER.match(text, first.end())
-    if first[0][0] == "#" or (is_number and not NOT_BEFORE_NUMBER.search(text, 0, first.start())):
-        return Name(
-            before.start() if before["mark"] != "post" else first.start(),
-            first.end(),
-            [int(first[0].lstrip("#"))],
-            True,
+    words = list(NAME_WORD.finditer(typed, 0, MAX_LENGTH))
+    pieces = []
+    done = 0
+    for place, word in enumerate(words):
+        if word.start() < done or AS_ZONE.match(typed, word.start()) or typed[: word.start()].endswith(("/", "@")):
+            continue
+        numbers, last, is_exact = name_at(words[place:], index, talk)
+        before = BEFORE_NAME.search(typed, done, word.start())
+        after = AFTER_NAME.match(typed, last.end())
+        assert before and after
+        is_lone_word = last is word and not (
+            before["mark"] or before["quote"] or after["mark"] or re.match(r"\W?\d", word[0])
         )
-    common = common_keys(talk.verbs)
-    found, length = titles_at(words, index, common)
-    is_exact = bool(found)
-    key = key_of(first[0])
-    if not found and key in common and before[0].lower() == "the ":  # the monday post
-        found = index.get(key, set())
-    elif not found and key not in common and len(key) > 4 and len(words) < 9:
-        alike = {
-            each
-            for title in talk.titles
-            if title.state not in IS_OUT
-            for each in entries_of(title)
-            if each[0] == key[0]
-        }
-        found = {title for each in get_close_matches(key, alike - common, 1, 0.8) for title in index[each]}
-    after = AFTER_NAME.match(text, words[length - 1].end())
-    assert after
-    is_marked = bool(after[1] or before["quote"] or before["mark"]) or length > 1
-    is_zone = is_known(key, VOCABULARY) and (
-        AS_ZONE.search(text, 0, first.start()) or text.startswith(" time", first.end())
-    )
-    if (key in common and not is_exact and (not after[1] or fits("first|second|third|last|next|other|same", key))) or (
-        is_zone and not is_marked
+        is_old = numbers and index.get(f"#{numbers[0]}", set()) <= index.get("=old", set())
+        if not numbers or (is_lone_word and is_old and not re.fullmatch(SHORT_LINE, typed)):
+            continue
+        may_be_remark = is_lone_word and (is_old or (talk.focus == "reply" and not before.start())) and typed[0] != "/"
+        said = f"⟦{'?' * bool(may_be_remark or not is_exact)}{typed[before.start() : after.end()]}⟧"
+        choices = [f"#{number}" for number in numbers[:MAX_READINGS]]
+        if after["plural"] and len(choices) == len(numbers):  # the allotment posts
+            choices = [" ".join(choices)]
+        pieces += [[typed[done : before.start()]], [choice + said for choice in choices]]
+        done = after.end()
+    return map("".join, islice(product(*pieces, [typed[done:]]), MAX_READINGS))
+
+
+SHORT_LINE = r"[^ :：]+(?: [^ :：]+){,3}"  # in a longer one, almost any word is in the title of some old post
+
+
+def name_at(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[list[int], re.Match[str], bool]:
+    """Return the articles that the first of `words` name, the last word of that name, and whether it is spelled right."""
+    first = words[0]
+    earlier = first.string[: first.start()]
+    is_number = f"#{first[0]}" in index and LONE_NUMBER.match(first.string, first.start())
+    if (
+        first[0][0] in "#＃"
+        or (is_number and not re.search(BEFORE_TIME, earlier))
+        or re.fullmatch(r"/\S+ +\d{1,9}", earlier + first[0])
     ):
-        return None
-    exact = found & index.get(f"={' '.join(key_of(word[0]) for word in words[:length])}", set())
-    waiting = {title for title in found if title.state not in IS_OUT}
-    if not (waiting or is_marked or exact) and mentions(STRONG_WORDS, text):
-        return None  # almost any word is in the title of some old post
-    ids = sorted(
-        {title.id for title in exact & waiting or waiting or exact or found},
-        key=lambda each: (each != talk.subject, each < 0, abs(each)),
+        return [int(first[0].lstrip("#＃"))], first, True
+    found, keys = longest_name(words, index, talk)
+    is_exact = bool(found)
+    if not found and key_of(first[0]) not in common_keys(talk.verbs) and first.string.count(" ") < 9:
+        found = found.union(*(index.get(entry, ()) for entry in near_misses(key_of(first[0]))))
+    waiting = found - index.get("=old", set())
+    whole = found & index.get(f"={keys}", set())
+    numbers = [title.id for title in whole & waiting or waiting or whole or found]
+    return (
+        sorted(numbers, key=lambda number: (number != talk.subject, number < 0, abs(number))),
+        words[len(keys[1:])],
+        is_exact,
     )
-    is_sure = is_exact and (is_marked or talk.focus != "reply" or ids == [talk.subject])
-    start = before.end() - len(before["quote"] or "") if before[0].lower() in ("post ", 'post "') else before.start()
-    return Name(start, after.end(), ids[:MAX_READINGS], is_sure) if ids else None
 
 
-STRONG_WORDS = "today|tonight|tomorrow|now|week|am|pm|monday|tuesday|wednesday|thursday|friday|saturday|sunday"
-
-
-def titles_at(words: list[re.Match[str]], index: Mapping[str, set[Title]], common: set[str]) -> tuple[set[Title], int]:
-    """Return the titles that fit the longest name at the start of `words`, and how many words that has."""
-    nothing: set[Title] = set()
-    best = nothing, 1
-    last = key_of(words[0][0])
-    is_telling = False
-    found = index.get(f"^{last}" if last in common else last, nothing)
-    for length, word in enumerate(words, 1):
+def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[set[Title], list[str]]:
+    """Return the titles that fit the longest name at the start of `words`, and its words."""
+    keys = ["^"]
+    found = best = set[Title]()
+    length = 0
+    for word in words:
         key = key_of(word[0])
-        is_part_number = word[0].isdecimal() and not NOT_AFTER_NUMBER.match(word.string, word.end())
-        stands_alone = key not in common or (is_part_number and is_telling)
-        if length > 1:
-            found = found & index.get(key if stands_alone and is_telling else f"{last} {key}", nothing)
+        is_telling = (
+            key not in common_keys(talk.verbs) and not word[0].isdigit() or SET_OFF.match(word.string, word.start())
+        )
+        stands_alone = is_telling or (best and LONE_NUMBER.match(word.string, word.start()))
+        titles = index.get(key if stands_alone and (best or not found) else f"{keys[-1]} {key}", set())
+        found = found & titles if found else titles
         if not found:
             break
-        is_telling |= key not in common
-        ending = found & index.get(f"{key}$", nothing)
-        if stands_alone:
-            best = found, length
-        elif ending and (is_telling or length > 2) and (is_part_number or not word[0].isdecimal()):
-            best = ending, length
-        last = key
-    return best
-
-
-def numbered(text: str, names: Sequence[Name]) -> list[str]:
-    """Return `text` with "#3" for each name, in each way that the names can be meant."""
-    readings = []
-    for ids in islice(product(*(name.ids for name in names)), MAX_READINGS):
-        reading = text
-        for name, number in reversed(list(zip(names, ids, strict=True))):
-            reading = f"{reading[: name.start]}#{number}{reading[name.end :]}"
-        readings.append(reading)
-    return readings
+        keys.append(key)
+        if stands_alone or ((best or len(keys) > 3) and found & index.get(f"{key} $", set())):
+            best = found
+            length = len(keys)
+    return best, keys[1:length]
 
 
 def numbers_in(text: str) -> list[int]:
-    return [int(number) for number in re.findall(r"#(-?\d{1,9})", text)]
+    return list(map(int, re.findall(r"#(-?\d{1,9})(?:⟦[^⟧]*⟧)?", text)))
+
+
+def as_typed(marked: str) -> str:
+    return re.sub(r"(?:#-?\d+ )*#-?\d+⟦\??([^⟧]*)⟧", r"\1", marked)
 
 
 # ======================================================================================================================
@@ -4694,445 +4603,313 @@ def numbers_in(text: str) -> list[int]:
 # An order has nothing but articles, a verb, a time and politeness. Most of FILLER may not stand in one.
 # ======================================================================================================================
 
-ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|make|slot|book|pencil|line it? out|up|live|in_for?,
-    go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for, give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?,
-    it should|can|must|needs_to|to be published|posted|scheduled?, needs to be, can|could it go out|live|up?, how|what about, let's say|try, try"""
-ORDER_EXTRAS = f"""{POLITE}, i|we want|need, i'd|we'd|i_would like|prefer, rather, just, both, this|that one, the|this|that|my post|article,
-    works|is|would_be|will_be|sounds|suits better|best|fine|good|great ., works ."""
-TIME_FILLER = """for, around, about, approx, approximately, roughly, ish, or so, sharp, exactly, right, on the dot, over the, during,
-    local|my|our? time, new? date, when|whenever there's|there_is|you_can|possible, as soon as possible|you_can, may, to"""
-PUBLISH_WORDS = "publish|post|release|ship|send|live|out|do|schedule|put|make"
+ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|make|book|pencil|stick it? out|up|live?,
+    pencil|slot it in, line it? up, go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for,
+    give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?, can|could it go out|live|up?,
+    it should|can|must|needs_to|to be published|posted|scheduled?, needs to be?, how|what about, try,
+    i|we want|need, i'd|we'd|i_would like|prefer, rather, just, both, respectively, this|that one,
+    the|this|that|my post|article, works|is|would_be|will_be|sounds|suits better|best|fine|good|great ., works ."""
+TIME_FILLER = """for|around|about|approx|approximately|roughly|ish|sharp|exactly|right|during, or so, on the dot,
+    over the, local|my|our time, new? date, when|whenever there's|there_is|you_can|possible, as possible|you_can"""
+BEFORE_ORDERS = r"""
+    \bput (?:it |this |that )?off\b: postpone
+    \bput (?:it |this |that )?back\b: push back
+    \b(?:leave|hold|keep|save|park) (?:it |this |that |off )?(?=(?:until|till|til)\b): wait\040
+    \b(after|before) (?:it|that)(?=$|,| at ): \1 #0
+    \b(?:nudge|shove|slide)\b: move
+    \bpush (?:it |this |that )?out\b(?! now): push
+    (?<=\w),? (?:not|instead of|rather than) (?:on |the |at )?[\w:]+$:
+    ^not (?:on |the |at )?[\w:]+, (?:but )?:
+    \b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b: \1 to
+    \b(?:into|to|in) the next (?:\w+ )?(?:free |available |open )?slots?\b: next slot
+    ^(?:say|make (?:it|that)|to) :
+"""
+AFTER_ORDERS = r"""
+    \b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w']):
+    ,? and$:
+    \s+: \040
+    ^[ ,]+|[ ,]+$:
+"""
+# These have only words of times and of politeness, and yet ask for nothing.
 REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
     good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
-    one|first|second|sun|sat|eve|lunch|now_now|now_then, ... ago ..., ... yesterday ..., last night|week|month|year, twice, once a ..."""
-REWORDINGS = {  # {pattern: what to read in its place}
-    r"\bput (?:it |this |that )?off\b": "postpone",
-    r"\bput (?:it |this |that )?back\b": "push back",
-    r"\b(?:leave|hold|keep|save|park) (?:it |this |that |off )?(?=(?:until|till|til)\b)": "wait ",
-    r"\b(after|before) it\b": r"\1 that",
-    r"\b(?:bump|nudge|shove|slide|kick)\b": "move",
-    r"\bpush (?:it |this |that )?out\b(?! now)": "push",
-    r"(?:,|(?<=\w)) (?:not|instead of|rather than) (?:on |the |at )?[\w:]+$": "",  # saturday, not friday
-    r"^not (?:on |the |at )?[\w:]+, (?:but )?": "",
-    r"\b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b": r"\1 to",
-    r"\b(?:into|to|in) the next (?:\w+ )?(?:free |available |open )?slots?\b|\bslots\b": "next slot",
-    r"\b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w'])": "",
-}
-AT_ONCE = re.compile(
-    r"(?:for )?(?:right )?(?:now|asap|away|straight ?away|immediately|at once|as soon as possible|(?:in |\+ ?)[\w. ]+|.* from now)"
-)
-STRONG_KINDS = DAY_KINDS - {"month", "ordinal", "which"} | {"clock", "meridiem", "holiday", "days", "recurring"}
-COUNTED_FROM = re.compile(
-    rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of )(?:both )?{NUMBERS}(?! ?\+ ?\d+ \w)"
+    one|first|second|sun|sat|eve|lunch|twice|always|each|every|am|pm|earliest|soonest|opening, once a ...,
+    ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
+    ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, ... try|do|make ... now"""
+PLAINLY_PUBLISHES = r"(?i)[#＃/]\w|\b(?:publish|post|release|ship|send|live|out|do|schedule|put|make|anyway)\b"
+NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|at once|as soon as .*)"
+AT_ONCE = rf"{NOW}|(?:in |\+).*(?:\d|[\d ](?:m|mins?|minutes?|s|secs?|seconds?))|.* from now"
+SUBJECTS = rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of ){NAMES}(?! ?\+ ?\d+ \w)"
+SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"
+# With one of these kinds in it, a phrase that parse() refuses is still meant as a time.
+STRONG_KINDS = (
+    "day|weekday|date|tonight|weekend|clock|meridiem|holiday|recurring, number|ordinal month, month number|ordinal"
 )
 
 
-def kinds_of(phrase: str) -> set[str]:
-    return {token.kind for token in tokenize(split_words(phrase))}
+def kinds_of(phrase: str) -> list[str]:
+    return [token.kind for token in tokenize(split_words(phrase))]
 
 
-def fault_in(phrase: str, talk: Talk) -> ScheduleError | None:
-    """Return why `phrase` is no time for any article. One that only raises a question has no fault."""
+def is_time(phrase: str, talk: Talk) -> bool:
+    """Say whether `phrase` is a time for some article, or raises a question that has times as its choices."""
     later = talk.now + 50 * WEEK
     try:
         parse(phrase, talk.now, talk.zone, planned=later, conversational=True, others=defaultdict(lambda: later))
     except ScheduleError as error:
-        return None if error.choices else error
-    return None
-
-
-def is_time(phrase: str, talk: Talk) -> bool:
-    return not fault_in(phrase, talk)
-
-
-def is_plain_order(phrase: str) -> bool:
-    return bool(AT_ONCE.fullmatch(phrase.lower()))
+        return bool(error.choices)
+    return True
 
 
 def time_phrase(said: str) -> str:
     """Return the time in "could you post it on friday, please". It is "" if there are words that no order has."""
-    phrase = trimmed(said)
-    *rewordings, pronouns = REWORDINGS.items()
-    for pattern, replacement in rewordings:
-        phrase = re.sub(pattern, replacement, phrase)
-    phrase = less(ORDER_EXTRAS, less(ORDERS, phrase, r"(?<!next )(?<!free )(?<!any )(?<!first )(?<!available ){}"))
-    phrase = " ".join(re.sub(*pronouns, phrase).split())
-    for word in split_words(less(TIME_FILLER, phrase)):
-        if VOCABULARY.get(word, {}).get("", NO_TOKEN).kind == "filler":
-            return ""
-    return phrase
+    phrase = reworded(AFTER_ORDERS, less(f"{ORDERS}, {POLITE}", reworded(BEFORE_ORDERS, trimmed(said))))
+    return phrase if FILLER_WORDS.isdisjoint(split_words(less(TIME_FILLER, phrase))) else ""
 
 
-def read_order(typed: str, names: list[Name], talk: Talk) -> Intent | None:
-    """Read a line that is an order and nothing else. In "2 tuesday" the 2 may be an article or an hour."""
-    text = typed.translate(TWINS)
-    if fits("first", text.rstrip("!")) and text.endswith("!"):
-        return None
-    orders = [order_in(plain(reading), talk) for reading in numbered(text, names)]
-    found = [order for order in orders if order]
-    phrase = time_phrase(plain(text)) if names and "#" not in text else ""
-    if phrase and is_time(phrase, talk) and (as_time := order_in(plain(text), talk)):
-        is_hour = talk.focus == "reply" or talk.has_just_timed
-        found = [order for order in found if not is_hour and order.lines[0].verb != "open"] + [as_time]
-        names = []
-    if not found:
-        return None
-    requests = [order.lines for order in found]
-    first = requests[0][0]
-    is_bare_now = (
-        "now" in kinds_of(first.words) and "unit" not in kinds_of(first.words) and not mentions(PUBLISH_WORDS, text)
-    )
-    is_doubtful = "?" in text[-3:] or (
-        is_bare_now and first.verb == "schedule" and talk.focus != "reply" and "#" not in text
-    )
-    if first.verb == "open" and (is_doubtful or not all(name.is_sure for name in names)):
-        return None
-    return request_of(requests, found[0].is_sure and not is_doubtful and all(name.is_sure for name in names))
+FILLER_WORDS = set(FILLER.split())
 
 
-class Order(NamedTuple):
-    lines: list[Line]
-    is_sure: bool = True
-
-
-def order_in(said: str, talk: Talk) -> Order | None:
-    """Read one order, or several in a row: "#9 on friday, #6 on saturday"."""
-    order = one_order(said, talk)
-    if order or "#" not in said or len(said) > MAX_LENGTH:
-        return order
-    for joint in reversed(list(re.finditer(r", | (?=and |then |#)", said))):
-        first = one_order(said[: joint.start()], talk)
-        if first and first.lines[0].verb != "open":
-            rest = order_in(said[joint.end() :], talk)
-            if not rest or rest.lines[0].verb == "open":
-                return None
-            return Order(first.lines + rest.lines, first.is_sure and rest.is_sure)
-    return None
-
-
-def one_order(said: str, talk: Talk) -> Order | None:
-    core = trimmed(said)
-    if fits("open|show|show_me? it", core) and numbers_in(core):
-        return (
-            Order([Line("open", number) for number in numbers_in(core)[:1]])
-            if len(numbers_in(core)) == 1
-            else verb_order(f"fill {core}", talk)
-        )
-    if core == "pause" and talk.focus == "reply":
-        core = "hold"
-    lines = timed_lines(said, talk)
-    if lines and all(is_time(line.words, talk) for line in lines):
-        return Order(lines)
-    is_for_one = lines and talk.focus == "reply" and not mentions("pause|stop|hold", core)
-    order = None if is_for_one and "recurring" in kinds_of(core) else verb_order(core, talk)
-    if order or not lines:
-        return order
-    kinds = kinds_of(lines[0].words)
-    is_date = "month" in kinds and kinds & {"number", "ordinal"}
-    is_refused_time = (kinds & STRONG_KINDS or is_date) and not kinds & {"unknown", "negation"}
-    return Order(lines) if is_refused_time and len(numbers_in(said)) <= len(lines) else None
-
-
-def timed_lines(said: str, talk: Talk) -> list[Line]:
+def timed_lines(said: str, talk: Talk) -> Request:
     """Return a line for each article that `said` may give a time: "#6, #7 and #9 on tue, wed and thu next week"."""
-    subjects = COUNTED_FROM.search(said)
-    if subjects:
-        said = f"{said[: subjects.start()]}it{said[subjects.end() :]}"
-    numbers = numbers_in(subjects[0]) if subjects else [0]
-    phrase = time_phrase(said)
-    if not phrase or fits(REMARKS, trimmed(said)) or fits(REMARKS, said):
+    numbers = subjects_in(said)
+    phrase = time_phrase(re.sub(SUBJECTS, "it", said, count=1)[:MAX_LENGTH])
+    if not phrase or fits(REMARKS, said) or fits(REMARKS, trimmed(said)):
         return []
     phrases = [phrase] * len(numbers)
-    days = list(re.finditer(rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b", phrase))
+    days = re.findall(SINGLE_DAY, phrase)
     if len(days) == len(numbers) > 1:
-        phrases = [
-            phrase[: days[0].start()] + day[0] + phrase[days[-1].end() :].removesuffix("respectively") for day in days
-        ]
-    return [
-        Line("schedule", number, each, "", is_plain_order(each)) for number, each in zip(numbers, phrases, strict=True)
-    ]
+        phrases = [re.sub(f"{SINGLE_DAY}.*{SINGLE_DAY}", day, phrase) for day in days]
+    return [Line("schedule", *each) for each in zip(numbers, phrases, strict=True)]
 
 
-class Pattern(NamedTuple):
-    """One way to say a verb."""
+def subjects_in(said: str) -> list[int]:
+    """Return the first articles in `said` that no time counts from, or else [0]."""
+    found = re.search(SUBJECTS, said)
+    return numbers_in(found[0]) if found else [0]
 
-    verb: Wording
-    expression: re.Pattern[str]
-    template: str
-    is_sure: bool
+
+def read_orders(said: str, talk: Talk) -> Request:
+    """Read one order, or several in a row: "#9 on friday, #6 on saturday"."""
+    lines = read_order(said, talk)
+    if lines or "#" not in said:
+        return lines
+    for joint in reversed(list(re.finditer(r", | (?=and |then |#)", said))):
+        first = read_order(said[: joint.start()], talk)
+        if first and first[0].verb not in ("open", "fill"):
+            rest = read_orders(said[joint.end() :], talk)
+            return first + rest if rest and rest[0].verb != "open" else []
+    return []
+
+
+def read_order(said: str, talk: Talk) -> Request:
+    """Read a time, or else a verb, or else words of a time that parse() will refuse with advice."""
+    core = trimmed(said)
+    if re.fullmatch(f"(?:open )?{NAME}", core):
+        return [Line("open", numbers_in(core)[0])]
+    timed = timed_lines(said, talk)
+    if timed and all(is_time(line.words, talk) for line in timed):
+        return timed
+    lines = verb_lines("hold" if (core, talk.focus) == ("pause", "reply") else core, talk, has_text=False)
+    kinds = " ".join(kinds_of(timed[0].words)) if timed else ""
+    is_refused_time = mentions(STRONG_KINDS, kinds) and not mentions("unknown|negation|article|verb", kinds)
+    is_for_subject = talk.focus == "reply" and all(line.verb == "fill" for line in lines)  # every monday
+    return timed if is_refused_time and (is_for_subject or not lines) else lines
 
 
 @cache
-def patterns_of(verbs: tuple[Wording, ...], has_text: bool) -> list[Pattern]:
-    """Return the ways to say each verb, those with free text or those without. Its name is one of them."""
+def patterns_of(verb: Wording, has_text: bool) -> list[tuple[re.Pattern[str], str, bool]]:
+    """Return each way to say a verb, with or without free text: its expression, its words, and whether it is a guess."""
+    says = re.split(r",\s+", verb.says)
+    name = f"{verb.name} it?" if verb.of_article else verb.name
+    if verb.takes[:1] in "[":
+        says.append(name)
+    if verb.takes and not verb.says and not fits("schedule|start|published|folder", verb.name):
+        says.append(f"{name} X")
+    frame = rf"(?:(?:in )?{NAMES}[ ,:]*)?" * verb.of_article + r"{}(?:(?:please|pls|thanks)?[ .?]*)"
     patterns = []
-    for verb in verbs:
-        says = verb.says.split(",")
-        name = f"{verb.name} it?" if verb.of_article else verb.name
-        if verb.takes[:1] in ("", "["):
-            says.insert(0, name)
-        if verb.takes and not verb.says and verb.name not in ("schedule", "start", "published", "folder"):
-            says.append(f"{name} X")
-        for each in filter(str.strip, says):
-            words, _, template = each.strip().removeprefix("~").partition(" = ")
-            if ("X" in words.split()) == has_text:
-                frame = f"(?:{NUMBERS}[ ,:]*)?{{}}" if verb.of_article else "{}"
-                patterns.append(Pattern(verb, compiled(words, frame), template, "~" not in each))
-    return sorted(patterns, key=lambda pattern: ".*?" in pattern.expression.pattern)
+    for pattern in filter(None, says):
+        words, _, template = pattern.strip("~ \n").partition(" = ")
+        if ("X" in words.split()) == has_text:
+            patterns.append((compiled(words, frame), template, "~" in pattern))
+    return patterns
 
 
-NOT_ALL = """except, but not, apart from, keep posting|publishing|going|them|the, still, as normal|usual|planned|scheduled,
-    carry on, don't pause|stop"""
+def verb_lines(text: str, talk: Talk, has_text: bool) -> Request:
+    """Read an order by the verbs' patterns. Of those that fit, the one that leaves the least text free is meant."""
+    fitting = [
+        (found, verb, template, is_guess)
+        for verb in talk.verbs
+        for expression, template, is_guess in patterns_of(verb, has_text)
+        if (found := expression.fullmatch(text))
+    ]
+    fitting.sort(key=lambda fit: (len("".join(fit[0].groups(""))), ".*?" in fit[0].re.pattern))
+    return next(filter(None, (lines_for(*fit, talk) for fit in fitting)), [])
 
 
-def verb_order(core: str, talk: Talk) -> Order | None:
-    """Read an order by the verbs' own patterns."""
-    for verb, expression, template, is_sure in patterns_of(talk.verbs, False):
-        found = expression.fullmatch(core)
-        if not found:
-            continue
-        if ".*?" in expression.pattern:
-            if is_about_queue(verb.name, core, talk) and (is_sure or not mentions(NOT_ALL, core)):
-                return Order([Line(verb.name, 0, core)], is_sure)
-            continue
-        when = found.groupdict().get("WHEN") or ""
-        numbers = numbers_in(core.removesuffix(when)) or [0]
-        if verb.takes == "ID":
-            return (
-                Order([Line(verb.name, [0, *numbers][-2], f"#{numbers[-1]}")], is_sure)
-                if numbers[0] and len(numbers) < 3
-                else None
-            )
-        if not when or is_time(time_phrase(when), talk):
-            return Order(
-                [Line(verb.name, number, template or when, "", is_plain_order(when)) for number in numbers], is_sure
-            )
-    return None
+def lines_for(found: re.Match[str], verb: Wording, template: str, is_guess: bool, talk: Talk) -> Request:
+    """Return the lines for a verb whose pattern fits."""
+    text = found.string
+    if ".*?" in found.re.pattern:
+        is_read = is_about_queue(verb.name, text, talk) and not (is_guess and mentions(NOT_ALL, text))
+        return [Line(verb.name, 0, text, is_guess=is_guess)] if is_read else []
+    texts = {letter: as_typed(words) for letter, words in found.groupdict("").items()}
+    spans = found.regs[1:] or [(0, 0)]
+    numbers = numbers_in(text[: spans[0][0]] + text[spans[-1][1] :])
+    if verb.takes == "ID":
+        return swap_lines(verb.name, numbers)
+    is_long = "Y" in texts and text.count(" ") > 9  # a sentence of prose may have "should be" in it
+    if (is_long and is_guess) or (texts.get("WHEN") and not is_time(time_phrase(texts["WHEN"]), talk)):
+        return []
+    words = re.sub("X|Y|WHEN", lambda letter: re.sub(QUOTED, r"\1", texts[letter[0]]), template or "".join(texts))
+    is_set_off = verb.of_article and list(texts) == ["X"] and re.match("[A-Z\"'“‘「]", texts["X"])
+    return [
+        Line(verb.name, number, words, is_guess=is_long or (is_guess and not is_set_off)) for number in numbers or [0]
+    ]
 
 
-def is_about_queue(verb: str, core: str, talk: Talk) -> bool:
-    """Say whether the reader of a verb for the whole queue can read `core`, or has a question about it."""
-    kinds = {token.kind for token in queue_tokens(core)}
+QUOTED = r"""^["'“‘「]([^"”]*)["'”’」]$"""
+NOT_ALL = """except, but not, apart from, keep posting|publishing|going|them|the, still, carry on, don't pause|stop,
+    as normal|usual|planned|scheduled"""
+
+
+def swap_lines(verb: str, numbers: list[int]) -> Request:
+    """Return the line for a verb that takes another article. That is the last one named."""
+    return [Line(verb, [0, *numbers][-2], f"#{numbers[-1]}")] if len(numbers) in (1, 2) else []
+
+
+def is_about_queue(verb: str, text: str, talk: Talk) -> bool:
+    """Say whether the reader of a verb for the whole queue can read `text`, or has a question about it."""
     try:
         if verb == "shift":
-            parse_shift(core)
-            return bool(kinds & {"all", "posts"})
-        if verb == "pause":
-            span = parse_span(core, talk.now, talk.zone, day_first=talk.day_first)
-            is_timed = span.end or span.start > talk.now
-            return "it" not in kinds and bool(
-                "pause" in kinds or (kinds & {"away", "resume", "returning"} and (is_timed or "all" in kinds))
-            )
-        rhythm = parse_rhythm(core, talk.now, talk.zone, slots=read_slot("daily 09:00"), day_first=talk.day_first)
-        return (
-            "it" not in kinds
-            and bool(rhythm.words or kinds & {"fill", "plan", "publish", "slot"})
-            and "now" not in kinds
-        )
+            parse_shift(text)
+        elif verb == "pause":
+            parse_span(text, talk.now, talk.zone)
+        else:
+            parse_rhythm(text, talk.now, talk.zone, slots=read_slot("daily 09:00"))
     except ScheduleError as error:
-        return (
-            bool(error.rewordings)
-            and "it" not in kinds
-            and (verb != "pause" or bool(kinds & {"pause", "away", "resume", "returning"}))
-        )
-
-
-def read_free_text(typed: str, names: list[Name], talk: Talk) -> Intent | None:
-    """Read an order such as "call it X" or "change X to Y", by the pattern that leaves the least text free."""
-    text = typed.translate(TWINS)
-    for name in names:
-        text = text[: name.start] + "#" * (name.end - name.start) + text[name.end :]
-    start = compiled(OPENINGS, "{}*+").match(re.sub("[!.]", ",", text))
-    end = compiled("please, pls, thanks, thank you", r"(?:[ ,.?]+{})?[ .?]*$").search(text)
-    assert start and end
-    matches = [
-        (found, pattern)
-        for pattern in patterns_of(talk.verbs, True)
-        if (found := pattern.expression.fullmatch(text, start.end(), end.start()))
-    ]
-    if not matches:
-        return None
-    found, pattern = min(matches, key=lambda match: len("".join(match[0].groupdict("").values())))
-    texts = {letter: typed[slice(*found.span(letter))] for letter in found.groupdict()}
-    if pattern.verb.name == "tag":
-        texts["X"] = re.sub(r",? (?:and|&) ", ", ", texts["X"].translate(TWINS)).replace('"', "")
-    if fits("it|the_date|the_time|the_day", texts["X"]) or (not pattern.is_sure and fits(QUESTION + " ...", text)):
-        return None
-    words = re.sub(
-        "[XY]", lambda letter: re.sub(r"""^["'“‘「](.*)["'”’」]$""", r"\1", texts[letter[0]]), pattern.template or "X"
-    )
-    ids = next(
-        (
-            name.ids
-            for name in names
-            if not any(found.start(letter) <= name.start < found.end(letter) for letter in texts)
-        ),
-        [0],
-    )
-    requests = [[Line(pattern.verb.name, each, words)] for each in ids]
-    if "Y" in texts and is_time(texts["Y"], talk) and kinds_of(texts["Y"]) & STRONG_KINDS:  # change friday to saturday
-        return Intent("likely", [[Line("schedule", ids[0], texts["Y"])], *requests])
-    is_set_off = (
-        "Y" not in texts and pattern.verb.of_article and (texts["X"][0].isupper() or texts["X"][0] in "\"'“‘「")
-    )
-    return request_of(requests, (pattern.is_sure or is_set_off) and not text.endswith("?"))
+        if not error.rewordings:
+            return False
+    return not any(token.kind == "it" or (token.kind, verb) == ("now", "fill") for token in queue_tokens(text))
 
 
 # ======================================================================================================================
 # Wishes
 # ======================================================================================================================
 
-WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|ideally|suits|aim, how|what about, let's,
-    post|move|push|put|send|do|make|save|bump|want|like|have|get|run|release|leave|keep|bring|shift|pencil|set|need it,
+WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|ideally|suits|aim|rather, how|what about,
+    post|move|push|put|send|do|make|save|bump|want|like|have|get|leave|keep|bring|shift|pencil|set|need|change it,
     go|goes|going|come|be out|live|up, would|will|might|should|could be good|better|best|fine|great|nice|ideal|perfect,
-    works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted"""
-PAST = """was|were|had|did|wrote|made|went|got|took|been|ago|yesterday|said|saw|came|spent|started|used|since|found,
-    i'll|i_will decide|look|check|read|think|see|let|get_back|tell"""
-MOST_STRANGE_WORDS = (
-    2  # a time among more words than this needs a word of wishing, and among five times more it is no wish
-)
+    works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted,
+    let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY"""
+WISH = WISH.replace("DAY", DAY_NAME.strip("(?:)"))
+NO_WISH = """everything|posts|them_all|pause|away, don't|do_not|never publish|post, i'll decide|look|check|read|think|see,
+    maybe not, was|were|did|wrote|made|went_to|took|been|ago|yesterday|saw|came|spent|started|used|since|found"""
+REMARKING = "it's|i'm|not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"
+TURNED_DOWN = rf"""
+    \b(?:not|instead of|rather than|from(?! now)|every|since) (?:on |the |at )?(?:\d[\w:]*|{DAY_NAME})\b:
+    \b{DAY_NAME}(?:'s|,? is| was| won't| doesn't| looks)\b(?! (?:good|fine|better|best|ok|great|perfect)):
+    \bchange \w+ to\b:
+    (?<!publish )(?<!post )(?<!\bit )(?<!out )(?<!live )(?<!from )\b(?:right )?(?:now|immediately)\b:
+    \b(?:first|second)\b(?! (?:thing|free|slot|of|{DAY_NAME})):
+    (?<!at )\bone\b(?! (?:hour|day|week|month|pm|o.?clock)):
+    \bthis\b(?! (?:week|month|morning|afternoon|evening|coming|time|{DAY_NAME})):
+    \b(?:a bit|a little) \w+:
+    \bsay (?=\d): at\040
+"""
+MOST_STRANGE_WORDS = 8  # among more words that are not known, a time is no wish
 
 
-def time_runs(said: str, talk: Talk) -> list[str]:
-    """Return the longest runs of words in `said` that are times, apart from any that is turned down."""
-    words = said.split()
-    runs = []
-    start = 0
-    while start < len(words):
-        end = start
-        while end < min(len(words), start + 10) and not kinds_of(words[end]) & {"unknown", "negation"}:
-            end += 1
-        while end > start and not is_wished_time(" ".join(words[start:end]), talk):
-            end -= 1
-        if end > start and not fits("... not|from|of|than|every|since|last", " ".join(words[:start])):
-            runs.append(" ".join(words[start:end]).strip(","))
-        start = max(end, start + 1)
-    return runs
-
-
-def is_wished_time(phrase: str, talk: Talk) -> bool:
-    kinds = kinds_of(phrase)
-    is_date = "ordinal" in kinds and re.search(r"\d", phrase)
-    is_move = "unit" in kinds and kinds & {"in", "way", "verb", "link", "plus"}
-    is_strong = (
-        kinds & (STRONG_KINDS | {"month", "now", "at", "period"})
-        or {"which", "unit"} <= kinds
-        or mentions("slot", phrase)
-    )
-    return bool(is_date or is_move or is_strong) and is_time(phrase, talk)
-
-
-def read_wish(text: str, names: list[Name], talk: Talk) -> Intent | None:
-    """Read a time or an order among words that are not known. It is never more than likely."""
-    readings = [plain(reading) for reading in numbered(text, names)]
-    requests = [request for said in readings for request in wishes_in(said, talk)]
-    if talk.focus == "reply" and not all(name.is_sure for name in names):  # friday, if the rain stops
-        requests = [[line._replace(article_id=0) for line in request] for request in requests[:1]] + requests
-    return Intent("likely", requests) if requests else None
-
-
-def wishes_in(said: str, talk: Talk) -> list[list[Line]]:
-    subjects = COUNTED_FROM.search(said)
-    numbers = numbers_in(subjects[0]) if subjects else [0]
+def read_wish(marked: str, talk: Talk) -> Request:
+    """Read an order or a time among words that are not known. In a reply, a word of another title may be just a word."""
+    said = plain(marked)
+    if talk.focus == "reply":
+        said = plain(re.sub(r"#-?\d+⟦\??(?:the )?(\w+)⟧", r"\1", marked))
+    numbers = subjects_in(said)
     if mentions(NOT_ALL, said) and mentions("everything|all|them|posts|away|holiday|vacation|off", said):
         return []
     for clause in re.split(r", | (?:so|because|but|as|since|and) ", said):
-        order = verb_order(trimmed(clause), talk)
-        if order and order.lines[0].verb not in ("first", "go", "correct", "set", "start", "help", "published"):
-            line = order.lines[0]
-            is_of_article = any(verb.name == line.verb and verb.of_article for verb in talk.verbs)
-            return [[each._replace(article_id=each.article_id or numbers[0] * is_of_article) for each in order.lines]]
-    strange = [token for token in tokenize(split_words(said)) if token.kind == "unknown"]
-    is_wish = mentions(WISH, said) and len(strange) <= 4 * MOST_STRANGE_WORDS
-    is_short = (
-        len(strange) <= MOST_STRANGE_WORDS
-        and len(said.split()) < 8
-        and not mentions(f"{PAST}, it's|i'm|not|no|don't|good|thanks|see", said)
-    )
+        lines = verb_lines(trimmed(clause), talk, has_text=False)
+        if lines and fits("hold|cancel|drop|unpublish|swap|undo|resume|shift|pause", lines[0].verb):
+            return guessed([line._replace(article_id=line.article_id or numbers[0]) for line in lines])
+    strange = kinds_of(said).count("unknown")
+    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
     if (
-        not (is_wish or is_short)
-        or mentions("everything|posts|them_all, don't|do_not|never publish|post", said)
+        strange > MOST_STRANGE_WORDS
+        or mentions(NO_WISH, said)
         or fits(REMARKS, said)
+        or not (is_short or mentions(WISH, said))
     ):
         return []
-    runs = time_runs(re.sub(r"'s\b", "", COUNTED_FROM.sub("it", said)), talk)
-    if not is_wish:
-        runs = [run for run in runs if "now" not in kinds_of(run)]
-    if len(runs) > 1 and is_time(" ".join(runs), talk):
-        runs = [" ".join(runs)]
-    return [[Line("schedule", number, run) for number in numbers] for run in reversed(runs)]
+    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", said))):
+        if mentions(f"{STRONG_KINDS}, {WISHED_KINDS}", " ".join(kinds_of(phrase))) and is_time(phrase, talk):
+            return guessed([Line("schedule", number, phrase) for number in numbers])
+    return []
+
+
+WISHED_KINDS = (
+    "now|period|article, at number, which unit|slot, unit way|link, in|verb|way|plus a|number|amount unit, ordinal"
+)
+
+
+def phrases_in(said: str) -> list[str]:
+    """Return each run of the words that the grammar knows in `said`: the longest first, and then the last."""
+    tokens = [token for token in tokenize(split_words(said)) if token.kind not in TROUBLE_KINDS][-12:]
+    runs = [tokens[start:end] for start, end in combinations(range(len(tokens) + 1), 2)]
+    return list(map(spell_tokens, sorted(runs, key=len)))[::-1]
 
 
 # ======================================================================================================================
 # Questions
 # ======================================================================================================================
 
-QUESTION = """what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does|has|have|will|would|anything|any|show|list|tell|remind|check|do_i|do_we|do_you"""
-VIEWS = {  # the first that fits
-    "help": "... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you",
-    "status": """... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ...,
-        are you ..., is everything|all ok|okay|fine|alright""",
-    "paused": "... pause|paused|pauses ...",
-    "about": """... it|its|it's ..., ... this|that one|post|article|go|going|gone|still|scheduled|out|live|this|ok|on|for|due|set|been ...,
-        ... this|that, status""",
-    "held": "... held|hold|parked ...",
-    "drafts": "... drafts ...",
-    "ready": """... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot|scheduling ...,
-        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...""",
-    "free": "... free|slot|slots|gap|gaps|room|space|available ...",
-    "out": "... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out",
-    "next": "... next ...",
-    "queue": "... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going|plan|everything ...",
-}
+ASKING = """what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
+    has|have|will|would|anything|any|show|list|tell|remind|check|do_i|do_we|do_you ..., free slots, drafts|ready|held,
+    ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
+NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
+    any free? slot|time|day ..., have it ..., would like|prefer ..., ... preview ..., how does|will|would it look,
+    would|is ... be? better|possible|instead ..."""
+VIEWS = """
+    help: ... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you
+    status: ... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ..., are you ...,
+        is everything|all ok|okay|fine|alright
+    paused: ... pause|paused|pauses ...
+    about: ... it|it's ..., status
+    held: ... held|hold|parked ...
+    drafts: ... drafts ...
+    ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
+        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...
+    free: ... free|slot|slots|gap|gaps|room|space|available ...
+    out: ... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out
+    next: ... next ...
+    queue: ... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going ...,
+        ... plan|everything|list|week ...
+"""
+THIS_STRETCH = rf"\bthis (?=week|month|year|morning|afternoon|evening|coming|{DAY_NAME}\b)"
 
 
-def read_question(text: str, names: list[Name], talk: Talk) -> Intent | None:
-    """Return the view that answers a question."""
-    said = trimmed(plain(numbered(text, names)[0]))
-    is_asked = fits(f"{QUESTION} ..., free slots, drafts, ready, held, next", said) and not fits(
-        "how|what about ..., what a ..., will do ...", said
-    )
-    is_proposal = mentions(WISH, plain(text)) and not is_asked
-    if is_proposal or not (is_asked or "?" in text[-3:] or (names and fits("it", said))):
-        return None
-    view = first_fit(VIEWS, said)
-    ids = [each for name in names if name.is_sure or not view or view == "about" for each in name.ids]
-    if ids and view != "help":
-        return Intent("question", [[Line("about", each) for each in dict.fromkeys(ids)]])
-    if view == "about" and not talk.subject:
-        view = "queue"
-    days = days_asked(said, talk) if view in ("", "free", "out", "next", "queue") else ""
+def read_question(said: str, talk: Talk) -> Request:
+    """Return the lines that show the answer to a question."""
+    view = first_fit(VIEWS, re.sub(THIS_STRETCH, "", trimmed(said)))
+    numbers = numbers_in(said)
+    days = days_asked(said, talk) if fits("free|out|next|queue?", view) else ""
+    is_about_subject = view == "about" or (not view and not days and (talk.focus == "reply" or mentions("when", said)))
+    if not numbers and is_about_subject and talk.subject:
+        numbers = [talk.subject]
+    if numbers and view != "help":
+        return guessed([Line("about", number) for number in numbers])
     if view in ("help", "status"):
-        line = Line(view)
-    elif view == "about" or (
-        not view and not days and talk.subject and (talk.focus == "reply" or fits("when|what_time ...", said))
-    ):
-        line = Line("about", talk.subject)
-    elif view or days:
-        line = Line("agenda", 0, days or view.replace("queue", ""))
-    else:
-        return None
-    return Intent("question", [[line]])
+        return guessed([Line(view)])
+    return guessed([Line("agenda", 0, days or less("queue|about", view))]) if view or days else []
 
 
 def days_asked(said: str, talk: Talk) -> str:
     """Return the start and the end of the day, week or month that a question names, or "" if it names none."""
     setting = Setting(said, talk.now, talk.zone, MIDNIGHT, talk.day_first, None, False)
-    tokens = tokenize(split_words(said))
-    for is_of_day, run in groupby(tokens, lambda token: token.kind in DAY_KINDS | {"unit", "number", "period", "link"}):
-        day_tokens = list(run)
-        for start in range(len(day_tokens) * is_of_day):
-            with suppress(ScheduleError, OverflowError):
-                parts = read_phrase(day_tokens[start:]).main
-                if (
-                    parts.weekday
-                    and not parts.weekday.which
-                    and mentions("did|went|was", said)
-                    and len(parts.day_fields) == 1
-                ):
-                    parts.weekday = parts.weekday._replace(which="last")
-                ranges = day_ranges(parts, setting)
-                return f"{start_of(ranges[0].first, 0, setting).isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
+    for phrase in phrases_in(re.sub(rf"(\b(?:did|went)\b.*) on (?={DAY_NAME}$)", r"\1 last ", said)):
+        with suppress(ScheduleError, OverflowError):
+            ranges = day_ranges(read_phrase(tokenize(split_words(phrase))).main, setting)
+            return f"{start_of(ranges[0].first, 0, setting).isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
     return ""
 
 
@@ -5140,207 +4917,86 @@ def days_asked(said: str, talk: Talk) -> str:
 # Answers
 # ======================================================================================================================
 
-YES = """yes|y|yeah|yea|yep|yup|ya|yah|aye|ok|okay|k|kk|okey|sure|alright|fine|confirm|confirmed|agreed|absolutely|definitely|certainly,
-    exactly|indeed|perfect|great|good|approve|approved|accept|apply|proceed|lgtm|👍|👌|✅, of course, go ahead|on|for_it?, do it|that|so,
-    please do, sounds|looks|all|that's|that_is|is|it's good|great|fine|right|correct|perfect|ok, that's it|the_one, that? works for_me?,
-    why not, make it so, no problem"""
-NO = """no|n|nope|nah|naw|negative|👎|❌, no way|need, don't|do_not do? it|bother?, never mind, nevermind, nvm, forget it|about_it,
-    leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is, leave it|them, back, not now|yet|that|really,
-    neither|none of_them|of_those?, i'd? rather not, better not, cancel that, that's wrong|not_right, wrong, i? changed my mind"""
+YES = """yes|yess|yesss|y|yeah|yea|yep|yup|ya|aye|ok|okay|k|kk|okey|alright|fine|confirm|confirmed|agreed|lgtm|proceed,
+    absolutely|definitely|certainly|exactly|indeed|perfect|great|good|approve|approved|accept|apply, of course,
+    i'm|i_am? sure thing?, go ahead|on|for_it?, do it|that|so, please do, that's it|the_one, why not, make it so,
+    sounds|looks|all|that's|that_is|yes_is|it's good|great|fine|right|correct|perfect|ok to|by? me?, that works for_me?,
+    works for me, no problem"""
+NO = """no|n|nope|nah|naw|negative|nevermind|nvm|back|wrong, no way|need, don't|do_not do? it|bother?, never mind,
+    leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is, leave it|them, forget it,
+    not now|yet|that|really, neither|none of_them|of_those?, i'd? rather not, better not, cancel that,
+    that's wrong|not_right|not_what_i_meant, i? changed my mind"""
 NO_TO_QUESTION = "cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on"
-ECHOES = """it, them, both, all, one, the, is, in, now, and, go, publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
-PLACES_IN_LIST = {
-    0: "first|1st|1|former|top",
-    1: "second|2nd|2",
-    2: "third|3rd|3",
-    3: "fourth|4th|4",
-    4: "fifth|5th|5",
-    -1: "last|latter|bottom",
-}
-AROUND_CHOICE = f"{POLITE}, yes|yeah|ok|the|it|option|choice|number|in|on|of|a|use|pick|take_the|for, i meant|mean|want, go with, one ."
-LABEL_TIME = re.compile(r"\w{3} \d+ \w{3}(?: \d{4})?,? \d\d:\d\d")  # Mon 5 Apr 2027, 09:00
-PARTS_OF_DAY = {range(12): "morning", range(12, 18): "afternoon", range(17, 24): "evening night"}
+ECHOES = "it|off|them|both|all|one|the|and|now|publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"
+AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,
+    let's? go with, take the, one ."""
+POSITIONS = """
+    0: first|1st|1|former|top|earlier|earliest|sooner|this_week|this
+    1: second|2nd|2
+    2: third|3rd|3
+    3: fourth|4th|4
+    4: fifth|5th|5
+    -1: last|latter|bottom|later|latest|next_week|week_after
+"""
+CLOCKS_JOINED = r"""
+    (?:at )?(\d+(?::\d\d)?) ?([ap])\.?m\b: \1\2m
+    (?:at )?(\d+(?::\d\d)?) morning: \1am
+    (?:at )?(\d+(?::\d\d)?) (?:afternoon|evening|at night): \1pm
+    \bat (?=\d+:|n):
+    \bthis (?=morning|afternoon|evening): today\040
+"""
+HOUR_WORDS = ["am morning"] * 12 + ["pm afternoon"] * 5 + ["pm evening night"] * 7
 
 
 def read_answer(said: str, talk: Talk) -> Intent | None:
     """Return the choice that a message picks, or a yes or a no that picks none."""
-    agreed = next((number for number, choice in enumerate(talk.choices) if choice.is_yes), None)
     noes = f"{NO}, {NO_TO_QUESTION}" if talk.choices else NO
-    if mentions(noes, said) and not trimmed(less(noes, said)) and not mentions("yes|yeah|problem", said):
+    if mentions(noes, said) and not trimmed(less(noes, said)) and not mentions("yes|yeah", said):
         return Intent("no")
-    yeses = f"{YES}, correct, right" if talk.choices else YES
-    rest = less(POLITE, less(yeses, said))
-    is_yes = mentions(yeses, said) and not fits(
-        "good|great|perfect thanks|thank_you ...", said if agreed is None else ""
-    )
-    if is_yes and agreed is None and not rest:
-        return Intent("yes")
-    if (
-        is_yes
-        and agreed is not None
-        and fits(f"please|actually|oh? {'...'}", said)
-        and is_echo(rest, talk.choices[agreed], talk)
-    ):
-        return Intent("answer", choice=agreed)
+    yeses = f"{YES}, correct|right" if talk.choices else YES
+    if mentions(yeses, said):
+        rest = less(POLITE, less(yeses, said))
+        for number, choice in enumerate(talk.choices):
+            if choice.is_yes and is_echo(rest, choice.label, talk):
+                return Intent("answer", choice=number)
+        if not rest and not mentions("thanks|thank", said):
+            return Intent("yes")
     picked = choices_picked(less(AROUND_CHOICE, said), talk)
     return Intent("answer", choice=picked[0]) if len(picked) == 1 else None
 
 
-def is_echo(rest: str, choice: Choice, talk: Talk) -> bool:
+def is_echo(rest: str, label: str, talk: Talk) -> bool:
     """Say whether the words beside a yes only repeat what was asked: "yes, delete" for "yes, drop it"."""
-    if set(keys_of(less(ECHOES, rest))) <= set(keys_of(choice.label)):
-        return True
-    order = verb_order(rest, talk)
-    asked = verb_order(trimmed(plain(choice.label)), talk)
-    return bool(order and asked and order.lines == asked.lines)
+    asked = verb_lines(trimmed(plain(label)), talk, has_text=False)
+    is_same_verb = asked and asked == verb_lines(rest, talk, has_text=False)
+    return bool(is_same_verb) or set(keys_of(less(ECHOES, rest))) <= set(keys_of(label))
 
 
-def choices_picked(said: str, talk: Talk) -> list[int]:
-    """Return the choices that `said` fits best: by their place, by which is earlier, or by their words."""
+def choices_picked(said: str, talk: Talk) -> Sequence[int]:
+    """Return the choices that `said` fits best, by their place or by their words. Times stand in their order."""
     numbers = range(len(talk.choices))
-    labels = [choice.label for choice in talk.choices]
-    if said.isdecimal() and any(f"#{said} " in label for label in labels):
-        said = f"#{said}"
-    for place, words in PLACES_IN_LIST.items():
-        if fits(words, said) and labels and place < len(labels):
-            return [numbers[place]]
-    times = {number: at for number, label in enumerate(labels) if (at := time_on(label, talk))}
-    if len(times) > 1 and fits("earlier|earliest|sooner|later|latest|this_week|next_week", said):
-        in_order = sorted(times, key=lambda number: times[number])
-        return in_order[-1:] if said.startswith(("late", "next")) else in_order[:1]
-    keys = set(
-        keys_of(
-            re.sub(
-                r"(?:at )?(\d+(?::\d\d)?) ?([ap])\.?m\b|at (?=\d+:|n)",
-                lambda found: f"{found[1]}{found[2]}m" if found[1] else "",
-                said,
-            )
-        )
-    )
-    known = [
-        set(keys_of(f"{label} {words_for(times.get(number), talk)}".replace("/", " ")))
-        for number, label in enumerate(labels)
-    ]
-    picked = [number for number in numbers if keys and (keys <= known[number] or said == plain(labels[number]))]
-    fewest = min((len(known[number]) for number in picked), default=0)
-    return [number for number in picked if number in times or len(known[number]) == fewest]
-
-
-def time_on(label: str, talk: Talk) -> datetime | None:
-    """Return the local time that a button shows, if it shows one."""
-    found = LABEL_TIME.search(label)
-    with suppress(ScheduleError):
-        at = parse(found[0] if found else "", talk.now, talk.zone)
-        return at.astimezone(talk.zone) if isinstance(at, datetime) else None
-    return None
-
-
-def words_for(at: datetime | None, talk: Talk) -> str:
-    """Return the words by which a person may pick a time: "april", "9pm", "evening", "tomorrow"."""
-    if not at:
-        return ""
-    hour = at.hour % 12 or 12
-    half = "am" if at.hour < 12 else "pm"
-    day = {0: "today tonight this", 1: "tomorrow"}.get((at.date() - talk.now.astimezone(talk.zone).date()).days, "")
-    part = " ".join(words for hours, words in PARTS_OF_DAY.items() if at.hour in hours)
-    names = f"{MEANINGS['weekday'][str(at.weekday())]} {MEANINGS['month'][str(at.month)]}"
-    return f"{names} {day} {part} {half} {hour}:{at:%M} {hour}:{at:%M}{half} {f'{hour}{half}' * (not at.minute)}"
-
-
-# ======================================================================================================================
-# Topics
-# ======================================================================================================================
-
-Topic = Literal["shift", "fill", "pause", "resume", "undo"]
-
-WHEN_KINDS = DAY_KINDS | {"unit", "days", "clock", "meridiem", "period", "dotted", "holiday", "endless"}
-LABEL = re.compile(r"\s*(\w+):")  # title: Every Tuesday
-REQUEST = re.compile(r"\b(?:can|could|would|please|pls|plz|shall|let'?s|about|maybe|ok|okay)\b", re.IGNORECASE)
-
-
-def about_queue(text: str) -> tuple[Topic, str] | None:
-    """Return what a line of chat asks of the whole queue, and the text to read for it; None if it asks nothing.
-
-    A line that picks articles, or has a word that is not known, may get a topic too. Its reader then refuses it.
-    """
-    if len(text) > MAX_LENGTH:
-        return None
-    words = sentence_words(text)
-    tokens = tokenize(words, queue_vocabulary())
-    if not tokens or (tokens[0].kind == "unknown" and LABEL.match(text)):
-        return None
-    topic = topic_of(tokens)
-    kinds = {token.kind for token in tokens}
-    may_have_typo = "time" not in kinds and not kinds.isdisjoint(WHEN_KINDS | {"paraphrase"})  # not "perth time"
-    if not topic and may_have_typo:
-        mended = tokenize(mend(words, tokens, queue_vocabulary()), queue_vocabulary())
-        topic = topic_of(mended) if len(mended) >= len(tokens) else None  # else the typo was taken for filler
-        if topic in ("resume", "undo"):  # which have no reader to ask about it
-            return None
-    is_question = text.rstrip().endswith("?") and not REQUEST.search(text)
-    if not topic or (is_question and topic in ("pause", "resume", "undo")):
-        return None
-    return topic, "" if topic in ("resume", "undo") else text
-
-
-def topic_of(tokens: list[Token]) -> Topic | None:
-    tokens = next(wordings_of(tokens))
-    kinds = [token.kind for token in tokens]
-
-    def has(*wanted: str) -> bool:
-        return any(kind in wanted for kind in kinds)
-
-    def has_only(*allowed: str) -> bool:
-        return all(kind in allowed or kind in SUBJECT_KINDS for kind in kinds)
-
-    is_all, is_timed, is_plain = has("all", "posts", "unscheduled"), has(*WHEN_KINDS), not has("unknown")
-    if has("undo") and has_only("undo", "as_before", "same", "now", "and"):
-        return "undo"
-    if is_all and has("as_before") and has_only("as_before", "verb", "way"):  # move them back to how they were
-        return "undo"
-    if has("chatter") or kinds.count("unknown") > (2 * MAX_TYPOS if is_all else MAX_TYPOS):
-        return None
-    if has("it", "article") and not is_all and not has("fill"):
-        is_list = has_only("article", "and") and not has("publish")  # #4 #2 #7
-        return "fill" if kinds.count("article") > 1 and (is_list or is_rhythm(tokens)) else None
-    is_today = all(token.meaning == "0" for token in tokens if token.kind == "day")
-    if has("resume") and has_only("resume", "now", "and", "dash", "day") and is_today:
-        return "resume"
-    if has("pause") and (is_plain or is_timed or is_all):
-        return "pause"
-    has_amount = has(*AMOUNT_KINDS, "unit")
-    if has("away", "resume", "returning") and not (is_all and has("verb")) and (is_timed or (is_all and is_plain)):
-        return "pause"
-    is_move = has("way", "undo", "plus", "minus") or ("unit", "edge") in pairwise(kinds)  # a day early
-    is_amount_alone = has("unit") and has_only(*AMOUNT_KINDS, "unit") and not has("publish", "plan")
-    if (
-        is_all
-        and (has("verb") or ((is_move or is_amount_alone) and not is_rhythm(tokens)))
-        and (is_plain or has_amount)
+    labels = " ".join(choice.label for choice in talk.choices)
+    position = first_fit(POSITIONS, said)
+    if position and not mentions(
+        f"#{said}" if said.isdigit() else "later|earlier", labels * mentions("later|earlier|1|2|3|4|5", said)
     ):
-        return "shift"
-    if has("fill") and (is_plain or is_timed or is_all):
-        return "fill"
-    if is_rhythm(tokens) and (is_plain or kinds[0] == "every" or has(*SUBJECT_KINDS)):
-        return "fill"
-    # "publish them all next week" is for the slots of that week, but "publish them all tomorrow" may not be.
-    is_month = has("month") and not has("number", "ordinal")
-    is_stretch = is_month or has("slot", "link", "to", "unit", "weekend", "limit")
-    if is_all and has("plan") and (is_plain or is_timed):
-        return "fill" if is_stretch or not has(*DAY_KINDS, "now") else None
-    return "fill" if is_all and is_plain and is_stretch and has("publish", "link", "slot") and not has("now") else None
+        return numbers[int(position) :][:1]
+    keys = set(keys_of(re.sub(r"^(?=\d+$)", "#", reworded(CLOCKS_JOINED, said))))
+    known = [set(keys_of(words_for(choice.label, talk))) for choice in talk.choices]
+    picked = [number for number in numbers if keys and keys <= known[number]]
+    fewest = min((len(known[number]) for number in picked), default=0)
+    return [number for number in picked if len(known[number]) == fewest or ":" in labels]
 
 
-def is_rhythm(tokens: list[Token]) -> bool:
-    """Say whether `tokens` repeat, as "weekly" and "tue and thu" do, and "#2 tue #3 thu" and "every time" do not."""
-    tokens = without(SUBJECT_KINDS, tokens)
-    kinds = [token.kind for token in tokens]
-    if not {"every", "days", "apart", "other"}.isdisjoint(kinds):
-        return not WHEN_KINDS.isdisjoint(kinds)
-    if not {"slot", "verb", "way", "negation", "limit"}.isdisjoint(kinds):
-        return False
-    for index, token in enumerate(tokens):
-        is_count = token.kind in ("count", "times") or (token.kind == "number" and int(token.meaning) <= 7)
-        if is_count and kinds[index + 1 : index + 3] == ["a", "unit"] and kinds[index - 1 : index] != ["at"]:
-            return True  # two a week, but not "at 2 a week from friday"
-    return "article" not in kinds and len({token.meaning for token in tokens if token.kind == "weekday"}) > 1
+def words_for(label: str, talk: Talk) -> str:
+    """Return the words by which a choice may be picked. A time also has such as "9pm", "evening" and "tomorrow"."""
+    words = label.replace("/", " ")
+    if found := re.search(r"(\d+ \w{3})\b.* ([01]\d|2[0-3]):(\d\d)", label):
+        day, hour, minute = found.groups()
+        half = HOUR_WORDS[int(hour)]
+        clock = f"{int(hour) % 12 or 12}:{minute}"
+        words += f" {half} {clock} {clock}{half[:2]} {clock.removesuffix(':00')}{half[:2]}"
+        for days, names in enumerate(["today tonight", "tomorrow tmrw"]):
+            if f"{talk.now.astimezone(talk.zone) + ONE_DAY * days:%d %b}".lstrip("0") == day:
+                words += f" {names}"
+    return words
