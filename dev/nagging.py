@@ -1,92 +1,100 @@
-"""Put every post of some blogs through DVLAW, each against its site less itself, and count what it would ask or change.
+"""Hand DVLAW the posts of some blogs, each against its site less itself, and count what it asks or changes, by cause.
 
-    python dev/nagging.py [-v] CLONE...
-
-Each post is taken for a draft that stands where it does, and its day for today. Nothing is built, run or written.
-A post is changed if markdown-it-py renders other words from it, its date and a doubled title apart.
+Each post is scheduled for tomorrow from a new home, so no answer is remembered. Questions are answered as in replay.py,
+which also says how to name another DVLAW. Nothing is published, and nothing of the site's is built or run.
+A post is changed if markdown-it-py renders other words from it, a doubled title apart.
 """
 
+import argparse
 import re
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from markdown_it import MarkdownIt
 
-import harness
-from harness import dvlaw
+from replay import TARGET, Author, Page, author_of, say_skipped
 
-SETTINGS = dvlaw.Settings(Path("/nowhere"), timezone=ZoneInfo("UTC"))
+KINDS = {
+    "doubt": "got a doubt",
+    "folder": "got the folder question",
+    "twin": "were taken for another post",
+    "refused": "were refused",
+    "changed": "were changed",
+    "escaped": "had braces escaped",
+}
 NOT_SEEN = re.compile(r"(?s)\{% (?:end)?raw %\}|(?<=\{[<%{])/\*|\*/(?=[>%}]\})|<!--.*?-->")
-TARGET = re.compile(r"(?<=\]\()[^)\n]*")
+PARTICULARS = r"“[^”]*”|\{[{%].*?[%}]\}|<[^<>]*>|[^\s,]*(?:/|\w\.\w)[^\s,]*[^\s,.]|\(\w{4}\)|\d+"
 
 
-def read_site(clone: str) -> tuple[dvlaw.Site, dict[str, bytes]]:
-    listing = subprocess.check_output(["git", "-C", clone, "ls-tree", "-rz", "HEAD"]).decode(errors="replace")
-    blobs = {path: blob for blob, path in re.findall(r"\w+ \w+ (\w+)\t([^\0]*)\0", listing)}
-    wanted = [path for path in blobs if dvlaw.worth_reading(path, "", dvlaw.Site())]
-    feed = "".join(f"{blobs[path]}\n" for path in wanted).encode()
-    batch, texts, at = subprocess.check_output(["git", "-C", clone, "cat-file", "--batch"], input=feed), {}, 0
-    for path in wanted:
-        start = batch.index(b"\n", at) + 1
-        size = batch[at:start].split()[-1]
-        if size.isdigit():
-            texts[path] = batch[start : start + int(size)]
-        at = start + int(size) + 1 if size.isdigit() else start
-    survey = dvlaw.Survey(clone, "tip", "main", {path: blob[:16] for path, blob in blobs.items()}, texts, {})
-    return dvlaw.surveyed(dvlaw.Site(), "origin", survey), texts
+def words_seen(body: str) -> list[str]:
+    return re.sub(r"<[^<>]*>", " ", MarkdownIt().render(re.sub(TARGET, "", NOT_SEEN.sub("", body)))).split()
 
 
-def words_seen(document: dvlaw.Document) -> list[str]:
-    heading = document.heading
-    body = document.text[heading.end :] if heading and heading.leads and heading.words == document.title else None
-    html = MarkdownIt().render(TARGET.sub("", NOT_SEEN.sub("", document.body if body is None else body)))
-    return re.sub(r"<[^<>]*>", " ", html).split()
+def causes(said: str) -> set[str]:
+    """Each line of an answer, without the names and numbers that are the post's own."""
+    lines = (re.sub(r"^Line \d+: | \(The clone lacks .*", "", line) for line in said.splitlines())
+    return {
+        re.sub(r"…([ ,]*…)+", "…", re.sub(PARTICULARS, "…", it))[:100] for it in lines if re.match(r"(?!…|and \d)", it)
+    }
 
 
-def outcome(site: dvlaw.Site, path: str, data: bytes) -> tuple[str, str]:
-    page = site.pages[path]
-    without = replace(site, pages=site.pages | {path: page._replace(draft_flags=["draft", "published", "status"])})
-    name, ending = dvlaw.name_and_ending(path)
-    article = harness.blank_article()._replace(came_by="site", source=path, name=name, ending=ending, slug=page.slug)
-    try:
-        document = dvlaw.read_document(data)
-        article = article._replace(title=dvlaw.title_of(document, name))
-        tomorrow = datetime.now(UTC) + timedelta(days=1)
-        post = dvlaw.make_post(document, dvlaw.fitting(article, document, without, SETTINGS, tomorrow))
-    except dvlaw.Question as question:
-        return "asked", str(question)
-    except dvlaw.Refused as refusal:
-        return "refused", str(refusal)
-    result = dvlaw.read_document(post.text)
-    if words_seen(dvlaw.with_header(document, result.header)) != words_seen(result) and document.title:
-        return "changed", " ".join(post.notes)
-    if post.doubts:
-        return "asked", post.doubts[0].cause
-    has_escapes = any(post.text.count(sign) > data.count(sign) for sign in (b"{% raw", b"/*"))
-    return "escaped" if has_escapes else "as it was", ""
+def outcome(author: Author, post: str) -> dict[str, str]:
+    """What was said, for each kind that befell the post."""
+    blog = author.blog
+    author.take_out([post])
+    article, questions, refusal = author.hand_in(post, "--at", "tomorrow 12:00")
+    if refusal:
+        return questions | {"refused": refusal}
+    shown = author.dvlaw("show", str(article["id"]))
+    if shown.returncode:
+        return questions | {"refused": shown.stderr}
+    old, new = blog.pages[post].body, Page(shown.stdout, blog.generator).body
+    if words_seen(new) not in (words_seen(old), words_seen(re.sub(r"\A\s*(#+ .*|.*\n==+)", "", old))):
+        return questions | {"changed": ""}
+    return questions | ({"escaped": ""} if any(new.count(it) > old.count(it) for it in ("{% raw", "/*")) else {})
 
 
-def outcomes(clone: str) -> Iterator[tuple[str, str, str]]:
-    site, texts = read_site(clone)
-    for path in site.posts:
-        yield path, *outcome(site, path, texts[path])
+def outcomes(clone: Path, cap: int) -> Iterator[tuple[str, dict[str, str]]]:
+    with author_of(clone) as author:
+        posts = [*author.blog.posts][::-1]
+        count = min(cap or len(posts), len(posts))
+        for post in (posts[number * len(posts) // count] for number in range(count)):
+            yield post, outcome(author, post)
 
 
-def main() -> None:
-    total, clones = Counter[str](), [it for it in sys.argv[1:] if it != "-v"]
-    for clone in clones:
-        for path, kind, why in outcomes(clone):
-            total[kind] += 1
-            if "-v" in sys.argv and kind != "as it was":
-                print(kind, clone, path, dvlaw.one_line(why), sep="\t", flush=True)
-    print(f"{total.total():,} posts of {len(clones)} blogs:", ", ".join(f"{n:,} {it}" for it, n in total.most_common()))
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clones", nargs="+", type=Path, metavar="CLONE", help="a git clone or bare repository")
+    parser.add_argument("-v", action="store_true", help="print a line for each question, refusal or change")
+    parser.add_argument("--posts", type=int, default=0, metavar="N", help="at most N a blog, spread over its years")
+    options, results, blogs = parser.parse_intermixed_args(), [], 0
+    if options.posts < 0:
+        parser.error("--posts cannot be negative")
+    for clone in options.clones:
+        try:
+            for post, result in outcomes(clone, options.posts):
+                results.append(result)
+                for kind, said in result.items() if options.v else ():
+                    print(kind, clone, post, " ".join(said.split()), sep="\t", flush=True)
+            blogs += 1
+        except Exception as error:  # one strange repository must not stop the others
+            say_skipped(clone, error)
+
+    def share(count: int, what: str) -> None:
+        print(f"{count:6,} {count / len(results):6.1%}  {what}")
+
+    print(f"{len(results):,} posts, from {blogs} of {len(options.clones)} blogs")
+    if results:
+        share(sum(bool(it.keys() & {"doubt", "folder", "twin"}) for it in results), "got a doubt or a question")
+        for kind, what in KINDS.items():
+            share(len(answers := [it[kind] for it in results if kind in it]), what)
+            by_cause = Counter(cause for said in answers if kind in ("doubt", "refused") for cause in causes(said))
+            for cause, count in by_cause.most_common():
+                share(count, f"    {cause}")
+    return int(blogs < len(options.clones))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,12 +1,13 @@
 """Try DVLAW on a real blog: take out its newest posts, hand them in as drafts, and compare with what the author did.
 
-Each clone's HEAD is copied to a scratch site: nothing is written to the clone or its remote, and nothing of the site's
-is built or run. $DVLAW may name another command than this checkout's dvlaw.py.
+Each post meets a scratch copy of the clone's HEAD, less itself and the posts after it, and a new home. Nothing is
+written to the clone or its remote, and nothing of the site's is built or run. DVLAW is known only by its command line:
+$DVLAW may name another command than this checkout's dvlaw.py.
 
-right: as the author did it.  asked: the same, after a question: the folder, or whether to go anyway.
-odd: the site shows it, but it is placed, named or dated otherwise.  refused: DVLAW said no.
+right: as the author did it.  asked: the same, after a question: the folder, a near twin, or whether to go anyway.
+odd: the site shows it, but it is placed, named or dated otherwise.  refused: DVLAW said no, for whatever cause.
 wrong: DVLAW said "Published", but the site would not show it, would lack a file of it, would not build, or would
-show other words than the author's.  passed over: it links an image that the real site lacks, so it is no fair test.
+show other words than the author's.
 """
 
 import argparse
@@ -15,17 +16,19 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
-from posixpath import basename, dirname, join, normpath, splitext
-from typing import Any
+from posixpath import basename, dirname, join, normpath, relpath, splitext
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import yaml
@@ -35,6 +38,9 @@ BIG = 50_000  # bytes. A bigger file that is no page, like one that the clone la
 PAGE = (".md", ".markdown", ".mdx", ".qmd")
 GENERATORS = {  # name: (a file that gives it away, what a post's path has in it, the folder that it serves at "/")
     "Pelican": (r"pelicanconf\.py", "content/", "content/"),
+    "Quarto": (r"_quarto\.ya?ml", "", ""),
+    "Docusaurus": (r"docusaurus\.config\.\w+", "blog/", "static/"),
+    "MkDocs": (r"mkdocs\.ya?ml", "", "docs/"),
     "Astro or Gatsby": (r"(astro\.|gatsby-)config\.\w+", "", "(public|static)/"),
     "Eleventy": (r"\.?eleventy(\.config)?\.\w+", "", ""),
     "Next.js": (r"next(\.config|-env\.d)\.\w+", "", "public/"),
@@ -45,7 +51,9 @@ GENERATORS = {  # name: (a file that gives it away, what a post's path has in it
 }
 NO_POST = r"""(?ix) (^|/)(\.[^/]*|themes?|node_modules|vendor|_?drafts?|archetypes|scaffolds|_?templates|_site)/
     | (^|/)(_index|about|readme|changelog|license|404)(/index)?(\.[\w-]+)?\.\w+$"""
-NO_BLOG = r"(?i)_?(pages?|projects?|portfolio|works?|talks|speaking|tags|categories|series|authors?|docs|static)"
+NO_BLOG = (
+    r"(?i)_?(pages?|projects?|portfolio|works?|talks|speaking|tags|categories|series|authors?|docs|static|te?mp\b.*)"
+)
 BLOG = r"(?i)_?(posts?|blogs?|articles?|entry|entries|essays|writings?)"
 LANGUAGE = r"(?<=[/.])(?:ar|cs|de|en|es|fa|fr|id|it|ja|ko|nl|pl|pt|ru|sv|tr|uk|vi|zh)(?:-\w\w)?(?=/|\.\w+$)"
 DATE_KEY = r"(pub|publish(ed)?)?[-_]?date(time)?|(date[-_]?)?published([-_]?(at|on))?"
@@ -58,12 +66,15 @@ DATED = {  # how a path may hold a date: its pattern. The % fields must be the p
     r"(?:19|20)\d\d/[01]?\d/": "{year}/{month}/",
     r"(?:19|20)\d\d/": "{year}/",
 }
+DATE_PREFIX = r"(?<=/)(\d{4}-\d\d?-\d\d?(T[\d:]+Z?)?|\d{6}|\d{8})[-_]+"
 HEADER = r"(?s)\ufeff?\s*(---|\+\+\+)[ \t\r]*\n(.*?\n|)\1"
 TARGET = r"""(?<=\]\()[^)\n]*|(?<=src=["'])[^"'\n]*|(?<=\]: )\S+"""
 SOUND_TARGET = r"""<[^>]*>|\{.*|[^\s(]*(\s+["'].*)?"""
 CODE = r"(?ms)^[ \t>]*(```|~~~).*?^[ \t>]*\1|`[^`\n]+`|<!--.*?-->|\{% *highlight.*?endhighlight|^\[//\]:.*?$"
 LINK = r"""(?m)(?:\]\( *<?|!\[\[|src=["']|^ *\w+ *[:=] *["']?)([^"'<>|\]\n]+?\.\w+)(?=[)>"'\]|#? \r]|$)"""
 ENV = {key: value for key, value in os.environ.items() if not key.startswith(("GIT_", "DVLAW_"))}
+ROOT = str(Path(__file__).resolve().parent.parent)
+DVLAW = shlex.split(os.environ.get("DVLAW", "")) or [sys.executable, "-m", "dvlaw"]  # as a module, it is compiled once
 
 
 def git(repo: Path, *arguments: str, feed: bytes = b"") -> bytes:
@@ -111,16 +122,19 @@ class Page:
         self.draft = hidden or str(front.get("draft")).lower() == "true" or front.get("published") is False
 
 
+read_page = lru_cache(10_000)(Page)  # the site is read anew after each post
+
+
 class Blog:
     """A repository's files, and its posts, oldest first, each with its pattern, like _posts/{year}/{slug}.md."""
 
     def __init__(self, repo: Path) -> None:
-        self.files = files = read_files(repo)
+        self.repo, self.files = repo, (files := read_files(repo))
         names = "\n".join(sorted(path for path in files if not path.startswith(("themes/", "node_modules/"))))
         marks = ((name, top + f"({row[0]})$") for top in ("(?m)^", "(?m)^.*/") for name, row in GENERATORS.items())
         self.generator = next((name for name, mark in marks if re.search(mark, names)), "other")
         paths = [path for path in files if path.endswith(PAGE) and not re.search(NO_POST, path)]
-        self.pages, days = {path: Page(files[path], self.generator) for path in paths}, {}
+        self.pages, days = {path: read_page(files[path], self.generator) for path in paths}, {}
         for path, page in self.pages.items():
             day = date_of(*page.dates.values(), *re.findall(r"(?:19|20)\d\d[-/]\d\d?[-/]\d\d?", path))
             if day and day.date() <= datetime.now(UTC).date() and not page.draft and (page.front or "_posts/" in path):
@@ -132,7 +146,9 @@ class Blog:
         for section, size in list(sizes.items()):  # pages like "uses" or a project's have dates too, but are few
             loose = any(other != section and other.startswith(f"{section}/".lstrip("/")) for other in sizes)
             lone = size == 1 and not re.search(r"_posts|\{", section)
-            if size <= 0.6 * len(days) and (lone or loose or re.fullmatch(NO_BLOG, basename(section))):
+            is_main = section.endswith("src/pages") and size == max(sizes.values())
+            other_kind = re.fullmatch(NO_BLOG, basename(section)) and not is_main
+            if size <= 0.6 * len(days) and (lone or loose or other_kind):
                 del sizes[section]
         self.posts = {path: pattern for path, pattern in patterns.items() if section_of(pattern) in sizes}
 
@@ -157,6 +173,12 @@ class Blog:
                 found = found or [("", None)] * (word in linked)
             yield from ((word, mark + way, path) for way, path in found)
 
+    def whole(self, path: str) -> bytes:
+        """The file itself, not its stand-in, if the clone has it."""
+        with suppress(subprocess.CalledProcessError):
+            return git(self.repo, "cat-file", "blob", f"HEAD:{path}")
+        return os.fsencode(self.files[path])
+
     def belongings(self, post: str) -> list[str]:
         """The files of the post's own folder (on Hexo, the one named after it), and those beside it that it links."""
         folder = dirname(post) if "{slug}/" in self.posts[post] else splitext(post)[0]
@@ -178,7 +200,8 @@ def pattern_of(path: str, day: datetime, bundled: bool) -> str:
     path, suffix = re.fullmatch(rf"(.*?)((?:\.{LANGUAGE})?\.\w+)", re.sub(r"(?<=\})T[\d:]+Z?", "{time}", path)).groups()
     parts = path.split("/")
     folder, name = ["", *parts][-2:]
-    own = folder if name in ("index", folder) or (bundled and not folder.endswith("}")) else name
+    is_index = re.fullmatch(r"(\{\w+\}[-_]*)*index", name)
+    own = folder if is_index or name == folder or (bundled and not folder.endswith("}")) else name
     slugged = re.sub(r"^((?:\{\w+\}[-_. ]*)*+).+", r"\1{slug}", own)
     return "/".join(parts[:-2] + [slugged if part == own else part for part in parts[-2:]]) + suffix
 
@@ -220,17 +243,44 @@ def is_listed(path: str, blog: Blog, now: Blog) -> bool:
     return blog.generator != "Jekyll" or bool(re.match(r"\d{4}-\d\d?-\d\d?-.", basename(path)))
 
 
+def names_file(text: str, link: str, post: str) -> bool:
+    """Whether a path from the post's folder stands in the text: bare, after a scheme, or as the end of its address."""
+    folder = re.escape(re.sub(DATE_PREFIX, "", "/" + basename(dirname(post)))[1:])
+    forms = rf"(?:(?<![\w./-])(?:\./)?|\b{folder}/){re.escape(link)}(?![\w/-]|\.\w)"
+    imported = rf"""(?:from|import) +["']\./{re.escape(splitext(link)[0])}["']"""
+    return bool(re.search(forms + f"|{imported}" * bool(re.search(r"\.[jt]sx?$", link)), unquote(text)))
+
+
+def named_files(post: str, blog: Blog) -> list[str]:
+    """Its own files that the post names, itself or through a page, style or script. Paths are from its folder."""
+    own, named = {relpath(file, dirname(post) or "."): file for file in blog.belongings(post)}, [basename(post)]
+    for name in named:
+        if name == named[0] or re.search(r"\.(html|css|[jt]sx?|astro|svelte|vue)$", name):
+            text = blog.files[own.get(name, post)]
+            named += [it for it in own if it not in named and names_file(text, relpath(it, dirname(name) or "."), post)]
+    return named[1:]
+
+
 def lacking(post: str, blog: Blog, path: str, now: Blog) -> Iterator[str]:
     """Yield each file of the author's post that the published one does not reach in a way known to work."""
     ways = {way for it in [*blog.posts, post][-50:] for _, way, _ in blog.links(it)}
     usual = rf"/ is {GENERATORS[blog.generator][2]}|\{{(static|attach)\}}.*"
-    usual += {"Jekyll": "", "Next.js": "", "Astro or Gatsby": "|bundle|beside"}.get(blog.generator, "|bundle")
+    usual += "|bundle" * (blog.generator not in ("Jekyll", "Next.js"))
+    usual += "|beside" * (blog.generator in ("Astro or Gatsby", "Docusaurus", "MkDocs", "Quarto"))
     reached = {file for _, way, file in now.links(path) if file and (way in ways or re.fullmatch(usual, way))}
     links = [(link, file) for link, _, file in blog.links(post) if file and not file.endswith(PAGE)]
     same = {link for link, file in links if blog.files[file] in map(now.files.get, reached)}
     altered = [basename(file) for file in reached if now.files[file] not in blog.files.values()]  # lost its GPS, say
     missed = {link for link, _ in links if link not in same and not any(Path(link).stem in it for it in altered)}
-    yield from sorted(missed | {link for link, _, file in now.links(path) if not file})
+    unfound = {link for link, _, file in blog.links(post) if not file}  # as it is in the author's own repository
+    yield from missed | {link for link, _, file in now.links(path) if not file} - unfound
+    arrived = {basename(file) for file in now.files.keys() - blog.files.keys()} | set(map(basename, reached))
+    for link in named_files(post, blog):
+        relinked = not names_file(now.files[path], link, post) and names_file(blog.files[post], link, post)
+        moved = relinked and (blog.files[join(dirname(post), link)] in now.files.values() or basename(link) in arrived)
+        is_beside = normpath(join(dirname(path), link)) in now.files
+        if not is_beside and not moved and basename(link) not in map(basename, reached):
+            yield link
     names = ((basename(file), it) for it in [*blog.posts][-50:] for file in blog.belongings(it))
     unnamed = Counter(name for name, it in names if name not in blog.files[it] and name[0] != ".")
     for file in set(blog.belongings(post)) - {file for _, file in links}:  # what a theme picks up by its name
@@ -257,7 +307,7 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     is_retitled = "title" in old.front and str(old.front["title"]) != str(new.front.get("title"))
     if old.sound and (not new.sound or is_retitled):
         yield "wrong", "its front matter is damaged"
-    strict = blog.generator in ("Astro or Gatsby", "Next.js", "other")  # a schema or the site's code reads the dates
+    strict = blog.generator in ("Astro or Gatsby", "MkDocs", "Next.js", "other")  # a date's type matters to these
     in_use = {(key, isinstance(value, str)) for it in blog.posts for key, value in blog.pages[it].dates.items()}
     for key in old.dates | new.dates:
         if key not in new.front or (strict and (key, isinstance(new.front[key], str)) not in in_use):
@@ -268,7 +318,7 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     untitled = reading(re.sub(r"\A\s*(#+ .*|.*\n==+)", "", old.body))[0]  # a doubled title may go
     if new_words not in (old_words, untitled) or new_flaws > old_flaws:
         yield "wrong", "its text is changed"
-    yield from (("wrong", f"it lacks {link}") for link in lacking(post, blog, path, now))
+    yield from (("wrong", f"it lacks {link}") for link in sorted(set(map(normpath, lacking(post, blog, path, now)))))
     fields = {"year": day.year, "yy": f"{day:%y}", "month": f"0?{day.month}", "day": f"0?{day.day}"}
     fields |= {"time": r"T[\d:]+Z?", "slug": rf"(?!{day:%Y-%m-%d|%Y%m%d|%y%m%d})[^/]+"}
     way = re.sub(r"\\\{(\w+)\\\}", lambda it: str(fields.get(it[1])), re.escape(blog.posts[post]))
@@ -277,57 +327,121 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
         yield "odd", f"the author's way is {blog.posts[post]}"
 
 
-def publish(draft: Path, folder: str, home: Path) -> tuple[dict[str, Any] | str, bool]:
-    """Hand DVLAW the draft and answer its questions. Return the article or the refusal, and whether it asked."""
-    command = shlex.split(os.environ.get("DVLAW", "")) or [sys.executable, Path(__file__).parent / "../dvlaw.py"]
-    options = {"env": ENV | {"DVLAW_HOME": str(home)}, "input": "", "capture_output": True, "errors": "replace"}
-    answers: list[str] = []
-    while (added := subprocess.run([*command, "add", draft, "--at", "now", "--wait", *answers], **options)).returncode:
-        if "--in" not in answers and (offered := re.findall(r"--in (?:'([^']+)'|(\S+))", added.stderr)):
-            fitting = (it for it in map("".join, offered) if it.split("/{")[0].rstrip("/") == folder.split("/{")[0])
-            answers += ["--in", next(fitting, folder or ".")]  # an author whose folder is not offered types it
-        elif "--anyway" not in answers and "--anyway" in added.stderr:
-            answers.append("--anyway")
-        else:
-            return " ".join((added.stderr or added.stdout).replace(f"{home.parent}/", "").split()), bool(answers)
-    articles = json.loads(subprocess.run([*command, "list", "--all", "--json"], **options).stdout)
-    return next(it for it in articles if str(it["id"]) == re.search(r"\d+", added.stdout)[0]), bool(answers)
+class Answer(NamedTuple):
+    """What came of handing a post in."""
+
+    article: dict[str, Any]  # as `dvlaw add --json` gives it
+    questions: dict[str, str]  # what was asked, by kind: folder, twin or doubt
+    refusal: str
 
 
-def replay(clone: Path, count: int, work: Path) -> Iterator[tuple[str, bool, str]]:
-    """Yield (score, whether DVLAW asked, what happened) for each of the newest posts. The oldest always stays."""
-    blog, site, home, drafts = Blog(clone), work / "site", work / "home", {}
-    files = dict(blog.files)
-    for post in (post for post in [*blog.posts][:0:-1] if len(drafts) < count):
-        if broken := [link for link, _, file in blog.links(post) if not file]:
-            yield "passed over", False, f"{post}: the site lacks {broken[0]}"
-            continue
-        # A draft's name has no date, unless its links rely on it. Two that go out on one day cannot share a name.
-        relied = any(way == "beside" and Path(post).stem in unquote(link) for link, way, _ in blog.links(post))
-        dated = "{day}" in blog.posts[post] and not relied
-        date = r"(?<=/)(\d{4}-\d\d?-\d\d?(T[\d:]+Z?)?|\d{6}|\d{8})[-_]+" if dated else "$^"
-        prefix = f"part{len(drafts)}-" * (work / re.sub(date, "", f"desk/{post}")).exists()
-        for path in (*blog.belongings(post), post):
-            files.pop(path, None)
-            drafts[post] = file = work / re.sub(date, prefix, f"desk/{path}")
+class Author:
+    """A blog's author, with a scratch copy of the site, a desk for a draft, and a home for DVLAW."""
+
+    def __init__(self, blog: Blog, work: Path) -> None:
+        self.blog, self.work, self.site = blog, work, work / "site"
+        make_site(blog.repo, blog.files, self.site)
+        self.tip = git(self.site, "rev-parse", "main").decode().strip()
+
+    def dvlaw(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        env = ENV | {"DVLAW_HOME": str(self.work / "home")} | ({} if "DVLAW" in os.environ else {"PYTHONPATH": ROOT})
+        options = {"env": env, "cwd": None if "DVLAW" in os.environ else self.work, "input": "", "errors": "replace"}
+        try:
+            return subprocess.run([*DVLAW, *arguments], capture_output=True, timeout=120, **options)
+        except subprocess.TimeoutExpired:
+            return subprocess.CompletedProcess(arguments, 1, "", "It gave no answer in two minutes.")
+
+    def take_out(self, posts: Iterable[str]) -> None:
+        """Make the site whole but for these posts, and those of their files that no other page has or links."""
+        blog, gone = self.blog, set(posts)
+        own = {file for post in gone for file in blog.belongings(post)}
+        for post in list(gone):
+            others = [it for it in blog.pages if it not in gone and dirname(it) == dirname(post)]
+            if not any(basename(it).split(".")[0] == basename(post).split(".")[0] for it in others):  # a translation
+                texts = "\n".join(blog.files[it] for it in others)
+                gone |= {it for it in blog.belongings(post) if relpath(it, dirname(post) or ".") not in texts}
+        top = f"commit refs/heads/main\ncommitter A <a@localhost> now\ndata 3\nCut\nfrom {self.tip}\n"
+        script = top + "".join(f"D {path}\n" for path in gone)
+        for path in own - gone:  # the draft's copy must be the same file as the site's
+            data = blog.whole(path)
+            script += f"M 644 inline {path}\ndata {len(data)}\n{os.fsdecode(data)}\n"
+        git(self.site, "fast-import", "--force", "--date-format=now", feed=os.fsencode(script))
+
+    def write_draft(self, post: str) -> Path:
+        """Its name has no date, unless its links rely on it, and is no other post's. Its files are whole."""
+        blog, own = self.blog, self.blog.belongings(post)
+        name = basename(dirname(post) if "{slug}/" in blog.posts[post] else splitext(post)[0])
+        relied = own and re.search(rf"{re.escape(name)}[/_][^\s)]*\.\w", unquote(blog.files[post]))
+        date = DATE_PREFIX if "{day}" in blog.posts[post] and not relied else "$^"
+        prefix = "new-" * any(it != post and re.sub(date, "", it) == re.sub(date, "", post) for it in blog.posts)
+        for path in (*own, post):
+            file = self.work / re.sub(date, prefix, f"desk/{path}")
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(os.fsencode(as_draft(post, blog) if path == post else blog.files[path]))
-    if not drafts:
-        raise LookupError("it needs two Markdown posts with a date in front matter or path, and all their images")
-    make_site(clone, files, site)
-    home.mkdir()
-    (home / "dvlaw.toml").write_text(f'site = "{site}"\ntimezone = "UTC"\nmax_per_day = 0\nmax_per_week = 0\n')
-    for post, draft in reversed(drafts.items()):
-        article, asked = publish(draft, folder_of(blog.posts[post]), home)
-        if isinstance(article, str):
-            yield "refused", asked, f"{post}: {article}"
+            file.write_bytes(os.fsencode(as_draft(post, blog)) if path == post else blog.whole(path))
+        return file
+
+    def hand_in(self, post: str, *when: str) -> Answer:
+        """Add the post as a draft in a new home, and answer each question as its author would."""
+        for folder in ("home", "desk"):
+            shutil.rmtree(self.work / folder, ignore_errors=True)
+        (self.work / "home").mkdir()
+        (self.work / "home/dvlaw.toml").write_text(f'site = "{self.site}"\ntimezone = "UTC"\n')
+        add, questions = ["add", str(self.write_draft(post)), "--json", *when], {}
+        while True:
+            added = self.dvlaw(*add)
+            article = json.loads(added.stdout)[0] if added.stdout.startswith("[") else {}
+            if not added.returncode:
+                return Answer(article, questions, "")
+            said = (article.get("error") or added.stderr[-500:] or "It said nothing.").replace(f"{self.work}/", "")
+            commands = [shlex.split(choice["command"])[1:] for choice in article.get("choices", ())]
+            offered = [it[it.index("--in") + 1] for it in commands if "--in" in it]
+            both = [it for it in commands if it[0] == "keep" and it[-1] == "both"]
+            if offered and "folder" not in questions:
+                own = folder_of(self.blog.posts[post])
+                fitting = (it for it in offered if it.split("/{")[0].rstrip("/") == own.split("/{")[0])
+                add += ["--in", next(fitting, own or ".")]  # an author whose folder is not offered types it
+                questions["folder"] = said
+            elif both and "twin" not in questions:
+                self.dvlaw(*both[0])
+                questions["twin"] = said
+            elif "doubt" not in questions and ("--anyway" in said or any("--anyway" in it for it in commands)):
+                add.append("--anyway")
+                questions["doubt"] = said
+            else:
+                unfound = [link for link, _, file in self.blog.links(post) if not file]
+                return Answer(article, questions, said + "".join(f" (The clone lacks {it}.)" for it in unfound[:1]))
+
+
+@contextmanager
+def author_of(clone: Path) -> Iterator[Author]:
+    blog = Blog(clone)
+    if len(blog.posts) < 2:
+        raise LookupError("it needs two Markdown posts with a date in front matter or path")
+    with tempfile.TemporaryDirectory() as work:
+        yield Author(blog, Path(work))
+
+
+def say_skipped(clone: Path, error: Exception) -> None:
+    print(f"{clone}: not tried:", *(os.fsdecode(getattr(error, "stderr", "")) or repr(error)).split(), flush=True)
+
+
+def replay(author: Author, count: int) -> Iterator[tuple[str, bool, str]]:
+    """Yield (score, whether DVLAW asked, what happened) for each of the newest posts. The oldest always stays."""
+    blog, posts = author.blog, [*author.blog.posts][1:][-count:]
+    for number, post in enumerate(posts):
+        author.take_out(posts[number:])
+        before = git(author.site, "rev-parse", "main").decode().strip()
+        article, questions, refusal = author.hand_in(post, "--at", "now", "--wait")
+        asked = [f"asked “{question}”" for question in questions.values()]
+        if refusal:
+            yield "refused", bool(asked), "; ".join([f"{post}: {refusal}", *asked])
             continue
-        path, now, found = article["path"], Blog(site), [("wrong", "it is no new file of the site")]
-        if path in now.files.keys() - files.keys():
-            found = list(faults(post, blog, path, now, datetime.fromisoformat(article["published_at"])))
-        files = now.files
+        path, found = article["path"], [("wrong", "it is no new file of the site")]
+        added = git(author.site, "diff", "-z", "--name-only", "--no-renames", "--diff-filter=A", before, "main")
+        if path in os.fsdecode(added).split("\0"):
+            found = list(faults(post, blog, path, Blog(author.site), datetime.fromisoformat(article["published_at"])))
         score = max((score for score, _ in found), key=SCORES.index, default="asked" if asked else "right")
-        yield score, asked, "; ".join([f"{post} -> {path}", *(reason for _, reason in found)])
+        yield score, bool(asked), "; ".join([f"{post} -> {path}", *(reason for _, reason in found), *asked])
 
 
 def main() -> int:
@@ -340,17 +454,17 @@ def main() -> int:
         parser.error("--posts must be 1 or more")
     for clone in options.clones:
         try:
-            with tempfile.TemporaryDirectory() as work:
-                results = list(replay(clone, options.posts, Path(work)))
+            with author_of(clone) as author:
+                results = list(replay(author, options.posts))
         except Exception as error:  # one strange repository must not stop the others
-            print(f"{clone}: not replayed:", *(os.fsdecode(getattr(error, "stderr", "")) or str(error)).split())
+            say_skipped(clone, error)
             continue
         scores = [score for score, _, _ in results]
-        stories = [f"\n    {score}: {story}" for score, _, story in results if options.v]
+        stories = [f"\n    {score}: {' '.join(story.split())}" for score, _, story in results if options.v]
         print(f"{clone}: {', '.join(scores)}", *stories, sep="", flush=True)
         total, blogs, questions = total + Counter(scores), blogs + 1, questions + sum(it[1] for it in results)
-    if posts := sum(total[score] for score in SCORES):
-        counts = ", ".join(f"{total[score]} {score}" for score in (*SCORES, "passed over"))
+    if posts := total.total():
+        counts = ", ".join(f"{total[score]} {score}" for score in SCORES)
         print(f"{posts} posts, from {blogs} of {len(options.clones)} blogs: {counts}")
         print(f"{(total['right'] + total['asked']) / posts:.1%} right or asked; {questions / posts:.1%} got a question")
     return int(blogs < len(options.clones))
