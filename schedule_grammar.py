@@ -8,7 +8,8 @@ Sentences about the whole queue are read with the same tokens and forms:
 
     push everything back a week    away from 12 to 22 jan    tuesdays and thursdays at 7
 
-No word is ever skipped, and a phrase with two likely readings is a question, not a guess.
+No word of these is ever skipped, and a phrase with two likely readings is a question, not a guess. A message of the
+chat may have other words too: read_message() says whether it is a request, and how sure that is.
 docs/phrases.md is the manual. The sections of this file, in the order that a phrase meets them:
 
     Interface      parse(), what it returns and what it raises
@@ -27,15 +28,26 @@ docs/phrases.md is the manual. The sections of this file, in the order that a ph
     Shifts         parse_shift()
     Spans          parse_span()
     Rhythms        parse_rhythm()
-    Topics         about_queue(): which of these, if any, a line of chat is for
+
+And those for the chat:
+
+    Patterns       the notation of a verb's `says` and of the tables below it, and what counts as politeness
+    Messages       read_message(), what it takes and what it returns
+    Names          words of a title -> articles; articles_named()
+    Orders         a line that has only articles, a verb, a time and politeness
+    Wishes         an order or a time among other words
+    Questions      a question -> the view that answers it
+    Answers        yes, no, and the words that pick a choice
 
 To add a phrase, edit what is named below, add an example to the manual, and run `python dev/fuzz_grammar.py 60`.
 A spelling or a form that is defined twice raises an error.
 
     A spelling, filler word, city or abbreviation   MEANINGS, FILLER, PLACES or ABBREVIATIONS
-    A part of the day; a verb that moves            MEANINGS, with PERIODS or VERB_SIGNS
+    A part of the day; a verb that moves            MEANINGS, with PERIOD_HOURS or VERB_SIGNS
     A new order of known words                      a pattern in a @form(...), or in PIECES for a rhythm
-    A word for the whole queue                      QUEUE_MARKERS, QUEUE_MEANINGS or PARAPHRASES
+    A word for the whole queue                      QUEUE_WORDS or PARAPHRASES
+    Other words for a verb                          its `says`, where the verb is declared
+    Words that may stand around an order            POLITE, OPENINGS or ORDERS
 """
 
 from __future__ import annotations
@@ -272,13 +284,17 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 
 
 def set_of(words: str) -> set[str]:
+    """Return the words of a text that lists them."""
     return set(words.split())
 
 
 @cache
 def table(rows: str) -> dict[str, str]:
     """Return the rows of a table, each written as "name: value". A line that is indented further goes on with a row."""
-    return dict(re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows))
+    entries = re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows)
+    if len(dict(entries)) < len(entries):
+        raise ValueError(f"A row is defined twice in the table that begins with “{entries[0][0]}”. Join the two.")
+    return dict(entries)
 
 
 def reworded(rows: str, text: str) -> str:
@@ -348,8 +364,6 @@ MARKERS = """
         wednesdays thursdays fridays saturdays sundays
     holiday: christmas xmas easter halloween thanksgiving new_year new_year's new_years
 """
-
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 # Words that carry a meaning, as "kind meaning: spellings". A day is counted from today, and an amount can only count a
 # unit. The kind "weekdays" is that of "two mondays from now". For verbs and ways, see VERB_SIGNS.
@@ -511,16 +525,22 @@ class Period(NamedTuple):
     slot_hours: range
 
 
-PERIODS = {
-    "morning": Period(9, range(12), range(5, 12)),
-    "noon": Period(12, range(12, 13), range(12, 13)),
-    "lunchtime": Period(12, range(11, 15), range(12, 14)),
-    "afternoon": Period(15, range(12, 19), range(12, 18)),
-    "end of day": Period(17, range(15, 24), range(17, 24)),
-    "evening": Period(18, range(15, 25), range(18, 24)),
-    "night": Period(20, range(17, 30), range(20, 24)),
-    "midnight": Period(24, range(24, 25), range(24, 25)),
-}
+def read_period(row: str) -> Period:
+    hour, *limits = map(int, re.findall(r"\d+", row))
+    return Period(hour, range(*limits[:2]), range(*limits[2:]))
+
+
+PERIOD_HOURS = """
+    morning: 9, clock 0 to 12, slots 5 to 12
+    noon: 12, clock 12 to 13, slots 12 to 13
+    lunchtime: 12, clock 11 to 15, slots 12 to 14
+    afternoon: 15, clock 12 to 19, slots 12 to 18
+    end of day: 17, clock 15 to 24, slots 17 to 24
+    evening: 18, clock 15 to 25, slots 18 to 24
+    night: 20, clock 17 to 30, slots 20 to 24
+    midnight: 24, clock 24 to 25, slots 24 to 25
+"""
+PERIODS = {name: read_period(row) for name, row in table(PERIOD_HOURS).items()}
 
 LATER, EARLIER, EITHER_WAY = (1,), (-1,), (-1, 1)
 
@@ -715,22 +735,25 @@ PHONE_PUNCTUATION = str.maketrans(
     | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "：": ":", "＋": "+"}
 )
 
-WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
-FIGURES = {  # what is left of a figure without its digits: its kind
-    ":": "clock",
-    "::": "clock",
-    "::.": "clock",
-    "h": "h_clock",
-    ".": "dotted",
-    "..": "dotted",
-    "...": "dotted",
-    "/": "date",
-    "//": "date",
-    "-": "date",
-    "--": "date",
-    "'": "year",
-    "#": "article",
-}
+DIGITS = re.compile("[0-9]+")
+FIGURES = table("""
+    N:N: clock
+    N:N:N: clock
+    N:N:N.N: clock
+    NhN: h_clock
+    .N: dotted
+    N.N: dotted
+    N.N.: dotted
+    N.N.N: dotted
+    N.N.N.: dotted
+    N.N.N.N: dotted
+    N/N: date
+    N/N/N: date
+    N-N: date
+    N-N-N: date
+    'N: year
+    #N: article
+""")  # the kind of a figure by its shape, with N for each number
 
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
 CUE_KINDS = set_of("at the of")
@@ -756,7 +779,7 @@ def number_spellings() -> Iterator[Row]:
 
 
 def rows_of(rows: str, kind: str = "") -> Iterator[Row]:
-    """Yield the rows of a table. Each is named by its kind and its meaning, or by its meaning if all have one `kind`."""
+    """Yield the rows of a table. Each is named by its kind and its meaning, or with `kind` by its meaning."""
     for name, spellings in table(rows).items():
         own_kind, _, meaning = f"{kind} {name}".strip().partition(" ")
         yield Row(own_kind, meaning, spellings)
@@ -854,10 +877,10 @@ def unlisted_token(word: str, vocabulary: Trie) -> Token:
             token: Token = vocabulary[stem][""]
             return token
         return Token("unknown", word, word)
-    shape = word.translate(WITHOUT_DIGITS)
-    if shape in ("st", "nd", "rd", "th"):
+    shape = DIGITS.sub("N", word)
+    if shape in ("Nst", "Nnd", "Nrd", "Nth"):
         return Token("ordinal", word[:-2], word)
-    return Token(FIGURES.get(shape, "unknown") if word != "#" else "unknown", word, word)
+    return Token(FIGURES.get(shape, "unknown"), word, word)
 
 
 def is_known(word: str, vocabulary: Trie) -> bool:
@@ -2999,6 +3022,7 @@ def day_ranges(parts: Parts, setting: Setting) -> list[DayRange]:
 
 Slot = tuple[int, time]  # a weekday, with Monday as 0, and a local time
 
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 SLOT_CLOCK = re.compile(r"(\d?\d):(\d\d)(?::00)?")
 
 
@@ -3021,7 +3045,7 @@ def read_slot(text: str) -> set[Slot]:
 
 
 def read_weekday(name: str) -> int:
-    for number, full_name in enumerate(WEEKDAYS):
+    for number, full_name in enumerate(WEEKDAYS.split()):
         if len(name) >= 3 and full_name.startswith(name):
             return number
     raise ValueError(f"{name!r} is not a weekday")
@@ -3067,51 +3091,51 @@ DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
 
 # Each row is "kind: patterns" or "kind meaning: patterns". The meaning of "days" is their numbers.
 QUEUE_WORDS = f"""
-    filler: i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have, i've
-        got, has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having, getting,
-        get, make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly, entirely,
-        completely, both, anyway, because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot, dvlaw,
-        lol, haha, ugh, oof, ta, whoops, argh, no wait, wait no, oh no|wait, hang on, change of plan|plans, never mind,
-        nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?, running late,
-        busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending, remaining, queued,
-        planned, waiting, left, upcoming, whole, entire, full, blog, site, website, content, live, into, onto, with,
-        over, empty, at a time, in? order, in that|this|the_same order, oldest first, one by one, across the board, one
-        after another|the_other, usual, normal, regular, regularly, evenly, as usual|normal, but on|only, from now on,
-        going forward, and|but? keep|keeping the|their? same? times|order, same times, for now, that|it was a
-        mistake|an_accident, by mistake|accident, first and? then, for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀,
-        😁, 😄, 😉, 👌, ❤, 🎉
+    filler: i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have,
+        i've got, has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having,
+        getting, get, make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly,
+        entirely, completely, both, anyway, because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot,
+        dvlaw, lol, haha, ugh, oof, ta, whoops, argh, no wait, wait no, oh no|wait, hang on, change of plan|plans,
+        never mind, nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?,
+        running late, busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending,
+        remaining, queued, planned, waiting, left, upcoming, whole, entire, full, the? blog, the? site, website,
+        content, live, into, onto, with, over, empty, at a time, in? order, in that|this|the_same order, oldest first,
+        one by one, across the board, one after another|the_other, usual, normal, regular, regularly, evenly,
+        as usual|normal, but on|only, from now on, going forward, and|but? keep|keeping the|their? same? times|order,
+        same times, for now, that|it was a mistake|an_accident, by mistake|accident, first and? then,
+        for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
     all: everything, every thing, anything, all, it all, all of it, them, em, they, these, those, things, stuff, lot,
         the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all, gaps,
         the|my|our whole|entire|full? schedule|plan, whole|entire thing, to? every|each single|scheduled? post|article,
         every|each one, each of them, any more? posts|articles, what's|whats left
     posts: {POSTS}
-    unscheduled: drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles, whatever
-        is? ready, whatever's ready
+    unscheduled: drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles,
+        whatever is? ready, whatever's ready
     it: it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on
     limit: except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
         skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
     publish: publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live,
         appear
     plan: schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange
-    fill: fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up, slot
-        {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
-    pause: a? pause, pausing, hit|press pause, halt, freeze, suspend, stop|hold|hold_off|hold_off_on|cease|quit
-        {PUBLISHING}, stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM}
-        on hold, turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go
-        quiet|dark
+    fill: fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
+        slot {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
+    pause: a? pause, pausing, hit|press pause, halt, freeze, suspend,
+        stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING},
+        stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM} on hold,
+        turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go quiet|dark
     away: away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
         offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, a conference,
-        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed, a
-        work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout, quiet,
-        silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content, not
-        {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING}, {DONT} want|let|put
-        anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
-    resume: resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going, get going
-        again, start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?, back again|now|online,
-        {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING}, {I_AM}? back from
-        my|our|the? {TRIP}, back in business|action|town, end|stop|cancel|lift|remove|clear the|my? pause|{TRIP},
-        pause|{TRIP} is over|done, take {THEM}|it off pause, pause's|holiday's|vacation's|break's over, turn|switch
-        {PUBLISHING}|{THEM}|it? back on
+        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed,
+        a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout, quiet,
+        silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
+        not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
+        {DONT} want|let|put anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
+    resume: resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going,
+        get going again, start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?,
+        back again|now|online, {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING},
+        {I_AM}? back from my|our|the? {TRIP}, back in business|action|town,
+        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done, take {THEM}|it off pause,
+        pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
     minus: minus
     endless: indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
         until|till|til i'm|im|i_am|i_get back
@@ -3170,19 +3194,17 @@ PARAPHRASES = f"""
     1st every month: start|beginning|first_day of every|each month
     starting monday until friday|weekdays: from monday|mon to|through|thru|until|till friday|fri
     everything every: space|spread {THEM} out? by
-    push everything back: hold {THEM} back
+    push everything back: hold {THEM} back, put|set {THEM}|the_dates|the_times back
     postpone everything: put {THEM} off
-    today: the? rest|remainder of the|this day, the? rest of today
+    today: the? rest|remainder of the|this day, the? rest of today, for the day
     this week: the? rest|remainder of the|this week, all week
     this month: the? rest|remainder of the|this month, all month
     this year: the? rest|remainder of the|this year
-    today: for the day
     this week|a week: for the week
     this month|a month: for the month
     this week to next week: this week and next week?
     7 days from monday: the week of|commencing|beginning
     7 days from 1st: first|1st week of|in
-    push everything back: put|set {THEM}|the_dates|the_times back
 """
 
 
@@ -3723,10 +3745,10 @@ PIECES = """
     dates: ordinal, ordinal unit, ordinal|which weekday unit, ordinal weekday
     except: limit
     and: and, dash, plus, in|within? which|ordinal|a|every? slot
-    span: the? number|ordinal month digits?, month the|dash? number|ordinal digits?, month the? number|ordinal
-        to|dash|and number|ordinal, the? number|ordinal to|dash number|ordinal month, ordinal to|dash ordinal, month
-        digits, weekday ordinal month?, which weekday|unit|weekend, edge|within unit, ordinal|which weekday|unit month,
-        ordinal weekday? which unit, within number|amount unit, number|a|amount unit
+    span: the? number|ordinal month digits?, month the|dash? number|ordinal digits?,
+        month the? number|ordinal to|dash|and number|ordinal, the? number|ordinal to|dash number|ordinal month,
+        ordinal to|dash ordinal, month digits, weekday ordinal month?, which weekday|unit|weekend, edge|within unit,
+        ordinal|which weekday|unit month, ordinal weekday? which unit, within number|amount unit, number|a|amount unit
     time: in? edge? period, period? at? number|digits|dotted|clock|h_clock oclock? meridiem? in? period?,
         period? at? number|fraction number meridiem? in? period?,
         period? at? number|fraction past|to number meridiem? in? period?
@@ -4085,8 +4107,9 @@ def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
 #
 #     a|b    either word                      it      one or more articles: "it", "this one", "#3", "the lakes post"
 #     a_b    two words as one choice          WHEN    a time
-#     a?     a word that may be left out      X, Y    any text, which is taken as it was typed
-#     .      a comma or a stop, or the end    ...     any words, if /shift, /pause or /fill can read the whole line
+#     a?     a word that may be left out      DAY     a weekday, today or tomorrow
+#     .      a comma or a stop, or the end    X, Y    any text, which is taken as it was typed
+#     ...    any words. In a verb's pattern, the reader of /shift, /pause or /fill must read the whole line
 #
 # "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
 # unless its only text is in quotes or has a capital. Politeness around a verb's pattern is passed over.
@@ -4100,32 +4123,40 @@ PLACEHOLDERS = table(rf"""
     WHEN: (?P<WHEN>.+)
     X: (?P<X>{TEXT})
     Y: (?P<Y>{TEXT})
+    DAY: \b(?:{DAY_NAME})\b
     .: (?<=, )|[.!] *|$
     ...: .*?
     ->: ->|→|=>
     /: /
+    -: -
 """)
 
-POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|actually|sorry|lol|too, after all, as well,
-    many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, if possible|you_can|that's_ok, for me"""
+POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|actually|sorry|lol|too|though,
+    many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, if possible|you_can|that's_ok, for me,
+    after all, as well"""
 OPENINGS = f"""{POLITE}, alright|yes|yeah|yep|sure|hi|hey|hello|um|hm|hmm|ah|oh|oops|whoops|ugh|btw|and|also|but|just,
     go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|make_it|make_that, wait no|actually,
-    hang|hold on ., never mind ., scratch that ., on second thought|thoughts, change of plan|plans, correction .,
+    hang|hold on ., never mind ., on second thought|thoughts, change of plan|plans, correction .,
     i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake,
-    i? meant to_say?, i mean|said, that's|it's? too early|late|soon ., good? morning|afternoon|evening .,
+    i? meant to_say?, i mean|said, that's|it's? too early|late|soon ., good morning|afternoon|evening,
+    there's|found|fix? a|the? small|little? typo .?, or rather, wait|better make_it|make_that, no no,
     looks|sounds|all? good|great|fine|perfect|lovely|nice|cool ., can|could|would|will you|u, can|could|shall we,
     let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
 
 # Each row of a table of rewordings is a regular expression, and what to read in its place.
 PLAIN = rf"""
     ⟦[^⟧]*⟧:
+    \n: ,
     [‘’ʼ]: '
+    ^(?:morning|afternoon|evening)! *(?=[\w#]): hi,
+    \b({DAY_NAME})'s (?=good|fine|better|best): \1 is\040
+    (?<=\d)ish\b:
     (\d)⁄(\d): \040\1/\2
     [👍👌✅]: \040ok\040
     [👎❌🚫]: \040no\040
     🙏: \040thanks\040
     [^\w -~−–—、。→]|["*()~\[\]]|(?<!\w)'(?!\d)|'(?!\w): \040
-    [,;!?—、。]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|\.\.+| [-–] (?!{DAY_NAME}|\d+\w\w {MONTH_NAME}): ,\040
+    [,;!?—、。]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|\.\.+| [-–] (?!\d|{DAY_NAME}\b|{MONTH_NAME}\b): ,\040
     \s*,[\s,]*: ,\040
     \s+: \040
     ^[ ,]+|[ ,]+$:
@@ -4141,6 +4172,7 @@ def compiled(patterns: str, frame: str = "{}") -> re.Pattern[str]:
 
 
 def expression_of(item: str) -> str:
+    """Return the regular expression for one item of a pattern, such as "a|b?", and for the gap after it."""
     choices = []
     for word in item.removesuffix("?").split("|"):
         spelled = re.escape(word).replace("_", " ").replace("'", "['’]?")
@@ -4255,18 +4287,38 @@ TOPICS = """
     command: / ...
     edit: ... typo|typos|spelling|misspelled|paragraph|sentence|wording|reword|rewrite|heading|intro|rename ...,
         ... change|fix|edit|replace|add|remove|correct|update ... text|title|word|line|link|photo|image|tag|tags ...
-    time: ... publish|schedule|reschedule|postpone|delay|move|push|earlier|sooner|go_out|go_live ..., in a? few ...,
-        a_bit|a_little? later
+    time: ... publish|schedule|reschedule|postpone|delay|move|push|earlier|sooner|pause|go_out|go_live ...,
+        in a? few ..., a_bit|a_little? later
     thanks: ... thanks|thank|thx|ty|ta|cheers ...
     greeting: hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...
 """
 DOUBTFUL = r"""(?i)\?[^\w"”]*$|:$|^first!"""  # a line with this is no order, however it is worded
 
+PLACE_NAME = f"(?:{'|'.join(spellings_of('zone'))})"
+# A line that reads as a time may yet name an article: "paris on friday", but not "9am paris" or "paris time".
+NAMES_ONE = rf"(?i)#|^/|(?<![ap]m )(?<!\d )\b{PLACE_NAME}\b(?!(?: \w+)? time)"
+COMMAND = rf"/(?P<verb>\w+)(?:@\w+)?\s*(?P<words>(?P<name>{NAMES})?[ ,:]*(?P<rest>.*))"  # /hold@bot 3
+KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) ?[:：](?!//)\s*(?P<value>.*)"
+USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
+    keywords|image|cover|lang|language|layout|weight|toc"""
+NO_KEYS = """note|nb|ps|btw|fyi|edit|update|reminder|question|sorry|ok|thanks|correction|actually|re|also|todo,
+    typo"""
+
+# An article with no time of its own counts from the one before, for which #0 stands.
+FROM_ARTICLE_BEFORE = r"""
+    \b(?:the )?(?:next(?= day)|following) (\w+): the \1 after
+    \b(?:after|later)(?=$|,| at ): after #0
+    \b(?:before|earlier)(?=$|,| at ): before #0
+    \bsame day(?! as): same day as #0
+    \bsame time(?!.*#): same time as #0
+"""
+TIME_OF_DAY = TIME_KINDS | set_of("number dotted digits fraction past to in zone time edge the verb")
+
 
 def read_message(text: str, talk: Talk) -> Intent:
     """Return what a message is: a sure request, a likely one, an answer, a question, or none of these."""
-    said = plain(text.replace("\n", ","))
-    if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said[:MAX_LENGTH], talk)):
+    said = plain(text)[:MAX_LENGTH]
+    if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said, talk)):
         return answer
     parts = read_lines(text, talk)
     readings = islice(product(*filter(None, parts)), MAX_READINGS)
@@ -4276,7 +4328,7 @@ def read_message(text: str, talk: Talk) -> Intent:
     if views:
         return Intent("question", [list(dict.fromkeys(views))])
     if not requests[0]:
-        return Intent("none", topic=first_fit(TOPICS, said[:MAX_LENGTH]))
+        return Intent("none", topic=first_fit(TOPICS, said))
     return Intent("sure" if all(parts) and not guesses else "likely", requests)
 
 
@@ -4300,19 +4352,18 @@ def read_lines(text: str, talk: Talk) -> list[list[Request]]:
 def read_line(typed: str, talk: Talk) -> list[Request]:
     """Return the readings of a line. In "2 tuesday" the 2 may be an article or an hour, unless a time is expected."""
     readings = [read_marked(marked, talk) for marked in with_names(typed, talk)]
-    if (
-        not re.search("#|^/", typed)
-        and (as_time := timed_lines(plain(typed), talk))
-        and is_time(as_time[0].words, talk)
-    ):
+    as_time = timed_lines(plain(typed)[:MAX_LENGTH])
+    if as_time and is_time(as_time[0].words, talk) and not re.search(NAMES_ONE, typed):
         named = [request for request in readings if request and request[0].article_id and request[0].verb == "schedule"]
-        readings = [] if talk.focus == "reply" or talk.has_just_timed else named
+        may_be_number = re.match(r"(?:\w+ )?\d", typed) and talk.focus != "reply" and not talk.has_just_timed
+        readings = named if may_be_number else []
         readings.append(read_marked(typed, talk))
     requests = dict.fromkeys(map(tuple, filter(None, readings)))
     return [[as_read_from(typed, line) for line in request] for request in requests]
 
 
 def as_read_from(typed: str, line: Line) -> Line:
+    """Return `line` with what was typed for it, with commas between its tags, and marked if it is a plain order."""
     if re.match("tag |key (?:tags|categories|keywords):", f"{line.verb} {line.words}"):
         between_tags = r"\s*[，、]\s*|,? and " if line.verb == "tag" else r"\s*[，、]\s*"
         line = line._replace(words=re.sub(between_tags, ", ", line.words))
@@ -4324,10 +4375,10 @@ def read_marked(marked: str, talk: Talk) -> Request:
     """Read a line whose names are marked. Where it names no article, its lines have 0."""
     if command := re.fullmatch(COMMAND, marked):
         return read_command(command, talk)
-    lines = read_key(marked, talk)
-    if lines or len(plain(marked)) > MAX_LENGTH:
-        return lines
     said = plain(marked)
+    lines = read_key(marked, talk)
+    if lines or len(said) > MAX_LENGTH:
+        return lines
     if fits(ASKING, trimmed(said)) and not fits(NOT_ASKING, trimmed(said)):
         return read_question(said, talk)
     lines = read_orders(said, talk) or verb_lines(less(OPENINGS, marked, "^{}++"), talk, has_text=True)
@@ -4336,18 +4387,13 @@ def read_marked(marked: str, talk: Talk) -> Request:
     only_shows = all(line.verb in ("open", "queue", "status", "help") for line in lines)
     if is_guess and only_shows and (lines or not mentions(WISH, said)):
         return read_question(said, talk) or read_wish(marked, talk)
-    return guessed(lines) if is_guess and lines else lines or read_wish(marked, talk)
+    if not lines:
+        return read_wish(marked, talk)
+    return guessed(lines) if is_guess else lines
 
 
 def guessed(lines: Request) -> Request:
     return [line._replace(is_guess=True) for line in lines]
-
-
-COMMAND = rf"/(?P<verb>\w+)(?:@\w+)?\s*(?P<words>(?P<name>{NAMES})?[ ,:]*(?P<rest>.*))"  # /hold@bot 3
-KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) ?[:：](?!//)\s*(?P<value>.*)"
-USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
-    keywords|image|cover|lang|language|layout|weight|toc"""
-NO_KEYS = "note|nb|ps|btw|fyi|edit|update|reminder|question|sorry|ok|thanks|correction|actually|typo|re|also|todo"
 
 
 def read_command(command: re.Match[str], talk: Talk) -> Request:
@@ -4380,16 +4426,6 @@ def read_key(marked: str, talk: Talk) -> Request:
     return [] if is_time(plain(marked), talk) else [Line("key", number, f"{key}:{value}", is_guess=is_guess)]
 
 
-# An article with no time of its own counts from the one before, for which #0 stands.
-FROM_ARTICLE_BEFORE = rf"""
-    \b(?:the )?(?:next(?= day)|following) (\w+): the \1 after
-    \b(?:after|later)(?=$|,| at ): after #0
-    \b(?:before|earlier)(?=$|,| at ): before #0
-    \b(same (?:day|time))(?!.*(?:#|\d|{DAY_NAME})): \1 as #0
-"""
-TIME_OF_DAY = "at|clock|h_clock|meridiem|period|oclock|number|dotted|digits|fraction|past|to|in|zone|time|edge|the"
-
-
 def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
     """Give each line that needs an article and names none that of the line before, or else the subject."""
     needs_one = {verb.name for verb in talk.verbs if verb.of_article or (verb.name, talk.focus) == ("undo", "reply")}
@@ -4410,7 +4446,7 @@ def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
 
 def in_context(line: Line, before: int, talk: Talk) -> str:
     """Return the phrase for "actually 8pm" after a time was set, or for "and part 2 the day after"."""
-    is_time_of_day = all(fits(TIME_OF_DAY, kind.removeprefix("h_")) for kind in kinds_of(line.words))
+    is_time_of_day = TIME_OF_DAY.issuperset(kinds_of(line.words))
     if talk.has_just_timed and line.article_id == talk.subject and is_time_of_day:
         return f"same day {line.words}"
     has_no_time = any(title.id == line.article_id and title.state != "scheduled" for title in talk.titles)
@@ -4430,8 +4466,8 @@ def in_context(line: Line, before: int, talk: Talk) -> str:
 NAME_WORD = re.compile(r"[#＃]\d{1,9}(?!\d)|[^\W_]+(?:['’./:][^\W_]+)*")
 BEFORE_NAME = re.compile(
     r"""(?ix) (?:\b(?:both|all)\ )? (?:\b(?:the|my|that|our)\ )?
-    (?P<mark> \b(?:one|post|article|piece)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )? | \b(?:article|number)\ )?
-    (?P<quote> ["'“‘] )? $"""
+    (?P<mark> (?: \b(?:one|post|article|piece)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )?
+    | \b(?:article|number)\  )? ["'“‘]? ) $"""
 )
 AFTER_NAME = re.compile(
     r"""(?ix) ["'”’]? (?P<mark> \ (?:blog\ )? (?:one|post|article|piece|draft) (?P<plural>s)? \b
@@ -4442,26 +4478,29 @@ LONE_NUMBER = re.compile(
     rf"(?i)\d{{1,9}}\b(?![:./]\d| *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|in the"
     rf" [mae]|{MONTH_NAME}\b))|(?:one|two|three|four|five)\b(?! (?:hour|day|week|month))"
 )
-BEFORE_TIME = rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|that|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *$"
-# Any word is telling in "the park post", or in quotes. A place is not in "9am london" or "london time".
+SURE_NUMBER = r"(?:[#＃]|^/\S+ +)\d{1,9}$"  # #3, /hold 3
+NUMBER_OF_TIME = rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|that|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *\d+$"
+# Any word is telling in "the park post", or in quotes.
 SET_OFF = re.compile(
-    rf"""(?ix) (?<=["“])\w+\ \w | (?<=the\ )(?!(?:first|second|third|last|next|other|same|new|old|wrong|{DAY_NAME})\ one)
-    (?!(?:first|last|next|new|blog)\ )\w+\ (?:one|post|article)\b"""
+    rf"""(?ix) (?<=["“])\w+\ \w | (?<=the\ ) (?!(?:second|third|other|same|old|wrong|{DAY_NAME})\ one)
+    (?!(?:first|last|next|new|blog|whole)\ ) [^\W\d]+\ (?:one|post|article)\b"""
 )
-AS_ZONE = re.compile(
-    rf"(?i)(?:(?<=\d[ap]m )|(?<=:\d\d )|(?=\w+(?: \w+)? time\b))(?:{'|'.join(spellings_of('zone'))})\b"
-)
+# A command's name is none, nor is the place in "9am london" or "london time".
+NO_NAME = re.compile(rf"(?i)(?<=[/@])|(?:(?<=[ap]m )|(?<=\d )|(?=\w+(?: \w+)? time\b)){PLACE_NAME}\b")
+SHORT_LINE = r"[^ :：]+(?: [^ :：]+){,3}"  # in a longer one, almost any word is in the title of some old post
 SMALL_WORDS = """about all also any are been but did does from get going got had has have her here his how into its more
     much new not off old other our over she some still than their them there these they those very was were with yet
     your fix folder"""
-Index = Mapping[str, set[Title]]
+Index = defaultdict[str, set[int]]  # the ids of the titles that have an entry
 
 
 def key_of(word: str) -> str:
     """Return the form in which a word is compared: "Birds" is "bird", "café" is "cafe", and "two" is "2"."""
     key = re.sub(r"['’]s$|[\u0300-\u036f'’]|(?<=\d)(?:st|nd|rd|th)$|(?<=\w{3})s$", "", normalize("NFKD", word.lower()))
     token = VOCABULARY.get(key, {}).get("", NO_TOKEN)
-    return {"number": token.meaning, "weekday": key[:3], "month": key[:3]}.get(token.kind, key)
+    if token.kind in ("weekday", "month"):
+        return key[:3]
+    return str(token.meaning) if token.kind == "number" else key
 
 
 def keys_of(text: str) -> list[str]:
@@ -4486,10 +4525,11 @@ def entries_of(title: Title) -> set[str]:
 
 @lru_cache(maxsize=2)
 def index_of(titles: tuple[Title, ...]) -> Index:
-    index = defaultdict(set)
+    """Return the index of `titles`. It is built again only when one of them changes."""
+    index = Index(set)
     for title in titles:
         for entry in entries_of(title):
-            index[entry].add(title)
+            index[entry].add(title.id)
     return index
 
 
@@ -4498,9 +4538,8 @@ def common_keys(verbs: tuple[Wording, ...]) -> set[str]:
     """Return the words that the chat has a use for. The names of places are not among them."""
     words = [row.spellings for row in all_spellings() if row.kind != "zone"]
     words += [f"{verb.name} {verb.says}" for verb in verbs]
-    return set(
-        keys_of(f"{words} {SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}".replace("\\n", " "))
-    )
+    words.append(f"{SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}")
+    return set(keys_of(" ".join(words)))
 
 
 def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
@@ -4510,80 +4549,78 @@ def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
     return [title for title in found if words.lower() in (title.title.lower(), title.slug.lower())] or found
 
 
+class Name(NamedTuple):
+    """The articles that some words fit, the likeliest first."""
+
+    numbers: list[int]
+    length: int = 1  # in words
+    is_bare: bool = False  # it is one word, and so may be just a word
+    is_old: bool = False  # no article that is waiting fits it
+    is_misspelled: bool = False
+
+
 def with_names(typed: str, talk: Talk) -> Iterable[str]:
     """Return `typed` with its names marked, in each way that they can be meant."""
-    index = index_of(tuple(talk.titles))
     words = list(NAME_WORD.finditer(typed, 0, MAX_LENGTH))
     pieces = []
     done = 0
     for place, word in enumerate(words):
-        if word.start() < done or AS_ZONE.match(typed, word.start()) or typed[: word.start()].endswith(("/", "@")):
+        if word.start() < done or NO_NAME.match(typed, word.start()):
             continue
-        numbers, last, is_exact = name_at(words[place:], index, talk)
+        name = name_at(words[place:], talk)
         before = BEFORE_NAME.search(typed, done, word.start())
-        after = AFTER_NAME.match(typed, last.end())
+        after = AFTER_NAME.match(typed, words[place + name.length - 1].end())
         assert before and after
-        is_lone_word = last is word and not (
-            before["mark"] or before["quote"] or after["mark"] or re.match(r"\W?\d", word[0])
-        )
-        is_old = numbers and index.get(f"#{numbers[0]}", set()) <= index.get("=old", set())
-        if not numbers or (is_lone_word and is_old and not re.fullmatch(SHORT_LINE, typed)):
+        is_bare = name.is_bare and not (before["mark"] or after["mark"]) and typed[0] != "/"
+        if not name.numbers or (is_bare and name.is_old and not re.fullmatch(SHORT_LINE, typed)):
             continue
-        may_be_remark = is_lone_word and (is_old or (talk.focus == "reply" and not before.start())) and typed[0] != "/"
-        said = f"⟦{'?' * bool(may_be_remark or not is_exact)}{typed[before.start() : after.end()]}⟧"
-        choices = [f"#{number}" for number in numbers[:MAX_READINGS]]
-        if after["plural"] and len(choices) == len(numbers):  # the allotment posts
-            choices = [" ".join(choices)]
+        opens_reply = talk.focus == "reply" and not before.start()  # rain tomorrow
+        is_guess = name.is_misspelled or (is_bare and (name.is_old or opens_reply))
+        said = f"⟦{'?' * is_guess}{typed[before.start() : after.end()]}⟧"
+        choices = [f"#{number}" for number in name.numbers[:MAX_READINGS]]
+        if after["plural"] and not name.is_old:  # the allotment posts
+            choices = [" ".join(f"#{number}" for number in sorted(name.numbers))]
         pieces += [[typed[done : before.start()]], [choice + said for choice in choices]]
         done = after.end()
     return map("".join, islice(product(*pieces, [typed[done:]]), MAX_READINGS))
 
 
-SHORT_LINE = r"[^ :：]+(?: [^ :：]+){,3}"  # in a longer one, almost any word is in the title of some old post
-
-
-def name_at(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[list[int], re.Match[str], bool]:
-    """Return the articles that the first of `words` name, the last word of that name, and whether it is spelled right."""
+def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
+    """Return the name that begins with the first of `words`. It has no numbers if there is none."""
+    index = index_of(tuple(talk.titles))
     first = words[0]
-    earlier = first.string[: first.start()]
-    is_number = f"#{first[0]}" in index and LONE_NUMBER.match(first.string, first.start())
-    if (
-        first[0][0] in "#＃"
-        or (is_number and not re.search(BEFORE_TIME, earlier))
-        or re.fullmatch(r"/\S+ +\d{1,9}", earlier + first[0])
-    ):
-        return [int(first[0].lstrip("#＃"))], first, True
+    line = first.string
+    is_number = index[f"#{first[0]}"] and LONE_NUMBER.match(line, first.start())
+    so_far = line[: first.end()]
+    if re.search(SURE_NUMBER, so_far) or (is_number and not re.search(NUMBER_OF_TIME, so_far)):
+        return Name([int(first[0].lstrip("#＃"))])
     found, keys = longest_name(words, index, talk)
-    is_exact = bool(found)
-    if not found and key_of(first[0]) not in common_keys(talk.verbs) and first.string.count(" ") < 9:
-        found = found.union(*(index.get(entry, ()) for entry in near_misses(key_of(first[0]))))
-    waiting = found - index.get("=old", set())
-    whole = found & index.get(f"={keys}", set())
-    numbers = [title.id for title in whole & waiting or waiting or whole or found]
-    return (
-        sorted(numbers, key=lambda number: (number != talk.subject, number < 0, abs(number))),
-        words[len(keys[1:])],
-        is_exact,
-    )
+    key = key_of(first[0])
+    if not found and key not in common_keys(talk.verbs) and line.count(" ") < 9:
+        found = found.union(*(index[entry] for entry in near_misses(key)))
+    waiting = found - index["=old"]
+    whole = found & index[f"={keys}"]
+    numbers = list(whole & waiting or waiting or whole or found)
+    numbers.sort(key=lambda number: (number != talk.subject, number < 0, abs(number)))
+    return Name(numbers, len(keys) or 1, len(keys) < 2, not waiting, not keys)
 
 
-def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[set[Title], list[str]]:
-    """Return the titles that fit the longest name at the start of `words`, and its words."""
+def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[set[int], list[str]]:
+    """Return the articles that fit the longest name at the start of `words`, and its words."""
     keys = ["^"]
-    found = best = set[Title]()
+    found = best = set[int]()
     length = 0
     for word in words:
         key = key_of(word[0])
-        is_telling = (
-            key not in common_keys(talk.verbs) and not word[0].isdigit() or SET_OFF.match(word.string, word.start())
-        )
-        stands_alone = is_telling or (best and LONE_NUMBER.match(word.string, word.start()))
-        titles = index.get(key if stands_alone and (best or not found) else f"{keys[-1]} {key}", set())
+        is_common = key in common_keys(talk.verbs) and not SET_OFF.match(word.string, word.start())
+        stands_alone = not is_common or (best and LONE_NUMBER.match(word.string, word.start()))
+        titles = index[key if stands_alone and (best or not found) else f"{keys[-1]} {key}"]
         found = found & titles if found else titles
         if not found:
             break
         keys.append(key)
-        if stands_alone or ((best or len(keys) > 3) and found & index.get(f"{key} $", set())):
+        ends_title = found & index[f"{key} $"] and (best or len(keys) > 3)
+        if (stands_alone and (best or not word[0][0].isdigit())) or ends_title:
             best = found
             length = len(keys)
     return best, keys[1:length]
@@ -4594,6 +4631,7 @@ def numbers_in(text: str) -> list[int]:
 
 
 def as_typed(marked: str) -> str:
+    """Return a marked text with the words of each name in place of its number."""
     return re.sub(r"(?:#-?\d+ )*#-?\d+⟦\??([^⟧]*)⟧", r"\1", marked)
 
 
@@ -4607,12 +4645,17 @@ ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|
     pencil|slot it in, line it? up, go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for,
     give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?, can|could it go out|live|up?,
     it should|can|must|needs_to|to be published|posted|scheduled?, needs to be?, how|what about, try,
-    i|we want|need, i'd|we'd|i_would like|prefer, rather, just, both, respectively, this|that one,
+    i'd|we'd|i_would like|prefer, rather, just, both, respectively, this|that one,
     the|this|that|my post|article, works|is|would_be|will_be|sounds|suits better|best|fine|good|great ., works ."""
 TIME_FILLER = """for|around|about|approx|approximately|roughly|ish|sharp|exactly|right|during, or so, on the dot,
-    over the, local|my|our time, new? date, when|whenever there's|there_is|you_can|possible, as possible|you_can"""
+    over the, local|my|our time, new? date, as possible|you_can, than scheduled,
+    when|whenever there's|there_is|you_can|you_have|possible"""
+FILLER_WORDS = set_of(FILLER)
 BEFORE_ORDERS = r"""
-    \bput (?:it |this |that )?off\b: postpone
+    ^it,? (?:->|→): it to
+    ^(?:i|we) (?:want|need) (?=it\b|this\b|that\b):
+    \b(delay|postpone) (?:publishing|posting|publication)\b: \1
+    \bput (?:it |this |that |the post )?off\b: postpone
     \bput (?:it |this |that )?back\b: push back
     \b(?:leave|hold|keep|save|park) (?:it |this |that |off )?(?=(?:until|till|til)\b): wait\040
     \b(after|before) (?:it|that)(?=$|,| at ): \1 #0
@@ -4622,7 +4665,7 @@ BEFORE_ORDERS = r"""
     ^not (?:on |the |at )?[\w:]+, (?:but )?:
     \b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b: \1 to
     \b(?:into|to|in) the next (?:\w+ )?(?:free |available |open )?slots?\b: next slot
-    ^(?:say|make (?:it|that)|to) :
+    ^(?:say|make (?:it|that)|to|scratch that,) :
 """
 AFTER_ORDERS = r"""
     \b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w']):
@@ -4633,18 +4676,23 @@ AFTER_ORDERS = r"""
 # These have only words of times and of politeness, and yet ask for nothing.
 REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
     good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
-    one|first|second|sun|sat|eve|lunch|twice|always|each|every|am|pm|earliest|soonest|opening, once a ...,
+    one|first|second|sun|eve|lunch|twice|always|each|every|am|pm|earliest|soonest|opening, once a ...,
     ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
-    ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, ... try|do|make ... now"""
+    ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, try ... now,
+    it? one|two|three|1|2|3 a day|week|month ..., ... first|second|third it ..."""
 PLAINLY_PUBLISHES = r"(?i)[#＃/]\w|\b(?:publish|post|release|ship|send|live|out|do|schedule|put|make|anyway)\b"
 NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|at once|as soon as .*)"
 AT_ONCE = rf"{NOW}|(?:in |\+).*(?:\d|[\d ](?:m|mins?|minutes?|s|secs?|seconds?))|.* from now"
 SUBJECTS = rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of ){NAMES}(?! ?\+ ?\d+ \w)"
 SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"
 # With one of these kinds in it, a phrase that parse() refuses is still meant as a time.
-STRONG_KINDS = (
-    "day|weekday|date|tonight|weekend|clock|meridiem|holiday|recurring, number|ordinal month, month number|ordinal"
-)
+STRONG_KINDS = """day|weekday|date|tonight|weekend|clock|meridiem|holiday|recurring, number|ordinal month,
+    month number|ordinal"""
+
+QUOTED = r"""^["'“‘「]([^"”]*)["'”’」]$"""
+# With these words, a sentence is not meant for all of the queue, or is not meant to stop it.
+NOT_ALL = """except, but not, apart from, not|leave|keep|without it, keep posting|publishing|going|them_going|the_posts,
+    still, carry on, don't pause|stop, as normal|usual|planned|scheduled"""
 
 
 def kinds_of(phrase: str) -> list[str]:
@@ -4663,17 +4711,15 @@ def is_time(phrase: str, talk: Talk) -> bool:
 
 def time_phrase(said: str) -> str:
     """Return the time in "could you post it on friday, please". It is "" if there are words that no order has."""
-    phrase = reworded(AFTER_ORDERS, less(f"{ORDERS}, {POLITE}", reworded(BEFORE_ORDERS, trimmed(said))))
+    phrase = reworded(BEFORE_ORDERS, trimmed(said))
+    phrase = reworded(AFTER_ORDERS, less(f"{ORDERS}, {POLITE}", phrase, "(?<!the )(?<!my ){}"))  # not "the queue"
     return phrase if FILLER_WORDS.isdisjoint(split_words(less(TIME_FILLER, phrase))) else ""
 
 
-FILLER_WORDS = set(FILLER.split())
-
-
-def timed_lines(said: str, talk: Talk) -> Request:
+def timed_lines(said: str) -> Request:
     """Return a line for each article that `said` may give a time: "#6, #7 and #9 on tue, wed and thu next week"."""
     numbers = subjects_in(said)
-    phrase = time_phrase(re.sub(SUBJECTS, "it", said, count=1)[:MAX_LENGTH])
+    phrase = time_phrase(re.sub(SUBJECTS, "it", said, count=1))
     if not phrase or fits(REMARKS, said) or fits(REMARKS, trimmed(said)):
         return []
     phrases = [phrase] * len(numbers)
@@ -4696,7 +4742,7 @@ def read_orders(said: str, talk: Talk) -> Request:
         return lines
     for joint in reversed(list(re.finditer(r", | (?=and |then |#)", said))):
         first = read_order(said[: joint.start()], talk)
-        if first and first[0].verb not in ("open", "fill"):
+        if first and first[0].verb not in ("open", "fill") and (first[0].article_id or "#" not in said[joint.end()]):
             rest = read_orders(said[joint.end() :], talk)
             return first + rest if rest and rest[0].verb != "open" else []
     return []
@@ -4707,7 +4753,7 @@ def read_order(said: str, talk: Talk) -> Request:
     core = trimmed(said)
     if re.fullmatch(f"(?:open )?{NAME}", core):
         return [Line("open", numbers_in(core)[0])]
-    timed = timed_lines(said, talk)
+    timed = timed_lines(said)
     if timed and all(is_time(line.words, talk) for line in timed):
         return timed
     lines = verb_lines("hold" if (core, talk.focus) == ("pause", "reply") else core, talk, has_text=False)
@@ -4719,7 +4765,7 @@ def read_order(said: str, talk: Talk) -> Request:
 
 @cache
 def patterns_of(verb: Wording, has_text: bool) -> list[tuple[re.Pattern[str], str, bool]]:
-    """Return each way to say a verb, with or without free text: its expression, its words, and whether it is a guess."""
+    """Return the ways to say a verb, with or without free text: an expression, its words, whether it is a guess."""
     says = re.split(r",\s+", verb.says)
     name = f"{verb.name} it?" if verb.of_article else verb.name
     if verb.takes[:1] in "[":
@@ -4751,7 +4797,7 @@ def lines_for(found: re.Match[str], verb: Wording, template: str, is_guess: bool
     """Return the lines for a verb whose pattern fits."""
     text = found.string
     if ".*?" in found.re.pattern:
-        is_read = is_about_queue(verb.name, text, talk) and not (is_guess and mentions(NOT_ALL, text))
+        is_read = is_about_queue(verb.name, text, talk) and not (verb.name == "pause" and mentions(NOT_ALL, text))
         return [Line(verb.name, 0, text, is_guess=is_guess)] if is_read else []
     texts = {letter: as_typed(words) for letter, words in found.groupdict("").items()}
     spans = found.regs[1:] or [(0, 0)]
@@ -4762,15 +4808,10 @@ def lines_for(found: re.Match[str], verb: Wording, template: str, is_guess: bool
     if (is_long and is_guess) or (texts.get("WHEN") and not is_time(time_phrase(texts["WHEN"]), talk)):
         return []
     words = re.sub("X|Y|WHEN", lambda letter: re.sub(QUOTED, r"\1", texts[letter[0]]), template or "".join(texts))
+    may_be_text = texts and talk.focus == "reply" and numbers not in ([], [talk.subject])  # tag rain garden
     is_set_off = verb.of_article and list(texts) == ["X"] and re.match("[A-Z\"'“‘「]", texts["X"])
-    return [
-        Line(verb.name, number, words, is_guess=is_long or (is_guess and not is_set_off)) for number in numbers or [0]
-    ]
-
-
-QUOTED = r"""^["'“‘「]([^"”]*)["'”’」]$"""
-NOT_ALL = """except, but not, apart from, keep posting|publishing|going|them|the, still, carry on, don't pause|stop,
-    as normal|usual|planned|scheduled"""
+    is_guess = bool(is_long or may_be_text or (is_guess and not is_set_off))
+    return [Line(verb.name, number, words, is_guess=is_guess) for number in numbers or [0]]
 
 
 def swap_lines(verb: str, numbers: list[int]) -> Request:
@@ -4798,14 +4839,15 @@ def is_about_queue(verb: str, text: str, talk: Talk) -> bool:
 # ======================================================================================================================
 
 WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|ideally|suits|aim|rather, how|what about,
-    post|move|push|put|send|do|make|save|bump|want|like|have|get|leave|keep|bring|shift|pencil|set|need|change it,
+    ship|post|move|push|put|send|do|make|save|bump|want|like|have|get|leave|keep|bring|shift|pencil|set|need|change it,
     go|goes|going|come|be out|live|up, would|will|might|should|could be good|better|best|fine|great|nice|ideal|perfect,
     works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted,
     let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY"""
-WISH = WISH.replace("DAY", DAY_NAME.strip("(?:)"))
-NO_WISH = """everything|posts|them_all|pause|away, don't|do_not|never publish|post, i'll decide|look|check|read|think|see,
-    maybe not, was|were|did|wrote|made|went_to|took|been|ago|yesterday|saw|came|spent|started|used|since|found"""
-REMARKING = "it's|i'm|not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"
+NO_WISH = """nothing|anything|everything|posts|them_all|pause|away, don't|do_not|never publish|post, maybe not,
+    i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
+    yesterday|saw|came|spent|started|used|since|found"""
+REMARKING = """can't|talk|went|already|need|will|remind|it's|i'm,
+    not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"""
 TURNED_DOWN = rf"""
     \b(?:not|instead of|rather than|from(?! now)|every|since) (?:on |the |at )?(?:\d[\w:]*|{DAY_NAME})\b:
     \b{DAY_NAME}(?:'s|,? is| was| won't| doesn't| looks)\b(?! (?:good|fine|better|best|ok|great|perfect)):
@@ -4816,12 +4858,16 @@ TURNED_DOWN = rf"""
     \bthis\b(?! (?:week|month|morning|afternoon|evening|coming|time|{DAY_NAME})):
     \b(?:a bit|a little) \w+:
     \bsay (?=\d): at\040
+    \bpt \d:
+    ^(?:publish|ship|post|send)(?: it| this)? *$: now
 """
+WISHED_KINDS = f"""{STRONG_KINDS}, now|period|article|ordinal, at number, which unit|slot, unit way|link,
+    in|verb|way|plus a|number|amount unit"""
 MOST_STRANGE_WORDS = 8  # among more words that are not known, a time is no wish
 
 
 def read_wish(marked: str, talk: Talk) -> Request:
-    """Read an order or a time among words that are not known. In a reply, a word of another title may be just a word."""
+    """Read an order or a time among words that are not known. In a reply, one word of a title names nothing."""
     said = plain(marked)
     if talk.focus == "reply":
         said = plain(re.sub(r"#-?\d+⟦\??(?:the )?(\w+)⟧", r"\1", marked))
@@ -4833,23 +4879,15 @@ def read_wish(marked: str, talk: Talk) -> Request:
         if lines and fits("hold|cancel|drop|unpublish|swap|undo|resume|shift|pause", lines[0].verb):
             return guessed([line._replace(article_id=line.article_id or numbers[0]) for line in lines])
     strange = kinds_of(said).count("unknown")
-    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
-    if (
-        strange > MOST_STRANGE_WORDS
-        or mentions(NO_WISH, said)
-        or fits(REMARKS, said)
-        or not (is_short or mentions(WISH, said))
-    ):
+    if strange > MOST_STRANGE_WORDS or mentions(NO_WISH, said) or fits(REMARKS, said):
         return []
-    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", said))):
-        if mentions(f"{STRONG_KINDS}, {WISHED_KINDS}", " ".join(kinds_of(phrase))) and is_time(phrase, talk):
+    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
+    if not (is_short or mentions(WISH, said)):
+        return []
+    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", trimmed(said)))):
+        if mentions(WISHED_KINDS, " ".join(kinds_of(phrase))) and is_time(phrase, talk):
             return guessed([Line("schedule", number, phrase) for number in numbers])
     return []
-
-
-WISHED_KINDS = (
-    "now|period|article, at number, which unit|slot, unit way|link, in|verb|way|plus a|number|amount unit, ordinal"
-)
 
 
 def phrases_in(said: str) -> list[str]:
@@ -4864,17 +4902,18 @@ def phrases_in(said: str) -> list[str]:
 # ======================================================================================================================
 
 ASKING = """what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
-    has|have|will|would|anything|any|show|list|tell|remind|check|do_i|do_we|do_you ..., free slots, drafts|ready|held,
+    has|would|anything|any|show|list|tell_me|check ..., do|have|will|should i|we|you|there|anything ..., will it ...,
+    remind me when|what ..., free slots, drafts|ready|held,
     ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
 NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
-    any free? slot|time|day ..., have it ..., would like|prefer ..., ... preview ..., how does|will|would it look,
-    would|is ... be? better|possible|instead ..."""
+    any free|open? slot|time|day ..., should we ..., would like|prefer ..., ... preview ...,
+    how does|will|would it look, would|is ... be? better|possible|instead ..."""
 VIEWS = """
     help: ... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you
     status: ... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ..., are you ...,
         is everything|all ok|okay|fine|alright
     paused: ... pause|paused|pauses ...
-    about: ... it|it's ..., status
+    about: ... it|it's ..., ... status
     held: ... held|hold|parked ...
     drafts: ... drafts ...
     ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
@@ -4909,7 +4948,8 @@ def days_asked(said: str, talk: Talk) -> str:
     for phrase in phrases_in(re.sub(rf"(\b(?:did|went)\b.*) on (?={DAY_NAME}$)", r"\1 last ", said)):
         with suppress(ScheduleError, OverflowError):
             ranges = day_ranges(read_phrase(tokenize(split_words(phrase))).main, setting)
-            return f"{start_of(ranges[0].first, 0, setting).isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
+            start = start_of(ranges[0].first, 0, setting)
+            return f"{start.isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
     return ""
 
 
@@ -4920,16 +4960,21 @@ def days_asked(said: str, talk: Talk) -> str:
 YES = """yes|yess|yesss|y|yeah|yea|yep|yup|ya|aye|ok|okay|k|kk|okey|alright|fine|confirm|confirmed|agreed|lgtm|proceed,
     absolutely|definitely|certainly|exactly|indeed|perfect|great|good|approve|approved|accept|apply, of course,
     i'm|i_am? sure thing?, go ahead|on|for_it?, do it|that|so, please do, that's it|the_one, why not, make it so,
-    sounds|looks|all|that's|that_is|yes_is|it's good|great|fine|right|correct|perfect|ok to|by? me?, that works for_me?,
-    works for me, no problem"""
+    sounds|looks|all|that's|that_is|yes_is|it's|it_is good|great|fine|right|correct|perfect|ok to|by? me?,
+    that works for_me?, works for me, no problem"""
 NO = """no|n|nope|nah|naw|negative|nevermind|nvm|back|wrong, no way|need, don't|do_not do? it|bother?, never mind,
     leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is, leave it|them, forget it,
     not now|yet|that|really, neither|none of_them|of_those?, i'd? rather not, better not, cancel that,
-    that's wrong|not_right|not_what_i_meant, i? changed my mind"""
-NO_TO_QUESTION = "cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on"
-ECHOES = "it|off|them|both|all|one|the|and|now|publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"
+    that's wrong|not_right|not_what_i_meant, i? changed my mind, go back, that was wrong|a_mistake"""
+NO_TO_QUESTION = """cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on,
+    don't|do_not ... it|them"""
+# Beside a yes may stand the words of its button, and these: "yes, swap them", "yes, delete it".
+ECHOES = """it|them|both|all|one|the|and|now|i|let's|to|by_me, that's what i want|meant,
+    publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
+REMOVES = "delete remove bin get rid of unpublish take off from site for"
 AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,
     let's? go with, take the, one ."""
+BY_TIME = "earlier|earliest|sooner|this_week|this|later|latest|next_week|week_after"  # these pick only among times
 POSITIONS = """
     0: first|1st|1|former|top|earlier|earliest|sooner|this_week|this
     1: second|2nd|2
@@ -4950,14 +4995,16 @@ HOUR_WORDS = ["am morning"] * 12 + ["pm afternoon"] * 5 + ["pm evening night"] *
 
 def read_answer(said: str, talk: Talk) -> Intent | None:
     """Return the choice that a message picks, or a yes or a no that picks none."""
-    noes = f"{NO}, {NO_TO_QUESTION}" if talk.choices else NO
+    said = said.replace("#", "＃")  # so that no pattern's "it" takes a number: "yes, drop #3" is about another article
+    noes = f"{NO_TO_QUESTION}, {NO}" if talk.choices else NO
     if mentions(noes, said) and not trimmed(less(noes, said)) and not mentions("yes|yeah", said):
         return Intent("no")
     yeses = f"{YES}, correct|right" if talk.choices else YES
     if mentions(yeses, said):
         rest = less(POLITE, less(yeses, said))
         for number, choice in enumerate(talk.choices):
-            if choice.is_yes and is_echo(rest, choice.label, talk):
+            echoes = keys_of(choice.label.replace("🗑", REMOVES))
+            if choice.is_yes and set(keys_of(less(ECHOES, rest))).issubset(echoes):
                 return Intent("answer", choice=number)
         if not rest and not mentions("thanks|thank", said):
             return Intent("yes")
@@ -4965,21 +5012,13 @@ def read_answer(said: str, talk: Talk) -> Intent | None:
     return Intent("answer", choice=picked[0]) if len(picked) == 1 else None
 
 
-def is_echo(rest: str, label: str, talk: Talk) -> bool:
-    """Say whether the words beside a yes only repeat what was asked: "yes, delete" for "yes, drop it"."""
-    asked = verb_lines(trimmed(plain(label)), talk, has_text=False)
-    is_same_verb = asked and asked == verb_lines(rest, talk, has_text=False)
-    return bool(is_same_verb) or set(keys_of(less(ECHOES, rest))) <= set(keys_of(label))
-
-
 def choices_picked(said: str, talk: Talk) -> Sequence[int]:
     """Return the choices that `said` fits best, by their place or by their words. Times stand in their order."""
     numbers = range(len(talk.choices))
     labels = " ".join(choice.label for choice in talk.choices)
     position = first_fit(POSITIONS, said)
-    if position and not mentions(
-        f"#{said}" if said.isdigit() else "later|earlier", labels * mentions("later|earlier|1|2|3|4|5", said)
-    ):
+    can_be_meant = re.match(r"\w{3} \d", labels) or not fits(BY_TIME, said)
+    if position and int(position) < len(numbers) and can_be_meant and f"#{said} " not in labels:
         return numbers[int(position) :][:1]
     keys = set(keys_of(re.sub(r"^(?=\d+$)", "#", reworded(CLOCKS_JOINED, said))))
     known = [set(keys_of(words_for(choice.label, talk))) for choice in talk.choices]

@@ -11,22 +11,30 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzz_grammar import check_promises, check_sentence, random_case, random_sentence
+from dvlaw import wordings
+from fuzz_grammar import check_message, check_promises, check_sentence, random_case, random_message, random_sentence
 from schedule_grammar import (
+    Choice,
+    Line,
     Reason,
     ScheduleError,
     Shift,
     SlotWindow,
     Span,
-    about_queue,
+    Talk,
+    Title,
+    Wording,
+    articles_named,
     form,
     parse,
     parse_rhythm,
     parse_shift,
     parse_span,
     read_clock,
+    read_message,
     read_slot,
     slot_times,
+    table,
 )
 
 ROOT = Path(__file__).parent
@@ -402,6 +410,16 @@ def test_message_names_the_words_at_fault(text, culprit):
     assert culprit in str(refused(text))
 
 
+@pytest.mark.parametrize("text", ["morgen um 8:30", "skip a week", "the day after the launchd one", "the test"])
+def test_spelling_is_guessed_only_for_a_day_a_month_or_a_unit(text):
+    assert "Did you mean" not in str(refused(text))
+
+
+def test_a_row_that_a_table_has_twice_is_refused():
+    with pytest.raises(ValueError, match="defined twice"):
+        table("\n    day 1: tomorrow\n    day 1: tmrw\n")
+
+
 def test_a_form_that_another_has_is_refused():
     with pytest.raises(ValueError, match="“which weekday” is defined twice"):
         form("which weekday")(lambda phrase, which, number: None)
@@ -436,7 +454,8 @@ def test_a_form_that_another_has_is_refused():
         ("#9 + 3", "unrecognized"),
         ("#9", "unrecognized"),
         ("#9 tuesday", "unrecognized"),
-        ("a week aftr #9", "unrecognized: Thu 25 Jun 18:30"),
+        ("a wek after #9", "unrecognized: Thu 25 Jun 18:30"),
+        ("a week aftr #9", "unrecognized"),
     ],
 )
 @pytest.mark.parametrize("planned", [None, PLANNED])
@@ -496,13 +515,28 @@ def read_for_queue(topic, words, now, zone=LONDON, slots=SLOTS):
     return parse_rhythm(words, now, zone, slots=slots)
 
 
+QUEUE_VERBS = ("shift", "pause", "fill", "resume", "undo")
+
+
+def queue_request(text, now=JANUARY):
+    """Return the verb and the words of a message that is about the whole queue, or else "none"."""
+    intent = read_message(text, Talk(now, LONDON, wordings()))
+    line = intent.requests[0][0] if intent.requests else Line("none")
+    return (line.verb, line.words) if line.verb in QUEUE_VERBS else ("none", "")
+
+
+def as_command(text, expected):
+    """Return a labelled sentence as the words of the command that its label names."""
+    return text if text.startswith("/") else f"/{expected.split()[0]} {text}"
+
+
 def queue_outcome(text, now=JANUARY, slots=SLOTS):
     """Describe what a command or a line of chat means in London, the way that the manual does."""
 
     def show(at):
         return "now" if at == now else at.astimezone(LONDON).strftime("%d %b %H:%M")
 
-    topic, words = text[1:].partition(" ")[::2] if text.startswith("/") else about_queue(text) or ("none", "")
+    topic, words = text[1:].partition(" ")[::2] if text.startswith("/") else queue_request(text, now)
     if topic not in ("shift", "pause", "fill"):
         return topic
     try:
@@ -522,22 +556,38 @@ def test_queue_example_in_the_manual(text, expected):
     assert queue_outcome(text, NOW) == expected
 
 
-@pytest.mark.parametrize(("text", "expected"), SENTENCES)
-def test_labelled_sentence(text, expected):
-    assert queue_outcome(text) == expected
+PLANS = [(text, expected) for text, expected in SENTENCES if expected.startswith(("shift", "pause", "fill"))]
 
 
-def chat_outcome(text):
-    """Describe a line of a blind round, which may be about the queue or count from another article."""
-    now = JANUARY.replace(minute=0)
-    others = dict.fromkeys(range(30), datetime(2027, 1, 21, 18, 30, tzinfo=LONDON))
-    result = queue_outcome(text, now, read_slot("mon,wed,fri 09:00"))
-    return outcome(text, now, conversational=True, others=others) if result == "none" else result
+@pytest.mark.parametrize(("text", "expected"), PLANS)
+def test_labelled_sentence_after_its_command(text, expected):
+    assert queue_outcome(as_command(text, expected)) == expected
+
+
+def test_nearly_every_labelled_sentence_needs_no_command_and_none_is_misread():
+    wanted = [(text, expected) for text, expected in SENTENCES if not expected.endswith(("refused", "none"))]
+    outcomes = [(text, expected, queue_outcome(text)) for text, expected in wanted]
+    assert [text for text, expected, got in outcomes if got not in (expected, "none")] == []
+    assert sum(got == expected for _, expected, got in outcomes) > 0.95 * len(wanted)
+
+
+@pytest.mark.parametrize("text", [text for text, expected in SENTENCES if expected.endswith("refused")])
+def test_a_sentence_that_its_reader_refuses_is_no_sure_plan(text):
+    intent = read_message(text, Talk(JANUARY, LONDON, wordings()))
+    assert intent.kind != "sure" or intent.requests[0][0].verb not in QUEUE_VERBS
 
 
 @pytest.mark.parametrize(("text", "expected"), [*labelled_sentences("blind1.txt"), *labelled_sentences("blind2.txt")])
 def test_sentence_of_a_blind_round(text, expected):
-    assert chat_outcome(text) == expected
+    """Each is about the queue, or counts from another article."""
+    now = JANUARY.replace(minute=0)
+    others = dict.fromkeys(range(30), datetime(2027, 1, 21, 18, 30, tzinfo=LONDON))
+    if expected in ("resume", "undo"):
+        assert queue_outcome(text, now) == expected
+    elif expected.startswith(QUEUE_VERBS):
+        assert queue_outcome(as_command(text, expected), now, read_slot("mon,wed,fri 09:00")) == expected
+    else:
+        assert outcome(text, now, conversational=True, others=others) == expected
 
 
 @pytest.mark.parametrize(
@@ -638,22 +688,21 @@ def test_for_ends_where_in_does(length):
     assert parse_span(f"for {length}", now, LONDON) == Span(now, parse(f"in {length}", now, LONDON))
 
 
-@pytest.mark.parametrize("text", ["push everything except #3 back a week", "schedule everything after #5 weekly"])
-def test_a_sentence_that_picks_articles_is_told_so(text):
+@pytest.mark.parametrize(
+    ("verb", "text"),
+    [("shift", "push everything except #3 back a week"), ("fill", "schedule everything after #5 weekly")],
+)
+def test_a_sentence_that_picks_articles_is_told_so(verb, text):
     with pytest.raises(ScheduleError, match="whole queue"):
-        read_for_queue(*about_queue(text), JANUARY)
-
-
-def test_a_phrase_for_one_article_is_not_about_the_queue():
-    assert [case["text"] for case in CASES if "reason" not in case and about_queue(case["text"])] == []
+        read_for_queue(verb, text, JANUARY)
 
 
 def test_an_unknown_word_anywhere_in_a_sentence_gives_no_plan():
-    for text, _ in SENTENCES:
+    for text, expected in PLANS:
         words = text.split()
         for position in range(len(words) + 1):
             spoiled = " ".join([*words[:position], "xqz", *words[position:]])
-            assert queue_outcome(spoiled).split()[-1] in ("none", "refused"), spoiled
+            assert queue_outcome(as_command(spoiled, expected)).endswith("refused"), spoiled
 
 
 def test_a_reading_is_reworded_so_that_it_means_the_same_until_it_begins():
@@ -748,7 +797,411 @@ def test_clock_setting_may_be_a_toml_time():
     assert read_clock(time(7, 30)) == read_clock(" 7:30") == time(7, 30)
 
 
+# Messages
+
+TUESDAY = datetime(2027, 3, 2, 10, tzinfo=LONDON)
+
+
+def titles_of(names, state, first_id=1):
+    step = -1 if first_id < 0 else 1
+    slugs = ["-".join(re.findall(r"\w+", name.lower())) for name in names]
+    return [Title(first_id + step * place, name, slugs[place], state) for place, name in enumerate(names)]
+
+
+TITLES = [
+    *titles_of(["Walking in the rain", "My first sourdough", "Two days in the Lakes"], "scheduled"),
+    *titles_of(["A standing desk, one year on"], "published", 4),
+    *titles_of(["Why I left launchd"], "held", 5),
+    *titles_of(
+        ["Saturday market", "The allotment, part 1", "The allotment, part 2", "Birds at the feeder"], "ready", 6
+    ),
+    *titles_of(["Using a lovely old camera", "Mood lighting", "Rain gauges"], "published", -1),
+]
+TIMELY_NAMES = """Monday | Blue Monday | Now | Now and then | First | First light | May | May Day in Oxford | Tomorrow
+    | Next week | In a week | A week in Paris | London | Tokyo at night | Saturday market | Sunday morning | At noon
+    | The last day of June | Christmas | 2027 | 10 things | One more time | Half an hour | Hold on | Push it | Later
+    | The end of the month | Friday 13th | Same time next year | Please"""
+TIMELY_TITLES = titles_of([name.strip() for name in TIMELY_NAMES.split("|")], "scheduled", 101)
+PROPOSAL = [Choice("✅ move them", is_yes=True), Choice("✖️ leave it as it is")]
+DROPPING = [Choice("🗑 yes, drop it", is_yes=True), Choice("✖️ leave it as it is")]
+TWO_HOURS = [Choice("Tue 2 Mar 2027, 21:00 GMT"), Choice("Wed 3 Mar 2027, 09:00 GMT")]
+TWO_DATES = [Choice("Mon 5 Apr 2027, 09:00 BST"), Choice("Tue 4 May 2027, 09:00 BST")]
+TWO_ARTICLES = [Choice("#7 The allotment, part 1: Fri 5 Mar 09:00"), Choice("#2 Bread: Fri 5 Mar 09:00")]
+FOLDERS = [Choice("📁 content/blog/{year}"), Choice("📁 content/notes"), Choice("📌 always content/blog/{year}")]
+FULL_DAY = [Choice("⚡ go anyway", is_yes=True), Choice("🪟 next free slot"), Choice("📥 hold")]
+
+
+def talk_of(**fields):
+    """Return the talk just after the card of #9 has come alone."""
+    return Talk(TUESDAY, LONDON, wordings(), TITLES, subject=9, focus="sure")._replace(**fields)
+
+
+def gist(text, **fields):
+    """Describe what a message is: "sure: hold #3; schedule #9 friday | its next reading"."""
+
+    def show(line):
+        return " ".join(filter(None, [line.verb, line.article_id and f"#{line.article_id}", line.words]))
+
+    intent = read_message(text, talk_of(**fields))
+    if intent.kind == "answer":
+        return f"answer: {intent.choice}"
+    details = intent.topic or " | ".join("; ".join(map(show, request)) for request in intent.requests)
+    return f"{intent.kind}: {details}".removesuffix(": ")
+
+
+def rows(text):
+    """Return the message and the outcome on each line of a table. "⏎" is a line break within a message."""
+    return [tuple(line.strip().replace("⏎", "\n").split("  =>  ")) for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize(("text", "expected"), manual_examples("Messages"))
+def test_message_in_the_manual(text, expected):
+    assert gist(text) == expected.replace("`", "").replace(" or ", " | ")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    a day earlier pls  =>  sure: schedule #1 a day earlier
+    Looks good, publish it now  =>  sure: schedule #1 now
+    🚀 now  =>  sure: schedule #1 now
+    Sunday would be better  =>  sure: schedule #1 sunday
+    saturday instead of thursday  =>  sure: schedule #1 saturday
+    move it from thursday to saturday  =>  sure: schedule #1 move to saturday
+    hold until monday  =>  sure: schedule #1 wait until monday
+    2 tuesday  =>  sure: schedule #1 2 tuesday
+    first monday of may  =>  sure: schedule #1 first monday of may
+    31 feb  =>  sure: schedule #1 31 feb
+    every monday  =>  sure: schedule #1 every monday
+    christmas  =>  sure: schedule #1 christmas
+    tomorow 9am  =>  sure: schedule #1 tomorow 9am
+    pause  =>  sure: hold #1
+    park it  =>  sure: hold #1
+    Don't publish this yet  =>  sure: hold #1
+    unschedule  =>  sure: cancel #1
+    first  =>  sure: first #1
+    swap #3  =>  sure: swap #1 #3
+    go anyway friday  =>  sure: go #1 friday
+    keep new  =>  sure: keep #1 new
+    undo  =>  sure: undo #1
+    /swap 3  =>  sure: swap #1 #3
+    /schedule 9 friday  =>  sure: schedule #1 9 friday
+    /fix rain -> snow  =>  sure: fix #1 rain -> snow
+    folder: blog  =>  sure: folder #1 blog
+    date: friday  =>  sure: schedule #1 friday
+    mood: calm  =>  sure: key #1 mood:calm
+    Title: Why rain?  =>  sure: key #1 title:Why rain?
+    tags：a，b  =>  sure: key #1 tags:a, b
+    title：雨，天  =>  sure: key #1 title:雨，天
+    fix：雨，天 -> 雪，天  =>  sure: fix #1 雨，天 -> 雪，天
+    title: Rain⏎tags: a,⏎b⏎friday  =>  sure: key #1 title:Rain; key #1 tags:a, b; schedule #1 friday
+    Hi⏎friday please⏎thanks  =>  sure: schedule #1 friday
+    call it Birds in Winter  =>  sure: key #1 title:Birds in Winter
+    replace "teh" with "the"  =>  sure: fix #1 teh -> the
+    change rain to snow please  =>  sure: fix #1 rain -> snow
+    tag it walking and rain  =>  sure: tag #1 walking, rain
+    friday?  =>  likely: schedule #1 friday
+    friday⏎blah blah  =>  likely: schedule #1 friday
+    thursday's no good, do saturday  =>  likely: schedule #1 saturday
+    friday, if the market is on  =>  likely: schedule #1 friday
+    market tomorrow  =>  likely: schedule #6 tomorrow
+    tag lakes walking  =>  likely: tag #3 walking
+    change thursday to friday  =>  likely: schedule #1 friday
+    delete this one, I don't like it anymore  =>  likely: drop #1
+    call it a day  =>  likely: key #1 title:a day
+    small typo: teh should be the  =>  likely: fix #1 teh -> the
+    publish it  =>  likely: schedule #1 now
+    is it out now?  =>  question: about #1
+    is this ok for friday?  =>  question: about #1
+    status?  =>  question: about #1
+    fix the typo in the second paragraph  =>  none: edit
+    in a few days  =>  none: time
+    morgen um 8:30  =>  none
+    skip a week  =>  none
+    prove it works  =>  none
+    keep going  =>  none
+    Note: I wrote this on Friday  =>  none
+    """),
+)
+def test_reply_to_a_card(text, expected):
+    assert gist(text, subject=1, focus="reply") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    #3  =>  sure: open #3
+    ＃3 friday  =>  sure: schedule #3 friday
+    the lakes one  =>  sure: open #3
+    Saturday market on Saturday  =>  sure: schedule #6 on saturday
+    market saturday  =>  sure: schedule #6 saturday
+    move two days in the lakes two days later  =>  sure: schedule #3 move two days later
+    allotment part two tomorrow  =>  sure: schedule #8 tomorrow
+    Please post “Why I left launchd” on March 11  =>  sure: schedule #5 on march 11
+    the one about the lakes should go out on the 19th  =>  sure: schedule #3 on the 19th
+    market the day before lakes  =>  sure: schedule #6 the day before #3
+    2 tuesday  =>  sure: schedule #2 tuesday | schedule #9 2 tuesday
+    hold 1, 2 and 3  =>  sure: hold #1; hold #2; hold #3
+    move #2 #3 a day later  =>  sure: schedule #2 move a day later; schedule #3 move a day later
+    hold both allotment posts  =>  sure: hold #7; hold #8
+    market and birds on tue and thu next week  =>  sure: schedule #6 on tue next week; schedule #9 on thu next week
+    part 1 wednesday, part 2 a week later  =>  sure: schedule #7 wednesday; schedule #8 a week after #7
+    swap the rain one and lakes  =>  sure: swap #1 #3
+    take down the standing desk article  =>  sure: unpublish #4
+    take the camera post down  =>  sure: unpublish #-1
+    hold rain  =>  sure: hold #1
+    lakes title: The Lakes  =>  sure: key #3 title:The Lakes
+    add the tag hiking to the lakes post  =>  sure: tag #3 hiking
+    in the lakes post, change Keswik to Keswick  =>  sure: fix #3 Keswik -> Keswick
+    /hold 3  =>  sure: hold #3
+    /hold sourdough  =>  sure: hold #2
+    /schedule 9 friday  =>  sure: schedule #9 friday
+    /pause until monday  =>  sure: pause until monday
+    /queue@bot  =>  sure: queue
+    pause  =>  sure: pause
+    delay the queue by a week  =>  sure: shift delay the queue by a week
+    #9 now  =>  sure: schedule #9 now
+    birds now  =>  likely: schedule #9 now
+    I'm back  =>  likely: resume
+    got the flu, delay everything by a week  =>  likely: shift delay everything by a week
+    when is the allotment going out  =>  question: about #7; about #8
+    lakes?  =>  question: about #3
+    what's next  =>  question: agenda next
+    anything on hold?  =>  question: agenda held
+    which ones don't have a date yet?  =>  question: agenda ready
+    When's the next free slot?  =>  question: agenda free
+    are we paused?  =>  question: agenda paused
+    what was the last post  =>  question: agenda out
+    what's scheduled  =>  question: agenda
+    what time zone are you using  =>  question: status
+    what can you do  =>  question: help
+    is thursday free?  =>  question: agenda 2027-03-04T00:00:00+00:00/2027-03-05T00:00:00+00:00
+    did anything go out on monday  =>  question: agenda 2027-03-01T00:00:00+00:00/2027-03-02T00:00:00+00:00
+    what's on this month  =>  question: agenda 2027-03-01T00:00:00+00:00/2027-03-31T23:00:00+00:00
+    /nope  =>  none: command
+    """),
+)
+def test_message_that_is_no_reply(text, expected):
+    assert gist(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    actually 8pm  =>  sure: schedule #7 same day 8pm
+    no wait, 8pm  =>  sure: schedule #7 same day 8pm
+    make that 10  =>  sure: schedule #7 same day 10
+    no wait, saturday  =>  sure: schedule #7 saturday
+    *16th  =>  sure: schedule #7 16th
+    an hour later  =>  sure: schedule #7 an hour later
+    and part 2 the day after  =>  sure: schedule #8 the day after #7
+    and birds the following tuesday  =>  sure: schedule #9 the tuesday after #7
+    lakes a day later  =>  sure: schedule #3 a day later
+    scratch that  =>  sure: undo
+    oops, undo that  =>  sure: undo
+    Actually put it back where it was  =>  sure: undo
+    Oops wrong post 🤦 please revert  =>  sure: undo
+    no  =>  no
+    ok  =>  yes
+    perfect, thanks  =>  none: thanks
+    """),
+)
+def test_follow_up_to_a_time(text, expected):
+    assert gist(text, subject=7, has_just_acted=True, has_just_timed=True) == expected
+
+
+def test_a_request_that_leans_on_an_uncertain_subject_is_likely():
+    assert gist("friday", focus="likely") == "likely: schedule #9 friday"
+    assert gist("lakes on friday\nhold", focus="likely") == "sure: schedule #3 on friday; hold #3"
+    assert gist("/hold", focus="likely") == "sure: hold #9"
+    assert gist("friday", focus="likely", subject=0) == "sure: schedule friday"
+
+
+REMARKS = """it's fine now | now it works | one sec | is it out now? | I think so | great post | it's Friday | first!
+    | good morning | May | 2024 | one more time | ok now | looks good now | just now | thanks for today | not friday
+    | I need to go now | I need 2 hours | give me 5 minutes | back in 10 minutes | see you tomorrow | happy friday!
+    | the second one | last week | two years ago | hold on a second | don't drop it | do not hold this | rain tomorrow
+    | I might drop this | I'll decide tomorrow | wrote this at 2am and it shows lol | Let's put that to the test.
+    | let me read it first | what a week, and it's only tuesday | never publish on friday | done for today | or:"""
+
+
+@pytest.mark.parametrize("text", [text.strip() for text in REMARKS.split("|")])
+def test_a_remark_is_never_sure(text):
+    assert read_message(text, talk_of(subject=1, focus="reply")).kind != "sure"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I'm away next week, keep posting",
+        "off on holiday from thursday to the 14th, the posts should still go out",
+        "Postpone next week's posts by a week",
+        "push everything back a week except lakes",
+        "push everything back a week, not the lakes one",
+        "publish everything now",
+        "don't publish the rain post on thursday",
+    ],
+)
+def test_a_sentence_that_would_be_misread_asks_for_nothing(text):
+    assert read_message(text, talk_of()).kind == "none"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_plain"),
+    [
+        *[(text, True) for text in ("now", "publish it now", "asap", "in 5 minutes", "+3m", "/schedule now")],
+        *[(text, False) for text in ("10:05", "next slot", "an hour earlier", "2 mins", "in the morning")],
+    ],
+)
+def test_only_a_plain_order_may_publish_at_once(text, is_plain):
+    assert read_message(text, talk_of(focus="reply")).requests[0][0].is_plain == is_plain
+
+
+@pytest.mark.parametrize(
+    ("choices", "choice", "texts"),
+    [
+        (
+            PROPOSAL,
+            0,
+            "yes | y | ok 👍 | Sounds good | go for it | yes, swap them | That’s it, thanks | Correct | do it",
+        ),
+        (DROPPING, 0, "drop it | Yes, delete | yes, get rid of it | Confirm"),
+        (TWO_HOURS, 0, "9pm | tonight | this evening | 21:00 | the earlier one | the former"),
+        (
+            TWO_HOURS,
+            1,
+            "In the morning | 9 am | tomorrow | wednesday | the later one | the second one | 2nd | option 2",
+        ),
+        (TWO_DATES, 0, "April | the 5th of april | monday"),
+        (TWO_DATES, 1, "I meant May | the 4th | the last one"),
+        (TWO_ARTICLES, 0, "part 1 | the allotment one | 7"),
+        (TWO_ARTICLES, 1, "bread | 2"),
+        (FOLDERS, 0, "blog"),
+        (FOLDERS, 2, "always | always blog"),
+        (FULL_DAY, 1, "next slot"),
+        (FULL_DAY, 2, "hold"),
+    ],
+)
+def test_words_pick_a_choice(choices, choice, texts):
+    assert {text: gist(text, choices=choices) for text in texts.split(" | ")} == dict.fromkeys(
+        texts.split(" | "), f"answer: {choice}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("choices", "texts"),
+    [
+        (PROPOSAL, "yes but friday | yes, the other one | thanks | ok I will think about it | not ok | is that right?"),
+        (PROPOSAL, "ok? | ok hold it | hold lakes | earlier | this week | good morning | yes no | /hold | not sure"),
+        (DROPPING, "drop lakes | yes, drop #3 | good weather | the site"),
+        (TWO_HOURS, "yes | friday 9am | 10pm"),
+        (TWO_DATES, "9am | at 5"),
+        (TWO_ARTICLES, "friday | lakes"),
+        (FOLDERS, "content notes blog"),
+    ],
+)
+def test_other_words_pick_nothing(choices, texts):
+    assert [text for text in texts.split(" | ") if gist(text, choices=choices).startswith("answer")] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["no", "nah", "Actually don’t", "no thanks", "never mind", "leave it", "back", "Cancel", "no, don't move it"],
+)
+def test_no_in_its_usual_forms(text):
+    assert gist(text, choices=PROPOSAL) == "no"
+
+
+def test_a_new_verb_works_by_its_name_and_by_its_patterns():
+    verbs = (*wordings(), Wording("snooze", "", "", True), Wording("sign", "credit it to X = by X", "WORDS", True))
+    assert gist("snooze", verbs=verbs) == "sure: snooze #9"
+    assert gist("snooze it", verbs=verbs) == "sure: snooze #9"
+    assert gist("snooze sourdough", verbs=verbs) == "sure: snooze #2"
+    assert gist("snooze 2 days", verbs=verbs) == "sure: schedule #9 snooze 2 days"
+    assert gist("credit lakes to Ann", verbs=verbs) == "sure: sign #3 by Ann"
+
+
+@pytest.mark.parametrize(
+    ("words", "ids"),
+    [
+        ("allotment", [7, 8]),
+        ("allotment 2", [8]),
+        ("rain", [1, -3]),
+        ("saturday-market", [6]),
+        ("sourdogh", []),
+        ("", []),
+    ],
+)
+def test_articles_named_on_the_command_line(words, ids):
+    assert [title.id for title in articles_named(words, TITLES)] == ids
+
+
+def test_an_exact_title_wins_alone():
+    titles = titles_of(["Rain", "Rain again"], "ready")
+    assert articles_named("rain", titles) == titles[:1]
+    assert gist("rain on friday", titles=titles) == "sure: schedule #1 on friday"
+
+
+def test_a_title_of_everyday_words_can_be_named_as_a_post():
+    assert gist("hold the monday post", titles=TIMELY_TITLES[:1]) == "sure: hold #101"
+
+
+def test_a_place_in_a_title_is_no_zone():
+    titles = titles_of(["A week in Paris"], "ready", 3)
+    assert gist("move the paris post to friday", titles=titles, focus="reply") == "sure: schedule #3 move to friday"
+    assert gist("friday 9am paris", titles=titles) == "sure: schedule #9 friday 9am paris"
+
+
+def talk_for(case, **fields):
+    _, now, zone = arguments(case)
+    return Talk(now, zone, wordings(), subject=1, focus="reply")._replace(**fields)
+
+
+TIMES = [case for case in CASES if "reason" not in case]
+
+
+def test_a_plain_time_stays_sure_and_means_the_same():
+    sure = 0
+    for case in TIMES:
+        text, now, zone = arguments(case)
+        intent = read_message(text, talk_for(case))
+        for request in intent.requests:
+            options = options_of(case)
+            assert parse(request[0].words, now, zone, **options) == parse(text, now, zone, **options), text
+        sure += intent.kind == "sure"
+    assert sure > 0.97 * len(TIMES)
+
+
+@pytest.mark.parametrize("focus", ["reply", "sure"])
+def test_titles_do_no_harm_to_plain_times(focus):
+    assert len(TIMELY_TITLES) == 30
+    for case in TIMES:
+        alone = read_message(case["text"], talk_for(case, focus=focus))
+        assert read_message(case["text"], talk_for(case, focus=focus, titles=TIMELY_TITLES)) == alone
+
+
 # Properties
+
+
+@seeded
+@given(st.text(max_size=4096))
+def test_any_message_gives_a_sound_intent(text):
+    check_message(text, talk_of(choices=PROPOSAL))
+
+
+def test_any_jumble_of_names_and_verbs_gives_a_sound_intent():
+    rng = random.Random(0)
+    for _ in range(1500):
+        check_message(*random_message(rng))
+
+
+def test_an_unknown_word_or_a_question_mark_makes_no_time_sure():
+    rng = random.Random(0)
+    for case in rng.sample(TIMES, 400):
+        words = case["text"].split()
+        words.insert(rng.randint(0, len(words)), "banana")
+        assert read_message(" ".join(words), talk_for(case)).kind != "sure", words
+        assert read_message(case["text"] + "?", talk_for(case)).kind != "sure", case["text"]
 
 
 @seeded

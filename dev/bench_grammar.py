@@ -1,4 +1,4 @@
-"""Time the grammar beside three libraries on the phrases in dev/phrases/, then on its worst inputs.
+"""Time the grammar beside three libraries on the phrases in dev/phrases/, then on its worst inputs and messages.
 
 pip install dateparser parsedatetime timefhuman
 python dev/bench_grammar.py
@@ -7,11 +7,15 @@ timefhuman remembers phrases that it has seen, so each library is timed twice. "
 meets a phrase, as in real use; "repeated" is that phrase again straight away. Each figure is the median over phrases
 of the best of several fresh processes. Replies to an article that has a time are listed apart, since the other
 libraries cannot be told that time and so have less to do.
+
+Messages are read beside made-up titles, in a process that has read one before. The first read after a start, and the
+first after a title changes, are listed apart. `--messages` times only these, and needs no other library.
 """
 
 import contextlib
 import json
 import multiprocessing
+import random
 import statistics
 import sys
 import time
@@ -23,6 +27,7 @@ from zoneinfo import ZoneInfo
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import schedule_grammar
+from dvlaw import wordings
 
 PROCESSES = 5
 REPEATS = 3
@@ -31,6 +36,16 @@ HARD_PIECES = [
     *["9", "9 ", "1.", "1:", "1-", "1/", "1h ", "a", "a ", "a/", "x ", "é", "at ", "the ", "please ", "utc ", "ist "],
     *["tomorow ", "9h30 ", "friday ", "29 feb ", "after 5 ", "slot after friday ", "x time ", "est cst ist ast gmt "],
 ]
+
+MESSAGES = [
+    *["friday 9am", "hold the rain post", "swap rain and sourdough", "sourdogh on friday", "what's on next week?"],
+    *["yes please", "thanks, that's all for today", "call it “A wet walk”", "push everything back a week"],
+    *["rain on friday, sourdough on saturday", "I think friday at 5pm would be good for this one", "fix: teh -> the"],
+    *["I'm away from 12 to 22 jan", "made another loaf on sunday and it was even better", "is the rain post live?"],
+    "title: Rain\ntags: walking, weather\ntomorrow 9am",
+]
+HARD_MESSAGES = ["the rain ", "#1 friday, ", "yes ", "a ", "please move it to friday 9am\n", "change a to ", "1 "]
+TITLE_WORDS = "the a of in my first notes on week now Monday May how to garden bread walk python winter books part 2"
 
 
 def ours(text, now, zone, **options):
@@ -110,6 +125,54 @@ def time_hard_inputs():
     return [(microseconds(ours(text, case["now"], case["zone"])), text) for text in texts]
 
 
+def made_up_titles(articles, posts):
+    """Return the titles of a queue and of a site. Half of their words are common, and half are rare."""
+    rng = random.Random(0)
+    rare = ["".join(rng.choices("abcdefghilmnoprstu", k=rng.randint(4, 9))) for _ in range(posts)]
+    names = ["Walking in the rain", "My first sourdough"]
+    while len(names) < articles + posts:
+        names.append(" ".join(rng.choice(rng.choice([TITLE_WORDS.split(), rare])) for _ in range(rng.randint(2, 8))))
+    titles = []
+    for number, name in enumerate(names, 1):
+        slug = name.lower().replace(" ", "-")
+        if number <= articles:
+            titles.append(schedule_grammar.Title(number, name, slug, "scheduled"))
+        else:
+            titles.append(schedule_grammar.Title(-number, name, slug, "published"))
+    return titles
+
+
+def time_messages(articles, posts):
+    """Return the milliseconds that reading takes, by what is measured."""
+    case = load_cases()[0]
+    titles = made_up_titles(articles, posts)
+
+    def milliseconds(text):
+        talk = schedule_grammar.Talk(case["now"], case["zone"], wordings(), list(titles), 1, "sure")
+        start = time.perf_counter()
+        schedule_grammar.read_message(text, talk)
+        return (time.perf_counter() - start) * 1000
+
+    figures = {"first after a start": milliseconds("made a loaf today")}
+    for text in MESSAGES:  # each table is compiled when it is first needed
+        milliseconds(text)
+    times = [milliseconds(text) for text in MESSAGES]
+    figures["median"] = statistics.median(times)
+    figures["slowest"] = max(times)
+    titles[0] = titles[0]._replace(state="held")
+    figures["first after a change"] = milliseconds(MESSAGES[1])
+    hard = [(piece * length)[:length] for piece in HARD_MESSAGES for length in (200, 1000, 4096)]
+    figures["slowest hard input"] = max(map(milliseconds, hard))
+    return figures
+
+
+def report_messages():
+    for articles, posts in ((30, 500), (300, 5000)):
+        runs = [in_fresh_process(time_messages, articles, posts) for _ in range(PROCESSES)]
+        figures = ", ".join(f"{name} {min(run[name] for run in runs):.1f}" for name in runs[0])
+        print(f"{len(MESSAGES)} messages beside {articles} articles and {posts} posts, ms: {figures}")
+
+
 def in_fresh_process(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
@@ -128,6 +191,9 @@ def report(title, runs, chosen):
 
 
 def main():
+    report_messages()
+    if "--messages" in sys.argv:
+        return
     runs = {name: [] for name in LIBRARIES}
     for _ in range(PROCESSES):
         for name in LIBRARIES:

@@ -1,4 +1,4 @@
-"""Throw random phrases at the grammar and print those that break a promise.
+"""Throw random phrases and messages at the grammar and print those that break a promise.
 
 python dev/fuzz_grammar.py [SECONDS [SEED]]
 """
@@ -14,17 +14,21 @@ from zoneinfo import ZoneInfo
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from dvlaw import wordings
 from schedule_grammar import (
+    Choice,
     Reason,
     ScheduleError,
     SlotWindow,
-    about_queue,
+    Talk,
+    Title,
     all_spellings,
     parse,
     parse_rhythm,
     parse_shift,
     parse_span,
     queue_spellings,
+    read_message,
     read_slot,
     split_words,
 )
@@ -44,6 +48,24 @@ SENTENCES = [
     if line and not line.startswith(("=", "//"))
 ]
 TWO_YEARS = timedelta(days=731)
+TITLES = [
+    Title(1, "Walking in the rain", "walking-in-the-rain", "scheduled"),
+    Title(2, "Saturday market", "saturday-market", "ready"),
+    Title(3, "The allotment, part 1", "allotment-1", "ready"),
+    Title(4, "The allotment, part 2", "allotment-2", "held"),
+    Title(-1, "Now", "now", "published"),
+]
+CHOICES = [
+    [],
+    [],
+    [Choice("✅ move them", True), Choice("✖️ leave it as it is")],
+    [Choice("Mon 5 Apr 2027, 09:00 BST"), Choice("Tue 4 May 2027, 21:00 BST")],
+]
+MESSAGE_PIECES = [
+    *["the rain post", "allotment", "Saturday market", "part 2", "alotment", "#3", "＃4", "#-1", "#" + "9" * 12, "it"],
+    *["hold", "swap", "call it", "change", "to", "tag", "fix:", "title：", "->", "/hold", "/swap", "/schedule", "undo"],
+    *["yes", "no", "please", "what's", "?", "“", '"', "⟦", "⟧", "#1⟦", "the second one", "and", "after", "everything"],
+]
 
 
 def words_by_kind(rows):
@@ -109,7 +131,6 @@ def random_sentence(rng):
 
 def check_sentence(text, now, zone, slots):
     """Raise unless each reader gives a sound result, or a refusal whose rewordings it reads without a question."""
-    about_queue(text)
     readers = {
         parse_shift: partial(check_shift, now=now, zone=zone),
         partial(parse_span, now=now, zone=zone, conversational=True): partial(check_span, now=now),
@@ -143,12 +164,41 @@ def check_rhythm(rhythm, now):
     assert all(earlier < later for earlier, later in pairwise(times))
 
 
+def random_message(rng):
+    """Return a jumble of names, verbs and words of times, and the talk that it comes in."""
+    pieces = [rng.choice([random_word(rng), rng.choice(MESSAGE_PIECES)]) for _ in range(rng.randint(1, 7))]
+    text = "".join(piece + rng.choice(SEPARATORS) for piece in pieces)
+    _, now, zone, _, has_just_timed = random_case(rng)
+    focus = rng.choice(["reply", "sure", "likely"])
+    talk = Talk(now, zone, wordings(), TITLES, rng.randrange(3), focus, rng.choice(CHOICES))
+    return text, talk._replace(has_just_acted=has_just_timed, has_just_timed=has_just_timed)
+
+
+def check_message(text, talk):
+    """Raise unless the message gives a sound intent: known verbs, a choice that exists, and lines only if it asks."""
+    intent = read_message(text, talk)
+    assert bool(intent.requests) == (intent.kind in ("sure", "likely", "question"))
+    assert len(intent.requests) <= 5
+    assert all(intent.requests)
+    if intent.kind == "answer":
+        assert 0 <= intent.choice < len(talk.choices)
+    verbs = {line.verb for request in intent.requests for line in request}
+    if intent.kind == "question":
+        assert verbs <= {"about", "agenda", "status", "help"}
+    else:
+        assert verbs <= {"open", *(verb.name for verb in talk.verbs)}
+
+
+TRIALS = [(check_promises, random_case), (check_sentence, random_sentence), (check_message, random_message)]
+
+
 def main(seconds=60, seed=0):
     rng = random.Random(seed)
     deadline = time.monotonic() + seconds
     tried = failures = 0
     while time.monotonic() < deadline and failures < 20:
-        check, case = (check_promises, random_case(rng)) if tried % 2 else (check_sentence, random_sentence(rng))
+        check, make_case = TRIALS[tried % len(TRIALS)]
+        case = make_case(rng)
         tried += 1
         try:
             check(*case)
