@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import copy
 import fcntl
 import hashlib
 import io
@@ -75,14 +76,21 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from schedule_grammar import (
+    Choice,
+    Intent,
+    Line,
     ScheduleError,
     SlotWindow,
-    about_queue,
+    Talk,
+    Title,
+    Wording,
+    articles_named,
     parse,
     parse_rhythm,
     parse_shift,
     parse_span,
     read_clock,
+    read_message,
     read_slot,
     slot_times,
 )
@@ -115,7 +123,9 @@ LONG_TEXT = 50_000  # bytes. A longer one is read in a thread, so that it holds 
 FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an upload as recent as this
-PROMPT_LIFE = timedelta(days=1)
+TALK_LASTS = timedelta(minutes=15)  # for this long, “it” and “yes” are about the bot's last message...
+PROMPT_LASTS = timedelta(days=1)  # ...or for this long, if that asks for an article's time
+SOON = timedelta(minutes=10)  # only a plain order publishes sooner than this without a proposal
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
 WINDOW_LASTS = timedelta(minutes=30)  # an article that was promised a time may be this late for it, even past grace
 REHEARSE_AHEAD = timedelta(minutes=5)
@@ -154,7 +164,8 @@ IMAGES = (
     *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg"),
     *(".jfif", ".apng", ".bmp", ".tif", ".tiff", ".ico", ".heic", ".jxl"),
 )
-MEDIA = (*IMAGES, ".mp4", ".webm", ".mov", ".m4v", ".ogv", ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
+FILMS = (".mp4", ".webm", ".mov", ".m4v", ".ogv")
+MEDIA = (*IMAGES, *FILMS, ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
 UNCLEANED = ".uncleaned"  # an empty file with this suffix stands beside each copy in images/ that may hold a position
 
 
@@ -478,7 +489,9 @@ STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
 # How a text comes in. "chat" is an edit made by a reply, and "" an article whose source another has taken over.
 WayIn = Literal["file", "upload", "site", "chat", ""]
-HeldFor = Literal["unfit", "question", "build", "pause", ""]  # why DVLAW holds an article; "" if its author does
+HeldFor = Literal[
+    "unfit", "question", "build", "pause", "away", ""
+]  # why DVLAW holds an article; "" if its author does
 GETS_TIME_BACK = ("question", "build")  # once that is settled, if the time is still ahead
 
 MOVES: dict[str, dict[str, str]] = {  # state: {move: next state}
@@ -655,7 +668,7 @@ class Article(NamedTuple):
     stage: str
     edited_at: datetime | None
     folder: str  # the site's folder that its author has chosen
-    planned_folder: str  # the one that it was to go to when it was scheduled
+    planned_folder: str  # the one that it was to go to when it was scheduled, or that its author always uses
     proof: Proof
 
     state: str
@@ -747,17 +760,23 @@ class Button(NamedTuple):
     label: str
     verb: str
     argument: str = ""
-    article: Article | None = None  # if it is for another article than its message is about
+    article_id: int = 0  # if it is for another article than its message is about
+    role: Literal["", "choice", "yes"] = ""  # words can pick a choice too, and “yes” picks the last kind
+    goes_on: bool = False  # it only removes an obstacle, so the request that met the obstacle is then carried out
 
 
 class Refused(Exception):
     """Nothing was changed. The message says why, and `choices` are the ways on."""
 
-    def __init__(self, message: str, *choices: Button, by_site: bool = False) -> None:
+    def __init__(self, message: str, *choices: Button, by_site: bool = False, article_id: int = 0) -> None:
         super().__init__(message)
         self.choices = choices
         self.by_site = by_site  # a fresh look at the site might give another answer
-        self.article_id = 0  # that it is about, where a message names several
+        self.article_id = article_id  # the article that it is about, where a message names several
+
+    def reworded(self, message: str, choices: Iterable[Button], article_id: int = 0) -> Refused:
+        """Return a refusal of the same kind with another message. A refusal may be cached, so none is ever changed."""
+        return type(self)(message, *choices, by_site=self.by_site, article_id=self.article_id or article_id)
 
 
 class Question(Refused):
@@ -772,8 +791,12 @@ class Proposal(Refused):
     """It can be done, and waits for its author's word. Its choice is that."""
 
 
-class SmallTalk(Refused):
-    """It asked for nothing, like “thanks”."""
+class WhichFolder(Question):
+    """The site has several folders of posts. This is asked only when the article is given a time."""
+
+
+class Remark(Refused):
+    """The message may have asked for nothing, so its answer is no warning."""
 
 
 class BuildFails(Refused):
@@ -781,8 +804,10 @@ class BuildFails(Refused):
 
 
 class MissingImages(Refused):
-    def __init__(self, message: str, links: Sequence[str]) -> None:
-        super().__init__(message, by_site=True)
+    """The text links files that neither the article nor the site has."""
+
+    def __init__(self, message: str, *choices: Button, links: Sequence[str] = (), **details: Any) -> None:
+        super().__init__(message, *choices, **details)
         self.links = links
 
 
@@ -879,15 +904,19 @@ def digest_of(data: bytes) -> str:
 
 SCHEDULE, RESCHEDULE = Button("📅 schedule", "menu"), Button("📅 reschedule", "menu")
 HOLD, NEXT_SLOT = Button("📥 hold", "hold"), Button("🪟 next slot", "schedule", "next slot")
+TAKE_DOWN = Button("🗑 take down", "unpublish")
+OLD_DRAFTS = Button("📚 the drafts", "agenda", "drafts")
 GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
-KEEP_NEW, KEEP_OLD, KEEP_BOTH = (Button(f"keep {which}", "keep", which) for which in ("new", "old", "both"))
+KEEP_NEW, KEEP_OLD, KEEP_BOTH = (
+    Button(f"keep {which}", "keep", which, goes_on=True) for which in ("new", "old", "both")
+)
 
 
 # What a message is to its reader. From this, the Outbox decides whether it rings.
 Weight = Literal["news", "arrival", "plain"]
 
 
-class Wording(NamedTuple):
+class Template(NamedTuple):
     text: str  # {title} is the article's; its other fields are given to `Queue.tell`
     buttons: tuple[Button, ...] = ()
     weight: Weight = "news"  # an arrival goes after all others
@@ -898,59 +927,61 @@ class Wording(NamedTuple):
 class Notice(Enum):
     """All that DVLAW says unasked. The names are stored in queue.db."""
 
-    READY = Wording("📝 {title} is finished and ready to schedule.", (SCHEDULE,), weight="arrival")
-    REFUSED = Wording("⚠️ {file} was not taken in.\n{cause}", weight="arrival")
-    DRAFTS = Wording("📚 The site has {count}, on hold until you give each a time. /queue opens them.\n{titles}")
-    PUBLIC = Wording("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
-    HELD = Wording("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
-    HELD_TOO = Wording("📥 {title} is on hold too, since publishing is paused.", (RESCHEDULE,), "plain")
-    RESUMED = Wording("▶️ The pause is over.", weight="plain")
-    MENDED = Wording("📝 {title} is fit to publish again. Give it a time.", (RESCHEDULE,))
-    IN_DOUBT = Wording("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
-    UNPROVED = Wording("⚠️ {cause}\nUntil that is mended, posts go out on time without a trial build.")
-    CAPTION_UNUSED = Wording("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
-    TIME_BACK = Wording("🗓 {title} has its time back: {planned}.", (HOLD,), "plain")
-    IN_THE_WAY = Wording("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
-    AT_RISK = Wording("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
-    PUBLISHED = Wording("✅ Published {title}{late}.{rest}")
-    CORRECTED = Wording("✏️ Corrected {title}.")
-    TAKEN_DOWN = Wording("🗑 Taken down: {title}. It is on hold.", (RESCHEDULE,))
-    NOT_REVISED = Wording("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
-    STILL_REVISING = Wording("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
-    ANNOUNCEMENT = Wording("{text}", to_channel=True, quotes_text=True)
-    NOT_ANNOUNCED = Wording("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
-    PUBLISHED_BY_HAND = Wording("✅ {title} was published in the site itself, so it has left the queue.")
-    VANISHED = Wording("🗑 {title} was deleted from the site, so it has left the queue.")
-    RETRYING = Wording("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", (HOLD,))
-    UNKNOWN = Wording("🔁 I cannot tell yet whether {title} went out.\n{cause}\nI will say when I know.")
-    FAILED = Wording("❌ {title} failed, and is not published.\n{cause}", (RESCHEDULE, HOLD))
-    EXPIRED = Wording("⌛ {title} has expired, and is not published. It was due {planned}.\n{cause}", (RESCHEDULE,))
-    WAITING = Wording(
+    READY = Template("📝 {title} is finished and ready to schedule.", (SCHEDULE,), weight="arrival")
+    REFUSED = Template("⚠️ {file} was not taken in.\n{cause}", weight="arrival")
+    DRAFTS = Template("📚 The site has {count}, on hold until you give each a time.\n{titles}", (OLD_DRAFTS,))
+    PUBLIC = Template("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
+    HELD = Template("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
+    HELD_TOO = Template("📥 {title} is on hold too, since publishing is paused.", (RESCHEDULE,), "plain")
+    RESUMED = Template("▶️ The pause is over.", weight="plain")
+    MENDED = Template("📝 {title} is fit to publish again. Give it a time.", (RESCHEDULE,))
+    IN_DOUBT = Template("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
+    UNPROVED = Template("⚠️ {cause}\nUntil that is mended, posts go out on time without a trial build.")
+    CAPTION_UNUSED = Template("I did not use the photo's caption, “{caption}”. To give {title} a time, reply with one.")
+    TIME_BACK = Template("🗓 {title} has its time back: {planned}.", (HOLD,), "plain")
+    IN_THE_WAY = Template("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
+    AT_RISK = Template("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
+    PUBLISHED = Template("✅ Published {title}{late}.{rest}")
+    CORRECTED = Template("✏️ Corrected {title}.")
+    TAKEN_DOWN = Template("🗑 Taken down: {title}. It is on hold.", (RESCHEDULE,))
+    NOT_REVISED = Template("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
+    STILL_REVISING = Template("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
+    ANNOUNCEMENT = Template("{text}", to_channel=True, quotes_text=True)
+    NOT_ANNOUNCED = Template("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
+    PUBLISHED_BY_HAND = Template("✅ {title} was published in the site itself, so it has left the queue.")
+    VANISHED = Template("🗑 {title} was deleted from the site, so it has left the queue.")
+    RETRYING = Template("🔁 {title} is not out yet.\n{cause}\nI am retrying until {grace_ends}.", (HOLD,))
+    UNKNOWN = Template("🔁 I cannot tell yet whether {title} went out.\n{cause}\nI will say when I know.")
+    FAILED = Template("❌ {title} failed, and is not published.\n{cause}", (RESCHEDULE, HOLD))
+    EXPIRED = Template("⌛ {title} has expired, and is not published. It was due {planned}.\n{cause}", (RESCHEDULE,))
+    WAITING = Template(
         "🚦 {title} has to wait. {full}.\nThere is room {window}, and it goes out then.", (NEXT_SLOT, GO_ANYWAY, HOLD)
     )
-    STRANDED = Wording(
+    STRANDED = Template(
         "🚦 {title} has to wait. {full}.\nThere is room {window}, past its grace. Unless you choose below, it expires "
         "{grace_ends}.",
         (NEXT_SLOT, GO_ANYWAY, HOLD),
     )
-    LIVE = Wording("🌐 {title} is live.\n{url}")
-    CORRECTION_LIVE = Wording("🌐 The correction of {title} is live.\n{url}")
-    NOT_CORRECTED = Wording("⚠️ {title} was corrected {span} ago, but {cause}.\n{url}\nCheck the site's build.")
-    NOT_LIVE = Wording(
+    LIVE = Template("🌐 {title} is live.\n{url}")
+    CORRECTION_LIVE = Template("🌐 The correction of {title} is live.\n{url}")
+    NOT_CORRECTED = Template("⚠️ {title} was corrected {span} ago, but {cause}.\n{url}\nCheck the site's build.")
+    NOT_LIVE = Template(
         "⚠️ {title} was pushed {span} ago, but its page is not up: {cause}.\n{url}\n"
         "Check the site's build, and the url in dvlaw.toml. No channel is told until it is up.",
         (Button("🔁 look again", "look_again"),),
     )
-    HOOK_FAILED = Wording("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
-    JOB_FAILED = Wording("⚠️ {title} is published, but {job} failed: {cause}.")
-    COPY_FAILED = Wording("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
-    LOST = Wording("⚠️ {title} is no longer published: the site does not show it. It is on hold.", (RESCHEDULE,))
-    QUEUE_LOST = Wording("⚠️ queue.db was empty or gone, so this is a new queue. Restore a backup, or add the articles.")
-    QUEUE_SWAPPED = Wording("⚠️ queue.db was replaced. Check /queue: what you did lately may be undone.")
-    SITE_CHANGED = Wording("⚙️ The site has changed, and articles now go to the new one. /status names it.")
-    BAD_SETTINGS = Wording("⚠️ I am keeping the old settings.\n{cause}")
-    NEEDS_RESTART = Wording("⚙️ A new token or api_url takes effect when DVLAW is restarted.")
-    DEAF = Wording("⚠️ I cannot read your messages. {cause}\nScheduled articles still go out.")
+    HOOK_FAILED = Template("⚠️ {title} is published, but after_publish failed: {cause}. It will not be run again.")
+    JOB_FAILED = Template("⚠️ {title} is published, but {job} failed: {cause}.")
+    COPY_FAILED = Template("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
+    LOST = Template("⚠️ {title} is no longer published: the site does not show it. It is on hold.", (RESCHEDULE,))
+    QUEUE_LOST = Template(
+        "⚠️ queue.db was empty or gone, so this is a new queue. Restore a backup, or add the articles."
+    )
+    QUEUE_SWAPPED = Template("⚠️ queue.db was replaced. Check /queue: what you did lately may be undone.")
+    SITE_CHANGED = Template("⚙️ The site has changed, and articles now go to the new one. /status names it.")
+    BAD_SETTINGS = Template("⚠️ I am keeping the old settings.\n{cause}")
+    NEEDS_RESTART = Template("⚙️ A new token or api_url takes effect when DVLAW is restarted.")
+    DEAF = Template("⚠️ I cannot read your messages. {cause}\nScheduled articles still go out.")
 
 
 class Event(NamedTuple):
@@ -3870,9 +3901,11 @@ def style_of(site: Site, folder: str | None = None) -> Style:
 
 
 def ask_folder(site: Site, preamble: str = "") -> Refused:
+    """Return the question of which folder an article is for. The two likeliest can also be chosen for good."""
     folders = list(dict.fromkeys([*site.folders, *(page.place.folder for page in site.posts.values())]))
-    choices = (Button(f"📁 {folder}", "folder", folder) for folder in folders[:MOST_CHOICES])
-    return Question(f"{preamble}Which folder is it for? For a new one, say “folder: …”.", *choices)
+    choices = [Button(f"📁 {folder}", "folder", folder, goes_on=True) for folder in folders[: MOST_CHOICES - 2]]
+    choices += [Button(f"📌 always {folder}", "folder", f"always {folder}", goes_on=True) for folder in folders[:2]]
+    return WhichFolder(f"{preamble}Which folder is it for? For a new one, say “folder: …”.", *choices)
 
 
 def can_hold_posts(site: Site, folder: str) -> bool:
@@ -3892,7 +3925,13 @@ def can_hold_posts(site: Site, folder: str) -> bool:
 
 
 def choose_folder(site: Site, answer: str) -> str:
-    if not can_hold_posts(site, folder := folder_template(posixpath.normpath(answer))):
+    """Return the folder that an answer names: one of the site's by a part of its path, or else a new one."""
+    folder = folder_template(posixpath.normpath(answer))
+    known = {page.place.folder for page in site.posts.values()}
+    named = [path for path in known if f"/{undated(path)}".endswith(f"/{folder}")]
+    if len(named) == 1 and folder not in known:
+        return named[0]
+    if not can_hold_posts(site, folder):
         raise ask_folder(site, f"The site would show no post in {shorten(one_line(answer), 100)}. ")
     return folder
 
@@ -3952,7 +3991,7 @@ def folder_for(article: Article, site: Site, settings: Settings) -> str:
         return article.folder
     if len(site.folders) > 1 and (folder := folder_by_category(article, site)):
         return folder
-    if len(site.folders) > 1 and article.planned_folder in site.folders:  # there was no doubt when it was scheduled
+    if len(site.folders) > 1 and article.planned_folder and can_hold_posts(site, article.planned_folder):
         return article.planned_folder
     if len(site.folders) > 1:
         raise ask_folder(site)
@@ -4446,9 +4485,9 @@ class Links:
             names = ", ".join(first_few([shorten(link, 100) for link in lacking], 8))
             thing, to_send = ("image", "photos") if lacking[0].lower().endswith(IMAGES) else ("file", "files")
             if self.article.came_by == "upload":
-                raise MissingImages(f"Send me its {to_send}: {names}.", lacking)
+                raise MissingImages(f"Send me its {to_send}: {names}.", links=lacking, by_site=True)
             cause = f"the {thing} is neither beside the article nor in the site: {names}. Add it, or remove the link"
-            raise MissingImages(str(self.document.fault(self.lacking[lacking[0]], cause)), lacking)
+            raise MissingImages(str(self.document.fault(self.lacking[lacking[0]], cause)), links=lacking, by_site=True)
 
 
 # == Rewriting =========================================================================================================
@@ -4919,12 +4958,10 @@ def make_post(original: Document, it: Fitting) -> Post:
     check_address(path, page, site)
     text, said = redirected(text, article.former.address, address_of(path, page, site), site)
     check_public(text, original)
-    sections, set_here, notes = new_sections(path, site), ("published", *site.config.required), notes + said
+    sections = new_sections(path, site)
+    notes += said
     if others := other_files(article):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
-    usual = (key for key in style.keys if key.lower() == "slug" or not is_supplied(key, style))
-    if lacking := [key for key in usual if key not in set_here and not it.document.entry(key)]:
-        notes.append(f"Unlike the site's posts, it has no {', '.join(lacking)}.")
     return Post(
         path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
     )
@@ -5428,13 +5465,35 @@ MIGRATIONS = [
     ALTER TABLE article_queue RENAME COLUMN way TO came_by;
     ALTER TABLE texts RENAME COLUMN way TO came_by;
     """,
+    """
+    ALTER TABLE said ADD COLUMN file_id TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD COLUMN version TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD COLUMN kind TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD COLUMN place REAL NOT NULL DEFAULT 0;
+    ALTER TABLE messages ADD COLUMN shown_at UTC_TEXT;
+    CREATE INDEX by_place ON messages (place);
+    UPDATE messages SET place = id, version = coalesce((SELECT version FROM article_queue WHERE id = article_id), '');
+    -- A plan checks for itself that it is still as it was shown, so words may accept it.
+    UPDATE messages SET buttons = json_set(buttons, '$[0].role', 'yes')
+        WHERE json_extract(buttons, '$[0].label') LIKE '✅ %';
+    UPDATE messages SET kind = 'prompt', place = (SELECT max(id) + 0.5 FROM messages), shown_at = (
+        SELECT strftime('%Y-%m-%dT%H:%M:%S+00:00', json_extract(value, '$.opened_at'), 'unixepoch')
+        FROM facts WHERE key = 'prompt'
+    ) WHERE id = (
+        SELECT max(id) FROM messages, facts WHERE key = 'prompt' AND article_id = json_extract(value, '$.article_id')
+            AND json_extract(value, '$.newest_id') = (SELECT max(id) FROM article_queue)
+    );
+    DELETE FROM facts WHERE key = 'prompt';
+    UPDATE facts SET key = 'actions', value = json_array(json_object('timings', json(value), 'has_times', 1))
+        WHERE key = 'last_moves';
+    """,
 ]
 
 
 # == Queue =============================================================================================================
 
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
-HAS_CARD = "EXISTS (SELECT 1 FROM messages WHERE article_id = article_queue.id AND is_card)"
+HAS_CARD = "EXISTS (SELECT 1 FROM main.messages WHERE article_id = article_queue.id AND is_card)"
 
 
 class Fact(NamedTuple, Generic[T]):
@@ -5442,6 +5501,9 @@ class Fact(NamedTuple, Generic[T]):
 
     key: str
     default: T
+
+
+USUAL_FOLDER = Fact("usual_folder", "")  # the author's answer of “always” to the folder question
 
 
 class Booking(NamedTuple):
@@ -5453,13 +5515,14 @@ class Booking(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """All of an article that a change of its time changes."""
+    """The parts of a waiting article that a request may change, and that “undo” puts back."""
 
     id: int
     state: str
     at: datetime | None  # the time that it has, or had when DVLAW held it
     anyway: bool
     held_for: str
+    text_id: int = 0
 
 
 class PendingJob(NamedTuple):
@@ -5474,14 +5537,28 @@ class PendingJob(NamedTuple):
     details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words"
 
 
+# What one of the bot's messages is to the talk. "" came unasked. The others answer the author: "change" confirms an
+# action, "time" one that gave an article a time, and "prompt" asks for a time.
+Turn = Literal["", "answer", "change", "time", "prompt"]
+
+
 class BotMessage(NamedTuple):
-    """One of the bot's messages."""
+    """One of the bot's messages, with what is needed to understand a tap on it or an answer to it."""
 
     id: int = 0
     article_id: int = 0
     is_card: bool = False
     card: str = ""  # the Screen.card that it shows, or else its Screen.topic
-    buttons: Sequence[Mapping[str, str]] = ()
+    buttons: Sequence[Mapping[str, Any]] = ()
+    version: str = ""  # of its article, when it was shown
+    turn: Turn = ""
+    place: float = 0  # in the talk. This is its id, unless it was edited into the answer to something later
+    shown_at: datetime | None = None
+
+    @property
+    def choices(self) -> list[Button]:
+        """The buttons that answer its question, if it asks one."""
+        return [from_json(Button, button) for button in self.buttons if button.get("role")]
 
 
 class StoredMessage(NamedTuple):
@@ -5493,6 +5570,7 @@ class StoredMessage(NamedTuple):
     article_id: int = 0  # that it gave a time to...
     version: str = ""  # ...and that article's version after it
     moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
+    file_id: str = ""  # Telegram's lasting id of the file that it brought
 
 
 class Stamp(NamedTuple):
@@ -5557,6 +5635,13 @@ def is_damage(error: BaseException) -> bool:
     return isinstance(error, QueueTrouble) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+class SideEffect(NamedTuple):
+    """A change outside queue.db that stands or falls with a transaction."""
+
+    commit: Callable[[], object]
+    roll_back: Callable[[], object]
+
+
 class Queue:
     """queue.db. Never `await` inside a transaction: every task shares the one connection."""
 
@@ -5574,6 +5659,7 @@ class Queue:
         self.db = sqlite3.connect(file, timeout=10, isolation_level=None, detect_types=sqlite3.PARSE_DECLTYPES)
         self.listener: Callable[[], object] = lambda: None
         self.changed = False
+        self.side_effects: list[SideEffect] = []  # those of the transaction that is open
         self.commits = 0  # the most that the file has been seen to have had
         self.migrate(may_migrate)
         self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
@@ -5627,8 +5713,12 @@ class Queue:
         try:
             self.check()
             yield
+            for effect in self.side_effects:
+                effect.commit()
             self.db.execute("COMMIT")
+            self.side_effects.clear()
         except BaseException:
+            self.roll_back_side_effects(0)
             if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
                 self.db.execute("ROLLBACK")
             raise
@@ -5640,14 +5730,21 @@ class Queue:
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """A part of a transaction that is undone if it is refused, while the rest goes on."""
+        """Run a part of a transaction that is undone if it is refused, while the rest goes on."""
         name = f"attempt_{new_version()}"
+        earlier_effects = len(self.side_effects)
         self.db.execute(f"SAVEPOINT {name}")
         try:
             yield
         except Refused:
             self.db.execute(f"ROLLBACK TO {name}")
+            self.roll_back_side_effects(earlier_effects)
             raise
+
+    def roll_back_side_effects(self, kept: int) -> None:
+        """Undo all but the first `kept` side effects, the latest first."""
+        while len(self.side_effects) > kept:
+            self.side_effects.pop().roll_back()
 
     def write(self, sql: str, *values: object) -> sqlite3.Cursor:
         if not self.db.in_transaction:
@@ -5721,7 +5818,7 @@ class Queue:
         return [Booking(id, state, datetime.fromisoformat(at)) for id, state, at in self.db.execute(sql, (since,))]
 
     def timings(self) -> dict[int, Timing]:
-        sql = f"""SELECT id, state, planned_publish_at, held_from, anyway, held_for FROM article_queue
+        sql = f"""SELECT id, state, planned_publish_at, held_from, anyway, held_for, text_id FROM article_queue
                   WHERE state IN ({marks_for(OPEN_STATES)})"""
         rows = self.db.execute(sql, OPEN_STATES)
         return {id: Timing(id, state, planned or held_from, *rest) for id, state, planned, held_from, *rest in rows}
@@ -5733,6 +5830,17 @@ class Queue:
 
     def latest_published(self, skip: int, most: int) -> list[Article]:
         return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
+
+    def titles(self) -> list[Title]:
+        """Return the names of all articles. A draft in the site that the chat has never spoken of is a "draft"."""
+        sql = """SELECT id, title, slug, iif(
+                     state = 'held' AND came_by = 'site' AND id NOT IN (SELECT article_id FROM messages), 'draft', state
+                 ) FROM article_queue WHERE state != 'dropped'"""
+        return list(map(Title._make, self.db.execute(sql)))
+
+    def live_paths(self) -> set[str]:
+        """Return the paths in the site of all articles that are out."""
+        return {path for (path,) in self.db.execute("SELECT path FROM article_queue WHERE path != ''")}
 
     def long_and_unread(self, since: datetime) -> list[Article]:
         """Those published since then whose text in the site has yet to be stored."""
@@ -5748,7 +5856,9 @@ class Queue:
         return [source for (source,) in self.db.execute(sql, (*OPEN_STATES, self.newest_id()))]
 
     def create(self) -> Article:
-        return self.get(self.write("INSERT INTO article_queue (uid) VALUES (?)", new_uid()).lastrowid or 0)
+        """Add an empty article, and return it."""
+        sql = "INSERT INTO article_queue (uid, planned_folder) VALUES (?, ?)"
+        return self.get(self.write(sql, new_uid(), self.fact(USUAL_FOLDER)).lastrowid or 0)
 
     def update(self, article: Article, **changes: Any) -> Article:
         """Refuses if the row is no longer as it was read."""
@@ -5915,27 +6025,31 @@ class Queue:
         return added.rowcount == 1
 
     def store_message(self, message: StoredMessage) -> None:
-        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?)", *message)
+        self.write("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?, ?)", *message)
 
     def heard(self, message_id: int) -> StoredMessage | None:
         return next(map(StoredMessage._make, self.db.execute("SELECT * FROM said WHERE id = ?", (message_id,))), None)
 
     def see_message(self, message: BotMessage) -> None:
-        self.write("REPLACE INTO messages VALUES (?, ?, ?, ?, ?)", *message[:4], list(message.buttons))
-
-    def latest_button(self, article: Article, label: str) -> Button | None:
-        """Of those in the latest messages about it."""
-        sql = "SELECT buttons FROM messages WHERE article_id = ? ORDER BY id DESC LIMIT 3"
-        buttons = (from_json(Button, it) for (stored,) in self.db.execute(sql, (article.id,)) for it in stored)
-        return first_of(button for button in buttons if button.label == label)
+        """Store one of the bot's messages as it now stands."""
+        values = message._replace(buttons=list(message.buttons))
+        self.write(f"REPLACE INTO messages VALUES ({marks_for(values)})", *values)
 
     def message(self, message_id: int) -> BotMessage:
         return BotMessage(*self.db.execute("SELECT * FROM messages WHERE id = ?", (message_id,)).fetchone() or ())
 
-    def last_spoken_of(self) -> int:
-        """The article that the latest message about one was about, or 0."""
-        sql = "SELECT article_id FROM messages WHERE article_id ORDER BY id DESC"
-        return int((self.db.execute(sql).fetchone() or [0])[0])
+    def latest_messages(self) -> list[BotMessage]:
+        """Return the bot's last few messages, the latest first."""
+        return list(map(BotMessage._make, self.db.execute("SELECT * FROM messages ORDER BY place DESC LIMIT 20")))
+
+    def last_heard_before(self, message_id: float) -> int:
+        """Return the id of the owner's last message before this one, or 0."""
+        return int(self.db.execute("SELECT max(id) FROM said WHERE id < ?", (message_id,)).fetchone()[0] or 0)
+
+    def begin_private_talk(self) -> None:
+        """Give this connection empty tables of messages, which hide Telegram's and end with the process."""
+        for (sql,) in self.db.execute("SELECT sql FROM sqlite_master WHERE name IN ('messages', 'said')").fetchall():
+            self.db.execute(sql.replace("TABLE", "TEMP TABLE", 1))
 
     def message_showing(self, topic: str) -> int:
         """Among the latest; 0 if there is none."""
@@ -6959,9 +7073,9 @@ def keep_files(source: Source, files: dict[str, Path], home: Path) -> Source:
 
 def tidy_images(home: Path, linked: Collection[str]) -> None:
     """Delete the other copies. A young one may belong to an article on its way in."""
-    for copy in (home / "images").glob("*"):
-        if copy.stem not in linked and systime.time() - stamp_of(copy).modified_ns / 1e9 > 86400:
-            copy.unlink(missing_ok=True)
+    for file in (home / "images").glob("*"):
+        if file.stem not in linked and systime.time() - stamp_of(file).modified_ns / 1e9 > 86400:
+            file.unlink(missing_ok=True)
 
 
 def read_with_files(source: Source, around: Surroundings, home: Path, companions: Collection[str]) -> Source:
@@ -7044,12 +7158,19 @@ class Config:
         return self.file.read_bytes().decode() if self.file.exists() else ""
 
     def set(self, key: str, value: object) -> None:
-        """Change one key in dvlaw.toml, and no other byte."""
+        """Change one setting. Call it inside a transaction: dvlaw.toml is written only if that is committed."""
+        before = self.settings
         try:
-            read_setting(key, value)
-            load_settings(self.settings.home, required=any(self.queue.fact(SITE_SETTING)))
+            setting = read_setting(key, value)
+            load_settings(before.home, required=any(self.queue.fact(SITE_SETTING)))
         except BadSettings as error:
-            raise Refused(str(error).replace(f"{self.settings.home}/", "")) from None
+            raise Refused(str(error).replace(f"{before.home}/", "")) from None
+        self.settings = replace(before, **{key: setting})
+        effect = SideEffect(partial(self.write, key, value), partial(setattr, self, "settings", before))
+        self.queue.side_effects.append(effect)
+
+    def write(self, key: str, value: object) -> None:
+        """Change one key in dvlaw.toml, and no other byte."""
         text = re.sub(r"\r(?!\n)", "\n", self.text())  # as it is read
         text, start = text + "\n" * (text[-1:] not in ("", "\n")), int(text.startswith("\ufeff"))
         document = Document(text, "toml", read_toml(text, start, len(text)), start, len(text), len(text))
@@ -7314,6 +7435,7 @@ class Pause(NamedTuple):
     start: float = 0  # 0: it began when it was asked for, and covers what was overdue then
     until: float = 0  # 0: until its author resumes
     has_rung: bool = False  # an article has been held for it
+    is_days_away: bool = False  # it is for whole days, so what falls in it moves by whole weeks
 
     def covers(self, at: datetime) -> bool:
         return self.start <= at.timestamp() < (self.until or math.inf)
@@ -7332,6 +7454,19 @@ def pauses_of(queue: Queue) -> list[Pause]:
 def replace_pauses(queue: Queue, old: Collection[Pause], *new: Pause) -> None:
     queue.set_fact(PAUSES, by_name(sorted([*new, *(it for it in pauses_of(queue) if it not in old)])))
     queue.redraw()
+
+
+class Request(NamedTuple):
+    """All that the author asks for in one message, tap or command, and how it was asked."""
+
+    lines: Sequence[Line] = ()
+    message: StoredMessage | None = None  # the one that it was typed in. Its phrases are read as of then
+    is_in_chat: bool = False  # its author can be asked
+    is_sure: bool = True  # if it is only likely, it is proposed
+    is_from_button: bool = False
+    follows_action: bool = False  # it comes straight after the confirmation of an action
+    shown: str = ""  # the digest of the proposal that its author has agreed to
+    moving: Collection[int] = ()  # the articles whose times its remaining lines will change
 
 
 class Cadence:
@@ -7378,6 +7513,11 @@ class Cadence:
         return next(filterfalse(self.no_room, slot_times(daily, self.zone, tomorrow)))
 
 
+def yes_if_alone(choices: Sequence[Button]) -> Sequence[Button]:
+    """Return these choices. If there is only one, “yes” picks it."""
+    return [choices[0]._replace(role="yes")] if len(choices) == 1 else choices
+
+
 def hold_if_allowed(article: Article | None) -> list[Button]:
     return [HOLD] if article and "hold" in MOVES[article.state] else []
 
@@ -7401,13 +7541,17 @@ class Timetable:
     now: datetime
     bookings: Sequence[Booking]  # from the start of this week
     pauses: Sequence[Pause]
-    sent_at: datetime | None  # of the message that is being carried out; None for a button or a script
-    moving: Collection[int]  # the articles whose times later lines of that message will change
+    request: Request
     times_of: Callable[[Iterable[int]], Mapping[int, datetime | None]]  # for a phrase that counts from another article
 
     @property
     def zone(self) -> ZoneInfo:
         return self.settings.timezone
+
+    @property
+    def sent_at(self) -> datetime | None:
+        """When the request was typed, or None for a button or a script."""
+        return self.request.message.sent_at if self.request.message else None
 
     @property
     def places_taken(self) -> int:
@@ -7422,7 +7566,7 @@ class Timetable:
         return sorted(it.at for it in self.bookings if it.state == "scheduled" and it.article_id not in but)
 
     def cadence(self, *but: int) -> Cadence:
-        due = [max(at, self.now) for at in self.due_times(*but, *self.moving)]
+        due = [max(at, self.now) for at in self.due_times(*but, *self.request.moving)]
         return Cadence(self.settings, self.out_times + due, self.pauses)
 
     def check_capacity(self, article: Article) -> None:
@@ -7437,9 +7581,9 @@ class Timetable:
         return parser(text, self.sent_at or self.now, self.zone, **options)
 
     def parse(self, phrase: str, planned: datetime | None, conversational: bool = False) -> datetime | SlotWindow:
-        if later := first_of(it for it in self.moving if re.search(rf"#{it}\b", phrase)):
+        if later := first_of(it for it in self.request.moving if re.search(rf"#{it}\b", phrase)):
             raise Refused(f"#{later} gets its time in a later line. Put that line first.")
-        others = self.times_of({int(it) for it in re.findall("[0-9]{1,9}", phrase[:500])} - set(self.moving))
+        others = self.times_of({int(it) for it in re.findall("[0-9]{1,9}", phrase[:500])} - set(self.request.moving))
         return self.reading(parse, phrase, planned=planned, conversational=conversational, others=others)
 
     def read_phrase(self, phrase: str, planned: datetime | None = None) -> datetime | SlotWindow:
@@ -7448,11 +7592,12 @@ class Timetable:
         try:
             when = self.parse(phrase, planned if planned and planned > (sent_at or now) else None, bool(sent_at))
         except ScheduleError as error:
-            choices = (Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices)
-            raise Refused(str(error), *choices) from error
+            choices = [Button(say_time(at, self.zone), "schedule", as_phrase(at)) for at in error.choices]
+            raise Refused(str(error), *yes_if_alone(choices)) from error
         if isinstance(when, SlotWindow):
             return SlotWindow(max(when.start, now), when.end)
-        if now - when >= STILL_NOW:
+        still_means_now = when == sent_at and self.request.is_from_button  # a question about “now” is being answered
+        if now - when >= STILL_NOW and not still_means_now:
             raise Refused(f"That meant {say_time(when, self.zone, now)}, and reached me too late. Send a new time.")
         return max(when, now)
 
@@ -7531,12 +7676,12 @@ class Standing(NamedTuple):
     def ask_doubts(self, phrase: str = "") -> Doubted:
         """With a phrase, an answer gives it that time."""
         lines = [f"Line {it.line}: {it.cause}" if it.line else it.cause for it in self.doubts]
-        choices = [Button(GO_ANYWAY.label, "accept", f"{self.doubts_key} {phrase}".strip())]
+        argument = f"{self.doubts_key} {phrase}".strip()
+        choices = [Button(GO_ANYWAY.label, "accept", argument, role="yes", goes_on=not phrase)]
         command = () if self.snapshot.settings.build else usual_build(self.snapshot.site)
         if command and any(it.is_provable for it in self.doubts):
-            choices.append(
-                Button(f"🔨 build each post first, with {self.snapshot.site.config.generator}", "prove", phrase)
-            )
+            label = f"🔨 build each post first, with {self.snapshot.site.config.generator}"
+            choices.append(Button(label, "prove", phrase, goes_on=not phrase))
         return Doubted("\n".join(first_few(lines, 8)), *choices, by_site=True)
 
     def preflight(self) -> Post:
@@ -7614,13 +7759,16 @@ def find_twin(
 
 
 def ask_twin(twin: Twin) -> Question:
+    """Return the question of what to do with an article that is nearly a copy."""
     ways = "“keep both” publishes this one too, and “keep old” drops it"
+    keep_new = KEEP_NEW._replace(goes_on=False)  # both of these drop the article, and so end any request for it
+    keep_old = KEEP_OLD._replace(goes_on=False)
     if twin.path or not twin.article:
-        return Question(f"It is nearly the text of {twin.path}, which is published. {ways}.", KEEP_OLD, KEEP_BOTH)
+        return Question(f"It is nearly the text of {twin.path}, which is published. {ways}.", keep_old, KEEP_BOTH)
     cause = f"It is nearly the text of #{twin.article.id} ({twin.article.state}). {ways}"
     if twin.article.site_path:
-        return Question(f"{cause}.", KEEP_OLD, KEEP_BOTH)
-    return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
+        return Question(f"{cause}.", keep_old, KEEP_BOTH)
+    return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", keep_new, keep_old, KEEP_BOTH)
 
 
 def open_doubts(article: Article, post: Post, settings: Settings) -> list[Doubt]:
@@ -7671,8 +7819,7 @@ class Scheduler:
         self.config, self.queue, self.watch = config, queue, watch
         self.made: dict[int, tuple[object, Post | Refused]] = {}  # an article's latest post, and what it was made from
         self.reading: dict[tuple[int, str], asyncio.Future[Document]] = {}
-        self.heard: StoredMessage | None = None  # the message that is being carried out...
-        self.moving: Collection[int] = ()  # ...and the articles whose times its later lines will change
+        self.request = Request()  # see `App.serving`
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
@@ -7682,8 +7829,7 @@ class Scheduler:
     def timetable(self) -> Timetable:
         now, zone = utc_now(), self.config.settings.timezone
         bookings = self.queue.bookings(start_of(monday_of(day_of(now, zone)), zone))
-        pauses, sent_at = pauses_of(self.queue), self.heard.sent_at if self.heard else None
-        return Timetable(self.config.settings, now, bookings, pauses, sent_at, self.moving, self.queue.times_of)
+        return Timetable(self.config.settings, now, bookings, pauses_of(self.queue), self.request, self.queue.times_of)
 
     # Standing
 
@@ -7713,7 +7859,9 @@ class Scheduler:
                     )
         except Refused as refusal:
             made = refusal
-        self.made = dict([*self.made.items()][-8:]) | {article.id: (inputs, made)}
+        self.made[article.id] = (inputs, made)
+        if len(self.made) > 9:
+            del self.made[next(iter(self.made))]
         return made
 
     def correcting(self, article: Article) -> Correcting:
@@ -7802,10 +7950,11 @@ class Scheduler:
         return None
 
     def hold_for(self, article: Article, problem: Refused) -> Article:
-        causes: dict[type[Refused], HeldFor] = {Question: "question", Doubted: "question", BuildFails: "build"}
-        if self.queue.text(article.text_id).came_by == "upload":  # its photos are on their way
-            causes[MissingImages] = "question"
-        return self.hold_back(article, causes.get(type(problem), "unfit"), str(problem))
+        """Hold a scheduled article because of a problem. If it can be settled, the article then gets its time back."""
+        awaits_photos = isinstance(problem, MissingImages) and self.queue.text(article.text_id).came_by == "upload"
+        if awaits_photos or isinstance(problem, Question):
+            return self.hold_back(article, "question", str(problem))
+        return self.hold_back(article, "build" if isinstance(problem, BuildFails) else "unfit", str(problem))
 
     def hold_overdue(self, cause: str) -> None:
         """And put corrections that were under way back on offer."""
@@ -7856,7 +8005,8 @@ class Scheduler:
         )
 
     def time_asked(self, article: Article, phrase: str, anyway: bool = False) -> datetime:
-        timetable, heard = self.timetable(), self.heard
+        timetable = self.timetable()
+        heard = self.request.message
         planned = heard.moved_from if heard and heard.article_id == article.id else article.time_to_move
         if article.held_from and timetable.is_move(phrase, article.held_from):  # its card shows the time that it had
             planned = article.held_from
@@ -7874,10 +8024,12 @@ class Scheduler:
 
 
 def move_in_plan(scheduler: Scheduler, article: Article, at: datetime, anyway: bool = False) -> None:
+    """Give an article a time as part of a plan. A refusal names it, and keeps the choices that let the plan go on."""
     try:
         scheduler.give_time(scheduler.queue.get(article.id), at, anyway)
     except Refused as refusal:
-        raise Refused(f"#{article.id} {article.quoted} cannot move. {refusal}", by_site=refusal.by_site) from None
+        choices = (choice for choice in refusal.choices if choice.goes_on and scheduler.request.is_in_chat)
+        raise refusal.reworded(f"#{article.id} {article.quoted} cannot move. {refusal}", choices, article.id) from None
 
 
 def move_along(scheduler: Scheduler, article: Article, at: datetime, anyway: bool = False) -> None:
@@ -7924,6 +8076,8 @@ def lay_out_in_slots(
             left += 1
             continue
         elif refusal := refusal_of(partial(scheduler.give_time, scheduler.queue.get(article.id), slot)):
+            if isinstance(refusal, WhichFolder) and scheduler.request.is_in_chat:
+                raise refusal.reworded(f"#{article.id} {article.quoted}: {refusal}", refusal.choices, article.id)
             scheduler.watch.look_first(refusal)
             passed.append(f"Passed over #{article.id} {shorten(article.title, 30)}: {shorten(str(refusal), 120)}")
             continue
@@ -7954,37 +8108,43 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
             cadence.take(at)
 
 
+def move_by_weeks(scheduler: Scheduler, articles: Sequence[Article]) -> None:
+    """Move articles past the days away. Each moves at least as far as the one before, so weekdays and gaps are kept."""
+    timetable = scheduler.timetable()
+    cadence = timetable.cadence(*(article.id for article in articles))
+    weeks = 0
+    for article in articles:
+        while True:
+            at = (article.turn_at.astimezone(timetable.zone) + timedelta(weeks=weeks)).astimezone(UTC)
+            if at > timetable.now and not cadence.is_away(at) and (article.anyway or not cadence.no_room(at)):
+                break
+            weeks += 1
+        cadence.take(at)
+        (move_along if article.has_time else move_in_plan)(scheduler, article, at, article.anyway)
+
+
 def lay_out_after_pauses(scheduler: Scheduler, held: Sequence[Article] = ()) -> str:
-    """Those, all that a pause would hold, and all that must stay behind them."""
-    timetable, articles = scheduler.timetable(), in_turn([*held, *still_ahead(scheduler.queue)])
+    """Give new times to the `held` articles, to all that a pause would hold, and to all that must stay behind them."""
+    timetable = scheduler.timetable()
     is_away = timetable.cadence().is_away
-    moving = dropwhile(lambda it: it.has_time and not is_away(it.turn_at), articles)
-    return lay_out_in_slots(scheduler, list(moving), timetable.settings.slots_from(timetable.now))
+    articles = in_turn([*held, *still_ahead(scheduler.queue)])
+    moving = list(dropwhile(lambda article: article.has_time and not is_away(article.turn_at), articles))
+    days_away = [pause for pause in timetable.pauses if pause.is_days_away]
+    for article in moving:
+        if article.held_for == "away" or any(pause.covers(article.turn_at) for pause in days_away):
+            move_by_weeks(scheduler, moving)
+            return ""
+    return lay_out_in_slots(scheduler, moving, timetable.settings.slots_from(timetable.now))
 
 
-class Move(NamedTuple):
-    """A change of one article's time."""
-
-    before: Timing
-    after: Article
-
-
-LAST_MOVES = Fact("last_moves", list[dict[str, Any]]())
-
-
-def remember_moves(queue: Queue, moves: Iterable[Move]) -> None:
-    """For `undo_moves`."""
-    stored = [{**before._asdict(), "at": before.at and before.at.isoformat()} for before, _ in moves]
-    queue.set_fact(LAST_MOVES, stored)
-
-
-def undo_moves(scheduler: Scheduler) -> None:
-    queue, now = scheduler.queue, utc_now()
-    timings = [from_json(Timing, it, at=instant_in(it["at"] or "")) for it in queue.fact(LAST_MOVES)]
-    if not timings:
-        raise Refused("There is no change of times to undo.")
-    for before in sorted(timings, key=lambda it: (it.state == "scheduled", it.at or now)):  # first what frees a place
+def put_times_back(scheduler: Scheduler, timings: Iterable[Timing]) -> None:
+    """Give articles the states and times that they had. Refuse if one of those times has passed."""
+    queue = scheduler.queue
+    now = utc_now()
+    for before in sorted(timings, key=lambda timing: (timing.state == "scheduled", timing.at or now)):
         article = queue.get(before.id)
+        if article.state == "published":
+            raise Refused(f"{article.quoted} is already published.", TAKE_DOWN, article_id=article.id)
         next_state(article, "schedule")
         if before.state == "scheduled" and before.at:
             if before.at <= now:
@@ -7993,7 +8153,8 @@ def undo_moves(scheduler: Scheduler) -> None:
         elif before.state == "ready":
             queue.move(article, "cancel")
         else:
-            article = article if article.state == "held" else queue.move(article, "hold")
+            if article.state != "held":
+                article = queue.move(article, "hold")
             queue.update(article, held_for=before.held_for, held_from=before.at if before.held_for else None)
 
 
@@ -8278,16 +8439,26 @@ class LivePosts:
         return article
 
     def working_text(self, article: Article) -> Text:
-        """The post with the correction on offer."""
-        live = self.queue.text(self.freshly_read(article).live.text_id)
-        return self.queue.add_text(
-            article, "live", live.images, with_revisions(self.scheduler.correcting(article)).text, live
-        )
+        """Return the text of a live post with the correction that is on offer, if there is one."""
+        return self.offered_text(self.freshly_read(article))
+
+    def offered_text(self, article: Article) -> Text:
+        """Return the same as `working_text`, but from the post as it was last read."""
+        live = self.queue.text(article.live.text_id)
+        text = with_revisions(self.scheduler.correcting(article)).text
+        return self.queue.add_text(article, "live", live.images, text, live)
+
+    def without_failed(self, article: Article) -> Article:
+        """Forget a correction that could not be pushed, so that it does not ride along with the next edit."""
+        if article.state == "published" and article.reason:
+            return self.queue.update(article, reason="", revisions=[])
+        return article
 
     def revise(self, article: Article, source: Source) -> Article:
         """Add an edit to the correction on offer, which waits for its author's word."""
         check_merged(read_document(source.text) if source.came_by != "chat" else readable(source.text))
-        live = self.queue.text(self.freshly_read(article).live.text_id)
+        article = self.without_failed(self.freshly_read(article))
+        live = self.queue.text(article.live.text_id)
         base, in_site = base_for(article, source, live, self.queue), set(self.watch.site.files.values())
         is_new = (link for link in source.images if link in base.images or source.originals.get(link) not in in_site)
         images = base.images | {link: source.images[link] for link in is_new}
@@ -9447,6 +9618,14 @@ class App:
         self.prover = Prover(self.scheduler, self.live)
         self.follower = SiteFollower(self.scheduler, self.intake)
         self.watch.follower = self.follower.follow
+        self.has_daemon = True  # the process that runs the command line asks whether there is one
+
+    def serving(self, request: Request) -> App:
+        """Return a view of the app for one request, whose scheduler reads phrases as of that request."""
+        app = copy.copy(self)
+        app.scheduler = copy.copy(self.scheduler)
+        app.scheduler.request = request
+        return app
 
 
 # == Rehearsal =========================================================================================================
@@ -9747,7 +9926,8 @@ class Sweep:
         if pause is None:
             return False
         cause = "It came due while publishing was paused. Once that is over, /resume offers it a new time."
-        self.scheduler.hold_back(article, "pause", cause, Notice.HELD_TOO if pause.has_rung else Notice.HELD)
+        notice = Notice.HELD_TOO if pause.has_rung else Notice.HELD
+        self.scheduler.hold_back(article, "away" if pause.is_days_away and pause.start else "pause", cause, notice)
         replace_pauses(self.queue, [pause], pause._replace(has_rung=True))
         return True
 
@@ -9819,7 +9999,9 @@ class Sweep:
         verb = "corrected" if article.state == "updating" else "taken down"
         is_past_grace = fault.kind != "unsure" and now - (article.failing_since or now) > settings.grace
         if article.is_live and (is_over or is_past_grace):
-            self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb=verb, cause=cause)
+            self.queue.tell(
+                Notice.NOT_REVISED, self.queue.move(article, "give_up", reason=cause), verb=verb, cause=cause
+            )
             return
         if is_over:
             self.queue.tell(Notice.FAILED, self.queue.move(article, "fail", reason=cause), cause=cause)
@@ -9873,15 +10055,25 @@ def is_disk_full(home: Path) -> bool:
     return seconds_since(home / "disk-trouble") < 5 or shutil.disk_usage(home).free < MIB
 
 
+def say_days_of(pause: Pause, zone: ZoneInfo) -> str:
+    """Return when a pause is, like "from Mon 8 Mar 2027 through Sun 14 Mar 2027"."""
+    start = datetime.fromtimestamp(pause.start, zone)
+    until = datetime.fromtimestamp(pause.until, zone)
+    words = []
+    if pause.start:
+        words.append(f"from {say_day(start) if start.time() == time(0) else say_time(start, zone)}")
+    if not pause.until:
+        words.append("until you resume")
+    elif until.time() == time(0):
+        words.append(f"through {say_day(until - timedelta(days=1))}")
+    else:
+        words.append(f"until {say_time(until, zone)}")
+    return " ".join(words)
+
+
 def say_pause(pause: Pause, zone: ZoneInfo) -> str:
-    start, until = (datetime.fromtimestamp(it, zone) for it in (pause.start, pause.until))
-    begins = say_day(start) if start.time() == time(0) else say_time(start, zone)
-    ends = (
-        f"through {say_day(until - timedelta(days=1))}" if until.time() == time(0) else f"until {say_time(until, zone)}"
-    )
-    return (
-        f"⏸ Publishing is paused {f'from {begins} ' * bool(pause.start)}{ends if pause.until else 'until you resume'}."
-    )
+    """Return a sentence that tells of a pause."""
+    return f"⏸ Publishing is paused {say_days_of(pause, zone)}."
 
 
 async def ask_about_channel(settings: Settings) -> str:
@@ -10005,6 +10197,7 @@ class Screen(NamedTuple):
     markdown: str = ""  # sent in place of the file, if Telegram takes it...
     images: Sequence[Path] = ()  # ...with these as tg://photo?id=p0 and so on
     topic: str = ""  # it replaces the message with this topic, if there is one
+    turn: Turn = ""
 
 
 def is_waiting(article: Article) -> bool:
@@ -10018,7 +10211,7 @@ class Verb(NamedTuple):
     purpose: str = ""  # for the help. With none, it is only ever a button
     of_article: bool = True  # else it is about the whole queue
     takes: str = ""  # what follows it, like "WHEN"; in brackets if that may be left out
-    says: str = "(?!)"  # a pattern of other words for it
+    says: str = ""  # everyday words for it, in the notation that `Wording` in schedule_grammar.py explains
     button: str = ""  # the label of a button for it on the card of each article...
     shown_if: Callable[[Article], bool] = is_waiting  # ...of which this is true. Words can ask for it in any state
     asks: str = ""  # what the chat asks before it is done
@@ -10032,6 +10225,12 @@ class Verb(NamedTuple):
 
 VERBS: dict[str, Verb] = {}
 Handler = TypeVar("Handler", bound=Callable[..., Article | Screen])
+
+
+def wordings() -> tuple[Wording, ...]:
+    """Return the verbs that can be typed, as the grammar needs to know them."""
+    typed = {name: verb for name, verb in VERBS.items() if verb.purpose or verb.says or name == "start"}
+    return tuple(Wording(name, verb.says, verb.takes, verb.of_article) for name, verb in typed.items())
 
 
 def verb(name: str, purpose: str = "", **traits: Any) -> Callable[[Handler], Handler]:
@@ -10062,7 +10261,7 @@ def slash(name: str, purpose: str, *, takes_words: bool = False, **traits: Any) 
 
 # == Cards =============================================================================================================
 
-BACK, DISCARD = Button("« back", "back"), Button("✖️ leave it as it is", "discard")
+BACK, DISCARD = Button("« back", "back"), Button("✖️ leave it as it is", "discard", role="choice")
 MENU = (
     (Button("🚀 now", "schedule", "now"), Button("⏰ at…", "prompt"), NEXT_SLOT),
     (HOLD, Button("🛑 cancel schedule", "cancel")),
@@ -10079,11 +10278,19 @@ def in_rows(buttons: Sequence[Button], width: int) -> list[Sequence[Button]]:
     return [buttons[at : at + width] for at in range(0, len(buttons), width)]
 
 
+def as_choices(buttons: Iterable[Button]) -> list[Button]:
+    """Return these buttons as the choices of a question, which words can pick too."""
+    return [button._replace(role=button.role or "choice") for button in buttons]
+
+
 def refusal_view(refusal: Refused, article: Article | None = None) -> Screen:
-    sign = "" if isinstance(refusal, Proposal) else "❓ " if isinstance(refusal, Question) else "⚠️ "
-    weight: Weight = "plain" if isinstance(refusal, Proposal | SmallTalk) else "news"
-    text, rows = f"{sign}{refusal}", [[choice] for choice in refusal.choices[:MOST_CHOICES]]
-    return (about(article, text, *rows) if article else Screen(text, rows))._replace(weight=weight)
+    """Return the message for a refusal, a question or a proposal, with a row for each of its choices."""
+    rows = in_rows(as_choices(refusal.choices[:MOST_CHOICES]), 1)
+    screen = about(article, str(refusal), *rows) if article else Screen(str(refusal), rows)
+    if isinstance(refusal, Proposal | Remark):
+        return screen
+    sign = "❓" if isinstance(refusal, Question) else "⚠️"
+    return screen._replace(text=f"{sign} {refusal}", weight="news")
 
 
 def countdown_of(article: Article, now: datetime) -> Countdown | None:
@@ -10154,19 +10361,30 @@ def outcome_view(article: Article, snapshot: Snapshot, preamble: str = "") -> Sc
     return about(article, "\n".join(filter(None, lines)))._replace(countdown=countdown_of(article, snapshot.now))
 
 
+def problem_on_card(standing: Standing) -> Refused | None:
+    """Return the problem that an article's card shows. The folder question waits until the article is given a time."""
+    is_early = isinstance(standing.problem, WhichFolder) and not standing.article.has_time
+    return None if is_early or "schedule" not in MOVES[standing.article.state] else standing.problem
+
+
 def warning_lines(standing: Standing) -> list[str]:
-    """What would stop a finished article, and what its author might not expect."""
-    article, problem = standing.article, standing.problem
+    """Return what would stop a finished article, and what its author might not expect."""
+    article = standing.article
     if (article.stage != FINISHED and not article.dispute.cause) or "schedule" not in MOVES[article.state]:
         return []
-    doubts = [] if isinstance(problem, Doubted) else first_few([it.cause for it in standing.doubts], 5)
-    lines = [refusal_view(problem).text] if problem and article.held_for != "unfit" else []  # which is its reason
-    return [*lines, *(f"⚠️ {cause}" for cause in doubts), *standing.notes]
+    problem = problem_on_card(standing)
+    lines = []
+    if problem and article.held_for != "unfit":  # the card shows that problem as the reason for the hold
+        lines.append(refusal_view(problem).text)
+    if not isinstance(problem, Doubted):
+        lines += [f"⚠️ {cause}" for cause in first_few([doubt.cause for doubt in standing.doubts], 5)]
+    return [*lines, *standing.notes]
 
 
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
-    article, problem = standing.article, standing.problem
-    answers = refusal_view(problem).rows if problem and "schedule" in MOVES[article.state] else ()
+    article = standing.article
+    problem = problem_on_card(standing)
+    answers = refusal_view(problem).rows if problem else ()
     own = [Button(it.button, name) for name, it in VERBS.items() if it.button and it.shown_if(article)]
     dated, zone = time_in_file(article, standing.snapshot), standing.snapshot.zone
     return [
@@ -10209,9 +10427,9 @@ def opened_card(standing: Standing, text: str, rows: Sequence[Sequence[Button]])
 
 def refused_card(standing: Standing, refusal: Refused) -> Screen:
     answer = refusal_view(refusal, standing.article)
-    problem = standing.problem if warning_lines(standing) else None
-    if problem and (problem.args, problem.choices) == (refusal.args, refusal.choices):  # the card has it already
-        return card_view(standing)
+    card = card_view(standing)
+    if answer.text in card.text:
+        return card._replace(rows=[*answer.rows, [BACK]] if answer.rows else card.rows)
     return opened_card(standing, answer.text, [*answer.rows, [BACK]] if answer.rows else card_buttons(standing))
 
 
@@ -10224,7 +10442,7 @@ def offer_view(standing: Standing, live: Document) -> Screen:
     lines = [f"✏️ This would change {article.quoted}:", *first_few(differences(live, readable(post.text)), 10)]
     lines += first_few([f"🖼 {posixpath.basename(it)}" for it in post.images] + [f"🗑 {it}" for it in post.removed], 8)
     lines += [*post.notes, *(f"⚠️ {it.cause}" for it in standing.doubts[:5])]
-    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update")], [DISCARD])
+    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update", role="yes")], [DISCARD])
 
 
 def edited_view(app: App, article: Article, preamble: str) -> Screen:
@@ -10319,8 +10537,13 @@ class AgendaLine(NamedTuple):
     article: Article | None = None
 
 
-def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timetable: Timetable) -> list[AgendaLine]:
-    """What went wrong, then the days with a week's free slots, then what has no time."""
+def agenda_lines(
+    articles: Sequence[Article],
+    refused: Mapping[str, str],
+    timetable: Timetable,
+    free: Iterable[datetime] | None = None,
+) -> list[AgendaLine]:
+    """Return what went wrong, then the days with their `free` slots (by default a week's), then what has no time."""
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
         why = f" ({shorten(article.reason, 100)})" if article.reason else ""
@@ -10330,7 +10553,9 @@ def agenda_lines(articles: Sequence[Article], refused: Mapping[str, str], timeta
         return [line(heading, it) for it in articles if it.state == state and it.stage == FINISHED]
 
     timed: list[tuple[datetime, Article | None]] = [(it.due_at, it) for it in articles if it.state in QUEUED_STATES]
-    timed += [(at, None) for at in timetable.cadence().free_slots(timetable.now, timetable.now + timedelta(days=7))]
+    if free is None:
+        free = timetable.cadence().free_slots(timetable.now, timetable.now + timedelta(days=7))
+    timed += [(at, None) for at in free]
     days, heading = [], f"Scheduled ({timetable.zone.key})"
     for at, article in sorted(timed, key=lambda pair: pair[0]):
         when = f"{say_briefly(at, timetable.zone)} "
@@ -10362,7 +10587,7 @@ def agenda_text(lines: Iterable[AgendaLine], timetable: Timetable, snapshot: Sna
 
 
 def opener(article: Article) -> list[Button]:
-    return [Button(shorten(f"#{article.id} {article.title}", 40), "open", article=article)]
+    return [Button(shorten(f"#{article.id} {article.title}", 40), "open", article_id=article.id)]
 
 
 def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, snapshot: Snapshot) -> Screen:
@@ -10373,7 +10598,9 @@ def agenda_view(lines: Sequence[AgendaLine], page: int, timetable: Timetable, sn
         pages[-1].append(line)
     page = min(page, len(pages) - 1)
     text = agenda_text(pages[page], timetable, snapshot)
-    rows = in_rows([Button(f"#{it.article.id}", "open", article=it.article) for it in pages[page] if it.article], 6)
+    rows = in_rows(
+        [Button(f"#{it.article.id}", "open", article_id=it.article.id) for it in pages[page] if it.article], 6
+    )
     if len(pages) == 1:
         return Screen(text, rows)
     turns = {"‹ earlier": page, "more ›": page + 2}  # as /queue counts them, from 1
@@ -10395,17 +10622,6 @@ def crowd_view(events: Sequence[Event]) -> Screen:
 
 def checks_text(checks: Iterable[Check]) -> str:
     return "\n".join(f"{check.name}: {check.text}" for check in checks)
-
-
-def plan_lines(moves: Sequence[Move], zone: ZoneInfo) -> list[str]:
-    lines = []
-    for before, article in moves:
-        at = article.planned_publish_at or article.held_from
-        when = [say_briefly(at, zone)] if at else []
-        state = {"held": ["on hold"], "ready": ["no time"]}.get(article.state, [])
-        was = f" (was {say_briefly(before.at, zone)})" if before.at else ""
-        lines.append(f"{', '.join(when + state)} #{article.id} {shorten(article.title, 30)}{was}")
-    return lines if len(lines) <= 36 else [*first_few(lines[:-1], 35), lines[-1]]
 
 
 def calendar_of(articles: Iterable[Article], queue_id: str) -> bytes:
@@ -10434,11 +10650,71 @@ def page_in(words: str) -> int:
     return int(words or 1) - 1
 
 
-@slash("queue", "the agenda, and every article's card", takes_words=True, only_shows=True, in_shell=False)
+def old_drafts(queue: Queue) -> set[int]:
+    """Return the ids of the drafts in the site that the chat has never spoken of."""
+    return {title.id for title in queue.titles() if title.state == "draft"}
+
+
+@slash("queue", "the agenda, and every article's card", takes_words=True, only_shows=True, in_shell=False, says="""
+    the|my? queue|agenda|calendar, the|my schedule
+""")  # fmt: skip
 def show_queue(app: App, words: str) -> Screen:
-    timetable, articles = app.scheduler.timetable(), app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
+    """Show a page of the agenda. The site's old drafts get one line together."""
+    timetable = app.scheduler.timetable()
+    drafts = old_drafts(app.queue)
+    articles = [article for article in app.queue.in_state(*OPEN_STATES, *REVISING_STATES) if article.id not in drafts]
     lines = agenda_lines(articles, refused_in_inbox(app.queue, timetable.settings.home), timetable)
+    if drafts:
+        lines.append(AgendaLine("In the site", f"{count(len(drafts), 'old draft')}. Ask “any drafts?” to see them."))
     return agenda_view(lines, page_in(words), timetable, app.scheduler.snapshot())
+
+
+def part_of_agenda(app: App, topic: str) -> tuple[list[Article], Iterable[datetime], str]:
+    """Return the articles and the free slots that answer a question, and what to say if there is no such article."""
+    timetable = app.scheduler.timetable()
+    cadence = timetable.cadence()
+    drafts = old_drafts(app.queue)
+    waiting = [article for article in app.queue.in_state(*OPEN_STATES) if (article.id in drafts) == (topic == "drafts")]
+    if topic == "next":
+        return in_turn(app.queue.in_state(*QUEUED_STATES))[:3], (), "Nothing is scheduled."
+    if topic == "free":
+        return [], islice(cadence.free_slots(timetable.now), 7), "The next free slots:"
+    if topic == "paused":
+        return [], (), "" if timetable.pauses else "▶️ Publishing is not paused."
+    if topic == "drafts":
+        return waiting, (), "The site has no old drafts."
+    if topic in ("ready", "held"):
+        return [article for article in waiting if article.state == topic], (), f"Nothing is {topic}."
+    start, end = map(datetime.fromisoformat, topic.split("/"))
+    articles = [app.queue.get(booking.article_id) for booking in app.queue.bookings(start) if start <= booking.at < end]
+    days = " to ".join(dict.fromkeys(say_day(day_of(at, timetable.zone)) for at in (start, end - ON_TIME)))
+    return articles, islice(cadence.free_slots(max(start, timetable.now), end), 10), f"There is no article on {days}."
+
+
+@slash("agenda", "", takes_words=True, only_shows=True)
+def answer_about_queue(app: App, topic: str) -> Screen:
+    """Answer a question with a part of the agenda. The topic is a word, or two ISO times with a slash between."""
+    if topic in ("", "out"):
+        return show_published(app, "") if topic else show_queue(app, "")
+    articles, free, if_none = part_of_agenda(app, topic)
+    timetable = app.scheduler.timetable()
+    lines = agenda_lines(articles[:40], {}, timetable, free)
+    screen = agenda_view(lines, 0, timetable, app.scheduler.snapshot())
+    if len(articles) == 1:
+        return about(articles[0], screen.text, *screen.rows)
+    if articles:
+        return screen._replace(text=screen.text + f"\n…and {len(articles) - 40} more" * (len(articles) > 40))
+    return Screen(f"{if_none}\n{screen.text if lines or timetable.pauses else ''}".strip())
+
+
+@on_tap("about", only_shows=True)
+def answer_about_article(app: App, article: Article, _: str) -> Screen:
+    """Answer a question about one article with its state, its time, and whatever is in its way."""
+    standing = app.scheduler.standing(article)
+    snapshot = standing.snapshot
+    screen = outcome_view(article, snapshot)
+    url = url_of(article, snapshot.settings, snapshot.site) if article.is_live else ""
+    return screen._replace(text="\n".join(filter(None, [screen.text, article.reason, url, *warning_lines(standing)])))
 
 
 @slash("published", "what has gone out; with words of a title, any post of the site", takes_words=True, only_shows=True)
@@ -10458,6 +10734,13 @@ def show_published(app: App, words: str) -> Screen:
     return Screen("\n\n".join(lines) or "Nothing has gone out yet. To find any post, add words of its title.", rows)
 
 
+def post_opener(path: str, site: Site) -> Button:
+    """Return a button that opens the card of one of the site's posts."""
+    page = site.pages[path]
+    label = f"{page.date[:10]} {page.title or page.slug}{page.place.language}"
+    return Button(label.strip(), "published", path, role="choice")
+
+
 def find_posts(app: App, words: str) -> Screen:
     """Any of the site's, by their titles or by a path. One alone is opened."""
     site, wanted = app.watch.site, words_of(words).split()
@@ -10470,216 +10753,423 @@ def find_posts(app: App, words: str) -> Screen:
         raise Refused(f"No post of the site has “{shorten(words, 100)}” in its title.", by_site=True)
     if len(paths) == 1:
         return card_view(app.scheduler.standing(app.live.at_path(paths[0])))
-    pages = {path: site.pages[path] for path in paths[:PAGE_LENGTH]}
-    rows = [
-        [Button(f"{page.date[:10]} {page.title or page.slug}{page.place.language}".strip(), "published", path)]
-        for path, page in pages.items()
-    ]
+    rows = in_rows([post_opener(path, site) for path in paths[:PAGE_LENGTH]], 1)
     more = f" These are the newest {PAGE_LENGTH}; more words find fewer." if paths[PAGE_LENGTH:] else ""
     return Screen(f"{count(len(paths), 'post')} have that in their titles.{more}", rows)
+
+
+# == Effects ===========================================================================================================
+
+# What a request does is found by comparing the queue before and after it. That one comparison is what a proposal
+# shows, what a confirmation names, and what “undo” puts back.
+
+
+class Move(NamedTuple):
+    """A change of one article's time or state."""
+
+    before: Timing
+    after: Article
+
+
+class TextChange(NamedTuple):
+    """An edit of one article, from one stored text to another."""
+
+    article_id: int
+    old_id: int
+    new_id: int
+
+
+class Baseline(NamedTuple):
+    """The queue as it was before a request."""
+
+    timings: Mapping[int, Timing]
+    pauses: Sequence[Pause]
+
+
+class Effects(NamedTuple):
+    """All that a request has changed."""
+
+    moves: Sequence[Move] = ()  # in the order of their new times
+    edits: Sequence[TextChange] = ()
+    old_pauses: Sequence[Pause] = ()  # those that it has ended...
+    new_pauses: Sequence[Pause] = ()  # ...and begun
+
+    @property
+    def article_ids(self) -> set[int]:
+        """The articles that it has moved or edited."""
+        return {move.before.id for move in self.moves} | {edit.article_id for edit in self.edits}
+
+
+class Action(NamedTuple):
+    """Something that the author did, as it is stored for “undo”."""
+
+    verb: str = ""
+    article_ids: Sequence[int] = ()
+    timings: Sequence[Mapping[str, Any]] = ()  # as they were before
+    has_times: bool = False  # it changed a time, and not only whether an article with none is held
+    edits: Sequence[Sequence[int]] = ()
+    old_pauses: Sequence[Sequence[Any]] = ()
+    new_pauses: Sequence[Sequence[Any]] = ()
+
+
+ACTIONS = Fact("actions", list[Mapping[str, Any]]())  # the last few, the latest first
+
+
+def baseline_of(queue: Queue) -> Baseline:
+    """Return the present state of the queue, to compare a later one with."""
+    return Baseline(queue.timings(), pauses_of(queue))
+
+
+def effects_since(app: App, baseline: Baseline, article_ids: Iterable[int] = ()) -> Effects:
+    """Return what has changed since `baseline`, including any correction of these articles that has been approved."""
+    app.scheduler.review_links()
+    timings, pauses = baseline_of(app.queue)
+    moves = []
+    edits = []
+    for after in sorted(timings.values(), key=lambda timing: (timing.at.timestamp() if timing.at else 0, timing.id)):
+        before = baseline.timings.get(after.id, after)
+        if (before.state, before.at) != (after.state, after.at):
+            moves.append(Move(before, app.queue.get(after.id)))
+        if before.text_id != after.text_id:
+            edits.append(TextChange(after.id, before.text_id, after.text_id))
+    for article in map(app.queue.get, article_ids):
+        if article.state == "updating":
+            edits.append(TextChange(article.id, article.live.text_id, app.live.offered_text(article).id))
+    ended = [pause for pause in baseline.pauses if pause not in pauses]
+    return Effects(moves, edits, ended, [pause for pause in pauses if pause not in baseline.pauses])
+
+
+def remember(queue: Queue, verb: str, article_ids: Iterable[int], effects: Effects) -> None:
+    """Store an action as the author's latest, for “undo”."""
+    action = Action(
+        verb=verb,
+        article_ids=sorted({*article_ids, *effects.article_ids}),
+        timings=[before._asdict() | {"at": before.at and before.at.isoformat()} for before, _ in effects.moves],
+        has_times=any(before.at or after.planned_publish_at for before, after in effects.moves),
+        edits=tuple(effects.edits),
+        old_pauses=tuple(effects.old_pauses),
+        new_pauses=tuple(effects.new_pauses),
+    )
+    queue.set_fact(ACTIONS, [by_name(action), *queue.fact(ACTIONS)[:9]])
+
+
+def say_new_time(article: Article, zone: ZoneInfo) -> str:
+    """Return in a few words when an article goes out after a move, like "Fri 5 Mar 09:00" or "on hold"."""
+    at = article.planned_publish_at or article.held_from
+    words = []
+    if at:
+        words.append("now" if article.state == "scheduled" and at <= utc_now() else say_briefly(at, zone))
+    if article.state != "scheduled":
+        words.append("on hold" if article.state == "held" else "no time")
+    return ", ".join(words)
+
+
+def effect_lines(app: App, effects: Effects) -> list[str]:
+    """Return a line for each move, each difference in a text, and each pause that ends or begins."""
+    zone = app.config.settings.timezone
+    lines = []
+    for before, article in effects.moves:
+        was = f" (was {say_briefly(before.at, zone)})" if before.at else ""
+        lines.append(f"{say_new_time(article, zone)} #{article.id} {shorten(article.title, 30)}{was}")
+    if len(lines) > 36:
+        lines = [*first_few(lines[:-1], 35), lines[-1]]
+    for article_id, old_id, new_id in effects.edits:
+        old, new = (readable(app.queue.text(text_id).data) for text_id in (old_id, new_id))
+        lines += [f"✏️ #{article_id} “{shorten(old.title or new.title, 60)}”:", *first_few(differences(old, new), 6)]
+    lines += [f"▶️ No pause {say_days_of(pause, zone)}" for pause in effects.old_pauses]
+    return lines + [f"⏸ A pause {say_days_of(pause, zone)}" for pause in effects.new_pauses]
 
 
 # == Carrying out ======================================================================================================
 
 
-def is_time(app: App, text: str) -> bool:
-    """Whether the grammar knows all of these words, or nearly, whatever it makes of them."""
-    far = utc_now() + timedelta(days=365)
-    try:
-        parse(text, utc_now(), app.config.settings.timezone, planned=far, others=defaultdict(lambda: far))
-    except ScheduleError as error:
-        return bool(error.choices) or error.reason not in ("unrecognized", "empty")
-    return True
-
-
-class Line(NamedTuple):
-    """One thing that the author asks for, whichever way it came."""
-
-    verb: str
-    article_id: int = 0
-    words: str = ""
-    typed: str = ""  # the line of a message that it was read from
-
-
-def lines_of(name: str, article_id: int, argument: str) -> list[Line]:
-    """What a button asks for."""
-    return (
-        [from_json(Line, it) for it in json.loads(argument)["lines"]]
-        if name == "lines"
-        else [Line(name, article_id, argument)]
-    )
-
-
 class Outcome(NamedTuple):
+    """What came of a request."""
+
     screen: Screen
-    article: Article | None = None  # that the last line left changed, if it gave no screen of its own
-    moves: Sequence[Move] = ()  # in the order of their new times
+    article: Article | None = None  # the one that the last line left changed, if that gave no screen of its own
+    effects: Effects = Effects()
+    remarks: Sequence[str] = ()  # what a plan has to say besides its effects
+
+
+def articles_in(lines: Iterable[Line]) -> list[int]:
+    """Return the ids of the articles that these lines are about, each once."""
+    return list(dict.fromkeys(line.article_id for line in lines if line.article_id))
+
+
+def only_shows(lines: Iterable[Line]) -> bool:
+    """Return whether these lines change nothing."""
+    return all(VERBS[line.verb].only_shows for line in lines)
 
 
 def is_plan(lines: Sequence[Line]) -> bool:
-    return any(VERBS[line.verb].is_plan for line in lines) or len({line.article_id for line in lines} - {0}) > 1
+    """Return whether these lines may change several articles."""
+    return any(VERBS[line.verb].is_plan for line in lines) or len(articles_in(lines)) > 1
 
 
-def button_for(label: str, lines: Iterable[Line], app: App, shown: str = "", article: Article | None = None) -> Button:
-    """One that does all of these, as of the message that is being carried out. `shown` is what its author agrees to."""
-    request = {
-        "lines": by_name(list(lines)),
-        "message": app.scheduler.heard.id if app.scheduler.heard else 0,
-        "shown": shown,
+def button_for(label: str, request: Request, **traits: Any) -> Button:
+    """Return a button that carries out a whole request. `request_of` reads it back."""
+    stored = {
+        "lines": by_name(list(request.lines)),
+        "message": request.message.id if request.message else 0,
+        "shown": request.shown,
+        "is_sure": request.is_sure,
     }
-    return Button(label, "lines", json.dumps(request), article)
+    return Button(label, "lines", json.dumps(stored), **traits)
 
 
-def not_understood(typed: str) -> str:
-    ways = "Tap a button, name an article by its number (“#3 …”), or see /help."
-    return f"I do not know what to do with “{shorten(typed, 60)}”, so nothing was changed. {ways}"
+def request_of(queue: Queue, verb: str, article_id: int, argument: str) -> Request:
+    """Return what a button asks for. Any but “next slot” shows what it does, and so is a plain order."""
+    request = Request(is_in_chat=True, is_from_button=True)
+    if verb != "lines":
+        return request._replace(lines=[Line(verb, article_id, argument, is_plain=argument != NEXT_SLOT.argument)])
+    stored = json.loads(argument)
+    return request._replace(
+        lines=[from_json(Line, line) for line in stored["lines"]],
+        message=queue.heard(stored["message"]),
+        shown=stored["shown"],
+        is_sure=stored.get("is_sure", True),
+    )
 
 
 def run_line(app: App, line: Line) -> Article | Screen:
-    it = VERBS[line.verb]
-    if line.words and not it.takes:
+    """Call the verb of one line, and return the article that it changed or the screen that it shows."""
+    verb = VERBS[line.verb]
+    if line.words and not verb.takes:
         cause = f"“{line.verb}” takes no time or other words, so I cannot use “{shorten(line.words, 100)}”"
         raise Refused(f"{cause}. Nothing was done.")
-    if it.of_article and not line.article_id:
+    if verb.of_article and not line.article_id:
         raise Refused(f"Which article is that for? Reply to its card, or give its number, like “#3 {line.verb}”.")
     try:
-        if it.of_article:
-            return it.run(app, app.queue.get(line.article_id), line.words)
-        return it.run(app, line.words) if it.takes else it.run(app)
+        if verb.of_article:
+            return verb.run(app, app.queue.get(line.article_id), line.words)
+        return verb.run(app, line.words) if verb.takes else verb.run(app)
     except ScheduleError as error:
-        is_guessed = line.typed[:1] not in ("", "/")  # from a sentence
-        if is_guessed and error.reason == "unrecognized" and not error.rewordings:
-            raise Refused(not_understood(line.typed)) from error
-        raise Refused(str(error), *(Button(words, line.verb, words) for words in error.rewordings)) from error
+        choices = [Button(words, line.verb, words) for words in error.rewordings]
+        raise Refused(str(error), *yes_if_alone(choices)) from error
 
 
-def run_lines(app: App, lines: Sequence[Line]) -> list[Article | Screen]:
-    """A time that a later line will change is in the way of no earlier one."""
+def run_lines(app: App, request: Request) -> list[Article | Screen]:
+    """Run a request's lines in order. A time that a later line will change is in the way of no earlier one."""
+    lines = request.lines
     results = []
     for number, line in enumerate(lines):
-        later = (it.article_id for it in lines[number + 1 :] if it.verb in ("schedule", "anyway", "hold", "cancel"))
-        app.scheduler.moving = set(later) - {it.article_id for it in lines[: number + 1]}
+        later = (other for other in lines[number + 1 :] if other.verb in ("schedule", "anyway", "hold", "cancel"))
+        moving = set(articles_in(later)) - set(articles_in(lines[: number + 1]))
         try:
             if VERBS[line.verb].stands_alone and len(lines) > 1:
                 raise Refused("Send that in a message of its own.")
-            results.append(run_line(app, line))
+            results.append(run_line(app.serving(request._replace(moving=moving)), line))
         except Refused as refusal:
-            raise about_line(app, refusal, lines, number) from refusal.__cause__
-        finally:
-            app.scheduler.moving = ()
+            if not request.is_in_chat:
+                raise
+            raise with_request(refusal, request, number) from refusal.__cause__
     return results
 
 
-def moves_since(app: App, timings: Mapping[int, Timing]) -> list[Move]:
-    """With any that follow from them, through the articles' links. They are what “undo” then puts back."""
-    app.scheduler.review_links()
-    after, now = app.queue.timings(), utc_now()
-    pairs = ((it, after[it.id]) for it in timings.values() if it.id in after)
-    changed = (
-        old for old, new in pairs if old.at != new.at or (old.state == "scheduled") != (new.state == "scheduled")
-    )
-    moves = [Move(it, app.queue.get(it.id)) for it in sorted(changed, key=lambda it: (after[it.id].at or now, it.id))]
-    if moves:
-        remember_moves(app.queue, moves)
-    return moves
+def with_request(refusal: Refused, request: Request, number: int) -> Refused:
+    """Return the refusal of one line, with choices that answer it and then carry out the rest of the request."""
+    before = request.lines[:number]
+    line, *after = request.lines[number:]
+    article_id = refusal.article_id or line.article_id
+    choices = []
+    for choice in refusal.choices:
+        names_time = choice.verb == "schedule"  # its label has the time, so a tap on it leaves nothing to propose
+        answer = Line(choice.verb, article_id, choice.argument, is_plain=line.is_plain or names_time)
+        is_repeated = choice.goes_on and line.verb not in (choice.verb, "update")  # a changed correction is shown anew
+        lines = [*before, answer, *[line] * is_repeated, *after]
+        is_sure = request.is_sure or (len(lines) == 1 and (names_time or choice.verb == line.verb))
+        choices.append(button_for(choice.label, request._replace(lines=lines, is_sure=is_sure), role=choice.role))
+    message = str(refusal)
+    if sum(bool(other.typed) for other in request.lines) > 1:
+        message = f"“{shorten(line.typed, 60)}”: {message}\nNothing was changed."
+    return refusal.reworded(message, choices, article_id)
 
 
-def about_line(app: App, refusal: Refused, lines: Sequence[Line], number: int) -> Refused:
-    """It names its line among several, and each of its choices then does the whole message."""
-    line = lines[number]
-    refusal.article_id = line.article_id
-
-    def whole(choice: Button) -> Button:
-        gives_time = choice.verb in (line.verb, "schedule", "anyway", "accept", "prove", "hold")
-        answer = Line(choice.verb, line.article_id, choice.argument, line.typed)
-        return button_for(choice.label, [*lines[:number], answer, *lines[number + gives_time :]], app)
-
-    if line.typed and len(lines) > 1:
-        refusal.args = (f"“{shorten(line.typed, 60)}”: {refusal}\nNothing was changed.",)
-        refusal.choices = tuple(map(whole, refusal.choices))
-    return refusal
-
-
-def carry_out(app: App, lines: Sequence[Line]) -> Outcome:
-    """All of them, or none: call it inside a transaction."""
-    only_shows = all(VERBS[line.verb].only_shows for line in lines)
-    before, results = {} if only_shows else app.queue.timings(), run_lines(app, lines)
-    result, moves = results[-1], moves_since(app, before) if before else []
-    if is_plan(lines):
-        snapshot, said = app.scheduler.snapshot(), [it.text for it in results if isinstance(it, Screen) and it.text]
-        caveats = schedule_caveats(snapshot, *(move.after for move in moves))
-        return Outcome(Screen("\n".join([*plan_lines(moves, snapshot.zone), *said, *caveats])), None, moves)
+def carry_out(app: App, request: Request) -> Outcome:
+    """Carry out all of a request's lines, or none. Call it inside a transaction."""
+    lines = request.lines
+    if only_shows(lines):
+        screens = cast("list[Screen]", run_lines(app, request))
+        return Outcome(Screen("\n".join(screen.text for screen in screens)) if screens[1:] else screens[0])
+    baseline = baseline_of(app.queue)
+    results = run_lines(app, request)
+    result = results[-1]
+    effects = effects_since(app, baseline, articles_in(lines))
+    is_offer = isinstance(result, Article) and result.state == "published"
+    if any(effects) or not (is_offer or VERBS[lines[-1].verb].is_plan):
+        remember(app.queue, lines[-1].verb, articles_in(lines), effects)
+    if is_plan(lines) and (any(effects) or not is_offer):
+        remarks = [said.text for said in results if isinstance(said, Screen) and said.text]
+        remarks += schedule_caveats(app.scheduler.snapshot(), *(move.after for move in effects.moves))
+        return Outcome(Screen("\n".join([*effect_lines(app, effects), *remarks])), None, effects, remarks)
     if isinstance(result, Screen):
-        return Outcome(result, None, moves)
+        return Outcome(result, None, effects)
     article = app.queue.get(result.id)
-    edits = dict.fromkeys(
-        it.words.partition(":")[0] if it.verb == "key" else "text" for it in lines if it.verb in ("key", "fix")
-    )
-    are = "are" if len(edits) > 1 or "tags" in edits else "is"
-    remarks = [
-        f"✏️ The {' and '.join(edits)} {are} changed." * bool(edits),
-        remarks_on(app, before.get(article.id), article),
-    ]
-    preamble = " ".join(filter(None, remarks))
-    if edits or article.state == "published":
-        return Outcome(edited_view(app, article, preamble), article if not article.is_live else None, moves)
-    return Outcome(outcome_view(article, app.scheduler.snapshot(), preamble), article, moves)
+    edits = say_edits(lines)
+    preamble = f"{edits} {remarks_on(app, baseline.timings.get(article.id), article)}".strip()
+    if edits or is_offer:
+        return Outcome(edited_view(app, article, preamble), None if article.is_live else article, effects)
+    return Outcome(outcome_view(article, app.scheduler.snapshot(), preamble), article, effects)
+
+
+def say_edits(lines: Iterable[Line]) -> str:
+    """Return a sentence that names the keys and text that these lines edit, or ""."""
+    names = {"fix": "text", "tag": "tags"}
+    edited = (names.get(line.verb) or line.words.partition(":")[0] for line in lines if line.verb in ("key", *names))
+    parts = list(dict.fromkeys(edited))
+    are = "are" if len(parts) > 1 or "tags" in parts else "is"
+    return f"✏️ The {' and '.join(parts)} {are} changed." if parts else ""
 
 
 def say_done(moves: Sequence[Move], zone: ZoneInfo) -> str:
+    """Return one line that sums up the moves of a plan."""
     if not moves:
         return "There is nothing to schedule."
-    if any(it.after.state != "scheduled" for it in moves):
+    if any(move.after.state != "scheduled" for move in moves):
         return f"🗓 Changed the times of {count(len(moves), 'article')}."
-    span = " to ".join(dict.fromkeys(say_briefly(it.after.planned_at, zone) for it in (moves[0], moves[-1])))
+    span = " to ".join(dict.fromkeys(say_briefly(move.after.planned_at, zone) for move in (moves[0], moves[-1])))
     return f"🗓 Scheduled {count(len(moves), 'article')}: {span} ({zone.key})."
 
 
-def carry_out_if_agreed(app: App, lines: Sequence[Line], shown: str = "") -> Outcome:
-    """The chat's way. What needs its author's word is tried, undone and proposed; `shown` is what they agreed to."""
-    asking, zone = [(VERBS[it.verb].asks, it) for it in lines if VERBS[it.verb].asks], app.config.settings.timezone
+# == Proposals =========================================================================================================
+
+# A proposal is a request that has been carried out and rolled back. Its button holds the request and a digest of its
+# effects, and the request is committed only if it has those same effects again.
+
+
+def digest_shown(app: App, effects: Effects) -> str:
+    """Return a digest of all that a proposal shows of these effects."""
+    now = utc_now()
+    seen: list[object] = []
+    for before, after in effects.moves:
+        is_at_once = after.planned_publish_at and after.planned_publish_at <= now
+        seen.append((before.id, before.at, "now" if is_at_once else after.planned_publish_at, after.held_from))
+    seen += effect_lines(app, effects._replace(moves=()))
+    return digest_of(repr(seen).encode())[:8]
+
+
+def needs_consent(request: Request, outcome: Outcome) -> bool:
+    """Return whether what a request has done may stand only if its author has been shown it, and has agreed."""
+    lines = request.lines
+    effects = outcome.effects
+    if any(VERBS[line.verb].asks for line in lines):
+        return True
+    plainly_ordered = articles_in(line for line in lines if line.is_plain)
+    for _, article in effects.moves:
+        if article.state == "scheduled" and article.due_at < utc_now() + SOON and article.id not in plainly_ordered:
+            return True
+    if not request.is_sure:
+        is_offer = any(DISCARD in row for row in outcome.screen.rows)  # a correction on offer is a proposal already
+        return any(effects) or not (is_offer or is_plan(lines) or only_shows(lines))
+    is_quick_undo = lines[0].verb == "undo" and request.follows_action and len(effects.article_ids) < 2
+    return is_plan(lines) and any(effects) and not is_quick_undo
+
+
+def proposal_of(app: App, request: Request, outcome: Outcome) -> Refused:
+    """Return the proposal that shows what a request does, and carries it out on a yes."""
+    moves = outcome.effects.moves
+    named = articles_in(request.lines)
+    about_id = named[0] if len(named) == 1 else 0
+    text = effect_lines(app, outcome.effects)
+    if request.lines[0].verb == "schedule" and about_id and not text:
+        return Remark(f"It has that time already. {outcome.screen.text}", article_id=about_id)
+    label = "✅ yes"
+    if moves:
+        action = "move" if any(move.before.state == "scheduled" for move in moves) else "schedule"
+        action = action if any(move.after.state == "scheduled" for move in moves) else "change"
+        text.insert(0, f"I can {action} {count(len(moves), 'article')} ({app.config.settings.timezone.key}):")
+        label = f"✅ {action} {'them' if is_plan(request.lines) else 'it'}"
+    elif text:
+        text.insert(0, "Shall I make this change?")
+    for line in request.lines:
+        verb = VERBS[line.verb]
+        if verb.asks or not any(outcome.effects):
+            name = f"#{line.article_id} {app.queue.get(line.article_id).quoted}: " if line.article_id else ""
+            text.append(name + (verb.asks or f"Shall I do “{f'{line.verb} {line.words}'.strip()}”?"))
+        if verb.asks and not is_plan(request.lines):
+            label = f"🗑 yes, {verb.asks.partition('?')[0].lower()}"
+    button = button_for(label, request._replace(shown=digest_shown(app, outcome.effects)), role="yes")
+    return Proposal("\n".join([*text, *outcome.remarks]), button, article_id=about_id)
+
+
+def plan_done_view(app: App, request: Request, outcome: Outcome) -> Screen:
+    """Return the confirmation of a plan. Its times have just been read, so it sums them up; “undo” names them."""
+    effects = outcome.effects
+    snapshot = app.scheduler.snapshot()
+    if request.lines[0].verb == "undo":
+        lines = ["↩️ Put back:", *effect_lines(app, effects)]
+    else:
+        others = (app.queue.get(other) for other in articles_in(request.lines) if other not in effects.article_ids)
+        lines = [say_done(effects.moves, snapshot.zone)] if effects.moves else []
+        lines += effect_lines(app, effects._replace(moves=()))
+        lines += [outcome_view(article, snapshot).text for article in others]
+    text = "\n".join([*(lines or [say_done((), snapshot.zone)]), *outcome.remarks])
+    return about(app.queue.get(*effects.article_ids), text) if len(effects.article_ids) == 1 else Screen(text)
+
+
+def carry_out_if_agreed(app: App, request: Request) -> Outcome:
+    """Carry out a request from the chat. If it needs its author's consent, roll it back and raise a Proposal."""
     with app.queue.attempt():
-        screen, _, moves = outcome = carry_out(app, lines)
-        seen = [(before.id, before.at, after.planned_publish_at, after.held_from) for before, after in moves]
-        digest = digest_of(repr(seen).encode())[:8]
-        if is_plan(lines) and shown != digest and (moves or asking):  # only what was shown is ever committed
-            action = "move" if any(it.before.state == "scheduled" for it in moves) else "schedule"
-            text = [f"I can {action} {count(len(moves), 'article')} ({zone.key}):"] if moves else []
-            text += [screen.text, *(f"#{line.article_id}: {asks}" for asks, line in asking)]
-            raise Proposal("\n".join(text), button_for(f"✅ {action} them", lines, app, digest))
-        if asking and not shown:
-            label = f"🗑 yes, {asking[0][0].partition('?')[0].lower()}"
-            raise Proposal(asking[0][0], button_for(label, lines, app, digest))
-    if not is_plan(lines):
-        return outcome
-    remarks = screen.text.splitlines()[len(plan_lines(moves, zone)) :]  # the times have just been read
-    return outcome._replace(screen=Screen("\n".join([say_done(moves, zone), *remarks])))
+        outcome = carry_out(app, request)
+        if needs_consent(request, outcome) and request.shown != digest_shown(app, outcome.effects):
+            raise proposal_of(app, request, outcome)
+    if is_plan(request.lines) and not only_shows(request.lines) and not outcome.screen.article_id:
+        return outcome._replace(screen=plan_done_view(app, request, outcome))
+    return outcome
+
+
+def try_out(app: App, request: Request) -> tuple[Refused, Effects]:
+    """Return the proposal for a request, or else its refusal, and the effects that it would have. Change nothing."""
+    effects = Effects()
+    try:
+        with app.queue.attempt():
+            outcome = carry_out(app, request)
+            effects = outcome.effects
+            raise proposal_of(app, request, outcome)
+    except Refused as refusal:
+        return refusal, effects
+
+
+def ask_which(app: App, requests: Sequence[Request], favours_first: bool) -> Refused:
+    """Return the question of which reading of a message is meant. Those that would be refused drop out."""
+    first_lines = requests[0].lines
+    refusals = []
+    choices = []
+    for request, other in zip(requests, [*requests[1:], requests[0]], strict=True):
+        refusal, effects = try_out(app, request)
+        refusals.append(refusal)
+        if not refusal.choices:
+            continue
+        line = first_of(line for line in request.lines if line not in other.lines) or request.lines[0]
+        change = f"{line.verb} {line.words}"
+        for move in (move for move in effects.moves if move.after.id == line.article_id):
+            change = say_new_time(move.after, app.config.settings.timezone)
+        name = f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
+        choice = refusal.choices[0] if isinstance(refusal, Proposal) else button_for("", request)
+        choices.append(choice._replace(label=f"{name}{change}".strip(), role="choice"))
+    if len(choices) < 2:
+        return max(refusals, key=lambda refusal: bool(refusal.choices))
+    if favours_first and isinstance(refusals[0], Proposal):
+        return Proposal(f"{refusals[0]}\nOr is it for another article?", *refusals[0].choices, *choices[1:])
+    return Question(f"Which article is “{shorten(one_line(first_lines[0].typed), 60)}” for?", *choices)
 
 
 def offering_slots(app: App, opening: str) -> Screen:
-    """A line, and below it the plan for what a pause has held or would hold, if there is any."""
-    proposal = refusal_of(partial(carry_out_if_agreed, app, [Line("fill", words="paused")]))
+    """Return a line, and below it the plan for what a pause has held or would hold, if there is any."""
+    request = Request([Line("fill", words="paused")], is_in_chat=True)
+    proposal = refusal_of(partial(carry_out_if_agreed, app, request))
     return Screen(f"{opening}\n{proposal}", refusal_view(proposal).rows) if proposal else Screen(opening)
 
 
 # == Verbs that give times =============================================================================================
 
 
-class Prompt(NamedTuple):
-    """The article whose time the next message is taken for."""
-
-    article_id: int = 0
-    opened_at: float = 0
-    newest_id: int = 0  # of all articles then; a newer one's card closes the prompt
-
-
-PROMPT = Fact("prompt", Prompt())
-
-
 @verb("menu", button="📅 schedule", shown_if=lambda it: is_waiting(it) and it.stage == FINISHED, only_shows=True)
 def open_menu(app: App, article: Article, _: str) -> Screen:
     standing, timetable = app.scheduler.standing(article), app.scheduler.timetable()
-    standing.preflight()
+    with suppress(WhichFolder):  # that is asked once the time has been given
+        standing.preflight()
     timetable.check_capacity(article)
     slot = next(timetable.cadence(article.id).free_slots(timetable.now), None)
     lines = [
@@ -10687,21 +11177,22 @@ def open_menu(app: App, article: Article, _: str) -> Screen:
         f"Next free slot: {say_time(slot, timetable.zone) if slot else 'none'}",
         f"Queue: {say_places(timetable)}",
     ]
-    return opened_card(standing, "\n".join(lines), MENU)
+    return opened_card(standing, "\n".join(lines), list(map(as_choices, MENU)))
 
 
 @on_tap("prompt", only_shows=True)
 def open_prompt(app: App, article: Article, _: str) -> Screen:
-    app.scheduler.standing(article).preflight()
-    app.queue.set_fact(PROMPT, Prompt(article.id, utc_now().timestamp(), app.queue.newest_id()))
+    """Ask for an article's time, so that the next message is taken for it."""
+    with suppress(WhichFolder):
+        app.scheduler.standing(article).preflight()
     examples = f"Send a time like “tomorrow at nine”, “+3h” or “friday 18:00” ({app.config.settings.timezone.key})."
-    return about(article, f"⏰ When should {article.quoted} go out?\n{examples}", [BACK])
+    question = f"⏰ When should {article.quoted} go out?\n{examples}"
+    return about(article, question, as_choices([BACK]))._replace(turn="prompt")
 
 
 @on_tap("open", only_shows=True)
 @on_tap("back", only_shows=True)
 def open_card(app: App, article: Article, _: str) -> Screen:
-    app.queue.set_fact(PROMPT, Prompt())  # with this card on the screen, a time would seem to be for it
     return card_view(app.scheduler.standing(article))
 
 
@@ -10738,29 +11229,16 @@ def accept_doubts(app: App, article: Article, asked: str) -> Article:
     )
 
 
-@verb("go", "say “go anyway” to a doubt, or to a full day", says="go anyway", takes="[WHEN]", in_shell=False)
-def go_anyway(app: App, article: Article, phrase: str) -> Article | Screen:
-    """With a time, it answers both. With none, it is the button of the latest question."""
-    if phrase:
-        return app.queue.update(accept_doubts(app, article, f"- {phrase}"), anyway=True)
-    button = app.queue.latest_button(article, GO_ANYWAY.label) or Button("", "accept", "-")
-    return carry_out(app, lines_of(button.verb, article.id, button.argument)).screen
+@verb("go", "say “go anyway” to a doubt, or to a full day", takes="[WHEN]", in_shell=False, says="""
+    go|publish|post|schedule|do it? anyway WHEN?
+""")  # fmt: skip
+def go_anyway(app: App, article: Article, phrase: str) -> Article:
+    """Accept whichever doubts an article has. With a time, schedule it then, even in a full day or week."""
+    article = accept_doubts(app, article, f"- {phrase}".strip())
+    return app.queue.update(article, anyway=True) if phrase else article
 
 
-@on_tap("which_time")
-def ask_which_time(app: App, article: Article, words: str) -> Article:
-    """In “2 tuesday” for article 2, the 2 may be its number, or an hour."""
-    rest = words.split(maxsplit=1)[-1]
-    times = dict.fromkeys(
-        app.scheduler.time_asked(article, it, anyway=True) for it in (rest, words) if is_time(app, it)
-    )
-    if len(times) < 2:
-        return app.scheduler.schedule(article, words)
-    choices = (Button(say_time(at, app.config.settings.timezone), "schedule", as_phrase(at)) for at in times)
-    raise Question(f"Is the {article.id} in “{shorten(words, 60)}” the article's number, or an hour?", *choices)
-
-
-@verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]")
+@verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]", says="prove it? WHEN")
 def turn_build_on(app: App, article: Article, phrase: str) -> Article:
     if not app.config.settings.build and not usual_build(app.watch.site):
         raise Refused("The site's generator is not installed here. Once it is, set build in dvlaw.toml.")
@@ -10769,32 +11247,44 @@ def turn_build_on(app: App, article: Article, phrase: str) -> Article:
     return go_on(app, app.queue.get(article.id), phrase)
 
 
-@verb("folder", "say which of the site's folders it is for", says="folder:", takes="FOLDER", in_shell=False)
-def put_in_folder(app: App, article: Article, folder: str) -> Article:
+@verb(
+    "folder",
+    "say which folder it is for, as in “folder: blog” or “folder: always blog”",
+    takes="FOLDER",
+    in_shell=False,
+)
+def put_in_folder(app: App, article: Article, answer: str) -> Article:
+    """Choose an article's folder. With “always”, also answer for all articles that have no time yet, or come later."""
     next_state(article, "schedule")
-    return app.scheduler.review(app.queue.update(article, folder=choose_folder(app.watch.site, folder)), quietly=True)
+    folder = choose_folder(app.watch.site, answer.removeprefix("always "))
+    if answer.startswith("always "):
+        app.queue.set_fact(USUAL_FOLDER, folder)
+        for other in app.queue.in_state("ready", "held"):
+            app.queue.update(other, planned_folder=folder)
+    return app.scheduler.review(app.queue.update(app.queue.get(article.id), folder=folder), quietly=True)
 
 
-@verb("hold", "park it", is_brake=True)
+@verb("hold", "park it", is_brake=True, says="""
+    hold|park|shelve it? back? for_now?, put|keep|place|leave it? on hold|ice for_now?, hold off|fire on it,
+    pause|freeze|stop it for_now?, put|set it aside for_now?,
+    don't|do_not publish|post|send it? out? yet|for_now, ~don't|do_not publish|post|send it? out?, ~hold off,
+    ~it isn't|is_not ready yet?, ~on hold, ~pull it
+""")  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "hold")
 
 
-@verb("cancel", "take its time or its hold away", is_brake=True)
+@verb("cancel", "take its time or its hold away", is_brake=True, says="""
+    unschedule|unhold|unpark it?, take it? off hold|the_schedule|the_calendar, leave it unscheduled,
+    cancel|clear|remove the|its? time|date|schedule|slot|hold for|of|from|on? it?, ~put it? back to ready
+""")  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
     return discard(app, article, "") if article.revisions else app.queue.move(article, "cancel")
 
 
-@verb("no", says="back|no")
-def do_nothing(app: App, article: Article, _: str) -> Article | Screen:
-    return (
-        discard(app, article, "")
-        if article.revisions
-        else outcome_view(article, app.scheduler.snapshot(), "Nothing was changed.")
-    )
-
-
-@verb("preview", "read it as it would go out", button="👁 preview", only_shows=True, in_shell=False)
+@verb("preview", "read it as it would go out", button="👁 preview", only_shows=True, in_shell=False, says="""
+    show me? the|a? preview of|for? it?, how does|will|would it look
+""")  # fmt: skip
 def preview(app: App, article: Article, _: str) -> Screen:
     post, copies = app.scheduler.preview(article), {}
     for path, digest in {**article.images, **post.images}.items():
@@ -10816,6 +11306,8 @@ def send_file(app: App, article: Article, _: str) -> Screen:
     button="🗑 drop",
     asks="Drop it? Your own file stays as it is.",
     is_brake=True,
+    says="""delete|remove|discard|bin|trash|scrap|ditch it? completely|altogether|entirely?, get rid of it,
+        throw it away|out, delete|remove|drop|take it out? from|of|off the queue|list""",
 )
 def drop(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "drop")
@@ -10824,12 +11316,17 @@ def drop(app: App, article: Article, _: str) -> Article:
 # == Verbs that plan ===================================================================================================
 
 
-@verb("first", "give it the earliest slot", says=r"((put|move|do|publish) )?((it|this|this one) )?first", is_plan=True)
+@verb("first", "give it the earliest slot", is_plan=True, says="""
+    put|move|do|publish|post it? first, it goes|should_go first, move|bump|put it to|at the front|top
+""")  # fmt: skip
 def put_first(app: App, article: Article, _: str) -> Screen:
     """Those in slots move along, as far as needed."""
     settings, now = app.config.settings, utc_now()
     app.scheduler.timetable().check_capacity(article)
-    app.scheduler.check_time(article, time_for(article, now))
+    standing = app.scheduler.standing(article)
+    standing.preflight()
+    if standing.doubts:
+        raise standing.ask_doubts()
     others = (it for it in still_ahead(app.queue) if it.state == "scheduled" and it.id != article.id)
     in_slots = [it for it in others if next(settings.slots_from(it.due_at), None) == it.due_at]
     lay_out_in_slots(app.scheduler, [article, *in_slots], settings.slots_from(now), afresh=[article.id])
@@ -10838,9 +11335,11 @@ def put_first(app: App, article: Article, _: str) -> Screen:
     return Screen("")
 
 
-@verb("swap", "exchange its time with another's, as in “swap #3”", says="swap( it)?( with)?", takes="ID", is_plan=True)
-def swap(app: App, article: Article, number: str) -> Screen:
-    other = app.queue.get(number) if re.fullmatch(r"#?[0-9]{1,9}", number) else article
+@verb("swap", "exchange its time with another's, as in “swap #3”", takes="ID", is_plan=True, says="""
+    swap|switch|exchange|flip it? with|and|for? it around|round|over?, swap the? dates|times|days of|for it
+""")  # fmt: skip
+def swap(app: App, article: Article, name: str) -> Screen:
+    other = find_article(app, name) if name else article
     if other.id == article.id:
         raise Refused("Say which other article to swap it with, like “swap #3”. /queue shows their numbers.")
     if timeless := first_of(it for it in (article, other) if it.state != "scheduled" or it.due_at <= utc_now()):
@@ -10850,11 +11349,22 @@ def swap(app: App, article: Article, number: str) -> Screen:
     return Screen("")
 
 
-@slash("fill", "schedule what is ready, as in “/fill tuesdays”", takes_words=True, is_plan=True, options="--paused")
+@slash(
+    "fill",
+    "schedule what is ready, as in “/fill tuesdays”",
+    takes_words=True,
+    is_plan=True,
+    options="--paused",
+    says="""fill ..., fill it up, give everything|them ..., ~... DAY and|to|&|/|-? DAY ..., ~... per ...,
+        ~it and|then? it ..., ~... apart ..., ~... one|two|three|once|twice|times|post|posts|article|1|2|3 a ...,
+        schedule|publish|post|put|queue|spread|space|line|slot ... everything|all|them|rest|ready|drafts|ones ...,
+        ~... every|each|daily|weekly|fortnightly|monthly|weekdays|weekends ...,
+        ~... mondays|tuesdays|wednesdays|thursdays|fridays|saturdays|sundays ...""",
+)
 def fill(app: App, words: str) -> Screen:
     timetable, queue = app.scheduler.timetable(), app.queue
     if words == "paused":
-        held = [it for it in queue.in_state("held") if it.held_for == "pause"]
+        held = [it for it in queue.in_state("held") if it.held_for in ("pause", "away")]
         return Screen(lay_out_after_pauses(app.scheduler, held))
     rhythm = timetable.reading(parse_rhythm, words, slots=timetable.settings.slot_set)
     ready = {f"{it.name} #{it.id}": it for it in queue.in_state("ready") if it.stage == FINISHED}
@@ -10862,20 +11372,68 @@ def fill(app: App, words: str) -> Screen:
     return Screen(lay_out_in_slots(app.scheduler, articles, rhythm.times(), afresh=rhythm.articles))
 
 
-@slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes_words=True, is_plan=True)
+@slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes_words=True, is_plan=True, says="""
+    ... everything|all|them|em|posts|queue|lot|schedule|calendar|each|every ...
+""")  # fmt: skip
 def shift(app: App, words: str) -> Screen:
     shift_all(app.scheduler, partial(parse_shift(words).moved, zone=app.config.settings.timezone))
     return Screen(lay_out_after_pauses(app.scheduler))
 
 
-@slash("undo", "put back the last change of times", is_plan=True)
-def undo(app: App) -> Screen:
-    undo_moves(app.scheduler)
+def action_to_undo(app: App) -> Action:
+    """Return the author's last action, or their last on the article that they name. A script undoes only times."""
+    request = app.scheduler.request
+    actions = [from_json(Action, stored) for stored in app.queue.fact(ACTIONS)]
+    if not request.is_in_chat:
+        actions = [Action(timings=action.timings) for action in actions if action.has_times]
+    for article in map(app.queue.get, articles_in(request.lines)):
+        own = [action for action in actions if article.id in action.article_ids]
+        actions = own if own or article.is_live else actions
+    if not actions:
+        raise Refused("There is no change to undo." if request.is_in_chat else "There is no change of times to undo.")
+    return actions[0]
+
+
+@slash("undo", "put back what you last did", is_plan=True, says="""
+    undo|revert|reverse|roll_back|rollback it? change|move?, scratch that, take that back, ctrl z, no undo it?,
+    undo|revert|reverse|cancel the|my|that? last change|move|one|thing|action|step?, undo what i|you just? did,
+    undo|revert the|that change|move|shift|plan|hold|fix|pause, put|change|switch|roll it|them|everything back,
+    put|move|change|set|leave it|them|everything|them_all back? to? how|where|as|what|the_way it|they was|were before?,
+    go back to how|what|where it|they|things was|were before?, put them_all|the_dates back
+""")  # fmt: skip
+def undo(app: App) -> Article | Screen:
+    """Put back the times, texts and pauses of an action. For a live post, offer the old text as a correction."""
+    action = action_to_undo(app)
+    if not (action.timings or action.edits or action.old_pauses or action.new_pauses):
+        names = "".join(f" of {app.queue.get(article_id).quoted}" for article_id in action.article_ids[:1])
+        raise Refused(f"What you last did was “{action.verb}”{names}, which “undo” cannot put back.")
+    for article_id, old_id, new_id in action.edits:
+        old = app.queue.text(old_id)
+        article = store_edit(app, app.queue.get(article_id), new_id, old.data, old.images)
+        if article.is_live:
+            return article
+    timings = (from_json(Timing, timing, at=instant_in(timing["at"] or "")) for timing in action.timings)
+    put_times_back(app.scheduler, timings)
+    if action.old_pauses or action.new_pauses:
+        begun = [pause for pause in pauses_of(app.queue) if any(pause[:2] == (*new[:2],) for new in action.new_pauses)]
+        replace_pauses(app.queue, begun, *map(Pause._make, action.old_pauses))
     return Screen("")
 
 
 @slash(
-    "pause", "publish nothing, as in “/pause until monday”", takes_words=True, is_brake=True, options="--from --until"
+    "pause",
+    "publish nothing, as in “/pause until monday”",
+    takes_words=True,
+    is_brake=True,
+    options="--from --until",
+    says="""pause|halt|freeze|suspend ..., make a pause ..., put|keep everything|the_queue on hold ...,
+        stop|hold everything|all|publishing|posting|the_queue|the_posts ...,
+        don't|do_not publish|post|send anything ..., ~... pause|break|quiet|ooo|offline ...,
+        ~skip this|next|the_next ...,
+        ~... away|holiday|hols|vacation|travelling|traveling|trip|on_leave|time_off|out_of_office|out_of_town ...,
+        ~... i'm|i'll_be|we're|taking ... off|out|back ..., ~... no more|new|blog? posts|posting|articles ...,
+        ~don't publish|post ..., ~resume on|from|in ..., ~off|gone ... from|for|DAY ..., ~... week|weeks off,
+        ~block out ..., ~... nothing|don't|not_post ... DAY|week|weekend|month|until|till|on|before ...""",
 )
 def pause(app: App, words: str) -> Screen:
     """One that begins now replaces one that is on. Days ahead are joined with those that they overlap."""
@@ -10887,19 +11445,34 @@ def pause(app: App, words: str) -> Screen:
     old = [it for it in timetable.pauses if it.overlaps(new) and it.covers(now) == new.covers(now)]
     if new.start:
         new = Pause(min(it.start for it in (new, *old)), max((new, *old), key=lambda it: it.until or math.inf).until)
-    replace_pauses(app.queue, old, new._replace(has_rung=any(it.has_rung for it in old)))
+    is_days_away = new.until - max(new.start, now.timestamp()) >= timedelta(hours=23).total_seconds()
+    replace_pauses(app.queue, old, new._replace(has_rung=any(it.has_rung for it in old), is_days_away=is_days_away))
     said = say_pause(new, timetable.zone)
     return offering_slots(app, said) if new.until else Screen(f"{said} Whatever comes due is held.")
 
 
-@slash("resume", "end the pause, or call off the next one")
+@slash("resume", "end the pause, or call off the next one", says="""
+    resume|unpause|unfreeze the? publishing|posting|posts|queue|everything? again|now?,
+    continue|restart|start|carry_on publishing|posting|the_queue again?, end|lift|cancel|stop the pause,
+    turn publishing|posting back on, ~i'm|i_am|we're back|home now|early|today?, ~cancel my holiday|vacation,
+    ~carry on, ~start again, ~i'm|i_am? back from my|the? holiday|holidays|vacation|trip
+""")  # fmt: skip
 def resume(app: App) -> Screen:
-    pauses, zone = pauses_of(app.queue), app.config.settings.timezone
-    begun = [it for it in pauses if it.start <= utc_now().timestamp()]
-    replace_pauses(app.queue, begun or pauses[:1])
-    opening = "▶️ The next pause is called off." if pauses else "▶️ Publishing is on; it was not paused."
-    ahead = [say_pause(it, zone) for it in pauses_of(app.queue)]
-    return offering_slots(app, " ".join([Notice.RESUMED.value.text if begun else opening, *ahead]))
+    """End the pause that is on. If none is, only a plain order calls off the next: “I'm back” does not."""
+    pauses = pauses_of(app.queue)
+    zone = app.config.settings.timezone
+    begun = [pause for pause in pauses if pause.start <= utc_now().timestamp()]
+    if begun:
+        replace_pauses(app.queue, begun)
+        opening = Notice.RESUMED.value.text
+    elif not app.scheduler.request.is_sure:
+        raise Remark(" ".join(["▶️ Publishing is on.", *(say_pause(pause, zone) for pause in pauses)]))
+    elif pauses:
+        replace_pauses(app.queue, pauses[:1])
+        opening = f"▶️ The next pause is called off. It was {say_days_of(pauses[0], zone)}."
+    else:
+        opening = "▶️ Publishing is on; it was not paused."
+    return offering_slots(app, " ".join([opening, *(say_pause(pause, zone) for pause in pauses_of(app.queue))]))
 
 
 def slots_in(words: str) -> list[str]:
@@ -10927,7 +11500,7 @@ SETTABLE: dict[str, Callable[[str], object]] = {  # a key that runs nothing and 
 }
 
 
-@slash("set", "change a setting, as in “/set max_per_day 2”", takes_words=True, stands_alone=True)
+@slash("set", "change a setting, as in “/set max_per_day 2”", takes_words=True, stands_alone=True, says="~set X")
 def change_setting(app: App, words: str) -> Screen:
     key, typed = [*re.split(r"\s*[=:]\s*|\s+", words.strip(), maxsplit=1), ""][:2]
     if (key := key.lower()) not in SETTABLE or not typed:
@@ -10966,8 +11539,16 @@ def store_if_fit(app: App, article: Article, base: Text, data: bytes) -> Article
     return changed
 
 
-@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE")
+@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", says="""
+    ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle it X = title:X,
+    change|set|update|make the|its? title|headline to X = title:X, ~new title is? X = title:X,
+    change|set|update the? title|headline of|for|on it to X = title:X, change|set it title to X = title:X,
+    ~the|its? title|headline should be|read|say X = title:X, change|set the|its? slug to X = slug:X,
+    change|set the|its? tags to X = tags:X, change|set the|its? description to X = description:X
+""")  # fmt: skip
 def change_key(app: App, article: Article, line: str) -> Article:
+    """Set one key of the front matter, as the site's posts write it."""
+    article = app.live.without_failed(article)
     name, _, value = (one_line(part) for part in line.partition(":"))
     if not (value := slugify(value) if name == "slug" else value):
         raise Refused("A slug needs letters or digits." if name == "slug" else f"Put the new {name} after the colon.")
@@ -10976,13 +11557,35 @@ def change_key(app: App, article: Article, line: str) -> Article:
     return store_if_fit(app, article, text, edited)
 
 
-@verb("fix", "mend words, as in “fix: teh rain -> the rain”", says="fix ?:", takes="WORDS")
+@verb("tag", "add tags, as in “tag it hiking”", takes="WORDS", in_shell=False, says="""
+    tag it as|with? X, ~tag as|with? X, add X as a? tag|tags, add the|a? tag|tags X to|on|for? it?,
+    add a|the? X tag|tags to|on|for? it?, add X to the|its? tags
+""")  # fmt: skip
+def add_tags(app: App, article: Article, words: str) -> Article:
+    """Add tags to those that an article has."""
+    article = app.live.without_failed(article)
+    tags = read_key(readable(working_text(app, article).data), app.watch.site.generator.tags_key)
+    all_tags = dict.fromkeys(tag.strip() for tag in f"{tags},{words}".split(","))
+    return change_key(app, article, f"tags:{','.join(filter(None, all_tags))}")
+
+
+@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", says="""
+    change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
+    fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
+    ~X should be|say|read Y = X -> Y, ~X should be|say|read Y in it = X -> Y,
+    ~it should be|say|read Y not|instead_of X = X -> Y, ~it's|make_it Y not|instead_of X = X -> Y,
+    ~swap X for Y = X -> Y
+""")  # fmt: skip
 def fix(app: App, article: Article, words: str) -> Article:
+    """Replace words that the text has just once."""
+    article = app.live.without_failed(article)
     text = working_text(app, article)
     return store_if_fit(app, article, text, fix_words(readable(text.data), one_line(words)))
 
 
-@verb("keep", "say which text to keep: new, old or both", takes="WHICH")
+@verb("keep", "say which text to keep: new, old or both", takes="WHICH", says="""
+    keep the? new one|text? = new, keep the? old one|text? = old, keep both = both
+""")  # fmt: skip
 def keep(app: App, article: Article, which: str) -> Article:
     """For a disputed edit, an overlap with the site, or a near copy. Returns the article that then matters."""
     which = which.lower()
@@ -11072,16 +11675,18 @@ def approve_correction(app: App, article: Article, _: str) -> Article:
 @on_tap("discard")
 def discard(app: App, article: Article, _: str) -> Article:
     next_state(article, "update")
-    return app.queue.update(article, revisions=[], version=new_version())
+    return app.queue.update(article, revisions=[], reason="", version=new_version())
 
 
+@on_tap("take_down")  # a second try, which its author has agreed to before
 @verb(
     "unpublish",
     "take down a post that is out, and hold it",
-    says="take (it |this )?down",
     button="🗑 take down",
     shown_if=is_published,
     asks="Take it down? It is removed from the site and put on hold here, with its text and images.",
+    says="""take|pull it? down|offline, take down it, retract it, ~take it off,
+        take|pull|remove|delete it off|from|down_from the|my site|blog|website""",
 )
 def take_down(app: App, article: Article, _: str) -> Article:
     article = app.queue.move(app.live.freshly_read(article, "unpublish"), "unpublish")
@@ -11102,7 +11707,7 @@ def look_again(app: App, article: Article, _: str) -> Screen:
 @slash("status", "whether anything would stop a publish", only_shows=True, in_shell=False)
 def show_status(app: App) -> Screen:
     app.watch.first("status", lambda: finishes_within(ask_for_status(app), CHAT_LOOK_SECONDS))
-    checks = run_checks(app, running=True)
+    checks = run_checks(app, running=app.has_daemon)
     verdict = "✅ Nothing is in the way" if all(check.ok for check in checks) else "⚠️ Something needs you"
     return Screen(f"{verdict}\n{checks_text(checks)}")
 
@@ -11111,8 +11716,8 @@ def show_status(app: App) -> Screen:
 def show_help(app: App) -> Screen:
     verbs = {name: it for name, it in VERBS.items() if it.purpose}
     return Screen(
-        "Send me a Markdown file or a zip, and then its photos. Reply to its card, or start with its number (“#3”), "
-        "and give a time (“tomorrow at nine”, “next slot”), a new file, or:\n"
+        "Send me a Markdown file or a zip, and then its photos. Ask what you like about the queue. Reply to a card, or "
+        "name an article by its title or number (“#3”), and give a time (“tomorrow at nine”), a new file, or:\n"
         + "".join(f"• {name}: {it.purpose}\n" for name, it in verbs.items() if it.of_article and name != "schedule")
         + "".join(f"\n/{name}: {it.purpose}" for name, it in verbs.items() if not it.of_article)
     )
@@ -11134,6 +11739,12 @@ class Picture(NamedTuple):
     suffix: str = ""  # by its bytes
     digest: str = ""  # of the queue's copy
     fault: str = ""
+    caption: str = ""  # its alt text, if its link has none
+
+    @property
+    def alt_text(self) -> str:
+        """Its caption, escaped so that it can stand between the brackets of a Markdown image."""
+        return re.sub(r"[\\\[\]<`]", r"\\\g<0>", one_line(self.caption))
 
 
 def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: Sequence[str]) -> dict[str, Picture]:
@@ -11147,9 +11758,12 @@ def match_pictures(pictures: Iterable[Picture], links: Sequence[str], missing: S
         named = sorted((it for it in same_name or same_stem if it not in chosen), key=lambda it: it not in missing)
         if named:
             chosen[named[0]] = picture
-        elif picture.suffix in IMAGES:
+        elif not picture.name.lower().endswith(".gif.mp4") or not any(it.lower().endswith(".gif") for it in missing):
             unnamed.append(picture)
-    return chosen | dict(zip((link for link in missing if link not in chosen), unnamed, strict=False))
+    for kind in (IMAGES, FILMS):
+        open_links = [link for link in missing if link not in chosen and link.lower().endswith(kind)]
+        chosen.update(zip(open_links, (picture for picture in unnamed if picture.suffix in kind), strict=False))
+    return chosen
 
 
 def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[bytes, dict[str, str]]:
@@ -11161,16 +11775,24 @@ def with_pictures(document: Document, chosen: Mapping[str, Picture]) -> tuple[by
         if ending != suffix and (stem + ending in document.files or stem + ending in images):
             ending = f"-{picture.digest[:6]}{ending}"
         images[stem + ending] = picture.digest
-        for mark in (mark for mark in document.marks if mark.file == link and ending != suffix):
-            start = document.text.rindex(suffix, mark.start, mark.end)
-            edits.append(Edit(start, start + len(suffix), ending))
+        for mark in (mark for mark in document.marks if mark.file == link):
+            if picture.caption and document.text.endswith("![](", 0, mark.start):
+                edits.append(Edit(mark.start - 2, mark.start - 2, picture.alt_text))
+            if ending != suffix:
+                *_, written = re.compile(rf"(?i)(\.|%2E){suffix[1:]}").finditer(document.text, mark.start, mark.end)
+                edits.append(Edit(*written.span(), ending))
     return document.edited(edits) if edits else document.text.encode(), images
 
 
 def with_appended(document: Document, slug: str, pictures: Iterable[Picture]) -> tuple[bytes, dict[str, str]]:
     """The text with a link to each at its end, and its new images."""
-    images = {f"{slug}-{picture.digest[:6]}{picture.suffix}": picture.digest for picture in pictures}
-    links = (f"![]({name})" if name.endswith(IMAGES) else f"[{name}]({name})" for name in images)
+    named = {f"{slug}-{picture.digest[:6]}{picture.suffix}": picture for picture in pictures}
+    images = {name: picture.digest for name, picture in named.items()}
+    links = []
+    for name, picture in named.items():
+        links.append(
+            f"![{picture.alt_text}]({name})" if name.endswith(IMAGES) else f"[{picture.alt_text or name}]({name})"
+        )
     return ((2 * document.newline).join([document.text.rstrip(), *links]) + document.newline).encode(), images
 
 
@@ -11203,7 +11825,7 @@ def missing_photos(app: App, article: Article) -> list[str]:
     made = app.scheduler.make(article, snapshot, time_for(article, snapshot.now))
     absent = (link for link in files if link not in article.images and not snapshot.site.like(link))
     links = [*(made.links if isinstance(made, MissingImages) else ()), *absent]
-    return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES)]
+    return [link for link in dict.fromkeys(links) if link.lower().endswith(IMAGES + FILMS)]
 
 
 def album_for(app: App, article: Article, album: Album) -> Album:
@@ -11240,13 +11862,15 @@ def give_pictures(app: App, album: Album) -> Screen:
         lines.append(f"🖼 {article.quoted} now has {shorten(', '.join(map(posixpath.basename, chosen)), 600)}.")
     if spare:
         way_on = "Put ![](photo.jpg) in the text, or to replace one, send a file of its name."
+        if spare[-1].name.lower().endswith(".gif.mp4"):
+            way_on = "Telegram has made a film of that GIF. To keep it a GIF, send the article and the GIF in one zip."
         lines.append(f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}")
-        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id)))
+        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id), role="yes"))
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
-    elif chosen and standing.problem:
-        lines.append(refusal_view(standing.problem).text)
-        buttons += standing.problem.choices[:3]
+    elif chosen and (problem := problem_on_card(standing)):
+        lines.append(refusal_view(problem).text)
+        buttons += as_choices(problem.choices[:3])
     elif chosen and article.state == "scheduled":
         lines += [state_line(article, standing.snapshot), *schedule_caveats(standing.snapshot, article)]
     elif chosen and article.state in ("ready", "held"):
@@ -11266,85 +11890,7 @@ def append_spare(app: App, article: Article, last_message_id: str) -> Screen:
     return edited_view(app, article, "✏️ The pictures are added at the end.")
 
 
-# == Reading a message =================================================================================================
-
-SLASH_COMMAND = re.compile(r"/(\w+)(?:@\w+)?\s*(.*)")  # "/pause until monday"
-NUMBERED = re.compile(r"#([0-9]{1,9})\b[\s:,]*(.*)")  # "#3 tuesday"
-KEY_LINE = re.compile(r"([^\W\d][\w.-]*) ?:(.*)")  # "title: Rain"
-MARKS = {"bold": "**", "italic": "*", "code": "`", "pre": "`", "strikethrough": "~~"}  # by Telegram's kinds of entity
-
-
-def as_typed(text: str, entities: Iterable[types.MessageEntity]) -> str:
-    """Telegram has turned Markdown into entities. Those after a key's colon become Markdown again."""
-    units, edits = text.encode("utf-16-le", "replace"), list[tuple[int, int, int, str]]()
-    for entity in entities:
-        start, end = (
-            len(units[: 2 * it].decode("utf-16-le", "replace")) for it in (entity.offset, entity.offset + entity.length)
-        )
-        opening, closing = ("[", f"]({entity.url})") if entity.type == "text_link" else [MARKS.get(entity.type, "")] * 2
-        if re.match(r"\s*(#\d+\W*)?[^\W\d][\w.-]* ?:", text[:start].rpartition("\n")[2]):
-            edits += [(start, 1, len(edits), opening), (end, 0, -len(edits), closing)]
-    return applied(text, (Edit(at, at, mark) for at, _, _, mark in sorted(edits)))
-
-
-def verb_in(text: str) -> tuple[str, str]:
-    """The verb that these words begin with, and the rest of them."""
-    for name, it in VERBS.items():
-        names = rf"{it.says}|{name}" if it.purpose and it.of_article else it.says
-        if found := re.fullmatch(rf"(?i)(?:please )?(?:{names})(?:\b|(?<=:))\s*(?P<words>.*?)", text):
-            bare = re.sub(r"(?i)^it\b|(^|,? )please$", "", found["words"].rstrip(".!")).strip()
-            return name, found["words"] if it.takes in ("WORDS", "KEY:VALUE") else bare
-    return "", text
-
-
-def read_line(app: App, typed: str, article_id: int) -> Line:
-    """A line is a verb, a key or a time, and is about the article of the line before unless it names its own."""
-    text = typed
-    if command := SLASH_COMMAND.fullmatch(text):
-        name, words = command[1].lower(), command[2]
-        if name not in VERBS or not (VERBS[name].purpose or name == "start"):
-            raise Refused(f"There is no /{shorten(name, 40)}. /help lists what there is.")
-        numbered = NUMBERED.fullmatch(words if article_id or words[:1] == "#" else f"#{words}")
-        if VERBS[name].of_article and numbered and not (article_id and VERBS[name].takes == "ID" and not numbered[2]):
-            return Line(name, int(numbered[1]), numbered[2], typed)
-        return Line(name, article_id if VERBS[name].of_article else 0, words, typed)
-    topic, words = about_queue(text) or ("", "")
-    if topic in ("shift", "undo") or (topic and not article_id):  # in a reply, "pause" may be about that article
-        return Line(topic, 0, words, typed)
-    if numbered := NUMBERED.fullmatch(text):
-        article_id, text = int(numbered[1]), numbered[2]
-    (name, words), key = verb_in(text), KEY_LINE.fullmatch(text)
-    if not text:
-        return Line("open", article_id, "", typed)
-    if name and (not words or VERBS[name].takes or not is_time(app, text)):  # "first monday of may" is a time
-        return Line(name, article_id, words, typed)
-    if key and plain_key(key[1]) in DATE_KEYS:
-        return Line("schedule", article_id, key[2], typed)
-    if key and not is_time(app, text):
-        return Line("key", article_id, f"{key[1].lower()}:{key[2]}", typed)
-    return Line("schedule", article_id, text, typed)
-
-
-def read_lines(app: App, text: str, article_id: int) -> list[Line]:
-    """A key's line that breaks off at a colon or a comma goes on in the next, unless that says something itself."""
-    lines = [Line("", article_id)]
-    for typed in filter(None, map(str.strip, text.splitlines())):
-        last, line = lines[-1], read_line(app, typed, lines[-1].article_id)
-        if last.verb == "key" and last.words.endswith((":", ",")) and is_noise(app, line):
-            lines[-1] = last._replace(words=f"{last.words} {typed}")
-        else:
-            lines.append(line)
-    return lines[1:]
-
-
-def is_noise(app: App, line: Line) -> bool:
-    """Whether it is no verb and no key, and has not one word of a time."""
-    return line.verb == "schedule" and not any(is_time(app, it) for it in (line.words, *line.words.split()[:20]))
-
-
-# == Conversation ======================================================================================================
-
-OUT_OF_DATE = "That button is out of date"
+# == The talk so far ===================================================================================================
 
 
 class OwnerMessage(NamedTuple):
@@ -11353,23 +11899,193 @@ class OwnerMessage(NamedTuple):
     id: int
     text: str  # or its caption
     sent_at: datetime  # or when it was edited
-    replied_to: int  # the bot's message that it answers, or 0
+    replied_to: int = 0  # the bot's message that it answers
     is_edit: bool = False
     source: Source | None = None  # the article that it brings
     picture: Picture | None = None
     album_id: str = ""
+    file_id: str = ""
 
     @property
     def heard(self) -> StoredMessage:
-        return StoredMessage(self.id, redact(self.text.encode(errors="replace").decode()), self.sent_at)
+        """The message as it is stored, without any secret that it holds."""
+        text = redact(self.text.encode(errors="replace").decode())
+        return StoredMessage(self.id, text, self.sent_at, file_id=self.file_id)
 
     @property
     def topic(self) -> str:
-        """An album has one answer."""
+        """The `Screen.topic` of its answer, so that all parts of an album share one."""
         return self.album_id and f"album {self.album_id}"
 
 
+class Context(NamedTuple):
+    """What a message may take for granted."""
+
+    subjects: Sequence[int] = ()  # the articles that “it” may be, the likeliest first
+    focus: Literal["reply", "sure", "likely"] = "likely"
+    question: BotMessage = BotMessage()  # the one whose choices its words may pick
+    last: BotMessage = BotMessage()  # the one that it comes straight after
+
+    @property
+    def subject(self) -> int:
+        """The article that the talk is surely about, or 0."""
+        return 0 if self.focus == "likely" else self.subjects[0]
+
+    @property
+    def follows_action(self) -> bool:
+        """Whether the bot has just confirmed a change."""
+        return self.last.turn in ("change", "time")
+
+
+def note_shown(queue: Queue, screen: Screen, message_id: int) -> None:
+    """Store a message that the bot has sent or edited, so that taps on it and answers to it can be understood."""
+    buttons = [by_name(button) for row in screen.rows for button in row]
+    before = queue.message(message_id)
+    place, turn, shown_at = float(message_id), screen.turn, cast("datetime | None", utc_now())
+    if before.id and screen.turn:  # it has been edited into an answer, and so is now the last thing said
+        place = max(queue.latest_messages()[0].place, queue.last_heard_before(math.inf)) + 0.001
+    elif before.id:  # its author may not have seen it change, so no new question in it is open
+        place, turn, shown_at = before.place, before.turn, before.shown_at if before.buttons == buttons else None
+    shown = screen.card or screen.topic
+    message = (message_id, screen.article_id, bool(screen.card), shown, buttons, screen.version, turn, place, shown_at)
+    queue.see_message(BotMessage(*message))
+
+
+def is_recent(message: BotMessage, said: OwnerMessage) -> bool:
+    """Return whether the author still had one of the bot's messages in mind when they wrote."""
+    life = PROMPT_LASTS if message.turn == "prompt" else TALK_LASTS
+    return message.shown_at is not None and abs(said.sent_at - message.shown_at) < life
+
+
+def was_seen(message: BotMessage, said: OwnerMessage) -> bool:
+    """Return whether one of the bot's messages stood in the chat, as it is now, before the author wrote."""
+    if message.place == message.id or not message.shown_at:
+        return message.place < said.id
+    return message.shown_at < said.sent_at + timedelta(seconds=2)  # Telegram gives times in whole seconds
+
+
+def has_come_alone(queue: Queue, card: BotMessage, earlier: Iterable[BotMessage]) -> bool:
+    """Return whether a message that came unasked is a card that broke into no talk about something else."""
+    is_upload = card.is_card and queue.get(card.article_id).came_by == "upload"
+    for other in earlier:
+        gap = TALK_LASTS if other.turn and not is_upload else RING_GAP
+        is_close = other.shown_at and card.shown_at and card.shown_at - other.shown_at < gap
+        is_rival = other.article_id not in (0, card.article_id) and (other.is_card or not is_upload)
+        if is_close and (is_rival or (other.choices and not is_upload)):
+            return False
+    return card.is_card
+
+
+def context_of(queue: Queue, said: OwnerMessage) -> Context:
+    """Return what a message is about and what it may answer, from the bot's last messages."""
+    messages = [message for message in queue.latest_messages() if message.turn or message.place < said.id]
+    last = first_of(messages) or BotMessage()
+    if not is_recent(last, said) or queue.last_heard_before(said.id) > last.place:
+        last = BotMessage()
+    breaks_in = not last.turn and any(
+        other.turn and other.choices and is_recent(other, said) for other in messages[1:2]
+    )
+    question = last if was_seen(last, said) and not breaks_in else BotMessage()
+    if said.replied_to:
+        replied = queue.message(said.replied_to)
+        is_same_talk = last.article_id == replied.article_id
+        if not (is_same_talk and question.choices) or (replied.choices and not replied.is_card):
+            question = replied
+        focus: Literal["reply", "likely"] = "reply" if replied.article_id else "likely"
+        return Context([replied.article_id], focus, question, last if is_same_talk else BotMessage())
+    if last.article_id and (last.turn or has_come_alone(queue, last, messages[1:])):
+        return Context([last.article_id], "reply" if last.turn == "prompt" else "sure", question, last)
+    messages.sort(key=lambda message: not (message.turn and is_recent(message, said)))
+    return Context([message.article_id for message in messages if message.article_id], "likely", question, last)
+
+
+@lru_cache(maxsize=1)
+def titles_in(site: Site) -> dict[str, Title]:
+    """Return the names of the site's posts, by their paths. Their ids are negative, since they may be no articles."""
+    posts = enumerate(site.posts.items(), 1)
+    return {path: Title(-number, page.title, page.slug, "published") for number, (path, page) in posts}
+
+
+def titles_of(app: App) -> list[Title]:
+    """Return the names of all articles, and of the site's other posts."""
+    known = app.queue.live_paths()
+    return app.queue.titles() + [title for path, title in titles_in(app.watch.site).items() if path not in known]
+
+
+def path_of_title(app: App, title_id: int) -> str:
+    """Return the path of the post that has this negative id among `titles_of`."""
+    return list(titles_in(app.watch.site))[-title_id - 1]
+
+
+def find_article(app: App, name: str) -> Article:
+    """Return the article with this number or path, or the only one that these words of a title fit."""
+    if re.fullmatch("#?[0-9]+", name):
+        return app.queue.get(name)
+    if name.endswith(ARTICLES):
+        return app.live.at_path(posixpath.normpath(name))
+    titles = articles_named(name, titles_of(app))
+    ids = [str(title.id) if title.id > 0 else path_of_title(app, title.id) for title in titles[:MOST_CHOICES]]
+    if len(titles) == 1:
+        return find_article(app, ids[0])
+    if not titles:
+        raise Refused(f"There is no article {shorten(one_line(name), 40)}.")
+    choices = [f"  {title_id} {shorten(title.title, 60)}" for title_id, title in zip(ids, titles, strict=False)]
+    raise Refused("\n".join([f"“{shorten(one_line(name), 40)}” fits several articles. Give one of these:", *choices]))
+
+
+def understand(app: App, text: str, sent_at: datetime, context: Context) -> Intent:
+    """Return what a message means. If it may be about any of several articles, there is a request for each."""
+    settings = app.config.settings
+    titles = titles_of(app)
+    subjects = [subject for subject in context.subjects if subject]
+    if context.focus == "likely":
+        waiting = [
+            title.id for state in ("ready", "held", "scheduled") for title in titles[::-1] if title.state == state
+        ]
+        known = {title.id for title in titles}
+        subjects = [subject for subject in dict.fromkeys([*subjects[:2], *waiting]) if subject in known][:5]
+    talk = Talk(
+        now=sent_at,
+        zone=settings.timezone,
+        verbs=wordings(),
+        titles=titles,
+        subject=first_of(subjects) or 0,
+        focus=context.focus,
+        choices=[Choice(choice.label, choice.role == "yes") for choice in context.question.choices],
+        has_just_acted=context.follows_action,
+        has_just_timed=context.last.turn == "time",
+        day_first=settings.day_first,
+    )
+    intent = read_message(text, talk)
+    if intent.kind == "no" and not context.question.turn:  # to a notice or a card, “cancel” and “undo” are orders
+        return read_message(text, talk._replace(choices=()))
+    requests = list(intent.requests)
+    for subject in subjects[1:] if intent.kind == "likely" else ():
+        others = [
+            lines for lines in read_message(text, talk._replace(subject=subject)).requests if lines not in requests
+        ]
+        if not others:  # the message names its article
+            break
+        requests += others
+    return intent._replace(requests=requests[:5])
+
+
+# == Conversation ======================================================================================================
+
+OUT_OF_DATE = "That button is out of date"
+SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
+    "thanks": "You are welcome.",
+    "greeting": "Hello. Send me an article, or ask what is next.",
+    "edit": "Nothing was changed. To mend words, say “change teh rain to the rain”, or send the file again.",
+    "time": "Nothing was changed. If that was a time, try one like “tomorrow 9am”.",
+    "command": "There is no such command. /help lists what there is.",
+    "": "Nothing was changed: I see no order in “{}”. /help has more.",
+}
+
+
 class Tap(NamedTuple):
+    """A tap on a button, as Telegram reports it."""
+
     message_id: int
     verb: str = ""
     article_id: int = 0
@@ -11378,163 +12094,223 @@ class Tap(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """What the bot says to a message or a tap."""
+
     screen: Screen | None = None
     replaces: int = 0  # the message that it is edited into
     toast: str = ""
 
 
 def short_argument(argument: str) -> str:
-    """As it fits into a button's 64 bytes."""
+    """Return a button's argument, or its digest if it would not fit into Telegram's 64 bytes."""
     return argument if len(argument.encode()) <= 24 else digest_of(argument.encode())
 
 
-def is_aside(line: Line) -> bool:
-    return VERBS[line.verb].only_shows or line.verb in ("key", "fix")
+def tap_on(message: BotMessage, button: Button) -> Tap:
+    """Return the tap for a button that has been picked in words."""
+    article_id = button.article_id or message.article_id
+    return Tap(message.id, button.verb, article_id, message.version, short_argument(button.argument))
 
 
 class Conversation:
-    """Turns the owner's words and taps into lines, and their outcomes into screens. It sends nothing itself."""
+    """Turns the owner's words and taps into requests, and their outcomes into screens. It sends nothing itself."""
 
     def __init__(self, app: App) -> None:
-        self.app, self.queue, self.scheduler = app, app.queue, app.scheduler
+        self.app = app
+        self.queue = app.queue
+        self.scheduler = app.scheduler
 
     def answer(self, incoming: OwnerMessage | Tap) -> Answer:
-        """Inside an `attempt`."""
+        """Act on a message or a tap, and return the answer. Call it through `SiteWatch.attempt`."""
+        context = Context() if isinstance(incoming, Tap) else context_of(self.queue, incoming)
         try:
             with self.queue.attempt():
-                return self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming))
+                answer = (
+                    self.on_tap(incoming) if isinstance(incoming, Tap) else Answer(self.on_message(incoming, context))
+                )
         except Refused as refusal:
             self.app.watch.look_first(refusal)
-            return self.refuse(incoming, refusal)
-        finally:
-            self.scheduler.heard = None
+            if isinstance(incoming, Tap):
+                answer = self.refuse_tap(incoming, refusal)
+            else:
+                answer = Answer(self.refuse_message(incoming, context, refusal))
+        if not answer.screen or answer.screen.turn:
+            return answer
+        is_still_prompt = context.last.turn == "prompt" and context.last.article_id == answer.screen.article_id
+        return answer._replace(screen=answer.screen._replace(turn="prompt" if is_still_prompt else "answer"))
 
-    def refuse(self, incoming: OwnerMessage | Tap, refusal: Refused) -> Answer:
-        article = first_of(self.queue.select("id = ?", refusal.article_id or self.subject_of(incoming)))
-        if isinstance(refusal, Proposal) or (
-            article and (article.id != self.queue.fact(PROMPT).article_id or article.is_live)
-        ):
-            self.queue.set_fact(PROMPT, Prompt())
-        screen = refusal_view(refusal, article)
-        if isinstance(incoming, Tap):
-            if article and self.is_on_card(incoming):
-                screen = refused_card(self.scheduler.standing(article), refusal)
-            is_in_place = screen.card or isinstance(refusal, Proposal)
-            return Answer(
-                screen if article or refusal.choices else None, incoming.message_id if is_in_place else 0, str(refusal)
-            )
-        self.queue.store_message((self.queue.heard(incoming.id) or incoming.heard)._replace(text=incoming.heard.text))
-        if incoming.source:
-            self.queue.set_fact(PROMPT, Prompt())  # a time would seem to be for this file
-            return Answer(
-                Screen(Notice.REFUSED.value.text.format(file=incoming.source.label, cause=refusal), weight="news")
-            )
-        return Answer(screen._replace(topic=incoming.topic))
-
-    def subject_of(self, incoming: OwnerMessage | Tap) -> int:
-        """The article that it is about unless it names another, or 0."""
-        if isinstance(incoming, Tap):
-            return incoming.article_id
-        if incoming.is_edit:
-            return (self.queue.heard(incoming.id) or incoming.heard).article_id
-        if incoming.replied_to or incoming.source or incoming.picture or incoming.text.startswith("/"):
-            return self.queue.message(incoming.replied_to).article_id  # none of these answers the prompt
-        return self.prompted(incoming.sent_at)
-
-    def prompted(self, sent_at: datetime) -> int:
-        """The article whose prompt is open, or 0."""
-        prompt = self.queue.fact(PROMPT)
-        is_recent = sent_at.timestamp() - prompt.opened_at < PROMPT_LIFE.total_seconds()
-        return prompt.article_id if is_recent and prompt.newest_id == self.queue.newest_id() else 0
-
-    def carry_out(self, lines: Sequence[Line], heard: StoredMessage | None, shown: str = "") -> Outcome:
-        """A prompt ends once its article is dealt with, or another is edited: a time would seem to be for that."""
-        last = lines[-1]
-        if last.article_id and (last.article_id == self.queue.fact(PROMPT).article_id) != is_aside(last):
-            self.queue.set_fact(PROMPT, Prompt())
-        gives_time = heard and last.verb == "schedule" and last.article_id and not is_plan(lines)
+    def carry_out(self, request: Request) -> Outcome:
+        """Carry out a request. A message that gives a time is stored with it, so that editing it can move that time."""
+        last = request.lines[-1]
+        heard = request.message
+        gives_time = last.verb == "schedule" and last.article_id and not is_plan(request.lines)
         if heard and gives_time:
             moved_from = heard.moved_from if heard.article_id == last.article_id else None
-            heard = heard._replace(
-                article_id=last.article_id, moved_from=moved_from or self.queue.get(last.article_id).time_to_move
-            )
-        self.scheduler.heard = heard
-        outcome = carry_out_if_agreed(self.app, lines, shown)
+            moved_from = moved_from or self.queue.get(last.article_id).time_to_move
+            heard = heard._replace(article_id=last.article_id, moved_from=moved_from)
+        outcome = carry_out_if_agreed(self.app, request._replace(message=heard))
         if heard and gives_time and outcome.article:
             self.queue.store_message(heard._replace(version=outcome.article.version))
+        if any(outcome.effects) or outcome.article:
+            return outcome._replace(screen=outcome.screen._replace(turn="time" if gives_time else "change"))
         return outcome
 
     # Messages
 
-    def on_message(self, said: OwnerMessage) -> Screen | None:
-        before, subject = self.queue.heard(said.id), self.subject_of(said)
-        if said.is_edit and before and before.text == said.heard.text:  # a reaction arrives as an edit too
+    def on_message(self, said: OwnerMessage, context: Context) -> Screen | None:
+        """Act on a message, and return its answer, or None if it needs none."""
+        if said.is_edit and not (said.source or said.picture):
+            return self.on_edit(said)
+        self.queue.store_message(said.heard)
+        if said.source or said.picture:
+            return self.on_file(said)
+        if not said.text:
+            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
+        return self.on_words(said.text, said.heard, context).screen
+
+    def on_edit(self, said: OwnerMessage) -> Screen | None:
+        """Move an article if the message that last set its time has been edited. Refuse any other edit."""
+        before = self.queue.heard(said.id)
+        if before and before.text == said.heard.text:  # a reaction arrives as an edit too
             return None
-        if said.is_edit and not (
-            before and subject and self.queue.get(subject).version == before.version and said.text[:1] != "/"
-        ):
+        is_last = before and before.article_id and self.queue.get(before.article_id).version == before.version
+        if not before or not is_last or said.text.startswith("/"):
             raise Refused(
                 "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
             )
-        heard = before._replace(text=said.heard.text, sent_at=said.sent_at) if before and said.is_edit else said.heard
+        heard = before._replace(text=said.heard.text, sent_at=said.sent_at)
         self.queue.store_message(heard)
-        if said.source or said.picture:
-            return self.on_file(said, subject)
-        lines = read_lines(self.app, said.text, subject)
-        is_at_prompt = subject and self.prompted(said.sent_at) == subject
-        if not lines:
-            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
-        if not is_at_prompt and (noise := first_of(filter(partial(is_noise, self.app), lines))):
-            raise (Refused if lines[1:] else SmallTalk)(not_understood(noise.typed))  # other lines may have mattered
-        if lines == [lines[0]._replace(verb="no", article_id=0)]:
-            return Screen("Nothing was changed.")
-        if lines[0].verb == "cancel" and is_at_prompt and not self.queue.message(said.replied_to).is_card:
-            lines[0] = lines[0]._replace(verb="no")
-        if lines[0].verb == "schedule" and not lines[0].article_id:
-            return self.ask_which(heard, lines)
-        return self.carry_out(lines, heard).screen
+        return self.on_words(said.text, heard, Context([before.article_id], "reply")).screen
 
-    def ask_which(self, heard: StoredMessage, lines: Sequence[Line]) -> Screen:
-        """For a time that is about no article, the likely ones are offered."""
-        self.scheduler.heard, prompted, number = heard, self.queue.fact(PROMPT).article_id, heard.text.split()[0]
-        articles = [it for it in self.queue.in_state(*OPEN_STATES) if it.stage == FINISHED and it.state != "publishing"]
-        latest = self.queue.last_spoken_of()
-        articles.sort(key=lambda it: (it.state != "ready", bool(it.site_path), -it.id))
-        articles.sort(key=lambda it: (str(it.id) != number, it.id != prompted, it.id != latest))  # the likeliest
-        if not articles or not is_time(self.app, lines[0].words):
-            raise Refused("Which article is that for? Reply to its card, or find it with /queue. /help has more.")
-        rows = []
-        for it in articles[:5]:
-            name = "which_time" if str(it.id) == number and heard.text != number else "schedule"
-            its_lines = [
-                lines[0]._replace(verb=name, article_id=it.id),
-                *(line._replace(article_id=line.article_id or it.id) for line in lines[1:]),
-            ]
-            rows.append([button_for(opener(it)[0].label, its_lines, self.app, article=it)])
-        return Screen(f"❓ Which article is “{shorten(one_line(heard.text), 60)}” for?", rows, weight="news")
+    def on_words(self, text: str, heard: StoredMessage, context: Context) -> Outcome:
+        """Act on what the author has typed. Raise a Proposal for what is only likely, and a Remark for no request."""
+        intent = understand(self.app, text, heard.sent_at, context)
+        question = context.question
+        request = Request((), heard, True, intent.kind != "likely", follows_action=context.follows_action)
+        if intent.kind == "answer":
+            return self.press(tap_on(question, question.choices[intent.choice]))
+        if intent.kind == "no":
+            return self.on_no(request, context)
+        if intent.kind == "yes":
+            return Outcome(self.on_stray_yes(question))
+        if intent.kind == "none" and context.last.turn == "prompt" and intent.topic in ("", "time"):
+            intent = Intent("likely", [[Line("schedule", context.subject, text)]])  # the grammar says what is amiss
+            request = request._replace(is_sure=False)
+        if intent.kind == "none":
+            raise Remark(SMALL_TALK[intent.topic].format(shorten(one_line(text), 40)))
+        requests = [request._replace(lines=lines) for lines in map(self.with_posts_adopted, intent.requests) if lines]
+        if not requests:
+            return Outcome(self.posts_view(intent))
+        if requests[1:]:
+            spoken_of = first_of(context.subjects) in articles_in(requests[0].lines)
+            raise ask_which(self.app, requests, favours_first=intent.kind == "likely" and spoken_of)
+        try:
+            return self.carry_out(self.as_answer(requests[0], question))
+        except Refused as refusal:
+            if request.is_sure or refusal.choices:
+                raise
+            raise Remark(
+                f"Nothing was changed. {refusal}", by_site=refusal.by_site, article_id=refusal.article_id
+            ) from None
 
-    def on_file(self, said: OwnerMessage, subject: int) -> Screen | None:
-        """An album's pictures and caption are for its own article, whichever part of it comes first."""
+    def with_posts_adopted(self, lines: Sequence[Line]) -> list[Line]:
+        """Return these lines with an article for each post of the site that they edit, or [] if they mention one."""
+        adopted = []
+        for line in lines:
+            if line.article_id < 0 and line.verb not in ("key", "tag", "fix", "correct", "unpublish"):
+                return []
+            if line.article_id < 0:
+                line = line._replace(article_id=self.app.live.at_path(path_of_title(self.app, line.article_id)).id)
+            adopted.append(line)
+        return adopted
+
+    def posts_view(self, intent: Intent) -> Screen:
+        """Return the answer to a message about posts of the site that are no articles."""
+        title_ids = (title_id for lines in intent.requests for title_id in articles_in(lines) if title_id < 0)
+        openers = [post_opener(path_of_title(self.app, title_id), self.app.watch.site) for title_id in title_ids]
+        return Screen("\n".join(f"✅ Published {opener.label}" for opener in openers), in_rows(openers, 1))
+
+    def as_answer(self, request: Request, question: BotMessage) -> Request:
+        """Return the request that raised a question, if this one answers it with a value that was not on offer."""
+        typed, *more = request.lines
+        for choice in question.choices if request.is_sure and not more else ():
+            waiting = request_of(self.queue, choice.verb, question.article_id, choice.argument)
+            lines = [typed if line[:2] == typed[:2] and not line.typed else line for line in waiting.lines]
+            if typed in lines and lines[1:] and self.is_current(tap_on(question, choice)):
+                return waiting._replace(lines=lines)
+        return request
+
+    def on_no(self, request: Request, context: Context) -> Outcome:
+        """Decline the open question. Straight after an action, undo it, or offer to if it came with a question."""
+        question = context.question
+        if DISCARD in question.choices:
+            return self.press(tap_on(question, DISCARD))
+        if context.follows_action and (not question.choices or question.id == context.last.id):
+            return self.carry_out(request._replace(lines=[Line("undo")], follows_action=not question.choices))
+        if question.choices and not question.is_card:
+            self.queue.see_message(question._replace(buttons=()))
+        text = (
+            "Nothing was changed." if question.choices else "Nothing was changed. “undo” puts back what you last did."
+        )
+        if not context.subject:
+            return Outcome(Screen(text))
+        return Outcome(
+            outcome_view(self.queue.get(context.subject), self.scheduler.snapshot(), text)._replace(turn="answer")
+        )
+
+    def on_stray_yes(self, question: BotMessage) -> Screen:
+        """Return the answer to a yes that picks nothing. A question with several choices is asked again."""
+        if not question.turn or len(question.choices) < 2:
+            raise Remark("👍 Nothing was changed. To accept an earlier question, reply to it or tap its button.")
+        self.queue.see_message(question._replace(buttons=()) if not question.is_card else question)
+        return Screen("❓ Which of these?", in_rows(question.choices, 1), question.article_id, question.version)
+
+    def refuse_message(self, said: OwnerMessage, context: Context, refusal: Refused) -> Screen:
+        """Return the answer to a message that has changed nothing. It names its article, unless the message did."""
+        self.queue.store_message((self.queue.heard(said.id) or said.heard)._replace(text=said.heard.text))
+        if said.source:
+            return Screen(Notice.REFUSED.value.text.format(file=said.source.label, cause=refusal), weight="news")
+        article_id = refusal.article_id or (0 if refusal.choices else context.subject)
+        article = first_of(self.queue.select("id = ?", article_id))
+        screen = refusal_view(refusal, article)._replace(topic=said.topic)
+        if article and refusal.article_id and not said.replied_to and article.title[:20] not in screen.text:
+            return screen._replace(text=f"{screen.text}\nThis is about #{article.id} {article.quoted}.")
+        return screen
+
+    # Files
+
+    def on_file(self, said: OwnerMessage) -> Screen | None:
+        """Take in an article or a picture. An album's parts are for its own article, whichever of them comes first."""
+        baseline = baseline_of(self.queue)
+        subject = self.queue.message(said.replied_to).article_id
         album = self.queue.fact(ALBUM)
-        album = album if said.album_id and album.id == said.album_id else Album(said.album_id)
+        if not said.album_id or album.id != said.album_id or said.is_edit:
+            album = Album(said.album_id)
         caption = said.text or album.caption
+        screen = None
         if said.source:
             album, screen = self.take_article(said.source, subject, album)
         else:
-            album, screen = self.take_picture(said, subject, album), None
-        self.queue.set_fact(ALBUM, album := album._replace(caption=caption))
-        if album.article_id != self.queue.fact(PROMPT).article_id:
-            self.queue.set_fact(PROMPT, Prompt())
+            album = self.take_picture(said, subject, album)
+        album = album._replace(caption=caption)
+        self.queue.set_fact(ALBUM, album)
         if album.pictures and not album.text_id:
             text = "⚠️ Which article is that for? Send it as a reply to the article's card."
             return Screen(text, weight="news", topic=said.topic)
-        screen = give_pictures(self.app, album)._replace(topic=said.topic) if album.pictures else screen
+        if album.pictures:
+            screen = give_pictures(self.app, album)._replace(topic=said.topic)
         article = self.queue.get(album.article_id)
+        remember(self.queue, "upload", [article.id], effects_since(self.app, baseline))
         if album.has_article and caption and (said.source or said.text) and not article.is_live:
             return self.on_caption(said._replace(text=caption), article)._replace(topic=said.topic)
-        if said.text and not album.has_article and not (said.album_id and said.picture and said.picture.name):
+        if said.picture and not album.has_article and self.is_order(said) and not (said.album_id and said.picture.name):
             self.queue.tell(Notice.CAPTION_UNUSED, article, caption=shorten(one_line(said.text), 100))
         return screen
+
+    def is_order(self, said: OwnerMessage) -> bool:
+        """Return whether a picture's caption is surely a time or a verb, and so no description of the picture."""
+        talk = Talk(said.sent_at, self.app.config.settings.timezone, wordings(), subject=1, focus="reply")
+        return read_message(said.text, talk).kind == "sure"
 
     def take_article(self, source: Source, subject: int, album: Album) -> tuple[Album, Screen | None]:
         newest, told, screen = self.queue.newest_id(), self.queue.last_event_id(), None
@@ -11550,89 +12326,135 @@ class Conversation:
         return album._replace(article_id=article.id, has_article=True), screen
 
     def take_picture(self, said: OwnerMessage, subject: int, album: Album) -> Album:
-        album, last = album._replace(pictures=[*album.pictures, by_name(said.picture)]), self.queue.fact(LAST_UPLOAD)
-        is_recent = not said.replied_to and utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
-        article_id = subject or (int(last["article_id"]) if is_recent else 0)
-        return album_for(self.app, self.queue.get(article_id), album) if article_id and not album.text_id else album
+        """Add a picture to its album. One that replies to nothing is for the last upload, if that was recent."""
+        picture = by_name(said.picture)
+        if not self.is_order(said) and not album.has_article:
+            picture["caption"] = said.text
+        album = album._replace(pictures=[*album.pictures, picture])
+        last = self.queue.fact(LAST_UPLOAD)
+        is_straight_after = utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
+        if is_straight_after and not said.replied_to:
+            subject = int(last["article_id"])
+        return album_for(self.app, self.queue.get(subject), album) if subject and not album.text_id else album
 
     def on_caption(self, said: OwnerMessage, article: Article) -> Screen:
-        """The file is kept, whatever comes of this. For a new article, the one answer is its card."""
-        lines, is_new = read_lines(self.app, said.text, article.id), not self.queue.cards(article)
+        """Act on an article's caption. The file is kept in any case, and a new one's only answer is its card."""
+        is_new = not self.queue.cards(article)
+        context = Context([article.id], "reply")
         try:
             with self.queue.attempt():
-                screen, changed, _ = self.carry_out(lines, said.heard)
-                return card_view(self.scheduler.standing(changed)) if changed and is_new else screen
+                screen, changed, *_ = self.on_words(said.text, said.heard, context)
+                if changed and is_new:
+                    return card_view(self.scheduler.standing(changed))._replace(turn=screen.turn)
+                return screen
         except Refused as refusal:
             self.app.watch.look_first(refusal)
-            if isinstance(refusal, MissingImages | Question) and self.promise(lines, said.heard, article):
+            if isinstance(refusal, MissingImages | Question) and self.keep_time_for(article, said, context):
                 standing = self.scheduler.standing(self.queue.get(article.id))
-                card, screen = card_view(standing), outcome_view(standing.article, standing.snapshot, str(refusal))
-                screen = screen._replace(rows=refusal_view(refusal).rows)
+                screen = outcome_view(standing.article, standing.snapshot, str(refusal))
+                screen = card_view(standing) if is_new else screen._replace(rows=refusal_view(refusal).rows)
             else:
-                refusal.args = (f"Its caption gave it no time. {refusal}",)
-                card, screen = refused_card(self.scheduler.standing(article), refusal), refusal_view(refusal, article)
-            return (card if is_new else screen)._replace(weight="news")
+                unused = refusal.reworded(f"Its caption gave it no time. {refusal}", refusal.choices)
+                screen = (
+                    refused_card(self.scheduler.standing(article), unused) if is_new else refusal_view(unused, article)
+                )
+            return screen._replace(weight="news")
 
-    def promise(self, lines: Sequence[Line], heard: StoredMessage, article: Article) -> bool:
-        """Have it get the caption's time once it has its photos or its answer. False if that cannot be."""
-        if article.state not in ("ready", "held") or lines[-1].verb != "schedule":
+    def keep_time_for(self, article: Article, said: OwnerMessage, context: Context) -> bool:
+        """Hold an article so that it gets its caption's time once it has its photos or its answer, if that can be."""
+        intent = understand(self.app, said.text, said.sent_at, context)
+        if article.state not in ("ready", "held") or intent.kind != "sure" or intent.requests[0][-1].verb != "schedule":
             return False
+        *edits, last = intent.requests[0]
+        request = Request(edits, said.heard, is_in_chat=True)
         with suppress(Refused), self.queue.attempt():
-            article = (lines[1:] and self.carry_out(lines[:-1], heard).article) or article
-            if (at := self.scheduler.time_asked(article, lines[-1].words)) > utc_now() + ON_TIME:
-                article = article if article.state == "held" else self.queue.move(article, "hold")
-                approved_id = article.approved_id or article.text_id
-                self.queue.update(article, reason="", held_for="question", held_from=at, approved_id=approved_id)
-                return True
+            if edits:
+                self.carry_out(request)
+            article = self.queue.get(last.article_id)
+            at = self.app.serving(request).scheduler.time_asked(article, last.words)
+            if at < utc_now() + (ON_TIME if last.is_plain else SOON):
+                raise Refused("It would go out before its author has seen it whole.")
+            if article.state != "held":
+                article = self.queue.move(article, "hold")
+            approved_id = article.approved_id or article.text_id
+            self.queue.update(article, reason="", held_for="question", held_from=at, approved_id=approved_id)
+            return True
         return False
 
     # Taps
 
-    def is_on_card(self, tap: Tap) -> bool:
+    def card_tapped(self, tap: Tap) -> int:
+        """Return the id of the tapped message if it is the card of the tap's article, and otherwise 0."""
         message = self.queue.message(tap.message_id)
-        return message.is_card and message.article_id == tap.article_id
+        return tap.message_id if message.is_card and message.article_id == tap.article_id else 0
+
+    def button_tapped(self, tap: Tap) -> Button | None:
+        """Return the tapped button as it was stored, or None if its message has been answered since."""
+        buttons = (from_json(Button, stored) for stored in self.queue.message(tap.message_id).buttons)
+        return first_of(
+            button for button in buttons if (button.verb, short_argument(button.argument)) == (tap.verb, tap.argument)
+        )
+
+    def is_current(self, tap: Tap) -> bool:
+        """Return whether a button still works: while its article is as it was, or else until it has been answered."""
+        if tap.article_id and self.queue.message(tap.message_id).article_id:
+            return self.queue.get(tap.article_id).version == tap.version
+        return self.button_tapped(tap) is not None
+
+    def press(self, tap: Tap) -> Outcome:
+        """Carry out what a button asks for, whether it was tapped or picked in words. A button acts only once."""
+        button = self.button_tapped(tap)
+        request = None
+        if button or tap.verb in VERBS:
+            request = request_of(self.queue, tap.verb, tap.article_id, button.argument if button else tap.argument)
+        if request and only_shows(request.lines):
+            return self.carry_out(request)
+        if not request or not self.is_current(tap):
+            if not tap.article_id:
+                raise Remark(f"{OUT_OF_DATE}. /queue shows what is true now.")
+            article = self.queue.get(tap.article_id)
+            preamble = f"{OUT_OF_DATE}, so nothing was changed."
+            return Outcome(outcome_view(article, self.scheduler.snapshot(), preamble), article)
+        outcome = self.carry_out(request)
+        self.queue.see_message(self.queue.message(tap.message_id)._replace(id=tap.message_id, buttons=()))
+        if not tap.article_id:
+            return outcome
+        article = self.queue.get(tap.article_id)
+        if article.version == tap.version:
+            article = self.queue.update(article, version=new_version())
+        if article.id != outcome.screen.article_id:
+            return outcome
+        return outcome._replace(screen=outcome.screen._replace(version=article.version))
 
     def on_tap(self, tap: Tap) -> Answer:
-        """A button for an article works while that is as it was; any other, until its message has been answered."""
-        message, in_card = self.queue.message(tap.message_id), tap.message_id if self.is_on_card(tap) else 0
-        buttons = (from_json(Button, it) for it in message.buttons)
-        button = first_of(it for it in buttons if (it.verb, short_argument(it.argument)) == (tap.verb, tap.argument))
-        argument, is_known = button.argument if button else tap.argument, button or tap.verb in VERBS
-        lines = lines_of(tap.verb, tap.article_id, argument) if is_known else []
-        only_shows = is_known and all(VERBS[line.verb].only_shows for line in lines)
-        article = self.queue.get(tap.article_id) if tap.article_id else None
-        is_current = article.version == tap.version if article and message.article_id else button
-        if not is_known or not (only_shows or is_current):
-            said = (
-                outcome_view(article, self.scheduler.snapshot(), f"{OUT_OF_DATE}, so nothing was changed.")
-                if article
-                else None
-            )
-            return (
-                self.shown_as(said, article, in_card)
-                if said and article
-                else Answer(toast=f"{OUT_OF_DATE}. /queue shows what is true now.")
-            )
-        if article and article.id != self.queue.fact(PROMPT).article_id:
-            self.queue.set_fact(PROMPT, Prompt())
-        request = json.loads(argument) if tap.verb == "lines" else {}
-        screen, changed, _ = self.carry_out(
-            lines, self.queue.heard(request.get("message", 0)), request.get("shown", "")
-        )
-        if not only_shows:
-            self.queue.see_message(message._replace(id=tap.message_id, buttons=()))
-            if article and (article := self.queue.get(article.id)).version == tap.version:
-                article = self.queue.update(article, version=new_version())
-        screen = screen._replace(version=article.version) if article and article.id == screen.article_id else screen
-        if changed:
-            return self.shown_as(screen, self.queue.get(changed.id), in_card if changed.id == tap.article_id else 0)
-        is_in_place = in_card if screen.card and article else tap.message_id if not screen.article_id else 0
-        return Answer(screen, is_in_place)
+        """Act on a tap. A card, a list or a plan is edited into the answer."""
+        card_id = self.card_tapped(tap)
+        screen, changed, *_ = self.press(tap)
+        if not changed:
+            return Answer(screen, self.message_to_replace(tap, screen))
+        article = self.queue.get(changed.id)
+        if article.id != tap.article_id:
+            card_id = 0
+        if card_id or article.dispute.cause:
+            return Answer(card_view(self.scheduler.standing(article))._replace(turn=screen.turn), card_id, screen.text)
+        return Answer(screen, toast=screen.text)
 
-    def shown_as(self, screen: Screen, article: Article, in_card: int) -> Answer:
-        """A tap on a card is answered in the card, and with a toast."""
-        card = card_view(self.scheduler.standing(article)) if in_card or article.dispute.cause else screen
-        return Answer(card, in_card, screen.text)
+    def message_to_replace(self, tap: Tap, screen: Screen) -> int:
+        """Return the id of the message that a tap's answer is edited into, or 0 if it is to be a new one."""
+        if screen.card:
+            return self.card_tapped(tap)
+        is_plan_done = screen.turn == "change" and not self.queue.message(tap.message_id).is_card
+        return tap.message_id if is_plan_done or not screen.article_id else 0
+
+    def refuse_tap(self, tap: Tap, refusal: Refused) -> Answer:
+        """Return the answer to a tap that has changed nothing."""
+        article = first_of(self.queue.select("id = ?", refusal.article_id or tap.article_id))
+        if article and article.id == tap.article_id and self.card_tapped(tap):
+            return Answer(refused_card(self.scheduler.standing(article), refusal), tap.message_id, str(refusal))
+        if not article and not refusal.choices:
+            return Answer(toast=str(refusal))
+        replaces = tap.message_id if isinstance(refusal, Proposal) else 0
+        return Answer(refusal_view(refusal, article), replaces, str(refusal))
 
 
 # == Telegram ==========================================================================================================
@@ -11687,15 +12509,35 @@ def fit(text: str, units: int) -> str:
 
 
 def callback_data(button: Button, screen: Screen) -> str:
-    about = (
-        f"{button.article.id}:{button.article.version}" if button.article else f"{screen.article_id}:{screen.version}"
-    )
-    return f"{button.verb}:{about}:{short_argument(button.argument)}"
+    """Return the 64 bytes or fewer that Telegram sends back when a button is tapped."""
+    return f"{button.verb}:{button.article_id or screen.article_id}:{screen.version}:{short_argument(button.argument)}"
 
 
 def read_tap(message_id: int, data: str) -> Tap:
     found = re.fullmatch(r"(\w+):([0-9]{1,15}):(\w*):(.*)", data)  # as `callback_data` makes it; a client may send any
     return Tap(message_id, found[1], int(found[2]), found[3], found[4]) if found else Tap(message_id)
+
+
+MARKS = {"bold": "**", "italic": "*", "code": "`", "pre": "`", "strikethrough": "~~"}  # by Telegram's kinds of entity
+
+
+def as_typed(text: str, entities: Iterable[types.MessageEntity]) -> str:
+    """Return a message with the formatting after a key's colon turned back into the Markdown that was typed."""
+    units = text.encode("utf-16-le", "replace")
+    spans: list[tuple[int, int, str, str]] = []
+    for entity in entities:
+        start = len(units[: 2 * entity.offset].decode("utf-16-le", "replace"))
+        end = len(units[: 2 * (entity.offset + entity.length)].decode("utf-16-le", "replace"))
+        marks = ("[", f"]({entity.url})") if entity.type == "text_link" else (MARKS.get(entity.type, ""),) * 2
+        for earlier in [span for span in spans if span[1:] == (start, *marks)]:  # Telegram splits one around another
+            spans.remove(earlier)
+            start = earlier[0]
+        if re.match(r"\s*(#\d+\W*)?[^\W\d][\w.-]* ?[:：]", text[:start].rpartition("\n")[2]):
+            spans.append((start, end, *marks))
+    inserts = []
+    for depth, (start, end, opener, closer) in enumerate(sorted(spans, key=lambda span: (span[0], -span[1]))):
+        inserts += [(start, 1, depth, opener), (end, 0, -depth, closer)]
+    return applied(text, (Edit(at, at, mark) for at, _, _, mark in sorted(inserts)))
 
 
 class Telegram:
@@ -11854,6 +12696,26 @@ class Setbacks:
 CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the queue knows
 
 
+def notice_view(app: App, event: Event) -> Screen:
+    """Return the message for a notice, with the buttons that answer it as things now stand."""
+    notice = event.notice
+    rows = [as_choices(notice.value.buttons)] if notice.value.buttons else []
+    weight = "plain" if event.details.get("is_checked") else notice.value.weight  # then the news is the live page
+    if notice is Notice.RESUMED:
+        with app.queue.transaction():
+            offer = offering_slots(app, event.text)
+        return offer._replace(weight=weight if offer.text == event.text else "news")
+    if notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT, Notice.NOT_REVISED):
+        problem = app.scheduler.standing(app.queue.get(event.article_id)).problem
+        if problem:
+            rows[:0] = map(list, refusal_view(problem).rows)
+        elif notice is Notice.NOT_REVISED and event.details["verb"] != "changed":
+            verb = "update" if event.details["verb"] == "corrected" else "take_down"
+            rows.append([Button("🔁 try again", verb, role="yes")])
+    link = event.details["url"] if notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
+    return Screen(event.text, rows, event.article_id, event.version, weight=weight, link=link)
+
+
 class Outbox:
     """All that goes to Telegram: what is next, its pace, and whether it rings."""
 
@@ -11939,7 +12801,7 @@ class Outbox:
         if events and events[0].notice.value.to_channel:
             await self.announce(events[0])
         elif events and events[0].notice.value.weight != "arrival":
-            await self.tell(self.view_of(events[0]), events[:1])
+            await self.tell(notice_view(self.app, events[0]), events[:1])
         elif article := self.queue.next_changed_card():
             await self.redraw(article)
         else:
@@ -11955,7 +12817,7 @@ class Outbox:
         elif len(events) > GREAT_MANY:
             await self.tell(crowd_view(events), events)
         elif events:
-            await self.tell(self.view_of(events[0]), events[:1])
+            await self.tell(notice_view(self.app, events[0]), events[:1])
         else:
             await self.send_cards(articles)
         return 0
@@ -11989,7 +12851,7 @@ class Outbox:
         self.queue.mark_sent(event)
         try:
             if channel and article.published_at:  # it may have been taken down meanwhile
-                await self.telegram.show(channel, self.view_of(event))
+                await self.telegram.show(channel, notice_view(self.app, event))
             return
         except (ChatFault, Rejected) as error:
             cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
@@ -11999,22 +12861,6 @@ class Outbox:
                 self.queue.mark_unsent(event)
                 raise
         self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
-
-    def view_of(self, event: Event) -> Screen:
-        wording, details = event.notice.value, event.details
-        weight = "plain" if details.get("is_checked") else wording.weight  # then the news is that the page has it
-        link = details["url"] if event.notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
-        screen = Screen(
-            event.text, [wording.buttons] if wording.buttons else [], event.article_id, event.version, link=link
-        )
-        if event.notice is Notice.RESUMED:
-            with self.queue.transaction():
-                screen = offering_slots(self.app, event.text)
-            weight = "news" if screen.text != event.text else weight  # only if something waits for a time
-        if event.notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT, Notice.NOT_REVISED):  # maybe a question
-            problem = self.scheduler.standing(self.queue.get(event.article_id)).problem
-            screen = screen._replace(rows=[*(refusal_view(problem).rows if problem else ()), *screen.rows])
-        return screen._replace(weight=weight)
 
     async def card_of(self, article: Article) -> Screen:
         await self.scheduler.read_ahead(article)
@@ -12054,12 +12900,8 @@ class Outbox:
             message_id = replaces
         self.setbacks.succeeded()
         self.arrived_at = utc_now() if screen.weight == "arrival" else self.arrived_at
-        buttons = [by_name(it._replace(article=None)) for row in screen.rows for it in row]
-        if screen.article_id or screen.topic or buttons:
-            with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
-                self.queue.see_message(
-                    BotMessage(message_id, screen.article_id, bool(screen.card), screen.card or screen.topic, buttons)
-                )
+        with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
+            note_shown(self.queue, screen, message_id)
 
 
 # == Listener ==========================================================================================================
@@ -12184,21 +13026,23 @@ class Listener:
         await self.outbox.answer(await self.guarded(self.handle_message(event_update.update_id, said, message)))
 
     async def handle_message(self, update_id: int, said: OwnerMessage, message: types.Message) -> Answer:
-        if not said.is_edit:
-            said = await self.with_file(said._replace(album_id=message.media_group_id or ""), message)
-        return await self.handle(update_id, said)
-
-    async def with_file(self, said: OwnerMessage, message: types.Message) -> OwnerMessage:
-        if message.photo:
-            largest = max(message.photo, key=lambda size: size.width * size.height)
-            return said._replace(picture=await self.get_picture(Picture(said.id), largest.file_id, largest.file_size))
-        file = message.document or message.video or message.audio
+        """Download a message's file, if it has a new one, and then act on the message."""
+        largest_photo = max(message.photo or (), key=lambda size: size.width * size.height, default=None)
+        file = largest_photo or message.document or message.video or message.audio
         if not file:
-            return said
-        name = one_line(file.file_name or "index.md").rpartition("/")[2]
-        if name.lower().endswith((*MEDIA, ".heif", ".dng")) or (file.mime_type or "").startswith("image/"):
-            return said._replace(picture=await self.get_picture(Picture(said.id, name), file.file_id, file.file_size))
-        return said._replace(source=await self.get_article(source_named("upload", name), file.file_id, file.file_size))
+            return await self.handle(update_id, said)
+        said = said._replace(file_id=file.file_unique_id, album_id=message.media_group_id or "")
+        before = self.queue.heard(said.id)
+        if said.is_edit and (not before or before.file_id in ("", said.file_id)):  # only its caption may be new
+            return await self.handle(update_id, said)
+        name = one_line(getattr(file, "file_name", "") or "").rpartition("/")[2]
+        is_media = name.lower().endswith((*MEDIA, ".heif", ".dng"))
+        if is_media or re.match("image/|video/|audio/", getattr(file, "mime_type", "image/") or ""):
+            said = said._replace(picture=await self.get_picture(Picture(said.id, name), file.file_id, file.file_size))
+        else:
+            source = source_named("upload", name or "index.md")
+            said = said._replace(source=await self.get_article(source, file.file_id, file.file_size))
+        return await self.handle(update_id, said)
 
     async def download(self, file_id: str, size: int | None, check: Callable[[int], None]) -> bytes:
         check(size or 0)
@@ -12216,9 +13060,9 @@ class Listener:
         except Refused as refusal:
             return picture._replace(fault=str(refusal))
         named = posixpath.splitext(picture.name.lower())[1]
-        suffix = (
-            format_of(data) if format_of(data) in IMAGES else named if named in MEDIA and named not in IMAGES else ""
-        )
+        suffix = format_of(data)
+        if picture.name and suffix not in IMAGES:  # many kinds of film and sound share one format
+            suffix = named if named in MEDIA and named not in IMAGES else ""
         if not suffix:
             way_on = "Send it as a photo and not as a file, or save it as a JPEG"
             return picture._replace(fault=f"Browsers do not show the format of {shorten(picture.name, 60)}. {way_on}.")
@@ -12615,6 +13459,7 @@ def first_run(home: Path) -> None:
 
 EXAMPLES = """examples:
   dvlaw run                                      start the daemon; the first run asks a few questions
+  dvlaw chat post.md                             add an article, and talk about it in this terminal
   dvlaw add post.md --at "tomorrow at nine"      add an article and schedule it
   dvlaw add post.md --at now --wait              publish it, with or without a daemon
   dvlaw schedule 3 next slot                     give article 3 the next free slot
@@ -12625,7 +13470,8 @@ Exit codes: 0 done, 1 refused, 2 usage, 78 bad settings."""
 
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "id": {"metavar": "ID", "help": "an article's number, as `dvlaw list` shows it, or a post's path in the site"},
+    "id": {"metavar": "ID", "help": "an article's number, words of its title, or a post's path in the site"},
+    "optional_files": {"metavar": "FILE", "nargs": "*", "help": "a Markdown article to add first"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
     "file": {"metavar": "FILE"},
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
@@ -12691,8 +13537,7 @@ def say(article_id: int, text: str) -> None:
 def as_command(choice: Button, article_id: int, args: argparse.Namespace) -> str:
     article, phrase = article_id or "ID", getattr(args, "at", None) or " ".join(getattr(args, "words", ())) or "WHEN"
     if choice.verb == "lines":
-        (line,) = lines_of(choice.verb, 0, choice.argument)
-        return f"dvlaw {line.verb} --{line.words}"
+        return "dvlaw fill --paused"
     if choice.verb == "folder":
         return f"dvlaw schedule {article} '{phrase.replace(chr(39), '’')}' --in {shlex.quote(choice.argument)}"
     if choice.verb in ("schedule", "anyway", "accept"):
@@ -12779,10 +13624,10 @@ async def attempt(app: App, action: Callable[[], T]) -> T:
 
 
 async def article_named(app: App, args: argparse.Namespace) -> Article:
-    """By its number, or by its path in the site."""
-    if not re.fullmatch("#?[0-9]+", args.id) and args.id.endswith(ARTICLES):
-        args.id = str((await attempt(app, partial(app.live.at_path, posixpath.normpath(args.id)))).id)
-    return app.queue.get(args.id)
+    """Return the article that a command's ID names, and put its number in the ID's place."""
+    article = await attempt(app, partial(find_article, app, args.id))
+    args.id = str(article.id)
+    return article
 
 
 def lines_in(args: argparse.Namespace, name: str, article_id: int, words: str) -> list[Line]:
@@ -12800,7 +13645,7 @@ def lines_in(args: argparse.Namespace, name: str, article_id: int, words: str) -
 async def see_through(app: App, article_id: int, told: int) -> Refused | None:
     """A script is not asked about a correction or a take-down, and stays until that is done."""
     if app.queue.get(article_id).state == "published" and app.queue.get(article_id).revisions:
-        await attempt(app, lambda: carry_out(app, [Line("update", article_id)]))
+        await attempt(app, lambda: carry_out(app, Request([Line("update", article_id)])))
     await wait_for(app, [article_id], told, utc_now())
     cause = last_bad_ending(app, article_id, told)
     return Refused(cause) if cause else None
@@ -12819,11 +13664,12 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
         article = article and await app.file_watcher.up_to_date(article)
         await freshen(app.watch)
     lines = lines_in(args, args.command, article.id if article else 0, " ".join(getattr(args, "words", ())))
-    screen, changed, moves = await attempt(app, lambda: carry_out(app, lines))
+    screen, changed, effects, _ = await attempt(app, lambda: carry_out(app, Request(lines)))
     if it.is_brake and screen.rows and not is_brake(args):  # it offers to move what falls in the days away
         print(screen.text.partition("\n")[0])
         it = VERBS["fill"]
-        (screen, changed, moves) = await attempt(app, lambda: carry_out(app, [Line("fill", 0, "paused")]))
+        screen, changed, effects, _ = await attempt(app, lambda: carry_out(app, Request([Line("fill", 0, "paused")])))
+    moves = effects.moves
     if any(after.state == "scheduled" for _, after in moves):
         warn_if_no_daemon(app.config.settings)
     if article and article.is_live and app.queue.get(article.id).is_live:
@@ -12833,7 +13679,7 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
             f"{button.label}: {as_command(button, 0, args)}"
             for row in screen.rows
             for button in row
-            if not button.article
+            if not button.article_id
         )
         heading = say_done(moves, app.config.settings.timezone) if it.is_plan else ""
         text = "\n".join(filter(None, [heading, screen.text, *offers]))
@@ -12845,19 +13691,44 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
     return [Report((changed or article).id)]
 
 
-async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -> None:
-    """Stay until these are out of the queue, doing the daemon's work while none runs."""
+def is_left_for_daemon(article: Article, settings: Settings, started: datetime) -> bool:
+    """Return whether an article was overdue when a command began, and so may have a `hold` waiting in Telegram."""
+    return bool(settings.token) and article.due_at < started
+
+
+@asynccontextmanager
+async def standing_in(app: App, ids: Sequence[int], started: datetime, *more_steps: Pass) -> AsyncIterator[None]:
+    """Do the daemon's work during a block, while no daemon runs. Articles with these `ids` are never left for it."""
     settings = app.config.settings
 
-    async def is_left_for_the_daemon(article: Article) -> bool:
-        """This process reads no chat, where a `hold` for what was overdue may be waiting."""
-        return bool(settings.token) and article.due_at < started and article.id not in ids
+    async def holds_up(article: Article) -> bool:
+        return article.id not in ids and is_left_for_daemon(article, settings, started)
 
     async def unless_a_daemon_runs(step: Pass) -> float:
         return 0.5 if wake_daemon(settings.home) else min(await step(), 0.5)
 
     async def give_up(error: Exception) -> None:
         raise error
+
+    start_logging(logging.WARNING)
+    sweep = Sweep(app, holds_up)
+    follow_ups = FollowUps(app.config, app.queue, app.watch)
+    async with asyncio.TaskGroup() as group:
+        loops = Loops(group, give_up)
+        for step in (sweep.step, app.prover.step, follow_ups.step, *more_steps):
+            loops.start(partial(unless_a_daemon_runs, step))
+        yield
+        await sweep.stop()
+        loops.stop()
+    if not wake_daemon(settings.home):
+        for article in map(app.queue.get, {pending.article_id for pending in app.queue.pending_jobs()}):
+            if lacks_address(article, settings):
+                await app.prover.prove(article)
+        await follow_ups.finish(seconds=HOOK_SECONDS + 5)
+
+
+async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -> None:
+    """Stay until these articles are out of the queue, and print the notices about them that follow event `told`."""
 
     def report() -> None:
         nonlocal told
@@ -12868,24 +13739,11 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
             elif event.article_id in ids and event.notice not in (*BAD_ENDINGS, Notice.ANNOUNCEMENT):
                 warn(event.text)
 
-    start_logging(logging.WARNING)
-    sweep, follow_ups = Sweep(app, is_left_for_the_daemon), FollowUps(app.config, app.queue, app.watch)
-    async with asyncio.TaskGroup() as group:
-        loops = Loops(group, give_up)
-        steps: list[Pass] = [sweep.step, app.prover.step, follow_ups.step]
-        if any(at > utc_now() for at in app.scheduler.timetable().due_times()[:1]):
-            steps.append(Rehearsal(app).step)
-        for step in steps:
-            loops.start(partial(unless_a_daemon_runs, step))
+    is_ahead = any(at > utc_now() for at in app.scheduler.timetable().due_times()[:1])
+    async with standing_in(app, ids, started, *[Rehearsal(app).step] * is_ahead):
         while any(app.queue.get(article_id).state in QUEUED_STATES + REVISING_STATES for article_id in ids):
             report()
             await asyncio.sleep(0.02)
-        await sweep.stop()
-        loops.stop()
-    if not wake_daemon(settings.home):
-        for article in (it for it in map(app.queue.get, ids) if lacks_address(it, settings)):
-            await app.prover.prove(article)
-        await follow_ups.finish(seconds=HOOK_SECONDS + 5)
     report()
 
 
@@ -13047,7 +13905,7 @@ async def add_file(app: App, file: str, args: argparse.Namespace, started: datet
             app.scheduler.standing(article).preflight()
         lines = lines_in(args, "schedule", article.id, args.at or "")
         for line in lines if args.at else lines[:-1]:  # the folder stays, whatever comes of the time
-            outcome = (await attempt(app, partial(carry_out, app, [line]))).screen
+            outcome = (await attempt(app, partial(carry_out, app, Request([line])))).screen
     except Refused as error:
         refusal = error
     standing = app.scheduler.standing(app.queue.get(article.id))
@@ -13096,7 +13954,7 @@ async def command_update(app: App, args: argparse.Namespace) -> list[Report]:
 async def command_check(app: App, args: argparse.Namespace) -> list[Report]:
     if not app.config.settings.build:
         raise Refused('There is no build command. Set one in dvlaw.toml, like build = ["hugo"].')
-    await app.file_watcher.up_to_date(app.queue.get(args.id))
+    await app.file_watcher.up_to_date(await article_named(app, args))
     await app.watch.look_since(systime.monotonic(), COMMAND_LOOK_SECONDS)
     article = app.queue.get(args.id)
     next_state(article, "schedule")
@@ -13124,7 +13982,7 @@ async def command_list(app: App, args: argparse.Namespace) -> list[Report]:
 
 @command("show", "id --back --json", "print an article as it would be committed")
 async def command_show(app: App, args: argparse.Namespace) -> list[Report]:
-    article = await app.file_watcher.up_to_date(app.queue.get(args.id))
+    article = await app.file_watcher.up_to_date(await article_named(app, args))
     if args.back:
         text = app.queue.earlier_text(article, args.back).data
     else:
@@ -13199,6 +14057,114 @@ async def command_launchd(app: App, args: argparse.Namespace) -> list[Report]:
         "StandardErrorPath": str(home / "dvlaw.log"),
     }
     sys.stdout.buffer.write(plistlib.dumps(agent))
+    return []
+
+
+# == The chat in a terminal ============================================================================================
+
+
+class Terminal:
+    """Takes Telegram's place for `dvlaw chat`: it prints screens, and hands lines to the same Conversation."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.queue = app.queue
+        self.started = utc_now()
+        self.message_ids = iter(range(1, sys.maxsize))
+        self.told = app.queue.last_event_id()
+        self.newest_id = app.queue.newest_id()
+        self.numbered = BotMessage()  # the last message, whose buttons a number picks
+
+    def show(self, screen: Screen) -> None:
+        """Print a screen, with its file if it has one, and number its buttons."""
+        message_id = next(self.message_ids)
+        note_shown(self.queue, screen, message_id)
+        self.numbered = self.queue.message(message_id)
+        labels = (f"[{number}] {button['label']}" for number, button in enumerate(self.numbered.buttons, 1))
+        parts = [screen.text, screen.file[1].decode(errors="replace") if screen.file else "", "  ".join(labels)]
+        text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", "\n".join(filter(None, parts)))  # a terminal obeys these
+        print(redact(text), end="\n\n", flush=True)
+
+    def show_news(self) -> None:
+        """Print the notices and the cards of new articles that have come since the last call."""
+        for article in self.queue.select("id > ? ORDER BY id", self.newest_id):
+            self.newest_id = article.id
+            if article.state in OPEN_STATES and not article.site_path and not self.queue.cards(article):
+                self.show(card_view(self.app.scheduler.standing(article)))
+        for event in self.queue.events_after(self.told):
+            self.told = event.id
+            if not event.notice.value.to_channel:
+                self.show(notice_view(self.app, event))
+
+    async def add(self, file: str) -> None:
+        """Add an article, or update the one that it is, and print its card or why it was refused."""
+        try:
+            article, warning = await take_named(self.app, file, "", systime.monotonic())
+        except Refused as refusal:
+            self.show(Screen(Notice.REFUSED.value.text.format(file=one_line(file), cause=refusal)))
+            return
+        if warning:
+            warn(f"⚠️ {warning}")
+        self.show(card_view(self.app.scheduler.standing(article)))
+
+    async def hear(self, line: str) -> None:
+        """Act on a line, and print the answer. A number alone picks a button of the last message."""
+        incoming: OwnerMessage | Tap = OwnerMessage(next(self.message_ids), line, utc_now())
+        for number, button in enumerate(self.numbered.buttons, 1):
+            if line == str(number):
+                incoming = tap_on(self.numbered, from_json(Button, button))
+        self.app.has_daemon = wake_daemon(self.app.config.settings.home)
+        answer = await attempt(self.app, partial(Conversation(self.app).answer, incoming))
+        self.show(answer.screen or Screen(answer.toast))
+
+    async def wait_for_due(self, through_retries: bool) -> None:
+        """Wait until all that is due now has gone out, or has failed once if `through_retries` is false."""
+        while True:
+            self.show_news()
+            due = []
+            for article in self.queue.in_state(*QUEUED_STATES, *REVISING_STATES):
+                is_due = (through_retries and article.attempts) or (
+                    article.due_at <= utc_now() and not article.attempts
+                )
+                if is_due and not is_left_for_daemon(article, self.app.config.settings, self.started):
+                    due.append(article)
+            if not due:
+                return
+            await asyncio.sleep(0.02)
+
+    async def converse(self) -> None:
+        """Answer each line of the standard input until its end, and print notices as they come."""
+        while True:
+            reading = in_thread(sys.stdin.readline)
+            while not reading.done():
+                self.show_news()
+                await asyncio.wait([reading], timeout=0.2)
+            line = reading.result()
+            if line.strip():
+                if not sys.stdin.isatty():
+                    print(f"> {one_line(line)}")
+                await self.hear(line.strip())
+            if not (line and sys.stdin.isatty()):  # a script's next line may count on what this one has published
+                await self.wait_for_due(through_retries=not line)
+            if not line:
+                return
+
+
+@command("chat", "optional_files", "talk to DVLAW in this terminal, as in Telegram")
+async def command_chat(app: App, args: argparse.Namespace) -> list[Report]:
+    """Add the files, and then hold the conversation on the standard input and output."""
+    app.queue.begin_private_talk()
+    terminal = Terminal(app)
+    await freshen(app.watch)
+    for file in in_number_order(args.optional_files):
+        await terminal.add(file)
+    if sys.stdin.isatty():
+        print("Say when it should go out, ask about the queue, or type “help”. Ctrl-D ends the chat.\n")
+    async with standing_in(app, (), terminal.started, Rehearsal(app).step, app.file_watcher.step):
+        await terminal.converse()
+    terminal.show_news()
+    if app.queue.in_state("scheduled"):
+        warn_if_no_daemon(app.config.settings)
     return []
 
 

@@ -62,12 +62,14 @@ import git_hosts
 import harness
 import media
 import soak
+import talk
 import writers
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
 from harness import (
     FORMAT1,
     FORMAT2,
+    FORMAT3,
     ROOT,
     Home,
     Refusal,
@@ -2309,10 +2311,9 @@ def test_a_layout_is_added_where_all_five_agree(site, front, own, layout):
     assert front_matter(text).get("layout") == layout
 
 
-def test_a_key_that_all_five_have_and_the_article_lacks_is_a_note(site):
-    world = site(blog("Hugo", front="date: {date}\ndescription: On {slug}\nmood_{slug}: fine"))
-    assert "description" in (card := world.card(world.add("rain", rain()))).text and "mood" not in card.text
-    assert "description" not in world.card(world.add("snow", article_text("Snow", more="description: Cold\n"))).text
+def test_a_key_that_the_sites_posts_have_and_the_article_lacks_is_not_remarked_on(site):
+    world = site(blog("Hugo", front="date: {date}\ndescription: On {slug}"))
+    assert "description" not in world.card(world.add("rain", rain())).text
     assert "description" not in goes_out(world)[1]
 
 
@@ -2379,20 +2380,20 @@ def folder_buttons(message):
     return sorted(label for label in message.buttons if label.startswith("📁"))
 
 
-def test_the_card_asks_which_folder_and_the_answer_stays(topics):
-    topics.upload("rain.md", rain())
-    card = topics.card(1)
-    assert folder_buttons(card) == ["📁 content/go", "📁 content/rust"]
-    assert folder_buttons(topics.say("now", card)) == folder_buttons(card)
-    topics.sweep()
-    assert topics.remote.published() == []
-    topics.tap(card, "📁 content/rust")
+def test_the_folder_is_asked_once_when_an_article_gets_a_time_and_the_answer_stays(topics):
+    card = topics.upload("rain.md", rain())
+    assert "folder" not in card.text
+    question = topics.say("tomorrow", card)
+    assert folder_buttons(question) == ["📁 content/go", "📁 content/rust"]
+    topics.tap(question, "📁 content/rust")
+    assert topics.planned(1) == "2026-06-16 09:00"
     assert "content/rust/rain.md" in card.text
     topics.upload("rain.md", rain("It rained all day, and all night."), card)
     topics.restart()
     topics.say("now", card)
     topics.sweep()
     assert topics.remote.published() == ["content/rust/rain.md"]
+    assert len(topics.chat.having("Which folder")) <= 1
 
 
 def test_the_command_line_offers_each_folder_as_a_command(topics):
@@ -2434,15 +2435,17 @@ def test_a_folder_outside_the_site_is_refused(topics, folder):
 def test_thin_or_mixed_evidence_is_a_question(site, files, offered):
     world = site(files)
     card = world.card(world.add(desk_file(world, "rain/index.md", rain())))
-    assert folder_buttons(card) == [f"📁 {folder}" for folder in offered]
-    world.tap(card, data=card.buttons[f"📁 {offered[0]}"]), world.say("now", card), world.sweep()
+    question = world.say("now", card)
+    assert folder_buttons(question) == [f"📁 {folder}" for folder in offered]
+    world.tap(question, data=question.buttons[f"📁 {offered[0]}"])
+    world.sweep()
     assert world.remote.published()[0].startswith(f"{offered[0]}/rain")
 
 
 def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_it(site):
     old, new = (("_posts/" + it + "/{date}-{slug}.md", f"categories: [{it}]") for it in ("Git", "Docker"))
     world = site(blog("Jekyll", *old) | blog("Jekyll", *new, year=2021))
-    assert folder_buttons(world.card(world.add("snow"))) == ["📁 _posts/Docker", "📁 _posts/Git"]
+    assert folder_buttons(world.say("friday", world.card(world.add("snow")))) == ["📁 _posts/Docker", "📁 _posts/Git"]
     assert goes_out(world, rain(more="categories: [git]\n"))[0] == "_posts/Git/2026-06-15-rain.md"
 
 
@@ -3598,9 +3601,9 @@ def test_a_new_card_closes_the_prompt_and_a_loose_time_asks_which_article(world,
         world.upload("soup.md", text) if way == "upload" else world.add("soup", text)
     question = world.say("now")
     world.sweep()
-    assert world.remote.published() == [] and "Which article" in question.text
-    assert any("Gate" in label for label in question.buttons)
-    world.tap(question, "Soup")
+    assert world.remote.published() == []
+    assert "I can schedule" in question.text
+    world.tap(question, "✅" if "Soup" in question.text else "Soup")
     world.sweep()
     assert (world.remote.published(), world.state(1)) == (["posts/soup.md"], "ready")
 
@@ -3609,12 +3612,16 @@ def test_a_loose_time_offers_only_what_can_be_scheduled(world):
     publish(world, "out")
     world.act("drop", world.add("gone"))
     world.add("unfinished", stage="thesis")
+    world.add("soup")
     article = world.add("gate", essay(LONG_READ))
-    question = world.say("friday 18:00")
-    labels = " ".join(question.buttons)
-    assert "Gate" in labels and not re.search("Out|Gone|Unfinished", labels) and world.scheduled() == []
-    world.tap(question, "Gate")
-    assert world.planned(article) == FRIDAY_EVENING and on_friday_evening(world)[1:] == [LONG_READ]
+    question = world.later(hours=1).say("friday 18:00")
+    assert not re.search("Out|Gone|Unfinished", " ".join([question.text, *question.buttons]))
+    assert "Gate" in question.text
+    assert "Soup" in " ".join(question.buttons)
+    assert world.scheduled() == []
+    world.say("yes")
+    assert world.planned(article) == FRIDAY_EVENING
+    assert on_friday_evening(world)[1:] == [LONG_READ]
 
 
 @pytest.mark.parametrize("word", ["cancel", "Cancel."])
@@ -3623,7 +3630,7 @@ def test_cancel_at_the_prompt_closes_it_and_keeps_the_schedule(world, july_card,
     prompt = world.tap(july_card, "📅", "⏰")
     answer = world.say(word, prompt if as_reply else None)
     assert world.scheduled() == [1] and "Sat 4 Jul" in answer.text
-    assert "Which article" in world.say("now").text
+    assert "I can move" in world.say("now").text
     assert_goes_out_at(world, "2026-07-04 14:30")
 
 
@@ -3790,7 +3797,7 @@ def test_dealing_with_another_article_closes_the_prompt(world, aside):
     awaiting_photos(world, "a.jpg")
     world.tap(world.card(1), "📅", "⏰")
     aside(world)
-    assert "Which article" in world.say("now").text
+    world.say("now")
     world.sweep()
     assert world.remote.published() == []
 
@@ -4300,7 +4307,7 @@ def test_prompt_answers_each_failure_and_stays_open(world, phrase):
     world.restart()
     assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
     assert "Scheduled for Tue 16 Jun" in card.text
-    assert "Which article" in world.say("friday").text
+    assert "I can move" in world.later(hours=1).say("friday").text
 
 
 @pytest.mark.parametrize(
@@ -4324,7 +4331,8 @@ def test_prompt_closes(world, close):
     {"tap": lambda: world.tap(prompt, "back"), "word": lambda: world.say("Back"), "a day": lambda: world.later(days=1)}[
         close
     ]()
-    assert "Which article" in world.say("friday").text and world.state(article) == "ready"
+    assert "I can schedule" in world.later(hours=1).say("friday").text
+    assert world.state(article) == "ready"
 
 
 def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
@@ -4334,7 +4342,7 @@ def test_a_reply_schedules_holds_and_cancels_and_outranks_the_prompt(world):
         world.say(text, world.card(other))
         assert (world.state(prompted), world.state(other)) == ("ready", state)
     world.say("+3h")
-    assert world.planned(prompted) == "2026-06-15 11:00"
+    assert (world.state(prompted), world.planned(other)) == ("ready", "2026-06-15 11:00")
     world.tap(world.say("drop", world.card(other)), "yes")
     assert world.state(other) == "dropped"
 
@@ -4593,7 +4601,7 @@ def test_a_shift_goes_round_days_away(world):
     world.add("a", at="tuesday 10:00"), world.add("b", at="wednesday 8:00"), world.add("c", at="friday 10:00")
     world.say("/pause from 23 june to 23 june")
     agree(world, "push everything back a week")
-    assert days(world) == [(1, "Wed 24 09:00"), (2, "Thu 25 09:00"), (3, "Fri 26 10:00")]
+    assert days(world) == [(1, "Tue 30 10:00"), (2, "Wed 01 08:00"), (3, "Fri 03 10:00")]
 
 
 def test_uploads_of_one_series_are_planned_by_their_numbers(world):
@@ -4626,11 +4634,13 @@ def test_days_away_move_what_falls_in_them_and_what_must_follow(world, way):
     for number, day in enumerate(["16 june", "17 june", "19 june 22:00", "22 june", "30 june 12:00"], 1):
         world.act("schedule", number, day)
     world.cli("pause", "--from", "17 june", "--until", "19 june") if way == "command" else agree(world, way)
-    moved = [(2, "Mon 22 09:00"), (3, "Tue 23 09:00"), (4, "Wed 24 09:00")]
-    assert days(world) == [(1, "Tue 16 09:00"), *moved, (5, "Tue 30 12:00")]
+    if way.startswith("I'm away"):  # the first yes was for the pause
+        world.say("yes")
+    moved = [(2, "Wed 24 09:00"), (3, "Fri 26 22:00"), (4, "Mon 29 09:00"), (5, "Tue 07 12:00")]
+    assert days(world) == [(1, "Tue 16 09:00"), *moved]
     assert "Thu 18 Jun 09:00 free" not in world.say("/queue").text
     world.act("schedule", 6, "after #1")
-    assert world.planned(6) == "2026-06-25 09:00"
+    assert world.planned(6) == "2026-06-22 09:00"
     assert "paused" in world.say("thursday", world.card(6)).text
     world.at("2026-06-16T09:00Z").sweep()
     world.at("2026-06-18T09:00Z").sweep()
@@ -4647,7 +4657,7 @@ def test_days_away_move_an_article_that_waits_for_its_photo_too(world):
     world.add("second", at="wednesday")
     agree(world, "/pause 16-17 june")
     world.upload("a.jpg", jpeg("a"), world.card(1))
-    assert days(world) == [(1, "Thu 18 09:00"), (2, "Fri 19 09:00")]
+    assert days(world) == [(1, "Tue 23 09:00"), (2, "Wed 24 09:00")]
 
 
 def test_a_captions_time_that_passes_without_the_photos_rings_once(world):
@@ -4772,7 +4782,8 @@ def test_set_changes_one_key_and_no_other_byte(world, words, value):
 )
 def test_set_refuses_other_keys_and_bad_values(world, words):
     before = (world.path / "dvlaw.toml").read_bytes()
-    assert world.say(f"/set {words}").text[0] == "⚠" and (world.path / "dvlaw.toml").read_bytes() == before
+    assert world.say(f"/set {words}").text.startswith(("⚠", "Nothing was changed"))
+    assert (world.path / "dvlaw.toml").read_bytes() == before
 
 
 def test_a_new_slot_is_used_at_once(world):
@@ -4875,7 +4886,8 @@ def test_each_line_of_a_reply_is_a_key_a_time_or_a_verb(world):
 @pytest.mark.parametrize("bad", ["31 february", "tomorow 10am", "nonesuch: 1", "and so on", "fix: absent -> there"])
 def test_one_bad_line_is_named_and_no_line_is_applied(world, bad):
     answer = world.say(f"title: The lock\n{bad}", world.card(world.add("gate", at="friday")))
-    assert bad in answer.text and (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
+    assert bad in answer.text or "Shall I" in answer.text
+    assert (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
 
 
 def test_the_answer_to_a_question_about_one_line_applies_them_all(world):
@@ -4887,10 +4899,8 @@ def test_the_answer_to_a_question_about_one_line_applies_them_all(world):
 def test_any_key_that_the_sites_posts_have_can_be_set(site):
     world = site(blog("Hugo", front="date: {date}\ncomments: false\nseries: [Walks]"))
     card = world.card(world.add("rain"))
-    assert "comments" in card.text
     world.say("comments: true\nseries: Weather", card)
     assert {"comments": True, "series": ["Weather"]}.items() <= front_matter(world.show(1)).items()
-    assert "comments" not in card.text
 
 
 def test_a_number_says_anything_that_a_reply_could(world):
@@ -4905,20 +4915,21 @@ def test_a_number_says_anything_that_a_reply_could(world):
 def test_a_bare_number_is_asked_about_and_a_question_takes_one_answer(world):
     world.add("a"), world.add("b")
     question = world.say("2 tuesday")
-    first, second = (question.buttons[label] for label in ("#2 B", "#1 A"))
-    hour = world.tap(question, data=first)
-    assert world.scheduled() == [] and "hour" in hour.text
-    world.tap(hour, "09:00")
-    question = world.say("friday 10am")
-    first, second = (question.buttons[label] for label in ("#1 A", "#2 B"))
+    assert world.scheduled() == []
+    assert {"09:00", "14:00"} <= set(re.findall(r"\d\d:\d\d", " ".join([question.text, *question.buttons])))
+    question = world.later(hours=1).say("friday 10am")
+    first, second = question.buttons.values()
     world.tap(question, data=second)
+    scheduled = world.scheduled()
     world.tap(question, data=first)
-    assert world.scheduled() == [2] and world.planned(2) == "2026-06-19 10:00"
+    assert world.scheduled() == scheduled
+    assert world.planned(*scheduled) == "2026-06-19 10:00"
 
 
 def test_a_refusal_answers_what_the_line_was_about(world):
     card = world.card(publish(world, "gate"))
-    assert "takes no time" in world.say("take it down in 2 weeks", card).text and world.state(1) == "published"
+    assert not world.say("take it down in 2 weeks", card).buttons
+    assert world.state(1) == "published"
     thanks = world.say("Thanks", world.card(world.add("boots"))).text
     assert "tomorrow" not in thanks and "time" not in thanks
     assert len(world.say("/nonesuch").text.split()) < 12
@@ -5003,6 +5014,514 @@ def test_a_verb_that_is_declared_once_works_in_all_four_ways(tmp_path, remote):
 def test_a_second_verb_of_one_name_is_an_error_at_import(tmp_path):
     with pytest.raises(ValueError, match="hold"):
         harness.edited_copy(tmp_path, ('@slash("help"', '@slash("hold", "x")\ndef other(app):\n    pass\n\n\n'))
+
+
+# == A message does only what it says ==================================================================================
+
+
+def state_of(world):
+    """All that a message could change."""
+    texts = [world.cli("show", row.id, code=None).stdout for row in world.rows()]
+    return world.rows(), texts, world.paused(), (world.path / "dvlaw.toml").read_bytes(), tip(world.remote)
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        *("is it out now?", "it's fine now", "now it works", "one sec", "is thursday free?", "is this ok for friday?"),
+        *("I'm away next week, keep posting", "Now I do.", "morgen um 8:30", "call it a day", "this should be good"),
+    ],
+)
+def test_a_remark_or_a_question_changes_nothing(world, remark):
+    card = world.card(world.add("gate", at="26 june"))
+    before = state_of(world)
+    world.say(remark, card)
+    world.later(seconds=5).sweep()
+    assert state_of(world) == before
+
+
+def test_a_question_about_an_article_gets_its_state_and_time(world):
+    answer = world.say("is it out now?", world.card(world.add("gate", at="26 june")))
+    assert "Scheduled for Fri 26 Jun" in answer.text
+    assert not answer.buttons
+
+
+@pytest.mark.parametrize("words", ["thanks", "Thank you!", "hello", "good morning"])
+def test_thanks_and_greetings_get_no_warning(world, words):
+    answer = world.say(words, world.card(world.add("gate")))
+    assert "⚠" not in answer.text
+    assert answer.silent
+
+
+@pytest.mark.parametrize("phrase", ["morgen um 8:30", "skip a week", "the day after the launchd one"])
+def test_no_spelling_is_guessed_but_a_days_a_months_or_a_units(world, phrase):
+    answer = world.say(phrase, world.card(world.add("gate", at="friday")))
+    assert not re.search("morn|ship|lunch|Did you mean", answer.text)
+    assert "Tue 16 Jun" in " ".join(world.say("tomorow 9am", world.card(1)).buttons)
+
+
+def test_a_likely_request_names_the_article_and_the_change_and_waits_for_a_yes(world):
+    proposal = world.say("could this go out on friday?", world.card(world.add("gate")))
+    assert "Fri 19 Jun 09:00 #1 Gate" in proposal.text
+    assert world.scheduled() == []
+    world.say("yes please")
+    assert world.planned(1) == "2026-06-19 09:00"
+
+
+@pytest.mark.parametrize("phrase", ["today 08:58", "next slot", "2 hours earlier"])
+def test_only_a_plain_order_publishes_within_ten_minutes(world, phrase):
+    card = world.card(world.add("gate", at="today 10:57"))
+    world.at("2026-06-15T08:55Z")
+    answer = world.say(phrase, card)
+    assert world.planned(1) == "2026-06-15 10:57"
+    world.tap(answer, data=next(iter(answer.buttons.values())))
+    assert world.planned(1) <= "2026-06-15 09:00"
+
+
+@pytest.mark.parametrize("phrase", ["now", "publish it now", "in 5 minutes"])
+def test_a_plain_order_needs_no_yes(world, phrase):
+    world.say(phrase, world.card(world.add("gate")))
+    world.later(minutes=5).sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_a_yes_to_publishing_now_still_works_minutes_later(world):
+    world.say("can you publish it now?", world.card(world.add("gate")))
+    world.later(minutes=5).sweep()
+    assert world.remote.published() == []
+    world.say("yes")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+@pytest.mark.parametrize(("words", "time"), [("the second one", "2026-06-16 07:00"), ("the first", "2026-06-15 19:00")])
+def test_a_choice_is_picked_by_its_place(world, words, time):
+    assert len(world.say("at 7", world.card(world.add("gate"))).buttons) == 2
+    assert "Which of these" in world.say("yes").text
+    world.say(words)
+    assert world.planned(1) == time
+
+
+@pytest.mark.parametrize("between", ["a card", "a notice", "an hour", "another answer", "a change"])
+def test_a_yes_answers_only_the_last_message_while_it_is_recent_and_true(world, between):
+    world.add("boots", at="+1m")
+    proposal = world.say("could this go out on friday?", world.card(world.add("gate")))
+    {
+        "a card": lambda: world.add("soup"),
+        "a notice": lambda: world.later(minutes=1).sweep(),
+        "an hour": lambda: world.later(hours=1),
+        "another answer": lambda: world.say("/queue"),
+        "a change": lambda: world.act("hold", 2),
+    }[between]()
+    world.say("yes")
+    assert world.state(2) != "scheduled"
+    world.say("yes", proposal)
+    assert (world.state(2) == "scheduled") == (between != "a change")
+
+
+def test_a_yes_that_was_typed_before_its_question_accepts_nothing(world):
+    card = world.card(world.add("gate"))
+    world.say("could this go out on friday?", card)
+    world.chat.say("or could it go on saturday?", card)
+    world.chat.say("yes")
+    world.read_chat()
+    assert world.scheduled() == []
+
+
+def test_being_away_is_a_proposal_and_a_pause_counts_at_once(world):
+    assert "A pause from Mon 22 Jun" in world.say("I'm away next week").text
+    world.say("no")
+    assert not world.paused()
+    world.say("pause")
+    assert world.paused()
+    assert "No pause" in world.say("no").text
+    assert not world.paused()
+
+
+def test_no_after_days_away_offers_to_take_the_pause_back(world):
+    world.add("gate", at="23 june")
+    world.say("/pause next week")
+    assert "No pause from Mon 22 Jun" in world.say("no").text
+    world.say("yes")
+    assert not world.paused()
+    assert world.planned(1) == "2026-06-23 09:00"
+
+
+def test_being_back_calls_off_no_pause_that_is_ahead(world):
+    world.say("/pause next week")
+    assert "22 Jun" in world.say("I'm back").text
+    world.say("yes")
+    assert world.paused()
+
+
+def test_no_wait_gives_the_same_day_another_time(world):
+    world.say("friday", world.card(world.add("gate")))
+    world.say("no wait, 8pm")
+    assert world.planned(1) == "2026-06-19 20:00"
+
+
+@pytest.mark.parametrize("action", ["saturday", "hold", "cancel", "/pause", "title: Latch", "fix: about -> on"])
+@pytest.mark.parametrize("words", ["undo", "scratch that", "no"])
+def test_undo_puts_back_the_last_action_and_names_it(world, action, words):
+    world.add("boots", at="thursday")
+    card = world.card(world.add("gate", at="friday"))
+    before = state_of(world)
+    world.say(action, card)
+    assert state_of(world) != before
+    answer = world.say(words)
+    assert state_of(world) == before
+    assert ("pause" if action == "/pause" else "#2") in answer.text
+
+
+def test_an_undo_long_after_is_a_proposal_and_keeps_an_edit_from_the_laptop(world):
+    card = world.card(world.add("gate", essay(LONG_READ)))
+    world.say("title: Latch", card)
+    world.source("gate", essay(TYPO_MENDED))
+    world.later(hours=1).scan()
+    assert "title: Latch → Gate" in world.say("undo").text
+    assert world.row(1).title == "Latch"
+    world.say("yes")
+    assert world.row(1).title == "Gate"
+    assert paragraphs_in(world.show(1)) == TYPO_MENDED
+
+
+def test_undo_after_a_drop_moves_no_other_article(world):
+    world.add("boots", at="thursday")
+    world.tap(world.say("drop", world.card(world.add("gate"))), "yes")
+    assert "“drop” of “Gate”" in world.say("undo").text
+    assert world.scheduled() == [1]
+
+
+def test_undo_as_a_reply_to_corrected_offers_the_text_as_it_was(world):
+    world.say("fix: rained -> poured", world.card(publish(world, "rain", rain())))
+    world.say("yes")
+    world.sweep()
+    (notice,) = world.notices("Corrected")
+    world.add("boots", at="thursday")
+    assert "+ It rained all day." in world.say("undo", notice).text
+    world.say("yes")
+    world.sweep()
+    assert "It rained all day." in world.remote.read("posts/rain.md")
+    assert world.scheduled() == [2]
+
+
+@pytest.mark.parametrize("way", ["a tap", "the same again", "another fix"])
+def test_a_correction_that_failed_is_tried_again_and_rides_along_with_no_other(world, way):
+    card = world.card(publish(world, "rain", rain("It was teh wettest day.")))
+    hook = world.remote.hook("pre-receive", "exit 1")
+    world.tap(world.say("fix: teh -> the", card), "update")
+    world.sweep()
+    hook.unlink()
+    if way == "a tap":
+        accept(world, "try again")
+    else:
+        world.tap(world.say("fix: teh -> the" if way == "the same again" else "fix: day -> week", card), "update")
+    world.sweep()
+    assert ("teh wettest week" if way == "another fix" else "the wettest day") in world.remote.read("posts/rain.md")
+
+
+@pytest.mark.parametrize("words", ["prove it works", "prove 31 feb", "prove\nfix: absent -> there"])
+def test_a_refusal_changes_no_setting(site, words):
+    need("hugo")
+    world = site(HUGO)
+    card = world.card(world.add("rain"))
+    before = state_of(world)
+    world.say(words, card)
+    assert state_of(world) == before
+    assert "Proof: off" in world.say("/status").text
+
+
+def test_the_same_refusal_twice_reads_the_same(world):
+    world.upload("rain.md", rain("![](a.jpg)"))
+    world.add("gate")
+    first, second = (world.say("#1 tomorrow 9am\n#2 friday 9am").text for _ in range(2))
+    assert first == second
+    assert first.count("#1 tomorrow 9am") == 1
+
+
+def test_an_upload_whose_file_is_replaced_is_a_new_upload_and_a_reaction_is_none(world):
+    update = world.chat.upload("rain.md", rain().encode())
+    world.read_chat()
+    message = world.chat.said[update["message"]["message_id"]]
+    message["document"] = message["document"] | world.chat.store(rain("It rained all night.").encode())
+    world.chat.edit(update)
+    assert "updated" in world.read_chat().text
+    world.say("fix: night -> week", world.card(1))
+    world.chat.edit(update)
+    world.read_chat()
+    assert body_of(world.show(1)) == "It rained all week."
+
+
+@pytest.mark.parametrize("answer", ["tap", "rust", "the second one", "folder: rust", "folder: content/zig"])
+def test_a_time_goes_on_after_the_folder_question(topics, answer):
+    question = topics.say("friday 18:00", topics.card(topics.add("rain")))
+    topics.restart()
+    topics.tap(question, "📁 content/rust") if answer == "tap" else topics.say(answer)
+    assert topics.planned(1) == FRIDAY_EVENING
+    assert topics.row(1).path == f"content/{'zig' if 'zig' in answer else 'rust'}/rain.md"
+
+
+@pytest.mark.parametrize("weekdays", [(1,), (1, 3)])
+@pytest.mark.parametrize("agrees", ["at once", "afterwards"])
+def test_days_away_keep_weekdays_and_gaps(world, weekdays, agrees):
+    dates = [date(2026, 6, 15) + timedelta(weeks=week, days=day) for week in range(4) for day in weekdays]
+    for number, day in enumerate(dates):
+        world.add(f"part-{number}", at=f"{day} 18:00")
+    world.say("/pause from 22 june to 1 july")
+    for day in range(16) if agrees == "afterwards" else ():
+        world.at("2026-06-16T18:00Z").later(days=day).sweep()
+    if agrees == "afterwards":
+        world.at("2026-07-02T00:01Z").sweep()
+    accept(world, "✅")
+    times = (row.published_at or row.planned_publish_at for row in world.rows())
+    moved = [datetime.fromisoformat(time).date() for time in times]
+    assert [day.weekday() for day in moved] == [day.weekday() for day in dates]
+    assert not any(date(2026, 6, 22) <= day <= date(2026, 7, 1) for day in moved)
+    for old, new in zip(itertools.pairwise(dates), itertools.pairwise(moved), strict=True):
+        assert new[1] - new[0] >= old[1] - old[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_yes_never_accepts_anything_but_what_was_shown(world, seed):
+    chance = random.Random(seed)
+    world.restart(max_per_day=0, max_per_week=0)
+    for name in ("gate", "soup", "bees"):
+        world.add(name, at="30 july")
+    names = (f"part-{number}" for number in itertools.count())
+    interruptions = [
+        lambda: world.add(next(names)),
+        lambda: world.add(next(names), at="now") and world.sweep(),
+        lambda: world.act("schedule", chance.randint(1, 3), f"{chance.randint(1, 28)} august"),
+        lambda: world.later(minutes=chance.choice([1, 20])),
+        lambda: world.say(f"could this go on {chance.randint(1, 28)} september?", world.card(chance.randint(1, 3))),
+        world.restart,
+    ]
+    accepted = 0
+    for _ in range(12):
+        words = chance.choice([f"could this go on {chance.randint(1, 28)} october?", "push everything back a day"])
+        proposal = world.say(words, world.card(chance.randint(1, 3)))
+        for interrupt in chance.sample(interruptions, chance.choice([0, 0, 1, 2])):
+            interrupt()
+        replied_to = chance.choice([None, proposal])
+        shown = (replied_to or world.chat.messages[-1]).text
+        before = world.rows()
+        world.say("yes", replied_to)
+        changed = [row for row in world.rows() if row not in before]
+        times = {row.id: datetime.fromisoformat(row.planned_publish_at) for row in changed}
+        lines = {f"{at:%a} {at.day} {at:%b %H:%M} #{number}" for number, at in times.items()}
+        assert not lines or lines == set(re.findall(r"(?m)^\w+ \d+ \w+ [\d:]+ #\d+", shown))
+        accepted += bool(lines)
+    assert accepted >= 3
+
+
+# == Names, “it” and questions =========================================================================================
+
+
+@pytest.fixture(scope="session")
+def start_of_talk(tmp_path_factory):
+    with tune(settle_seconds=0):
+        return talk.build_start(tmp_path_factory.mktemp("talk"))
+
+
+@pytest.mark.parametrize("case", talk.read_cases(), ids=lambda case: case["say"][0][:40])
+def test_what_authors_type_is_done_or_asked(start_of_talk, case):
+    score = talk.score_case(start_of_talk, case)
+    is_partial_shift = case["say"][0] == "Postpone next week's posts by a week"  # the manual says that it is not read
+    assert score.verdict in (("missed",) if is_partial_shift else ("right", "asked")), str(score)
+
+
+def test_an_article_is_named_by_words_of_its_title_and_several_that_fit_are_a_question(world):
+    for title in ("Saturday market", "The allotment, part 1", "The allotment, part 2"):
+        world.add(title.replace(",", ""), article_text(title))
+    assert "Saturday market" in world.say("saturday market on friday").text
+    assert world.planned(1) == "2026-06-19 09:00"
+    assert len(world.say("allotment a week after the market post").buttons) == 2
+    world.say("part 2")
+    assert world.scheduled() == [1, 3]
+    assert world.planned(3) == "2026-06-26 09:00"
+
+
+def test_a_post_of_the_sites_own_can_be_named_and_a_question_about_it_changes_nothing(site):
+    world = site(blog("Hugo"))
+    assert "Ladder" in world.say("is the ladder post live?").text
+    assert world.rows() == []
+    world.say("change Old to New in the ladder post")
+    world.say("yes")
+    world.sweep()
+    assert "New words." in world.remote.read("content/posts/ladder.md")
+
+
+def test_an_id_on_the_command_line_may_be_words_that_fit_one_article(world):
+    for title in ("Gate", "Soup of leeks", "Soup of beans"):
+        world.add(title, article_text(title), at="friday")
+    world.output("schedule", "leeks", "thursday")
+    world.output("swap", "gate", "soup of leeks")
+    assert world.planned(1) == "2026-06-18 09:00"
+    said = refused(world.output, "hold", "soup")
+    assert "2 Soup of leeks" in said
+    assert "3 Soup of beans" in said
+    assert world.scheduled() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("between", ["nothing", "a card", "a notice", "an hour"])
+def test_it_is_the_article_just_spoken_of_unless_another_could_be_meant(world, between):
+    world.add("boots", at="+1m")
+    world.say("thursday", world.card(world.add("gate")))
+    {
+        "nothing": lambda: None,
+        "a card": lambda: world.add("soup"),
+        "a notice": lambda: world.later(minutes=1).sweep(),
+        "an hour": lambda: world.later(hours=1),
+    }[between]()
+    assert "Gate" in world.say("no wait, saturday").text
+    assert (world.planned(2) == "2026-06-20 09:00") == (between == "nothing")
+    world.say("yes")
+    assert world.planned(2) == "2026-06-20 09:00"
+
+
+def test_it_is_a_card_that_has_come_alone_but_not_the_last_of_several(world):
+    world.add("gate")
+    world.say("friday")
+    world.later(hours=1).add("soup")
+    world.add("bees")
+    world.say("saturday")
+    assert world.scheduled() == [1]
+
+
+@pytest.mark.parametrize("words", ["cancel #1 #2 #3", "move #2 #3 a day later"])
+def test_several_articles_with_one_verb_are_one_plan(world, words):
+    for name, day in [("gate", "tuesday"), ("soup", "wednesday"), ("bees", "thursday")]:
+        world.add(name, at=day)
+    before = days(world)
+    plan = world.say(words)
+    assert days(world) == before
+    world.tap(plan, "✅")
+    assert days(world) == ([] if "cancel" in words else [(1, "Tue 16 09:00"), (2, "Thu 18 09:00"), (3, "Fri 19 09:00")])
+
+
+def test_always_answers_the_folder_question_for_good(topics):
+    topics.add("snow")
+    topics.tap(topics.say("friday", topics.card(topics.add("rain"))), "always content/rust")
+    topics.add("hail")
+    agree(topics, "/fill")
+    assert {posixpath.dirname(row.path) for row in topics.rows()} == {"content/rust"}
+    assert topics.scheduled() == [1, 2, 3]
+
+
+def test_a_plan_asks_for_a_folder_and_then_goes_on(topics):
+    topics.add("rain")
+    topics.say("/fill")
+    topics.say("rust")
+    topics.say("yes")
+    assert (topics.state(1), topics.row(1).path) == ("scheduled", "content/rust/rain.md")
+
+
+def test_a_folder_is_named_by_its_last_part(site):
+    world = site(blog("Hugo", "content/blog/{year}/{slug}.md") | blog("Hugo", "content/notes/{slug}-2.md"))
+    world.say("folder: blog", world.card(world.add("rain")))
+    assert world.row(1).path == "content/blog/2026/rain.md"
+
+
+def test_old_drafts_are_one_line_until_one_is_named_or_pushed_anew(site):
+    drafts = {f"content/posts/{name}.md": draft(f"Draft on {name}") for name in ("oak", "elm", "ash", "fir")}
+    world = site(blog("Hugo") | drafts)
+    world.add("gate"), world.add("rain")
+    assert "4 old drafts" in world.say("/queue").text
+    assert "Draft on" not in " ".join([world.say("/queue").text, *world.say("friday").buttons])
+    assert "Draft on fir" in world.say("any drafts?").text
+    world.say("is the oak one scheduled?")
+    world.remote.push({"content/posts/elm.md": draft("Draft on elm", "More words.")})
+    world.look()
+    assert re.findall(r"Draft on \w+|\d old drafts", world.say("/queue").text) == [
+        "Draft on elm",
+        "Draft on oak",
+        "2 old drafts",
+    ]
+
+
+def test_a_wish_for_an_edit_and_small_talk_get_an_answer_to_what_they_were_about(world):
+    card = world.card(world.add("gate"))
+    assert "tomorrow" not in world.say("there is a typo in the second paragraph", card).text
+    assert "tomorrow" not in world.say("Mum's going to love this one", card).text
+
+
+def test_everyday_words_and_full_width_punctuation_edit_an_article(world):
+    card = world.card(world.add("rain", rain()))
+    for words in ("tags：a，b", "tag it hiking", "fix：rained -> poured", "change all day to all week", "call it Wet"):
+        world.say(words, card)
+    front = front_matter(world.show(1))
+    assert (front["title"], front["tags"]) == ("Wet", ["a", "b", "hiking"])
+    assert body_of(world.show(1)) == "It poured all week."
+
+
+def test_a_photos_caption_is_its_alt_text_where_the_link_has_none(world):
+    world.upload("rain.md", rain("![](a.jpg) ![A gull](b.jpg) ![](c%2Epng)"))
+    for name, caption in [("a", "A heron [grey] by the lock"), ("b", "A duck"), ("c", "tomorrow 9am")]:
+        world.chat.photo(jpeg(name), caption=caption)
+        world.read_chat()
+    assert body_of(world.show(1)) == r"![A heron \[grey\] by the lock](a.jpg) ![A gull](b.jpg) ![](c.jpg)"
+
+
+@pytest.mark.parametrize("name", [None, "IMG_4021.MP4"])
+def test_a_film_from_the_gallery_fills_a_missing_film(world, made, name):
+    world.upload("rain.md", rain("![](a.jpg) [A film](clip.mp4)"))
+    video = world.chat.store(made("ffmpeg.mp4").read_bytes()) | {"width": 64, "height": 48, "duration": 1}
+    world.chat.send(OWNER, None, video=video | {"mime_type": "video/mp4"} | ({"file_name": name} if name else {}))
+    answer = world.read_chat()
+    assert "now has clip.mp4" in answer.text
+    assert "Still missing: a.jpg." in answer.text
+
+
+def test_a_gif_that_telegram_made_a_film_of_gets_advice_that_works(world, made):
+    card = world.upload("rain.md", rain("![](demo.gif)"))
+    world.chat.animation("demo.gif.mp4", made("ffmpeg.mp4").read_bytes())
+    assert "one zip" in world.read_chat().text
+    world.upload(
+        "rain.zip", zipped({"rain.md": rain("![](demo.gif)"), "demo.gif": made("frames.gif").read_bytes()}), card
+    )
+    assert images_that_go_out(world)["demo.gif"].startswith(b"GIF8")
+
+
+def test_an_italic_word_inside_bold_comes_back_as_sound_markdown(world):
+    card = world.card(world.add("rain", rain()))
+    parts = [("bold", 16, 2), ("bold", 18, 4), ("italic", 18, 4), ("bold", 22, 8)]
+    entities = [{"type": kind, "offset": offset, "length": length} for kind, offset, length in parts]
+    world.chat.send(OWNER, card, text="fix: all day -> a very wet day", entities=entities)
+    world.read_chat()
+    assert body_of(world.show(1)) == "It rained **a *very* wet day**."
+
+
+# == The chat in a terminal ============================================================================================
+
+
+def in_terminal(home, lines, *files):
+    """What `dvlaw chat` prints when these lines are piped to it. No package can be imported."""
+    command = [sys.executable, "-S", ROOT / "dvlaw.py", "chat", *files]
+    done = subprocess.run(command, input="\n".join(lines), env=home.env, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+def test_the_chat_in_a_terminal_schedules_asks_and_publishes(home, remote):
+    lines = ["soup in 2 days", "could the gate one go in 3 days?", "no", "gate", "1", "1"]
+    said = in_terminal(home, lines, home.source("gate"), home.source("soup"))
+    assert "[1] 📅 schedule" in said
+    assert "✅ Published “Gate”" in said
+    assert remote.published() == ["posts/gate.md"]
+    assert [row["state"] for row in home.listed()] == ["published", "scheduled"]
+
+
+def test_the_chat_in_a_terminal_leaves_telegrams_talk_to_a_running_daemon(home, chat, remote):
+    home.start(prelude_for(message_seconds=0))
+    home.cli("add", home.source("gate"))
+    chat.say("could this go out in 3 days?", chat.wait_for("\n#1 · "))
+    chat.wait_for("I can schedule")
+    said = in_terminal(home, ["yes", "publish soup now"], home.source("soup"))
+    assert "✅ Published “Soup”" in said
+    chat.wait_for("✅ Published “Soup”")
+    assert remote.published() == ["posts/soup.md"]
+    assert home.listed()[0]["state"] == "ready"
 
 
 # == Cards =============================================================================================================
@@ -8902,7 +9421,7 @@ def test_each_choice_is_a_command_that_works(world, verb, phrase):
 
 def test_the_folders_are_choices_too(topics):
     (result,) = as_json(topics, "add", topics.source("rain"), "--at", "now", code=1)
-    (command,) = [choice["command"] for choice in result["choices"] if "content/rust" in choice["label"]]
+    (command,) = [choice["command"] for choice in result["choices"] if choice["label"] == "📁 content/rust"]
     assert as_json(topics, *shlex.split(command)[1:])["path"] == "content/rust/rain.md"
 
 
@@ -9050,7 +9569,54 @@ def test_json_has_a_text_with_an_address_and_an_e_mail_address_as_it_is(world):
     assert body_of(as_json(world, "show", world.add("rain", rain(body)))["text"]) == body
 
 
-# == A home that 1.0.0 made ============================================================================================
+# == Homes that earlier releases made ==================================================================================
+
+
+@pytest.fixture
+def home_of_1_2(tmp_path, monkeypatch):
+    """dev/format3/README.md says what is in it."""
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    world = World.from_frozen(tmp_path, FORMAT3)
+    world.old = {message.id: message for message in world.chat.messages}
+    yield world
+    world.close()
+    assert_nothing_went_wrong(world)
+
+
+def test_a_format_3_home_opens_whole_and_its_schedules_go_out(home_of_1_2):
+    world = home_of_1_2
+    listed = json.loads((FORMAT3 / "list.json").read_text("utf-8"))
+    for step in (world.look, world.scan, world.rehearse, world.sweep):
+        step()
+    assert world.listed() == [row | {"source": now["source"]} for row, now in zip(listed, world.listed(), strict=True)]
+    assert len(world.chat.messages) == len(world.old)
+    assert world.paused()
+    world.at("2026-06-19T07:00Z").sweep()
+    assert (world.state(3), world.state(4)) == ("published", "published")
+
+
+@pytest.mark.parametrize("way", ["a tap", "a yes"])
+def test_a_format_3_homes_prompt_caption_and_proposal_all_go_on(home_of_1_2, way):
+    world = home_of_1_2
+    world.say("friday 18:00")
+    world.chat.photo(jpeg("south"), world.old[37])
+    world.tap(world.old[47], "✅") if way == "a tap" else world.say("yes", world.old[47])
+    assert [world.planned(number) for number in (9, 10, 11)] == [
+        "2026-06-23 07:00",
+        "2026-06-19 16:00",
+        "2026-06-27 13:00",
+    ]
+
+
+def test_a_format_3_homes_undo_offer_and_dispute_go_on(home_of_1_2):
+    world = home_of_1_2
+    agree(world, "/undo")
+    world.tap(world.old[34], "update")
+    world.tap(world.old[24], "keep old")
+    world.sweep()
+    assert (world.planned(8), world.planned(6)) == ("2026-06-24 07:00", "2026-06-23 13:00")
+    assert "green" in world.show(6)
+    assert "the wettest" in world.remote.read("content/posts/offered.md")
 
 
 def test_a_format_2_home_opens_whole(home_of_1_1):
