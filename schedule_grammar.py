@@ -719,8 +719,8 @@ DECIMAL = r"(?<= )\.[0-9]+"  # .5
 DASH_BEFORE_FIGURE = r"[-/](?= ?[0-9])"  # oct-2
 ARTICLE = r"#[0-9]{1,9}(?![0-9])"  # #9
 SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must not be skipped
-WORD_SHAPES = [TODAY_SHORTHAND, FIGURE, SHORT_YEAR, DECIMAL, DASH_BEFORE_FIGURE, ARTICLE, SYMBOL]
-WORD = re.compile(f" *({LETTERS}{LETTERS_TAIL}|{'|'.join(WORD_SHAPES)})")
+WORD_SHAPES = f"{TODAY_SHORTHAND}|{FIGURE}|{SHORT_YEAR}|{DECIMAL}|{DASH_BEFORE_FIGURE}|{ARTICLE}|{SYMBOL}"
+WORD = re.compile(f" *({LETTERS}{LETTERS_TAIL}|{WORD_SHAPES})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 # The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
 OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
@@ -873,7 +873,7 @@ def unlisted_token(word: str, vocabulary: Trie) -> Token:
         return Token("digits", word, word)
     if word[0].isalpha():
         stem = word.removesuffix("ish").removesuffix("'s")
-        if len(stem) > 1 and is_known(stem, vocabulary):
+        if len(stem) > 1 and "" in vocabulary.get(stem, {}):
             token: Token = vocabulary[stem][""]
             return token
         return Token("unknown", word, word)
@@ -881,11 +881,6 @@ def unlisted_token(word: str, vocabulary: Trie) -> Token:
     if shape in ("Nst", "Nnd", "Nrd", "Nth"):
         return Token("ordinal", word[:-2], word)
     return Token(FIGURES.get(shape, "unknown"), word, word)
-
-
-def is_known(word: str, vocabulary: Trie) -> bool:
-    """Say whether `word` is a spelling by itself."""
-    return "" in vocabulary.get(word, {})
 
 
 def join_places(tokens: list[Token], text: str) -> list[Token]:
@@ -1010,38 +1005,38 @@ class Stretch(NamedTuple):
 class Parts:
     """What a phrase, or one bound of a slot window, says about the day and the time."""
 
-    days_ahead: int | None = None  # tomorrow: 1
-    weekday: Weekday | None = None
-    figures: Figures | None = None
-    day_of_month: int | None = None
-    nth_weekday: NthWeekday | None = None
-    from_end: int | None = None  # the last day of a month: 1; the second last: 2
-    month: int | None = None
-    year: int | None = None
-    stretch: Stretch | None = None
-    same_day = False  # the planned one
-    is_next_month = False  # "next june", which is never the June that we are in
-    article: int | None = None  # the one that "a week after #9" counts from
-    may_follow_plan = False  # "the following week" may follow today, or the planned day
-
-    verb = ""  # push (it back)
-    way = ""  # (push it) back, later
-    has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
-
-    edge = ""  # end (of the month), early (evening)
-    duration: Duration | None = None
-    from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
-    from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
-    direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
-
-    now = False
-    same_time = ""  # as what: "plan" or "now"
-    clock: Clock | None = None
-    period = ""
-
     def __init__(self, link: str = "") -> None:
         self.link = link  # for a bound: after, from, before or by
         self.sources: dict[str, slice] = {}  # field: the tokens that set it
+
+        self.days_ahead: int | None = None  # tomorrow: 1
+        self.weekday: Weekday | None = None
+        self.figures: Figures | None = None
+        self.day_of_month: int | None = None
+        self.nth_weekday: NthWeekday | None = None
+        self.from_end: int | None = None  # the last day of a month: 1; the second last: 2
+        self.month: int | None = None
+        self.year: int | None = None
+        self.stretch: Stretch | None = None
+        self.same_day = False  # the planned one
+        self.is_next_month = False  # "next june", which is never the June that we are in
+        self.article: int | None = None  # the one that "a week after #9" counts from
+        self.may_follow_plan = False  # "the following week" may follow today, or the planned day
+
+        self.verb = ""  # push (it back)
+        self.way = ""  # (push it) back, later
+        self.has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
+
+        self.edge = ""  # end (of the month), early (evening)
+        self.duration: Duration | None = None
+        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+        self.from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
+        self.direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
+
+        self.now = False
+        self.same_time = ""  # as what: "plan" or "now"
+        self.clock: Clock | None = None
+        self.period = ""
 
     @property
     def day_fields(self) -> set[str]:
@@ -3114,6 +3109,8 @@ QUEUE_WORDS = f"""
     it: it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on
     limit: except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
         skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
+    unknown: all set|good|done|right, that's|thats all|everything, is it|there|this|that|the|my|everything|anything,
+        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, do i|we, should i, am i
     publish: publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live,
         appear
     plan: schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange
@@ -3754,8 +3751,13 @@ PIECES = """
         period? at? number|fraction past|to number meridiem? in? period?
 """
 
-FOLLOWERS = {"count": ("step", "every", "days"), "every": ("days", "dates"), "except": ("days",)}  # role: next roles
-NUMBERS_OF_SPAN = [["number", "unit"], ["number", "month"], ["number", "to"]]
+# The roles that may come after a role that needs another.
+FOLLOWERS = table("""
+    count: step every days
+    every: days dates
+    except: days
+""")
+NUMBERS_OF_SPAN = ("number unit", "number month", "number to")
 
 # What to offer for "twice a week", as "how often, in what: rhythms".
 SPREADS = table("""
@@ -3867,7 +3869,7 @@ def cut_rhythm(tokens: list[Token]) -> list[Piece]:
     while start < len(tokens):
         role, end = longest_match(piece_roles(), kinds, start)
         is_last_number_alone = kinds[start:end] in (["number"], ["at", "number"])
-        if role == "time" and not is_last_number_alone and kinds[end - 1 : end + 1] in NUMBERS_OF_SPAN:
+        if role == "time" and not is_last_number_alone and " ".join(kinds[end - 1 : end + 1]) in NUMBERS_OF_SPAN:
             end -= 1  # at 7 for 10 days
         piece = Piece(role or "span", tokens[start:end])
         pieces.append(piece._replace(role=role_after(pieces, piece, kinds[end:])))
@@ -3972,7 +3974,8 @@ def refuse_loose_pieces(pieces: list[Piece], setting: Setting) -> None:
     """Raise for a piece that means nothing without the one that should follow it."""
     for piece, following in pairwise([*pieces, NO_PIECE]):
         is_every_morning = piece.role == "every" and following.role == "time" and following.tokens[0].kind == "period"
-        if piece.role in FOLLOWERS and following.role not in FOLLOWERS[piece.role] and not is_every_morning:
+        followers = FOLLOWERS.get(piece.role)
+        if followers and following.role not in followers.split() and not is_every_morning:
             raise lacking(f"days after “{piece.tokens[-1].words}”", setting)
 
 
@@ -4312,7 +4315,9 @@ FROM_ARTICLE_BEFORE = r"""
     \bsame day(?! as): same day as #0
     \bsame time(?!.*#): same time as #0
 """
-TIME_OF_DAY = TIME_KINDS | set_of("number dotted digits fraction past to in zone time edge the verb")
+TIME_OF_DAY = set_of(
+    "at clock h_clock meridiem period oclock number dotted digits fraction past to in zone time edge the verb"
+)
 
 
 def read_message(text: str, talk: Talk) -> Intent:
@@ -4382,8 +4387,7 @@ def read_marked(marked: str, talk: Talk) -> Request:
     if fits(ASKING, trimmed(said)) and not fits(NOT_ASKING, trimmed(said)):
         return read_question(said, talk)
     lines = read_orders(said, talk) or verb_lines(less(OPENINGS, marked, "^{}++"), talk, has_text=True)
-    is_doubtful = re.search(DOUBTFUL, as_typed(marked))
-    is_guess = is_doubtful or any(f"#{line.article_id}⟦?" in marked for line in lines)
+    is_guess = re.search(DOUBTFUL, as_typed(marked)) or any(f"#{line.article_id}⟦?" in marked for line in lines)
     only_shows = all(line.verb in ("open", "queue", "status", "help") for line in lines)
     if is_guess and only_shows and (lines or not mentions(WISH, said)):
         return read_question(said, talk) or read_wish(marked, talk)
@@ -4411,7 +4415,7 @@ def read_command(command: re.Match[str], talk: Talk) -> Request:
 
 
 def read_key(marked: str, talk: Talk) -> Request:
-    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". An unusual key with a capital may open a remark."""
+    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". "Summary: it rained." may be a remark."""
     found = re.fullmatch(KEY_LINE, marked)
     if not found or fits(NO_KEYS, found["key"]):
         return []
@@ -4422,7 +4426,7 @@ def read_key(marked: str, talk: Talk) -> Request:
         return [Line("schedule", number, value)]
     if any(verb.name == key and verb.takes in ("WORDS", "FOLDER") for verb in talk.verbs):
         return [Line(key, number, value)]
-    is_guess = not (value and key == found["key"]) and not fits(USUAL_KEYS, key)
+    is_guess = not (value and key == found["key"]) and (value[-1:] == "." or not fits(USUAL_KEYS, key))
     return [] if is_time(plain(marked), talk) else [Line("key", number, f"{key}:{value}", is_guess=is_guess)]
 
 
@@ -4516,7 +4520,7 @@ def near_misses(key: str) -> list[str]:
 def entries_of(title: Title) -> set[str]:
     """Return all that a title is found by: its words, those that are neighbours, the whole of it, and its number."""
     keys = keys_of(title.title)
-    pairs = [*pairwise([*keys, "$"]), *product("^", keys[:2])]
+    pairs = [*pairwise([*keys, "$"]), *product("^", keys[:2])]  # "^" stands before a title, and "$" after it
     entries = {*keys, *keys_of(title.slug), *map(" ".join, pairs), f"={keys}", f"#{title.id}"}
     if title.state in ("published", "draft"):
         return entries | {"=old"}
@@ -4538,8 +4542,7 @@ def common_keys(verbs: tuple[Wording, ...]) -> set[str]:
     """Return the words that the chat has a use for. The names of places are not among them."""
     words = [row.spellings for row in all_spellings() if row.kind != "zone"]
     words += [f"{verb.name} {verb.says}" for verb in verbs]
-    words.append(f"{SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}")
-    return set(keys_of(" ".join(words)))
+    return set(keys_of(f"{' '.join(words)} {SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}"))
 
 
 def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
@@ -4676,12 +4679,13 @@ AFTER_ORDERS = r"""
 # These have only words of times and of politeness, and yet ask for nothing.
 REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
     good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
-    one|first|second|sun|eve|lunch|twice|always|each|every|am|pm|earliest|soonest|opening, once a ...,
+    one|first|second|sun|eve|nite|lunch|twice|always|each|every|am|pm|earliest|soonest|opening|convenient,
+    once a ...,
     ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
     ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, try ... now,
     it? one|two|three|1|2|3 a day|week|month ..., ... first|second|third it ..."""
 PLAINLY_PUBLISHES = r"(?i)[#＃/]\w|\b(?:publish|post|release|ship|send|live|out|do|schedule|put|make|anyway)\b"
-NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|at once|as soon as .*)"
+NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|rn|at once|as soon as .*)"
 AT_ONCE = rf"{NOW}|(?:in |\+).*(?:\d|[\d ](?:m|mins?|minutes?|s|secs?|seconds?))|.* from now"
 SUBJECTS = rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of ){NAMES}(?! ?\+ ?\d+ \w)"
 SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"

@@ -1022,7 +1022,8 @@ REMARKS = """it's fine now | now it works | one sec | is it out now? | I think s
     | I need to go now | I need 2 hours | give me 5 minutes | back in 10 minutes | see you tomorrow | happy friday!
     | the second one | last week | two years ago | hold on a second | don't drop it | do not hold this | rain tomorrow
     | I might drop this | I'll decide tomorrow | wrote this at 2am and it shows lol | Let's put that to the test.
-    | let me read it first | what a week, and it's only tuesday | never publish on friday | done for today | or:"""
+    | let me read it first | what a week, and it's only tuesday | never publish on friday | done for today | or:
+    | Convenient! | Summary: interested but mildly skeptical."""
 
 
 @pytest.mark.parametrize("text", [text.strip() for text in REMARKS.split("|")])
