@@ -48,7 +48,6 @@ import tomllib
 import unicodedata
 import zipfile
 import zlib
-from base64 import b64decode, b64encode
 from bisect import bisect
 from collections import Counter, defaultdict, deque
 from collections.abc import (
@@ -119,7 +118,8 @@ MAX_ARTICLE_BYTES = 2 * MIB
 MAX_HEADER_SIZE = 64 * 1024  # bytes of front matter
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
 MAX_MARKS = 10_000  # links, images and the like in one article
-LONG_TEXT = 50_000  # bytes. A longer one is read in a thread, so that it holds up no publish
+LONG_TEXT = 30_000  # bytes. A longer one is worked on in a thread, so that it holds up no publish
+BUSY_SECONDS = 0.05  # a request that has worked on short texts for this long lets the other loops run
 FEW_WORDS = 12  # an edit that loses fewer is never in doubt
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an upload as recent as this
@@ -582,6 +582,7 @@ class Doubt(NamedTuple):
     cause: str  # a sentence. A doubt is known by this, so it names no line
     line: int = 0
     is_provable: bool = False  # a build would settle it
+    odd_key: str = ""  # the key that it is about, if that could be left out
 
     @property
     def key(self) -> str:
@@ -607,6 +608,7 @@ class Revision(NamedTuple):
     new_id: int
     digest: str = ""  # of the new one, since a text's id may be used again after a refusal
     keeps: str = ""  # "new" or "old", where it overlaps a change in the site
+    earlier_ids: Sequence[int] = ()  # if its base is not certain, the other texts that the post has had
 
 
 class Live(NamedTuple):
@@ -655,6 +657,7 @@ class Article(NamedTuple):
     is_distinct: bool  # its author has said that it is no copy of another
     accepted: Sequence[str]  # the keys of the doubts to which its author has said “go anyway”
     from_notes: bool  # it came from a vault, or as an export
+    left_out: Sequence[str]  # the files of its bundle that only its prose names, and that do not go with it
     links: Sequence[str]  # the `page_named` of each page that it links
     digest: str  # of the text
     gist: str  # a digest of its title and words alone, by which it is known under another name
@@ -742,7 +745,15 @@ class Article(NamedTuple):
     def inputs(self) -> tuple[object, ...]:
         """All of it that its post is made from, apart from the time and the folder."""
         text = (self.digest, self.images, self.title, self.slug, self.name, self.ending, self.from_notes)
-        return *text, self.site_path, self.path, self.former, self.revisions, self.state == "unpublishing"
+        return (
+            *text,
+            self.left_out,
+            self.site_path,
+            self.path,
+            self.former,
+            self.revisions,
+            self.state == "unpublishing",
+        )
 
 
 class Text(NamedTuple):
@@ -816,10 +827,7 @@ class NoPlace(Refused):
 
 
 class NotYet(Exception):
-    """See `SiteWatch.first`."""
-
-    def __init__(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
-        self.key, self.work = key, work
+    """A request has to wait for slow work. Its arguments are a key and that work: see `SiteWatch.attempt`."""
 
 
 class QueueTrouble(Exception):
@@ -942,8 +950,8 @@ class Notice(Enum):
     IN_THE_WAY = Template("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Template("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
     PUBLISHED = Template("✅ Published {title}{late}.{rest}")
-    CORRECTED = Template("✏️ Corrected {title}.")
-    TAKEN_DOWN = Template("🗑 Taken down: {title}. It is on hold.", (RESCHEDULE,))
+    CORRECTED = Template("✏️ Corrected {title}.{rest}")
+    TAKEN_DOWN = Template("🗑 Taken down: {title}. It is on hold.{rest}", (RESCHEDULE,))
     NOT_REVISED = Template("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
     STILL_REVISING = Template("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
     ANNOUNCEMENT = Template("{text}", to_channel=True, quotes_text=True)
@@ -1175,6 +1183,9 @@ YAML_ESCAPE = re.compile(r"\\(\r?\n\s*|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA
 YAML_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]|\r(?!\n)")  # an ESC
 YAML_LOOSE_TABS = re.compile(r"(?m)(?<=:)[ \t]++|(?<![ \t])[ \t]++(?=\r?$)")  # most readers take them there for spaces
 YAML_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d:\d\d)\S*)?")  # what a builder takes for a date
+
+YAML_SENTENCE = re.compile(r"(?=\w)[^\n#]*?: [^\n#]*?\S(?= *\r?\n(?![ \t]))")  # "Rain: a story", on one line
+SENTENCE_KEYS = ("title", "subtitle", "description", "summary", "excerpt", "abstract")
 YAML_ESCAPES = {char: char for char in '"\\/'} | dict.fromkeys("0abtnvfreN_LP \t", " ")  # one line is all that is read
 MAX_DEPTH = 32  # of values inside values
 
@@ -1339,6 +1350,9 @@ class YamlReader:
                 value = self.sequence(self.column())
             elif may_nest and self.key_ahead():
                 value = self.mapping(self.column())
+            elif self.depth == 1 and self.top_key.lower() in SENTENCE_KEYS and (line := self.take(YAML_SENTENCE)):
+                value = Value(line.start(), line.end(), one_line(line[0]))  # `quoting_edits` makes it valid
+                self.texts.append((self.top_key, value))
             elif self.sees(YAML_BLOCK):
                 value = self.block_text(indent)
             else:
@@ -1636,7 +1650,12 @@ OPENER = re.compile(
 class Stretch(NamedTuple):
     start: int
     end: int
-    kind: str  # a block is "text", "html", "fenced" or "indented"; a part of one "code", "script", "comment" or "note"
+    # A block is "text", "html", "fenced" or "indented". A part of one is "code" in backticks, a "listing" in HTML or
+    # a template tag, a "script", a "comment" or a "note".
+    kind: str
+
+
+MARKDOWN_CODE = ("code", "fenced", "indented")  # only in these is a pair of %% no private note
 
 
 def enter_containers(line: str, containers: Sequence[int]) -> tuple[int, int]:
@@ -1742,7 +1761,8 @@ def find_stretches(text: str, blocks: Sequence[Stretch]) -> list[Stretch]:
             continue
         if not opener.lastgroup or (opener["ticks"] and (block.kind == "html" or len(opener[0]) > 9)):
             continue
-        end = block.end if opener["ticks"] or opener[0] == "<!--" else len(text)
+        is_inline = opener["ticks"] or opener[0] == "<!--" or (opener["element"] and block.kind != "html")
+        end = block.end if is_inline else len(text)
         if (pattern := closer_of(opener), end) in never_closed or not (closer := pattern.search(text, at, end)):
             never_closed.add((pattern, end))
             continue
@@ -1750,7 +1770,9 @@ def find_stretches(text: str, blocks: Sequence[Stretch]) -> list[Stretch]:
             found += [Stretch(opener.start(), closer.end(), "comment"), *find_notes(text, at, closer.start())]
         else:
             is_shown = opener["element"] not in ("script", "style") and opener["tag"] != "mermaid"
-            found.append(Stretch(at, closer.start(), "code" if is_shown else "script"))
+            found.append(
+                Stretch(at, closer.start(), "code" if opener["ticks"] else "listing" if is_shown else "script")
+            )
         at = closer.end()
     is_free = hidden(text, found, "\1")
     return sorted([*found, *(block for block in code if is_free[block.start : block.start + 1] != "\1")])
@@ -1777,6 +1799,8 @@ DEFINITION = re.compile(  # [label]: target
 TAG = re.compile(  # <img …>, {{< figure … >}}
     r"""(?m)<[a-zA-Z](?:=\s*+"[^"\0]*+"|=\s*+'[^'\0]*+'|[^<>])*+>|\{\{[^{}]*+\}\}|\{%[^{}]*+\}|^import [^\n]++"""
 )
+
+COMPONENT = re.compile(r"<[A-Z][a-z]")  # <Image …>, whose attributes mean what the site's own code makes of them
 TAG_WORD = re.compile(
     r"""(?:(?P<name>[\w-]++)=)?
         (?: "(?P<double>(?:\{\{[^{}]*+\}\}|[^"])*+)" | '(?P<single>[^']*+)' | (?P<bare>[^\s"'<>=(){},]++) )""",
@@ -1909,7 +1933,7 @@ def find_links(prose: str) -> Iterator[Mark]:
     for tag in TAG.finditer(prose):
         for word in TAG_WORD.finditer(prose, tag.start(), tag.end()):
             name, group = word["name"] or "", word.lastgroup or 0
-            is_html = tag[0][0] == "<" and name in ("src", "href", "poster")
+            is_html = tag[0][0] == "<" and not COMPONENT.match(tag[0]) and name in ("src", "href", "poster")
             if name in ("alt", "title", "caption", "download") or not (is_html or "." in word[group]):
                 continue
             for piece in re.compile(r"[^\s,]+" if name == "srcset" else r"(?s).+").finditer(prose, *word.span(group)):
@@ -1944,7 +1968,7 @@ def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
 
 def find_key_links(front: FrontMatter) -> Iterator[Mark]:
     for key, value in front.texts:
-        is_sentence = key.lower() in ("title", "description", "summary")
+        is_sentence = key.lower() in SENTENCE_KEYS
         if value.text.lower().removesuffix("]]").endswith(MEDIA) and not is_sentence:
             yield Mark(value.start, value.end, "key", value.text.removeprefix("!").strip("[]"), key)
 
@@ -1973,9 +1997,18 @@ PLAIN_WORDS = re.compile(  # safe with no quotes
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")  # "rain", or "雨"
 SKETCH_SIZE = 32
 
+PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
+MARKUP = re.compile(  # "](x)"
+    r"\]\([^()]*+\)|\]\[[^\[\]]*+\]|!\[[^\[\]]*+|<[^<>]*+>|\{[^{}]*+\}|&\w++;|\w+://\S+|:\w++:"
+)
+
 
 def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
     return sum(takewhile(bool, map(operator.eq, one, other)))
+
+
+def words_of(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
 def words_in(text: str) -> list[str]:
@@ -1990,10 +2023,6 @@ def threes(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
 def without_notes(words: str) -> str:
     """For a title or a summary, which go into the log and the channel."""
     return one_line(re.sub(r"%%.*?%%", "", words)) if "%%" in words else words
-
-
-def words_differ(old: str, new: str) -> int:
-    return len(set(threes(old.split())) ^ set(threes(new.split())))
 
 
 def gist_of(title: str, body: str) -> str:
@@ -2058,7 +2087,7 @@ class Document:
     @Remembered
     def code(self) -> list[Stretch]:
         """That which is shown."""
-        return [it for it in self.stretches if it.kind in ("code", "fenced", "indented")]
+        return [it for it in self.stretches if it.kind in (*MARKDOWN_CODE, "listing")]
 
     @Remembered
     def notes(self) -> list[Stretch]:
@@ -2330,8 +2359,8 @@ LANGUAGE = re.compile(  # "rain.fr", "rain.pt-BR"; but not "node.js"
     r"(?:[-_][A-Za-z]{2,4})?$"
 )
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
-NO_NAME = re.compile(  # "Untitled 2"
-    r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?"
+NO_NAME = re.compile(  # "Untitled 2", or a pipeline's "041"
+    r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?|\d+"
 )
 SLUG_PATH = re.compile(r"/?(?:[\w-]+/)+([^/]+)/?")  # "/posts/rain"
 
@@ -2454,11 +2483,12 @@ def title_of(document: Document, name: str) -> str:
     return document.title or one_line(re.sub(r"[-_]+", " ", NOTION_ID.sub("", name))) or "Untitled"
 
 
-def slug_of(document: Document, name: str) -> str:
+def slug_of(document: Document, name: str, is_in_site: bool = False) -> str:
+    """Return a text's slug: its own, else its file's name, else its title. In the site, any name counts."""
     slug = document.value("slug")
     if as_path := SLUG_PATH.fullmatch(slug):
         slug = as_path[1]
-    is_named = not NOTION_ID.search(name) and not NO_NAME.fullmatch(name)
+    is_named = is_in_site or not (NOTION_ID.search(name) or NO_NAME.fullmatch(name))
     return slugify(slug) or slugify(name if is_named else "") or slugify(title_of(document, name))
 
 
@@ -2490,156 +2520,274 @@ def loss(approved: Document, new: Document) -> str:
     return f"{sizes}. It keeps {kept:.0%} of the old."
 
 
-def brings_conflict(old: Document, new: Document) -> bool:
-    return len(CONFLICT_MARKER.findall(new.text)) > len(CONFLICT_MARKER.findall(old.text))
-
-
 def check_merged(document: Document) -> None:
     if marker := CONFLICT_MARKER.search(document.prose):
         raise bad_line(document.text, marker.start(), "this is a conflict marker. Finish the merge first")
 
 
-LINE, TOKEN = re.compile(r"\S[^\r\n]*+"), re.compile(rf"{WORD.pattern}|\S")  # what a text is compared by
-MOST_COMPARED = 40_000  # the time grows faster than this, so a longer stretch that differs is one edit
+# Texts are compared as lists of pieces: first lines, and then words where both sides have changed the same lines. A
+# piece has the white space in front of it, so that the pieces of a text add up to the whole of it.
+LINE_PIECE = re.compile(r"\s*+\S[^\n]*+|\s++")
+WORD_PIECE = re.compile(rf"\s*+(?:{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\S)++)|\s++")  # " 10:30,", or "北"
+WRAPPED_LINE = re.compile(r"\n[ \t>]*+(?![-*+|#]|\d+[.)]|[\w.-]+ ?[:=])\S")  # it goes on with the sentence above
+KEY_LINE = re.compile(r"\n[\w.-]+ ?[:=]")  # of front matter, whose order means nothing
+WORDS_APART = 2  # two edits of a line merge only with this many untouched words between them
 
 
-def edits_by(piece: re.Pattern[str], old: str, new: str, offset: int = 0) -> Iterator[Edit]:
-    """What makes one text of the other: all that differs between the pieces that they share."""
-    from difflib import SequenceMatcher
+class Hunk(NamedTuple):
+    """A run of a text's pieces, and the pieces that replace it."""
 
-    olds, news = list(piece.finditer(old)), list(piece.finditer(new))
-    ours, theirs = [it[0] for it in olds], [it[0] for it in news]
-    head = shared_start(ours, theirs)
-    tail = shared_start(ours[head:][::-1], theirs[head:][::-1])
-    middles = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]
-    blocks = SequenceMatcher(None, *middles).get_matching_blocks() if sum(map(len, middles)) < MOST_COMPARED else []
-    runs = [
-        (0, 0, head),
-        *((head + a, head + b, size) for a, b, size in blocks),
-        (len(ours) - tail, len(theirs) - tail, tail),
-    ]
-    shared = ((*olds[a + it].span(), *news[b + it].span()) for a, b, size in runs for it in range(size))
-    done = new_done = 0
-    for start, end, new_start, new_end in chain(shared, [(len(old), 0, len(new), 0)]):
-        was, now = old[done:start], new[new_done:new_start]
-        if was != now:
-            before = shared_start(re.split(r"\S", was, maxsplit=1)[0], now)  # the space around it is no part of it
-            after = shared_start(was[before:][len(was[before:].rstrip()) :][::-1], now[before:][::-1])
-            yield Edit(offset + done + before, offset + start - after, now[before : len(now) - after])
-        done, new_done = end, new_end
-
-
-def edits_between(old: str, new: str) -> list[Edit]:
-    """By words, since a paragraph is one line."""
-    by_line = edits_by(LINE, old, new)
-    return [edit for it in by_line for edit in edits_by(TOKEN, old[it.start : it.end], it.text, it.start)]
-
-
-def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
-    """That stretch of the text, with these edits in their order."""
-    parts = []
-    for edit in edits:
-        parts += [text[start : edit.start], edit.text]
-        start = edit.end
-    return "".join([*parts, text[start:end]])
-
-
-def do_overlap(one: Edit, other: Edit) -> bool:
-    """Two that only touch do so if both put words at one place, unless those are lines that have little in common."""
-    if one.end != other.start:
-        return one.end > other.start
-    if one.start == other.end and not all("\n" in it.text for it in (one, other)):
-        return True
-    words, others = set(words_in(one.text)), set(words_in(other.text))
-    return 2 * len(words & others) > min(len(words), len(others))
-
-
-def grouped(edits: Iterable[Edit], go_together: Callable[[Edit, Edit], bool]) -> list[list[Edit]]:
-    groups, furthest = list[list[Edit]](), Edit(0, 0)
-    for edit in edits:
-        if groups and go_together(furthest, edit):
-            groups[-1].append(edit)
-        else:
-            groups.append([edit])
-        furthest = edit if edit.end >= furthest.end else furthest
-    return groups
+    start: int
+    end: int
+    new: tuple[str, ...]
 
 
 class Merged(NamedTuple):
+    """A merged text, and both wordings of each place where its edits overlap."""
+
     text: bytes
-    overlaps: list[str]  # both wordings of each
+    overlaps: list[str]
+
+
+def find_anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """Return the positions of the longest run of pieces that each list has just once, and in the same order."""
+    old_counts = Counter(old)
+    new_counts = Counter(new)
+    positions = {piece: index for index, piece in enumerate(new) if old_counts[piece] == new_counts[piece] == 1}
+    run_ends: list[int] = []  # for each length, the earliest position in `new` at which a run of that length ends
+    candidates = []
+    for index, piece in enumerate(old):
+        if piece in positions:
+            length = bisect(run_ends, positions[piece])
+            run_ends[length : length + 1] = [positions[piece]]
+            candidates.append((length, index, positions[piece]))
+    anchors: list[tuple[int, int]] = []
+    for length, index, position in reversed(candidates):
+        if length == len(run_ends) - len(anchors) - 1:
+            anchors.append((index, position))
+    return anchors[::-1]
+
+
+def hunks_between(old: Sequence[str], new: Sequence[str], offset: int = 0, depth: int = 4) -> Iterator[Hunk]:
+    """Yield the hunks that turn `old` into `new`. This is patience diff, whose time is nearly linear on any input."""
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    old = old[head : len(old) - tail]
+    new = new[head : len(new) - tail]
+    offset += head
+    anchors = find_anchors(old, new) if depth else []
+    if not anchors:
+        if old or new:
+            yield Hunk(offset, offset + len(old), tuple(new))
+        return
+    for (old_start, new_start), (old_end, new_end) in pairwise([(-1, -1), *anchors, (len(old), len(new))]):
+        if old_end - old_start > 1 or new_end - new_start > 1:
+            gaps = old[old_start + 1 : old_end], new[new_start + 1 : new_end]
+            yield from hunks_between(*gaps, offset + old_start + 1, depth - 1)
+
+
+def patched(pieces: Sequence[str], hunks: Iterable[Hunk], start: int, end: int) -> str:
+    """Return the text of `pieces[start:end]` with these hunks applied."""
+    parts: list[str] = []
+    for hunk in hunks:
+        parts += [*pieces[start : hunk.start], *hunk.new]
+        start = hunk.end
+    return "".join([*parts, *pieces[start:end]])
+
+
+def are_lines_near(lines: Sequence[str], first: Hunk, second: Hunk) -> bool:
+    """Return whether two hunks of lines have to be compared by their words."""
+    if first.end != second.start:
+        return first.end > second.start
+    both_add = all(
+        len(hunk.new) > hunk.end - hunk.start and not KEY_LINE.match(hunk.new[0]) for hunk in (first, second)
+    )
+    return both_add or bool(WRAPPED_LINE.match("".join(lines[second.start : second.start + 1])))
+
+
+def are_words_near(words: Sequence[str], first: Hunk, second: Hunk) -> bool:
+    """Return whether two hunks of words are close, or are parted only by words that either of them could stand for."""
+    between = words[first.end : second.start]
+    if len(between) < WORDS_APART or len("".join(between)) < 5:  # a Chinese word has several signs
+        return True
+    edited = {*words[first.start : first.end], *words[second.start : second.end], *first.new, *second.new}
+    return edited.issuperset(between)
+
+
+def signs_of(pieces: Sequence[str], hunk: Hunk, by_words: bool) -> set[object]:
+    """Return what a hunk touches. If the other side touches the same elsewhere, the place of neither is certain."""
+    old = pieces[hunk.start : hunk.end]
+    if not by_words:
+        return {line.strip() for line in (*old, *hunk.new)}
+    signs: set[object] = {hunk.new} if hunk.new and not old else set()
+    for run in (old, hunk.new):
+        window = words_in(
+            "".join([*pieces[max(hunk.start - 2, 0) : hunk.start], *run, *pieces[hunk.end : hunk.end + 2]])
+        )
+        signs.update(zip(window, window[1:], window[2:], strict=False))
+    return signs
+
+
+def group_hunks(
+    pieces: Sequence[str], sides: Sequence[set[Hunk]], by_words: bool, is_one_author: bool = False
+) -> list[list[Hunk]]:
+    """Return the hunks of both sides in order, in groups of those that cannot be applied apart from each other."""
+    ours, theirs = sides
+    own_signs = [{hunk: signs_of(pieces, hunk, by_words) for hunk in own} for own in (ours - theirs, theirs - ours)]
+    shared_signs = set.intersection(*(set().union(*signs.values()) for signs in own_signs))
+    unsure = sorted(hunk for signs in own_signs for hunk in signs if signs[hunk] & shared_signs)
+    are_near = are_words_near if by_words else are_lines_near
+    groups: list[list[Hunk]] = []
+    furthest = Hunk(0, 0, ())
+    for hunk in sorted(ours | theirs):
+        is_near = (unsure and unsure[0] < hunk <= unsure[-1]) or are_near(pieces, furthest, hunk)
+        if groups and (hunk.start < furthest.end or (is_near and not is_one_author)):
+            groups[-1].append(hunk)
+        else:
+            groups.append([hunk])
+        if hunk.end >= furthest.end:
+            furthest = hunk
+    return groups
+
+
+def merge_texts(texts: Sequence[str], prefer: str, overlaps: list[str], by_words: bool = False) -> str:
+    """Merge the edits that turn the first text into the second and into the third, and add to `overlaps`."""
+    pieces, *edited = map((WORD_PIECE if by_words else LINE_PIECE).findall, texts)
+    sides = [set(hunks_between(pieces, side)) for side in edited]
+    merged = []
+    for group in group_hunks(pieces, sides, by_words, is_one_author=prefer == "fit"):
+        start = group[0].start
+        end = max(hunk.end for hunk in group)
+        ours, theirs = (patched(pieces, filter(side.__contains__, group), start, end) for side in sides)
+        if ours == theirs or sides[0].issuperset(group):
+            text = ours
+        elif sides[1].issuperset(group):
+            text = theirs
+        elif by_words:
+            overlaps.append(both_wordings(pieces, start, end, ours, theirs))
+            text = ours if prefer == "old" else theirs
+        else:
+            text = merge_texts(["".join(pieces[start:end]), ours, theirs], prefer, overlaps, by_words=True)
+        merged.append(Hunk(start, end, (text,)))
+    return patched(pieces, merged, 0, len(pieces))
 
 
 def merge(base: Document, now: Document, new: Document, prefer: str) -> Merged:
-    """The change from `base` to `new`, made in the text that is there `now`. `prefer` is "new" or "old"."""
-    if now.text in (base.text, new.text) or new.text == base.text:
-        return Merged((new if now.text == base.text else now).text.encode(), [])
-    added = [
-        key for key in new.entries if key in now.entries and key not in base.entries
-    ]  # by both, maybe in two places
-    overlaps = [
-        both_wordings(*(f"{key}: {keys_of(it)[key]}" for it in (now, new)))
-        for key in added
-        if keys_of(now)[key] != keys_of(new)[key]
-    ]
-    losing = now if prefer == "new" else new
-    texts = [
-        applied(it.text, (it.remove(it.entries[key]) for key in it.entries if key in added and it is losing))
-        for it in (base, now, new)
-    ]
-    if base.newline != now.newline or new.newline != now.newline:
-        texts = [re.sub(r"\r?\n", now.newline, text) for text in texts]
-    old, ours, theirs = texts[0], edits_between(texts[0], texts[1]), edits_between(texts[0], texts[2])
-    edits, sides = [], (set(ours), set(theirs))
-    for group in grouped(sorted(dict.fromkeys([*ours, *theirs]), key=lambda it: (it.start, it.end)), do_overlap):
-        start, end = group[0].start, max(it.end for it in group)
-        here, there = (applied(old, (it for it in group if it in side), start, end) for side in sides)
-        if len(group) > 1 and here != there:
-            lead, rest = words_around(old, start, end)
-            overlaps.append(both_wordings(lead + here + rest, lead + there + rest))
-        edits.append(group[0] if len(group) == 1 else Edit(start, end, there if prefer == "new" else here))
-    text = applied(old, edits).encode()
+    """Make the change from `base` to `new` in the text that is there `now`.
+
+    Where edits overlap, `prefer` says whether "new" or "old" wins. "fit" is like "new", for a `now` that is only another
+    form of `base`: no two people have edited it, so edits may be as near as they like.
+    """
+    if now.text == base.text:
+        return Merged(new.text.encode(), [])
+    if new.text in (base.text, now.text):
+        return Merged(now.text.encode(), [])
+    added_twice = (new.entries.keys() & now.entries.keys()) - base.entries.keys()  # maybe in two places
+    overlaps = []
+    for key in sorted(added_twice):
+        if keys_of(now)[key] != keys_of(new)[key]:
+            overlaps.append(both_wordings([], 0, 0, f"{key}: {keys_of(now)[key]}", f"{key}: {keys_of(new)[key]}"))
+    texts = []
+    for document in (base, now, new):
+        loses = document is (new if prefer == "old" else now)
+        data = document.edited(document.remove(document.entries[key]) for key in added_twice if loses)
+        texts.append("\n\n" + data.decode().removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n"))
+    merged = merge_texts(texts, prefer, overlaps).lstrip("\n").replace("\n", now.newline)
+    text = (now.text[: now.start] + merged + now.text[len(now.text.rstrip("\r\n")) :]).encode()
     if now.header and new.header and refusal_of(partial(read_document, text)):  # each header is sound, but not both
-        return Merged((new if prefer == "new" else now).text.encode(), ["\n".join(differences(now, new))])
+        return Merged((now if prefer == "old" else new).text.encode(), ["\n".join(differences(now, new))])
     return Merged(text, overlaps)
 
 
-def words_around(text: str, start: int, end: int) -> tuple[str, str]:
-    """The rest of the words in which a stretch starts and ends, and three more on each side, within their lines."""
-    around = re.compile(r"\S*+(?: ++\S++){0,3}")
-    sides = (text[max(start - 100, 0) : start][::-1], text[end : end + 100])
-    lead, rest = (side[: found.end()] if (found := around.match(side)) else "" for side in sides)
-    return lead[::-1], rest
+def restores(now: Document, new: Document, earlier: Sequence[Document]) -> bool:
+    """Return whether the edit from `now` to `new` brings back wording or a key's value that an earlier text had."""
+
+    def wordings(document: Document) -> set[object]:
+        return {*threes(document.body.split()), *keys_of(document).items()}
+
+    added = wordings(new) - wordings(now) if earlier else set()
+    return any(added & wordings(document) for document in earlier)
 
 
-def both_wordings(old: str, new: str) -> str:
-    def excerpt(words: str) -> str:
-        return words if len(words) <= 160 else f"{shorten(words, 160)} ({count(len(words.split()), 'word')})"
+class Edited(NamedTuple):
+    """What comes of an edit of a waiting article."""
 
-    return "\n".join(f"{sign} {excerpt(one_line(it))}" for sign, it in (("−", old), ("+", new)) if it.strip())
+    text: bytes  # merged, with the new wording wherever edits overlap...
+    old_text: bytes  # ...and with the old
+    overlap: str  # shows those places, or what an older copy would undo
+    damage: str  # says how it loses most of the text, or brings conflict markers
+    is_gradual: bool  # most of that loss came with earlier edits
+
+
+def judge_edit(base: bytes, now: bytes, new: bytes, approved: bytes, earlier: Iterable[bytes]) -> Edited:
+    """Merge an edit, and find what its author has to be asked. `approved` is the text that they scheduled, if any."""
+    original, last, edit = map(readable, (base, now, new))
+    text, overlaps = merge(original, last, edit, "new")
+    with suppress(Refused):
+        read_whole(text, "")
+    merged = readable(text)
+    old_text = merge(original, last, edit, "old").text if overlaps else now
+    overlap = say_overlaps(overlaps) if overlaps else ""
+    if not overlaps and restores(last, merged, list(map(readable, earlier))):
+        overlap = say_undoing(differences(last, merged))
+    lost = loss(readable(approved), merged) if approved else ""
+    is_gradual = bool(lost) and share_kept(readable(approved), last) <= 0.9
+    damage = lost or (loss(last, merged) if approved else "")
+    if not damage and len(CONFLICT_MARKER.findall(merged.text)) > len(CONFLICT_MARKER.findall(last.text)):
+        damage = "The new text has conflict markers (<<<<<<<), as a merge leaves them."
+    return Edited(text, old_text, overlap, damage, is_gradual)
+
+
+def both_wordings(words: Sequence[str], start: int, end: int, old: str, new: str) -> str:
+    """Return two lines that show two wordings of `words[start:end]`, with three words of its line on each side."""
+    lead = "".join(words[max(start - 3, 0) : start]).rpartition("\n")[2] * (not (old or new).startswith("\n"))
+    rest = "".join(words[end : end + 3]).partition("\n")[0]
+    lines = []
+    for sign, wording in (("−", old), ("+", new)):
+        excerpt = one_line(f"{lead}{wording[:1000]}{rest}")
+        if len(excerpt) > 160:
+            excerpt = f"{shorten(excerpt, 160)} ({count(len(wording.split()), 'word')})"
+        if excerpt:
+            lines.append(f"{sign} {excerpt}")
+    return "\n".join(lines)
 
 
 def say_overlaps(overlaps: list[str]) -> str:
+    """Return the text that shows an author where two edits overlap."""
     return "\n".join(["Two edits change the same words. − is the old, and + the new:", *first_few(overlaps, 4)])
 
 
+def say_undoing(differences: list[str]) -> str:
+    """Return the text that shows an author what a file would change, when it may be an older copy."""
+    return "\n".join(["This file may be an older copy, and would undo earlier edits:", *first_few(differences, 6)])
+
+
 def keys_of(document: Document) -> dict[str, str]:
-    """As its author would read them."""
-    written = {key: one_line(document.text[it.value.start : it.value.end]) for key, it in document.entries.items()}
-    return {key: document.value(key) or text for key, text in written.items()} | {"title": document.title}
+    """Return the title and the keys of the front matter, with their values as an author would read them."""
+    keys = {}
+    for key, entry in document.entries.items():
+        keys[key] = entry.value.text or one_line(document.text[entry.value.start : entry.value.end])
+    return keys | {"title": document.title}
 
 
+@lru_cache(maxsize=4)
 def differences(old: Document, new: Document) -> list[str]:
-    """Each key that changes; then each change in the text, in its old words and its new."""
-    was, now, body, lines = keys_of(old), keys_of(new), old.body, []
-    for key in (key for key in was | now if was.get(key) != now.get(key)):
-        lines.append(f"{key}: {' → '.join(shorten(keys.get(key, '(none)'), 160) for keys in (was, now))}")
-    are_near = re.compile(r"\S*+(?: ++\S*+){0,7}").fullmatch
-    for group in grouped(edits_between(body, new.body), lambda one, other: bool(are_near(body, one.end, other.start))):
-        start, end = group[0].start, group[-1].end
-        lead, rest = words_around(body, start, end)
-        lines.append(both_wordings(lead + body[start:end] + rest, lead + applied(body, group, start, end) + rest))
-    return list(filter(None, lines))
+    """Return a line for each key that changes, and then the old and the new wording of each change in the text."""
+    old_keys = keys_of(old)
+    new_keys = keys_of(new)
+    found = []
+    for key in old_keys | new_keys:
+        if old_keys.get(key) != new_keys.get(key):
+            found.append(f"{key}: {' → '.join(shorten(keys.get(key, '(none)'), 160) for keys in (old_keys, new_keys))}")
+    lines = LINE_PIECE.findall(old.body)
+    for hunk in hunks_between(lines, LINE_PIECE.findall(new.body)):
+        words = WORD_PIECE.findall("".join(lines[hunk.start : hunk.end]))
+        hunks = set(hunks_between(words, WORD_PIECE.findall("".join(hunk.new))))
+        for group in group_hunks(words, [hunks, hunks], by_words=True):
+            start = group[0].start
+            end = group[-1].end
+            found.append(both_wordings(words, start, end, "".join(words[start:end]), patched(words, group, start, end)))
+    return list(filter(None, found))
 
 
 # == Cleaning media ====================================================================================================
@@ -2659,8 +2807,10 @@ EXIF_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 7: 1, 9: 4, 10: 8, 129: 1}  # a kind
 ExifDirectory = dict[int, tuple[int, int, bytes]]  # a tag: its kind, how many values it has, and their bytes
 JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # FF E1; what it leaves out is part of the picture itself
 JPEG_KEPT = re.compile(rb"(?s)\xff(?:[\xc0-\xdf]|\xe2..ICC_PROFILE|\xee..Adobe|\xe0\0\x10JFIF)")  # picture and colours
+
+JPEG_METADATA = re.compile(rb"\xff[\xe1-\xef\xfe]")  # the markers of all segments that can hold any
 PNG_KEPT = b"IHDR PLTE IDAT IEND tRNS gAMA cHRM sRGB iCCP cICP mDCV cLLI sBIT bKGD pHYs acTL fcTL fdAT CgBI"
-RIFF_KEPT = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"fmt ", b"fact", b"data")  # WebP and WAV
+RIFF_KEPT = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP")  # of WebP
 GIF_KEPT = re.compile(rb",|!\xf9|!\xff\x0b(?:NETSCAPE|ANIMEXTS|ICCRGBG1)")  # a frame, its timing, looping and colours
 KEPT_BOXES = {  # of MP4, MOV, AVIF, HEIC and JPEG XL. A box: those that it may hold
     b"": b"ftyp styp moov mdat moof sidx mfra meta JXL  jxll jxlc jxlp jxli",
@@ -2669,43 +2819,14 @@ KEPT_BOXES = {  # of MP4, MOV, AVIF, HEIC and JPEG XL. A box: those that it may 
     b"mdia": b"mdhd hdlr elng minf",
     b"meta": b"hdlr pitm iloc iinf iref iprp idat dinf grpl",
 }
-KEPT_HANDLERS = (b"vide", b"soun", b"pict", b"auxv")  # any other track, like a drone's subtitles, may be a route
+KEPT_HANDLERS = (b"vide", b"soun", b"pict", b"auxv")  # the kinds of track that are picture or sound
 PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap", b"jpeg")
-WEBM_ENTERED = (0x18538067, 0x1549A966, 0x1654AE6B, 0xAE)  # the segment, its info, its tracks, and a track
-WEBM_KEPT = {
-    *(0x1A45DFA3, 0x114D9B74, 0x1C53BB6B, 0x2AD7B1, 0x4489),  # header, index, cues, time scale and duration
-    *(0x1F43B675, 0xE7, 0xA3, 0xA0, 0xA7, 0xAB),  # a cluster, and what is in one
-    *(
-        0xD7,
-        0x73C5,
-        0x83,
-        0x88,
-        0x9C,
-        0x86,
-        0x63A2,
-        0x56AA,
-        0x56BB,
-        0x23E383,
-        0x55EE,
-        0x41E4,
-        0xE0,
-        0xE1,
-        0x6D80,
-    ),  # a track
-}
-EMBEDDED = re.compile(rb"(?<=;base64,)[\w+/=\s]++")  # a photo inside an SVG
-POSITION_SIGNS = (b"GPSLat", b"GpsLat", b"freeGPS", b"$GPRMC", b"geo:lat")  # in XMP, and in a dash camera's frames
-METADATA_SIGNS = (
-    b"Exif\0\0",
-    b"eXIf",
-    b"EXIF",
-    b"Raw profile",
-    b"XML:com",
-    b"location=",
-    b"LOCATION=",
-    b"BLOCK_PICTURE",
-)
-HOLDS_METADATA = re.compile(rb"(?s)II[*+]\0|MM\0[*+]|....(?:ftyp|moov|JXL )|\x1aE\xdf\xa3")  # TIFF, or a damaged video
+DROPPED_HANDLERS = (b"meta", b"tmcd", b"camm", b"data", b"hint")  # tracks that nobody sees or hears, like a route
+KNOWN_IN_MOVIE = b"mvhd trak mvex udta meta iods free uuid"  # any other box may point to data among the frames
+SHOWN_METADATA = (b"covr", b"chpl")  # a cover and chapters, which a player shows
+NOT_PLAIN_TEXT = re.compile(
+    rb"\0|%PDF-|base64,|<rdf:|(?s:\A\W*(<\?xml|<svg).*<metadata)"
+)  # what it holds cannot be read in an editor
 
 
 def read_exif(tiff: bytes, order: str, pointer: bytes) -> ExifDirectory:
@@ -2752,19 +2873,25 @@ def part_of(data: bytes, start: int, size: int) -> bytes:
 
 
 def bare_jpeg(data: bytes, tags: Collection[int]) -> bytes:
-    """What follows its end, like a second picture or a film, goes too."""
-    parts, at, is_in_picture = [data[:2]], 2, False
-    while marker := JPEG_MARKER.search(data, at):
-        parts.append(data[at : marker.start()] if is_in_picture else b"")
+    """Return a JPEG with only the segments that make up its picture. What follows its end, like a film, goes too."""
+    parts = [data[:2]]
+    offset = 2
+    is_in_picture = False
+    while marker := JPEG_MARKER.search(data, offset):
+        if is_in_picture:
+            parts.append(data[offset : marker.start()])
         if marker[0] == b"\xff\xd9":
             return b"".join([*parts, marker[0]])
-        segment = part_of(data, marker.start(), 2 + int.from_bytes(data[marker.end() : marker.end() + 2]))
-        at, is_in_picture = marker.start() + len(segment), marker[0] == b"\xff\xda"
+        offset = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+        segment = data[marker.start() : offset]
+        is_in_picture = marker[0] == b"\xff\xda"
         if JPEG_KEPT.match(segment):
             parts.append(segment)
         elif segment.startswith(b"Exif\0\0", 4) and (exif := bare_exif(segment[4:], tags)):
             parts.append(marker[0] + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif)
-    raise ValueError
+    if JPEG_METADATA.search(data):  # it is cut off, so its segments may have been misread
+        raise ValueError
+    return data
 
 
 def exif_in_png(kind: bytes, content: bytes) -> bytes:
@@ -2778,6 +2905,9 @@ def exif_in_png(kind: bytes, content: bytes) -> bytes:
 
 
 def bare_png(data: bytes, tags: Collection[int]) -> bytes:
+    """Return a PNG with only the chunks that make up its picture."""
+    if data[12:16] not in (b"IHDR", b"CgBI"):  # no program reads it any further
+        return data
     chunks, exif, at, kind = list[bytes](), b"", 8, b""
     while kind != b"IEND":  # each chunk is its size, its kind, its bytes and a checksum
         chunk = part_of(data, at, int.from_bytes(data[at : at + 4]) + 12)
@@ -2895,56 +3025,29 @@ def unwanted_items(data: bytes, whole: Box, tags: Collection[int]) -> Iterator[t
                     yield at, empty.ljust(len(content), b"\0" if empty else b" ")[: len(content)]
 
 
-def overwritten(data: bytes, patches: Iterable[tuple[int, bytes]]) -> bytes:
-    bare = bytearray(data)
-    for at, patch in patches:
-        bare[at : at + len(patch)] = patch
-    return bytes(bare)
+def check_film(data: bytes, movie: Box) -> None:
+    """Raise ValueError unless a movie is a plain film, in which all that cleaning removes is unseen and unheard."""
+    handlers = {data[box.body + 8 : box.body + 12] for box in boxes_in(data, movie, b"trak", b"mdia", b"hdlr")}
+    if handlers.isdisjoint([b"vide", b"pict"]) or handlers.difference(KEPT_HANDLERS, DROPPED_HANDLERS):
+        raise ValueError
+    for box in boxes_in(data, movie):
+        is_shown = box.kind == b"udta" and any(kind in data[box.body : box.end] for kind in SHOWN_METADATA)
+        if is_shown or box.kind not in KNOWN_IN_MOVIE:
+            raise ValueError
 
 
 def bare_boxes(data: bytes, tags: Collection[int]) -> bytes:
+    """Return an MP4, MOV, AVIF, HEIC or JPEG XL with its metadata overwritten. Nothing moves, so all offsets hold."""
     whole = Box(b"", 0, 0, len(data))
     if not {box.kind for box in boxes_in(data, whole)} & {b"moov", b"meta", b"JXL "}:
         raise ValueError
+    for movie in boxes_in(data, whole, b"moov"):
+        check_film(data, movie)
     boxes = unwanted_boxes(data, whole, keeps_dates=tags == EXIF_FROM_DISK)
-    return overwritten(data, chain(unwanted_items(data, whole, tags), unwanted_samples(data, whole), boxes))
-
-
-def unwanted_elements(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Of a WebM. Each is its id, its size and its bytes; the leading zeros of the first two tell their lengths."""
-    at = 0
-    while at < len(data):
-        size_at = at + 9 - data[at].bit_length()
-        body = size_at + 9 - data[size_at].bit_length()
-        kind, mask = int.from_bytes(data[at:size_at]), (1 << 7 * (body - size_at)) - 1
-        size = int.from_bytes(data[size_at:body]) & mask
-        if kind in WEBM_ENTERED or size == mask:  # a size that is not known, as a browser records it
-            at = body
-            continue
-        content = part_of(data, body, size)
-        if kind == 0x83 and content not in (b"\1", b"\2"):  # a track that is neither picture nor sound
-            raise ValueError
-        if kind not in WEBM_KEPT:
-            room, width = body + size - at - 1, min(body + size - at - 1, 8)
-            yield at, b"\xec" + (1 << 7 * width | room - width).to_bytes(width) + bytes(room - width)  # a void
-        at = body + size
-
-
-def bare_mp3(data: bytes, tags: Collection[int]) -> bytes:
-    while data.startswith(b"ID3"):  # its size has seven bits to a byte
-        data = data[10 + sum(byte << shift for byte, shift in zip(data[6:10], (21, 14, 7, 0), strict=True)) :]
-    return data[:-128] if data[-128:].startswith(b"TAG") else data
-
-
-def bare_svg(data: bytes, tags: Collection[int]) -> bytes:
-    def bare_photo(found: re.Match[bytes]) -> bytes:
-        photo = b64decode(found[0])
-        bare, is_sure = clean_media(photo, tags)
-        if not is_sure:
-            raise ValueError
-        return found[0] if bare == photo else b64encode(bare)
-
-    return EMBEDDED.sub(bare_photo, re.sub(rb"(?s)<metadata\b[^>]*+(?<!/)>.*?(?:</metadata>|\Z)", b"", data))
+    bare = bytearray(data)
+    for offset, patch in chain(unwanted_items(data, whole, tags), unwanted_samples(data, whole), boxes):
+        bare[offset : offset + len(patch)] = patch
+    return bytes(bare)
 
 
 MEDIA_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Collection[int]], bytes]]] = {  # how it begins, and its reader
@@ -2953,11 +3056,7 @@ MEDIA_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Collection[int]], bytes]]
     ".gif": (rb"GIF8", bare_gif),
     ".webp": (rb"RIFF....WEBP", bare_riff),
     ".avif": (rb"....ftypavi[fs]", bare_boxes),
-    ".svg": (rb"(?:\xef\xbb\xbf)?\s*+(?:(?=<[?!])(?!(?i:<!doctype html)).{0,1000}?)?<svg\b", bare_svg),
     ".mp4": (rb"....(?:ftyp|moov|wide|mdat|JXL )", bare_boxes),
-    ".webm": (rb"\x1aE\xdf\xa3", lambda data, _: overwritten(data, unwanted_elements(data))),
-    ".wav": (rb"RIFF....WAVE", bare_riff),
-    ".mp3": (rb"ID3|\xff[\xe2-\xfb]", bare_mp3),
 }
 
 
@@ -2966,14 +3065,11 @@ def format_of(data: bytes) -> str:
 
 
 def clean_media(data: bytes, tags: Collection[int]) -> tuple[bytes, bool]:
-    """The file with no metadata but these Exif tags, and whether it is sure to hold no position."""
+    """Return a file with no metadata but these Exif tags, and whether that could be done. If not, it is untouched."""
     try:
-        data = MEDIA_FORMATS[format_of(data)][1](data, tags)
+        return MEDIA_FORMATS[format_of(data)][1](data, tags), True
     except (KeyError, ValueError, IndexError, OverflowError, struct.error):  # another format, or a damaged file
-        has_signs = b"\0" in data and any(sign in data for sign in METADATA_SIGNS)  # plain text hides nothing
-        if has_signs or HOLDS_METADATA.match(data) or format_of(data) == ".svg":
-            return data, False
-    return data, not any(sign in data for sign in POSITION_SIGNS)
+        return data, not NOT_PLAIN_TEXT.search(data)
 
 
 ########################################################################################################################
@@ -2990,7 +3086,7 @@ def clean_media(data: bytes, tags: Collection[int]) -> tuple[bytes, bool]:
 
 
 class Templating(NamedTuple):
-    """The tags that a generator runs in a post's text. Each field but the last is a pattern."""
+    """The tags that a generator runs in a post's text. Each field but the last two is a pattern."""
 
     tag: str = "(?!)"  # how one begins
     built_in: str = "(?!)"  # the `tag_name` of each that is safe in any site
@@ -2999,12 +3095,13 @@ class Templating(NamedTuple):
     off_by: str = "(?!)"  # in the site's settings, or in a post's front matter
     in_code: str = "(?!)"  # what it would run even in code...
     escape: str = ""  # ...and what that becomes, so as to reach the page as typed
+    risky: str = ""  # the `risky_signs` that may stop its build, and that cannot be escaped for certain
 
 
 RAW = r"(?s:\{%-?\s*+raw\s*+-?%\}.*?(?:\{%-?\s*+endraw\s*+-?%\}|\Z))"  # {% raw %}…{% endraw %}
 LIQUID = Templating(
     r"\{[{%]",
-    built_in=r"""\{% (link|post_url|highlight|comment)|\{\{ (site|page|["'])""",
+    built_in=r"""\{% (link|post_url|highlight|comment|else|elsif|when)|\{\{ (site|page|["'])""",
     defined_by=r"_includes/(.+)",
     escaped=RAW + r"""(?<=\})|\{\{ ?("[^"\n]*[{}][^"\n]*"|'[^'\n]*[{}][^'\n]*') ?\}\}""",  # or {{ "{{" }}
     off_by=r"""render_with_liquid: *false|templateEngineOverride: *["']?md|markdownTemplateEngine["']?: *false""",
@@ -3034,7 +3131,8 @@ class Addressing(NamedTuple):
     usual: str = "{folders}/{slug_or_name}/"
     setting: str = "(?!)"  # a pattern of its settings: the folder that it is for, if any, and the generator's template
     words: Mapping[str, str] = {}  # what stands in that: what it means
-    named_slugs: str = "(?!)"  # in its settings, if a dated file's name is to give the slug
+    unknown_if: str = ""  # a pattern of settings that DVLAW does not follow. With "", no address is ever known
+    may_use_title: bool = True  # some setting may make addresses from titles
     redirects: bool = False  # an old address under `aliases` leads to the page
 
 
@@ -3075,6 +3173,7 @@ class Generator(NamedTuple):
     takes_empty_keys: bool = True
     refuses: Mapping[str, str] = {}  # the pattern of a "key: value" that hides a post or stops the build: the cause
     templating: Templating = Templating()
+    with_defined_tags: Templating | None = None  # in place of that, in a site that defines a tag of its own
 
     @property
     def usual_images(self) -> str:
@@ -3099,7 +3198,9 @@ GENERATORS = {  # the first whose sign is found is the site's
                 **dict.fromkeys([":slugorfilename", ":slugorcontentbasename"], "{slug_or_name}"),
                 **{":title": "{title}", ":slug": "{slug_or_title}", ":section": "{section}", ":sections": "{folders}"},
             },
-            named_slugs=r"""(?mi)^[^#\n]*date["']?\s*[:=][\s\["'-]*:filename""",  # date = [":filename"]
+            unknown_if=r"""(?imx) ^[^#\n]* ( permalinks(\]\]|\.(toml|ya?ml|json|section)|:\s+(-|page:|section:))
+                | contentdir | languages | uglyurls | cascade | mounts | insubdir | pathtolower | pathaccents
+                | date["']?\s*[:=][\s\["'-]*:filename )""",
             redirects=True,
         ),
         post_link='{{{{< relref "/{in_content}" >}}}}',
@@ -3125,7 +3226,9 @@ GENERATORS = {  # the first whose sign is found is the site's
         content="content/",
         needs_sections=True,
         suffixes=MARKDOWN,
-        addressing=Addressing("{folders}/{slug}/", redirects=True),
+        addressing=Addressing(
+            "{folders}/{slug}/", unknown_if=r"\[(slugify|languages)", may_use_title=False, redirects=True
+        ),
         post_link="@/{in_content}",
         served=("static/", "content/"),
         bundles=True,
@@ -3135,7 +3238,9 @@ GENERATORS = {  # the first whose sign is found is the site's
         draft_flags=("draft", "published"),
         tags_key="taxonomies.tags",
         refuses={r"(render): (false)": HIDES},
-        templating=TERA,
+        # From 0.23 it runs all braces, and escapes them in another way. Only an older site defines shortcodes.
+        templating=TERA._replace(in_code="(?!)", escape="", risky="code {{ code {% code {# prose {{ prose {%"),
+        with_defined_tags=TERA,
     ),
     "Astro": Generator(
         signs={r"astro\.config\.\w+": ""},
@@ -3156,12 +3261,19 @@ GENERATORS = {  # the first whose sign is found is the site's
         copies=r"""(?mx) ^[^/\n]* PassthroughCopy\( [{\s]* ["'] (?:\./)?
             ( (?:[\w-]+/)*? (?:img|images?|assets|static|media)(?=/?["']\)) | public(?=/?["']:\ ?["']\.?/["']) )""",
         refuses={r"(permalink): (false)": HIDES},
-        templating=LIQUID._replace(built_in=r"""\{\{ (page|["'])"""),
+        templating=LIQUID._replace(  # it may run Nunjucks, whose comments begin with {#
+            built_in=r"""\{% (else|elsif|elif|when)|\{\{ (page|["'])""",
+            tag=r"\{[{%#]",
+            in_code=LIQUID.in_code.replace("%]", "%#]"),
+            risky="prose {#",
+        ),
     ),
     "Docusaurus": Generator(
         signs={r"docusaurus\.config\.\w+": ""},
         layout="blog/{slug}.md",
         suffixes=(".md", ".mdx"),
+        addressing=Addressing(may_use_title=False),
+        templating=Templating(risky="prose < prose { prose {{ prose {%"),
         post_link="{relative}",
         served=("static/",),
         bundles=True,
@@ -3197,6 +3309,7 @@ GENERATORS = {  # the first whose sign is found is the site's
         builds={"": "quarto render"},
         layout="posts/{slug}/index.md",
         suffixes=(".md",),
+        addressing=Addressing(may_use_title=False),
         post_link="{relative}",
         served=("",),
         bundles=True,
@@ -3213,7 +3326,9 @@ GENERATORS = {  # the first whose sign is found is the site's
         stamp="%Y-%m-%d %H:%M:%S",
         dates=("updated",),
         draft_flags=("published",),
-        templating=Templating(r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW),
+        templating=Templating(
+            r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW, risky="prose {#"
+        ),
     ),
     "Jekyll": Generator(
         signs={"Gemfile": "jekyll", r"_config\.(ya?ml|toml)": "", r"(?<!/)_posts/2.*": ""},
@@ -3224,6 +3339,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         addressing=Addressing(
             f"{JEKYLL_DATED}.html",
             setting=r"""(?m)^permalink:()[ \t]*["']?([^\s"']+)""",  # permalink: /:title/
+            unknown_if=r"(?m)^[^#\n]+permalink",  # among its defaults or collections
+            may_use_title=False,
             words={
                 **DAY_WORDS,
                 **{":title": "{slug}", ":slug": "{slug}", ":categories": "{categories}", ":output_ext": ".html"},
@@ -3240,17 +3357,21 @@ GENERATORS = {  # the first whose sign is found is the site's
         tags_gap=" ",
         templating=LIQUID,
     ),
-    "": Generator(builds={}, headers=("yaml", "toml", "pelican"), minds_case=False),  # none that is known
+    "": Generator(
+        builds={}, addressing=Addressing(may_use_title=False), headers=("yaml", "toml", "pelican"), minds_case=False
+    ),  # none that is known
 }
 
 CONFIG_FILE = re.compile(  # the files whose text `read_site_config` needs, like "site/hugo.toml"
-    r"([^/]+/)?(config/_default/)?((_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
+    r"([^/]+/)?((config/_default/\w+|_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
     r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
 )
 BASE_SETTING = re.compile(  # baseurl: /blog
     r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""
 )
 ZONE_SETTING = re.compile(r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)""")  # timezone: Asia/Tokyo
+
+LANGUAGE_SETTING = re.compile(r"""(?im)^"?default_?(?:content)?language\W+([\w-]+)""")  # default_language = "fr"
 HOST_SETTING = re.compile(r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)""")  # url: https://a.org
 SCHEMA_KEY = re.compile(r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)")  # "  title: z.string(),"
 SCHEMA_OPTIONAL = re.compile(r"optional|default|nullish|catch|[({\[]\s*$")  # "z.string().optional()"
@@ -3265,7 +3386,9 @@ class SiteConfig(NamedTuple):
     base: str = ""  # where the site stands on its host, like "/blog"
     zone: str = "UTC"  # the builder's
     addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
-    has_named_slugs: bool = False
+    knows_addresses: bool = False  # nothing in its settings changes them in a way that DVLAW does not follow
+    language: str = ".en"  # the suffix that its default language would have
+    has_languages: bool = False
     suffixes: Sequence[str] = ()  # those that it shows even if no post has one
     image_folder: str = ""  # while no post shows where images go; "" if it is not known to serve any
     required: Sequence[str] = ()  # front-matter keys without which its build fails
@@ -3297,7 +3420,11 @@ def find_required(configs: dict[str, str]) -> list[str]:
 
 def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfig:
     name, root = find_generator(files, configs)
-    own = (it for path, it in configs.items() if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default"))
+    own = (
+        f"{path}\n{it}"
+        for path, it in configs.items()
+        if posixpath.dirname(path.removeprefix(root)) in ("", "config/_default")
+    )
     generator, text = GENERATORS[name], "\n".join(own)
     translate = partial(re.sub, r":\w+|^\w+$", lambda word: generator.addressing.words.get(word[0], word[0]))
     suffixes = () if any("*.mdx" in it for it in configs.values()) else generator.suffixes
@@ -3308,7 +3435,9 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
         base=(first_of(BASE_SETTING.findall(text)) or "").rstrip("/"),
         zone=first_of(ZONE_SETTING.findall(text)) or "UTC",
         addresses={found[1]: translate(found[2]) for found in re.finditer(generator.addressing.setting, text)},
-        has_named_slugs=bool(re.search(generator.addressing.named_slugs, text)),
+        knows_addresses=not re.search(generator.addressing.unknown_if, text),
+        language=f".{first_of(LANGUAGE_SETTING.findall(text)) or 'en'}",
+        has_languages="languages" in text,
         suffixes=[*suffixes, ".mdx"] if "/mdx" in text else list(suffixes),
         image_folder=first_of(re.findall(generator.copies, text)) or "" if generator.copies else generator.usual_images,
         required=find_required(configs),
@@ -3404,6 +3533,11 @@ def manner_of(mark: Mark) -> str:
     return {"key": f"{mark.words}:", "tag": "tag"}.get(mark.kind, "text")
 
 
+def way_of(manner: str, target: str) -> tuple[str, str]:
+    """Return a link's manner and how its target begins, like ("text", "/images")."""
+    return manner, "/".join(target.split("/")[:-1][: 1 + target.startswith("/")])
+
+
 def form_of(entry: Entry, document: Document) -> str:
     value = date_value(entry)
     if isinstance(value.content, list):
@@ -3416,6 +3550,19 @@ def form_of(entry: Entry, document: Document) -> str:
 
 def placing_of(document: Document) -> dict[str, str]:
     return {key: read_key(document, key) for key in ADDRESS_KEYS if document.entry(key)}
+
+
+RISKY_SIGN = re.compile(r"(?<!\\)(\{[{%#](?!/\*)|\{(?![{%#/])|<(?=[\d=-]))")  # "{{", "{#", "{", or the "<" of "<5 ms"
+
+
+def risky_signs(document: Document) -> dict[str, int]:
+    """Return each sign that a template engine or MDX may choke on, like "code {{" or "prose <", with its offset."""
+    text = hidden(document.text, matches(RAW, document.text))
+    signs: dict[str, int] = {}
+    for sign in islice(RISKY_SIGN.finditer(text, document.body_start), MAX_MARKS):
+        place = {HIDDEN: "code", " ": "note"}.get(document.prose[sign.start()], "prose")
+        signs.setdefault(f"{place} {sign[0]}", sign.start())
+    return signs
 
 
 def read_page(path: str, data: bytes) -> Page:
@@ -3439,6 +3586,7 @@ def read_page(path: str, data: bytes) -> Page:
         syntax.add("heading")
     syntax |= {"empty"} if is_empty(document) else set()
     syntax |= {tag_name(found) for found in find_tags(hidden(document.prose, matches(RAW, document.text)))}
+    syntax |= risky_signs(document).keys()
     links = {(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}
     return Page(
         place=place,
@@ -3446,8 +3594,10 @@ def read_page(path: str, data: bytes) -> Page:
         date_key=date_key,
         stamp=document.value(date_key),
         title=document.title,
-        slug=slug_of(document, place.name),
-        words=sorted({slug_of(document, place.name), slugify(place.name), slugify(document.title)} - {""}),
+        slug=slug_of(document, place.name, is_in_site=True),
+        words=sorted(
+            {slug_of(document, place.name, is_in_site=True), slugify(place.name), slugify(document.title)} - {""}
+        ),
         placing=placing,
         gist=gist_of(document.title, text[document.body_start :]),
         sketch=document.sketch,
@@ -3513,7 +3663,9 @@ class Site:
     @Remembered
     def generator(self) -> Generator:
         generator = GENERATORS[self.config.generator]
-        return generator._replace(bundles=True) if self.config.moves_images else generator
+        if generator.with_defined_tags and self.defined_tags:
+            generator = generator._replace(templating=generator.with_defined_tags)
+        return generator._replace(bundles=generator.bundles or self.config.moves_images)
 
     @Remembered
     def builders_zone(self) -> ZoneInfo:
@@ -3571,7 +3723,7 @@ class Site:
 
     @Remembered
     def defined_tags(self) -> set[str]:
-        return set(re.findall(self.generator.templating.defined_by, "\n".join(self.files)))
+        return set(re.findall(GENERATORS[self.config.generator].templating.defined_by, "\n".join(self.files)))
 
     @Remembered
     def keys(self) -> set[str]:
@@ -3583,6 +3735,15 @@ class Site:
         return {kind for page in self.shown.values() for kind in page.syntax}
 
     @Remembered
+    def unfound_ways(self) -> set[tuple[str, str]]:
+        """The `way_of` links in which at least two recent posts link images that the site does not hold."""
+        ways = Counter[tuple[str, str]]()
+        for page in newest(self.posts, RECENT).values():
+            unfound = (link for link in page.links if file_in(link[1]) and not self.like(file_in(link[1])))
+            ways.update({way_of(*link) for link in unfound})
+        return {way for way, posts in ways.items() if posts > 1}
+
+    @Remembered
     def posts(self) -> dict[str, Page]:
         """The dated pages, newest first, less those of folders like "docs" if there are others. Only these teach."""
         is_post = re.compile(rf"(?=.*/).*{self.generator.posts_in}").match
@@ -3590,7 +3751,7 @@ class Site:
         sizes = Counter(page.place.folder for page in dated.values())
         many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
         bundles = {folder_template(posixpath.dirname(path)) for path, page in dated.items() if page.place.bundle_file}
-        folders = {it for it in sizes if POSTS_FOLDER.search(it) or not PAGES_FOLDER.search(it)}
+        folders = {it for it in sizes if POSTS_FOLDER.search(it) or "{year}" in it or not PAGES_FOLDER.search(it)}
         folders = {
             it for it in folders if blog_of(it) or f"{it}/".startswith(self.config.root + self.generator.content)
         }
@@ -3600,16 +3761,11 @@ class Site:
 
     @Remembered
     def folders(self) -> list[str]:
-        """Where a new post may well belong, the likeliest first. If there are several, its author is asked."""
-        latest, recent = ([it.place.folder for it in newest(self.posts, most).values()] for most in (MODELS, LATELY))
-        sizes = Counter(page.place.folder for page in self.posts.values())
-        folders = commonest(it for it in latest if it == latest[0] or sizes[it] > 1 or it == blog_of(it))
-        for topic in (it for it in latest[:1] if undated(it) != blog_of(it)):  # the newest may be a run on one topic
-            above = posixpath.dirname(undated(topic))
-            is_beside = above and not TOP_FOLDER.search(above)
-            folders += (it for it in recent if blog_of(it) or (is_beside and it.startswith(f"{above}/")))
-        if len(latest) < MODELS:  # or one series
-            folders += (blog_of(it) for it in latest if blog_of(it) not in ("", undated(it)))
+        """The folders where a new post may belong, the likeliest first. If there are several, its author is asked."""
+        latest = [page.place.folder for page in newest(self.posts, MODELS).values()]
+        folders = commonest(latest) + [page.place.folder for page in newest(self.posts, LATELY).values()]
+        if len(latest) < MODELS:  # they may be one series inside a blog
+            folders += (blog_of(folder) for folder in latest if blog_of(folder) not in ("", undated(folder)))
         return list(dict.fromkeys(folders))
 
     def namesakes(self, slug: str, title: str, language: str) -> list[str]:
@@ -3649,14 +3805,13 @@ def claimed_address(page: Page) -> str:
 
 
 def address_of(path: str, page: Page, site: Site) -> str:
-    """Where the site's settings put a page, like "/2026/06/rain/"; "" if there is no telling. A build knows better."""
+    """Return where the site's settings seem to put a page, like "/2026/06/rain/", or "". See `known_address`."""
 
     def as_part(words: str) -> str:
         return re.sub(r"[^\w./+~@-]", "", "-".join(fold(words).split()))
 
     folders, name = posixpath.split(own_folder(path).removeprefix(site.config.root))
     folders, slug = re.sub(r"^((content|src|source|docs)(/|$))+", "", folders), page.placing.get("slug")
-    slug = slug or (page.place.name if site.config.has_named_slugs and page.place.prefix else "")
     categories = page.placing.get("categories") or page.placing.get("category") or ""
     parts = {"year": page.date[:4], "month": page.date[5:7], "day": page.date[8:10], "slug": page.slug}
     parts |= {
@@ -3670,6 +3825,13 @@ def address_of(path: str, page: Page, site: Site) -> str:
         r"\{(\w+)\}", lambda it: parts.get(it[1], ":"), address_template(path, site)
     )
     return "" if ":" in address else re.sub("/+", "/", f"/{address}")
+
+
+def known_address(path: str, page: Page, site: Site) -> str:
+    """Return a page's address if DVLAW wholly understands how the site makes it, and otherwise ""."""
+    has_odd_title = "title}" in address_template(path, site) and not re.fullmatch(r"(\w++[,:!?']? ?)++", page.title)
+    is_known = site.config.knows_addresses and not page.place.language and not has_odd_title
+    return address_of(path, page, site) if is_known or claimed_address(page) else ""
 
 
 def bare_address(address: str) -> str:
@@ -4110,13 +4272,21 @@ def check_address(path: str, page: Page, site: Site, but: str = "") -> None:
     )  # else `check_place` has told
     other = site.by_address.get((bare_address(address), page.place.language), path) if address and is_certain else path
     if other not in (path, but):
-        key = "title" if "{title}" in address_template(path, site) else "slug"
-        way_on = (
-            "Change or remove that line."
-            if claimed_address(page)
-            else f"If that is another article, change this one's {key}."
-        )
+        template = address_template(path, site)
+        way_on = f"If that is another article, change this one's {'title' if '{title}' in template else 'slug'}."
+        if claimed_address(page):
+            way_on = "Change or remove that line."
+        elif not re.search("slug|name|title", template):
+            way_on = "The site has one address for each day, so give it another day."
         raise NoPlace(f"Its address is taken: the site's {other} is at {address}. {way_on}", by_site=True)
+
+
+def check_branch(site: Site, settings: Settings) -> None:
+    """Refuse a branch that holds only built pages, where a post would be committed and never shown."""
+    has_sources = site.config.generator or settings.path or any(page.header for page in site.pages.values())
+    if not has_sources and "index.html" in site.files and sum(path.endswith(".html") for path in site.files) > 1:
+        way_on = "Set branch in dvlaw.toml to the one with its sources, or set path if posts do belong here."
+        raise NoPlace(f"The site's branch {site.branch} holds built pages, and no posts. {way_on}", by_site=True)
 
 
 def check_place(article: Article, path: str, site: Site, style: Style) -> None:
@@ -4210,7 +4380,7 @@ def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, 
     if own and site.generator.bundles and not rules:
         return ImageRule("{post}", bundle_file="/index")
     for rule in (rule for manner, others in style.rules.items() if manner != "text" for rule in others):
-        if rule.root is None or rule.folder == "{post}":
+        if rule.root is None or (rule.folder == "{post}" and site.generator.bundles):
             rules.append(rule)
         elif served := from_root(site, rule.folder):  # a theme may add to such a link what the text must spell out
             rules.append(served)
@@ -4231,7 +4401,8 @@ def image_rule(site: Site, style: Style, settings: Settings, shapes: tuple[str, 
 class Upcoming(NamedTuple):
     """An article that another links to, and that is not out."""
 
-    article: Article
+    label: str  # its number and title
+    slugs: Sequence[str]  # by which a link may name it
     path: str
     is_earlier: bool
 
@@ -4253,15 +4424,18 @@ class Fitting(NamedTuple):
     path: str
     rule: ImageRule | None  # for its images
     upcoming: Sequence[Upcoming] = ()
+    key_answers: Mapping[str, bool] = {}  # whether to publish each key that the author has been asked about
     unsure: Sequence[Mark] = ()  # links to files that were not found
 
     def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
         return Doubt(cause, self.document.line_of(offset), is_provable)
 
 
-def other_files(article: Article) -> list[str]:
-    """Those of its own folder that go with it, and are no media."""
-    return [name for name in article.images if not name.lower().endswith(MEDIA)]
+def other_files(article: Article, document: Document) -> list[str]:
+    """Return the files that go with an article and have to stay beside it: all but the media that it links."""
+    named = " ".join(named_in(document)) if article.images.keys() - document.files else ""
+    unlinked = {name for name in article.images if name in named and name not in document.files}
+    return [name for name in article.images if name in unlinked or not name.lower().endswith(MEDIA)]
 
 
 def fitting(article: Article, original: Document, site: Site, settings: Settings, at: datetime) -> Fitting:
@@ -4270,19 +4444,51 @@ def fitting(article: Article, original: Document, site: Site, settings: Settings
     path = post_path(article, site, style, settings, day)
     shapes = split_ending(article.ending).bundle_file, place_of(path).bundle_file
     rule = image_rule(site, style, settings, shapes) if article.images else None
-    if site.generator.bundles and other_files(article) and not (rule and rule.folder == "{post}"):  # it travels whole
+    if (
+        site.generator.bundles and other_files(article, original) and not (rule and rule.folder == "{post}")
+    ):  # it travels whole
         rule = ImageRule("{post}", bundle_file="/index")
-    if rule and rule.bundle_file and must_stay_flat(article, site):
+    language = place_of(path).language
+    is_lone_translation = language not in ("", site.config.language, style.place.language) and not original_of(
+        article, site
+    )
+    if rule and rule.folder == "{post}" and is_lone_translation and site.generator.follows_links is False:
+        rule = (
+            rule if other_files(article, original) else rule_without_bundle(site)
+        )  # only its default language serves them
+    elif rule and rule.bundle_file and must_stay_flat(article, site):
         rule = rule_without_bundle(site)
     elif rule and rule.bundle_file:
         path = post_path(article, site, style, settings, day, rule.bundle_file)
     return Fitting(article, with_header(original, style.header), site, style, settings, at, day, path, rule)
 
 
+NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
+
+
+@lru_cache(maxsize=4)
+def named_in(document: Document) -> set[str]:
+    """All that may be the name of a file, in its links, keys and tags, and in code that is run. Never in its prose."""
+    is_run = re.compile(r" *```+ ?\{").match  # Quarto's ```{r}
+    code = (it for it in document.stretches if it.kind == "script" or is_run(document.text, it.start))
+    texts = [*TAG.findall(document.prose), *(document.text[it.start : it.end] for it in code)]
+    names = [name for text in texts for name in (*NAMED_FILE.findall(text), *re.findall('"([^"]++)"', text))]
+    names += [value.text for key, value in document.front.texts if key.lower() not in SENTENCE_KEYS]
+    names += [re.split("[?#]", split_target(link.target)[1])[0] for link in document.links]
+    return {posixpath.normpath(name) for name in names[:MAX_MARKS] if 0 < len(name) < 250 and name.isprintable()}
+
+
 def linked_file(site: Site, path: str, link: str) -> str:
     """The site's file that a link in the post at this path leads to, or ""."""
     near = (posixpath.normpath(posixpath.join(folder, link)) for folder in (posixpath.dirname(path), own_folder(path)))
     return first_of(it for it in near if it in site.files) or (site.like(link) if "/" in link else "")
+
+
+def may_link(path: str, document: Document, file: str, site: Site) -> bool:
+    """Return whether the page at `path` names a file in a link, a tag or a key that does not lead to another file."""
+    name = posixpath.basename(file)
+    links = (link for link in named_in(document) if posixpath.basename(link) == name)
+    return any(linked_file(site, path, link) in (file, "") for link in links)
 
 
 class Links:
@@ -4306,7 +4512,9 @@ class Links:
             self.carry_companions()
         else:
             self.unsure += (
-                Mark(0, 0, "link", name) for name in other_files(it.article) if name not in it.document.files
+                Mark(0, 0, "link", name)
+                for name in other_files(it.article, it.document)
+                if name not in it.document.files
             )
 
     def place(self, mark: Mark, it: Fitting) -> None:
@@ -4472,7 +4680,9 @@ class Links:
             self.edits.append(Edit(mark.start, mark.end, self.mended(mark)))
 
     def missing(self, mark: Mark) -> None:
-        is_certain = mark.kind not in ("key", "tag") or mark.words == "src" or mark.target.startswith((".", "/"))
+        """Note a link that leads to no file: as a fault if it surely has to, and otherwise as a doubt."""
+        is_certain = mark.kind not in ("key", "tag") or mark.target.startswith((".", "/"))
+        is_certain = is_certain and way_of(manner_of(mark), mark.target) not in self.site.unfound_ways
         is_computed = mark.is_templated and not KNOWN_TEMPLATE.search(mark.target)  # it may be on an image host
         is_beside = mark.file.lower().endswith(MEDIA[:-1]) and not FROM_ELSEWHERE.match(mark.file)  # and no PDF
         if is_certain and not is_computed and (is_beside or mark.file.lower().endswith(IMAGES)):
@@ -4561,7 +4771,7 @@ def flag_edits(it: Fitting) -> Iterator[Edit]:
     document, style = it.document, it.style
     for key, entry in document.entries.items():
         is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
-        if key == "dvlaw_stage":
+        if key == "dvlaw_stage" or not it.key_answers.get(key, True):
             yield document.remove(entry)
         elif key == "published" and is_flag and key not in it.site.generator.dates:
             yield document.replace(entry, "true")
@@ -4597,7 +4807,8 @@ def quoting_edits(it: Fitting) -> Iterator[Edit]:
     """Text stays text, where a reader of YAML would take it for something else, as Ruby's does ":a"."""
     document = it.document
     for key, value in document.front.texts if document.header == "yaml" else ():
-        if not value.quote and (value.text[:1] == ":" or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
+        has_colon = value.text.startswith(":") or ": " in value.text
+        if not value.quote and (has_colon or (key.lower() == "title" and NOT_TEXT.fullmatch(value.text))):
             yield Edit(value.start, value.end, document.spell(value.text, '"'))
         elif document.text.startswith('"', value.start):  # most readers refuse half of a character
             pairs = (pair for pair in ESCAPED_PAIR.finditer(document.text, value.start, value.end) if pair[1])
@@ -4718,7 +4929,7 @@ def check_public(text: bytes, original: Document, live: str = "") -> None:
     if b"%%" not in text:
         return
     document = readable(text)
-    is_open = hidden(document.text, (it for it in document.stretches if it.kind not in ("note", "comment")))
+    is_open = hidden(document.text, (it for it in document.stretches if it.kind in MARKDOWN_CODE))
     pairs = [document.text[it.start : it.end] for it in find_notes(is_open, 0, len(is_open))]
     if note := first_of(it for it in pairs if it not in live):
         cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
@@ -4812,6 +5023,18 @@ def unknown_tags(it: Fitting) -> Iterator[Doubt]:
 
 
 @doubt
+def risky_braces(it: Fitting) -> Iterator[Doubt]:
+    """Yield a doubt for each sign that may stop this generator's build, unless the site's posts have it too."""
+    risky = it.site.generator.templating.risky
+    for sign, offset in risky_signs(it.document).items() if risky and it.site.config.runs_tags else ():
+        if f"{sign} " in f"{risky} " and sign not in it.site.syntax:
+            place, characters = sign.split()
+            yield it.doubt(
+                offset, f"No post of the site has “{characters}” in its {place}. It may stop the build.", True
+            )
+
+
+@doubt
 def dropped_html(it: Fitting) -> Iterator[Doubt]:
     if it.site.config.drops_html and "html" not in it.site.syntax and (found := HTML_MEDIA.search(it.document.prose)):
         is_local = any(mark.kind == "html" and mark.file for mark in it.document.marks)  # a build looks for those
@@ -4833,9 +5056,19 @@ def absent_notes(it: Fitting) -> Iterator[Doubt]:
     """In an article from a notes app, such a link becomes plain words instead."""
     is_as_typed = "note" not in it.style.syntax and not is_from_notes(it)
     for mark in (mark for mark in it.document.marks if mark.kind == "note" and is_as_typed):
-        is_coming = page_named(mark.target) in (other.article.slug for other in it.upcoming)
+        is_coming = any(page_named(mark.target) in other.slugs for other in it.upcoming)
         if not is_coming and not link_for_note(it, mark):
             yield absent(it, mark, mark.target)
+
+
+@doubt
+def unnamed_files(it: Fitting) -> Iterator[Doubt]:
+    """Yield a doubt for each file, other than media, that goes along only because the site's posts keep one like it."""
+    for name in other_files(it.article, it.document):
+        if not name.lower().endswith(MEDIA) and not any(named.endswith(name) for named in named_in(it.document)):
+            yield Doubt(
+                f"{shorten(name, 100)} would go out too: nothing names it, but the site's posts keep such a file."
+            )
 
 
 @doubt
@@ -4857,7 +5090,7 @@ def expiring_images(it: Fitting) -> Iterator[Doubt]:
 @doubt
 def positions(it: Fitting) -> Iterator[Doubt]:
     for link, digest in it.article.images.items():
-        if (it.settings.home / "images" / (digest + UNCLEANED)).exists():
+        if (it.settings.home / "images" / (digest + UNCLEANED)).exists() and digest not in it.site.files.values():
             yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
 
 
@@ -4877,20 +5110,47 @@ def vault_features(it: Fitting) -> Iterator[Doubt]:
 def links_to_posts(it: Fitting) -> Iterator[Doubt]:
     hosts = (it.site.config.host, urlsplit(it.settings.url).netloc)
     for mark in it.document.page_links:
-        is_checked = mark.kind == "checked" and it.site.generator.templating.escape and it.site.config.runs_tags
+        is_checked = (
+            mark.kind == "checked" and it.site.generator.templating.defined_by != "(?!)" and it.site.config.runs_tags
+        )
         is_ours = not REMOTE.match(mark.target) or any(host and f"//{host}/" in mark.target for host in hosts)
         if not is_ours or not (is_checked or it.upcoming):
             continue
         name = page_named(mark.target)
-        other = first_of(other for other in it.upcoming if name in (other.article.slug, slugify(other.article.name)))
+        other = first_of(other for other in it.upcoming if name in other.slugs)
         there = [*it.site.by_file_name.get(name, ()), it.path, *([other.path] if other and other.is_earlier else [])]
         if any(leads_to(mark.target, path) for path in there) if is_checked else name in it.site.by_word:
             continue
         if other and not other.is_earlier:
-            named = f"#{other.article.id} {other.article.quoted}"
-            yield it.doubt(mark.start, f"It links to {named}, which does not go out before it.")
+            yield it.doubt(mark.start, f"It links to {other.label}, which does not go out before it.")
         elif is_checked:
             yield it.doubt(mark.start, f"The site will have no {shorten(mark.target, 100)} to link to.", True)
+
+
+READ_BY_GENERATORS = """title date lastmod modified updated draft published status slug url permalink path aliases layout
+    template type tags tag categories category series keywords author authors description summary excerpt subtitle lang
+    language linktitle translationkey redirectfrom redirectto taxonomies menu menus outputs markup resources build
+    sitemap expirydate unpublishdate templateengineoverride pagination eleventynavigation format engine jupyter execute
+    image bibliography id sidebarlabel saveas dvlawstage"""  # in the form that `plain_key` gives
+
+
+@doubt
+def unknown_keys(it: Fitting) -> Iterator[Doubt]:
+    """Yield a doubt for each key with words that would be committed but not shown. It may be a private note."""
+    known = {*map(plain_key, [*it.site.keys, *it.site.config.required]), *READ_BY_GENERATORS.split(), *DATE_KEYS}
+    for key, entry in it.document.entries.items() if len(it.site.posts) >= MODELS else ():
+        is_known = key in it.key_answers or plain_key(key) in known or key.startswith("taxonomies.")
+        if not is_known and has_words(entry.value):
+            cause = f"No post of the site has a key “{shorten(entry.key, 40)}”. It would be committed, and never shown."
+            yield Doubt(cause, it.document.line_of(entry.start), odd_key=key)
+
+
+def has_words(value: Value) -> bool:
+    """Return whether a value holds text, at any depth, that is no flag, number, date or name of a media file."""
+    if not isinstance(value.content, str):
+        return any(map(has_words, value.content.values() if isinstance(value.content, dict) else value.content))
+    text = value.text.lower()
+    return any(map(str.isalpha, text)) and text not in YES + NO and not read_date(text) and not text.endswith(MEDIA)
 
 
 @doubt
@@ -4936,7 +5196,7 @@ def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list
     """For a post whose address changes: its text, and what to say of the old address."""
     if not old or bare_address(old) == bare_address(new):
         return text, []
-    if not site.generator.addressing.redirects:
+    if not site.generator.addressing.redirects or site.config.has_languages:  # an alias may get a language's prefix
         return text, [f"Its old address, {old}, will lead nowhere."]
     document = read_markdown(text.decode())
     aliases = [it for it in read_key(document, "aliases").split(", ") if it and bare_address(it) != bare_address(new)]
@@ -4944,9 +5204,13 @@ def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list
     return document.edited([edit]), [f"Its old address, {old}, will lead to the new one."]
 
 
-def make_post(original: Document, it: Fitting) -> Post:
-    """What publishing it would commit."""
-    article, site, style, path = it.article, it.site, it.style, it.path
+def make_post(data: bytes, article: Article, site: Site, settings: Settings, at: datetime, **known: Any) -> Post:
+    """Return what publishing an article with this text would commit. Raise Refused if it cannot go out."""
+    original = read_document(data)
+    it = fitting(article, original, site, settings, at)._replace(**known)
+    style = it.style
+    path = it.path
+    check_branch(site, settings)
     check_document(original, it)
     links = Links(it)
     links.check_complete()
@@ -4956,11 +5220,16 @@ def make_post(original: Document, it: Fitting) -> Post:
         place_of(path), it.day.isoformat(), title=article.title, slug=article.slug, placing=placing_of(original)
     )
     check_address(path, page, site)
-    text, said = redirected(text, article.former.address, address_of(path, page, site), site)
+    is_where_it_was = path == article.former.path and not known_address(path, page, site)
+    text, said = redirected(text, "" if is_where_it_was else article.former.address, address_of(path, page, site), site)
     check_public(text, original)
     sections = new_sections(path, site)
     notes += said
-    if others := other_files(article):
+    if article.left_out:
+        notes.append(
+            f"These stay behind, as no link, tag or key names them: {shorten(', '.join(article.left_out), 300)}."
+        )
+    if others := other_files(article, original):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
     return Post(
         path, text, links.images, style.place.folder, notes, find_doubts(it._replace(unsure=links.unsure)), sections
@@ -5001,6 +5270,7 @@ class Correcting(NamedTuple):
     texts: Mapping[int, Text]
     site: Site
     settings: Settings
+    key_answers: Mapping[str, bool]
 
     @property
     def live(self) -> Document:
@@ -5009,6 +5279,7 @@ class Correcting(NamedTuple):
     def fit(self, document: Document, images: dict[str, str]) -> Fitting:
         article = self.article._replace(images=images, title=title_of(document, self.article.name))
         it = fitting(article, document, self.site, self.settings, article.published_at or utc_now())
+        it = it._replace(key_answers=self.key_answers)
         opens_with_title = self.live.heading and self.live.heading.leads
         return it._replace(style=it.style._replace(syntax={*it.style.syntax, "heading"})) if opens_with_title else it
 
@@ -5047,7 +5318,7 @@ def revised(post: Post, revision: Revision, it: Correcting) -> Post:
     stored, prefer = it.texts[revision.base_id], revision.keeps or "new"
     (base, old_images), (new, images) = it.in_sites_form(stored), it.in_sites_form(it.texts[revision.new_id])
     if stored.came_by == "live":  # and what fitting would change in the site's own text is no change of theirs
-        base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "new").text)
+        base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "fit").text)
     text, overlaps = merge(base, readable(post.text), new, prefer)
     changed = {
         path: digest for path, digest in images.items() if digest not in (old_images.get(path), it.site.files.get(path))
@@ -5056,18 +5327,34 @@ def revised(post: Post, revision: Revision, it: Correcting) -> Post:
     overlaps += [f"🖼 {posixpath.basename(path)} has been replaced in the site too." for path in twice]
     if overlaps and not revision.keeps:
         raise Question(f"{say_overlaps(overlaps)}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD)
+    before = readable(post.text)
+    earlier = [readable(it.texts[text_id].data) for text_id in revision.earlier_ids]
+    if revision.keeps != "new" and not overlaps and restores(before, readable(text), earlier):
+        if revision.keeps:
+            return post
+        raise Question(
+            f"{say_undoing(differences(before, readable(text)))}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD
+        )
     changed = {path: digest for path, digest in changed.items() if prefer == "new" or path not in twice}
     return post._replace(text=text, images={**post.images, **changed})
 
 
 def at_same_address(post: Post, it: Correcting) -> Post:
-    """Where the site makes addresses from titles, a new title needs the old one as its slug."""
-    old, document = address_of(post.path, read_page(post.path, it.live.text.encode()), it.site), readable(post.text)
-    slug = posixpath.basename(bare_address(old))
-    for text in (post.text, document.edited([document.put("slug", document.spell(slug))])):
-        if address_of(post.path, read_page(post.path, text), it.site) == old:
-            return post._replace(text=text)
-    raise Refused("The site makes addresses from titles, so a new title would move the post. Edit it in the site.")
+    """Return a correction that keeps the post's address, or that has a doubt if a new title might change it."""
+    page = read_page(post.path, it.live.text.encode())
+    document = readable(post.text)
+    if document.title == page.title or not it.site.generator.addressing.may_use_title:
+        return post
+    old = known_address(post.path, page, it.site)
+    if old:
+        with_slug = document.edited([document.put("slug", document.spell(posixpath.basename(bare_address(old))))])
+        for text in (post.text, with_slug):
+            if address_of(post.path, read_page(post.path, text), it.site) == old:
+                return post._replace(text=text)
+    elif "slug" in page.placing and "{title}" not in address_template(post.path, it.site):
+        return post
+    cause = "The site may make its addresses from titles, so a new title may move the post."
+    return post._replace(doubts=[*post.doubts, Doubt(cause, is_provable=True)])
 
 
 def moved(post: Post, slug: str, it: Correcting) -> Post:
@@ -5083,7 +5370,8 @@ def moved(post: Post, slug: str, it: Correcting) -> Post:
         check_place(article._replace(slug=slug, came_by=""), path, site, style_of(site, page.place.folder))
     new_page = read_page(path, post.text)
     check_address(path, new_page, site, but=post.path)
-    old, new = address_of(post.path, page, site), address_of(path, new_page, site)
+    old = known_address(post.path, page, site)
+    new = known_address(path, new_page, site)
     if old and old == new:
         raise Refused(f"Its address, {old}, is not made from its slug. Move it in the site.")
     text, said = redirected(post.text, unquote(article.address) or old, new, site)
@@ -5091,8 +5379,16 @@ def moved(post: Post, slug: str, it: Correcting) -> Post:
     images = {
         to + it.removeprefix(inside) if it.startswith(inside) else it: digest for it, digest in post.images.items()
     }
+    doubts = list(post.doubts)
+    if not said:
+        doubts.append(Doubt("I cannot tell its old address, so that gets no alias and may lead nowhere."))
+    for link in readable(text).files if path != post.path else ():
+        if f"/{posixpath.basename(own_folder(post.path))}/" in link and linked_file(site, post.path, link).startswith(
+            inside
+        ):
+            doubts.append(Doubt(f"{shorten(link, 100)} moves with the post, so that link would lead nowhere."))
     notes = [*post.notes, f"It moves to {new or path}.", *said]
-    return post._replace(path=path, text=text, images=images, notes=notes, is_moved=True)
+    return post._replace(path=path, text=text, images=images, notes=notes, doubts=doubts, is_moved=True)
 
 
 def with_revisions(it: Correcting) -> Post:
@@ -5100,6 +5396,45 @@ def with_revisions(it: Correcting) -> Post:
     for revision in it.article.revisions:
         post = revised(post, revision, it)
     return post
+
+
+@lru_cache(maxsize=2)
+def new_words(old: Document, new: Document) -> str:
+    """A few runs of words, a line each, by which a page shows that it has the new text. "-" marks one that is gone."""
+
+    def runs(document: Document) -> dict[str, None]:
+        plain = PLAIN_RUN.findall(f"{document.title}|{MARKUP.sub('|', document.prose)}".replace("\n", "|"))
+        return dict.fromkeys(" ".join(run).strip() for it in plain for run in threes(words_of(it).split()))
+
+    was, now = (f" {words_of(it.title + ' ' + it.prose)} " for it in (old, new))
+    fresh = list(islice((run for run in runs(new).keys() - runs(old) if f" {run} " not in was), 5))
+    gone = islice(
+        (f"-{run}" for run in runs(old).keys() - runs(new) if f" {run} " not in now and run.count(" ") == 2), 5
+    )
+    return "\n".join(fresh or gone)
+
+
+def changed_kept_keys(it: Correcting) -> list[str]:
+    """Return the keys that the last edit changes, though a live post has to keep them."""
+    revision = it.article.revisions[-1]
+    base = readable(it.texts[revision.base_id].data)
+    latest = readable(it.texts[revision.new_id].data)
+    keys = kept_keys(latest, it)
+    return [key for key in keys if read_key(latest, key) not in ("", read_key(base, key), read_key(it.live, key))]
+
+
+def check_address_keys(it: Correcting) -> None:
+    """Refuse an edit of a key that a live post's address is made from."""
+    for key in changed_kept_keys(it):
+        if key in ADDRESS_KEYS:
+            raise Refused(
+                f"The post's address is made from “{key}”, so changing that would move it. Edit it in the site."
+            )
+
+
+def say_staying(paths: Iterable[str]) -> list[str]:
+    """Return a line for each file that a post has stopped using, and that the site still serves."""
+    return [f"🖼 {path} stays in the site: it is not this post's alone." for path in sorted(paths)[:8]]
 
 
 def make_correction(it: Correcting) -> Post:
@@ -5110,6 +5445,8 @@ def make_correction(it: Correcting) -> Post:
             raise Refused(LINKS_TO_IT.format(article.live.linked_by))
         return Post(article.path, b"", removed=article.live.own_files)
     post = with_revisions(it)
+    if article.revisions:
+        check_address_keys(it)
     if not article.revisions or (post.text == live.text.encode() and not post.images):
         return post
     document, latest = readable(post.text), readable(it.texts[article.revisions[-1].new_id].data)
@@ -5127,21 +5464,28 @@ def make_correction(it: Correcting) -> Post:
     ]
     after, known = after._replace(article=article._replace(images=carried), unsure=unsure), find_doubts(before)
     doubts = [doubt for doubt in find_doubts(after) if doubt.key not in (old.key for old in known)]
-    base = readable(it.texts[article.revisions[-1].base_id].data)
-    kept = [
-        key for key in kept_keys(latest, it) if read_key(latest, key) not in (read_key(base, key), read_key(live, key))
-    ]
-    gone = (linked_file(it.site, article.path, link) for link in live.files if link not in document.files)
-    removed = [path for path in gone if path in article.live.own_files and not is_named_in(path, post.text)]
-    post = post._replace(notes=[f"{key} stays as the site has it" for key in kept], doubts=doubts, removed=removed)
+    unlinked = {linked_file(it.site, article.path, link) for link in live.files if link not in document.files}
+    unlinked -= {linked_file(it.site, article.path, link) for link in document.files}
+    removed = [path for path in unlinked if path in article.live.own_files and not is_named_in(path, post.text)]
+    notes = [f"{key} stays as the site has it" for key in changed_kept_keys(it)]
+    post = post._replace(notes=notes + say_staying(unlinked - {"", *removed}), doubts=doubts, removed=sorted(removed))
     slug = slug_of(document, "") if document.value("slug") not in ("", live.value("slug")) else ""
-    return moved(post, slug, it) if slug not in ("", it.site.pages[article.path].slug) else at_same_address(post, it)
+    post = moved(post, slug, it) if slug not in ("", it.site.pages[article.path].slug) else at_same_address(post, it)
+    with suppress(Refused):  # the queue will ask these of the new text, and a long one is best read in this thread
+        final = read_whole(post.text, "")
+        _ = differences(live, final), new_words(live, final)
+    return post
 
 
 # == Keys ==============================================================================================================
 
 DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
 PUNCTUATION = ("['‘’]", '["“”„«»]', "---?|[–—]", r"\.\.\.|…")  # each stands for any of its kind
+
+LETTER = r"(?:[^\W_\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]|[\u0300-\u036f])"  # of a script that has spaces
+WORD_EDGE = rf"""(?x: (?! (?<={LETTER}) (?:{LETTER} | ['’](?!s\b){LETTER})  # not inside "über" or "can't"
+                        | (?<={LETTER}['’]) {LETTER}
+                        | (?<=\d) [.,:]\d | (?<=\d[.,:]) \d ))"""  # nor inside "10.5"
 NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
 PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
 PICTURE = re.compile(  # and all else that is no words, like "![](a.png)" or "[^1]"
@@ -5248,7 +5592,7 @@ def fix_words(document: Document, request: str) -> bytes:
         next((f"(?:{it})" for it in (*PUNCTUATION, r"\s+") if re.fullmatch(it, piece)), re.escape(piece))
         for piece in pieces
     )
-    pattern = re.compile(rf"(?<![A-Za-z0-9]){spelled}(?![A-Za-z0-9])" if not UNSPACED.search(old) else spelled)
+    pattern = re.compile(WORD_EDGE + spelled + WORD_EDGE)
     found = list(islice(pattern.finditer(document.text, document.body_start), 2)) or list(
         pattern.finditer(document.text)
     )
@@ -5486,6 +5830,11 @@ MIGRATIONS = [
     DELETE FROM facts WHERE key = 'prompt';
     UPDATE facts SET key = 'actions', value = json_array(json_object('timings', json(value), 'has_times', 1))
         WHERE key = 'last_moves';
+
+    ALTER TABLE article_queue ADD COLUMN left_out JSON_TEXT NOT NULL DEFAULT '[]';
+    -- The queued files are judged by this release's rules, and the next look reads the site's pages afresh.
+    REPLACE INTO facts VALUES ('was_upgraded', 'true');
+    UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
     """,
 ]
 
@@ -5504,6 +5853,8 @@ class Fact(NamedTuple, Generic[T]):
 
 
 USUAL_FOLDER = Fact("usual_folder", "")  # the author's answer of “always” to the folder question
+
+KEY_ANSWERS = Fact("key_answers", dict[str, bool]())  # whether to publish each key that no post of the site had
 
 
 class Booking(NamedTuple):
@@ -5897,9 +6248,9 @@ class Queue:
     def texts_with_images(self) -> list[Text]:
         return self.texts("images != '{}'")
 
-    def live_texts(self, article: Article) -> list[Text]:
-        """The latest few in the site's own form."""
-        return self.texts("article_id = ? AND came_by = 'live' ORDER BY id DESC LIMIT 10", article.id)
+    def texts_of(self, article: Article) -> list[Text]:
+        """Return the last thirty texts that an article has had, here or in the site."""
+        return self.texts("article_id = ? AND came_by != 'variant' ORDER BY id DESC LIMIT 30", article.id)
 
     def earlier_text(self, article: Article, back: int) -> Text:
         sql = """SELECT max(id) FROM texts WHERE article_id = ? AND came_by NOT IN ('live', 'variant')
@@ -6183,7 +6534,10 @@ class Publisher(Protocol):
         """Each file other than `but` in which some of these names stand, with those names."""
 
     async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
-        """The files that were added together with a change to one of these."""
+        """Return the files that DVLAW added, and those that were added together with a change to one of these."""
+
+    async def history(self, revision: str, path: str) -> list[bytes]:
+        """Return the last few texts that a file has had, the oldest first. The last is the one at that revision."""
 
     async def check_out(self, site: Site, folder: Path, outputs: Sequence[str]) -> None:
         """Make the folder hold the site, for the `build` setting. What a build has cached stays, but not `outputs`."""
@@ -6629,12 +6983,17 @@ class GitPublisher:
         return files
 
     async def brought(self, revision: str, paths: Sequence[str]) -> set[str]:
-        added = ("--format=", "-z", "--name-only", "--no-renames", "--full-diff", "--diff-filter=A", "--root")
-        return set(
-            (
-                await self.repo.git("--literal-pathspecs", "log", "--no-show-signature", *added, revision, "--", *paths)
-            ).split("\0")
-        )
+        added = ("--no-show-signature", "--format=", "-z", "--name-only", "--no-renames", "--diff-filter=A", "--root")
+        with_post = await self.repo.git("--literal-pathspecs", "log", *added, "--full-diff", revision, "--", *paths)
+        by_dvlaw = await self.repo.git("log", *added, f"--grep={TRAILER}: ", revision, "--")
+        return set(f"{with_post}\0{by_dvlaw}".split("\0"))
+
+    async def history(self, revision: str, path: str) -> list[bytes]:
+        await self.repo.locate()
+        options = ("-n20", "--no-show-signature", "--format=%H", "--diff-filter=AM")
+        commits = await self.repo.git("--literal-pathspecs", "log", *options, revision, "--", path)
+        versions = {commit: f"{commit}:{path}" for commit in reversed(commits.split())}
+        return list((await self.repo.read(revision, versions)).values())
 
     # Preparing
 
@@ -6865,7 +7224,6 @@ def unpack_zip(data: bytes, folder: Path, may_nest: bool) -> None:
         (folder / name).write_bytes(archive.read(member))
 
 
-NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
 CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2024.md", git's "a_LOCAL_123.md"
     r"(?i)\([^()]*\bconflict(ed|ing)?( copy| \d|\))|[._ -](sync-)?conflict-\d{4}|_(?-i:BACKUP|BASE|LOCAL|REMOTE)_\d+\."
 )
@@ -6886,6 +7244,7 @@ class Source(NamedTuple):
     base_id: int = 0  # the stored text that it was made from, if that is known
     fault: str = ""  # why it cannot be read
     from_notes: bool = False  # it is in a vault, or is an export
+    left_out: list[str] | None = None  # see `Article.left_out`; None if it came without its folder
     stamps: Mapping[str, Stamp] = {}  # of a file and then of each file that it links, before they were read
     others: Mapping[str, Stamp] = {}  # of the files of the articles that it may be, if they are no longer as last seen
 
@@ -6981,17 +7340,6 @@ def keep_copy(data: bytes, home: Path, came_by: str) -> str:
     return copy.name
 
 
-def named_in(document: Document) -> set[str]:
-    """All that may be the name of a file, in its links, keys and tags, and in code that is run. Never in its prose."""
-    is_run = re.compile(r" *```+ ?\{").match  # Quarto's ```{r}
-    code = (it for it in document.stretches if it.kind == "script" or is_run(document.text, it.start))
-    texts = [*TAG.findall(document.prose), *(document.text[it.start : it.end] for it in code)]
-    names = [name for text in texts for name in (*NAMED_FILE.findall(text), *re.findall('"([^"]++)"', text))]
-    names += [value.text for key, value in document.front.texts if key.lower() not in ("title", *DESCRIPTION_KEYS)]
-    names += [re.split("[?#]", split_target(link.target)[1])[0] for link in document.links]
-    return {posixpath.normpath(name) for name in names[:MAX_MARKS] if 0 < len(name) < 250 and name.isprintable()}
-
-
 class Surroundings:
     """Where an article's files may come from: its own folder, or its Obsidian vault."""
 
@@ -7040,21 +7388,24 @@ class Surroundings:
             return ".git" not in map(str.lower, parts)
         return self.is_bundle and not real.name.lower().endswith(ARTICLES) and not any(it[0] == "." for it in parts)
 
+    @Remembered
+    def own_files(self) -> list[str]:
+        """The paths inside a bundle of all its files that may go out."""
+        files = islice(self.folder.rglob("*"), 10 * MAX_MEMBERS) if self.is_bundle else ()
+        paths = (str(file.relative_to(self.folder)) for file in files if self.may_go(file))
+        return sorted(path for path in paths if "/." not in f"/{path}" and path.isprintable())
+
     def companions(self, document: Document, usual: Collection[str]) -> dict[str, Path]:
-        """The files beside it that need no link: those that it names, and media such as the site's posts all keep."""
-        named = (it for it in sorted(named_in(document)) if it[0] not in "./") if self.is_bundle else ()
-        needed = {name: self.folder / name for name in named if name not in document.files}
+        """Return the files beside an article that need no link: those that it names, and media that all posts keep."""
+        endings = {name[start.end() :] for name in named_in(document) for start in re.finditer("^|[/:]", name)}
+        needed = {name: self.folder / name for name in self.own_files if name in endings}
         beside = [file for file in self.folder.iterdir() if not file.name.startswith(".")] if usual else []
-        if self.is_bundle or len({own_folder(it.name) for it in beside if is_article_file(it)}) < 2:  # else another's
+        if self.is_bundle or len({own_folder(file.name) for file in beside if is_article_file(file)}) < 2:
             stems = {posixpath.splitext(link)[0] for link in document.files}
-            for file in (it for it in beside if companion_name(it.name, stems) in usual and self.may_go(it)):
-                if not file.name.lower().endswith(MEDIA) and file.name not in (*needed, *document.files):
-                    raise Refused(
-                        f"The site's posts keep a file like {one_line(file.name)}, and no such file goes out unless "
-                        "the article names it. Name it in a link or a key, or move it away."
-                    )
-                needed[file.name] = file
-        return {name: file for name, file in needed.items() if self.may_go(file)}
+            for file in beside:
+                if companion_name(file.name, stems) in usual and self.may_go(file):
+                    needed[file.name] = file
+        return needed
 
 
 def check_image_size(size: int) -> None:
@@ -7086,7 +7437,11 @@ def read_with_files(source: Source, around: Surroundings, home: Path, companions
     check_marks(document)
     marks = {mark.file: mark for mark in document.marks if mark.file}
     found = {link: around.find(mark) for link, mark in marks.items()}
-    files = around.companions(document, companions) | {link: file for link, file in found.items() if file}
+    files = {link: file for link, file in found.items() if file}
+    companions_found = around.companions(document, companions).items()
+    files |= {name: file for name, file in companions_found if name in files or file not in files.values()}
+    unused = (name for name in around.own_files if around.folder / name not in files.values())
+    source = source._replace(left_out=[name for name in unused if name in document.public_body])
     awaited = [place for link, mark in marks.items() if not found[link] for place in around.places(mark)]
     source = source._replace(stamps={**source.stamps, **stamps_of(map(str, [*files.values(), *awaited[:1000]]))})
     return keep_files(source, files, home)
@@ -7238,6 +7593,15 @@ class SiteHealth(NamedTuple):
 SITE_HEAD, SITE_HEALTH = Fact("site", SiteHead()), Fact("site_health", SiteHealth())
 
 
+@dataclass
+class Attempt:
+    """One request, which is begun anew after each thing that it has had to wait for."""
+
+    look_seconds: float  # how long it waits for a look at the site
+    results: dict[object, Any] = field(default_factory=dict)  # of all that it has waited for or worked out, by key
+    busy_seconds: float = 0  # spent on working things out since it was last begun
+
+
 class SiteWatch:
     """The view of the site, its age and its health. All that talks to the publisher comes through here."""
 
@@ -7248,8 +7612,7 @@ class SiteWatch:
         self.looking: asyncio.Task[SiteFault | None] | None = None
         self.rehearsing: asyncio.Task[None] | None = None
         self.began_at = -math.inf  # of the latest look that has ended (monotonic)
-        self.waited_for: dict[object, SiteFault | None] | None = None  # by the `attempt` that is running, if one is
-        self.look_seconds = 0.0  # how long that one waits for a look
+        self.running: Attempt | None = None
         self.cached_site = Site()
         self.made_for, self.made = config.settings, make_publisher(config.settings)
 
@@ -7345,11 +7708,15 @@ class SiteWatch:
                         await self.look()
 
     async def attempt(self, action: Callable[[], T], look_seconds: float) -> T:
-        """Do what the author asks, in one transaction. It is begun anew after each thing that it has to wait for."""
-        waited_for: dict[object, SiteFault | None] = {}
+        """Run an action in one transaction, which is rolled back and begun anew each time the action has to wait.
+
+        The action may change nothing but the queue, and the settings through `Config.set`: both are rolled back.
+        """
+        attempt = Attempt(look_seconds)
         while True:
+            attempt.busy_seconds = 0
             try:
-                self.waited_for, self.look_seconds = waited_for, look_seconds
+                self.running = attempt
                 with self.queue.transaction():
                     try:
                         return action()
@@ -7357,26 +7724,39 @@ class SiteWatch:
                         self.look_first(refusal)
                         raise
             except NotYet as not_yet:
-                key, work = not_yet.key, not_yet.work
+                key, work = not_yet.args
             finally:
-                self.waited_for = None
+                self.running = None
             try:
-                waited_for[key] = None
-                await call_publisher(work())
+                attempt.results[key] = await call_publisher(work())
             except SiteFault as fault:
-                waited_for[key] = fault
+                attempt.results[key] = fault
 
-    def first(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
-        """Inside an `attempt`, which cannot wait: have this done, once, and the attempt begun anew."""
-        if self.waited_for is not None and key not in self.waited_for:
+    def first(self, key: object, work: Callable[[], Awaitable[object]]) -> Any:
+        """Return the result of slow work. Inside an `attempt`, the first call for a key has it done and begins anew."""
+        if not self.running:
+            return None
+        if key not in self.running.results:
             raise NotYet(key, work)
-        if self.waited_for and self.waited_for[key]:
-            raise Refused(str(self.waited_for[key]))
+        if isinstance(self.running.results[key], SiteFault):
+            raise Refused(str(self.running.results[key]))
+        return self.running.results[key]
+
+    def computed(self, key: object, work: Callable[[], T], size: int) -> T:
+        """Return the result of pure work on texts of this size. An `attempt` does it once, in a thread if need be."""
+        attempt = self.running
+        if not attempt:
+            return work()
+        if key not in attempt.results and size < LONG_TEXT and attempt.busy_seconds < BUSY_SECONDS:
+            began_at = systime.monotonic()
+            attempt.results[key] = work()
+            attempt.busy_seconds += systime.monotonic() - began_at
+        return cast("T", self.first(key, partial(in_thread, work)))
 
     def look_first(self, refusal: Refused | None = None) -> None:
         """With a refusal, only if a fresh view of the site might lift that."""
-        if not refusal or refusal.by_site:
-            self.first("look", partial(self.look_since, systime.monotonic(), self.look_seconds))
+        if self.running and (not refusal or refusal.by_site):
+            self.first("look", partial(self.look_since, systime.monotonic(), self.running.look_seconds))
 
     # Writing
 
@@ -7678,6 +8058,9 @@ class Standing(NamedTuple):
         lines = [f"Line {it.line}: {it.cause}" if it.line else it.cause for it in self.doubts]
         argument = f"{self.doubts_key} {phrase}".strip()
         choices = [Button(GO_ANYWAY.label, "accept", argument, role="yes", goes_on=not phrase)]
+        if any(doubt.odd_key for doubt in self.doubts):  # a yes could mean either
+            leave_out = Button("✂️ leave it out", "omit", phrase, goes_on=not phrase)
+            choices = [leave_out, choices[0]._replace(label=f"{GO_ANYWAY.label}, and publish it", role="")]
         command = () if self.snapshot.settings.build else usual_build(self.snapshot.site)
         if command and any(it.is_provable for it in self.doubts):
             label = f"🔨 build each post first, with {self.snapshot.site.config.generator}"
@@ -7711,9 +8094,10 @@ def awaits_build(article: Article, settings: Settings) -> bool:
 
 
 def time_for(article: Article, now: datetime) -> datetime:
-    """When it went out or is expected to, or else now."""
+    """Return when an article went out or is expected to. If it has no time, return this minute."""
     if article.state not in QUEUED_STATES:
-        return article.published_at or max(article.held_from or now, now)
+        minute = now.replace(second=0, microsecond=0)  # so that its post can be cached
+        return article.published_at or max(article.held_from or minute, minute)
     return article.due_at if now - article.due_at < ON_TIME else now
 
 
@@ -7812,13 +8196,30 @@ def find_standing(
 # == Scheduler =========================================================================================================
 
 
+class Recipe(NamedTuple):
+    """The pure work of making a post, which may run in a thread."""
+
+    key: object  # changes with all that the post is made from
+    work: Callable[[], Post | Refused]
+    size: int  # of its text
+
+
+def post_or_refusal(work: Callable[[], Post]) -> Post | Refused:
+    """Return the post that `work` makes, or the refusal that it raises."""
+    try:
+        with refusing_on_error():
+            return work()
+    except Refused as refusal:
+        return refusal
+
+
 class Scheduler:
     """Where an article's standing is worked out, and what its author asks for is checked and done."""
 
     def __init__(self, config: Config, queue: Queue, watch: SiteWatch) -> None:
         self.config, self.queue, self.watch = config, queue, watch
-        self.made: dict[int, tuple[object, Post | Refused]] = {}  # an article's latest post, and what it was made from
-        self.reading: dict[tuple[int, str], asyncio.Future[Document]] = {}
+        self.made: dict[object, Post | Refused] = {}  # by the keys of their recipes
+        self.making: dict[int, tuple[Recipe, asyncio.Future[Post | Refused]]] = {}  # in a thread, by article
         self.request = Request()  # see `App.serving`
 
     def snapshot(self) -> Snapshot:
@@ -7834,59 +8235,89 @@ class Scheduler:
     # Standing
 
     def upcoming(self, article: Article, snapshot: Snapshot, at: datetime) -> list[Upcoming]:
-        def goes_before(other: Article) -> bool:
-            if other.state not in QUEUED_STATES:
-                return False
-            return (other.planned_at if other.attempts else other.due_at, other.id) < (at, article.id)
+        """Return the waiting articles that this one links to, and whether each goes out before it does at `at`."""
+        upcoming = []
+        for other in self.queue.linked_from(article):
+            is_earlier = other.state in QUEUED_STATES and (
+                (other.planned_at if other.attempts else other.due_at, other.id) < (at, article.id)
+            )
+            path = expected_path(other, snapshot, time_for(other, snapshot.now))
+            upcoming.append(
+                Upcoming(f"#{other.id} {other.quoted}", (other.slug, slugify(other.name)), path, is_earlier)
+            )
+        return upcoming
 
-        others = self.queue.linked_from(article)
-        return [Upcoming(it, expected_path(it, snapshot, time_for(it, snapshot.now)), goes_before(it)) for it in others]
+    def recipe(self, article: Article, snapshot: Snapshot, at: datetime) -> Recipe:
+        """Return the work of making an article's post for the time `at`, or its correction."""
+        site = snapshot.site
+        key_answers = self.queue.fact(KEY_ANSWERS)
+        if article.is_live:
+            correcting = self.correcting(article)
+            work = partial(make_correction, correcting)
+            size = max(len(text.data) for text in correcting.texts.values())
+            inputs: tuple[object, ...] = (article.live,)
+        else:
+            upcoming = self.upcoming(article, snapshot, at)
+            text = self.queue.text(article.text_id).data
+            work = partial(
+                make_post, text, article, site, snapshot.settings, at, upcoming=upcoming, key_answers=key_answers
+            )
+            size = article.size
+            is_for_now = self.watch.running and at <= utc_now()  # or each try of an `attempt` would have another key
+            inputs = (article.folder, article.planned_folder, upcoming, "now" if is_for_now else at)
+        key = (repr((article.inputs, key_answers, inputs)), site, snapshot.settings)
+        return Recipe(key, partial(post_or_refusal, work), size)
 
     def make(self, article: Article, snapshot: Snapshot, at: datetime) -> Post | Refused:
-        site, settings, upcoming, folder = snapshot.site, snapshot.settings, self.upcoming(article, snapshot, at), None
-        with suppress(Refused):
-            folder = folder_for(article, site, settings)
-        inputs = (article.inputs, article.live, folder, site, settings, at, upcoming)
-        known_inputs, made = self.made.pop(article.id, (None, Refused("")))
+        """Return an article's post for the time `at`, or why none can be made. The last few are cached."""
         try:
-            with refusing_on_error():
-                if known_inputs != inputs and article.is_live:
-                    made = make_correction(self.correcting(article))
-                elif known_inputs != inputs:
-                    document = read_document(self.queue.text(article.text_id).data)
-                    made = make_post(
-                        document, fitting(article, document, site, settings, at)._replace(upcoming=upcoming)
-                    )
+            recipe = self.recipe(article, snapshot, at)
         except Refused as refusal:
-            made = refusal
-        self.made[article.id] = (inputs, made)
-        if len(self.made) > 9:
+            return refusal
+        if recipe.key not in self.made:
+            self.cache(recipe, self.watch.computed(*recipe))
+        return self.made[recipe.key]
+
+    def cache(self, recipe: Recipe, made: Post | Refused) -> None:
+        """Keep what came of a recipe, in place of the oldest."""
+        self.made[recipe.key] = made
+        if len(self.made) > 12:
             del self.made[next(iter(self.made))]
-        return made
 
     def correcting(self, article: Article) -> Correcting:
         if not article.live.text_id or article.path not in self.watch.site.pages:
             raise Refused(f"I have not been able to read {article.path} in the site.", by_site=True)
         ids = [
             article.live.text_id,
-            *(it for revision in article.revisions for it in (revision.base_id, revision.new_id)),
+            *(
+                it
+                for revision in article.revisions
+                for it in (revision.base_id, revision.new_id, *revision.earlier_ids)
+            ),
         ]
-        return Correcting(article, {it: self.queue.text(it) for it in ids}, self.watch.site, self.config.settings)
+        return Correcting(
+            article,
+            {it: self.queue.text(it) for it in ids},
+            self.watch.site,
+            self.config.settings,
+            self.queue.fact(KEY_ANSWERS),
+        )
 
-    async def read_ahead(self, article: Article, seconds: float = 60) -> bool:
-        """Have a long text read in a thread, so that working on it holds up nothing else. False if that is not over."""
-        if article.size < LONG_TEXT:
+    async def make_ahead(self, article: Article, seconds: float = 60) -> bool:
+        """Have a long article's post made in a thread, so that it holds up nothing. Return whether that is over."""
+        if article.id not in self.making and (article.size >= LONG_TEXT or article.revisions):
+            with suppress(Refused):
+                recipe = self.recipe(article, self.snapshot(), time_for(article, utc_now()))
+                if recipe.key not in self.made and recipe.size >= LONG_TEXT:
+                    self.making[article.id] = recipe, in_thread(recipe.work)
+        if article.id not in self.making:
             return True
-        key = (article.id, article.digest)
-        if key not in self.reading:
-            header = style_of(self.watch.site).header
-            self.reading[key] = in_thread(partial(read_whole, self.queue.text(article.text_id).data, header))
-        reading = self.reading[key]
-        await asyncio.wait([reading], timeout=seconds)
-        if reading.done():
-            self.reading.pop(key, None)
-            reading.exception()  # a refusal comes again when the post is made
-        return reading.done()
+        recipe, making = self.making[article.id]
+        await asyncio.wait([making], timeout=seconds)
+        if making.done():
+            self.making.pop(article.id, None)
+            self.cache(recipe, making.result())
+        return making.done()
 
     def standing(self, article: Article, at: datetime | None = None, snapshot: Snapshot | None = None) -> Standing:
         """As it would be if it went out at `at`; by default, at its own time or else now."""
@@ -8245,33 +8676,41 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
     document = readable(text.data)
     columns = {"text_id": text.id, "images": text.images, "digest": digest_of(text.data), "size": len(text.data)}
     links = sorted(document.page_links, key=lambda link: bool(REMOTE.match(link.target)))[:200]
-    named = {"title": title_of(document, name), "slug": slug_of(document, name)}
+    named = {"title": title_of(document, name), "slug": slug_of(document, name, text.came_by in ("site", "live"))}
     columns["keys"] = {key: shorten(read_key(document, key), 200) for key in islice(document.entries, 30)}
     columns["links"] = sorted({page_named(link.target) for link in links} - {""})
     return columns | named | {"gist": document.gist, "words": document.words, "summary": summary_of(document)}
 
 
 def origin_of(article: Article, source: Source) -> str:
+    """Return the key of `Article.bases` for a source: the line of texts that it continues."""
     if source.came_by in ("chat", "upload"):
         return source.came_by
-    return "source" if (source.came_by, source.key) == (article.came_by, article.source) else "file"
+    return "source" if (source.came_by, source.key) == (article.came_by, article.source) else f"file {source.key}"
 
 
 def bases_of(article: Article) -> dict[str, int]:
     return article.bases | {revision.origin: revision.new_id for revision in article.revisions}
 
 
-def base_for(article: Article, source: Source, now: Text, queue: Queue) -> Text:
-    """The text that this one was made from. For any file but the article's own, the nearest that it may have been."""
-    bases, origin = bases_of(article), origin_of(article, source)
-    last = bases.get(origin, 0)
-    if source.base_id or (origin == "source" and last):
-        return queue.text(source.base_id or last)
-    texts = [*map(queue.text, filter(None, [last])), now, *map(queue.text, bases.values()), *queue.live_texts(article)]
-    new = source.text.decode()
-    return min(
-        (it for it in texts if it.id >= last), key=lambda it: words_differ(it.data.decode(errors="replace"), new)
-    )
+def base_for(article: Article, source: Source, now: Text, queue: Queue) -> tuple[Text, list[Text]]:
+    """Return the text that a source was made from and, if that is not certain, the others that it may have been.
+
+    A source that comes a new way is taken for a copy of the article's own file. Edits that it shares with the present
+    text are made only once, so a base that is too old does no harm. One that is too new would undo edits.
+    """
+    bases = bases_of(article)
+    known_id = source.base_id or bases.get(origin_of(article, source))
+    base = queue.text(known_id or bases.get("source") or bases.get("upload") or now.id)
+    if article.is_live and dates_of(source.text) == dates_of(now.data) != dates_of(base.data):  # a copy from the site
+        return now, queue.texts_of(article)
+    return base, [] if known_id else queue.texts_of(article)
+
+
+def dates_of(data: bytes) -> list[str]:
+    """Return the dates in a text's front matter."""
+    document = readable(data)
+    return [document.value(key) for key in document.entries if plain_key(key) in DATE_KEYS + OTHER_DATE_KEYS]
 
 
 def merged_images(document: Document, base: Text, now: Text, new: Source) -> dict[str, str]:
@@ -8287,6 +8726,18 @@ def merged_images(document: Document, base: Text, now: Text, new: Source) -> dic
     unlinked = new.images.keys() - readable(new.text).files
     unlinked |= set() if new.came_by == "file" else now.images.keys() - readable(now.data).files
     return {link: digest for link, digest in images.items() if link in document.files or link in unlinked}
+
+
+def find_dispute(article: Article, now: Text, base: Text, text: Text, source: Source) -> str:
+    """Return what a save of a scheduled article's file does that its author may not mean, or ""."""
+    if source.came_by != "file" or not article.has_time or source.is_meant:
+        return ""
+    last = readable(now.data)
+    if is_another(article._replace(title=title_of(last, article.name)), last, readable(text.data)):
+        return "Its file now has another title and another text."
+    if readable(source.text).draft_flags and not readable(base.data).draft_flags:
+        return "Its file is now marked as a draft. Either text would go out all the same, unless you hold it."
+    return ""
 
 
 def check_undisputed(article: Article) -> None:
@@ -8342,7 +8793,7 @@ class LivePosts:
         text = self.queue.text(article.latest_id)
         images = {link: it for link, it in text.images.items() if (self.config.settings.home / "images" / it).exists()}
         changes = columns_of(self.queue.add_text(article, "live", images, text.data, text), article.name)
-        address = unquote(article.address) or address_of(article.path, read_page(article.path, text.data), site)
+        address = unquote(article.address) or known_address(article.path, read_page(article.path, text.data), site)
         if article.path in site.files:  # it is a draft there now
             changes |= {"came_by": "site", "source": article.path}
         elif article.site_path:
@@ -8388,8 +8839,15 @@ class LivePosts:
         }
         names = {file: names_of(file, path) for file in files.values() if file in brought or file in is_beside}
         users = await publisher.mentioned(site.revision, sorted(set().union(*names.values())), path) if names else {}
-        used = set().union(*users.values())
-        return [file for file in names if not names[file] & used]
+        pages = (
+            await publisher.read(site.revision, list(users.keys() & site.pages)) if users.keys() & site.pages else {}
+        )
+        own = []
+        for file in names:
+            mentions = (user for user in users if names[file] & users[user])
+            if not any(user not in pages or may_link(user, readable(pages[user]), file, site) for user in mentions):
+                own.append(file)
+        return own
 
     async def linked_by(self, path: str, site: Site) -> str:
         publisher = self.watch.publisher
@@ -8409,14 +8867,14 @@ class LivePosts:
     async def adopt(self, path: str) -> None:
         """Make an article of a post that DVLAW did not publish."""
         site = self.watch.site
-        data = (await self.watch.publisher.read(site.revision, [path])).get(path, b"")
+        history = await self.watch.publisher.history(site.revision, path)
         with self.queue.transaction():
-            if data and not self.queue.live_at(path):
+            if history and not self.queue.live_at(path):
                 name, ending = name_and_ending(path)
-                article, day = self.queue.create(), instant_in(site.pages[path].date)
-                columns = columns_of(self.queue.add_text(article, "live", {}, data), name) | {
-                    "slug": site.pages[path].slug
-                }
+                article = self.queue.create()
+                day = instant_in(site.pages[path].date)
+                texts = [self.queue.add_text(article, "live", {}, data) for data in history]
+                columns = columns_of(texts[-1], name) | {"slug": site.pages[path].slug}
                 at = day.replace(tzinfo=self.config.settings.timezone) if day else utc_now()
                 self.queue.move(article, "land", path=path, name=name, ending=ending, published_at=at, **columns)
 
@@ -8445,7 +8903,9 @@ class LivePosts:
     def offered_text(self, article: Article) -> Text:
         """Return the same as `working_text`, but from the post as it was last read."""
         live = self.queue.text(article.live.text_id)
-        text = with_revisions(self.scheduler.correcting(article)).text
+        correcting = self.scheduler.correcting(article)
+        key = repr((article.live, article.revisions))
+        text = self.watch.computed(key, partial(with_revisions, correcting), len(live.data)).text
         return self.queue.add_text(article, "live", live.images, text, live)
 
     def without_failed(self, article: Article) -> Article:
@@ -8456,15 +8916,18 @@ class LivePosts:
 
     def revise(self, article: Article, source: Source) -> Article:
         """Add an edit to the correction on offer, which waits for its author's word."""
-        check_merged(read_document(source.text) if source.came_by != "chat" else readable(source.text))
+        if source.came_by != "chat":
+            check_merged(read_document(source.text))
         article = self.without_failed(self.freshly_read(article))
         live = self.queue.text(article.live.text_id)
-        base, in_site = base_for(article, source, live, self.queue), set(self.watch.site.files.values())
+        base, earlier = base_for(article, source, live, self.queue)
+        in_site = set(self.watch.site.files.values())
         is_new = (link for link in source.images if link in base.images or source.originals.get(link) not in in_site)
         images = base.images | {link: source.images[link] for link in is_new}
         images |= {link: base.images[link] for link, it in source.originals.items() if base.images.get(link) == it}
         new = self.queue.add_text(article, "live" if base.came_by == "live" else source.came_by, images, source.text)
         revision = Revision(origin_of(article, source), base.id, new.id, digest_of(new.data + repr(images).encode()))
+        revision = revision._replace(earlier_ids=[text.id for text in earlier])
         return self.offering(article, [*article.revisions, revision], awaits_photos=source.came_by != "file")
 
     def offering(self, article: Article, revisions: Sequence[Revision], awaits_photos: bool = True) -> Article:
@@ -8614,6 +9077,8 @@ class Intake:
         changes = columns_of(text, article.name) | more
         changes |= {"stage": source.stage or article.stage, "source_fault": ""}
         changes["from_notes"] = article.from_notes or source.from_notes
+        if source.left_out is not None:
+            changes["left_out"] = source.left_out
         if article.digest and (changes["digest"], text.images) != (article.digest, article.images):
             changes["edited_at"] = utc_now()
         if changes.get("dispute", article.dispute) != article.dispute:
@@ -8621,59 +9086,41 @@ class Intake:
         return self.queue.update(article, **changes) if article._replace(**changes) != article else article
 
     def edit(self, article: Article, source: Source, is_sure: bool) -> Article:
-        """Merge the change that the source brings. One that is disputed is replaced by the next of its origin."""
+        """Merge the change that a source brings. A disputed edit is replaced by the next one from the same origin."""
         origin = origin_of(article, source)
         was_disputed = article.dispute.cause
-        add = partial(self.queue.add_text, article)
         if origin != article.dispute.origin and (not is_sure or origin == "chat"):
             check_undisputed(article)
         present = self.queue.text(article.text_id)
         now = self.queue.text(article.dispute.before_id) if was_disputed else present
-        base = base_for(article, source, now, self.queue)
-        new = add(source.came_by, dict(source.images), source.text, base, present)
+        base, earlier = base_for(article, source, now, self.queue)
+        new = self.queue.add_text(article, source.came_by, dict(source.images), source.text, base, present)
+        approved_id = article.approved_id or (now.id if NO_NAME.fullmatch(article.name) else 0)
+        approved = self.queue.text(approved_id).data if approved_id else b""
+        texts = (base.data, now.data, new.data, approved, tuple(text.data for text in earlier))
+        edited = self.watch.computed(texts, partial(judge_edit, *texts), len(now.data) + len(new.data))
 
-        def merged(prefer: str, came_by: str) -> tuple[Text, list[str]]:
-            data, overlaps = merge(readable(base.data), readable(now.data), readable(new.data), prefer)
+        def store(data: bytes, came_by: str) -> Text:
             images = {} if article.site_path else merged_images(readable(data), base, now, source)
-            return add(came_by, images, data, present, now, new), overlaps
+            return self.queue.add_text(article, came_by, images, data, present, now, new)
 
-        text, overlaps = merged("new", source.came_by)
-        cause, old_id = (
-            ("", 0) if is_sure or new.data == base.data else self.find_dispute(article, now, base, text, source)
-        )
-        dispute = Dispute(cause, origin, new.id, now.id, old_id) if cause else Dispute()
-        if overlaps and not cause and origin != "chat":
-            dispute = Dispute(say_overlaps(overlaps), origin, new.id, now.id, merged("old", "variant")[0].id, True)
-        bases = article.bases if dispute.cause else article.bases | {origin: new.id}
-        article = self.give(
-            article, text, source, dispute=dispute, bases=bases, approved_id=text.id if is_sure else article.approved_id
-        )
+        text = store(edited.text, source.came_by)
+        dispute = Dispute("", origin, new.id, now.id, now.id)
+        if not is_sure and new.data != base.data and article.stage == FINISHED:
+            dispute = dispute._replace(cause=edited.damage or find_dispute(article, now, base, text, source))
+            if edited.is_gradual:  # the last of many small losses would be little use to go back to
+                dispute = dispute._replace(old_id=approved_id)
+        if edited.overlap and not dispute.cause:
+            if origin == "chat" and is_sure and base.data != new.data:
+                raise Refused(f"The text has been edited there since. {edited.overlap}")
+            dispute = Dispute(edited.overlap, origin, new.id, now.id, store(edited.old_text, "variant").id, True)
+        changes: dict[str, object] = {"dispute": dispute}
+        if not dispute.cause:
+            changes = {"dispute": Dispute(), "bases": article.bases | {origin: new.id}}
+        article = self.give(article, text, source, approved_id=text.id if is_sure else article.approved_id, **changes)
         if dispute.cause and not was_disputed and article.state not in QUEUED_STATES:  # else it comes with the hold
             self.queue.tell(Notice.IN_DOUBT, article, standing="cannot be scheduled", cause=dispute.cause)
         return article
-
-    def find_dispute(self, article: Article, now: Text, base: Text, text: Text, source: Source) -> tuple[str, int]:
-        """What an edit does that its author may not mean, and the text that “keep old” would bring back."""
-        if article.stage != FINISHED:
-            return "", 0
-        last, new = readable(now.data), readable(text.data)
-        if approved_id := article.approved_id or (now.id if NO_NAME.fullmatch(article.name) else 0):  # "Untitled.md"
-            approved = readable(self.queue.text(approved_id).data)
-            if lost := loss(approved, new):  # if it was lost in small steps, the last of them is little use
-                return lost, now.id if share_kept(approved, last) > 0.9 else approved_id
-            if lost := loss(last, new):  # most of what it has grown to since
-                return lost, now.id
-        if brings_conflict(last, new):
-            return "The new text has conflict markers (<<<<<<<), as a merge leaves them.", now.id
-        if source.came_by == "file" and article.has_time and not source.is_meant:
-            if is_another(article._replace(title=title_of(last, article.name)), last, new):
-                return "Its file now has another title and another text.", now.id
-            if readable(source.text).draft_flags and not readable(base.data).draft_flags:
-                return (
-                    "Its file is now marked as a draft. Either text would go out all the same, unless you hold it.",
-                    now.id,
-                )
-        return "", 0
 
     def check(self, article: Article, source: Source) -> Article:
         """Refuse a finished text that has a fault of its own. An upload's images may come after it."""
@@ -8789,7 +9236,7 @@ class FileWatcher:
         stamps = await self.intake.disk.stamps(source.stamps)
         is_whole = all(stamps.get(file, stamp) == stamp and is_still(stamp) for file, stamp in source.stamps.items())
         if is_whole:
-            self.intake.follow(source)
+            await self.scheduler.watch.attempt(partial(self.intake.follow, source), CHAT_LOOK_SECONDS)
         return is_whole
 
     async def lose(self, path: str, stamp: Stamp, asked_at: float) -> bool:
@@ -8818,16 +9265,8 @@ OUTPUT_FOLDERS = ("public", "_site", "dist", "build", "out", "output", "site")
 TOP_FILES = ("sitemap.xml", "robots.txt", "404.html")  # which stand at the top of a site
 COMPLAINT = re.compile(r"(?i)^(?!.*(warn|deprecat)).*(error|exception|fatal|failed|not found)")  # "Error: no layout"
 STACK_LINE = re.compile(r"\s*(at |from /|File \")")  # "    at render (x.js:1)"
-PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
-MARKUP = re.compile(  # "](x)"
-    r"\]\([^()]*+\)|\]\[[^\[\]]*+\]|!\[[^\[\]]*+|<[^<>]*+>|\{[^{}]*+\}|&\w++;|\w+://\S+|:\w++:"
-)
 HEADLINE = re.compile(r"(?is)<(title|h1)\b[^>]*+>(.{0,2000}?)</\1>")  # "<title>Rain</title>"
 PAGE_IMAGE = re.compile(r"""(?i)<img\b[^>]*?\ssrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")  # <img src="a.png">
-
-
-def words_of(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
 def page_has(page: str, words: str) -> bool:
@@ -9090,7 +9529,7 @@ class Prover:
 
     async def prove(self, article: Article) -> Proof:
         """Build it now, and store the verdict."""
-        await self.scheduler.read_ahead(article)
+        await self.scheduler.make_ahead(article)
         if self.watch.age >= TRUST_SITE_FOR or article.state in REVISING_STATES:
             await self.watch.look()
         if article.state in REVISING_STATES:
@@ -9361,21 +9800,6 @@ async def wrap_up(job: Job) -> None:
         raise Failed(str(fault), for_good=fault.kind == "lasting") from None
 
 
-def new_words(old: Document, new: Document) -> str:
-    """A few runs of words, a line each, by which a page shows that it has the new text. "-" marks one that is gone."""
-
-    def runs(document: Document) -> dict[str, None]:
-        plain = PLAIN_RUN.findall(f"{document.title}|{MARKUP.sub('|', document.prose)}".replace("\n", "|"))
-        return dict.fromkeys(" ".join(run).strip() for it in plain for run in threes(words_of(it).split()))
-
-    was, now = (f" {words_of(it.title + ' ' + it.prose)} " for it in (old, new))
-    fresh = list(islice((run for run in runs(new).keys() - runs(old) if f" {run} " not in was), 5))
-    gone = islice(
-        (f"-{run}" for run in runs(old).keys() - runs(new) if f" {run} " not in now and run.count(" ") == 2), 5
-    )
-    return "\n".join(fresh or gone)
-
-
 async def check_page(url: str, job: Job) -> None:
     page, arrived = await fetch_page(url)
     if urlsplit(url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
@@ -9462,7 +9886,7 @@ class SiteFollower:
             late=late_by,
             where=f"{path}{commit} in {site.name}",
             is_checked="yes" if is_checked else "",
-            rest=self.what_is_left() if change == "publish" else "",
+            rest=self.what_is_left() if change == "publish" else self.what_stays(before, article, site),
         )
         job = Job(article, settings, "", change, details, self.queue, self.watch)
         begin_follow_ups(job, "changed")
@@ -9478,6 +9902,13 @@ class SiteFollower:
             return ""
         ready = [f"#{it.id} {it.quoted}" for it in waiting if it.state == "ready" and it.stage == FINISHED]
         return "\nThe queue is now empty." + (f" Ready for /fill: {', '.join(first_few(ready, 3))}" if ready else "")
+
+    def what_stays(self, before: Article, after: Article, site: Site) -> str:
+        """Return lines that name the files which a correction or a take-down has stopped using, but not removed."""
+        files = set(files_of(before.path, readable(self.queue.text(before.latest_id).data), site).values())
+        if after.is_live:
+            files -= set(files_of(after.path, readable(self.queue.text(after.latest_id).data), site).values())
+        return "".join(f"\n{line}" for line in say_staying(files))
 
     def corrected(self, article: Article, landing: Landing, address: str, site: Site) -> Article:
         if article.source in self.queue.refusals():  # it may have been refused for this very text
@@ -9528,7 +9959,8 @@ class SiteFollower:
                 moved = (
                     it
                     for it in arrived
-                    if site.pages[it].title == article.title or (before and before.gist == site.pages[it].gist)
+                    if site.pages[it].title == article.title
+                    or (before and are_alike(before.sketch, site.pages[it].sketch))
                 )
                 path = first_of(it for it in moved if not self.queue.live_at(it)) or path
             if path in survey.deleted:
@@ -9699,7 +10131,7 @@ class Rehearsal:
             return
         for article in self.queue.in_state("scheduled", "held"):
             if article.state == "scheduled" or article.held_for:
-                await self.scheduler.read_ahead(article)
+                await self.scheduler.make_ahead(article)
                 with self.queue.transaction():
                     self.review(self.queue.get(article.id))
         self.reviewed = site
@@ -9713,7 +10145,7 @@ class Rehearsal:
 
     async def prepare_commit(self, articles: Iterable[Article]) -> None:
         for article in articles:
-            await self.scheduler.read_ahead(article)
+            await self.scheduler.make_ahead(article)
             standing = self.scheduler.standing(self.queue.get(article.id))
             if standing.article.state == "scheduled" and standing.post and not standing.problem:
                 change = change_for(standing.article, standing.post, standing.snapshot.site, standing.article.due_at)
@@ -9876,7 +10308,7 @@ class Sweep:
 
     async def may_go(self, article: Article) -> bool:
         if article.is_live:
-            return not self.stopping
+            return await self.scheduler.make_ahead(self.queue.get(article.id), MOMENT) and not self.stopping
         is_held_up = await self.waiting_on_site(self.holds_up(article)) if self.holds_up else False
         if is_held_up or any(
             it.is_earlier for it in self.scheduler.upcoming(article, self.scheduler.snapshot(), article.planned_at)
@@ -9890,7 +10322,7 @@ class Sweep:
                 return False
         self.being_written.pop(article.id, None)
         return (
-            await self.scheduler.read_ahead(article, DISK_SECONDS) and article.due_at <= utc_now() and not self.stopping
+            await self.scheduler.make_ahead(article, DISK_SECONDS) and article.due_at <= utc_now() and not self.stopping
         )
 
     def claim(self, due: Article, fault: SiteFault | None) -> tuple[Article, Change] | None:
@@ -10153,6 +10585,8 @@ def run_checks(app: App, running: bool) -> list[Check]:
         *(Check("Next", say_time(at, zone, now)) for at in timetable.due_times()[:1]),
         *check_build(app),
     ]
+    if refusal := refusal_of(partial(check_branch, site, settings)):
+        checks.append(Check("Branch", str(refusal), ok=False))
     if is_disk_full(settings.home):
         checks.append(Check("Disk", f"I cannot write to {settings.home}. Is its disk full?", ok=False))
     refused = [f"{file}: {shorten(why, 200)}" for file, why in refused_in_inbox(queue, settings.home).items()]
@@ -10442,7 +10876,10 @@ def offer_view(standing: Standing, live: Document) -> Screen:
     lines = [f"✏️ This would change {article.quoted}:", *first_few(differences(live, readable(post.text)), 10)]
     lines += first_few([f"🖼 {posixpath.basename(it)}" for it in post.images] + [f"🗑 {it}" for it in post.removed], 8)
     lines += [*post.notes, *(f"⚠️ {it.cause}" for it in standing.doubts[:5])]
-    return about(article, "\n".join(lines), [Button("✏️ update the live post", "update", role="yes")], [DISCARD])
+    leave_out = [Button("✂️ leave the key out", "omit", role="choice")] * any(doubt.odd_key for doubt in standing.doubts)
+    return about(
+        article, "\n".join(lines), [Button("✏️ update the live post", "update", role="yes")], leave_out, [DISCARD]
+    )
 
 
 def edited_view(app: App, article: Article, preamble: str) -> Screen:
@@ -11224,9 +11661,26 @@ def accept_doubts(app: App, article: Article, asked: str) -> Article:
     )
     if standing.doubts and shown not in ("-", standing.doubts_key):
         raise standing.ask_doubts(phrase)
-    return go_on(
-        app, app.queue.update(article, accepted=[*article.accepted, *(it.key for it in standing.doubts)]), phrase
-    )
+    answer_keys(app.queue, standing.doubts, publishes=True)
+    accepted = [*article.accepted, *(doubt.key for doubt in standing.doubts)]
+    return go_on(app, app.queue.update(app.queue.get(article.id), accepted=accepted), phrase)
+
+
+def answer_keys(queue: Queue, doubts: Iterable[Doubt], publishes: bool) -> None:
+    """Store whether to publish the keys that these doubts are about, for all articles from now on."""
+    if answers := {doubt.odd_key: publishes for doubt in doubts if doubt.odd_key}:
+        queue.set_fact(KEY_ANSWERS, queue.fact(KEY_ANSWERS) | answers)
+        queue.redraw()
+
+
+@verb("omit", "leave out the keys that no post has, from now on", takes="[WHEN]", says="leave it|them out")
+def omit_keys(app: App, article: Article, phrase: str) -> Article:
+    """Answer the doubt about keys that no post of the site has by leaving them out."""
+    doubts = [doubt for doubt in app.scheduler.standing(article).doubts if doubt.odd_key]
+    if not doubts:
+        raise Refused(f"{article.quoted} has no key in doubt to leave out.")
+    answer_keys(app.queue, doubts, publishes=False)
+    return go_on(app, app.queue.get(article.id), phrase)
 
 
 @verb("go", "say “go anyway” to a doubt, or to a full day", takes="[WHEN]", in_shell=False, says="""
@@ -11356,7 +11810,8 @@ def swap(app: App, article: Article, name: str) -> Screen:
     is_plan=True,
     options="--paused",
     says="""fill ..., fill it up, give everything|them ..., ~... DAY and|to|&|/|-? DAY ..., ~... per ...,
-        ~it and|then? it ..., ~... apart ..., ~... one|two|three|once|twice|times|post|posts|article|1|2|3 a ...,
+        ~it first? and|then? it ..., ~... apart ...,
+        ~... one|two|three|once|twice|times|post|posts|article|1|2|3 a ...,
         schedule|publish|post|put|queue|spread|space|line|slot ... everything|all|them|rest|ready|drafts|ones ...,
         ~... every|each|daily|weekly|fortnightly|monthly|weekdays|weekends ...,
         ~... mondays|tuesdays|wednesdays|thursdays|fridays|saturdays|sundays ...""",
@@ -11398,8 +11853,9 @@ def action_to_undo(app: App) -> Action:
     undo|revert|reverse|roll_back|rollback it? change|move?, scratch that, take that back, ctrl z, no undo it?,
     undo|revert|reverse|cancel the|my|that? last change|move|one|thing|action|step?, undo what i|you just? did,
     undo|revert the|that change|move|shift|plan|hold|fix|pause, put|change|switch|roll it|them|everything back,
-    put|move|change|set|leave it|them|everything|them_all back? to? how|where|as|what|the_way it|they was|were before?,
-    go back to how|what|where it|they|things was|were before?, put them_all|the_dates back
+    put|move|set|leave it|them|everything back? to? how|where|as|what|the_way it|they was|were before?,
+    change it|them back to what|how it|they was|were, go back to how|what|where it|they|things was|were before?,
+    put them_all|the_dates back
 """)  # fmt: skip
 def undo(app: App) -> Article | Screen:
     """Put back the times, texts and pauses of an action. For a live post, offer the old text as a correction."""
@@ -11433,7 +11889,8 @@ def undo(app: App) -> Article | Screen:
         ~... away|holiday|hols|vacation|travelling|traveling|trip|on_leave|time_off|out_of_office|out_of_town ...,
         ~... i'm|i'll_be|we're|taking ... off|out|back ..., ~... no more|new|blog? posts|posting|articles ...,
         ~don't publish|post ..., ~resume on|from|in ..., ~off|gone ... from|for|DAY ..., ~... week|weeks off,
-        ~block out ..., ~... nothing|don't|not_post ... DAY|week|weekend|month|until|till|on|before ...""",
+        ~block out ..., ~... hold everything|all ...,
+        ~... nothing|don't|not_post ... DAY|week|weekend|month|until|till|on|before ...""",
 )
 def pause(app: App, words: str) -> Screen:
     """One that begins now replaces one that is on. Days ahead are joined with those that they overlap."""
@@ -11539,7 +11996,7 @@ def store_if_fit(app: App, article: Article, base: Text, data: bytes) -> Article
     return changed
 
 
-@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", says="""
+@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", options="--anyway", says="""
     ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle it X = title:X,
     change|set|update|make the|its? title|headline to X = title:X, ~new title is? X = title:X,
     change|set|update the? title|headline of|for|on it to X = title:X, change|set it title to X = title:X,
@@ -11569,7 +12026,7 @@ def add_tags(app: App, article: Article, words: str) -> Article:
     return change_key(app, article, f"tags:{','.join(filter(None, all_tags))}")
 
 
-@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", says="""
+@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", options="--anyway", says="""
     change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
     fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
     ~X should be|say|read Y = X -> Y, ~X should be|say|read Y in it = X -> Y,
@@ -11583,7 +12040,7 @@ def fix(app: App, article: Article, words: str) -> Article:
     return store_if_fit(app, article, text, fix_words(readable(text.data), one_line(words)))
 
 
-@verb("keep", "say which text to keep: new, old or both", takes="WHICH", says="""
+@verb("keep", "say which text to keep: new, old or both", takes="WHICH", options="--anyway", says="""
     keep the? new one|text? = new, keep the? old one|text? = old, keep both = both
 """)  # fmt: skip
 def keep(app: App, article: Article, which: str) -> Article:
@@ -11660,7 +12117,10 @@ def is_published(article: Article) -> bool:
 
 @verb("correct", button="✏️ correct", says="correct", shown_if=is_published, only_shows=True)
 def send_text(app: App, article: Article, _: str) -> Screen:
-    file = (article.slug + place_of(article.path).suffix, app.live.working_text(article).data)
+    """Send a live post's text, which is then the base of the next upload."""
+    text = app.live.working_text(article)
+    app.queue.update(article, bases=article.bases | {"upload": text.id})
+    file = (article.slug + place_of(article.path).suffix, text.data)
     return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}")._replace(file=file)
 
 
@@ -12537,7 +12997,7 @@ def as_typed(text: str, entities: Iterable[types.MessageEntity]) -> str:
     inserts = []
     for depth, (start, end, opener, closer) in enumerate(sorted(spans, key=lambda span: (span[0], -span[1]))):
         inserts += [(start, 1, depth, opener), (end, 0, -depth, closer)]
-    return applied(text, (Edit(at, at, mark) for at, _, _, mark in sorted(inserts)))
+    return patched(text, (Hunk(at, at, (mark,)) for at, _, _, mark in sorted(inserts)), 0, len(text))
 
 
 class Telegram:
@@ -12695,6 +13155,8 @@ class Setbacks:
 
 CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the queue knows
 
+ANNOUNCING = Fact("announcing", 0)  # the article whose announcement is on its way, so that a kill meanwhile is told
+
 
 def notice_view(app: App, event: Event) -> Screen:
     """Return the message for a notice, with the buttons that answer it as things now stand."""
@@ -12797,6 +13259,8 @@ class Outbox:
 
     async def send_next(self) -> float:
         """Outcomes and questions, in order; then cards that have changed; then arrivals."""
+        if self.queue.fact(ANNOUNCING):
+            self.tell_unannounced("may not have been announced", "Telegram did not answer.")
         events = self.queue.unsent_events()
         if events and events[0].notice.value.to_channel:
             await self.announce(events[0])
@@ -12846,24 +13310,37 @@ class Outbox:
         self.queue.mark_sent(*events)
 
     async def announce(self, event: Event) -> None:
-        """It is recorded before it is sent, and sent again only if it certainly has not arrived."""
-        channel, outcome, article = self.config.settings.channel, "was not announced", self.queue.get(event.article_id)
-        self.queue.mark_sent(event)
+        """Post in the channel. That is recorded first, and is tried again only if it certainly has not arrived."""
+        channel = self.config.settings.channel
+        article = self.queue.get(event.article_id)
+        with self.queue.transaction():
+            self.queue.mark_sent(event)
+            self.queue.set_fact(ANNOUNCING, article.id)
         try:
             if channel and article.published_at:  # it may have been taken down meanwhile
                 await self.telegram.show(channel, notice_view(self.app, event))
-            return
         except (ChatFault, Rejected) as error:
-            cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
-            if isinstance(error, ChatFault) and error.kind == "unsure":
-                outcome, cause = "may not have been announced", "Telegram did not answer."
-            elif isinstance(error, ChatFault) and error.kind != "barred":
+            kind = getattr(error, "kind", "barred")
+            if kind == "unsure":  # `send_next` tells of that
+                return
+            if kind != "barred":
+                self.queue.set_fact(ANNOUNCING, 0)
                 self.queue.mark_unsent(event)
                 raise
-        self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
+            cause = f"{getattr(error.__cause__, 'message', error)}. The bot must be an admin there, who may post."
+            self.tell_unannounced("was not announced", cause)
+        self.queue.set_fact(ANNOUNCING, 0)
+
+    def tell_unannounced(self, outcome: str, cause: str) -> None:
+        """Store the notice that the announcement which was on its way has failed, or may have."""
+        article = self.queue.get(self.queue.fact(ANNOUNCING))
+        channel = self.config.settings.channel
+        with self.queue.transaction():
+            self.queue.tell(Notice.NOT_ANNOUNCED, article, outcome=outcome, channel=channel, cause=cause)
+            self.queue.set_fact(ANNOUNCING, 0)
 
     async def card_of(self, article: Article) -> Screen:
-        await self.scheduler.read_ahead(article)
+        await self.scheduler.make_ahead(article)
         try:
             return card_view(self.scheduler.standing(article))
         except (sqlite3.Error, QueueTrouble):
@@ -13061,8 +13538,8 @@ class Listener:
             return picture._replace(fault=str(refusal))
         named = posixpath.splitext(picture.name.lower())[1]
         suffix = format_of(data)
-        if picture.name and suffix not in IMAGES:  # many kinds of film and sound share one format
-            suffix = named if named in MEDIA and named not in IMAGES else ""
+        if picture.name and suffix not in IMAGES:  # any other kind goes by its name
+            suffix = named if named == ".svg" or (named in MEDIA and named not in IMAGES) else ""
         if not suffix:
             way_on = "Send it as a photo and not as a file, or save it as a JPEG"
             return picture._replace(fault=f"Browsers do not show the format of {shorten(picture.name, 60)}. {way_on}.")
@@ -13639,12 +14116,18 @@ def lines_in(args: argparse.Namespace, name: str, article_id: int, words: str) -
         *["paused"] * bool(given["paused"]),
     ]
     lines = [Line("folder", article_id, given["folder"])] if given["folder"] else []
-    return [*lines, Line("go" if given["anyway"] else name, article_id, " ".join(parts).strip())]
+    return [*lines, Line("go" if given["anyway"] and name == "schedule" else name, article_id, " ".join(parts).strip())]
 
 
-async def see_through(app: App, article_id: int, told: int) -> Refused | None:
+async def see_through(app: App, article_id: int, told: int, anyway: bool) -> Refused | None:
     """A script is not asked about a correction or a take-down, and stays until that is done."""
-    if app.queue.get(article_id).state == "published" and app.queue.get(article_id).revisions:
+    article = app.queue.get(article_id)
+    if article.state == "published" and article.revisions:
+        if (doubts := app.scheduler.standing(article).doubts) and not anyway:
+            await attempt(app, lambda: discard(app, app.queue.get(article_id), ""))
+            return Refused(
+                "\n".join([*(doubt.cause for doubt in doubts[:8]), "To correct it all the same, add --anyway."])
+            )
         await attempt(app, lambda: carry_out(app, Request([Line("update", article_id)])))
     await wait_for(app, [article_id], told, utc_now())
     cause = last_bad_ending(app, article_id, told)
@@ -13673,7 +14156,7 @@ async def run_verb(app: App, args: argparse.Namespace) -> list[Report]:
     if any(after.state == "scheduled" for _, after in moves):
         warn_if_no_daemon(app.config.settings)
     if article and article.is_live and app.queue.get(article.id).is_live:
-        return [Report(article.id, await see_through(app, article.id, told))]
+        return [Report(article.id, await see_through(app, article.id, told, getattr(args, "anyway", False)))]
     if it.is_plan or not article:
         offers = (
             f"{button.label}: {as_command(button, 0, args)}"
@@ -13805,6 +14288,8 @@ def set_aside(home: Path) -> Path:
 
 async def restore(home: Path, file: Path) -> bool:
     """The backup catches up with the site aside, and then becomes the queue in one commit, which a daemon sees."""
+    for leftover in home.glob(".restore-*"):  # of one that was killed
+        shutil.rmtree(leftover, ignore_errors=True)
     with (
         TemporaryDirectory(dir=home, prefix=".restore-") as scratch,
         closing(unpack_backup(file, Path(scratch))) as queue,
@@ -13945,9 +14430,7 @@ async def command_update(app: App, args: argparse.Namespace) -> list[Report]:
     article = await attempt(
         app, lambda: app.intake.take(source, into=app.queue.update(app.queue.get(article.id), revisions=[]))
     )
-    if (doubts := app.scheduler.standing(article).doubts) and not args.anyway:
-        raise Refused("\n".join([*(it.cause for it in doubts[:8]), "To correct it all the same, add --anyway."]))
-    return [Report(article.id, await see_through(app, article.id, told))]
+    return [Report(article.id, await see_through(app, article.id, told, args.anyway))]
 
 
 @command("check", "id", "build the site with an article in it, now", "object")

@@ -263,7 +263,7 @@ def assert_has_its_images(world, slug):
 
 # == Helpers: the author ===============================================================================================
 
-UNREADABLE = "---\ntitle: Gate: a story\n---\n"
+UNREADABLE = "---\nmood: Gate: a story\n---\n"
 
 
 def rain(body="It rained all day.", more=""):
@@ -858,7 +858,7 @@ def test_rewriting_changes_the_intended_bytes_and_no_others(world, number):
         ("—\ntitle: A\n—\n", "must start the file"),
         ("---\ntitle:A\n---\n", "Line 2: invalid YAML"),
         ("---\ntitle: A\ndraft:true\n---\n", "Line 3: invalid YAML"),
-        ("---\ntitle: A\nsummary: see: this\n---\n", "Line 3: invalid YAML"),
+        ("---\ntitle: A\nmood: see: this\n---\n", "Line 3: invalid YAML"),
         ("---\ntitle: A\ntags: [a, b\n---\n", "Line 3: invalid YAML"),
         ("---\ntitle: [A]\n---\n", "not plain text"),
         ("---\ntitle: A\nTitle: B\n---\n", "Line 3: duplicate"),
@@ -1507,7 +1507,7 @@ def test_an_edit_goes_out_on_time_and_a_deleted_source_loses_nothing(world):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        ("---\ntitle: Gate: a story\n---\n", "Line 2"),
+        (UNREADABLE, "Line 2"),
         (article_text("Gate", "![](gone.png)"), "gone.png"),
         (article_text("Gate", more="dvlaw_stage: draft\n"), "draft stage"),
     ],
@@ -1709,7 +1709,7 @@ def test_an_inbox_file_is_refused_once_and_taken_when_its_image_arrives(world):
 def test_an_upload_replaces_the_card_it_replies_to_or_goes_by_name(world):
     card = world.card(world.add("gate", at="+1h"))
     world.upload("anything.md", article_text("Quite new", "Nothing like before."), card)
-    assert "Line 2" in world.upload("anything.md", "---\ntitle: a: b\n---\n", card).text
+    assert "Line 2" in world.upload("anything.md", UNREADABLE, card).text
     world.upload("../fence.md", article_text("Fence"))
     world.upload("fence.md", article_text("Fence", "Second version."))
     world.later(hours=1).sweep()
@@ -1945,7 +1945,7 @@ def test_a_draft_is_published_where_it_stands_from_the_latest_text(world):
     [
         ({"posts/gate.md": article_text("Gate")}, "published", "in the site itself"),
         ({"posts/gate.md": None}, "dropped", "deleted from the site"),
-        ({"posts/gate.md": "---\ntitle: a: b\ndraft: true\n---\n"}, "held", "Line 2"),
+        ({"posts/gate.md": "---\nmood: a: b\ndraft: true\n---\n"}, "held", "Line 2"),
         ({"posts/gate.md": None, "posts/moved.md": draft("Gate")}, "published", "Published"),
     ],
 )
@@ -2242,19 +2242,26 @@ def test_mdx_and_qmd_come_in_by_the_inbox_and_the_chat_too(world, name):
     assert [row.path for row in world.rows()] == [f"posts/{name}", f"posts/{name.replace('rain', 'snow')}"]
 
 
-def test_the_five_newest_posts_decide_and_drafts_and_other_pages_do_not(site):
-    files = blog("Hugo", "content/blog/{slug}.md")
-    for year in (2017, 2018):
-        files |= blog("Hugo", "content/posts/{year}-{slug}.md", year=year)
+@pytest.mark.parametrize("newer", [5, 15])
+def test_the_fifteen_newest_posts_decide_and_drafts_and_other_pages_do_not(site, newer):
+    files = {}
+    for year in (2015, 2016):
+        files |= blog("Hugo", "content/diary/{slug}-{year}.md", year=year)
+    for year in range(2018, 2018 + newer // 5):
+        files |= blog("Hugo", "content/blog/{slug}-{year}.md", year=year)
     files |= blog("Hugo", "content/notes/{slug}-2.md", "date: {date}\ndraft: true", year=2021)
     files |= blog("Hugo", "content/docs/{slug}.md", year=2022)
-    assert goes_out(site(files))[0] == "content/blog/rain.md"
+    world = site(files)
+    answer = world.say("now", world.upload("rain.md", rain()))
+    assert folder_buttons(answer) == (["📁 content/blog", "📁 content/diary"] if newer == 5 else [])
+    world.sweep()
+    assert world.remote.published() == ([] if newer == 5 else ["content/blog/rain.md"])
 
 
 def test_the_style_follows_the_site_when_it_changes(site):
     world = site(blog("Hugo"))
     article = world.add("rain", rain(), at="+1h")
-    world.remote.push(blog("Hugo", "content/blog/{slug}/index.md", year=2021))
+    world.remote.push(dict.fromkeys(blog("Hugo")) | blog("Hugo", "content/blog/{slug}/index.md", year=2021))
     world.later(hours=1).sweep()
     assert world.remote.published() == [world.row(article).path] == ["content/blog/rain/index.md"]
 
@@ -2450,8 +2457,7 @@ def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_i
 
 
 def test_a_blog_outside_the_generators_usual_folder_still_counts(site):
-    old = {"src/data/now.md": article_text("Now", more="date: 2019-01-01\n")}
-    world = site(blog("Astro", "content/blog/{slug}.md") | old)
+    world = site(blog("Astro", "content/blog/{slug}.md") | {"src/data/now.md": article_text("Now")})
     assert goes_out(world)[0] == "content/blog/rain.md"
     assert "content/blog/new/snow.md" in world.output(
         "add", world.source("snow"), "--in", "content/blog/new", "--at", "+1h"
@@ -2463,7 +2469,7 @@ def test_posts_that_only_their_path_key_dates_count_as_posts(site):
         f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\n' for n, it in enumerate("abcde", 1)
     }
     world = site(files | blog("Zola", "content/notes/{date}-{slug}.md"))
-    assert goes_out(world)[0] == "content/rain.md"
+    assert folder_buttons(world.say("now", world.card(world.add("rain")))) == ["📁 content", "📁 content/notes"]
 
 
 @pytest.mark.parametrize("folder", ["content/posts/walks", "content/walks"])
@@ -2528,7 +2534,8 @@ def test_a_site_with_one_folder_is_not_asked(site):
 
 def test_a_topic_called_notes_does_not_outvote_newer_topics(site):
     world = site(blog("Astro", "src/content/notes/{slug}.md") | blog("Astro", "src/content/games/{slug}.md", year=2021))
-    assert goes_out(world)[0] == "src/content/games/rain.md"
+    question = world.say("now", world.card(world.add("rain")))
+    assert folder_buttons(question) == ["📁 src/content/games", "📁 src/content/notes"]
 
 
 def test_a_scheduled_article_keeps_its_folder_when_a_post_lands_in_another(site):
@@ -2559,7 +2566,7 @@ def test_on_zola_a_month_with_a_name_is_left_to_the_author(site):
 def test_markdown_stays_markdown_on_astro_and_takes_the_only_suffix_that_next_shows(site):
     world = site(blog("Astro", "src/content/blog/{slug}.mdx"))
     assert goes_out(world)[0] == "src/content/blog/rain.md"
-    world.remote.push({"astro.config.mjs": None} | blog("Next.js", "data/blog/{slug}.mdx", year=2030))
+    world.remote.push(dict.fromkeys(world.remote.files()) | blog("Next.js", "data/blog/{slug}.mdx", year=2030))
     assert goes_out(world, article_text("Snow"), "snow.md")[0] == "data/blog/snow.mdx"
 
 
@@ -4024,11 +4031,11 @@ def test_a_key_that_both_sides_add_is_an_overlap_and_never_stands_twice(world):
 
 
 def test_a_note_that_is_sent_again_keeps_the_photo_that_it_got_from_the_chat(world):
-    world.upload("rain.md", rain("It rained all dya. ![[IMG_1.HEIC]]"), caption="friday 18:00")
+    world.upload("rain.md", rain("It rained all dya. Here it is: ![[IMG_1.HEIC]]"), caption="friday 18:00")
     world.chat.photo(jpeg("cloud"))
     world.read_chat()
-    world.upload("rain.md", rain("It rained all day. ![[IMG_1.HEIC]]"))
-    assert on_friday_evening(world) == [["It rained all day. ![](IMG_1.jpg)"]]
+    world.upload("rain.md", rain("It rained all day. Here it is: ![[IMG_1.HEIC]]"))
+    assert on_friday_evening(world) == [["It rained all day. Here it is: ![](IMG_1.jpg)"]]
     assert world.remote.read_bytes("posts/IMG_1.jpg") == jpeg("cloud")
 
 
@@ -5882,15 +5889,14 @@ def test_a_file_that_cannot_be_cleaned_and_may_hold_a_position_is_a_question(wor
     assert published_copy(world, name).read_bytes() == data
 
 
-def test_a_photo_inside_a_drawing_is_cleaned_and_one_inside_a_pdf_is_a_question(world, made):
-    photo = made("camera.jpg").read_bytes()
-    desk_file(world, "a.svg", b'<svg><image href="data:image/jpeg;base64,%s"/></svg>' % base64.b64encode(photo))
-    desk_file(world, "plain.pdf", b"%PDF-1.4\nwords")
-    goes_out(world, rain("![](a.svg) [Words](plain.pdf)"))
-    inside = base64.b64decode(re.search(r'base64,([^"]+)', world.remote.read("posts/a.svg"))[1])
-    assert media.secrets(write(world.folder / "out/inside.jpg", inside)) == []
-    desk_file(world, "album.pdf", b"%PDF-1.4\nstream\n" + photo)
-    assert "cannot clean" in stopped(world, "# Album\n\n[Photos](album.pdf)", "album.md")
+def test_a_plain_drawing_goes_out_and_one_with_a_photo_inside_is_a_question_as_any_pdf_is(world, made):
+    photo = base64.encodebytes(made("camera.jpg").read_bytes()).replace(b"\n", b"&#10;")
+    desk_file(world, "plain.svg", b'<svg><path d="M0 0h9"/></svg>')
+    goes_out(world, rain("![](plain.svg)"))
+    desk_file(world, "a.svg", b'<svg><image href="data:image/jpeg;base64,%s"/></svg>' % photo)
+    desk_file(world, "words.pdf", b"%PDF-1.4\nwords")
+    said = stopped(world, "# Album\n\n![](a.svg) [Words](words.pdf)", "album.md")
+    assert said.count("cannot clean") == 2
 
 
 def test_a_film_that_an_earlier_release_queued_loses_its_position(home_of_1_1, made):
@@ -8025,7 +8031,7 @@ def test_a_post_that_is_committed_by_hand_keeps_its_keys_through_a_correction(wo
     "text",
     [
         "---\r\ntitle: Old boots\r\ndate: 2021-01-01\r\n---\r\n# Old boots\r\n\r\nTeh `{{< x >}}` %%a%% ![](gone.png)",
-        "---\ntitle: Old boots: a story\n---\nTeh [[end]].\n",
+        "---\ntitle: [Old] boots\n---\nTeh [[end]].\n",
     ],
     ids=["one that would be rewritten", "one that would be refused"],
 )
@@ -8330,12 +8336,12 @@ def test_a_correction_that_is_withdrawn_does_not_join_the_next(world, withdraw):
 def test_a_correction_shows_each_change_in_a_paragraph_and_names_the_keys_that_stay(site):
     world = site(blog("Jekyll"))
     goes_out(world, rain(f"Teh rain. {LONG_TEXT} It cost 100 pounds.", "categories: walks\n"))
-    mended = rain(f"The rain. {LONG_TEXT} It cost 900 pounds.", "categories: hikes\n")
+    mended = rain(f"The rain. {LONG_TEXT} It cost 900 pounds.", "categories: walks\ndate: 2030-01-01\n")
     lines = world.upload("rain.md", mended, world.card(1)).text.splitlines()
     assert lines[1:] == [
         *("− Teh rain. word0 word1", "+ The rain. word0 word1"),
         *("− word199 It cost 100 pounds.", "+ word199 It cost 900 pounds."),
-        "categories stays as the site has it",
+        "date stays as the site has it",
     ]
     assert (
         "(9,000 words)" in world.upload("rain.md", rain("Other.\n" * 9000, "categories: walks\n"), world.card(1)).text
@@ -8445,14 +8451,13 @@ def test_a_published_card_hands_its_text_back_to_be_mended(world):
     assert "title: Rain → Wet" in offer.text
 
 
-def test_a_post_keeps_the_address_that_hugo_takes_from_its_dated_name(site):
-    need("hugo")
+def test_an_address_that_hugo_takes_from_a_dated_name_is_not_guessed(site):
     config = HUGO["config.toml"] + '[frontmatter]\ndate = [":filename"]\n[permalinks]\nblog = "/:year/:slug/"\n'
     world = site(HUGO | {"config.toml": config, "content/blog/2021-03-04-wet.md": rain()})
-    world.cli("key", "content/blog/2021-03-04-wet.md", "title: Drizzle")
-    assert "<h1>Drizzle</h1>" in (build_site(world, "hugo") / "2021/wet/index.html").read_text()
-    world.cli("key", 1, "slug: damp")
-    assert front_matter(world.remote.read(world.row(1).path))["aliases"] == ["/2021/wet/"]
+    assert "may move the post" in refused(world.output, "key", "content/blog/2021-03-04-wet.md", "title: Drizzle")
+    world.cli("key", 1, "slug: damp", "--anyway")
+    front = front_matter(world.remote.read(world.row(1).path))
+    assert (front["title"], front["slug"], front.get("aliases")) == ("Rain", "damp", None)
 
 
 def test_a_copy_of_a_long_post_as_it_went_out_undoes_no_later_edit_in_the_site(world):
@@ -8460,8 +8465,11 @@ def test_a_copy_of_a_long_post_as_it_went_out_undoes_no_later_edit_in_the_site(w
     world.rehearse()
     pulled = world.remote.read("posts/gate.md")
     world.remote.push({"posts/gate.md": pulled.replace("alpha", "beta")})
-    world.cli("update", 1, desk_file(world, "pulled.md", pulled.replace("omega", "zeta")))
-    assert world.remote.read("posts/gate.md") == pulled.replace("alpha", "beta").replace("omega", "zeta")
+    said = refused(world.output, "update", 1, desk_file(world, "pulled.md", pulled.replace("omega", "zeta")))
+    assert "− First beta.\n+ First alpha." in said
+    assert world.remote.read("posts/gate.md") == pulled.replace("alpha", "beta")
+    world.output("keep", 1, "new")
+    assert world.remote.read("posts/gate.md") == pulled.replace("omega", "zeta")
 
 
 def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_to_say(site):
@@ -9137,10 +9145,10 @@ def test_an_unchanged_image_is_not_copied_again(world):
     world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
     world.scan()
     assert "Edited." in world.show(article) and copy.samefile(first_copy)
-    write(image, PNG[::-1])
+    write(image, PNG + b"new")
     world.act("schedule", article, "now")
     world.sweep()
-    assert world.remote.read_bytes("posts/a.png") == PNG[::-1]
+    assert world.remote.read_bytes("posts/a.png") == PNG + b"new"
 
 
 def test_a_copy_that_fails_leaves_nothing(home):

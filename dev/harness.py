@@ -622,7 +622,7 @@ def as_published(data: bytes) -> Published:
     try:
         document, settings = dvlaw.read_document(data), dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
         article = blank_article()._replace(title=dvlaw.title_of(document, "note"), slug="note")
-        post = dvlaw.make_post(document, dvlaw.fitting(article, document, dvlaw.Site(), settings, MONDAY))
+        post = dvlaw.make_post(data, article, dvlaw.Site(), settings, MONDAY)
         return Published(article.title, post.text)
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
@@ -642,8 +642,14 @@ class Reading(NamedTuple):
 def as_read(text: str) -> Reading:
     """What DVLAW takes for code in a text, and which files it takes to be linked."""
     document = dvlaw.read_markdown(text)
-    code = (text[it.start : it.end] for it in document.stretches if it.kind in ("code", "fenced", "indented"))
+    code = (text[it.start : it.end] for it in document.stretches if it.kind in ("code", "listing", "fenced", "indented"))
     return Reading(" ".join(code), set(document.files))
+
+
+def as_merged(base: str, now: str, new: str) -> tuple[str, bool]:
+    """The edit from `base` to `new` made in the text that is there `now`, and whether its author would be asked."""
+    text, overlaps = dvlaw.merge(*(dvlaw.readable(text.encode()) for text in (base, now, new)), "new")
+    return text.decode(), bool(overlaps)
 
 
 def publisher_raising(error: Exception) -> AbstractContextManager[object]:

@@ -238,6 +238,7 @@ def conversation_from(start: Path) -> Iterator[Conversation]:
         for part in ("home", "site.git"):
             shutil.copytree(start / part, folder / part)
         with surroundings(folder), closing(WorldAtStart(folder, None, **SETTINGS)) as world:
+            world.sweep()  # or the status would say that the sweep is stuck
             yield Conversation(world, start)
 
 
