@@ -760,9 +760,14 @@ class Text(NamedTuple):
     """One of the texts that an article has had. None is ever deleted."""
 
     id: int
-    came_by: str  # how it came; "live" if it is in the site's own form, and "variant" for a side of a dispute
+    came_by: str  # how it came; "live" from the site, "offer" for an edit of that, "variant" for a side of a dispute
     images: dict[str, str]  # link: digest
     data: bytes
+
+    @property
+    def is_in_sites_form(self) -> bool:
+        """Whether it is a live post's text, or was made from one."""
+        return self.came_by in ("live", "offer")
 
 
 class Button(NamedTuple):
@@ -2824,9 +2829,10 @@ PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap", b"jpeg")
 DROPPED_HANDLERS = (b"meta", b"tmcd", b"camm", b"data", b"hint")  # tracks that nobody sees or hears, like a route
 KNOWN_IN_MOVIE = b"mvhd trak mvex udta meta iods free uuid"  # any other box may point to data among the frames
 SHOWN_METADATA = (b"covr", b"chpl")  # a cover and chapters, which a player shows
+# What a file holds that its author cannot read in an editor: binary data, an embedded file, or a drawing's metadata.
 NOT_PLAIN_TEXT = re.compile(
-    rb"\0|%PDF-|base64,|<rdf:|(?s:\A\W*(<\?xml|<svg).*<metadata)"
-)  # what it holds cannot be read in an editor
+    rb"\0|%PDF-|data:(?!font/|application/(x-)?font)[^,]{0,99}base64,|<rdf:|(?s:\A\W*(<\?xml|<svg).*<metadata)"
+)
 
 
 def read_exif(tiff: bytes, order: str, pointer: bytes) -> ExifDirectory:
@@ -4561,9 +4567,12 @@ class Links:
         return slashed.replace(" ", " " if takes_spaces else "%20")
 
     def rule_for(self, mark: Mark, usual: ImageRule, by_setting: bool) -> ImageRule:
+        """Return the rule for one link: the `usual` one, unless the site's tags or keys of its kind have their own."""
+        own = self.style.rules.get(manner_of(mark), ())
+        if mark.kind == "tag" and own and own[0].folder == "{post}" and not (own[0].bundle_file or by_setting):
+            return own[0]  # as Hexo's asset tags need
         if mark.kind != "key":
             return usual
-        own = self.style.rules.get(manner_of(mark), ())
         fitting = [rule for rule in own if rule.folder == usual.folder]
         elsewhere = [rule for rule in own if rule.folder != "{post}" and not by_setting]
         if fitting or elsewhere:
@@ -5317,7 +5326,7 @@ def revised(post: Post, revision: Revision, it: Correcting) -> Post:
     """The post with one more edit. Both of the edit's texts are fitted alike, so only its author's change is left."""
     stored, prefer = it.texts[revision.base_id], revision.keeps or "new"
     (base, old_images), (new, images) = it.in_sites_form(stored), it.in_sites_form(it.texts[revision.new_id])
-    if stored.came_by == "live":  # and what fitting would change in the site's own text is no change of theirs
+    if stored.is_in_sites_form:  # and what fitting would change in the site's own text is no change of theirs
         base, new = readable(stored.data), readable(merge(base, readable(stored.data), new, "fit").text)
     text, overlaps = merge(base, readable(post.text), new, prefer)
     changed = {
@@ -6249,11 +6258,12 @@ class Queue:
         return self.texts("images != '{}'")
 
     def texts_of(self, article: Article) -> list[Text]:
-        """Return the last thirty texts that an article has had, here or in the site."""
-        return self.texts("article_id = ? AND came_by != 'variant' ORDER BY id DESC LIMIT 30", article.id)
+        """Return the last thirty texts that an article has had: in the site if it is out, and otherwise here."""
+        kinds = "= 'live'" if article.is_live else "NOT IN ('offer', 'variant')"
+        return self.texts(f"article_id = ? AND came_by {kinds} ORDER BY id DESC LIMIT 30", article.id)
 
     def earlier_text(self, article: Article, back: int) -> Text:
-        sql = """SELECT max(id) FROM texts WHERE article_id = ? AND came_by NOT IN ('live', 'variant')
+        sql = """SELECT max(id) FROM texts WHERE article_id = ? AND came_by NOT IN ('live', 'offer', 'variant')
                  AND data != (SELECT data FROM texts WHERE id = ?) GROUP BY data ORDER BY 1 DESC"""
         others = [text_id for (text_id,) in self.db.execute(sql, (article.id, article.text_id))]
         if not 0 < back <= len(others):
@@ -8906,7 +8916,7 @@ class LivePosts:
         correcting = self.scheduler.correcting(article)
         key = repr((article.live, article.revisions))
         text = self.watch.computed(key, partial(with_revisions, correcting), len(live.data)).text
-        return self.queue.add_text(article, "live", live.images, text, live)
+        return self.queue.add_text(article, "offer", live.images, text, live)
 
     def without_failed(self, article: Article) -> Article:
         """Forget a correction that could not be pushed, so that it does not ride along with the next edit."""
@@ -8925,7 +8935,7 @@ class LivePosts:
         is_new = (link for link in source.images if link in base.images or source.originals.get(link) not in in_site)
         images = base.images | {link: source.images[link] for link in is_new}
         images |= {link: base.images[link] for link, it in source.originals.items() if base.images.get(link) == it}
-        new = self.queue.add_text(article, "live" if base.came_by == "live" else source.came_by, images, source.text)
+        new = self.queue.add_text(article, "offer" if base.is_in_sites_form else source.came_by, images, source.text)
         revision = Revision(origin_of(article, source), base.id, new.id, digest_of(new.data + repr(images).encode()))
         revision = revision._replace(earlier_ids=[text.id for text in earlier])
         return self.offering(article, [*article.revisions, revision], awaits_photos=source.came_by != "file")

@@ -8479,6 +8479,263 @@ def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_
     assert "would move the post" in refused(world.output, "key", "content/blog/old.md", "title: Older")
 
 
+# == Edits that are not certain ========================================================================================
+
+
+@pytest.mark.parametrize(
+    ("text", "phone", "laptop", "merged"),
+    [
+        (
+            "We left at dawn. It rained.",
+            "We left at dawn. It rained. We got wet.",
+            "We left at six. It rained. We got wet.",
+            2,
+        ),
+        ("Sadly it is not not safe to drink.", "Sadly it is not safe to drink.", "Sadly, it is not safe to drink.", 2),
+        ("At 10:30 sharp.", "At 11:30 sharp.", "At 10:45 sharp.", None),
+        ("It is $4.50 each.", "It is $5.50 each.", "It is $4.95 each.", None),
+        ("我们去了北京。", "我们去了南京。", "我们去了北海。", None),
+        ("It is safe.", "It is not safe.", "It is unsafe.", None),
+        ("It is\nsafe.", "It is not\nsafe.", "It is\nunsafe.", None),
+        (
+            "1. Add 2 cups of flour.",
+            "1. Add 3 cups of flour.",
+            "1. Add 2 cups of sugar.\n2. Add 2 cups of flour.",
+            None,
+        ),
+        ("we left.\n\nwe came back.", "Sadly, we left.\n\nwe came back.", "we came back.", None),
+    ],
+)
+def test_two_edits_are_merged_as_both_were_meant_or_asked_about(world, text, phone, laptop, merged):
+    card = world.card(world.add("rain", rain(text), at=FRIDAY_EVENING))
+    world.upload("rain.md", rain(phone), card)
+    world.source("rain", rain(laptop))
+    world.scan()
+    assert len(keep_questions(world)) == (0 if merged else 1)
+    assert on_friday_evening(world) == ([[laptop]] if merged else [])
+
+
+def test_a_file_sent_again_with_one_fix_copied_in_undoes_no_other(world):
+    text, mended = "We walked for 40 minutes.\n\nIt was wet.", "It was the wettest day that anyone here can remember."
+    card = world.upload("rain.md", rain(text))
+    world.say(f"fix: It was wet. -> {mended}", card)
+    world.say("fix: 40 -> 60", card)
+    world.upload("rain.md", rain(text.replace("It was wet.", mended)))
+    assert paragraphs_in(world.show(1)) == ["We walked for 60 minutes.", mended]
+
+
+def test_an_older_copy_of_the_sites_own_post_is_a_question_and_a_current_one_is_not(site):
+    path = "content/posts/boots.md"
+    world = site(blog("Hugo", body="We walked for 40 minutes.\n\nIt was teh end."))
+    old = world.remote.read(path)
+    world.remote.push({path: (new := old.replace("40", "60"))})
+    assert "− We walked for 60" in refused(
+        world.output, "update", path, desk_file(world, "a.md", old.replace("teh", "the"))
+    )
+    assert world.remote.read(path) == new
+    world.output("update", path, desk_file(world, "b.md", new.replace("teh", "the")))
+    assert world.remote.read(path) == new.replace("teh", "the")
+
+
+@pytest.mark.parametrize("words", ["ber -> bei", "can -> will", "5 km -> 6 km", "10 -> 11", "t -> x"])
+def test_a_fix_changes_only_whole_words(world, words):
+    card = world.card(world.add("rain", rain("We can't walk über 10.5 km.")))
+    assert "does not have" in world.say(f"fix: {words}", card).text
+    assert body_of(world.show(1)) == "We can't walk über 10.5 km."
+
+
+def test_a_column_added_to_a_long_table_merges_with_a_fix_below_it(world):
+    rows = [f"| {number} | row {number} |" for number in range(2000)]
+    card = world.card(world.add("rain", rain("\n".join([*rows, "", "It was teh end."]))))
+    world.say("fix: teh -> the", card)
+    wider = [f"{row} x |" for row in rows]
+    world.source("rain", rain("\n".join([*wider, "", "It was teh end."])))
+    world.scan()
+    assert body_of(world.show(1)) == "\n".join([*wider, "", "It was the end."])
+
+
+@pytest.mark.parametrize("change", ["take down", "replace"])
+def test_a_photo_goes_with_its_post_though_another_post_has_one_of_its_name(site, change):
+    world = site(blog("Jekyll", body="![](/assets/{slug}/cover.png)", files=["assets/{slug}/cover.png"]))
+    desk_file(world, "cover.png")
+    goes_out(world, rain("![](cover.png)"))
+    assert world.remote.read_bytes("assets/rain/cover.png") == picture("cover.png")
+    desk_file(world, "cover.png", PNG + b"new")
+    world.cli("unpublish", 1) if change == "take down" else world.cli("update", 1, world.folder / "writing/rain.md")
+    assert picture("cover.png") not in [world.remote.read_bytes(path) for path in world.remote.files()]
+
+
+def test_a_shared_photo_is_named_while_it_stays_and_goes_with_its_last_user(site):
+    world = site(blog("Jekyll", body="![](/assets/{slug}.png)", files=["assets/{slug}.png"]))
+    desk_file(world, "gull.png")
+    goes_out(world, rain("![](gull.png)"))
+    goes_out(world, article_text("Snow", "It snowed. ![](gull.png)"), "snow.md")
+    assert "assets/gull.png stays" in world.output("unpublish", 1)
+    assert "stays" not in world.output("unpublish", 2)
+    assert "assets/gull.png" not in world.remote.files()
+
+
+def test_only_markdowns_own_code_spares_a_private_note(world):
+    _, text = goes_out(world, rain("I removed every <script> from it. %%secret%%\n\nEven `</script>`."))
+    assert "secret" not in text
+    assert "private note" in stopped(world, "# Snow\n\n<script>\nx = 1 %%secret%%\n</script>", "snow.md")
+
+
+@pytest.mark.parametrize(("answer", "is_published"), [("leave it out", False), ("go anyway", True)])
+def test_a_key_that_no_post_has_is_asked_about_once_for_all_articles(site, answer, is_published):
+    world = site(blog("Hugo"))
+    more = "voice_notes: cut the bit about my manager\ntags: [walks]\nstars: 5\n"
+    question = world.say("now", world.card(world.add("rain", rain(more=more))))
+    assert re.findall("key “(.*?)”", question.text) == ["voice_notes"]
+    world.say("yes")
+    assert world.scheduled() == []
+    world.say(answer)
+    world.add("snow", article_text("Snow", more=more), at="now")
+    world.later(seconds=2).sweep()
+    assert ["manager" in world.remote.read(path) for path in world.remote.published()] == [is_published] * 2
+
+
+def test_a_site_with_few_posts_asks_about_no_key(world):
+    assert "mood: wet" in goes_out(world, rain(more="mood: wet\n"))[1]
+
+
+def test_a_title_with_a_colon_is_quoted_and_a_numbered_file_gets_its_slug_from_that(world):
+    path, text = goes_out(world, "---\ntitle: Rain: a story\n---\n\nIt rained.\n", "041.md")
+    assert (path, front_matter(text)["title"]) == ("posts/rain-a-story.md", "Rain: a story")
+
+
+def test_a_kill_while_the_channels_message_is_on_its_way_is_told(world):
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    world.restart(channel="@news")
+    world.add("gate", at="now")
+    with harness.killed_while_announcing():
+        world.sweep()
+    world.restart()
+    world.deliver()
+    assert len(world.notices("may not have been announced")) == 1
+    assert channel.posts == []
+
+
+# == Sites that are not certain ========================================================================================
+
+TITLED_ADDRESSES = {
+    "a file of permalinks": ("Hugo", {"config/_default/permalinks.toml": 'posts = "/:title/"\n'}),
+    "a list of permalinks": ("Hugo", {"hugo.toml": '[[permalinks]]\npattern = "/:title/"\n'}),
+    "the month's name": ("Hugo", {"hugo.toml": '[permalinks]\nposts = "/:monthname/:title/"\n'}),
+    "a folder for each language": ("Hugo", {"hugo.toml": '[languages.en]\ncontentDir = "content"\n'}),
+    "MkDocs": ("MkDocs", {}),
+    "Pelican": ("Pelican", {}),
+}
+
+
+@pytest.mark.parametrize(("generator", "files"), TITLED_ADDRESSES.values(), ids=TITLED_ADDRESSES)
+def test_where_an_address_is_not_known_a_new_title_is_a_doubt_and_a_new_slug_gets_no_alias(site, generator, files):
+    world = site(blog(generator) | files)
+    path, _ = goes_out(world)
+    assert "may move the post" in refused(world.output, "key", 1, "title: Drizzle")
+    assert "⚠️ The site may make its addresses from titles" in world.say("title: Drizzle", world.card(1)).text
+    world.say("no")
+    offer = world.say("slug: drizzle", world.card(1))
+    assert "gets no alias" in offer.text
+    assert "will lead to the new one" not in offer.text
+    world.say("yes")
+    world.sweep()
+    assert path not in world.remote.files()
+    assert "aliases" not in world.remote.read(world.row(1).path).lower()
+
+
+def test_a_new_slug_that_would_break_a_link_to_the_bundles_own_image_is_a_doubt(site):
+    world = site(
+        blog(
+            "Hugo",
+            "content/posts/{slug}/index.md",
+            body="![](/posts/{slug}/p.png)",
+            files=["content/posts/{slug}/p.png"],
+        )
+    )
+    assert "/posts/boots/p.png" in refused(world.output, "key", "content/posts/boots/index.md", "slug: shoes")
+
+
+def test_new_categories_for_a_live_jekyll_post_are_refused_with_the_cause(site):
+    world = site(blog("Jekyll", front="date: {date}\ncategories: walks"))
+    goes_out(world, rain(more="categories: walks\n"))
+    assert "address is made from “categories”" in world.say("categories: hikes", world.card(1)).text
+    file = desk_file(world, "rain.md", rain("It poured.", "categories: hikes\n"))
+    assert "address is made from “categories”" in refused(world.output, "update", 1, file)
+
+
+def test_a_branch_of_built_pages_is_refused_and_status_says_so(site):
+    world = site({"index.html": "<h1>Home</h1>", "posts/boots/index.html": "<h1>Boots</h1>", "README.md": "Built.\n"})
+    assert "Set branch" in stopped(world, rain())
+    assert "Set branch" in world.cli("status", code=1).stdout
+
+
+def test_a_bundles_file_goes_if_a_link_or_tag_ends_in_its_path_and_one_that_only_prose_names_is_named(site):
+    world = site(blog("Hugo"))
+    for name in ("imgs/fox.png", "css/a.css", "diary.txt"):
+        desk_file(world, f"rain/{name}", PNG if "png" in name else "words")
+    body = '![](asset-url:./imgs/fox.png) {{< figure style="blog/rain/css/a.css" >}} I keep diary.txt.'
+    goes_out(world, rain(body), "rain/index.md")
+    assert last_commit(world) == [f"content/posts/rain/{name}" for name in ("css/a.css", "imgs/fox.png", "index.md")]
+    world.add(desk_file(world, "rain/index.md", article_text("Snow", "Deep snow. See diary.txt.")))
+    assert "stay behind, as no link, tag or key names them: diary.txt" in world.card(2).text
+
+
+@pytest.mark.parametrize("body", ['<Image src="blog/{slug}.png" />', "![](/cdn/{slug}.png)"])
+def test_an_image_that_the_site_loads_from_elsewhere_is_a_doubt(site, body):
+    world = site(blog("Next.js", body=body))
+    assert "--anyway" in stopped(world, rain(filled(body)))
+    assert filled(body) in goes_out(world, rain(filled(body)), verb="anyway")[1]
+
+
+def test_an_image_is_served_on_a_hexo_site_whose_posts_use_asset_tags(site):
+    world = site(blog("Hexo", body="{% asset_img a.png %}", files=["source/_posts/{slug}/a.png"]))
+    desk_file(world, "rain/boots.png")
+    (link,) = image_links(goes_out(world, rain("![](rain/boots.png)"))[1])
+    assert world.remote.read_bytes(f"source{link}") == picture("boots.png")
+
+
+def test_the_image_of_a_translation_with_no_original_is_served(site, current_hugo):
+    languages = "[languages.en]\nweight = 1\n[languages.fr]\nweight = 2\n"
+    world = site(HUGO | {"config.toml": HUGO["config.toml"] + languages})
+    desk_file(world, "a.png")
+    goes_out(world.at("2026-06-15T08:00Z"), rain("![](a.png)"), "rain.fr.md")
+    public = build_site(world, "hugo")
+    (source,) = re.findall(r'<img src="([^"]+)"', (public / "fr/blog/rain/index.html").read_text())
+    assert (public / urljoin("/fr/blog/rain/", source).lstrip("/")).read_bytes() == picture("a.png")
+
+
+@pytest.mark.parametrize(("generator", "body"), [("Zola", "`${{ x }}`"), ("Docusaurus", "It took <5 ms.")])
+@pytest.mark.parametrize("posts_have_it", [False, True])
+def test_a_sign_that_cannot_be_escaped_for_certain_is_a_doubt_unless_the_posts_have_it(
+    site, generator, body, posts_have_it
+):
+    world = site(blog(generator, body=body if posts_have_it else "Old words."))
+    assert (
+        body in goes_out(world, rain(body))[1] if posts_have_it else "may stop the build" in stopped(world, rain(body))
+    )
+
+
+def test_on_eleventy_a_comment_sign_in_code_is_escaped_and_else_is_no_doubt(site):
+    world = site(blog("Eleventy", body="{% if a %}A{% endif %}"))
+    _, text = goes_out(world, rain("`${#a[@]}` {% if a %}A{% else %}B{% endif %}"))
+    assert "`${% raw %}{#a[@]}{% endraw %}`" in text
+
+
+def test_a_second_post_on_a_day_whose_address_is_taken_is_told_to_take_another_day(site):
+    world = site(blog("Jekyll") | {"_config.yml": "permalink: /:year/:month/:day/\n"})
+    goes_out(world)
+    assert "another day" in stopped(world, article_text("Snow"), "snow.md")
+
+
+def test_a_post_that_is_renamed_and_retitled_in_the_site_is_still_out(world):
+    publish(world, "gate", essay(LONG_READ))
+    text = world.remote.read("posts/gate.md").replace('"Gate"', '"Latch"')
+    world.remote.push({"posts/gate.md": None, "posts/latch.md": text})
+    world.look()
+    assert (world.state(1), world.row(1).path) == ("published", "posts/latch.md")
+
+
 # == Telegram's faults =================================================================================================
 
 

@@ -29,7 +29,15 @@ import threading
 import time
 import tomllib
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -642,7 +650,9 @@ class Reading(NamedTuple):
 def as_read(text: str) -> Reading:
     """What DVLAW takes for code in a text, and which files it takes to be linked."""
     document = dvlaw.read_markdown(text)
-    code = (text[it.start : it.end] for it in document.stretches if it.kind in ("code", "listing", "fenced", "indented"))
+    code = (
+        text[it.start : it.end] for it in document.stretches if it.kind in ("code", "listing", "fenced", "indented")
+    )
     return Reading(" ".join(code), set(document.files))
 
 
@@ -657,6 +667,24 @@ def publisher_raising(error: Exception) -> AbstractContextManager[object]:
         raise error
 
     return patch.object(dvlaw.GitPublisher, "send", send)
+
+
+@contextmanager
+def killed_while_announcing() -> Iterator[None]:
+    """The daemon stops dead at its first message to a channel."""
+
+    class Killed(Exception):
+        pass
+
+    show = dvlaw.Telegram.show
+
+    async def show_or_stop(telegram: dvlaw.Telegram, chat: int | str, *rest: Any) -> int:
+        if chat != OWNER:
+            raise Killed
+        return await show(telegram, chat, *rest)
+
+    with patch.object(dvlaw.Telegram, "show", show_or_stop), suppress(Killed):
+        yield
 
 
 def bug_in_rewriting(title: str) -> AbstractContextManager[object]:
