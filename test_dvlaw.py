@@ -749,7 +749,8 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
     chat.upload("flood.md", article_text("Flood warning", "The river is rising.").encode())
     urgent = chat.wait_for("\n#2 · ")
     tap_the_plan_for("first", urgent)
-    assert times()[0] > times()[1] == first_slot and commit_count(remote) == commits
+    assert times()[0] > times()[1] == first_slot
+    assert commit_count(remote) == commits
     chat.say("now", urgent)
     chat.wait_for("“Flood warning” is live", f"http://{web.host}/blog/flood/")
 
@@ -760,7 +761,8 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
     chat.say("/resume")
     chat.tap(chat.wait_for("The pause is over", "I can"), "✅")
     chat.wait_for("Scheduled 1 article")
-    assert times()[0] == first_slot and commit_count(remote) == commits + 1
+    assert times()[0] == first_slot
+    assert commit_count(remote) == commits + 1
     chat.say("now", walk)
     chat.wait_for("“Rain walk” is live", f"http://{web.host}/blog/rain/")
 
@@ -773,15 +775,21 @@ def test_a_week_with_only_a_phone(home, chat, remote, web, generator):
     tap("yes")
     chat.wait_for("Taken down")
 
-    assert [row["state"] for row in home.listed()] == ["published", "held"] and commit_count(remote) == commits + 4
-    assert remote.read(path) == mended and web.answer("/blog/flood/")[0] == 404
+    assert [row["state"] for row in home.listed()] == ["published", "held"]
+    assert commit_count(remote) == commits + 4
+    assert remote.read(path) == mended
+    assert web.answer("/blog/flood/")[0] == 404
     _, page = web.answer("/blog/rain/")
-    assert "<h1>Rain walk</h1>" in page and "It rained all day." in page
+    assert "<h1>Rain walk</h1>" in page
+    assert "It rained all day." in page
     for name, source in zip(photos, re.findall(r'<img src="([^"]+)"', page), strict=True):
         data = (public / urljoin("/blog/rain/", source).lstrip("/")).read_bytes()
-        assert source.endswith(".jpg") and jpeg_pixels(name) in data and not has_position(data)
+        assert source.endswith(".jpg")
+        assert jpeg_pixels(name) in data
+        assert not has_position(data)
     flood, rain_walk = (post.text for post in channel.posts)
-    assert "Flood warning" in flood and f"http://{web.host}/blog/flood/" in flood
+    assert "Flood warning" in flood
+    assert f"http://{web.host}/blog/flood/" in flood
     assert all(words in rain_walk for words in ("Rain walk", "A wet walk.", f"http://{web.host}/blog/rain/"))
 
 
@@ -812,9 +820,8 @@ def test_each_sample_gives_what_is_expected(world, way):
             said = world.upload(name, data).text
         if "refused" in expected:
             is_kept = way == "upload" and "image" in name  # its photos may follow
-            assert ("Send me its photos" if is_kept else REFUSALS[name[:2]]) in said and len(
-                world.rows()
-            ) == before + is_kept
+            assert ("Send me its photos" if is_kept else REFUSALS[name[:2]]) in said
+            assert len(world.rows()) == before + is_kept
         else:
             assert [row.title for row in world.rows()[before:]] == [expected["title"]]
             assert "tag" not in said.replace(name, "").lower() or name.startswith("09")  # this site runs none
@@ -889,7 +896,8 @@ def test_a_broken_file_is_refused_with_its_cause(text, cause):
 )
 def test_names_and_titles_in_any_shape_are_published_as_text(world, path, text, title, slug):
     publish(world, write(world.folder / "writing" / path, text), verb="anyway")  # some have no text
-    assert world.rows()[0].title == title and world.notices("Published", title)
+    assert world.rows()[0].title == title
+    assert world.notices("Published", title)
     assert world.remote.files() == ["README.md", f"posts/{slug}.md"]
     assert world.remote.read(f"posts/{slug}.md").lstrip("\ufeff").startswith("---")
 
@@ -1084,7 +1092,8 @@ def test_a_post_is_not_modified_before_it_is_published(site, more, day):
 def test_an_address_that_a_page_has_is_refused(site, generator, front, more):
     world = site(blog(generator, front=f"date: {{date}}\n{front}"))
     said = stopped(world, rain(more=more))
-    assert "taken" in said and "boots" in said
+    assert "taken" in said
+    assert "boots" in said
     assert more.replace("boots", "rain") in goes_out(world, rain(more=more.replace("boots", "rain")))[1]
 
 
@@ -1116,7 +1125,8 @@ def test_reading_takes_little_time_and_memory_whatever_the_text(text):
         as_published(text.encode())
     seconds, (_, peak) = time.process_time() - started, tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert seconds < 5 and peak < 50 * 2**20
+    assert seconds < 5
+    assert peak < 50 * 2**20
 
 
 def test_a_title_that_is_cut_short_waits_until_it_is_mended(world):
@@ -1129,7 +1139,9 @@ def test_a_title_that_is_cut_short_waits_until_it_is_mended(world):
 
 def test_keys_in_a_case_that_the_site_minds_are_respelled(site):
     keys = front_matter(goes_out(site(blog("Jekyll")), "---\nTitle: Rain\nDate: 2020-01-01\n---\nWet.\n")[1])
-    assert keys["title"] == "Rain" and keys["date"].year == 2026 and not keys.keys() & {"Title", "Date"}
+    assert keys["title"] == "Rain"
+    assert keys["date"].year == 2026
+    assert not keys.keys() & {"Title", "Date"}
 
 
 # == Notes from other programs =========================================================================================
@@ -1137,7 +1149,8 @@ def test_keys_in_a_case_that_the_site_minds_are_respelled(site):
 
 def test_a_heading_that_becomes_the_title_shows_once(site):
     _, text = goes_out(site(blog("Hugo")), "# Rain walk\n\nIt rained.\n\n# Later\n")
-    assert front_matter(text)["title"] == "Rain walk" and body_of(text) == "It rained.\n\n# Later"
+    assert front_matter(text)["title"] == "Rain walk"
+    assert body_of(text) == "It rained.\n\n# Later"
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -1274,7 +1287,8 @@ def test_a_private_note_is_in_no_correction_announcement_or_log(world):
     assert keep_questions(world)
     world.start(prelude_for(world.now))
     wait_until(lambda: "which text" in world.log.read_text())
-    assert "Sam" not in world.log.read_text() and "words," not in world.log.read_text()
+    assert "Sam" not in world.log.read_text()
+    assert "words," not in world.log.read_text()
 
 
 LINE_STARTS = [
@@ -1335,7 +1349,8 @@ def test_what_is_code_and_which_images_are_linked_is_as_markdown_it_reads_it(see
 def test_an_image_is_carried_wherever_its_link_stands(bundles, header, body, name):
     desk_file(bundles, name)
     path, text = goes_out(bundles, f"{header}\n\n{body}\n", verb="anyway" if "<img" in body else "schedule")
-    assert linked_file(bundles, path, name) == picture(name) and body in text
+    assert linked_file(bundles, path, name) == picture(name)
+    assert body in text
 
 
 @pytest.mark.parametrize(
@@ -1388,7 +1403,8 @@ def test_a_link_to_a_post_that_hugo_does_not_build_becomes_words(site):
 
 def test_the_card_says_that_a_private_note_is_left_out(vault):
     card = vault.card(vault.add("rain", rain("Wet. %%private note%%")))
-    assert re.search(r"(?i)left out", card.text) and "private note" not in vault.show(1)
+    assert re.search(r"(?i)left out", card.text)
+    assert "private note" not in vault.show(1)
 
 
 def test_an_image_in_a_private_note_stays_private(vault):
@@ -1448,7 +1464,8 @@ def test_no_other_kind_of_file_comes_from_the_vault(vault):
     desk_file(vault, "Diary.md", "Dear diary.")
     desk_file(vault, "keys.env", "Dear diary.")
     path, text = goes_out(vault, rain("[[Diary]] [keys](../keys.env)"), "notes/rain.md", "anyway")
-    assert last_commit(vault) == [path] and "Dear diary" not in text
+    assert last_commit(vault) == [path]
+    assert "Dear diary" not in text
 
 
 def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_the_sites_style(site):
@@ -1462,7 +1479,8 @@ def test_a_vault_note_with_two_images_is_scheduled_from_the_chat_and_lands_in_th
     assert last_commit(world) == ["_posts/2026-06-16-rain-walk.md", "img/cloud.png", "img/puddle.png"]
     text = world.remote.read("_posts/2026-06-16-rain-walk.md")
     assert front_matter(text) == {"title": "Rain walk", "layout": "post"}
-    assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"] and "check this" not in text
+    assert image_links(text) == ["/img/cloud.png", "/img/puddle.png"]
+    assert "check this" not in text
 
 
 def test_a_private_note_is_left_out_though_the_sites_posts_have_such_signs(site):
@@ -1496,12 +1514,14 @@ def test_an_edit_goes_out_on_time_and_a_deleted_source_loses_nothing(world):
     article = world.add("gate", at="+1h")
     source = world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
     world.scan()
-    assert "Text updated" in world.card(article).text and world.planned(article) == "2026-06-15 09:00"
+    assert "Text updated" in world.card(article).text
+    assert world.planned(article) == "2026-06-15 09:00"
     image.unlink()
     world.scan()
     source.unlink()
     world.later(hours=1).sweep()
-    assert "Edited." in world.remote.read("posts/gate.md") and "posts/a.png" in world.remote.files()
+    assert "Edited." in world.remote.read("posts/gate.md")
+    assert "posts/a.png" in world.remote.files()
 
 
 @pytest.mark.parametrize(
@@ -1519,10 +1539,13 @@ def test_a_broken_edit_holds_the_article_with_one_notice(world, edit, cause):
         world.scan()
     world.later(hours=1).sweep()
     assert (world.state(article), len(world.notices()), world.remote.published()) == ("held", 1, [])
-    assert world.notices("on hold", cause) and cause in refused(world.act, "schedule", article, "now")
+    assert world.notices("on hold", cause)
+    assert cause in refused(world.act, "schedule", article, "now")
     world.source("gate", article_text("Gate", "Mended.", "dvlaw_stage: voice_fixed\n"))
     world.scan()
-    assert cause not in world.card(article).text and len(world.notices()) == 2 and world.notices("fit to publish")
+    assert cause not in world.card(article).text
+    assert len(world.notices()) == 2
+    assert world.notices("fit to publish")
     world.say("now", world.card(article))
     world.sweep()
     assert "Mended." in world.remote.read("posts/gate.md")
@@ -1552,7 +1575,8 @@ def test_a_renamed_file_is_still_watched(world, folder, edited):
     write(file, text + "Edited.")
     world.scan()
     world.later(hours=1).sweep()
-    assert [row.id for row in world.rows()] == [article] and "Edited." in world.remote.read("posts/gate.md")
+    assert [row.id for row in world.rows()] == [article]
+    assert "Edited." in world.remote.read("posts/gate.md")
 
 
 def test_a_path_is_still_watched_after_its_article_is_published_or_dropped(world):
@@ -1586,7 +1610,8 @@ def test_an_article_that_its_author_commits_by_hand_is_published(world):
     article = world.add("gate", article_text("Gate", more="draft: true\n"), at="now")
     world.remote.push({"posts/gate.md": article_text("Gate", more="date: 2026-06-15\n")})
     world.sweep()
-    assert (world.state(article), world.remote.published()) == ("published", []) and world.notices("in the site itself")
+    assert (world.state(article), world.remote.published()) == ("published", [])
+    assert world.notices("in the site itself")
     assert "already published" in world.upload("other-name.md", world.remote.read("posts/gate.md")).text
 
 
@@ -1626,7 +1651,8 @@ def test_one_bad_file_stops_no_other_article(world):
         world.scan()
         world.sweep()
     assert list(map(world.state, (bad, unreadable, good))) == ["held", "held", "published"]
-    assert world.rows()[-1].title == "odd" and world.notices("stumbled")
+    assert world.rows()[-1].title == "odd"
+    assert world.notices("stumbled")
     assert sys.platform != "linux" or world.notices("not valid UTF-8")
 
 
@@ -1715,7 +1741,8 @@ def test_an_upload_replaces_the_card_it_replies_to_or_goes_by_name(world):
     world.later(hours=1).sweep()
     assert "Nothing like before." in world.remote.read("posts/gate.md")
     assert [row.slug for row in world.rows()] == ["gate", "fence"]
-    assert "3 words" in card.text and "2 words" in world.card(2).text
+    assert "3 words" in card.text
+    assert "2 words" in world.card(2).text
 
 
 @pytest.mark.parametrize("link", ["../outside.png", "link.png", "disguised.png", "folder/outside.png", "pipe.png"])
@@ -1762,7 +1789,8 @@ def test_input_over_the_limits_is_refused_unread(world):
     assert "2 MiB" in world.upload("big.md", "x" * (2**21 + 1)).text
     assert "download" not in [method for _, method, _ in world.chat.calls]
     assert "2 MiB" in world.upload("big.md", "x" * (2**21 + 1), sized=False).text
-    assert world.rows() == [] and world.add("just", "x" * 2**21) == 1
+    assert world.rows() == []
+    assert world.add("just", "x" * 2**21) == 1
 
 
 def test_copies_of_images_are_kept_until_nothing_needs_them(world):
@@ -1827,7 +1855,8 @@ EXPORTS = {  # maker: the file's name and its bytes
 def assert_the_walk_goes_out(world):
     assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
     assert list(images_that_go_out(world).values()) == [picture("cloud")]
-    assert len(last_commit(world)) == 2 and "It rained all day." in world.remote.read(world.row(1).path)
+    assert len(last_commit(world)) == 2
+    assert "It rained all day." in world.remote.read(world.row(1).path)
 
 
 @pytest.mark.parametrize(
@@ -1857,7 +1886,8 @@ def test_an_archive_is_measured_by_what_it_unpacks_to(world):
         ("add", heavy, "MiB"),
         ("inbox", zipped({"Part-1.zip": heavy}), "MiB"),
     ]:
-        assert len(data) < MIB and limit in hand_in(world, way, "rain.zip", data)
+        assert len(data) < MIB
+        assert limit in hand_in(world, way, "rain.zip", data)
     assert world.rows() == []
 
 
@@ -1865,7 +1895,8 @@ def test_an_archive_with_no_readable_article_is_refused_by_name(world):
     whole = zipped({"rain.md": rain()})
     damaged = whole[:40] + bytes(8) + whole[48:]
     for data in (b"No archive.", whole[:-30], damaged, zipped({}), zipped({"cloud.png": PNG})):
-        assert "walk.zip" in hand_in(world, "upload", "walk.zip", data) and world.rows() == []
+        assert "walk.zip" in hand_in(world, "upload", "walk.zip", data)
+        assert world.rows() == []
     assert "Rain" in hand_in(world, "upload", "walk.zip", whole)
 
 
@@ -1923,7 +1954,8 @@ def test_drafts_at_first_run_are_listed_and_later_ones_get_cards(tmp_path):
     world.remote.push({"posts/new.md": article_text("New", more="published: false\n")})
     world.later(minutes=3).rehearse()
     world.close()
-    assert "2 drafts" in listing.text and "• B" in listing.text
+    assert "2 drafts" in listing.text
+    assert "• B" in listing.text
     assert [message.text.split("\n")[0] for message in world.chat.messages[1:]] == ["New"]
 
 
@@ -1955,7 +1987,8 @@ def test_the_queue_follows_what_the_author_does_in_the_site(world, change, state
     world.act("schedule", 1, "now")
     world.remote.push(change)
     world.sweep()
-    assert [row.state for row in world.rows()] == [state] and len(world.notices()) == len(world.notices(notice)) == 1
+    assert [row.state for row in world.rows()] == [state]
+    assert len(world.notices()) == len(world.notices(notice)) == 1
     assert world.remote.published() == ["posts/moved.md"] * ("posts/moved.md" in change)
 
 
@@ -1965,7 +1998,8 @@ def test_a_rewritten_draft_is_still_the_one_article(world):
     world.act("schedule", 1, "now")
     world.remote.push({"posts/d/x.md": draft("Soup", "Quite other words.")})
     world.sweep()
-    assert [row.title for row in world.rows()] == ["Soup"] and world.remote.published() == ["posts/d/x.md"]
+    assert [row.title for row in world.rows()] == ["Soup"]
+    assert world.remote.published() == ["posts/d/x.md"]
 
 
 def test_a_wrong_branch_for_a_while_costs_a_draft_nothing(world):
@@ -1977,7 +2011,8 @@ def test_a_wrong_branch_for_a_while_costs_a_draft_nothing(world):
         world.restart(branch=branch)
         world.rehearse()
     world.later(hours=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and world.notices("site has changed")
+    assert world.remote.published() == ["posts/gate.md"]
+    assert world.notices("site has changed")
 
 
 def test_adding_a_draft_from_the_checkout(world, remote):
@@ -1986,7 +2021,8 @@ def test_adding_a_draft_from_the_checkout(world, remote):
     assert "in the way of your next pull" in world.cli("add", file).stderr
     remote.push({})
     assert world.cli("add", file, "--at", "now", "--wait").stderr == ""
-    assert len(world.listed()) == 1 and "draft: false" in remote.read("posts/gate.md")
+    assert len(world.listed()) == 1
+    assert "draft: false" in remote.read("posts/gate.md")
 
 
 def test_a_draft_flag_in_jekylls_posts_is_said_to_be_public(site):
@@ -2004,7 +2040,8 @@ def test_one_commit_moves_a_post_from_the_drafts_folder_to_its_place(site, gener
     world.say("now", world.card(1))
     world.sweep()
     world.look()
-    assert last_commit(world) == [path, place] and path not in world.remote.files()
+    assert last_commit(world) == [path, place]
+    assert path not in world.remote.files()
     assert "It rained all day." in world.remote.read(place)
     assert [(row.state, row.path) for row in world.rows()] == [("published", place)]
     assert [notice.text[0] for notice in world.notices()] == ["🗓", "✅"]
@@ -2124,7 +2161,8 @@ def test_a_real_generator_building_at_once_shows_the_page(tmp_path, generator, z
         shown = datetime.fromtimestamp(int(re.search(r"<time>(\d+)", page)[1]), at.tzinfo)
         image = re.search(r'<img src="([^"]+)"', page)[1]
         assert f"<h1>Übung: {name}</h1>" in page
-        assert shown.date() == at.date() and timedelta(0) <= at - shown <= timedelta(seconds=61)
+        assert shown.date() == at.date()
+        assert timedelta(0) <= at - shown <= timedelta(seconds=61)
         assert (tmp_path / f"public{image}" if image[0] == "/" else folder / image).read_bytes() == PNG
         assert path == (f"content/blog/{name}/index.md" if generator == "hugo" else f"_posts/{at:%F}-{name}.md")
 
@@ -2133,7 +2171,8 @@ def test_a_slug_that_the_schema_demands_is_supplied_and_an_unusual_date_key_is_l
     schema = ASTRO_SCHEMA.replace("description", "slug").replace("pubDate", "added")
     world = site(blog("Astro", "posts/{slug}.md", "added: {date}") | {"src/content.config.js": schema})
     path, text = goes_out(world)
-    assert path == "posts/rain.md" and front_matter(text).keys() == {"title", "slug", "added"}
+    assert path == "posts/rain.md"
+    assert front_matter(text).keys() == {"title", "slug", "added"}
     assert front_matter(text)["slug"] == "rain"
 
 
@@ -2207,7 +2246,8 @@ def test_a_title_that_yaml_would_take_for_no_text_shows_as_it_was_written(site, 
 def test_a_post_is_placed_and_named_like_the_sites_own(site, generator, path):
     world = site(blog(generator, path))
     published, text = goes_out(world, "Title: Rain\n\nIt rained all day.\n" if generator == "Pelican" else rain())
-    assert last_commit(world) == [published] == [filled(path)] and "It rained all day." in text
+    assert last_commit(world) == [published] == [filled(path)]
+    assert "It rained all day." in text
     assert published in world.card(1).text
 
 
@@ -2283,7 +2323,8 @@ def test_the_style_follows_the_site_when_it_changes(site):
 def test_the_date_has_the_sites_key_and_quoting(site, generator, front, key, quoted, own):
     values = front_matter(goes_out(site(blog(generator, front=front)), rain(more=own.format(key=key)))[1])
     assert set(values) == {"title", key}
-    assert str(values[key]).startswith("2026-06-15") and isinstance(values[key], str) == quoted
+    assert str(values[key]).startswith("2026-06-15")
+    assert isinstance(values[key], str) == quoted
 
 
 def test_a_site_with_toml_front_matter_is_learned_from(site):
@@ -2296,7 +2337,8 @@ def test_a_site_with_toml_front_matter_is_learned_from(site):
 @pytest.mark.parametrize("generator", ["Jekyll", "Docusaurus"])
 def test_no_date_is_added_where_the_sites_posts_have_none(site, generator):
     path, text = goes_out(site(blog(generator, front="")))
-    assert path == filled(USUAL_PATHS[generator]) and front_matter(text) == {"title": "Rain"}
+    assert path == filled(USUAL_PATHS[generator])
+    assert front_matter(text) == {"title": "Rain"}
 
 
 @pytest.mark.parametrize(
@@ -2338,8 +2380,10 @@ def test_pelicans_header_is_read_and_written_as_its_own(site, text):
     world = site(blog("Pelican", front="date: {date} 10:00"))
     header, body = goes_out(world, text)[1].split("\n\n", 1)
     values = dict(line.split(": ", 1) for line in header.splitlines())
-    assert values["Title"] == world.row(1).title == "Rain: a diary" and body.strip() == "It rained."
-    assert values["Date"].startswith("2026-06-15") and values.get("Status", "published") == "published"
+    assert values["Title"] == world.row(1).title == "Rain: a diary"
+    assert body.strip() == "It rained."
+    assert values["Date"].startswith("2026-06-15")
+    assert values.get("Status", "published") == "published"
 
 
 def test_a_pelican_draft_in_the_site_is_published_where_it_stands(site):
@@ -2348,7 +2392,8 @@ def test_a_pelican_draft_in_the_site_is_published_where_it_stands(site):
     world.look()
     world.say("now", world.card(1))
     world.sweep()
-    assert last_commit(world) == ["content/rain.md"] and "draft" not in world.remote.read("content/rain.md")
+    assert last_commit(world) == ["content/rain.md"]
+    assert "draft" not in world.remote.read("content/rain.md")
 
 
 def test_status_says_what_was_learned_with_an_example(site):
@@ -2377,7 +2422,8 @@ def test_an_image_does_not_part_a_flat_post_from_its_translation(site, way):
     public = build_site(world, "hugo")
     pages = [(public / f"{language}blog/rain/index.html").read_text() for language in ("", "fr/")]
     (link,) = re.findall(r'src="/([^"]+)"', "".join(pages))
-    assert all("1 translation" in page for page in pages) and (public / link).read_bytes() == picture("cloud.png")
+    assert all("1 translation" in page for page in pages)
+    assert (public / link).read_bytes() == picture("cloud.png")
 
 
 # == Which folder ======================================================================================================
@@ -2514,7 +2560,8 @@ def test_loose_tabs_and_a_commented_permalink_are_taken_as_hugo_takes_them(site)
     _, text = goes_out(
         world, "---\ntitle: Boots\t\ndate:\t2099-01-01\ntags:\t\n---\n\nOn another pair.\n", "boots-2.md"
     )
-    assert front_matter(text)["title"] == "Boots" and "2099" not in text
+    assert front_matter(text)["title"] == "Boots"
+    assert "2099" not in text
 
 
 def test_a_notes_apps_status_does_not_hide_a_jekyll_post(site):
@@ -2604,7 +2651,8 @@ def test_images_go_where_the_site_keeps_them_and_are_linked_as_it_links_them(sit
     world = site(blog(generator, path, body=f"![]({link.replace('NAME', old)})", files=[file.replace("NAME", old)]))
     names = [desk_file(world, name).name for name in ("cloud.png", "puddle.jpg")]
     published, text = goes_out(world, "# Rain\n\n![A cloud](cloud.png)\n\n![A puddle](puddle.jpg)\n")
-    assert published == filled(path or USUAL_PATHS[generator]) and len(last_commit(world)) == 3
+    assert published == filled(path or USUAL_PATHS[generator])
+    assert len(last_commit(world)) == 3
     for name in names:
         assert world.remote.read_bytes(filled(file).replace("NAME", name)) == picture(name)
         assert f"]({filled(link).replace('NAME', name)})" in text
@@ -2633,7 +2681,8 @@ def test_image_path_overrides_where_images_go(site, generator, image_path, file,
     world = site(blog(generator, body="![](/old/{slug}.png)", files=[old]), image_path=image_path)
     desk_file(world, "cloud.png")
     path, text = goes_out(world, rain("![](cloud.png)"))
-    assert sorted(last_commit(world)) == sorted([path, file]) and image_links(text) == [link]
+    assert sorted(last_commit(world)) == sorted([path, file])
+    assert image_links(text) == [link]
 
 
 def test_with_nothing_to_go_by_the_refusal_names_image_path(site):
@@ -2659,7 +2708,8 @@ def test_a_first_photo_goes_to_the_generators_usual_folder(site, generator, copi
     config = {"eleventy.config.js": f"config.addPassthroughCopy({copied});\n"} if copied else {}
     world = site(blog(generator) | config)
     desk_file(world, "a.png")
-    assert image_links(goes_out(world, rain("![](a.png)"))[1]) == [link] and file in last_commit(world)
+    assert image_links(goes_out(world, rain("![](a.png)"))[1]) == [link]
+    assert file in last_commit(world)
 
 
 def test_a_folder_that_two_posts_share_is_still_theirs_where_each_post_has_one(site):
@@ -2729,7 +2779,8 @@ def test_a_prefix_that_the_site_replaces_works_as_in_its_posts(site):
     world = site(blog("Next.js", body="![]($m$/{slug}.png)", files=["public/media/{slug}.png"]))
     desk_file(world, "cloud.png")
     _, text = goes_out(world, rain("![]($m$/boots.png) ![](cloud.png)"))
-    assert image_links(text) == ["$m$/boots.png", "$m$/cloud.png"] and "public/media/cloud.png" in last_commit(world)
+    assert image_links(text) == ["$m$/boots.png", "$m$/cloud.png"]
+    assert "public/media/cloud.png" in last_commit(world)
     assert "absent.png" in stopped(world, article_text("Snow", "![]($m$/absent.png)"), "snow.md")
 
 
@@ -2753,7 +2804,8 @@ def test_linked_video_audio_and_pdf_go_too_and_no_other_kind(bundles):
     body = '<video src="clip.mp4"></video> [Listen](drip.mp3) [Map](map.pdf) [Keys](keys.env) [Notes](notes.txt)'
     path, text = goes_out(bundles, rain(body), verb="anyway")
     assert [Path(file).name for file in last_commit(bundles)] == ["clip.mp4", "drip.mp3", "index.md", "map.pdf"]
-    assert linked_file(bundles, path, "map.pdf") == picture("map.pdf") and body in text
+    assert linked_file(bundles, path, "map.pdf") == picture("map.pdf")
+    assert body in text
 
 
 def test_images_and_other_files_share_one_size_limit(bundles):
@@ -2785,7 +2837,8 @@ def test_an_image_is_carried_and_shows_however_it_was_written(bundles, body, nam
     folder = desk_file(bundles, name).parent
     path, text = goes_out(bundles, rain(body.replace("FOLDER", str(folder))))
     (link,) = image_links(text)
-    assert linked_file(bundles, path, link) == picture(name) and str(folder) not in text
+    assert linked_file(bundles, path, link) == picture(name)
+    assert str(folder) not in text
 
 
 def test_a_cover_with_a_space_in_its_name_is_carried(bundles):
@@ -2803,7 +2856,8 @@ def test_an_image_that_would_not_be_served_stops_the_scheduling(bundles, link):
 def test_a_link_to_an_image_that_the_site_serves_is_left_alone(site):
     world = site(blog("Hugo") | {"static/assets/logo.png": PNG})
     path, text = goes_out(world, rain("![](/assets/logo.png)"))
-    assert last_commit(world) == [path] and image_links(text) == ["/assets/logo.png"]
+    assert last_commit(world) == [path]
+    assert image_links(text) == ["/assets/logo.png"]
 
 
 def test_a_link_into_the_site_still_resolves_when_the_post_becomes_a_bundle(site):
@@ -2835,7 +2889,8 @@ def test_a_real_generator_builds_a_post_with_two_images(site, generator, path, f
     goes_out(world, "# Rain walk\n\n![A cloud](cloud.png)\n\n![A puddle](wet puddle.png)\n")
     public = build_site(world, generator.lower())
     page = (public / "blog/rain/index.html").read_text("utf-8")
-    assert "<h1>Rain walk</h1>" in page and page.count("Rain walk") == 1
+    assert "<h1>Rain walk</h1>" in page
+    assert page.count("Rain walk") == 1
     assert 0 <= world.now.timestamp() - int(re.search(r"<time>(\d+)", page)[1]) < 86400
     for name, source in zip(names, re.findall(r'<img src="([^"]+)"', page), strict=True):
         address = unquote(urljoin(f"{base}/blog/rain/", source))
@@ -2872,7 +2927,8 @@ def test_a_bundle_takes_what_it_links_or_names_in_a_tag_and_the_card_lists_that(
     paths = [desk_file(world, name, text) for name, text in (files | {"other.csv": "private"}).items()]
     world.add(paths[0]) if way == "folder" else world.upload("rain.zip", zipped(files))
     going = ["data/rain.json", "demo.html", "mm.csv", "sources.bib"]
-    assert all(name in world.card(1).text for name in going) and "where it was made" not in world.card(1).text
+    assert all(name in world.card(1).text for name in going)
+    assert "where it was made" not in world.card(1).text
     world.act("anyway", 1, "now"), world.sweep()
     assert last_commit(world) == sorted(f"content/posts/rain/{name}" for name in [*going, "index.md"])
     assert all(world.remote.read(f"content/posts/rain/{name}") == BUNDLE[name] for name in going)
@@ -2955,7 +3011,8 @@ def test_each_state_makes_its_moves_and_no_others(world, monkeypatch, state):
             world.act(move, article, phrase)
             assert world.state(article) == target
         else:
-            assert refused(world.act, move, article, phrase) and world.rows() == before
+            assert refused(world.act, move, article, phrase)
+            assert world.rows() == before
 
 
 @pytest.mark.parametrize("state", ["ready", "held", "failed", "expired", "published", "dropped"])
@@ -2998,7 +3055,9 @@ def test_one_card_follows_the_pipeline_silently_until_it_is_finished(world):
     for stage in ("triage", "thesis", "draft"):
         article = world.add("gate", stage=stage)
         (card,) = world.chat.messages
-        assert stage in card.text and card.silent and list(card.buttons) == ["👁 preview", "🗑 drop"]
+        assert stage in card.text
+        assert card.silent
+        assert list(card.buttons) == ["👁 preview", "🗑 drop"]
         assert stage in refused(world.act, "schedule", article, "now")
     world.add("gate", article_text("Gate", "More words."))
     assert world.row(article).stage == "draft"
@@ -3015,7 +3074,8 @@ def test_menu_is_refused_when_the_stage_has_gone_back(world):
     schedule = card.buttons["📅 schedule"]
     world.add("gate", stage="thesis")
     world.tap(card, data=schedule)
-    assert "thesis stage" in card.text and "🚀 now" not in card.buttons
+    assert "thesis stage" in card.text
+    assert "🚀 now" not in card.buttons
 
 
 def test_menu_is_refused_for_a_published_article(world):
@@ -3023,13 +3083,15 @@ def test_menu_is_refused_for_a_published_article(world):
     schedule = card.buttons["📅 schedule"]
     world.sweep()
     world.tap(card, data=schedule)
-    assert "already published" in card.text and list(card.buttons) == ["✏️ correct", "🗑 take down"]
+    assert "already published" in card.text
+    assert list(card.buttons) == ["✏️ correct", "🗑 take down"]
 
 
 def test_menu_of_a_scheduled_article_says_when_and_moves_that_one_schedule(world):
     card = world.card(world.add("gate", at="friday 18:00"))
     world.tap(card, "📅")
-    assert "Fri 19 Jun 2026, 18:00 UTC (in 4 days)" in card.text and "already scheduled" in card.text
+    assert "Fri 19 Jun 2026, 18:00 UTC (in 4 days)" in card.text
+    assert "already scheduled" in card.text
     world.tap(card, "next slot")
     assert [world.planned(row.id) for row in world.rows()] == ["2026-06-15 09:00"]
 
@@ -3041,7 +3103,8 @@ def test_full_queue_names_the_places_and_offers_hold(world):
     card = world.card(third := world.add("c"))
     assert "2 of 2" in refused(world.act, "schedule", third, "thursday")
     world.tap(card, "📅")
-    assert "2 of 2 places" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    assert "2 of 2 places" in card.text
+    assert "Tue 16 Jun 2026, 09:00" in card.text
     world.tap(card, "hold")
     assert world.state(third) == "held"
     world.act("schedule", first, "thursday")  # a move needs no new place
@@ -3085,7 +3148,8 @@ def test_a_full_day_is_named_with_the_ways_on(world, label, state, posts):
     publish(world, "first")
     card = world.card(article := world.add("second"))
     world.tap(card, "📅", "🚀")
-    assert "Mon 15 Jun 2026 is full" in card.text and "Tue 16 Jun 2026, 09:00" in card.text
+    assert "Mon 15 Jun 2026 is full" in card.text
+    assert "Tue 16 Jun 2026, 09:00" in card.text
     assert world.state(article) == "ready"
     world.later(minutes=10).tap(card, label)
     world.sweep()
@@ -3098,7 +3162,8 @@ def test_a_full_week_and_a_full_window_are_named(world):
     card = world.card(world.add("second"))
     assert "The week of Mon 15 Jun 2026 is full" in world.say("sunday", card).text
     answer = world.say("whenever there's a free slot this week", card)
-    assert "No slot is free" in answer.text and "Mon 22 Jun 2026, 09:00" in answer.text
+    assert "No slot is free" in answer.text
+    assert "Mon 22 Jun 2026, 09:00" in answer.text
     assert len(world.scheduled()) == 1
 
 
@@ -3146,7 +3211,9 @@ def test_three_overdue_articles_at_one_a_day(world):
     assert list(notice.buttons) == ["🪟 next slot", "⚡ go anyway", "📥 hold"]
     world.at("2026-06-18T11:00Z").sweep()
     assert world.remote.published() == ["posts/b.md", "posts/c.md"]
-    assert world.notices("“A” has expired") and world.notices("“B”, 25 h late") and world.notices("“C”, 24 h late")
+    assert world.notices("“A” has expired")
+    assert world.notices("“B”, 25 h late")
+    assert world.notices("“C”, 24 h late")
 
 
 def test_a_late_article_yields_and_expires_if_its_window_is_past_grace(world):
@@ -3167,7 +3234,8 @@ def test_a_window_promised_for_the_last_moment_of_grace_is_kept(world):
     world.add("today", at="2026-06-16 18:00")
     for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z", "2026-06-17T10:00:01Z"):
         world.at(when).sweep()
-    assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then") and world.state(late) == "published"
+    assert world.notices("Wed 17 Jun 2026, 10:00", "goes out then")
+    assert world.state(late) == "published"
 
 
 def test_nothing_is_sent_while_another_process_sweeps_or_the_publisher_is_in_use(world):
@@ -3237,7 +3305,8 @@ def test_a_promised_window_survives_a_push_just_before_it(world, site_was_away):
     world.at("2026-06-17T10:00:01Z").sweep()
     world.later(seconds=5).sweep()
     assert (world.state(late), world.remote.published()) == ("published", ["posts/today.md", "posts/late.md"])
-    assert "about.md" in world.remote.files() and not world.notices("expired")
+    assert "about.md" in world.remote.files()
+    assert not world.notices("expired")
 
 
 def test_a_deferred_article_is_warned_once_that_it_may_be_late(world):
@@ -3292,7 +3361,8 @@ def test_first_and_swap_move_what_they_must_and_no_more(busy_week, way, words, m
         world.cli(*words)
     else:
         plan = world.say(f"swap #{other[0]}" if other else verb, world.card(article))
-        assert all(slug.capitalize() in plan.text for slug in moves) and "Ladder" not in plan.text
+        assert all(slug.capitalize() in plan.text for slug in moves)
+        assert "Ladder" not in plan.text
         assert weekdays(world) == before
         (button,) = [data for label, data in plan.buttons.items() if label.startswith("✅")]
         world.tap(plan, data=button)
@@ -3323,10 +3393,12 @@ def test_a_plan_that_cannot_be_kept_is_refused_whole(busy_week):
     world.restart(capacity=4)
     unfinished, before = world.add("unfinished", stage="thesis"), world.rows()
     for words in [("first", 5), ("first", unfinished), ("first", 99), ("swap", 1, unfinished), ("swap", 1, 99)]:
-        assert refused(world.output, *words) and world.rows() == before
+        assert refused(world.output, *words)
+        assert world.rows() == before
     for reply in ("first", "swap #99", "swap"):
         world.say(reply, world.card(5))
-    assert not offering(world.chat, "✅") and world.rows() == before
+    assert not offering(world.chat, "✅")
+    assert world.rows() == before
 
 
 def test_choosing_a_time_that_another_article_has_says_so(busy_week):
@@ -3350,11 +3422,14 @@ def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(w
     for day in (15, 16, 17):
         world.at(f"2026-06-{day}T09:00Z").sweep()
     world.at("2026-06-18T07:59Z").sweep()
-    assert world.paused() and [it.silent for it in world.chat.messages[before:]] == [False, True, True]
+    assert world.paused()
+    assert [it.silent for it in world.chat.messages[before:]] == [False, True, True]
     world.later(minutes=1)
     world.say(way) if way == "/resume" else world.sweep()
     world.sweep()
-    assert not world.paused() and weekdays(world) == {"soup": "Fri 09:00"} and world.remote.published() == []
+    assert not world.paused()
+    assert weekdays(world) == {"soup": "Fri 09:00"}
+    assert world.remote.published() == []
     accept(world, "✅")
     assert weekdays(world) == {"boots": "Thu 09:00", "ferry": "Fri 09:00", "ladder": "Mon 09:00", "soup": "Tue 09:00"}
     assert world.state(parked) == "held"
@@ -3362,7 +3437,8 @@ def test_a_pause_rings_once_and_its_end_offers_the_next_slots_in_the_old_order(w
 
 def test_a_pause_with_an_unreadable_end_is_refused_and_a_plain_one_has_no_end(world):
     assert "banana" in world.say("/pause until banana").text
-    assert refused(world.output, "pause", "--until", "yesterday") and not world.paused()
+    assert refused(world.output, "pause", "--until", "yesterday")
+    assert not world.paused()
     world.say("/pause until tomorrow 09:00")
     world.say("/resume")
     world.say("/pause")
@@ -3379,7 +3455,8 @@ def assert_planned_whole(verb, one, other, before, after):
     assert after.keys() == before.keys() | {one}
     assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
     times = [after[slug] for slug in [one, *in_slots]]
-    assert times == sorted(set(times)) and {f"{time:%H:%M}" for time in times} == {"09:00"}
+    assert times == sorted(set(times))
+    assert {f"{time:%H:%M}" for time in times} == {"09:00"}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -3418,10 +3495,12 @@ def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
             applied[verb] += 1
         out = [datetime.fromisoformat(row.published_at) for row in world.rows() if row.state == "published"]
         days = [time.date() for time in [*after.values(), *out]]
-        assert len(days) == len(set(days)) and len(after) <= 5
+        assert len(days) == len(set(days))
+        assert len(after) <= 5
         assert max(Counter(day.isocalendar()[:2] for day in days).values(), default=0) <= 3
         disturb()
-    assert applied["first"] and applied["swap"]
+    assert applied["first"]
+    assert applied["swap"]
 
 
 # == The right time ====================================================================================================
@@ -3462,7 +3541,9 @@ def assert_goes_out_at(world, planned):
 def test_a_move_counts_from_the_planned_time_and_is_confirmed_with_both_times(world, july_card, phrase, planned, said):
     answer = world.say(phrase, july_card)
     assert_goes_out_at(world, planned)
-    assert "Sat 4 Jul" in answer.text and "14:30" in answer.text and said in answer.text
+    assert "Sat 4 Jul" in answer.text
+    assert "14:30" in answer.text
+    assert said in answer.text
 
 
 @pytest.mark.parametrize("way", ["prompt", "command"])
@@ -3473,7 +3554,8 @@ def test_later_means_the_same_at_the_prompt_and_on_the_command_line(world, july_
     else:
         said = world.output("schedule", 1, "an hour later")
     assert_goes_out_at(world, "2026-07-04 15:30")
-    assert "14:30" in said and "15:30" in said
+    assert "14:30" in said
+    assert "15:30" in said
 
 
 @pytest.mark.parametrize(
@@ -3482,7 +3564,8 @@ def test_later_means_the_same_at_the_prompt_and_on_the_command_line(world, july_
 )
 def test_a_reply_that_may_count_from_now_or_from_the_plan_is_a_question(world, july_card, phrase, near, far, planned):
     question = world.say(phrase, july_card)
-    assert world.planned(1) == "2026-07-04 14:30" and any(near in label for label in question.buttons)
+    assert world.planned(1) == "2026-07-04 14:30"
+    assert any(near in label for label in question.buttons)
     world.tap(question, far)
     assert_goes_out_at(world, planned)
 
@@ -3496,7 +3579,8 @@ def test_a_scripts_phrase_still_counts_from_now(world, july_card, phrase, planne
 @pytest.mark.parametrize("phrase", ["tonight at 1am", "tomorrow 9am"])
 def test_a_reply_in_the_small_hours_is_asked_which_day_it_means(world, phrase):
     question = world.at("2026-06-16T00:30Z").say(phrase, world.card(world.add("gate")))
-    assert world.scheduled() == [] and any("17 Jun" in label for label in question.buttons)
+    assert world.scheduled() == []
+    assert any("17 Jun" in label for label in question.buttons)
     world.tap(question, "16 Jun")
     assert_goes_out_at(world, "2026-06-16 01:00" if "1am" in phrase else "2026-06-16 09:00")
 
@@ -3511,7 +3595,8 @@ def test_editing_the_message_that_set_the_time_is_a_new_reply(world, way):
     else:
         sent = world.chat.say("friday 9:00", card if way == "reply" else None)
     world.read_chat()
-    assert world.scheduled() == [1] and world.planned(1) == "2026-06-19 09:00"
+    assert world.scheduled() == [1]
+    assert world.planned(1) == "2026-06-19 09:00"
     world.later(minutes=5).restart()
     answers = answers_to(world, world.chat.edit(sent, "friday 19:00"))
     assert_goes_out_at(world, "2026-06-19 19:00")
@@ -3561,7 +3646,9 @@ def test_a_time_in_an_uploads_caption_schedules_it(world, replaces):
 
 def test_a_caption_that_is_no_time_is_answered_and_the_article_is_kept(world):
     world.upload("gate.md", essay(LONG_READ), caption="banana")
-    assert world.chat.having("banana") and world.state(1) == "ready" and on_friday_evening(world) == []
+    assert world.chat.having("banana")
+    assert world.state(1) == "ready"
+    assert on_friday_evening(world) == []
 
 
 @pytest.mark.parametrize("command", ["/pause", "/resume", "/fill", "/queue", "/status"])
@@ -3570,8 +3657,10 @@ def test_words_that_a_slash_command_cannot_use_are_refused(world, command):
     if command == "/resume":
         world.say("/pause")
     answer = world.say(f"{command} banana")
-    assert "banana" in answer.text and not answer.buttons
-    assert world.paused() == (command == "/resume") and world.scheduled() == []
+    assert "banana" in answer.text
+    assert not answer.buttons
+    assert world.paused() == (command == "/resume")
+    assert world.scheduled() == []
 
 
 def test_an_edited_move_counts_from_the_time_before_it(world):
@@ -3636,7 +3725,8 @@ def test_a_loose_time_offers_only_what_can_be_scheduled(world):
 def test_cancel_at_the_prompt_closes_it_and_keeps_the_schedule(world, july_card, word, as_reply):
     prompt = world.tap(july_card, "📅", "⏰")
     answer = world.say(word, prompt if as_reply else None)
-    assert world.scheduled() == [1] and "Sat 4 Jul" in answer.text
+    assert world.scheduled() == [1]
+    assert "Sat 4 Jul" in answer.text
     assert "I can move" in world.say("now").text
     assert_goes_out_at(world, "2026-07-04 14:30")
 
@@ -3651,7 +3741,8 @@ def test_drafts_in_the_site_start_held_and_fill_leaves_them(site, way):
     world.tap(world.say("/fill"), "✅") if way == "chat" else world.cli("fill")
     for _ in range(4):
         world.later(days=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and len(world.notices("Published")) == 1
+    assert world.remote.published() == ["posts/gate.md"]
+    assert len(world.notices("Published")) == 1
     assert [row.state for row in world.rows()] == ["held", "held", "held", "published"]
     world.say("now", world.card(3))
     world.sweep()
@@ -3679,7 +3770,8 @@ def test_fill_passes_over_a_problem_or_a_question_and_says_so(site, way):
     else:
         done = world.cli("fill", code=None)
         said = done.stdout + done.stderr
-    assert "Passed over #1 Soup" in said and "Passed over #2 Taken" in said
+    assert "Passed over #1 Soup" in said
+    assert "Passed over #2 Taken" in said
     world.later(days=2).sweep()
     assert world.remote.published() == ["posts/gate.md"]
 
@@ -3704,7 +3796,8 @@ def test_an_exact_copy_of_a_post_in_the_site_is_already_published(site, way):
     world = site(DATED_POSTS | DATED_GATE)
     said = hand_in(world, way, "gate.md", essay(LONG_READ, more="draft: true\n"))
     press_everything_out(world)
-    assert world.remote.published() == [] and "already published" in said
+    assert world.remote.published() == []
+    assert "already published" in said
 
 
 @pytest.mark.parametrize(
@@ -3715,7 +3808,8 @@ def test_a_near_copy_of_a_post_in_the_site_waits_for_the_authors_word(site, way,
     world = site(DATED_POSTS | DATED_GATE)
     hand_in(world, way, f"{name}.md", essay(TYPO_MENDED, title))
     press_everything_out(world)
-    assert world.remote.published() == [] and "dvlaw keep 1 both" in refused(world.act, "schedule", 1, "now")
+    assert world.remote.published() == []
+    assert "dvlaw keep 1 both" in refused(world.act, "schedule", 1, "now")
     question = [it for it in world.chat.messages if any(answer in label for label in it.buttons)][-1]
     assert "2026-03-02-gate.md" in question.text
     world.tap(question, answer)
@@ -3731,7 +3825,9 @@ def test_a_near_copy_of_another_article_waits_for_the_authors_word(world, answer
     world.add("gate", essay(LONG_READ), at=FRIDAY_EVENING)
     done = world.cli("add", world.source("gate-final", essay(TYPO_MENDED)), "--at", "now", code=None)
     world.sweep()
-    assert world.remote.published() == [] and done.returncode == 1 and "dvlaw keep 2 both" in done.stderr
+    assert world.remote.published() == []
+    assert done.returncode == 1
+    assert "dvlaw keep 2 both" in done.stderr
     world.cli("keep", 2, answer)
     world.cli("schedule", 2, "saturday", code=int(answer == "old"))
     assert on_friday_evening(world) == [LONG_READ]
@@ -3742,7 +3838,8 @@ def test_the_next_of_a_series_under_the_same_title_is_no_copy(site):
     world = site(DATED_POSTS | DATED_GATE)
     footer = LONG_READ[-1]
     world.add("gate-2", essay(issue := [*paragraphs_on("gate", 900, seed=2), footer]), at=FRIDAY_EVENING)
-    assert on_friday_evening(world) == [issue] and not keep_questions(world)
+    assert on_friday_evening(world) == [issue]
+    assert not keep_questions(world)
 
 
 @pytest.mark.parametrize("mishap", ["moved to done", "home moved", "queue lost", "queue lost after an edit"])
@@ -3858,9 +3955,12 @@ def test_an_edit_in_doubt_holds_the_article_with_one_question(world, long_read, 
         world.scan()
         world.restart()
         world.scan()
-    assert on_friday_evening(world) == [] and world.state(long_read) == "held"
+    assert on_friday_evening(world) == []
+    assert world.state(long_read) == "held"
     (question,) = world.notices()
-    assert "“Gate”" in question.text and cause in question.text and not question.silent
+    assert "“Gate”" in question.text
+    assert cause in question.text
+    assert not question.silent
     assert all(f"keep {which}" in " ".join(question.buttons) for which in ("new", "old", "both"))
     assert world.output("show", long_read, "--back", 1) == essay(LONG_READ)
 
@@ -3868,21 +3968,24 @@ def test_an_edit_in_doubt_holds_the_article_with_one_question(world, long_read, 
 @pytest.mark.parametrize("edit", ORDINARY_EDITS)
 def test_an_ordinary_edit_flows_through_in_silence(world, long_read, edit):
     save_essay(world, ORDINARY_EDITS[edit])
-    assert world.notices() == [] and on_friday_evening(world) == [ORDINARY_EDITS[edit]]
+    assert world.notices() == []
+    assert on_friday_evening(world) == [ORDINARY_EDITS[edit]]
 
 
 @pytest.mark.parametrize(("words", "state"), [(11, "scheduled"), (20, "held")])
 def test_losing_under_twelve_words_is_never_in_doubt(world, words, state):
     world.add("gate", essay([" ".join(TOPIC_WORDS["gate"].split()[:words])]), at=FRIDAY_EVENING)
     save_essay(world, ["Soon."])
-    assert world.state(1) == state and on_friday_evening(world) == ([["Soon."]] if state == "scheduled" else [])
+    assert world.state(1) == state
+    assert on_friday_evening(world) == ([["Soon."]] if state == "scheduled" else [])
 
 
 def test_small_cuts_add_up_and_the_old_text_is_the_one_that_was_scheduled(world, long_read):
     for left in (34, 28, 23, 18, 14, 11, 8):
         save_essay(world, LONG_READ[:left])
         assert left < 28 or not keep_questions(world)
-    assert world.state(long_read) == "held" and len(world.notices()) == 1
+    assert world.state(long_read) == "held"
+    assert len(world.notices()) == 1
     world.cli("keep", long_read, "old")
     assert on_friday_evening(world) == [LONG_READ]
 
@@ -3891,7 +3994,8 @@ def test_scheduling_again_approves_the_cuts_so_far(world, long_read):
     save_essay(world, LONG_READ[:26])
     world.act("schedule", long_read, FRIDAY_EVENING)
     save_essay(world, LONG_READ[:17])
-    assert not keep_questions(world) and on_friday_evening(world) == [LONG_READ[:17]]
+    assert not keep_questions(world)
+    assert on_friday_evening(world) == [LONG_READ[:17]]
 
 
 @pytest.mark.parametrize("way", ["chat", "command"])
@@ -3907,7 +4011,8 @@ def test_an_answer_restores_the_time_and_loses_neither_text(world, long_read, wa
     assert on_friday_evening(world) == [SOUP_READ if which == "new" else LONG_READ]
     assert [row.state for row in world.rows()] == ["published"] + ["ready"] * (which == "both")
     kept = [text for row in world.rows() for text in texts_kept_of(world, row.id)]
-    assert LONG_READ in kept and SOUP_READ in kept
+    assert LONG_READ in kept
+    assert SOUP_READ in kept
 
 
 @pytest.mark.parametrize("which", ["new", "old"])
@@ -3916,7 +4021,8 @@ def test_an_answer_after_the_time_publishes_nothing_until_a_new_one(world, long_
     assert on_friday_evening(world) == []
     world.later(hours=1).tap(keep_questions(world)[0], f"keep {which}")
     world.sweep()
-    assert world.remote.published() == [] and world.scheduled() == []
+    assert world.remote.published() == []
+    assert world.scheduled() == []
     world.say("now", world.card(long_read))
     world.sweep()
     assert paragraphs_in(world.remote.read("posts/gate.md")) == (OUTLINE if which == "new" else LONG_READ)
@@ -3927,7 +4033,8 @@ def test_no_way_of_scheduling_gets_past_an_open_question(world, long_read):
     world.say("now", world.card(long_read))
     world.cli("cancel", long_read, code=None)
     press_everything_out(world)
-    assert world.remote.published() == [] and "dvlaw keep 1 old" in refused(world.act, "schedule", long_read, "now")
+    assert world.remote.published() == []
+    assert "dvlaw keep 1 old" in refused(world.act, "schedule", long_read, "now")
 
 
 def test_keep_new_does_not_approve_a_text_that_came_after_the_question(world, long_read):
@@ -3941,7 +4048,8 @@ def test_keep_new_does_not_approve_a_text_that_came_after_the_question(world, lo
 
 def test_keep_with_no_question_is_refused(world, long_read):
     save_essay(world, TYPO_MENDED)
-    assert refused(world.output, "keep", long_read, "old") and on_friday_evening(world) == [TYPO_MENDED]
+    assert refused(world.output, "keep", long_read, "old")
+    assert on_friday_evening(world) == [TYPO_MENDED]
 
 
 @pytest.mark.parametrize("options", [[], ["--at", "now"], ["--at", "now", "--anyway"]])
@@ -3959,7 +4067,8 @@ def test_a_draft_gutted_in_the_site_is_in_doubt(world):
     world.look()
     world.act("schedule", 1, FRIDAY_EVENING)
     world.remote.push({"posts/gate.md": essay(OUTLINE, more="draft: true\n")})
-    assert on_friday_evening(world) == [] and len(keep_questions(world)) == 1
+    assert on_friday_evening(world) == []
+    assert len(keep_questions(world)) == 1
     assert LONG_READ in texts_kept_of(world, 1)
 
 
@@ -3970,7 +4079,8 @@ def test_a_second_untitled_file_does_not_replace_the_first(world, way):
     hand_in(world, way, "Untitled.md", "\n\n".join(SOUP_READ))
     assert world.state(1) == "held"
     world.tap(keep_questions(world)[0], "keep both")
-    assert on_friday_evening(world) == [LONG_READ] and paragraphs_in(world.show(2)) == SOUP_READ
+    assert on_friday_evening(world) == [LONG_READ]
+    assert paragraphs_in(world.show(2)) == SOUP_READ
 
 
 @pytest.mark.parametrize("way", ["add", "a stage"])
@@ -3978,7 +4088,8 @@ def test_a_reused_path_with_another_title_and_text_is_a_new_article_with_no_ques
     file = world.source("gate", essay(SOUP_READ, "Soup", "dvlaw_stage: voice_fixed\n" * (way == "a stage")))
     world.add(file) if way == "add" else world.scan()
     assert [(row.slug, row.state) for row in world.rows()] == [("gate", "scheduled"), ("soup", "ready")]
-    assert not keep_questions(world) and on_friday_evening(world) == [LONG_READ]
+    assert not keep_questions(world)
+    assert on_friday_evening(world) == [LONG_READ]
 
 
 @pytest.mark.parametrize("saved", [article_text("Soup", "Onions."), draft("Gate")], ids=["another text", "a draft"])
@@ -3986,7 +4097,9 @@ def test_a_scheduled_file_that_is_merely_saved_as_something_else_is_in_doubt(wor
     world.add("gate", at=FRIDAY_EVENING)
     world.source("gate", saved)
     world.scan()
-    assert len(keep_questions(world)) == 1 and on_friday_evening(world) == [] and len(world.rows()) == 1
+    assert len(keep_questions(world)) == 1
+    assert on_friday_evening(world) == []
+    assert len(world.rows()) == 1
 
 
 @pytest.mark.parametrize("way", ["a reply", "an upload"])
@@ -4002,7 +4115,8 @@ def test_a_fix_from_the_phone_and_saves_on_the_laptop_are_all_kept_with_no_quest
             "rain", rain(f"It rained all dya, and the lane was {word}.", "summary: A walk\n").replace("\n", newline)
         )
         world.scan()
-    assert not keep_questions(world) and on_friday_evening(world) == [["It rained all day, and the lane was flooded."]]
+    assert not keep_questions(world)
+    assert on_friday_evening(world) == [["It rained all day, and the lane was flooded."]]
     assert {"tags", "summary"} < front_matter(world.remote.read("posts/rain.md")).keys()
 
 
@@ -4015,7 +4129,9 @@ def test_only_an_overlap_asks_and_either_answer_keeps_the_other_edits(world, whi
         world.scan()
         if place == "out":
             (question,) = keep_questions(world)
-            assert "all day" in question.text and "all night" in question.text and world.state(1) == "held"
+            assert "all day" in question.text
+            assert "all night" in question.text
+            assert world.state(1) == "held"
             assert list(question.buttons) == ["keep new", "keep old"]
             world.tap(question, f"keep {which}")
     assert on_friday_evening(world) == [[f"It rained all {word}. The lane was damp. We went back."]]
@@ -4027,7 +4143,8 @@ def test_a_key_that_both_sides_add_is_an_overlap_and_never_stands_twice(world):
     world.source("rain", rain(more="tags: [dry]\n"))
     world.scan()
     accept(world, "keep old")
-    assert front_matter(world.show(1))["tags"] == ["wet"] and world.show(1).count("tags") == 1
+    assert front_matter(world.show(1))["tags"] == ["wet"]
+    assert world.show(1).count("tags") == 1
 
 
 def test_a_note_that_is_sent_again_keeps_the_photo_that_it_got_from_the_chat(world):
@@ -4042,7 +4159,8 @@ def test_a_note_that_is_sent_again_keeps_the_photo_that_it_got_from_the_chat(wor
 def test_a_save_that_has_the_fix_from_the_phone_is_ordinary(world, long_read):
     world.upload("fix.md", essay(TYPO_MENDED), world.card(long_read))
     save_essay(world, saved := [*TYPO_MENDED, "A last thought."])
-    assert not keep_questions(world) and on_friday_evening(world) == [saved]
+    assert not keep_questions(world)
+    assert on_friday_evening(world) == [saved]
 
 
 @pytest.mark.parametrize("asked", [False, True])
@@ -4051,7 +4169,8 @@ def test_a_file_sent_as_a_reply_to_the_card_is_the_authors_word(world, long_read
         save_essay(world, OUTLINE)
         assert world.state(long_read) == "held"
     world.upload("short.md", essay(LONG_READ[:3]), world.card(long_read))
-    assert on_friday_evening(world) == [LONG_READ[:3]] and LONG_READ in texts_kept_of(world, long_read)
+    assert on_friday_evening(world) == [LONG_READ[:3]]
+    assert LONG_READ in texts_kept_of(world, long_read)
 
 
 def test_show_back_prints_each_earlier_text_as_it_arrived_even_after_the_publish(world):
@@ -4077,7 +4196,8 @@ def test_a_text_that_is_commented_out_is_lost(world, hidden):
     world.source("rain", rain(hidden.format(LONG_TEXT)))
     world.scan()
     world.later(hours=1).sweep()
-    assert world.remote.published() == [] and world.notices("the new one has 0")
+    assert world.remote.published() == []
+    assert world.notices("the new one has 0")
 
 
 def test_a_text_that_has_grown_and_falls_back_to_its_outline_is_in_doubt(world):
@@ -4094,7 +4214,8 @@ def test_a_text_that_has_grown_and_falls_back_to_its_outline_is_in_doubt(world):
 @pytest.mark.parametrize("text", ["# Rain\n", "---\ntitle: Rain\n---\n", "# Rain\n\n%% to write %%\n"])
 def test_fill_passes_over_an_article_with_no_text_and_its_author_may_still_schedule_it(world, text):
     assert "no text" in world.card(world.add("rain", text)).text
-    assert "no text" in world.output("fill") and world.scheduled() == []
+    assert "no text" in world.output("fill")
+    assert world.scheduled() == []
     world.act("anyway", 1, "+1h")
     assert world.scheduled() == [1]
 
@@ -4230,7 +4351,8 @@ class Schedules(RuleBasedStateMachine):
             planned, anyway = self.promised.pop(name)
             assert planned <= world.now <= planned + timedelta(hours=30)
             text = paragraphs_in(world.remote.read(f"posts/{name}.md"))
-            assert text == self.latest[name] and self.fixes.get(name, "") in world.remote.read(f"posts/{name}.md")
+            assert text == self.latest[name]
+            assert self.fixes.get(name, "") in world.remote.read(f"posts/{name}.md")
             self.check_not_in_doubt(name, text)
             self.check_no_text_is_lost(name)
             same_week = [day for day in self.out.values() if day.isocalendar()[:2] == world.now.isocalendar()[:2]]
@@ -4265,7 +4387,8 @@ def test_card_and_menu_show_what_the_design_lists(world):
     ]
     world.tap(card, "📅")
     assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
-    assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text and "1 of 30 places" in card.text
+    assert "Next free slot: Tue 16 Jun 2026, 09:00 CEST" in card.text
+    assert "1 of 30 places" in card.text
 
 
 @pytest.mark.parametrize(
@@ -4283,7 +4406,8 @@ def test_menu_button(world, label, state, posts):
     world.tap(card, "📅", label)
     world.sweep()
     assert (world.state(article), world.remote.published()) == (state, posts)
-    assert "🚀 now" not in card.buttons and not world.chat.open_taps
+    assert "🚀 now" not in card.buttons
+    assert not world.chat.open_taps
 
 
 def test_preview_is_the_file_that_gets_committed(world):
@@ -4298,7 +4422,8 @@ def test_drop_asks_first(world):
     world.tap(card, "🗑", "back")
     assert world.state(article) == "ready"
     world.tap(card, "🗑", "yes")
-    assert world.state(article) == "dropped" and not card.buttons
+    assert world.state(article) == "dropped"
+    assert not card.buttons
 
 
 @pytest.mark.parametrize(
@@ -4310,7 +4435,8 @@ def test_prompt_answers_each_failure_and_stays_open(world, phrase):
     world.tap(card, "📅", "⏰")
     with pytest.raises(ScheduleError) as error:
         parse(phrase, world.now, ZoneInfo("UTC"))
-    assert str(error.value) in world.say(phrase).text and world.state(article) == "ready"
+    assert str(error.value) in world.say(phrase).text
+    assert world.state(article) == "ready"
     world.restart()
     assert "Tue 16 Jun 2026, 09:00 UTC" in world.say("tomorrow at nine").text
     assert "Scheduled for Tue 16 Jun" in card.text
@@ -4384,7 +4510,8 @@ def test_the_pairing_code_works_once(world):
     assert world.chat.messages == []
     world.say(f"/start {code}")
     world.say(f"/start {code}", user=STRANGER)
-    assert {message.chat for message in world.chat.messages} == {OWNER} and world.card(1)
+    assert {message.chat for message in world.chat.messages} == {OWNER}
+    assert world.card(1)
 
 
 def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
@@ -4395,8 +4522,10 @@ def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
     before = world.rows()
     for label in ("🪟 next slot", "🚀 now", "📥 hold"):
         world.later(hours=0.1).tap(card, data=old[label])
-        assert "out of date" in world.chat.toasts[-1] and "Scheduled for Mon 15 Jun" in world.chat.toasts[-1]
-    assert world.rows() == before and world.planned(article) == "2026-06-15 09:00"
+        assert "out of date" in world.chat.toasts[-1]
+        assert "Scheduled for Mon 15 Jun" in world.chat.toasts[-1]
+    assert world.rows() == before
+    assert world.planned(article) == "2026-06-15 09:00"
 
 
 @pytest.mark.parametrize(
@@ -4406,7 +4535,8 @@ def test_data_that_no_button_carries_changes_nothing(world, data):
     card = world.card(world.add("gate"))
     before = world.rows()
     world.tap(card, data=data)
-    assert world.rows() == before and not world.chat.open_taps
+    assert world.rows() == before
+    assert not world.chat.open_taps
 
 
 def test_queue_is_the_agenda_and_opens_cards(world):
@@ -4414,8 +4544,10 @@ def test_queue_is_the_agenda_and_opens_cards(world):
     world.add("waiting")
     world.act("hold", world.add("parked"))
     agenda = world.say("/queue")
-    assert "(UTC)" in agenda.text and "Tue 16 Jun 09:00 free\n  Tue 16 Jun 14:00 #1 Planned" in agenda.text
-    assert "Ready\n  #2 Waiting" in agenda.text and "On hold\n  #3 Parked" in agenda.text
+    assert "(UTC)" in agenda.text
+    assert "Tue 16 Jun 09:00 free\n  Tue 16 Jun 14:00 #1 Planned" in agenda.text
+    assert "Ready\n  #2 Waiting" in agenda.text
+    assert "On hold\n  #3 Parked" in agenda.text
     opened = world.tap(agenda, "#3")
     world.tap(opened, "📅", "next slot")
     assert [("Scheduled" in card.text) for card in world.chat.having("\n#3 · ")] == [True, True]
@@ -4430,7 +4562,8 @@ def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(wo
     world.remote.push({"posts/taken.md": "x"})
     world.look()
     proposal = world.say("/fill")
-    assert "Passed over #3 Taken" in proposal.text and "1 article must wait" in proposal.text
+    assert "Passed over #3 Taken" in proposal.text
+    assert "1 article must wait" in proposal.text
     assert len(world.scheduled()) == 1
     button = proposal.buttons["✅ schedule them"]
     world.tap(proposal, data=button)
@@ -4438,7 +4571,8 @@ def test_fill_takes_free_slots_in_order_of_arrival_and_passes_over_what_fails(wo
     assert planned == {"Fixed": "06-16 09:00", "A": "06-15 09:00", "B": "06-17 09:00", "C": "06-22 09:00"}
     before = world.rows()
     world.tap(proposal, data=button)
-    assert not world.say("/fill").buttons and world.rows() == before
+    assert not world.say("/fill").buttons
+    assert world.rows() == before
 
 
 def test_fill_commits_only_what_it_showed(world):
@@ -4446,7 +4580,8 @@ def test_fill_commits_only_what_it_showed(world):
     proposal = world.say("/fill")
     world.add("b")
     world.tap(proposal, "✅")
-    assert world.scheduled() == [] and "2 articles" in proposal.text
+    assert world.scheduled() == []
+    assert "2 articles" in proposal.text
 
 
 def test_pause_holds_what_comes_due_across_a_restart(world):
@@ -4488,7 +4623,8 @@ def test_two_hundred_long_titles_break_no_limit(world):
     agenda, seen = world.say("/queue"), set()
     while seen.update(re.findall(r"#(\d+)", agenda.text)) or "more ›" in agenda.buttons:
         world.tap(agenda, "more")
-    assert len(seen) == 200 and len(world.scheduled()) == 150
+    assert len(seen) == 200
+    assert len(world.scheduled()) == 150
     assert len(world.cli("list").stdout.split("#")) == 201
 
 
@@ -4499,7 +4635,8 @@ def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
     chat.tap(chat.messages[0], "📅")
     chat.wait_for("When should it go out?")
     sent = [at for at, method, _ in chat.calls if method == "sendMessage"]
-    assert len(sent) < 10 and len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
+    assert len(sent) < 10
+    assert len(sent) <= 6 + (sent[-1] - sent[0])  # five at once, then one a second
 
 
 # == A month in one sentence ===========================================================================================
@@ -4555,8 +4692,10 @@ def test_fill_takes_words(world, way, words, expected):
 
 def test_a_named_article_that_cannot_be_scheduled_refuses_the_plan(world):
     add_many(world, 2), world.add("unfinished", stage="thesis")
-    assert "#3" in refused(world.output, "fill", "#1 #3 #2") and "9" in world.say("/fill #1 #9").text
-    assert "banana" in world.say("/fill banana").text and days(world) == []
+    assert "#3" in refused(world.output, "fill", "#1 #3 #2")
+    assert "9" in world.say("/fill #1 #9").text
+    assert "banana" in world.say("/fill banana").text
+    assert days(world) == []
 
 
 def test_a_sentence_with_two_readings_is_asked_about_and_then_proposed(busy_week):
@@ -4572,8 +4711,10 @@ def test_several_lines_are_one_plan_and_may_count_from_each_other(world):
     add_many(world, 4)
     agree(world, "#2 tuesday 18:00\n#1 a week after #2\n#3 after #1")
     assert days(world) == [(2, "Tue 16 18:00"), (1, "Tue 23 18:00"), (3, "Wed 24 09:00")]
-    assert "#1 31 february" in world.say("#4 friday\n#1 31 february").text and len(days(world)) == 3
-    assert "no time" in world.say("#1 after #4").text and "later line" in world.say("#4 after #2\n#2 friday").text
+    assert "#1 31 february" in world.say("#4 friday\n#1 31 february").text
+    assert len(days(world)) == 3
+    assert "no time" in world.say("#1 after #4").text
+    assert "later line" in world.say("#4 after #2\n#2 friday").text
     world.cli("schedule", 4, "2 days after #3")
     assert days(world)[-1] == (4, "Fri 26 09:00")
 
@@ -4601,7 +4742,8 @@ def test_a_shift_that_cannot_be_kept_moves_nothing(busy_week):
     world, before = busy_week, days(busy_week)
     assert "past" in world.say("/shift 1 day earlier").text
     world.restart(max_per_week=2)
-    assert "is full" in refused(world.output, "shift", "a week later") and days(world) == before
+    assert "is full" in refused(world.output, "shift", "a week later")
+    assert days(world) == before
 
 
 def test_a_shift_goes_round_days_away(world):
@@ -4621,11 +4763,13 @@ def test_uploads_of_one_series_are_planned_by_their_numbers(world):
 @pytest.mark.parametrize("words", ["thanks", "yes", "no"])
 def test_small_talk_changes_nothing_and_does_not_ring(busy_week, words):
     before = busy_week.rows()
-    assert busy_week.say(words).silent and busy_week.rows() == before
+    assert busy_week.say(words).silent
+    assert busy_week.rows() == before
 
 
 def test_a_sentence_that_was_only_guessed_to_be_about_the_queue_gets_no_advice_on_that(busy_week):
-    assert "12 jan" not in busy_week.say("move the trip report to wednesday").text and not busy_week.paused()
+    assert "12 jan" not in busy_week.say("move the trip report to wednesday").text
+    assert not busy_week.paused()
 
 
 def test_a_shift_keeps_the_order_of_two_that_a_clock_change_would_swap(world):
@@ -4651,7 +4795,8 @@ def test_days_away_move_what_falls_in_them_and_what_must_follow(world, way):
     assert "paused" in world.say("thursday", world.card(6)).text
     world.at("2026-06-16T09:00Z").sweep()
     world.at("2026-06-18T09:00Z").sweep()
-    assert world.remote.published() == ["posts/part-1.md"] and world.state(6) == "held"
+    assert world.remote.published() == ["posts/part-1.md"]
+    assert world.state(6) == "held"
 
 
 def test_days_away_that_overlap_are_joined(world):
@@ -4679,7 +4824,8 @@ def test_days_away_outlast_a_short_pause_and_can_be_called_off(world):
     world.say("/pause next week")
     world.say("/pause"), world.say("/resume"), world.restart()
     assert "from Mon 22 Jun 2026 through Sun 28 Jun 2026" in world.output("list")
-    assert "called off" in world.say("/resume").text and not world.paused()
+    assert "called off" in world.say("/resume").text
+    assert not world.paused()
 
 
 @pytest.mark.parametrize("way", ["add", "inbox"])
@@ -4708,7 +4854,9 @@ def test_posts_that_go_out_together_are_dated_in_their_order(site, generator, fr
         world.later(seconds=1).sweep()
     day = datetime.fromisoformat("2026-06-16T00:00Z")  # of a post with only its name to go by
     dates = [front_matter(world.remote.read(path)).get("date", day) for path in world.remote.published()]
-    assert len(dates) == 3 and dates == sorted(set(dates)) and dates[-1] <= world.now
+    assert len(dates) == 3
+    assert dates == sorted(set(dates))
+    assert dates[-1] <= world.now
 
 
 def test_first_keeps_the_order_of_the_others_when_a_slot_is_in_a_skipped_hour(world):
@@ -4725,18 +4873,21 @@ def test_an_article_gets_no_time_back_in_a_full_queue(world):
     world.source("gate", essay(OUTLINE))
     world.scan()
     world.add("other", at="thursday"), world.act("keep", 1, "old")
-    assert world.scheduled() == [2] and "2 of 1" not in world.output("list")
+    assert world.scheduled() == [2]
+    assert "2 of 1" not in world.output("list")
 
 
 def test_same_time_is_a_question_for_an_article_with_no_time(world):
     answer = world.say("thursday, same time", world.card(world.add("gate")))
-    assert world.scheduled() == [] and len(answer.buttons) > 1
+    assert world.scheduled() == []
+    assert len(answer.buttons) > 1
 
 
 @pytest.mark.parametrize(("date", "planned"), [("2026-07-01", "09:00"), ("2026-07-01T18:30:00+02:00", "16:30")])
 def test_the_card_offers_a_date_in_the_file_that_is_still_ahead(world, date, planned):
     card = world.card(world.add("rain", rain(more=f"date: {date}\n")))
-    assert "1 Jul 2026" in card.text and world.scheduled() == []
+    assert "1 Jul 2026" in card.text
+    assert world.scheduled() == []
     world.tap(card, "1 Jul")
     assert world.planned(1) == f"2026-07-01 {planned}"
     assert "dated" not in world.card(world.add("old", article_text("Old", more="date: 2026-01-01\n"))).text
@@ -4756,7 +4907,8 @@ def test_undo_refuses_once_an_old_time_has_passed(busy_week):
     world = busy_week
     world.cli("shift", "a day later")
     before = world.later(hours=2).rows()
-    assert "has passed" in refused(world.output, "undo") and world.rows() == before
+    assert "has passed" in refused(world.output, "undo")
+    assert world.rows() == before
 
 
 @pytest.mark.parametrize(
@@ -4777,7 +4929,8 @@ def test_set_changes_one_key_and_no_other_byte(world, words, value):
     before = f"# Mine\r\nmax_per_day   = 3 # few\r\n{file.read_text()}# slots = []\n"
     write(file, before), world.scan(), world.say(f"/set {words}")
     after = file.read_bytes().decode()
-    assert tomllib.loads(after) == tomllib.loads(before) | {key: value} and "# few\r\n" in after
+    assert tomllib.loads(after) == tomllib.loads(before) | {key: value}
+    assert "# few\r\n" in after
     assert [it for it in after.split("\n") if not it.startswith(key)] == [
         it for it in before.split("\n") if not it.startswith(key)
     ]
@@ -4804,14 +4957,17 @@ def test_queue_shows_a_month_on_one_screen(world):
     add_many(world, 36, "A long title about a walk along the northern coast, part {}")
     world.cli("fill", "daily until the end of 15 july")
     agenda = world.say("/queue")
-    assert len(days(world)) == 31 and list(agenda.buttons) == [f"#{number}" for number in range(1, 37)]
+    assert len(days(world)) == 31
+    assert list(agenda.buttons) == [f"#{number}" for number in range(1, 37)]
 
 
 def test_the_notice_of_the_last_article_says_that_the_queue_is_empty_and_what_is_ready(world):
     world.add("a", at="09:00"), world.add("b", at="10:00"), world.add("next")
     world.at("2026-06-15T09:00Z").sweep(), world.at("2026-06-15T10:00Z").sweep()
     first, last = (it.text for it in world.notices("Published"))
-    assert "empty" not in first and "empty" in last and "#3 “Next”" in last
+    assert "empty" not in first
+    assert "empty" in last
+    assert "#3 “Next”" in last
 
 
 def test_the_calendar_reads_back_with_awkward_titles_and_lasting_uids(world):
@@ -4826,10 +4982,12 @@ def test_the_calendar_reads_back_with_awkward_titles_and_lasting_uids(world):
         return icalendar.Calendar.from_ical(text).walk("VEVENT")
 
     before = events()
-    assert [it["SUMMARY"] for it in before] == titles and {it["TRANSP"] for it in before} == {"TRANSPARENT"}
+    assert [it["SUMMARY"] for it in before] == titles
+    assert {it["TRANSP"] for it in before} == {"TRANSPARENT"}
     assert [it.start for it in before] == [at for at, _ in in_order(world)]
     world.cli("shift", "an hour later"), world.at("2026-06-16T11:00Z").sweep(), world.cli("fix", 1, "All -> Much")
-    assert [it["UID"] for it in events("--all")] == [it["UID"] for it in before] and len(events()) == 3
+    assert [it["UID"] for it in events("--all")] == [it["UID"] for it in before]
+    assert len(events()) == 3
 
 
 ZONES_NEAR_A_CHANGE = [
@@ -4868,9 +5026,8 @@ def test_any_plan_keeps_order_and_cadence_is_stored_as_shown_and_can_be_undone(w
             assert shown == [(f"{at.day} {at:%b %H:%M}", str(row.id)) for at, row in moved] != []
             assert [row.id for _, row in after if row.id in old] == old
             dates = [at.astimezone(local).date() for at, _ in after]
-            assert (
-                max(Counter(dates).values()) <= 2 and max(Counter(it.isocalendar()[:2] for it in dates).values()) <= 6
-            )
+            assert max(Counter(dates).values()) <= 2
+            assert max(Counter(it.isocalendar()[:2] for it in dates).values()) <= 6
             done[words.split()[0]] += 1
             if chance.random() < 0.6 or words.startswith("/fill"):
                 agree(world, "undo")
@@ -4916,7 +5073,8 @@ def test_a_number_says_anything_that_a_reply_could(world):
     world.say("#1 title: Alpha")
     assert (world.planned(2), world.state(1), world.row(1).title) == ("2026-06-16 09:00", "ready", "Alpha")
     world.say("/hold 2")
-    assert world.state(2) == "held" and "no article 9" in world.say("#9 tuesday").text
+    assert world.state(2) == "held"
+    assert "no article 9" in world.say("#9 tuesday").text
 
 
 def test_a_bare_number_is_asked_about_and_a_question_takes_one_answer(world):
@@ -4938,7 +5096,8 @@ def test_a_refusal_answers_what_the_line_was_about(world):
     assert not world.say("take it down in 2 weeks", card).buttons
     assert world.state(1) == "published"
     thanks = world.say("Thanks", world.card(world.add("boots"))).text
-    assert "tomorrow" not in thanks and "time" not in thanks
+    assert "tomorrow" not in thanks
+    assert "time" not in thanks
     assert len(world.say("/nonesuch").text.split()) < 12
 
 
@@ -4970,9 +5129,11 @@ def test_an_album_of_files_is_read_together(world):
     world.chat.upload("cover.png", picture("cover.png"), album="7", caption="tomorrow 10am")
     world.read_chat()
     world.upload("second.md", article_text("Second", "Other words.\n\n![](cover.png)"), album="7")
-    assert "cover.png" in refused(world.show, 1) and world.planned(2) == "2026-06-16 10:00"
+    assert "cover.png" in refused(world.show, 1)
+    assert world.planned(2) == "2026-06-16 10:00"
     world.at("2026-06-16T10:00Z").sweep()
-    assert world.remote.read_bytes("posts/cover.png") == picture("cover.png") and world.state(1) == "ready"
+    assert world.remote.read_bytes("posts/cover.png") == picture("cover.png")
+    assert world.state(1) == "ready"
 
 
 def test_a_file_name_that_telegram_has_cut_gives_way_to_the_title(world):
@@ -5012,7 +5173,8 @@ def test_a_verb_that_is_declared_once_works_in_all_four_ways(tmp_path, remote):
         world = World(tmp_path, remote)
         card = world.card(world.add("gate", at="tuesday"))
         world.tap(card, "😴"), world.say("snooze", card), world.say("/snooze 1"), world.cli("snooze", 1)
-        assert world.planned(1) == "2026-06-20 09:00" and "snooze" in world.say("/help").text
+        assert world.planned(1) == "2026-06-20 09:00"
+        assert "snooze" in world.say("/help").text
         world.tap(card, "📅", "🌙")
         assert world.planned(1) == "2026-06-26 21:30"
         world.close()
@@ -5544,9 +5706,11 @@ def test_a_bug_in_one_card_is_not_blamed_on_telegram_and_blocks_nothing(site, fi
         good = world.add("good", at="now")
         assert "Scheduled" in world.card(good).text
         world.sweep()
-        assert "Published" in world.card(good).text and world.notices("Published “Good”")
+        assert "Published" in world.card(good).text
+        assert world.notices("Published “Good”")
         said = world.cli("status", code=None).stdout + world.say("/status").text + world.log.read_text()
-    assert "Telegram cannot be reached" not in said and "Traceback" in world.log.read_text()
+    assert "Telegram cannot be reached" not in said
+    assert "Traceback" in world.log.read_text()
     assert world.remote.published() == ["posts/good.md"]
     world.restart()
     world.say("saturday 18:00", world.tap(world.say("/queue"), "#1"))
@@ -5571,7 +5735,8 @@ def test_a_scheduled_card_has_a_time_that_telegram_keeps_current(world, title):
     world.restart(timezone="Europe/Berlin")
     card = world.card(world.add("gate", article_text(title), at="+3h"))
     ((at, words),) = times_kept_current_in(card)
-    assert at == world.now + timedelta(hours=3) and words.strip("()") == "in 3 h"
+    assert at == world.now + timedelta(hours=3)
+    assert words.strip("()") == "in 3 h"
     assert "Mon 15 Jun 2026, 13:00 CEST" in card.text
     world.say("friday 18:00", card)
     assert [at for at, _ in times_kept_current_in(card)] == [datetime.fromisoformat("2026-06-19T16:00Z")]
@@ -5591,7 +5756,8 @@ def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
     world.restart()
     world.deliver()
     methods = {method for _, method, _ in world.chat.calls[before:]}
-    assert not methods & {"editMessageText", "sendMessage"} and world.scheduled() == [1]
+    assert not methods & {"editMessageText", "sendMessage"}
+    assert world.scheduled() == [1]
 
 
 def test_a_card_shows_what_changed_while_it_was_on_its_way(world):
@@ -5648,7 +5814,8 @@ def exif_orientation(data):
     """Read as a browser reads it: from segment to segment, and then through the first directory."""
     at = 2
     while data[at + 4 : at + 10] != b"Exif\0\0":
-        assert data[at] == 0xFF and data[at + 1] != 0xDA, "no Exif"
+        assert data[at] == 0xFF, "no Exif"
+        assert data[at + 1] != 0xDA, "no Exif"
         at += 2 + int.from_bytes(data[at + 2 : at + 4])
     tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
     order = {b"MM": ">", b"II": "<"}[tiff[:2]]
@@ -5671,10 +5838,12 @@ def awaiting_photos(world, *links):
 
 def test_an_upload_without_its_images_is_kept_and_its_card_names_those_still_missing(world):
     card = awaiting_photos(world, "cloud.jpg", "shots/puddle.jpg")
-    assert "cloud.jpg" in card.text and "puddle.jpg" in card.text
+    assert "cloud.jpg" in card.text
+    assert "puddle.jpg" in card.text
     world.upload("cloud.jpg", jpeg("cloud"), card)
     world.restart()
-    assert "cloud.jpg" not in world.card(1).text and "puddle.jpg" in world.card(1).text
+    assert "cloud.jpg" not in world.card(1).text
+    assert "puddle.jpg" in world.card(1).text
     assert "puddle.jpg" in refused(world.act, "schedule", 1, "now")
     world.upload("puddle.jpg", jpeg("puddle"), card)
     assert list(images_that_go_out(world).values()) == [jpeg("cloud"), jpeg("puddle")]
@@ -5705,7 +5874,8 @@ def test_a_photo_goes_to_the_card_that_it_replies_to_and_not_to_the_latest(world
     world.upload("sun.md", article_text("Sun", "![](glare.jpg)"))
     world.chat.photo(jpeg("cloud"), card)
     world.read_chat()
-    assert "glare.jpg" in world.card(2).text and images_that_go_out(world) == {"cloud.jpg": jpeg("cloud")}
+    assert "glare.jpg" in world.card(2).text
+    assert images_that_go_out(world) == {"cloud.jpg": jpeg("cloud")}
 
 
 @pytest.mark.parametrize("apart", [False, True], ids=["in one poll", "over a restart"])
@@ -5749,9 +5919,11 @@ def test_an_old_offer_adds_no_other_photo(world):
 
 def test_a_captions_time_waits_for_the_photos(world):
     world.upload("rain.md", rain("![](a.jpg) ![](b.jpg)"), caption="tomorrow 9am")
-    assert "then it goes out Tue 16 Jun" in world.card(1).text and world.scheduled() == []
+    assert "then it goes out Tue 16 Jun" in world.card(1).text
+    assert world.scheduled() == []
     world.chat.album([jpeg("a"), jpeg("b")])
-    assert "Scheduled for Tue 16 Jun" in world.read_chat().text and world.planned(1) == "2026-06-16 09:00"
+    assert "Scheduled for Tue 16 Jun" in world.read_chat().text
+    assert world.planned(1) == "2026-06-16 09:00"
 
 
 def test_a_caption_of_now_does_not_wait_for_the_photos(world):
@@ -5779,10 +5951,12 @@ def test_a_jpeg_loses_its_position_and_keeps_its_orientation_and_pixels(world):
     }
     card = awaiting_photos(world, *(f"{name}.jpg" for name in sent))
     for name, data in sent.items():
-        assert has_position(data) and exif_orientation(data) == TURNED_RIGHT
+        assert has_position(data)
+        assert exif_orientation(data) == TURNED_RIGHT
         world.upload(f"{name}.jpg", data, card)
     for name, data in zip(sent, images_that_go_out(world).values(), strict=True):
-        assert not has_position(data) and jpeg_pixels(name) in data, name
+        assert not has_position(data), name
+        assert jpeg_pixels(name) in data, name
         assert exif_orientation(data) == TURNED_RIGHT, name
 
 
@@ -5797,7 +5971,9 @@ def test_a_position_is_removed_however_the_jpeg_reaches_the_bot(world, way):
     else:
         world.upload("rain.zip", zipped({"rain.md": rain("![](cloud.jpeg)"), "cloud.jpeg": data}))
     (out,) = images_that_go_out(world).values()
-    assert not has_position(out) and exif_orientation(out) == TURNED_RIGHT and jpeg_pixels("cloud") in out
+    assert not has_position(out)
+    assert exif_orientation(out) == TURNED_RIGHT
+    assert jpeg_pixels("cloud") in out
 
 
 @pytest.mark.parametrize("link", ['<video src="clip.mp4"></video>', "![[clip.mp4]]", "[Watch](media/clip.mp4)"])
@@ -5813,7 +5989,9 @@ def test_a_video_that_should_be_beside_the_article_must_be_there(bundles, link):
 def test_a_file_that_the_site_may_make_or_serve_from_elsewhere_is_only_a_doubt(bundles):
     card = bundles.card(bundles.add("rain", rain("[Slides](talk.pdf) [Watch](/films/clip.mp4)")))
     bundles.act("anyway", 1, "+1h")
-    assert "talk.pdf" in card.text and "clip.mp4" in card.text and bundles.state(1) == "scheduled"
+    assert "talk.pdf" in card.text
+    assert "clip.mp4" in card.text
+    assert bundles.state(1) == "scheduled"
 
 
 def test_a_textpack_may_call_its_text_txt_and_a_jpeg_jfif(world):
@@ -5873,7 +6051,8 @@ def test_a_file_loses_its_position_and_no_pixel_by_either_way_in(world, made, na
         world.act("schedule", world.rows()[-1].id, "now")
         copy = published_copy(world, f"{way}-{name}")
         after = media.tags(copy)
-        assert media.secrets(copy) == [] and media.pixels(copy) == pixels
+        assert media.secrets(copy) == []
+        assert media.pixels(copy) == pixels
         assert after.get("Orientation") == before.get("Orientation")
         for tag in ("Make", "Model", "ExposureTime", "DateTimeOriginal", "Copyright"):
             assert after.get(tag) == (before.get(tag) if way == "add" else None)
@@ -5884,7 +6063,9 @@ def test_a_file_loses_its_position_and_no_pixel_by_either_way_in(world, made, na
 def test_a_file_that_cannot_be_cleaned_and_may_hold_a_position_is_a_question(world, made, name):
     data = made(name).read_bytes()
     said = stopped(world, rain(f"[It]({name})"))
-    assert name in said and "cannot clean" in said and "--anyway" in said
+    assert name in said
+    assert "cannot clean" in said
+    assert "--anyway" in said
     world.act("anyway", 1, "now")
     assert published_copy(world, name).read_bytes() == data
 
@@ -5945,7 +6126,10 @@ def test_a_doubt_is_asked_when_the_article_is_scheduled_and_only_once(site, gene
     world = site(blog(generator))
     card = world.card(world.add("rain", rain(body)))
     question = world.say("friday 18:00", card)
-    assert named in card.text and named in question.text and "❓" in question.text and world.state(1) == "ready"
+    assert named in card.text
+    assert named in question.text
+    assert "❓" in question.text
+    assert world.state(1) == "ready"
     world.tap(question, "go anyway")
     assert world.planned(1) == FRIDAY_EVENING
     world.source("rain", rain(body, "tags: [wet]\n"))
@@ -5978,10 +6162,12 @@ def test_go_anyway_may_be_typed_and_answers_only_what_was_asked(site):
     card = world.card(world.add("rain", rain("{{< nope >}}")))
     assert "full" in world.say("friday 18:00", card).text
     question = world.say("go anyway", card)
-    assert "nope" in question.text and world.state(2) == "ready"
+    assert "nope" in question.text
+    assert world.state(2) == "ready"
     world.source("rain", rain("{{< nope >}} [Slides](talk.pdf)"))
     world.scan()
-    assert "talk.pdf" in world.tap(question, "go anyway").text and world.state(2) == "ready"
+    assert "talk.pdf" in world.tap(question, "go anyway").text
+    assert world.state(2) == "ready"
     world.say("go anyway", card)
     assert len(on_friday_evening(world)) == 2
 
@@ -6015,7 +6201,8 @@ def test_a_link_to_an_article_that_goes_out_later_is_a_question_again_when_a_tim
     one = world.add("one", article_text("One", f"See [the next]({link})."))
     assert "#1 “Two”" in refused(world.act, "schedule", one, "thursday")
     world.act("schedule", one, "saturday")
-    assert "#1 “Two”" in world.cli("schedule", 1, "sunday").stderr and world.state(one) == "held"
+    assert "#1 “Two”" in world.cli("schedule", 1, "sunday").stderr
+    assert world.state(one) == "held"
     world.say("friday 18:00", world.card(1))
     assert world.planned(one) == "2026-06-20 09:00"
     world.at("2026-06-20T09:00Z").sweep()
@@ -6033,7 +6220,8 @@ def test_a_trial_build_has_the_earlier_articles_and_no_verdict_outlasts_what_it_
     for article in (2, 1):
         world.cli("unpublish", article)
     world.later(days=1).sweep()
-    assert world.state(3) == "held" and world.notices("“three”", "#1 “Two”")
+    assert world.state(3) == "held"
+    assert world.notices("“three”", "#1 “Two”")
 
 
 BRACES = ["{{1, 2}, {3, 4}}", "${{ matrix.os }}", "{% if a %} {{< b c >}} {{% d %}} {{ open", "{%"]
@@ -6091,8 +6279,10 @@ def test_with_no_git_identity_commits_take_that_of_the_sites_posts(site):
 def test_a_card_shows_the_description_or_else_the_opening_words(world):
     world.add("a", article_text("A", "Opening words.", "description: In a nutshell.\n"))
     world.add("b", article_text("B", "![](https://example.com/x.png)\n\nIt rained all day. " + "Drip. " * 900 + "End."))
-    assert "In a nutshell." in world.card(1).text and "Opening" not in world.card(1).text
-    assert "It rained all day." in world.card(2).text and "End." not in world.card(2).text
+    assert "In a nutshell." in world.card(1).text
+    assert "Opening" not in world.card(1).text
+    assert "It rained all day." in world.card(2).text
+    assert "End." not in world.card(2).text
     assert "x.png" not in world.card(2).text
 
 
@@ -6101,7 +6291,9 @@ def test_the_preview_is_rendered_with_its_images_and_offers_the_file(world):
     text = rain("It **rained**.\n\n![A cloud](cloud.png)\n\nAnd ![a puddle](puddle.png) grew.", "draft: true\n")
     world.tap(world.card(world.add("rain", text, at="tomorrow")), "👁")
     (preview,) = [message for message in world.chat.messages if message.rich]
-    assert "Rain" in preview.rich and "It **rained**." in preview.rich and "draft:" not in preview.rich
+    assert "Rain" in preview.rich
+    assert "It **rained**." in preview.rich
+    assert "draft:" not in preview.rich
     assert list(preview.media.values()) == [picture("cloud.png"), picture("puddle.png")]
     file = accept(world, "file").file
     world.at("2026-06-16T09:00:01Z").sweep()
@@ -6125,7 +6317,8 @@ def test_a_preview_that_telegram_refuses_comes_as_the_file(world, error):
             raise error
 
     world.chat.fault = refuse
-    assert b"It rained all day." in world.tap(card, "👁").file and len(asked) == 1
+    assert b"It rained all day." in world.tap(card, "👁").file
+    assert len(asked) == 1
 
 
 def test_an_articles_text_never_makes_a_button(world):
@@ -6145,7 +6338,8 @@ def test_an_articles_text_never_makes_a_button(world):
     texts = [article_text(f"N{number}", f"Words.\n\n{body}") for number, body in enumerate(bodies)]
     for number, text in enumerate([*texts, article_text(button, more=f"description: '{button}'\n")]):
         preview = world.tap(world.card(world.add(f"n{number}", text)), "👁")
-        assert preview.rich and preview.rich_buttons == [], text
+        assert preview.rich, text
+        assert preview.rich_buttons == [], text
 
 
 def test_replies_change_their_keys_and_nothing_else(world):
@@ -6154,12 +6348,15 @@ def test_replies_change_their_keys_and_nothing_else(world):
     title, description = 'Rain: a "walk" #2', "Friday at 9 - it's wet"
     for reply in (f"title: {title}", f"Description:  {description}", "tags: wet, long walks", "slug: wet-walk"):
         world.say(reply, card)
-    assert title in card.text and description in card.text and world.planned(article) == "2026-06-15 09:00"
+    assert title in card.text
+    assert description in card.text
+    assert world.planned(article) == "2026-06-15 09:00"
     world.restart()
     world.later(hours=1).sweep()
     front = front_matter(out := world.remote.read("posts/wet-walk.md"))
     assert (front["title"], front["description"], front["tags"]) == (title, description, ["wet", "long walks"])
-    assert "author: me  # and nobody else\n" in out and body_of(out) == "It rained all day."
+    assert "author: me  # and nobody else\n" in out
+    assert body_of(out) == "It rained all day."
     assert (world.folder / "writing/rain.md").read_text() == text
 
 
@@ -6212,7 +6409,8 @@ def test_the_jobs_of_a_reply_may_be_put_as_people_put_them(world):
     world.source("rain", rain("Outline."))
     world.scan()
     world.say("Keep old", world.notices("which text to keep")[-1])
-    assert world.state(2) == "scheduled" and LONG_TEXT in world.show(2)
+    assert world.state(2) == "scheduled"
+    assert LONG_TEXT in world.show(2)
     assert "was not paused" in world.say("/resume").text
     assert "until Mon 22 Jun 2026, 08:00" in world.say("/pause for a week").text
 
@@ -6248,7 +6446,8 @@ def texts_behind(world, message):
 @pytest.mark.parametrize(("good", "bad"), [(1, 0), (10, 0), (0, 1), (0, 10), (3, 3)])
 def test_what_arrives_together_rings_once(world, good, bad):
     arrive_in_inbox(world, range(good), range(bad))
-    assert len(world.chat.messages) == good + bad and len(rung(world)) == 1
+    assert len(world.chat.messages) == good + bad
+    assert len(rung(world)) == 1
 
 
 def test_an_arrival_within_a_minute_of_the_last_is_silent(world):
@@ -6269,14 +6468,17 @@ def test_twelve_drafts_that_are_finished_later_ring_once(world):
 def test_an_upload_that_lacks_its_photos_rings_once_and_asks_for_them(world, caption):
     world.upload("rain.md", rain("![](a.jpg) ![](b.jpg)"), caption=caption)
     (card,) = world.chat.messages
-    assert rung(world) == [card] and "Send me its photos: a.jpg, b.jpg" in card.text and "beside" not in card.text
+    assert rung(world) == [card]
+    assert "Send me its photos: a.jpg, b.jpg" in card.text
+    assert "beside" not in card.text
 
 
 @pytest.mark.parametrize("caption", ["tomorrow 10am", "31 february"])
 def test_an_upload_with_a_time_gets_one_message(world, caption):
     world.upload("rain.md", rain(), caption=caption)
     (card,) = world.chat.messages
-    assert card is world.card(1) and ("Scheduled" in card.text) == (world.scheduled() == [1]) != ("31" in caption)
+    assert card is world.card(1)
+    assert ("Scheduled" in card.text) == (world.scheduled() == [1]) != ("31" in caption)
 
 
 @pytest.mark.parametrize("way", ["caption", "reply"])
@@ -6286,7 +6488,9 @@ def test_a_plain_post_takes_at_most_45_words_and_two_rings(proving, way):
     read = [card.text, world.say("tomorrow 10am", card).text if way == "reply" else ""]
     world.prove(), world.at("2026-06-16T10:00Z").sweep()
     read.append((notice := world.chat.messages[-1]).text)
-    assert "Published" in notice.text and len(" ".join(read).split()) <= 45 and len(rung(world)) <= 2
+    assert "Published" in notice.text
+    assert len(" ".join(read).split()) <= 45
+    assert len(rung(world)) <= 2
     assert not any(it in notice.text for it in (str(world.folder), tip(world.remote)[:7], "posts/"))
 
 
@@ -6302,7 +6506,8 @@ def test_a_great_many_become_one_message_that_opens_them(world, good, bad):
     world.restart()
     world.scan()
     (summary,) = world.chat.messages
-    assert not summary.silent and str(good + bad) in summary.text
+    assert not summary.silent
+    assert str(good + bad) in summary.text
     texts = texts_behind(world, summary)
     for parts in [[f"\n#{n + 1} · "] for n in range(good)] + [[f"bad-{n}.md", "Line 2"] for n in range(bad)]:
         assert any(all(part in text for part in parts) for text in texts), parts
@@ -6310,7 +6515,8 @@ def test_a_great_many_become_one_message_that_opens_them(world, good, bad):
 
 def test_hundreds_of_cards_and_refusals_ring_once_and_break_no_limit(world):
     arrive_in_inbox(world, range(120), range(120))
-    assert len(world.chat.messages) <= 2 and len(rung(world)) == 1
+    assert len(world.chat.messages) <= 2
+    assert len(rung(world)) == 1
 
 
 @pytest.mark.parametrize("outcome", ["Published", "failed", "expired", "on hold"])
@@ -6344,7 +6550,8 @@ def test_with_a_live_check_published_is_silent_and_only_a_live_link_gets_a_previ
     for command in ("/help", "/status", "/queue"):
         world.say(command)
     (published,), (checked,) = world.notices("Published “Gate”"), world.notices("“Gate”", outcome)
-    assert published.silent and not checked.silent
+    assert published.silent
+    assert not checked.silent
     assert [it for it in world.chat.messages if it.preview] == world.notices("“Gate” is live")
 
 
@@ -6483,12 +6690,15 @@ def test_a_scheduled_post_is_built_dated_now_and_its_card_gives_its_address(prov
     card = proving.card(article := proving.add("gate", article_text("Gate", more="draft: true\n")))
     proving.prove()
     assert builds_run(proving) == []
-    assert "build" not in proving.say("friday", card).text and not is_proved(proving, article)
+    assert "build" not in proving.say("friday", card).text
+    assert not is_proved(proving, article)
     proving.prove()
     (run,) = builds_run(proving)
     values = front_matter(run["posts"]["gate"])
-    assert str(values["date"]).startswith("2026-06-15") and values["draft"] is False
-    assert is_proved(proving, article) and proving.planned(article) == "2026-06-19 09:00"
+    assert str(values["date"]).startswith("2026-06-15")
+    assert values["draft"] is False
+    assert is_proved(proving, article)
+    assert proving.planned(article) == "2026-06-19 09:00"
     assert proving.remote.published() == []
     proving.at("2026-06-19T09:00Z").sweep()
     assert proving.remote.files() == [".gitignore", "README.md", "posts/gate.md"]
@@ -6508,7 +6718,8 @@ def test_a_page_is_known_through_its_markup_and_from_the_pages_that_list_it(prov
     desk_file(proving, "a.png")
     article = proving.add("gate", article_text(title, body), at="friday")
     proving.prove()
-    assert proving.state(article) == "scheduled" and is_proved(proving, article)
+    assert proving.state(article) == "scheduled"
+    assert is_proved(proving, article)
 
 
 @pytest.mark.parametrize("has_posts", [True, False])
@@ -6517,7 +6728,8 @@ def test_a_command_that_makes_no_page_for_any_post_is_one_warning(site, has_post
     world = site(blog("Hugo") if has_posts else MARKERS["Hugo"], build=["sh", "-c", script])
     world.add("a", at="friday"), world.add("b", at="saturday")
     world.prove()
-    assert world.scheduled() == [1, 2] and len(world.notices("build command")) == 1
+    assert world.scheduled() == [1, 2]
+    assert len(world.notices("build command")) == 1
 
 
 def test_a_short_post_with_an_older_pages_title_gets_its_own_address(proving):
@@ -6532,7 +6744,8 @@ def test_the_card_does_not_give_todays_address_to_next_weeks_post(proving):
     proving.restart(build=tiny_build(proving, "{day}/{name}"))
     article = proving.add("gate", at="next monday")
     proving.prove()
-    assert "builds" in proving.card(article).text and "2026/06/15" not in proving.card(article).text
+    assert "builds" in proving.card(article).text
+    assert "2026/06/15" not in proving.card(article).text
 
 
 def test_the_build_has_its_own_tree_and_no_token_and_keeps_only_ignored_files(proving, monkeypatch):
@@ -6548,9 +6761,12 @@ def test_the_build_has_its_own_tree_and_no_token_and_keeps_only_ignored_files(pr
         proving.add(name, at="friday")
         proving.prove()
     first, second = builds_run(proving)
-    assert Path(first["folder"]).is_relative_to(proving.path) and checkout() == before
-    assert "node_modules/installed" in second["files"] and not {"litter.txt", "unpushed.txt"} & set(second["files"])
-    assert list(second["posts"]) == ["fence", "gate"] and SECRET not in str(first["env"])
+    assert Path(first["folder"]).is_relative_to(proving.path)
+    assert checkout() == before
+    assert "node_modules/installed" in second["files"]
+    assert not {"litter.txt", "unpushed.txt"} & set(second["files"])
+    assert list(second["posts"]) == ["fence", "gate"]
+    assert SECRET not in str(first["env"])
 
 
 @pytest.mark.parametrize("proved_before", [False, True])
@@ -6566,11 +6782,15 @@ def test_a_post_that_is_not_proved_is_held_at_once(proving, trouble, cause, prov
         edit_gate(proving, trouble)
     proving.prove()
     (notice,) = proving.notices("on hold")
-    assert proving.state(article) == "held" and cause in notice.text and not is_proved(proving, article)
-    assert len(notice.text.splitlines()) <= 12 and "[31m" not in notice.text
+    assert proving.state(article) == "held"
+    assert cause in notice.text
+    assert not is_proved(proving, article)
+    assert len(notice.text.splitlines()) <= 12
+    assert "[31m" not in notice.text
     proving.at("2026-06-19T09:00Z").prove()
     proving.sweep()
-    assert proving.remote.published() == [] and len(proving.notices("on hold")) == 1
+    assert proving.remote.published() == []
+    assert len(proving.notices("on hold")) == 1
 
 
 def test_a_changed_image_is_built_again(proving):
@@ -6601,7 +6821,8 @@ def test_a_mended_text_gets_its_time_back_if_that_is_still_ahead(proving, way, d
     if state == "published":
         assert (proving.state(article), proving.planned(article)) == ("scheduled", "2026-06-19 09:00")
     proving.later(days=3, hours=1).sweep()
-    assert proving.state(article) == state and proving.remote.published() == ["posts/gate.md"] * (state == "published")
+    assert proving.state(article) == state
+    assert proving.remote.published() == ["posts/gate.md"] * (state == "published")
 
 
 def test_a_new_time_does_not_get_a_failing_text_past_the_build(proving):
@@ -6619,7 +6840,8 @@ def test_a_site_that_fails_by_itself_gives_one_warning_and_keeps_the_schedules(p
     for name in ("a", "b"):
         proving.add(name, at="friday")
         proving.prove()
-    assert proving.scheduled() == [1, 2] and not proving.notices("on hold")
+    assert proving.scheduled() == [1, 2]
+    assert not proving.notices("on hold")
     assert len(proving.notices("without")) == len(proving.notices("without", "no such widget")) == 1
     proving.at("2026-06-19T09:00Z").sweep()
     assert proving.remote.published() == ["posts/a.md", "posts/b.md"]
@@ -6629,7 +6851,8 @@ def test_a_missing_command_is_a_fault_in_status_and_not_the_posts(proving):
     proving.restart(build=["no-such-generator"])
     article = proving.add("gate", at="friday")
     proving.prove()
-    assert "no-such-generator" in proving.cli("status", code=1).stderr and proving.state(article) == "scheduled"
+    assert "no-such-generator" in proving.cli("status", code=1).stderr
+    assert proving.state(article) == "scheduled"
     proving.restart(build=tiny_build(proving))
     assert "generator" not in proving.cli("status", code=None).stderr
 
@@ -6673,7 +6896,8 @@ def test_a_verdict_outlasts_other_pushes_a_move_and_a_restart(proving):
     proving.restart()
     proving.remote.push({"about.txt": "Still more."})
     proving.later(hours=1).sweep()
-    assert proving.remote.published() == ["posts/gate.md"] and len(builds_run(proving)) == 1
+    assert proving.remote.published() == ["posts/gate.md"]
+    assert len(builds_run(proving)) == 1
 
 
 def test_a_draft_in_the_site_is_proved_like_any_article(proving):
@@ -6681,14 +6905,17 @@ def test_a_draft_in_the_site_is_proved_like_any_article(proving):
     proving.look()
     proving.act("schedule", 1, "friday")
     proving.prove()
-    assert is_proved(proving, 1) and builds_run(proving, "draft: false")
+    assert is_proved(proving, 1)
+    assert builds_run(proving, "draft: false")
 
 
 def test_wait_builds_first_with_no_daemon(proving):
     said = proving.cli("add", proving.source("gate", gate_with("BREAK")), "--at", "now", "--wait", code=1).stderr
-    assert "no such widget" in said and proving.remote.published() == []
+    assert "no such widget" in said
+    assert proving.remote.published() == []
     proving.cli("add", proving.source("fence"), "--at", "now", "--wait")
-    assert builds_run(proving, "Fence") and proving.remote.published() == ["posts/fence.md"]
+    assert builds_run(proving, "Fence")
+    assert proving.remote.published() == ["posts/fence.md"]
 
 
 @pytest.mark.parametrize("at", ["", "friday"])
@@ -6698,7 +6925,8 @@ def test_check_builds_the_latest_text_now(proving, at):
     assert proving.state(article) == ("scheduled" if at else "ready")
     proving.source("gate", gate_with("BREAK"))
     assert "no such widget" in refused(proving.output, "check", article)
-    assert "no article 7" in refused(proving.output, "check", 7) and proving.remote.published() == []
+    assert "no article 7" in refused(proving.output, "check", 7)
+    assert proving.remote.published() == []
 
 
 def test_check_names_the_setting_that_it_needs(world):
@@ -6726,7 +6954,8 @@ def test_the_address_is_the_builds_for_the_true_day_unless_url_is_a_template(pro
     for _ in range(2):
         proving.later(minutes=1).sweep()
     address = f"http://{web.host}{address}"
-    assert len(proving.notices("is live", address)) == 1 and (proving.folder / "told").read_text() == f"{address}\n"
+    assert len(proving.notices("is live", address)) == 1
+    assert (proving.folder / "told").read_text() == f"{address}\n"
     assert {link for it in proving.notices() for link in re.findall(r"http://\S+/", it.text)} == {address}
 
 
@@ -6763,7 +6992,8 @@ def test_a_build_past_its_time_limit_is_stopped_with_its_children(proving):
     stuck, other = proving.add("gate", gate_with("HANG"), at="now"), proving.add("fence", at="now")
     proving.prove()
     proving.sweep()
-    assert (proving.state(stuck), proving.state(other)) == ("held", "published") and proving.notices("on hold")
+    assert (proving.state(stuck), proving.state(other)) == ("held", "published")
+    assert proving.notices("on hold")
     wait_until(lambda: not is_still_running(builds_run(proving, "HANG")[0]["pid"]), seconds=5)
 
 
@@ -6787,7 +7017,8 @@ def test_the_next_article_is_on_time_and_after_a_sigkill_the_verdict_comes(provi
     wait_until(lambda: proving.state(stuck) == "held", seconds=15)
     daemon.terminate()
     daemon.wait(30)
-    assert proving.remote.published() == ["posts/fence.md"] and proving.log.read_text().count("is on hold") == 1
+    assert proving.remote.published() == ["posts/fence.md"]
+    assert proving.log.read_text().count("is on hold") == 1
     assert sum(file.stat().st_size for file in [proving.log, *proving.path.rglob("*")] if file.is_file()) < 20 * 2**20
 
 
@@ -6802,7 +7033,9 @@ def test_builds_take_turns_and_delay_no_tap_and_a_verdict_is_only_for_the_text_t
         home.cli("add", home.source("gate", gate_with("BREAK")), "--at", "now")
         write(home.folder / "go", "")
     chat.wait_for("on hold", "no such widget")
-    assert check.returncode == 0 and remote.published() == [] and all(run["alone"] for run in builds_run(home))
+    assert check.returncode == 0
+    assert remote.published() == []
+    assert all(run["alone"] for run in builds_run(home))
 
 
 # == Proof by Hugo and Jekyll ==========================================================================================
@@ -6870,7 +7103,9 @@ def test_a_real_generator_stops_a_bad_post_days_ahead(real_site, generator, name
     article = world.add(name, gate_with(trouble), at="+3d")
     world.prove()
     (notice,) = world.notices("on hold")
-    assert world.state(article) == "held" and cause in notice.text and len(notice.text.splitlines()) <= 12
+    assert world.state(article) == "held"
+    assert cause in notice.text
+    assert len(notice.text.splitlines()) <= 12
     world.later(days=3).sweep()
     assert git(world.remote.path, "for-each-ref") == before
 
@@ -6890,7 +7125,8 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
     assert "<h1>Gate</h1>" in pages[address]
     for _ in range(2):
         world.later(minutes=5).sweep()
-    assert len(world.notices("is live", f"http://{web.host}{address}")) == 1 and len(world.remote.published()) == 1
+    assert len(world.notices("is live", f"http://{web.host}{address}")) == 1
+    assert len(world.remote.published()) == 1
 
 
 @pytest.mark.parametrize(
@@ -6958,7 +7194,8 @@ def test_the_first_run_proposes_nothing_that_it_cannot_run(home, remote, lacking
         (home.folder / "bin/git").symlink_to(shutil.which("git"))
         home.env["PATH"] = str(home.folder / "bin")
     screen, command = first_run_answering(home, "yes")
-    assert not re.search(r"\[(yes|no)]: ", screen) and not command
+    assert not re.search(r"\[(yes|no)]: ", screen)
+    assert not command
 
 
 def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_path, monkeypatch):
@@ -6969,8 +7206,10 @@ def test_status_suggests_the_command_and_only_the_owner_turns_it_on(site, tmp_pa
     world.prove()
     world.sweep()
     status = world.cli("status", code=None)
-    assert re.search(r'build.*"hugo"', status.stdout) and "build" not in status.stderr
-    assert world.state(article) == "published" and not (tmp_path / "ran").exists()
+    assert re.search(r'build.*"hugo"', status.stdout)
+    assert "build" not in status.stderr
+    assert world.state(article) == "published"
+    assert not (tmp_path / "ran").exists()
 
 
 # == Publishing ========================================================================================================
@@ -6981,11 +7220,11 @@ def test_one_commit_holds_the_post_and_its_images_and_nothing_else(world):
     write(world.folder / "writing/unlinked.png", PNG)
     article = publish(world, "gate", article_text("Gate [skip ci]", "![](img/a%20b.png)"))
     shown = git(world.remote.path, "show", "--name-status", "--format=%B", "main")
-    assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n") and "[skip ci]" not in shown
+    assert shown.endswith("A\tposts/gate.md\nA\tposts/img/a b.png\n")
+    assert "[skip ci]" not in shown
     assert re.search(r"(?m)^DVLAW-Id: [0-9a-f]{32}$", shown)
-    assert world.notices("Published") and f"posts/gate.md, commit {world.row(article).commit[:7]} on main" in logged(
-        world
-    )
+    assert world.notices("Published")
+    assert f"posts/gate.md, commit {world.row(article).commit[:7]} on main" in logged(world)
 
 
 @pytest.mark.parametrize("branch", ["main", "master", "trunk"])
@@ -7001,11 +7240,13 @@ def test_the_branch_setting_is_obeyed_and_a_wrong_one_is_named(world):
     git(world.remote.path, "branch", "pages", "main")
     world.restart(branch="page")
     article = publish(world, "gate")
-    assert world.state(article) == "failed" and world.notices("no branch page")
+    assert world.state(article) == "failed"
+    assert world.notices("no branch page")
     world.restart(branch="pages")
     world.act("schedule", article, "now")
     world.sweep()
-    assert world.remote.published() == [] and "gate.md" in git(world.remote.path, "ls-tree", "-r", "pages")
+    assert world.remote.published() == []
+    assert "gate.md" in git(world.remote.path, "ls-tree", "-r", "pages")
 
 
 def test_the_authors_checkout_stays_as_it_was(world):
@@ -7033,8 +7274,10 @@ def test_the_authors_checkout_stays_as_it_was(world):
     publish(world, "a")
     world.later(hours=1)
     publish(world, "b")
-    assert snapshot() == before and (clone / ".git/index.lock").exists()
-    assert world.remote.files() == ["README.md", "posts/a.md", "posts/b.md"] and git(world.remote.path, "tag") == ""
+    assert snapshot() == before
+    assert (clone / ".git/index.lock").exists()
+    assert world.remote.files() == ["README.md", "posts/a.md", "posts/b.md"]
+    assert git(world.remote.path, "tag") == ""
 
 
 def test_a_checkout_with_no_remote_is_fast_forwarded_and_nothing_in_it_is_overwritten(world):
@@ -7044,12 +7287,15 @@ def test_a_checkout_with_no_remote_is_fast_forwarded_and_nothing_in_it_is_overwr
     write(clone / ".git/info/exclude", "posts/mine.md")
     write(clone / "posts/mine.md", "mine")
     world.restart(site=str(clone))
-    assert world.state(publish(world, "gate")) == "published" and (clone / "posts/gate.md").exists()
-    assert world.state(publish(world, "mine")) == "failed" and world.notices("in the way")
+    assert world.state(publish(world, "gate")) == "published"
+    assert (clone / "posts/gate.md").exists()
+    assert world.state(publish(world, "mine")) == "failed"
+    assert world.notices("in the way")
     assert ((clone / "README.md").read_text(), (clone / "posts/mine.md").read_text()) == ("edited", "mine")
     git(clone, "checkout", "-b", "other")
     publish(world, "fence")
-    assert "fence.md" in git(clone, "ls-tree", "-r", "main") and not (clone / "posts/fence.md").exists()
+    assert "fence.md" in git(clone, "ls-tree", "-r", "main")
+    assert not (clone / "posts/fence.md").exists()
 
 
 def test_a_stale_lock_in_the_built_in_site_is_cleared(world):
@@ -7079,7 +7325,9 @@ def test_the_checkouts_identity_and_signing_are_used(world):
     world.restart(site=str(world.remote.clone))
     publish(world, "gate")
     commit = git(world.remote.path, "cat-file", "commit", "main")
-    assert "Gate" in commit and "committer Author <author@example.com>" in commit and "SSH SIGNATURE" in commit
+    assert "Gate" in commit
+    assert "committer Author <author@example.com>" in commit
+    assert "SSH SIGNATURE" in commit
     assert f"on main in {world.remote.path}" in logged(world)
 
 
@@ -7092,7 +7340,8 @@ def test_the_sites_attributes_apply(world):
 def test_a_symlinked_posts_folder_is_not_replaced(world):
     (world.remote.clone / "posts").symlink_to("elsewhere")
     world.remote.push({})
-    assert world.state(publish(world, "gate")) == "held" and world.notices("not a real folder")
+    assert world.state(publish(world, "gate")) == "held"
+    assert world.notices("not a real folder")
     assert world.remote.files() == ["README.md", "posts"]
 
 
@@ -7104,7 +7353,8 @@ def test_after_a_rehearsal_only_the_push_is_left(world, monkeypatch):
     trace.unlink()
     world.later(minutes=2, seconds=0.01).sweep()
     verbs = re.findall(r"built-in: git (\S+)", trace.read_text())
-    assert verbs[0] == "push" and not {"fetch", "ls-remote", "commit-tree", "upload-pack"} & set(verbs)
+    assert verbs[0] == "push"
+    assert not {"fetch", "ls-remote", "commit-tree", "upload-pack"} & set(verbs)
     assert world.remote.published() == ["posts/gate.md"]
 
 
@@ -7150,7 +7400,8 @@ def test_a_change_during_the_push_is_refused_in_so_many_words(world):
     with world.sweeping(until=world.folder / "stalled"):
         world.say("cancel", card)
         write(world.folder / "go", "")
-    assert world.notices("is being published") and world.remote.published() == ["posts/gate.md"]
+    assert world.notices("is being published")
+    assert world.remote.published() == ["posts/gate.md"]
 
 
 def test_a_remote_away_for_an_hour_gives_one_warning_one_notice_and_one_commit(world):
@@ -7167,7 +7418,8 @@ def test_a_remote_away_for_an_hour_gives_one_warning_one_notice_and_one_commit(w
     assert (world.state(article), len(world.notices("retrying"))) == ("scheduled", 1)
     away.rename(world.remote.path)
     world.later(minutes=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and world.notices("Published", "late")
+    assert world.remote.published() == ["posts/gate.md"]
+    assert world.notices("Published", "late")
 
 
 def test_a_remote_away_past_grace_expires_with_the_cause(world):
@@ -7175,7 +7427,8 @@ def test_a_remote_away_past_grace_expires_with_the_cause(world):
     world.remote.path.rename(world.folder / "away")
     world.sweep()
     world.later(hours=49).sweep()
-    assert world.state(article) == "expired" and world.notices("expired", "no git repository")
+    assert world.state(article) == "expired"
+    assert world.notices("expired", "no git repository")
 
 
 @pytest.mark.parametrize("error", ["fatal: the remote end hung up unexpectedly", "something new"])
@@ -7202,7 +7455,8 @@ def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monke
     wrap_git(world, monkeypatch, f'$GIT "$@"; mv {world.remote.path} {world.folder}/away; exit 1')
     article = publish(world, "gate")
     world.later(hours=49).sweep()
-    assert world.state(article) == "publishing" and world.notices("cannot tell yet")
+    assert world.state(article) == "publishing"
+    assert world.notices("cannot tell yet")
     (world.folder / "away").rename(world.remote.path)
     world.later(minutes=1).sweep()
     assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
@@ -7230,14 +7484,16 @@ def test_a_rejected_push_fails_at_once_and_the_next_article_goes_out(world):
 def test_a_pre_push_hook_that_says_no_fails_at_once(world):
     write_script(world.remote.clone / ".git/hooks/pre-push", "exit 1")
     world.restart(site=str(world.remote.clone))
-    assert world.state(publish(world, "gate")) == "failed" and world.notices("pre-push hook")
+    assert world.state(publish(world, "gate")) == "failed"
+    assert world.notices("pre-push hook")
 
 
 @pytest.mark.parametrize("login", ["", "author:hunter2%40x@", "hunter2:x-oauth-basic@", "hunter2:@"])
 def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, login):
     web.answer = lambda path: (401, "Who are you?")
     world.restart(site=f"http://{login}{web.host}/site.git")
-    assert world.state(publish(world, "gate")) == "failed" and world.notices("refused the credentials")
+    assert world.state(publish(world, "gate")) == "failed"
+    assert world.notices("refused the credentials")
     assert "refused the credentials" in world.say("/status").text
     assert_no_secret(world, "hunter2")
 
@@ -7245,7 +7501,8 @@ def test_wrong_credentials_fail_with_no_prompt_and_no_leak(world, web, login):
 def test_a_publishers_exception_reaches_the_author_without_its_secrets(world):
     with harness.publisher_raising(RuntimeError(f"no luck with {TOKEN} at https://me:opensesame@example.com/")):
         article = publish(world, "gate")
-    assert world.state(article) == "failed" and world.notices("failed", "no luck")
+    assert world.state(article) == "failed"
+    assert world.notices("failed", "no luck")
     assert_no_secret(world, SECRET)
     assert_no_secret(world, "opensesame")
     assert world.state(publish(world, "next")) == "published"
@@ -7281,7 +7538,8 @@ def test_a_path_freed_a_moment_ago_is_accepted_whichever_way_the_time_comes(site
         if way == "prompt":
             world.say("today 09:00")
     world.later(hours=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"] and "path is taken" not in card.text
+    assert world.remote.published() == ["posts/gate.md"]
+    assert "path is taken" not in card.text
 
 
 RIVALS_FOR_THE_PATH = {
@@ -7345,14 +7603,16 @@ def use_host(world, monkeypatch, host, credential="good"):
 def assert_fails_at_once(world, quoted):
     article = publish(world, "gate")
     assert (world.state(article), world.remote.published()) == ("failed", [])
-    assert len(world.notices("failed", quoted)) == 1 and not world.notices("cannot be reached")
+    assert len(world.notices("failed", quoted)) == 1
+    assert not world.notices("cannot be reached")
     return article
 
 
 def assert_is_outwaited(world, quoted, mend):
     article = publish(world, "gate")
     keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
-    assert world.state(article) in ("scheduled", "publishing") and not world.notices("“Gate” failed")
+    assert world.state(article) in ("scheduled", "publishing")
+    assert not world.notices("“Gate” failed")
     assert len(world.notices(quoted)) == 1
     mend()
     keep_sweeping(world, 2 * 60, every=60)
@@ -7417,9 +7677,11 @@ def test_a_401_from_a_site_that_has_worked_is_tried_again_and_erases_nothing(
     publish(world, "first")
     http_host.stray_401s = refusals
     article = publish(world, "gate")
-    assert world.state(article) != "failed" and TOKENS["good"] in http_host.credentials.read_text()
+    assert world.state(article) != "failed"
+    assert TOKENS["good"] in http_host.credentials.read_text()
     keep_sweeping(world, 60, every=2)
-    assert world.state(article) == state and TOKENS["good"] in http_host.credentials.read_text()
+    assert world.state(article) == state
+    assert TOKENS["good"] in http_host.credentials.read_text()
     assert ("posts/gate.md" in world.remote.published()) == (state == "published")
     assert bool(world.notices("failed", "Invalid username or token")) == (state == "failed")
 
@@ -7502,7 +7764,9 @@ def test_a_hosts_lasting_refusal_fails_at_once_and_is_quoted(world, monkeypatch,
 def test_a_rejection_that_is_not_known_is_never_called_an_outage(world, monkeypatch, line):
     host_says(world, monkeypatch, "ssh", f"{line}\n")
     publish(world, "gate"), keep_sweeping(world, 60)
-    assert world.state(1) == "failed" and world.notices("failed", line[-8:]) and not world.notices("cannot be reached")
+    assert world.state(1) == "failed"
+    assert world.notices("failed", line[-8:])
+    assert not world.notices("cannot be reached")
 
 
 @pytest.mark.parametrize("quoted", PASSING_LINES)
@@ -7527,7 +7791,8 @@ def test_an_unknown_rejection_that_passes_is_not_mentioned(world, monkeypatch):
     publish(world, "gate")
     said.unlink()
     keep_sweeping(world, 30)
-    assert world.remote.published() == ["posts/gate.md"] and [notice.text[0] for notice in world.notices()] == ["✅"]
+    assert world.remote.published() == ["posts/gate.md"]
+    assert [notice.text[0] for notice in world.notices()] == ["✅"]
 
 
 @pytest.mark.parametrize(
@@ -7546,7 +7811,8 @@ def test_the_notice_says_that_pull_requests_are_not_supported(world, said, unsup
     article = publish(world, "gate")
     for _ in range(6):  # an unknown rejection is tried a few more times
         world.later(minutes=10).sweep()
-    assert world.state(article) == "failed" and world.notices("“Gate” failed", said.splitlines()[-1])
+    assert world.state(article) == "failed"
+    assert world.notices("“Gate” failed", said.splitlines()[-1])
     assert len(world.notices("“Gate” failed", "pull request", "not supported", "exempt")) == unsupported
 
 
@@ -7574,7 +7840,8 @@ def test_a_slow_and_quiet_hook_runs_once_and_to_its_end(world, hook):
         world.later(minutes=1).sweep()
     wait_until(lambda: world.later(seconds=0.1).sweep() or world.state(article) == "published")
     wait_until(lambda: "ended" in ran.read_text())
-    assert ran.read_text().split() == ["began", "ended"] and world.remote.published() == ["posts/gate.md"]
+    assert ran.read_text().split() == ["began", "ended"]
+    assert world.remote.published() == ["posts/gate.md"]
     assert [notice.text[0] for notice in world.notices("“Gate”")] == ["✅"]
 
 
@@ -7596,7 +7863,8 @@ def test_a_second_push_url_gets_the_commit_or_a_notice(world, trouble):
     if trouble:
         assert len(world.notices("⚠️", "second.git")) == 1
     else:
-        assert git(second, "rev-parse", "main").strip() == world.row(article).commit and not world.notices("⚠️")
+        assert git(second, "rev-parse", "main").strip() == world.row(article).commit
+        assert not world.notices("⚠️")
     if trouble == "has commits of its own":
         assert git(second, "log", "-1", "--format=%s") == "Own\n"
 
@@ -7610,7 +7878,8 @@ def test_a_site_publishes_whatever_its_hash_and_gits_default(tmp_path, monkeypat
     with contextlib.closing(World(tmp_path, remote, site=str(getattr(remote, given_as)))) as world:
         write(world.folder / "writing/a.png", PNG)
         publish(world, "gate", article_text("Gate", "![](a.png)"))
-        assert remote.published() == ["posts/gate.md"] and remote.read_bytes("posts/a.png") == PNG
+        assert remote.published() == ["posts/gate.md"]
+        assert remote.read_bytes("posts/a.png") == PNG
 
 
 def test_a_mirror_of_another_hash_than_the_site_is_made_again(world, monkeypatch):
@@ -7637,7 +7906,8 @@ def test_telegram_is_asked_for_through_the_https_proxy(world, monkeypatch, slow_
     use_proxy(monkeypatch, variable, slow_server.url.replace("//", "//me:opensesame@"))
     world.restart(api_url=f"https://127.0.0.1:{(port := closed_port())}")
     world.read_chat()
-    assert slow_server.asked and slow_server.asked[0].startswith(f"CONNECT 127.0.0.1:{port} ")
+    assert slow_server.asked
+    assert slow_server.asked[0].startswith(f"CONNECT 127.0.0.1:{port} ")
     assert_no_secret(world, "opensesame")
 
 
@@ -7652,8 +7922,10 @@ def test_the_chat_works_through_a_proxy_unless_no_proxy_says_otherwise(world, mo
 def test_launchd_refuses_a_token_that_the_agent_would_not_have(home):
     home.env["DVLAW_TOKEN"] = TOKEN
     done = home.cli("launchd", code=1)
-    assert "DVLAW_TOKEN" in done.stderr and "dvlaw.toml" in done.stderr
-    assert done.stdout == "" and SECRET not in done.stderr
+    assert "DVLAW_TOKEN" in done.stderr
+    assert "dvlaw.toml" in done.stderr
+    assert done.stdout == ""
+    assert SECRET not in done.stderr
     home.configure(token=TOKEN)
     assert SECRET not in home.cli("launchd").stdout
 
@@ -7674,7 +7946,8 @@ def test_a_schedule_says_when_the_site_is_known_to_be_unreachable(world, where):
 
     away = world.remote.path.rename(world.folder / "away")
     world.look()
-    assert "no git repository" in confirmation("friday") and world.state(article) == "scheduled"
+    assert "no git repository" in confirmation("friday")
+    assert world.state(article) == "scheduled"
     away.rename(world.remote.path)
     world.later(hours=1).rehearse()
     assert "no git repository" not in confirmation("saturday")
@@ -7702,7 +7975,8 @@ def test_a_post_whose_commit_the_author_rewrites_stays_published(world, change):
     git(clone, "commit", "--amend", "--message", f"In my own words\n\n{trailers}")
     git(clone, "push", "--force")
     world.later(hours=1).look()
-    assert world.state(article) == "published" and not world.notices("no longer")
+    assert world.state(article) == "published"
+    assert not world.notices("no longer")
 
 
 # == After the publish =================================================================================================
@@ -7730,7 +8004,8 @@ def test_a_page_is_found_under_the_builders_day_or_the_authors(site, web, config
     world.add("rain", at="tomorrow 9am")
     world.at("2026-06-16T00:00Z").sweep()
     url = f"http://{web.host}/06/{day}/rain/"
-    assert len(world.notices("is live", url)) == 1 and world.listed()[0]["url"] == url
+    assert len(world.notices("is live", url)) == 1
+    assert world.listed()[0]["url"] == url
 
 
 @pytest.mark.parametrize(
@@ -7748,7 +8023,8 @@ def test_a_catch_all_page_or_none_gives_one_warning(world, web, answer):
     for minutes, warnings in [(19, 0), (2, 1), (30, 1)]:
         world.later(minutes=minutes).sweep()
         assert len(world.notices("not up")) == warnings
-    assert not world.notices("is live") and world.remote.published() == ["posts/gate.md"]
+    assert not world.notices("is live")
+    assert world.remote.published() == ["posts/gate.md"]
 
 
 def test_after_publish_runs_once_with_the_article_and_without_the_token(world, monkeypatch):
@@ -7758,8 +8034,10 @@ def test_after_publish_runs_once_with_the_article_and_without_the_token(world, m
     world.restart()
     world.sweep()
     env = (world.folder / "env").read_text()
-    assert env.count("DVLAW_TITLE=$(touch x); 'Gate'\n") == 1 and "DVLAW_PATH=posts/gate.md" in env
-    assert SECRET not in env and len(world.notices()) == 1
+    assert env.count("DVLAW_TITLE=$(touch x); 'Gate'\n") == 1
+    assert "DVLAW_PATH=posts/gate.md" in env
+    assert SECRET not in env
+    assert len(world.notices()) == 1
 
 
 @pytest.mark.parametrize(
@@ -7801,7 +8079,9 @@ def test_with_no_url_a_post_is_announced_once_when_it_is_pushed(world, name):
     world.later(hours=1).restart()
     world.sweep()
     (post,) = channel.posts
-    assert "Rain" in post.text and "A <wet> *walk*." in post.text and not post.buttons
+    assert "Rain" in post.text
+    assert "A <wet> *walk*." in post.text
+    assert not post.buttons
 
 
 def test_with_a_url_only_a_live_page_is_announced_with_its_link(world, web):
@@ -7814,7 +8094,9 @@ def test_with_a_url_only_a_live_page_is_announced_with_its_link(world, web):
     for _ in range(3):
         world.later(minutes=10).sweep()
     (post,) = channel.posts
-    assert "Gate" in post.text and f"http://{web.host}/gate/" in post.text and post.preview
+    assert "Gate" in post.text
+    assert f"http://{web.host}/gate/" in post.text
+    assert post.preview
 
 
 def test_an_announcement_whose_answer_is_lost_is_not_sent_again(world, monkeypatch):
@@ -7832,7 +8114,8 @@ def test_an_announcement_whose_answer_is_lost_is_not_sent_again(world, monkeypat
     for _ in range(2):
         world.later(minutes=10).restart()
         world.sweep()
-    assert len(channel.posts) == 1 and len(world.notices("Published")) == 1
+    assert len(channel.posts) == 1
+    assert len(world.notices("Published")) == 1
 
 
 @pytest.mark.parametrize("rights", [{"can_post": False}, {"status": "kicked"}])
@@ -7858,7 +8141,8 @@ def test_a_page_that_comes_up_late_is_announced_once_it_is_looked_for_again(worl
     web.answer = lambda path: (200, "Gate")
     accept(world, "look again")
     world.sweep()
-    assert len(world.notices("is live")) == 1 and len(channel.posts) == 1
+    assert len(world.notices("is live")) == 1
+    assert len(channel.posts) == 1
 
 
 def test_a_post_that_is_taken_down_first_is_not_announced(world):
@@ -7867,7 +8151,8 @@ def test_a_post_that_is_taken_down_first_is_not_announced(world):
     world.runner.run(world.parts.sweep())
     world.cli("unpublish", 1)
     world.sweep()
-    assert world.chat.messages and all(message.chat == OWNER for message in world.chat.messages)
+    assert world.chat.messages
+    assert all(message.chat == OWNER for message in world.chat.messages)
 
 
 # == Corrections and take-downs ========================================================================================
@@ -7897,7 +8182,9 @@ def test_a_correction_is_shown_first_and_is_one_commit_at_the_same_address_and_d
     mended = article_text("Heavy rain", "It rained all day.", "date: 2030-01-01\ndraft: true\n")
     world.later(days=3).upload("another-name.md", mended, world.card(1))
     offer = offering(world.chat, "✏️ update the live post")
-    assert offer and "all dya" in offer.text and "all day" in offer.text
+    assert offer
+    assert "all dya" in offer.text
+    assert "all day" in offer.text
     world.sweep()
     assert commit_count(world.remote) == commits
     button = offer.buttons["✏️ update the live post"]
@@ -7906,8 +8193,10 @@ def test_a_correction_is_shown_first_and_is_one_commit_at_the_same_address_and_d
         world.sweep()
     assert (commit_count(world.remote), last_commit(world)) == (commits + 1, [path])
     front = front_matter(new := world.remote.read(path))
-    assert (front["title"], front["date"]) == ("Heavy rain", front_matter(old)["date"]) and not front.get("draft")
-    assert body_of(new) == "It rained all day." and len(world.notices("Corrected")) == 1
+    assert (front["title"], front["date"]) == ("Heavy rain", front_matter(old)["date"])
+    assert not front.get("draft")
+    assert body_of(new) == "It rained all day."
+    assert len(world.notices("Corrected")) == 1
     (now,) = world.rows()
     assert (now.title, now.state, now.path, now.published_at) == ("Heavy rain", "published", path, row.published_at)
 
@@ -7922,7 +8211,8 @@ def test_replies_correct_a_live_post_one_after_another_and_never_move_it(world):
     assert front_matter(world.remote.read(path)) == front_matter(old) | {"title": "Drizzle", "tags": ["wet"]}
     assert "address" in world.say("slug: elsewhere", world.card(1)).text  # which is only offered
     world.sweep()
-    assert commit_count(world.remote) == 4 and world.remote.files() == ["README.md", path]
+    assert commit_count(world.remote) == 4
+    assert world.remote.files() == ["README.md", path]
 
 
 def test_update_carries_new_images_and_commits_nothing_when_nothing_differs(bundles):
@@ -7934,7 +8224,8 @@ def test_update_carries_new_images_and_commits_nothing_when_nothing_differs(bund
     bundles.later(days=1).cli("update", 1, mended)
     bundles.later(days=1).cli("update", 1, mended, code=None)
     images = [linked_file(bundles, path, link) for link in image_links(bundles.remote.read(path))]
-    assert images == [picture("sharper"), picture("puddle.png")] and commit_count(bundles.remote) == commits + 1
+    assert images == [picture("sharper"), picture("puddle.png")]
+    assert commit_count(bundles.remote) == commits + 1
 
 
 def test_a_take_down_asks_first_and_the_article_can_go_out_again_with_its_images(bundles):
@@ -7957,7 +8248,8 @@ def test_a_take_down_asks_first_and_the_article_can_go_out_again_with_its_images
     world.say("now", world.card(1))
     world.sweep()
     assert (world.state(1), commit_count(world.remote)) == ("published", commits + 2)
-    assert "It rained." in world.remote.read(path) and linked_file(world, path, "cloud.png") == picture("cloud.png")
+    assert "It rained." in world.remote.read(path)
+    assert linked_file(world, path, "cloud.png") == picture("cloud.png")
 
 
 @pytest.mark.parametrize("job", ["update", "unpublish"])
@@ -7995,7 +8287,9 @@ def test_a_correction_that_overlaps_an_edit_in_the_site_asks(world, which, word)
     world.remote.push({path: old.replace("dya", "night")})  # between the tap and the push
     world.sweep()
     (question,) = keep_questions(world)
-    assert "all night" in question.text and "all day" in question.text and "home" in world.remote.read(path)
+    assert "all night" in question.text
+    assert "all day" in question.text
+    assert "home" in world.remote.read(path)
     world.tap(world.tap(question, f"keep {which}"), "✏️")
     world.sweep()
     assert body_of(world.remote.read(path)) == f"It rained all {word}. We went out."
@@ -8010,7 +8304,8 @@ def test_the_laptops_file_brings_back_no_typo_and_no_photo_that_the_site_has_men
     world.sweep()
     before = world.remote.read(path)
     world.cli("update", 1, world.source("rain", rain(text.format("out"))))
-    assert world.remote.read(path) == before.replace("home", "out") and "all day" in before
+    assert world.remote.read(path) == before.replace("home", "out")
+    assert "all day" in before
     assert linked_file(world, path, "cloud.png") == picture("blurred")
     desk_file(world, "cloud.png", picture("retaken"))
     assert "dvlaw keep 1 old" in refused(world.output, "update", 1, world.folder / "writing/rain.md")
@@ -8049,7 +8344,8 @@ def test_update_and_unpublish_take_a_path_and_remove_only_what_is_the_posts_own(
     git(world.remote.clone, "pull")
     file = write(world.remote.clone / path, world.remote.read(path) + "More.\n")
     world.cli("update", path, file)
-    assert last_commit(world) == [path] and world.remote.read(path).endswith("More.\n")
+    assert last_commit(world) == [path]
+    assert world.remote.read(path).endswith("More.\n")
     world.cli("unpublish", path)
     assert set(files) - set(world.remote.files()) == {path, "content/posts/boots/boots.png"}
     assert "no post at that path" in refused(world.output, "unpublish", "content/posts/absent.md")
@@ -8070,15 +8366,15 @@ def test_a_new_slug_moves_a_post_and_hugo_redirects_its_old_address(site, curren
     desk_file(world, "cloud.png")
     goes_out(world, rain("![](cloud.png)"))
     offer = world.say("slug: drizzle", world.card(1))
-    assert "/blog/drizzle/" in offer.text and "/blog/rain/" in offer.text
+    assert "/blog/drizzle/" in offer.text
+    assert "/blog/rain/" in offer.text
     world.tap(offer, "✏️")
     world.sweep()
     public = build_site(world, "hugo")
     assert "/blog/drizzle/" in (public / "blog/rain/index.html").read_text()
     assert (public / "blog/drizzle/cloud.png").read_bytes() == picture("cloud.png")
-    assert world.row(1).path == "content/blog/drizzle/index.md" and not [
-        it for it in world.remote.files() if "rain" in it
-    ]
+    assert world.row(1).path == "content/blog/drizzle/index.md"
+    assert not [it for it in world.remote.files() if "rain" in it]
     assert "taken" in world.say("slug: old", world.card(1)).text
 
 
@@ -8170,7 +8466,8 @@ def test_update_and_unpublish_exit_1_when_it_is_not_done(world):
     ]:
         assert refused(world.output, *arguments)
     hook = world.remote.hook("pre-receive", "echo frozen; exit 1")
-    assert "frozen" in refused(world.output, "update", 1, mended) and "frozen" in refused(world.output, "unpublish", 1)
+    assert "frozen" in refused(world.output, "update", 1, mended)
+    assert "frozen" in refused(world.output, "unpublish", 1)
     hook.unlink()
     world.later(hours=1).sweep()
     assert (world.remote.read(path), world.state(1)) == (old, "published")
@@ -8209,7 +8506,8 @@ def test_a_take_down_that_would_break_the_build_names_the_file_that_links_to_it(
     )
     if is_needed:
         assert "content/about me.md links to it" in refused(world.output, "unpublish", 1)
-        assert path in world.remote.files() and world.state(1) == "published"
+        assert path in world.remote.files()
+        assert world.state(1) == "published"
         world.remote.push({"content/about me.md": None})
     world.output("unpublish", 1)
     world.sweep()
@@ -8224,7 +8522,8 @@ def test_a_correction_and_a_take_down_wait_for_the_build_and_stop_if_it_fails(si
     ask_to_correct(world, 1, rain("It rained. {{< nowhere >}}"))
     world.prove()
     world.sweep()
-    assert (world.remote.read(path), world.state(1)) == (old, "published") and world.notices("nowhere")
+    assert (world.remote.read(path), world.state(1)) == (old, "published")
+    assert world.notices("nowhere")
     ask_to_correct(world, 1, rain("Mended words."))
     world.sweep()
     assert world.remote.read(path) == old
@@ -8233,7 +8532,8 @@ def test_a_correction_and_a_take_down_wait_for_the_build_and_stop_if_it_fails(si
     assert "Mended words." in world.remote.read(path)
     world.remote.push({"layouts/index.html": '{{ ref . "rain.md" }}'})
     assert "REF_NOT_FOUND" in refused(world.output, "unpublish", 1)
-    assert path in world.remote.files() and world.state(1) == "published"
+    assert path in world.remote.files()
+    assert world.state(1) == "published"
 
 
 @pytest.mark.parametrize(
@@ -8252,7 +8552,9 @@ def test_sigkill_around_a_corrections_push_gives_one_commit_and_one_notice(world
     world.restart(token=TOKEN)
     for _ in range(2):
         world.later(minutes=1).sweep()
-    assert commit_count(world.remote) == 4 and len(world.notices("Published")) == 1 and not world.notices("changed")
+    assert commit_count(world.remote) == 4
+    assert len(world.notices("Published")) == 1
+    assert not world.notices("changed")
     if job == "update":
         assert "Mended." in world.remote.read(path)
         assert (world.state(1), len(world.notices("Corrected"))) == ("published", 1)
@@ -8271,7 +8573,9 @@ def test_a_change_that_lands_unseen_is_never_called_undone(world, monkeypatch, j
         world.later(hours=hours).sweep()
     away.rename(world.remote.path)
     world.later(hours=1).sweep()
-    assert len(world.notices(said)) == 1 and not world.notices("still as it was") and commit_count(world.remote) == 3
+    assert len(world.notices(said)) == 1
+    assert not world.notices("still as it was")
+    assert commit_count(world.remote) == 3
 
 
 @pytest.mark.parametrize("mended", [rain("It rained all day."), rain("It rained all day. Call 555.", "tags: [wet]\n")])
@@ -8301,7 +8605,8 @@ def test_a_correction_from_the_chat_outlasts_a_take_down_and_one_from_the_file_e
     world.sweep()
     world.cli("unpublish", 1)
     world.scan()
-    assert front_matter(world.show(1))["tags"] == ["wet"] and not world.notices("keep")
+    assert front_matter(world.show(1))["tags"] == ["wet"]
+    assert not world.notices("keep")
 
 
 @pytest.mark.parametrize(
@@ -8310,7 +8615,8 @@ def test_a_correction_from_the_chat_outlasts_a_take_down_and_one_from_the_file_e
 def test_a_broken_merge_or_an_empty_text_corrects_nothing(world, body, cause):
     goes_out(world)
     assert cause in world.cli("update", 1, desk_file(world, "mended.md", rain(body)), code=1).stderr
-    assert cause in world.upload("mended.md", rain(body), world.card(1)).text and commit_count(world.remote) == 2
+    assert cause in world.upload("mended.md", rain(body), world.card(1)).text
+    assert commit_count(world.remote) == 2
 
 
 @pytest.mark.parametrize(
@@ -8330,7 +8636,8 @@ def test_a_correction_that_is_withdrawn_does_not_join_the_next(world, withdraw):
     world.say("tags: wet", world.card(1))
     accept(world, "✏️ update")
     world.sweep()
-    assert world.remote.read(path).replace("tags: [wet]\n", "") == old and commit_count(world.remote) == 3
+    assert world.remote.read(path).replace("tags: [wet]\n", "") == old
+    assert commit_count(world.remote) == 3
 
 
 def test_a_correction_shows_each_change_in_a_paragraph_and_names_the_keys_that_stay(site):
@@ -8354,10 +8661,12 @@ def test_a_draft_of_the_sites_comes_down_with_its_images_and_goes_out_again_with
     world.act("schedule", 1, "now")
     world.sweep()
     world.cli("unpublish", 1)
-    assert last_commit(world) == sorted(own) and not set(own) & set(world.remote.files())
+    assert last_commit(world) == sorted(own)
+    assert not set(own) & set(world.remote.files())
     world.act("schedule", 1, "now")
     world.sweep()
-    assert last_commit(world) == sorted(own) and world.remote.read_bytes("content/posts/rain/i.png") == PNG
+    assert last_commit(world) == sorted(own)
+    assert world.remote.read_bytes("content/posts/rain/i.png") == PNG
 
 
 def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
@@ -8373,7 +8682,8 @@ def test_the_posts_of_a_format_1_home_can_be_corrected(old_home):
         assert (front_matter(new), body_of(new)) == (front_matter(old) | {"title": "Mended"}, body_of(old))
         assert (commit_count(world.remote), last_commit(world)) == (commits + 1, [row.path])
     world.cli("update", 15, world.source("album", article_text("Album", "New.\n\n![](album-1.png) ![](album-2.png)")))
-    assert "date: 2026-06-17T12:04:00+02:00" in (text := world.remote.read(world.row(15).path)) and "New." in text
+    assert "date: 2026-06-17T12:04:00+02:00" in (text := world.remote.read(world.row(15).path))
+    assert "New." in text
     assert_has_its_images(world, "album")
 
 
@@ -8383,7 +8693,8 @@ def test_a_format_1_post_comes_down_and_goes_out_again_with_its_images(old_home)
     published_card(world, 15)
     ask_to_take_down(world, 15)
     world.sweep()
-    assert world.state(15) == "held" and not [file for file in world.remote.files() if "album" in file]
+    assert world.state(15) == "held"
+    assert not [file for file in world.remote.files() if "album" in file]
     world.restart()
     world.act("anyway", 15, "now")
     world.sweep()
@@ -8409,7 +8720,8 @@ def test_published_lists_the_newest_first_with_dates_and_links_and_opens_cards(w
     assert all(f"http://{web.host}/{slug}/" in listing.text for slug in ("gate", "fence"))
     for article in (gate, fence):
         card = world.tap(listing, f"#{article}")
-        assert f"\n#{article} · " in card.text and "🗑 take down" in card.buttons
+        assert f"\n#{article} · " in card.text
+        assert "🗑 take down" in card.buttons
 
 
 def test_help_names_the_phones_jobs(world):
@@ -8424,7 +8736,8 @@ def test_a_take_down_that_a_command_sees_first_is_recorded_once(world):
     world.remote.hook("post-receive", f"touch {pushed}; sleep 0.5")
     with world.sweeping(pushed):
         world.cli("add", desk_file(world, "rain.md", rain("![](nowhere.png)")), code=1)  # which has it look afresh
-    assert world.state(1) == "held" and "posts/gate.md" not in world.remote.files()
+    assert world.state(1) == "held"
+    assert "posts/gate.md" not in world.remote.files()
     assert sum("Published “" in message.text for message in world.chat.messages) == 1
 
 
@@ -8745,7 +9058,8 @@ def test_an_outage_stops_no_publishing_and_notices_follow_in_order(world, caplog
     for name in "abc":
         publish(world, name)
         world.later(hours=2).read_chat()
-    assert len(world.remote.published()) == 3 and world.chat.messages == []
+    assert len(world.remote.published()) == 3
+    assert world.chat.messages == []
     assert ("token is refused" in world.cli("status", code=1).stdout) == (fault == "401")
     world.chat.fault = lambda method: None
     world.say("/help")
@@ -8835,7 +9149,8 @@ def test_a_hold_typed_while_the_daemon_was_down_wins(home, chat, remote):
     home.cli("add", home.source("c"), "--at", "now", "--wait")  # reads no chat, so it leaves the overdue alone
     home.start()
     chat.wait_for("Published “B”")
-    assert remote.published() == ["posts/c.md", "posts/b.md"] and home.listed()[0]["state"] == "held"
+    assert remote.published() == ["posts/c.md", "posts/b.md"]
+    assert home.listed()[0]["state"] == "held"
 
 
 def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
@@ -8847,7 +9162,8 @@ def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
     time.sleep(11)
     daemon.send_signal(signal.SIGCONT)
     chat.wait_for("Published “B”")
-    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
+    assert remote.published() == ["posts/b.md"]
+    assert home.listed()[0]["state"] == "held"
 
 
 # == A network that comes up late ======================================================================================
@@ -8942,7 +9258,8 @@ def test_a_fetch_of_the_url_has_one_deadline_in_all(world, slow_server, trickles
     with tune(page_seconds=0.2):
         publish(world, "gate")
         world.later(minutes=21).sweep()
-    assert slow_server.asked and len(world.notices("not up")) == 1
+    assert slow_server.asked
+    assert len(world.notices("not up")) == 1
 
 
 @pytest.mark.parametrize("its_article", ["published", "ready", "due"])
@@ -8983,7 +9300,9 @@ def test_an_outcome_goes_before_a_flood_from_the_inbox(world, flood, outcome):
     before = len(world.chat.messages)
     world.sweep()
     first, *rest = world.chat.messages[before:]
-    assert outcome in first.text and "“Gate”" in first.text and rest
+    assert outcome in first.text
+    assert "“Gate”" in first.text
+    assert rest
 
 
 # == Crashes and the service ===========================================================================================
@@ -8997,7 +9316,8 @@ def test_sigkill_around_the_push_gives_one_commit_and_one_notice(world, monkeypa
     article = world.at("2026-06-15T23:50Z").add("gate", at="now")
     kill_around_the_push(world, monkeypatch, moment)
     landed = moment in ("during, and it lands", "after")
-    assert world.state(article) == "publishing" and bool(world.remote.published()) == landed
+    assert world.state(article) == "publishing"
+    assert bool(world.remote.published()) == landed
     world.restart(token=TOKEN)
     world.later(hours={"at once": 0, "after midnight": 1, "after grace": 49}[back]).sweep()
     world.later(minutes=1).sweep()
@@ -9016,7 +9336,8 @@ def test_sigterm_lets_a_push_finish(home, chat, remote):
     wait_until((home.folder / "pushing").exists)
     daemon.terminate()
     assert daemon.wait(30) == 0
-    assert remote.published() == ["posts/gate.md"] and home.listed()[0]["state"] == "published"
+    assert remote.published() == ["posts/gate.md"]
+    assert home.listed()[0]["state"] == "published"
     assert chat.having("Published “Gate”")
 
 
@@ -9043,7 +9364,8 @@ def test_the_process_exits_if_the_sweep_dies(home):
     daemon = home.start()
     with sqlite3.connect(home.path / "queue.db") as db:
         db.execute("DROP TABLE article_queue")
-    assert daemon.wait(30) == 1 and "has stopped" in home.log.read_text()
+    assert daemon.wait(30) == 1
+    assert "has stopped" in home.log.read_text()
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -9060,7 +9382,8 @@ def test_a_full_disk_is_reported_and_loses_nothing(home, chat, remote):
     assert remote.published() == []
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
     chat.wait_for("Published “Gate”")
-    assert remote.published() == ["posts/gate.md"] and len(chat.having("cannot write")) == 1
+    assert remote.published() == ["posts/gate.md"]
+    assert len(chat.having("cannot write")) == 1
 
 
 def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, remote, systemd):
@@ -9081,7 +9404,8 @@ def test_readiness_and_the_watchdog_reach_systemd_even_while_a_push_hangs(home, 
 def test_the_systemd_unit_verifies():
     need("systemd-analyze")
     verify = subprocess.run(["systemd-analyze", "verify", ROOT / "dvlaw.service"], capture_output=True, text=True)
-    assert verify.returncode == 0 and "dvlaw.service" not in verify.stderr
+    assert verify.returncode == 0
+    assert "dvlaw.service" not in verify.stderr
     assert {"Type=notify", "RestartPreventExitStatus=78"} <= set((ROOT / "dvlaw.service").read_text().split())
 
 
@@ -9089,7 +9413,9 @@ def test_the_launchd_agent_starts_this_install(home):
     agent = plistlib.loads(home.cli("launchd").stdout.encode())
     *program, last = agent["ProgramArguments"]
     done = subprocess.run([*program, "status"], env=agent["EnvironmentVariables"], capture_output=True, text=True)
-    assert last == "run" and str(home.remote.path) in done.stdout and agent["KeepAlive"] == {"SuccessfulExit": False}
+    assert last == "run"
+    assert str(home.remote.path) in done.stdout
+    assert agent["KeepAlive"] == {"SuccessfulExit": False}
 
 
 def test_a_queue_from_a_newer_release_is_refused_untouched(home):
@@ -9115,7 +9441,9 @@ def test_a_migration_keeps_what_is_stored(world):
 
 def test_a_short_soak(tmp_path):
     report = soak.soak(tmp_path, articles=30, kills=10, seed=1)
-    assert report.faults == [] and report.kills >= 10 and report.announcements > 0
+    assert report.faults == []
+    assert report.kills >= 10
+    assert report.announcements > 0
     assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
 
 
@@ -9229,7 +9557,8 @@ def test_a_heartbeat_that_is_never_answered_delays_no_article(home, remote, slow
 @pytest.mark.parametrize("value", ["'127.0.0.1/keep-this-quiet'", "'file:///keep-this-quiet'", "5"])
 def test_a_bad_heartbeat_is_refused_without_being_shown(tmp_path, value):
     said = refusal_of_settings(tmp_path, f"heartbeat = {value}")
-    assert "heartbeat must be" in said and "keep-this-quiet" not in said
+    assert "heartbeat must be" in said
+    assert "keep-this-quiet" not in said
 
 
 def test_the_readme_names_the_oldest_git():
@@ -9287,7 +9616,8 @@ def test_a_queue_that_is_replaced_emptied_or_damaged_is_said_and_then_used(home,
             copy.replace(queue)
         home.cli("schedule", article, "now")
         chat.wait_for(f"Published “{fault.capitalize()}”")
-    assert remote.published() == [f"posts/{fault}.md" for fault in faults] and daemon.poll() is None
+    assert remote.published() == [f"posts/{fault}.md" for fault in faults]
+    assert daemon.poll() is None
 
 
 def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remote):
@@ -9301,7 +9631,8 @@ def test_a_hold_that_is_confirmed_after_the_queue_was_replaced_holds(home, remot
     home.cli("hold", 1)
     daemon.send_signal(signal.SIGCONT)
     wait_until(lambda: "posts/b.md" in remote.published())
-    assert remote.published() == ["posts/b.md"] and home.listed()[0]["state"] == "held"
+    assert remote.published() == ["posts/b.md"]
+    assert home.listed()[0]["state"] == "held"
     wait_until(lambda: "queue.db" in home.log.read_text())
 
 
@@ -9321,9 +9652,9 @@ def test_a_backup_that_is_put_back_catches_up_in_silence_and_holds_what_is_overd
     world.sweep()
     assert [row.state for row in world.rows()] == ["held", "published", "held", "scheduled"]
     assert [it.text.split("”")[0] for it in world.chat.messages[before:] if " · " not in it.text] == ["📥 “overdue"]
-    assert (
-        (world.path / "told").read_text() == told and len(channel.posts) == 2 and backup.stat().st_mode & 0o777 == 0o600
-    )
+    assert (world.path / "told").read_text() == told
+    assert len(channel.posts) == 2
+    assert backup.stat().st_mode & 0o777 == 0o600
     world.cli("restore", kept)
     assert world.rows()[-1].title == "Newer"
 
@@ -9334,7 +9665,8 @@ def test_a_backup_that_is_not_whole_changes_nothing(world, fault):
     world.cli("backup", backup := world.folder / "backup.zip")
     faulty = {"no queue": zipped({"dvlaw.toml": ""}), "a damaged queue": zipped({"queue.db": "words " * 999})}
     write(backup, faulty.get(fault, backup.read_bytes()[:-300]))
-    assert "nothing was changed" in refused(world.output, "restore", backup) and world.state(1) == "ready"
+    assert "nothing was changed" in refused(world.output, "restore", backup)
+    assert world.state(1) == "ready"
 
 
 def test_a_backup_taken_while_the_queue_is_written_mends_a_damaged_one_under_the_daemon(home, chat, remote):
@@ -9376,7 +9708,8 @@ def test_what_a_stopped_fetch_left_is_deleted_from_the_mirror_alone(world, whose
     git(world.remote.path, "update-ref", "HEAD", git(world.remote.path, "commit-tree", "-m.", "main^{tree}").strip())
     world.restart(site=str(world.remote.path if whose == "the mirror" else repository))
     publish(world.later(hours=1), "gate")
-    assert world.remote.published() == ["posts/gate.md"] and leftover.exists() == (whose != "the mirror")
+    assert world.remote.published() == ["posts/gate.md"]
+    assert leftover.exists() == (whose != "the mirror")
 
 
 def test_a_blobless_checkout_publishes_in_five_connections(world, monkeypatch, http_host):
@@ -9390,7 +9723,8 @@ def test_a_blobless_checkout_publishes_in_five_connections(world, monkeypatch, h
     use_host(world, monkeypatch, http_host)
     world.restart(site=str(checkout))
     publish(world, "gate")
-    assert world.remote.published() == ["posts/gate.md"] and len(world.remote.files()) == 26
+    assert world.remote.published() == ["posts/gate.md"]
+    assert len(world.remote.files()) == 26
     assert http_host.connections <= 5
 
 
@@ -9401,7 +9735,8 @@ def test_an_unchanged_image_is_not_copied_again(world):
     os.link(copy, first_copy := world.folder / "first copy")
     world.source("gate", article_text("Gate", "Edited. ![](a.png)"))
     world.scan()
-    assert "Edited." in world.show(article) and copy.samefile(first_copy)
+    assert "Edited." in world.show(article)
+    assert copy.samefile(first_copy)
     write(image, PNG + b"new")
     world.act("schedule", article, "now")
     world.sweep()
@@ -9412,7 +9747,8 @@ def test_a_copy_that_fails_leaves_nothing(home):
     write(home.folder / "writing/a.png", PNG * 8000)
     home.command[-1] = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, -1)); {home.command[-1]}"
     assert "too large" in home.cli("add", home.source("gate", article_text("Gate", "![](a.png)")), code=1).stderr
-    assert list(home.path.glob("images/*")) == [] and home.listed() == []
+    assert list(home.path.glob("images/*")) == []
+    assert home.listed() == []
 
 
 # == Settings ==========================================================================================================
@@ -9445,7 +9781,8 @@ def test_a_copy_that_fails_leaves_nothing(home):
 )
 def test_bad_settings_name_their_cause(tmp_path, text, cause):
     said = refusal_of_settings(tmp_path, text)
-    assert cause in said and "secret" not in said.replace(str(tmp_path), "")
+    assert cause in said
+    assert "secret" not in said.replace(str(tmp_path), "")
 
 
 def test_settings_as_people_save_them(world, monkeypatch):
@@ -9456,15 +9793,18 @@ def test_settings_as_people_save_them(world, monkeypatch):
     world.boot()
     world.say("/help", user=5)
     assert f"{world.path}/blog" in world.cli("status", code=None).stdout
-    assert "07:30" in world.output("when", "tomorrow") and {message.chat for message in world.chat.messages} == {5}
+    assert "07:30" in world.output("when", "tomorrow")
+    assert {message.chat for message in world.chat.messages} == {5}
 
 
 def test_an_edit_applies_at_once_and_a_new_site_is_announced(world):
     world.add("gate", at="+1h")
     world.configure(site=None)
     world.later(hours=1).sweep()
-    assert (world.path / "site/posts/gate.md").exists() and world.remote.published() == []
-    assert len(world.notices("site has changed")) == 1 and str(world.path / "site") in logged(world)
+    assert (world.path / "site/posts/gate.md").exists()
+    assert world.remote.published() == []
+    assert len(world.notices("site has changed")) == 1
+    assert str(world.path / "site") in logged(world)
 
 
 @pytest.mark.parametrize("edit", ["capacity = ", "", "# all gone\n", None])
@@ -9474,12 +9814,14 @@ def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
     file = world.path / "dvlaw.toml"
     file.unlink() if edit is None else write(file, edit)
     world.scan()
-    assert "dvlaw.toml" in world.cli("list", code=78).stderr and world.cli("run", code=78)
+    assert "dvlaw.toml" in world.cli("list", code=78).stderr
+    assert world.cli("run", code=78)
     world.cli("hold", 1)
     world.cli("cancel", 2)
     world.later(hours=1).sweep()
     world.cli("pause")
-    assert world.remote.published() == ["posts/c.md"] and len(world.notices("keeping the old settings")) == 1
+    assert world.remote.published() == ["posts/c.md"]
+    assert len(world.notices("keeping the old settings")) == 1
     world.configure()
     assert world.paused()
 
@@ -9492,14 +9834,17 @@ def test_commands_move_an_article_and_list_shows_it(world):
     for command, state in [("schedule 1 in 3 hours", "scheduled"), ("hold 1", "held"), ("cancel 1", "ready")]:
         world.cli(*command.split())
         assert world.listed()[0]["state"] == state
-    assert "#1 Gate" in world.cli("fill").stdout and "nothing to schedule" in world.cli("fill").stdout
+    assert "#1 Gate" in world.cli("fill").stdout
+    assert "nothing to schedule" in world.cli("fill").stdout
     (row,) = json.loads(world.cli("list", "--json").stdout)
-    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00") and "09:00 #1 Gate" in world.cli("list").stdout
+    assert row.pop("planned_publish_at").endswith("T09:00:00+00:00")
+    assert "09:00 #1 Gate" in world.cli("list").stdout
     assert row.pop("source").endswith("/writing/gate.md")
     assert list(row.values()) == [1, "Gate", "voice_fixed", "scheduled", None, "posts/gate.md", None, None, None]
     assert "T08:59:00+00:00\ntitle" in world.cli("show", 1).stdout
     world.cli("drop", 1)
-    assert world.cli("list", "--json").stdout == "[]\n" and "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
+    assert world.cli("list", "--json").stdout == "[]\n"
+    assert "Dropped\n  #1 Gate" in world.cli("list", "--all").stdout
     assert world.path.stat().st_mode & 0o777 == 0o700
 
 
@@ -9557,9 +9902,8 @@ def test_when_help_and_version(world):
     world.configure(timezone="Asia/Tokyo", default_time="07:30")
     assert re.fullmatch(r".*07:30 JST \(in .*\) = .*T22:30:00\+00:00\n", world.cli("when", "tomorrow").stdout)
     assert "09:00 JST" in world.cli("when", "next slot").stdout
-    assert "examples:" in world.cli("--help").stdout and re.fullmatch(
-        r"dvlaw \d+\.\d+\.\d+\S*\n", world.cli("--version").stdout
-    )
+    assert "examples:" in world.cli("--help").stdout
+    assert re.fullmatch(r"dvlaw \d+\.\d+\.\d+\S*\n", world.cli("--version").stdout)
 
 
 def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
@@ -9576,7 +9920,8 @@ def test_status_exits_1_while_something_would_stop_a_publish(home, remote):
 def test_commands_do_not_import_aiogram(home, chat):
     home.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imports = home.cli("add", home.source("gate"), "--at", "now", "--wait").stderr
-    assert "sqlite3" in imports and "aiogram" not in imports
+    assert "sqlite3" in imports
+    assert "aiogram" not in imports
 
 
 def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
@@ -9602,7 +9947,9 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
     while select.select([ours], [], [], 0)[0]:
         screen += os.read(ours, 4096).decode()
     assert re.search(r"content/journal/\S+/index\.md", screen)
-    assert SECRET not in screen and "no git repository" in screen and "Push access" in screen
+    assert SECRET not in screen
+    assert "no git repository" in screen
+    assert "Push access" in screen
     saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
     assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
     assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
@@ -9615,7 +9962,8 @@ def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
     wait_until(home.listed)
     home.cli("schedule", 1, "now")
     wait_until(lambda: "Published “Gate”" in home.log.read_text())
-    assert (home.path / "site/posts/gate.md").exists() and not (home.path / "dvlaw.toml").exists()
+    assert (home.path / "site/posts/gate.md").exists()
+    assert not (home.path / "dvlaw.toml").exists()
 
 
 # == JSON for a pipeline ===============================================================================================
@@ -9630,7 +9978,8 @@ def as_json(world, *arguments, code=0):
 
 def assert_is_as_listed(world, reported):
     (listed,) = [row for row in world.listed() if row["id"] == reported["id"]]
-    assert set(listed) >= JSON_FIELDS and {field: reported[field] for field in listed} == listed
+    assert set(listed) >= JSON_FIELDS
+    assert {field: reported[field] for field in listed} == listed
 
 
 def test_a_pipeline_drives_all_four_stages_by_json_alone(world):
@@ -9647,7 +9996,8 @@ def test_add_gives_one_object_for_each_file_in_order(world):
     files = [world.source("雪"), world.source("bad", UNREADABLE), "nowhere.md", world.source("gate")]
     first, bad, missing, last = results = as_json(world, "add", *files, "--at", "friday", code=1)
     assert [result["file"] for result in results] == list(map(str, files))
-    assert "Line 2" in bad["error"] and "no such file" in missing["error"]
+    assert "Line 2" in bad["error"]
+    assert "no such file" in missing["error"]
     assert [(it.get("id"), it["choices"]) for it in (bad, missing)] == [(None, [])] * 2
     assert [(it["title"], it["state"], it["error"]) for it in (first, last)] == [
         ("雪", "scheduled", None),
@@ -9657,13 +10007,16 @@ def test_add_gives_one_object_for_each_file_in_order(world):
 
 def test_a_bad_phrase_is_each_files_error_and_adds_nothing(world):
     results = as_json(world, "add", world.source("a"), world.source("b"), "--at", "banana", code=1)
-    assert ["banana" in result["error"] for result in results] == [True, True] and world.rows() == []
+    assert ["banana" in result["error"] for result in results] == [True, True]
+    assert world.rows() == []
 
 
 def test_wait_gives_the_reason_why_an_article_did_not_go_out(world):
     world.remote.hook("pre-receive", "echo 'GH006: Protected branch update failed'; exit 1")
     (added,) = as_json(world, "add", world.source("gate"), "--at", "now", "--wait", code=1)
-    assert added["state"] == "failed" and "GH006" in added["error"] and "GH006" in added["reason"]
+    assert added["state"] == "failed"
+    assert "GH006" in added["error"]
+    assert "GH006" in added["reason"]
 
 
 @pytest.mark.parametrize("verb", ["add", "schedule"])
@@ -9675,11 +10028,15 @@ def test_each_choice_is_a_command_that_works(world, verb, phrase):
         (result,) = as_json(world, "add", world.source("gate"), "--at", phrase, code=1)
     else:
         result = as_json(world, "schedule", world.add("gate"), phrase, code=1)
-    assert (result["id"], result["state"]) == (2, "ready") and len(result["choices"]) >= 2
-    assert result["error"] and "dvlaw schedule" not in result["error"]
+    assert (result["id"], result["state"]) == (2, "ready")
+    assert len(result["choices"]) >= 2
+    assert result["error"]
+    assert "dvlaw schedule" not in result["error"]
     for choice in result["choices"]:
         program, *arguments = shlex.split(choice["command"])
-        assert set(choice) == {"label", "command"} and choice["label"] and program == "dvlaw"
+        assert set(choice) == {"label", "command"}
+        assert choice["label"]
+        assert program == "dvlaw"
         assert as_json(world, *arguments)["state"] in ("scheduled", "held")
         world.act("cancel", 2)
 
@@ -9702,7 +10059,9 @@ def test_a_move_prints_one_object_whether_done_or_refused(world, command, state)
     assert_is_as_listed(world, done)
     world.cli("drop", 1, code=None)
     again = as_json(world, *command.split(), code=1)
-    assert again["state"] == "dropped" and again["error"] and again["choices"] == []
+    assert again["state"] == "dropped"
+    assert again["error"]
+    assert again["choices"] == []
 
 
 def test_keep_prints_the_article(world):
@@ -9734,7 +10093,8 @@ def test_update_and_unpublish_print_the_article(world):
         assert (done["id"], done["error"], done["choices"]) == (1, None, [])
         assert_is_as_listed(world, done)
         world.sweep()
-    assert "posts/gate.md" not in world.remote.files() and as_json(world, "unpublish", 1, code=1)["error"]
+    assert "posts/gate.md" not in world.remote.files()
+    assert as_json(world, "unpublish", 1, code=1)["error"]
 
 
 def test_a_plan_prints_the_articles_that_it_moved(world):
@@ -9743,7 +10103,8 @@ def test_a_plan_prints_the_articles_that_it_moved(world):
         world.add(name)
     for command, ids in [("fill", [2, 3, 4]), ("fill", []), ("first 3", [2, 3]), ("swap 2 4", [2, 4])]:
         moved = as_json(world, *command.split())
-        assert isinstance(moved, list) and sorted(article["id"] for article in moved) == ids
+        assert isinstance(moved, list)
+        assert sorted(article["id"] for article in moved) == ids
         for article in moved:
             assert_is_as_listed(world, article)
     world.cli("swap", 2, 7, "--json", code=1)
@@ -9758,8 +10119,10 @@ def test_list_gives_the_source_the_reason_and_the_address(world, web):
     world.scan()
     world.upload("fence.md", article_text("Fence"))
     broken, gate, fence = world.listed()
-    assert broken["source"] == str(source.resolve()) and "fence.md" in fence["source"]
-    assert "gone.png" in broken["reason"] and not fence["reason"]
+    assert broken["source"] == str(source.resolve())
+    assert "fence.md" in fence["source"]
+    assert "gone.png" in broken["reason"]
+    assert not fence["reason"]
     assert gate["url"] == f"http://{web.host}/2026/gate/"
 
 
@@ -9772,7 +10135,8 @@ def test_json_leaves_the_other_exit_codes_as_they_are(world):
 
 def failed_checks(home, code):
     status = as_json(home, "status", code=code)
-    assert set(status) == {"ok", "checks"} and status["ok"] is (code == 0)
+    assert set(status) == {"ok", "checks"}
+    assert status["ok"] is (code == 0)
     for check in status["checks"]:
         assert {key: type(value) for key, value in check.items()} == {"name": str, "ok": bool, "text": str}
     return [check["text"] for check in status["checks"] if not check["ok"]]
@@ -9785,7 +10149,8 @@ def test_status_gives_ok_and_the_checks_and_a_refused_file_is_no_fault(world):
     assert ["not running" in text for text in failed_checks(world, code=1)] == [True]
     world.start()
     wait_until(lambda: world.cli("status", code=None).returncode == 0)
-    assert failed_checks(world, code=0) == [] and "bad.md" in world.output("status", "--json")
+    assert failed_checks(world, code=0) == []
+    assert "bad.md" in world.output("status", "--json")
     world.cli("pause")
     assert ["paused" in text for text in failed_checks(world, code=1)] == [True]
 
@@ -9795,7 +10160,9 @@ def test_status_as_json_has_no_secret_and_no_pairing_line_after_it(world, web):
     world.restart(site=f"http://author:hunter2@{web.host}/site.git", owner=None)
     world.rehearse()
     printed = json.dumps(as_json(world, "status", code=1))
-    assert "refused the credentials" in printed and "hunter2" not in printed and SECRET not in printed
+    assert "refused the credentials" in printed
+    assert "hunter2" not in printed
+    assert SECRET not in printed
 
 
 @pytest.mark.parametrize("end", ["mended", "removed", "its image arrives"])
@@ -9807,8 +10174,10 @@ def test_a_refused_inbox_file_shows_until_it_is_mended_or_removed(world, end):
     def views():
         return [world.output("list"), world.cli("status", code=None).stdout, world.say("/status").text]
 
-    assert as_json(world, "list") == [] and "sea.png" in json.dumps(as_json(world, "status", code=1))
-    assert all("view.md" in view for view in views()) and "sea.png" in world.output("list")
+    assert as_json(world, "list") == []
+    assert "sea.png" in json.dumps(as_json(world, "status", code=1))
+    assert all("view.md" in view for view in views())
+    assert "sea.png" in world.output("list")
     if end == "removed":
         file.unlink()
     else:
@@ -9903,7 +10272,8 @@ def test_each_button_of_a_format_2_home_works_or_is_out_of_date(home_of_1_1):
         message, buttons = old[message_id]
         before = world.rows()
         world.tap(message, data=next(data for text, data in buttons.items() if label in text))
-        assert world.rows() == before and "out of date" in world.chat.toasts[-1]
+        assert world.rows() == before
+        assert "out of date" in world.chat.toasts[-1]
     world.tap(old[82][0], data=old[82][1]["keep old"])
     world.tap(old[106][0], data=old[106][1]["🪟 next slot"])
     assert (world.state(14), world.state(23)) == ("scheduled", "scheduled")
@@ -9918,7 +10288,8 @@ def test_a_format_2_homes_corrections_and_follow_ups_come_to_their_end_once(home
         world.prove()
         world.later(minutes=1).sweep()
     assert [world.state(it) for it in (7, 8, 9, 10)] == ["published", "published", "published", "held"]
-    assert "teh" not in world.remote.read(world.row(7).path) and any("reshot-2" in it for it in world.remote.files())
+    assert "teh" not in world.remote.read(world.row(7).path)
+    assert any("reshot-2" in it for it in world.remote.files())
     changes = (world.path / "changes.txt").read_text().removeprefix(ran).splitlines()
     assert sorted(changes) == ["unpublish 10", "unpublish 11", "update 7", "update 8", "update 9"]
     assert [post.text.split()[0] for post in world.channel.posts] == ["Fresh"]
@@ -9949,10 +10320,14 @@ def test_a_format_1_home_sends_its_unsent_notices_once_and_nothing_old(old_home)
         old_home.restart()
     album, failed, publishing, retrying = (message.text for message in old_home.chat.messages[before:])
     assert "Published “Album”" in album
-    assert "“Failed” failed" in failed and "not today" in failed
-    assert "“Publishing”" in publishing and "cannot tell yet" in publishing
-    assert "“Retrying”" in retrying and "retrying" in retrying
-    assert "Published" in old_home.card(15).text and "Failed;" in old_home.card(16).text
+    assert "“Failed” failed" in failed
+    assert "not today" in failed
+    assert "“Publishing”" in publishing
+    assert "cannot tell yet" in publishing
+    assert "“Retrying”" in retrying
+    assert "retrying" in retrying
+    assert "Published" in old_home.card(15).text
+    assert "Failed;" in old_home.card(16).text
 
 
 def test_a_format_1_homes_buttons_and_prompt_still_work(old_home):
@@ -9984,7 +10359,8 @@ def test_a_format_1_homes_schedules_go_out_once(old_home, web):
     old_home.sweep()
     assert old_home.remote.published() == [f"content/posts/{path}" for path in published]
     assert_has_its_images(old_home, "planned")
-    assert "draft: false" in old_home.remote.read("content/posts/outline.md") and old_home.scheduled() == []
+    assert "draft: false" in old_home.remote.read("content/posts/outline.md")
+    assert old_home.scheduled() == []
     for title in ("Alone", "Album", "Publishing", "Retrying", "Deferred", "Planned", "Outline", "Uploaded"):
         assert len(old_home.notices(f"Published “{title}”")) == len(old_home.notices(f"“{title}” is live")) == 1
 
@@ -9997,7 +10373,8 @@ def test_the_docs_have_every_setting_and_command(world):
     assert [key for key in harness.setting_names() if f"`{key}`" not in settings_page] == []
     commands = re.findall(r"(?m)^    (\w+)", world.output("--help"))
     slash_commands = re.findall(r"(?m)^(/\w+):", world.say("/help").text)
-    assert "add" in commands and "/queue" in slash_commands
+    assert "add" in commands
+    assert "/queue" in slash_commands
     names = [f"`dvlaw {name}" for name in commands] + [f"`{name}`" for name in slash_commands]
     commands_page = (ROOT / "docs/commands.md").read_text("utf-8")
     assert [name for name in names if name not in commands_page] == []
@@ -10020,7 +10397,9 @@ def test_each_part_of_dvlaw_uses_only_those_above_it():
         slips |= {
             it.id for it in nodes if isinstance(it, ast.Name) and it.id not in own and part_of.get(it.id, 0) > part
         }
-    assert len(starts) == 7 and part_of["main"] == 7 and slips == set()
+    assert len(starts) == 7
+    assert part_of["main"] == 7
+    assert slips == set()
 
 
 @pytest.fixture
@@ -10035,7 +10414,8 @@ def edited(tmp_path):
 
 def test_the_setting_and_the_slash_command_in_the_docs_work(edited):
     edited.add("gate")
-    assert "Gate" in edited.say("/short").text and "/short" in edited.say("/help").text
+    assert "Gate" in edited.say("/short").text
+    assert "/short" in edited.say("/help").text
     edited.restart(short_words=2)
     assert "Gate" not in edited.say("/short").text
     edited.configure(short_words="many")
@@ -10067,7 +10447,9 @@ def test_the_publisher_in_the_docs_publishes_once(edited):
     article = edited.add("gate", "![](a.png)", at="tomorrow")
     before_the_publish = edited.back_up()
     edited.at("2026-06-16T09:00Z").sweep()
-    assert (folder / "posts/a.png").read_bytes() == PNG and f"posts/gate.md in {folder}" in logged(edited)
+    assert (folder / "posts/a.png").read_bytes() == PNG
+    assert f"posts/gate.md in {folder}" in logged(edited)
     edited.restore(before_the_publish)
     edited.sweep()
-    assert edited.state(article) == "published" and "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()
+    assert edited.state(article) == "published"
+    assert "date: 2026-06-16T08:59" in (folder / "posts/gate.md").read_text()

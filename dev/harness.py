@@ -230,7 +230,8 @@ class Home:
         done = subprocess.run(
             command, env=self.env, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
         )
-        assert code in (None, done.returncode) and "Traceback" not in done.stderr, done
+        assert code in (None, done.returncode), done
+        assert "Traceback" not in done.stderr, done
         return done
 
     def listed(self) -> list[dict[str, Any]]:
@@ -414,7 +415,8 @@ class World(Home):
     def cli(self, *arguments: object, code: int | None = 0) -> subprocess.CompletedProcess[str]:
         with use_clock(lambda: self.now):
             done = run_command(self.path, *arguments)
-        assert code in (None, done.returncode) and "Traceback" not in done.stderr, done
+        assert code in (None, done.returncode), done
+        assert "Traceback" not in done.stderr, done
         return done
 
     def output(self, *arguments: object) -> str:

@@ -72,7 +72,8 @@ class Writers:
         done = world.cli(*(("update", self.ids[name]) if self.is_out(name) else ("add",)), file, code=int(overlaps))
         which = self.chance.choice(["new", "old"]) if overlaps else "new"
         if overlaps:
-            assert word in done.stderr and self.truth[name][place] in done.stderr, done.stderr
+            assert word in done.stderr, done.stderr
+            assert self.truth[name][place] in done.stderr, done.stderr
             world.cli("keep", self.ids[name], which)
             self.counts["overlaps asked about"] += 1
         if which == "new":
@@ -134,7 +135,8 @@ class Writers:
             text = self.world.remote.read(f"posts/{name}.md") if self.is_out(name) else self.world.show(article)
             assert words_in(text) == self.truth[name], name
         announced = [post.text.split()[0] for post in self.channel.posts]
-        assert len(announced) == len(set(announced)) and len(self.world.rows()) == len(NAMES)
+        assert len(announced) == len(set(announced))
+        assert len(self.world.rows()) == len(NAMES)
 
 
 def run(folder: Path, seed: int, steps: int) -> Counter[str]:
