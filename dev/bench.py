@@ -19,6 +19,7 @@ GROUPS = {
     "proof": bench_due.proof,
     "late": bench_due.lateness,
     "hard": bench_due.hard_articles,
+    "changes": bench_due.large_changes,
     "busy": bench_due.busy_site,
     "taps": bench_running.taps,
     "look": bench_features.first_look,

@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from functools import partial
 from statistics import median
 
-from bench_inputs import SHAPES, hard_article, new_name, prose
-from bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, due_of, new_file, timed
+from bench_inputs import SHAPES, hard_article, new_name, prose, table_article
+from bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, due_of, new_file, response, timed
 from harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
 # == Due time to commit ================================================================================================
@@ -215,6 +215,61 @@ def hard_articles(rig: Rig) -> Iterator[Row]:
     yield Row(f"Adding the slowest 2 MiB article ({slowest}), against prose", times[slowest], times["prose"])
     yield Row("Worst lateness while it arrives and is edited", beside_hard_arrival(rig, slowest), target=1000)
     yield Row("Worst lateness while it is scheduled and published", beside_hard_publish(rig, slowest), target=1000)
+
+
+def beside_new_column(rig: Rig, rows: int, way: str) -> float:
+    """A table gets another column in the laptop's copy, which lacks a fix that was made from the phone."""
+    home = running(rig)
+    chat, file = home.chat, home.source("walks", table_article("Walks", rows, 2))
+    wider = table_article("Walks", rows, 3).encode()
+    article = add(home, file)
+    card = card_of(chat, "Walks")
+    chat.say("fix: teh -> the", card)
+    wait_until(lambda: "are the walks" in home.cli("show", article["id"]).stdout, 120, every=0.2)
+    if way == "a correction":
+        home.cli("schedule", article["id"], "now")
+        card = card_of(chat, "Walks", "Published")
+
+    def add_column(first_due: float) -> None:
+        stillness = 2 if way == "a saved file" else 0  # a file is read once it has been still for two seconds
+        time.sleep(max(0, first_due - 0.2 - stillness - time.time()))
+        if way == "a saved file":
+            write(file, wider)
+        else:
+            chat.upload(file.name, wider, card)
+        if way == "a correction":
+            chat.tap(chat.wait_for("This would change", seconds=120), "update the live post")
+            chat.wait_for("Corrected", seconds=120)
+        else:
+            card_of(chat, "Walks", "Text updated")
+
+    return worst_lateness(home, add_column)
+
+
+def beside_plan(rig: Rig, size: int) -> float:
+    """The plan is proposed just before one article is due, and accepted just before a later one is."""
+    home = rig.home(rig.site(), chat=True, sweep_seconds=1, slots=["daily 09:00"])
+    add(home, *(new_file(home, 1500) for _ in range(size)))
+    home.start(UNPACED)
+    home.chat.wait_for("articles arrived", seconds=120)
+
+    def fill(first_due: float) -> None:
+        time.sleep(max(0, first_due - 0.2 - time.time()))
+        home.chat.say("/fill")
+        proposal = home.chat.wait_for("I can schedule", seconds=120)
+        time.sleep((first_due - 0.2 - time.time()) % 1)
+        response(home.chat, lambda: home.chat.tap(proposal, "schedule them"), "editMessageText", proposal)
+        assert [it["state"] for it in home.listed()].count("scheduled") >= size
+
+    return worst_lateness(home, fill)
+
+
+def large_changes(rig: Rig) -> Iterator[Row]:
+    for rows in (2000, 20_000):
+        for way in ("a saved file", "an upload", "a correction"):
+            late = beside_new_column(rig, rows, way)
+            yield Row(f"Worst lateness while {way} adds a column to a table of {rows:,} rows", late, target=1000)
+    yield Row("Worst lateness while a plan of 300 is proposed and accepted", beside_plan(rig, 300), target=1000)
 
 
 def busy_site(rig: Rig) -> Iterator[Row]:

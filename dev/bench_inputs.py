@@ -75,3 +75,11 @@ def hugo_site(posts: int, files: int) -> dict[str, str]:
     for number in range(files - len(site)):
         site[f"static/files/{number % 100}/{number}.txt"] = words(30)
     return site
+
+
+def table_article(title: str, rows: int, columns: int) -> str:
+    """Return an article that has a typo in its first line, and then a table. Only its columns differ between calls."""
+    cells = [["Day", "Km", "Rain"], ["---"] * 3]
+    cells += [[f"{WORDS[row % len(WORDS)]}{row}", str(row % 90), str(row % 7)] for row in range(rows)]
+    table = "".join(f"| {' | '.join(row[:columns])} |\n" for row in cells)
+    return article_text(title, f"These are teh walks of the year.\n\n{table}")
