@@ -61,6 +61,7 @@ from markdown_it import MarkdownIt
 import git_hosts
 import harness
 import media
+import programs
 import soak
 import talk
 import writers
@@ -644,8 +645,9 @@ def first_run_on_a_terminal(home):
 
 
 def need(program):
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    """Skip the test, or fail it in CI, unless the program on the PATH is the one that is meant."""
+    if problem := programs.problem_with(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(problem)
 
 
 # == The main job, as processes ========================================================================================

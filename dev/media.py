@@ -1,13 +1,23 @@
-"""Real photos, films and sounds that say where they were made, and the programs that judge the cleaned ones."""
+"""Make real photos, films and sounds that say where they were taken, and inspect the cleaned copies.
 
+Pillow draws and decodes the pictures, ffmpeg the films and sounds. exiftool and exiv2 write the metadata.
+"""
+
+import hashlib
 import json
+import random
 import re
 import shlex
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
-PROGRAMS = ("convert", "exiftool", "exiv2", "ffmpeg", "ffprobe")
-PHOTO = "convert -size 48x32 -seed 1 plasma: {file}"
+import pillow_heif
+from PIL import ExifTags, Image, ImageSequence, PngImagePlugin
+
+pillow_heif.register_heif_opener()
+
+PROGRAMS = ("exiftool", "exiv2", "ffmpeg", "ffprobe")
 FILM = "ffmpeg -v error -f lavfi -i testsrc=d=0.4:s=64x48:r=10 -f lavfi -i sine=d=0.4"
 SOUND = "ffmpeg -v error -f lavfi -i sine=d=0.2"
 LOCATION = "-metadata location=+48.8584+002.2945/"
@@ -20,25 +30,66 @@ TAGGED = f"{EXIFTOOL} {CAMERA} {PRIVATE} {{file}}"
 EXIV2 = "exiv2 -M'set Exif.Image.Orientation 6' -M'set Exif.GPSInfo.GPSLatitude {} 48/1 51/1 30/1' {{file}}"
 DRONE = "exiv2 -M'reg drone-dji http://www.dji.com/drone-dji/1.0/' -M'set Xmp.drone-dji.GpsLatitude +48.8584' {file}"
 ROUTE = r"printf '1\n00:00:00,000 --> 00:00:00,300\nGPS (2.2945, 48.8584, 19)\n' > route.srt"
-RECIPES = {  # a file's name: the commands that make it
-    "camera.jpg": [PHOTO, TAGGED, f"{EXIFTOOL} -IPTC:City=Secret -Comment=Secret {{file}}"],
-    "signed.jpg": [PHOTO, EXIV2.format("SRational")],
-    "drone.jpg": [PHOTO, DRONE],
-    "motion.jpg": [PHOTO, "convert {file} -interlace plane {file}", f"{FILM} {LOCATION} m.mp4", "cat m.mp4 >> {file}"],
-    "camera.png": [PHOTO, TAGGED],
-    "exiv2.png": [PHOTO, EXIV2.format("Rational"), DRONE],
-    "magick.png": [PHOTO.format(file="m.jpg"), TAGGED.format(file="m.jpg"), "convert m.jpg {file}"],
-    "camera.webp": [PHOTO, TAGGED],
-    "camera.avif": [PHOTO, TAGGED],
-    "camera.heic": [PHOTO, TAGGED],
-    "frames.gif": ["convert -size 9x9 xc:red xc:blue -loop 0 {file}", f"{EXIFTOOL} -XMP:GPSLatitude=48.8584 {{file}}"],
+
+
+def noise() -> Image.Image:
+    """Return a small picture of random pixels, the same each time."""
+    return Image.frombytes("RGB", (48, 32), random.Random(1).randbytes(48 * 32 * 3))
+
+
+def photo(file: Path) -> None:
+    noise().save(file)
+
+
+def progressive_photo(file: Path) -> None:
+    noise().save(file, progressive=True)
+
+
+def cover_art(file: Path) -> None:
+    """Write c.jpg beside the file."""
+    photo(file.with_name("c.jpg"))
+
+
+def animation(file: Path) -> None:
+    red, blue = (Image.new("RGB", (9, 9), colour) for colour in ("red", "blue"))
+    red.save(file, save_all=True, append_images=[blue], loop=0)
+
+
+def converted_photo(file: Path) -> None:
+    """Write a PNG with a tagged JPEG's metadata in text chunks, which is where ImageMagick puts it."""
+    source = make(file.with_name("camera.jpg"))
+    chunks = PngImagePlugin.PngInfo()
+    with Image.open(source) as image:
+        for name in ("exif", "xmp"):
+            profile = image.info[name]
+            lines = profile.hex("\n", -36)
+            chunks.add_text(f"Raw profile type {name}", f"\n{name}\n{len(profile):8}\n{lines}\n", zip=True)
+        for tag, value in image.getexif().get_ifd(ExifTags.IFD.GPSInfo).items():
+            chunks.add_text(f"exif:{ExifTags.GPSTAGS[tag]}", str(value))
+    noise().save(file, pnginfo=chunks)
+
+
+# The steps that make each file. A step is a shell command, or a function that is given the file's path.
+Recipes = dict[str, list[str | Callable[[Path], None]]]
+RECIPES: Recipes = {
+    "camera.jpg": [photo, TAGGED, f"{EXIFTOOL} -IPTC:City=Secret -Comment=Secret {{file}}"],
+    "signed.jpg": [photo, EXIV2.format("SRational")],
+    "drone.jpg": [photo, DRONE],
+    "motion.jpg": [progressive_photo, f"{FILM} {LOCATION} m.mp4", "cat m.mp4 >> {file}"],
+    "camera.png": [photo, TAGGED],
+    "exiv2.png": [photo, EXIV2.format("Rational"), DRONE],
+    "magick.png": [converted_photo],
+    "camera.webp": [photo, TAGGED],
+    "camera.avif": [photo, TAGGED],
+    "camera.heic": [photo, TAGGED],
+    "frames.gif": [animation, f"{EXIFTOOL} -XMP:GPSLatitude=48.8584 {{file}}"],
     "ffmpeg.mp4": [f"{FILM} {LOCATION} {{file}}"],
     "fast.mp4": [f"{FILM} {LOCATION} -movflags faststart+use_metadata_tags {{file}}"],
     "pieces.mp4": [f"{FILM} {LOCATION} -movflags frag_keyframe+empty_moov {{file}}"],
     "apple.mov": [f"{FILM} {{file}}", f"{EXIFTOOL} '-Keys:GPSCoordinates=48.8584, 2.2945' -XMP:City=Secret {{file}}"],
 }
-UNCLEANABLE = {
-    "scan.tiff": [PHOTO, TAGGED],
+UNCLEANABLE: Recipes = {
+    "scan.tiff": [photo, TAGGED],
     "memo.ogg": [f"{SOUND} {LOCATION} {{file}}"],
     "drone.webm": [ROUTE, f"{FILM} -i route.srt {{file}}"],
     "drone.mp4": [ROUTE, f"{FILM} -i route.srt -c:s mov_text {{file}}"],
@@ -50,8 +101,8 @@ UNCLEANABLE = {
     "memo.opus": [f"{FILM} {LOCATION} m.mov", "ffmpeg -v error -i m.mov {file}"],
     "memo.flac": [f"{SOUND} {LOCATION} {{file}}"],
     "film.ogv": [f"{FILM} {LOCATION} {{file}}"],
-    "cover.mp4": [PHOTO.format(file="c.jpg"), f"{FILM} {{file}}", f"{EXIFTOOL} '-CoverArt<=c.jpg' {{file}}"],
-    "cut.jpg": [PHOTO, TAGGED, "truncate -s -40 {file}"],
+    "cover.mp4": [cover_art, f"{FILM} {{file}}", f"{EXIFTOOL} '-CoverArt<=c.jpg' {{file}}"],
+    "cut.jpg": [photo, TAGGED, "truncate -s -40 {file}"],
     "cut.mp4": [f"{FILM} {LOCATION} -movflags faststart {{file}}", "truncate -s -40 {file}"],
 }
 
@@ -64,8 +115,11 @@ def run(command: str, folder: Path) -> bytes:
 
 def make(file: Path) -> Path:
     file.parent.mkdir(parents=True, exist_ok=True)
-    for command in (RECIPES | UNCLEANABLE)[file.name]:
-        run(command.format(file=file.name), file.parent)
+    for step in (RECIPES | UNCLEANABLE)[file.name]:
+        if callable(step):
+            step(file)
+        else:
+            run(step.format(file=file.name), file.parent)
     return file
 
 
@@ -78,7 +132,7 @@ def tags(file: Path) -> dict[str, object]:
 
 
 def secrets(file: Path) -> list[str]:
-    """What exiftool, ffprobe and a look at its bytes find of its position, or of what else is private."""
+    """Return every trace of a position or other private data that exiftool, ffprobe or a byte search finds."""
     said = run(f"exiftool -a -u -ee -s --File:all {file.name}", file.parent)
     said += b"" if is_picture(file) else run(f"ffprobe -v error -show_format -show_streams {file.name}", file.parent)
     lines = [
@@ -90,7 +144,12 @@ def secrets(file: Path) -> list[str]:
 
 
 def pixels(file: Path) -> bytes:
-    """A digest of each frame and of the sound, as they are decoded."""
+    """Return a digest of the file's decoded frames and sound."""
     if is_picture(file):
-        return run(f"convert {file.name} -format '%#\n' info:", file.parent)
+        digest = hashlib.sha256()
+        with Image.open(file) as image:
+            for frame in ImageSequence.Iterator(image):
+                digest.update(repr(frame.size).encode())
+                digest.update(frame.convert("RGBA").tobytes())
+        return digest.digest()
     return run(f"ffmpeg -v error -xerror -i {file.name} -map 0:v? -map 0:a? -f md5 -", file.parent)
