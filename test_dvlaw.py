@@ -1,7 +1,7 @@
 """Real SQLite, real git, and real aiogram over HTTP. Only Telegram's server is a fake.
 
 `world` runs the daemon and the command line in this process, on a clock that the test sets. `home` runs real processes.
-The tests speak through the command line, the chat and dev/harness.py, and never import dvlaw.
+The tests speak through the command line, the chat and dev/support/harness.py, and never import dvlaw.
 
 After the fixtures and helpers, the sections follow an article: the main job, reading it, placing it, giving it a time,
 the chat, its proof, the push and what comes after. Then come the faults of the machine, the settings and the commands.
@@ -58,16 +58,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from markdown_it import MarkdownIt
 
-import git_hosts
-import harness
-import media
-import programs
 import soak
 import talk
-import writers
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
-from git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
-from harness import (
+from schedule_grammar import ScheduleError, parse
+from support import git_hosts, harness, media, programs, writers
+from support.git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
+from support.harness import (
     FORMAT1,
     FORMAT2,
     FORMAT3,
@@ -84,9 +81,8 @@ from harness import (
     wait_until,
     write,
 )
-from schedule_grammar import ScheduleError, parse
 
-SAMPLES = ROOT / "dev" / "articles"
+SAMPLES = ROOT / "dev/fixtures/articles"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text("utf-8"))
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 SECRET = TOKEN.partition(":")[2]
@@ -218,7 +214,7 @@ def slow_server():
 
 @pytest.fixture
 def old_home(tmp_path, monkeypatch, web):
-    """dev/format1/README.md says what is in it."""
+    """dev/fixtures/format1/README.md says what is in it."""
     set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
     world = World.from_frozen(tmp_path, FORMAT1, url=f"http://{web.host}/posts/{{slug}}/")
     yield world
@@ -228,7 +224,7 @@ def old_home(tmp_path, monkeypatch, web):
 
 @pytest.fixture
 def home_of_1_1(tmp_path, monkeypatch, web):
-    """dev/format2/README.md says what is in it."""
+    """dev/fixtures/format2/README.md says what is in it."""
     need("hugo")
     set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
     world = World.from_frozen(tmp_path, FORMAT2, url=f"http://{web.host}/")
@@ -6029,7 +6025,7 @@ def test_an_image_from_the_chat_stands_until_its_own_file_changes(world, changed
 
 @pytest.fixture
 def made(tmp_path):
-    """Makes one of dev/media.py's files on the author's desk."""
+    """Makes one of dev/support/media.py's files on the author's desk."""
     for program in media.PROGRAMS:
         need(program)
     return lambda name: media.make(tmp_path / "writing" / name)
@@ -10210,7 +10206,7 @@ def test_json_has_a_text_with_an_address_and_an_e_mail_address_as_it_is(world):
 
 @pytest.fixture
 def home_of_1_2(tmp_path, monkeypatch):
-    """dev/format3/README.md says what is in it."""
+    """dev/fixtures/format3/README.md says what is in it."""
     set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
     world = World.from_frozen(tmp_path, FORMAT3)
     world.old = {message.id: message for message in world.chat.messages}

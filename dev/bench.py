@@ -8,11 +8,9 @@ import os
 import sys
 import time
 
-import bench_due
-import bench_features
-import bench_running
-from bench_rig import Rig, Row
-from harness import CLEAN_ENV
+from benchmark import bench_due, bench_features, bench_running
+from benchmark.bench_rig import Rig, Row
+from support.harness import CLEAN_ENV
 
 GROUPS = {
     "due": bench_due.punctuality,

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-from harness import as_merged
+from support.harness import as_merged
 
 COMMON = re.findall(r"\S+", "the the the a a and and of to in it is was we not that on for with at")
 RARE = re.findall(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fake_telegram import Sent
-from harness import ROOT, Remote, World, article_text, tune, write
+from support.harness import ROOT, Remote, World, article_text, tune, write
 
 WIDTH, LINE, MARGIN = 560, 20, 16
 PHOTO_WIDTH, PHOTO_HEIGHT = 110, 76

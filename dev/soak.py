@@ -20,9 +20,9 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import NamedTuple
 
-import writers
 from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
-from harness import Home, Remote, article_text, git, prelude_for, wait_until, write
+from support import writers
+from support.harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
 # Each push draws a number from the seed and its own count. Some are cut off before they land, and some after.
 DRAW = 'echo >> pushes; n=$(echo {seed} $(wc -l < pushes) | cksum | cut -d" " -f1); '

@@ -30,7 +30,7 @@ from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 from fake_telegram import Sent
-from harness import Remote, World, article_text, git, tune, write
+from support.harness import Remote, World, article_text, git, tune, write
 
 CASES = Path(__file__).resolve().parent / "talk" / "cases.jsonl"
 VERDICTS = ("right", "asked", "missed", "wrong")

@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from functools import partial
 from statistics import median
 
-from bench_inputs import SHAPES, hard_article, new_name, prose, table_article
-from bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, due_of, new_file, response, timed
-from harness import Home, Remote, article_text, git, prelude_for, wait_until, write
+from benchmark.bench_inputs import SHAPES, hard_article, new_name, prose, table_article
+from benchmark.bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, due_of, new_file, response, timed
+from support.harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
 # == Due time to commit ================================================================================================
 

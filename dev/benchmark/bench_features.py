@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench_inputs import archive, new_name, prose, words
-from bench_rig import UNPACED, Rig, Row, add, alternate, card_of, new_file, response, timed
-from harness import Home, Remote, article_text, write
+from benchmark.bench_inputs import archive, new_name, prose, words
+from benchmark.bench_rig import UNPACED, Rig, Row, add, alternate, card_of, new_file, response, timed
+from support.harness import Home, Remote, article_text, write
 
 SCALES = (10, 1)
 WORDS, PHOTOS, PLANNED = 1500, 5, 30

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench_inputs import new_name, prose
-from bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, new_file, percentile, response, timed
+from benchmark.bench_inputs import new_name, prose
+from benchmark.bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, new_file, percentile, response, timed
 from fake_telegram import FakeTelegram, Sent
-from harness import ROOT, Home, article_text, git, prelude_for, wait_until, write
+from support.harness import ROOT, Home, article_text, git, prelude_for, wait_until, write
 
 
 def megabytes(process: subprocess.Popen) -> float:

@@ -6,7 +6,7 @@ import random
 import zipfile
 from datetime import date, timedelta
 
-from harness import article_text
+from support.harness import article_text
 
 RANDOM = random.Random(1)
 WORDS = ["".join(RANDOM.choices("aeioubcdfghlmnprst", k=RANDOM.randint(2, 9))) for _ in range(5000)]

@@ -46,7 +46,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 
 import dvlaw  # noqa: E402
@@ -54,7 +54,7 @@ from fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
 # No git identity, signing or proxy of the machine's gets in.
 CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}
-FORMAT1, FORMAT2, FORMAT3 = (ROOT / "dev" / f"format{number}" for number in (1, 2, 3))
+FORMAT1, FORMAT2, FORMAT3 = (ROOT / "dev/fixtures" / f"format{number}" for number in (1, 2, 3))
 MONDAY = datetime.fromisoformat("2026-06-15T08:00Z")
 ONE_TLS_CONTEXT = functools.cache(ssl.create_default_context)  # each bot would spend 20 ms loading certificates
 
@@ -167,7 +167,7 @@ class Fork:
 
     def __init__(self, code: str, env: dict[str, str], log: Path) -> None:
         processes = multiprocessing.get_context("forkserver")
-        processes.set_forkserver_preload(["harness", "aiogram"])
+        processes.set_forkserver_preload(["support.harness", "aiogram"])
         self.process = processes.Process(target=self.run, args=(code, env, log))
         with patch.dict(os.environ, PYTHONPATH=str(ROOT / "dev")):  # the server is not told our sys.path
             self.process.start()
@@ -262,7 +262,11 @@ class Home:
 
 def prelude_for(now: datetime | None = None, **numbers: float) -> str:
     """Has a daemon's process `tune` these numbers, and stop its clock at `now`."""
-    lines = ["sys.path.append('dev')", "import harness", f"(tuned := harness.tune(**{numbers})).__enter__()"]
+    lines = [
+        "sys.path.append('dev')",
+        "from support import harness",
+        f"(tuned := harness.tune(**{numbers})).__enter__()",
+    ]
     if now:
         lines.append(f"(clock := harness.use_clock(lambda: harness.datetime.fromisoformat('{now}'))).__enter__()")
     return "\n".join(lines)

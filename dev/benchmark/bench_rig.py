@@ -13,9 +13,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_inputs import hugo_site, new_name, prose
+from benchmark.bench_inputs import hugo_site, new_name, prose
 from fake_telegram import TOKEN, FakeTelegram, Sent
-from harness import ROOT, Home, Remote, article_text, git, prelude_for, write
+from support.harness import ROOT, Home, Remote, article_text, git, prelude_for, write
 
 NO_LIMITS = {"max_per_day": 0, "max_per_week": 0, "capacity": 1000}
 # Without the waits that DVLAW makes on purpose: Telegram's pace, and for a file to stop changing.
@@ -129,7 +129,7 @@ class Rig(ExitStack):
         return home
 
     def peer(self, *arguments: object, **env: str) -> subprocess.Popen:
-        command = [sys.executable, ROOT / "dev/bench_peers.py", *map(str, arguments)]
+        command = [sys.executable, ROOT / "dev/benchmark/bench_peers.py", *map(str, arguments)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         peer = self.enter_context(subprocess.Popen(command, env=os.environ | env, text=True, bufsize=1, **pipes))
         self.callback(peer.kill)

@@ -1,0 +1,1 @@
+"""Support code for the tests and for the scripts in dev/."""
