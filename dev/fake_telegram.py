@@ -66,7 +66,7 @@ def person(user: int) -> Json:
 
 
 def present(**fields: Any) -> Json:
-    """Telegram leaves out a field that is empty."""
+    """Return the fields that are not empty, since Telegram leaves out those that are."""
     return {name: value for name, value in fields.items() if value}
 
 
@@ -99,7 +99,7 @@ class Sent:
 
 @dataclass
 class Channel:
-    """Change `status` or `can_post` at any time, as the channel's owner can."""
+    """A channel. A test may change `status` or `can_post` at any time, as the channel's owner can."""
 
     name: str
     id: int
@@ -113,7 +113,7 @@ class Channel:
 
 
 def markdown_blocks(markdown: str) -> list[str]:
-    """Each top-level block without its code and escapes: the part that can be markup. It is close to GitHub's rule."""
+    """Return each top-level block without its code and escapes, which cannot be markup. The rule is near GitHub's."""
     blocks: list[str] = []
     fence, in_block = "", False
     for line in markdown.splitlines():
@@ -212,7 +212,7 @@ class FakeTelegram:
         return {"message_id": message_id, "date": int(self.clock()), "chat": chat_fields, "from": sender}
 
     def shown(self, message: Sent) -> Json:
-        """One of the bot's messages, as the API gives it."""
+        """Return one of the bot's messages, as the API gives it."""
         rich = {"blocks": [{"type": "paragraph", "text": message.rich}]} if message.rich else None
         content = present(text=message.text, entities=message.entities, rich_message=rich)
         return self.envelope(message.id, message.chat, BOT) | content
@@ -303,7 +303,7 @@ class FakeTelegram:
         return self.push(callback_query=query)
 
     def add_channel(self, name: str, id: int, can_post: bool = True, status: str = "administrator") -> Channel:
-        """A channel's id is negative, like -1001234567890. What the bot sends there is in its `posts`."""
+        """Add a channel, whose id is negative, like -1001234567890. What the bot sends there is in its `posts`."""
         assert id < 0
         channel = Channel(name.removeprefix("@"), id, can_post, status)
         self.channels.append(channel)
@@ -355,7 +355,7 @@ class FakeTelegram:
         return text.strip()
 
     def read_entities(self, fields: Json) -> list[Json]:
-        """The entities, with offsets into the text as it is shown: without the space that it began with."""
+        """Return the entities, with offsets into the text as it is shown, without its leading space."""
         text, entities = fields["text"], json.loads(fields.get("entities", "[]"))
         if not entities:
             return []
@@ -372,7 +372,7 @@ class FakeTelegram:
         return entities
 
     def read_media(self, rich: Json, fields: Json) -> dict[str, bytes]:
-        """The files of a rich message, each uploaded with the call or named by a file id."""
+        """Return the files of a rich message, each uploaded with the call or named by a file id."""
         media = {}
         for item in rich.get("media", []):
             source = item["media"]["media"]
@@ -387,7 +387,7 @@ class FakeTelegram:
         return media
 
     def find_channel(self, fields: Json) -> Channel | None:
-        """The channel that `chat_id` names, or None for a user's chat."""
+        """Return the channel that `chat_id` names, or None for a user's chat."""
         chat_id = fields["chat_id"].lower()
         if chat_id.isdigit():
             return None

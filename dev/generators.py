@@ -42,7 +42,7 @@ Files = dict[str, str | bytes]
 
 
 class Fault(Exception):
-    """Why a generator's line does not say "ok"."""
+    """A generator failed its check. The message is printed in place of "ok"."""
 
 
 # The posts
@@ -168,7 +168,7 @@ const { Content } = await render(Astro.props.post);
 
 
 def astro_text(post: Post, link_prefix: str = "./") -> str:
-    """The first image is the hero, and the others are in the text."""
+    """Return an Astro post whose first image is the hero, with the others in the text."""
     hero = f"heroImage: '{link_prefix}{post.images[0].name}'\n" if post.images else ""
     body = replace(post, images=post.images[1:]).body(link_prefix)
     return f"---\ntitle: '{post.title}'\ndescription: 'A walk.'\npubDate: '{post.day:%b %d %Y}'\n{hero}---\n{body}"
@@ -241,7 +241,7 @@ GENERATORS = [
 
 
 def run(folder: Path, *command: object, code: int = 0, **env: str) -> str:
-    """Returns all that the command printed. Any other exit code is a fault."""
+    """Run a command and return all that it printed. Raise Fault on an unexpected exit code."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(
@@ -288,7 +288,7 @@ def install(generator: Generator, tools: Path) -> str:
 
 
 def make_site(generator: Generator, posts: list[Post], work: Path) -> None:
-    """Leaves `site.git`, a bare repository with these posts, and `home`, a DVLAW_HOME that publishes to it."""
+    """Make `site.git`, a bare repository with these posts, and `home`, a DVLAW_HOME that publishes to it."""
     write(work / "author", generator.files | {".gitignore": f"node_modules\n.astro\ndb.json\n{generator.output}\n"})
     for post in posts:
         write(work / "author", generator.post(post))

@@ -1,6 +1,9 @@
-"""Hand DVLAW the posts of some blogs, each against its site less itself, and count what it asks or changes, by cause.
+"""Hand DVLAW the posts of some blogs, and count its questions, refusals and changes by cause.
 
-Each post is scheduled for tomorrow from a new home, so no answer is remembered. Questions are answered as in replay.py,
+    python dev/nagging.py [-v] [--posts N] CLONE...
+
+Each post is first taken out of a scratch copy of its site.
+It is then scheduled for tomorrow from a new home, so no answer is remembered. Questions are answered as in replay.py,
 which also says how to name another DVLAW. Nothing is published, and nothing of the site's is built or run.
 A post is changed if markdown-it-py renders other words from it, a doubled title apart.
 """
@@ -33,7 +36,7 @@ def words_seen(body: str) -> list[str]:
 
 
 def causes(said: str) -> set[str]:
-    """Each line of an answer, without the names and numbers that are the post's own."""
+    """Return each line of an answer, without the names and numbers that are the post's own."""
     lines = (re.sub(r"^Line \d+: | \(The clone lacks .*", "", line) for line in said.splitlines())
     return {
         re.sub(r"…([ ,]*…)+", "…", re.sub(PARTICULARS, "…", it))[:100] for it in lines if re.match(r"(?!…|and \d)", it)
@@ -41,7 +44,7 @@ def causes(said: str) -> set[str]:
 
 
 def outcome(author: Author, post: str) -> dict[str, str]:
-    """What was said, for each kind that befell the post."""
+    """Hand in a post, and return what DVLAW said for each outcome: a question, a refusal or a change."""
     blog = author.blog
     author.take_out([post])
     article, questions, refusal = author.hand_in(post, "--at", "tomorrow 12:00")

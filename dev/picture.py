@@ -30,12 +30,12 @@ Talk = list[Sent | Album | str]
 
 
 def jpeg(name: str) -> bytes:
-    """A file that holds only a comment."""
+    """Return a JPEG that holds only a comment."""
     return b"\xff\xd8\xff\xfe" + (len(name) + 2).to_bytes(2) + name.encode() + b"\xff\xd9"
 
 
 def open_world(folder: Path) -> World:
-    """A Hugo blog. Its address is an alias, so that the picture shows no scratch path."""
+    """Set up a Hugo blog. Its address is an alias, so that the picture shows no scratch path."""
     old_post = article_text("Boots", "![](boots.jpg)", "date: 2026-05-20\n")
     files = {"content/posts/boots/index.md": old_post, "content/posts/boots/boots.jpg": jpeg("boots.jpg")}
     remote = Remote(folder, files | {"hugo.toml": 'title = "A blog"\n'})
@@ -47,7 +47,7 @@ def open_world(folder: Path) -> World:
 
 
 def converse(world: World) -> Talk:
-    """The bot's messages as they first appeared, and the author's."""
+    """Hold the conversation, and return the author's messages and the bot's as they first appeared."""
     body = "\n\n".join(["word " * 840, *(f"![]({name})" for name in PHOTOS)])
     text = article_text("Mending a garden gate", body, "description: One afternoon, one rusty hinge.\n")
     card = world.upload("garden-gate.md", text)
@@ -67,7 +67,7 @@ def box(x: float, y: float, width: float, lines: list[str], colour: str, centred
 
 
 def photo(x: float, y: float, sky: str) -> str:
-    """A sky, a sun and two hills."""
+    """Draw a stand-in for a photo: a sky, a sun and two hills."""
     return (
         f'<g transform="translate({x:.0f} {y})"><rect width="{PHOTO_WIDTH}" height="{PHOTO_HEIGHT}" fill="{sky}"/>'
         '<circle cx="84" cy="20" r="9" fill="#fff"/>'

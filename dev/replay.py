@@ -1,6 +1,8 @@
 """Try DVLAW on a real blog: take out its newest posts, hand them in as drafts, and compare with what the author did.
 
-Each post meets a scratch copy of the clone's HEAD, less itself and the posts after it, and a new home. Nothing is
+    python dev/replay.py [-v] [--posts N] CLONE...
+
+Each post gets a new home, and a scratch copy of the clone's HEAD without that post and the later ones. Nothing is
 written to the clone or its remote, and nothing of the site's is built or run. DVLAW is known only by its command line:
 $DVLAW may name another command than this checkout's dvlaw.py.
 
@@ -92,7 +94,7 @@ def read_files(repo: Path) -> dict[str, str]:
 
 
 def make_site(clone: Path, files: dict[str, str], site: Path) -> None:
-    """A bare repository of these files, each added at the time and in the company that it really was."""
+    """Make a bare repository of these files. Each is committed at its real time, with those that were added then."""
     git(site.parent, "init", "--bare", "--initial-branch=main", site.name)
     log = git(clone, "log", "-z", "--reverse", "--no-renames", "--diff-filter=A", "--name-only", "--format=%x01%at")
     entries = (re.split("\0\n?", entry) for entry in os.fsdecode(log).split("\1")[1:])
@@ -174,13 +176,13 @@ class Blog:
             yield from ((word, mark + way, path) for way, path in found)
 
     def whole(self, path: str) -> bytes:
-        """The file itself, not its stand-in, if the clone has it."""
+        """Return the file's real bytes if the clone has them, or else its stand-in."""
         with suppress(subprocess.CalledProcessError):
             return git(self.repo, "cat-file", "blob", f"HEAD:{path}")
         return os.fsencode(self.files[path])
 
     def belongings(self, post: str) -> list[str]:
-        """The files of the post's own folder (on Hexo, the one named after it), and those beside it that it links."""
+        """Return the files in the post's own folder (on Hexo, the one named after it), and linked ones beside it."""
         folder = dirname(post) if "{slug}/" in self.posts[post] else splitext(post)[0]
         near = {file for _, way, file in self.links(post) if way.endswith("beside") and file.startswith(dirname(post))}
         return [it for it in self.files if (it.startswith(folder + "/") or it in near) and not it.endswith(PAGE)]
@@ -211,7 +213,7 @@ def folder_of(pattern: str) -> str:
 
 
 def section_of(pattern: str) -> str:
-    """The top folder of the posts that the site lists together, like content/posts for content/posts/go/{slug}.md."""
+    """Return the top folder of the posts listed together, like content/posts for content/posts/go/{slug}.md."""
     parts, plain = folder_of(pattern).split("/"), rf"/(src|contents?|data|source|{LANGUAGE}|.*\..*)/"
     ends = [n for n, part in enumerate(parts, 1) if re.fullmatch(BLOG, part)]
     ends += [n for n, part in enumerate(parts, 1) if not re.fullmatch(plain, f"/{part}/")]
@@ -252,7 +254,7 @@ def names_file(text: str, link: str, post: str) -> bool:
 
 
 def named_files(post: str, blog: Blog) -> list[str]:
-    """Its own files that the post names, itself or through a page, style or script. Paths are from its folder."""
+    """Return the post's own files that it names, directly or through a page, style or script, as relative paths."""
     own, named = {relpath(file, dirname(post) or "."): file for file in blog.belongings(post)}, [basename(post)]
     for name in named:
         if name == named[0] or re.search(r"\.(html|css|[jt]sx?|astro|svelte|vue)$", name):
@@ -291,7 +293,7 @@ def lacking(post: str, blog: Blog, path: str, now: Blog) -> Iterator[str]:
 
 
 def reading(body: str) -> tuple[list[str], int]:
-    """Its words, without its links' targets; and how many targets are malformed."""
+    """Return a body's words without its links' targets, and the number of malformed targets."""
     return re.sub(TARGET, "", body).split(), sum(not re.fullmatch(SOUND_TARGET, it) for it in re.findall(TARGET, body))
 
 
@@ -368,7 +370,7 @@ class Author:
         git(self.site, "fast-import", "--force", "--date-format=now", feed=os.fsencode(script))
 
     def write_draft(self, post: str) -> Path:
-        """Its name has no date, unless its links rely on it, and is no other post's. Its files are whole."""
+        """Write the post as a draft, with its files, under a name of its own that has no date unless links need one."""
         blog, own = self.blog, self.blog.belongings(post)
         name = basename(dirname(post) if "{slug}/" in blog.posts[post] else splitext(post)[0])
         relied = own and re.search(rf"{re.escape(name)}[/_][^\s)]*\.\w", unquote(blog.files[post]))

@@ -110,7 +110,7 @@ def count_in(home: Home, state: str) -> int:
 
 
 def changes_on(remote: Remote) -> Counter[Change]:
-    """Every commit that touches a post, by what it does to the file and not by what its message says."""
+    """Count the commits that touch a post, each by what it does to the file and not by its message."""
     lines = git(remote.path, "log", "--format=", "--name-status", "--no-renames", "main", "--", "posts").splitlines()
     return Counter(Change(CHANGES[status], path) for status, path in map(str.split, filter(None, lines)))
 

@@ -98,7 +98,7 @@ def main() -> int:
 
 
 def as_writer(script: str) -> str:
-    """Without logging in, so that it cannot be what starts the user's systemd."""
+    """Run a script as the user `writer` without logging in, so that it cannot be what starts the user's systemd."""
     setup = f"cd; export PATH=~/.local/bin:$PATH XDG_RUNTIME_DIR=/run/user/{HOME.stat().st_uid}"
     return sh(f"{setup}; {script}", "runuser", "-u", "writer", "--")
 
@@ -145,7 +145,7 @@ def pushed_at() -> float:
 
 
 def published_once(name: str) -> float:
-    """By the site and by the queue. Returns the time at which it was due."""
+    """Check that the site and the queue agree on one commit for the article, and return the time it was due."""
 
     def article() -> dict[str, str]:
         return next(it for it in json.loads(as_writer("dvlaw list --all --json")) if it["title"] == name)
@@ -179,7 +179,7 @@ def publish() -> str:
 
 
 def kill() -> str:
-    """At the worst moment: the site has the commit, and the daemon has not heard so."""
+    """Kill the daemon when the site has the commit but the push has not returned, and check that it recovers."""
     hook, pushed = SITE / "hooks/post-receive", HOME / "pushed"
     hook.write_text(f"#!/bin/sh\nrm {hook}; touch {pushed}; sleep {PATIENCE}\n")
     hook.chmod(0o755)
@@ -235,7 +235,7 @@ BEFORE_REBOOT, AFTER_REBOOT = (install, publish, kill, freeze, bad_settings), (r
 
 
 def inside() -> None:
-    """Each check starts from where the last one ended, so a failure ends the run."""
+    """Run the checks inside the machine. Each starts from where the last one ended, so a failure ends the run."""
     is_first_boot = not REBOOTED.exists()
     REBOOTED.touch()
     if is_first_boot:

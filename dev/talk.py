@@ -70,7 +70,7 @@ class Turn(NamedTuple):
 
     @property
     def buttons(self) -> list[str]:
-        """These are the labels of the last answer's buttons."""
+        """Return the labels of the last answer's buttons."""
         return list(self.answers[-1].buttons) if self.answers else []
 
     def __str__(self) -> str:
@@ -269,7 +269,10 @@ def tap_leads_there(start: Path, case: Case, position: int) -> bool:
 
 
 def is_answered(case: Case, turn: Turn) -> bool:
-    """The answers must name all that `shows` lists. A question without it needs more than a refusal or a question."""
+    """Say whether the answers name all that `shows` lists.
+
+    Without it, a question needs more than a refusal or query.
+    """
     texts = [answer.text or answer.rich for answer in turn.answers]
     if "shows" in case:
         return all(re.search(rf"(?<!\d){re.escape(words)}", "\n".join(texts)) for words in case["shows"])
@@ -281,7 +284,7 @@ def is_wanted(case: Case, before: State, changes: State) -> bool:
 
 
 def fulfils(want: State, before: State, changes: State) -> bool:
-    """All that is wanted must hold, and nothing else may have changed."""
+    """Say whether all that is wanted holds, and nothing else has changed."""
     if changes.keys() - want.keys():
         return False
     after = before | changes

@@ -1,4 +1,4 @@
-"""The benchmark's groups for how soon a due article is on the site: alone, with a build, and beside trouble."""
+"""Measure how soon a due article is on the site: alone, with a build, and beside trouble. Run by dev/bench.py."""
 
 import json
 import math
@@ -20,7 +20,7 @@ from support.harness import Home, Remote, article_text, git, prelude_for, wait_u
 
 
 def until_commit(remote: Remote, due: float) -> float:
-    """From `due` until the remote's branch moves."""
+    """Return the milliseconds from `due` until the remote's branch moves."""
     ref = remote.path / "refs/heads/main"
     before = ref.read_bytes()
     time.sleep(due - time.time())
@@ -100,7 +100,7 @@ def note_landings(remote: Remote) -> Callable[[], dict[str, float]]:
 
 
 def worst_lateness(home: Home, trouble: Callable[[float], object] = lambda first_due: None) -> float:
-    """Of four articles, due a second apart. `trouble` is called shortly before the first."""
+    """Return the worst lateness of four articles due a second apart. `trouble` is called shortly before the first."""
     landings, first_due = note_landings(home.remote), math.ceil(time.time()) + 3
     articles = [add(home, new_file(home), "--at", as_phrase(first_due + number)) for number in range(4)]
     trouble(first_due)
@@ -114,7 +114,7 @@ def as_phrase(due: float) -> str:
 
 
 def running(rig: Rig, published: int = 0, **settings: object) -> Home:
-    """A daemon with a chat, which has just published this many articles."""
+    """Return the home of a running daemon with a chat, which has just published this many articles."""
     home = rig.home(rig.site(), chat=True, sweep_seconds=1, **settings)
     first = add(home, new_file(home))
     home.start()

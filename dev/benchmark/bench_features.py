@@ -1,4 +1,4 @@
-"""The benchmark's groups for each feature through each interface, on an input ten times the usual against the usual.
+"""Time each feature through each interface, on a usual input and on one ten times as large. Run by dev/bench.py.
 
 At scale 1 the site has 500 posts in 2,500 files, an article 1,500 words, a zip 5 photos, a film 2 MB, and a plan or a
 backup 30 articles.
@@ -104,7 +104,7 @@ def articles(rig: Rig) -> Iterator[Row]:
     texts = {scale: file.read_bytes() for scale, file in files.items()}
 
     def mended(scale: int) -> bytes:
-        """With a word added to each section."""
+        """Add a word to each heading of the text, and return the text."""
         texts[scale] = texts[scale].replace(b"## ", f"## {words(1)} ".encode())
         return texts[scale]
 
@@ -171,7 +171,7 @@ def plan(rig: Rig) -> Iterator[Row]:
 
 
 def film(folder: Path, scale: int) -> bytes:
-    """Of noise, so that it is as large as it is asked to be, and with a position."""
+    """Return a film that has a position. It shows noise, so that it is as large as it is asked to be."""
     source = f"nullsrc=s=320x240:d={2 * scale},geq=random(1)*255:128:128"
     options = "-preset ultrafast -b:v 7M -maxrate 7M -bufsize 1M -metadata location=+48.8584+002.2945/ -y"
     subprocess.run(
@@ -189,7 +189,7 @@ def texts_and_films(rig: Rig) -> Iterator[Row]:
         card_of(home.chat, first["title"])
 
     def merge(way: str, scale: int) -> float:
-        """The phone has changed the title, and the file now has a word more in each section."""
+        """Time the merge of a title changed in the queue with a file that has a new word in each heading."""
         home, file = homes[scale], new_file(homes[scale], WORDS * scale)
         article = add(home, file)["id"]
         card, mended = card_of(home.chat, file.stem), file.read_bytes().replace(b"## ", b"## laptop ")

@@ -1,4 +1,4 @@
-"""The benchmark's made-up articles, archives and sites. No two texts are alike, so none is held as a near-copy."""
+"""Make up articles, archives and sites for dev/bench.py. No two texts are alike, so none is held as a near-copy."""
 
 import io
 import itertools
@@ -40,7 +40,7 @@ def words(count: int) -> str:
 
 
 def prose(count: int) -> str:
-    """About this many words, with a heading, a link and some code to every hundred."""
+    """Return about this many words, with a heading, a link and some code to every hundred."""
     sections = (
         f"## {words(3)}\n\n{words(45)} [{words(2)}](https://example.com/{words(1)}).\n\n`{words(1)}` {words(49)}.\n"
         for _ in range(count // 100)
@@ -49,7 +49,7 @@ def prose(count: int) -> str:
 
 
 def hard_article(title: str, shape: str) -> str:
-    """Just under the 2 MiB that an article may be."""
+    """Return an article that is slow to parse, just under the limit of 2 MiB."""
     text = io.StringIO()
     while text.tell() < 2 * 1024 * 1024 - 2000:
         text.write(SHAPES[shape]())
@@ -57,7 +57,7 @@ def hard_article(title: str, shape: str) -> str:
 
 
 def archive(title: str, count: int, photos: int) -> bytes:
-    """A zip of an article of `count` words, and its photos of 300 kB each."""
+    """Return a zip of an article of `count` words, and its photos of 300 kB each."""
     links = "".join(f"\n![](images/{number}.png)\n" for number in range(photos))
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr(f"{title}.md", article_text(title, prose(count) + links))
@@ -67,7 +67,7 @@ def archive(title: str, count: int, photos: int) -> bytes:
 
 
 def hugo_site(posts: int, files: int) -> dict[str, str]:
-    """Posts of 500 words, one a day until 2025, and small static files to make up the number."""
+    """Return a Hugo site's files: posts of 500 words, one a day until 2025, and small static files as filler."""
     site = dict(HUGO)
     for number in range(posts):
         more = f"date: {date(2025, 1, 1) - timedelta(days=number)}T09:00:00Z\ntags: [{WORDS[number % 20]}]\n"

@@ -1,4 +1,4 @@
-"""What dev/bench.py measures DVLAW against. Each runs as a process of its own.
+"""Run a peer that dev/bench.py compares DVLAW with: a plain scheduler or a bare bot, each in its own process.
 
 bench_peers.py scheduler DATABASE CLONE   publishes a post at each Unix time that it reads
 bench_peers.py bot API_URL TOKEN          answers and edits, and nothing else
@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def publish(clone: str) -> None:
-    """The usual way."""
+    """Publish a post as a simple script would: pull, write, add, commit and push."""
     git = ["git", "-C", clone, "-c", "user.name=Author", "-c", "user.email=author@example.com"]
     subprocess.run([*git, "pull", "--quiet"], check=True)
     post = Path(clone, "content/posts", f"{time.time_ns()}.md")

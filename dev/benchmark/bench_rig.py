@@ -1,4 +1,4 @@
-"""What the benchmark's groups share: sites, homes, peers and stopwatches. All times are in milliseconds."""
+"""Provide the sites, homes, peers and stopwatches that dev/bench.py's groups share. All times are in milliseconds."""
 
 import json
 import math
@@ -41,7 +41,7 @@ def timed(call: Callable[..., object], *arguments: object) -> float:
 
 
 def alternate(rounds: int, *trials: Callable[[], float]) -> list[list[float]]:
-    """Take turns, so that whatever else the machine does falls on each alike. Returns each trial's samples."""
+    """Run the trials in turn, so that other load on the machine affects each alike. Return each trial's samples."""
     return [list(samples) for samples in zip(*[[trial() for trial in trials] for _ in range(rounds)], strict=True)]
 
 
@@ -51,7 +51,7 @@ def new_file(home: Home, words: int = 500) -> Path:
 
 
 def add(home: Home, *arguments: object) -> dict:
-    """The first article that `dvlaw add` reports."""
+    """Run `dvlaw add`, and return the first article that it reports."""
     return json.loads(home.cli("add", *arguments, "--json").stdout)[0]
 
 
@@ -64,7 +64,7 @@ def card_of(chat: FakeTelegram, title: str, *parts: str) -> Sent:
 
 
 def response(chat: FakeTelegram, act: Callable[[], object], method: str, card: Sent | None = None) -> float:
-    """From a user's act until the server has the bot's next call of this method (on this card)."""
+    """Return the time from a user's act until the server has the bot's next call of this method (on this card)."""
 
     def answered() -> list[float]:
         calls = [(at, fields) for at, name, fields in chat.calls if name == method]
@@ -107,7 +107,7 @@ class Rig(ExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
 
     def site(self, posts: int = 500, files: int = 2500, checked_out: bool = False) -> Remote:
-        """A Hugo site, packed as a host would keep it."""
+        """Make a Hugo site, packed as a host would keep it."""
         remote = Remote(self.folder())
         stream = ["commit refs/heads/main\ncommitter Author <author@example.com> 1750000000 +0000\ndata 0\n"]
         stream.append("from refs/heads/main^0\n")
@@ -136,7 +136,7 @@ class Rig(ExitStack):
         return peer
 
     def bare_bot(self) -> tuple[subprocess.Popen, FakeTelegram, Sent]:
-        """Its process, its chat, and a message with a button."""
+        """Start the bot that only answers, and return its process, its chat, and a message with a button."""
         chat = self.chat()
         chat.say("hello")
         return self.peer("bot", chat.url, TOKEN), chat, chat.wait_for("Done")

@@ -1,4 +1,4 @@
-"""The benchmark's groups for what DVLAW costs to live with: answers, start-up, memory, CPU, disk and connections."""
+"""Measure what DVLAW costs to run: answers, start-up, memory, CPU, disk and connections. Run by dev/bench.py."""
 
 import ast
 import itertools
@@ -22,7 +22,7 @@ def megabytes(process: subprocess.Popen) -> float:
 
 
 def cpu_seconds(process: subprocess.Popen) -> float:
-    """With that of its children."""
+    """Return the CPU time that a process and its finished children have used."""
     ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:17]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
@@ -32,7 +32,7 @@ def disk_megabytes(folder: Path) -> float:
 
 
 def with_queue(rig: Rig, chat: bool) -> Home:
-    """A home with ten scheduled articles."""
+    """Make a home with ten scheduled articles."""
     home = rig.home(rig.site(), chat=chat)
     add(home, *(new_file(home, 1500) for _ in range(10)), "--at", "next slot")
     return home
@@ -65,7 +65,7 @@ def taps(rig: Rig) -> Iterator[Row]:
 
 
 def stdlib_imports() -> list[str]:
-    """The modules of the standard library that dvlaw.py imports at its top."""
+    """Return the modules of the standard library that dvlaw.py imports at its top."""
     modules = []
     for node in ast.parse((ROOT / "dvlaw.py").read_bytes()).body:
         if isinstance(node, ast.Import):
@@ -113,7 +113,7 @@ def blobless(rig: Rig) -> Iterator[Row]:
 
 
 def idle_look(home: Home, line: Line) -> float:
-    """The CPU time of one look at a site that has not changed, with one pass of the daemon's other loops."""
+    """Measure the CPU time of one look at an unchanged site, with one pass of the daemon's other loops."""
     home.configure(sweep_seconds=0.5)
     daemon = home.start(prelude_for(look_every_seconds=0))
     time.sleep(5)

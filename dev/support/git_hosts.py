@@ -81,7 +81,7 @@ class SshHost:
             time.sleep(0.01)
 
     def make_key(self, name: str) -> str:
-        """Returns the public key's line."""
+        """Make an SSH key pair, and return the public key's line."""
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", self.folder / name], check=True)
         return (self.folder / f"{name}.pub").read_text()
 
@@ -154,7 +154,7 @@ class Handler(BaseHTTPRequestHandler):
         return b"".join(chunks)
 
     def run_backend(self, body: bytes) -> tuple[dict[str, str], bytes]:
-        """The headers and the content of git-http-backend's answer."""
+        """Run git-http-backend, and return the headers and the content of its answer."""
         path, _, query = self.path.partition("?")
         repository = self.server.host.repository
         env = {

@@ -1,7 +1,8 @@
-"""Three writers edit the same articles: the phone, the laptop's file, and someone in the site itself.
+"""Test that no edit is lost when three writers share articles: the phone, the laptop's file, and the site itself.
 
 Each edit puts a word of its own in place of another. Articles go out, come down and go out again, the daemon is killed,
 and backups are put back. A model says which words each article must have, and when a question is due.
+The tests call `run`.
 """
 
 import itertools
@@ -41,7 +42,7 @@ class Writers:
         return f"posts/{name}.md" in self.world.remote.files()
 
     def sweep(self) -> None:
-        """One time in four, a real daemon begins it, and is killed."""
+        """Sweep the queue. One time in four, a real daemon starts first and is killed at a random moment."""
         if self.chance.random() < 0.25:
             daemon = self.world.start(prelude_for(self.world.now, message_seconds=0, settle_seconds=0))
             time.sleep(self.chance.uniform(0, 0.35))
@@ -110,7 +111,7 @@ class Writers:
             self.world.look()
 
     def publish(self, name: str) -> None:
-        """Or take it down."""
+        """Publish the article, or take it down if it is already out."""
         if self.is_out(name):
             self.world.tap(self.say("take down", name), "yes")
         else:
@@ -118,7 +119,7 @@ class Writers:
         self.sweep()
 
     def restore(self, name: str) -> None:
-        """All that it undoes is in the site, from which it catches up."""
+        """Make a backup, change the article, and restore. Each change is in the site, so the queue can catch up."""
         self.world.cli("backup", backup := self.world.folder / "backup.zip")
         if not self.is_out(name):
             self.publish(name)
