@@ -18,6 +18,7 @@ import html
 import io
 import itertools
 import json
+import operator
 import os
 import plistlib
 import posixpath
@@ -43,6 +44,7 @@ import tracemalloc
 import unicodedata
 import zipfile
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -58,6 +60,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from markdown_it import MarkdownIt
 
+import guide
 import soak
 import talk
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
@@ -4381,7 +4384,7 @@ def test_card_and_menu_show_what_the_design_lists(world):
         "Gate",
         "#1 · 3 words · posts/gate.md",
         "All about Gate.",
-        "🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST (in 23 h)",
+        "🗓 Scheduled for Tue 16 Jun 2026, 09:00 CEST",
     ]
     world.tap(card, "📅")
     assert list(card.buttons) == ["🚀 now", "⏰ at…", "🪟 next slot", "📥 hold", "🛑 cancel schedule", "« back"]
@@ -5099,20 +5102,16 @@ def test_a_refusal_answers_what_the_line_was_about(world):
     assert len(world.say("/nonesuch").text.split()) < 12
 
 
-@pytest.mark.parametrize(
-    ("entity", "typed"),
-    [
-        ({"type": "bold"}, "**big**"),
-        ({"type": "code"}, "`big`"),
-        ({"type": "text_link", "url": "https://example.com/a"}, "[big](https://example.com/a)"),
-    ],
-)
-def test_telegrams_formatting_becomes_the_markdown_that_was_typed(world, entity, typed):
-    card, text = world.card(world.add("rain", rain("🌧 A very big storm."))), "fix: 🌧 A very big -> 🌧 A very big"
-    offset = len(text.encode("utf-16-le")) // 2 - 3
-    world.chat.send(OWNER, card, text=text, entities=[entity | {"offset": offset, "length": 3}])
+@pytest.mark.parametrize("entity", [{"type": "bold"}, {"type": "code"}, {"type": "text_link", "url": "https://a.org"}])
+def test_an_edit_whose_signs_telegram_has_made_formatting_is_refused_and_a_time_is_not(world, entity):
+    card = world.card(world.add("rain", rain("A big storm.")))
+    world.chat.send(OWNER, card, text="fix: big -> huge", entities=[entity | {"offset": 12, "length": 4}])
     world.read_chat()
-    assert body_of(world.show(1)) == f"🌧 A very {typed} storm."
+    assert world.chat.having("send the file")
+    assert body_of(world.show(1)) == "A big storm."
+    world.chat.send(OWNER, card, text="friday 18:00", entities=[entity | {"offset": 0, "length": 6}])
+    world.read_chat()
+    assert world.planned(1) == "2026-06-19 18:00"
 
 
 def test_a_fix_finds_words_whatever_the_phone_does_to_punctuation(world):
@@ -5649,15 +5648,6 @@ def test_a_gif_that_telegram_made_a_film_of_gets_advice_that_works(world, made):
     assert images_that_go_out(world)["demo.gif"].startswith(b"GIF8")
 
 
-def test_an_italic_word_inside_bold_comes_back_as_sound_markdown(world):
-    card = world.card(world.add("rain", rain()))
-    parts = [("bold", 16, 2), ("bold", 18, 4), ("italic", 18, 4), ("bold", 22, 8)]
-    entities = [{"type": kind, "offset": offset, "length": length} for kind, offset, length in parts]
-    world.chat.send(OWNER, card, text="fix: all day -> a very wet day", entities=entities)
-    world.read_chat()
-    assert body_of(world.show(1)) == "It rained **a *very* wet day**."
-
-
 # == The chat in a terminal ============================================================================================
 
 
@@ -5715,31 +5705,10 @@ def test_a_bug_in_one_card_is_not_blamed_on_telegram_and_blocks_nothing(site, fi
     assert "Sat 20 Jun 2026, 18:00" in world.card(1).text
 
 
-def times_kept_current_in(message):
-    """The instant of each relative date_time entity, and the words that it covers."""
-    units = message.text.encode("utf-16-le")
-    return [
-        (
-            datetime.fromtimestamp(it["unix_time"], UTC),
-            units[2 * it["offset"] :][: 2 * it["length"]].decode("utf-16-le"),
-        )
-        for it in message.entities
-        if (it["type"], it.get("date_time_format")) == ("date_time", "r")
-    ]
-
-
-@pytest.mark.parametrize("title", ["Gate", "🐝 Bees (in 3 h) 雪"])
-def test_a_scheduled_card_has_a_time_that_telegram_keeps_current(world, title):
-    world.restart(timezone="Europe/Berlin")
-    card = world.card(world.add("gate", article_text(title), at="+3h"))
-    ((at, words),) = times_kept_current_in(card)
-    assert at == world.now + timedelta(hours=3)
-    assert words.strip("()") == "in 3 h"
-    assert "Mon 15 Jun 2026, 13:00 CEST" in card.text
-    world.say("friday 18:00", card)
-    assert [at for at, _ in times_kept_current_in(card)] == [datetime.fromisoformat("2026-06-19T16:00Z")]
-    world.say("cancel", card)
-    assert times_kept_current_in(card) == []
+def test_an_answer_says_how_far_off_a_time_is_and_a_card_that_stays_does_not(world):
+    card = world.card(world.add("gate"))
+    assert "11:00 UTC (in 3 h)" in world.say("+3h", card).text
+    assert card.text.endswith("Mon 15 Jun 2026, 11:00 UTC")
 
 
 def test_a_card_is_not_edited_as_time_passes(world, monkeypatch):
@@ -6053,7 +6022,7 @@ def test_a_file_loses_its_position_and_no_pixel_by_either_way_in(world, made, na
         assert media.pixels(copy) == pixels
         assert after.get("Orientation") == before.get("Orientation")
         for tag in ("Make", "Model", "ExposureTime", "DateTimeOriginal", "Copyright"):
-            assert after.get(tag) == (before.get(tag) if way == "add" else None)
+            assert after.get(tag) is None
     assert file.read_bytes() == data
 
 
@@ -10378,26 +10347,120 @@ def test_the_docs_have_every_setting_and_command(world):
     assert [name for name in names if name not in commands_page] == []
 
 
-def test_each_part_of_dvlaw_uses_only_those_above_it():
+def parts_of_dvlaw():
+    """Return the top-level statements of each of the daemon's parts, and then those of the site library."""
     text = (ROOT / "dvlaw.py").read_text("utf-8")
-    starts = [number for number, line in enumerate(text.splitlines(), 1) if line.startswith("# PART ")]
-    statements = [(sum(it.lineno > start for start in starts), it) for it in ast.parse(text).body]
-    part_of = {}
-    for part, statement in statements:
-        targets = getattr(statement, "targets", [getattr(statement, "target", ast.Pass())])
-        names = [it.id for target in targets for it in ast.walk(target) if isinstance(it, ast.Name)]
-        part_of |= dict.fromkeys([getattr(statement, "name", ""), *names], part)
-    slips = set()
-    for part, statement in statements:
-        nodes = list(ast.walk(statement))
-        own = {it.arg for it in nodes if isinstance(it, ast.arg)}
-        own |= {it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)}
-        slips |= {
-            it.id for it in nodes if isinstance(it, ast.Name) and it.id not in own and part_of.get(it.id, 0) > part
-        }
-    assert len(starts) == 7
-    assert part_of["main"] == 7
-    assert slips == set()
+    lines = enumerate(text.splitlines(), 1)
+    starts = [number for number, line in lines if line.startswith(("# PART ", "# THE SITE LIBRARY"))]
+    parts = [[] for _ in starts]
+    for statement in ast.parse(text).body[:-1]:  # the last one calls main
+        parts[max(sum(statement.lineno > start for start in starts) - 1, 0)].append(statement)
+    return parts
+
+
+def names_in(statement, context):
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
+
+
+def names_used(statements):
+    """Return the global names that these statements read."""
+    used = set()
+    for statement in statements:
+        arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
+        used |= names_in(statement, ast.Load) - names_in(statement, ast.Store) - arguments
+    return used
+
+
+def names_defined(statements):
+    defined = set()
+    for statement in statements:
+        defined |= {statement.name} if hasattr(statement, "name") else names_in(statement, ast.Store)
+    return defined
+
+
+def names_listed_after(heading):
+    """Return the names in one of the two lists that open the site library."""
+    listing = (ROOT / "dvlaw.py").read_text("utf-8").partition(heading)[2].partition("\n#\n")[0]
+    return {name for line in listing.splitlines() for name in re.findall(r"\w+", line[22:])}
+
+
+def test_each_part_of_the_daemon_uses_only_those_above_it():
+    *parts, _ = parts_of_dvlaw()
+    assert len(parts) == 5
+    for number, part in enumerate(parts):
+        for later in parts[number + 1 :]:
+            assert names_used(part) & names_defined(later) == set()
+
+
+def test_the_two_halves_meet_only_at_the_door_that_the_library_lists():
+    *parts, library = parts_of_dvlaw()
+    daemon = [statement for part in parts for statement in part]
+    door = names_used(daemon) & names_defined(library)
+    helpers = names_used(library) & names_defined(daemon)
+    assert door == names_listed_after("all that the daemon may use:")
+    assert helpers == names_listed_after("All that it may use of the daemon's:")
+    assert len(door) <= 30
+    assert len(helpers) <= 20
+
+
+def test_the_site_library_has_no_disk_clock_process_or_queue():
+    library = parts_of_dvlaw()[-1]
+    impure = (
+        "open print input os sys Path shutil subprocess socket sqlite3 asyncio threading fcntl systime monotonic log"
+    )
+    assert names_used(library) & set(impure.split()) == set()
+    nodes = [node for statement in library for node in ast.walk(statement)]
+    assert {node.attr for node in nodes if isinstance(node, ast.Attribute)} & {"now", "today", "utcnow"} == set()
+    assert not any(isinstance(node, ast.Import | ast.ImportFrom | ast.Await | ast.Global) for node in nodes)
+
+
+def test_the_site_library_works_as_a_module_of_its_own():
+    *parts, library = parts_of_dvlaw()
+    imports = [statement for statement in parts[0] if isinstance(statement, ast.Import | ast.ImportFrom)]
+    helpers = ", ".join(names_listed_after("All that it may use of the daemon's:"))
+    module = ast.Module([*imports, *ast.parse(f"from dvlaw import {helpers}").body, *library], [])
+    lifted = {"__name__": "dvlaw"}
+    exec(compile(module, "library", "exec"), lifted)
+    layout = lifted["Layout"](lifted["Site"](), ZoneInfo("UTC"))
+    post = lifted["make_post"](b"# Rain\n\nIt rained.\n", lifted["Draft"]("Rain", "rain"), layout, harness.MONDAY)
+    assert post.path == "posts/rain.md"
+    assert post.text.endswith(b"---\nIt rained.\n")
+
+
+def test_the_map_at_the_top_of_dvlaw_names_only_what_is_there():
+    names = re.findall(r"\b[A-Z][A-Za-z]+\.[a-z_]+\b|\b[a-z]+_[a-z_]+\b", harness.dvlaw.__doc__)
+    assert len(names) > 12
+    for name in set(names) - {"publisher_lock"}:
+        assert operator.attrgetter(name)(harness.dvlaw)
+
+
+def test_a_verb_changes_nothing_outside_the_queue_unless_it_is_committed(tmp_path):
+    verbs = """
+@verb("scribble", "write a file at once")
+def scribble(app: App, article: Article, _: str) -> Article:
+    (app.settings.home / "at-once").write_text("x")
+    return article
+
+@verb("jot", "write a file, after waiting for a look")
+def jot(app: App, article: Article, _: str) -> Article:
+    app.queue.on_commit(partial(os.mkdir, app.settings.home / "once"))  # a second time would raise
+    app.watch.look_first()
+    return article
+
+"""
+    with harness.editing(tmp_path, ('@verb("hold"', verbs)), closing(World(tmp_path, None)) as world:
+        world.add("one")
+        refused = harness.run_command(world.path, "scribble", 1)
+        assert refused.returncode == 1
+        assert "on_commit" in refused.stderr
+        assert not (world.path / "at-once").exists()
+        assert harness.run_command(world.path, "jot", 1).returncode == 0
+        assert (world.path / "once").is_dir()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_manual_shows_real_output(page, tmp_path):
+    guide.check(ROOT / page, tmp_path)
 
 
 @pytest.fixture
@@ -10418,6 +10481,17 @@ def test_the_setting_and_the_slash_command_in_the_docs_work(edited):
     assert "Gate" not in edited.say("/short").text
     edited.configure(short_words="many")
     assert "short_words must be" in edited.cli("list", code=78).stderr
+
+
+def test_the_last_touches_in_the_docs_reach_the_preview_and_the_site_and_not_the_authors_file(edited):
+    file = edited.source("gate", "# Gate\n\nIt creaks.\n")
+    article = edited.add(file, at="tomorrow")
+    assert "Thank you for reading" in edited.show(article)
+    edited.at("2026-06-16T09:00Z").sweep()
+    text = (edited.folder / "www/posts/gate.md").read_text()
+    assert 'keywords: "gate, blog"' in text
+    assert text.endswith("It creaks.\n\n*Thank you for reading.*\n")
+    assert file.read_text() == "# Gate\n\nIt creaks.\n"
 
 
 def test_the_button_in_the_docs_moves_an_article_once_however_often_it_is_tapped(edited):

@@ -40,7 +40,6 @@ from contextlib import (
 )
 from datetime import datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -583,6 +582,7 @@ class Parts:
 
     async def rehearse(self) -> None:
         await self.daemon.rehearsal.step()
+        await self.daemon.reviewer.step()
 
     async def prove(self) -> None:
         """Every build that is waiting."""
@@ -590,7 +590,7 @@ class Parts:
             pass
 
     async def scan(self) -> None:
-        await self.daemon.file_watcher.step()
+        await self.app.file_watcher.step()
 
     async def read_chat(self) -> None:
         await self.daemon.listener.step()
@@ -634,18 +634,13 @@ class Published(NamedTuple):
 def as_published(data: bytes) -> Published:
     """What a file called note.md becomes at MONDAY, on a site with no posts and no generator. Raises Refusal."""
     try:
-        document, settings = dvlaw.read_document(data), dvlaw.Settings(Path(), timezone=ZoneInfo("UTC"))
-        article = blank_article()._replace(title=dvlaw.title_of(document, "note"), slug="note")
-        post = dvlaw.make_post(data, article, dvlaw.Site(), settings, MONDAY)
-        return Published(article.title, post.text)
+        title = dvlaw.read_article(data).title_or("note")
+        layout = dvlaw.Layout(dvlaw.Site(), ZoneInfo("UTC"))
+        return Published(title, dvlaw.make_post(data, dvlaw.Draft(title, "note"), layout, MONDAY).text)
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
 
 
-@functools.cache
-def blank_article() -> dvlaw.Article:
-    with TemporaryDirectory() as folder, closing(dvlaw.Queue(Path(folder, "queue.db"))) as queue:
-        return queue.create()
 
 
 class Reading(NamedTuple):
