@@ -45,7 +45,7 @@ A spelling or a form that is defined twice raises an error.
     A spelling, filler word, city or abbreviation   MEANINGS, FILLER, PLACES or ABBREVIATIONS
     A part of the day; a verb that moves            MEANINGS, with PERIOD_HOURS or VERB_SIGNS
     A new order of known words                      a pattern in a @form(...), or in PIECES for a rhythm
-    A word for the whole queue                      QUEUE_WORDS or PARAPHRASES
+    A word for the whole queue                      QUEUE_WORDS, PARAPHRASES, RANGES_AND_LISTS or TWO_WAYS
     Other words for a verb                          its `says`, where the verb is declared
     Words that may stand around an order            POLITE, OPENINGS or ORDERS
 """
@@ -61,8 +61,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
-from functools import cache, lru_cache
-from itertools import chain, combinations, groupby, islice, pairwise, product, takewhile
+from functools import cache, lru_cache, partial
+from heapq import merge
+from itertools import chain, combinations, groupby, islice, pairwise, product, starmap
 from typing import Any, Literal, NamedTuple, TypeVar
 from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
@@ -80,6 +81,8 @@ MAX_DOUBTS = 2  # a sentence with more words of two meanings than this is refuse
 
 
 class Reason(StrEnum):
+    """A reason says why a phrase was refused."""
+
     EMPTY = "empty"
     TOO_LONG = "too_long"
     UNRECOGNIZED = "unrecognized"
@@ -94,14 +97,16 @@ class Reason(StrEnum):
 
 
 class ScheduleError(ValueError):
-    """A refused phrase. The message is fit to show its author; `choices` are the UTC times it could have meant.
+    """This is raised for a refused phrase.
 
+    The message is fit to show its author; `choices` are the UTC times it could have meant.
     For a shift, a span or a rhythm, `rewordings` has instead a phrase for each reading, which means only that one.
     """
 
     def __init__(
         self, reason: Reason, message: str, choices: Sequence[datetime] = (), rewordings: Iterable[str] = ()
     ) -> None:
+        """Keep the reason and what the phrase could have meant."""
         super().__init__(message)
         self.reason = reason
         self.choices = tuple(choices)
@@ -110,7 +115,7 @@ class ScheduleError(ValueError):
 
 @dataclass(frozen=True)
 class SlotWindow:
-    """A request for the first free slot in [start, end), both UTC. With no end, any later slot will do."""
+    """A window asks for the first free slot in [start, end), both UTC. With no end, any later slot will do."""
 
     start: datetime
     end: datetime | None
@@ -133,14 +138,13 @@ def parse(
     own time, if it has one still ahead. `conversational` says that a person typed the phrase and can be asked.
     `others` has the times of other articles by number, for "a week after #9". Any other text raises ScheduleError.
     """
-    if now.tzinfo is None or (planned and planned.tzinfo is None):
-        raise ValueError("now and planned must be aware datetimes")
+    if planned and planned.tzinfo is None:
+        raise ValueError("planned must be an aware datetime")
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters. Send only the time.")
-    setting = Setting(text, now, zone, default_time, day_first, None, conversational, others)
-    planned = planned and planned.astimezone(UTC)
+    setting = Setting(text, now, zone, default_time, day_first, conversational, others=others)
     if planned and planned >= setting.now:
-        setting.planned = planned
+        setting.planned = planned.astimezone(UTC)
     phrase = Phrase(tokenize(split_words(text)))
     if not TROUBLE_KINDS.isdisjoint(phrase.kinds):
         phrase = Phrase(join_places(phrase.tokens, text))
@@ -178,44 +182,44 @@ def question_lone_word(phrase: Phrase, setting: Setting) -> None:
     """Raise for a message that is only "18" or "second", which may not be about a time at all."""
     token = phrase.tokens[0]
     if token.kind == "ordinal" and not token.words[0].isdigit() and {"the", "on"}.isdisjoint(split_words(setting.text)):
-        raise refusal(Reason.UNRECOGNIZED, f"I can't tell what {setting.quoted} means.", f"the {token.words}")
+        raise unclear(f"I can't tell what {setting.quoted} means.", f"the {token.words}")
     if token.kind == "number":
         readings = []
         for cue in ("at", "the"):  # an hour, or a day of the month
-            readings += readings_if_any(Phrase([Token(cue, "", cue), token]), setting)
+            readings += readings_if_any([Token(cue, "", cue), token], setting)
         if readings:
             choose(in_doubt(readings), setting)
 
 
-def other_readings(phrase: Phrase, setting: Setting) -> list[Reading]:
+def other_readings(phrase: Phrase, setting: Setting) -> Readings:
     """Read a phrase such as "9h30" or "friday 13" the other way. If that makes no sense, it drops out."""
     if not phrase.has_other_reading or "slot" in phrase.kinds:
         return []
-    return readings_if_any(Phrase(phrase.tokens, takes_other_reading=True), setting)
+    return readings_if_any(phrase.tokens, setting, takes_other_reading=True)
 
 
-def readings_if_any(phrase: Phrase, setting: Setting) -> list[Reading]:
-    try:
-        read_forms(phrase)
-        return readings_of(phrase, setting)
-    except (ScheduleError, OverflowError):
-        return []
+def readings_if_any(tokens: Tokens, setting: Setting, takes_other_reading: bool = False) -> Readings:
+    """Return what `tokens` may mean, or nothing if they make no sense."""
+    with suppress(ScheduleError, OverflowError):
+        return readings_of(read_phrase(tokens, takes_other_reading), setting)
+    return []
 
 
 @dataclass
 class Setting:
-    """Everything but the words that decides what a phrase means."""
+    """A setting holds everything but the words that decides what a phrase means."""
 
     text: str
     now: datetime
     zone: tzinfo
     default_time: time
     day_first: bool | None
-    planned: datetime | None
-    conversational: bool
+    conversational: bool = False
+    planned: datetime | None = None
     others: Mapping[int, datetime | None] | None = None
 
     def __post_init__(self) -> None:
+        """Work out the local time and date, and keep `now` in UTC."""
         if self.now.tzinfo is None:
             raise ValueError("now must be an aware datetime")
         self.local_now = self.now.astimezone(self.zone)
@@ -224,25 +228,23 @@ class Setting:
 
     @property
     def local_plan(self) -> datetime:
-        """The time that "same time" and "later" refer to: the article's own, or else now."""
+        """Return the time that "same time" and "later" refer to: the article's own, or else now."""
         return (self.planned or self.now).astimezone(self.zone)
 
     @property
     def is_about_plan(self) -> bool:
-        """Whether a person is answering an article that has a time, and may take that time for granted."""
+        """Say whether a person is answering an article that has a time, and may take that time for granted."""
         return self.conversational and self.planned is not None
 
     @property
     def usual_time(self) -> time:
-        """The time of day for a day that has none."""
+        """Return the time of day for a day that has none."""
         return self.local_plan.time() if self.is_about_plan else self.default_time
 
     @property
     def quoted(self) -> str:
+        """Return the whole phrase in quotes."""
         return quote(self.text)
-
-    def moved_to(self, zone: tzinfo) -> Setting:
-        return replace(self, zone=zone)
 
     def at_planned_time(self) -> Setting:
         """Return the setting for the same words, had they been typed when the article is due."""
@@ -251,29 +253,39 @@ class Setting:
 
 
 def quote(text: str) -> str:
+    """Return `text` in quotes, on one line."""
     return f"“{' '.join(text.split())}”"
 
 
 def refusal(
     reason: Reason, problem: str, example: str = "tomorrow 9am", choices: Sequence[datetime] = ()
 ) -> ScheduleError:
+    """Return an error that states the problem and gives an example that works."""
     return ScheduleError(reason, f"{problem} Try: {example}", choices)
 
 
+unclear = partial(refusal, Reason.UNRECOGNIZED)
+conflict = partial(refusal, Reason.CONFLICT)
+
+
 def passed(setting: Setting) -> ScheduleError:
+    """Return the error for a time that has passed."""
     return refusal(Reason.PAST, f"{setting.quoted} has passed.", "now, or tomorrow 9am")
 
 
 def too_far(setting: Setting) -> ScheduleError:
+    """Return the error for a time that is too far ahead."""
     return refusal(Reason.TOO_FAR, f"{setting.quoted} is over {MAX_YEARS_AHEAD} years away.", "in 6 months")
 
 
 def disagreement(what: str, setting: Setting) -> ScheduleError:
-    return refusal(Reason.CONFLICT, f"The {what} in {setting.quoted} disagree. Give one.")
+    """Return the error for a phrase whose days, times or other parts disagree."""
+    return conflict(f"The {what} in {setting.quoted} disagree. Give one.")
 
 
 def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> ScheduleError:
-    return refusal(Reason.UNRECOGNIZED, f"{setting.quoted} needs {what}.", example)
+    """Return the error for a phrase that needs something more."""
+    return unclear(f"{setting.quoted} needs {what}.", example)
 
 
 # ======================================================================================================================
@@ -350,7 +362,6 @@ MARKERS = """
     wait: wait leave_it leave_this leave_that hold_it hold_this keep_it save_it
     next_day: next_day following_day
     ago: ago
-    hence: hence
     onward: onward onwards or_later or_after
     within: within within_the_next in_the_next over_the_next in_the_coming
     weekend: weekend wknd wkend week_end
@@ -372,7 +383,7 @@ MEANINGS = """
     day -1: yesterday yday
     day 0: today tdy tday 2day to_day
     day 1: tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow
-    day 2: overmorrow
+    day 2: overmorrow next_but_one_day
 
     weekday 0: monday mon
     weekday 1: tuesday tue tues
@@ -398,6 +409,7 @@ MEANINGS = """
     which this: this current
     which coming: coming upcoming this_coming this_upcoming
     which next: next nxt following this_next
+    which after_next: next_but_one
     which last: last final previous this_past
 
     unit second: s sec secs seconds
@@ -411,9 +423,11 @@ MEANINGS = """
 
     a 1: a an another a_further an_additional
 
-    amount 0.25: quarter_of_an a_quarter_of_an quarter_an
-    amount 0.5: half_an half_a a_half_an half_of_an
-    amount 0.75: three_quarters_of_an 3_quarters_of_an
+    amount 0.25: 1/4_of_an quarter_of_an a_quarter_of_an quarter_an
+    amount 0.5: 1/2_an 1/2_a 1/2_of_an half_an half_a a_half_an half_of_an
+    amount 0.75: 3/4_of_an three_quarters_of_an 3_quarters_of_an
+    amount 1.5: 1_1/2
+    amount 2.5: 2_1/2
     amount 2: couple a_couple
     amount 12: a_dozen
     amount 100: a_hundred one_hundred
@@ -493,12 +507,13 @@ ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth 
     fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"""
 TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
 
 
-@dataclass(slots=True)
-class Duration:
-    """A length of time. Months and days go by the calendar, seconds by a stopwatch."""
+class Duration(NamedTuple):
+    """A duration is a length of time. Months and days go by the calendar, seconds by a stopwatch."""
 
     months: float = 0
     days: float = 0
@@ -518,7 +533,7 @@ UNITS = {
 
 
 class Period(NamedTuple):
-    """A part of the day. Hours from 24 on are the small hours after that day."""
+    """A period is a part of the day. Hours from 24 on are the small hours after that day."""
 
     hour: int  # what it means by itself
     clock_hours: range  # the hours that a time said with it may have
@@ -526,6 +541,7 @@ class Period(NamedTuple):
 
 
 def read_period(row: str) -> Period:
+    """Return the period for a row of PERIOD_HOURS."""
     hour, *limits = map(int, re.findall(r"\d+", row))
     return Period(hour, range(*limits[:2]), range(*limits[2:]))
 
@@ -542,7 +558,9 @@ PERIOD_HOURS = """
 """
 PERIODS = {name: read_period(row) for name, row in table(PERIOD_HOURS).items()}
 
-LATER, EARLIER, EITHER_WAY = (1,), (-1,), (-1, 1)
+LATER = (1,)
+EARLIER = (-1,)
+EITHER_WAY = (-1, 1)
 
 WAY_SIGNS = {"later": LATER, "earlier": EARLIER, "minus": EARLIER}
 
@@ -690,13 +708,18 @@ ABBREVIATIONS_IN_FULL = """
 
 @dataclass(slots=True)
 class Token:
+    """A token is one or more words, with their kind and their meaning."""
+
     kind: str
     meaning: str
     words: str  # as typed
 
 
+Tokens = list[Token]
+
+
 class Row(NamedTuple):
-    """A row of the vocabulary."""
+    """A row of the vocabulary has all spellings of one meaning."""
 
     kind: str
     meaning: str
@@ -706,26 +729,32 @@ class Row(NamedTuple):
 Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
 
 # What counts as one word. Spaces and any other punctuation only part words.
-LETTERS = r"[^\W\d_]+"  # friday
-LETTERS_TAIL = r"(?:/[a-z][\w/+-]*|'[a-z]+)?"  # europe/berlin  let's
-TODAY_SHORTHAND = r"(?<!\+)(?<!in )2day\b"  # 2day, but not "+2day" or "in 2day"
-CLOCK_TAIL = r"(?::[0-9]+)+(?:\.[0-9]+)?"  # 9:30  21:15:30.5
-DOTTED_TAIL = r"(?:\.[0-9]+)+\.?"  # 9.30  15.6.
-DATE_TAIL = r"(?:[-/][0-9]+){1,2}(?![0-9:])"  # 6/15  2026-06-15
-SUFFIX_TAIL = r"(?:st|nd|rd|th|h[0-9]{2})(?![a-hj-z])"  # 15th  9h30  9h30ish, but not 1h30m
-FIGURE = f"[0-9]+(?:{CLOCK_TAIL}|{DOTTED_TAIL}|{DATE_TAIL}|{SUFFIX_TAIL})?"  # 930, or any of the four above
-SHORT_YEAR = r"(?<=[ a-z])'[0-9]{2}\b"  # '27
-DECIMAL = r"(?<= )\.[0-9]+"  # .5
-DASH_BEFORE_FIGURE = r"[-/](?= ?[0-9])"  # oct-2
-ARTICLE = r"#[0-9]{1,9}(?![0-9])"  # #9
-SYMBOL = r"""[^-/\s,.;:!?'"()\[\]~*_]"""  # + and @, and anything else that must not be skipped
-WORD_SHAPES = f"{TODAY_SHORTHAND}|{FIGURE}|{SHORT_YEAR}|{DECIMAL}|{DASH_BEFORE_FIGURE}|{ARTICLE}|{SYMBOL}"
-WORD = re.compile(f" *({LETTERS}{LETTERS_TAIL}|{WORD_SHAPES})")
+WORD = re.compile(
+    r"""\ * (
+      [^\W\d_]+ (?: /[a-z][\w/+-]* | '[a-z]+ )?     # friday  europe/berlin  let's
+    | (?<!\+) (?<!in\ ) 2day\b                      # 2day, but not "+2day" or "in 2day"
+    | [0-9]+ (?:                                    # 930
+          (?: :[0-9]+ )+ (?: \.[0-9]+ )?            # 9:30  21:15:30.5
+        | (?: \.[0-9]+ )+ \.?                       # 9.30  15.6.
+        | (?: [-/][0-9]+ ){1,2} (?![0-9:])          # 6/15  2026-06-15
+        | (?: st|nd|rd|th|h[0-9]{2} ) (?![a-hj-z])  # 15th  9h30  9h30ish, but not 1h30m
+      )?
+    | (?<=[ a-z]) '[0-9]{2}\b                       # '27
+    | (?<=\ ) \.[0-9]+                              # .5
+    | [-/] (?=\ ?[0-9])                             # the dash of oct-2
+    | \#[0-9]{1,9} (?![0-9])                        # #9
+    | [^-/\s,.;:!?'"()\[\]~*_]                      # + and @, and anything else that must not be skipped
+    )""",
+    re.VERBOSE,
+)
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 # The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
 OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
 # The 9 of "a week after article 9" is no hour.
 ARTICLE_IN_WORDS = re.compile(r"\b(after|before|than|as|from) +(?:the |my )?(?:article|post) +(?=[0-9]+\b(?![-/:]))")
+
+# "The week after next" is read as "the next but one week". "The day after next friday" is left alone.
+AFTER_NEXT = re.compile(r"(\w+) after next\b(?! +(?:week|wk|year|mon|tue|wed|thu|fri|sat|sun))")
 
 PHONE_PUNCTUATION = str.maketrans(
     dict.fromkeys("‘’ʼ`´", "'")
@@ -770,7 +799,6 @@ def number_spellings() -> Iterator[Row]:
         if 0 < value < 10:
             yield Row("number", f"0{value}", f"0{value} oh_{cardinal} o_{cardinal} zero_{cardinal}")
             yield Row("ordinal", f"2{value}", f"twenty_{ordinal}")
-            yield Row("digits", f"202{value}", f"twenty_twenty_{cardinal}")
         for tens, word in enumerate(TENS.split(), 2):
             if value < 10:
                 yield Row("number", f"{tens}{value}", f"{word}_{cardinal}".removesuffix("_zero"))
@@ -813,16 +841,19 @@ def add_to_trie(trie: Trie, items: Sequence[str], entry: object) -> None:
 
 def longest_match(trie: Trie, items: Sequence[str], start: int) -> tuple[Any, int]:
     """Return the entry for the longest run of `items` from `start`, and where it ends; None if there is no such run."""
-    entry, end = None, start + 1
+    entry = None
+    end = start + 1
     while start < len(items) and items[start] in trie:
         trie = trie[items[start]]
         start += 1
         if "" in trie:
-            entry, end = trie[""], start
+            entry = trie[""]
+            end = start
     return entry, end
 
 
 def build_vocabulary(rows: Iterable[Row]) -> Trie:
+    """Return a trie with a token for each spelling in `rows`."""
     trie: Trie = {}
     for kind, meaning, spellings in rows:
         for spelling in spellings.split():
@@ -835,6 +866,7 @@ PLAIN_WORDS = {word for word in VOCABULARY if word.isalpha() or word.isdigit()} 
 
 
 def split_words(text: str) -> list[str]:
+    """Return the words, figures and symbols of `text`, in lower case."""
     if not text.isascii():
         text = text.translate(PHONE_PUNCTUATION)
     text = " " + text.lower().strip(" '")
@@ -842,15 +874,17 @@ def split_words(text: str) -> list[str]:
         text = OPENING_NO.sub(" ", text)
     if "article" in text or "post" in text:
         text = ARTICLE_IN_WORDS.sub(r"\1 #", text)
+    if "after next" in text:
+        text = AFTER_NEXT.sub(r"next but one \1", text)
     if " -" in text:
         text = MINUS_SIGN.sub(" −", text)
     words = text.split()
     return words if PLAIN_WORDS.issuperset(words) else WORD.findall(text)
 
 
-def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> list[Token]:
+def tokenize(words: list[str], vocabulary: Trie = VOCABULARY) -> Tokens:
     """Return the tokens of `words`, less their filler. A word that is not in the vocabulary has the kind "unknown"."""
-    tokens: list[Token] = []
+    tokens: Tokens = []
     cue = None
     position = 0
     while position < len(words):
@@ -883,10 +917,10 @@ def unlisted_token(word: str, vocabulary: Trie) -> Token:
     return Token(FIGURES.get(shape, "unknown"), word, word)
 
 
-def join_places(tokens: list[Token], text: str) -> list[Token]:
+def join_places(tokens: Tokens, text: str) -> Tokens:
     """Turn unknown words that name a zone, as in "Europe/Oslo" or "buenos aires time", into zone tokens."""
-    joined: list[Token] = []
-    run: list[Token] = []
+    joined: Tokens = []
+    run: Tokens = []
     for token in [*tokens, Token("end", "", "")]:
         if token.kind == "unknown":
             run.append(token)
@@ -911,16 +945,16 @@ def is_zone_path(words: str) -> bool:
     return bool(slash) and area.isalpha() and (area not in VOCABULARY or area in ZONE_AREAS.lower().split())
 
 
-def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
+def refuse_strange_words(tokens: Tokens, setting: Setting) -> None:
     """Raise for the word that most needs the author's attention, if there is one."""
     first = {token.kind: token.words for token in reversed(tokens)}
     if "negation" in first:
-        raise refusal(Reason.UNRECOGNIZED, f"I can't work with “{first['negation']}”. Say when it should go out.")
+        raise unclear(f"I can't work with “{first['negation']}”. Say when it should go out.")
     if "recurring" in first:
         raise refusal(Reason.RECURRING, f"“{first['recurring']}” repeats, and an article goes out once.", "monday 9am")
     if "holiday" in first:
         problem = f"I don't know holidays such as “{first['holiday']}”. Give the date."
-        raise refusal(Reason.UNRECOGNIZED, problem, "25 december")
+        raise unclear(problem, "25 december")
     unknown = [token.words for token in tokens if token.kind == "unknown"]
     problem = f"I don't understand “{' '.join(unknown)}”."
     if 0 < len(unknown) <= MAX_TYPOS:
@@ -930,7 +964,7 @@ def refuse_strange_words(tokens: list[Token], setting: Setting) -> None:
     if places:
         raise refusal(Reason.UNKNOWN_ZONE, f"I don't know the time zone “{places[0]}”.", "9am Europe/London")
     if unknown:
-        raise refusal(Reason.UNRECOGNIZED, problem)
+        raise unclear(problem)
 
 
 def is_abbreviation(word: str, text: str) -> bool:
@@ -974,110 +1008,120 @@ def offer_mended(unknown: list[str], problem: str, setting: Setting) -> None:
 
 @dataclass(slots=True)
 class Clock:
+    """A clock holds a time of day as it was said."""
+
     hour: int
     past_hour: float  # in seconds
     is_24_hour: bool = True  # if not, the hour may be am or pm
 
 
 class Weekday(NamedTuple):
+    """This holds a weekday as it was said, such as "next friday"."""
+
     which: str  # "next" in "next friday"
     number: int  # Monday is 0
     weeks_on: int = 0  # "two mondays from now" is one week on from the first
 
 
 class NthWeekday(NamedTuple):
+    """This picks a weekday by its place in a month, such as the first Monday."""
+
     nth: int  # the first in its month is 1, the last -1
     number: int
 
 
 class Figures(NamedTuple):
-    """A date in digits, before it is known which of them is the day."""
+    """Figures are a date in digits, before it is known which of them is the day."""
 
     separator: str
     numbers: Sequence[str]
 
 
 class Stretch(NamedTuple):
+    """A stretch is a week, a weekend, a month or a year, counted from today."""
+
     which: str  # "next" in "next week"; empty in "end of the month"
     unit: str
 
 
 class Parts:
-    """What a phrase, or one bound of a slot window, says about the day and the time."""
+    """The parts hold what a phrase, or one bound of a slot window, says about the day and the time."""
+
+    days_ahead: int | None = None  # tomorrow: 1
+    weekday: Weekday | None = None
+    figures: Figures | None = None
+    day_of_month: int | None = None
+    nth_weekday: NthWeekday | None = None
+    from_end: int | None = None  # the last day of a month: 1; the second last: 2
+    month: int | None = None
+    year: int | None = None
+    stretch: Stretch | None = None
+    same_day = False  # the planned one
+    is_next_month = False  # "next june", which is never the June that we are in
+    article: int | None = None  # the one that "a week after #9" counts from
+    may_follow_plan = False  # "the following week" may follow today, or the planned day
+
+    verb = ""  # push (it back)
+    way = ""  # (push it) back, later
+    has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
+
+    edge = ""  # end (of the month), early (evening)
+    duration: Duration | None = None
+    from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
+    from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
+    direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
+
+    now = False
+    same_time = ""  # as what: "plan" or "now"
+    clock: Clock | None = None
+    period = ""
 
     def __init__(self, link: str = "") -> None:
+        """Begin with nothing said."""
         self.link = link  # for a bound: after, from, before or by
         self.sources: dict[str, slice] = {}  # field: the tokens that set it
 
-        self.days_ahead: int | None = None  # tomorrow: 1
-        self.weekday: Weekday | None = None
-        self.figures: Figures | None = None
-        self.day_of_month: int | None = None
-        self.nth_weekday: NthWeekday | None = None
-        self.from_end: int | None = None  # the last day of a month: 1; the second last: 2
-        self.month: int | None = None
-        self.year: int | None = None
-        self.stretch: Stretch | None = None
-        self.same_day = False  # the planned one
-        self.is_next_month = False  # "next june", which is never the June that we are in
-        self.article: int | None = None  # the one that "a week after #9" counts from
-        self.may_follow_plan = False  # "the following week" may follow today, or the planned day
-
-        self.verb = ""  # push (it back)
-        self.way = ""  # (push it) back, later
-        self.has_target = False  # whether "to" follows the verb, so that a time is given and not an amount
-
-        self.edge = ""  # end (of the month), early (evening)
-        self.duration: Duration | None = None
-        self.from_today = False  # "in 2 weeks on friday" counts from today, "2 weeks on friday" from Friday
-        self.from_now = False  # "in 2 hours" and "2 hours from now" say so; "+2h" may count from the planned time
-        self.direction = 0  # 1 or -1 once the duration is tied to a day or time: 3 days after, 2 hours before
-
-        self.now = False
-        self.same_time = ""  # as what: "plan" or "now"
-        self.clock: Clock | None = None
-        self.period = ""
-
     @property
     def day_fields(self) -> set[str]:
+        """Return the names of the fields about the day that have been set."""
         return DAY_FIELDS.intersection(self.sources)
 
     @property
     def names_day(self) -> bool:
+        """Say whether a day, or a stretch of days, has been named."""
         return not DAY_FIELDS.isdisjoint(self.sources)
 
     @property
     def names_time(self) -> bool:
+        """Say whether a time or a part of the day has been named."""
         return bool(self.clock or self.period or self.edge)
 
     @property
     def says_move(self) -> bool:
-        """Whether the words so far call for an amount to move the article by."""
+        """Say whether the words so far call for an amount to move the article by."""
         return bool(self.verb or self.way) and not self.has_target
 
     @property
     def names_date(self) -> bool:
+        """Say whether a date of the calendar has been named, such as "6/15" or "the 15th"."""
         return bool(self.figures or self.nth_weekday) or self.day_of_month is not None
-
-    def borrow(self, names: set[str], other: Parts) -> None:
-        for name in names:
-            setattr(self, name, getattr(other, name))
-            self.sources[name] = other.sources[name]
 
 
 class Phrase:
-    """A phrase as it is being read: its tokens, the form at hand, and all that the forms have noted."""
+    """This holds a phrase as it is being read: its tokens, the form at hand, and all that the forms have noted."""
 
-    def __init__(self, tokens: list[Token], takes_other_reading: bool = False) -> None:
+    start = end = 0  # the tokens of the form at hand
+    before = ""  # the kind of the token before them
+    wants_slot = False
+    has_other_reading = False
+
+    def __init__(self, tokens: Tokens, takes_other_reading: bool = False) -> None:
+        """Begin before the first token."""
         self.tokens = tokens
         self.kinds = [token.kind for token in tokens]
-        self.start = self.end = 0  # the tokens of the form at hand
-        self.before = ""  # the kind of the token before them
         self.main = self.parts = Parts()
         self.bounds: list[Parts] = []
         self.zones: list[str] = []
-        self.wants_slot = False
-        self.has_other_reading = False
         self.takes_other_reading = takes_other_reading
 
     def note(self, field: str, value: object) -> None:
@@ -1085,7 +1129,7 @@ class Phrase:
         parts = self.parts
         if field in parts.sources and getattr(parts, field) != value:
             problem = f"{self.quote(parts.sources[field])} and {self.quoted} disagree. Give one day and one time."
-            raise refusal(Reason.CONFLICT, problem)
+            raise conflict(problem)
         parts.sources[field] = slice(self.start, self.end)
         setattr(parts, field, value)
 
@@ -1094,6 +1138,7 @@ class Phrase:
         self.end = self.start + count
 
     def open_bound(self, link: str) -> None:
+        """Begin a new bound of a slot window. The forms that follow note their parts in it."""
         self.parts = Parts(link)
         self.bounds.append(self.parts)
 
@@ -1112,23 +1157,29 @@ class Phrase:
 
     @property
     def after(self) -> str:
+        """Return the kind of the token after the form at hand, or "" at the end."""
         return self.kinds[self.end] if self.end < len(self.kinds) else ""
 
     @property
     def last_word(self) -> str:
+        """Return the words of the last token of the form at hand."""
         return self.tokens[self.end - 1].words
 
     @property
     def quoted(self) -> str:
+        """Return the words of the form at hand in quotes."""
         return self.quote(slice(self.start, self.end))
 
     def quote(self, run: slice) -> str:
+        """Return the words of a run of tokens in quotes."""
         return f"“{' '.join(token.words for token in self.tokens[run])}”"
 
     def misplaced(self, example: str = "tomorrow 9am") -> ScheduleError:
-        return refusal(Reason.UNRECOGNIZED, f"I can't tell what {self.quoted} means here.", example)
+        """Return the error for a form that makes no sense in its place."""
+        return unclear(f"I can't tell what {self.quoted} means here.", example)
 
     def invalid_time(self) -> ScheduleError:
+        """Return the error for a form that is no time of day."""
         return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
 
 
@@ -1151,6 +1202,7 @@ def form(*patterns: str) -> Callable[[Form], Form]:
     """Make a function the reader of these runs of kinds. A run that another form has already is refused."""
 
     def register(function: Form) -> Form:
+        """Add `function` to FORMS under each of its runs."""
         for pattern in patterns:
             for kinds in runs_of(pattern):
                 add_to_trie(FORMS, kinds, function)
@@ -1159,8 +1211,17 @@ def form(*patterns: str) -> Callable[[Form], Form]:
     return register
 
 
+def read_phrase(tokens: Tokens, takes_other_reading: bool = False) -> Phrase:
+    """Return the phrase of `tokens`, with its forms read."""
+    phrase = Phrase(tokens, takes_other_reading)
+    read_forms(phrase)
+    return phrase
+
+
 def read_forms(phrase: Phrase) -> None:
-    tokens, kinds = phrase.tokens, phrase.kinds
+    """Run the function of each form in `phrase`, from left to right."""
+    tokens = phrase.tokens
+    kinds = phrase.kinds
     while phrase.end < len(kinds):
         phrase.start = start = phrase.end
         function, phrase.end = longest_match(FORMS, kinds, start)
@@ -1196,7 +1257,10 @@ def lead_in(phrase: Phrase) -> None:
 
 
 def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "", meridiem: str = "") -> None:
-    hours, minutes, seconds = int(hour), int(minute), float(second) if second else 0
+    """Note a time of day, or raise if there is no such time."""
+    hours = int(hour)
+    minutes = int(minute)
+    seconds = float(second) if second else 0
     past_hour = minutes * MINUTE + seconds
     if minutes > 59 or seconds >= 60 or hours * HOUR + past_hour > DAY:
         raise phrase.invalid_time()
@@ -1209,12 +1273,13 @@ def note_clock(phrase: Phrase, hour: str, minute: str = "0", second: str = "", m
 
 
 def hour_of_day(hour: int, meridiem: str) -> int:
+    """Return the hour on the 24-hour clock for one with am or pm."""
     return hour % 12 + (12 if meridiem == "pm" else 0)
 
 
 @form("number|digits|dotted|clock oclock? meridiem", "number oclock", "clock")
 def clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
-    """9pm, 9:30, 21:15:30, 9.30pm, 340pm, 9 o'clock"""
+    """Read a clock time: 9pm, 9:30, 21:15:30, 9.30pm, 340pm, 9 o'clock."""
     if phrase.before == "in":  # in 1:30
         raise phrase.misplaced("in 1h30m")
     if len(figure) <= 2 and figure.isdigit():
@@ -1231,7 +1296,7 @@ def clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
 
 @form("number|digits|dotted|clock a")
 def clock_with_a(phrase: Phrase, figure: str, _a: str) -> None:
-    """9a, 9:30a; but not "at 9 a week from friday" """
+    """Read a time with "a" for am: 9a, 9:30a; but not "at 9 a week from friday"."""
     if phrase.after == "unit":
         phrase.take(1)
         clock(phrase, figure)
@@ -1243,7 +1308,7 @@ def clock_with_a(phrase: Phrase, figure: str, _a: str) -> None:
 
 @form("number number meridiem?", "number hundred")
 def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> None:
-    """nine thirty, 9 30 pm, nine oh five, fourteen hundred"""
+    """Read a time as it is spoken: nine thirty, 9 30 pm, nine oh five, fourteen hundred."""
     if phrase.before in ("in", "plus"):
         raise phrase.misplaced("in 1h30m")
     if len(minute) != 2 or (meridiem and int(hour) > 12) or phrase.after == "unit":  # sat 20 6pm
@@ -1253,30 +1318,24 @@ def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> 
         note_clock(phrase, hour, minute, meridiem=meridiem)
 
 
-@form("number|fraction past|to|link number|period meridiem?", "number unit past|to number|period meridiem?")
-def minutes_from_hour(phrase: Phrase, count: str, *rest: str) -> None:
-    """half past nine, ten to 5pm, quarter after six, 3 minutes to noon"""
-    joint = phrase.kind(1)
-    is_usual = count in ("5", "10", "15", "20", "25", "0.25")  # "9 to 5" and "2 to 3pm" are ranges
-    if joint == "unit":
-        if rest[0] != "minute":
-            raise phrase.misplaced("quarter to ten")
-        joint, is_usual, rest = phrase.kind(2), True, rest[1:]
-    elif joint == "link":
-        joint, rest = {"after": "past", "before": "to", "by": "to"}.get(rest[0], ""), rest[1:]
+@form("number|fraction past|to number meridiem?")
+def minutes_from_hour(phrase: Phrase, count: str, hour: str, meridiem: str = "") -> None:
+    """Read minutes from an hour: half past nine, ten to 5pm. "9 to 5" and "2 to 3pm" are ranges."""
     minutes = int(count) if count.isdigit() else round(float(count) * 60)
-    if phrase.parts.link == "from" and joint == "to" and count.isdigit():  # any slot from 10 to 12
+    if phrase.kind(1) == "past":
+        note_near_hour(phrase, minutes, hour, meridiem)
+    elif phrase.parts.link == "from" and count.isdigit():  # any slot from 10 to 12
         phrase.take(1)
         note_clock(phrase, count)
-    elif joint == "past" or (joint == "to" and is_usual):
-        note_near_hour(phrase, minutes if joint == "past" else -minutes, *rest)
+    elif minutes in (5, 10, 15, 20, 25):
+        note_near_hour(phrase, -minutes, hour, meridiem)
     else:
         raise phrase.misplaced("quarter to ten")
 
 
 @form("fraction number meridiem?")
 def half_hour(phrase: Phrase, fraction: str, hour: str, meridiem: str = "") -> None:
-    """half nine, which is 9:30"""
+    """Read the British half hour: half nine, which is 9:30."""
     if fraction != "0.5":
         raise phrase.misplaced("quarter past nine")
     note_near_hour(phrase, 30, hour, meridiem)
@@ -1284,13 +1343,9 @@ def half_hour(phrase: Phrase, fraction: str, hour: str, meridiem: str = "") -> N
 
 def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") -> None:
     """Note a time so many minutes past `hour`, or before it if they are negative."""
-    is_named = hour in ("noon", "midnight")
-    if abs(minutes) > 59 or not (is_named or (hour.isdigit() and int(hour) > 0)):
+    if int(hour) == 0:
         raise phrase.invalid_time()
-    if is_named:
-        hours, minutes = divmod(PERIODS[hour].hour * 60 + minutes, 60)
-        phrase.note("clock", Clock(hours, minutes * MINUTE))
-    elif minutes >= 0:
+    if minutes >= 0:
         note_clock(phrase, hour, str(minutes), meridiem=meridiem)
     else:
         # 7 is a morning hour but 6:45 is an afternoon time, so "quarter to 7" may be either.
@@ -1301,16 +1356,17 @@ def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") 
         note_clock(phrase, earlier, str(60 + minutes), meridiem=meridiem)
 
 
-@form("h_clock meridiem?")
-def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
-    """9h30, which is a clock time after a day or "at", a duration after "in", and either when alone"""
+@form("h_clock")
+def h_clock(phrase: Phrase, figure: str) -> None:
+    """Read hours and minutes joined by an h.
+
+    Examples: 9h30, which is a clock time after a day or "at", a duration after "in", and either when alone.
+    """
     hour, minute = figure.split("h")
     could_be_clock = int(hour) < 24 and not marked_as_duration(phrase)
     if int(minute) > 59 and could_be_clock:
         raise phrase.invalid_time()
-    if meridiem:
-        note_clock(phrase, hour, minute, meridiem=meridiem)
-    elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
+    if marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
         note_clock(phrase, "0" + hour, minute)
     else:
         add_duration(phrase, int(hour) * 60 + int(minute), "minute")
@@ -1318,19 +1374,17 @@ def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
 
 @form("clock unit")
 def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
-    """14:00 hrs, in 1:30 hours"""
-    if unit != "hour" or figure.count(":") > 1 or figure[-3] != ":":
+    """Read a time on the 24-hour clock that says so: 14:00 hrs."""
+    if unit != "hour" or figure[2:-2] != ":" or marked_as_duration(phrase):
         raise phrase.misplaced()
-    if len(figure) == 5 and not marked_as_duration(phrase):
-        note_clock(phrase, "0" + figure[:2], figure[3:])
-    else:
-        h_clock(phrase, figure.replace(":", "h"))
+    note_clock(phrase, "0" + figure[:2], figure[3:])
 
 
 @form("number")
 def bare_number(phrase: Phrase, number: str) -> None:
-    """at 9, tomorrow 14, mon 13, 15 next month, 2 oct 27"""
-    parts, before = phrase.parts, phrase.before
+    """Read a number as an hour, a day or a year: at 9, tomorrow 14, mon 13, 15 next month, 2 oct 27."""
+    parts = phrase.parts
+    before = phrase.before
     if before in ("in", "plus") or (before == "minus" and phrase.start == 1):
         raise phrase.misplaced(f"in {number} minutes")
     if before == "at":
@@ -1344,6 +1398,7 @@ def bare_number(phrase: Phrase, number: str) -> None:
 
 
 def is_day_number(phrase: Phrase, number: str) -> bool:
+    """Say whether a bare number is a day of the month, as in "15 next month" and perhaps "mon 13"."""
     if "month" in [token.words for token in phrase.tokens] and not phrase.has({"edge", "ordinal", "weekday"}):
         return not phrase.parts.from_end
     is_plain_hour = int(number) <= 12 and not phrase.has({"clock", "meridiem", "at"})
@@ -1352,7 +1407,7 @@ def is_day_number(phrase: Phrase, number: str) -> bool:
 
 @form("digits")
 def bare_digits(phrase: Phrase, digits: str) -> None:
-    """930, 0900, 2026, 20260615, T090000"""
+    """Read a longer number as a time, a year or a date: 930, 0900, 2026, 20260615, T090000."""
     if len(digits) == 8:
         phrase.note("figures", Figures("/", [digits[:4], digits[4:6], digits[6:]]))
     elif len(digits) == 6 and phrase.before == "t":
@@ -1367,7 +1422,8 @@ def bare_digits(phrase: Phrase, digits: str) -> None:
 
 def is_year(phrase: Phrase, digits: str) -> bool:
     """Say whether four digits are a year. Beside a date 2027 and 1999 are, while 1930 and 2100 are clock times."""
-    parts, number = phrase.parts, int(digits)
+    parts = phrase.parts
+    number = int(digits)
     if phrase.before in ("at", "t") or parts.year is not None or (parts.figures and len(parts.figures.numbers) > 2):
         return False
     if parts.figures or phrase.has({"month", "edge", "slot"}):
@@ -1377,7 +1433,10 @@ def is_year(phrase: Phrase, digits: str) -> bool:
 
 @form("dotted")
 def dotted(phrase: Phrase, figure: str) -> None:
-    """9.30 is a clock time; 15.06.2026 and 15.6. are dates; 15.06 depends on the rest of the phrase"""
+    """Read figures with dots.
+
+    Examples: 9.30 is a clock time; 15.06.2026 and 15.6. are dates; 15.06 depends on the rest of the phrase.
+    """
     numbers = figure.rstrip(".").split(".")
     if not numbers[0] or len(numbers) > 3 or phrase.before in ("in", "plus"):
         raise phrase.misplaced("in 1.5 hours")
@@ -1403,7 +1462,7 @@ def is_dotted_date(phrase: Phrase, figure: str, day: str, month: str) -> bool:
 
 @form("period")
 def period(phrase: Phrase, name: str) -> None:
-    """morning, noon, end of day"""
+    """Read a part of the day: morning, noon, end of day."""
     if name in ("noon", "midnight") and phrase.parts.period:  # tonight at midnight
         phrase.note("clock", Clock(PERIODS[name].hour, 0))
     else:
@@ -1412,7 +1471,7 @@ def period(phrase: Phrase, name: str) -> None:
 
 @form("which period")
 def period_of_today(phrase: Phrase, which: str, name: str) -> None:
-    """this evening, last night"""
+    """Read a part of today or of yesterday: this evening, last night."""
     if which not in ("this", "last"):
         raise phrase.misplaced("tomorrow morning")
     phrase.note("days_ahead", 0 if which == "this" else -1)
@@ -1421,13 +1480,14 @@ def period_of_today(phrase: Phrase, which: str, name: str) -> None:
 
 @form("same period")
 def period_of_planned_day(phrase: Phrase, name: str) -> None:
-    """that evening, the same morning"""
+    """Read a part of the planned day: that evening, the same morning."""
     same_day(phrase)
     period(phrase, name)
 
 
 @form("tonight")
 def tonight(phrase: Phrase, name: str) -> None:
+    """Read the night of today: tonight."""
     phrase.note("days_ahead", 0)
     if phrase.parts.period not in ("midnight", "evening"):
         phrase.note("period", name)
@@ -1435,7 +1495,7 @@ def tonight(phrase: Phrase, name: str) -> None:
 
 @form("meridiem")
 def half_of_day(phrase: Phrase, meridiem: str) -> None:
-    """tomorrow am, friday pm"""
+    """Read am or pm after a day: tomorrow am, friday pm."""
     if phrase.before not in ("day", "weekday"):
         raise phrase.misplaced()
     clock = phrase.parts.clock
@@ -1447,12 +1507,13 @@ def half_of_day(phrase: Phrase, meridiem: str) -> None:
 
 @form("now")
 def right_now(phrase: Phrase) -> None:
+    """Read a word for at once: now, asap."""
     phrase.note("now", True)
 
 
 @form("same_time")
 def same_time(phrase: Phrase, as_what: str) -> None:
-    """same time tomorrow, this time next week"""
+    """Read a time of day that is kept: same time tomorrow, this time next week."""
     phrase.note("same_time", as_what)
 
 
@@ -1460,7 +1521,9 @@ def same_time(phrase: Phrase, as_what: str) -> None:
 
 
 def add_duration(phrase: Phrase, count: float, unit: str) -> None:
-    parts, before = phrase.parts, phrase.before
+    """Add so many units to the phrase's duration, or raise if they are a second delay."""
+    parts = phrase.parts
+    before = phrase.before
     one = UNITS[unit]
     if count * one.months % 1 or (one.days > 1 and count * one.days % 1):
         raise phrase.misplaced("in 10 days")
@@ -1468,17 +1531,19 @@ def add_duration(phrase: Phrase, count: float, unit: str) -> None:
         begin_duration(phrase)
         parts.duration = Duration()
     elif before not in ("unit", "and", "extra", "plus") or parts.direction or f"{unit}s" in parts.sources:
-        raise refusal(Reason.CONFLICT, f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
+        raise conflict(f"{phrase.quoted} is a second delay. Give one.", "in 2 hours 30 minutes")
     parts.sources[f"{unit}s"] = slice(phrase.start, phrase.end)
     whole_days, part_day = divmod(count * one.days, 1)
-    parts.duration.months += count * one.months
-    parts.duration.days += whole_days
-    parts.duration.seconds += count * one.seconds + part_day * DAY
+    months, days, seconds = parts.duration
+    parts.duration = Duration(
+        months + count * one.months, days + whole_days, seconds + count * one.seconds + part_day * DAY
+    )
 
 
 def begin_duration(phrase: Phrase) -> None:
     """Note what a duration counts from, as far as the words before it tell."""
-    parts, before = phrase.parts, phrase.before
+    parts = phrase.parts
+    before = phrase.before
     if before == "minus" and phrase.start == 1:  # -3h
         phrase.note("way", "minus")
     elif before == "dash" and phrase.start == 1:
@@ -1496,16 +1561,19 @@ def begin_duration(phrase: Phrase) -> None:
 
 
 def counts_back(phrase: Phrase) -> ScheduleError:
+    """Return the error for a duration that counts back from now."""
     return refusal(Reason.PAST, f"{phrase.quote(slice(phrase.end))} has passed.", "in 2 hours")
 
 
 def marked_as_duration(phrase: Phrase) -> bool:
+    """Say whether the words around the form at hand make it a duration, as "in" and "later" do."""
     if phrase.parts.says_move and not phrase.parts.duration and phrase.before in ("verb", "way", "link", "which"):
         return True
-    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago", "hence")
+    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago")
 
 
 def marked_as_clock(phrase: Phrase) -> bool:
+    """Say whether the words around the form at hand make it a clock time, as "at" and a day do."""
     return not marked_as_duration(phrase) and (
         phrase.before == "at" or phrase.has(DAY_KINDS | {"period", "zone", "dotted"})
     )
@@ -1513,7 +1581,10 @@ def marked_as_clock(phrase: Phrase) -> bool:
 
 @form("number|digits|dotted|a|amount|fraction unit extra?")
 def duration(phrase: Phrase, count: str, unit: str, extra: str = "0") -> None:
-    """3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times"""
+    """Read a duration.
+
+    Examples: 3h, 90 min, 1.5 hours, a couple of days, an hour and a half; but "at 9h" and "1400 hrs" are clock times.
+    """
     if count.count(".") > 1:
         raise phrase.misplaced("in 1.5 hours")
     if phrase.tokens[phrase.start].words == "another" and unit == "day" and not marked_as_duration(phrase):
@@ -1545,30 +1616,19 @@ def is_hour_of_day(phrase: Phrase, count: str) -> bool:
 
 @form("a number|digits|dotted unit")
 def article_before_duration(phrase: Phrase, *_meanings: str) -> None:
-    """another 10 minutes, a 2 hour delay"""
+    """Pass over the article before a duration: another 10 minutes, a 2 hour delay."""
     phrase.take(1)
 
 
 @form("number|a extra unit")
 def mixed_duration(phrase: Phrase, count: str, extra: str, unit: str) -> None:
-    """two and a half hours"""
+    """Read a duration with a fraction: two and a half hours."""
     add_duration(phrase, int(count) + float(extra), unit)
-
-
-@form("number? date a? unit")
-def fraction_duration(phrase: Phrase, *meanings: str) -> None:
-    """1/2 an hour, 1 1/2 hours"""
-    has_whole = phrase.kind(0) == "number"
-    whole, figure = meanings[:2] if has_whole else ("0", meanings[0])
-    fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(figure)
-    if fraction is None:
-        raise phrase.misplaced("in 2 hours")
-    add_duration(phrase, int(whole) + fraction, meanings[-1])
 
 
 @form("number|a unit number")
 def duration_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
-    """in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am" """
+    """Read hours with bare minutes: in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am"."""
     if unit != "hour" or phrase.after in ("unit", "meridiem", "month", "extra"):
         phrase.take(2)
         duration(phrase, count, unit)
@@ -1578,18 +1638,9 @@ def duration_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -
         add_duration(phrase, int(count) * 60 + int(minutes), "minute")
 
 
-@form("h_clock unit")
-def h_duration(phrase: Phrase, figure: str, unit: str) -> None:
-    """1h30 min"""
-    hours, minutes = figure.split("h")
-    if unit != "minute":
-        raise phrase.misplaced("in 1h30m")
-    add_duration(phrase, int(hours) * 60 + int(minutes), unit)
-
-
 @form("in|plus number|a ordinal")
 def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
-    """in a second: the word is otherwise an ordinal"""
+    """Read "in a second". The word is otherwise an ordinal."""
     if phrase.last_word != "second":
         raise phrase.misplaced()
     add_duration(phrase, int(count), "second")
@@ -1598,34 +1649,27 @@ def one_second(phrase: Phrase, count: str, ordinal: str) -> None:
 
 @form("unit")
 def bare_unit(phrase: Phrase, unit: str) -> None:
-    """the day after friday, friday week, end of the month"""
+    """Read a unit with no number: the day after friday, friday week, end of the month."""
     if (phrase.before, unit) in (("edge", "week"), ("edge", "month"), ("edge", "year"), ("ordinal", "month")):
         phrase.note("stretch", Stretch("", unit))
     elif phrase.after in ("link", "way") or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_duration(phrase, 1, unit)
-    elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):
-        phrase.note("stretch", Stretch("this", unit))
     else:
         raise phrase.misplaced(f"in 2 {unit}s")
 
 
-@form("hence")
-def hence(phrase: Phrase) -> None:
-    if not phrase.parts.duration:
-        raise phrase.misplaced()
-    phrase.parts.from_now = True
-
-
 @form("ago")
 def ago(phrase: Phrase) -> None:
-    if not phrase.parts.duration:
-        raise phrase.misplaced()
+    """Refuse a time that counts back: 2 days ago."""
     raise counts_back(phrase)
 
 
 @form("link")
 def link(phrase: Phrase, name: str) -> None:
-    """3 days after tuesday, 2 hours from now; else a bound, as in "any slot before friday" """
+    """Read what a duration counts from.
+
+    Examples: 3 days after tuesday, 2 hours from now; else a bound, as in "any slot before friday".
+    """
     parts = phrase.parts
     if parts.says_move and name == "by" and phrase.after:
         return move_by_or_until(phrase)
@@ -1646,7 +1690,7 @@ def link(phrase: Phrase, name: str) -> None:
 
 @form("and", "to")
 def joiner(phrase: Phrase) -> None:
-    """2 hours and 5 minutes, between monday and friday, move it to friday"""
+    """Read a word that joins two parts: 2 hours and 5 minutes, between monday and friday, move it to friday."""
     parts = phrase.parts
     if phrase.kind(0) == "and":
         is_in_place = phrase.before in ("", "unit", "way", "same_time", "same_day")
@@ -1662,7 +1706,10 @@ def joiner(phrase: Phrase) -> None:
 
 @form("but")
 def but(phrase: Phrase) -> None:
-    """same time but on friday; but not "any day but friday" or "next week but one", where it leaves something out"""
+    """Pass over a "but" that joins.
+
+    Examples: same time but on friday; but not "any day but friday" or "next week but one", which leave something out.
+    """
     is_but_one = phrase.after == "number" and phrase.tokens[phrase.end].words == "one"
     follows_stretch = phrase.before in ("unit", "weekend") and phrase.parts.stretch
     if not phrase.after or is_but_one or follows_stretch or phrase.has({"slot"}):
@@ -1674,13 +1721,13 @@ def but(phrase: Phrase) -> None:
 
 @form("verb")
 def verb(phrase: Phrase, name: str) -> None:
-    """postpone, push, bring, move"""
+    """Read a verb that moves: postpone, push, bring, move."""
     phrase.note("verb", name)
 
 
 @form("wait link")
 def wait_until(phrase: Phrase, _link: str) -> None:
-    """leave it till monday; but not "wait 2 hours", which does not say from when"""
+    """Read a delay until a time: leave it till monday; but not "wait 2 hours", which does not say from when."""
     if phrase.last_word not in ("until", "till", "til"):
         raise phrase.misplaced("wait until monday")
     verb(phrase, "postpone")
@@ -1689,7 +1736,10 @@ def wait_until(phrase: Phrase, _link: str) -> None:
 
 @form("way")
 def way(phrase: Phrase, name: str) -> None:
-    """30 min later, earlier by a day, push it back; "any slot later today" is just today"""
+    """Read the direction of a move.
+
+    Examples: 30 min later, earlier by a day, push it back; "any slot later today" is just today.
+    """
     if name == "later" and phrase.has({"slot"}) and phrase.after in ("day", "which", "tonight"):
         return
     if phrase.before == "number" and not phrase.parts.duration and not phrase.has(DAY_KINDS | {"at"}):  # 10 later
@@ -1709,7 +1759,7 @@ def move_by_or_until(phrase: Phrase) -> None:
     """Read the link in "delay by 30 min" or "delay until friday"."""
     if phrase.last_word in ("until", "till", "til", "up to"):
         note_target(phrase)
-    elif phrase.last_word != "by" or phrase.after not in AMOUNT_KINDS | {"date"} or not phrase.has({"unit", "h_clock"}):
+    elif phrase.last_word != "by" or phrase.after not in AMOUNT_KINDS or not phrase.has({"unit", "h_clock"}):
         phrase.open_bound("by")
 
 
@@ -1721,7 +1771,7 @@ def note_target(phrase: Phrase) -> None:
 def finish_way(parts: Parts, phrase: Phrase) -> None:
     """Settle what "later" or "earlier" means, now that the rest of the phrase is known."""
     if parts.verb == "postpone" and parts.way == "earlier":
-        raise refusal(Reason.CONFLICT, f"{phrase.quote(slice(None))} says both later and earlier. Give one.")
+        raise conflict(f"{phrase.quote(slice(None))} says both later and earlier. Give one.")
     if parts.way == "later" and parts.says_move and not (parts.duration or parts.clock):  # later today, later this week
         if parts.edge:
             raise phrase.misplaced()
@@ -1733,29 +1783,32 @@ def finish_way(parts: Parts, phrase: Phrase) -> None:
 
 @form("day")
 def relative_day(phrase: Phrase, days: str) -> None:
-    """today, tomorrow"""
+    """Read a day that is counted from today: today, tomorrow."""
     phrase.note("days_ahead", int(days))
 
 
 @form("same_day")
 def same_day(phrase: Phrase) -> None:
+    """Read the planned day: same day, that day."""
     phrase.note("same_day", True)
 
 
 @form("next_day")
 def next_day(phrase: Phrase) -> None:
+    """Read the day after today, or after the planned day: the next day."""
     phrase.note("days_ahead", 1)
     phrase.parts.may_follow_plan = True
 
 
 @form("weekday")
 def weekday(phrase: Phrase, number: str) -> None:
+    """Read a weekday: friday."""
     phrase.note("weekday", Weekday("", int(number)))
 
 
 @form("number|amount weekdays")
 def counted_weekday(phrase: Phrase, count: str, number: str) -> None:
-    """two mondays from now"""
+    """Read a weekday with a count: two mondays from now."""
     if not count.isdigit() or int(count) == 0:
         raise phrase.misplaced("two mondays from now")
     phrase.note("weekday", Weekday("coming", int(number), weeks_on=int(count) - 1))
@@ -1763,19 +1816,23 @@ def counted_weekday(phrase: Phrase, count: str, number: str) -> None:
 
 @form("which weekday")
 def which_weekday(phrase: Phrase, which: str, number: str) -> None:
-    """next friday"""
+    """Read a weekday with a word that picks one: next friday."""
     phrase.note("weekday", Weekday(which, int(number)))
     note_following(phrase)
 
 
 def note_following(phrase: Phrase) -> None:
+    """Note that a form with "following" may count from the planned day."""
     if phrase.tokens[phrase.start].words == "following":
         phrase.parts.may_follow_plan = True
 
 
 @form("ordinal|which weekday in? which? month|unit", "ordinal weekday")
 def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
-    """first monday of march, last friday of next month; but not "13th friday" or "next friday june 19" """
+    """Read a weekday by its place in a month.
+
+    Examples: first monday of march, last friday of next month; but not "13th friday" or "next friday june 19".
+    """
     is_nth = nth == "last" or (nth.isdigit() and 1 <= int(nth) <= 5)
     if not month:
         is_nth = is_nth and not phrase.other_reading()  # "2nd tuesday" may also be Tuesday the 2nd
@@ -1794,7 +1851,7 @@ def nth_weekday(phrase: Phrase, nth: str, number: str, *month: str) -> None:
 
 @form("ordinal|which unit in? which? month|unit")
 def nth_day(phrase: Phrase, nth: str, unit: str, *month: str) -> None:
-    """last day of june, first day of next month"""
+    """Read a day by its place in a month: last day of june, first day of next month."""
     if unit != "day" and not nth.isdigit():  # next week june 19
         phrase.take(2)
         return stretch(phrase, nth, unit)
@@ -1809,7 +1866,10 @@ def nth_day(phrase: Phrase, nth: str, unit: str, *month: str) -> None:
 
 @form("ordinal to? which weekday|unit in? which? month|unit")
 def nth_last(phrase: Phrase, nth: str, which: str, *rest: str) -> None:
-    """second last day of june, 3rd to last friday of the month; but not "the 15th next monday of june" """
+    """Read a day that is counted from a month's end.
+
+    Examples: second last day of june, 3rd to last friday of the month; but not "the 15th next monday of june".
+    """
     if which == "last":
         nth_from_end(phrase, nth, *rest)
     else:
@@ -1819,7 +1879,7 @@ def nth_last(phrase: Phrase, nth: str, which: str, *rest: str) -> None:
 
 @form("from_end weekday|unit in? which? month|unit")
 def nth_from_end(phrase: Phrase, nth: str, name: str, *month: str) -> None:
-    """penultimate day of june"""
+    """Read a word for the last but one: penultimate day of june."""
     if name.isdigit() and 1 <= int(nth) <= 5:
         phrase.note("nth_weekday", NthWeekday(-int(nth), int(name)))
     elif name == "day" and 1 <= int(nth) <= 28:
@@ -1846,7 +1906,7 @@ def note_month(phrase: Phrase, *meanings: str) -> None:
 
 @form("which? month")
 def month(phrase: Phrase, *meanings: str) -> None:
-    """june, next june"""
+    """Read a month: june, next june."""
     if meanings[0] in ("this", "coming") and phrase.after in ("number", "ordinal"):  # this june 20
         phrase.take(1)
     else:
@@ -1855,16 +1915,14 @@ def month(phrase: Phrase, *meanings: str) -> None:
 
 @form("which")
 def stray_which(phrase: Phrase, which: str) -> None:
-    """publish this tomorrow, friday coming"""
-    if phrase.before == "weekday" and phrase.parts.weekday and not phrase.parts.weekday.which:
-        phrase.parts.weekday = Weekday(which, phrase.parts.weekday.number)
-    elif which != "this":
+    """Pass over the "this" of "publish this tomorrow"."""
+    if which != "this":
         raise phrase.misplaced("this friday")
 
 
 @form("ordinal", "the number")
 def day_of_month(phrase: Phrase, day: str) -> None:
-    """the 15th, on the 15"""
+    """Read a day of the month: the 15th, on the 15."""
     if phrase.kind(0) == "the" and phrase.after in ("meridiem", "oclock"):  # on 9pm
         phrase.take(1)
     else:
@@ -1873,7 +1931,10 @@ def day_of_month(phrase: Phrase, day: str) -> None:
 
 @form("the? number month", "ordinal month")
 def day_then_month(phrase: Phrase, day: str, month: str) -> None:
-    """15 june, 15th of june; but "at 9 june 15" and "9 june 15th" start with a time, as "9 june 15" may"""
+    """Read a day before its month.
+
+    Examples: 15 june, 15th of june; but "at 9 june 15" and "9 june 15th" start with a time, as "9 june 15" may.
+    """
     if phrase.kind(0) == "number" and day_follows(phrase, day):
         phrase.take(1)
         note_clock(phrase, day)
@@ -1882,6 +1943,7 @@ def day_then_month(phrase: Phrase, day: str, month: str) -> None:
 
 
 def day_follows(phrase: Phrase, hour: str) -> bool:
+    """Say whether a month's day comes after it, so that the number before it is an hour."""
     if phrase.after == "ordinal" or (phrase.before == "at" and phrase.after in ("number", "the")):
         return True
     is_last = phrase.after == "number" and phrase.end + 1 == len(phrase.tokens)
@@ -1890,14 +1952,14 @@ def day_follows(phrase: Phrase, hour: str) -> bool:
 
 @form("month the|dash? number", "month ordinal")
 def month_then_day(phrase: Phrase, month: str, day: str) -> None:
-    """june 15, Oct-2, march the 3rd"""
+    """Read a month before its day: june 15, Oct-2, march the 3rd."""
     phrase.note("month", int(month))
     phrase.note("day_of_month", int(day))
 
 
 @form("number|ordinal month dash number")
 def dashed_date(phrase: Phrase, day: str, month: str, year: str) -> None:
-    """2-Oct-26; but "2 Oct - 9am" ends with a time"""
+    """Read a date with dashes: 2-Oct-26; but "2 Oct - 9am" ends with a time."""
     month_then_day(phrase, month, day)
     if int(year) >= 20 and phrase.after not in ("meridiem", "oclock", "unit"):
         phrase.note("year", 2000 + int(year))
@@ -1905,30 +1967,9 @@ def dashed_date(phrase: Phrase, day: str, month: str, year: str) -> None:
         phrase.take(2)
 
 
-@form("month dash? date")
-def month_then_figures(phrase: Phrase, month: str, figure: str) -> None:
-    """Oct-2-2026"""
-    day, year, *rest = figure.replace("/", "-").split("-")
-    if rest or len(year) != 4:
-        raise phrase.misplaced("oct 2 2027")
-    month_then_day(phrase, month, day)
-    phrase.note("year", int(year))
-
-
-@form("number number month")
-def hour_then_date(phrase: Phrase, hour: str, number: str, _month: str) -> None:
-    """9 15 june is 9:00 on the 15th, and 9 15 june 20 is 9:15 on the 20th"""
-    if phrase.after in ("number", "ordinal", "the"):
-        phrase.take(2)
-        spoken_clock(phrase, hour, number)
-    else:
-        phrase.take(1)
-        note_clock(phrase, hour)
-
-
 @form("date")
 def numeric_date(phrase: Phrase, figure: str) -> None:
-    """2026-06-15, 6/15, 15/6/26, 4-22"""
+    """Read a date in digits: 2026-06-15, 6/15, 15/6/26, 4-22."""
     if phrase.before == "in" or phrase.after == "meridiem":
         raise phrase.misplaced()
     phrase.note("figures", Figures("/", figure.replace("-", "/").split("/")))
@@ -1936,13 +1977,13 @@ def numeric_date(phrase: Phrase, figure: str) -> None:
 
 @form("year", "of digits")
 def year(phrase: Phrase, figure: str) -> None:
-    """'27, june of 2027"""
+    """Read a year: '27, june of 2027."""
     phrase.note("year", 2000 + int(figure[1:]) if figure[0] == "'" else int(figure))
 
 
 @form("which unit|weekend", "weekend")
 def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
-    """next week, this month, the weekend"""
+    """Read a week, a weekend, a month or a year: next week, this month, the weekend."""
     if unit not in ("week", "weekend", "month", "year"):
         raise phrase.misplaced("next week")
     if which == "coming":
@@ -1951,25 +1992,9 @@ def stretch(phrase: Phrase, which: str = "this", unit: str = "weekend") -> None:
     note_following(phrase)
 
 
-@form("unit|weekend|weekday link which")
-def after_next(phrase: Phrase, *meanings: str) -> None:
-    """the week after next, friday after next; but not "the day after next friday" """
-    name = meanings[0] if len(meanings) == 3 else "weekend"
-    if meanings[-2:] != ("after", "next") or phrase.after in ("unit", "weekend", "weekday"):
-        phrase.take(1)
-        form_of_first_token = FORMS[phrase.kind(0)][""]
-        form_of_first_token(phrase, *meanings[:-2])
-    elif name == "day":
-        relative_day(phrase, "2")
-    elif name.isdigit():
-        which_weekday(phrase, "after next", name)
-    else:
-        stretch(phrase, "after next", name)
-
-
 @form("edge month?")
 def edge(phrase: Phrase, name: str, month: str = "") -> None:
-    """end of next month, early evening, end of june"""
+    """Read the start, the middle or the end of something: end of next month, early evening, end of june."""
     if month and phrase.before == "ordinal":  # the 20th, end of june
         raise phrase.misplaced("20 june")
     follows_amount = phrase.before == "unit" and phrase.parts.duration and not phrase.parts.from_today
@@ -1982,7 +2007,7 @@ def edge(phrase: Phrase, name: str, month: str = "") -> None:
 
 @form("end_of")
 def end_of(phrase: Phrase, unit: str) -> None:
-    """eom"""
+    """Read a short word for the end of a stretch: eom."""
     phrase.note("edge", "end")
     phrase.note("stretch", Stretch("", unit))
 
@@ -1992,7 +2017,7 @@ def end_of(phrase: Phrase, unit: str) -> None:
 
 @form("article")
 def other_article(phrase: Phrase, number: str) -> None:
-    """a week after #9; and "after #9" alone, which asks for a slot"""
+    """Read the article that a time counts from: a week after #9; and "after #9" alone, which asks for a slot."""
     parts = phrase.parts
     if phrase.before not in ("link", "and") or not (parts.link or parts.direction):
         raise phrase.misplaced("tomorrow 9am, or next slot")
@@ -2003,7 +2028,7 @@ def other_article(phrase: Phrase, number: str) -> None:
 
 @form("article plus")
 def article_plus(phrase: Phrase, number: str) -> None:
-    """#9 + 3 days"""
+    """Read a sum with an article: #9 + 3 days."""
     if phrase.start or phrase.kinds[phrase.end + 1 : phrase.end + 2] != ["unit"]:
         phrase.take(1)
         return other_article(phrase, number)
@@ -2013,7 +2038,7 @@ def article_plus(phrase: Phrase, number: str) -> None:
 
 @form("same_day|same_time as article")
 def same_as_article(phrase: Phrase, *meanings: str) -> None:
-    """same day as #9 at 18:00, friday at the same time as #9"""
+    """Read another article's day or time: same day as #9 at 18:00, friday at the same time as #9."""
     phrase.note("article", int(meanings[-1][1:]))
     if phrase.kind(0) == "same_day":
         same_day(phrase)
@@ -2023,7 +2048,10 @@ def same_as_article(phrase: Phrase, *meanings: str) -> None:
 
 @form("weekday|period link article")
 def nearest_to_article(phrase: Phrase, name: str, side: str, number: str) -> None:
-    """the tuesday after #9, the evening before #9; but "any slot tuesday after #9" has a bound"""
+    """Read the day or the part of a day nearest to an article.
+
+    Examples: the tuesday after #9, the evening before #9; but "any slot tuesday after #9" has a bound.
+    """
     if phrase.kind(0) == "weekday":
         weekday(phrase, name)
     else:
@@ -2041,12 +2069,13 @@ def nearest_to_article(phrase: Phrase, name: str, side: str, number: str) -> Non
 
 @form("zone")
 def named_zone(phrase: Phrase, name: str) -> None:
+    """Read a zone: london time, CET."""
     phrase.zones.append(name)
 
 
 @form("zone plus|minus|dash number|digits|clock|dotted")
 def zone_with_offset(phrase: Phrase, name: str, figure: str) -> None:
-    """UTC+2, GMT-05:00"""
+    """Read a zone with an offset: UTC+2, GMT-05:00."""
     if name in ("UTC", "gmt") and phrase.after != "meridiem":
         note_offset(phrase, figure)
     else:
@@ -2056,7 +2085,7 @@ def zone_with_offset(phrase: Phrase, name: str, figure: str) -> None:
 
 @form("plus|minus|dash number|digits|clock")
 def signed_figure(phrase: Phrase, figure: str) -> None:
-    """+02:00 and "9am -0500" have offsets, but +2h, 9:00-10:00 and "friday -9:00" do not"""
+    """Read a figure with a sign: +02:00 and "9am -0500" have offsets, but +2h, 9:00-10:00 and "friday -9:00" do not."""
     parts = phrase.parts
     if phrase.after in ("unit", "meridiem", "extra", "month", "ordinal"):
         is_offset = False
@@ -2073,11 +2102,11 @@ def signed_figure(phrase: Phrase, figure: str) -> None:
 
 
 def note_offset(phrase: Phrase, figure: str) -> None:
+    """Note the zone for an offset such as 2, 0530 or 5:30, or raise if there is none."""
     if figure.isdigit():
         hours, minutes = (figure, "00") if len(figure) <= 2 else (figure[:-2], figure[-2:])
     else:
         hours, _, minutes = figure.rstrip(".").replace(".", ":").partition(":")
-        minutes = {"5": "30", "75": "45"}.get(minutes, minutes)  # UTC+5.5
     if not hours or len(minutes) != 2 or int(hours) > 14 or int(minutes) > 59:
         raise refusal(Reason.UNKNOWN_ZONE, f"No time zone has the offset {phrase.quoted}.", "9am UTC+2")
     sign = "+" if phrase.kinds[phrase.end - 2] == "plus" else "-"
@@ -2086,7 +2115,7 @@ def note_offset(phrase: Phrase, figure: str) -> None:
 
 @form("which|ordinal|a? slot")
 def slot(phrase: Phrase, which: str = "next") -> None:
-    """next slot, first free slot, whenever"""
+    """Read a request for a slot: next slot, first free slot, whenever."""
     if which not in ("next", "coming", "1"):
         raise phrase.misplaced("next slot")
     phrase.wants_slot = True
@@ -2094,20 +2123,9 @@ def slot(phrase: Phrase, which: str = "next") -> None:
 
 @form("within number|a|amount? unit")
 def within(phrase: Phrase, *meanings: str) -> None:
-    """any slot in the next 3 days, within the hour"""
+    """Read a slot's deadline: any slot in the next 3 days, within the hour."""
     phrase.open_bound("by")
     add_duration(phrase, float(meanings[0]) if len(meanings) == 2 else 1, meanings[-1])
-
-
-@form("onward")
-def onward(phrase: Phrase) -> None:
-    """any slot from monday onwards, any slot friday or later"""
-    if phrase.parts is phrase.main:
-        phrase.main = Parts()
-        phrase.parts.link = "from"
-        phrase.bounds.append(phrase.parts)
-    elif phrase.parts.link in ("before", "by"):
-        raise phrase.misplaced("any slot from friday onwards")
 
 
 # ======================================================================================================================
@@ -2117,16 +2135,22 @@ def onward(phrase: Phrase) -> None:
 ONE_SECOND = timedelta(seconds=1)
 ONE_DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
-SATURDAY, SUNDAY = 5, 6
+SATURDAY = 5
+SUNDAY = 6
 LEAP_CYCLE_MONTHS = 8 * 12 + 1  # the longest wait for a 29 February
 
 
+Dates = list[date]
+
+
 class DayRange(NamedTuple):
+    """This is a run of whole days."""
+
     first: date
     last: date  # included
 
 
-def days_of(parts: Parts, setting: Setting) -> list[date]:
+def days_of(parts: Parts, setting: Setting) -> Dates:
     """Return the dates that `parts` may name, before any duration is added."""
     if parts.names_date:
         days = agreeing_with_today(calendar_dates(parts, setting), parts, setting)
@@ -2147,14 +2171,15 @@ def days_of(parts: Parts, setting: Setting) -> list[date]:
     return days
 
 
-def agreeing_with_today(days: list[date], parts: Parts, setting: Setting) -> list[date]:
+def agreeing_with_today(days: Dates, parts: Parts, setting: Setting) -> Dates:
     """Return those of `days` that fit the "tomorrow" of "tomorrow, 11 june", if there is such a word."""
     if parts.days_ahead is None:
         return days
     return [day for day in days if day in days_from_today(parts.days_ahead, setting)]
 
 
-def days_from_today(days_ahead: int, setting: Setting) -> list[date]:
+def days_from_today(days_ahead: int, setting: Setting) -> Dates:
+    """Return the dates that "tomorrow" or the like may mean. In the small hours there are two."""
     day = setting.today + ONE_DAY * days_ahead
     if days_ahead > 0 and setting.conversational and setting.local_now.time() < NIGHT_ENDS:
         return [day - ONE_DAY, day]  # the author may not have been to bed yet
@@ -2162,8 +2187,9 @@ def days_from_today(days_ahead: int, setting: Setting) -> list[date]:
 
 
 def planned_day(setting: Setting) -> date:
+    """Return the local date of the article's time, or raise if it has none."""
     if not setting.planned:
-        raise refusal(Reason.UNRECOGNIZED, f"There is no day for {setting.quoted} to keep.")
+        raise unclear(f"There is no day for {setting.quoted} to keep.")
     return setting.local_plan.date()
 
 
@@ -2177,17 +2203,18 @@ def fits_weekday(day: date, parts: Parts, setting: Setting) -> bool:
     return day in days or (which == "next" and day == days[0] + WEEK)
 
 
-def weekday_dates(parts: Parts, setting: Setting) -> list[date]:
+def weekday_dates(parts: Parts, setting: Setting) -> Dates:
+    """Return the dates that "friday", "this friday" or "next friday" may mean."""
     assert parts.weekday
     today = setting.today
     which, weekday, weeks_on = parts.weekday
     ahead = (weekday - today.weekday() - 1) % 7 + 1
     first = today + ONE_DAY * ahead + WEEK * weeks_on
-    if which == "after next":
+    if which == "after_next":
         first += WEEK
     if which == "last":
         return [first - WEEK * (2 if ahead == 7 else 1)]
-    if which in ("next", "after next") and (ahead == 1 or weekday > today.weekday()):
+    if which in ("next", "after_next") and (ahead == 1 or weekday > today.weekday()):
         return [first, first + WEEK]
     if ahead == 7 and which == "this":
         return [today]
@@ -2197,7 +2224,7 @@ def weekday_dates(parts: Parts, setting: Setting) -> list[date]:
     return [first]
 
 
-def calendar_dates(parts: Parts, setting: Setting) -> list[date]:
+def calendar_dates(parts: Parts, setting: Setting) -> Dates:
     """Return the dates for "15 june", "the 20th of next month", "first monday of march" or "6/15"."""
     today = setting.today
     year, month = year_and_month(parts, today)
@@ -2234,14 +2261,17 @@ def year_and_month(parts: Parts, today: date) -> tuple[int | None, int | None]:
 
 
 def no_such_date(setting: Setting) -> ScheduleError:
+    """Return the error for a date that the calendar does not have."""
     return refusal(Reason.INVALID, f"There is no such date as {setting.quoted}.", "15 june")
 
 
 def has_year_first(parts: Parts) -> bool:
+    """Say whether `parts` has a date such as 2026-06-15."""
     return parts.figures is not None and len(parts.figures.numbers[0]) == 4
 
 
-def numeric_dates(figures: Figures, year: int | None, setting: Setting) -> list[date]:
+def numeric_dates(figures: Figures, year: int | None, setting: Setting) -> Dates:
+    """Return each date that figures such as 7/8 may mean."""
     first, second, *rest = figures.numbers
     today = setting.today
     if len(first) == 4 and rest:
@@ -2259,7 +2289,7 @@ def numeric_dates(figures: Figures, year: int | None, setting: Setting) -> list[
 
 def next_date(
     today: date, year: int | None, month: int | None, day: int | None, nth_weekday: NthWeekday | None = None
-) -> list[date]:
+) -> Dates:
     """Return the next date with these fields, as a list of one, or of none if the calendar has no such date."""
     if (month is not None and not 1 <= month <= 12) or (day is not None and not 1 <= day <= 31):
         return []
@@ -2276,6 +2306,7 @@ def next_date(
 
 
 def date_in_month(year: int, month: int, day: int | None, nth_weekday: NthWeekday | None = None) -> date | None:
+    """Return the date with this day or weekday in a month, or None if it has none."""
     try:
         if not nth_weekday:
             return date(year, month, day or 1)
@@ -2293,21 +2324,18 @@ def add_months(day: date, months: int) -> date:
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
     if not 1 <= year < 9999:
         raise OverflowError
-    return date(year, month + 1, min(day.day, days_in_month(year, month + 1)))
-
-
-def days_in_month(year: int, month: int) -> int:
-    return monthrange(year, month)[1]
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
 
 
 def last_of_month(day: date) -> date:
-    return day.replace(day=days_in_month(day.year, day.month))
+    """Return the last day of the month that `day` is in."""
+    return day.replace(day=monthrange(day.year, day.month)[1])
 
 
 def stretches_of(stretch: Stretch, today: date) -> list[DayRange]:
     """Return each week, weekend, month or year that may be meant."""
     which, unit = stretch
-    step = {"last": -1, "next": 1, "after next": 2}.get(which, 0)
+    step = {"last": -1, "next": 1, "after_next": 2}.get(which, 0)
     if unit == "month":
         first = add_months(today.replace(day=1), step)
         return [DayRange(first, last_of_month(first))]
@@ -2341,14 +2369,16 @@ def named_stretches(parts: Parts, setting: Setting) -> list[DayRange]:
 
 
 def stretch_unit(parts: Parts) -> str:
+    """Return "week", "weekend", "month" or "year" for the stretch that `parts` names."""
     if parts.month:
         return "month"
     return parts.stretch.unit if parts.stretch else "year"
 
 
-def days_in_stretch(parts: Parts, setting: Setting) -> list[date]:
+def days_in_stretch(parts: Parts, setting: Setting) -> Dates:
     """Return the dates for "next week", "end of june", or all that "friday next week" picks its Friday from."""
-    unit, stretches = stretch_unit(parts), named_stretches(parts, setting)
+    unit = stretch_unit(parts)
+    stretches = named_stretches(parts, setting)
     today = setting.today
     first, last = stretches[0]
     offsets: Sequence[int] = ()
@@ -2401,7 +2431,7 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
     if edge:
         vague = VAGUE_HOURS.get(f"{edge} {parts.period}".strip())
         if not vague or (edge == "end" and parts.stretch):
-            raise refusal(Reason.UNRECOGNIZED, f"I can't tell what time {setting.quoted} means.")
+            raise unclear(f"I can't tell what time {setting.quoted} means.")
         if not parts.clock and not parts.same_time:
             return [float(hour) * HOUR for hour in vague.split()]
     if parts.same_time:
@@ -2435,6 +2465,7 @@ def time_in_period(clock: Clock, period: Period, setting: Setting) -> float:
 
 
 def same_time_as(parts: Parts, setting: Setting) -> datetime:
+    """Return the local time that "same time" or "this time" refers to."""
     return setting.local_plan if parts.same_time == "plan" else setting.local_now
 
 
@@ -2452,6 +2483,7 @@ def is_loose(parts: Parts) -> bool:
 
 
 def seconds_of(clock: time | datetime) -> float:
+    """Return the seconds from midnight that a clock shows."""
     return clock.hour * HOUR + clock.minute * MINUTE + clock.second + clock.microsecond / 1e6
 
 
@@ -2464,11 +2496,16 @@ MIDNIGHT = time(0)
 
 @dataclass(slots=True)
 class Reading:
+    """A reading is one instant that a phrase may mean."""
+
     at: datetime  # UTC
     doubt: Reason | None = None  # why its author must confirm it, even if it is the only one
 
 
-def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
+Readings = list[Reading]
+
+
+def settle(day: date, seconds: float, zone: tzinfo) -> Readings:
     """Return the instants at which clocks in `zone` show this time. Only this function knows about clock changes.
 
     A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
@@ -2483,16 +2520,17 @@ def settle(day: date, seconds: float, zone: tzinfo) -> list[Reading]:
     return [Reading(first, None if first == second else Reason.NONEXISTENT)]
 
 
-def in_doubt(readings: list[Reading]) -> list[Reading]:
+def in_doubt(readings: Readings) -> Readings:
     """Return readings that are a question even when only one of them is left."""
     return [Reading(each.at, each.doubt or Reason.AMBIGUOUS) for each in readings]
 
 
-def has_passed(readings: list[Reading], setting: Setting) -> bool:
+def has_passed(readings: Readings, setting: Setting) -> bool:
+    """Say whether the last of `readings` is before now."""
     return readings[-1].at < setting.now
 
 
-def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_in_zone(parts: Parts, setting: Setting) -> Readings:
     """Return every instant that `parts` may mean, past ones included."""
     if parts.article is not None:
         return readings_from_article(parts, setting)
@@ -2504,7 +2542,8 @@ def readings_in_zone(parts: Parts, setting: Setting) -> list[Reading]:
     return readings
 
 
-def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_from_now(parts: Parts, setting: Setting) -> Readings:
+    """Return the instants that `parts` may mean if it is no move and counts from no article."""
     if parts.duration:
         return readings_with_duration(parts, setting)
     if parts.now:
@@ -2525,7 +2564,7 @@ def readings_from_now(parts: Parts, setting: Setting) -> list[Reading]:
     raise lacking("a day or a time", setting)
 
 
-def night_in_progress(parts: Parts, setting: Setting) -> list[date]:
+def night_in_progress(parts: Parts, setting: Setting) -> Dates:
     """Return yesterday if "tonight at 1" or "friday night at 1" may be about the night that began then."""
     if parts.names_date or parts.stretch:
         return []
@@ -2537,13 +2576,14 @@ def night_in_progress(parts: Parts, setting: Setting) -> list[date]:
     return [yesterday] if is_named else []
 
 
-def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Reading]:
+def readings_on(days: Dates, parts: Parts, setting: Setting) -> Readings:
+    """Return the instants for the time of day in `parts` on each of `days`."""
     times = times_of(parts, setting)
     if len(times) > 1:  # "early evening" is a question even when one of its times is left
         found = [reading for day in days for seconds in times for reading in settle(day, seconds, setting.zone)]
         return in_doubt(found)
     seconds = times[0]
-    readings: list[Reading] = []
+    readings: Readings = []
     for day in days:
         found = settle(day, seconds, setting.zone)
         has_gone = day == setting.today and has_passed(found, setting)
@@ -2553,14 +2593,15 @@ def readings_on(days: list[date], parts: Parts, setting: Setting) -> list[Readin
     return readings
 
 
-def readings_without_day(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_without_day(parts: Parts, setting: Setting) -> Readings:
+    """Return the next occurrence of a time of day and, in a chat, that time on the planned day."""
     readings = next_occurrence(parts, setting)
     if setting.is_about_plan:
         readings += readings_on([planned_day(setting)], parts, setting)
     return readings
 
 
-def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
+def next_occurrence(parts: Parts, setting: Setting) -> Readings:
     """Return the readings of a time with no day, counted from now."""
     today = setting.today
     usual = times_of(parts, setting)[0]
@@ -2574,13 +2615,13 @@ def next_occurrence(parts: Parts, setting: Setting) -> list[Reading]:
     return readings
 
 
-def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_with_duration(parts: Parts, setting: Setting) -> Readings:
     """Return the readings of "+3h", "in 2 days at 8pm" or "a week on friday"."""
     assert parts.duration
     sign = parts.direction or 1
-    months, days, seconds = parts.duration.months, parts.duration.days, parts.duration.seconds
+    months, days, seconds = parts.duration
     names_time = parts.names_time
-    if seconds and (names_time or parts.same_time) and not parts.direction:
+    if seconds and (names_time or parts.same_time or parts.names_day) and not parts.direction:
         raise disagreement("times", setting)
     if parts.now and (parts.direction or (parts.names_day and not parts.from_today)):  # now, 3 days after friday
         raise disagreement("times", setting)
@@ -2589,8 +2630,6 @@ def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
             return [Reading(setting.now + ONE_SECOND * (sign * seconds))]
         day = add_days(setting.today, parts.duration, sign)
         starts = [start for kept in same_times(parts, setting) for start in settle(day, kept, setting.zone)]
-    elif seconds and not parts.direction:
-        return elapsed_on_day(parts, setting)
     elif seconds and not names_time:
         raise lacking("a time to count from", setting, "2 hours after noon")
     elif months or days or parts.names_day:
@@ -2600,32 +2639,24 @@ def readings_with_duration(parts: Parts, setting: Setting) -> list[Reading]:
     return after_elapsed(starts, sign * seconds)
 
 
-def after_elapsed(starts: list[Reading], seconds: float) -> list[Reading]:
+def after_elapsed(starts: Readings, seconds: float) -> Readings:
+    """Return each of `starts` so many seconds later."""
     if not seconds:
         return starts
     return [Reading(start.at + ONE_SECOND * seconds, start.doubt) for start in starts]
 
 
-def elapsed_on_day(parts: Parts, setting: Setting) -> list[Reading]:
-    """Return the reading of "today in 2 hours", where the day only confirms the duration."""
-    assert parts.duration
-    at = setting.now + ONE_SECOND * parts.duration.seconds
-    day = at.astimezone(setting.zone).date()
-    if parts.duration.months or parts.duration.days or day not in days_of(parts, setting):
-        raise disagreement("times", setting)
-    return [Reading(at)]
-
-
 def add_days(day: date, duration: Duration, sign: int) -> date:
+    """Return `day` moved by the months and days of `duration`, forward or back by `sign`."""
     if duration.months:
         day = add_months(day, sign * int(duration.months))
     return day + ONE_DAY * (sign * int(duration.days))
 
 
-def shifted_days(parts: Parts, setting: Setting) -> list[date]:
+def shifted_days(parts: Parts, setting: Setting) -> Dates:
     """Return the dates for a duration with a day: counted from that day if the two are tied, else agreeing with it."""
     assert parts.duration
-    months, days = parts.duration.months, parts.duration.days
+    months, days, _ = parts.duration
     sign = parts.direction or 1
     landing = add_days(setting.today, parts.duration, sign)
     if not parts.names_day:
@@ -2644,7 +2675,8 @@ def shifted_days(parts: Parts, setting: Setting) -> list[date]:
     return [landing]
 
 
-def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
+def readings_of(phrase: Phrase, setting: Setting) -> Readings:
+    """Return every instant that a phrase may mean, in its own zone if it names one."""
     parts = phrase.main
     if phrase.bounds:
         parts = phrase.bounds[0]
@@ -2652,7 +2684,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
         if not is_delay or len(phrase.bounds) > 1 or phrase.main.sources:
             problem = f"{setting.quoted} is a stretch of time. Give one time, or ask for a slot."
             side = "after" if parts.link in ("after", "from") else "before"
-            raise refusal(Reason.UNRECOGNIZED, problem, f"friday 9am, or any slot {side} friday")
+            raise unclear(problem, f"friday 9am, or any slot {side} friday")
     if not phrase.zones:
         return readings_in_zone(parts, setting)
     first, *others = (readings_in_named_zone(parts, name, setting) for name in dict.fromkeys(phrase.zones))
@@ -2662,7 +2694,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> list[Reading]:
     return agreed
 
 
-def choose(readings: list[Reading], setting: Setting) -> datetime:
+def choose(readings: Readings, setting: Setting) -> datetime:
     """Return the one reading that is neither past nor too far off, or raise."""
     if len(readings) == 1 and not readings[0].doubt:  # as most phrases have
         at = readings[0].at
@@ -2685,10 +2717,12 @@ def choose(readings: list[Reading], setting: Setting) -> datetime:
 
 
 def question(reason: Reason, problem: str, choices: list[datetime], setting: Setting) -> ScheduleError:
+    """Return an error that offers `choices`, each with a phrase for it."""
     return refusal(reason, problem, " or ".join(spell(at, setting.zone) for at in choices), choices)
 
 
 def is_too_far(at: datetime, now: datetime) -> bool:
+    """Say whether `at` is more than MAX_YEARS_AHEAD after `now`."""
     if at.year != now.year + MAX_YEARS_AHEAD:
         return at.year > now.year + MAX_YEARS_AHEAD
     return (at.month, at.day, at.time()) > (now.month, now.day, now.time())
@@ -2723,7 +2757,7 @@ def is_move(parts: Parts, setting: Setting) -> bool:
         return False
     if parts.way == "back" and not parts.verb:  # like "2 days ago"
         raise passed(setting)
-    raise refusal(Reason.UNRECOGNIZED, f"There is no time for {setting.quoted} to move. Say when it should go out.")
+    raise unclear(f"There is no time for {setting.quoted} to move. Say when it should go out.")
 
 
 def signs_of(parts: Parts) -> tuple[int, ...]:
@@ -2737,11 +2771,11 @@ def signs_of(parts: Parts) -> tuple[int, ...]:
     return VERB_SIGNS.get((parts.verb, parts.way), EITHER_WAY)
 
 
-def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
+def moved_readings(parts: Parts, setting: Setting) -> Readings:
     """Return the readings of "an hour later", "a day earlier at 7am" or "move it back a week"."""
     if parts.from_now or parts.now or parts.direction or parts.same_time == "now":
         problem = f"{setting.quoted} counts from the article's time and from another. Give one."
-        raise refusal(Reason.CONFLICT, problem, "an hour later, or in an hour")
+        raise conflict(problem, "an hour later, or in an hour")
     readings = []
     for sign in signs_of(parts):
         readings += moved_by(sign, parts, setting)
@@ -2752,9 +2786,10 @@ def moved_readings(parts: Parts, setting: Setting) -> list[Reading]:
     return readings
 
 
-def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
+def moved_by(sign: int, parts: Parts, setting: Setting) -> Readings:
+    """Return the planned time moved by the duration in `parts`, later or earlier by `sign`."""
     assert parts.duration and setting.planned
-    months, days, seconds = parts.duration.months, parts.duration.days, parts.duration.seconds
+    months, days, seconds = parts.duration
     if not seconds and parts.names_time:
         return readings_on([add_days(planned_day(setting), parts.duration, sign)], parts, setting)
     if months or days:
@@ -2770,6 +2805,7 @@ def moved_by(sign: int, parts: Parts, setting: Setting) -> list[Reading]:
 
 
 def is_on_named_day(at: datetime, parts: Parts, setting: Setting) -> bool:
+    """Say whether `at` falls on the day that `parts` names."""
     day = at.astimezone(setting.zone).date()
     if parts.weekday and not parts.weekday.which and parts.day_fields == {"weekday"}:
         return day.weekday() == parts.weekday.number
@@ -2797,24 +2833,25 @@ def question_wrong_way(at: datetime, phrase: Phrase, setting: Setting) -> None:
         problem = f"{setting.quoted} says earlier, but is after the time that the article has."
         raise question(Reason.AMBIGUOUS, problem, [at], setting)
     if signs == LATER and at < setting.planned:
-        from_plan = readings_if_any(Phrase(phrase.tokens), setting.at_planned_time())
+        from_plan = readings_if_any(phrase.tokens, setting.at_planned_time())
         later = {each.at for each in from_plan if each.at > setting.planned and not is_too_far(each.at, setting.now)}
         problem = f"{setting.quoted} says later, but is before the time that the article has."
         raise question(Reason.AMBIGUOUS, problem, [at, *sorted(later)], setting)
 
 
 def time_of_article(parts: Parts, setting: Setting) -> datetime:
+    """Return the UTC time of the article that `parts` counts from, or raise if it has none."""
     assert parts.article is not None
     try:
         at = ({} if setting.others is None else setting.others)[parts.article]
     except KeyError:
-        raise refusal(Reason.UNRECOGNIZED, f"There is no article #{parts.article}.") from None
+        raise unclear(f"There is no article #{parts.article}.") from None
     if at is None:
-        raise refusal(Reason.UNRECOGNIZED, f"#{parts.article} has no time to count from.")
+        raise unclear(f"#{parts.article} has no time to count from.")
     return at.astimezone(UTC)
 
 
-def readings_from_article(parts: Parts, setting: Setting) -> list[Reading]:
+def readings_from_article(parts: Parts, setting: Setting) -> Readings:
     """Return the readings of "a week after #9" or "same day as #9 at 7pm", with #9's time in place of the plan."""
     at = time_of_article(parts, setting)
     local = at.astimezone(setting.zone)
@@ -2867,13 +2904,15 @@ def fixed_zone(name: str) -> tzinfo:
     return timezone(timedelta(minutes=int(name))) if name[0] in "+-" else ZoneInfo(name)
 
 
-def dates_of(readings: list[Reading], zone: tzinfo) -> set[date]:
+def dates_of(readings: Readings, zone: tzinfo) -> set[date]:
+    """Return the local dates of `readings`."""
     return {reading.at.astimezone(zone).date() for reading in readings}
 
 
-def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Reading]:
+def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> Readings:
+    """Return the instants that `parts` may mean in a zone. An abbreviation may stand for several."""
     if name not in ABBREVIATIONS:
-        return readings_in_zone(parts, setting.moved_to(fixed_zone(name)))
+        return readings_in_zone(parts, replace(setting, zone=fixed_zone(name)))
     home = setting.zone
     at_home = readings_in_zone(parts, setting)
     matching = [reading for reading in at_home if reading.at.astimezone(home).tzname() == name.upper()]
@@ -2881,13 +2920,13 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
         return matching
     regions = ABBREVIATIONS[name].split()
     offsets = [timedelta(hours=float(hours)) for hours in regions[1::2]]
-    readings: list[Reading] = []
+    readings: Readings = []
     for offset in offsets:
-        readings += readings_in_zone(parts, setting.moved_to(timezone(offset)))
+        readings += readings_in_zone(parts, replace(setting, zone=timezone(offset)))
     # "EST" in July may be meant to the letter, or be a habit for New York's time.
     local = ZoneInfo(regions[0])
     if any(each.at.astimezone(local).utcoffset() != offsets[0] for each in readings):
-        readings += readings_in_zone(parts, setting.moved_to(local))
+        readings += readings_in_zone(parts, replace(setting, zone=local))
     if name == "gmt" and any(each.at.astimezone(home).tzname() == "BST" for each in readings):
         readings += at_home
     return readings
@@ -2899,15 +2938,16 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> list[Re
 
 
 def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
-    if len(set(phrase.zones)) > 1:
-        raise disagreement("time zones", setting)
+    """Return the window in which a phrase asks for a slot, or raise if it is empty."""
+    if phrase.zones[1:] or ABBREVIATIONS.keys() & phrase.zones:
+        raise lacking("one zone, named by its city", setting, "any slot friday london time")
     if phrase.zones:
-        setting = setting.moved_to(slot_zone(phrase.zones[0], setting))
+        setting = replace(setting, zone=fixed_zone(phrase.zones[0]))
     main = phrase.main
     if main.clock or main.same_time or main.article is not None:
-        raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
+        raise conflict(f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
     if any(parts.says_move and is_move(parts, setting) for parts in (main, *phrase.bounds)):
-        raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and for a move.", "any slot next week")
+        raise conflict(f"{setting.quoted} asks for a slot and for a move.", "any slot next week")
     allowed = moved_window(main, setting)
     starts = [allowed.start]
     ends = [allowed.end] if allowed.end else []
@@ -2923,22 +2963,15 @@ def slot_window(phrase: Phrase, setting: Setting) -> SlotWindow:
             starts.append(limit)
         else:
             ends.append(limit)
-    start, last = max(starts), min(ends, default=None)
+    start = max(starts)
+    last = min(ends, default=None)
     if last and last <= setting.now:
         raise passed(setting)
     if last and last <= start:
-        raise refusal(Reason.CONFLICT, f"{setting.quoted} ends before it starts.", "any slot next week")
+        raise conflict(f"{setting.quoted} ends before it starts.", "any slot next week")
     if is_too_far(start, setting.now):
         raise too_far(setting)
     return SlotWindow(start, last)
-
-
-def slot_zone(name: str, setting: Setting) -> tzinfo:
-    if name not in ABBREVIATIONS:
-        return fixed_zone(name)
-    if setting.now.astimezone(setting.zone).tzname() == name.upper():
-        return setting.zone
-    raise refusal(Reason.UNRECOGNIZED, f"For a slot, name a city instead of “{name}”.", "any slot friday london time")
 
 
 def share_day(phrase: Phrase) -> None:
@@ -2946,10 +2979,14 @@ def share_day(phrase: Phrase) -> None:
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            bound.borrow(dated.day_fields, dated)
+            for name in dated.day_fields:
+                setattr(bound, name, getattr(dated, name))
+                bound.sources[name] = dated.sources[name]
 
 
 class Extent(NamedTuple):
+    """An extent is the time in [start, end), both UTC."""
+
     start: datetime
     end: datetime
 
@@ -2958,40 +2995,45 @@ def extent(parts: Parts, setting: Setting) -> Extent:
     """Return the start and end of the day, stretch or part of a day that `parts` names; a time is its own end."""
     if parts.article is not None:
         if len(parts.sources) > 1:
-            raise refusal(Reason.CONFLICT, f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
+            raise conflict(f"{setting.quoted} asks for a slot and gives a time.", "any slot after 3pm")
         at = time_of_article(parts, setting)
         return Extent(at, at + ONE_SECOND)
-    is_point = parts.period in ("noon", "midnight", "end of day") and parts.link
-    is_delay = parts.duration and not parts.names_day and (parts.link or parts.duration.seconds)
-    if parts.clock or parts.now or parts.same_time or is_point or is_delay:
-        if not parts.link:
-            raise lacking("a day", setting, "any slot in the next 3 hours")
+    is_delay = parts.duration and not parts.names_day
+    if (is_instant(parts) or is_delay) and parts.link:
         readings = readings_from_now(parts, replace(setting, planned=None))
         at = readings[0].at if len(readings) == 1 else choose(readings, setting)
         return Extent(at, at)
-    first, last = days_covered(parts, setting)
-    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
-    if parts.period and first != last:
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch.", "any slot friday morning")
-    is_period_alone = parts.period and not parts.names_day and not parts.duration
-    if is_period_alone and start_of(first, hours.stop, setting) <= setting.now:
-        first = last = first + ONE_DAY
-    return Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting))
-
-
-def start_of(day: date, hour: int, setting: Setting) -> datetime:
-    return settle(day, hour * HOUR, setting.zone)[0].at
-
-
-def days_covered(parts: Parts, setting: Setting) -> DayRange:
-    """Return the first and the last day that `parts` covers, or ask which are meant."""
-    if parts.edge and (is_edge_of_day(parts) or not parts.link):  # but "by the end of june" is exact
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is too vague for a slot.", "any slot next week")
+    if parts.now or (parts.edge and (is_edge_of_day(parts) or not parts.link)):  # but "by the end of june" is exact
+        raise unclear(f"{setting.quoted} is too vague for a slot.", "any slot next week")
     ahead = day_ranges(parts, setting)
     if len(ahead) > 1:
         default = seconds_of(setting.usual_time)
-        choose(in_doubt([settle(option.first, default, setting.zone)[0] for option in ahead]), setting)
-    return ahead[0]
+        choose(in_doubt([settle(days.first, default, setting.zone)[0] for days in ahead]), setting)
+    found = hours_in(ahead[0], parts, setting)
+    if found.end <= setting.now and not (parts.names_day or parts.duration):  # "any slot in the morning", after noon
+        return hours_in(DayRange(setting.today + ONE_DAY, setting.today + ONE_DAY), parts, setting)
+    return found
+
+
+def is_instant(parts: Parts) -> bool:
+    """Say whether `parts` names a point in time, such as "noon" or "in 2 hours", and not a stretch."""
+    is_elapsed = parts.duration and parts.duration.seconds
+    return any(
+        [parts.clock, parts.now, parts.same_time, is_elapsed, parts.period in ("noon", "midnight", "end of day")]
+    )
+
+
+def hours_in(days: DayRange, parts: Parts, setting: Setting) -> Extent:
+    """Return all of `days`, or the part of one day that `parts` names."""
+    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
+    if parts.period and days.first != days.last:
+        raise unclear(f"{setting.quoted} is more than one stretch.", "any slot friday morning")
+    return Extent(start_of(days.first, hours.start, setting), start_of(days.last, hours.stop, setting))
+
+
+def start_of(day: date, hour: int, setting: Setting) -> datetime:
+    """Return the UTC time at which an hour of a local day begins."""
+    return settle(day, hour * HOUR, setting.zone)[0].at
 
 
 def day_ranges(parts: Parts, setting: Setting) -> list[DayRange]:
@@ -3040,6 +3082,7 @@ def read_slot(text: str) -> set[Slot]:
 
 
 def read_weekday(name: str) -> int:
+    """Return the number of a weekday from three or more of its first letters, or raise ValueError."""
     for number, full_name in enumerate(WEEKDAYS.split()):
         if len(name) >= 3 and full_name.startswith(name):
             return number
@@ -3047,27 +3090,30 @@ def read_weekday(name: str) -> int:
 
 
 def weekday_range(first: int, last: int) -> list[int]:
+    """Return the weekdays from `first` to `last`, going past Sunday if need be."""
     return [(first + step) % 7 for step in range((last - first) % 7 + 1)]
 
 
 def slot_times(
-    slots: Collection[Slot], zone: tzinfo, start: datetime, on_day: Callable[[date], bool] | None = None
+    slots: Collection[Slot], zone: tzinfo, start: datetime, on_day: Callable[[date], bool] = bool
 ) -> Iterator[datetime]:
     """Yield the UTC times of `slots` for two years from `start`, each later than the last; `on_day` may pick the days.
 
     A time that a clock change skips moves past the gap, and one that it repeats is taken the first time.
     """
     start = start.astimezone(UTC)
-    day = start.astimezone(zone).date() - ONE_DAY  # a skipped 23:30 falls on the day after
-    waiting: set[datetime] = set()
-    while slots and not is_too_far(datetime.combine(day - ONE_DAY, MIDNIGHT, UTC), start):
-        if not on_day or on_day(day):
-            clocks = [clock for number, clock in slots if number == day.weekday()]
-            waiting.update(settle(day, seconds_of(clock), zone)[0].at for clock in clocks)
-        due = sorted(at for at in waiting if at.astimezone(zone).date() <= day)
-        waiting.difference_update(due)
-        yield from (at for at in due if at >= start and not is_too_far(at, start))
-        day += ONE_DAY
+    eve = start.astimezone(zone).date() - ONE_DAY  # a skipped 23:30 falls on the day after
+
+    def times_of_slot(weekday: int, clock: time) -> Iterator[datetime]:
+        """Yield the times of one slot, week by week."""
+        for count in range((weekday - eve.weekday()) % 7, MAX_YEARS_AHEAD * 367, 7):
+            day = eve + ONE_DAY * count
+            if on_day(day):
+                yield settle(day, seconds_of(clock), zone)[0].at
+
+    for at, _ in groupby(merge(*starmap(times_of_slot, slots))):
+        if at >= start and not is_too_far(at, start):
+            yield at
 
 
 # ======================================================================================================================
@@ -3094,7 +3140,8 @@ QUEUE_WORDS = f"""
         never mind, nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?,
         running late, busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending,
         remaining, queued, planned, waiting, left, upcoming, whole, entire, full, the? blog, the? site, website,
-        content, live, into, onto, with, over, empty, at a time, in? order, in that|this|the_same order, oldest first,
+        content, live, along, into, onto, with, over, empty, at a time, in? order, in that|this|the_same order,
+        oldest first,
         one by one, across the board, one after another|the_other, usual, normal, regular, regularly, evenly,
         as usual|normal, but on|only, from now on, going forward, and|but? keep|keeping the|their? same? times|order,
         same times, for now, that|it was a mistake|an_accident, by mistake|accident, first and? then,
@@ -3107,8 +3154,8 @@ QUEUE_WORDS = f"""
     unscheduled: drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles,
         whatever is? ready, whatever's ready
     it: it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on
-    limit: except for?, excluding, aside from, other than, besides, bar, but not?, save for, without, not|never on,
-        skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
+    limit: except for?, apart from, excluding, aside from, other than, besides, bar, but not?, save for, without,
+        not|never on, skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
     unknown: all set|good|done|right, that's|thats all|everything, is it|there|this|that|the|my|everything|anything,
         are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, do i|we, should i, am i
     publish: publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live,
@@ -3134,7 +3181,8 @@ QUEUE_WORDS = f"""
         end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done, take {THEM}|it off pause,
         pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
     minus: minus
-    endless: indefinitely, for a bit|while, until|till|til further notice, until|till|til i resume|say so?,
+    endless: indefinitely, for a bit|while, until|till|til further notice,
+        until|till|til i resume|say|tell_you so|otherwise?,
         until|till|til i'm|im|i_am|i_get back
     through: through, thru, up? to|until|till and including
     inclusive: both_days|both_dates? inclusive|incl|included
@@ -3169,10 +3217,9 @@ QUEUE_WORDS = f"""
     days 024: mwf, m/w/f
 """
 
-# Words that stand for others, as "wordings: patterns". Each wording is read, so those with several are questions
-# unless only one makes sense.
+# Words that stand for others, as "wording: patterns".
 PARAPHRASES = f"""
-    every day: daily, everyday, day by day
+    every day: daily, everyday, day by day, consecutive|successive days
     every night: nightly, nights
     every morning: mornings
     every afternoon: afternoons
@@ -3181,15 +3228,11 @@ PARAPHRASES = f"""
     every 2 weeks: fortnightly
     every month: monthly
     every 3 months: quarterly
-    every 2 weeks|twice a week: biweekly, bi weekly
-    every 2 months|twice a month: bimonthly, bi monthly
     weekends: every|each weekend
-    except|apart starting: apart from
     weekdays: m f
     except weekends: no|not|skip weekends
     31st every month: last_day|end of every|each month, monthly on the last day of_the_month?
     1st every month: start|beginning|first_day of every|each month
-    starting monday until friday|weekdays: from monday|mon to|through|thru|until|till friday|fri
     everything every: space|spread {THEM} out? by
     push everything back: hold {THEM} back, put|set {THEM}|the_dates|the_times back
     postpone everything: put {THEM} off
@@ -3197,8 +3240,6 @@ PARAPHRASES = f"""
     this week: the? rest|remainder of the|this week, all week
     this month: the? rest|remainder of the|this month, all month
     this year: the? rest|remainder of the|this year
-    this week|a week: for the week
-    this month|a month: for the month
     this week to next week: this week and next week?
     7 days from monday: the week of|commencing|beginning
     7 days from 1st: first|1st week of|in
@@ -3207,18 +3248,18 @@ PARAPHRASES = f"""
 
 def queue_spellings() -> Iterator[Row]:
     """Yield the rows of the tables above, then what they leave of the vocabulary."""
-    taken: set[str] = set()
+    taken = {"once_a"}
     for kind, meaning, patterns in chain(rows_of(QUEUE_WORDS), rows_of(PARAPHRASES, "paraphrase")):
         spellings = {"_".join(run) for pattern in patterns.split(",") for run in runs_of(pattern)}
         taken |= spellings
         yield Row(kind, meaning, " ".join(spellings))
-    taken.add("once_a")
     for kind, meaning, listed in all_spellings():
         yield Row(kind, meaning, " ".join(spelling for spelling in listed.split() if spelling not in taken))
 
 
 @cache
 def queue_vocabulary() -> Trie:
+    """Return the vocabulary for sentences about the queue. It is built when it is first needed."""
     return build_vocabulary(queue_spellings())
 
 
@@ -3228,138 +3269,159 @@ def queue_vocabulary() -> Trie:
 
 DAY_NAME = f"(?:{'|'.join(spellings_of('weekday'))}|today|tomorrow)"
 MONTH_NAME = f"(?:{'|'.join(spellings_of('month'))})"
+UNIT_NAME = "(?:hour|day|week|fortnight|month)"
+COUNT = rf"\d+|couple|{'|'.join(CARDINALS.split())}"
+IN_EACH = "(?: ?x| times| posts| articles)? +(?:a |per |each |every |(?=daily|weekly|monthly))"  # twice a, 3x per
+UNTIL = "(?:to|until|till|til|through|thru|and)"
 
-# Punctuation that means nothing in one time, and much in a range or a list. The rows are for mon-fri, 12 jan - feb 3,
-# jan 12-feb 3, fri 6pm - mon 8am, 12-22 jan, jan 12-22, 12/1-22/1, tue/thu, 2/week, and "no, pause".
-PUNCTUATION = rf"""
+# These rows put a range, a list or a length into the form that the readers know. In their order, they are for:
+#     mon-fri    12 jan - feb 3    jan 12-feb 3    fri 6pm - mon 8am    12-22 jan    jan 12-22    12/1-22/1    tue/thu
+#     2/week    no, pause    between 12 and 22 jan    slide them back    alternate fridays    into the next three gaps
+#     the next 2 weeks    for the next week    twice a week, on mon and thu    12 to 22 jan    jan 12 to 22
+#     2pm to 5pm friday    a week apart from the 12th    first and third monday
+RANGES_AND_LISTS = rf"""
     \b({DAY_NAME}s?)\.? *- *(?={DAY_NAME}s?\b): \1 to\040
     \b({MONTH_NAME})\.? *- *(?=(?:{DAY_NAME}|{MONTH_NAME})\b): \1 to\040
     \b({MONTH_NAME}\.? *\d\d?[a-z]{{,2}}) *- *(?={MONTH_NAME}\b): \1 to\040
     (\d[a-z]{{,2}}|noon|night) *- *(?={DAY_NAME}\b): \1 to\040
-    (?<![-/\d])(\d\d?)-(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1 to\040
-    \b({MONTH_NAME}\.? *\d\d?)-(?=\d\d?\b): \1 to\040
+    (?<![-/\d])(\d\d?(?:st|nd|rd|th)?) *- *(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1 to\040
+    \b({MONTH_NAME}\.? *\d\d?(?:st|nd|rd|th)?) *- *(?=\d\d?(?:st|nd|rd|th)?\b(?![:.]\d| ?[ap]m)): \1 to\040
     (\d/\d\d?)-(?=\d\d?/\d): \1 to\040
     \b({DAY_NAME}s?) *[/+] *(?={DAY_NAME}s?\b): \1 and\040
     / *(?=(?:day|week|wk|month)\b): \040per\040
     ^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+:
+    \bbetween (?=[^,]*(?:\d|{DAY_NAME}|{MONTH_NAME}))(.+?) and\b: from \1 to
+    \b(?:slide|bump|shunt|roll|nudge|shift)\b(?=.* (?:back|out)\b)|\b(?:move|shift)\b(?=.* (?:on by|along)\b): push
+    \b(other|alternate|alternating) ({DAY_NAME})s\b: \1 \2
+    \b(?:in|into|for) the (?:next|first) (?:(?:{COUNT}|few) )?(?:free |open |available )?(?:slots|gaps)\b: slots
+    \b(?:(?:for|over|during|in|within) )?(?:the )?(?:next|coming) (?=(?:{COUNT}) (?:of )?{UNIT_NAME}s\b): for\040
+    \b(?:for|over|during|in|within) the (?:next|coming) (?={UNIT_NAME}\b): for a\040
+    \b(?:twice|two|2|thrice|three|3){IN_EACH}(day|week|month)\b(?=.*(?: and | & |{DAY_NAME}\W+{DAY_NAME})): every \1
+    (?<![\d:./#-])(?<!at )(\d\d?)(?= {UNTIL} (?:the |{DAY_NAME} )?\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1th
+    ((?:{MONTH_NAME} *\d+|\d(?:st|nd|rd|th)) {UNTIL} \d\d?)\b(?![:./-]\d| ?[ap]m): \1th
+    ([\d:]+ ?[ap]m {UNTIL} [\d:]+ ?[ap]m) (?:on )?({DAY_NAME})\b: \2 \1
+    \b(days?|weeks?|months?|fortnight) apart from\b: \1 apart starting
+    \b(first|second|1st|2nd) and (?=(?:third|fourth|last|3rd|4th) ({DAY_NAME})\b): \1 \2 and\040
 """
 
-# Kinds that say what a sentence is about, and nothing about when.
-SUBJECT_KINDS = set_of("all posts it publish plan")
-BACK_KINDS = set_of("resume returning way")  # back on monday
+# Wordings with several readings, as "regular expression: readings". Only the first row that fits is used. "Twice a
+# week" has them only if the sentence names no days.
+NAMES_NO_DAYS = rf"^(?!.*(?<!from )(?<!starting )(?<!next )\b(?:{DAY_NAME}s?|weekdays|weekends|mwf)\b)(.*)\b"
+NAMES_NO_TIMES = r"^(?!.*\b(?:at|and|[ap]m)\b)(.*)\b"
+TWO_WAYS = rf"""
+    {NAMES_NO_DAYS}bi.?weekly: \1every 2 weeks, \1mondays and thursdays, \1tuesdays and thursdays,
+        \1tuesdays and fridays
+    \bbi.?weekly: every 2 weeks
+    {NAMES_NO_TIMES}(?:twice|two|2){IN_EACH}(?:day|daily)\b: \1every day at 09:00 and 18:00,
+        \1every day at 08:00 and 20:00
+    {NAMES_NO_DAYS}(?:twice|two|2){IN_EACH}week(?:ly)?\b: \1mondays and thursdays, \1tuesdays and thursdays,
+        \1tuesdays and fridays
+    {NAMES_NO_DAYS}(?:thrice|three|3){IN_EACH}week(?:ly)?\b: \1mon wed and fri, \1tue thu and sat
+    {NAMES_NO_DAYS}(?:twice|two|2){IN_EACH}month(?:ly)?\b: \g<1>1st and 15th every month, \1every 2 weeks
+    \bevery (second|2nd|third|3rd|fourth|4th) ({DAY_NAME})\b(?!.*month): every \1 week \2, every month \1 \2
+    ^(?:on )?(?!to)({DAY_NAME})$: every \1, coming \1
+    (daily|every day|a day) from mon(?:day)? to fri(?:day)?\b: \1 from monday until friday, \1 weekdays
+    \bfor the (week|month)\b(?! of): this \1, for a \1
+"""
 
 NO_TOKEN = Token("", "", "")
+
+# The regular expressions from here to the end of Rhythms are matched against an outline: see outline_of().
+# These runs pick articles: "except #3", "after #5", "the next 3 posts". "except fridays" and "3 posts a week" do not.
+PICKS_SOME = """<limit> (?!<(weekday|days|weekend)>) | <(after|from|before|by|to|through|negation|dash|minus)><article>
+    | (?<!<all>) <(number|amount|ordinal|this|next|coming|last)> <(posts|unscheduled)> (?!<(a|every)>)"""
+PICKS_ANY = f"{PICKS_SOME} | <(article|unscheduled|limit)>"  # only a rhythm may have "#3" or "except fridays"
+
+# What a sentence is about, with the 14 of "all 14 posts", and an "and" or a "to" that only joins such words.
+SUBJECT = """(<(and|to)>)? (<all><number>(?=<(posts|all|days|back|later|earlier)>) | <(all|posts|it|publish|plan|{})>)
+    (<and>)? | <and>(?=<(resume|returning|back)>) | <to>(?=<verb>)"""
 
 Meaning = TypeVar("Meaning", "Shift", "Span", "Rhythm")
 
 
-def queue_tokens(text: str) -> list[Token]:
-    return tokenize(split_words(text), queue_vocabulary())
+def queue_tokens(text: str) -> Tokens:
+    """Return the tokens of a sentence about the queue, with its paraphrases written out."""
+    tokens = []
+    for token in tokenize(split_words(text), queue_vocabulary()):
+        tokens += queue_tokens(token.meaning) if token.kind == "paraphrase" else [token]
+    return tokens
 
 
 def spell_tokens(tokens: Iterable[Token]) -> str:
+    """Return the words of `tokens` as one text."""
     return " ".join(token.words for token in tokens)
 
 
-def wordings_of(tokens: list[Token]) -> Iterator[list[Token]]:
-    """Yield `tokens` with their paraphrases written out, in each way that they can be."""
-    choices = [map(queue_tokens, each.meaning.split("|")) if each.kind == "paraphrase" else [[each]] for each in tokens]
-    for runs in product(*choices):
-        yield [token for run in runs for token in run]
+def outline_of(tokens: Tokens) -> str:
+    """Return "<from><next><weekday>" for "starting next friday": each kind, or for three of them the meaning."""
+    return "".join(f"<{token.meaning if token.kind in ('link', 'way', 'which') else token.kind}>" for token in tokens)
 
 
-def read_sentence(text: str, read: Callable[[list[Token]], list[Meaning]], example: str) -> Meaning:
-    """Return the one meaning that `read` finds in the tokens of `text`. With several, ask."""
+def find_run(runs: str, tokens: Tokens) -> slice:
+    """Return the first run of `tokens` whose outline fits `runs`, or else the empty one at their end."""
+    found = re.search(f"(?x) {runs} | $", outline_of(tokens))
+    assert found
+    return slice(*(found.string.count("<", 0, edge) for edge in found.span()))
+
+
+def without(runs: str, tokens: Tokens) -> Tokens:
+    """Return `tokens` without any run whose outline fits `runs`."""
+    run = find_run(runs, tokens)
+    return tokens[: run.start] + without(runs, tokens[run.stop :]) if tokens[run] else tokens
+
+
+def read_sentence(text: str, read: Callable[[Tokens], list[Meaning]], picks: str, example: str) -> Meaning:
+    """Return the one meaning that `read` finds in `text`. Ask if it has several, and refuse runs that fit `picks`."""
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters.", example)
-    words = split_words(reworded(PUNCTUATION, text.translate(PHONE_PUNCTUATION).lower()))
-    tokens = join_places(tokenize(words, queue_vocabulary()), text)
-    try:
-        meanings = meanings_of(tokens, read)
-    except ScheduleError as error:
+    meanings: list[Meaning] = []
+    error = refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years away.")
+    for wording in wordings_of(reworded(RANGES_AND_LISTS, text.translate(PHONE_PUNCTUATION).lower())):
+        try:
+            with suppress(OverflowError):
+                meanings += read(known_tokens(join_places(queue_tokens(wording), text), picks))
+        except ScheduleError as refused:  # a wording that makes no sense drops out, unless all do
+            error = refused
+    if not meanings:
         problem = str(error).rpartition(" Try: ")[0]  # its example may be of one article's time
-        raise refusal(error.reason, problem, example) from None
-    if len(meanings) > 1:
-        rewordings = list(dict.fromkeys(map(str, meanings)))
+        raise refusal(error.reason, problem, example)
+    rewordings = list(dict.fromkeys(map(str, meanings)))
+    if len(rewordings) > 1:
         message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
         raise ScheduleError(Reason.AMBIGUOUS, message, rewordings=rewordings)
     return meanings[0]
 
 
-def meanings_of(tokens: list[Token], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
-    def read_if_known(wording: list[Token]) -> list[Meaning]:
-        refuse_picking(PICKS_SOME, wording)
-        strange = spell_tokens(token for token in wording if token.kind in TROUBLE_KINDS)
-        if strange:
-            raise refusal(Reason.UNRECOGNIZED, f"I don't understand “{strange}” here.")
-        return read(wording)
-
-    if sum("|" in token.meaning for token in tokens if token.kind == "paraphrase") > MAX_DOUBTS:
-        raise refusal(Reason.UNRECOGNIZED, "That could mean too many things.")
-    return any_meanings(wordings_of(tokens), read_if_known)
+def wordings_of(text: str) -> list[str]:
+    """Return `text` in each way that it can be read."""
+    for expression, readings in table(TWO_WAYS).items():
+        if re.search(expression, text):
+            return [re.sub(expression, reading.strip(), text) for reading in readings.split(",")]
+    return [text]
 
 
-def any_meanings(wordings: Iterable[list[Token]], read: Callable[[list[Token]], list[Meaning]]) -> list[Meaning]:
-    """Return what any of `wordings` may mean. One that makes no sense drops out, unless all do."""
-    meanings: list[Meaning] = []
-    errors = []
-    for wording in wordings:
-        try:
-            meanings += read(wording)
-        except ScheduleError as error:
-            errors.append(error)
-        except OverflowError:
-            errors.append(refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years away."))
-    if not meanings:
-        raise errors[0]
-    return list(dict.fromkeys(meanings))
-
-
-# Runs of kinds that pick articles: "except #3", "after #5", "the next 3 posts". "except fridays" and "3 posts a week"
-# pick none. Only a rhythm may have the others: "#3", "the drafts" or "except fridays".
-PICKS_SOME = (
-    r"limit(?! (?:weekday|days|weekend)\b)|\b(?:link|to|through|negation|dash|minus) article"
-    r"|(?<!all )(?:number|amount|ordinal|which) (?:posts|unscheduled)(?! (?:a|every)\b)"
-)
-PICKS_FOR_RHYTHM = "article|unscheduled|limit"
-
-
-def refuse_picking(runs: str, tokens: list[Token]) -> None:
-    """Raise if one of these runs of kinds stands in `tokens`."""
-    if re.search(runs, " ".join(token.kind for token in tokens)):
+def known_tokens(tokens: Tokens, picks: str) -> Tokens:
+    """Return `tokens`, or raise if a run of them fits `picks` or a word is not known."""
+    if tokens[find_run(picks, tokens)]:
         problem = "I can't pick articles or days here. This is for the whole queue; move single articles after."
-        raise refusal(Reason.UNRECOGNIZED, problem)
-
-
-def without(kinds: set[str], tokens: list[Token]) -> list[Token]:
-    """Return `tokens` less those of these kinds, the 14 of "all 14 posts", and an "and" or "to" that leads nowhere."""
-    kept = []
-    around = [NO_TOKEN, *tokens, NO_TOKEN]
-    for before, token, after in zip(around, tokens, around[2:], strict=False):
-        is_total = token.kind == "number" and before.words == "all" and after.kind in ("posts", "all", "way", "days")
-        is_loose_end = token.kind == "and" and (before.kind in kinds or after.kind in kinds | BACK_KINDS)
-        is_infinitive = token.kind == "to" and after.kind in kinds | {"verb"}  # I want them to go out
-        if token.kind not in kinds and not (is_total or is_loose_end or is_infinitive):
-            kept.append(token)
-    return kept
-
-
-def read_phrase(tokens: list[Token], takes_other_reading: bool = False) -> Phrase:
-    phrase = Phrase(tokens, takes_other_reading)
-    read_forms(phrase)
-    return phrase
+        raise unclear(problem)
+    strange = spell_tokens(token for token in tokens if token.kind in TROUBLE_KINDS)
+    if strange:
+        raise unclear(f"I don't understand “{strange}” here.")
+    return tokens
 
 
 # ======================================================================================================================
 # Shifts
 # ======================================================================================================================
 
+SAYS_WHEN = "<(now|zone|slot|same_time)> | <(after|before|from)>(?!$)"
 DAYS_IN_YEAR = 365.5  # so that both 24 months and 731 days are two years
 
 
 @dataclass(frozen=True)
 class Shift:
-    """How far every article moves. The fields are negative for earlier."""
+    """A shift says how far every article moves. The fields are negative for earlier."""
 
     months: int = 0
     days: int = 0
@@ -3378,8 +3440,11 @@ class Shift:
             return (datetime.max if at.year > 5000 else datetime.min).replace(tzinfo=UTC)
 
     def __str__(self) -> str:
-        days, seconds = abs(self.days), abs(self.seconds)
-        counts = {"month": abs(self.months), "week": 0 if days % 7 else days // 7, "day": days if days % 7 else 0}
+        """Return a phrase that means this shift, such as "1 week later"."""
+        days = abs(self.days)
+        seconds = abs(self.seconds)
+        counts = {"month": abs(self.months)}
+        counts |= {"day": days} if days % 7 else {"week": days // 7}
         counts |= {"hour": seconds // HOUR, "minute": seconds % HOUR // MINUTE, "sec": seconds % MINUTE}
         amounts = [f"{count} {unit}{'s' if count > 1 else ''}" for unit, count in counts.items() if count]
         return " ".join([*amounts, "earlier" if min(self.months, self.days, self.seconds) < 0 else "later"])
@@ -3387,25 +3452,22 @@ class Shift:
 
 def parse_shift(text: str) -> Shift:
     """Return the shift for "2 days later" or "push everything back a week". Any other text raises ScheduleError."""
-    return read_sentence(text, shifts_of, "2 days later")
+    return read_sentence(text, shifts_of, PICKS_ANY, "2 days later")
 
 
-def shifts_of(tokens: list[Token]) -> list[Shift]:
-    refuse_picking(PICKS_FOR_RHYTHM, tokens)
-    tokens = without(SUBJECT_KINDS | {"away"}, tokens)
-    lead_in = list(takewhile(lambda token: token.meaning in ("move", "by"), tokens))
-    if [token.kind for token in tokens[len(lead_in) :][:1]] in (["plus"], ["minus"]):  # shift all by -1d
-        tokens = tokens[len(lead_in) :]
+def shifts_of(tokens: Tokens) -> list[Shift]:
+    """Return the shift in each direction that `tokens` may mean."""
+    tokens = without(SUBJECT.format("all"), tokens)
+    tokens = without("^(<verb>)? (<by>)? (?=<(plus|minus)>) (?<=>)", tokens)  # shift all by -1d
     phrase = Phrase(tokens)
     parts = phrase.main
     parts.verb = "push"  # unless another is given
     read_forms(phrase)
     if not parts.duration:
-        raise refusal(Reason.UNRECOGNIZED, "Say by how much everything should move.")
-    says_when = parts.names_day or parts.names_time or parts.now or parts.from_now or parts.direction
-    if says_when or parts.same_time == "now" or phrase.bounds or phrase.zones or phrase.wants_slot:
-        raise refusal(Reason.UNRECOGNIZED, "A shift moves the whole queue by one amount, and takes no day or time.")
-    months, days, seconds = int(parts.duration.months), int(parts.duration.days), round(parts.duration.seconds)
+        raise unclear("Say by how much everything should move.")
+    if parts.names_day or parts.names_time or parts.from_now or phrase.bounds or tokens[find_run(SAYS_WHEN, tokens)]:
+        raise unclear("A shift moves the whole queue by one amount, and takes no day or time.")
+    months, days, seconds = map(round, parts.duration)
     if not (months or days or seconds):
         raise refusal(Reason.INVALID, "That would move nothing.")
     if months / 12 + (days + seconds / DAY) / DAYS_IN_YEAR > MAX_YEARS_AHEAD:
@@ -3416,41 +3478,32 @@ def shifts_of(tokens: list[Token]) -> list[Shift]:
 # ======================================================================================================================
 # Spans
 #
-# A span is cut into clauses, and each is read as a phrase: "next week", "from friday", "until 22 jan", "for 10 days".
+# A span has a start, and an end or a length: "next week", "from friday until 22 jan", "for 10 days". Each is a phrase.
 # ======================================================================================================================
 
-DURATION_FORMS = (duration, mixed_duration, fraction_duration, duration_with_minutes, h_duration, within)
-END_KINDS = set_of("to through and resume returning")
-FROM_TODAY_KINDS = set_of("day tonight which now in within same_time")  # an end with one ignores the start
+OPENS_END = "<(to|through|by|before|resume|returning|back)>"
+JOINS_TWO_DAYS = "(?<=>) <(dash|and)>"
+# 10 days, a 1 week break; but not "in a week" or "2 days after friday".
+LENGTH = """(?<!<in>) (?<!<from>) (?<!<plus>) (?<!<the>) (?<!<at>)
+    ((<a>)? <(number|a|amount|fraction|dotted)> (<extra>)? <unit> (<extra>)? (<and>)? | ^<h_clock>$)++
+    (?!<(after|before)>)"""
+# What "12 to 22 jan" or "mon to wed next week" says only once.
+SHARED = """( (?<=<number>) | (?<=<ordinal>) | (?<=<weekday>) | (?<=<month>) )
+    (<month> | <digits> | <(this|next)><unit>)+ $"""
+FROM_TODAY = "<(day|tonight|now|in|within|same_time)> | <(this|next|coming)> (?!<weekday>$)"  # these ignore the start
 
 
 @dataclass(frozen=True)
 class Span:
-    """The time in [start, end), both UTC. With no end, it goes on."""
+    """A span is the time in [start, end), both UTC. With no end, it goes on."""
 
     start: datetime
     end: datetime | None
     wording: str = field(default="", compare=False)
 
     def __str__(self) -> str:
+        """Return a phrase that means this span and no other."""
         return self.wording
-
-
-@dataclass
-class Clauses:
-    """The tokens of a span. `start` and `end` each begin with the word that opened them."""
-
-    main: list[Token]
-    start: list[Token]
-    end: list[Token]
-    length: list[Token]
-
-
-class Limits(NamedTuple):
-    """A span as it was said: it may lack a start, or have begun."""
-
-    start: datetime | None
-    end: datetime | None
 
 
 def parse_span(
@@ -3467,253 +3520,138 @@ def parse_span(
     A last day is included. With no start, though, "until monday" ends at the time that `parse` gives for "monday".
     So does "until 20 jan", unless a person can be asked whether that day is included.
     """
-    setting = Setting(text, now, zone, default_time, day_first, None, conversational)
+    setting = Setting(text, now, zone, default_time, day_first, conversational)
 
-    def spans_of(tokens: list[Token]) -> list[Span]:
-        refuse_picking(PICKS_FOR_RHYTHM, tokens)
-        tokens = without(SUBJECT_KINDS | {"pause", "away", "endless"}, tokens)
-        return [span_within(limits, setting) for limits in limits_of(tokens, setting)]
+    def read(tokens: Tokens) -> list[Span]:
+        """Return each span that the sentence may mean."""
+        spans = spans_of(without(SUBJECT.format("pause|away|endless"), tokens), setting)
+        return [replace(span, start=max(span.start, setting.now)) for span in spans]
 
-    return read_sentence(text, spans_of, "from 12 jan to 22 jan, or next week")
+    return read_sentence(text, read, PICKS_ANY, "from 12 jan to 22 jan, or next week")
 
 
-def span_within(limits: Limits, setting: Setting) -> Span:
-    start, end = max(limits.start or setting.now, setting.now), limits.end
+def spans_of(tokens: Tokens, setting: Setting) -> list[Span]:
+    """Return each span that `tokens` may mean, if it is not back to front, over or too far off. It may have begun."""
+    spans = [span for span in spans_as_said(tokens, setting) if not span.end or span.end > max(span.start, setting.now)]
+    if not spans:
+        raise conflict(f"{setting.quoted} has passed, or ends before it starts.")
+    if any(is_too_far(span.end or span.start, setting.now) for span in spans):
+        raise too_far(setting)
+    return [worded_span(span.start, span.end, setting) for span in spans]
+
+
+def worded_span(start: datetime, end: datetime | None, setting: Setting) -> Span:
+    """Return a span together with a phrase that means it."""
     words = []
     if start > setting.now:
-        words.append(f"from {spell_limit(start, setting.zone)}")
-    if end and end.astimezone(setting.zone).time() == MIDNIGHT:
+        spelling = spell_day if is_midnight(start, setting) else spell
+        words.append(f"from {spelling(start, setting.zone)}")
+    if end and is_midnight(end, setting):
         words.append(f"{'to' if words else 'through'} {spell_day(end - ONE_SECOND, setting.zone)}")
     elif end:
         words.append(f"until {spell(end, setting.zone)}")
     return Span(start, end, " ".join(words) or "from now")
 
 
+def is_midnight(at: datetime, setting: Setting) -> bool:
+    """Say whether a local day begins at `at`."""
+    return at.astimezone(setting.zone).time() == MIDNIGHT
+
+
 def spell_day(at: datetime, zone: tzinfo) -> str:
+    """Return the local date of `at`, such as "3 Feb 2027"."""
     return at.astimezone(zone).strftime("%d %b %Y").lstrip("0")
 
 
-def spell_limit(at: datetime, zone: tzinfo) -> str:
-    return spell_day(at, zone) if at == settle(at.astimezone(zone).date(), 0, zone)[0].at else spell(at, zone)
-
-
-def limits_of(tokens: list[Token], setting: Setting, includes_last_day: bool = False) -> list[Limits]:
-    """Return each start and end that `tokens` may mean, if it is not over, back to front or too far off."""
-    includes_last_day |= any(token.kind == "inclusive" for token in tokens)
-    clauses = cut_span(without({"inclusive"}, tokens), setting)
-    found = limits_as_said(clauses, setting, includes_last_day)
-    ordered = [(start, end) for start, end in found if not (start and end and end <= start)]
-    if not ordered:
-        raise refusal(Reason.CONFLICT, f"{setting.quoted} ends before it starts.")
-    ahead = [Limits(start, end) for start, end in ordered if not end or end > setting.now]
-    if not ahead:
-        raise passed(setting)
-    near = [limits for limits in ahead if not any(at and is_too_far(at, setting.now) for at in limits)]
-    if not near:
-        raise too_far(setting)
-    return near
-
-
-def cut_span(tokens: list[Token], setting: Setting) -> Clauses:
-    clauses = Clauses([], [], [], [])
-    clause = clauses.main
-    index = 0
-    while index < len(tokens):
-        length_end = index if clause is clauses.end else end_of_length(tokens, index)
-        if length_end > index:
-            clauses.length += tokens[index:length_end]
-            clause, index = clauses.main, length_end
-            continue
-        side = side_opened(tokens[index:], clause)
-        if side and (clause is not clauses.end or tokens[index].meaning == "from"):  # all after "until" is the end
-            clause = clauses.start if side == "start" else clauses.end
-            if clause:
-                raise disagreement("dates", setting)
-        if tokens[index].kind != "onward" or not clause or clause is clauses.end:
-            clause.append(tokens[index])
-        elif not clauses.start:  # friday onwards
-            clauses.main, clauses.start = [], queue_tokens("from") + clause
-        index += 1
-    return clauses
-
-
-def end_of_length(tokens: list[Token], index: int) -> int:
-    """Return where a length such as "10 days" or "the next 2 weeks" that begins at `index` ends; else `index`."""
-    kinds = [token.kind for token in tokens]
-    if index and kinds[index - 1] in ("link", "in", "plus", "the", "at"):  # from 2 days after friday, in a week
-        return index
-    if kinds == ["h_clock"]:  # for 1h30
-        return 1
-    is_lead_in = kinds[index] in ("a", "and") or tokens[index].meaning in ("next", "coming")  # a 2 week break
-    has_lead_in = is_lead_in and not AMOUNT_KINDS.isdisjoint(kinds[index + 1 : index + 2])
-    function, end = longest_match(FORMS, kinds, index + has_lead_in)
-    if function not in DURATION_FORMS or tokens[end - 1].words == "of the month":
-        return index
-    if end < len(kinds) and tokens[end].meaning in ("after", "before"):  # 2 days after friday
-        return index
-    if end < len(kinds) and function is duration_with_minutes:  # the 30 of 1h30m has a unit of its own
-        return end - 1
-    return end
-
-
-def side_opened(rest: list[Token], clause: list[Token]) -> str:
-    """Return "start" or "end" if the first of `rest` opens that side of a span, and is not a part of `clause`."""
-    token, following = [*rest, NO_TOKEN][:2]
-    second_last, last = ["", "", *(each.kind for each in clause)][-2:]
-    if last == "fraction":  # quarter to ten
-        return ""
-    if token.kind == "link":
-        is_counted = last in ("unit", "extra") and second_last != "which" and token.meaning != "by"  # the day after
-        is_after_next = (token.meaning, following.words) == ("after", "next") and last in ("weekday", "weekend")
-        if is_counted or is_after_next or last == "link":
-            return ""
-        return "start" if token.meaning in ("from", "after") else "end"
-    if token.kind in ("dash", "minus"):
-        is_in_date = last == "month" and second_last not in ("number", "ordinal")  # jan-12
-        is_range = clause and following.kind != "digits" and not any(each.kind in ("to", "through") for each in rest)
-        return "end" if is_range and not is_in_date else ""
-    return "end" if token.kind in END_KINDS or token.meaning == "back" else ""
-
-
-def limits_as_said(clauses: Clauses, setting: Setting, includes_last_day: bool) -> list[Limits]:
-    main, start, end, length = clauses.main, clauses.start, clauses.end, clauses.length
-    if end and length:
-        raise disagreement("end and the length", setting)
-    if len(start) == 1 or len(end) == 1:
+def spans_as_said(tokens: Tokens, setting: Setting) -> Iterator[Span]:
+    """Yield each reading of a span, even one that has passed."""
+    includes_last_day = "<inclusive>" in outline_of(tokens)
+    tokens = without("<inclusive>", tokens)
+    run = find_run(LENGTH, tokens[: find_run(OPENS_END, tokens).start])
+    length = tokens[run]
+    del tokens[run]
+    joint = find_run(f"{OPENS_END} | {JOINS_TWO_DAYS}", tokens).start
+    start = without("<from> | ^<after> | <onward>$", tokens[:joint])
+    end = tokens[joint:]
+    if (end and length) or (start and "<number>" in (outline_of(start), outline_of(end[1:]))):  # from 9 to 5
+        raise lacking("a clearer start and end", setting)
+    if not start and end:
+        yield from (Span(setting.now, at) for at in ends_of(end, setting, includes_last_day))
+        return
+    if not start and tokens:
         raise lacking("a day or a time", setting)
-    if end and not (main or start):
-        return [Limits(None, at) for at in ends_of(end, setting, includes_last_day)]
-    if not (main or start):
-        return [Limits(None, at) for at in ends_after(length, setting)] if length else [Limits(None, None)]
-    if end:
-        return limits_between(clauses, setting)
-    found = []
-    for first in extents_of(read_phrase(main + start[1:]), setting):
-        begins = first.end if start and start[0].meaning == "after" else first.start
-        is_in_hours = any(token.meaning in ("hour", "minute") for token in length)
-        if (length and not start and is_many_days(first)) or (is_in_hours and first.start != first.end):
-            raise lacking("a start", setting)  # a week in february, 2 hours tomorrow
-        if length:
-            found += [Limits(begins, at) for at in ends_after(length, replace(setting, now=begins))]
-        elif main and start:  # tomorrow from 3pm
-            found += [Limits(begins, whole.end) for whole in extents_of(read_phrase(main), setting)]
+    for first in starts_of(start, end, setting) if start else [Extent(setting.now, setting.now)]:
+        begins = first.end if outline_of(tokens).startswith("<after>") else first.start
+        as_of_start = replace(setting, now=begins, conversational=False)
+        is_open = (
+            start != tokens or first.start == first.end or outline_of(start).startswith(("<in><n", "<in><a", "<plus>"))
+        )
+        if length and (is_open or not is_many_days(first)):
+            yield from (Span(begins, at) for at in instants_of(queue_tokens("in") + length, as_of_start))
+        elif length:  # a week in february
+            raise lacking("a start", setting)
+        elif not end:
+            yield Span(begins, None if is_open else first.end)
         else:
-            is_open = start or first.start == first.end or read_phrase(main).main.from_today  # in 2 weeks
-            found.append(Limits(begins, None if is_open else first.end))
-    return found
+            for at in ends_of(end, setting if end[find_run(FROM_TODAY, end)] else as_of_start, includes_last_day=True):
+                if end[0].kind == "and" and is_many_days(Extent(first.end, at)):  # but "friday and saturday" are one
+                    raise unclear(f"{setting.quoted} is more than one stretch. Give one.")
+                yield Span(begins, at)
 
 
-def limits_between(clauses: Clauses, setting: Setting) -> list[Limits]:
-    """Return the readings of a span with both sides. The start may leave words to the end, as in "12 to 22 jan"."""
-    start, end = clauses.main + clauses.start[1:], clauses.end
-    if [token.kind for token in start] == ["number"] == [token.kind for token in end[1:]]:
-        raise lacking("a month, or am and pm", setting)
-    if read_phrase(as_day(end[1:])).main.day_of_month is not None and not read_phrase(as_day(start)).main.names_time:
-        start, end = as_day(start), [end[0], *as_day(end[1:])]
-    alone, sharing, last = read_phrase(start), read_phrase(start), read_phrase(end[1:]).main
-    sharing.main.borrow(left_to_end(alone.main, last), last)
-    found: list[Limits] = []
-    for phrase in (sharing, alone) if sharing.main.day_fields != alone.main.day_fields else (alone,):
-        for first in extents_of(phrase, setting):
-            begins = first.end if clauses.start and clauses.start[0].meaning == "after" else first.start
-            ends = ends_of(end, setting, True) if phrase is sharing else ends_from(begins, end, setting)
-            if end[0].kind == "and" and not clauses.start:
-                ends = [at for at in ends if at - first.end <= ONE_DAY + ONE_SECOND * HOUR]  # "friday and saturday"
-            found += [Limits(begins, at) for at in ends if phrase is alone or at > begins]
-        if found and alone.main.day_of_month is not None:
-            break
-    if not found:
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch. Give one.")
-    return found
+def starts_of(start: Tokens, end: Tokens, setting: Setting) -> list[Extent]:
+    """Return what the start of a span may mean. It shares the end's month, year or week if it then comes first."""
+    shared = without(outline_of(start).replace("><", ">|<"), end[find_run(SHARED, end)])
+    if shared and re.fullmatch("(<weekday>)?(<ordinal>)?|.*<month>.*", outline_of(start)):
+        with suppress(ScheduleError):
+            extents = extents_of(start + shared, setting)
+            if outline_of(start) == "<weekday>":  # "thursday to friday next week" may begin this week
+                return extents + extents_of(start, setting)
+            if extents[0].start < ends_of(end, setting, True)[0]:
+                return extents
+    return extents_of(start, setting)
 
 
-def as_day(tokens: list[Token]) -> list[Token]:
-    """Make a day of the month of the bare number in "12" or "mon 12"."""
-    if [token.kind for token in tokens] in (["number"], ["weekday", "number"]):
-        return [*tokens[:-1], replace(tokens[-1], kind="ordinal")]
-    return tokens
-
-
-def left_to_end(first: Parts, last: Parts) -> set[str]:
-    """Return the fields that the start of "12 to 22 jan", "mon to wed next week" or "2pm to 5pm friday" may share."""
-    if first.day_of_month is not None and last.day_of_month is not None and not first.stretch:
-        return (last.day_fields & ({"year"} if first.month else STRETCH_FIELDS)) - first.day_fields
-    if first.weekday and not first.weekday.which and first.day_fields == {"weekday"} and last.weekday:
-        return last.day_fields & {"stretch"}
-    return last.day_fields if first.clock and last.clock and not first.names_day else set()
-
-
-def ends_from(start: datetime, clause: list[Token], setting: Setting) -> list[datetime]:
-    """Return the ends that `clause` may mean as of `start`. Words such as "tomorrow" still count from today."""
-    kinds = [token.kind for token in clause]
-    if not FROM_TODAY_KINDS.isdisjoint(kinds):
-        ends = ends_of(clause, setting, True)
-        is_next_weekday = kinds[1:] == ["which", "weekday"]
-        if not is_next_weekday or is_many_days(Extent(start, max(ends))):  # else "from monday to next monday"
-            return ends
-    return ends_of(clause, replace(setting, now=start, conversational=False), True)
-
-
-def ends_of(clause: list[Token], setting: Setting, includes_last_day: bool) -> list[datetime]:
+def ends_of(clause: Tokens, setting: Setting, includes_last_day: bool) -> list[datetime]:
     """Return the times at which "until friday", "through june" or "back on the 22nd" may end a span."""
     opener, *tokens = clause
-    if tokens[0].meaning == "after" and len(tokens) > 1 and not end_of_length(tokens[1:], 0):  # until after friday
-        return [extent.end for extent in extents_of(read_phrase(tokens[1:]), setting)]
-    phrase = read_phrase(tokens)
-    parts = phrase.main
-    is_exact = not includes_last_day and opener.kind != "through" and opener.meaning != "before"
-    if opener.kind not in BACK_KINDS and opener.meaning != "before" and not (parts.clock or parts.period):
-        if parts.edge == "end":  # the end of friday, or of the month, is when its last day is over
-            days = read_phrase(without({"edge"}, tokens)) if is_edge_of_day(parts) else phrase
-            return [extent.end for extent in extents_of(days, setting)]
-        if is_exact and setting.conversational and (parts.names_date or parts.from_end) and not phrase.zones:
-            return instants_of(phrase, setting) + [extent.end for extent in extents_of(phrase, setting)]  # until 20 jan
-    if parts.period or (is_exact and (parts.edge or parts.day_fields != {"month"})):
-        return instants_of(phrase, setting)
-    ends = []
-    for extent in extents_of(phrase, setting):
-        is_weekend = parts.stretch is not None and parts.stretch.unit == "weekend"
-        is_unsure = opener.kind == "link" and is_many_days(extent) and not is_weekend  # until february
-        if opener.meaning == "before" or is_exact:
+    parts = read_phrase(tokens).main
+    is_exact = not includes_last_day and opener.kind != "through"
+    is_return = opener.kind in ("resume", "returning", "way")
+    if opener.meaning == "before" or (is_exact and parts.day_fields == {"month"} and not parts.edge):
+        return [extent.start for extent in extents_of(tokens, setting)]
+    if parts.edge == "end" and not (parts.clock or parts.period or is_return):  # that is when its last day is over
+        days = without("<edge>", tokens) if is_edge_of_day(parts) else tokens
+        return [extent.end for extent in extents_of(days, setting)]
+    may_include_day = setting.conversational and parts.names_date and not (is_return or parts.names_time)
+    if parts.period or (is_exact and not may_include_day):
+        return instants_of(tokens, setting)
+    ends = instants_of(tokens, setting) if is_exact else []  # until 20 jan
+    for extent in extents_of(tokens, setting):
+        if is_return or (opener.kind == "link" and is_many_days(extent)):  # before that day or month, or after it
             ends.append(extent.start)
-        elif is_unsure or opener.kind in BACK_KINDS:  # on that day, or after it
-            ends += [extent.start, extent.end]
-        else:
-            ends.append(extent.end)
+        ends.append(extent.end)
     return ends
 
 
-def ends_after(length: list[Token], setting: Setting) -> list[datetime]:
-    amounts = [token for token in length if token.kind not in ("which", "within")]
-    article = queue_tokens("a") if amounts[0].kind == "unit" else []  # for the next week
-    phrase = read_phrase([*queue_tokens("in"), *article, *amounts])
-    return [reading.at for reading in readings_of(phrase, setting)]
-
-
-def extents_of(phrase: Phrase, setting: Setting) -> list[Extent]:
-    """Return each stretch that `phrase` may name. A time is its own end."""
+def extents_of(tokens: Tokens, setting: Setting) -> list[Extent]:
+    """Return each stretch that `tokens` may name. A time is its own end."""
+    phrase = read_phrase(tokens)
     parts = phrase.main
-    is_point = parts.period in ("noon", "midnight", "end of day") or (parts.edge and is_edge_of_day(parts))
-    if is_point or parts.clock or parts.now or parts.same_time or (parts.duration and parts.duration.seconds):
-        return [Extent(at, at) for at in instants_of(phrase, setting)]
+    if is_instant(parts) or (parts.edge and is_edge_of_day(parts)):
+        return [Extent(at, at) for at in instants_of(tokens, setting)]
     if phrase.zones or phrase.bounds or phrase.wants_slot or parts.says_move:
-        raise refusal(Reason.UNRECOGNIZED, f"I can't tell which days {setting.quoted} means.")
-    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
-    ranges = day_ranges(parts, setting)
-    if parts.period and ranges[0].first != ranges[0].last:
-        raise refusal(Reason.UNRECOGNIZED, f"{setting.quoted} is more than one stretch. Give one.")
-    return [
-        Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting)) for first, last in ranges
-    ]
+        raise unclear(f"I can't tell which days {setting.quoted} means.")
+    return [hours_in(days, parts, setting) for days in day_ranges(parts, setting)]
 
 
-def instants_of(phrase: Phrase, setting: Setting) -> list[datetime]:
-    """Return the times that `parse` would give or offer for `phrase`, or else the one that has passed."""
+def instants_of(tokens: Tokens, setting: Setting) -> list[datetime]:
+    """Return the times that `parse` would give or offer for `tokens`, or else the one that has passed."""
     try:
-        at = interpret(Phrase(phrase.tokens), setting)
+        at = interpret(Phrase(tokens), setting)
     except ScheduleError as error:
         if error.reason == Reason.PAST:
-            return [readings_of(phrase, setting)[-1].at]
+            return [readings_of(read_phrase(tokens), setting)[-1].at]
         if not error.choices:
             raise
         return list(error.choices)
@@ -3723,76 +3661,67 @@ def instants_of(phrase: Phrase, setting: Setting) -> list[datetime]:
 
 
 def is_many_days(extent: Extent) -> bool:
-    return extent.end - extent.start > ONE_DAY * 1.5  # a day may have 25 hours
+    """Say whether a stretch is longer than one day, which may have 25 hours."""
+    return extent.end - extent.start > ONE_DAY * 1.5
 
 
 # ======================================================================================================================
 # Rhythms
 #
-# A rhythm is cut into pieces, each a run of token kinds as a form is. What fits no piece belongs to its span.
+# A rhythm is cut into pieces, each a run of tokens with a role. What has no other role belongs to its span.
 # ======================================================================================================================
 
-# The runs of kinds that each role may have: "twice a" is a count, "every other day" a step, "first monday" dates.
 PIECES = """
-    article: article
-    count: count a?, number times a?, number a
-    step: every other|number|ordinal|amount? unit, other unit, number|a|amount unit apart
-    every: every other?, other
-    days: weekday|days|weekdays, weekday|days to|through weekday|days
-    dates: ordinal, ordinal unit, ordinal|which weekday unit, ordinal weekday
-    except: limit
-    and: and, dash, plus, in|within? which|ordinal|a|every? slot
-    span: the? number|ordinal month digits?, month the|dash? number|ordinal digits?,
-        month the? number|ordinal to|dash|and number|ordinal, the? number|ordinal to|dash number|ordinal month,
-        ordinal to|dash ordinal, month digits, weekday ordinal month?, which weekday|unit|weekend, edge|within unit,
-        ordinal|which weekday|unit month, ordinal weekday? which unit, within number|amount unit, number|a|amount unit
-    time: in? edge? period, period? at? number|digits|dotted|clock|h_clock oclock? meridiem? in? period?,
-        period? at? number|fraction number meridiem? in? period?,
-        period? at? number|fraction past|to number meridiem? in? period?
+    (?P<article> <article> )
+    # A start with a time of day, and nothing else: from friday 18:00
+  | (?P<start> ^<(from|after|by)> (?!.*<(every|other|days|at|a|count|article|and|limit|apart)>) .* )
+  | (?P<step> (<every> (<(other|number|ordinal|amount)>)? | <other> | (?<=<a>)) <unit>  # every other day
+      | <(number|a|amount)><unit><apart> )
+  | (?P<count> (<count> | <number><times>) (<a>)? | <number> (<a> | (?=<every>) | (?=<days>)) | ^<number>$ )  # one a
+  | (?P<every> <every> (<other>)? | <other> )
+  | (?P<span> (<(from|after|by|before|to|through)> (<weekday>)?)? (<the>)?  # from tuesday 12 jan
+        (<(number|ordinal)><month> | <month> (<the>)? <(number|ordinal)> | <ordinal>(?=<to>)) (<digits>)?
+      | <(from|after|by|before|to|through)> (<weekday>)? (<ordinal> | <the><number> | (?<=<weekday>))  # until the 12th
+      | <(this|next|coming)> <(weekday|unit|weekend)> | <(edge|within|number|a|amount)><unit> | <month><digits> )
+  | (?P<dates> <ordinal> (<weekday>)? (<unit>)? | <last><weekday> (<unit>)? )  # first monday of the month
+  | (?P<days> <(weekday|days|weekdays)> (<(to|through)><(weekday|days)>)? (?!<ordinal>) | (?<=<limit>)<weekend> )
+  | (?P<limit> <limit> )
+  | (?P<joint> <(and|plus|same_time)> | (<(in|within)>)? (<(next|ordinal|a|every)>)? <slot> )
+  | (?P<time> (<in>)? (<edge>)? <period> (?!<(at|number|fraction|clock|dotted)>) | (<period>)? (<at>)?  # at 6pm
+        (<(number|fraction)> (<(past|to)>)? <number> (?!<(unit|month)>) | <(number|digits|dotted|clock|h_clock)>)
+        (<oclock>)? (<meridiem>)? ((<in>)? <period>)? )
+  | <\\w+>
 """
 
-# The roles that may come after a role that needs another.
-FOLLOWERS = table("""
-    count: step every days
-    every: days dates
-    except: days
-""")
-NUMBERS_OF_SPAN = ("number unit", "number month", "number to")
-
-# What to offer for "twice a week", as "how often, in what: rhythms".
-SPREADS = table("""
-    2 day: every day at 09:00 and 18:00, every day at 08:00 and 20:00
-    3 day: every day at 09:00 13:00 18:00, every day at 08:00 12:00 16:00
-    2 week: mondays and thursdays, tuesdays and thursdays, tuesdays and fridays
-    3 week: mon wed and fri, tue thu and sat
-    4 week: mon to thu, mon tue thu and fri
-    5 week: weekdays
-    6 week: mon to sat, sun to fri
-    7 week: every day
-    2 month: 1st and 15th every month, every 2 weeks
-""")
+# These orders of roles make no rhythm: a piece that lacks the one that it needs, a second list of articles, and a time
+# that may belong to the span or to the days left out, as in "daily at 9 until friday 6pm".
+MISFITS = """count\\ (?!step|every|days) | every\\ (?!days|dates|time) | limit\\ (?!days)
+    | article\\ (?!article).*article | time.*(span|limit\\ (days\\ )+)\\ ?time"""
 
 MonthDay = int | NthWeekday
 
 
 class Piece(NamedTuple):
+    """A piece is a run of a rhythm's tokens, with its role in PIECES."""
+
     role: str
-    tokens: list[Token]
+    tokens: Tokens
 
 
-NO_PIECE = Piece("", [NO_TOKEN])
+Pieces = list[Piece]
 
 
 @dataclass(frozen=True)
 class Cycle:
-    """Every `count`th day, week or month, counted from the one that `anchor` is in."""
+    """A cycle picks every `count`th day, week or month, counted from the one that `anchor` is in."""
 
     count: int
     unit: str
     anchor: date
-    month_days: frozenset[MonthDay]
+    month_days: Collection[MonthDay]
 
     def covers(self, day: date) -> bool:
+        """Say whether `day` is one of the cycle's days."""
         days = (day - self.anchor).days
         if self.unit != "month":
             return (days if self.unit == "day" else (days + self.anchor.weekday()) // 7) % self.count == 0
@@ -3801,6 +3730,7 @@ class Cycle:
 
 
 def is_month_day(day: date, wanted: MonthDay) -> bool:
+    """Say whether `day` is the wanted one of its month. A short month's last day stands for the 31st."""
     if isinstance(wanted, NthWeekday):
         return day == date_in_month(day.year, day.month, None, wanted)
     return day.day == min(wanted, last_of_month(day).day)
@@ -3808,27 +3738,29 @@ def is_month_day(day: date, wanted: MonthDay) -> bool:
 
 @dataclass(frozen=True)
 class Rhythm:
-    """The times at which a run of articles goes out, and the articles, if any were named."""
+    """A rhythm has the times at which a run of articles goes out, and the articles, if any were named."""
 
     articles: tuple[int, ...]
-    slots: frozenset[Slot]
+    slots: Collection[Slot]
     cycle: Cycle
     span: Span
-    zone: tzinfo
-    now: datetime
-    words: str = field(compare=False)  # all but its articles and its span
+    setting: Setting
+    words: str  # all but its articles and its span
 
     def times(self) -> Iterator[datetime]:
         """Yield its UTC times, each later than the last, up to its end or two years from when it was read."""
-        times = slot_times(self.slots, self.zone, self.span.start, self.cycle.covers)
-        return takewhile(lambda at: not (self.span.end and at >= self.span.end) and not is_too_far(at, self.now), times)
+        for at in slot_times(self.slots, self.setting.zone, max(self.span.start, self.setting.now), self.cycle.covers):
+            if (self.span.end and at >= self.span.end) or is_too_far(at, self.setting.now):
+                return
+            yield at
 
     def __str__(self) -> str:
+        """Return a phrase that means this rhythm and no other."""
         articles = "".join(f"#{number} " for number in self.articles)
         if not self.words:
             return f"{articles}{self.span}"
-        end = f" to {spell_day(max(self.times()), self.zone)}" if self.span.end else ""
-        return f"{articles}{self.words} from {spell_day(next(self.times()), self.zone)}{end}"
+        end = f" to {spell_day(max(self.times()), self.setting.zone)}" if self.span.end else ""
+        return f"{articles}{self.words} from {spell_day(next(self.times()), self.setting.zone)}{end}"
 
 
 def parse_rhythm(
@@ -3844,263 +3776,157 @@ def parse_rhythm(
 
     `slots` give the days and the times that the text does not. Any other text raises ScheduleError.
     """
-    setting = Setting(text, now, zone, default_time, day_first, None, False)
+    setting = Setting(text, now, zone, default_time, day_first)
 
-    def read(tokens: list[Token]) -> list[Rhythm]:
-        tokens = without(SUBJECT_KINDS | {"fill", "unscheduled"}, tokens)
-        return rhythms_of(cut_rhythm(tokens), frozenset(slots), setting)
+    def read(tokens: Tokens) -> list[Rhythm]:
+        """Return each rhythm that the sentence may mean."""
+        pieces = cut_rhythm(without(SUBJECT.format("fill|unscheduled"), tokens), setting)
+        rhythms = []
+        for span in spans_of([*tokens_of(pieces, "span", "start"), Token("inclusive", "", "")], setting):
+            rhythm = rhythm_within(span, pieces, slots, setting)
+            if next(rhythm.times(), None) or not (rhythm.words or slots):
+                rhythms.append(rhythm)
+        if not rhythms:
+            raise conflict(f"No slot falls in {setting.quoted}. Say on which days and at what time.")
+        return rhythms
 
-    return read_sentence(text, read, "tuesdays and thursdays, or weekly at 7:30 from 12 jan")
+    return read_sentence(text, read, PICKS_SOME, "tuesdays and thursdays, or weekly at 7:30 from 12 jan")
 
 
-@cache
-def piece_roles() -> Trie:
-    trie: Trie = {}
-    for role, patterns in table(PIECES).items():
-        for kinds in chain(*map(runs_of, patterns.split(","))):
-            add_to_trie(trie, kinds, role)
-    return trie
-
-
-def cut_rhythm(tokens: list[Token]) -> list[Piece]:
-    kinds = [token.kind for token in tokens]
-    pieces: list[Piece] = []
-    start = 0
-    while start < len(tokens):
-        role, end = longest_match(piece_roles(), kinds, start)
-        is_last_number_alone = kinds[start:end] in (["number"], ["at", "number"])
-        if role == "time" and not is_last_number_alone and " ".join(kinds[end - 1 : end + 1]) in NUMBERS_OF_SPAN:
-            end -= 1  # at 7 for 10 days
-        piece = Piece(role or "span", tokens[start:end])
-        pieces.append(piece._replace(role=role_after(pieces, piece, kinds[end:])))
-        start = end
-    if "link" in kinds and not any(piece.role in ("count", "step", "every", "days", "dates") for piece in pieces):
-        for index, (before, piece) in enumerate(pairwise(pieces), 1):  # from friday 18:00
-            if piece.role == "time" and before.role == "span" and piece.tokens[0].kind != "at":
-                pieces[index] = piece._replace(role="span")
+def cut_rhythm(tokens: Tokens, setting: Setting) -> Pieces:
+    """Return the pieces of a rhythm, or raise if they do not fit together."""
+    rest = iter(tokens)
+    pieces = []
+    for found in re.finditer(PIECES, outline_of(tokens), re.VERBOSE):
+        pieces.append(Piece(found.lastgroup or "span", list(islice(rest, found[0].count("<")))))
+    if re.search(MISFITS, "".join(f"{role} " for role, _ in pieces if role != "joint"), re.VERBOSE):
+        raise lacking("its articles, days and times each in one list", setting)
+    if any(role == "count" and run[0].meaning != "1" for role, run in pieces):  # four a week
+        raise lacking("its days and times by name", setting)
     return pieces
 
 
-def role_after(earlier: list[Piece], piece: Piece, rest: list[str]) -> str:
-    """Return the role of `piece` in its place: "monday" is a day of the rhythm, but not in "from monday"."""
-    before = earlier[-1] if earlier else NO_PIECE
-    first, kinds = piece.tokens[0], [token.kind for token in piece.tokens]
-    has_time = any(each.role == "time" for each in earlier)
-    if before.role == "span":
-        is_awaited = before.tokens[-1].kind in ("link", "to", "through", "and", "dash", "the")
-        said = [token.words for token in tokens_of(earlier, "span")]
-        is_between = first.kind == "and" and "between" in said and "and" not in said
-        is_range = first.kind == "dash" and ("month" in rest[:2] or rest[:1] == ["ordinal"])
-        if is_awaited or is_between or is_range or (piece.role == "time" and has_time):  # daily at 9 until friday 6pm
-            return "span"
-    if kinds == ["unit"] and (before.role in ("count", "dates") or first.words == "of the month"):
-        return "step"  # twice a week
-    if kinds == ["same_time"] and first.meaning == "plan" and before.role != "span":  # weekly, at the same time
-        return "and"
-    if kinds == ["weekend"] and before.role == "except":
-        return "days"
-    if kinds == ["which", "weekday"] and first.meaning == "last":
-        return "dates"
-    if kinds == ["number"]:  # "tuesdays 7" has a time, and "one on tuesdays" a count
-        is_after_days = before.role in ("days", "step", "dates") or (before.role == "and" and has_time)
-        return "time" if is_after_days and first.words != "one" and rest[:1] != ["every"] else "count"
-    return piece.role
+def tokens_of(pieces: Iterable[Piece], *roles: str) -> Tokens:
+    """Return the tokens of the pieces that have one of `roles`."""
+    return [token for piece in pieces if piece.role in roles for token in piece.tokens]
 
 
-def tokens_of(pieces: Iterable[Piece], *roles: str) -> list[Token]:
-    """Return the tokens of the pieces that have one of `roles`, or of all."""
-    return [token for piece in pieces if not roles or piece.role in roles for token in piece.tokens]
+def rhythm_within(span: Span, pieces: Pieces, slots: Collection[Slot], setting: Setting) -> Rhythm:
+    """Return the rhythm that `pieces` mean in one reading of their span."""
 
+    def first_day(times: Iterator[datetime]) -> date:
+        """Return the local date of the first of `times`, or else of the span's start."""
+        return next(times, span.start).astimezone(setting.zone).date()
 
-def rhythms_of(pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> list[Rhythm]:
-    """Return each rhythm that `pieces` may mean."""
-    for index in range(len(pieces)):
-        if wordings := clearer_wordings(pieces, index, setting):
-            return any_meanings(wordings, lambda tokens: rhythms_of(cut_rhythm(tokens), slots, setting))
-    refuse_loose_pieces(pieces, setting)
-    spans = limits_of(tokens_of(pieces, "span"), setting, includes_last_day=True)
-    rhythms = [rhythm_within(limits, pieces, slots, setting) for limits in spans]
-    check_counts(pieces, rhythms[0])
-    found = [rhythm for rhythm in rhythms if next(rhythm.times(), None) or not (rhythm.words or slots)]
-    if not found:
-        raise refusal(Reason.CONFLICT, f"No slot falls in {setting.quoted}. Say on which days and at what time.")
-    return found
-
-
-def rhythm_within(limits: Limits, pieces: list[Piece], slots: frozenset[Slot], setting: Setting) -> Rhythm:
-    zone, span = setting.zone, span_within(limits, setting)
     count, unit = step_of(pieces, setting)
-    is_one_day = limits.start and limits.end and not is_many_days(Extent(limits.start, limits.end))
-    if unit and is_one_day and "link" not in [token.kind for token in tokens_of(pieces)]:  # weekly, 12 jan
+    has_start = span.start != setting.now
+    is_one_day = has_start and span.end and not is_many_days(Extent(span.start, span.end))
+    if unit and is_one_day and "from" not in setting.text:  # weekly, 12 jan
         raise lacking("“from” before its first day", setting)
-    anchor = (limits.start or next(slot_times(slots, zone, span.start), span.start)).astimezone(zone).date()
+    anchor = first_day(slot_times(() if has_start else slots, setting.zone, span.start))
     own_slots = slots_of(pieces, unit, anchor, slots, setting)
-    month_days = frozenset(month_day(piece, setting) for piece in pieces if piece.role == "dates")
-    cycle = Cycle(1, unit or "day", anchor, month_days or frozenset([anchor.day]))
-    if not (limits.start and unit == "day"):  # "every other friday" counts from the first Friday ahead
-        anchor = next(slot_times(own_slots, zone, span.start, cycle.covers), span.start).astimezone(zone).date()
-    own = [piece for piece in pieces if piece.role not in ("span", "article")]
-    words = spell_tokens(tokens_of(own)) if any(piece.role != "and" for piece in own) else ""
-    cycle = replace(cycle, count=count, anchor=anchor)
-    return Rhythm(articles_of(pieces, setting), own_slots, cycle, span, zone, setting.now, words)
+    month_days = [month_day(tokens, setting) for role, tokens in pieces if role == "dates"]
+    cycle = Cycle(1, unit or "day", anchor, month_days or [anchor.day])
+    if not (has_start and unit == "day"):  # "every other friday" counts from the first Friday ahead
+        anchor = first_day(slot_times(own_slots, setting.zone, max(span.start, setting.now), cycle.covers))
+    articles = tuple(numbers_in(spell_tokens(tokens_of(pieces, "article"))))
+    if len(set(articles)) < len(articles):
+        raise conflict(f"{setting.quoted} names an article twice.")
+    own = tokens_of(pieces, "step", "count", "every", "dates", "days", "limit", "time", "joint")
+    words = "" if own == tokens_of(pieces, "joint") else spell_tokens(own)
+    return Rhythm(articles, own_slots, replace(cycle, count=count, anchor=anchor), span, setting, words)
 
 
-def clearer_wordings(pieces: list[Piece], index: int, setting: Setting) -> list[list[Token]]:
-    """Return `pieces` with each thing that the one at `index` may mean in its place; nothing if it is clear."""
-    role, tokens = pieces[index]
-    said = spell_tokens(tokens)
-    roles = [piece.role for piece in pieces]
-    kinds = [token.kind for piece in pieces if piece.role not in ("time", "article") for token in piece.tokens]
-    rest = pieces[index + 1 :]
-    texts: Sequence[str] = ()
-    if role == "days" and kinds == ["weekday"]:  # friday
-        texts = (f"every {said}", f"coming {said}")
-    elif role == "dates" and roles[index - 1 : index] == ["every"] and "step" not in roles:
-        if len(tokens) == 2 and tokens[0].meaning in ("2", "3", "4") and roles.count("dates") == 1:
-            texts = (f"{tokens[0].meaning} weeks {tokens[1].words}", f"month {said}")  # every second tuesday
-    elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
-        count, unit = step_of(pieces, setting)
-        if count == 1 and not (unit == "day" and "time" in roles):  # twice a week
-            texts = re.findall("[^,]+", SPREADS.get(f"{int(tokens[0].meaning)} {unit}", ""))
-            rest = rest[1:]
-    elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
-        texts = [f"at {slot_at(0, seconds)[1]:%H:%M}" for seconds in times]
-    if role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
-        texts = [f"{said} {each.words}" for each in rest[1].tokens if each.kind == "weekday"]  # first and third monday
-    return [tokens_of(pieces[:index]) + queue_tokens(text) + tokens_of(rest) for text in texts]
-
-
-def refuse_loose_pieces(pieces: list[Piece], setting: Setting) -> None:
-    """Raise for a piece that means nothing without the one that should follow it."""
-    for piece, following in pairwise([*pieces, NO_PIECE]):
-        is_every_morning = piece.role == "every" and following.role == "time" and following.tokens[0].kind == "period"
-        followers = FOLLOWERS.get(piece.role)
-        if followers and following.role not in followers.split() and not is_every_morning:
-            raise lacking(f"days after “{piece.tokens[-1].words}”", setting)
-
-
-def articles_of(pieces: list[Piece], setting: Setting) -> tuple[int, ...]:
-    numbers = tuple(int(piece.tokens[0].meaning[1:]) for piece in pieces if piece.role == "article")
-    runs = [role for role, _ in groupby(piece.role for piece in pieces if piece.role != "and")]
-    if runs.count("article") > 1 or len(set(numbers)) < len(numbers):
-        raise refusal(Reason.CONFLICT, f"{setting.quoted} needs its articles in one list, each once.")
-    return numbers
-
-
-def step_of(pieces: list[Piece], setting: Setting) -> tuple[int, str]:
+def step_of(pieces: Pieces, setting: Setting) -> tuple[int, str]:
     """Return how many days, weeks or months apart the times are. The unit is empty if nothing says so."""
-    roles = {piece.role for piece in pieces}
-    steps = {step_in(piece, following, setting) for piece, following in pairwise([*pieces, NO_PIECE])} - {None}
-    if not steps and any(role == "dates" and (len(tokens) > 1 or "every" in roles) for role, tokens in pieces):
-        steps.add((1, "month"))
-    if len(steps) > 1:
-        raise disagreement("rhythms", setting)
-    count, unit = (steps.pop() if steps else None) or (1, "")
-    if unit not in ("", "day", "week", "month") or count < 1 or count % 1:
-        raise refusal(Reason.UNRECOGNIZED, "A rhythm counts in whole days, weeks or months.")
-    if ("days" if unit == "month" else "dates") in roles:
-        raise lacking("one kind of day: of the week, or of each month", setting)
+    said = outline_of(tokens_of(pieces, "step", "every", "days", "dates"))
+    meanings = [token.meaning for token in tokens_of(pieces, "step") if token.meaning]
+    if not meanings and re.search("<other><weekday>", said):
+        meanings = ["week"]
+    elif not meanings and re.search("<(ordinal|last)><(weekday|unit)>|<every><ordinal>", said):
+        meanings = ["month"]
+    *counts, unit = meanings or [""]
+    count = "".join(counts) or ("2" if "<other>" in said else "1")
+    if unit == "fortnight" and count == "1":
+        return 2, "week"
+    is_whole = re.fullmatch(r"1|[1-9]\d*(day|week|month)", count + unit)
+    if not is_whole or tokens_of(pieces, "days" if unit == "month" else "dates"):
+        raise lacking("one step in whole days, weeks or months, and days that fit it", setting)
     return int(count), unit
 
 
-def step_in(piece: Piece, following: Piece, setting: Setting) -> tuple[float, str] | None:
-    """Return the step in "every 3 days" or "every other friday". "every friday" and "every morning" have none."""
-    is_other = any(token.kind == "other" for token in piece.tokens)
-    if piece.role == "step":
-        *counts, unit = (token.meaning for token in piece.tokens if token.meaning)
-        count = 2 if is_other else float(counts[0]) if counts else 1
-        return (count * 2, "week") if unit == "fortnight" else (count, unit)
-    if is_other and (following.role != "days" or len(following.tokens[0].meaning) > 1):  # every other weekday
-        raise lacking("a day of the week after “other”", setting)
-    return (2, "week") if is_other else None
+def month_day(tokens: Tokens, setting: Setting) -> MonthDay:
+    """Return the day of each month that "15th", "first monday" or "last friday of the month" means."""
+    nth, *rest = (token.meaning for token in tokens)
+    number = -1 if nth == "last" else int(nth)
+    if rest and rest[0].isdigit() and rest[1:] in ([], ["month"]) and 0 < abs(number) <= 5:
+        return NthWeekday(number, int(rest[0]))
+    if rest in ([], ["month"]) and 0 < number <= 31:
+        return number
+    raise no_such_date(setting)
 
 
-def month_day(piece: Piece, setting: Setting) -> MonthDay:
-    nth = piece.tokens[0]
-    weekdays = [int(token.meaning) for token in piece.tokens if token.kind == "weekday"]
-    units = {token.meaning for token in piece.tokens if token.kind == "unit"}
-    number = int(nth.meaning) if nth.kind == "ordinal" else -1 if nth.meaning == "last" else 0
-    if number == 0 or number > (5 if weekdays else 31) or units - {"month"}:
-        raise no_such_date(setting)
-    return NthWeekday(number, weekdays[0]) if weekdays else number
+def time_of_piece(tokens: Tokens, setting: Setting) -> float:
+    """Return the time of day that a piece names, in seconds from midnight. One with two readings is refused."""
+    phrase = read_phrase([Token("at", "", "at"), *tokens])
+    seconds, *others = times_of(phrase.main, setting)
+    if others or phrase.has_other_reading:
+        raise lacking("an exact time of day", setting)
+    return seconds
 
 
-def times_of_piece(tokens: list[Token], setting: Setting) -> list[float]:
-    """Return the times of day that a piece may name, in seconds from midnight."""
-    said = [Token("at", "", "at"), *tokens]
-    return sorted({seconds for other in (False, True) for seconds in times_of(read_phrase(said, other).main, setting)})
+def weekdays_of(tokens: Tokens) -> Iterable[int]:
+    """Return the numbers of the days in "fridays", "weekends" or "mon to thu"."""
+    numbers = [int(digit) for token in tokens for digit in token.meaning] or [SATURDAY, SUNDAY]
+    return weekday_range(numbers[0], numbers[-1]) if tokens[1:] else numbers
 
 
-def weekdays_of(piece: Piece) -> set[int]:
-    first, last = piece.tokens[0].meaning or "56", piece.tokens[-1].meaning
-    if len(piece.tokens) == 1:
-        return set(map(int, first))
-    return set(weekday_range(int(first[0]), int(last[-1])))
-
-
-def slots_of(pieces: list[Piece], unit: str, anchor: date, slots: frozenset[Slot], setting: Setting) -> frozenset[Slot]:
+def slots_of(pieces: Pieces, unit: str, anchor: date, slots: Collection[Slot], setting: Setting) -> set[Slot]:
     """Return the weekdays and times of a rhythm. `slots` and `anchor` supply what it does not say."""
-    groups, left_out = day_groups(pieces, setting)
+    groups, left_out = day_groups(pieces)
     if not groups and not unit:
-        return frozenset(slot for slot in slots if slot[0] not in left_out)
+        return {slot for slot in slots if slot[0] not in left_out}
+    usual_days = {day for day, _ in slots}
     if unit == "week":
         usual_days = {anchor.weekday()}
     elif unit or tokens_of(pieces, "every") or not slots:
         usual_days = set(range(7))
-    else:
-        usual_days = {day for day, _ in slots}
     found: set[Slot] = set()
     for group in groups or [[]]:
-        days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
-        times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
-        if unit in ("week", "month") and days is usual_days and max(times, default=0) >= DAY:  # which day's end?
-            raise lacking("a time before midnight", setting)
-        for day in days - left_out:
+        days = {day for role, tokens in group if role == "days" for day in weekdays_of(tokens)}
+        times = [time_of_piece(tokens, setting) for role, tokens in group if role == "time"]
+        if not days and (found or (unit in ("week", "month") and max(times, default=0) >= DAY)):
+            raise lacking("a day for each of its times", setting)
+        for day in (days or usual_days) - left_out:
             found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
-    return frozenset(found)
+    return found
 
 
-def day_groups(pieces: list[Piece], setting: Setting) -> tuple[list[list[Piece]], set[int]]:
+def day_groups(pieces: Pieces) -> tuple[list[Pieces], set[int]]:
     """Return each run of days together with the run of times beside it, and the weekdays that follow "except"."""
-    said: list[Piece] = []
+    said = []
     left_out: set[int] = set()
     is_leaving_out = False
     for piece in pieces:
-        if is_leaving_out and piece.role == "time" and tokens_of(said, "time"):  # at 9, except fridays at 6
-            raise disagreement("times", setting)
-        is_leaving_out = piece.role == "except" or (is_leaving_out and piece.role in ("days", "and"))
+        is_leaving_out = piece.role == "limit" or (is_leaving_out and piece.role in ("days", "joint"))
         if piece.role == "days" and is_leaving_out:
-            left_out |= weekdays_of(piece)
+            left_out.update(weekdays_of(piece.tokens))
         elif piece.role in ("days", "time"):
             said.append(piece)
     runs = [list(run) for _, run in groupby(said, lambda piece: piece.role)]
-    if len(runs) > 1 and len(runs) % 2 and runs[-1][0].role == "time":
-        raise disagreement("times", setting)
     return [list(chain(*runs[index : index + 2])) for index in range(0, len(runs), 2)], left_out
 
 
 def slot_at(weekday: int, seconds: float) -> Slot:
-    """Friday's midnight is the start of Saturday."""
+    """Return the slot for so many seconds into a weekday. Friday's midnight is the start of Saturday."""
     return (weekday + int(seconds // DAY)) % 7, (datetime.min + ONE_SECOND * seconds).time()
 
 
-def usual_clock(weekday: int, slots: frozenset[Slot], setting: Setting) -> time:
+def usual_clock(weekday: int, slots: Collection[Slot], setting: Setting) -> time:
     """Return that day's first slot, else the time that all slots share, else the default time."""
     clocks = {clock for _, clock in slots}
     own = [clock for day, clock in slots if day == weekday]
     return min(own, default=clocks.pop() if len(clocks) == 1 else setting.default_time)
-
-
-def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
-    """Raise unless the "twice" of "twice a week, on monday and friday" fits the rest."""
-    weekdays = [day for day, _ in rhythm.slots]
-    in_a_day = max(map(weekdays.count, weekdays), default=0)
-    in_unit = {"day": in_a_day, "week": len(weekdays), "month": len(rhythm.cycle.month_days) * in_a_day}
-    for piece, following in pairwise(pieces):
-        unit = rhythm.cycle.unit if following.role == "step" else "day"
-        if piece.role == "count" and int(piece.tokens[0].meaning) != in_unit[unit]:
-            problem = f"I can't fit “{spell_tokens(piece.tokens)}” to the rest. Name the days and the times."
-            raise refusal(Reason.CONFLICT, problem)
 
 
 # ======================================================================================================================
@@ -4120,9 +3946,11 @@ def check_counts(pieces: list[Piece], rhythm: Rhythm) -> None:
 
 NAME = r"#-?\d{1,9}(?!\d)(?:⟦[^⟧]*⟧)?"  # #3, or as the section Names marks it: #3⟦the lakes post⟧
 NAMES = rf"(?:both )?{NAME}(?:(?:[ ,&]|and|then)+{NAME})*"  # #3, #4 and #5
+# The "teh" of "change teh to the", but not the "it" of "change it to friday".
 TEXT = rf"(?!(?:it|this|that|the (?:date|time|day)|{DAY_NAME}) (?:to|should)\b)(?=\S)(?:{NAME}|[^⟦⟧])+?"
+STRETCH_NAME = r"(?:week|weekend|month|year|morning|afternoon|evening|coming|time)\b"  # after "this", which is no "it"
 PLACEHOLDERS = table(rf"""
-    it: {NAMES}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this|that)(?![\w'’])
+    it: {NAMES}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this(?! {STRETCH_NAME})|that)(?![\w'’])
     WHEN: (?P<WHEN>.+)
     X: (?P<X>{TEXT})
     Y: (?P<Y>{TEXT})
@@ -4138,22 +3966,27 @@ POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|act
     many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, if possible|you_can|that's_ok, for me,
     after all, as well"""
 OPENINGS = f"""{POLITE}, alright|yes|yeah|yep|sure|hi|hey|hello|um|hm|hmm|ah|oh|oops|whoops|ugh|btw|and|also|but|just,
-    go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|make_it|make_that, wait no|actually,
+    go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|i_meant|make_it|make_that,
+    wait no|actually,
     hang|hold on ., never mind ., on second thought|thoughts, change of plan|plans, correction .,
     i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake,
-    i? meant to_say?, i mean|said, that's|it's? too early|late|soon ., good morning|afternoon|evening,
+    wait|no? that's|that_is? not what i wanted|meant|said ., i? meant to_say?,
+    i mean|said, that's|it's? too early|late|soon ., good morning|afternoon|evening,
     there's|found|fix? a|the? small|little? typo .?, or rather, wait|better make_it|make_that, no no,
     looks|sounds|all? good|great|fine|perfect|lovely|nice|cool ., can|could|would|will you|u, can|could|shall we,
     let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
 
 # Each row of a table of rewordings is a regular expression, and what to read in its place.
+# These drop marks, emoji and quotes, and leave ", " at each break: "Friday's good! 👍" is "friday is good, ok".
 PLAIN = rf"""
     ⟦[^⟧]*⟧:
     \n: ,
     [‘’ʼ]: '
     ^(?:morning|afternoon|evening)! *(?=[\w#]): hi,
+    \bis this (?=\w+ or\b): is it\040
     \b({DAY_NAME})'s (?=good|fine|better|best): \1 is\040
     (?<=\d)ish\b:
+    (^|[.!,] |^ok |^and )now,? (?=(?:(?:do|move|put|schedule|push) )?#\d+:? \w|(?:hold|park|swap|drop) #): \1
     (\d)⁄(\d): \040\1/\2
     [👍👌✅]: \040ok\040
     [👎❌🚫]: \040no\040
@@ -4225,7 +4058,7 @@ MAX_LINES = 40
 
 
 class Line(NamedTuple):
-    """One thing that the author asks for."""
+    """A line is one thing that the author asks for."""
 
     verb: str
     article_id: int = 0
@@ -4236,7 +4069,7 @@ class Line(NamedTuple):
 
 
 class Title(NamedTuple):
-    """An article, or with a negative id a post of the site that is no article."""
+    """A title stands for an article, or with a negative id a post of the site that is no article."""
 
     id: int
     title: str
@@ -4245,7 +4078,7 @@ class Title(NamedTuple):
 
 
 class Wording(NamedTuple):
-    """A verb's declaration. `says` has patterns of other words for it than its name."""
+    """A wording is a verb's declaration. `says` has patterns of other words for it than its name."""
 
     name: str
     says: str
@@ -4254,14 +4087,14 @@ class Wording(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """A button of the open question."""
+    """A choice is a button of the open question."""
 
     label: str
     is_yes: bool = False
 
 
 class Talk(NamedTuple):
-    """Everything but its words that decides what a message means."""
+    """The talk holds everything but its words that decides what a message means."""
 
     now: datetime
     zone: ZoneInfo
@@ -4276,7 +4109,7 @@ class Talk(NamedTuple):
 
 
 class Intent(NamedTuple):
-    """What a message is. `requests` has the lines of each reading, the likeliest first."""
+    """An intent says what a message is. `requests` has the lines of each reading, the likeliest first."""
 
     kind: Literal["sure", "likely", "answer", "yes", "no", "question", "none"]
     requests: Sequence[Sequence[Line]] = ()
@@ -4295,12 +4128,14 @@ TOPICS = """
     thanks: ... thanks|thank|thx|ty|ta|cheers ...
     greeting: hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...
 """
-DOUBTFUL = r"""(?i)\?[^\w"”]*$|:$|^first!"""  # a line with this is no order, however it is worded
+# A line with this is no order, however it is worded: "friday?", "or:", "first!", "let's call this “plan B”".
+DOUBTFUL = r"""(?i)\?[^\w"”]*$|:$|^first!|^let['’]?s (?:call|name) th(?:is|at) (?!one|post|article)"""
 
 PLACE_NAME = f"(?:{'|'.join(spellings_of('zone'))})"
 # A line that reads as a time may yet name an article: "paris on friday", but not "9am paris" or "paris time".
 NAMES_ONE = rf"(?i)#|^/|(?<![ap]m )(?<!\d )\b{PLACE_NAME}\b(?!(?: \w+)? time)"
 COMMAND = rf"/(?P<verb>\w+)(?:@\w+)?\s*(?P<words>(?P<name>{NAMES})?[ ,:]*(?P<rest>.*))"  # /hold@bot 3
+# "title: Rain", "#3 tags: a, b"
 KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) ?[:：](?!//)\s*(?P<value>.*)"
 USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
     keywords|image|cover|lang|language|layout|weight|toc"""
@@ -4325,22 +4160,26 @@ def read_message(text: str, talk: Talk) -> Intent:
     said = plain(text)[:MAX_LENGTH]
     if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said, talk)):
         return answer
-    parts = read_lines(text, talk)
-    readings = islice(product(*filter(None, parts)), MAX_READINGS)
+    readings = islice(product(*read_lines(text, talk)), MAX_READINGS)
     requests = [with_articles(chain(*reading), talk) for reading in readings]
     guesses = [line for line in chain(*requests) if line.is_guess]
     views = [line for line in guesses if line.verb in ("about", "agenda", "status", "help")]
     if views:
         return Intent("question", [list(dict.fromkeys(views))])
-    if not requests[0]:
+    if not any(requests):
         return Intent("none", topic=first_fit(TOPICS, said))
-    return Intent("sure" if all(parts) and not guesses else "likely", requests)
+    return Intent("likely" if guesses else "sure", requests)
 
 
 def read_lines(text: str, talk: Talk) -> list[list[Request]]:
-    """Return each line's readings. A key that breaks off at a colon or a comma goes on in a line that is no order."""
+    """Return each line's readings. A key that breaks off at a colon or a comma goes on in a line that is no order.
+
+    A line that is not understood is given as a time, so that the whole request is refused with its words. If it could
+    pass for a time, as "one sec" could, it has no readings.
+    """
     parts: list[list[Request]] = []
     unfinished = ""
+    strange = 0
     lines = [line.strip() for line in text.splitlines() if trimmed(plain(line))]
     for typed in lines if len(lines) <= MAX_LINES else []:
         readings = read_line(typed, talk)
@@ -4350,8 +4189,11 @@ def read_lines(text: str, talk: Talk) -> list[list[Request]]:
             parts.pop()
         is_key = readings and readings[0][0].verb == "key"
         unfinished = typed if is_key and typed[-1] in ":,：，" else ""
+        if not readings and not is_time(typed, talk):
+            readings = [[Line("schedule", 0, typed, typed, is_guess=True)]]
+            strange += 1
         parts.append(readings)
-    return parts
+    return parts if strange < len(parts) else []
 
 
 def read_line(typed: str, talk: Talk) -> list[Request]:
@@ -4397,6 +4239,7 @@ def read_marked(marked: str, talk: Talk) -> Request:
 
 
 def guessed(lines: Request) -> Request:
+    """Return `lines`, each marked as a guess."""
     return [line._replace(is_guess=True) for line in lines]
 
 
@@ -4415,7 +4258,7 @@ def read_command(command: re.Match[str], talk: Talk) -> Request:
 
 
 def read_key(marked: str, talk: Talk) -> Request:
-    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". "Summary: it rained." may be a remark."""
+    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". "Verdict: it rained." may be a remark."""
     found = re.fullmatch(KEY_LINE, marked)
     if not found or fits(NO_KEYS, found["key"]):
         return []
@@ -4426,7 +4269,7 @@ def read_key(marked: str, talk: Talk) -> Request:
         return [Line("schedule", number, value)]
     if any(verb.name == key and verb.takes in ("WORDS", "FOLDER") for verb in talk.verbs):
         return [Line(key, number, value)]
-    is_guess = not (value and key == found["key"]) and (value[-1:] == "." or not fits(USUAL_KEYS, key))
+    is_guess = not (value and key == found["key"]) and not fits(USUAL_KEYS, key)
     return [] if is_time(plain(marked), talk) else [Line("key", number, f"{key}:{value}", is_guess=is_guess)]
 
 
@@ -4445,7 +4288,12 @@ def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
             line = line._replace(words=in_context(line, before, talk).replace("#0", f"#{before}"))
         before = line.article_id or before
         request.append(line._replace(is_guess=is_guess))
-    return request
+    return list(dict.fromkeys(request))
+
+
+def state_of(article_id: int, talk: Talk) -> str:
+    """Return the state of an article, or "" if there is no such article."""
+    return "".join(title.state for title in talk.titles if title.id == article_id)
 
 
 def in_context(line: Line, before: int, talk: Talk) -> str:
@@ -4453,8 +4301,7 @@ def in_context(line: Line, before: int, talk: Talk) -> str:
     is_time_of_day = TIME_OF_DAY.issuperset(kinds_of(line.words))
     if talk.has_just_timed and line.article_id == talk.subject and is_time_of_day:
         return f"same day {line.words}"
-    has_no_time = any(title.id == line.article_id and title.state != "scheduled" for title in talk.titles)
-    if has_no_time and before not in (0, line.article_id):
+    if state_of(line.article_id, talk) not in ("scheduled", "") and before not in (0, line.article_id):
         return reworded(FROM_ARTICLE_BEFORE, line.words)
     return line.words
 
@@ -4468,21 +4315,28 @@ def in_context(line: Line, before: int, talk: Talk) -> str:
 # ======================================================================================================================
 
 NAME_WORD = re.compile(r"[#＃]\d{1,9}(?!\d)|[^\W_]+(?:['’./:][^\W_]+)*")
+# The "the post about" of "the post about the lakes".
 BEFORE_NAME = re.compile(
     r"""(?ix) (?:\b(?:both|all)\ )? (?:\b(?:the|my|that|our)\ )?
-    (?P<mark> (?: \b(?:one|post|article|piece)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )?
+    (?: (?<=the\ ) (?:two|three)\ )?  # the two allotment posts
+    (?: (?:^|(?<=the\ )) (?P<nth>first|second|third|1st|2nd|3rd|other)\ )?  # the second allotment post
+    (?P<mark> (?: \b(?:one|post|article|piece|text|story|draft|thing)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )?
     | \b(?:article|number)\  )? ["'“‘]? ) $"""
 )
+# The "post" of "the lakes post", but not the "one" of "lakes one day later".
 AFTER_NAME = re.compile(
-    r"""(?ix) ["'”’]? (?P<mark> \ (?:blog\ )? (?:one|post|article|piece|draft) (?P<plural>s)? \b
-    (?!\ (?:hour|day|week|month)) )? (?:['’]s)?"""
+    r"""(?ix) ["'”’]? (?P<mark> \ (?:blog\ )? (?:one|post|article|piece|draft|story|entry|thing|serie|write-?up)
+    (?P<plural>s)? \b (?!\ (?:hour|day|week|month))
+    (?!\ a\ (?:day|week|month)(?:$|,|\ from|\ start|\ on|\ at|\ next)) )? (?:['’]s)?"""
 )
 # The 2 of "part 2" or "hold 2" counts nothing, and is no part of a date or a time.
 LONE_NUMBER = re.compile(
     rf"(?i)\d{{1,9}}\b(?![:./]\d| *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|in the"
-    rf" [mae]|{MONTH_NAME}\b))|(?:one|two|three|four|five)\b(?! (?:hour|day|week|month))"
+    rf" [mae]|{MONTH_NAME}\b))|(?:(?<=part )one|two|three|four|five)\b(?! (?:hour|day|week|month))"
 )
+SECOND_OF_SERIES = r"(?i)\b(?!hold|swap|move|post|drop)([a-z]{4,}) \d+(?:, \d+)*(?:,| and| &) \d+$"  # part 1 and 2
 SURE_NUMBER = r"(?:[#＃]|^/\S+ +)\d{1,9}$"  # #3, /hold 3
+# "at 9", "the 9", "friday 9"
 NUMBER_OF_TIME = rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|that|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *\d+$"
 # Any word is telling in "the park post", or in quotes.
 SET_OFF = re.compile(
@@ -4496,6 +4350,8 @@ SMALL_WORDS = """about all also any are been but did does from get going got had
     much new not off old other our over she some still than their them there these they those very was were with yet
     your fix folder"""
 Index = defaultdict[str, set[int]]  # the ids of the titles that have an entry
+INDEX = Index(set)
+INDEXED: set[Title] = set()
 
 
 def key_of(word: str) -> str:
@@ -4508,6 +4364,7 @@ def key_of(word: str) -> str:
 
 
 def keys_of(text: str) -> list[str]:
+    """Return the words of `text` in the form in which they are compared."""
     return list(map(key_of, NAME_WORD.findall(text)))
 
 
@@ -4527,14 +4384,14 @@ def entries_of(title: Title) -> set[str]:
     return entries.union(*map(near_misses, keys))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def index_of(titles: tuple[Title, ...]) -> Index:
-    """Return the index of `titles`. It is built again only when one of them changes."""
-    index = Index(set)
-    for title in titles:
+    """Return the index of `titles`. Only those that have come or gone since the last call are looked at."""
+    for title in INDEXED.symmetric_difference(titles):
+        INDEXED.symmetric_difference_update([title])
         for entry in entries_of(title):
-            index[entry].add(title.id)
-    return index
+            INDEX[entry] ^= {title.id}
+    return INDEX
 
 
 @cache
@@ -4553,7 +4410,7 @@ def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
 
 
 class Name(NamedTuple):
-    """The articles that some words fit, the likeliest first."""
+    """A name holds the articles that some words fit, the likeliest first."""
 
     numbers: list[int]
     length: int = 1  # in words
@@ -4580,7 +4437,9 @@ def with_names(typed: str, talk: Talk) -> Iterable[str]:
         opens_reply = talk.focus == "reply" and not before.start()  # rain tomorrow
         is_guess = name.is_misspelled or (is_bare and (name.is_old or opens_reply))
         said = f"⟦{'?' * is_guess}{typed[before.start() : after.end()]}⟧"
-        choices = [f"#{number}" for number in name.numbers[:MAX_READINGS]]
+        nth = "".join(token.meaning for token in tokenize(split_words(before["nth"] or "")))
+        numbered = index_of(tuple(talk.titles))[nth].intersection(name.numbers)
+        choices = [f"#{number}" for number in numbered or name.numbers]
         if after["plural"] and not name.is_old:  # the allotment posts
             choices = [" ".join(f"#{number}" for number in sorted(name.numbers))]
         pieces += [[typed[done : before.start()]], [choice + said for choice in choices]]
@@ -4595,6 +4454,9 @@ def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
     line = first.string
     is_number = index[f"#{first[0]}"] and LONE_NUMBER.match(line, first.start())
     so_far = line[: first.end()]
+    series = re.search(SECOND_OF_SERIES, so_far)
+    if series and (parts := index[key_of(series[1])] & index[first[0]] - index["=old"]):
+        return Name(sorted(parts))
     if re.search(SURE_NUMBER, so_far) or (is_number and not re.search(NUMBER_OF_TIME, so_far)):
         return Name([int(first[0].lstrip("#＃"))])
     found, keys = longest_name(words, index, talk)
@@ -4630,6 +4492,7 @@ def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[
 
 
 def numbers_in(text: str) -> list[int]:
+    """Return the numbers of the articles that a marked text names."""
     return list(map(int, re.findall(r"#(-?\d{1,9})(?:⟦[^⟧]*⟧)?", text)))
 
 
@@ -4645,15 +4508,20 @@ def as_typed(marked: str) -> str:
 # ======================================================================================================================
 
 ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|make|book|pencil|stick it? out|up|live?,
+    pop|chuck|bung|slot|run|plan it out|up?, lock it? in, make|put|get it? online|public,
+    aim|shoot for,
     pencil|slot it in, line it? up, go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for,
     give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?, can|could it go out|live|up?,
     it should|can|must|needs_to|to be published|posted|scheduled?, needs to be?, how|what about, try,
     i'd|we'd|i_would like|prefer, rather, just, both, respectively, this|that one,
-    the|this|that|my post|article, works|is|would_be|will_be|sounds|suits better|best|fine|good|great ., works ."""
+    the|this|that|my post|article, works|is|would_be|will_be|sounds|suits
+        better|best|fine|good|great|lovely|perfect|ideal|nice ., works ."""
+LIKEWISE = "do? the? same thing? for|with|to it, ditto|likewise for? it"  # after a hold, this holds another
 TIME_FILLER = """for|around|about|approx|approximately|roughly|ish|sharp|exactly|right|during, or so, on the dot,
     over the, local|my|our time, new? date, as possible|you_can, than scheduled,
     when|whenever there's|there_is|you_can|you_have|possible"""
 FILLER_WORDS = set_of(FILLER)
+# These reword an order for parse(): "put it off", "hold it until monday", "saturday, not friday", "one more day".
 BEFORE_ORDERS = r"""
     ^it,? (?:->|→): it to
     ^(?:i|we) (?:want|need) (?=it\b|this\b|that\b):
@@ -4665,16 +4533,23 @@ BEFORE_ORDERS = r"""
     \b(?:nudge|shove|slide)\b: move
     \bpush (?:it |this |that )?out\b(?! now): push
     (?<=\w),? (?:not|instead of|rather than) (?:on |the |at )?[\w:]+$:
-    ^not (?:on |the |at )?[\w:]+, (?:but )?:
+    ^(?:no |nope |nah |)not (?:on |the |at )?[\w:]+, (?:but |):
     \b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b: \1 to
-    \b(?:into|to|in) the next (?:\w+ )?(?:free |available |open )?slots?\b: next slot
+    \b(?:into|to|in) the next (?:\w+ )?(?:free |available |open |empty )?(?:slot|gap|spot)s?\b: next slot
+    ^(?:when|where|whenever|wherever) (?:the|my) (?:next|first) (?:free |)(?:gap|slot|spot|space) is$: next slot
+    ^(?:(?:the|my) |)(?:next|first) (?:free |available |empty |open |)(?:gap|space)$: next slot
+    ^same (?:for|with) it,? (?:but |and |)(?=at |in the |\d): same day as #0\040
+    ^(?:give it )?(one|two|three|\d+|an) (?:more|extra) ((?:day|week)s?)$: \1 \2 later
+    ^(?:give it )?another (week|hour)$: 1 \1 later
     ^(?:say|make (?:it|that)|to|scratch that,) :
 """
+# These drop the "it" that is left, and all of "one a day from monday", which is a rhythm.
 AFTER_ORDERS = r"""
     \b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w']):
     ,? and$:
     \s+: \040
     ^[ ,]+|[ ,]+$:
+    ^(?:one|two|three|[123]) a (?:day|week|month)\b.*:
 """
 # These have only words of times and of politeness, and yet ask for nothing.
 REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
@@ -4684,9 +4559,13 @@ REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for n
     ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
     ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, try ... now,
     it? one|two|three|1|2|3 a day|week|month ..., ... first|second|third it ..."""
+# "#9 now", "publish it now"
 PLAINLY_PUBLISHES = r"(?i)[#＃/]\w|\b(?:publish|post|release|ship|send|live|out|do|schedule|put|make|anyway)\b"
+# "now", "for right now", "as soon as you can"
 NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|rn|at once|as soon as .*)"
+# "now", "in 5 minutes", "+3m", "2 minutes from now"
 AT_ONCE = rf"{NOW}|(?:in |\+).*(?:\d|[\d ](?:m|mins?|minutes?|s|secs?|seconds?))|.* from now"
+# The #3 of "#3 a week after #9", and not the #9.
 SUBJECTS = rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of ){NAMES}(?! ?\+ ?\d+ \w)"
 SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"
 # With one of these kinds in it, a phrase that parse() refuses is still meant as a time.
@@ -4700,6 +4579,7 @@ NOT_ALL = """except, but not, apart from, not|leave|keep|without it, keep postin
 
 
 def kinds_of(phrase: str) -> list[str]:
+    """Return the kind of each token of `phrase`."""
     return [token.kind for token in tokenize(split_words(phrase))]
 
 
@@ -4757,6 +4637,8 @@ def read_order(said: str, talk: Talk) -> Request:
     core = trimmed(said)
     if re.fullmatch(f"(?:open )?{NAME}", core):
         return [Line("open", numbers_in(core)[0])]
+    if fits(LIKEWISE, core) and talk.has_just_acted and state_of(talk.subject, talk) == "held":
+        return [Line("hold", number) for number in numbers_in(core)]
     timed = timed_lines(said)
     if timed and all(is_time(line.words, talk) for line in timed):
         return timed
@@ -4846,19 +4728,23 @@ WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|i
     ship|post|move|push|put|send|do|make|save|bump|want|like|have|get|leave|keep|bring|shift|pencil|set|need|change it,
     go|goes|going|come|be out|live|up, would|will|might|should|could be good|better|best|fine|great|nice|ideal|perfect,
     works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted,
-    let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY"""
+    let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY,
+    can|should|could go, i'd love, would you mind, sched, so DAY,
+    i|we want|need for|on, pop|stick|chuck|book|slot|run|queue|release|try it"""
 NO_WISH = """nothing|anything|everything|posts|them_all|pause|away, don't|do_not|never publish|post, maybe not,
-    i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
+    monday's|tuesday's|wednesday's|thursday's|friday's|saturday's|sunday's|today's|tomorrow's post|article|one|piece,
+    the one on the, i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
     yesterday|saw|came|spent|started|used|since|found"""
 REMARKING = """can't|talk|went|already|need|will|remind|it's|i'm,
     not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"""
+# These drop words of time that name no wish: "not friday", "thursday is full", "this one", "a bit early".
 TURNED_DOWN = rf"""
     \b(?:not|instead of|rather than|from(?! now)|every|since) (?:on |the |at )?(?:\d[\w:]*|{DAY_NAME})\b:
     \b{DAY_NAME}(?:'s|,? is| was| won't| doesn't| looks)\b(?! (?:good|fine|better|best|ok|great|perfect)):
     \bchange \w+ to\b:
     (?<!publish )(?<!post )(?<!\bit )(?<!out )(?<!live )(?<!from )\b(?:right )?(?:now|immediately)\b:
     \b(?:first|second)\b(?! (?:thing|free|slot|of|{DAY_NAME})):
-    (?<!at )\bone\b(?! (?:hour|day|week|month|pm|o.?clock)):
+    (?<!\bat )\bone\b(?! (?:hour|day|week|month|pm|o.?clock)):
     \bthis\b(?! (?:week|month|morning|afternoon|evening|coming|time|{DAY_NAME})):
     \b(?:a bit|a little) \w+:
     \bsay (?=\d): at\040
@@ -4878,7 +4764,7 @@ def read_wish(marked: str, talk: Talk) -> Request:
     numbers = subjects_in(said)
     if mentions(NOT_ALL, said) and mentions("everything|all|them|posts|away|holiday|vacation|off", said):
         return []
-    for clause in re.split(r", | (?:so|because|but|as|since|and) ", said):
+    for clause in re.split(r", | (?:so|because|but|as|since|and|while|until(?= i)|till(?= i)) ", said):
         lines = verb_lines(trimmed(clause), talk, has_text=False)
         if lines and fits("hold|cancel|drop|unpublish|swap|undo|resume|shift|pause", lines[0].verb):
             return guessed([line._replace(article_id=line.article_id or numbers[0]) for line in lines])
@@ -4886,7 +4772,8 @@ def read_wish(marked: str, talk: Talk) -> Request:
     if strange > MOST_STRANGE_WORDS or mentions(NO_WISH, said) or fits(REMARKS, said):
         return []
     is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
-    if not (is_short or mentions(WISH, said)):
+    is_named = numbers[0] > 0 and strange < 2
+    if not (is_short or is_named or mentions(WISH, said)):
         return []
     for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", trimmed(said)))):
         if mentions(WISHED_KINDS, " ".join(kinds_of(phrase))) and is_time(phrase, talk):
@@ -4905,29 +4792,33 @@ def phrases_in(said: str) -> list[str]:
 # Questions
 # ======================================================================================================================
 
-ASKING = """what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
+ASKING = """wat|wats|wot|wen|whn ...,
+    what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
     has|would|anything|any|show|list|tell_me|check ..., do|have|will|should i|we|you|there|anything ..., will it ...,
     remind me when|what ..., free slots, drafts|ready|held,
     ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
 NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
-    any free|open? slot|time|day ..., should we ..., would like|prefer ..., ... preview ...,
+    any free|open? slot|time|day ..., should we ..., would like|prefer|you ...,
+    ... preview ...,
     how does|will|would it look, would|is ... be? better|possible|instead ..."""
 VIEWS = """
     help: ... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you
     status: ... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ..., are you ...,
-        is everything|all ok|okay|fine|alright
+        is everything|all ok|okay|fine|alright, what ... usual|normal|regular ... time|times|slots ...
     paused: ... pause|paused|pauses ...
+    free: ... free|slots|gap|gaps|room|space|available|empty ..., ... open day|days ...,
+        ... next|earliest|first|a|any slot ...
     about: ... it|it's ..., ... status
     held: ... held|hold|parked ...
     drafts: ... drafts ...
     ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
         ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...
-    free: ... free|slot|slots|gap|gaps|room|space|available ...
     out: ... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out
     next: ... next ...
     queue: ... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going ...,
         ... plan|everything|list|week ...
 """
+NO_DAYS = "first free|empty|open|available|slot|gap, next ... days|weeks"  # these sound like one day, and are not
 THIS_STRETCH = rf"\bthis (?=week|month|year|morning|afternoon|evening|coming|{DAY_NAME}\b)"
 
 
@@ -4935,7 +4826,7 @@ def read_question(said: str, talk: Talk) -> Request:
     """Return the lines that show the answer to a question."""
     view = first_fit(VIEWS, re.sub(THIS_STRETCH, "", trimmed(said)))
     numbers = numbers_in(said)
-    days = days_asked(said, talk) if fits("free|out|next|queue?", view) else ""
+    days = days_asked(less(NO_DAYS, said), talk) if fits("free|out|next|queue?", view) else ""
     is_about_subject = view == "about" or (not view and not days and (talk.focus == "reply" or mentions("when", said)))
     if not numbers and is_about_subject and talk.subject:
         numbers = [talk.subject]
@@ -4948,7 +4839,7 @@ def read_question(said: str, talk: Talk) -> Request:
 
 def days_asked(said: str, talk: Talk) -> str:
     """Return the start and the end of the day, week or month that a question names, or "" if it names none."""
-    setting = Setting(said, talk.now, talk.zone, MIDNIGHT, talk.day_first, None, False)
+    setting = Setting(said, talk.now, talk.zone, MIDNIGHT, talk.day_first)
     for phrase in phrases_in(re.sub(rf"(\b(?:did|went)\b.*) on (?={DAY_NAME}$)", r"\1 last ", said)):
         with suppress(ScheduleError, OverflowError):
             ranges = day_ranges(read_phrase(tokenize(split_words(phrase))).main, setting)
@@ -4973,10 +4864,11 @@ NO = """no|n|nope|nah|naw|negative|nevermind|nvm|back|wrong, no way|need, don't|
 NO_TO_QUESTION = """cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on,
     don't|do_not ... it|them"""
 # Beside a yes may stand the words of its button, and these: "yes, swap them", "yes, delete it".
-ECHOES = """it|them|both|all|one|the|and|now|i|let's|to|by_me, that's what i want|meant,
+ECHOES = """it|them|both|all|one|the|and|now|i|let's|to|by_me|so|do|is|go|ahead|on|that|this|with_me|for_me,
+    that's what i want|meant,
     publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
 REMOVES = "delete remove bin get rid of unpublish take off from site for"
-AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,
+AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|them|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,
     let's? go with, take the, one ."""
 BY_TIME = "earlier|earliest|sooner|this_week|this|later|latest|next_week|week_after"  # these pick only among times
 POSITIONS = """
@@ -4987,6 +4879,7 @@ POSITIONS = """
     4: fifth|5th|5
     -1: last|latter|bottom|later|latest|next_week|week_after
 """
+# "at 9 pm" and "9 evening" are read as "9pm", and "this evening" as "today evening".
 CLOCKS_JOINED = r"""
     (?:at )?(\d+(?::\d\d)?) ?([ap])\.?m\b: \1\2m
     (?:at )?(\d+(?::\d\d)?) morning: \1am
