@@ -7292,7 +7292,8 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     hold|park|shelve it? back? for_now?, put|keep|place|leave it? on hold|ice for_now?, hold off|fire on it,
     pause|freeze|stop it for_now?, put|set it aside for_now?,
     don't|do_not publish|post|send it? out? yet|for_now, ~don't|do_not publish|post|send it? out?, ~hold off,
-    ~it isn't|is_not ready yet?, ~on hold, ~pull it
+    ~it isn't|is_not ready yet?, ~on hold, ~pull it, don't|do_not let it go out|live|up? yet|for_now?,
+    sit on it for_now?, keep it back for_now?, ~it's|its not ready yet?, ~hang|hold on to it for_now?
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "hold")
@@ -7300,7 +7301,9 @@ def hold(app: App, article: Article, _: str) -> Article:
 
 @verb("cancel", "take its time or its hold away", is_brake=True, says="""
     unschedule|unhold|unpark it?, take it? off hold|the_schedule|the_calendar, leave it unscheduled,
-    cancel|clear|remove the|its? time|date|schedule|slot|hold for|of|from|on? it?, ~put it? back to ready
+    cancel|clear|remove the|its? time|date|schedule|slot|hold for|of|from|on? it?, ~put it? back to ready,
+    take the|its? time|date|slot off it? for_now?, ~no date|time for it yet|for_now?,
+    ~keep|leave|mark|make it as? ready|undated for_now?, ~move|set it back? to ready|unscheduled
 """)  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
     return discard(app, article, "") if article.revisions else app.queue.move(article, "cancel")
@@ -7335,7 +7338,7 @@ def send_file(app: App, article: Article, _: str) -> Screen:
     asks="Drop it? Your own file stays as it is.",
     is_brake=True,
     says="""delete|remove|discard|bin|trash|scrap|ditch it? completely|altogether|entirely?, get rid of it,
-        throw it away|out, delete|remove|drop|take it out? from|of|off the queue|list""",
+        delete|remove completely it, throw it away|out, delete|remove|drop|take it out? from|of|off the queue|list""",
 )
 def drop(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "drop")
@@ -7345,7 +7348,8 @@ def drop(app: App, article: Article, _: str) -> Article:
 
 
 @verb("first", "give it the earliest slot", is_plan=True, says="""
-    put|move|do|publish|post it? first, it goes|should_go first, move|bump|put it to|at the front|top
+    put|move|do|publish|post it? first, it goes|should_go first, move|bump|put it to|at the front|top,
+    ~make it the? next one|post? out?, move|bump|put it to|at the front|top of the queue
 """)  # fmt: skip
 def put_first(app: App, article: Article, _: str) -> Screen:
     """Those in slots move along, as far as needed."""
@@ -7364,7 +7368,9 @@ def put_first(app: App, article: Article, _: str) -> Screen:
 
 
 @verb("swap", "exchange its time with another's, as in “swap #3”", takes="ID", is_plan=True, says="""
-    swap|switch|exchange|flip it? with|and|for? it around|round|over?, swap the? dates|times|days of|for it
+    swap|switch|exchange|flip it? with|and|for? it around|round|over|places|dates?,
+    swap|switch the? dates|times|days|order|slots of|for it, it should? swap|trade|switch places|dates|slots,
+    it should swap
 """)  # fmt: skip
 def swap(app: App, article: Article, name: str) -> Screen:
     other = find_article(app, name) if name else article
@@ -7383,8 +7389,8 @@ def swap(app: App, article: Article, name: str) -> Screen:
     takes_words=True,
     is_plan=True,
     options="--paused",
-    says="""fill ..., fill it up, give everything|them ..., ~... DAY and|to|&|/|-? DAY ..., ~... per ...,
-        ~it first? and|then? it ..., ~... apart ...,
+    says="""fill ..., fill it up, ~queue|line up? it ..., give everything|them ..., ~... DAY and|to|&|/|-? DAY ...,
+        ~... per|consecutive|successive ..., ~it first? and|then? it ..., ~... apart ..., ~... slots|gaps,
         ~... one|two|three|once|twice|times|post|posts|article|1|2|3 a ...,
         schedule|publish|post|put|queue|spread|space|line|slot ... everything|all|them|rest|ready|drafts|ones ...,
         ~... every|each|daily|weekly|fortnightly|monthly|weekdays|weekends ...,
@@ -7573,11 +7579,13 @@ def store_if_fit(app: App, article: Article, base: Text, data: bytes) -> Article
 
 
 @verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", options="--anyway", says="""
-    ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle it X = title:X,
-    change|set|update|make the|its? title|headline to X = title:X, ~new title is? X = title:X,
-    change|set|update the? title|headline of|for|on it to X = title:X, change|set it title to X = title:X,
-    ~the|its? title|headline should be|read|say X = title:X, change|set the|its? slug to X = slug:X,
-    change|set the|its? tags to X = tags:X, change|set the|its? description to X = description:X
+    ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle|title it X = title:X,
+    ~make the|its title X = title:X, ~the title of|for it should be X = title:X,
+    change the|its name to X = title:X, change|set|update|make the|its? title|headline|heading to X = title:X,
+    ~new title is? X = title:X, change|set|update the? title|headline of|for|on it to X = title:X,
+    change|set it title to X = title:X, ~the|its? title|headline should be|read|say X = title:X,
+    change|set the|its? slug to X = slug:X, change|set the|its? tags to X = tags:X,
+    change|set the|its? description to X = description:X
 """)  # fmt: skip
 def change_key(app: App, article: Article, line: str) -> Article:
     """Set one key of the front matter, as the site's posts write it."""
@@ -7592,7 +7600,8 @@ def change_key(app: App, article: Article, line: str) -> Article:
 
 @verb("tag", "add tags, as in “tag it hiking”", takes="WORDS", in_shell=False, says="""
     tag it as|with? X, ~tag as|with? X, add X as a? tag|tags, add the|a? tag|tags X to|on|for? it?,
-    add a|the? X tag|tags to|on|for? it?, add X to the|its? tags
+    put the|a? tag|tags X on it, give it the|a? tag|tags X, add a|the? X tag|tags to|on|for? it?,
+    add X to the|its? tags
 """)  # fmt: skip
 def add_tags(app: App, article: Article, words: str) -> Article:
     """Add tags to those that an article has."""
@@ -7605,9 +7614,10 @@ def add_tags(app: App, article: Article, words: str) -> Article:
 @verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", options="--anyway", says="""
     change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
     fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
-    ~X should be|say|read Y = X -> Y, ~X should be|say|read Y in it = X -> Y,
-    ~it should be|say|read Y not|instead_of X = X -> Y, ~it's|make_it Y not|instead_of X = X -> Y,
-    ~swap X for Y = X -> Y
+    ~X needs|ought to be|say Y = X -> Y, ~X should be|say|read Y = X -> Y,
+    ~X should be|say|read Y in it = X -> Y, ~it? should be|say|read Y not|instead_of|rather_than X = X -> Y,
+    ~it's|make_it Y not|instead_of X = X -> Y, ~swap X for Y = X -> Y,
+    ~it has a? typo|mistake X should be|say|read Y = X -> Y, ~it has a? typo|mistake X -> Y = X -> Y
 """)  # fmt: skip
 def fix(app: App, article: Article, words: str) -> Article:
     """Replace words that the text has just once."""
