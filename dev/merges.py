@@ -221,6 +221,8 @@ def spoils(one: Changes, other: Changes) -> bool:
         if key in other:
             if outline(other[key]) != outline(value):
                 return True
+            if value == "moved" and any(one[it] is key[1] and other.get(it) is not key[1] for it in one):
+                return True  # it cannot be in both places
         elif value == "gone" and key[1].parts:
             lost = inside(key[1])
             if any(
