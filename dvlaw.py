@@ -13289,12 +13289,15 @@ def loss(approved: Document, new: Document) -> str:
     return f"{sizes}. It keeps {kept:.0%} of the old."
 
 
-# Texts are compared as lists of pieces: first lines, and then words where both sides have changed the same lines. A
-# piece has the white space in front of it, so that the pieces of a text add up to the whole of it.
-LINE_PIECE = re.compile(r"\s*+\S[^\n]*+|\s++")
+# Texts are compared as lists of pieces: paragraphs, then the lines of a paragraph that both sides have changed,
+# and then the words of such a line. A piece has the white space in front of it, so that the pieces add up to the text.
+PARAGRAPH_PIECE = re.compile(r"\s*+\S[^\n]*+(?:\n(?![ \t]*+\n)[^\n]*+)*+|\s++")
+# A line goes on over the wrapped lines below it: those that begin no item, row, heading or key.
+LINE_PIECE = re.compile(r"\s*+\S[^\n]*+(?:\n[ \t>]*+(?![-*+|#]|\d+[.)]|[\w.-]+ ?[:=])\S[^\n]*+)*+|\s++")
 WORD_PIECE = re.compile(rf"\s*+(?:{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\S)++)|\s++")  # " 10:30,", or "北"
-WRAPPED_LINE = re.compile(r"\n[ \t>]*+(?![-*+|#]|\d+[.)]|[\w.-]+ ?[:=])\S")  # it goes on with the sentence above
-KEY_LINE = re.compile(r"\n[\w.-]+ ?[:=]")  # of front matter, whose order means nothing
+# The first line of front matter, and then a key. The order of keys means nothing.
+KEY_LINE = re.compile(r"\n\n(?:---|\+\+\+|[\w.-]++:.*+)\n[\w.-]++ ?[:=].*+(?:\n.++)*+")
+WORDS = 2  # the last level of a merge: 0 compares paragraphs, and 1 lines
 WORDS_APART = 2  # two edits of a line merge only with this many untouched words between them
 
 
@@ -13322,32 +13325,39 @@ def find_anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]
     candidates = []
     for index, piece in enumerate(old):
         if piece in positions:
-            length = bisect(run_ends, positions[piece])
-            run_ends[length : length + 1] = [positions[piece]]
-            candidates.append((length, index, positions[piece]))
+            position = positions[piece]
+            length = bisect(run_ends, position)
+            run_ends[length : length + 1] = [position]
+            candidates.append((length, (index, position)))
     anchors: list[tuple[int, int]] = []
-    for length, index, position in reversed(candidates):
+    for length, anchor in reversed(candidates):
         if length == len(run_ends) - len(anchors) - 1:
-            anchors.append((index, position))
+            anchors.append(anchor)
     return anchors[::-1]
 
 
 def hunks_between(old: Sequence[str], new: Sequence[str], offset: int = 0, depth: int = 4) -> Iterator[Hunk]:
-    """Yield the hunks that turn `old` into `new`. This is patience diff, whose time is nearly linear on any input."""
+    """Yield the hunks that turn `old` into `new`. This is patience diff, whose time is nearly linear on any input.
+
+    A hunk that could stand at several places covers them all: it turns "not not" into "not".
+    """
+    if old == new:
+        return
     head = shared_start(old, new)
-    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    tail = shared_start(old[::-1], new[::-1])
+    slack = max(head + tail - min(len(old), len(new)), 0)
+    head -= slack
+    tail -= slack
     old = old[head : len(old) - tail]
     new = new[head : len(new) - tail]
     offset += head
     anchors = find_anchors(old, new) if depth else []
     if not anchors:
-        if old or new:
-            yield Hunk(offset, offset + len(old), tuple(new))
+        yield Hunk(offset, offset + len(old), tuple(new))
         return
     for (old_start, new_start), (old_end, new_end) in pairwise([(-1, -1), *anchors, (len(old), len(new))]):
-        if old_end - old_start > 1 or new_end - new_start > 1:
-            gaps = old[old_start + 1 : old_end], new[new_start + 1 : new_end]
-            yield from hunks_between(*gaps, offset + old_start + 1, depth - 1)
+        gaps = old[old_start + 1 : old_end], new[new_start + 1 : new_end]
+        yield from hunks_between(*gaps, offset + old_start + 1, depth - 1)
 
 
 def patched(pieces: Sequence[str], hunks: Iterable[Hunk], start: int, end: int) -> str:
@@ -13359,79 +13369,100 @@ def patched(pieces: Sequence[str], hunks: Iterable[Hunk], start: int, end: int) 
     return "".join([*parts, *pieces[start:end]])
 
 
-def are_lines_near(lines: Sequence[str], first: Hunk, second: Hunk) -> bool:
-    """Return whether two hunks of lines have to be compared by their words."""
-    if first.end != second.start:
-        return first.end > second.start
-    both_add = all(
-        len(hunk.new) > hunk.end - hunk.start and not KEY_LINE.match(hunk.new[0]) for hunk in (first, second)
+def phrases_in(text: str) -> set[object]:
+    """Return each run of three words in a text, and the shorter runs at its ends."""
+    return {phrase for phrase in threes(words_in(text) or text.split()) if any(phrase)}
+
+
+def is_edit_of(old: str, new: str) -> bool:
+    """Return whether the new text keeps at least a quarter of the phrases of the old."""
+    phrases = phrases_in(old)
+    return 4 * len(phrases & phrases_in(new)) >= len(phrases)
+
+
+def paired_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
+    """Yield the hunks that turn `old` into `new`, with each edited paragraph at either end of one set apart."""
+    for start, end, pieces in hunks_between(old, new):
+        added = deque(pieces)
+        while start < end and added and is_edit_of(old[start], added[0]):
+            yield Hunk(start, start + 1, (added.popleft(),))
+            start += 1
+        while start < end and added and is_edit_of(old[end - 1], added[-1]):
+            yield Hunk(end - 1, end, (added.pop(),))
+            end -= 1
+        if start < end or added:
+            yield Hunk(start, end, tuple(added))
+
+
+def are_near(pieces: Sequence[str], first: Hunk, second: Hunk, level: int) -> bool:
+    """Return whether two hunks are too close to apply apart from each other.
+
+    Words need others between them, and so do lines, unless they are keys. Paragraphs are near if both hunks add some
+    at one place, since their order is not known.
+    """
+    between = pieces[first.end : second.start]
+    if level == WORDS:
+        return len(between) < WORDS_APART or len("".join(between)) < 5  # a Chinese word has several signs
+    return not between and all(
+        (level or len(new) > end - start) and not KEY_LINE.fullmatch(pieces[0] + "".join(new))
+        for start, end, new in (first, second)
     )
-    return both_add or bool(WRAPPED_LINE.match("".join(lines[second.start : second.start + 1])))
-
-
-def are_words_near(words: Sequence[str], first: Hunk, second: Hunk) -> bool:
-    """Return whether two hunks of words are close, or are parted only by words that either of them could stand for."""
-    between = words[first.end : second.start]
-    if len(between) < WORDS_APART or len("".join(between)) < 5:  # a Chinese word has several signs
-        return True
-    edited = {*words[first.start : first.end], *words[second.start : second.end], *first.new, *second.new}
-    return edited.issuperset(between)
-
-
-def signs_of(pieces: Sequence[str], hunk: Hunk, by_words: bool) -> set[object]:
-    """Return what a hunk touches. If the other side touches the same elsewhere, the place of neither is certain."""
-    old = pieces[hunk.start : hunk.end]
-    if not by_words:
-        return {line.strip() for line in (*old, *hunk.new)}
-    signs: set[object] = {hunk.new} if hunk.new and not old else set()
-    for run in (old, hunk.new):
-        window = words_in(
-            "".join([*pieces[max(hunk.start - 2, 0) : hunk.start], *run, *pieces[hunk.end : hunk.end + 2]])
-        )
-        signs.update(zip(window, window[1:], window[2:], strict=False))
-    return signs
 
 
 def group_hunks(
-    pieces: Sequence[str], sides: Sequence[set[Hunk]], by_words: bool, is_one_author: bool = False
+    pieces: Sequence[str], sides: Sequence[set[Hunk]], level: int, is_one_author: bool = False
 ) -> list[list[Hunk]]:
     """Return the hunks of both sides in order, in groups of those that cannot be applied apart from each other."""
     ours, theirs = sides
-    own_signs = [{hunk: signs_of(pieces, hunk, by_words) for hunk in own} for own in (ours - theirs, theirs - ours)]
-    shared_signs = set.intersection(*(set().union(*signs.values()) for signs in own_signs))
-    unsure = sorted(hunk for signs in own_signs for hunk in signs if signs[hunk] & shared_signs)
-    are_near = are_words_near if by_words else are_lines_near
     groups: list[list[Hunk]] = []
     furthest = Hunk(0, 0, ())
     for hunk in sorted(ours | theirs):
-        is_near = (unsure and unsure[0] < hunk <= unsure[-1]) or are_near(pieces, furthest, hunk)
-        if groups and (hunk.start < furthest.end or (is_near and not is_one_author)):
+        if groups and (hunk.start < furthest.end or (not is_one_author and are_near(pieces, furthest, hunk, level))):
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
         if hunk.end >= furthest.end:
             furthest = hunk
+    # Groups that take away or bring the same phrases may be the two ends of a move, or one edit seen at two places.
+    # Unless the same sides made them all, they are one group with everything between them.
+    phrases = [
+        {it for start, end, new in group for it in phrases_in("".join(pieces[start:end])) ^ phrases_in("".join(new))}
+        for group in groups
+    ]
+    counts = Counter(chain(*phrases))
+    echoes = [index for index, own in enumerate(phrases) if sum(counts[phrase] > 1 for phrase in own) > 1]
+    makers = {(hunk in ours, hunk in theirs) for index in echoes for hunk in groups[index]}
+    if len(makers) > 1 and not is_one_author:
+        span = slice(echoes[0], echoes[-1] + 1)
+        groups[span] = [list(chain(*groups[span]))]
     return groups
 
 
-def merge_texts(texts: Sequence[str], prefer: str, overlaps: list[str], by_words: bool = False) -> str:
-    """Merge the edits that turn the first text into the second and into the third, and add to `overlaps`."""
-    pieces, *edited = map((WORD_PIECE if by_words else LINE_PIECE).findall, texts)
-    sides = [set(hunks_between(pieces, side)) for side in edited]
+def merge_texts(texts: Sequence[str], prefer: str, overlaps: list[str], level: int = 0) -> str:
+    """Merge the edits that turn the first text into the second and into the third, and add to `overlaps`.
+
+    Only a piece that both sides have plainly kept is merged by its smaller pieces. A line must also be the only one
+    that changed in its paragraph, since an item that moves or is renumbered looks like an edit of its neighbour.
+    """
+    pieces, *edited = map((PARAGRAPH_PIECE, LINE_PIECE, WORD_PIECE)[level].findall, texts)
+    sides = [set((hunks_between if level else paired_hunks)(pieces, side)) for side in edited]
+    groups = group_hunks(pieces, sides, level, prefer == "fit")
     merged = []
-    for group in group_hunks(pieces, sides, by_words, is_one_author=prefer == "fit"):
+    for group in groups:
         start = group[0].start
         end = max(hunk.end for hunk in group)
+        base = "".join(pieces[start:end])
         ours, theirs = (patched(pieces, filter(side.__contains__, group), start, end) for side in sides)
-        if ours == theirs or sides[0].issuperset(group):
+        is_single = end == start + 1 and (not level or len(groups) == 1)
+        if theirs in (base, ours):
             text = ours
-        elif sides[1].issuperset(group):
+        elif ours == base:
             text = theirs
-        elif by_words:
+        elif level < WORDS and (prefer == "fit" or (is_single and is_edit_of(base, ours) and is_edit_of(base, theirs))):
+            text = merge_texts([base, ours, theirs], prefer, overlaps, level + 1)
+        else:
             overlaps.append(both_wordings(pieces, start, end, ours, theirs))
             text = ours if prefer == "old" else theirs
-        else:
-            text = merge_texts(["".join(pieces[start:end]), ours, theirs], prefer, overlaps, by_words=True)
         merged.append(Hunk(start, end, (text,)))
     return patched(pieces, merged, 0, len(pieces))
 
@@ -13447,10 +13478,11 @@ def merge(base: Document, now: Document, new: Document, prefer: str) -> Merged:
     if new.text in (base.text, now.text):
         return Merged(now.text.encode(), [])
     added_twice = (new.entries.keys() & now.entries.keys()) - base.entries.keys()  # maybe in two places
-    overlaps = []
-    for key in sorted(added_twice):
-        if keys_of(now)[key] != keys_of(new)[key]:
-            overlaps.append(both_wordings([], 0, 0, f"{key}: {keys_of(now)[key]}", f"{key}: {keys_of(new)[key]}"))
+    overlaps = [
+        both_wordings([], 0, 0, f"{key}: {keys_of(now)[key]}", f"{key}: {keys_of(new)[key]}")
+        for key in sorted(added_twice)
+        if keys_of(now)[key] != keys_of(new)[key]
+    ]
     texts = []
     for document in (base, now, new):
         loses = document is (new if prefer == "old" else now)
@@ -13554,7 +13586,7 @@ def differences(old: Document, new: Document) -> list[str]:
     for hunk in hunks_between(lines, LINE_PIECE.findall(new.body)):
         words = WORD_PIECE.findall("".join(lines[hunk.start : hunk.end]))
         hunks = set(hunks_between(words, WORD_PIECE.findall("".join(hunk.new))))
-        for group in group_hunks(words, [hunks, hunks], by_words=True):
+        for group in group_hunks(words, [hunks, hunks], WORDS):
             start = group[0].start
             end = group[-1].end
             found.append(both_wordings(words, start, end, "".join(words[start:end]), patched(words, group, start, end)))
