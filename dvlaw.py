@@ -394,7 +394,10 @@ def machine_zone() -> ZoneInfo:
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings. Every field but `home` is a key of dvlaw.toml. With repr=False, no error repeats its value."""
+    """The settings. Every field but `home` is a key of dvlaw.toml. With repr=False, no error repeats its value.
+
+    A new key needs only a field. You may also list it in SETTINGS_FILE, and in SETTABLE if /set may change it.
+    """
 
     home: Path
     token: str = field(  # DVLAW_TOKEN wins; with neither, notices go to the log
@@ -799,7 +802,7 @@ class Schedule:
 
     @property
     def due_at(self) -> datetime:
-        """Return when the sweep next tries it: at its planned time, or at its next retry."""
+        """Return when it is expected to go out: at its planned time, or at its next retry."""
         return self.retry_at or self.planned_at
 
     @property
@@ -1104,7 +1107,7 @@ class Notice(Enum):
     TIME_BACK = Template("🗓 {title} has its time back: {planned}.", (HOLD,), "plain")
     IN_THE_WAY = Template("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Template("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
-    PUBLISHED = Template("✅ Published {title}{late}.{rest}")
+    PUBLISHED = Template("✅ Published {title}{late}.{rest}")  # `SiteFollower.land` fills these three in
     CORRECTED = Template("✏️ Corrected {title}.{rest}")
     TAKEN_DOWN = Template("🗑 Taken down: {title}. It is on hold.{rest}", (RESCHEDULE,))
     NOT_REVISED = Template("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
@@ -1767,7 +1770,7 @@ class Queue:
                 raise QueueTrouble("queue.db is damaged.")
 
     def on_change(self, listener: Work) -> None:
-        """Have a function called after each commit that changed an article, a notice or a follow-up."""
+        """Set the one function that is called after each commit which changed an article, a notice or a follow-up."""
         self.listener = listener
 
     @contextmanager
@@ -1879,7 +1882,7 @@ class Queue:
         return self.select(where, source, name, gist, title)
 
     def namesakes(self, article: Article) -> list[Article]:
-        """Return the other articles that have this one's slug or title, the newest first."""
+        """Return the newest twenty other articles with this one's slug or title, apart from dropped ones."""
         where = "(slug = ? OR title = ?) AND id != ? AND state != 'dropped' ORDER BY id DESC LIMIT 20"
         return self.select(where, article.slug, article.title, article.id)
 
@@ -2782,7 +2785,7 @@ class GitPublisher:
         self.repo = Repository(settings)
         self.git = self.repo.git
         self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
-        self.quiet_pushes: dict[object, Child] = {}  # those no longer waited for, by their change's id and parent
+        self.silent_pushes: dict[object, Child] = {}  # those no longer waited for, by their change's id and parent
         self.author = ""  # "Name <address>" of the posts' author, once that is known
         self.has_lost_race = False
         self.wrapping_up = asyncio.Lock()
@@ -2971,9 +2974,10 @@ class GitPublisher:
         push_key = change.id, parent
         ref = f"refs/heads/{site.branch}"
         try:
-            await self.hear_from_quiet_push(push_key)
+            await self.hear_from_silent_push(push_key)
             commit = await self.prepare(change, site)
-            # The lease is the commit's own parent. With none, commits that the author removed would come back.
+            # The lease is the commit's own parent. Without it, a late push and its retry could both land, and commits
+            # that the author removed would come back.
             push = PUSH, f"--force-with-lease={ref}:{parent}", "--", self.repo.url, f"{commit}:{ref}"
             command = push if self.repo.urls else await self.repo.fast_forward(commit, ref, parent)
             await self.push(command, commit, ref, push_key)
@@ -2988,7 +2992,7 @@ class GitPublisher:
         """Run a push command, and return once the commit has landed on `ref`. Raise SiteFault if it fails.
 
         A push that goes silent is never stopped here, since a hook of the site's may be at work. It is kept in
-        `quiet_pushes` under `push_key`, and the fault is "unsure".
+        `silent_pushes` under `push_key`, and the fault is "unsure".
         """
         child = self.repo.start(*command)
         heard = -1  # how many bytes git had written when the last wait began
@@ -3001,20 +3005,20 @@ class GitPublisher:
             if child.ended.done():
                 await self.repo.output(command[0].split()[0], await child.stop())
             elif not landed.done():
-                self.quiet_pushes[push_key] = child
+                self.silent_pushes[push_key] = child
                 raise SiteFault("The site's repository has not answered the push yet.", "unsure")
         finally:
             landed.cancel()
 
-    async def hear_from_quiet_push(self, push_key: object) -> None:
+    async def hear_from_silent_push(self, push_key: object) -> None:
         """Raise SiteFault with the outcome so far of an earlier push that went silent. Do nothing if there is none.
 
         While that push can still land there must be no other of the same change, or its hooks would run twice.
         """
-        if child := self.quiet_pushes.get(push_key):
+        if child := self.silent_pushes.get(push_key):
             if not child.ended.done() and monotonic() - child.started_at < PUSH_SECONDS:
                 raise SiteFault("The site's repository has not answered the push yet.", "unsure")
-            del self.quiet_pushes[push_key]
+            del self.silent_pushes[push_key]
             await self.repo.output("push", await child.stop())
             raise SiteFault(KEEPS_CHANGING, "moved")  # it has landed since the last look
 
@@ -3923,7 +3927,7 @@ class Timetable(NamedTuple):
 
     @property
     def sent_at(self) -> datetime | None:
-        """Return when the request was typed, or None for a button or a script."""
+        """Return when the request was typed, even if a button now answers it. None for a plain button or a script."""
         return self.request.message.sent_at if self.request.message else None
 
     @property
@@ -4499,7 +4503,7 @@ class Scheduler(Part):
 
     # What the author asks for. Each is called inside a transaction, and refuses before it changes anything.
 
-    def check_time(self, article: Article, at: datetime) -> Post:
+    def preflight_at(self, article: Article, at: datetime) -> Post:
         """Return an article's post for the time `at`. Refuse if it fails preflight or its path is spoken for."""
         next_state(article, "schedule")
         standing = self.standing(article, at)
@@ -4515,11 +4519,12 @@ class Scheduler(Part):
     def give_time(self, article: Article, at: datetime, anyway: bool = False, **details: object) -> Article:
         """Schedule an article for `at`, and return it. Refuse if the queue is full or it fails preflight.
 
-        This is the only way that an article gets a time. `anyway` has it pass the cadence when it is due.
+        This is the only way that an article is scheduled, so a rule for every time, plans included, belongs here. A
+        rule for the times that the author names belongs in `time_asked`. `anyway` has it pass the cadence when due.
         """
         if self.queue.places_taken() >= self.settings.capacity:  # a timetable for each article would slow a plan down
             self.timetable().check_capacity(article)
-        folder = self.check_time(article, at).folder
+        folder = self.preflight_at(article, at).folder
         return self.queue.move(
             article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder, **details
         )
@@ -6060,7 +6065,7 @@ class SiteFollower(Part):
             late=f", {say_span(late)} late" if late.total_seconds() >= 5 else "",
             where=f"{path}{commit} in {site.name}",
             is_checked="yes" if is_checked else "",
-            rest=self.what_is_left() if is_publish else self.what_stays(before, article, site),
+            rest=self.say_if_queue_is_empty() if is_publish else self.what_stays(before, article, site),
         )
 
         # Begin the follow-ups.
@@ -6073,7 +6078,7 @@ class SiteFollower(Part):
         elif is_checked:
             queue.add_job(article, "live", change, details)
 
-    def what_is_left(self) -> str:
+    def say_if_queue_is_empty(self) -> str:
         """Return a line that says the queue is empty and names the articles that are ready, or "" if more is due."""
         waiting = self.queue.in_state(*OPEN_STATES)
         if any(article.has_time or article.state == "publishing" for article in waiting):
@@ -6406,13 +6411,15 @@ class Sweep(Part):
         send        Push its commit. If that works, `SiteFollower.land` marks it "published".
         set_back    If it does not, plan a retry or give up.
 
-    Three rules make that exactly once:
+    Four rules make that exactly once:
 
     1. A process sweeps only while it holds sweep.lock, so no two send at the same time.
     2. "publishing" is stored in queue.db before the push begins, and an article in that state cannot be claimed. After
        a crash, or a push with no clear answer, it stays in that state.
     3. Each commit carries its article's uid. `settle` looks in the site for the uid of an article that was left
        "publishing", and allows a retry only if it is not there. While the site cannot be reached, the article waits.
+    4. A push may outlive its process. Each is leased on its parent commit, so of a late push and its retry only one
+       can land.
 
     A correction or a take-down keeps its state while it is sent, so `dispatch` looks at the site before each try.
     """
@@ -6457,7 +6464,7 @@ class Sweep(Part):
         """Ask the site about each push with no known outcome, once one is due for that. Return whether it was asked.
 
         An article whose commit is there becomes "published", and any other "scheduled" again. If the site cannot be
-        reached, they all stay "publishing". None of their pushes is under way, since the caller holds sweep.lock.
+        reached, they all stay "publishing". No sweep is waiting for a push: the caller has sweep.lock.
         """
         waits = [article.due_at - utc_now() for article in queued if article.state == "publishing"]
         if all(timedelta(0) < wait <= LONGEST_RETRY for wait in waits):  # a longer wait means the clock was set back
@@ -7965,15 +7972,22 @@ def try_out(app: App, request: Request) -> tuple[Refused, Effects]:
         return refusal, effects
 
 
-def ask_which(app: App, requests: Sequence[Request], favours_first: bool) -> Refused:
-    """Return the question of which reading of a message is meant. Those that would be refused drop out."""
+def choose_reading(app: App, requests: Sequence[Request], favours_first: bool) -> Request:
+    """Return the one reading of a message that is worth proposing, or raise the question of which is meant.
+
+    Readings that would be refused drop out. With `favours_first`, the first is proposed and the others are listed.
+    """
     refusals = []
+    possible = []
     choices = []
     for request, other in pairwise([*requests, requests[0]]):
         refusal, effects = try_out(app, request)
         refusals.append(refusal)
         if not refusal.choices:
             continue
+        if favours_first and request is requests[0] and say_edits(request.lines) and not any(effects):
+            return request  # it only offers a correction, which shows what it would change
+        possible.append(request)
         line = first_of(line for line in request.lines if line not in other.lines) or request.lines[0]
         change = f"{line.verb} {line.words}"
         for _, article in effects.moves:
@@ -7982,11 +7996,13 @@ def ask_which(app: App, requests: Sequence[Request], favours_first: bool) -> Ref
         name = f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
         choice = refusal.choices[0] if isinstance(refusal, Proposal) else button_for("", request)
         choices.append(choice._replace(label=f"{name}{change}".strip(), role="choice"))
-    if len(choices) < 2:
-        return max(refusals, key=lambda refusal: bool(refusal.choices))
+    if not possible:
+        raise refusals[0]
+    if len(possible) == 1:
+        return possible[0]._replace(is_sure=False)
     if favours_first and isinstance(refusals[0], Proposal):
-        return Proposal(f"{refusals[0]}\nOr is it for another article?", *refusals[0].choices, *choices[1:])
-    return Question(f"Which article is “{excerpt(requests[0].lines[0].typed, 60)}” for?", *choices)
+        raise Proposal(f"{refusals[0]}\nOr is it for another article?", *refusals[0].choices, *choices[1:])
+    raise Question(f"Which article is “{excerpt(requests[0].lines[0].typed, 60)}” for?", *choices)
 
 
 def offering_slots(app: App, opening: str) -> Screen:
@@ -8204,7 +8220,7 @@ def send_file(app: App, article: Article, _: str) -> Screen:
     "drop",
     "take it out of the queue",
     button="🗑 drop",
-    asks="Drop it? Your own file stays as it is.",
+    asks="Drop it? Your own file stays as it is, and only adding that again brings it back.",
     is_brake=True,
     says="""delete|remove|discard|bin|trash|scrap|ditch it? completely|altogether|entirely?, get rid of it,
         delete|remove completely it, throw it away|out, delete|remove|drop|take it out? from|of|off the queue|list""",
@@ -8496,7 +8512,7 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
     if problem and not old_problem and not isinstance(problem, Doubted):
         raise problem
     if changed.state == "scheduled":
-        app.scheduler.check_time(changed, changed.due_at)
+        app.scheduler.preflight_at(changed, changed.due_at)
     return changed
 
 
@@ -8529,7 +8545,8 @@ def change_key(app: App, article: Article, line: str) -> Article:
 def add_tags(app: App, article: Article, words: str) -> Article:
     """Add tags to those that an article has."""
     article = app.live.without_failed(article)
-    tags = readable(working_text(app, article).data).value_or_list(app.site.generator.tags_key)
+    document = readable(working_text(app, article).data)
+    tags = document.value_or_list(app.site.generator.tags_key) or document.value_or_list("tag")
     all_tags = dict.fromkeys(map(str.strip, f"{tags},{words}".split(",")))
     return change_key(app, article, f"tags:{','.join(filter(None, all_tags))}")
 
@@ -9166,7 +9183,7 @@ class Conversation(Part):
             return Outcome(self.posts_view(intent))
         if requests[1:]:
             spoken_of = first_of(context.subjects) in articles_in(requests[0].lines)
-            raise ask_which(self.app, requests, favours_first=spoken_of and not is_sure)
+            requests = [choose_reading(self.app, requests, favours_first=spoken_of and not is_sure)]
         try:
             return self.carry_out(self.as_answer(requests[0], question))
         except Refused as refusal:
@@ -14000,7 +14017,7 @@ class Addressing(NamedTuple):
     setting: str = "(?!)"
     words: Mapping[str, str] = {}  # translates that notation, like {":title": "{slug}"}
     # A regex for settings that change addresses in ways that DVLAW does not follow. The default matches any settings,
-    # so that no address that is worked out from them counts as known.
+    # so that no address counts as known: set it, if only to "(?!)", or `usual` is never trusted.
     unknown_if: str = ""
     may_use_title: bool = True  # some setting may make addresses from titles, so a new title could move a post
     redirects: bool = False  # an old address under the key `aliases` leads to the page
@@ -14014,7 +14031,9 @@ class Generator(NamedTuple):
         "Lume": Generator(signs={r"_config[.]ts": ""}, builds={"": "deno task build"}, served=("",)),
 
     Paths are relative to the folder that the generator works in, which is the one that its sign was found in. "The
-    settings" are the files there that CONFIG_FILE matches, so extend that if a field has to look into another.
+    settings" are the files there that CONFIG_FILE matches, so add its settings file to that. The base path, time zone,
+    host and language are read from them by BASE_SETTING and the regexes beside it, for all generators: check that those
+    match its keys. The folder that it builds into must be among OUTPUT_FOLDERS.
     """
 
     # How it is recognised: a regex for a file's whole path, and lower-case text that the file must contain, or "". One
@@ -14035,9 +14054,10 @@ class Generator(NamedTuple):
     # not use is refused. Otherwise the author is asked.
     suffixes: tuple[str, ...] = ()
     addressing: Addressing = Addressing()
-    # The target of a link to another post, or "" to use that post's address. It goes through `str.format`, so literal
-    # braces are doubled. The fields are {path}, {in_content} (the path below `content`), {stem} (that without its
-    # suffix) and {relative} (the path from the post that has the link).
+    # The target of a link to another post. It goes through `str.format`, so literal braces are doubled. The fields are
+    # {path}, {in_content} (the path below `content`), {stem} (that without its suffix) and {relative} (the path from
+    # the post that has the link). If it starts with "{{" or "@", a plain link to a post's .md file is rewritten too.
+    # With "", the link is the post's `known_address`, else by the `url` setting, else "../SLUG/".
     post_link: str = ""
     post_link_in_base: str = ""  # replaces `post_link` in a site that is below a base path, like example.com/blog
 
@@ -14047,7 +14067,9 @@ class Generator(NamedTuple):
     # Only for a generator that serves just the folders that its settings name: a regex that finds one for images in
     # the settings. Its one group is that folder.
     copies: str = ""
-    root_link: str = ""  # what a link to a served file starts with, like "{static}/". With "", the site's base path
+    # What a link to a served file starts with, like "{static}/". With "", that is the site's base path. One that has
+    # the word "base" is used only in a site that has a base path.
+    root_link: str = ""
     bundles: bool = False  # it serves images that stand beside NAME/index.md
     # Whether it resolves a relative link from the post's file (True) or leaves it to the browser (False). With None
     # that is not known, and a link is taken to work if the file is there.
@@ -15150,7 +15172,8 @@ def learn_syntax(posts: Iterable[Page]) -> set[str]:
     Private notes never count: a %% in a post may be about printf, and a site that knows them would not show them.
     """
     uses = Counter(kind for page in posts for kind in page.syntax)
-    return {kind for kind in uses if kind != "empty" or uses[kind] > 1} - {"heading", "private"}
+    slips = {kind for kind in ("empty", "wiki", "note") if uses[kind] == 1}  # one post alone may have these by mistake
+    return uses.keys() - slips - {"heading", "private"}
 
 
 def learn_forms(posts: Iterable[Page]) -> dict[str, str]:
@@ -16247,8 +16270,8 @@ def link_to_post(fitting: Fitting, other: str) -> str:
         near = quote(relative(other, dirname(fitting.path)))
         in_content = path.removeprefix(generator.content)
         return template.format(path=path, in_content=in_content, stem=splitext(in_content)[0], relative=near)
-    if claimed_address(page):
-        return config.base + quote(address_of(other, page, fitting.site))
+    if address := fitting.site.known_address(other, page):
+        return config.base + quote(address)
     if "{slug}" in url and page.date:
         return urlsplit(fill_in(url, date.fromisoformat(page.date[:10]), slug=quote(page.slug))).path
     return f"../{quote(page.slug)}/"  # posts stand side by side
@@ -16609,7 +16632,7 @@ READ_BY_GENERATORS = """title date lastmod modified updated draft published stat
 def unknown_keys(fitting: Fitting) -> Doubts:
     """Yield a doubt for each key with words that would be committed but not shown. It may be a private note."""
     site = fitting.site
-    if len(site.posts) < MODELS:  # too few to show which keys the site uses
+    if not site.posts:  # nothing shows which keys the site uses
         return
     known = {*map(plain_key, [*site.keys, *site.config.required]), *READ_BY_GENERATORS.split(), *DATE_KEYS}
     for key, entry in fitting.document.entries.items():
@@ -17008,7 +17031,7 @@ def key_for(name: str, document: Document, site: Site, style: Style) -> str:
 
     Return "" for a key that neither the site nor the article has, unless it is title, description, tags or slug.
     """
-    keys = {"description": DESCRIPTION_KEYS, "tags": (site.generator.tags_key,)}.get(name, (name,))
+    keys = {"description": DESCRIPTION_KEYS, "tags": (site.generator.tags_key, "tag")}.get(name, (name,))
     known = {key.lower(): key for key in (*site.keys, *(entry.key for entry in document.front.entries))}
     for among in (document.entries, style.forms, known):
         for key in keys:
@@ -17020,7 +17043,7 @@ def key_for(name: str, document: Document, site: Site, style: Style) -> str:
 def spell_value(text: str, key: str, form: str, document: Document, site: Site) -> str:
     """Return typed words as the front matter value of a key, in this `form_of` value: a list, quoted, or bare."""
     is_list = form in ("list", "lines")
-    if not is_list and key != site.generator.tags_key:
+    if not is_list and key not in (site.generator.tags_key, "tag"):
         is_literal = re.fullmatch(r"true|false|-?[1-9]\d*(\.\d+)?|0", text)  # a flag, or a number like "-1.5"
         if is_literal and not form and key not in ("title", "slug", *DESCRIPTION_KEYS):
             return text

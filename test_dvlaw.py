@@ -61,6 +61,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from markdown_it import MarkdownIt
 
 import guide
+import merges
 import soak
 import talk
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
@@ -6370,6 +6371,43 @@ def test_a_reply_mends_words_that_the_text_has_just_once(world):
     assert world.remote.read(path) == old.replace("adn\nrain, adn", "and rain, and")
 
 
+def old_post(day, more="", body="Old words."):
+    return {f"posts/old-{day}.md": article_text(f"Old {day}", body, f"date: 2026-05-0{day}\n{more}")}
+
+
+def test_tags_go_under_the_key_that_the_sites_posts_use(site):
+    world = site(old_post(1, "tag: [walks]\n"))
+    card = world.card(world.add("rain", rain(more="tag: [wet]\n")))
+    world.say("tag it grey", card)
+    front = front_matter(world.show(1))
+    assert front["tag"] == ["wet", "grey"]
+    assert "tags" not in front
+
+
+def test_a_key_that_no_post_has_is_asked_about_even_on_a_site_with_one_post(site):
+    world = site(old_post(1))
+    card = world.card(world.add("rain", rain(more="todo: ask about the money\n")))
+    assert "a key “todo”" in world.say("now", card).text
+    world.sweep()
+    assert world.remote.published() == []
+
+
+def test_one_stray_wiki_link_in_the_site_does_not_leave_all_later_ones_as_typed(site):
+    world = site(old_post(1, body="See [[nothing]].") | old_post(2))
+    world.add("rain", rain("See [[Old 2]]."))
+    assert body_of(world.show(1)) == "See [Old 2](../old-2/)."
+
+
+def test_a_likely_correction_that_fits_one_of_several_posts_needs_one_yes(world):
+    path, old = goes_out(world, article_text("Rain at sea", "It rained all dya."), "rain-at-sea.md")
+    goes_out(world, article_text("Rain on land", "It was dry."), "rain-on-land.md")
+    assert "− It rained all dya." in world.say("replace dya with day in the rain post").text
+    assert world.remote.read(path) == old
+    world.say("yes")
+    world.sweep()
+    assert world.remote.read(path) == old.replace("dya", "day")
+
+
 def test_the_jobs_of_a_reply_may_be_put_as_people_put_them(world):
     world.add("a", at="next slot"), world.add("rain", rain(LONG_TEXT), at="next slot")
     assert "I can move 2" in world.say("Put it first!", world.card(2)).text
@@ -8584,6 +8622,13 @@ def test_a_broken_merge_or_an_empty_text_corrects_nothing(world, body, cause):
     assert cause in world.cli("update", 1, desk_file(world, "mended.md", rain(body)), code=1).stderr
     assert cause in world.upload("mended.md", rain(body), world.card(1)).text
     assert commit_count(world.remote) == 2
+
+
+def test_random_edits_of_two_writers_merge_as_they_meant_or_are_asked_about():
+    counts = merges.run(1, 400)
+    assert counts["wrong"] == 0
+    assert counts["apart"] > 100
+    assert counts["apart asked"] <= 0.02 * counts["apart"]
 
 
 @pytest.mark.parametrize(
