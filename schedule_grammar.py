@@ -4075,6 +4075,7 @@ class Title(NamedTuple):
     title: str
     slug: str
     state: str
+    at: datetime | None = None  # the time that it is planned for, or went out at
 
 
 class Wording(NamedTuple):
@@ -4106,6 +4107,7 @@ class Talk(NamedTuple):
     has_just_acted: bool = False  # the bot's last message confirmed a change...
     has_just_timed: bool = False  # ...which gave the subject a time
     day_first: bool | None = None
+    moved_from: datetime | None = None  # the time that the subject had before it was last given one
 
 
 class Intent(NamedTuple):
@@ -4128,8 +4130,14 @@ TOPICS = """
     thanks: ... thanks|thank|thx|ty|ta|cheers ...
     greeting: hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...
 """
-# A line with this is no order, however it is worded: "friday?", "or:", "first!", "let's call this “plan B”".
-DOUBTFUL = r"""(?i)\?[^\w"”]*$|:$|^first!|^let['’]?s (?:call|name) th(?:is|at) (?!one|post|article)"""
+# A line with this is no order, however it is worded: "friday?", "or:", "first!", "let's call this “plan B”",
+# "add it to the queue".
+DOUBTFUL = r"""(?ix) \?[^\w"”]*$ | :$ | ^first! | ^let['’]?s\ (?:call|name)\ th(?:is|at)\ (?!one|post|article)
+    | \b(?:add|put|pop|stick)\ .*\ (?:to|in|into|on)\ the\ (?:queue|schedule)\b"""
+# The order in "call it Rain and publish it on friday" is probably no part of the title, so it gets a line of its own.
+EDIT_THEN_ORDER = rf"""(?imx) ^([^:"“\n]{{,60}}\b(?:change|replace|call|rename|retitle|tag)
+    \ (?!it\ to|the\ (?:time|date|day))[^"“\n]{{1,140}}?)
+    (?:,?\ and\ then|,?\ and|,?\ then|,) \ ((?:publish|post|schedule)\ (?:it|this|on|for|{DAY_NAME})\b.*)"""
 
 PLACE_NAME = f"(?:{'|'.join(spellings_of('zone'))})"
 # A line that reads as a time may yet name an article: "paris on friday", but not "9am paris" or "paris time".
@@ -4140,7 +4148,7 @@ KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) 
 USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
     keywords|image|cover|lang|language|layout|weight|toc"""
 NO_KEYS = """note|nb|ps|btw|fyi|edit|update|reminder|question|sorry|ok|thanks|correction|actually|re|also|todo,
-    typo"""
+    typo|retitle|spelling"""
 
 # An article with no time of its own counts from the one before, for which #0 stands.
 FROM_ARTICLE_BEFORE = r"""
@@ -4150,6 +4158,9 @@ FROM_ARTICLE_BEFORE = r"""
     \bsame day(?! as): same day as #0
     \bsame time(?!.*#): same time as #0
 """
+# Straight after "friday at 7" was taken for 07:00, these say that 19:00 was meant.
+OTHER_HALF = "no? in? the? evening|pm|p.m|at_night not_am|not_morning|not_the_morning?"
+OLD_SLOT = r"0 days after #(\d+)"  # BEFORE_ORDERS words "in its old slot" so
 TIME_OF_DAY = set_of(
     "at clock h_clock meridiem period oclock number dotted digits fraction past to in zone time edge the verb"
 )
@@ -4160,6 +4171,9 @@ def read_message(text: str, talk: Talk) -> Intent:
     said = plain(text)[:MAX_LENGTH]
     if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said, talk)):
         return answer
+    at = title_of(talk.subject, talk).at
+    if at and talk.has_just_timed and fits(OTHER_HALF, trimmed(said)) and 4 <= at.astimezone(talk.zone).hour < 9:
+        text = f"{at.astimezone(talk.zone):%I:%M} pm"
     readings = islice(product(*read_lines(text, talk)), MAX_READINGS)
     requests = [with_articles(chain(*reading), talk) for reading in readings]
     guesses = [line for line in chain(*requests) if line.is_guess]
@@ -4180,6 +4194,7 @@ def read_lines(text: str, talk: Talk) -> list[list[Request]]:
     parts: list[list[Request]] = []
     unfinished = ""
     strange = 0
+    text = re.sub(EDIT_THEN_ORDER, r"\1\n\2?", text)
     lines = [line.strip() for line in text.splitlines() if trimmed(plain(line))]
     for typed in lines if len(lines) <= MAX_LINES else []:
         readings = read_line(typed, talk)
@@ -4200,7 +4215,7 @@ def read_line(typed: str, talk: Talk) -> list[Request]:
     """Return the readings of a line. In "2 tuesday" the 2 may be an article or an hour, unless a time is expected."""
     readings = [read_marked(marked, talk) for marked in with_names(typed, talk)]
     as_time = timed_lines(plain(typed)[:MAX_LENGTH])
-    if as_time and is_time(as_time[0].words, talk) and not re.search(NAMES_ONE, typed):
+    if as_time and is_time(as_time[0].words, talk) and not re.search(f"{NAMES_ONE}|{BY_PLACE}", typed):
         named = [request for request in readings if request and request[0].article_id and request[0].verb == "schedule"]
         may_be_number = re.match(r"(?:\w+ )?\d", typed) and talk.focus != "reply" and not talk.has_just_timed
         readings = named if may_be_number else []
@@ -4228,14 +4243,15 @@ def read_marked(marked: str, talk: Talk) -> Request:
         return lines
     if fits(ASKING, trimmed(said)) and not fits(NOT_ASKING, trimmed(said)):
         return read_question(said, talk)
-    lines = read_orders(said, talk) or verb_lines(less(OPENINGS, marked, "^{}++"), talk, has_text=True)
+    lines = read_orders(said, talk) or read_edit(less(OPENINGS, marked, "^{}++"), talk)
     is_guess = re.search(DOUBTFUL, as_typed(marked)) or any(f"#{line.article_id}⟦?" in marked for line in lines)
     only_shows = all(line.verb in ("open", "queue", "status", "help") for line in lines)
     if is_guess and only_shows and (lines or not mentions(WISH, said)):
         return read_question(said, talk) or read_wish(marked, talk)
     if not lines:
         return read_wish(marked, talk)
-    return guessed(lines) if is_guess else lines
+    leans_on_guess = re.search(BY_PLACE, said) or re.search(r"(?:after|before|as|and|with) #\d+⟦\?", marked)
+    return guessed(lines) if is_guess or leans_on_guess else lines
 
 
 def guessed(lines: Request) -> Request:
@@ -4281,6 +4297,8 @@ def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
     for line in lines:
         is_bare_now = re.fullmatch(NOW, line.words) and not re.search(PLAINLY_PUBLISHES, line.typed)
         is_guess = line.is_guess or bool(is_bare_now and talk.focus != "reply")
+        if re.fullmatch(OLD_SLOT, line.words):
+            is_guess |= not (talk.has_just_timed and "#0" in line.words)
         if line.verb in needs_one and not line.article_id:
             line = line._replace(article_id=before)
             is_guess |= bool(before) and talk.focus == "likely" and not request and line.typed[0] != "/"
@@ -4291,17 +4309,21 @@ def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
     return list(dict.fromkeys(request))
 
 
-def state_of(article_id: int, talk: Talk) -> str:
-    """Return the state of an article, or "" if there is no such article."""
-    return "".join(title.state for title in talk.titles if title.id == article_id)
+def title_of(article_id: int, talk: Talk) -> Title:
+    """Return the title of an article, or an empty one if there is no such article."""
+    return next((title for title in talk.titles if title.id == article_id), Title(0, "", "", ""))
 
 
 def in_context(line: Line, before: int, talk: Talk) -> str:
-    """Return the phrase for "actually 8pm" after a time was set, or for "and part 2 the day after"."""
+    """Return the phrase for "actually 8pm" after a time was set, "and part 2 the day after" or "in its old slot"."""
+    if slot := re.fullmatch(OLD_SLOT, line.words):
+        owner = int(slot[1]) or before
+        at = talk.moved_from if talk.has_just_timed and owner == talk.subject else title_of(owner, talk).at
+        return f"{at.astimezone(talk.zone):%Y-%m-%d %H:%M}" if at else line.typed
     is_time_of_day = TIME_OF_DAY.issuperset(kinds_of(line.words))
     if talk.has_just_timed and line.article_id == talk.subject and is_time_of_day:
         return f"same day {line.words}"
-    if state_of(line.article_id, talk) not in ("scheduled", "") and before not in (0, line.article_id):
+    if title_of(line.article_id, talk).state not in ("scheduled", "") and before not in (0, line.article_id):
         return reworded(FROM_ARTICLE_BEFORE, line.words)
     return line.words
 
@@ -4311,6 +4333,7 @@ def in_context(line: Line, before: int, talk: Talk) -> str:
 #
 # A name is a run of words of one title or slug. It needs a telling word, which is one that the chat has no other use
 # for. Other words belong to it only where the title has them too, so "market saturday" has a time in it.
+# Articles can also be named by their place in the queue, as in "thursday's post", which is always a guess.
 # A name is marked in its line as #3⟦the lakes post⟧, or if it is a guess as #3⟦?laks⟧.
 # ======================================================================================================================
 
@@ -4345,6 +4368,32 @@ SET_OFF = re.compile(
 )
 # A command's name is none, nor is the place in "9am london" or "london time".
 NO_NAME = re.compile(rf"(?i)(?<=[/@])|(?:(?<=[ap]m )|(?<=\d )|(?=\w+(?: \w+)? time\b)){PLACE_NAME}\b")
+DATE_NAME = rf"""(?: (?:this\ |next\ )?{DAY_NAME}(?:\ (?:the\ )?\d\d?(?:st|nd|rd|th))? | tonight
+    | (?:this|next)\ (?:week|weekend|month|morning|evening) | {MONTH_NAME}\ \d\d?(?:st|nd|rd|th)?
+    | \d\d?(?:st|nd|rd|th)?\ (?:of\ )?{MONTH_NAME} | \d\d?(?:st|nd|rd|th) )"""
+STOPS = r"(?:(?<=hold\ )|(?<=park\ )|(?<=cancel\ )|(?<=unschedule\ )|(?<=clear\ )|(?<=swap\ ))"
+MOVES_ON = r"(?=\ (?:to|back|forward|by|should|needs|can|with|(?:a|one|two|three|\d+)\ (?:day|week))\b)"
+# These name articles by their place in the queue. In their order, they are for:
+#     thursday's post, but not "thursday's full" or "make it thursday's post"    the friday one    the one on the 12th
+#     the post on the 12th to…, but not "publish the post on the 12th"    everything next week back…    cancel thursday
+#     unschedule everything    the held one    delay the next post
+BY_PLACE = rf"""(?ix: \b(?:
+    (?<!make\ it\ )(?<!make\ this\ )(?<!\bis\ )(?<!\bas\ )(?<!\bbe\ )(?<!\bfor\ ) {DATE_NAME}
+        (?: ['’]?s\ (?:remaining\ |scheduled\ )?(?:posts|articles)\b
+        | ['’]?s(?=\ (?:blog\ )?(?:post|article|piece|one)s?\b) | ['’]s(?:{MOVES_ON}|(?=\ and\ )) )
+    | (?<=the\ ) (?![123](?:st|nd|rd)\ [op]) {DATE_NAME} (?=\ (?:post|article|piece|one)s?\b(?!\ (?:hour|day|week)))
+    | (?<=the\ ) (?: ones?\ (?:on|for) | (?:one|post|article)s?\ (?:that['’]?s\ |that\ is\ )?
+        (?:scheduled|planned|due|going\ out)(?:\ on|\ for)? ) \ (?:the\ )?{DATE_NAME}\b
+    | (?: (?<=the\ )(?:post|article)s? | everything ) \ (?:on\ |for\ )?(?:the\ )?{DATE_NAME} {MOVES_ON}
+        (?!\ to\ \w+\ (?:next\ )?week)
+    | {STOPS} (?:the\ (?:post|article)s?\ (?:on|for)\ (?:the\ )?)? {DATE_NAME} (?:['’]s)? (?=$|,|\ with\ )
+    | (?:(?<=cancel\ )|(?<=unschedule\ )|(?<=clear\ ))
+        (?:everything|them\ all|all\ of\ them|all(?:\ the|\ my)?(?:\ scheduled)?(?:\ posts|\ articles|\ dates)?
+        | the\ (?:whole\ |entire\ )?(?:queue|schedule|calendar)) (?=$|[,.!?]|\ please)
+    | (?<=the\ ) (?:held|parked) (?=\ (?:post|article|one)s?\b)
+    | (?:(?<=hold\ the\ )|(?<=delay\ the\ )|(?<=push\ the\ )|(?<=move\ the\ )|(?<=postpone\ the\ )
+        |(?<=cancel\ the\ )) next (?=\ (?:post|article|one)\b)
+))"""
 SHORT_LINE = r"[^ :：]+(?: [^ :：]+){,3}"  # in a longer one, almost any word is in the title of some old post
 SMALL_WORDS = """about all also any are been but did does from get going got had has have her here his how into its more
     much new not off old other our over she some still than their them there these they those very was were with yet
@@ -4360,7 +4409,7 @@ def key_of(word: str) -> str:
     token = VOCABULARY.get(key, {}).get("", NO_TOKEN)
     if token.kind in ("weekday", "month"):
         return key[:3]
-    return str(token.meaning) if token.kind == "number" else key
+    return str(token.meaning) if token.kind == "number" else re.sub("^pt$", "part", key)
 
 
 def keys_of(text: str) -> list[str]:
@@ -4416,7 +4465,8 @@ class Name(NamedTuple):
     length: int = 1  # in words
     is_bare: bool = False  # it is one word, and so may be just a word
     is_old: bool = False  # no article that is waiting fits it
-    is_misspelled: bool = False
+    is_guess: bool = False  # it is misspelled, or is a place in the queue
+    is_group: bool = False  # it stands for all of its articles, and not for one of them
 
 
 def with_names(typed: str, talk: Talk) -> Iterable[str]:
@@ -4435,12 +4485,12 @@ def with_names(typed: str, talk: Talk) -> Iterable[str]:
         if not name.numbers or (is_bare and name.is_old and not re.fullmatch(SHORT_LINE, typed)):
             continue
         opens_reply = talk.focus == "reply" and not before.start()  # rain tomorrow
-        is_guess = name.is_misspelled or (is_bare and (name.is_old or opens_reply))
+        is_guess = name.is_guess or (is_bare and (name.is_old or opens_reply))
         said = f"⟦{'?' * is_guess}{typed[before.start() : after.end()]}⟧"
         nth = "".join(token.meaning for token in tokenize(split_words(before["nth"] or "")))
         numbered = index_of(tuple(talk.titles))[nth].intersection(name.numbers)
         choices = [f"#{number}" for number in numbered or name.numbers]
-        if after["plural"] and not name.is_old:  # the allotment posts
+        if name.is_group or ((after["plural"] or " parts" in said) and not name.is_old):  # the allotment posts
             choices = [" ".join(f"#{number}" for number in sorted(name.numbers))]
         pieces += [[typed[done : before.start()]], [choice + said for choice in choices]]
         done = after.end()
@@ -4460,6 +4510,8 @@ def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
     if re.search(SURE_NUMBER, so_far) or (is_number and not re.search(NUMBER_OF_TIME, so_far)):
         return Name([int(first[0].lstrip("#＃"))])
     found, keys = longest_name(words, index, talk)
+    if not found and (place := re.compile(BY_PLACE).match(line, first.start())):
+        return name_by_place(plain(place[0]), talk)
     key = key_of(first[0])
     if not found and key not in common_keys(talk.verbs) and line.count(" ") < 9:
         found = found.union(*(index[entry] for entry in near_misses(key)))
@@ -4468,6 +4520,29 @@ def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
     numbers = list(whole & waiting or waiting or whole or found)
     numbers.sort(key=lambda number: (number != talk.subject, number < 0, abs(number)))
     return Name(numbers, len(keys) or 1, len(keys) < 2, not waiting, not keys)
+
+
+def name_by_place(said: str, talk: Talk) -> Name:
+    """Return the articles that "thursday's", "held", "next" or "everything" picks.
+
+    Those that are waiting come before posts that are out. If none is on the coming Friday, "friday's" is a later one.
+    """
+    dated = sorted((title.at, title.id, title.state) for title in talk.titles if title.at)
+    numbers = [number for _, number, state in dated if state == "scheduled"]
+    day = re.sub(rf"'s|(?<=day)s|(?<=week)s|(?<=row)s|^.*\b(?:on|for|this|next) (?={DAY_NAME})|ones? ", "", said)
+    if days := days_asked(day, talk):
+        start, end = map(datetime.fromisoformat, days.split("/"))
+        within = [number for at, number, _ in dated if start <= at < end]
+        later = [number for at, number, _ in dated if at > end and day[:3] == f"{at.astimezone(talk.zone):%a}".lower()]
+        numbers = [number for number in within if number in numbers] or within or later
+    elif fits("held|parked", said):
+        numbers = [title.id for title in talk.titles if title.state == "held"]
+    elif said == "next":
+        numbers = numbers[:1]
+    elif talk.focus == "reply":  # there "clear the schedule" is about one article
+        numbers = []
+    is_group = mentions("everything|all|week|ones|posts|articles|queue|schedule|calendar", said)
+    return Name(numbers, len(keys_of(said)), is_guess=True, is_group=is_group)
 
 
 def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[set[int], list[str]]:
@@ -4539,7 +4614,11 @@ BEFORE_ORDERS = r"""
     ^(?:when|where|whenever|wherever) (?:the|my) (?:next|first) (?:free |)(?:gap|slot|spot|space) is$: next slot
     ^(?:(?:the|my) |)(?:next|first) (?:free |available |empty |open |)(?:gap|space)$: next slot
     ^same (?:for|with) it,? (?:but |and |)(?=at |in the |\d): same day as #0\040
+    \b(?:in |into |to |takes? |)(?:(?:its|that) (?:old )?|the old |the freed )(?:slot|spot|place)$: 0 days after #0
+    \b(?:in|into|to|takes?|gets?) (#\d+) (?:old |)(?:slot|spot|place)$: 0 days after \1
+    ^(?:add|put|pop|stick) (?:it|this|that) (?:to|in|into|on) the (?:queue|schedule)(?:,? in order)?$: next slot
     ^(?:give it )?(one|two|three|\d+|an) (?:more|extra) ((?:day|week)s?)$: \1 \2 later
+    \b(?:to |on |)(?:the |)same day next week$: a week later
     ^(?:give it )?another (week|hour)$: 1 \1 later
     ^(?:say|make (?:it|that)|to|scratch that,) :
 """
@@ -4555,7 +4634,7 @@ AFTER_ORDERS = r"""
 REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
     good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
     one|first|second|sun|eve|nite|lunch|twice|always|each|every|am|pm|earliest|soonest|opening|convenient,
-    once a ...,
+    once a ..., then one|two|three,
     ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
     ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, try ... now,
     it? one|two|three|1|2|3 a day|week|month ..., ... first|second|third it ..."""
@@ -4571,6 +4650,35 @@ SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"
 # With one of these kinds in it, a phrase that parse() refuses is still meant as a time.
 STRONG_KINDS = """day|weekday|date|tonight|weekend|clock|meridiem|holiday|recurring, number|ordinal month,
     month number|ordinal"""
+
+LEAD_IN = rf"(?i)^(?:[^#]*?({NAME}))?.*?"  # it keeps the first article that it names
+IN_QUOTES = r"""(?<!\w)["'“‘]([^"“”]+?)["'”’](?!\w)"""
+FEW_WORDS = r"""["'“‘]?([^\s,"“”]+(?: [^\s,"“”]+){,3}?)["'”’]?"""
+CLAUSE_END = r"(?: please)?(?:[,;!?].*|\.(?: .*)?| [-–—] .*)?$"
+SHOULD_BE = r"(?:but |and |when |)(?:it |that |which |)(?:should (?:be|say|read)|it['’]?s|right is|(?:I )?meant)"
+EDIT_VERB = r"(?:change|replace|correct|call (?:it|this)|rename|retitle|tag (?:it|this)|add (?:the|a) tag) "
+# What follows the new words, and is probably none of them: "change teh to the in the first line", "…, I got it wrong".
+ASIDE = (
+    r"""(?:(?:[,.;!]| [-–—]) (?:[Ii]|it['’]?s|that['’]?s|sorry|my (?:bad|mistake)|because|thanks(?=!))\b[^"”]*"""
+    r"| (?:[Ii] think|everywhere|throughout|instead|in the (?:\w+ )?(?:line|sentence|paragraph|text))[.!]?)$"
+)
+# These find an edit in prose, and leave it in words that a verb's pattern has. In their order, they are for:
+#     s/teh/the/    use “Rain” as the title    I think the title should be Rain    I wrote teh instead of the
+#     it says teh but should be the    teh is spelt wrong, it's the    a typo, “teh” for “the”
+#     oops, change teh to the    the flour is wrong: 500 g should be 450 g
+# The last row drops an aside, and all of "…, change teh to that", whose new words are somewhere else.
+EDIT_IN_PROSE = rf"""
+    ^({NAME} )?s/([^/]+)/([^/]+)/?g?$: \1fix \2 -> \3
+    {LEAD_IN}{IN_QUOTES} (?:as|for|is|would be) (?:the |its |a |)(?:new |better |)title\b.*: \1 title it \2
+    {LEAD_IN}\b(?:(?:better |new |re)title:|title (?:\w+ld )?be|should be called)[ ]: \1 title it\040
+    {LEAD_IN}(?:^(?=["'“‘])|\b(?:wrote|typed|says) ){FEW_WORDS} instead of {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
+    {LEAD_IN}\b(?:says|wrote|typed|word|fix) {FEW_WORDS}[,?]? {SHOULD_BE} {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
+    {LEAD_IN}(\S+) is (?:(?:spel\w+ )?wrong|misspel\w+|a typo)\W+{SHOULD_BE} {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
+    {LEAD_IN}\b(?:typo|spel\w+|fix|correct)\b[^"“]*{IN_QUOTES}(?:(?! not )[^"“]){{,30}}?{IN_QUOTES}.*: \1 fix \2 -> \3
+    {LEAD_IN}(?:[,.;:!?]| [-–—]| so) (?:(?:can|could) you |please |just |let's |)(?={EDIT_VERB}): \1\040
+    {LEAD_IN}\b(?:typo|mistake|wrong|spelling)\b[^,.:]*(?:[,.:]| [-–—]) (?=.+ (?:should|->|→|not) ): \1\040
+    ^ +|{ASIDE}|.* (?:to|with) (?:that|this|it)\W*$:
+"""
 
 QUOTED = r"""^["'“‘「]([^"”]*)["'”’」]$"""
 # With these words, a sentence is not meant for all of the queue, or is not meant to stop it.
@@ -4637,7 +4745,7 @@ def read_order(said: str, talk: Talk) -> Request:
     core = trimmed(said)
     if re.fullmatch(f"(?:open )?{NAME}", core):
         return [Line("open", numbers_in(core)[0])]
-    if fits(LIKEWISE, core) and talk.has_just_acted and state_of(talk.subject, talk) == "held":
+    if fits(LIKEWISE, core) and talk.has_just_acted and title_of(talk.subject, talk).state == "held":
         return [Line("hold", number) for number in numbers_in(core)]
     timed = timed_lines(said)
     if timed and all(is_time(line.words, talk) for line in timed):
@@ -4647,6 +4755,14 @@ def read_order(said: str, talk: Talk) -> Request:
     is_refused_time = mentions(STRONG_KINDS, kinds) and not mentions("unknown|negation|article|verb", kinds)
     is_for_subject = talk.focus == "reply" and all(line.verb == "fill" for line in lines)  # every monday
     return timed if is_refused_time and (is_for_subject or not lines) else lines
+
+
+def read_edit(text: str, talk: Talk) -> Request:
+    """Read a verb that takes free text. If it is not sure as it stands, look for it among the prose around it."""
+    lines = verb_lines(text, talk, has_text=True)
+    if lines and not lines[0].is_guess and not re.search(ASIDE, text):
+        return lines
+    return guessed(verb_lines(reworded(EDIT_IN_PROSE, text), talk, has_text=True) or lines)
 
 
 @cache
@@ -4731,12 +4847,30 @@ WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|i
     let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY,
     can|should|could go, i'd love, would you mind, sched, so DAY,
     i|we want|need for|on, pop|stick|chuck|book|slot|run|queue|release|try it"""
-NO_WISH = """nothing|anything|everything|posts|them_all|pause|away, don't|do_not|never publish|post, maybe not,
-    monday's|tuesday's|wednesday's|thursday's|friday's|saturday's|sunday's|today's|tomorrow's post|article|one|piece,
-    the one on the, i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
+NO_WISH = """nothing|anything|everything|posts|them_all|pause|away|swap, don't|do_not|never publish|post, maybe not,
+    i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
     yesterday|saw|came|spent|started|used|since|found"""
+# One of these, anywhere in a sentence that names an article, makes its verb likely. The first row that fits is used.
+KEY_WORDS = """
+    none: ... don't|do_not|never|not|won't|didn't want_to|need_to? hold|park|drop|delete|remove|cancel|swap|take ...,
+        ... was|were|did|took|ago|yesterday|instead ..., ... until|till|til|to the|next|this? DAY|week ...,
+        ... drop it on ..., ... make|do|try it? DAY ...,
+        ... photo|photos|image|picture|paragraph|sentence|line|word|tag|tags|link ... from|in|of ...
+    swap: ... swap|swapped|swapping|switch|switched|trade|exchange|flip|other_way_round|other_way_around ...
+    unpublish: ... unpublish|unpublished|retract|offline ..., ... take|taken|come|pull|pulled it? down ...,
+        ... off|from the|my site|blog|website ...
+    cancel: ... unschedule|unscheduled|unhold|cancel|cancelled|clear|off_hold|back_to_ready ...,
+        ... off|from|out_of the schedule|calendar ..., ... remove|lose|drop the|its date|time ...
+    hold: ... hold|holding|held|park|parked|shelve|shelved|pause|freeze|on_ice|back_burner ..., ... stop it ...,
+        ... not|isn't|aren't quite? ready|finished|done ..., ... needs|need more|some? work|edits|editing|a_rewrite ...,
+        ... don't|not|shouldn't|can't|mustn't ... publish|post|out|live ...
+    drop: ... delete|deleted|drop|scrap|bin|trash|ditch|discard|remove|kill|get_rid|forget_about ...,
+        ... don't want|need it any_more|anymore ...
+"""
 REMARKING = """can't|talk|went|already|need|will|remind|it's|i'm,
     not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"""
+# A sentence that names no article needs one of these too.
+KEY_WORDS_ON_IT = "hold|park|shelve|pause|delete|scrap|bin|ditch|cancel|unschedule|unpublish it, take it down|offline"
 # These drop words of time that name no wish: "not friday", "thursday is full", "this one", "a bit early".
 TURNED_DOWN = rf"""
     \b(?:not|instead of|rather than|from(?! now)|every|since) (?:on |the |at )?(?:\d[\w:]*|{DAY_NAME})\b:
@@ -4746,9 +4880,10 @@ TURNED_DOWN = rf"""
     \b(?:first|second)\b(?! (?:thing|free|slot|of|{DAY_NAME})):
     (?<!\bat )\bone\b(?! (?:hour|day|week|month|pm|o.?clock)):
     \bthis\b(?! (?:week|month|morning|afternoon|evening|coming|time|{DAY_NAME})):
-    \b(?:a bit|a little) \w+:
+    \b(?:a bit|a little|too) \w+:
     \bsay (?=\d): at\040
     \bpt \d:
+    \bmake (?:it|that) (?=\d\d?$): at\040
     ^(?:publish|ship|post|send)(?: it| this)? *$: now
 """
 WISHED_KINDS = f"""{STRONG_KINDS}, now|period|article|ordinal, at number, which unit|slot, unit way|link,
@@ -4764,21 +4899,35 @@ def read_wish(marked: str, talk: Talk) -> Request:
     numbers = subjects_in(said)
     if mentions(NOT_ALL, said) and mentions("everything|all|them|posts|away|holiday|vacation|off", said):
         return []
-    for clause in re.split(r", | (?:so|because|but|as|since|and|while|until(?= i)|till(?= i)) ", said):
+    clauses = re.split(r", | (?:so|because|but|as|since|and|while|until(?= i)|till(?= i)) ", said)
+    for clause in clauses:
         lines = verb_lines(trimmed(clause), talk, has_text=False)
         if lines and fits("hold|cancel|drop|unpublish|swap|undo|resume|shift|pause", lines[0].verb):
             return guessed([line._replace(article_id=line.article_id or numbers[0]) for line in lines])
-    strange = kinds_of(said).count("unknown")
-    if strange > MOST_STRANGE_WORDS or mentions(NO_WISH, said) or fits(REMARKS, said):
+    is_named = numbers[0] > 0
+    verb = first_fit(KEY_WORDS, said) if is_named or mentions(KEY_WORDS_ON_IT, said) else ""
+    if verb not in ("", "none"):
+        return guessed(swap_lines(verb, numbers_in(said)) if verb == "swap" else [Line(verb, each) for each in numbers])
+    if re.search(BY_PLACE, said):  # it names a place in the queue that no article has
         return []
-    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
-    is_named = numbers[0] > 0 and strange < 2
-    if not (is_short or is_named or mentions(WISH, said)):
-        return []
-    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", trimmed(said)))):
-        if mentions(WISHED_KINDS, " ".join(kinds_of(phrase))) and is_time(phrase, talk):
+    for part in [said, *clauses] if is_named or mentions(WISH, said) else [said]:
+        if phrase := wished_time(part, is_named, talk):
             return guessed([Line("schedule", number, phrase) for number in numbers])
     return []
+
+
+def wished_time(said: str, is_named: bool, talk: Talk) -> str:
+    """Return the time that a sentence or a clause seems to ask for, or "" if it seems to be a remark."""
+    strange = kinds_of(said).count("unknown")
+    if strange > MOST_STRANGE_WORDS or mentions(NO_WISH, said) or fits(REMARKS, said):
+        return ""
+    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
+    if not (is_short or is_named or mentions(WISH, said)):
+        return ""
+    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", trimmed(said)))):
+        if mentions(WISHED_KINDS, " ".join(kinds_of(phrase))) and is_time(phrase, talk):
+            return phrase
+    return ""
 
 
 def phrases_in(said: str) -> list[str]:
@@ -4795,7 +4944,7 @@ def phrases_in(said: str) -> list[str]:
 ASKING = """wat|wats|wot|wen|whn ...,
     what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
     has|would|anything|any|show|list|tell_me|check ..., do|have|will|should i|we|you|there|anything ..., will it ...,
-    remind me when|what ..., free slots, drafts|ready|held,
+    got anything ..., link|url to|for|of ..., remind me when|what ..., free slots, drafts|ready|held,
     ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
 NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
     any free|open? slot|time|day ..., should we ..., would like|prefer|you ...,
@@ -4808,6 +4957,7 @@ VIEWS = """
     paused: ... pause|paused|pauses ...
     free: ... free|slots|gap|gaps|room|space|available|empty ..., ... open day|days ...,
         ... next|earliest|first|a|any slot ...
+    order: what|what's|which ... after|before|follows it, ... last|final ... schedule|scheduled|queue|planned ...
     about: ... it|it's ..., ... status
     held: ... held|hold|parked ...
     drafts: ... drafts ...
@@ -4830,11 +4980,11 @@ def read_question(said: str, talk: Talk) -> Request:
     is_about_subject = view == "about" or (not view and not days and (talk.focus == "reply" or mentions("when", said)))
     if not numbers and is_about_subject and talk.subject:
         numbers = [talk.subject]
-    if numbers and view != "help":
+    if numbers and view not in ("help", "order"):
         return guessed([Line("about", number) for number in numbers])
     if view in ("help", "status"):
         return guessed([Line(view)])
-    return guessed([Line("agenda", 0, days or less("queue|about", view))]) if view or days else []
+    return guessed([Line("agenda", 0, days or less("queue|about|order", view))]) if view or days else []
 
 
 def days_asked(said: str, talk: Talk) -> str:
@@ -4865,7 +5015,7 @@ NO_TO_QUESTION = """cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, l
     don't|do_not ... it|them"""
 # Beside a yes may stand the words of its button, and these: "yes, swap them", "yes, delete it".
 ECHOES = """it|them|both|all|one|the|and|now|i|let's|to|by_me|so|do|is|go|ahead|on|that|this|with_me|for_me,
-    that's what i want|meant,
+    that's what i want|meant, all|both of them,
     publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
 REMOVES = "delete remove bin get rid of unpublish take off from site for"
 AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|them|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,

@@ -1053,6 +1053,113 @@ def test_follow_up_to_a_time(text, expected):
     assert gist(text, subject=7, has_just_acted=True, has_just_timed=True) == expected
 
 
+DAY_AND_HOUR = {1: (4, 9), 2: (8, 18), 3: (12, 9), 4: (2, 9), 7: (5, 7)}  # in March
+
+
+def dated_titles(*numbers):
+    times = {number: datetime(2027, 3, *DAY_AND_HOUR[number], tzinfo=UTC) for number in numbers}
+    return [title._replace(at=times.get(title.id)) for title in TITLES]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    move thursday's post to friday  =>  likely: schedule #1 move to friday
+    Thursday’s post at 6pm  =>  likely: schedule #1 at 6pm
+    the one on the 12th, move it to the 19th  =>  likely: schedule #3 move to the 19th
+    the 8 march post to 9am  =>  likely: schedule #2 to 9am
+    push monday's back a day  =>  likely: schedule #2 push back a day
+    hold the friday one  =>  likely: hold #3
+    hold next friday's post  =>  likely: hold #3
+    cancel thursday  =>  likely: cancel #1
+    take down today's post  =>  likely: unpublish #4
+    swap thursday's and monday's posts  =>  likely: swap #1 #2
+    birds the day after monday's post  =>  likely: schedule #9 the day after #2
+    delay the next post by a day  =>  likely: schedule #1 delay by a day
+    publish the held one on friday  =>  likely: schedule #5 on friday
+    push this week's posts to the same day next week  =>  likely: schedule #1 push a week later
+    hold this week's posts  =>  likely: hold #1
+    hold next week's post  =>  likely: hold #2 | hold #3
+    delay next week's posts a day  =>  likely: schedule #2 delay a day; schedule #3 delay a day
+    move everything next week back a day  =>  likely: schedule #2 move back a day; schedule #3 move back a day
+    unschedule everything  =>  likely: cancel #1; cancel #2; cancel #3
+    clear the schedule  =>  likely: cancel #1; cancel #2; cancel #3
+    what's thursday's post called  =>  question: about #1
+    move wednesday's post to friday  =>  none: time
+    hold tomorrow's post  =>  none
+    publish the post on thursday  =>  sure: schedule #9 on thursday
+    thursday's good  =>  sure: schedule #9 thursday
+    the saturday post on friday  =>  sure: schedule #6 on friday
+    hold everything next week  =>  sure: pause hold everything next week
+    """),
+)
+def test_article_named_by_its_place_in_the_queue(text, expected):
+    assert gist(text, titles=dated_titles(1, 2, 3, 4)) == expected
+
+
+@pytest.mark.parametrize("text", ["the 9 march post to 9am", "move the post on friday to 6pm", "clear the schedule"])
+def test_a_place_that_no_article_has_is_not_surely_the_subject(text):
+    assert read_message(text, talk_of()).kind != "sure"
+
+
+def test_clearing_the_schedule_in_a_reply_is_about_one_article():
+    assert gist("clear the schedule", titles=dated_titles(1, 2), subject=2, focus="reply") == "likely: cancel #2"
+
+
+def test_an_old_slot_is_the_time_that_an_article_has_left():
+    moved = {"titles": dated_titles(1, 3), "subject": 1, "has_just_timed": True}
+    was = datetime(2027, 6, 4, 8, tzinfo=UTC)
+    assert gist("and put birds in its old slot", **moved, moved_from=was) == "sure: schedule #9 2027-06-04 09:00"
+    assert gist("birds in its old slot", **moved) == "sure: schedule #9 birds in its old slot"  # which is refused
+    assert gist("put birds in the lakes post's slot", **moved) == "likely: schedule #9 2027-03-12 09:00"
+    assert gist("lakes to the 19th and birds in its place", titles=dated_titles(3)) == (
+        "likely: schedule #3 to the 19th; schedule #9 2027-03-12 09:00"
+    )
+
+
+def test_evening_mends_only_an_early_hour_that_was_just_set():
+    titles = dated_titles(1, 7)
+    for text in ("evening", "no, pm", "I meant in the evening"):
+        assert gist(text, titles=titles, subject=7, has_just_timed=True) == "sure: schedule #7 same day 07:00 pm"
+    assert gist("good evening", titles=titles, subject=7, has_just_timed=True) == "none: greeting"
+    assert gist("evening", titles=titles, subject=7) == "none: greeting"
+    assert gist("evening", titles=titles, subject=1, has_just_timed=True) == "none: greeting"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    I want to hold the sourdough post for a while  =>  likely: hold #2
+    don't publish the rain post on thursday  =>  likely: hold #1
+    I'd like to hold this for a bit as it needs photos  =>  likely: hold #9
+    can you take lakes out of the schedule  =>  likely: cancel #3
+    I don't want the market one any more  =>  likely: drop #6
+    desk post needs to come down  =>  likely: unpublish #4
+    rain and lakes are the wrong way, have them switched  =>  likely: swap #1 #3
+    rain shouldn't go out thursday, make it saturday  =>  likely: schedule #1 saturday
+    I was going to do monday, but please publish it on friday  =>  likely: schedule #9 friday
+    add both allotment parts to the queue  =>  likely: schedule #7 next slot; schedule #8 next slot
+    allotment pt 2 friday  =>  sure: schedule #8 friday
+    what comes after the sourdough post?  =>  question: agenda
+    s/teh/the/  =>  likely: fix #9 teh -> the
+    I wrote "teh" instead of "the", can you fix it  =>  likely: fix #9 teh -> the
+    the sourdough post says 500 g but it should be 450 g  =>  likely: fix #2 500 g -> 450 g
+    Keswik is spelt wrong, it's Keswick  =>  likely: fix #9 Keswik -> Keswick
+    the amount is off, change 500 g to 450 g  =>  likely: fix #9 500 g -> 450 g
+    use "Wet Walks" for the title  =>  likely: key #9 title:Wet Walks
+    change teh to the in the first line  =>  likely: fix #9 teh -> the
+    change 500 g to 450 g, I got it wrong  =>  likely: fix #9 500 g -> 450 g
+    call it "Rain, I think"  =>  sure: key #9 title:Rain, I think
+    retitle: Wet Walks  =>  likely: key #9 title:Wet Walks
+    call it Finches and publish it on friday  =>  likely: key #9 title:Finches; schedule #9 on friday
+    call it "Write and post it"  =>  sure: key #9 title:Write and post it
+    call it Finches, change of plan  =>  sure: key #9 title:Finches, change of plan
+    """),
+)
+def test_request_among_prose(text, expected):
+    assert gist(text) == expected
+
+
 def test_the_same_for_another_article_repeats_only_a_hold():
     assert gist("same with sourdough", subject=5, has_just_acted=True) == "sure: hold #2"
     assert gist("same with sourdough", subject=1, has_just_acted=True) == "none"
@@ -1071,7 +1178,7 @@ REMARKS = """it's fine now | now it works | one sec | is it out now? | I think s
     | the second one | last week | two years ago | hold on a second | don't drop it | do not hold this | rain tomorrow
     | I might drop this | I'll decide tomorrow | wrote this at 2am and it shows lol | Let's put that to the test.
     | let me read it first | what a week, and it's only tuesday | never publish on friday | done for today | or:
-    | Convenient! | Verdict: interested but mildly skeptical. | Let's call this "impl D"."""
+    | Then two. | Convenient! | Verdict: interested but mildly skeptical. | Let's call this "impl D"."""
 
 
 @pytest.mark.parametrize("text", [text.strip() for text in REMARKS.split("|")])
@@ -1084,12 +1191,16 @@ def test_a_remark_is_never_sure(text):
     [
         "I'm away next week, keep posting",
         "off on holiday from thursday to the 14th, the posts should still go out",
-        "Postpone next week's posts by a week",
         "push everything back a week except lakes",
         "push everything back a week, not the lakes one",
         "publish everything now",
-        "move thursday's post to friday",
-        "don't publish the rain post on thursday",
+        "don't delete the lakes post",
+        "remove the photo from the lakes post",
+        "I loved the lakes trip",
+        "the lakes post was on hold",
+        "I need to delete some photos from my phone",
+        "swap thursday and monday",
+        "we stayed in Ambleside, change Keswik to that",
     ],
 )
 def test_a_sentence_that_would_be_misread_asks_for_nothing(text):
