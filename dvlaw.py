@@ -1939,8 +1939,14 @@ class Queue:
         """Return the names of all articles. A draft in the site that the chat has never spoken of is a "draft"."""
         sql = """SELECT id, title, slug, iif(
                      state = 'held' AND came_by = 'site' AND id NOT IN (SELECT article_id FROM messages), 'draft', state
-                 ) FROM article_queue WHERE state != 'dropped'"""
+                 ), planned_publish_at FROM article_queue WHERE state != 'dropped'"""
         return self.rows(Title, sql)
+
+    def time_left_by(self, article_id: int | None) -> datetime | None:
+        """Return the time that a message has moved an article from, unless the article has changed since."""
+        sql = """SELECT moved_from FROM said JOIN article_queue USING (version)
+                 WHERE article_id = article_queue.id AND article_id = ?"""
+        return first_of(self.rows(lambda at: at, sql, article_id))
 
     def live_paths(self) -> set[str]:
         """Return the paths in the site of all articles that are out."""
@@ -9030,6 +9036,7 @@ def understand(app: App, text: str, sent_at: datetime, context: Context) -> Inte
         has_just_acted=context.follows_action,
         has_just_timed=context.last.turn == "time",
         day_first=app.settings.day_first,
+        moved_from=app.queue.time_left_by(first_of(subjects)),
     )
     intent = read_message(text, talk)
     if intent.kind == "no" and not context.question.turn:  # to a notice or a card, “cancel” and “undo” are orders

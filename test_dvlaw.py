@@ -5493,8 +5493,7 @@ def start_of_talk(tmp_path_factory):
 @pytest.mark.parametrize("case", talk.read_cases(), ids=lambda case: case["say"][0][:40])
 def test_what_authors_type_is_done_or_asked(start_of_talk, case):
     score = talk.score_case(start_of_talk, case)
-    is_partial_shift = case["say"][0] == "Postpone next week's posts by a week"  # the manual says that it is not read
-    assert score.verdict in (("missed",) if is_partial_shift else ("right", "asked")), str(score)
+    assert score.verdict in ("right", "asked"), str(score)
 
 
 def test_an_article_is_named_by_words_of_its_title_and_several_that_fit_are_a_question(world):
