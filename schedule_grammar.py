@@ -4517,6 +4517,8 @@ def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
         found = found.union(*(index[entry] for entry in near_misses(key)))
     waiting = found - index["=old"]
     whole = found & index[f"={keys}"]
+    if not (waiting or whole) and key in common_keys(talk.verbs) and not SET_OFF.match(line, first.start()):
+        return Name([])  # some old post has "to" or "the" before almost any word
     numbers = list(whole & waiting or waiting or whole or found)
     numbers.sort(key=lambda number: (number != talk.subject, number < 0, abs(number)))
     return Name(numbers, len(keys) or 1, len(keys) < 2, not waiting, not keys)
@@ -4962,11 +4964,12 @@ VIEWS = """
     held: ... held|hold|parked ...
     drafts: ... drafts ...
     ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
-        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...
+        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...,
+        ... waiting
     out: ... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out
     next: ... next ...
     queue: ... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going ...,
-        ... plan|everything|list|week ...
+        ... plan|everything|list|week|left|many ...
 """
 NO_DAYS = "first free|empty|open|available|slot|gap, next ... days|weeks"  # these sound like one day, and are not
 THIS_STRETCH = rf"\bthis (?=week|month|year|morning|afternoon|evening|coming|{DAY_NAME}\b)"

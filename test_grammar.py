@@ -1106,6 +1106,24 @@ def test_clearing_the_schedule_in_a_reply_is_about_one_article():
     assert gist("clear the schedule", titles=dated_titles(1, 2), subject=2, focus="reply") == "likely: cancel #2"
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("retitle #5 to Gatsby 5 Upgrade Notes", [("key", 5, "title:Gatsby 5 Upgrade Notes")]),
+        ("rename the gatsby post to Once More", [("key", 5, "title:Once More")]),
+        ("unpublish Using the Gatsby Head API", [("unpublish", -2, "")]),
+    ],
+)
+def test_a_small_word_of_an_old_posts_title_does_not_take_a_name_from_a_waiting_article(text, expected):
+    titles = [
+        Title(5, "Upgrading Gatsby again", "upgrading", "scheduled"),
+        Title(-1, "Updating to Gatsby v5", "gatsby-5", "published"),
+        Title(-2, "Using the Gatsby Head API", "head", "published"),
+    ]
+    (request,) = read_message(text, talk_of()._replace(titles=titles)).requests
+    assert [line[:3] for line in request] == expected
+
+
 def test_an_old_slot_is_the_time_that_an_article_has_left():
     moved = {"titles": dated_titles(1, 3), "subject": 1, "has_just_timed": True}
     was = datetime(2027, 6, 4, 8, tzinfo=UTC)
