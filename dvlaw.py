@@ -8416,7 +8416,7 @@ def pause(app: App, words: str) -> Screen:
     resume|unpause|unfreeze the? publishing|posting|posts|queue|everything? again|now?,
     continue|restart|start|carry_on publishing|posting|the_queue again?, end|lift|cancel|stop the pause,
     turn publishing|posting back on, ~i'm|i_am|we're back|home now|early|today?, ~cancel my holiday|vacation,
-    ~carry on, ~start again, ~i'm|i_am? back from my|the? holiday|holidays|vacation|trip
+    ~carry on, ~start it? again, ~i'm|i_am? back from my|the? holiday|holidays|vacation|trip
 """)  # fmt: skip
 def resume(app: App) -> Screen:
     """End the pause that is on. If none is, only a plain order calls off the next: “I'm back” does not."""
@@ -9173,7 +9173,7 @@ class Conversation(Part):
             raise Refused("Telegram has made formatting of some signs in that. Type it without, or send the file.")
         if intent.kind == "none":
             if context.last.turn != "prompt" or intent.topic not in ("", "time"):
-                raise Remark(SMALL_TALK[intent.topic].format(excerpt(said.text, 40)))
+                raise Remark(SMALL_TALK[intent.topic].format(excerpt(said.text, 40)), article_id=intent.named)
             # A time was asked for, so try it as one, and the grammar will say what is wrong with it.
             intent = Intent("likely", [[Line("schedule", context.subject, said.text)]])
         question = context.question

@@ -3967,7 +3967,7 @@ POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|act
     after all, as well"""
 OPENINGS = f"""{POLITE}, alright|yes|yeah|yep|sure|hi|hey|hello|um|hm|hmm|ah|oh|oops|whoops|ugh|btw|and|also|but|just,
     go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|i_meant|make_it|make_that,
-    wait no|actually,
+    wait no|actually, ugh|oops|argh|hmm|ah no,
     hang|hold on ., never mind ., on second thought|thoughts, change of plan|plans, correction .,
     i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake,
     wait|no? that's|that_is? not what i wanted|meant|said ., i? meant to_say?,
@@ -4117,6 +4117,7 @@ class Intent(NamedTuple):
     requests: Sequence[Sequence[Line]] = ()
     choice: int = 0  # the one that an answer picks
     topic: str = ""  # of a message that asks for nothing: a row of TOPICS
+    named: int = 0  # the article that such a message names, if it tries to ask for something. The talk is then about it
 
 
 Request = list[Line]
@@ -4181,7 +4182,10 @@ def read_message(text: str, talk: Talk) -> Intent:
     if views:
         return Intent("question", [list(dict.fromkeys(views))])
     if not any(requests):
-        return Intent("none", topic=first_fit(TOPICS, said))
+        topic = first_fit(TOPICS, said)
+        is_attempt = topic in ("time", "edit") and talk.focus != "reply"
+        named = numbers_in(next(iter(with_names(text, talk)))) if is_attempt else []
+        return Intent("none", topic=topic, named=max([0, *named[:1]]))
     return Intent("likely" if guesses else "sure", requests)
 
 
@@ -4303,6 +4307,10 @@ def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
             line = line._replace(article_id=before)
             is_guess |= bool(before) and talk.focus == "likely" and not request and line.typed[0] != "/"
         if line.verb == "schedule":
+            if request and request[-1][:2] == line[:2]:  # a second time, as in "wednesday lunchtime, say 1pm"
+                if TIME_OF_DAY.issuperset(kinds_of(line.words)):
+                    line = line._replace(words=f"same day as #0 {line.words}")
+                is_guess = True
             line = line._replace(words=in_context(line, before, talk).replace("#0", f"#{before}"))
         before = line.article_id or before
         request.append(line._replace(is_guess=is_guess))
@@ -4946,7 +4954,8 @@ def phrases_in(said: str) -> list[str]:
 ASKING = """wat|wats|wot|wen|whn ...,
     what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
     has|would|anything|any|show|list|tell_me|check ..., do|have|will|should i|we|you|there|anything ..., will it ...,
-    got anything ..., link|url to|for|of ..., remind me when|what ..., free slots, drafts|ready|held,
+    can|may i see the|my schedule|queue|agenda|calendar, got anything ...,
+    link|url to|for|of ..., remind me when|what ..., free slots, drafts|ready|held,
     ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
 NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
     any free|open? slot|time|day ..., should we ..., would like|prefer|you ...,
@@ -4964,6 +4973,7 @@ VIEWS = """
     held: ... held|hold|parked ...
     drafts: ... drafts ...
     ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
+        ... need|needs scheduling ...,
         ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...,
         ... waiting
     out: ... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out

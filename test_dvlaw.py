@@ -5545,6 +5545,21 @@ def test_it_is_the_article_just_spoken_of_unless_another_could_be_meant(world, b
     assert world.planned(2) == "2026-06-20 09:00"
 
 
+def test_a_message_that_names_an_article_and_is_not_understood_turns_the_talk_to_it(world):
+    world.add("lakes", at="friday")
+    world.add("birds")
+    assert "This is about #1" in world.say("can you reschedule the lakes post").text
+    world.say("the 25th")
+    assert world.planned(1) == "2026-06-25 09:00"
+    assert world.state(2) == "ready"
+
+
+def test_a_second_time_in_one_message_keeps_the_day_of_the_first_and_is_proposed(world):
+    world.add("birds")
+    assert "Wed 17 Jun 13:00" in world.say("can the birds one go up wednesday lunchtime, say 1pm").text
+    assert world.state(1) == "ready"
+
+
 def test_it_is_a_card_that_has_come_alone_but_not_the_last_of_several(world):
     world.add("gate")
     world.say("friday")
