@@ -116,7 +116,7 @@ from schedule_grammar import (
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
 
-__version__ = "1.2.0"
+__version__ = "1.3.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 Digests = Mapping[str, str]  # the `digest_of` each of some files, by its path or its link
