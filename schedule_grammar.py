@@ -4864,7 +4864,7 @@ NO_WISH = """nothing|anything|everything|posts|them_all|pause|away|swap, don't|d
 KEY_WORDS = """
     none: ... don't|do_not|never|not|won't|didn't want_to|need_to? hold|park|drop|delete|remove|cancel|swap|take ...,
         ... was|were|did|took|ago|yesterday|instead ..., ... until|till|til|to the|next|this? DAY|week ...,
-        ... drop it on ..., ... make|do|try it? DAY ...,
+        ... drop it on ..., ... make|do|try it? DAY ..., ... down|offline|unpublish it? in|on|at|next|after|DAY ...,
         ... photo|photos|image|picture|paragraph|sentence|line|word|tag|tags|link ... from|in|of ...
     swap: ... swap|swapped|swapping|switch|switched|trade|exchange|flip|other_way_round|other_way_around ...
     unpublish: ... unpublish|unpublished|retract|offline ..., ... take|taken|come|pull|pulled it? down ...,
