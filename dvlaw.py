@@ -137,7 +137,7 @@ MIB = 1024 * 1024
 MAX_ARTICLE_BYTES = 2 * MIB
 MAX_IMAGE_BYTES = 50 * MIB  # all of one article's images and other files together
 LONG_TEXT = 30_000  # bytes. A longer one is worked on in a thread, so that it holds up no publish
-BUSY_SECONDS = 0.05  # a request that has worked on short texts for this long lets the other loops run
+BUSY_SECONDS = 0.3  # a request that has worked on short texts for this long lets the other loops run
 STILL_NOW = timedelta(minutes=2)  # a typed time that has passed by less than this means now
 STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an upload as recent as this
 TALK_LASTS = timedelta(minutes=15)  # for this long, “it” and “yes” are about the bot's last message...
@@ -3695,7 +3695,7 @@ class SiteWatch:
             except NotYet as not_yet:
                 key, work = not_yet.args
             if monotonic() - began_at > BUSY_SECONDS:  # it has held up all other loops, and a publish may be due
-                await asyncio.sleep(3 * BUSY_SECONDS)
+                await asyncio.sleep(BUSY_SECONDS / 2)
             try:
                 attempt.results[key] = await call_publisher(work())
             except SiteFault as fault:
