@@ -641,8 +641,6 @@ def as_published(data: bytes) -> Published:
         raise Refusal(str(refusal)) from None
 
 
-
-
 class Reading(NamedTuple):
     code: str
     files: set[str]
