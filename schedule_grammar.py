@@ -73,7 +73,6 @@ MAX_YEARS_AHEAD = 2
 RECENT_PAST = timedelta(days=30)  # "2 june", typed on 10 June, is a slip and not next year's
 NIGHT_ENDS = time(5)  # until then, "tomorrow" may be the date that has just begun
 MAX_TYPOS = 2  # with more unknown words than this, no corrected reading is offered
-MAX_DOUBTS = 2  # a sentence with more words of two meanings than this is refused
 
 # ======================================================================================================================
 # Interface

@@ -36,7 +36,6 @@ OTHER_RIGHTS = """can_be_edited is_anonymous can_manage_chat can_delete_messages
     can_restrict_members can_promote_members can_change_info can_invite_users can_post_stories can_edit_stories
     can_delete_stories can_send_welcome_messages"""
 
-DATE_FORMAT = re.compile(r"r|w?[dD]?[tT]?")  # r, wDt
 MEDIA_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")  # photo-1
 MEDIA_LINK = re.compile(r"tg://(?:photo|video|audio|document)\?id=(.*)")  # tg://photo?id=photo-1
 FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")  # ```python
@@ -363,11 +362,6 @@ class FakeTelegram:
         for entity in entities:
             start, length = entity["offset"], entity["length"]
             self.check(length > 0 and {start, start + length} <= boundaries, "ENTITY_BOUNDS_INVALID")
-            if entity["type"] == "date_time":
-                form = entity.get("date_time_format", "")
-                self.check(DATE_FORMAT.fullmatch(form), "ENTITY_DATE_FORMAT_INVALID")
-                self.check(length <= (31 if form else 127), "ENTITY_DATE_TOO_LONG")
-                self.check(0 <= entity.get("unix_time", -1) <= self.clock() + 1098 * DAY, "ENTITY_DATE_INVALID")
             entity["offset"] = max(0, start - (units(text) - units(text.lstrip())))
         return entities
 
