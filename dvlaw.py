@@ -8850,10 +8850,10 @@ def append_spare(app: App, article: Article, last_message_id: str) -> Screen:
     """Link the last album's spare pictures at the end of an article. Refuse if other pictures have come since."""
     album = app.queue.fact(ALBUM)
     text = working_text(app, article)
-    spare = album.attachments(app.queue).spare if album.article_id == article.id else []
-    if not spare or str(spare[-1].message_id) != last_message_id:
+    attachments = album.attachments(app.queue) if album.article_id == article.id else None
+    if not attachments or not attachments.spare or str(attachments.spare[-1].message_id) != last_message_id:
         raise Refused("Other pictures have come since. Send these again.")
-    appended = album.attachments(app.queue).appended(readable(text.data), article.slug)
+    appended = attachments.appended(readable(text.data), article.slug)
     article = store_edit(app, article, text.id, *appended)
     return edited_view(app, article, "✏️ The pictures are added at the end.")
 
