@@ -53,7 +53,7 @@ from fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
 # No git identity, signing or proxy of the machine's gets in.
 CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}
-FORMAT1, FORMAT2, FORMAT3 = (ROOT / "dev/fixtures" / f"format{number}" for number in (1, 2, 3))
+FORMAT1, FORMAT2, FORMAT3, FORMAT4 = (ROOT / "dev/fixtures" / f"format{number}" for number in (1, 2, 3, 4))
 MONDAY = datetime.fromisoformat("2026-06-15T08:00Z")
 ONE_TLS_CONTEXT = functools.cache(ssl.create_default_context)  # each bot would spend 20 ms loading certificates
 
