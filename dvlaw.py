@@ -1140,6 +1140,7 @@ class Notice(Enum):
     JOB_FAILED = Template("⚠️ {title} is published, but {job} failed: {cause}.")
     COPY_FAILED = Template("⚠️ {title} is on the site, but another of its push URLs did not get it: {cause}")
     LOST = Template("⚠️ {title} is no longer published: the site does not show it. It is on hold.", (RESCHEDULE,))
+    UNFINISHED = Template("⚠️ The queue has your change, but work that goes with it failed: {cause}")
     QUEUE_LOST = Template(
         "⚠️ queue.db was empty or gone, so this is a new queue. Restore a backup, or add the articles."
     )
@@ -1783,10 +1784,7 @@ class Queue:
         try:
             self.check()
             yield
-            for work, _ in self.side_effects:
-                work()
             self.db.execute("COMMIT")
-            self.side_effects.clear()
         except BaseException:
             self.roll_back_side_effects(0)
             if self.db.in_transaction:  # on a full disk SQLite has rolled back by itself
@@ -1795,6 +1793,7 @@ class Queue:
         finally:
             changed = self.changed
             self.changed = False
+        self.run_side_effects()
         self.check()
         if changed:
             self.listener()
@@ -1813,8 +1812,20 @@ class Queue:
             raise
 
     def on_commit(self, work: Work, roll_back: Work = lambda: None) -> None:
-        """Have `work` called once, as the open transaction is committed, or else `roll_back`."""
+        """Have `work` called once, after the open transaction's commit. If either fails, call `roll_back`."""
         self.side_effects.append((work, roll_back))
+
+    def run_side_effects(self) -> None:
+        """Do the work that has waited for a commit. One that fails stops no other, and the author is told of it."""
+        side_effects = self.side_effects
+        self.side_effects = []
+        for work, roll_back in side_effects:
+            try:
+                work()
+            except Exception as error:
+                log.exception("Work that follows a change went wrong")
+                roll_back()
+                self.tell(Notice.UNFINISHED, cause=excerpt(str(error) or type(error).__name__, 300))
 
     def roll_back_side_effects(self, kept: int) -> None:
         """Undo all but the first `kept` side effects, the latest first."""
@@ -3466,7 +3477,7 @@ class Config:
         return self.file.read_bytes().decode() if self.file.exists() else ""
 
     def set(self, key: str, value: object) -> None:
-        """Change one setting. Refuse a bad value, or any value while dvlaw.toml cannot be loaded.
+        """Change one setting. Refuse a bad value, or any value while dvlaw.toml cannot be loaded or written.
 
         Call it inside a transaction: dvlaw.toml is written only if that is committed.
         """
@@ -3476,6 +3487,8 @@ class Config:
             load_settings(before.home, required=any(self.queue.fact(SITE_SETTING)))
         except BadSettings as error:
             raise Refused(str(error).replace(f"{before.home}/", "")) from None
+        if not os.access(self.file.resolve().parent, os.W_OK):
+            raise Refused("I may not write to the folder of dvlaw.toml, so nothing was changed.")
         self.settings = replace(before, **{key: setting})
         self.queue.on_commit(partial(self.write, key, value), partial(setattr, self, "settings", before))
 
@@ -3485,7 +3498,8 @@ class Config:
         if text and not text.endswith("\n"):
             text += "\n"
         write_whole(self.file.resolve(), set_toml_key(text, key, value))
-        self.read()
+        with self.queue.transaction():
+            self.read()
         self.stamp = stamp_of(self.file)
 
     def forget_fault(self) -> None:
@@ -3559,13 +3573,20 @@ class Attempt:
 RUNNING = ContextVar[Attempt | None]("running", default=None)  # the attempt whose action is running
 
 
+# The audit events of these modules reach outside the process, except for those that are known only to read.
+OUTSIDE_MODULES = ("ctypes", "fcntl", "os", "pty", "shutil", "signal", "socket", "sqlite3", "subprocess")
+READING_EVENTS = ("os.fwalk", "os.getxattr", "os.listdir", "os.listxattr", "os.scandir", "os.walk")
+
+
 def forbid_side_effects(event: str, arguments: Sequence[Any]) -> None:
-    """Raise PermissionError if an action that may be run again writes a file, connects or starts a process.
+    """Raise PermissionError if an action that may be run again changes a file, connects or starts a program.
 
     This is an audit hook, for `sys.addaudithook`.
     """
-    is_writing = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    if (is_writing or event in ("os.remove", "os.rename", "socket.connect", "subprocess.Popen")) and RUNNING.get():
+    if not RUNNING.get():
+        return
+    is_writing = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+    if is_writing or (event.partition(".")[0] in OUTSIDE_MODULES and event not in READING_EVENTS):
         raise PermissionError("a verb may be run again, so it must leave all outside the queue to app.queue.on_commit")
 
 
@@ -10747,6 +10768,8 @@ async def run_and_report(app: App, args: Namespace) -> bool:
     for event in app.queue.events_after(told):
         if event.notice is Notice.HELD and event.article_id not in (report.article_id for report in reports):
             warn(event.text)
+        elif event.notice is Notice.UNFINISHED:
+            reports.append(Report(0, Refused(event.text)))
     for article_id, error, file in reports:
         if error:
             prefix = f"{one_line(file)}: " if file and not article_id else ""

@@ -10493,11 +10493,25 @@ def test_the_map_at_the_top_of_dvlaw_names_only_what_is_there():
         assert operator.attrgetter(name)(harness.dvlaw)
 
 
+SIDE_EFFECTS = [
+    'file.write_text("x")',
+    "file.touch()",
+    'os.makedirs(file / "below")',
+    'os.system(f"touch {file}")',
+    'os.symlink("queue.db", file)',
+    'os.posix_spawnp("touch", ["touch", str(file)], os.environ)',
+    'shutil.copy(app.settings.home / "dvlaw.toml", file)',
+    "sqlite3.connect(file)",
+    'subprocess.run(["touch", file])',
+]
+
+
 def test_a_verb_changes_nothing_outside_the_queue_unless_it_is_committed(tmp_path):
     verbs = """
-@verb("scribble", "write a file at once")
-def scribble(app: App, article: Article, _: str) -> Article:
-    (app.settings.home / "at-once").write_text("x")
+@verb("scribble", "do something at once", takes="WORDS")
+def scribble(app: App, article: Article, code: str) -> Article:
+    file = app.settings.home / "at-once"
+    eval(code)
     return article
 
 @verb("jot", "write a file, after waiting for a look")
@@ -10509,12 +10523,35 @@ def jot(app: App, article: Article, _: str) -> Article:
 """
     with harness.editing(tmp_path, ('@verb("hold"', verbs)), closing(World(tmp_path, None)) as world:
         world.add("one")
-        refused = harness.run_command(world.path, "scribble", 1)
-        assert refused.returncode == 1
-        assert "on_commit" in refused.stderr
-        assert not (world.path / "at-once").exists()
+        for code in SIDE_EFFECTS:
+            refused = harness.run_command(world.path, "scribble", 1, code)
+            assert refused.returncode == 1, code
+            assert "on_commit" in refused.stderr
+            assert not os.path.lexists(world.path / "at-once")
+        assert harness.run_command(world.path, "scribble", 1, "os.listdir(file.parent)").returncode == 0
         assert harness.run_command(world.path, "jot", 1).returncode == 0
         assert (world.path / "once").is_dir()
+
+
+def test_work_on_commit_sees_the_commit_and_a_failure_stops_no_other_and_is_told(tmp_path):
+    verb = """
+@verb("shelve", "hold it, with work that follows")
+def shelve(app: App, article: Article, _: str) -> Article:
+    def note_state() -> None:
+        with closing(sqlite3.connect(app.queue.file)) as db, (app.settings.home / "seen").open("a") as seen:
+            print(*db.execute("SELECT state FROM article_queue WHERE id = ?", [article.id]).fetchone(), file=seen)
+
+    for work in (note_state, lambda: 1 / 0, note_state):
+        app.queue.on_commit(work)
+    return app.queue.move(article, "hold")
+
+"""
+    with harness.editing(tmp_path, ('@verb("hold"', verb)), closing(World(tmp_path, None)) as world:
+        world.say("/shelve", world.card(world.add("one")))
+        assert (world.path / "seen").read_text().split() == ["held", "held"]
+        assert world.notices("has your change", "division by zero")
+        assert not world.chat.having("Nothing was changed")
+        assert "division by zero" in refused(world.output, "shelve", world.add("two"))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
