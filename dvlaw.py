@@ -144,6 +144,7 @@ TALK_LASTS = timedelta(minutes=15)  # for this long, “it” and “yes” are 
 PROMPT_LASTS = timedelta(days=1)  # ...or for this long, if that asks for an article's time
 SOON = timedelta(minutes=10)  # only a plain order publishes sooner than this without a proposal
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
+OVERDUE = timedelta(seconds=2)  # an article that a sweep first finds this late came due while DVLAW was away
 WINDOW_LASTS = timedelta(minutes=30)  # an article that was promised a time may be this late for it, even past grace
 REHEARSE_AHEAD = timedelta(minutes=5)
 LOOK_EVERY = timedelta(minutes=2)  # how often the site is looked at...
@@ -166,7 +167,7 @@ STALL_SECONDS = 20.0  # a sweep that has not turned for this long is a fault
 KEEP_IMAGES_FOR = timedelta(days=30)  # the queue's copies, once their article is out
 DISK_SECONDS = 0.5  # a folder that takes longer to answer is taken for a hung mount
 LONGEST_NAP = 30.0  # seconds; a sleeping machine stops the timers, so the wall clock is read at least this often
-BACKLOG_SECONDS = 30.0  # overdue articles wait this long for Telegram, while the site can be reached
+BACKLOG_SECONDS = 600.0  # overdue articles wait this long for Telegram, while the site can be reached
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
@@ -793,6 +794,7 @@ class Schedule:
     attempts: int  # how many have failed
     failing_since: datetime | None
     claimed_at: datetime | None  # when its latest push began
+    caveat: str  # what the notice of that push has to add
 
     @property
     def planned_at(self) -> datetime:
@@ -1550,6 +1552,9 @@ MIGRATIONS = [
     -- The queued files are judged by this release's rules, and the next look reads the site's pages afresh.
     REPLACE INTO facts VALUES ('was_upgraded', 'true');
     UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
+    """,
+    """
+    ALTER TABLE article_queue ADD COLUMN caveat TEXT NOT NULL DEFAULT '';
     """,
 ]
 
@@ -5431,6 +5436,15 @@ class FileWatcher(Part):
         changed = await self.changed([path]) if article.came_by == "file" else {}
         return not changed or await self.refresh(path, changed[path], monotonic(), DISK_SECONDS)
 
+    def caveat_on(self, article: Article) -> str:
+        """Return a warning if an article's file may be newer than the queue's copy, and otherwise ""."""
+        if article.came_by != "file":
+            return ""
+        seen = self.queue.files_seen([article.source])[article.source].stamps
+        if not any(dirname(file) in self.app.disk.hung for file in (article.source, *seen)):
+            return ""
+        return "⚠️ The folder of its file did not answer, so this is the text that I last read from there."
+
     async def refresh(self, path: str, stamp: Stamp, asked_at: float, seconds: float) -> bool:
         """Take in a changed file, waiting up to `seconds`. Return False while it is still being written or read."""
         if not is_still(stamp):
@@ -6092,7 +6106,7 @@ class SiteFollower(Part):
             late=f", {say_span(late)} late" if late.total_seconds() >= 5 else "",
             where=f"{path}{commit} in {site.name}",
             is_checked="yes" if is_checked else "",
-            rest=self.say_if_queue_is_empty() if is_publish else self.what_stays(before, article, site),
+            rest=self.say_after_publish(before) if is_publish else self.what_stays(before, article, site),
         )
 
         # Begin the follow-ups.
@@ -6105,13 +6119,15 @@ class SiteFollower(Part):
         elif is_checked:
             queue.add_job(article, "live", change, details)
 
-    def say_if_queue_is_empty(self) -> str:
-        """Return a line that says the queue is empty and names the articles that are ready, or "" if more is due."""
+    def say_after_publish(self, article: Article) -> str:
+        """Return the lines that follow “Published”: any caveat, and whether the queue is now empty."""
+        caveat = f"\n{article.caveat}" if article.caveat else ""
         waiting = self.queue.in_state(*OPEN_STATES)
-        if any(article.has_time or article.state == "publishing" for article in waiting):
-            return ""
-        ready = [article.label for article in waiting if article.state == "ready" and article.stage == FINISHED]
-        return "\nThe queue is now empty." + (f" Ready for /fill: {', '.join(first_few(ready, 3))}" if ready else "")
+        if any(other.has_time or other.state == "publishing" for other in waiting):
+            return caveat
+        ready = [other.label for other in waiting if other.state == "ready" and other.stage == FINISHED]
+        offer = f" Ready for /fill: {', '.join(first_few(ready, 3))}" if ready else ""
+        return f"{caveat}\nThe queue is now empty.{offer}"
 
     def what_stays(self, before: Article, after: Article, site: Site) -> str:
         """Return lines that name the files which a correction or a take-down has stopped using, but not removed."""
@@ -6425,8 +6441,6 @@ class Reviewer(Part):
 
 # == Sweep =============================================================================================================
 
-SWEPT_STATES = QUEUED_STATES + REVISING_STATES  # a publish, a correction or a take-down is waiting or under way
-
 
 class Sweep(Part):
     """Publishes each article when it is due, exactly once. Corrections and take-downs take the same path.
@@ -6455,12 +6469,14 @@ class Sweep(Part):
     is_sending = False  # a push is under way
     lost_on = ""  # the site's revision when another push last got in ahead of ours
 
-    def __init__(self, app: App, holds_up: Callable[[Article], Coroutine[None, None, bool]] | None = None):
-        """Make a sweep. `holds_up` is asked about each due article, which waits for as long as the answer is True."""
+    def __init__(self, app: App, leaves: Callable[[Article], bool] = lambda article: False):
+        """Make a sweep. It passes over each due article for which `leaves` returns True."""
         super().__init__(app)
-        self.holds_up = holds_up
+        self.leaves = leaves
+        self.backlog: Backlog | None = None  # the daemon has one if it has a chat
         self.rejections: Counter[str] = Counter()  # pushes rejected for no known cause, by the version of the schedule
         self.being_written: dict[int, datetime] = {}  # since when a due article's file has been changing, by its id
+        self.found_due: dict[tuple[int, datetime], datetime] = {}  # when this first saw each article and time as due
 
     async def step(self) -> float:
         """Settle each push with no known outcome, then send all that is due. Return the seconds to sleep."""
@@ -6469,15 +6485,16 @@ class Sweep(Part):
                 return MOMENT
             self.mark_turn()
             await self.config.reload()
-            queued = self.queue.in_state(*SWEPT_STATES)
+            queued = self.queued()
             if await self.settle(queued):
-                queued = self.queue.in_state(*SWEPT_STATES)
+                queued = self.queued()
             waiting: set[int] = set()  # the ids of those that are due, but cannot go in this pass
-            while not self.stopping and (article := first_due(queued, utc_now(), but=waiting)):
-                if not await self.dispatch(article):
+            while not self.stopping and (article := self.next_due(queued, but=waiting)):
+                would_overtake = waiting and self.was_overdue(article)
+                if would_overtake or not await self.dispatch(article):
                     waiting.add(article.id)
-                queued = self.queue.in_state(*SWEPT_STATES)
-            self.end_pauses(queued)
+                queued = self.queued()
+            self.end_pauses()
 
         nap = self.settings.nap
         for article in queued:
@@ -6486,6 +6503,31 @@ class Sweep(Part):
                 seconds = MOMENT
             nap = min(nap, seconds * 0.99)  # a long sleep runs over, so wake a little early
         return max(nap, 0.001)
+
+    def queued(self) -> list[Article]:
+        """Return the articles whose publish, correction or take-down is waiting or under way."""
+        articles = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
+        return [article for article in articles if article.state != "scheduled" or not self.leaves(article)]
+
+    def next_due(self, queued: Iterable[Article], but: Collection[int]) -> Article | None:
+        """Return the next article to send, or None: due posts in the order of their times, and then corrections.
+
+        Skip the ids in `but`, and any article that is "publishing", since its last push may have landed.
+        """
+        now = utc_now()
+        due = [article for article in queued if article.state != "publishing" and article.due_at <= now]
+        keys = [(article.id, article.due_at) for article in due]
+        self.found_due = {key: self.found_due.get(key, now) for key in keys}
+        due.sort(key=lambda article: (article.is_live, article.planned_publish_at or now, article.id))
+        return first_of(article for article in due if article.id not in but)
+
+    def was_overdue(self, article: Article) -> bool:
+        """Return whether an article came due while no sweep was running. Those go out in their order.
+
+        One that is on time is not made late by an earlier one that has to wait.
+        """
+        found_at = self.found_due[article.id, article.due_at]
+        return article.state == "scheduled" and not article.attempts and found_at - article.due_at >= OVERDUE
 
     async def settle(self, queued: Iterable[Article]) -> bool:
         """Ask the site about each push with no known outcome, once one is due for that. Return whether it was asked.
@@ -6529,7 +6571,7 @@ class Sweep(Part):
         scheduler = self.scheduler
         if article.is_live:
             return await scheduler.make_ahead(self.queue.get(article.id), MOMENT) and not self.stopping
-        if self.holds_up is not None and await self.waiting_on_site(self.holds_up(article)):
+        if self.backlog and await self.waiting_on_site(self.backlog.holds_up(article)):
             return False
         linked = scheduler.upcoming(article, scheduler.snapshot(), article.planned_at)
         if any(other.is_earlier for other in linked):
@@ -6582,7 +6624,8 @@ class Sweep(Part):
             at = time_for(article, now)  # if it is on time, this is the time that was rehearsed
         standing = self.scheduler.standing(article, at, snapshot)
         if standing.post and not standing.problem:
-            claimed = self.queue.move(article, "claim", claimed_at=now)
+            caveat = "" if article.is_live else self.app.file_watcher.caveat_on(article)
+            claimed = self.queue.move(article, "claim", claimed_at=now, caveat=caveat)
             return claimed, change_for(article, standing.post, snapshot.site, at)
         if article.is_live:
             self.set_back(article, SiteFault(str(standing.problem), "lasting"))
@@ -6684,12 +6727,12 @@ class Sweep(Part):
                 return True
         return False
 
-    def end_pauses(self, queued: Sequence[Article]) -> None:
+    def end_pauses(self) -> None:
         """Remove each pause that is over, but not before every article that came due in it has been held."""
         queue = self.queue
         for pause in pauses_of(queue):
             is_over = 0 < pause.until <= utc_now().timestamp()
-            if is_over and not any(article.state == "scheduled" and pause.covers(article.due_at) for article in queued):
+            if is_over and not any(pause.covers(article.due_at) for article in queue.in_state("scheduled")):
                 with queue.transaction():
                     replace_pauses(queue, [pause])
                     if not any(other.covers(utc_now()) for other in pauses_of(queue)):
@@ -6754,19 +6797,6 @@ class Sweep(Part):
             task.cancel()
 
 
-def first_due(queued: Iterable[Article], now: datetime, but: Collection[int]) -> Article | None:
-    """Return the next article to send, or None: due posts in the order of their times, and then corrections.
-
-    Skip the ids in `but`, and any article that is "publishing", since its last push may have landed.
-    """
-    due = (
-        article
-        for article in queued
-        if article.state != "publishing" and article.due_at <= now and article.id not in but
-    )
-    return min(due, key=lambda article: (article.is_live, article.planned_publish_at or now, article.id), default=None)
-
-
 def retry_delay(fault: SiteFault, tries: int) -> timedelta:
     """Return how long to wait before the next push, after `tries` earlier failures. It doubles up to LONGEST_RETRY.
 
@@ -6829,7 +6859,7 @@ class Backlog(Part):
             return not reading.is_done
         if self.reachable_since and self.reachable_since < woke_at:
             self.reachable_since = None
-        if not self.looked_at or abs(utc_now() - self.looked_at).total_seconds() >= min(BACKLOG_SECONDS / 10, 1):
+        if not self.looked_at or abs(utc_now() - self.looked_at).total_seconds() >= BACKLOG_SECONDS / 60:
             fault = await self.watch.look()
             self.looked_at = utc_now()
             self.reachable_since = None if fault else self.reachable_since or self.looked_at
@@ -10362,7 +10392,7 @@ class Daemon(Part):
             self.telegram = Telegram(app.settings)
             self.outbox = Outbox(app, self.telegram, self.loops.ring)
             self.listener = Listener(self.outbox, self.waking)
-            self.sweep.holds_up = Backlog(app, self.waking).holds_up
+            self.sweep.backlog = Backlog(app, self.waking)
         self.alarmed_at = self.tidied_at = self.beat_at = -math.inf
         self.trouble_mark = app.settings.home / "disk-trouble"  # a file's time can be set even on a full disk
         self.commits = 0  # queue.db's count of commits at the last pulse...
@@ -10894,7 +10924,7 @@ async def standing_in(app: App, ids: Sequence[int], started: datetime, *more_ste
     """Do the daemon's work during a block, while no daemon runs. Articles with these `ids` are never left for it."""
     settings = app.settings
 
-    async def holds_up(article: Article) -> bool:
+    def leaves(article: Article) -> bool:
         return article.id not in ids and is_left_for_daemon(article, settings, started)
 
     async def unless_a_daemon_runs(step: Pass) -> float:
@@ -10904,7 +10934,7 @@ async def standing_in(app: App, ids: Sequence[int], started: datetime, *more_ste
         raise error
 
     start_logging(logging.WARNING)
-    sweep = Sweep(app, holds_up)
+    sweep = Sweep(app, leaves)
     follow_ups = FollowUps(app)
     async with Loops(give_up) as loops:
         for step in (sweep.step, app.prover.step, follow_ups.step, *more_steps):

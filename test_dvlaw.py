@@ -9241,12 +9241,31 @@ def test_time_with_no_network_at_all_does_not_count_as_telegram_being_away(world
     assert_the_waiting_hold_wins(world)
 
 
-def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_30_seconds(world):
+def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_ten_minutes(world):
     wake_with_no_telegram(world)
-    keep_failing_to_poll(world, 25)
+    keep_failing_to_poll(world, 590)
     assert world.remote.published() == []
     keep_failing_to_poll(world, 25)
     assert world.remote.published() == ["posts/a.md", "posts/b.md"]
+
+
+@pytest.mark.parametrize("earliest", ["waits for the chat", "is still being saved"])
+def test_overdue_articles_go_out_in_their_order(world, earliest):
+    world.restart(max_per_day=0)
+    names = ["eight", "seven", "six", "five", "four", "three", "two", "one"]
+    for minutes, name in zip(range(80, 0, -10), names, strict=True):
+        world.add(name, at=f"+{minutes}m")
+    world.later(hours=2)
+    if earliest == "waits for the chat":
+        world.start(prelude_for(world.now, message_seconds=0))
+        wait_until(lambda: len(world.remote.published()) == 8)
+    else:
+        world.source("one", article_text("One", "All about One, and more."))
+        with tune(settle_seconds=60):
+            world.sweep()
+        assert world.remote.published() == []
+        world.sweep()
+    assert world.remote.published() == [f"posts/{name}.md" for name in reversed(names)]
 
 
 def test_after_a_boot_a_hold_wins_though_the_first_poll_fails(world):
@@ -9300,6 +9319,15 @@ def test_a_hung_mount_stops_no_publish_and_no_exit(home, remote, its_article):
     wait_until(lambda: set(remote.published()) == expected)
     daemon.terminate()
     assert daemon.wait(30) == 0
+
+
+def test_the_notice_says_when_a_hung_mount_has_left_only_the_queues_copy(world):
+    world.add(write(world.folder / "mount/far.md", article_text("Far")), at="+1h")
+    world.add("near", at="+1h")
+    with harness.hung_folder(world.folder / "mount"):
+        world.later(hours=1).sweep()
+    assert "did not answer" in world.notices("Published “Far”")[0].text
+    assert "did not answer" not in world.notices("Published “Near”")[0].text
 
 
 def test_a_lost_race_is_run_again_at_once_and_not_backed_off(world, monkeypatch):
