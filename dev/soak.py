@@ -40,7 +40,8 @@ CHANGES = {"A": PUBLISH, "M": CORRECT, "D": TAKE_DOWN}  # by what the commit doe
 NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “(Post-\d+)”")  # 🗑 Taken down: “Post-1”…
 CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
 MENDED = "This is the mended text."
-PATIENCE_SECONDS = 5  # before asking again, since a kill can take an answer with it; it doubles each time
+PATIENCE_SECONDS = 5  # before asking again, since a tap can expire; it doubles each time...
+LONGEST_PATIENCE_SECONDS = 40  # ...up to this
 
 
 class Change(NamedTuple):
@@ -95,7 +96,8 @@ class Author:
     def ask(self, change: Change, notice: Sent) -> None:
         if time.monotonic() < self.ask_again_at.get(change, 0):
             return
-        self.ask_again_at[change] = time.monotonic() + PATIENCE_SECONDS * 2 ** self.times_asked[change]
+        patience = min(PATIENCE_SECONDS * 2 ** self.times_asked[change], LONGEST_PATIENCE_SECONDS)
+        self.ask_again_at[change] = time.monotonic() + patience
         self.times_asked[change] += 1
         if change.kind == CORRECT:
             title = Path(change.path).stem.capitalize()
