@@ -14,7 +14,8 @@ The way that an article takes, by the names to search for:
     card            card_view draws it, and Outbox.send_next sends it.
     menu            open_menu offers times.
     reply           Listener.on_message gives the author's words to Conversation.answer. `understand` turns them into
-                    lines, and carry_out_if_agreed runs the @verb of each, or proposes them first.
+                    lines, and carry_out_if_agreed runs the @verb of each. A request that has to wait for its author
+                    is stored as an OpenQuestion.
     preflight       Scheduler.give_time makes the post with make_post, and refuses one that could not go out.
     queue           Queue.move stores its new state and time in queue.db. MOVES has all states.
     sweep           Sweep.step finds it due, and Sweep.claim checks it again and marks it "publishing".
@@ -143,6 +144,9 @@ STRAIGHT_AFTER = timedelta(hours=1)  # a photo that replies to nothing is for an
 TALK_LASTS = timedelta(minutes=15)  # for this long, “it” and “yes” are about the bot's last message...
 PROMPT_LASTS = timedelta(days=1)  # ...or for this long, if that asks for an article's time
 SOON = timedelta(minutes=10)  # only a plain order publishes sooner than this without a proposal
+LAST_MOMENT = timedelta(minutes=1)  # any unclear message about an article that is due as soon as this holds it back...
+STOP_REACH = timedelta(hours=1)  # ...and a bare “stop” the next article, if that is due as soon as this
+READING_TIME = timedelta(seconds=3)  # a card that is newer than this when the author writes may not have been seen
 ON_TIME = timedelta(minutes=1)  # any later, and an article is dated afresh and yields to the day's schedules
 OVERDUE = timedelta(seconds=2)  # an article that a sweep first finds this late came due while DVLAW was away
 WINDOW_LASTS = timedelta(minutes=30)  # an article that was promised a time may be this late for it, even past grace
@@ -171,6 +175,8 @@ BACKLOG_SECONDS = 600.0  # overdue articles wait this long for Telegram, while t
 SETTLE_SECONDS = 2.0  # a file changed more recently than this is still being written
 MESSAGE_SECONDS = 1.0  # Telegram's pace for one chat...
 MESSAGE_BURST = 5  # ...after this many at once
+MESSAGE_UNITS = 4096  # Telegram's limit for a text, in UTF-16 units. A client splits a longer one...
+SPLIT_SECONDS = 1.0  # ...and its next part is waited for this long
 RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
 MOST_CHOICES = 20  # in one question
 GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
@@ -572,6 +578,7 @@ HeldFor = Literal[  # why DVLAW holds an article; "" if its author does
     "build",  # the site's build fails with it
     "pause",  # it came due in a pause, or before a restore
     "away",  # it came due in a pause of whole days
+    "stop",  # it came due while its author may have wanted it stopped
     "",
 ]
 GETS_TIME_BACK = ("question", "build")  # these end by themselves, and the article keeps a time that is still ahead
@@ -621,7 +628,7 @@ def next_state(article: Article, move: str) -> str:
     """Return the state that a move would lead an article to. Raise Refused, saying why, if it has no such move."""
     if move == "land":  # the remote has the last word, in any state
         return "published"
-    if move == "hold" and article.held_for in GETS_TIME_BACK:  # its author's hold gives no time back
+    if move == "hold" and article.held_for in (*GETS_TIME_BACK, "stop"):  # its author's hold takes over from DVLAW's
         return "held"
     if move in ("update", "unpublish") and article.is_open:
         raise Refused(f"{article.quoted} is not published.")
@@ -788,6 +795,9 @@ class Schedule:
     held_for: HeldFor
     held_from: datetime | None  # the time that it had when DVLAW held it
     planned_publish_at: datetime | None  # the author's time; grace counts from it
+    awaited_at: (
+        datetime | None
+    )  # the time that it gets once it is fit for that. It is no column: see `Queue.await_time`
     anyway: bool  # the author chose to pass the cadence
     window_at: datetime | None  # the later time that it was promised when its day was full
     retry_at: datetime | None
@@ -809,12 +819,14 @@ class Schedule:
 
     @property
     def turn_at(self) -> datetime:
-        """Return the time that it has, or that it had when DVLAW held it."""
-        return self.held_from or self.due_at
+        """Return the time that it has, or is to get, or had when DVLAW held it."""
+        return self.awaited_at or self.held_from or self.due_at
 
     @property
     def time_to_move(self) -> datetime | None:
-        """Return the time from which “a day later” counts, or None if it is not scheduled."""
+        """Return the time from which “a day later” counts, or None if it has none to move."""
+        if self.held_for == "stop":  # the question that held it back may have been about such a move
+            return self.held_from
         return self.due_at if self.state == "scheduled" else None
 
     @property
@@ -829,8 +841,8 @@ class Schedule:
 
     @property
     def has_time(self) -> bool:
-        """Return whether it is scheduled, or will get its time back once what holds it is settled."""
-        return self.state == "scheduled" or self.held_for in GETS_TIME_BACK
+        """Return whether it is scheduled, or will be once all that is in its way is settled."""
+        return self.state == "scheduled" or self.held_for in GETS_TIME_BACK or self.awaited_at is not None
 
 
 @dataclass(frozen=True)
@@ -843,7 +855,7 @@ class Publication:
     has_builders_day: bool  # its page was found under the day that it was for the site's builder, and not for us
     commit_id: str
     live: Live
-    revisions: Sequence[Revision]  # the correction on offer, or on its way
+    revisions: Sequence[Revision]  # the correction that is being made or sent, or with a `reason` one that has failed
     former: Former
     is_announced: bool  # or it may have been, by a later copy of this queue
 
@@ -900,22 +912,25 @@ class Button(NamedTuple):
     argument: str = ""
     article_id: int = 0  # if it is for another article than its message is about
     role: Literal["", "choice", "yes"] = ""  # words can pick a choice too, and “yes” picks the last kind
-    goes_on: bool = False  # it only removes an obstacle, so the request that met the obstacle is then carried out
+
+
+SETTLING_VERBS = ("accept", "folder", "go", "keep", "omit", "prove")  # each removes an obstacle, so a request can go on
 
 
 class Refused(Exception):
     """What was asked for is not done, and nothing has changed. The message says why, and `choices` are the ways on."""
 
-    def __init__(self, message: str, *choices: Button, by_site: bool = False, article_id: int = 0):
+    def __init__(self, message: str, *choices: Button, by_site: bool = False, article_id: int = 0, step: int = 0):
         super().__init__(message)
         self.choices = choices
         self.by_site = by_site  # a fresh look at the site might give another answer
         self.article_id = article_id  # the article that it is about, where a message names several
+        self.step = step  # which line of a request has met it
 
-    def reworded(self, message: str, choices: Iterable[Button], article_id: int = 0) -> Refused:
+    def reworded(self, message: str, choices: Iterable[Button], article_id: int = 0, step: int = 0) -> Refused:
         """Return a refusal of the same kind with another message. A refusal may be cached, so none is ever changed."""
         kind = Refused if isinstance(self, Unfit) else type(self)
-        return kind(message, *choices, by_site=self.by_site, article_id=self.article_id or article_id)
+        return kind(message, *choices, by_site=self.by_site, article_id=self.article_id or article_id, step=step)
 
 
 class Question(Refused):
@@ -926,16 +941,8 @@ class Doubted(Question):
     """The article may break the site or its page, and its author has not yet said “go anyway”."""
 
 
-class Proposal(Refused):
-    """A request can be done, and waits for its author to agree. Its choice is the button that does so."""
-
-
 class WhichFolder(Question):
     """The site has several folders of posts. This is asked only when the article is given a time."""
-
-
-class Remark(Refused):
-    """The message may have asked for nothing, so its answer is no warning."""
 
 
 class BuildFails(Refused):
@@ -990,8 +997,8 @@ def refusal_for(unfit: Unfit) -> Refused:
     if unfit.kind == "overlap":
         return Question(f"{cause}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD)
     if unfit.kind == "folder":
-        choices = [Button(f"📁 {name}", "folder", name, goes_on=True) for name in unfit.names[: MOST_CHOICES - 2]]
-        choices += [Button(f"📌 always {name}", "folder", f"always {name}", goes_on=True) for name in unfit.names[:2]]
+        choices = [Button(f"📁 {name}", "folder", name) for name in unfit.names[: MOST_CHOICES - 2]]
+        choices += [Button(f"📌 always {name}", "folder", f"always {name}") for name in unfit.names[:2]]
         return WhichFolder(cause, *choices)
     kind = {"place": NoPlace, "question": Question}.get(unfit.kind, Refused)
     return kind(cause, by_site=unfit.by_site)
@@ -1073,9 +1080,10 @@ NEXT_SLOT = Button("🪟 next slot", "schedule", "next slot")
 TAKE_DOWN = Button("🗑 take down", "unpublish")
 OLD_DRAFTS = Button("📚 the drafts", "agenda", "drafts")
 GO_ANYWAY = Button("⚡ go anyway", "anyway", "now")
-KEEP_NEW, KEEP_OLD, KEEP_BOTH = (
-    Button(f"keep {which}", "keep", which, goes_on=True) for which in ("new", "old", "both")
-)
+PUBLISH_NOW = Button("🚀 publish now", "anyway", "now")
+KEEP_NEW = Button("keep new", "keep", "new")
+KEEP_OLD = Button("keep old", "keep", "old")
+KEEP_BOTH = Button("keep both", "keep", "both")
 
 
 # What a message is to its reader. From this, the Outbox decides whether it rings.
@@ -1101,6 +1109,8 @@ class Notice(Enum):
     PUBLIC = Template("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
     HELD = Template("📥 {title} is on hold, and will not go out {planned}.\n{cause}", (RESCHEDULE,))
     HELD_TOO = Template("📥 {title} is on hold too, since publishing is paused.", (RESCHEDULE,), "plain")
+    STOPPED = Template("✋ {title} was due {planned}, and is on hold.\n{cause}", (PUBLISH_NOW, RESCHEDULE))
+    NOT_SCHEDULED = Template("⚠️ {title} does not get the time that you asked for, {planned}.\n{cause}", (SCHEDULE,))
     RESUMED = Template("▶️ The pause is over.", weight="plain")
     MENDED = Template("📝 {title} is fit to publish again. Give it a time.", (RESCHEDULE,))
     IN_DOUBT = Template("❓ {title} {standing} until you say which text to keep.\n{cause}", quotes_text=True)
@@ -1555,15 +1565,45 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE article_queue ADD COLUMN caveat TEXT NOT NULL DEFAULT '';
+    ALTER TABLE said ADD COLUMN about_id INTEGER NOT NULL DEFAULT 0;
+    UPDATE said SET about_id = article_id;
+    CREATE TABLE answers (id INTEGER PRIMARY KEY AUTOINCREMENT, answer JSON_TEXT);
+    CREATE TABLE questions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, readings JSON_TEXT, choices JSON_TEXT, article_id INTEGER, step INTEGER,
+        waits_until UTC_TEXT, asked_at UTC_TEXT, open_in TEXT
+    );
+    CREATE INDEX open_in ON questions (open_in);
+    CREATE INDEX waiting ON questions (article_id) WHERE waits_until IS NOT NULL;
+    CREATE TABLE stops (article_id INTEGER, at UTC_TEXT, question_id INTEGER);
+    ALTER TABLE messages ADD COLUMN question_id INTEGER NOT NULL DEFAULT 0;
+    -- Each button that carried a request is now a choice of a question, which holds that request.
+    INSERT INTO questions SELECT
+        messages.id, json_group_array(json(json_extract(button.value, '$.argument'))),
+        json_group_array(json(button.value)), article_id, 0, NULL, shown_at,
+        iif(place = (SELECT max(place) FROM messages), 'telegram', '')
+    FROM messages, json_each(buttons) AS button
+        WHERE json_extract(button.value, '$.verb') = 'lines' GROUP BY messages.id;
+    UPDATE messages SET question_id = id WHERE id IN (SELECT id FROM questions);
+    -- An answer to a doubt had the time behind the doubt's key. With the time alone, the doubt is asked again.
+    UPDATE questions SET readings = json_set(
+        readings, '$[0].lines[0].verb', 'schedule',
+        '$[0].lines[0].words', substr(json_extract(readings, '$[0].lines[0].words'), 8)
+    ) WHERE json_extract(readings, '$[0].lines[0].verb') = 'accept'
+        AND json_extract(readings, '$[0].lines[0].words') LIKE '% %';
+    CREATE INDEX revised ON article_queue (id) WHERE revisions != '[]';
+    UPDATE article_queue SET reason = 'A correction was offered, and has had no answer.'
+        WHERE state = 'published' AND revisions != '[]' AND reason = '';
     """,
 ]
 
 
 # == Queue =============================================================================================================
 
-ARTICLE_COLUMNS = ", ".join(Article.__dataclass_fields__)
+AWAITED_AT = "(SELECT waits_until FROM questions WHERE article_id = article_queue.id AND waits_until IS NOT NULL)"
+ARTICLE_COLUMNS = ", ".join(Article.__dataclass_fields__).replace("awaited_at", f'{AWAITED_AT} AS "at [UTC_TEXT]"')
 IS_OPEN = f"state IN {OPEN_STATES}"
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
+TURN_AT = f"coalesce({AWAITED_AT}, planned_publish_at, held_from)"
 HAS_CARD = "EXISTS (SELECT 1 FROM main.messages WHERE article_id = article_queue.id AND is_card)"
 
 
@@ -1592,10 +1632,11 @@ class Timing(NamedTuple):
 
     id: int
     state: str
-    at: datetime | None  # the time that it has, or had when DVLAW held it
+    at: datetime | None  # the time that it has, or is to get, or had when DVLAW held it
     anyway: bool
     held_for: str
     text_id: int = 0
+    is_awaited: bool = False  # it is to get `at`
 
 
 class PendingJob(NamedTuple):
@@ -1627,6 +1668,7 @@ class BotMessage(NamedTuple):
     turn: Turn = ""
     place: float = 0  # in the talk. This is its id, unless it was edited into the answer to something later
     shown_at: datetime | None = None
+    question_id: int = 0  # of the OpenQuestion that it asks
 
     @property
     def choices(self) -> list[Button]:
@@ -1644,6 +1686,41 @@ class StoredMessage(NamedTuple):
     version: str = ""  # ...and that article's version after it
     moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
     file_id: str = ""  # Telegram's lasting id of the file that it brought
+    about_id: int = 0  # the article that it turned out to be about, and so any reply to it is
+
+
+class Request(NamedTuple):
+    """All that the author asks for in one message, tap or command, and how it was asked."""
+
+    lines: Sequence[Line] = ()
+    message: StoredMessage | None = None  # the message that it was typed in; phrases are read as of its time
+    is_in_chat: bool = False  # its author can be asked
+    is_sure: bool = True  # if it is only likely, it is proposed
+    is_from_button: bool = False
+    is_picked_in_words: bool = False  # among rival readings, and by words that are no yes
+    follows_action: bool = False  # it comes straight after the confirmation of an action
+    accepts_offers: bool = False  # it comes from a script, so a plan is carried out without asking
+    goes_anyway: bool = False  # it comes from a script that accepts the doubts about a correction
+    shown: str = ""  # the digest of the proposal that its author has agreed to
+    moving: Collection[int] = ()  # the articles whose times its remaining lines will change
+    revisions: Sequence[Revision] = ()  # the edits of a live post that it brings as files
+
+
+class OpenQuestion(NamedTuple):
+    """A request that waits for its author: for a yes, a choice, or something that its article lacks.
+
+    Nothing of the request is in the queue meanwhile. A choice that is a verb answers the line `step` of the first
+    reading. Any other agrees to the reading in its own place, whose `shown` is a digest of what that would do.
+    """
+
+    readings: Sequence[Request] = ()  # several if the message had rivals, the likeliest first
+    choices: Sequence[Button] = ()
+    article_id: int = 0
+    step: int = 0
+    waits_until: datetime | None = None  # the time that its article gets, with no further word, once it is fit for that
+    asked_at: datetime | None = None
+    id: int = 0  # 0 until it is stored
+    stops: Sequence[int] = ()  # the articles that it holds back when it is stored, until its author is heard from
 
 
 class Stamp(NamedTuple):
@@ -1735,6 +1812,7 @@ class Queue:
         self.changed = False
         self.side_effects: list[tuple[Work, Work]] = []  # see `on_commit`
         self.commits = 0  # the most that the file has been seen to have had
+        self.talk = "telegram"  # the conversation that this connection holds
         self.migrate(may_migrate)
         self.bytes = file.open("rb", buffering=0)  # kept open: closing any handle on the file drops SQLite's locks
 
@@ -1804,16 +1882,20 @@ class Queue:
             self.listener()
 
     @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """Run a part of a transaction that is undone if it is refused, while the rest goes on."""
+    def attempt(self) -> Iterator[Work]:
+        """Run a part of a transaction that is undone if it is refused, and yield a function that undoes it at will."""
         name = f"attempt_{new_version()}"
         earlier_effects = len(self.side_effects)
-        self.db.execute(f"SAVEPOINT {name}")
-        try:
-            yield
-        except Refused:
+
+        def roll_back() -> None:
             self.db.execute(f"ROLLBACK TO {name}")
             self.roll_back_side_effects(earlier_effects)
+
+        self.db.execute(f"SAVEPOINT {name}")
+        try:
+            yield roll_back
+        except Refused:
+            roll_back()
             raise
 
     def on_commit(self, work: Work, roll_back: Work = lambda: None) -> None:
@@ -1887,6 +1969,10 @@ class Queue:
         """Return the published articles that are at any of these paths in the site."""
         return self.select("path IN (SELECT value FROM json_each(?)) AND published_at IS NOT NULL", list(paths))
 
+    def being_revised(self) -> list[Article]:
+        """Return the published articles that the request in hand has edited."""
+        return self.select("revisions != '[]' AND +state = 'published' AND reason = ''")
+
     def from_source(self, came_by: WayIn, source: str) -> Article | None:
         """Return the newest article that came this way from this source, or None."""
         return first_of(self.select("source = ? AND came_by = ? ORDER BY id DESC LIMIT 1", source, came_by))
@@ -1937,8 +2023,8 @@ class Queue:
 
     def timings(self) -> dict[int, Timing]:
         """Return the `Timing` of each open article, by its id."""
-        sql = f"""SELECT id, state, coalesce(planned_publish_at, held_from) AS "at [UTC_TEXT]", anyway, held_for,
-                      text_id FROM article_queue WHERE {IS_OPEN}"""
+        sql = f"""SELECT id, state, {TURN_AT} AS "at [UTC_TEXT]", anyway, held_for, text_id, {AWAITED_AT} IS NOT NULL
+                  FROM article_queue WHERE {IS_OPEN}"""
         return {timing.id: timing for timing in self.rows(Timing, sql)}
 
     def times_of(self, ids: Iterable[int]) -> dict[int, datetime | None]:
@@ -1994,7 +2080,8 @@ class Queue:
 
     def move(self, article: Article, move: str, **details: object) -> Article:
         """Make one of MOVES, with new values for any other fields, and return the article. Only this sets a state."""
-        return self.update(article, **effects_of(article, move) | details)
+        changes = effects_of(article, move) | details
+        return self.update(self.await_time(article, None) if article.awaited_at else article, **changes)
 
     # Texts
 
@@ -2037,9 +2124,10 @@ class Queue:
         return self.text(others[back - 1])
 
     def images_in_use(self, since: datetime) -> set[str]:
-        """Return the digests of the images of each article that is open, has a correction, or went out since."""
+        """Return the digests of the images of each article that is open, is being corrected, or went out since."""
         sql = """SELECT texts.images FROM article_queue JOIN texts ON article_id = article_queue.id
-                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'"""
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'
+                     OR article_id IN (SELECT article_id FROM questions)"""
         return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
 
     # Notices, and what is left to do after a change
@@ -2107,6 +2195,7 @@ class Queue:
         """Drop a restored queue's pending follow-ups, notices and claims, which may have been done since."""
         with self.transaction():
             self.execute("DELETE FROM follow_ups")
+            self.execute("DELETE FROM answers")
             self.execute("UPDATE events SET unsent = 0")
             self.execute("UPDATE article_queue SET claimed_at = NULL, is_announced = is_announced OR path != ''")
             self.execute("DELETE FROM facts WHERE key = 'site_health'")
@@ -2159,7 +2248,7 @@ class Queue:
 
     def store_message(self, message: StoredMessage) -> None:
         """Store one of the owner's messages, in place of any with its id."""
-        self.execute("REPLACE INTO said VALUES (?, ?, ?, ?, ?, ?, ?)", *message)
+        self.execute(f"REPLACE INTO said VALUES ({marks_for(message)})", *message)
 
     def heard(self, message_id: int) -> StoredMessage | None:
         """Return one of the owner's messages, or None if it is not stored."""
@@ -2178,14 +2267,16 @@ class Queue:
         """Return the bot's last few messages, the latest first."""
         return self.rows(BotMessage, "SELECT * FROM messages ORDER BY place DESC LIMIT 20")
 
-    def last_heard_before(self, message_id: float) -> int:
-        """Return the id of the owner's last message before this one, or 0."""
-        return self.number("SELECT max(id) FROM said WHERE id < ?", message_id)
+    def heard_before(self, message_id: float) -> StoredMessage | None:
+        """Return the owner's last message before this one, or None."""
+        sql = "SELECT * FROM said WHERE id < ? ORDER BY id DESC LIMIT 1"
+        return first_of(self.rows(StoredMessage, sql, message_id))
 
     def begin_private_talk(self) -> None:
         """Give this connection empty tables of messages, which hide Telegram's and end with the process."""
         for (sql,) in self.db.execute("SELECT sql FROM sqlite_master WHERE name IN ('messages', 'said')").fetchall():
             self.db.execute(sql.replace("TABLE", "TEMP TABLE", 1))
+        self.talk = "terminal"
 
     def message_showing(self, topic: str) -> int:
         """Return the id of a recent message with this `Screen.topic`, or 0."""
@@ -2223,7 +2314,106 @@ class Queue:
         """Forget all messages, since their ids mean nothing in another chat."""
         self.execute("DELETE FROM messages")
         self.execute("DELETE FROM said")
+        self.execute("DELETE FROM answers")
+        self.end_open_question()
         self.execute("UPDATE article_queue SET drawn = revision WHERE state IN ('published', 'dropped')")
+
+    def store_answer(self, answer: Mapping[str, Any]) -> int:
+        """Store an answer that has yet to be sent, and return its id."""
+        return self.execute("INSERT INTO answers (answer) VALUES (?)", answer).lastrowid or 0
+
+    def unsent_answers(self) -> dict[int, Any]:
+        """Return the answers that have yet to be sent, by their ids, in order."""
+        return dict(self.db.execute("SELECT id, answer FROM answers ORDER BY id"))
+
+    def forget_answer(self, answer_id: int) -> None:
+        """Delete an answer that has been sent."""
+        self.execute("DELETE FROM answers WHERE id = ?", answer_id)
+
+    # Questions, and the articles that they hold back
+
+    def ask(self, question: OpenQuestion) -> OpenQuestion:
+        """Store a question as the open one of this conversation, with its stops, and return it with its id."""
+        self.end_open_question()
+        readings = [
+            by_name(reading._replace(message=None)) | {"message": reading.message.id if reading.message else 0}
+            for reading in question.readings
+        ]
+        values = (readings, list(question.choices), question.article_id, question.step, question.waits_until)
+        sql = "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+        question_id = self.execute(sql, *values, utc_now(), self.talk).lastrowid or 0
+        sql = f"""INSERT INTO stops SELECT id, {TURN_AT}, ? FROM article_queue
+                  WHERE id IN (SELECT value FROM json_each(?))"""
+        self.execute(sql, question_id, list(question.stops))
+        self.execute("DELETE FROM questions WHERE id < ? - 200 AND waits_until IS NULL", question_id)
+        return question._replace(id=question_id)
+
+    def find_question(self, where: str, *values: object) -> OpenQuestion:
+        """Return the question that an SQL condition selects, or an empty one."""
+        sql = f"SELECT readings, choices, article_id, step, waits_until, asked_at, id FROM questions WHERE {where}"
+        readings, choices, *rest = self.db.execute(sql, values).fetchone() or [[], []]
+        requests = [
+            from_json(
+                Request,
+                reading,
+                lines=[from_json(Line, line) for line in reading["lines"]],
+                revisions=[from_json(Revision, revision) for revision in reading.get("revisions", ())],
+                message=self.heard(reading["message"]),
+                is_in_chat=True,
+            )
+            for reading in readings
+        ]
+        return OpenQuestion(requests, [from_json(Button, choice) for choice in choices], *rest)
+
+    def question(self, question_id: int) -> OpenQuestion:
+        """Return the question with this id, or an empty one if it has been answered."""
+        return self.find_question("id = ?", question_id)
+
+    def open_question(self) -> OpenQuestion:
+        """Return this conversation's last question, or an empty one if that is answered or the talk has moved on."""
+        return self.find_question("open_in = ?", self.talk)
+
+    def end_open_question(self) -> None:
+        """Record that the talk has moved on from its last question. That one's buttons still work."""
+        self.execute("UPDATE questions SET open_in = '' WHERE open_in = ?", self.talk)
+
+    def forget_question(self, question: OpenQuestion) -> None:
+        """Delete a question that has been answered or declined."""
+        self.execute("DELETE FROM questions WHERE id = ?", question.id)
+        if question.waits_until:
+            self.update(self.get(question.article_id))  # its card names that time
+
+    def await_time(self, article: Article, at: datetime | None) -> Article:
+        """Have a request wait that gives an article this time once it is fit for it, or with None have none wait.
+
+        Return the article. `Scheduler.review` carries the request out.
+        """
+        self.execute("DELETE FROM questions WHERE article_id = ? AND waits_until IS NOT NULL", article.id)
+        if at:
+            request = Request([Line("schedule", article.id, as_phrase(at))])
+            self.ask(OpenQuestion([request], article_id=article.id, waits_until=at))
+        return replace(self.update(article), awaited_at=at)
+
+    def awaiting(self) -> list[Article]:
+        """Return the articles that get a time once they are fit for it."""
+        return self.select("id IN (SELECT article_id FROM questions WHERE waits_until IS NOT NULL)")
+
+    def is_stopped(self, article: Article) -> bool:
+        """Return whether a question holds an article back from the time that it has."""
+        return bool(self.number("SELECT 1 FROM stops WHERE article_id = ? AND at = ?", article.id, article.planned_at))
+
+    def stopping_messages(self) -> list[BotMessage]:
+        """Return those of the bot's messages in this conversation whose questions hold articles back."""
+        if not self.number("SELECT 1 FROM stops"):
+            return []
+        return self.rows(BotMessage, "SELECT * FROM messages WHERE question_id IN (SELECT question_id FROM stops)")
+
+    def lift_stops(self, question_id: int) -> list[Article]:
+        """End the stops of a question, and return the articles that it held back."""
+        where = f"state IN {QUEUED_STATES} AND id IN (SELECT article_id FROM stops WHERE question_id = ?)"
+        articles = self.select(where, question_id)
+        self.execute("DELETE FROM stops WHERE question_id = ?", question_id)
+        return articles
 
     # The view of the site
 
@@ -3866,20 +4056,6 @@ def replace_pauses(queue: Queue, old: Collection[Pause], *new: Pause) -> None:
     queue.redraw()
 
 
-class Request(NamedTuple):
-    """All that the author asks for in one message, tap or command, and how it was asked."""
-
-    lines: Sequence[Line] = ()
-    message: StoredMessage | None = None  # the message that it was typed in; phrases are read as of its time
-    is_in_chat: bool = False  # its author can be asked
-    is_sure: bool = True  # if it is only likely, it is proposed
-    is_from_button: bool = False
-    follows_action: bool = False  # it comes straight after the confirmation of an action
-    accepts_offers: bool = False  # it comes from a script, so a plan is carried out without asking
-    shown: str = ""  # the digest of the proposal that its author has agreed to
-    moving: Collection[int] = ()  # the articles whose times its remaining lines will change
-
-
 class Cadence:
     """The limits and slots of the settings, against the times that are taken and the days away."""
 
@@ -4117,26 +4293,17 @@ class Standing(NamedTuple):
     notes: Sequence[str]
     doubts: Sequence[Doubt] = ()  # those that neither its author nor a build has settled
 
-    @property
-    def doubts_key(self) -> str:
-        """Return a short digest of the open doubts, so that an answer applies only to those that were shown."""
-        return digest_of(repr([doubt.key for doubt in self.doubts]).encode())[:6]
-
-    def ask_doubts(self, phrase: str = "") -> Doubted:
-        """Return the question that lists the open doubts. With a phrase, an answer also schedules it for that time."""
+    def ask_doubts(self) -> Doubted:
+        """Return the question that lists the open doubts. Its answer accepts only those that it shows."""
         lines = [f"Line {doubt.line}: {doubt.cause}" if doubt.line else doubt.cause for doubt in self.doubts]
-        argument = f"{self.doubts_key} {phrase}".strip()
-        button = partial(Button, goes_on=not phrase)
+        keys = " ".join(doubt.key for doubt in self.doubts)
         if any(doubt.odd_key for doubt in self.doubts):  # a yes could mean either
-            choices = [
-                button("✂️ leave it out", "omit", phrase),
-                button(f"{GO_ANYWAY.label}, and publish it", "accept", argument),
-            ]
+            choices = [Button("✂️ leave it out", "omit"), Button(f"{GO_ANYWAY.label}, and publish it", "accept", keys)]
         else:
-            choices = [button(GO_ANYWAY.label, "accept", argument, role="yes")]
+            choices = [Button(GO_ANYWAY.label, "accept", keys, role="yes")]
         site = self.snapshot.site
         if not self.snapshot.settings.build and usual_build(site) and any(doubt.is_provable for doubt in self.doubts):
-            choices.append(button(f"🔨 build each post first, with {site.config.generator}", "prove", phrase))
+            choices.append(Button(f"🔨 build each post first, with {site.config.generator}", "prove"))
         return Doubted("\n".join(first_few(lines, 8)), *choices, by_site=True)
 
     def preflight(self) -> Post:
@@ -4170,7 +4337,7 @@ def time_for(article: Article, now: datetime) -> datetime:
     """Return when an article went out or is expected to. If it has no time, return this minute."""
     if article.state not in QUEUED_STATES:
         minute = now.replace(second=0, microsecond=0)  # so that its post can be cached
-        return article.published_at or max(article.held_from or minute, minute)
+        return article.published_at or max(article.awaited_at or article.held_from or minute, minute)
     return article.due_at if now - article.due_at < ON_TIME else now
 
 
@@ -4202,14 +4369,12 @@ class Twin(NamedTuple):
 def ask_twin(twin: Twin) -> Question:
     """Return the question of what to do with an article that is nearly a copy."""
     ways = "“keep both” publishes this one too, and “keep old” drops it"
-    keep_new = KEEP_NEW._replace(goes_on=False)  # both of these drop the article, and so end any request for it
-    keep_old = KEEP_OLD._replace(goes_on=False)
     if twin.path or not twin.article:
-        return Question(f"It is nearly the text of {twin.path}, which is published. {ways}.", keep_old, KEEP_BOTH)
+        return Question(f"It is nearly the text of {twin.path}, which is published. {ways}.", KEEP_OLD, KEEP_BOTH)
     cause = f"It is nearly the text of #{twin.article.id} ({twin.article.state}). {ways}"
     if twin.article.site_path:
-        return Question(f"{cause}.", keep_old, KEEP_BOTH)
-    return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", keep_new, keep_old, KEEP_BOTH)
+        return Question(f"{cause}.", KEEP_OLD, KEEP_BOTH)
+    return Question(f"{cause}; “keep new” gives #{twin.article.id} this text.", KEEP_NEW, KEEP_OLD, KEEP_BOTH)
 
 
 def open_doubts(article: Article, post: Post, settings: Settings) -> list[Doubt]:
@@ -4472,6 +4637,8 @@ class Scheduler(Part):
 
         A released article gets its time back if it can. Its author is told of that unless `quietly`.
         """
+        if article.awaited_at:
+            return self.give_awaited_time(article, article.awaited_at, quietly)
         if article.state != "scheduled" and article.held_for not in ("unfit", *GETS_TIME_BACK):
             return article
         problem = self.standing(article).problem
@@ -4490,6 +4657,27 @@ class Scheduler(Part):
         article = self.queue.update(article, reason="", held_for="")
         if not quietly:
             self.queue.tell(Notice.MENDED, article)
+        return article
+
+    def give_awaited_time(self, article: Article, at: datetime, quietly: bool) -> Article:
+        """Schedule an article for the time that waits for it, unless it still lacks something. Return it.
+
+        If that time has passed or been taken, the wait ends and its author is told.
+        """
+        planned = say_time(at, self.zone)
+        problem = self.standing(article, at).problem
+        if problem and at > utc_now():
+            return article
+        try:
+            if at <= utc_now():
+                raise problem or Refused("That time has passed.")
+            article = self.give_time(article, self.timetable().choose_time(article, at))
+        except Refused as refusal:
+            article = self.queue.await_time(article, None)
+            self.queue.tell(Notice.NOT_SCHEDULED, article, planned=planned, cause=str(refusal))
+            return article
+        if not quietly:
+            self.queue.tell(Notice.TIME_BACK, article, planned=planned)
         return article
 
     def review_links(self) -> None:
@@ -4540,7 +4728,7 @@ class Scheduler(Part):
         next_state(article, "schedule")
         standing = self.standing(article, at)
         if standing.doubts and isinstance(standing.problem, Doubted | None):
-            raise standing.ask_doubts("now" if at <= standing.snapshot.now else as_phrase(at))
+            raise standing.ask_doubts()
         post = standing.preflight()
         for other in self.queue.namesakes(article):
             is_rival = other.state in QUEUED_STATES and other.slug == article.slug
@@ -4569,8 +4757,9 @@ class Scheduler(Part):
         timetable = self.timetable()
         heard = self.request.message
         planned = heard.moved_from if heard and heard.article_id == article.id else article.time_to_move
-        if article.held_from and timetable.is_move(phrase, article.held_from):  # its card shows the time that it had
-            planned = article.held_from
+        on_card = article.awaited_at or article.held_from
+        if on_card and timetable.is_move(phrase, on_card):
+            planned = on_card
         when = timetable.read_phrase(phrase, planned)
         timetable.check_capacity(article)
         return timetable.choose_time(article, when, anyway)
@@ -4595,13 +4784,16 @@ def move_in_plan(scheduler: Scheduler, article: Article, at: datetime, anyway: b
     try:
         scheduler.give_time(scheduler.queue.get(article.id), at, anyway)
     except Refused as refusal:
-        choices = (choice for choice in refusal.choices if choice.goes_on and scheduler.request.is_in_chat)
+        is_in_chat = scheduler.request.is_in_chat
+        choices = (choice for choice in refusal.choices if is_in_chat and choice.verb in SETTLING_VERBS)
         raise refusal.reworded(f"{article.label} cannot move. {refusal}", choices, article.id) from None
 
 
 def move_along(scheduler: Scheduler, article: Article, at: datetime, anyway: bool = False) -> None:
-    """Schedule an article as part of a plan. If it is held and will get its time back, only change that time."""
-    if article.has_time and article.held_from:
+    """Schedule an article as part of a plan. If it only waits to get a time, change that time."""
+    if article.awaited_at:
+        scheduler.queue.await_time(scheduler.queue.get(article.id), at)
+    elif article.has_time and article.held_from:
         scheduler.queue.update(scheduler.queue.get(article.id), held_from=at)
     else:
         move_in_plan(scheduler, article, at, anyway)
@@ -4612,13 +4804,18 @@ def in_turn(articles: Iterable[Article]) -> list[Article]:
     return sorted(articles, key=lambda article: (article.turn_at, article.id))
 
 
+def with_time_or_held(queue: Queue) -> list[Article]:
+    """Return the articles that are scheduled, wait to get a time, or are on hold."""
+    return queue.in_state("scheduled", "held") + [article for article in queue.awaiting() if article.state == "ready"]
+
+
 def still_ahead(queue: Queue, overdue_too: bool = False) -> list[Article]:
     """Return the articles that have a future time, or wait to get one back, the earliest first.
 
     With `overdue_too`, scheduled articles whose time has passed are included.
     """
-    timed = in_turn(article for article in queue.in_state("scheduled", "held") if article.has_time)
-    return [article for article in timed if article.turn_at > utc_now() or (overdue_too and not article.held_from)]
+    timed = in_turn(article for article in with_time_or_held(queue) if article.has_time)
+    return [it for it in timed if it.turn_at > utc_now() or (overdue_too and it.state == "scheduled")]
 
 
 def lay_out_in_slots(
@@ -4743,12 +4940,14 @@ def put_times_back(scheduler: Scheduler, timings: Iterable[Timing]) -> None:
             if before.at <= now:
                 raise Refused(f"The old time of {article.label} has passed, so nothing was undone.")
             move_in_plan(scheduler, article, before.at, before.anyway)
-        elif before.state == "ready":
-            queue.move(article, "cancel")
-        else:
+            continue
+        if before.state == "ready" and article.state != "ready":
+            article = queue.move(article, "cancel")
+        elif before.state != "ready":
             if article.state != "held":
                 article = queue.move(article, "hold")
-            queue.update(article, held_for=before.held_for, held_from=before.at if before.held_for else None)
+            article = queue.update(article, held_for=before.held_for, held_from=before.at if before.held_for else None)
+        queue.await_time(article, before.at if before.is_awaited else None)
 
 
 # == Match =============================================================================================================
@@ -5127,7 +5326,7 @@ class LivePosts(Part):
         A correction that changes nothing withdraws the earlier offer, or is refused if there was none.
         """
         had_offer = article.revisions
-        article = self.queue.update(article, revisions=list(revisions), version=new_version())
+        article = self.queue.update(article, revisions=list(revisions), reason="")
         standing = self.scheduler.standing(article)
         problem = standing.problem
         if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
@@ -6409,18 +6608,16 @@ class Reviewer(Part):
     async def step(self) -> float:
         """Check what the passing of time and changes in the site may have upset. Return the seconds to sleep."""
         queue = self.queue
-        articles = [article for article in queue.in_state("scheduled", "held") if article.has_time or article.held_for]
+        articles = [article for article in with_time_or_held(queue) if article.has_time or article.held_for]
         if is_about_to_publish(articles):
             return 2 * MOMENT
         if queue.linking_ahead():
             with queue.transaction():
                 self.scheduler.review_links()
         for article in articles:
-            # No notice told of the hold that keeps an upload from the time in its caption, so say when that passes.
-            is_waiting = article.came_by == "upload" and article.has_time and not article.dispute.cause
-            if is_waiting and article.held_from and article.held_from <= utc_now():
-                planned = say_time(article.held_from, self.zone)
-                queue.tell_once(Notice.HELD, article, planned=planned, cause="Its card says what it still needs.")
+            if article.awaited_at and article.awaited_at <= utc_now():
+                with queue.transaction():
+                    self.scheduler.review(queue.get(article.id))
         site = self.site
         if site is not self.reviewed and site.origin and not self.watch.health.fault:
             for article in articles:
@@ -6571,7 +6768,7 @@ class Sweep(Part):
         scheduler = self.scheduler
         if article.is_live:
             return await scheduler.make_ahead(self.queue.get(article.id), MOMENT) and not self.stopping
-        if self.backlog and await self.waiting_on_site(self.backlog.holds_up(article)):
+        if self.backlog is not None and await self.waiting_on_site(self.backlog.holds_up(article)):
             return False
         linked = scheduler.upcoming(article, scheduler.snapshot(), article.planned_at)
         if any(other.is_earlier for other in linked):
@@ -6609,7 +6806,10 @@ class Sweep(Part):
         if article.state != due.state or article.due_at != due.due_at:
             return None
         is_stopped = not article.is_live and (
-            self.hold_if_paused(article) or self.expire_if_late(article, now) or self.defer_if_full(article)
+            self.hold_if_paused(article)
+            or self.hold_if_stopped(article)
+            or self.expire_if_late(article, now)
+            or self.defer_if_full(article)
         )
         if is_stopped:
             return None
@@ -6726,6 +6926,14 @@ class Sweep(Part):
                 replace_pauses(self.queue, [pause], pause._replace(has_rung=True))
                 return True
         return False
+
+    def hold_if_stopped(self, article: Article) -> bool:
+        """Hold an article if its author may have asked to stop it, and has not answered. Return whether it was held."""
+        if not self.queue.is_stopped(article):
+            return False
+        cause = "You may have meant to stop it, and I had no answer from you in time."
+        self.scheduler.hold_back(article, "stop", cause, Notice.STOPPED)
+        return True
 
     def end_pauses(self) -> None:
         """Remove each pause that is over, but not before every article that came due in it has been held."""
@@ -7045,6 +7253,7 @@ class Screen(NamedTuple):
     images: Sequence[Path] = ()  # ...with these as tg://photo?id=p0 and so on
     topic: str = ""  # it replaces the message with this topic, if there is one
     turn: Turn = ""
+    question: OpenQuestion = OpenQuestion()  # the request that waits for an answer to it
 
 
 def is_waiting(article: Article) -> bool:
@@ -7075,6 +7284,7 @@ class Verb(NamedTuple):
     only_shows: bool = False  # it changes nothing, so its old buttons still work
     stands_alone: bool = False  # it cannot be undone, so a message may have no other line
     is_brake: bool = False  # on the command line it needs no look at the site, nor sound settings
+    edits: str = ""  # what it changes in an article's text, like "tags". For a live post that is a correction
     options: str = ""  # on the command line: keys of ARGUMENTS
     in_shell: bool = True
 
@@ -7147,13 +7357,10 @@ def as_choices(buttons: Iterable[Button]) -> list[Button]:
 
 
 def refusal_view(refusal: Refused, article: Article | None = None) -> Screen:
-    """Return the message for a refusal, a question or a proposal, with a row for each of its choices."""
+    """Return the message for a refusal or a question, with a row for each of its choices."""
     rows = in_rows(as_choices(refusal.choices[:MOST_CHOICES]))
-    screen = about(article, str(refusal), *rows) if article else Screen(str(refusal), rows)
-    if isinstance(refusal, Proposal | Remark):
-        return screen
-    sign = "❓" if isinstance(refusal, Question) else "⚠️"
-    return screen._replace(text=f"{sign} {refusal}", weight="news")
+    text = f"{'❓' if isinstance(refusal, Question) else '⚠️'} {refusal}"
+    return about(article, text, *rows, weight="news") if article else Screen(text, rows, weight="news")
 
 
 def time_in_file(article: Article, snapshot: Snapshot) -> datetime | None:
@@ -7178,6 +7385,8 @@ def state_line(article: Article, snapshot: Snapshot, is_on_card: bool = False) -
     planned = say_time(article.planned_publish_at or now, snapshot.zone, None if is_on_card else now)
     if article.state == "scheduled" and article.retry_at:
         return f"🔁 Scheduled for {planned}; next try {say_time(article.retry_at, snapshot.zone)}"
+    if article.awaited_at:
+        return f"⏳ Waiting until this is settled; then it goes out {say_time(article.awaited_at, snapshot.zone)}"
     if article.held_from and article.has_time and article.held_from > now:
         return f"📥 On hold until this is settled; then it goes out {say_time(article.held_from, snapshot.zone)}"
     dated = time_in_file(article, snapshot)
@@ -7290,10 +7499,9 @@ def card_view(standing: Standing) -> Screen:
     return about(article, text, *card_buttons(standing), card=card)
 
 
-def refused_card(standing: Standing, refusal: Refused) -> Screen:
-    """Return an article's card with a refusal added. If the refusal has choices, they replace the card's buttons."""
-    answer = refusal_view(refusal)
-    card = card_view(standing)
+def below_card(standing: Standing, answer: Screen) -> Screen:
+    """Return an article's card with an answer added below. If the answer has buttons, they replace the card's."""
+    card = card_view(standing)._replace(question=answer.question, weight=answer.weight)
     if answer.rows:
         card = card._replace(rows=[*answer.rows, [BACK]])
     if answer.text in card.text:
@@ -7301,14 +7509,10 @@ def refused_card(standing: Standing, refusal: Refused) -> Screen:
     return card._replace(text=f"{card.text}\n\n{answer.text}")
 
 
-def offer_view(standing: Standing, live: Document) -> Screen:
-    """Return the offer of a correction, which shows exactly what it would change in `live`, or else what stops it."""
-    post = standing.post
-    if standing.problem or not post:
-        answer = refusal_view(standing.problem or Refused(HOW_TO_CORRECT), standing.article)
-        return answer._replace(rows=[*answer.rows, [DISCARD]])
+def correction_text(standing: Standing, post: Post, live: Document) -> str:
+    """Return exactly what a correction would change in the post's text `live`, and any doubts about that."""
     files = [f"🖼 {basename(path)}" for path in post.images] + [f"🗑 {path}" for path in post.removed]
-    text = as_lines(
+    return as_lines(
         f"✏️ This would change {standing.article.quoted}:",
         *first_few(differences(live, readable(post.text)), 10),
         *first_few(files, 8),
@@ -7316,19 +7520,13 @@ def offer_view(standing: Standing, live: Document) -> Screen:
         *say_staying(post.staying),
         *(f"⚠️ {doubt.cause}" for doubt in standing.doubts[:5]),
     )
-    rows = [[Button("✏️ update the live post", "update", role="yes")]]
-    if any(doubt.odd_key for doubt in standing.doubts):
-        rows.append([Button("✂️ leave the key out", "omit", role="choice")])
-    return about(standing.article, text, *rows, [DISCARD])
 
 
 def edited_view(app: App, article: Article, preamble: str) -> Screen:
-    """Return the confirmation of an edit. For a published post, return the correction on offer instead."""
-    if is_published(article) and not article.revisions:
+    """Return the confirmation of an edit. For a post that has no correction on its way, say that it is unchanged."""
+    if is_published(article):
         return about(article, f"{article.quoted} stays as the site has it, and no correction is on offer.")
     standing = app.scheduler.standing(article)
-    if is_published(article):
-        return offer_view(standing, app.scheduler.correction(article).live)
     if isinstance(standing.problem, MissingImages):
         preamble = as_lines(preamble, refusal_view(standing.problem).text)
     return outcome_view(article, standing.snapshot, preamble)
@@ -7697,13 +7895,21 @@ class Action(NamedTuple):
     edits: Sequence[Sequence[int]] = ()
     old_pauses: Sequence[Sequence[Any]] = ()
     new_pauses: Sequence[Sequence[Any]] = ()
+    talk: str = "telegram"  # the conversation that it was done in, or "shell"
+    typed: str = ""  # the words that asked for it, if any
+    at: float = 0  # a timestamp
 
 
 ACTIONS = Fact("actions", list[JsonRecord]())  # the last few, the latest first
 
 
+def articles_in(lines: Iterable[Line]) -> list[int]:
+    """Return the ids of the articles that these lines are about, each once."""
+    return list(dict.fromkeys(line.article_id for line in lines if line.article_id))
+
+
 def effects_since(app: App, baseline: Baseline, article_ids: Iterable[int] = ()) -> Effects:
-    """Return what has changed since `baseline`, including any correction of these articles that has been approved."""
+    """Return what has changed since `baseline`, including any correction of these articles that is on its way."""
     queue = app.queue
     app.scheduler.review_links()
     pauses = pauses_of(queue)
@@ -7724,24 +7930,49 @@ def effects_since(app: App, baseline: Baseline, article_ids: Iterable[int] = ())
     return Effects(moves, edits, ended, [pause for pause in pauses if pause not in baseline.pauses])
 
 
-def remember(queue: Queue, verb: str, article_ids: Iterable[int], effects: Effects) -> None:
-    """Store an action as the author's latest, for “undo”."""
+def put_off_since(queue: Queue, baseline: Baseline) -> list[int]:
+    """Return the ids of the articles that had a time at `baseline`, and now have none, a later one or a paused one."""
+    timings = queue.timings()
+    new_pauses = [pause for pause in pauses_of(queue) if pause not in baseline.pauses]
+    put_off = []
+    for before in baseline.timings.values():
+        if not before.at or before.state in ("failed", "expired") or before.held_for not in ("", *GETS_TIME_BACK):
+            continue
+        after = timings.get(before.id)
+        is_paused = any(pause.covers(max(before.at, utc_now())) for pause in new_pauses)
+        if is_paused or not after or not after.at or after.at > max(before.at, utc_now()):
+            put_off.append(before.id)
+    return put_off
+
+
+def remember(queue: Queue, request: Request, effects: Effects) -> None:
+    """Store what a request has done as the author's latest action, for “undo”. Its talk has then moved on."""
     action = Action(
-        verb=verb,
-        article_ids=sorted({*article_ids, *effects.article_ids}),
+        verb=request.lines[-1].verb,
+        article_ids=sorted({*articles_in(request.lines), *effects.article_ids}),
         timings=[before._asdict() | {"at": before.at and before.at.isoformat()} for before, _ in effects.moves],
         has_times=any(before.at or after.planned_publish_at for before, after in effects.moves),
         edits=tuple(effects.edits),  # `by_name` leaves what is in a tuple as it is
         old_pauses=tuple(effects.old_pauses),
         new_pauses=tuple(effects.new_pauses),
+        talk=queue.talk if request.is_in_chat else "shell",
+        typed=excerpt(request.message.text, 60) if request.message else "",
+        at=utc_now().timestamp(),
     )
-    queue.set_fact(ACTIONS, [by_name(action), *queue.fact(ACTIONS)[:9]])
+    stored = queue.fact(ACTIONS)
+    own = [other for other in stored if from_json(Action, other).talk == action.talk]
+    oldest = own[9:]  # each conversation keeps ten, whatever a script does meanwhile
+    queue.set_fact(ACTIONS, [by_name(action), *(other for other in stored if other not in oldest)])
+    if request.is_in_chat:
+        queue.end_open_question()
 
 
 def say_new_time(article: Article, zone: ZoneInfo) -> str:
     """Return in a few words when an article goes out after a move, like "Fri 5 Mar 09:00" or "on hold"."""
     if article.state == "scheduled":
         return "now" if article.planned_at <= utc_now() else say_briefly(article.planned_at, zone)
+    if article.awaited_at:
+        return f"{say_briefly(article.awaited_at, zone)}, once it is ready"
     state = "on hold" if article.state == "held" else "no time"
     at = article.planned_publish_at or article.held_from
     return f"{say_briefly(at, zone)}, {state}" if at else state
@@ -7766,19 +7997,28 @@ def effect_lines(app: App, effects: Effects) -> list[str]:
 
 # == Carrying out ======================================================================================================
 
+TIMING_VERBS = ("schedule", "anyway", "hold", "cancel")  # each gives an article a time, or takes that away
+
+
+class Offer(NamedTuple):
+    """A correction of a live post, as its author is shown it."""
+
+    article_id: int
+    text: str
+    digest: str  # of all that it would commit
+    doubts: Sequence[Doubt]
+
 
 class Outcome(NamedTuple):
-    """What came of a request."""
+    """What came of a request or a message. Nothing has changed unless it is "done"."""
 
     screen: Screen
+    kind: Literal["done", "proposal", "remark", "refusal"] = "done"
     article: Article | None = None  # the one that the last line changed, if its verb returned no screen
     effects: Effects = Effects()
     remarks: Sequence[str] = ()  # what a plan has to say besides its effects
-
-
-def articles_in(lines: Iterable[Line]) -> list[int]:
-    """Return the ids of the articles that these lines are about, each once."""
-    return list(dict.fromkeys(line.article_id for line in lines if line.article_id))
+    offers: Sequence[Offer] = ()
+    refusal: Refused | None = None
 
 
 def only_shows(request: Request) -> bool:
@@ -7789,31 +8029,6 @@ def only_shows(request: Request) -> bool:
 def is_plan(request: Request) -> bool:
     """Return whether a request may change several articles."""
     return any(VERBS[line.verb].is_plan for line in request.lines) or len(articles_in(request.lines)) > 1
-
-
-def button_for(label: str, request: Request, **traits: Any) -> Button:
-    """Return a button that carries out a whole request. `request_of` reads it back."""
-    stored = {
-        "lines": by_name(list(request.lines)),
-        "message": request.message.id if request.message else 0,
-        "shown": request.shown,
-        "is_sure": request.is_sure,
-    }
-    return Button(label, "lines", json.dumps(stored), **traits)
-
-
-def request_of(queue: Queue, verb: str, article_id: int, argument: str) -> Request:
-    """Return what a button asks for. Any but “next slot” shows what it does, and so is a plain order."""
-    request = Request(is_in_chat=True, is_from_button=True)
-    if verb != "lines":
-        return request._replace(lines=[Line(verb, article_id, argument, is_plain=argument != NEXT_SLOT.argument)])
-    stored = json.loads(argument)
-    return request._replace(
-        lines=[from_json(Line, line) for line in stored["lines"]],
-        message=queue.heard(stored["message"]),
-        shown=stored["shown"],
-        is_sure=stored.get("is_sure", True),
-    )
 
 
 def run_line(app: App, line: Line) -> VerbResult:
@@ -7839,9 +8054,9 @@ def run_lines(app: App, request: Request) -> list[VerbResult]:
     """Run a request's lines in order. A time that a later line will change is in the way of no earlier one."""
     lines = request.lines
     results = []
-    for number, line in enumerate(lines):
-        later = (other for other in lines[number + 1 :] if other.verb in ("schedule", "anyway", "hold", "cancel"))
-        moving = set(articles_in(later)) - set(articles_in(lines[: number + 1]))
+    for step, line in enumerate(lines):
+        later = (other for other in lines[step + 1 :] if other.verb in TIMING_VERBS)
+        moving = set(articles_in(later)) - set(articles_in(lines[: step + 1]))
         try:
             if VERBS[line.verb].stands_alone and len(lines) > 1:
                 raise Refused("Send that in a message of its own.")
@@ -7849,30 +8064,36 @@ def run_lines(app: App, request: Request) -> list[VerbResult]:
         except Refused as refusal:
             if not request.is_in_chat:
                 raise
-            raise with_request(refusal, request, number) from refusal.__cause__
+            message = str(refusal)
+            if sum(bool(other.typed) for other in lines) > 1:
+                message = f"“{shorten(line.typed, 60)}”: {message}\nNothing was changed."
+            raise refusal.reworded(message, refusal.choices, line.article_id, step) from refusal.__cause__
+        if line.verb == "keep" and app.queue.get(line.article_id).state == "dropped":
+            break  # it was a copy of another, so the rest is for an article that is gone
     return results
 
 
-def with_request(refusal: Refused, request: Request, number: int) -> Refused:
-    """Return the refusal of one line, with choices that answer it and then carry out the rest of the request."""
-    line = request.lines[number]
-    article_id = refusal.article_id or line.article_id
-    choices = []
-    for choice in refusal.choices:
-        verb = choice.verb
-        names_time = verb == "schedule"  # its label has the time, so a tap on it leaves nothing to propose
-        answer = Line(verb, article_id, choice.argument, is_plain=line.is_plain or names_time)
-        lines = list(request.lines)
-        if choice.goes_on and line.verb not in (verb, "update"):  # a changed correction must be shown anew
-            lines.insert(number, answer)
-        else:
-            lines[number] = answer
-        is_sure = request.is_sure or (len(lines) == 1 and (names_time or verb == line.verb))
-        choices.append(button_for(choice.label, request._replace(lines=lines, is_sure=is_sure), role=choice.role))
-    message = str(refusal)
-    if sum(bool(other.typed) for other in request.lines) > 1:
-        message = f"“{shorten(line.typed, 60)}”: {message}\nNothing was changed."
-    return refusal.reworded(message, choices, article_id)
+def send_corrections(app: App, request: Request) -> list[Offer]:
+    """Queue a correction for each live post that a request's lines have edited, and return what each would do.
+
+    Refuse one that cannot be made. A script cannot be shown its doubts, so it must say that it goes anyway.
+    """
+    offers = []
+    for article in app.queue.being_revised():
+        standing = app.scheduler.standing(article)
+        problem = standing.problem
+        if problem or not standing.post:
+            problem = problem or Refused(HOW_TO_CORRECT)
+            choices = [*problem.choices, DISCARD] if request.is_in_chat else problem.choices
+            raise problem.reworded(str(problem), choices, article.id, step=len(request.lines))
+        if standing.doubts and not (request.is_in_chat or request.goes_anyway):
+            causes = (doubt.cause for doubt in standing.doubts[:8])
+            raise Refused(as_lines(*causes, "To correct it all the same, add --anyway."))
+        text = correction_text(standing, standing.post, app.scheduler.correction(article).live)
+        digest = digest_of(standing.post.text + repr(standing.post.images).encode())
+        offers.append(Offer(article.id, text, digest, standing.doubts))
+        app.queue.move(article, "update")
+    return offers
 
 
 def carry_out(app: App, request: Request) -> Outcome:
@@ -7885,31 +8106,32 @@ def carry_out(app: App, request: Request) -> Outcome:
         return Outcome(Screen("\n".join(screen.text for screen in screens)))
     baseline = Baseline(app.queue)
     results = run_lines(app, request)
+    offers = send_corrections(app, request)
+    effects = effects_since(app, baseline, {*articles_in(lines), *(offer.article_id for offer in offers)})
     result = results[-1]
-    effects = effects_since(app, baseline, articles_in(lines))
-    is_offer = isinstance(result, Article) and is_published(result)
-    last_verb = lines[-1].verb
-    if any(effects) or not (is_offer or VERBS[last_verb].is_plan):
-        remember(app.queue, last_verb, articles_in(lines), effects)
-    if is_plan(request) and (any(effects) or not is_offer):
+    article = app.queue.get(result.id) if isinstance(result, Article) else None
+    is_unchanged_post = article and is_published(article)
+    if any(effects) or not (is_unchanged_post or VERBS[lines[-1].verb].is_plan):
+        remember(app.queue, request, effects)
+    if is_plan(request) and (any(effects) or not is_unchanged_post):
         remarks = [said.text for said in results if isinstance(said, Screen)]
         remarks += schedule_caveats(app.scheduler.snapshot(), *(move.after for move in effects.moves))
-        return Outcome(Screen(as_lines(*effect_lines(app, effects), *remarks)), None, effects, remarks)
-    if isinstance(result, Screen):
-        return Outcome(result, None, effects)
-    article = app.queue.get(result.id)
-    edits = say_edits(lines)
+        screen = Screen(as_lines(*effect_lines(app, effects), *remarks))
+        return Outcome(screen, effects=effects, remarks=remarks, offers=offers)
+    if not article:
+        return Outcome(cast("Screen", result), effects=effects, offers=offers)
+    edits = "" if article.is_live else say_edits(lines)
     preamble = f"{edits} {remarks_on(app, baseline.timings.get(article.id), article)}".strip()
-    if edits or is_offer:
-        return Outcome(edited_view(app, article, preamble), None if article.is_live else article, effects)
-    return Outcome(outcome_view(article, app.scheduler.snapshot(), preamble), article, effects)
+    if is_unchanged_post:
+        return Outcome(edited_view(app, article, preamble))
+    screen = edited_view(app, article, preamble) if edits else outcome_view(article, app.scheduler.snapshot(), preamble)
+    return Outcome(screen, article=article, effects=effects, offers=offers)
 
 
 def say_edits(lines: Iterable[Line]) -> str:
     """Return a sentence that names the keys and text that these lines edit, or ""."""
-    names = {"fix": "text", "tag": "tags"}
-    edited = (names.get(line.verb) or line.words.partition(":")[0] for line in lines if line.verb in ("key", *names))
-    parts = dict.fromkeys(edited)
+    edited = (line.words.partition(":")[0] if line.verb == "key" else VERBS[line.verb].edits for line in lines)
+    parts = dict.fromkeys(filter(None, edited))
     are = "are" if len(parts) > 1 or "tags" in parts else "is"
     return f"✏️ The {' and '.join(parts)} {are} changed." if parts else ""
 
@@ -7926,56 +8148,78 @@ def say_done(moves: Sequence[Move], zone: ZoneInfo) -> str:
 
 # == Proposals =========================================================================================================
 
-# A proposal is a request that has been carried out and rolled back. Its button holds the request and a digest of its
-# effects, and the request is committed only if it has those same effects again.
+# A proposal is a request that has been carried out and rolled back. It waits as an open question, with a digest of its
+# effects, and is committed only if it has those same effects again.
+
+AGREE = "agree"  # the verb of a button that agrees to one of a question's readings
 
 
-def digest_shown(app: App, effects: Effects) -> str:
-    """Return a digest of all that a proposal shows of these effects."""
+def digest_shown(app: App, request: Request, outcome: Outcome, baseline: Baseline) -> str:
+    """Return a digest of all that a proposal shows, and of any hold or time that it would sweep aside unsaid."""
     seen: list[object] = []
-    for before, after in effects.moves:
+    for before, after in outcome.effects.moves:
         at = after.planned_publish_at
-        seen.append((before.id, before.at, "now" if at and at <= utc_now() else at, after.held_from))
-    seen += effect_lines(app, effects._replace(moves=()))
+        seen.append(
+            (before.id, before.at, "now" if at and at <= utc_now() else at, after.awaited_at or after.held_from)
+        )
+        if before.state == "held" and not before.held_for:
+            seen.append("its author's hold")
+    seen += effect_lines(app, outcome.effects._replace(moves=()))
+    seen += [(offer.text, offer.digest) for offer in outcome.offers]
+    for article_id in articles_in(line for line in request.lines if VERBS[line.verb].asks):
+        if (timing := baseline.timings.get(article_id)) and timing.at:
+            seen.append(timing.at)
     return digest_of(repr(seen).encode())[:8]
+
+
+def is_due_in(article: Article, span: timedelta) -> bool:
+    """Return whether an article is queued, and goes out within this long."""
+    return article.state in QUEUED_STATES and article.due_at < utc_now() + span
+
+
+def going_out_soon(effects: Effects) -> set[int]:
+    """Return the ids of the articles that these effects publish too soon for their author to take that back."""
+    return {article.id for _, article in effects.moves if is_due_in(article, SOON)}
 
 
 def needs_consent(request: Request, outcome: Outcome) -> bool:
     """Return whether what a request has done may stand only if its author has been shown it, and has agreed."""
     lines = request.lines
     effects = outcome.effects
-    if any(VERBS[line.verb].asks for line in lines):
+    if outcome.offers or any(VERBS[line.verb].asks for line in lines):
         return True
-    plainly_ordered = articles_in(line for line in lines if line.is_plain)
-    for _, article in effects.moves:
-        if article.state == "scheduled" and article.due_at < utc_now() + SOON and article.id not in plainly_ordered:
-            return True
+    if going_out_soon(effects).difference(articles_in(line for line in lines if line.is_plain)):
+        return True
     if not request.is_sure:
-        is_offer = any(DISCARD in row for row in outcome.screen.rows)  # a correction on offer is a proposal already
-        return any(effects) or not (is_offer or is_plan(request) or only_shows(request))
+        return any(effects) or not (is_plan(request) or only_shows(request))
     is_quick_undo = lines[0].verb == "undo" and request.follows_action and len(effects.article_ids) < 2
     return is_plan(request) and any(effects) and not is_quick_undo
 
 
-def proposal_of(app: App, request: Request, outcome: Outcome) -> Refused:
-    """Return the proposal that shows what a request does, and carries it out on a yes."""
-    lines = request.lines
+def name_of_moves(moves: Sequence[Move]) -> str:
+    """Return the verb that says what these moves do, like "schedule" or "hold"."""
+    states = {after.state for _, after in moves}
+    if states == {"held"}:
+        return "hold"
+    if "scheduled" not in states:
+        return "change"
+    return "move" if any(before.state == "scheduled" for before, _ in moves) else "schedule"
+
+
+def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, str]:
+    """Return the text that shows what a request does, and the label of the button that agrees to it."""
     effects = outcome.effects
-    named = articles_in(lines)
-    about_id = named[0] if len(named) == 1 else 0
-    text = effect_lines(app, effects)
-    if lines[0].verb == "schedule" and about_id and not text:
-        return Remark(f"It has that time already. {outcome.screen.text}", article_id=about_id)
-    label = "✅ yes"
+    corrected = {offer.article_id for offer in outcome.offers}
+    text = effect_lines(app, effects._replace(edits=[edit for edit in effects.edits if edit[0] not in corrected]))
+    label = "✏️ update the live post" if corrected and not text else "✅ yes"
     if effects.moves:
-        action = "move" if any(before.state == "scheduled" for before, _ in effects.moves) else "schedule"
-        if all(after.state != "scheduled" for _, after in effects.moves):
-            action = "change"
+        action = name_of_moves(effects.moves)
         text.insert(0, f"I can {action} {count(len(effects.moves), 'article')} ({app.zone.key}):")
-        label = f"✅ {action} {'them' if is_plan(request) else 'it'}"
+        label = f"✅ {action} {'them' if effects.moves[1:] else 'it'}"
     elif text:
         text.insert(0, "Shall I make this change?")
-    for line in lines:
+    text += [offer.text for offer in outcome.offers]
+    for line in request.lines:
         asks = VERBS[line.verb].asks
         if asks or not any(effects):
             name = f"{app.queue.get(line.article_id).label}: " if line.article_id else ""
@@ -7983,16 +8227,71 @@ def proposal_of(app: App, request: Request, outcome: Outcome) -> Refused:
             text.append(name + question)
         if asks and not is_plan(request):
             label = f"🗑 yes, {asks.partition('?')[0].lower()}"
-    button = button_for(label, request._replace(shown=digest_shown(app, effects)), role="yes")
-    return Proposal(as_lines(*text, *outcome.remarks), button, article_id=about_id)
+    return as_lines(*text, *outcome.remarks), label
+
+
+def asking(app: App, text: str, question: OpenQuestion) -> Screen:
+    """Return a message that asks a question, with a row for each of its choices."""
+    rows = in_rows(question.choices)
+    if question.article_id:
+        return about(app.queue.get(question.article_id), text, *rows, question=question)
+    return Screen(text, rows, question=question)
+
+
+def propose(app: App, request: Request, outcome: Outcome, baseline: Baseline, roll_back: Work) -> Outcome:
+    """Roll back what a request has done, and return the proposal to do it. That keeps the `effects` it would have."""
+    named = articles_in(request.lines) or [offer.article_id for offer in outcome.offers]
+    about_id = named[0] if len(named) == 1 else 0
+    if request.lines[0].verb == "schedule" and about_id and not any(outcome.effects):
+        roll_back()
+        return Outcome(about(app.queue.get(about_id), f"It has that time already. {outcome.screen.text}"), "remark")
+    text, label = word_proposal(app, request, outcome)
+    shown = digest_shown(app, request, outcome, baseline)
+    stops = put_off_since(app.queue, baseline)
+    roll_back()
+    choices = [Button(label, AGREE, shown, role="yes")]
+    if any(doubt.odd_key for offer in outcome.offers for doubt in offer.doubts):
+        choices.append(Button("✂️ leave the key out", "omit", role="choice"))
+    if outcome.offers and about_id:
+        choices.append(DISCARD)
+    reading = request._replace(shown=shown, is_picked_in_words=False)
+    question = OpenQuestion([reading], choices, about_id, len(request.lines), stops=stops)
+    return Outcome(asking(app, text, question), "proposal", effects=outcome.effects, offers=outcome.offers)
+
+
+def turn_down(app: App, refusal: Refused, request: Request | None = None) -> Outcome:
+    """Return the outcome of a refusal. If it offers ways on, the request waits for its author to choose one."""
+    app.watch.look_first(refusal)
+    screen = refusal_view(refusal, first_of(app.queue.select("id = ?", refusal.article_id)))
+    if request and refusal.choices:
+        question = OpenQuestion([request], list(chain(*screen.rows)), screen.article_id, refusal.step)
+        screen = screen._replace(question=question)
+    return Outcome(screen, "refusal", refusal=refusal)
+
+
+def refused_if_need_be(app: App, act: Callable[[], Outcome]) -> Outcome:
+    """Return the outcome of an action. If it is refused, undo whatever it has done, and return the refusal's."""
+    try:
+        with app.queue.attempt():
+            return act()
+    except Refused as refusal:
+        return turn_down(app, refusal)
+
+
+def with_question_stored(queue: Queue, screen: Screen) -> Screen:
+    """Store the question that a message is about to ask, if any, and return the message with that question's id."""
+    question = screen.question
+    return screen._replace(question=queue.ask(question)) if question.readings or question.stops else screen
 
 
 def plan_done_view(app: App, request: Request, outcome: Outcome) -> Screen:
     """Return the confirmation of a plan. Its times have just been read, so it sums them up; “undo” names them."""
     effects = outcome.effects
     changed_ids = effects.article_ids
+    remarks = outcome.remarks
     if request.lines[0].verb == "undo":
         lines = ["↩️ Put back:", *effect_lines(app, effects)]
+        remarks = remarks[1:]  # the first said what would be undone
     else:
         lines = effect_lines(app, effects._replace(moves=()))
         for article_id in articles_in(request.lines):
@@ -8000,66 +8299,70 @@ def plan_done_view(app: App, request: Request, outcome: Outcome) -> Screen:
                 lines.append(outcome_view(app.queue.get(article_id), app.scheduler.snapshot()).text)
         if effects.moves or not lines:
             lines.insert(0, say_done(effects.moves, app.zone))
-    text = as_lines(*lines, *outcome.remarks)
+    text = as_lines(*lines, *remarks)
     if len(changed_ids) == 1:
         return about(app.queue.get(*changed_ids), text)
     return Screen(text)
 
 
-def carry_out_if_agreed(app: App, request: Request) -> Outcome:
-    """Carry out a request from the chat. If it needs its author's consent, roll it back and raise a Proposal."""
-    with app.queue.attempt():
-        outcome = carry_out(app, request)
-        if needs_consent(request, outcome) and request.shown != digest_shown(app, outcome.effects):
-            raise proposal_of(app, request, outcome)
+def carry_out_if_agreed(app: App, request: Request, only_propose: bool = False) -> Outcome:
+    """Carry out a request from the chat. If it is refused, or needs a consent that it lacks, change nothing."""
+    baseline = Baseline(app.queue) if only_propose or not only_shows(request) else None
+    try:
+        with app.queue.attempt() as roll_back:
+            outcome = carry_out(app, request)
+            if baseline and (only_propose or needs_consent(request, outcome)):
+                is_agreed = request.shown and request.shown == digest_shown(app, request, outcome, baseline)
+                is_too_loose = request.is_picked_in_words and going_out_soon(outcome.effects)
+                if only_propose or is_too_loose or not is_agreed:
+                    return propose(app, request, outcome, baseline, roll_back)
+    except Refused as refusal:
+        return turn_down(app, refusal, request)
     if is_plan(request) and not only_shows(request) and not outcome.screen.article_id:
         return outcome._replace(screen=plan_done_view(app, request, outcome))
     return outcome
 
 
-def try_out(app: App, request: Request) -> tuple[Refused, Effects]:
-    """Return the proposal for a request, or else its refusal, and the effects that it would have. Change nothing."""
-    effects = Effects()
-    try:
-        with app.queue.attempt():
-            outcome = carry_out(app, request)
-            effects = outcome.effects
-            raise proposal_of(app, request, outcome)
-    except Refused as refusal:
-        return refusal, effects
+def label_of_rival(app: App, request: Request, other: Request, effects: Effects) -> str:
+    """Return the label of a button for one reading of a message, which says how it differs from another."""
+    line = first_of(line for line in request.lines if line not in other.lines) or request.lines[0]
+    change = f"{line.verb} {line.words}"
+    for _, article in effects.moves:
+        if article.id == line.article_id:
+            change = say_new_time(article, app.zone)
+    name = f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
+    return f"{name}{change}".strip()
 
 
-def choose_reading(app: App, requests: Sequence[Request], favours_first: bool) -> Request:
-    """Return the one reading of a message that is worth proposing, or raise the question of which is meant.
+def choose_reading(app: App, requests: Sequence[Request], favours_first: bool) -> Outcome:
+    """Return the proposal for a message that has several readings, or the question of which is meant.
 
     Readings that would be refused drop out. With `favours_first`, the first is proposed and the others are listed.
     """
-    refusals = []
-    possible = []
+    outcomes = [carry_out_if_agreed(app, request._replace(is_sure=False), only_propose=True) for request in requests]
+    possible = [outcome for outcome in outcomes if outcome.screen.question.readings]
+    readings = [outcome.screen.question.readings[0] for outcome in possible]
+    if len(readings) < 2:
+        return carry_out_if_agreed(app, readings[0]._replace(shown="")) if readings else outcomes[0]
     choices = []
-    for request, other in pairwise([*requests, requests[0]]):
-        refusal, effects = try_out(app, request)
-        refusals.append(refusal)
-        if not refusal.choices:
-            continue
-        if favours_first and request is requests[0] and say_edits(request.lines) and not any(effects):
-            return request  # it only offers a correction, which shows what it would change
-        possible.append(request)
-        line = first_of(line for line in request.lines if line not in other.lines) or request.lines[0]
-        change = f"{line.verb} {line.words}"
-        for _, article in effects.moves:
-            if article.id == line.article_id:
-                change = say_new_time(article, app.zone)
-        name = f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
-        choice = refusal.choices[0] if isinstance(refusal, Proposal) else button_for("", request)
-        choices.append(choice._replace(label=f"{name}{change}".strip(), role="choice"))
-    if not possible:
-        raise refusals[0]
-    if len(possible) == 1:
-        return possible[0]._replace(is_sure=False)
-    if favours_first and isinstance(refusals[0], Proposal):
-        raise Proposal(f"{refusals[0]}\nOr is it for another article?", *refusals[0].choices, *choices[1:])
-    raise Question(f"Which article is “{excerpt(requests[0].lines[0].typed, 60)}” for?", *choices)
+    for number, (reading, other) in enumerate(pairwise([*readings, readings[0]])):
+        label = label_of_rival(app, reading, other, possible[number].effects)
+        choices.append(Button(label, AGREE, f"{reading.shown} {number}", role="choice"))
+    # A label shows too little of a correction for a tap on it to be consent.
+    readings = [
+        reading._replace(shown="") if outcome.offers else reading
+        for reading, outcome in zip(readings, possible, strict=True)
+    ]
+    first = outcomes[0].screen
+    if favours_first and outcomes[0].kind == "proposal":
+        question = first.question._replace(
+            readings=[*first.question.readings, *readings[1:]], choices=[first.question.choices[0], *choices[1:]]
+        )
+        return Outcome(asking(app, f"{first.text}\nOr is it for another article?", question), "proposal")
+    stops = {article_id for outcome in possible for article_id in outcome.screen.question.stops}
+    text = f"❓ Which article is “{excerpt(requests[0].lines[0].typed, 60)}” for?"
+    screen = asking(app, text, OpenQuestion(readings, choices, stops=sorted(stops)))
+    return Outcome(screen._replace(weight="news"), "proposal")
 
 
 def offering_slots(app: App, opening: str) -> Screen:
@@ -8067,15 +8370,15 @@ def offering_slots(app: App, opening: str) -> Screen:
     request = Request([Line("fill", words="paused")], is_in_chat=True)
     if app.scheduler.request.accepts_offers:
         with suppress(Refused), app.queue.attempt():
-            screen, _, effects, _ = carry_out(app, request)
-            if effects.moves:
-                opening = as_lines(opening, say_done(effects.moves, app.zone), screen.text)
+            outcome = carry_out(app, request._replace(is_in_chat=False))
+            if moves := outcome.effects.moves:
+                opening = as_lines(opening, say_done(moves, app.zone), outcome.screen.text)
             return Screen(opening)
-    try:
-        carry_out_if_agreed(app, request)
-    except Refused as proposal:
-        return Screen(f"{opening}\n{proposal}", refusal_view(proposal).rows)
-    return Screen(opening)
+    outcome = carry_out_if_agreed(app, request)
+    if outcome.kind == "done":
+        return Screen(opening)
+    question = outcome.screen.question._replace(stops=())  # the author has not asked for these moves
+    return asking(app, f"{opening}\n{outcome.refusal or outcome.screen.text}", question)
 
 
 # == Verbs that give times =============================================================================================
@@ -8147,22 +8450,14 @@ def go_on(app: App, article: Article, phrase: str) -> Article:
 
 
 @on_tap("accept")
-def accept_doubts(app: App, article: Article, asked: str) -> Article:
-    """Accept an article's doubts, schedule it if a time was asked for, and return it.
-
-    `asked` is the `doubts_key` of the doubts that were shown, or "-" for whichever it has, and then any time.
-    If its doubts have changed since they were shown, raise the question again.
-    """
+def accept_doubts(app: App, article: Article, keys: str) -> Article:
+    """Accept those of an article's doubts that have these keys, and return it."""
     next_state(article, "schedule")
-    shown, _, phrase = asked.partition(" ")
-    at = app.scheduler.time_asked(article, phrase, anyway=True) if phrase else None
-    standing = app.scheduler.standing(article, at)
-    if standing.doubts and shown not in ("-", standing.doubts_key):
-        raise standing.ask_doubts(phrase)
-    answer_keys(app.queue, standing.doubts, publishes=True)
-    accepted = [*article.accepted, *(doubt.key for doubt in standing.doubts)]
-    app.queue.update(app.queue.get(article.id), accepted=accepted)
-    return go_on(app, article, phrase)
+    accepted = keys.split()
+    doubts = app.scheduler.standing(article).doubts
+    answer_keys(app.queue, (doubt for doubt in doubts if doubt.key in accepted), publishes=True)
+    article = app.queue.update(app.queue.get(article.id), accepted=[*article.accepted, *accepted])
+    return app.scheduler.review(article, quietly=True)
 
 
 def answer_keys(queue: Queue, doubts: Iterable[Doubt], publishes: bool) -> bool:
@@ -8187,8 +8482,11 @@ def omit_keys(app: App, article: Article, phrase: str) -> Article:
 """)  # fmt: skip
 def go_anyway(app: App, article: Article, phrase: str) -> Article:
     """Accept whichever doubts an article has. With a time, schedule it then, even in a full day or week."""
-    article = accept_doubts(app, article, f"- {phrase}".strip())
-    return app.queue.update(article, anyway=True) if phrase else article
+    next_state(article, "schedule")
+    at = app.scheduler.time_asked(article, phrase, anyway=True) if phrase else None
+    keys = " ".join(doubt.key for doubt in app.scheduler.standing(article, at).doubts)
+    article = accept_doubts(app, article, keys)
+    return app.scheduler.give_time(article, at, anyway=True) if at else article
 
 
 @verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]", says="prove it? WHEN")
@@ -8234,6 +8532,8 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     """Put an article on hold, and return it."""
+    if article.state == "held" and article.awaited_at:
+        return app.queue.await_time(article, None)
     return app.queue.move(article, "hold")
 
 
@@ -8244,9 +8544,11 @@ def hold(app: App, article: Article, _: str) -> Article:
     ~keep|leave|mark|make it as? ready|undated for_now?, ~move|set it back? to ready|unscheduled
 """)  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
-    """Take away an article's time or its hold, and return it. For a post with a correction on offer, discard that."""
+    """Take away an article's time or its hold, and return it. For a post whose correction failed, discard that."""
     if article.revisions:
         return discard(app, article, "")
+    if article.state == "ready" and article.awaited_at:
+        return app.queue.await_time(article, None)
     return app.queue.move(article, "cancel")
 
 
@@ -8358,7 +8660,9 @@ def fill(app: App, words: str) -> Screen:
         return Screen(lay_out_after_pauses(app.scheduler, held))
     rhythm = app.scheduler.timetable().reading(parse_rhythm, words, slots=app.settings.slot_set)
     ready = {
-        f"{article.name} #{article.id}": article for article in app.queue.in_state("ready") if article.stage == FINISHED
+        f"{article.name} #{article.id}": article
+        for article in app.queue.in_state("ready")
+        if article.stage == FINISHED and not article.awaited_at
     }
     articles = list(map(app.queue.get, rhythm.articles)) or [ready[name] for name in in_number_order(list(ready))]
     return Screen(lay_out_in_slots(app.scheduler, articles, rhythm.times(), afresh=rhythm.articles))
@@ -8374,10 +8678,15 @@ def shift(app: App, words: str) -> Screen:
 
 
 def action_to_undo(app: App) -> Action:
-    """Return the author's last action, or their last on the article that they name. A script undoes only times."""
+    """Return the last action of this conversation, or its last on the article that the author names.
+
+    A script undoes only times, wherever they were changed.
+    """
     request = app.scheduler.request
     actions = [from_json(Action, stored) for stored in app.queue.fact(ACTIONS)]
-    if not request.is_in_chat:
+    if request.is_in_chat:
+        actions = [action for action in actions if action.talk == app.queue.talk]
+    else:
         actions = [Action(timings=action.timings) for action in actions if action.has_times]
     for article in map(app.queue.get, articles_in(request.lines)):
         own = [action for action in actions if article.id in action.article_ids]
@@ -8388,6 +8697,22 @@ def action_to_undo(app: App) -> Action:
     return actions[0]
 
 
+def is_overtaken(queue: Queue) -> bool:
+    """Return whether something else, like a script, has changed an article since this talk's last action did."""
+    touched: set[int] = set()
+    for action in (from_json(Action, stored) for stored in queue.fact(ACTIONS)):
+        if action.talk == queue.talk:
+            return not touched.isdisjoint(action.article_ids)
+        touched.update(action.article_ids)
+    return False
+
+
+def say_action(action: Action, zone: ZoneInfo) -> str:
+    """Return a sentence that says which action “undo” would take back, and when that was done."""
+    when = f", from {say_time(datetime.fromtimestamp(action.at, UTC), zone, utc_now())}" if action.at else ""
+    return f"That takes back “{action.typed or action.verb}”{when}." if action.verb else ""
+
+
 @slash("undo", "put back what you last did", is_plan=True, says="""
     undo|revert|reverse|roll_back|rollback it? change|move?, scratch that, take that back, ctrl z, no undo it?,
     undo|revert|reverse|cancel the|my|that? last change|move|one|thing|action|step?, undo what i|you just? did,
@@ -8396,7 +8721,7 @@ def action_to_undo(app: App) -> Action:
     change it|them back to what|how it|they was|were, go back to how|what|where it|they|things was|were before?,
     put them_all|the_dates back
 """)  # fmt: skip
-def undo(app: App) -> VerbResult:
+def undo(app: App) -> Screen:
     """Put back the times, texts and pauses of an action. For a live post, offer the old text as a correction."""
     queue = app.queue
     action = action_to_undo(app)
@@ -8406,9 +8731,7 @@ def undo(app: App) -> VerbResult:
         raise Refused(f"What you last did was “{action.verb}”{name}, which “undo” cannot put back.")
     for article_id, old_id, new_id in action.edits:
         old = queue.text(old_id)
-        article = store_edit(app, queue.get(article_id), new_id, old.data, old.images)
-        if article.is_live:
-            return article
+        store_edit(app, queue.get(article_id), new_id, old.data, old.images)
     timings = (
         from_json(Timing, timing, at=timing["at"] and datetime.fromisoformat(timing["at"])) for timing in action.timings
     )
@@ -8417,7 +8740,7 @@ def undo(app: App) -> VerbResult:
         spans = [tuple(stored[:2]) for stored in action.new_pauses]  # the start and the end of each
         begun = [pause for pause in pauses_of(queue) if pause[:2] in spans]
         replace_pauses(queue, begun, *map(Pause._make, action.old_pauses))
-    return Screen("")
+    return Screen(say_action(action, app.zone))
 
 
 @slash(
@@ -8488,7 +8811,7 @@ def resume(app: App) -> Screen:
     for pause in pauses_of(queue):
         text += f" {say_pause(pause, app.zone)}"
     if is_remark:
-        raise Remark(text)
+        raise Refused(text)
     return offering_slots(app, text)
 
 
@@ -8573,7 +8896,8 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
     return changed
 
 
-@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", options="--anyway", says="""
+@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", edits="keys", options="--anyway",
+      says="""
     ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle|title it X = title:X,
     ~make the|its title X = title:X, ~the title of|for it should be X = title:X,
     change the|its name to X = title:X, change|set|update|make the|its? title|headline|heading to X = title:X,
@@ -8594,7 +8918,7 @@ def change_key(app: App, article: Article, line: str) -> Article:
     )
 
 
-@verb("tag", "add tags, as in “tag it hiking”", takes="WORDS", in_shell=False, says="""
+@verb("tag", "add tags, as in “tag it hiking”", takes="WORDS", edits="tags", in_shell=False, says="""
     tag it as|with? X, ~tag as|with? X, add X as a? tag|tags, add the|a? tag|tags X to|on|for? it?,
     put the|a? tag|tags X on it, give it the|a? tag|tags X, add a|the? X tag|tags to|on|for? it?,
     add X to the|its? tags
@@ -8608,7 +8932,7 @@ def add_tags(app: App, article: Article, words: str) -> Article:
     return change_key(app, article, f"tags:{','.join(filter(None, all_tags))}")
 
 
-@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", options="--anyway", says="""
+@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", edits="text", options="--anyway", says="""
     change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
     fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
     ~X needs|ought to be|say Y = X -> Y, ~X should be|say|read Y = X -> Y,
@@ -8722,9 +9046,15 @@ def send_text(app: App, article: Article, _: str) -> Screen:
     return about(article, f"✏️ This is the text of {article.quoted}. {HOW_TO_CORRECT}", file=file)
 
 
+@on_tap("revise", edits="text")
+def revise_with_files(app: App, article: Article, _: str) -> Article:
+    """Make the edits of a live post that the request has brought as files, and return the post."""
+    return app.live.offering(app.live.freshly_read(article), app.scheduler.request.revisions)
+
+
 @on_tap("update")
-def approve_correction(app: App, article: Article, _: str) -> Article:
-    """Queue the correction on offer for a push, and return the article. Refuse if there is none, or it is unfit."""
+def retry_correction(app: App, article: Article, _: str) -> Article:
+    """Queue a correction that has failed for another push, and return the article. Refuse if there is none."""
     if not app.live.freshly_read(article).revisions:
         raise Refused(f"There is no correction on offer. {HOW_TO_CORRECT}")
     app.scheduler.preview(article)  # raises Refused if the change cannot be made
@@ -8733,7 +9063,7 @@ def approve_correction(app: App, article: Article, _: str) -> Article:
 
 @on_tap("discard")
 def discard(app: App, article: Article, _: str) -> Article:
-    """Discard the correction on offer for a published post, and return the article."""
+    """Leave a published post as it is, discard any correction of it that has failed, and return the article."""
     next_state(article, "update")
     return app.queue.update(article, revisions=[], reason="", version=new_version())
 
@@ -8841,10 +9171,8 @@ def album_for(app: App, article: Article, album: Album) -> Album:
     queue = app.queue
     if album.last_id and album.article_id != article.id:
         other = queue.get(album.article_id)
-        before = {"revisions": other.revisions[:-1]}
-        if not other.is_live:
-            before = columns_of(queue.text(album.text_id), other.name)
-        app.scheduler.review(queue.update(other, **before))
+        if not other.is_live:  # else they were only on offer
+            app.scheduler.review(queue.update(other, **columns_of(queue.text(album.text_id), other.name)))
     queue.set_fact(LAST_UPLOAD, {"article_id": article.id, "at": utc_now().timestamp()})
     return album._replace(
         article_id=article.id, text_id=working_text(app, article).id, last_id=0, missing=missing_photos(app, article)
@@ -8867,7 +9195,7 @@ def give_pictures(app: App, album: Album) -> Screen:
         album = album._replace(last_id=bases_of(article).get("chat", 0))
     app.queue.set_fact(ALBUM, album)
     if chosen and article.is_live:
-        return edited_view(app, article, "")
+        return edited_view(app, article, "")  # unless they change nothing, the offer of a correction replaces this
     standing = app.scheduler.standing(article)
     problem = problem_on_card(standing)
     missing = missing_photos(app, article)
@@ -8890,14 +9218,14 @@ def give_pictures(app: App, album: Album) -> Screen:
     elif chosen and article.state == "scheduled":
         lines += [state_line(article, standing.snapshot), *schedule_caveats(standing.snapshot, article)]
     elif chosen and article.state in UNTIMED_STATES:
-        if article.held_from:
+        if article.held_from and not article.awaited_at:
             lines.append(f"{state_line(article, standing.snapshot)}. Give it a new time.")
         buttons += [SCHEDULE, Button("👁 preview", "preview")]
     return about(article, as_lines(*lines), buttons, weight=weight)
 
 
 @on_tap("append")
-def append_spare(app: App, article: Article, last_message_id: str) -> Screen:
+def append_spare(app: App, article: Article, last_message_id: str) -> VerbResult:
     """Link the last album's spare pictures at the end of an article. Refuse if other pictures have come since."""
     album = app.queue.fact(ALBUM)
     text = working_text(app, article)
@@ -8906,7 +9234,7 @@ def append_spare(app: App, article: Article, last_message_id: str) -> Screen:
         raise Refused("Other pictures have come since. Send these again.")
     appended = attachments.appended(readable(text.data), article.slug)
     article = store_edit(app, article, text.id, *appended)
-    return edited_view(app, article, "✏️ The pictures are added at the end.")
+    return article if article.is_live else edited_view(app, article, "✏️ The pictures are added at the end.")
 
 
 # == The talk so far ===================================================================================================
@@ -8918,9 +9246,11 @@ class OwnerMessage(NamedTuple):
     id: int
     text: str  # or its caption
     sent_at: datetime  # or when it was edited
-    replied_to: int = 0  # the bot's message that it answers
+    replied_to: int = 0  # the message that it answers, which is the bot's or the owner's own
+    replied_text: str = ""  # the text of that message, if it is the bot's
     is_edit: bool = False
     is_formatted: bool = False  # Telegram has taken Markdown's signs out of it
+    is_forwarded: bool = False  # its words may be anybody's, and so are no order
     source: Source | None = None  # the article that it brings
     picture: Picture | None = None
     album_id: str = ""
@@ -8943,8 +9273,11 @@ class Context(NamedTuple):
 
     subjects: Sequence[int] = ()  # the articles that “it” may be, the likeliest first
     focus: Literal["reply", "sure", "likely"] = "likely"
-    question: BotMessage = BotMessage()  # the bot's message whose choices the words may pick
+    in_view: BotMessage = BotMessage()  # the bot's message whose choices the words may pick
     last: BotMessage = BotMessage()  # the bot's message that came just before, if it is recent
+    question: OpenQuestion = OpenQuestion()  # the one that is open, however much has come since
+    has_just_timed: bool = False  # the message that this follows gave the subject its time
+    may_be_unseen: bool = False  # the subject's card is too new for the author surely to have seen it
 
     @property
     def subject(self) -> int:
@@ -8966,17 +9299,25 @@ def note_shown(queue: Queue, screen: Screen, message_id: int) -> None:
     shown_at: datetime | None = utc_now()
     if before.id:
         if turn:  # it has been edited into an answer, and so is now the last thing said
-            place = max(queue.latest_messages()[0].place, queue.last_heard_before(math.inf)) + 0.001
+            heard = queue.heard_before(math.inf)
+            place = max(queue.latest_messages()[0].place, heard.id if heard else 0) + 0.001
         else:  # its author may not have seen it change, so no new question in it is open
             place = before.place
             turn = before.turn
             shown_at = before.shown_at if before.buttons == buttons else None
-    shown = screen.card or screen.topic
-    queue.see_message(
-        BotMessage(
-            message_id, screen.article_id, bool(screen.card), shown, buttons, screen.version, turn, place, shown_at
-        )
+    message = BotMessage(
+        id=message_id,
+        article_id=screen.article_id,
+        is_card=bool(screen.card),
+        card=screen.card or screen.topic,
+        buttons=buttons,
+        version=screen.version,
+        turn=turn,
+        place=place,
+        shown_at=shown_at,
+        question_id=screen.question.id,
     )
+    queue.see_message(message)
 
 
 def is_recent(message: BotMessage, said: OwnerMessage) -> bool:
@@ -8992,40 +9333,88 @@ def was_seen(message: BotMessage, said: OwnerMessage) -> bool:
     return message.shown_at < said.sent_at + timedelta(seconds=2)  # Telegram gives times in whole seconds
 
 
-def has_come_alone(queue: Queue, card: BotMessage, earlier: Iterable[BotMessage]) -> bool:
+def has_come_alone(card: BotMessage, earlier: Iterable[BotMessage]) -> bool:
     """Return whether a message that came unasked is a card that broke into no talk about something else."""
-    is_upload = card.is_card and queue.get(card.article_id).came_by == "upload"
     for other in earlier:
-        gap = TALK_LASTS if other.turn and not is_upload else RING_GAP
+        gap = TALK_LASTS if other.turn else RING_GAP
         is_close = other.shown_at and card.shown_at and card.shown_at - other.shown_at < gap
-        is_rival = other.article_id not in (0, card.article_id) and (other.is_card or not is_upload)
-        if is_close and (is_rival or (other.choices and not is_upload)):
+        if is_close and (other.choices or other.article_id not in (0, card.article_id)):
             return False
     return card.is_card
 
 
+def has_no_rival(queue: Queue, upload: StoredMessage, messages: Iterable[BotMessage]) -> bool:
+    """Return whether no other article was uploaded just before this one, or has been spoken of by the bot since."""
+    before = queue.heard_before(upload.id)
+    is_one_of_several = before and before.file_id and upload.sent_at - before.sent_at < RING_GAP
+    others = [before.about_id] if before and is_one_of_several else []
+    others += [message.article_id for message in messages if message.place > upload.id]
+    return set(others) <= {0, upload.about_id}
+
+
 def context_of(queue: Queue, said: OwnerMessage) -> Context:
-    """Return what a message is about and what it may answer, from the bot's last messages."""
+    """Return what a message is about and what it may answer, from the last messages of the talk."""
     messages = [message for message in queue.latest_messages() if message.turn or message.place < said.id]
+    heard = queue.heard_before(said.id)
     last = first_of(messages) or BotMessage()
-    if not is_recent(last, said) or queue.last_heard_before(said.id) > last.place:
+    if not is_recent(last, said) or (heard and heard.id > last.place):
         last = BotMessage()
     breaks_in = not last.turn and any(
         other.turn and other.choices and is_recent(other, said) for other in messages[1:2]
     )
-    question = last if was_seen(last, said) and not breaks_in else BotMessage()
+    by_likelihood = sorted(messages, key=lambda message: not (message.turn and is_recent(message, said)))
+    context = Context(
+        subjects=[message.article_id for message in by_likelihood if message.article_id],
+        in_view=last if was_seen(last, said) and not breaks_in else BotMessage(),
+        last=last,
+        question=queue.open_question(),
+        has_just_timed=last.turn == "time",
+    )
     if said.replied_to:
-        replied = queue.message(said.replied_to)
-        is_same_talk = last.article_id == replied.article_id
-        if not (is_same_talk and question.choices) or (replied.choices and not replied.is_card):
-            question = replied
-        if not is_same_talk:
-            last = BotMessage()
-        return Context([replied.article_id], "reply" if replied.article_id else "likely", question, last)
-    if last.article_id and (last.turn or has_come_alone(queue, last, messages[1:])):
-        return Context([last.article_id], "reply" if last.turn == "prompt" else "sure", question, last)
-    messages.sort(key=lambda message: not (message.turn and is_recent(message, said)))
-    return Context([message.article_id for message in messages if message.article_id], "likely", question, last)
+        return as_reply(queue, said, context)
+    if last.article_id and last.turn:
+        return context._replace(subjects=[last.article_id], focus="reply" if last.turn == "prompt" else "sure")
+    is_upload = heard and heard.file_id and heard.about_id and abs(said.sent_at - heard.sent_at) < TALK_LASTS
+    if heard and is_upload and not any(message.turn and message.place > heard.id for message in messages):
+        if has_no_rival(queue, heard, messages):
+            return context._replace(subjects=[heard.about_id], focus="sure")
+        return context._replace(subjects=[heard.about_id, *context.subjects])
+    if last.shown_at and has_come_alone(last, messages[1:]):
+        may_be_unseen = min(said.sent_at, utc_now()) - last.shown_at < READING_TIME
+        return context._replace(subjects=[last.article_id], focus="sure", may_be_unseen=may_be_unseen)
+    return context
+
+
+def article_titled_in(queue: Queue, text: str) -> int:
+    """Return the id of the article whose card or notice a text of the bot's is, or 0 if that is not certain."""
+    first_line = text.partition("\n")[0]
+    titles = [first_line, *re.findall("“(.*)”", first_line)]
+    found = queue.select("title IN (SELECT value FROM json_each(?)) AND state != 'dropped' LIMIT 2", titles)
+    return found[0].id if len(found) == 1 else 0
+
+
+def as_reply(queue: Queue, said: OwnerMessage, context: Context) -> Context:
+    """Return the context of a reply, given the one that it would have as a plain message.
+
+    It is about the article of the message that it answers. If that has none, the article is only a guess.
+    """
+    replied = queue.message(said.replied_to)
+    own = queue.heard(said.replied_to)
+    article_id = own.about_id if own else replied.article_id
+    if not own and not replied.id:  # a kill came between sending that message and storing it
+        article_id = article_titled_in(queue, said.replied_text)
+    is_same_talk = context.last.article_id == article_id
+    if not (is_same_talk and context.in_view.choices) or (replied.choices and not replied.is_card):
+        context = context._replace(in_view=replied)
+    if not is_same_talk:
+        context = context._replace(last=BotMessage(), has_just_timed=False)
+    if replied.question_id:
+        context = context._replace(question=queue.question(replied.question_id))
+    elif context.question.article_id != article_id:
+        context = context._replace(question=OpenQuestion())
+    if own and own.article_id and own.version == queue.get(own.article_id).version:
+        context = context._replace(has_just_timed=True)
+    return context._replace(subjects=[article_id], focus="reply") if article_id else context
 
 
 @lru_cache(maxsize=1)
@@ -9083,14 +9472,14 @@ def understand(app: App, text: str, sent_at: datetime, context: Context) -> Inte
         titles,
         subject=first_of(subjects) or 0,
         focus=context.focus,
-        choices=[Choice(choice.label, choice.role == "yes") for choice in context.question.choices],
+        choices=[Choice(choice.label, choice.role == "yes") for choice in context.in_view.choices],
         has_just_acted=context.follows_action,
-        has_just_timed=context.last.turn == "time",
+        has_just_timed=context.has_just_timed,
         day_first=app.settings.day_first,
         moved_from=app.queue.time_left_by(first_of(subjects)),
     )
     intent = read_message(text, talk)
-    if intent.kind == "no" and not context.question.turn:  # to a notice or a card, “cancel” and “undo” are orders
+    if intent.kind == "no" and not context.in_view.turn:  # to a notice or a card, “cancel” and “undo” are orders
         return read_message(text, talk._replace(choices=()))
     requests = list(intent.requests)
     if intent.kind == "likely":
@@ -9101,20 +9490,37 @@ def understand(app: App, text: str, sent_at: datetime, context: Context) -> Inte
             if not others:  # the message names its article
                 break
             requests += others
-    return intent._replace(requests=requests[:5])
+    checked = [[without_rival(line, text, context, titles) for line in lines] for lines in requests[:5]]
+    return intent._replace(requests=checked)
 
 
-# == Conversation ======================================================================================================
+def without_rival(line: Line, text: str, context: Context, titles: Sequence[Title]) -> Line:
+    """Return a line that is a plain order to publish only if no other article, and no mere remark, could be meant."""
+    if not line.is_plain:
+        return line
+    words = text.lower()
+    title = next((title.title.lower() for title in titles if title.id == line.article_id), "")
+    is_named = (title and title in words) or re.search(rf"(?<![+\w]){line.article_id}\b(?! ?[ms])", words)
+    is_it = line.article_id == context.subject and not context.may_be_unseen
+    return line._replace(is_plain=bool(is_named or is_it) and "should be" not in words)
+
+
+def articles_mentioned(app: App, text: str) -> list[int]:
+    """Return the ids of the waiting articles whose number, or a longer word of whose title, a text has."""
+    titles = [title for title in app.queue.titles() if title.state in OPEN_STATES]
+    numbers = [int(number) for number in re.findall(r"#([0-9]{1,9})", text)]
+    words = re.findall(r"\w{4,}", text[:500])
+    return [*numbers, *(title.id for word in words for title in articles_named(word, titles))]
+
+
+def may_stop(text: str) -> bool:
+    """Return whether a text has a word with which people stop things."""
+    return bool(re.search(r"(?i)\b(stop|wait|hold|abort|cancel|dont|\w+n.t|not|pull|hang|postpone)\b", text))
+
+
+# == Answers to questions ==============================================================================================
 
 OUT_OF_DATE = "That button is out of date"
-SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
-    "thanks": "You are welcome.",
-    "greeting": "Hello. Send me an article, or ask what is next.",
-    "edit": "Nothing was changed. To mend words, say “change teh rain to the rain”, or send the file again.",
-    "time": "Nothing was changed. If that was a time, try one like “tomorrow 9am”.",
-    "command": "There is no such command. /help lists what there is.",
-    "": "Nothing was changed: I see no order in “{}”. /help has more.",
-}
 
 
 class Tap(NamedTuple):
@@ -9125,14 +9531,6 @@ class Tap(NamedTuple):
     article_id: int = 0
     version: str = ""  # of the article when the button was made
     argument: str = ""  # or the digest of a long one
-
-
-class Answer(NamedTuple):
-    """What the bot says to a message or a tap."""
-
-    screen: Screen | None = None
-    replaces: int = 0  # the message that it is edited into
-    toast: str = ""
 
 
 def short_argument(argument: str) -> str:
@@ -9146,110 +9544,311 @@ def tap_on(message: BotMessage, button: Button) -> Tap:
     return Tap(message.id, button.verb, article_id, message.version, short_argument(button.argument))
 
 
-class Conversation(Part):
-    """Turns the owner's words and taps into requests, and their outcomes into screens. It sends nothing itself."""
-
-    def answer(self, incoming: OwnerMessage | Tap) -> Answer:
-        """Act on a message or a tap, and return the answer. Call it through `SiteWatch.attempt`."""
-        context = Context() if isinstance(incoming, Tap) else context_of(self.queue, incoming)
-        try:
-            with self.queue.attempt():
-                if isinstance(incoming, Tap):
-                    answer = self.on_tap(incoming)
-                else:
-                    answer = Answer(self.on_message(incoming, context))
-        except Refused as refusal:
-            self.watch.look_first(refusal)
-            if isinstance(incoming, Tap):
-                answer = self.refuse_tap(incoming, refusal)
-            else:
-                answer = Answer(self.refuse_message(incoming, context, refusal))
-        screen = answer.screen
-        if not screen or screen.turn:
-            return answer
-        is_still_prompt = context.last.turn == "prompt" and context.last.article_id == screen.article_id
-        return answer._replace(screen=screen._replace(turn="prompt" if is_still_prompt else "answer"))
-
-    def carry_out(self, request: Request) -> Outcome:
-        """Carry out a request. A message that gives a time is stored with it, so that editing it can move that time."""
-        verb, article_id, *_ = request.lines[-1]
-        heard = request.message
-        gives_time = verb == "schedule" and article_id and not is_plan(request)
-        # An edited message keeps the time that it first moved its article from.
-        if heard and gives_time and not (heard.moved_from and heard.article_id == article_id):
-            heard = heard._replace(article_id=article_id, moved_from=self.queue.get(article_id).time_to_move)
-        outcome = carry_out_if_agreed(self.app, request._replace(message=heard))
-        if heard and gives_time and outcome.article:
-            self.queue.store_message(heard._replace(version=outcome.article.version))
-        if any(outcome.effects) or outcome.article:
-            return outcome._replace(screen=outcome.screen._replace(turn="time" if gives_time else "change"))
+def serve_request(app: App, request: Request) -> Outcome:
+    """Carry out a request if it may be. A message that gives a time is stored with it, so that an edit can move it."""
+    verb, article_id, *_ = request.lines[-1]
+    heard = request.message
+    gives_time = verb == "schedule" and article_id and not is_plan(request)
+    # An edited message keeps the time that it first moved its article from.
+    if heard and gives_time and not (heard.moved_from and heard.article_id == article_id):
+        heard = heard._replace(article_id=article_id, moved_from=app.queue.get(article_id).time_to_move)
+    outcome = carry_out_if_agreed(app, request._replace(message=heard))
+    if outcome.kind != "done":
         return outcome
+    if heard and gives_time and outcome.article:
+        app.queue.store_message(heard._replace(version=outcome.article.version, about_id=article_id))
+    if any(outcome.effects) or outcome.article:
+        return outcome._replace(screen=outcome.screen._replace(turn="time" if gives_time else "change"))
+    return outcome
 
-    # Messages
 
-    def on_message(self, said: OwnerMessage, context: Context) -> Screen | None:
-        """Act on a message, and return its answer, or None if it needs none."""
-        has_file = said.source or said.picture
-        if said.is_edit and not has_file:
-            return self.on_edit(said)
-        self.queue.store_message(said.heard)
-        if has_file:
-            return self.on_file(said)
-        if not said.text:
-            return Screen("I read text, photos, and articles as .md or .zip files. /help has more.")
-        return self.on_words(said, said.heard, context).screen
+def resumed(question: OpenQuestion, answer: Line) -> Request:
+    """Return the request that waits in a question, with its author's answer in it.
 
-    def on_edit(self, said: OwnerMessage) -> Screen | None:
-        """Move an article if the message that last set its time has been edited. Refuse any other edit."""
-        before = self.queue.heard(said.id)
-        if before and before.text == said.heard.text:  # a reaction arrives as an edit too
+    An answer that only removes an obstacle goes before the line that met it. Any other takes that line's place.
+    """
+    request = question.readings[0]
+    lines = list(request.lines)
+    met = first_of(lines[question.step :])  # None if all lines ran, and the correction that they make met it
+    names_time = answer.verb == "schedule"  # its label has the time, so a tap on it leaves nothing to propose
+    if met and not answer.typed:
+        answer = answer._replace(is_plain=met.is_plain or names_time)
+    if answer.verb in SETTLING_VERBS and not (met and met.verb in (answer.verb, "update")):
+        lines.insert(question.step, answer)
+    elif met:
+        lines[question.step] = answer
+    else:
+        lines = [answer]
+    is_sure = request.is_sure or (len(lines) == 1 and (names_time or not met or met.verb == answer.verb))
+    return request._replace(lines=lines, is_sure=is_sure, shown="", is_from_button=True)
+
+
+def settle(app: App, question: OpenQuestion, outcome: Outcome) -> Outcome:
+    """Forget a question and its stops if the outcome of an answer to it leaves no use for it. Return the outcome."""
+    if outcome.kind == "done" or outcome.screen.question.readings:
+        app.queue.forget_question(question)
+        app.queue.lift_stops(question.id)
+    return outcome
+
+
+def is_current(queue: Queue, tap: Tap, button: Button | None) -> bool:
+    """Return whether a verb's button still works: while its article is as it was, or else until it is answered."""
+    if tap.article_id and queue.message(tap.message_id).article_id:
+        return queue.get(tap.article_id).version == tap.version
+    return button is not None
+
+
+def request_tapped(queue: Queue, tap: Tap, question: OpenQuestion) -> Request | None:
+    """Return what a button asks for, or None if it is out of date. Its label makes it a plain order."""
+    drawn = (from_json(Button, stored) for stored in queue.message(tap.message_id).buttons)
+    button = first_of(it for it in drawn if it.verb == tap.verb and short_argument(it.argument) == tap.argument)
+    if tap.verb not in VERBS:  # it agrees to a reading, whose digest tells whether that is still as it was shown
+        if button not in question.choices:
             return None
-        if (
-            not before
-            or not before.article_id
-            or self.queue.get(before.article_id).version != before.version
-            or said.text.startswith("/")
-        ):
-            raise Refused(
-                "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
-            )
-        heard = before._replace(text=said.heard.text, sent_at=said.sent_at)
-        self.queue.store_message(heard)
-        return self.on_words(said, heard, Context([before.article_id], "reply")).screen
+        return question.readings[question.choices.index(button)]._replace(is_from_button=True)
+    argument = button.argument if button else tap.argument
+    line = Line(tap.verb, tap.article_id, argument, is_plain=argument != NEXT_SLOT.argument)
+    if not VERBS[tap.verb].only_shows and not is_current(queue, tap, button):
+        return None
+    if button in question.choices:
+        return resumed(question, line)
+    return Request([line], is_in_chat=True, is_from_button=True)
 
-    def on_words(self, said: OwnerMessage, heard: StoredMessage, context: Context) -> Outcome:
-        """Act on what the author has typed. Raise a Proposal for what is only likely, and a Remark for no request."""
-        intent = understand(self.app, said.text, heard.sent_at, context)
-        if said.is_formatted and any(map(say_edits, intent.requests)):
+
+def press(app: App, tap: Tap, is_picked_in_words: bool = False) -> Outcome:
+    """Carry out what a button asks for, whether it was tapped or picked in words. A button acts only once."""
+    queue = app.queue
+    article_id = tap.article_id
+    message = queue.message(tap.message_id)
+    question = queue.question(message.question_id)
+    request = request_tapped(queue, tap, question)
+    if not request and not article_id:
+        return Outcome(Screen(f"{OUT_OF_DATE}. /queue shows what is true now."), "remark")
+    if not request:
+        article = queue.get(article_id)
+        screen = outcome_view(article, app.scheduler.snapshot(), f"{OUT_OF_DATE}, so nothing was changed.")
+        return Outcome(screen, "remark", article)
+    outcome = serve_request(app, request._replace(is_picked_in_words=is_picked_in_words))
+    if only_shows(request):
+        return outcome
+    settle(app, question, outcome)
+    if outcome.kind != "done":
+        return outcome
+    queue.see_message(message._replace(id=tap.message_id, buttons=()))
+    if article_id:
+        article = queue.get(article_id)
+        if article.version == tap.version:  # a new version puts the button out of date
+            article = queue.update(article, version=new_version())
+        if article.id == outcome.screen.article_id:
+            return outcome._replace(screen=outcome.screen._replace(version=article.version))
+    return outcome
+
+
+def is_answer_to(question: OpenQuestion, request: Request) -> bool:
+    """Return whether a typed request answers a question with a value of its own, like a folder not on offer."""
+    line, *more = request.lines
+    if more or not request.is_sure or line.article_id != question.article_id:
+        return False
+    offered = {choice.verb for choice in question.choices}
+    if line.verb in SETTLING_VERBS:
+        return not offered.isdisjoint(SETTLING_VERBS)
+    return line.verb in offered and len(question.readings[0].lines) > 1
+
+
+def correction_in_hand(context: Context, said: OwnerMessage) -> OpenQuestion:
+    """Return the open question if it is about a correction that a further edit would add to, or else an empty one."""
+    question = context.question
+    lines = question.readings[0].lines if question.readings and question.article_id else ()
+    is_correction = question.step == len(lines) and DISCARD in question.choices
+    lacks_files = not any(choice.verb == AGREE for choice in question.choices) and bool(said.picture)
+    is_replied_to = said.replied_to == context.in_view.id and context.in_view.question_id == question.id
+    is_fresh = question.asked_at and abs(said.sent_at - question.asked_at) < TALK_LASTS
+    return question if is_correction and (is_fresh or is_replied_to or lacks_files) else OpenQuestion()
+
+
+def ask_again(app: App, question: OpenQuestion) -> Outcome:
+    """Return a question as it now stands. Whatever has become of its obstacle, nothing is done without a new yes."""
+    readings = [reading._replace(shown="", is_sure=False) for reading in question.readings]
+    if readings[1:]:
+        outcome = choose_reading(app, readings, favours_first=question.choices[0].role == "yes")
+    else:
+        outcome = carry_out_if_agreed(app, question.readings[0], only_propose=True)
+    screen = outcome.screen
+    choices = screen.question.choices
+    if choices and choices[0].role != "yes":
+        return outcome._replace(screen=screen._replace(text=f"{screen.text}\nWhich of these?"))
+    if choices:
+        return outcome._replace(screen=screen._replace(text=f"{screen.text}\nSay yes again if you mean this."))
+    return outcome
+
+
+# == Stops =============================================================================================================
+
+# A publish cannot be taken back, so a doubt about stopping stops. A question that might end in a hold or a later time
+# holds its articles back from when it is stored until its author has seen it and said something.
+# `Sweep.hold_if_stopped` does the rest.
+
+
+def lift_seen_stops(queue: Queue, said: OwnerMessage) -> list[Article]:
+    """End the stops of each question that the author had seen when they wrote. Return the articles that these held."""
+    if not said.text or said.is_edit or said.is_forwarded or said.file_id:  # none of these says anything to a question
+        return []
+    seen = [message for message in queue.stopping_messages() if was_seen(message, said)]
+    return [article for message in seen for article in queue.lift_stops(message.question_id)]
+
+
+def articles_in_doubt(app: App, said: OwnerMessage, context: Context) -> list[int]:
+    """Return the ids of the articles that an unclear message may be about, if it may be a stop or they are due."""
+    is_stop = may_stop(said.text)
+    queued = in_turn(app.queue.in_state(*QUEUED_STATES))
+    meant = set(articles_mentioned(app, said.text))
+    if context.focus == "reply" or is_stop:
+        meant.add(context.subject)
+    if is_stop:
+        meant.update(article.id for article in queued[:1] if is_due_in(article, STOP_REACH))
+    return [article.id for article in queued if article.id in meant and (is_stop or is_due_in(article, LAST_MOMENT))]
+
+
+def stopping(app: App, outcome: Outcome, article_ids: Sequence[int], said: OwnerMessage) -> Outcome:
+    """Return an outcome that holds these articles back too. If it asks nothing better, it proposes to hold them."""
+    screen = outcome.screen
+    unstopped = [article_id for article_id in article_ids if article_id not in screen.question.stops]
+    if not unstopped:
+        return outcome
+    is_misread = outcome.kind == "proposal" and may_stop(said.text) and not screen.question.stops
+    if is_misread or (outcome.kind != "done" and not screen.rows):
+        lines = [Line("hold", article_id) for article_id in dict.fromkeys(article_ids)]
+        proposal = carry_out_if_agreed(app, Request(lines, said.heard, is_in_chat=True), only_propose=True)
+        if proposal.kind == "proposal":
+            opening = "" if screen.rows else screen.text
+            screen = proposal.screen._replace(text=as_lines(opening, proposal.screen.text))
+    stops = sorted({*screen.question.stops, *article_ids})
+    return outcome._replace(screen=screen._replace(question=screen.question._replace(stops=stops), weight="news"))
+
+
+def stops_of_obstacle(app: App, outcome: Outcome) -> list[int]:
+    """Return the ids of the scheduled articles whose new times wait for their author to choose a way past a refusal."""
+    if outcome.kind != "refusal" or not outcome.screen.question.readings:
+        return []
+    lines = [line for line in outcome.screen.question.readings[0].lines if line.verb in TIMING_VERBS]
+    return [article_id for article_id in articles_in(lines) if app.queue.get(article_id).state == "scheduled"]
+
+
+def say_stops(queue: Queue, article_ids: Sequence[int]) -> str:
+    """Return the sentence that says what a question holds back, or "" if it holds nothing back."""
+    if not article_ids:
+        return ""
+    names = queue.get(article_ids[0]).label
+    if article_ids[3:]:
+        names = f"any of {count(len(article_ids), 'article')}"
+    elif article_ids[1:]:
+        names = " or ".join(f"#{article_id}" for article_id in article_ids)
+    return f"✋ If {names} comes due before you answer, I will hold it back."
+
+
+def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list[str]:
+    """Return a line for each article that a question no longer holds back, where the answer does not give its time."""
+    lines = []
+    for before in lifted:
+        article = app.queue.get(before.id)
+        if article.state == "scheduled" and article.version == before.version:
+            due = say_time(article.due_at, app.zone)
+            if article.id not in outcome.screen.question.stops and due not in outcome.screen.text:
+                lines.append(f"🗓 {article.label} still goes out {due}.")
+    return first_few(list(dict.fromkeys(lines)), 3)
+
+
+# == Words =============================================================================================================
+
+SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
+    "thanks": "You are welcome.",
+    "greeting": "Hello. Send me an article, or ask what is next.",
+    "edit": "Nothing was changed. To mend words, say “change teh rain to the rain”, or send the file again.",
+    "time": "Nothing was changed. If that was a time, try one like “tomorrow 9am”.",
+    "command": "There is no such command. /help lists what there is.",
+    "": "Nothing was changed: I see no order in “{}”. /help has more.",
+}
+
+
+class Words(Part):
+    """Acts on what the author has typed in one message or caption."""
+
+    def __init__(self, app: App, said: OwnerMessage, heard: StoredMessage, context: Context):
+        super().__init__(app)
+        self.said = said
+        self.heard = heard  # the same message, with what is stored of it
+        self.context = context
+        self.intent = understand(app, said.text, heard.sent_at, context)
+
+    def act(self) -> Outcome:
+        """Do what the words surely ask for, or else return a proposal, a refusal or a remark."""
+        intent = self.intent
+        context = self.context
+        if self.said.is_formatted and any(map(say_edits, intent.requests)):
             raise Refused("Telegram has made formatting of some signs in that. Type it without, or send the file.")
+        if intent.kind == "answer":
+            choice = context.in_view.choices[intent.choice]
+            return press(self.app, tap_on(context.in_view, choice), is_picked_in_words=choice.role != "yes")
+        if intent.kind == "yes":
+            return self.on_stray_yes()
+        is_undo = [[line.verb for line in lines] for lines in intent.requests] == [["undo"]]
+        if intent.kind == "no" or (is_undo and context.question.id):
+            return self.on_no()
         if intent.kind == "none":
             if context.last.turn != "prompt" or intent.topic not in ("", "time"):
-                raise Remark(SMALL_TALK[intent.topic].format(excerpt(said.text, 40)), article_id=intent.named)
+                return self.remark(SMALL_TALK[intent.topic].format(excerpt(self.said.text, 40)), intent.named)
             # A time was asked for, so try it as one, and the grammar will say what is wrong with it.
-            intent = Intent("likely", [[Line("schedule", context.subject, said.text)]])
-        question = context.question
-        is_sure = intent.kind != "likely"
-        request = Request((), heard, True, is_sure, follows_action=context.follows_action)
-        if intent.kind == "answer":
-            return self.press(tap_on(question, question.choices[intent.choice]))
+            intent = Intent("likely", [[Line("schedule", context.subject, self.said.text)]])
+        outcome = self.on_requests(intent)
+        if intent.kind == "likely" and outcome.refusal and not outcome.refusal.choices:
+            return self.remark(f"Nothing was changed. {outcome.refusal}", outcome.refusal.article_id)
+        return outcome
+
+    def is_clear(self, outcome: Outcome) -> bool:
+        """Return whether the words surely meant what has come of them, and so are no unclear wish to stop a publish."""
+        intent = self.intent
+        if intent.kind in ("sure", "answer"):
+            is_bare_name = any(line.verb == "open" for lines in intent.requests for line in lines)
+            return outcome.kind in ("done", "proposal") and not is_bare_name
         if intent.kind == "no":
-            return self.on_no(request, context)
-        if intent.kind == "yes":
-            return Outcome(self.on_stray_yes(question))
-        requests = [request._replace(lines=lines) for lines in map(self.with_posts_adopted, intent.requests) if lines]
+            return bool(self.context.in_view.turn and self.context.in_view.choices)
+        is_harmless = intent.kind == "question" or intent.topic in ("thanks", "greeting")
+        return is_harmless and not may_stop(self.said.text)
+
+    def request(self, lines: Sequence[Line], is_sure: bool = True) -> Request:
+        """Return the request for these lines, as this message makes it."""
+        follows_action = self.context.follows_action and not is_overtaken(self.queue)
+        return Request(lines, self.heard, is_in_chat=True, is_sure=is_sure, follows_action=follows_action)
+
+    def remark(self, text: str, article_id: int = 0) -> Outcome:
+        """Return an answer that is no warning, about this article or else the one that the talk is about."""
+        article = first_of(self.queue.select("id = ?", article_id or self.context.subject))
+        return Outcome(about(article, text) if article else Screen(text), "remark")
+
+    def on_requests(self, intent: Intent) -> Outcome:
+        """Serve a message's one reading, or propose the best of several."""
+        context = self.context
+        readings = filter(None, map(self.with_posts_adopted, intent.requests))
+        requests = [self.request(lines, is_sure=intent.kind != "likely") for lines in readings]
         if not requests:
             return Outcome(self.posts_view(intent))
+        request = requests[0]
         if requests[1:]:
-            spoken_of = first_of(context.subjects) in articles_in(requests[0].lines)
-            requests = [choose_reading(self.app, requests, favours_first=spoken_of and not is_sure)]
-        try:
-            return self.carry_out(self.as_answer(requests[0], question))
-        except Refused as refusal:
-            if is_sure or refusal.choices:
-                raise
-            raise Remark(
-                f"Nothing was changed. {refusal}", by_site=refusal.by_site, article_id=refusal.article_id
-            ) from None
+            is_spoken_of = first_of(context.subjects) in articles_in(request.lines)
+            return choose_reading(self.app, requests, favours_first=is_spoken_of and not request.is_sure)
+        question = context.question
+        if question.id == context.in_view.question_id and is_answer_to(question, request):
+            return settle(self.app, question, serve_request(self.app, resumed(question, request.lines[0])))
+        in_hand = correction_in_hand(context, self.said)
+        if in_hand.id and all(
+            VERBS[line.verb].edits and line.article_id == in_hand.article_id for line in request.lines
+        ):
+            earlier = in_hand.readings[0]
+            joined = request._replace(lines=[*earlier.lines, *request.lines], revisions=earlier.revisions)
+            outcome = serve_request(self.app, joined)
+            if outcome.kind != "refusal" or outcome.screen.rows:  # else it is meant in place of the earlier edit
+                return settle(self.app, in_hand, outcome)
+        return serve_request(self.app, request)
 
     def with_posts_adopted(self, lines: Sequence[Line]) -> list[Line]:
         """Return these lines with each post of the site that they edit or take down adopted as an article.
@@ -9259,7 +9858,7 @@ class Conversation(Part):
         adopted = []
         for line in lines:
             if line.article_id < 0:
-                if line.verb not in ("key", "tag", "fix", "correct", "unpublish"):
+                if not VERBS[line.verb].edits and line.verb not in ("correct", "unpublish"):
                     return []
                 line = line._replace(article_id=self.app.live.at_path(path_of_title(self.app, line.article_id)).id)
             adopted.append(line)
@@ -9275,108 +9874,146 @@ class Conversation(Part):
         ]
         return Screen("\n".join(f"✅ Published {opener.label}" for opener in openers), in_rows(openers))
 
-    def as_answer(self, request: Request, question: BotMessage) -> Request:
-        """Return the request that raised `question`, if this one answers it with a value that was not on offer.
-
-        The typed answer takes the place of the offered one. Otherwise return `request` as it is.
-        """
-        typed, *more = request.lines
-        if more or not request.is_sure:
-            return request
-        for choice in question.choices:
-            waiting = request_of(self.queue, choice.verb, question.article_id, choice.argument)
-            lines = [typed if line[:2] == typed[:2] and not line.typed else line for line in waiting.lines]
-            if typed in lines and lines[1:] and self.is_current(tap_on(question, choice)):
-                return waiting._replace(lines=lines)
-        return request
-
-    def on_no(self, request: Request, context: Context) -> Outcome:
-        """Decline the open question. Straight after an action, undo it, or offer to if it came with a question."""
+    def on_no(self) -> Outcome:
+        """Drop the open question. Straight after an action, undo that, or offer to if the question came with it."""
+        context = self.context
         question = context.question
-        choices = question.choices
-        if DISCARD in choices:
-            return self.press(tap_on(question, DISCARD))
-        if context.follows_action and (not choices or question.id == context.last.id):
-            return self.carry_out(request._replace(lines=[Line("undo")], follows_action=not choices))
+        in_view = context.in_view
+        has_choices = bool(question.id or in_view.choices)
+        self.queue.forget_question(question)
+        if context.follows_action and not question.waits_until and (not in_view.choices or in_view == context.last):
+            request = self.request([Line("undo")])
+            return serve_request(self.app, request._replace(follows_action=request.follows_action and not has_choices))
         text = "Nothing was changed."
-        if not choices:
+        if question.id and question.id != in_view.question_id:
+            text = "Nothing was changed, and my last question is dropped."
+        elif not has_choices:
             text += " “undo” puts back what you last did."
-        elif not question.is_card:
-            self.queue.see_message(question._replace(buttons=()))
-        if not context.subject:
-            return Outcome(Screen(text))
-        screen = outcome_view(self.queue.get(context.subject), self.scheduler.snapshot(), text)
-        return Outcome(screen._replace(turn="answer"))
+        if in_view.choices and not in_view.is_card:
+            self.queue.see_message(in_view._replace(buttons=()))
+        article_id = question.article_id or context.subject
+        if not article_id:
+            return Outcome(Screen(text), "remark")
+        article = self.queue.get(article_id)
+        screen = outcome_view(article, self.scheduler.snapshot(), text)
+        if DISCARD in question.choices:
+            screen = edited_view(self.app, article, text)
+        return Outcome(screen._replace(turn="answer"), "remark")
 
-    def on_stray_yes(self, question: BotMessage) -> Screen:
-        """Return the answer to a yes that picks nothing. A question with several choices is asked again."""
-        if not question.turn or len(question.choices) < 2:
-            raise Remark("👍 Nothing was changed. To accept an earlier question, reply to it or tap its button.")
-        if not question.is_card:
-            self.queue.see_message(question._replace(buttons=()))
-        return Screen("❓ Which of these?", in_rows(question.choices), question.article_id, question.version)
+    def on_stray_yes(self) -> Outcome:
+        """Return the answer to a yes that picks nothing, since it is late or there are several choices: ask again."""
+        in_view = self.context.in_view
+        if self.context.question.choices:
+            return ask_again(self.app, self.context.question)
+        if not in_view.turn or len(in_view.choices) < 2:
+            return self.remark("👍 Nothing was changed.")
+        if not in_view.is_card:
+            self.queue.see_message(in_view._replace(buttons=()))
+        return Outcome(Screen("❓ Which of these?", in_rows(in_view.choices), in_view.article_id, in_view.version))
 
-    def refuse_message(self, said: OwnerMessage, context: Context, refusal: Refused) -> Screen:
-        """Return the answer to a message that has changed nothing. It names its article, unless the message did."""
-        self.queue.store_message((self.queue.heard(said.id) or said.heard)._replace(text=said.heard.text))
-        if said.source:
-            return Screen(Notice.REFUSED.value.text.format(file=said.source.label, cause=refusal), weight="news")
-        article_id = refusal.article_id or (0 if refusal.choices else context.subject)
-        article = first_of(self.queue.select("id = ?", article_id))
-        screen = refusal_view(refusal, article)._replace(topic=said.topic)
-        if article and refusal.article_id and not said.replied_to and article.title[:20] not in screen.text:
-            return screen._replace(text=f"{screen.text}\nThis is about {article.label}.")
-        return screen
+    def keep_time(self, refusal: Refused) -> Outcome | None:
+        """Have the time that was asked for wait until its article has its photos or its answer, and say so.
 
-    # Files
+        Return None, and change nothing, if the words give no time that can be kept.
+        """
+        *edits, last = self.intent.requests[0] if self.intent.kind == "sure" else [Line("")]
+        if last.verb != "schedule" or not isinstance(refusal, MissingImages | Question):
+            return None
+        with suppress(Refused), self.queue.attempt():
+            if edits and (outcome := serve_request(self.app, self.request(edits))).kind != "done":
+                raise outcome.refusal or refusal
+            article = self.queue.get(last.article_id)
+            at = self.app.serving(self.request([last])).scheduler.time_asked(article, last.words)
+            if article.state not in UNTIMED_STATES or at < utc_now() + (ON_TIME if last.is_plain else SOON):
+                raise Refused("It would go out before its author has seen it whole.")
+            article = self.queue.await_time(article, at)
+            article = self.queue.update(article, approved_id=article.approved_id or article.text_id)
+            screen = outcome_view(article, self.scheduler.snapshot(), str(refusal))
+            return Outcome(screen._replace(rows=refusal_view(refusal).rows, weight="news"), article=article)
+        return None
 
-    def on_file(self, said: OwnerMessage) -> Screen | None:
-        """Take in an article or a picture. An album's parts are for its own article, whichever of them comes first."""
+
+# == Uploads ===========================================================================================================
+
+
+class Upload(Part):
+    """Takes in the article or the picture that one message brings."""
+
+    def __init__(self, app: App, said: OwnerMessage, context: Context):
+        super().__init__(app)
+        self.said = said
+        self.subject = context.subject if said.replied_to else 0  # the article that it is sent as a reply to
+        self.in_hand = correction_in_hand(context, said)
+
+    def act(self) -> Outcome:
+        """Take in the file. An album's parts are for its own article, whichever of them comes first.
+
+        The outcome's screen has no text if a card or a notice will follow.
+        """
         queue = self.queue
-        album_id = said.album_id
+        said = self.said
         baseline = Baseline(queue)
-        subject = queue.message(said.replied_to).article_id
+        if self.in_hand.id:
+            with suppress(Refused), queue.attempt():
+                run_lines(self.app, self.in_hand.readings[0])
         album = queue.fact(ALBUM)
-        if not album_id or album.id != album_id or said.is_edit:
-            album = Album(album_id)
-        caption = said.text or album.caption
-        screen = None
+        if not said.album_id or album.id != said.album_id or said.is_edit:
+            album = Album(said.album_id)
+        caption = "" if said.is_forwarded else said.text or album.caption
+        screen = Screen("")
         if said.source:
-            album, screen = self.take_article(said.source, subject, album)
+            album, screen = self.take_article(said.source, album)
         else:
-            album = self.take_picture(said, subject, album)
+            album = self.take_picture(album)
         album = album._replace(caption=caption)
         queue.set_fact(ALBUM, album)
-        if album.pictures:
-            if not album.text_id:
-                text = "⚠️ Which article is that for? Send it as a reply to the article's card."
-                return Screen(text, weight="news", topic=said.topic)
-            screen = give_pictures(self.app, album)._replace(topic=said.topic)
+        if album.pictures and album.text_id:
+            screen = give_pictures(self.app, album)
+        revisions = self.set_revisions_aside()
+        if album.pictures and not album.text_id:
+            text = "⚠️ Which article is that for? Send it as a reply to the article's card."
+            return Outcome(Screen(text, weight="news"), "refusal")
         article = queue.get(album.article_id)
-        remember(queue, "upload", [article.id], effects_since(self.app, baseline))
-        if album.has_article and caption and (said.source or said.text) and not article.is_live:
-            return self.on_caption(said._replace(text=caption), article)._replace(topic=said.topic)
-        if said.picture and not album.has_article and self.is_order(said) and not (album_id and said.picture.name):
+        queue.store_message(said.heard._replace(about_id=article.id))
+        if article.id == self.in_hand.article_id:
+            queue.forget_question(self.in_hand)
+        if said.picture and not album.has_article and self.is_order() and not (said.album_id and said.picture.name):
             queue.tell(Notice.CAPTION_UNUSED, article, caption=excerpt(said.text, 100))
-        return screen
+        if article.id in revisions:
+            request = Request(
+                [Line("revise", article.id)], said.heard, is_in_chat=True, revisions=revisions[article.id]
+            )
+            return serve_request(self.app, request)
+        request = Request([Line("upload", article.id)], is_in_chat=True)
+        remember(queue, request, effects_since(self.app, baseline))
+        if album.has_article and caption and (said.source or said.text) and not article.is_live:
+            return self.on_caption(said._replace(text=caption), article)
+        return Outcome(screen)
 
-    def is_order(self, said: OwnerMessage) -> bool:
+    def set_revisions_aside(self) -> dict[int, Sequence[Revision]]:
+        """Take the edits of live posts back out of the queue, since they need a yes. Return them by article."""
+        revised = self.queue.being_revised()
+        for article in revised:
+            self.queue.update(article, revisions=[])
+        return {article.id: article.revisions for article in revised}
+
+    def is_order(self) -> bool:
         """Return whether a picture's caption is surely a time or a verb, and so no description of the picture."""
-        talk = Talk(said.sent_at, self.zone, wordings(), subject=1, focus="reply")
-        return read_message(said.text, talk).kind == "sure"
+        talk = Talk(self.said.sent_at, self.zone, wordings(), subject=1, focus="reply")
+        return read_message(self.said.text, talk).kind == "sure"
 
-    def take_article(self, source: Source, subject: int, album: Album) -> tuple[Album, Screen | None]:
-        """Take in an uploaded article, as a new text for the article `subject` if that is not 0.
+    def take_article(self, source: Source, album: Album) -> tuple[Album, Screen]:
+        """Take in an uploaded article, as a new text for the one that it replies to, if any.
 
-        Return the updated album, and the answer, which is None if a card or a notice will follow.
+        Return the updated album, and the answer.
         """
         app = self.app
         queue = self.queue
         newest = queue.newest_id()
         last_event = queue.last_event_id()
-        screen = None
-        article = app.intake.take(source._replace(is_meant=True), queue.get(subject) if subject else None)
-        if not (is_published(article) and (article.revisions or subject)):
+        screen = Screen("")
+        article = app.intake.take(source._replace(is_meant=True), queue.get(self.subject) if self.subject else None)
+        if not (is_published(article) and (article.revisions or self.subject)):
             next_state(article, "schedule")
         if article.dispute.cause:
             if not queue.events_after(last_event):  # otherwise a notice asks the question
@@ -9388,146 +10025,160 @@ class Conversation(Part):
                 album = album_for(app, article, Album(album.id) if album.has_article else album)
         return album._replace(article_id=article.id, has_article=True), screen
 
-    def take_picture(self, said: OwnerMessage, subject: int, album: Album) -> Album:
+    def take_picture(self, album: Album) -> Album:
         """Add a picture to its album. One that replies to nothing is for the last upload, if that was recent."""
-        picture = by_name(said.picture)
-        if not self.is_order(said) and not album.has_article:
-            picture["caption"] = said.text
+        picture = by_name(self.said.picture)
+        if not self.is_order() and not album.has_article:
+            picture["caption"] = self.said.text
         album = album._replace(pictures=[*album.pictures, picture])
         last = self.queue.fact(LAST_UPLOAD)
         is_straight_after = utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
-        if is_straight_after and not said.replied_to:
-            subject = int(last["article_id"])
+        subject = int(last["article_id"]) if is_straight_after and not self.said.replied_to else self.subject
         if subject and not album.text_id:
             return album_for(self.app, self.queue.get(subject), album)
         return album
 
-    def on_caption(self, said: OwnerMessage, article: Article) -> Screen:
+    def on_caption(self, said: OwnerMessage, article: Article) -> Outcome:
         """Act on an article's caption. The file is kept in any case, and a new one's only answer is its card."""
         is_new = not self.queue.cards(article)
-        context = Context([article.id], "reply")
-        try:
-            with self.queue.attempt():
-                screen, changed, *_ = self.on_words(said, said.heard, context)
-                if changed and is_new:
-                    return open_card(self.app, changed)._replace(turn=screen.turn)
-                return screen
-        except Refused as refusal:
-            self.watch.look_first(refusal)
-            if isinstance(refusal, MissingImages | Question) and self.keep_time_for(article, said, context):
-                standing = self.scheduler.standing(self.queue.get(article.id))
-                screen = outcome_view(standing.article, standing.snapshot, str(refusal))
-                screen = card_view(standing) if is_new else screen._replace(rows=refusal_view(refusal).rows)
-            else:
-                unused = refusal.reworded(f"Its caption gave it no time. {refusal}", refusal.choices)
-                if is_new:
-                    screen = refused_card(self.scheduler.standing(article), unused)
-                else:
-                    screen = refusal_view(unused, article)
-            return screen._replace(weight="news")
+        words = Words(self.app, said, said.heard._replace(about_id=article.id), Context([article.id], "reply"))
+        outcome = refused_if_need_be(self.app, words.act)
+        if outcome.refusal:
+            outcome = words.keep_time(outcome.refusal) or outcome
+        screen = outcome.screen
+        if outcome.kind != "done":
+            screen = screen._replace(text=f"Its caption gave it no time. {screen.text}", weight="news")
+            if is_new:
+                screen = below_card(self.scheduler.standing(self.queue.get(article.id)), screen)
+        elif outcome.article and is_new:
+            screen = open_card(self.app, outcome.article)._replace(turn=screen.turn, weight=screen.weight)
+        return outcome._replace(screen=screen)
 
-    def keep_time_for(self, article: Article, said: OwnerMessage, context: Context) -> bool:
-        """Hold an article so that it gets its caption's time once it has its photos or its answer.
 
-        Return False, and change nothing, if the caption gives no time that can be kept.
-        """
+# == Conversation ======================================================================================================
+
+
+class Answer(NamedTuple):
+    """What the bot says to a message or a tap."""
+
+    screen: Screen | None = None
+    replaces: int = 0  # the message that it is edited into
+    toast: str = ""
+    id: int = 0  # under which it is stored until it has been sent
+
+
+class Conversation(Part):
+    """Turns the owner's messages and taps into requests, and their outcomes into screens. It sends nothing itself."""
+
+    def answer(self, incoming: OwnerMessage | Tap) -> Answer:
+        """Act on a message or a tap, store any question, and return the answer. Call it through `SiteWatch.attempt`."""
+        answer = self.on_tap(incoming) if isinstance(incoming, Tap) else self.on_message(incoming)
+        screen = answer.screen
+        if not screen:
+            return answer
+        text = as_lines(screen.text, say_stops(self.queue, screen.question.stops))
+        screen = screen._replace(text=text, turn=screen.turn or "answer")
+        return answer._replace(screen=with_question_stored(self.queue, screen))
+
+    # Messages
+
+    def on_message(self, said: OwnerMessage) -> Answer:
+        """Act on a message, and return its answer. If it may mean to stop an article that is nearly due, stop that."""
         queue = self.queue
-        intent = understand(self.app, said.text, said.sent_at, context)
-        if article.state not in UNTIMED_STATES or intent.kind != "sure":
-            return False
-        *edits, last = intent.requests[0]
-        if last.verb != "schedule":
-            return False
-        request = Request(edits, said.heard, is_in_chat=True)
-        with suppress(Refused), queue.attempt():
-            if edits:
-                self.carry_out(request)
-            article = queue.get(last.article_id)
-            at = self.app.serving(request).scheduler.time_asked(article, last.words)
-            if at < utc_now() + (ON_TIME if last.is_plain else SOON):
-                raise Refused("It would go out before its author has seen it whole.")
-            if article.state != "held":
-                article = queue.move(article, "hold")
-            approved_id = article.approved_id or article.text_id
-            queue.update(article, reason="", held_for="question", held_from=at, approved_id=approved_id)
-            return True
-        return False
+        before = queue.heard(said.id)
+        has_file = said.source or said.picture
+        if said.is_edit and not has_file and before and before.text == said.heard.text:
+            return Answer()  # a reaction arrives as an edit too
+        heard = before._replace(text=said.heard.text, sent_at=said.sent_at) if before and not has_file else said.heard
+        context = context_of(queue, said)
+        lifted = lift_seen_stops(queue, said)
+        queue.store_message(heard)
+        outcome, is_clear = self.act_on(said, heard, context)
+        in_doubt = [] if is_clear else articles_in_doubt(self.app, said, context)
+        if may_stop(said.text):  # “no, stop!” is no leave to publish
+            in_doubt += [article.id for article in lifted if queue.get(article.id).version == article.version]
+        outcome = stopping(self.app, outcome, [*in_doubt, *stops_of_obstacle(self.app, outcome)], said)
+        screen = outcome.screen
+        if not screen.text:
+            return Answer()
+        if outcome.kind != "done":
+            screen = self.naming_article(screen, said, context)
+        if screen.article_id:
+            queue.store_message((queue.heard(said.id) or heard)._replace(about_id=screen.article_id))
+        if not screen.turn and context.last.turn == "prompt" and context.last.article_id == screen.article_id:
+            screen = screen._replace(turn="prompt")
+        text = as_lines(screen.text, *say_still_due(self.app, lifted, outcome))
+        return Answer(screen._replace(text=text, topic=said.topic))
+
+    def act_on(self, said: OwnerMessage, heard: StoredMessage, context: Context) -> tuple[Outcome, bool]:
+        """Return what comes of a message, and whether that is surely what it meant."""
+        app = self.app
+        if said.source or said.picture:
+            outcome = refused_if_need_be(app, Upload(app, said, context).act)
+            if said.source and outcome.refusal and not outcome.screen.article_id:
+                text = Notice.REFUSED.value.text.format(file=said.source.label, cause=outcome.refusal)
+                outcome = outcome._replace(screen=Screen(text, weight="news"))
+            return outcome, outcome.kind == "done"
+        if said.is_edit:
+            is_last_time = heard.article_id and self.queue.get(heard.article_id).version == heard.version
+            if not is_last_time or said.text.startswith("/"):
+                text = "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
+                return turn_down(app, Refused(text)), False
+            context = Context([heard.article_id], "reply")
+        if said.is_forwarded:
+            return Outcome(Screen("Nothing was changed: I take no orders from a forwarded message."), "remark"), False
+        if not said.text:
+            text = "I read text, photos, and articles as .md or .zip files. /help has more."
+            return Outcome(Screen(text), "remark"), False
+        words = Words(app, said, heard, context)
+        outcome = refused_if_need_be(app, words.act)
+        about_id = outcome.screen.article_id
+        if outcome.refusal and about_id and self.queue.get(about_id).awaited_at:  # a new time waits in its place
+            outcome = words.keep_time(outcome.refusal) or outcome
+        return outcome, words.is_clear(outcome)
+
+    def naming_article(self, screen: Screen, said: OwnerMessage, context: Context) -> Screen:
+        """Return an answer that has changed nothing, made to be about an article. It names one that is in any doubt."""
+        if not screen.article_id and not screen.rows and context.subject and not said.source:
+            article = self.queue.get(context.subject)
+            return screen._replace(article_id=article.id, version=article.version)
+        if (
+            screen.article_id
+            and not said.replied_to
+            and (screen.weight == "news" or screen.article_id != context.subject)
+        ):
+            article = self.queue.get(screen.article_id)
+            if article.title[:20] not in screen.text and article.id not in screen.question.stops:
+                return screen._replace(text=f"{screen.text}\nThis is about {article.label}.")
+        return screen
 
     # Taps
 
-    def card_tapped(self, tap: Tap) -> int:
-        """Return the id of the tapped message if it is the card of the tap's article, and otherwise 0."""
-        message = self.queue.message(tap.message_id)
-        return message.id if message.is_card and message.article_id == tap.article_id else 0
-
-    def button_tapped(self, tap: Tap) -> Button | None:
-        """Return the tapped button as it was stored, or None if its message has been answered since."""
-        for stored in self.queue.message(tap.message_id).buttons:
-            button = from_json(Button, stored)
-            if button.verb == tap.verb and short_argument(button.argument) == tap.argument:
-                return button
-        return None
-
-    def is_current(self, tap: Tap) -> bool:
-        """Return whether a button still works: while its article is as it was, or else until it has been answered."""
-        if tap.article_id and self.queue.message(tap.message_id).article_id:
-            return self.queue.get(tap.article_id).version == tap.version
-        return self.button_tapped(tap) is not None
-
-    def press(self, tap: Tap) -> Outcome:
-        """Carry out what a button asks for, whether it was tapped or picked in words. A button acts only once."""
-        article_id = tap.article_id
-        queue = self.queue
-        button = self.button_tapped(tap)
-        request = None
-        if button or tap.verb in VERBS:
-            request = request_of(queue, tap.verb, article_id, button.argument if button else tap.argument)
-        if request and only_shows(request):
-            return self.carry_out(request)
-        if not request or not self.is_current(tap):
-            if not article_id:
-                raise Remark(f"{OUT_OF_DATE}. /queue shows what is true now.")
-            article = queue.get(article_id)
-            screen = outcome_view(article, self.scheduler.snapshot(), f"{OUT_OF_DATE}, so nothing was changed.")
-            return Outcome(screen, article)
-        outcome = self.carry_out(request)
-        queue.see_message(queue.message(tap.message_id)._replace(id=tap.message_id, buttons=()))
-        if article_id:
-            article = queue.get(article_id)
-            if article.version == tap.version:  # a new version puts the button out of date
-                article = queue.update(article, version=new_version())
-            if article.id == outcome.screen.article_id:
-                return outcome._replace(screen=outcome.screen._replace(version=article.version))
-        return outcome
-
     def on_tap(self, tap: Tap) -> Answer:
         """Act on a tap. A card, a list or a plan is edited into the answer."""
-        screen, changed, *_ = self.press(tap)
-        if not changed:
-            return Answer(screen, self.message_to_replace(tap, screen))
-        article = self.queue.get(changed.id)
-        card_id = self.card_tapped(tap) if article.id == tap.article_id else 0
-        if card_id or article.dispute.cause:
-            return Answer(open_card(self.app, article)._replace(turn=screen.turn), card_id, screen.text)
-        return Answer(screen, toast=screen.text)
-
-    def message_to_replace(self, tap: Tap, screen: Screen) -> int:
-        """Return the id of the message that a tap's answer is edited into, or 0 if it is to be a new one."""
-        if screen.card:
-            return self.card_tapped(tap)
-        is_plan_done = screen.turn == "change" and not self.queue.message(tap.message_id).is_card
-        return tap.message_id if is_plan_done or not screen.article_id else 0
-
-    def refuse_tap(self, tap: Tap, refusal: Refused) -> Answer:
-        """Return the answer to a tap that has changed nothing."""
-        toast = str(refusal)
-        article = first_of(self.queue.select("id = ?", refusal.article_id or tap.article_id))
-        if article and article.id == tap.article_id and self.card_tapped(tap):
-            return Answer(refused_card(self.scheduler.standing(article), refusal), tap.message_id, toast)
-        if not article and not refusal.choices:
+        outcome = refused_if_need_be(self.app, partial(press, self.app, tap))
+        screen = outcome.screen
+        stops = [*screen.question.stops, *stops_of_obstacle(self.app, outcome)]
+        screen = screen._replace(question=screen.question._replace(stops=stops))
+        message = self.queue.message(tap.message_id)
+        card_id = message.id if message.is_card and message.article_id == tap.article_id else 0
+        if outcome.article:
+            article = self.queue.get(outcome.article.id)
+            card_id = card_id if article.id == tap.article_id else 0
+            if card_id or article.dispute.cause:
+                return Answer(open_card(self.app, article)._replace(turn=screen.turn), card_id, screen.text)
+            return Answer(screen, toast=screen.text)
+        if outcome.kind == "done":
+            if screen.card:
+                return Answer(screen, card_id)
+            is_plan_done = screen.turn == "change" and not message.is_card
+            return Answer(screen, tap.message_id if is_plan_done or not screen.article_id else 0)
+        toast = str(outcome.refusal or screen.text)
+        if card_id and screen.article_id in (0, tap.article_id):
+            return Answer(below_card(self.scheduler.standing(self.queue.get(tap.article_id)), screen), card_id, toast)
+        if not screen.article_id and not screen.rows:
             return Answer(toast=toast)
-        replaces = tap.message_id if isinstance(refusal, Proposal) else 0
-        return Answer(refusal_view(refusal, article), replaces, toast)
+        return Answer(screen, tap.message_id if outcome.kind == "proposal" else 0, toast)
 
 
 # == Telegram ==========================================================================================================
@@ -9705,7 +10356,7 @@ class Telegram:
         def cache_key(button: Button) -> InlineKeyboardButton:
             return InlineKeyboardButton(text=fit(button.label, 64), callback_data=callback_data(button, screen))
 
-        text = fit(screen.text, 1024 if screen.file else 4096)
+        text = fit(screen.text, 1024 if screen.file else MESSAGE_UNITS)
         keyboard = InlineKeyboardMarkup(inline_keyboard=[list(map(cache_key, row)) for row in screen.rows])
         preview = LinkPreviewOptions(url=screen.link or None, is_disabled=not screen.link)
         with telegram_errors():
@@ -9800,7 +10451,7 @@ def notice_view(app: App, event: Event) -> Screen:
         weight = "plain"
     if notice is Notice.RESUMED:
         with app.queue.transaction():
-            offer = offering_slots(app, event.text)
+            offer = with_question_stored(app.queue, offering_slots(app, event.text))
         return offer._replace(weight=weight if offer.text == event.text else "news")
     if notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT, Notice.NOT_REVISED):
         if problem := app.scheduler.standing(app.queue.get(article_id)).problem:
@@ -9812,6 +10463,25 @@ def notice_view(app: App, event: Event) -> Screen:
     return Screen(event.text, rows, article_id, version, weight=weight, link=link)
 
 
+def stored(queue: Queue, answer: Answer) -> Answer:
+    """Store an answer until it is sent, and return it with its id. A file can just be asked for again."""
+    screen = answer.screen
+    if not screen or screen.file:
+        return answer
+    values = by_name(screen._replace(rows=list(map(list, screen.rows)), question=OpenQuestion()))
+    return answer._replace(
+        id=queue.store_answer(values | {"question": screen.question.id, "replaces": answer.replaces})
+    )
+
+
+def unsent_answers(queue: Queue) -> Iterator[Answer]:
+    """Yield the answers that were stored but not sent before DVLAW last stopped."""
+    for answer_id, values in queue.unsent_answers().items():
+        rows = [[from_json(Button, button) for button in row] for row in values.get("rows", ())]
+        screen = from_json(Screen, values, rows=rows, question=OpenQuestion(id=values["question"]))
+        yield Answer(screen, values["replaces"], id=answer_id)
+
+
 class Outbox(Part):
     """Sends answers, notices and cards to Telegram, and decides their order, their pace and whether they ring."""
 
@@ -9819,7 +10489,7 @@ class Outbox(Part):
         super().__init__(app)
         self.telegram = telegram
         self.wake = wake  # ends the sleep between two calls of `step`
-        self.answers: deque[Answer] = deque()
+        self.answers = deque(unsent_answers(app.queue))
         self.answering = asyncio.Lock()  # an answer goes before the notices that its action causes
         self.setbacks = Setbacks(app.queue, SEND_FAULT)
         self.quiet_until = 0.0  # Telegram asked for no messages until then (monotonic)
@@ -9840,6 +10510,7 @@ class Outbox(Part):
             if self.queue.fact(CHAT) != chat:
                 with self.queue.transaction():
                     self.queue.forget_chat()
+                    self.answers.clear()
                     self.queue.set_fact(CHAT, chat)
             if owner == self.queue.fact(OWNER):
                 (self.settings.home / "owner").write_text(str(owner))
@@ -9858,7 +10529,7 @@ class Outbox(Part):
         deadline = monotonic() + 2
         while message_id and self.calls and monotonic() < deadline:
             message = self.queue.message(message_id)
-            if message.buttons or (message.id and not self.answers):
+            if message.buttons or (message.id and not self.answers) or self.queue.heard(message_id):
                 return
             await asyncio.sleep(0.02)
 
@@ -9871,13 +10542,13 @@ class Outbox(Part):
 
     async def step(self) -> float:
         """Send the next thing that waits, if Telegram's pace allows, and return the seconds to sleep."""
+        if not self.enter_chat():
+            return LONGEST_NAP
         if wait := await self.guarded(self.send_answers):
             return wait
         wait = self.paced_until - MESSAGE_SECONDS * (MESSAGE_BURST - 1) - monotonic()
         if wait > 0:
             return wait
-        if not self.enter_chat():
-            return LONGEST_NAP
         return await self.guarded(self.send_next)
 
     async def guarded(self, send: Pass) -> float:
@@ -9898,9 +10569,9 @@ class Outbox(Part):
         """Send all waiting answers in order, and return 0 as the seconds to wait."""
         async with self.answering:
             while self.answers and self.owner:
-                screen, replaces, _ = self.answers[0]
+                screen, replaces, _, answer_id = self.answers[0]
                 if screen:
-                    await self.show(screen, replaces or self.queue.message_showing(screen.topic))
+                    await self.show(screen, replaces or self.queue.message_showing(screen.topic), answer_id)
                 self.answers.popleft()
         return 0
 
@@ -10025,8 +10696,8 @@ class Outbox(Part):
         self.paced_until = max(self.paced_until, monotonic()) + MESSAGE_SECONDS
         await self.show(screen, replaces)
 
-    async def show(self, screen: Screen, replaces: int = 0) -> None:
-        """Send a screen to the owner, or edit a message into it, and store the message.
+    async def show(self, screen: Screen, replaces: int = 0, answer_id: int = 0) -> None:
+        """Send a screen to the owner, or edit a message into it, and store the message in place of any stored answer.
 
         News rings, and so does an arrival that comes alone. Raise ChatFault if a retry can help.
         """
@@ -10038,18 +10709,19 @@ class Outbox(Part):
         except Rejected as rejection:
             if not replaces:
                 if screen.link:  # the words matter more than the link's preview
-                    return await self.show(screen._replace(link=""))
+                    return await self.show(screen._replace(link=""), 0, answer_id)
                 log.error("Telegram refused a message about article %s: %s", screen.article_id, rejection)
-                return
+                return self.queue.forget_answer(answer_id)
             if "not modified" not in str(rejection):  # the message has most likely been deleted
                 self.queue.see_message(BotMessage(replaces, screen.article_id))
-                return await self.show(screen._replace(weight="plain"))
+                return await self.show(screen._replace(weight="plain"), 0, answer_id)
             message_id = replaces
         self.setbacks.succeeded()
         if is_arrival:
             self.arrived_at = utc_now()
-        with suppress(sqlite3.OperationalError):  # it is sent: a full disk is no reason to send it again
+        with suppress(sqlite3.OperationalError), self.queue.transaction():  # a full disk is no reason to send it again
             note_shown(self.queue, screen, message_id)
+            self.queue.forget_answer(answer_id)
 
 
 # == Listener ==========================================================================================================
@@ -10091,8 +10763,8 @@ def pair(queue: Queue, user_id: int, text: str) -> None:
             queue.redraw()
 
 
-# The kinds of entity that Telegram makes of typed Markdown.
-FORMATTING = "bold italic code pre strikethrough text_link".split()
+# The kinds of entity that Telegram finds in a text without changing it. For any other it has taken signs out.
+MERE_MARKS = ("bot_command", "cashtag", "custom_emoji", "email", "hashtag", "mention", "phone_number", "url")
 # A message with none of these fields is a service message, like a pin.
 FROM_A_PERSON = (
     "text rich_message photo document video audio voice video_note animation sticker "
@@ -10103,6 +10775,49 @@ FROM_A_PERSON = (
 def sender_of(message: types.Message) -> int:
     """Return the id of the user who sent a message, or 0."""
     return message.from_user.id if message.from_user else 0
+
+
+def may_be_cut(message: types.Message | None) -> bool:
+    """Return whether a message is so long that it may be a part of a text which the client has split."""
+    return message is not None and units_of(message.text or "") >= MESSAGE_UNITS // 2
+
+
+def goes_on_in(part: types.Message, following: types.Message) -> bool:
+    """Return whether a text goes on in the next message, which came with it and would not have fitted into it."""
+    is_same_sending = following.chat.id == part.chat.id and following.date - part.date <= timedelta(seconds=2)
+    would_not_fit = units_of(part.text or "") + units_of(following.text or "") >= MESSAGE_UNITS - 1
+    return may_be_cut(part) and bool(following.text) and is_same_sending and would_not_fit
+
+
+def gap_after(part: str) -> str:
+    """Return the white space that a client has most likely dropped where it split a text after this part."""
+    if units_of(part) == MESSAGE_UNITS:  # it found no better place than the limit
+        return ""
+    if "\n\n" in part[len(part) // 2 :]:  # clients split between paragraphs where they can
+        return "\n\n"
+    return "\n" if "\n" in part[len(part) // 2 :] else " "
+
+
+def with_parts_joined(updates: Updates) -> Updates:
+    """Return these updates with each split text whole in its first part, and None for its other parts."""
+    joined = dict(updates)
+    first_id = 0
+    for (part_id, part), (next_id, following) in pairwise(updates.items()):
+        if not (part and part.message and following and following.message):
+            continue
+        if goes_on_in(part.message, following.message):
+            first_id = part_id if joined[part_id] else first_id
+            first = cast("types.Update", joined[first_id])
+            so_far = cast("types.Message", first.message)
+            text = f"{so_far.text}{gap_after(part.message.text or '')}"
+            entities = [
+                entity.model_copy(update={"offset": entity.offset + units_of(text)})
+                for entity in following.message.entities or ()
+            ]
+            whole = {"text": f"{text}{following.message.text}", "entities": [*(so_far.entities or ()), *entities]}
+            joined[first_id] = first.model_copy(update={"message": so_far.model_copy(update=whole)})
+            joined[next_id] = None
+    return joined
 
 
 class Listener(Part):
@@ -10140,7 +10855,7 @@ class Listener(Part):
             if is_behind and updates is not None:  # a page may be cut short, so only an empty one proves the end
                 self.queue.set_fact(READING, Reading(woke_at.timestamp(), is_done=not updates))
                 self.read_since = None if updates else woke_at
-            for update_id, update in (updates or {}).items():
+            for update_id, update in (await self.with_whole_texts(updates or {})).items():
                 if update:
                     await self.dispatcher.feed_update(self.telegram.bot, update)
                 self.offset = update_id + 1
@@ -10173,6 +10888,15 @@ class Listener(Part):
         finally:
             request.cancel()
 
+    async def with_whole_texts(self, updates: Updates) -> Updates:
+        """Return these updates with split texts joined. If the last may have a part to come, wait a moment for that."""
+        known = 0
+        while len(updates) > known and (last := updates[next(reversed(updates))]) and may_be_cut(last.message):
+            known = len(updates)
+            await asyncio.sleep(SPLIT_SECONDS)
+            updates |= await self.telegram.get_updates(self.offset, 0)  # the same offset confirms none of them
+        return with_parts_joined(updates)
+
     async def introduce(self) -> None:
         """Set the bot's menu, store its name, and print the pairing link if it has no owner. This is done once."""
         if not self.is_introduced:
@@ -10191,14 +10915,22 @@ class Listener(Part):
         if sender != self.outbox.enter_chat():
             return
         replied = message.reply_to_message
-        replied_to = replied.message_id if replied and sender_of(replied) != sender else 0
         is_edit = bool(event_update.edited_message)
         sent_at = message.date
         if is_edit and message.edit_date:
             sent_at = datetime.fromtimestamp(message.edit_date, UTC)
         text = message.text or message.caption or ""
-        is_formatted = any(entity.type in FORMATTING for entity in message.entities or message.caption_entities or ())
-        said = OwnerMessage(message.message_id, text.strip(), sent_at, replied_to, is_edit, is_formatted)
+        entities = message.entities or message.caption_entities or ()
+        said = OwnerMessage(
+            id=message.message_id,
+            text=text.strip(),
+            sent_at=sent_at,
+            replied_to=replied.message_id if replied else 0,
+            replied_text=(replied.text or "") if replied and sender_of(replied) != sender else "",
+            is_edit=is_edit,
+            is_formatted=any(entity.type not in MERE_MARKS for entity in entities),
+            is_forwarded=bool(message.forward_origin),
+        )
         await self.outbox.answer(await self.handle(event_update, said))
 
     async def with_file(self, said: OwnerMessage, message: types.Message) -> OwnerMessage:
@@ -10254,12 +10986,15 @@ class Listener(Part):
     async def handle(self, update: types.Update, incoming: OwnerMessage | Tap) -> Answer:
         """Act on a message or a tap, and return the answer. Only damage to the queue is raised.
 
-        The effect and the update's id are stored in one transaction, so that a replay changes nothing twice. Any other
-        error becomes an apology, since an update that stopped the daemon would come again at each start.
+        The effect, the answer and the update's id are stored in one transaction, so that a kill loses no answer and a
+        replay changes nothing twice. Any other error becomes an apology, since an update that stopped the daemon would
+        come again at each start.
         """
 
         def once() -> Answer:
-            return Conversation(self.app).answer(incoming) if self.queue.see_update(update.update_id) else Answer()
+            if not self.queue.see_update(update.update_id):
+                return Answer()
+            return stored(self.queue, Conversation(self.app).answer(incoming))
 
         try:
             if isinstance(incoming, Tap):
@@ -10721,21 +11456,22 @@ def say(article_id: int, text: str) -> None:
 def as_command(choice: Button, article_id: int, args: Namespace) -> str:
     """Return the shell command that does what a button does, with ID or WHEN in place of what is not known."""
     verb = choice.verb
-    argument = choice.argument
     article = str(article_id or "ID")
-    if verb == "lines":
+    is_about_a_time = args.command in VERBS and "WHEN" in VERBS[args.command].takes
+    phrase = args.at or " ".join(args.words if is_about_a_time else ())
+    if verb == AGREE:
         return "dvlaw fill --paused"
-    if verb == "folder":
-        phrase = args.at or " ".join(args.words) or "WHEN"
-        return f"dvlaw schedule {article} '{phrase.replace(chr(39), '’')}' --in {shlex.quote(argument)}"
+    if verb in ("schedule", "anyway"):
+        phrase = choice.argument
+    schedule = f"dvlaw schedule {article} '{phrase.replace(chr(39), '’') or 'WHEN'}'"
     if verb == "schedule":
-        return f"dvlaw schedule {article} '{argument}'"
-    if verb == "accept":  # its first word is the key of the doubts
-        argument = argument.partition(" ")[2] or "WHEN"
+        return schedule
+    if verb == "folder":
+        return f"{schedule} --in {shlex.quote(choice.argument)}"
     if verb in ("anyway", "accept"):
-        return f"dvlaw schedule {article} '{argument}' --anyway"
-    words = ["dvlaw", verb, article if VERBS[verb].of_article else "", argument]
-    return shlex.join(filter(None, words))
+        return f"{schedule} --anyway"
+    argument = phrase if verb in ("omit", "prove") else choice.argument
+    return shlex.join(filter(None, ["dvlaw", verb, article if VERBS[verb].of_article else "", argument]))
 
 
 def explain(refusal: Refused, article_id: int, args: Namespace) -> str:
@@ -10855,18 +11591,8 @@ def lines_in(args: Namespace, verb: str, article_id: int, words: str) -> list[Li
     return [line]
 
 
-async def see_through(app: App, article_id: int, told: int, anyway: bool) -> Refused | None:
-    """Carry out a post's pending correction or take-down without asking, and wait for it. Return any refusal.
-
-    A correction that raises doubts is discarded, unless `anyway` is set. Notices after event `told` are printed.
-    """
-    article = app.queue.get(article_id)
-    if article.state == "published" and article.revisions:
-        causes = [doubt.cause for doubt in app.scheduler.standing(article).doubts]
-        if causes and not anyway:
-            await attempt(app, lambda: discard(app, app.queue.get(article_id), ""))
-            return Refused(as_lines(*causes[:8], "To correct it all the same, add --anyway."))
-        await attempt(app, lambda: carry_out(app, Request([Line("update", article_id)])))
+async def see_through(app: App, article_id: int, told: int) -> Refused | None:
+    """Wait for a post's correction or take-down, and return any refusal. Notices after event `told` are printed."""
     await wait_for(app, [article_id], told, utc_now())
     cause = last_bad_ending(app, article_id, told)
     return Refused(cause) if cause else None
@@ -10893,13 +11619,13 @@ async def run_verb(app: App, args: Namespace) -> list[Report]:
             article = await app.file_watcher.up_to_date(article)
         await freshen(app.watch)
     lines = lines_in(args, args.command, article.id if article else 0, " ".join(args.words))
-    request = Request(lines, accepts_offers=names_days(args))
-    screen, changed, effects, _ = await attempt(app, partial(carry_out, app, request))
+    request = Request(lines, accepts_offers=names_days(args), goes_anyway=args.anyway)
+    screen, _, changed, effects, *_ = await attempt(app, partial(carry_out, app, request))
     moved = [move.after for move in effects.moves]
     if any(after.state == "scheduled" for after in moved):
         warn_if_no_daemon(app)
     if article and article.is_live and app.queue.get(article.id).is_live:
-        return [Report(article.id, await see_through(app, article.id, told, args.anyway))]
+        return [Report(article.id, await see_through(app, article.id, told))]
     if verb.is_plan or not article:
         buttons = chain(*screen.rows)
         offers = (f"{button.label}: {as_command(button, 0, args)}" for button in buttons if not button.article_id)
@@ -11209,11 +11935,16 @@ async def command_update(app: App, args: Namespace) -> list[Report]:
     next_state(article, "update")
     source = await read_named(app, args.file, monotonic())
 
-    def take() -> Article:
-        return app.intake.take(source, into=app.queue.update(app.queue.get(args.id), revisions=[]))
+    def correct() -> Refused | None:
+        revised = app.intake.take(source, into=app.queue.update(app.queue.get(args.id), revisions=[]))
+        try:
+            send_corrections(app, Request(goes_anyway=args.anyway))
+        except Question as question:  # the edit stays, set aside, until `dvlaw keep` answers
+            app.queue.update(revised, reason="A correction waits for you to say which text to keep.")
+            return question
+        return None
 
-    article = await attempt(app, take)
-    return [Report(article.id, await see_through(app, article.id, told, args.anyway))]
+    return [Report(article.id, await attempt(app, correct) or await see_through(app, article.id, told))]
 
 
 async def command_check(app: App, args: Namespace) -> list[Report]:
@@ -11327,6 +12058,8 @@ async def command_launchd(app: App, args: Namespace) -> None:
 
 # == The chat in a terminal ============================================================================================
 
+UNTYPEABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\udc80-\udcff]")  # an arrow key's escape, or an undecoded byte
+
 
 class Terminal(Part):
     """Takes Telegram's place for `dvlaw chat`: it prints screens, and hands lines to the same Conversation."""
@@ -11338,6 +12071,8 @@ class Terminal(Part):
         self.told = app.queue.last_event_id()
         self.newest_id = app.queue.newest_id()
         self.numbered = BotMessage()  # the last message, whose buttons a number picks
+        self.prompt = ""  # these two are set by `line_editing`
+        self.typed_so_far: Callable[[], str] = str
 
     def show(self, screen: Screen) -> None:
         """Print a screen, with its file if it has one, and number its buttons."""
@@ -11370,6 +12105,8 @@ class Terminal(Part):
             return
         if warning:
             warn(f"⚠️ {warning}")
+        upload = StoredMessage(next(self.message_ids), "", utc_now(), file_id="a file", about_id=article.id)
+        self.queue.store_message(upload)
         self.show(card_view(self.scheduler.standing(article)))
 
     async def hear(self, line: str) -> None:
@@ -11397,24 +12134,60 @@ class Terminal(Part):
     async def converse(self) -> None:
         """Answer each line of the standard input until its end, and print notices as they come."""
         is_script = not sys.stdin.isatty()
-        while True:
-            reading = in_thread(sys.stdin.readline)
-            while not reading.done():
+        while (line := await self.read_line()) is not None:
+            if is_script and line:
+                print(f"> {one_line(line)}")
+            if UNTYPEABLE.search(line):
+                self.show(Screen("⚠️ Nothing was changed: that line has control keys, or bytes that are not UTF-8."))
+            elif line:
+                await self.hear(line)
+            if is_script:  # a script's next line may count on what this one has published
+                await self.wait_for_due(through_retries=False)
+        await self.wait_for_due(through_retries=True)
+
+    async def read_line(self) -> str | None:
+        """Return the next line of the standard input, or None at its end. Print any notices meanwhile."""
+        self.show_news()
+        reading = in_thread(partial(input, self.prompt))
+        while not reading.done():
+            await asyncio.wait([reading], timeout=0.2)
+            if not reading.done() and self.has_news():
+                print("\r\x1b[K" if self.prompt else "", end="")  # take the line that is being typed off the screen
                 self.show_news()
-                await asyncio.wait([reading], timeout=0.2)
-            line = reading.result()
-            if line.strip():
-                if is_script:
-                    print(f"> {one_line(line)}")
-                await self.hear(line.strip())
-            if is_script or not line:  # a script's next line may count on what this one has published
-                await self.wait_for_due(through_retries=not line)
-            if not line:
-                return
+                print(self.prompt and self.prompt + self.typed_so_far(), end="", flush=True)
+        try:
+            return reading.result().strip()
+        except EOFError:
+            return None
+
+    def has_news(self) -> bool:
+        """Return whether a notice or an article has come since the last were printed."""
+        return self.queue.last_event_id() > self.told or self.queue.newest_id() > self.newest_id
+
+    @contextmanager
+    def line_editing(self) -> Iterator[None]:
+        """During a block, let a person edit each line with the arrow keys, and call up earlier ones."""
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            yield
+            return
+        import readline  # from now on, `input` uses it
+        import termios
+
+        self.prompt = "> "
+        self.typed_so_far = readline.get_line_buffer
+        modes = termios.tcgetattr(sys.stdin)
+        try:
+            yield
+        finally:  # Ctrl-C leaves readline waiting in its thread, with the terminal in its own modes
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
 
 
 async def command_chat(app: App, args: Namespace) -> None:
     """Add the files, and then hold the conversation on the standard input and output."""
+    if not sys.stdin:
+        raise Refused("The standard input is closed, so there is nobody to talk to.")
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="surrogateescape")
     app.queue.begin_private_talk()
     terminal = Terminal(app)
     await freshen(app.watch)
@@ -11423,7 +12196,8 @@ async def command_chat(app: App, args: Namespace) -> None:
     if sys.stdin.isatty():
         print("Say when it should go out, ask about the queue, or type “help”. Ctrl-D ends the chat.\n")
     async with standing_in(app, (), terminal.started, Rehearsal(app).step, Reviewer(app).step, app.file_watcher.step):
-        await terminal.converse()
+        with terminal.line_editing():
+            await terminal.converse()
     terminal.show_news()
     if app.queue.in_state("scheduled"):
         warn_if_no_daemon(app)

@@ -11,6 +11,7 @@ import ast
 import asyncio
 import base64
 import contextlib
+import dataclasses
 import fcntl
 import functools
 import gc
@@ -63,6 +64,7 @@ from markdown_it import MarkdownIt
 import guide
 import merges
 import soak
+import stops
 import talk
 from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from schedule_grammar import ScheduleError, parse
@@ -72,6 +74,7 @@ from support.harness import (
     FORMAT1,
     FORMAT2,
     FORMAT3,
+    FORMAT4,
     ROOT,
     Home,
     Refusal,
@@ -4818,8 +4821,9 @@ def test_a_captions_time_that_passes_without_the_photos_rings_once(world):
     world.upload("rain.md", rain("![](a.jpg)"), caption="in 10 minutes")
     for _ in range(3):
         world.later(minutes=6).rehearse()
-    assert [it.silent for it in world.notices("will not go out")] == [False]
-    assert "new time" in world.upload("a.jpg", jpeg("a"), world.card(1)).text
+    assert [it.silent for it in world.notices("does not get the time", "a.jpg")] == [False]
+    assert "📅 schedule" in world.upload("a.jpg", jpeg("a"), world.card(1)).buttons
+    assert world.state(1) == "ready"
 
 
 def test_days_away_outlast_a_short_pause_and_can_be_called_off(world):
@@ -4895,11 +4899,15 @@ def test_the_card_offers_a_date_in_the_file_that_is_still_ahead(world, date, pla
     assert "dated" not in world.card(world.add("old", article_text("Old", more="date: 2026-01-01\n"))).text
 
 
-@pytest.mark.parametrize("change", [("fill",), ("shift", "2 days later"), ("hold", 2), ("schedule", 5, "friday")])
+@pytest.mark.parametrize("change", ["fill", "shift 2 days later", "hold 2", "schedule 5 friday"])
 @pytest.mark.parametrize("way", ["chat", "command"])
 def test_undo_puts_back_the_last_change_of_times(busy_week, change, way):
     world, before = busy_week, busy_week.rows()
-    world.cli(*change), world.restart()
+    if way == "command":
+        world.cli(*change.split())
+    elif world.say(f"/{change}").buttons:
+        accept(world, "✅")
+    world.later(minutes=20).restart()
     assert world.rows() != before
     agree(world, "undo") if way == "chat" else world.cli("undo")
     assert world.rows() == before
@@ -5481,6 +5489,390 @@ def test_a_yes_never_accepts_anything_but_what_was_shown(world, seed):
     assert accepted >= 3
 
 
+# == A stop wins =======================================================================================================
+
+
+def start_after(world, **downtime):
+    """The daemon starts after this long, with whatever was typed meanwhile still unread."""
+    world.later(**downtime).restart()
+    world.parts.notice_sleeps()
+    for _ in range(3):
+        world.sweep()
+        world.read_chat()
+        world.later(seconds=1)
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ["can you hold this?"],
+        ["don't publish this yet, there's a mistake in it"],
+        ["could this go out on friday?"],
+        ["drop", "yes"],
+        ["hold #1 #2"],
+        ["hmm, the second photo is sideways"],
+        ["at 7"],
+        ["fix: absent -> there"],
+        ["can you hold this?", "no!"],
+        ["can you hold this?", "thanks"],
+    ],
+    ids=" / ".join,
+)
+def test_what_may_be_a_stop_and_was_typed_while_the_daemon_was_down_holds_the_article_back(world, messages):
+    card = world.card(world.add("gate", at="+1h"))
+    world.add("soup", at="friday")
+    world.add("bees", at="+2h")
+    for message in messages:
+        world.chat.say(message, card)
+    start_after(world, hours=3)
+    assert world.remote.published() == ["posts/bees.md"]
+    (notice,) = world.notices("“Gate” was due")
+    assert not notice.silent
+    world.tap(notice, "publish now")
+    world.sweep()
+    assert world.remote.published() == ["posts/bees.md", "posts/gate.md"]
+
+
+@pytest.mark.parametrize("message", ["thanks", "is it out?", "fix: about -> on", "#2 saturday"])
+def test_what_surely_means_something_else_holds_no_overdue_article_back(world, message):
+    card = world.card(world.add("gate", at="+1h"))
+    world.add("soup", at="friday")
+    world.chat.say(message, card)
+    start_after(world, hours=3)
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "can you hold #1 for a bit, I think?",
+        "drop #1",
+        "could #1 go out on friday?",
+        "push everything back a day",
+        "I'm away today",
+        "#1 at 7",
+    ],
+)
+@pytest.mark.parametrize("then", ["nothing", "a sticker", "a restart", "a remark", "no"])
+def test_a_proposal_to_put_off_holds_back_until_its_author_says_something(world, words, then):
+    world.add("gate", at="+5h")
+    assert "I will hold it back" in world.say(words).text
+    {
+        "nothing": lambda: None,
+        "a sticker": lambda: world.chat.sticker("👍") and world.read_chat(),
+        "a restart": world.restart,
+        "a remark": lambda: world.say("nice weather here"),
+        "no": lambda: world.say("no"),
+    }[then]()
+    goes_out = then in ("a remark", "no")
+    assert ("Mon 15 Jun 2026, 13:00" in world.chat.messages[-1].text) == goes_out
+    world.later(hours=5).sweep()
+    assert world.state(1) == ("published" if goes_out else "held")
+
+
+def test_a_proposal_to_bring_forward_holds_nothing_back_and_nor_does_one_that_a_script_has_overtaken(world):
+    world.add("gate", at="+5h")
+    world.add("soup", at="+6h")
+    assert "hold it back" not in world.say("could #1 go out in 2 hours?").text
+    world.say("could #2 go out on friday?")
+    world.act("schedule", 2, "+4h")
+    world.later(hours=5).sweep()
+    assert world.remote.published() == ["posts/soup.md", "posts/gate.md"]
+
+
+def test_the_yes_to_a_later_time_still_works_once_the_article_has_been_held_back(world):
+    proposal = world.say("could this go out on friday?", world.card(world.add("gate", at="+5m")))
+    world.later(minutes=6).sweep()
+    assert "Fri 19 Jun" in world.say("yes").text
+    assert (world.state(1), world.remote.published()) == ("held", [])
+    world.tap(proposal, "✅")
+    assert world.planned(1) == "2026-06-19 08:05"
+
+
+@pytest.mark.parametrize("says_yes", [False, True])
+@pytest.mark.parametrize(
+    "words", ["stop! dont publish the friday one, we just had an outage lol", "STOP", "wait, not the deploys post"]
+)
+def test_a_stop_shortly_before_the_time_holds_the_article_whatever_else_its_words_could_mean(world, words, says_yes):
+    world.add("deploys", article_text("Friday deploys are fine"), at="friday 16:55")
+    world.add("soup", at="saturday")
+    world.at("2026-06-19T16:40Z").say(words)
+    if says_yes:
+        world.say("yes")
+    world.later(minutes=16).sweep()
+    assert (world.state(1), world.state(2), world.paused()) == ("held", "scheduled", False)
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(30, "held"), (90, "published")])
+@pytest.mark.parametrize("way", ["a reply", "its name"])
+def test_a_remark_holds_an_article_back_only_in_its_last_minute(world, seconds, state, way):
+    card = world.card(world.add("heron", at=f"+{seconds}s"))
+    world.add("soup", at=f"+{seconds}s")
+    world.say("hmm, that photo", card) if way == "a reply" else world.say("ugh the heron photo")
+    world.later(minutes=2).sweep()
+    assert (world.state(1), world.state(2)) == (state, "published")
+
+
+def test_a_stop_in_the_terminal_holds_the_article_back_from_the_daemon(home, remote):
+    home.cli("add", home.source("gate"), "--at", "+5h")
+    assert "hold it back" in in_terminal(home, ["could #1 go out in 9 days?"])
+    home.start(prelude_for(datetime.now(UTC) + timedelta(hours=6)))
+    wait_until(lambda: home.listed()[0]["state"] == "held")
+    assert remote.published() == []
+
+
+@pytest.mark.parametrize("first_seed", [0, 6, 12])
+def test_no_story_of_stops_remarks_kills_and_downtime_breaks_a_promise(first_seed):
+    counts, broken = stops.play(range(first_seed, first_seed + 6))
+    assert not broken, "\n".join(broken)
+    assert counts["published"]
+    assert counts["stops"]
+
+
+# == What the author has in view =======================================================================================
+
+
+@pytest.mark.parametrize("words", ["it should be ok now", "that reads fine now", "I can sleep now"])
+def test_a_remark_with_now_in_it_publishes_nothing(world, words):
+    world.say(words, world.card(world.add("gate")))
+    world.sweep()
+    assert world.remote.published() == []
+
+
+@pytest.mark.parametrize("words", ["love it, publish now", "trains, publish now"])
+def test_a_word_of_a_title_is_not_enough_to_publish_its_article_at_once(world, words):
+    world.add("trains", article_text("Why I love trains"))
+    world.add("soup")
+    world.say("#2 tomorrow")
+    world.say(words)
+    world.sweep()
+    assert "posts/trains.md" not in world.remote.published()
+
+
+@pytest.mark.parametrize("words", ["publish #1 now", "publish Why I love trains now"])
+def test_a_number_or_a_whole_title_is_enough_to_publish_at_once(world, words):
+    world.add("trains", article_text("Why I love trains"))
+    world.add("soup")
+    world.say(words)
+    world.sweep()
+    assert world.remote.published() == ["posts/trains.md"]
+
+
+@pytest.mark.parametrize(("seconds", "published"), [(0.005, []), (1, []), (10, ["posts/gate.md"])])
+def test_a_card_is_it_only_once_it_can_have_been_seen(world, seconds, published):
+    world.add("gate")
+    world.later(seconds=seconds).say("publish it now")
+    world.sweep()
+    assert world.remote.published() == published
+    world.say("yes")
+    world.sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def test_words_that_pick_a_rival_reading_publish_nothing_without_a_yes(world):
+    world.add("owls"), world.add("volcano")
+    assert "#1 Owls: now" in world.later(hours=1).say("publish it now").buttons
+    assert "now #1 Owls" in world.say("the second one").text
+    world.sweep()
+    assert world.remote.published() == []
+    world.say("yes")
+    world.sweep()
+    assert world.remote.published() == ["posts/owls.md"]
+
+
+def test_after_an_upload_it_is_what_was_uploaded(world):
+    world.upload("apples.md", article_text("Apples"))
+    world.later(seconds=20).say("tuesday")
+    world.later(seconds=20).upload("bees.md", article_text("Bees"))
+    world.later(seconds=20).say("publish it now")
+    world.say("yes")
+    world.sweep()
+    assert world.remote.published() == ["posts/bees.md"]
+    assert world.planned(1) == "2026-06-16 09:00"
+
+
+def test_after_two_uploads_in_a_row_it_is_only_likely_the_second(world):
+    world.upload("apples.md", article_text("Apples"))
+    world.upload("bees.md", article_text("Bees"))
+    assert "now #2 Bees" in world.later(seconds=20).say("publish it now").text
+    world.sweep()
+    assert world.remote.published() == []
+
+
+def test_a_reply_to_ones_own_message_is_about_that_messages_article(world):
+    world.add("gate"), world.add("soup")
+    first = world.chat.say("#1 friday 9am")
+    world.read_chat()
+    world.say("#2 saturday 9am")
+    world.say("make it 8pm", first)
+    assert days(world) == [(1, "Fri 19 20:00"), (2, "Sat 20 09:00")]
+
+
+def test_a_time_or_a_photo_as_a_reply_to_ones_own_upload_is_for_that_upload(world):
+    uploads = [world.chat.upload(f"{name}.md", article_text(name, "![](a.jpg)").encode()) for name in ("Gate", "Soup")]
+    world.read_chat()
+    world.chat.photo(jpeg("a"), uploads[0])
+    assert "“Gate” now has a.jpg" in world.read_chat().text
+    world.chat.photo(jpeg("b"), uploads[1])
+    world.say("friday", uploads[0])
+    assert world.scheduled() == [1]
+
+
+@pytest.mark.parametrize("replied", ["the agenda", "ones own remark"])
+def test_a_reply_that_cannot_be_placed_gets_a_proposal(world, replied):
+    message = world.say("/queue") if replied == "the agenda" else world.chat.say("nice weather here")
+    world.read_chat()
+    world.say("thursday", world.card(world.add("gate")))
+    assert "Fri 19 Jun" in world.say("friday", message).text
+    assert world.planned(1) == "2026-06-18 09:00"
+
+
+@pytest.mark.parametrize("text", ["tomorrow at 6pm", "publish #1 now", "yes", "/pause"])
+def test_a_forwarded_message_is_no_order(world, text):
+    world.say("could this go out on thursday?", world.card(world.add("gate", at="friday")))
+    before = state_of(world)
+    world.chat.forward(text=text)
+    world.read_chat()
+    assert state_of(world) == before
+
+
+def test_the_caption_of_a_forwarded_file_is_no_order(world):
+    document = world.chat.store(rain().encode()) | {"file_name": "rain.md"}
+    world.chat.forward(document=document, caption="publish now")
+    world.read_chat()
+    assert world.state(1) == "ready"
+
+
+@pytest.mark.parametrize("words", ["no", "undo"])
+def test_undo_reverses_the_last_action_of_this_conversation_and_not_a_scripts(world, words):
+    world.add("sourdough", at="thursday"), world.add("lakes", at="saturday")
+    world.say("sourdough on friday")
+    world.act("hold", 2)
+    world.say(words)
+    assert (world.planned(1), world.state(2)) == ("2026-06-18 09:00", "held")
+
+
+def test_undo_lifts_no_later_hold_of_the_same_article_without_a_yes(world):
+    world.add("sourdough", at="thursday")
+    world.say("sourdough on friday")
+    world.act("hold", 1)
+    assert world.say("undo").buttons
+    assert world.state(1) == "held"
+
+
+@pytest.mark.parametrize("words", ["undo", "no", "actually leave it where it was"])
+@pytest.mark.parametrize("between", [[], ["nice weather here"]])
+@pytest.mark.parametrize("question", ["allotment on friday", "could #1 go out on friday?"])
+def test_undo_first_drops_an_open_question_and_then_says_what_is_older_and_when(world, question, between, words):
+    for title in ("The allotment, part 1", "The allotment, part 2"):
+        world.add(title.replace(",", ""), article_text(title))
+    world.say("/pause")
+    world.later(days=1)
+    for message in (question, *between):
+        world.say(message)
+    assert not world.say(words).buttons
+    world.say("yes")
+    assert (world.paused(), world.scheduled()) == (True, [])
+    assert "“/pause”, from Mon 15 Jun 2026, 08:00 UTC (24 h ago)" in world.say("undo").text
+
+
+def test_a_correction_that_was_ignored_is_offered_again_and_joins_no_later_one(world):
+    card = world.card(publish(world, "rain", rain("I recieve teh post.")))
+    world.say("fix: recieve -> receive", card)
+    assert "+ I receive teh post." in world.later(weeks=1).say("fix: recieve -> receive", card).text
+    world.later(hours=1).say("title: Wet", card)
+    world.later(weeks=3).say("fix: teh -> the", card)
+    world.say("yes")
+    world.sweep()
+    text = world.remote.read("posts/rain.md")
+    assert (front_matter(text)["title"], body_of(text)) == ("Rain", "I recieve the post.")
+
+
+def test_edits_in_a_row_make_one_correction_and_one_that_replaces_the_last_stands_alone(world):
+    card = world.card(publish(world, "rain", rain("I recieve teh post.")))
+    for words in ("fix: teh -> tha", "fix: teh -> the", "fix: recieve -> receive", "yes"):
+        world.say(words, None if words == "yes" else card)
+    world.sweep()
+    assert body_of(world.remote.read("posts/rain.md")) == "I receive the post."
+    assert len(world.remote.published()) == 2
+
+
+@pytest.mark.parametrize("between", ["an hour", "a card", "a sticker"])
+def test_a_late_yes_gets_the_question_again_as_it_now_stands(world, between):
+    world.say("could this go out a day later?", world.card(world.add("gate", at="thursday")))
+    {
+        "an hour": lambda: world.later(hours=1),
+        "a card": lambda: world.add("soup"),
+        "a sticker": lambda: world.chat.sticker("👍") and world.read_chat(),
+    }[between]()
+    assert "Fri 19 Jun 09:00 #1 Gate" in world.say("yes").text
+    assert world.planned(1) == "2026-06-18 09:00"
+    world.say("yes")
+    assert world.planned(1) == "2026-06-19 09:00"
+    assert not world.say("ok").buttons
+
+
+def test_a_late_yes_does_nothing_by_itself_though_the_obstacle_has_gone(world):
+    world.restart(max_per_day=1)
+    world.add("soup", at="friday")
+    world.say("friday 18:00", world.card(world.add("gate")))
+    world.act("hold", 1)
+    assert "Fri 19 Jun 18:00 #2" in world.later(hours=1).say("ok").text
+    assert world.scheduled() == []
+
+
+@pytest.mark.parametrize("words", ["friday", "could this go out on friday?"])
+def test_an_answer_that_a_kill_kept_from_being_sent_is_sent_after_the_start(world, words):
+    card = world.card(world.add("gate"))
+    fail_calls(world.chat, ConnectionError(), "sendMessage")
+    world.say(words, card)
+    world.chat.fault = lambda method: None
+    for _ in range(2):
+        world.restart()
+        world.deliver()
+    assert len(world.notices("Fri 19 Jun")) == 1
+    world.say("yes")
+    assert world.planned(1) == "2026-06-19 09:00"
+
+
+def test_a_reply_to_a_notice_that_a_kill_left_unrecorded_is_about_its_article(world):
+    publish(world, "rain", rain())
+    publish(world, "gate")
+    unrecorded = dataclasses.replace(world.notices("Published “Rain”")[0], id=next(world.chat.ids))
+    assert "#1 “Rain”: Take it down?" in world.say("take down", unrecorded).text
+    assert "+ It poured" in world.upload("mended.md", rain("It poured all day."), unrecorded).text
+
+
+def test_a_captions_time_waits_without_a_hold_and_can_be_moved_or_called_off(world):
+    card = world.upload("rain.md", rain("![](a.jpg)"), caption="tuesday")
+    assert (world.state(1), "then it goes out Tue 16 Jun" in card.text) == ("ready", True)
+    world.say("a day later", card)
+    assert "then it goes out Wed 17 Jun" in card.text
+    world.say("cancel", card)
+    assert "then it goes out" not in card.text
+    world.say("undo")
+    world.upload("a.jpg", jpeg("a"), card)
+    assert world.planned(1) == "2026-06-17 09:00"
+
+
+def test_a_fix_that_the_client_has_split_is_made_whole_or_not_at_all(world):
+    card = world.card(world.add("rain", rain()))
+    new = " ".join(f"word{number}" for number in range(700))
+    with tune(split_seconds=0):
+        world.say(f"fix: rained -> {new}", card)
+    assert body_of(world.show(1)) in ("It rained all day.", f"It {new} all day.")
+    assert len(world.notices()) == 1
+
+
+def test_a_fix_whose_bars_telegram_has_made_a_spoiler_is_not_made_without_them(world):
+    card = world.card(world.add("rain", rain()))
+    world.chat.send(
+        OWNER, card, text="fix: rained -> a  b  c", entities=[{"type": "spoiler", "offset": 17, "length": 3}]
+    )
+    world.read_chat()
+    assert body_of(world.show(1)) in ("It rained all day.", "It a || b || c all day.")
+
+
 # == Names, “it” and questions =========================================================================================
 
 
@@ -5694,6 +6086,36 @@ def test_the_chat_in_a_terminal_leaves_telegrams_talk_to_a_running_daemon(home, 
     chat.wait_for("✅ Published “Soup”")
     assert remote.published() == ["posts/soup.md"]
     assert home.listed()[0]["state"] == "ready"
+
+
+def test_a_line_in_the_terminal_can_be_edited_with_the_arrow_keys_and_called_up_again(home):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, ROOT / "dvlaw.py", "chat", home.source("gate")]
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    home.daemons.append(child := subprocess.Popen(command, env=home.env | {"TERM": "xterm"}, **terminal))
+    left, up = "\x1b[D", "\x1b[A"
+    for keys in (f"title: Lach{left}{left}t\n", f"{up}es\n", "\x04"):
+        printed = b""
+        while not printed.endswith(b"> "):
+            assert select.select([ours], [], [], 30)[0], printed
+            printed += os.read(ours, 4096)
+        os.write(ours, keys.encode())
+    assert child.wait(30) == 0
+    assert home.listed()[0]["title"] == "Latches"
+
+
+@pytest.mark.parametrize("line", [b"title: caf\xe9", b"title: Lach\x1b[D\x1b[Dt"])
+def test_a_line_that_is_no_text_gets_a_message_and_the_chat_goes_on(home, line):
+    command = [sys.executable, ROOT / "dvlaw.py", "chat", home.source("gate")]
+    done = subprocess.run(command, input=line + b"\nhold\n", env=home.env, capture_output=True, check=True)
+    assert b"not UTF-8" in done.stdout
+    assert [(row["title"], row["state"]) for row in home.listed()] == [("Gate", "held")]
+
+
+def test_the_chat_says_when_its_input_is_closed(home):
+    command = ["sh", "-c", '"$@" <&-', "sh", sys.executable, ROOT / "dvlaw.py", "chat"]
+    done = subprocess.run(command, env=home.env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "The standard input is closed, so there is nobody to talk to.\n")
 
 
 # == Cards =============================================================================================================
@@ -7550,7 +7972,7 @@ def test_a_path_freed_a_moment_ago_is_accepted_whichever_way_the_time_comes(site
     elif way == "reply":
         world.say("today 09:00", card)
     elif way == "fill":
-        world.tap(proposal := world.say("/fill"), data=proposal.buttons.get("✅ schedule them", "none"))
+        world.tap(proposal := world.say("/fill"), data=proposal.buttons.get("✅ schedule it", "none"))
     else:
         assert "🪟 next slot" in (world.tap(card, "📅") and card.buttons), card.text
         world.tap(card, "⏰" if way == "prompt" else "next slot")
@@ -10271,9 +10693,59 @@ def home_of_1_2(tmp_path, monkeypatch):
     assert_nothing_went_wrong(world)
 
 
+@pytest.fixture
+def home_of_1_3(tmp_path, monkeypatch):
+    """dev/fixtures/format4/README.md says what is in it."""
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    world = World.from_frozen(tmp_path, FORMAT4)
+    world.old = {message.id: message for message in world.chat.messages}
+    yield world
+    world.close()
+    assert_nothing_went_wrong(world)
+
+
+def test_a_format_4_home_opens_whole_and_what_was_on_its_way_goes_out_once(home_of_1_3):
+    world = home_of_1_3
+    listed = json.loads((FORMAT4 / "list.json").read_text("utf-8"))
+    assert [row._asdict() for row in world.rows()] == [{key: it[key] for key in harness.Row._fields} for it in listed]
+    ran = (world.path / "changes.txt").read_text()
+    for step in (world.look, world.scan, world.rehearse, world.sweep, world.sweep):
+        step()
+    world.at("2026-06-18T07:00Z").sweep()
+    changes = (world.path / "changes.txt").read_text().removeprefix(ran).splitlines()
+    assert sorted(changes) == ["publish 5", "unpublish 4", "update 3"]
+    assert "the wettest" in world.remote.read("content/posts/revising.md")
+    assert "teh wettest" in world.remote.read("content/posts/offered.md")
+
+
+@pytest.mark.parametrize("way", ["a tap", "a yes"])
+def test_a_format_4_homes_proposal_caption_doubt_and_undo_go_on(home_of_1_3, way):
+    world = home_of_1_3
+    world.tap(world.old[69], "✅") if way == "a tap" else world.say("yes")
+    assert world.planned(6) == "2026-06-20 07:00"
+    world.chat.photo(jpeg("south"), world.old[57])
+    world.tap(world.tap(world.old[49], "go anyway"), "go anyway")
+    world.tap(world.say("undo", world.card(7)), "✅")
+    assert [world.planned(number) for number in (7, 8, 9)] == [
+        "2026-06-24 07:00",
+        "2026-06-19 16:00",
+        "2026-06-27 13:00",
+    ]
+
+
+def test_a_format_4_homes_unanswered_and_failed_corrections_go_on_a_tap_and_join_no_other(home_of_1_3):
+    world = home_of_1_3
+    world.tap(world.old[51], "update")
+    world.tap(world.say("fix: day -> week", world.card(2)), "update")
+    world.sweep()
+    assert "the wettest day" in world.remote.read("content/posts/offered.md")
+    assert "teh wettest week" in world.remote.read("content/posts/failed.md")
+
+
 def test_a_format_3_home_opens_whole_and_its_schedules_go_out(home_of_1_2):
     world = home_of_1_2
     listed = json.loads((FORMAT3 / "list.json").read_text("utf-8"))
+    listed[1]["reason"] = "A correction was offered, and has had no answer."
     for step in (world.look, world.scan, world.rehearse, world.sweep):
         step()
     assert world.listed() == [row | {"source": now["source"]} for row, now in zip(listed, world.listed(), strict=True)]

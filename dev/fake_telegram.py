@@ -221,15 +221,33 @@ class FakeTelegram:
         self.files[file_id] = data
         return {"file_id": file_id, "file_unique_id": file_id} | ({"file_size": len(data)} if sized else {})
 
-    def send(self, user: int, reply_to: Sent | None, **content: Any) -> Json:
+    def send(self, user: int, reply_to: Sent | Json | None, **content: Any) -> Json:
+        """Send a message. It may answer one of the bot's, or the update that brought one of the user's own."""
         message = self.envelope(next(self.ids), user, person(user)) | content
         if reply_to:
-            message["reply_to_message"] = self.shown(reply_to)
+            message["reply_to_message"] = self.shown(reply_to) if isinstance(reply_to, Sent) else reply_to["message"]
         self.said[message["message_id"]] = message
         return self.push(message=message)
 
-    def say(self, text: str, reply_to: Sent | None = None, user: int = OWNER) -> Json:
-        return self.send(user, reply_to, text=text)
+    def say(self, text: str, reply_to: Sent | Json | None = None, user: int = OWNER) -> Json:
+        """Send a text. A client splits one that is too long, at its last break. Return the first part's update."""
+        parts = []
+        while units(text) > 4096:
+            cut = next((at for gap in ("\n\n", "\n", " ") if (at := text.rfind(gap, 2048, 4096)) > 0), 4096)
+            parts.append(text[:cut])
+            text = text[cut:].lstrip()
+        with self.changed:
+            first, *_ = [self.send(user, reply_to, text=part) for part in (*parts, text)]
+        return first
+
+    def forward(self, **content: Any) -> Json:
+        """Forward somebody else's message."""
+        origin = {"type": "user", "date": int(self.clock()), "sender_user": person(STRANGER)}
+        return self.send(OWNER, None, forward_origin=origin, **content)
+
+    def sticker(self, emoji: str) -> Json:
+        shape = {"type": "regular", "width": 512, "height": 512, "is_animated": False, "is_video": False}
+        return self.send(OWNER, None, sticker=self.store(b"RIFF") | shape | {"emoji": emoji})
 
     def edit(self, update: Json, text: str | None = None) -> Json:
         """Change the text or caption that `update` brought. With no `text`, nothing visible changes: a reaction."""

@@ -147,6 +147,9 @@ class Remote:
     def files(self) -> list[str]:
         return git(self.path, "ls-tree", "-r", "--name-only", "main").splitlines()
 
+    def names_in(self, folder: str) -> list[str]:
+        return [Path(path).name for path in self.files() if path.startswith(f"{folder}/")]
+
     def read(self, name: str) -> str:
         return git(self.path, "show", f"main:{name}")
 
@@ -500,6 +503,7 @@ class World(Home):
 NUMBERS = {  # what the tests call each number that they tune: its name at the top of dvlaw.py
     "message_seconds": "MESSAGE_SECONDS",
     "settle_seconds": "SETTLE_SECONDS",
+    "split_seconds": "SPLIT_SECONDS",
     "git_silence_seconds": "GIT_SILENCE_SECONDS",
     "hook_seconds": "HOOK_SECONDS",
     "backlog_seconds": "BACKLOG_SECONDS",
@@ -575,6 +579,10 @@ class Parts:
 
     async def sweep_alone(self) -> None:
         await self.sweeper.step()
+
+    async def sweep_as_daemon(self) -> None:
+        """The daemon's own sweep, which waits for the chat to be read after a start."""
+        await self.daemon.sweep.step()
 
     async def settle(self) -> None:
         """Only the start of a sweep: ask the site about the pushes with no known outcome."""
