@@ -1979,9 +1979,9 @@ class Queue:
 
     def resembling(self, source: str, name: str, gist: str, title: str) -> list[Article]:
         """Return the articles that have this source, name, gist or title, the likeliest to be the same first."""
-        where = """source = ?1 OR name = nullif(?2, '') OR gist = ?3 OR title = ?4
-                   ORDER BY source = ?1 DESC, gist = ?3 DESC, id DESC LIMIT 20"""
-        return self.select(where, source, name, gist, title)
+        where = """source = ? OR name = nullif(?, '') OR gist = ? OR title = ?
+                   ORDER BY source = ? DESC, gist = ? DESC, id DESC LIMIT 20"""
+        return self.select(where, source, name, gist, title, source, gist)
 
     def namesakes(self, article: Article) -> list[Article]:
         """Return the newest twenty other articles with this one's slug or title, apart from dropped ones."""
@@ -1990,9 +1990,9 @@ class Queue:
 
     def linked_from(self, article: Article) -> list[Article]:
         """Return the articles that this one may link to, and that are not out."""
-        where = """(slug IN (SELECT value FROM json_each(?1)) OR name IN (SELECT value FROM json_each(?1)))
-                   AND path = '' AND id != ?2 ORDER BY state = 'dropped', id"""
-        return self.select(where, article.links, article.id) if article.links else []
+        where = """(slug IN (SELECT value FROM json_each(?)) OR name IN (SELECT value FROM json_each(?)))
+                   AND path = '' AND id != ? ORDER BY state = 'dropped', id"""
+        return self.select(where, article.links, article.links, article.id) if article.links else []
 
     def linking_ahead(self) -> list[Article]:
         """Return the articles that have a time, or wait to get it back, and that link to one which is not out."""
@@ -2220,8 +2220,8 @@ class Queue:
 
     def see_file(self, stamps: Mapping[str, Stamp], digest: str | None = None, refusal: str = "") -> None:
         """Record how a watched file was when it was read, and why if it was refused. Its own stamp comes first."""
-        sql = """INSERT INTO files_seen VALUES (?1, ?2, ?3, ?4) ON CONFLICT (path)
-                 DO UPDATE SET stamps = ?2, digest = coalesce(?3, digest), refusal = ?4"""
+        sql = """INSERT INTO files_seen VALUES (?, ?, ?, ?) ON CONFLICT (path) DO UPDATE
+                 SET stamps = excluded.stamps, digest = coalesce(excluded.digest, digest), refusal = excluded.refusal"""
         if stamps:
             self.execute(
                 sql, os.fsencode(next(iter(stamps))), json.dumps(list(stamps.items())), digest, redact(refusal)

@@ -328,9 +328,9 @@ class World(Home):
             move = ("/home/author/home", str(world.path))
             db.execute("UPDATE article_queue SET source = replace(source, ?, ?)", move)
             db.execute(
-                "UPDATE files_seen SET path = CAST(replace(CAST(path AS TEXT), ?1, ?2) AS BLOB), "
-                "stamps = replace(stamps, ?1, ?2)",
-                move,
+                "UPDATE files_seen SET path = CAST(replace(CAST(path AS TEXT), ?, ?) AS BLOB), "
+                "stamps = replace(stamps, ?, ?)",
+                move + move,
             )
         chat = json.loads((frozen / "chat.json").read_text("utf-8"))
         world.chat.messages = [Sent(**message) for message in chat["messages"]]
