@@ -38,6 +38,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import base64
 import copy
 import fcntl
 import hashlib
@@ -91,7 +92,7 @@ from posixpath import basename, dirname, normpath, splitext
 from tempfile import TemporaryDirectory, TemporaryFile
 from time import monotonic
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.parse import quote, unquote, unquote_to_bytes, urlencode, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from schedule_grammar import (
@@ -8251,7 +8252,7 @@ def propose(app: App, request: Request, outcome: Outcome, baseline: Baseline, ro
     roll_back()
     choices = [Button(label, AGREE, shown, role="yes")]
     if any(doubt.odd_key for offer in outcome.offers for doubt in offer.doubts):
-        choices.append(Button("✂️ leave the key out", "omit", role="choice"))
+        choices.append(Button("✂️ leave that out", "omit", role="choice"))
     if outcome.offers and about_id:
         choices.append(DISCARD)
     reading = request._replace(shown=shown, is_picked_in_words=False)
@@ -8469,12 +8470,12 @@ def answer_keys(queue: Queue, doubts: Iterable[Doubt], publishes: bool) -> bool:
     return bool(answers)
 
 
-@verb("omit", "leave out the keys that no post has, from now on", takes="[WHEN]", says="leave it|them out")
+@verb("omit", "leave out keys or comments that are in doubt, from now on", takes="[WHEN]", says="leave it|them out")
 def omit_keys(app: App, article: Article, phrase: str) -> Article:
-    """Leave out an article's keys that no post of the site has, now and in future. Refuse if it has none in doubt."""
+    """Leave out the keys or comments that an article has in doubt, now and in future. Refuse if it has none."""
     if answer_keys(app.queue, app.scheduler.standing(article).doubts, publishes=False):
         return go_on(app, article, phrase)
-    raise Refused(f"{article.quoted} has no key in doubt to leave out.")
+    raise Refused(f"{article.quoted} has no key or comment in doubt to leave out.")
 
 
 @verb("go", "say “go anyway” to a doubt, or to a full day", takes="[WHEN]", in_shell=False, says="""
@@ -12462,6 +12463,7 @@ class Unfit(Refused):
 # `*+` and `++` never give back what they have matched, which keeps the time linear on any input.
 YAML_GAP = r"(?:[ \t\r\n]++|#[^\n]*+)*+"  # spaces, line breaks and comments
 YAML_LINE_END = r" *+(?:#[^\n]*+)?\r?\n"  # "  # a comment"
+HEADER_COMMENT = re.compile(r"#[^\r\n]*+")  # "# a comment", in YAML or TOML
 YAML_FOLD = r"[ \t\r]*+\n[ \t\r\n]*+(?!#)"  # between two lines of one value
 YAML_DASH = r"-(?=[ \t\r\n])"  # "- item"
 YAML_COLON = r"[ \t]*+:(?=[ \t\r\n])"  # "key: "
@@ -12515,9 +12517,15 @@ class FrontMatter(NamedTuple):
     entries: list[Entry]
     texts: list[tuple[str, Value]]  # every text value at any depth, each with its top-level key
     aliases: list[tuple[Value, Value]]  # each *alias, and the value that it stands for
+    comments: list[Value]  # each from its "#" to the end of its line
+
+    @staticmethod
+    def empty() -> FrontMatter:
+        """Return front matter with nothing in it, for a reader to fill."""
+        return FrontMatter([], [], [], [])
 
 
-NO_FRONT_MATTER = FrontMatter([], [], [])
+NO_FRONT_MATTER = FrontMatter.empty()
 
 
 def bad_line(text: str, offset: int, fault: str) -> Unfit:
@@ -12543,7 +12551,7 @@ class YamlReader:
         self.depth = 0
         self.top_key = ""
         self.anchors: dict[str, Value] = {}
-        self.front = FrontMatter([], [], [])
+        self.front = FrontMatter.empty()
 
     def read(self) -> FrontMatter:
         """Parse the whole front matter and return it."""
@@ -12581,7 +12589,13 @@ class YamlReader:
         start = self.at
         self.take(YAML_GAP)
         self.check_tabs(start)
+        self.record_comments(start)
         return "\n" in self.since(start)
+
+    def record_comments(self, start: int) -> None:
+        """Add the comments between `start` and the cursor, where no value has a "#", to the front matter's."""
+        for comment in HEADER_COMMENT.finditer(self.text, start, self.at):
+            self.front.comments.append(Value(*comment.span(), comment[0]))
 
     def check_tabs(self, start: int) -> None:
         """Raise Unfit if there is a tab between `start` and the cursor, except in a line that is only a comment."""
@@ -12704,6 +12718,7 @@ class YamlReader:
 
     def block_text(self, header: TextMatch, indent: int) -> Value:
         """Parse the indented lines below a "|" or ">" header, and return them as one line of text."""
+        self.record_comments(header.start())
         width = indent + int(header[1] or 1)
         if not header[1] and (margins := self.sees(r"[ \r\n]+")):
             width = max(width, *map(len, margins[0].splitlines()))
@@ -12824,9 +12839,8 @@ FENCE = re.compile(r"(---|\+\+\+)[ \t]*\r?\n")  # the line that opens front matt
 JSON_HEADER = re.compile(r'\{\s*"|---js')  # {"title": …
 # A line of dashes alone, as a phone or a chat bot leaves it, and then a key: "—\ntitle: …"
 MISPLACED_FENCE = r"(?im)^\W{0,20}(---|\+\+\+|[—–])\W{0,20}\n(title|date|draft) *[:=]"
-PELICAN_ENTRY = re.compile(  # "Tags: a"
-    r"([A-Za-z][\w-]*+):[ \t]*+([^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+)\r?(?:\n|\Z)"
-)
+PELICAN_VALUE = r"[^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+"  # the rest of a line, and any indented lines below
+PELICAN_ENTRY = re.compile(rf"([A-Za-z][\w-]*+):(?!:)[ \t]*+({PELICAN_VALUE})\r?(?:\n|\Z)")  # "Tags: a", not "id:: 1"
 TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w.-]++)\1[ \t]*+=""")  # "title =", or "cover.image ="
 TOML_PIECE = re.compile(
     r'''(?sx)
@@ -12890,7 +12904,7 @@ def toml_lines(text: str, start: int, end: int) -> Iterator[tuple[int, int, list
 def read_toml(text: str, start: int, end: int) -> FrontMatter:
     """Parse the TOML in `text[start:end]`, or raise Unfit. A key of a [table] is an entry like "taxonomies.tags"."""
     values = check_toml(text, start, end)
-    front = FrontMatter([], [], [])
+    front = FrontMatter.empty()
     table = ""
     for line_start, line_end, strings in toml_lines(text, start, end):
         line = text[line_start:line_end]
@@ -12907,6 +12921,9 @@ def read_toml(text: str, start: int, end: int) -> FrontMatter:
                 written = text[key.end() : line_end].lstrip()
                 value = toml_value(content, line_end - len(written), line_end, written[0])
                 front.entries.append(Entry(name, line_start, key.end(), value))
+    for piece in TOML_PIECE.finditer(text, start, end):
+        if comment := HEADER_COMMENT.match(text, piece.start()):
+            front.comments.append(Value(*comment.span(), comment[0]))
     return front
 
 
@@ -12917,7 +12934,7 @@ def read_unfenced(text: str, start: int) -> Document:
     """
     if JSON_HEADER.match(text, start):
         raise bad_line(text, start, "JSON front matter is not supported. Use YAML (---) or TOML (+++)")
-    front = FrontMatter([], [], [])
+    front = FrontMatter.empty()
     end = start
     while end - start <= MAX_HEADER_SIZE and (line := PELICAN_ENTRY.match(text, end)):
         value = Value(*line.span(2), one_line(line[2]))
@@ -13014,7 +13031,10 @@ class Stretch(NamedTuple):
     kind: str
 
 
-MARKDOWN_CODE = ("code", "fenced", "indented")  # only in these kinds is a pair of %% not a private note
+MARKDOWN_CODE = ("code", "fenced", "indented")
+LETTER = r"(?:[^\W_\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]|[\u0300-\u036f])"  # or a digit, of a script with spaces
+NOTE_IN_LINE = re.compile(r"%%.*?%%")  # "%%ask Sam%%"
+ONLY_WORDS = re.compile(r"[\w\s,.!?'’-]*+")  # "tis wet, the dogs"
 
 
 # A container is a block that holds others. It is kept as a number: 0 for a quotation, and for a list item, a footnote
@@ -13188,8 +13208,10 @@ def find_inline(text: str, prose: str, blocks: Sequence[Stretch]) -> Iterator[St
         end = block.end if ends_in_block else len(text)
         pattern = re.compile(closer_of(opener))
         if (pattern, end) not in never_closed and (closer := pattern.search(text, at, end)):
-            yield from stretches_between(text, opener, closer)
-            at = closer.end()
+            is_apostrophe = opener[0] == "`" and re.match(LETTER, text[start - 1 : start])  # as in "don`t"
+            if not (is_apostrophe and "%%" in text[at : closer.start()]):
+                yield from stretches_between(text, opener, closer)
+                at = closer.end()
         else:
             never_closed.add((pattern, end))
 
@@ -13205,6 +13227,24 @@ def find_stretches(text: str, start: int) -> list[Stretch]:
     covered = hidden(text, found, "\1")  # a code block inside a note or the like is only a part of that
     found += [block for block in code if not covered.startswith("\1", block.start)]
     return sorted(found)
+
+
+def is_plainly_code(text: str, part: Stretch) -> bool:
+    """Return whether its author surely meant a stretch as code, so that nothing in it can be a private note.
+
+    That is a fence that is closed, or a span on one line whose backticks cannot be apostrophes. An indent may be a
+    stray tab, and what an editor hides inside HTML differs from one to the next.
+    """
+    inside = text[part.start : part.end]
+    if part.kind == "fenced":
+        return "\n" in inside.strip() and inside.rstrip().endswith(("```", "~~~"))
+    if part.kind != "code" or "\n" in inside:
+        return False
+    before = text[max(part.start - 10, 0) : part.start].rstrip("`")[-1:]
+    after = text[part.end : part.end + 10].lstrip("`")[:1]
+    around_notes = re.sub(rf"{NOTE_IN_LINE.pattern}(?!\w)", "", inside)
+    reads_as_prose = ONLY_WORDS.fullmatch(around_notes) and len(around_notes.split()) > 1
+    return not reads_as_prose and not re.search(LETTER, before + after)
 
 
 def hidden(text: str, stretches: Iterable[Stretch], sign: str = HIDDEN) -> str:
@@ -13254,21 +13294,6 @@ ESCAPED = re.compile(r"\\([_()\[\]*&#!~+-])")  # "my\_a.jpg", but not "img\a.jpg
 REMOTE = re.compile(r"(?!file:)[a-zA-Z][\w+.-]+:|//")  # "https:", but not "C:"
 # ".csv" or ".7z", but not the suffix of a page
 FILE_SUFFIX = r"(?i)\.(?!(md|markdown|mdx|qmd|html?|php|xml|rss|atom)$)\d?[a-z][a-z\d]{0,9}$"
-WIKI_LINK = r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])"  # [[Note]]
-MATHS = r"\$\$[^$!]*+\$\$|\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)"  # "$[[a,b]]$", but not "$5 or $6"
-NOTE_LINK = r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)"  # [words](Note.md)
-CALLOUT = r"(?m)^[ \t]*+>[ \t>]*+(\[!([\w-]++)\][-+]?[ \t]*+([^\r\n]*+))"  # > [!tip] Words
-APP_LINK = r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)"  # [words](bear://x-callback-url/…)
-IMAGE_SIZE = r"!\[[^\[\]|\n]*+(\|\d++(?:x\d++)?)\]\("  # Obsidian's ![gull|200](a.png)
-BLOCK_ID = r"(?m)(?<=\S) \^(?=[a-z]*\d)[a-z0-9]{6}(?=\r?$)"  # Obsidian's " ^a1b2c3" at the end of a line
-ASIDE = r"(?ms)^(<aside>\s++)[^\w\0-\x7f][^<]{0,5000}+(</aside>)"  # Notion's "<aside> 💡 Words </aside>"
-# Notion's "Tags: a" and the like, just below the title
-PROPERTIES = r"\A[\0\s\ufeff]*+# [^\n]++\n\r?\n((?:[^\n:]{1,40}+: [^\n]++\n)++\r?\n)"
-# "Created: May 3, 2026 9:00"
-NOTION_STAMP = r"(?m)^(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"
-ZOOMED_IMAGE = r'(<img src=")[^"<>]++("(?: alt="([^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)'  # Typora's
-# The kinds of mark that only a notes app writes.
-ONLY_IN_NOTES = "embed app private size block properties".split()
 
 
 class Mark(NamedTuple):
@@ -13276,9 +13301,10 @@ class Mark(NamedTuple):
 
     start: int
     end: int
-    kind: str  # for a link, "link", "html", "tag", "key" or "embed". `find_note_syntax` has most of the others
+    kind: str  # for a link, "link", "html", "tag", "key" or "embed". The next section has the others
     target: str = ""  # as it is written
     words: str = ""  # what a reader sees of it; for a "key" the key, and for a "tag" the attribute
+    is_later_part: bool = False  # of something that an earlier mark begins, like a closing tag
 
     @property
     def is_templated(self) -> bool:
@@ -13392,39 +13418,6 @@ def find_links(prose: str) -> Iterator[Mark]:
                     yield Mark(*target.span(), "html" if is_link else "tag", target[0], name)
 
 
-def find_note_syntax(text: str, prose: str) -> Iterator[Mark]:
-    """Yield a mark for each wiki link, embed, callout and other piece of syntax that is a notes app's own.
-
-    They are looked for in `prose`, which is `text` with its code hidden.
-    """
-    no_maths = re.sub(MATHS, lambda found: " " * len(found[0]), prose) if "[[" in prose else ""
-    for found in re.finditer(WIKI_LINK, no_maths):
-        target, _, words = found[2].replace("\\|", "|").partition("|")
-        name, _, heading = target.strip().partition("#")
-        embeds_media = found[1] and name.lower().endswith(MEDIA)
-        if not words and not embeds_media:
-            words = basename(name) or heading
-        yield Mark(*found.span(), "embed" if found[1] else "wiki", name, words)
-    for found in re.finditer(NOTE_LINK, prose):
-        yield Mark(*found.span(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
-    for found in re.finditer(CALLOUT, prose):
-        yield Mark(found.start(1), found.start(3), "callout", "", "" if found[3] else found[2].capitalize())
-    for found in re.finditer(APP_LINK, prose):
-        yield Mark(*found.span(), "app", found[1], text[found.start(1) : found.end(1)])
-    for found in re.finditer(IMAGE_SIZE, prose):
-        yield Mark(*found.span(1), "size")
-    for found in re.finditer(BLOCK_ID, prose):
-        yield Mark(*found.span(), "block")
-    if (properties := re.match(PROPERTIES, prose)) and re.search(NOTION_STAMP, properties[1]):
-        yield Mark(*properties.span(1), "properties")
-    for found in re.finditer(ASIDE, prose):
-        yield Mark(*found.span(1), "aside", words="> ")
-        yield Mark(*found.span(2), "aside")
-    for found in re.finditer(ZOOMED_IMAGE, prose):
-        yield Mark(*found.span(1), "zoom", words=f"![{found[3] or ''}](<")
-        yield Mark(*found.span(2), "zoom", words=">)")
-
-
 def find_key_links(front: FrontMatter) -> Iterator[Mark]:
     """Yield a mark for each front-matter value that names a media file, except under keys that hold prose."""
     for key, value in front.texts:
@@ -13441,14 +13434,278 @@ def outermost(found: Iterable[Mark]) -> Iterator[Mark]:
             yield mark
 
 
+# == What apps leave in an export ======================================================================================
+
+WIKI_LINK = r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])"  # [[Note]]
+MATHS = r"\$\$[^$!]*+\$\$|\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)"  # "$[[a,b]]$", but not "$5 or $6"
+NOTE_LINK = r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)"  # [words](Note.md)
+APP_LINK = r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)"  # [words](bear://x-callback-url/…)
+
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # "6650a1b2-0c3d-4e5f-8a9b-0c1d2e3f4a5b"
+LOGSEQ_OWN_KEY = r"collapsed|heading|public|background-color|ls-type|(?:logseq\.|card-|query-|hl-)[\w.-]++"
+PROPERTY_LINES = r"(?:[^\n:]{1,40}+: [^\n]++\n)"  # "Tags: a"
+NOTION_STAMP = r"(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"  # "Created: May 3, 2026 9:00"
+
+
+class Leftover(NamedTuple):
+    """One thing that an app writes into its Markdown, and what becomes of that in a post."""
+
+    sign: str  # every match has this, so most texts need no search
+    pattern: str  # a regex, in which ^ and $ are the ends of a line
+    said: str  # on the card if it is mended, and otherwise as a doubt
+    # What replaces each of the pattern's first groups: a text, or a function of the match. With none, it is a doubt.
+    becomes: Sequence[str | Callable[[TextMatch], str]] = ()
+    # Where it is looked for: in "prose", in the line that opens a "fence", or, since the app keeps it "hidden" from
+    # its author, in all that is not plainly code. Only the last kind is removed even if the site's posts have it.
+    place: Literal["prose", "fence", "hidden"] = "prose"
+    # When it counts. A "telltale" always does, and shows that the article is from a notes app.
+    when: Literal["always", "telltale", "from notes", "without html"] = "always"
+    may_be_private: bool = False  # so its author is asked about each one, and not only about the first
+
+
+def callout_title(callout: TextMatch) -> str:
+    """Return what stands in place of a callout's marker: its kind as a word, unless it has a title of its own."""
+    return "" if callout["title"] else callout["kind"].capitalize()
+
+
+def image_opening(tag: TextMatch) -> str:
+    """Return the start of a Markdown image that has the alt text of an <img> tag."""
+    return f"![{tag['alt'] or ''}](<"
+
+
+def plain_anchor(link: TextMatch) -> str:
+    """Return a heading's anchor without its punctuation, which is how generators make their own."""
+    return re.sub(r"[^\w-]", "", link[1])
+
+
+GOES = ("",)
+LEFTOVERS = {  # by kind. To teach DVLAW an app, add its rows
+    # Obsidian. Its %%notes%% are found by `find_stretches`, and its [[links]] by `find_note_links`.
+    "callout": Leftover(  # > [!tip] Words
+        "[!",
+        r"^[ \t]*+>[ \t>]*+(\[!(?P<kind>[\w-]++)\][-+]?[ \t]*+)(?P<title>[^\r\n]*+)",
+        "Callouts made quotations",
+        (callout_title,),
+        when="from notes",
+    ),
+    "size": Leftover(  # ![gull|200](a.png)
+        "|", r"!\[[^\[\]|\n]*+(\|\d++(?:x\d++)?)\]\(", "Images' sizes left out", GOES, when="telltale"
+    ),
+    "block": Leftover(  # " ^a1b2c3" at the end of a line
+        " ^", r"(?<=\S)( \^(?=[a-z]*\d)[a-z0-9]{6})\r?$", "Block ids (^) left out", GOES, when="telltale"
+    ),
+    "footnote": Leftover("^[", r"\^\[[^\[\]\n]++\](?![(\[])", "A ^[footnote] would show raw.", when="from notes"),
+    "query": Leftover(  # ```dataview
+        "```",
+        r"```(dataview|dataviewjs|query|tasks)\b",
+        "A dataview, query or tasks block would show raw.",
+        place="fence",
+        when="from notes",
+    ),
+    "highlight": Leftover(  # ==words==, or Logseq's ^^words^^
+        "", r"(?<![\w=^])(==|\^\^)[^\s=^][^\n=^]*+(?<!\s)\1", "A ==highlight== may show raw.", when="from notes"
+    ),
+    # Notion
+    "properties": Leftover(  # "Tags: a" and the like, just below the title
+        "# ",
+        rf"\A[\0\s\ufeff]*+# [^\n]++\n\r?\n(?={PROPERTY_LINES}*?{NOTION_STAMP})({PROPERTY_LINES}++\r?\n)",
+        "Notion's lists of properties left out",
+        GOES,
+        when="telltale",
+    ),
+    "aside": Leftover(  # <aside> 💡 Words </aside>
+        "<aside>",
+        r"^(<aside>\s++)[^\w\0-\x7f][^<]{0,5000}+(</aside>)",
+        "Callouts made quotations",
+        ("> ", ""),
+        when="from notes",
+    ),
+    # Typora
+    "zoom": Leftover(  # <img src="a.png" alt="gull" style="zoom:50%;" />
+        "zoom:",
+        r'(<img src=")[^"<>]++("(?: alt="(?P<alt>[^"\[\]]*+)")? style="zoom: ?[\d.]++%;?" ?/?>)',
+        "Resized images made plain ones",
+        (image_opening, ">)"),
+        when="without html",
+    ),
+    # iA Writer
+    "authorship": Leftover(  # "---", "Annotations: 0,47 SHA-256 …", a line for each author, and "..."
+        " SHA-256 ",
+        r"^(---[ \t]*+\r?\n[^\n:]++: *+[\d,]++ ++SHA-256 .*+(?:\n(?!\.\.\.)[ \t]*+\S.*+)*+(?:\n\.\.\..*+)?\n?)",
+        "iA Writer's notes of authorship left out",
+        GOES,
+        place="hidden",
+    ),
+    "slashes": Leftover(  # // a comment
+        "// ", r"^// .++", "A line that starts with // is hidden in iA Writer, and would show.", may_be_private=True
+    ),
+    "content block": Leftover(  # /photo.jpg "Caption"
+        "\n/",
+        r"""(?<=\n\n)/[\w /-]++\.(?:md|txt|csv|png|jpe?g|gif)(?: ["(].*+)?$""",
+        "A line that names a file, as iA Writer's content blocks do, would show as text.",
+    ),
+    # Logseq and Roam
+    "block property": Leftover(  # "id:: 6650a1b2-…", "collapsed:: true"
+        ":: ",
+        rf"^([ \t]*+(?:id:: {UUID}|(?:{LOGSEQ_OWN_KEY}):: ).*+\n?)",
+        "Logseq's hidden properties left out",
+        GOES,
+        place="hidden",
+        when="telltale",
+    ),
+    "logbook": Leftover(  # ":LOGBOOK:", the times at which a task was worked on, and ":END:"
+        ":LOGBOOK:",
+        r"^([ \t]*+:LOGBOOK:\s++(?:(?:CLOCK:|\* State) .*+\s++)*+:END:.*+\n?)",
+        "Logseq's logbooks left out",
+        GOES,
+        place="hidden",
+        when="telltale",
+    ),
+    "height": Leftover(  # ![gull](a.png){:height 200, :width 300}
+        "{:height ", r"\)(\{:height \d++, :width \d++\})", "Images' sizes left out", GOES, when="telltale"
+    ),
+    "property": Leftover(  # "client:: Sam"
+        ":: ", r"^[ \t]*+(?:- )?[^\W\d][\w.-]*+:: .++", "A line like “key:: value” would show.", may_be_private=True
+    ),
+    "block reference": Leftover(  # ((6650a1b2-…)), or Roam's ((QooEn-D6i))
+        "((",
+        rf"\(\((?:{UUID}|(?=[\w-]*[A-Z\d])(?=[\w-]*[a-z])[\w-]{{9}})\)\)",
+        "A ((reference)) would show as an id, and not as the words that it stands for.",
+    ),
+    "macro": Leftover(  # {{query …}}, {{[[TODO]]}}
+        "{{",
+        r"\{\{(?:\[\[|(?:embed|query|renderer|cloze|video|tweet)[ :])",
+        "A {{macro}} of Logseq or Roam would not run.",
+    ),
+    "org block": Leftover(  # "#+BEGIN_COMMENT", or ":LOGBOOK:" with lines that are not known
+        "", r"^[ \t-]*+(?:#\+BEGIN_|:LOGBOOK:).*+", "A block like #+BEGIN_… would show raw.", may_be_private=True
+    ),
+    # HackMD
+    "dimensions": Leftover(  # ![lock](lock.png =300x)
+        " =", r"!\[[^\[\]\n]*+\]\([^()\n]{1,500}?( ++=[\d%*]*+x[\d%*]*+)\)", "Images' sizes left out", GOES
+    ),
+    "line numbers": Leftover(  # ```python=, or ```js=101
+        "```", r"```[\w+#-]*+(=[\d+]*+!?|!)[ \r]*+$", "Options of code blocks left out", GOES, place="fence"
+    ),
+    "container": Leftover(":::", r"^:::+ ?(?:info|success|warning|danger|spoiler)\b", "A ::: block would show raw."),
+    "contents": Leftover("", r"(?i)^(?:\[toc\]|\{\{toc\}\})[ \r]*+$", "[TOC] would show as text."),
+    "tag line": Leftover("###### tags:", r"^###### tags: ?`", "HackMD's line of tags would show as a heading."),
+    "signature": Leftover("[name=", r"\[name=[^\[\]\n]++\](?!\()", "A [name=…] would show raw.", may_be_private=True),
+    "player": Leftover(  # {%youtube 1G4isv_Fylg %}
+        "{%",
+        r"\{%(?:youtube|vimeo|gist|slideshare|speakerdeck|pdf|figma|hackmd) ",
+        "A {%tag%} of HackMD would not run.",
+    ),
+    # Google Docs. Its images are embedded, and are cleaned by `embedded_edits`.
+    "anchor": Leftover(  # "## Locks! {#locks!}", which no generator takes for an anchor
+        " {#",
+        r"^#.*?( \{#(?![\w-]++(?:[.:]\w[\w-]*+)*+\})[^\s{}]++\})\r?$",
+        "Headings' anchors left out",
+        GOES,
+        when="telltale",
+    ),
+    "anchor link": Leftover(  # [Locks!](#locks!)
+        "](#",
+        r"\]\(#([\w-]*+[!?,’'\"][^\s()]*+|[\w-]++[.:]-[^\s()]*+)\)",
+        "Links to headings mended",
+        (plain_anchor,),
+        when="from notes",
+    ),
+    # Joplin. Its keys are asked about by `unknown_keys`, and its links by `private_links`.
+    "raw export": Leftover(  # "id: …", "parent_id: …", and some thirty more lines that have its position
+        "parent_id: ",
+        r"^(id: [0-9a-f]{32}\r?\nparent_id: .*+(?:\n\w++:.*+)*+\n?)",
+        "Joplin's record of the note left out",
+        GOES,
+        place="hidden",
+    ),
+    # Apple Notes. Its links are asked about by `private_links`.
+    "lost attachment": Leftover("\ufffc", "\ufffc", "An attachment was not exported, and would show as an empty box."),
+    # Bear, StackEdit and SiYuan
+    "record": Leftover(  # <!-- {BearID:…} -->, <!-- {"width":300} -->, and StackEdit's discussions in base64
+        "<!--",
+        r"""(<!-- ?(?:\{BearID:|\{"(?:width|preview|embed)"|stackedit_data:)[^<>]*+>)""",
+        "Editors' own comments left out",
+        GOES,
+        place="hidden",
+    ),
+    "attributes": Leftover(  # {: id="20220626001517-kyelqdv"}
+        "{: ", r'(\{: (?:\w++="[^"\n]*+" )*?id="\d{14}-\w{7}"[^{}\n]*+\})', "Block ids left out", GOES, place="hidden"
+    ),
+    # CriticMarkup, which Ulysses, Drafts and other editors write
+    "remark": Leftover("{>>", r"(\{>>(?s:.){0,5000}?<<\})", "Reviewers' remarks left out", GOES, place="hidden"),
+    "tracked change": Leftover(  # {--gone--}, {++new++}, {~~old~>new~~}, {==marked==}
+        "{",
+        r"\{(--|\+\+|~~|==)[^{}]++(?<=\1)\}",
+        "A tracked change, like {--this--}, would show raw.",
+        may_be_private=True,
+    ),
+}
+
+
+def find_leftovers(document: Document, place: str) -> Iterator[Mark]:
+    """Yield a mark for each of the LEFTOVERS that is looked for in this place, or for each part of it that changes."""
+    body = document.body
+    rows = {kind: row for kind, row in LEFTOVERS.items() if row.place == place and row.sign in body}
+    if not rows:
+        return
+    text = searched_text(document, place)
+    for kind, row in rows.items():
+        for found in islice(re.finditer(row.pattern, text, re.MULTILINE), MAX_MARKS + 1):
+            if not row.becomes:
+                yield Mark(*found.span(), kind)
+            for group, new in enumerate(row.becomes, 1):
+                words = new if isinstance(new, str) else new(found)
+                yield Mark(*found.span(group), kind, words=words, is_later_part=group > 1)
+
+
+def searched_text(document: Document, place: str) -> str:
+    """Return a document's text with all hidden that is not this `Leftover.place`."""
+    if place == "prose":
+        return document.prose
+    if place == "hidden":
+        return hidden(document.outside_code, [Stretch(0, max(document.body_start - 1, 0), "header")])
+    text = document.text
+    starts = [part.start for part in document.stretches if part.kind == "fenced"]
+    ends = [text.find("\n", start) + 1 or len(text) for start in starts]
+    return hidden(text, (Stretch(*gap, "") for gap in zip([0, *ends], [*starts, len(text)], strict=True)))
+
+
+def find_note_links(text: str, prose: str) -> Iterator[Mark]:
+    """Yield a mark for each wiki link, each embed, and each link to a note by its file or by its app.
+
+    They are looked for in `prose`, which is `text` with its code hidden.
+    """
+    no_maths = re.sub(MATHS, lambda found: " " * len(found[0]), prose) if "[[" in prose else ""
+    for found in re.finditer(WIKI_LINK, no_maths):
+        target, _, words = found[2].replace("\\|", "|").partition("|")
+        name, _, heading = target.strip().partition("#")
+        embeds_media = found[1] and name.lower().endswith(MEDIA)
+        if not words and not embeds_media:
+            words = basename(name) or heading
+        yield Mark(*found.span(), "embed" if found[1] else "wiki", name, words)
+    for found in re.finditer(NOTE_LINK, prose):
+        yield Mark(*found.span(), "note", unquote(found[2]), text[found.start(1) : found.end(1)])
+    for found in re.finditer(APP_LINK, prose):
+        yield Mark(*found.span(), "app", found[1], text[found.start(1) : found.end(1)])
+
+
 # == Documents =========================================================================================================
 
 YES = ("true", "yes", "on")
 NO = ("false", "no", "off")
 HEADING = r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\r]*+$"  # "# Title", or over "==="
-HEADING_TAIL = r" #+$| \{#[\w-]+\}$"  # "Title ##", "Title {#anchor}"
+HEADING_TAIL = r" #+$| ?\{:? ?[#.][^{}]*+\}$"  # "Title ##", "Title {#anchor}"
 LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\])")  # [words](target)
-EMPHASIS = re.compile(r"(?<!\w)(\*{1,3}|_{1,3}|`)(?=\S)(.+?)\1(?!\w)")  # *words*, `words`
+INLINE_MARKUP = re.compile(
+    r"""(?x) \\(?P<escaped>[^\w\s]|_)                                          # \!
+      | (?P<entity>&\#?\w++;)                                                # &amp;
+      | `(?P<code>[^`]++)`                                                   # `words`
+      | (?<!\w)(?P<mark>\*{1,3}|_{1,3})(?=\S)(?P<stressed>.+?)(?P=mark)(?!\w)  # *words*"""
+)
+OTHER_COMMENT = re.compile(
+    r"(?m)^\[[^\[\]\n]++\]: (?:#|<>) [^\r\n]++|\{/\*(?s:.){0,5000}?\*/\}"
+)  # [//]: # (a), {/* a */}
 UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
 # text that YAML needs no quotes for: "A walk", but not "no" or "2 walks"
 PLAIN_WORDS = r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
@@ -13485,7 +13742,18 @@ def threes(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
 
 def without_notes(words: str) -> str:
     """Return a title or a summary without %%private notes%%, since these go into the log and the channel."""
-    return one_line(re.sub(r"%%.*?%%", "", words)) if "%%" in words else words
+    return one_line(NOTE_IN_LINE.sub("", words)) if "%%" in words else words
+
+
+def without_markup(markdown: str) -> str:
+    """Return a line of Markdown as a reader sees it: without emphasis, backticks, escapes and the targets of links."""
+
+    def as_seen(found: TextMatch) -> str:
+        if found["stressed"]:
+            return without_markup(found["stressed"])
+        return found["escaped"] or found["code"] or unescape(found["entity"])
+
+    return INLINE_MARKUP.sub(as_seen, LINKED_WORDS.sub(r"\1", markdown))
 
 
 def gist_of(title: str, body: str) -> str:
@@ -13565,9 +13833,34 @@ class Document:
         return [stretch for stretch in self.stretches if stretch.kind in (*MARKDOWN_CODE, "listing")]
 
     @Remembered
+    def outside_code(self) -> str:
+        """Return the text with only what is plainly code hidden. Something private may stand anywhere else."""
+        return hidden(self.text, (part for part in self.stretches if is_plainly_code(self.text, part)))
+
+    @Remembered
+    def private(self) -> list[Mark]:
+        """Return the %%private notes%%, and all else that its author's editor hides, in order."""
+        notes = (Mark(part.start, part.end, "private") for part in self.stretches if part.kind == "note")
+        return sorted([*notes, *find_leftovers(self, "hidden")])
+
+    @Remembered
     def notes(self) -> list[Stretch]:
-        """Return the ranges of the %%private notes%%."""
-        return [stretch for stretch in self.stretches if stretch.kind == "note"]
+        """Return the ranges of what is private, each without any line break at its end."""
+        lengths = ((mark.start, len(self.text[mark.start : mark.end].rstrip("\r\n"))) for mark in self.private)
+        return [Stretch(start, start + length, "note") for start, length in lengths]
+
+    @Remembered
+    def comments(self) -> list[Stretch]:
+        """Return the ranges of the comments in the front matter and in the body, in order."""
+        in_header = (Stretch(comment.start, comment.end, "header") for comment in self.front.comments)
+        in_html = (part for part in self.stretches if part.kind == "comment")
+        others = (Stretch(*found.span(), "comment") for found in OTHER_COMMENT.finditer(self.prose))
+        return sorted([*in_header, *in_html, *others])
+
+    @Remembered
+    def leftovers(self) -> list[Mark]:
+        """Return a mark for each of the LEFTOVERS that a reader would see."""
+        return [*find_leftovers(self, "prose"), *find_leftovers(self, "fence")]
 
     @Remembered
     def prose(self) -> str:
@@ -13587,9 +13880,9 @@ class Document:
         Only a private note may be inside another mark.
         """
         files = (link for link in self.links if link.file or is_media(link.target))
-        syntax = find_note_syntax(hidden(self.text, self.notes, " "), self.prose)
-        private = (Mark(note.start, note.end, "private") for note in self.notes)
-        return sorted([*outermost([*syntax, *files, *find_key_links(self.front)]), *private])
+        to_notes = find_note_links(hidden(self.text, self.notes, " "), self.prose)
+        mendable = (mark for mark in self.leftovers if LEFTOVERS[mark.kind].becomes)
+        return sorted([*outermost([*to_notes, *mendable, *files, *find_key_links(self.front)]), *self.private])
 
     @Remembered
     def page_links(self) -> list[Mark]:
@@ -13614,10 +13907,9 @@ class Document:
         if not leads and found[1] not in ("#", None):
             return None
         start, end = found.span(2 if found[2] else 3)
-        words = re.sub(r"%%.*?(%%|$)", "", self.text[start:end][:1000])
-        words = re.sub(HEADING_TAIL, "", one_line(words))
-        words = EMPHASIS.sub(r"\2", LINKED_WORDS.sub(r"\1", words))
-        return Heading(*found.span(), words, leads)
+        public = hidden(self.text[:end], takewhile(lambda note: note.start < end, self.notes))
+        words = re.sub(r"%%.*?(%%|$)", "", public[start:end][:1000].replace(HIDDEN, ""))
+        return Heading(*found.span(), without_markup(re.sub(HEADING_TAIL, "", one_line(words))), leads)
 
     @Remembered
     def title(self) -> str:
@@ -13638,7 +13930,7 @@ class Document:
     @Remembered
     def public_body(self) -> str:
         """Return the body without its private notes and comments."""
-        cuts = [Edit(start, end) for start, end, kind in self.stretches if kind in ("note", "comment")]
+        cuts = [edit_of(part) for part in (*self.notes, *self.stretches) if part.kind in ("note", "comment")]
         return self.edited([Edit(self.start, self.body_start), *cuts]).decode() if cuts else self.body
 
     @Remembered
@@ -13830,10 +14122,10 @@ class Document:
         if description := first_of(filter(None, map(self.value, DESCRIPTION_KEYS))):
             return shorten(without_notes(description), 400)
         for paragraph in paragraphs_of(self):
-            words = LINKED_WORDS.sub(r"\1", PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000])))
-            words = re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$|\\(?=\W)", "", words)  # "> ", [[ ]], underlines and escapes
-            if words := EMPHASIS.sub(r"\2", one_line(words)):
-                return shorten(unescape(without_notes(words)), 160)
+            words = PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000]))
+            words = re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$", "", words)  # "> ", [[ ]] and underlines
+            if words := without_markup(one_line(words)):
+                return shorten(without_notes(words), 160)
         return ""
 
 
@@ -14466,7 +14758,12 @@ KEPT_BOXES = {  # of MP4, MOV, AVIF, HEIC and JPEG XL. For each kind of box, the
     b"meta": b"hdlr pitm iloc iinf iref iprp idat dinf grpl",
 }
 KEPT_HANDLERS = b"vide soun pict auxv".split()  # the kinds of track that are picture or sound
-PICTURE_ITEMS = b"av01 hvc1 grid iden iovl tmap jpeg".split()
+PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap")
+METADATA_ITEMS = (b"mime", b"uri ")  # like XMP. Any other kind, like a JPEG, may be seen and may hold tags of its own
+# The codecs that hold no tags. Each frame of Motion JPEG ("jpeg", or in an MP4 "mp4v") is a photo, with its own.
+PICTURE_CODECS = (b"avc1", b"avc3", b"hvc1", b"hev1", b"dvh1", b"dvhe", b"av01", b"vp08", b"vp09")
+PRORES_CODECS = (b"apco", b"apcs", b"apcn", b"apch", b"ap4h", b"ap4x")
+SOUND_CODECS = (b"mp4a", b"Opus", b"ac-3", b"ec-3", b"alac", b"apac", b"lpcm", b"ipcm", b"sowt", b"twos", b"in24")
 DROPPED_HANDLERS = b"meta tmcd camm data hint".split()  # tracks that nobody sees or hears, like a route
 KNOWN_IN_MOVIE = b"mvhd trak mvex udta meta iods free uuid"  # any other box may point to data among the frames
 SHOWN_METADATA = (b"covr", b"chpl")  # a cover and chapters, which a player shows
@@ -14730,15 +15027,26 @@ def unwanted_items(whole: Box) -> Iterator[Patch]:
             if kinds.get(item_id) == b"Exif":
                 exif = bare_exif(content[4 + int.from_bytes(content[:4]) :]) or EMPTY_EXIF
                 yield offset, (bytes(4) + exif).ljust(len(content), b"\0")[: len(content)]
-            elif kinds.get(item_id) not in PICTURE_ITEMS:
+            elif kinds.get(item_id) in METADATA_ITEMS:
                 yield offset, b" " * len(content)
+            elif kinds.get(item_id) not in PICTURE_ITEMS:
+                raise ValueError
+
+
+def codecs_of(track: Box) -> set[bytes]:
+    """Return the codecs, like b"avc1", that a track's samples are in."""
+    tables = boxes_in(track, b"mdia", b"minf", b"stbl", b"stsd")
+    return {entry.kind for table in tables for entry in boxes_in(table._replace(body=table.body + 8))}
 
 
 def check_film(movie: Box) -> None:
-    """Raise ValueError unless a movie is a plain film, in which all that cleaning removes is unseen and unheard."""
+    """Raise ValueError unless a movie is a plain film: its codecs hold no tags, and cleaning removes nothing seen."""
     handlers = handlers_of(movie, b"trak", b"mdia")
     if handlers.isdisjoint([b"vide", b"pict"]) or handlers.difference(KEPT_HANDLERS, DROPPED_HANDLERS):
         raise ValueError
+    for track in filter(is_seen_or_heard, boxes_in(movie, b"trak")):
+        if codecs_of(track).difference(PICTURE_CODECS, PRORES_CODECS, SOUND_CODECS):
+            raise ValueError
     for box in boxes_in(movie):
         is_shown = box.kind == b"udta" and any(kind in box.data[box.body : box.end] for kind in SHOWN_METADATA)
         if is_shown or box.kind not in KNOWN_IN_MOVIE:
@@ -14928,6 +15236,7 @@ class Generator(NamedTuple):
 
     # Template tags
     templating: Templating = Templating()
+    shows: tuple[str, ...] = ()  # the kinds of LEFTOVERS that are its own syntax too
     with_defined_tags: Templating | None = None  # replaces `templating` in a site that defines a tag of its own
 
     @property
@@ -15035,6 +15344,7 @@ GENERATORS = {  # the first whose sign is found is the site's
         suffixes=(".md", ".mdx"),
         addressing=Addressing(may_use_title=False),
         templating=Templating(risky="prose < prose { prose {{ prose {%"),
+        shows=("container",),
         post_link="{relative}",
         served=("static/",),
         bundles=True,
@@ -15071,6 +15381,7 @@ GENERATORS = {  # the first whose sign is found is the site's
         layout="posts/{slug}/index.md",
         suffixes=(".md",),
         addressing=Addressing(may_use_title=False),
+        shows=("container", "footnote"),
         post_link="{relative}",
         served=("",),
         bundles=True,
@@ -15317,6 +15628,7 @@ class Page(NamedTuple):
     agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
     links: Sequence[Sequence[str]] = ()  # the `manner_of` each link to a media file, and its target
     syntax: Sequence[str] = ()  # from `syntax_of`
+    comments: Sequence[str] = ()  # the `comment_id` of each
     text: str = ""  # kept only for the _index.md of a dated folder, since a new year's is copied from it
 
     @property
@@ -15362,6 +15674,7 @@ class Page(NamedTuple):
             agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
             links=sorted({(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}),
             syntax=syntax_of(document),
+            comments=sorted({comment_id(document, comment) for comment in document.comments[:100]}),
             text=text if place.name == "_index" and "{" in place.folder else "",
         )
 
@@ -15372,7 +15685,7 @@ def syntax_of(document: Document) -> list[str]:
     "html" stands for media in raw HTML, "heading" for a title that opens the body, and "empty" for no text at all.
     """
     tags = find_tags(hidden(document.prose, matches(RAW, document.text)))
-    syntax = {mark.kind for mark in document.marks}
+    syntax = {mark.kind for mark in (*document.marks, *document.leftovers)}
     syntax.update(map(tag_name, tags), risky_signs(document))
     if HTML_MEDIA.search(document.prose):
         syntax.add("html")
@@ -15772,6 +16085,11 @@ class Site:
         return {kind for page in self.shown.values() for kind in page.syntax}
 
     @Remembered
+    def comments(self) -> set[str]:
+        """Return the `comment_id` of each comment that a shown page has."""
+        return {comment for page in self.shown.values() for comment in page.comments}
+
+    @Remembered
     def unfound_ways(self) -> set[tuple[str, str]]:
         """Return each `way_of` linking by which at least two recent posts link media that the site does not hold."""
         users = defaultdict(set)
@@ -16001,13 +16319,10 @@ def learn_companions(site: Site, posts: Pages) -> set[str]:
 
 
 def learn_syntax(posts: Iterable[Page]) -> set[str]:
-    """Return the syntax that these posts use, which a new post may therefore keep.
-
-    Private notes never count: a %% in a post may be about printf, and a site that knows them would not show them.
-    """
+    """Return the syntax that these posts use, which a new post may therefore keep."""
     uses = Counter(kind for page in posts for kind in page.syntax)
     slips = {kind for kind in ("empty", "wiki", "note") if uses[kind] == 1}  # one post alone may have these by mistake
-    return uses.keys() - slips - {"heading", "private"}
+    return uses.keys() - slips - {"heading"}
 
 
 def learn_forms(posts: Iterable[Page]) -> dict[str, str]:
@@ -16253,8 +16568,8 @@ class Layout(NamedTuple):
                 edits.append(edit_of(heading, f"# {text}" + document.newline.removesuffix("\n")))
                 if not document.value("title") and not style.has_title:
                     return document.edited(edits)
-            if is_title_cut(document):
-                form = '"'
+            if cut_off := title_tail(document):
+                edits.append(edit_of(cut_off))
         edits.append(put_key(document, key, spell_value(text, key, form, document, self.site)))
         return read_document(document.edited(edits)).text.encode()
 
@@ -16540,12 +16855,13 @@ class Doubt(NamedTuple):
     cause: str  # a sentence. It identifies the doubt across edits, so it names no line
     line: int = 0
     is_provable: bool = False  # a build would settle it
-    odd_key: str = ""  # the key that it is about, if that could be left out
+    odd_key: str = ""  # the key that it is about, or COMMENTS, if that could be left out
+    words: str = ""  # those that it is about, if they may be private. They identify it too, but are never said
 
     @property
     def key(self) -> str:
         """Return a short digest of the cause, which identifies the doubt when its author accepts it."""
-        return digest_of(self.cause.encode())[:8]
+        return digest_of((self.cause + self.words).encode())[:8]
 
 
 class Fitting(NamedTuple):
@@ -16553,6 +16869,7 @@ class Fitting(NamedTuple):
 
     draft: Draft
     document: Document  # with a header
+    outgoing: Document  # that text as it would be committed, once it has been rewritten
     site: Site
     generator: Generator  # this and the next are the site's
     config: SiteConfig
@@ -16567,6 +16884,12 @@ class Fitting(NamedTuple):
     def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
         """Return a doubt about the line that holds this offset of the text."""
         return Doubt(cause, self.document.line_of(offset), is_provable)
+
+    def doubt_outgoing(self, part: Mark | Stretch, cause: str) -> Doubt:
+        """Return a doubt about a part of the `outgoing` text. Accepting it accepts no other words for that cause."""
+        words = self.outgoing.text[part.start : part.end]
+        offset = self.document.text.find(words.strip().partition("\n")[0][:200])
+        return Doubt(cause, self.document.line_of(offset) if offset >= 0 else 0, words=words)
 
 
 def other_files(draft: Draft, document: Document) -> list[str]:
@@ -16607,7 +16930,7 @@ def fit_to_site(draft: Draft, original: Document, layout: Layout, at: datetime) 
         else:
             path = post_path(draft, style, layout, day, rule.bundle_file)
     document = with_header(original, style.header)
-    return Fitting(draft, document, site, generator, site.config, style, layout, at, day, path, rule)
+    return Fitting(draft, document, document, site, generator, site.config, style, layout, at, day, path, rule)
 
 
 NAMED_FILE = re.compile(r"""(?<![^\s"'()<>=])[^\s"'()<>=.]*+\.[^\s"'()<>=]{1,200}+""")  # data.csv in read("data.csv")
@@ -16909,6 +17232,7 @@ class Links:
 # == Rewriting =========================================================================================================
 
 Edits = Iterator[Edit]
+SaidEdits = Iterator[tuple[Edit | None, str]]  # each with what the card says of it, or "". None only reports
 
 MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
 NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
@@ -17057,15 +17381,6 @@ def quoting_edits(fitting: Fitting) -> Edits:
 EXPIRY_KEYS = ("expirydate", "unpublishdate")
 
 HIDING_KEYS = (*EXPIRY_KEYS, "headless", "build", "_build", "render")  # each may hide a page
-CLEANED = {  # what the card says of each kind of mark that is replaced by its words
-    "private": "Private notes (%%) left out",
-    "size": "Images' sizes left out",
-    "block": "Block ids (^) left out",
-    "callout": "Callouts made quotations",
-    "aside": "Callouts made quotations",
-    "properties": "Notion's lists of properties left out",
-    "zoom": "Resized images made plain ones",
-}
 
 
 def running_text(fitting: Fitting) -> str:
@@ -17134,32 +17449,48 @@ def link_for_note(fitting: Fitting, mark: Mark) -> str:
 
 def is_from_notes(fitting: Fitting) -> bool:
     """Return whether an article came from a notes app, or has syntax that only such an app uses."""
-    return fitting.draft.from_notes or any(mark.kind in ONLY_IN_NOTES for mark in fitting.document.marks)
+    kinds = {mark.kind for mark in fitting.document.marks}
+    telltales = {kind for kind, leftover in LEFTOVERS.items() if leftover.when == "telltale"}
+    return fitting.draft.from_notes or not kinds.isdisjoint({"embed", "app", "private", *telltales})
 
 
-def note_edits(fitting: Fitting) -> Iterator[tuple[Edit | None, str]]:
-    """Yield the edits that turn a notes app's syntax into Markdown, each with what the card says of it, or "".
+def foreign_kinds(fitting: Fitting) -> set[str]:
+    """Return the kinds of LEFTOVERS that this post should not keep. What its editor hides is always among them."""
+    applies = {
+        "telltale": True,
+        "always": True,
+        "from notes": is_from_notes(fitting),
+        "without html": fitting.config.drops_html,
+    }
+    native = {*fitting.site.syntax, *fitting.generator.shows}
+    return {
+        kind for kind, row in LEFTOVERS.items() if row.place == "hidden" or (applies[row.when] and kind not in native)
+    }
 
-    The edit is None for something that is only reported.
-    """
+
+def leftover_edits(fitting: Fitting) -> SaidEdits:
+    """Yield the edits that leave out what is private, and that turn the other LEFTOVERS into plain Markdown."""
+    foreign = foreign_kinds(fitting)
+    for mark in fitting.document.marks:
+        if mark.kind == "private":
+            yield edit_of(mark), "Private notes (%%) left out"
+        elif mark.kind in foreign:
+            yield edit_of(mark, mark.words), "" if mark.is_later_part else LEFTOVERS[mark.kind].said
+
+
+def note_link_edits(fitting: Fitting) -> SaidEdits:
+    """Yield the edits that turn each link to another note into one to its post, or else into plain words."""
     from_notes = is_from_notes(fitting)
     for mark in fitting.document.marks:
-        kind = mark.kind
-        words = mark.words
-        if kind in fitting.style.syntax or mark.file:
+        if mark.kind not in ("wiki", "embed", "note", "app") or mark.kind in fitting.style.syntax or mark.file:
             continue
-        is_cleaned = fitting.config.drops_html if kind == "zoom" else from_notes
-        if kind in ("wiki", "embed", "note", "app"):
-            link = link_for_note(fitting, mark)
-            if link and link != mark.target:
-                yield edit_of(mark, f"[{words}]({link})"), "Links to notes, now to their posts"
-            elif from_notes and not link:
-                yield edit_of(mark, words), "Links to notes that the site lacks, now plain words"
-            elif kind == "wiki":
-                yield None, "Pairs of [[brackets]], which go out as typed"
-        elif kind in CLEANED and is_cleaned:
-            is_second_half = words == ">)" or (kind == "aside" and not words)  # a pair counts once
-            yield edit_of(mark, words), "" if is_second_half else CLEANED[kind]
+        link = link_for_note(fitting, mark)
+        if link and link != mark.target:
+            yield edit_of(mark, f"[{mark.words}]({link})"), "Links to notes, now to their posts"
+        elif from_notes and not link:
+            yield edit_of(mark, mark.words), "Links to notes that the site lacks, now plain words"
+        elif mark.kind == "wiki":
+            yield None, "Pairs of [[brackets]], which go out as typed"
 
 
 def heading_edits(fitting: Fitting) -> Edits:
@@ -17177,15 +17508,16 @@ def heading_edits(fitting: Fitting) -> Edits:
 # == Faults and doubts =================================================================================================
 
 
-def is_title_cut(document: Document) -> bool:
-    """Return whether YAML would take the end of the title for a comment, as in “title: Issue #5”.
+def title_tail(document: Document) -> Stretch | None:
+    """Return the end of the title if YAML would take it for a comment, like the “ #5” of “title: Issue #5”.
 
     With a space after the #, it is plainly meant as a comment, and does not count.
     """
     title = document.entry("title")
     if not title or title.value.quote or document.header != "yaml":
-        return False
-    return bool(re.match(r" #[^\s#]", document.text[title.value.end :]))
+        return None
+    tail = re.compile(r" #[^\s#][^\r\n]*+").match(document.text, title.value.end)
+    return Stretch(*tail.span(), "comment") if tail else None
 
 
 def instant_in(text: str, zone: tzinfo = UTC) -> datetime | None:
@@ -17194,28 +17526,6 @@ def instant_in(text: str, zone: tzinfo = UTC) -> datetime | None:
         at = datetime.fromisoformat(re.sub(r" (?=[-+Z])", "", text))
         return at.replace(tzinfo=at.tzinfo or zone)
     return None
-
-
-def check_public(text: bytes, original: str, live: str = "") -> None:
-    """Raise Unfit if the very bytes of a commit would publish a private note (%%…%%), or one that is left open.
-
-    The error names a line of the author's `original`. What the `live` post has already is public, so it passes.
-    """
-    if b"%%" not in text:
-        return
-    document = readable(text)
-    outside_code = hidden(document.text, (part for part in document.stretches if part.kind in MARKDOWN_CODE))
-    for start, end, _ in find_notes(outside_code, 0, len(outside_code)):
-        note = document.text[start:end]
-        if note not in live:
-            cause = "this would publish a private note (%%…%%). Remove it, or if it is none, put it in `code`"
-            raise bad_line(original, max(original.find(note.partition("\n")[0]), 0), cause)
-    for sign in PRIVATE_SIGN.finditer(document.prose):
-        start = sign.start()
-        words = document.text[start : start + 20].partition("\n")[0]
-        if not PERCENTAGE.match(document.prose, start) and words not in live:
-            cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
-            raise bad_line(original, max(original.rfind(words), 0), cause)
 
 
 def check_entry(document: Document, entry: Entry, fitting: Fitting) -> None:
@@ -17258,7 +17568,7 @@ def check_document(document: Document, fitting: Fitting) -> None:
         raise Unfit(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
     for entry in document.front.entries:
         check_entry(document, entry, fitting)
-    if is_title_cut(document):
+    if title_tail(document):
         raise Unfit(
             "The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.", "question"
         )
@@ -17276,8 +17586,6 @@ def is_supplied(key: str, style: Style) -> bool:
 
 # The query of a signed address, like "?X-Amz-Expires=3600"
 EXPIRING = re.compile(r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)=")
-# Obsidian's "^[inline footnote]", or the opening of a block like "```dataview"
-ONLY_IN_VAULTS = re.compile(r"(?m)\^\[[^\[\]\n]++\](?![(\[])|^[ \t>]*+```(dataview|dataviewjs|query|tasks)\b")
 
 Doubts = Iterable[Doubt]
 DoubtFinder = Callable[[Fitting], Doubts]
@@ -17289,7 +17597,7 @@ def doubt(finder: DoubtFinder) -> DoubtFinder:
 
     Each doubt that it yields is shown on the card, and asked when the article is scheduled. It is given a Fitting:
     `fitting.document.text` is the whole file, and `fitting.document.prose` the same with its front matter, code and
-    comments hidden. Yield `fitting.doubt(offset, "A sentence.")`.
+    comments hidden. Yield `fitting.doubt(offset, "A sentence.")`. `fitting.outgoing` is what would be committed.
     """
     DOUBTS.append(finder)
     return finder
@@ -17402,29 +17710,22 @@ def expiring_images(fitting: Fitting) -> Doubts:
 
 
 @doubt
-def positions(fitting: Fitting) -> Doubts:
-    """Yield a doubt for each new file whose metadata could not be removed."""
-    for link, digest in fitting.draft.images.items():
-        if digest in fitting.draft.uncleaned and digest not in fitting.site.files.values():
-            yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
+def embedded_notes(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each note that is embedded in this one, since only a notes app would show its text."""
+    for mark in fitting.document.marks:
+        if mark.kind == "embed" and not mark.file and "embed" not in fitting.style.syntax:
+            yield fitting.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
 
 
 @doubt
-def vault_features(fitting: Fitting) -> Doubts:
-    """Yield a doubt for each embedded note, query block and inline footnote, which only Obsidian would show."""
-    document = fitting.document
-    for mark in document.marks:
-        if mark.kind == "embed" and not mark.file and "embed" not in fitting.style.syntax:
-            yield fitting.doubt(mark.start, f"The text of the embedded note “{shorten(mark.words, 60)}” would be lost.")
-    if not is_from_notes(fitting):
-        return
-    fences = {part.start for part in document.code}
-    for found in ONLY_IN_VAULTS.finditer(document.text, document.body_start):
-        start = found.start()
-        if found[1] and start in fences:
-            yield fitting.doubt(start, f"A {found[1]} block would show raw.")
-        elif document.prose.startswith("^", start):
-            yield fitting.doubt(start, "A ^[footnote] would show raw.")
+def raw_leftovers(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each kind of the LEFTOVERS that the post would have, and that no plain Markdown stands for."""
+    foreign = foreign_kinds(fitting)
+    for mark in fitting.outgoing.leftovers:
+        leftover = LEFTOVERS[mark.kind]
+        if mark.kind in foreign and not leftover.becomes:
+            found = fitting.doubt_outgoing(mark, leftover.said)
+            yield found if leftover.may_be_private else found._replace(words="")
 
 
 @doubt
@@ -17502,6 +17803,147 @@ def unusual_suffix(fitting: Fitting) -> Doubts:
         yield Doubt(f"No post of the site is a {suffix} file, so it may not be shown.", is_provable=True)
 
 
+# == What would get out ================================================================================================
+
+# A commit may hold what no page shows, and what its author has never seen. Each doubt here is about the `outgoing`
+# text, so it does not matter how that came about, and each asks about all that is not known to be safe.
+
+COMMENTS = "(comments)"  # stands for all comments among the `Draft.key_answers`
+# A comment that is meant for a program: "<!--more-->", "# draft: true", "<!-- markdownlint-disable MD033 -->"
+DIRECTIVE = re.compile(
+    r"(?a)\W*+(?:[\w-]*+(?:: ?(?:true|false|start|end))?|(?:markdownlint|prettier|textlint)-[\w -]++)\W*+"
+)
+AUTOLINK = re.compile(r"<([a-zA-Z][\w+.-]++:[^\s<>/]*+/[^\s<>]*+)>")  # <https://a.org/>
+SCHEME = re.compile(r"([a-zA-Z][a-zA-Z\d+.-]*+)?:")  # "https:", the "C:" of a path, or the ":" of Joplin's ":/0a1b"
+# The schemes of links that work for any reader: in the browser itself, or in a program that it hands them to.
+BROWSER_SCHEMES = ("http", "https", "data", "javascript", "ftp", "magnet", "webcal", "geo", "gemini", "gopher")
+CONTACT_SCHEMES = ("mailto", "tel", "sms", "xmpp", "irc", "ircs", "matrix")
+BASE64 = r"[\w+/=%&#;-]++"  # with any signs that are escaped for a URL or for HTML
+EMBEDDED = re.compile(
+    rf"""(?x) \bdata:(?!font/|application/(?:x-)?font) (?:[\w.+-]++/[\w.+-]++)?+ (?:;[\w-]++=[\w.-]++)*+
+      (?: ;base64,(?P<base64> {BASE64}(?:\s++{BASE64})*+(?=["')>]) | {BASE64} )  # wrapped, if something closes it
+        | ,(?P<escaped>%[^\s"')>]++) )"""
+)
+
+
+def stray_signs(document: Document) -> Iterator[Stretch]:
+    """Yield the rest of the line from each %% in the prose that would open a private note, and is never closed."""
+    for sign in PRIVATE_SIGN.finditer(document.prose):
+        if not PERCENTAGE.match(document.prose, sign.start()):
+            line = document.text[sign.start() : sign.start() + 200].partition("\n")[0]
+            yield Stretch(sign.start(), sign.start() + len(line), "note")
+
+
+def check_notes_closed(document: Document) -> None:
+    """Raise Unfit if a text has private notes and a %% to spare, since it is then not known which words are private."""
+    if any(part.kind == "note" for part in document.stretches) and (stray := first_of(stray_signs(document))):
+        cause = "this %% opens a private note that is never closed. Close it, or put it in `code`"
+        raise bad_line(document.text, stray.start, cause)
+
+
+@doubt
+def private_notes(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each pair of %% that is not plainly code, and for all else that an editor would hide."""
+    outgoing = fitting.outgoing
+    if "%%" in outgoing.text:
+        way_on = "Remove it, or if it is none, put it in `code` or in a fence."
+        for note in find_notes(outgoing.outside_code, 0, len(outgoing.text)):
+            yield fitting.doubt_outgoing(note, f"This would publish a private note (%%…%%). {way_on}")
+        for stray in stray_signs(outgoing):
+            yield fitting.doubt_outgoing(stray, f"This %% opens a private note that is never closed. {way_on}")
+    for mark in outgoing.private:
+        if mark.kind != "private":
+            yield fitting.doubt_outgoing(mark, "This would publish something that an editor keeps hidden.")
+
+
+def comment_id(document: Document, comment: Stretch) -> str:
+    """Return a digest of a comment's words. A key that is commented out counts as the same whatever its value."""
+    text = document.text[comment.start : comment.end]
+    if comment.kind == "header":
+        text = re.split("[:=]", text)[0]
+    return digest_of(words_of(text).encode())[:8]
+
+
+def unknown_comments(document: Document, site: Site) -> Iterator[Stretch]:
+    """Yield each comment that may be its author's own note: it is no directive, and no page of the site has it."""
+    for comment in document.comments[:MAX_MARKS]:
+        words = document.text[comment.start : comment.end]
+        is_directive = words.isascii() and DIRECTIVE.fullmatch(words)
+        if not is_directive and words_of(words) and comment_id(document, comment) not in site.comments:
+            yield comment
+
+
+def comment_edits(fitting: Fitting) -> SaidEdits:
+    """Yield the edits that leave out the `unknown_comments`, if the author has said to."""
+    if fitting.draft.key_answers.get(COMMENTS) is False:
+        for comment in unknown_comments(fitting.document, fitting.site):
+            yield edit_of(comment), "Comments left out"
+
+
+@doubt
+def private_comments(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each of the `unknown_comments`. Going anyway publishes only that one."""
+    for comment in unknown_comments(fitting.outgoing, fitting.site):
+        found = fitting.doubt_outgoing(comment, "This comment would be committed, though no page shows it.")
+        yield found._replace(odd_key=COMMENTS)
+
+
+@doubt
+def private_links(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each link that is neither relative nor of a scheme that a reader's browser can follow."""
+    outgoing = fitting.outgoing
+    autolinks = (Mark(*found.span(1), "link", found[1]) for found in AUTOLINK.finditer(outgoing.prose))
+    for link in outermost(chain(outgoing.links, autolinks)):
+        scheme = SCHEME.match(link.target)
+        if scheme and (scheme[1] or "").lower() not in (*BROWSER_SCHEMES, *CONTACT_SCHEMES):
+            start = shorten(scheme[0] if scheme[1] else link.target[:2], 40)
+            yield fitting.doubt_outgoing(link, f"A reader's browser cannot follow a link that starts with “{start}”.")
+
+
+@doubt
+def positions(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each new file whose metadata could not be removed."""
+    for link, digest in fitting.draft.images.items():
+        if digest in fitting.draft.uncleaned and digest not in fitting.site.files.values():
+            yield Doubt(f"{shorten(link, 100)} ({digest[:4]}) may tell where it was made, and I cannot clean it.")
+
+
+@lru_cache(maxsize=4)
+def embedded_files(document: Document) -> list[tuple[Stretch, str | None]]:
+    """Return the data of each "data:" address that has to change, with what it becomes, or None if it is not clean."""
+    found: list[tuple[Stretch, str | None]] = []
+    for address in EMBEDDED.finditer(document.outside_code) if "data:" in document.text else ():
+        part = Stretch(address.start(), address.end(), "data")
+        data = unquote_to_bytes(unescape(address["base64"] or address["escaped"]))
+        try:
+            if address["base64"]:
+                data = base64.urlsafe_b64decode(data + b"==")
+        except ValueError:
+            found.append((part, None))
+            continue
+        bare, is_clean = clean_media(data)
+        if not is_clean:
+            found.append((part, None))
+        elif bare != data:
+            head = address[0].partition(",")[0].removesuffix(";base64")
+            found.append((part, f"{head};base64,{base64.b64encode(bare).decode()}"))
+    return found
+
+
+def embedded_edits(fitting: Fitting) -> SaidEdits:
+    """Yield the edits that take the metadata out of each image that is embedded in the text."""
+    for part, cleaned in embedded_files(fitting.document):
+        if cleaned:
+            yield edit_of(part, cleaned), ""
+
+
+@doubt
+def embedded_positions(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each file that is embedded in the text, and is not known to be without metadata."""
+    for part, _ in embedded_files(fitting.outgoing):
+        yield fitting.doubt_outgoing(part, "An embedded file may tell where it was made, and I cannot clean it.")
+
+
 # == Posts =============================================================================================================
 
 
@@ -17526,7 +17968,7 @@ class Post(NamedTuple):
 
 def rewritten(fitting: Fitting, links: Links) -> tuple[bytes, list[str]]:
     """Return a post's text in the site's own form, and the notes for its card on what was changed."""
-    cleaned = list(note_edits(fitting))
+    cleaned = [*leftover_edits(fitting), *note_link_edits(fitting), *comment_edits(fitting), *embedded_edits(fitting)]
     header = [*key_edits(fitting), *date_edits(fitting), *flag_edits(fitting), *quoting_edits(fitting)]
     body = [*brace_edits(fitting), *links.edits, *(edit for edit, _ in cleaned if edit), *heading_edits(fitting)]
     notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
@@ -17566,7 +18008,7 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     if path != draft.former_path or site.known_address(path, page):
         text, said = redirected(text, draft.former_address, address_of(path, page, site), site)
         notes += said
-    check_public(text, original.text)
+    check_notes_closed(original)
     sections = new_sections(path, site)
     if draft.left_out:
         notes.append(
@@ -17574,7 +18016,7 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
         )
     if others := other_files(draft, original):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
-    doubts = find_doubts(fitting._replace(unsure=links.unsure))
+    doubts = find_doubts(fitting._replace(outgoing=readable(text), unsure=links.unsure))
     return Post(path, text, links.images, fitting.style.place.folder, notes, doubts, sections)
 
 
@@ -17636,7 +18078,6 @@ class Correction:
         if post.text == live.text.encode() and not post.images:
             return post
         document = readable(post.text)
-        check_public(post.text, readable(self.amendments[-1].new).text, live.text)
         if is_empty(document) and not is_empty(live):
             raise Unfit("It has no text below its title. To remove the post, take it down.")
         unlinked = self.files_linked(live.files.keys() - document.files) - self.files_linked(document.files)
@@ -17841,7 +18282,6 @@ DESCRIPTION_KEYS = ("description", "summary", "excerpt", "abstract", "subtitle")
 PUNCTUATION = ("['‘’]", '["“”„«»]', "---?|[–—]", r"\.\.\.|…")  # in a fix, the signs of one pattern are all alike
 ANY_PUNCTUATION = "|".join(PUNCTUATION)
 
-LETTER = r"(?:[^\W_\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]|[\u0300-\u036f])"  # of a script that has spaces
 WORD_EDGE = rf"""(?x: (?! (?<={LETTER}) (?:{LETTER} | ['’](?!s\b){LETTER})  # not inside "über" or "can't"
                         | (?<={LETTER}['’]) {LETTER}
                         | (?<=\d) [.,:]\d | (?<=\d[.,:]) \d ))"""  # nor inside "10.5"

@@ -50,6 +50,11 @@ def cover_art(file: Path) -> None:
     photo(file.with_name("c.jpg"))
 
 
+def tagged_frame(file: Path) -> None:
+    """Write camera.jpg, which has a position, beside the file."""
+    make(file.with_name("camera.jpg"))
+
+
 def animation(file: Path) -> None:
     red, blue = (Image.new("RGB", (9, 9), colour) for colour in ("red", "blue"))
     red.save(file, save_all=True, append_images=[blue], loop=0)
@@ -102,6 +107,8 @@ UNCLEANABLE: Recipes = {
     "memo.flac": [f"{SOUND} {LOCATION} {{file}}"],
     "film.ogv": [f"{FILM} {LOCATION} {{file}}"],
     "cover.mp4": [cover_art, f"{FILM} {{file}}", f"{EXIFTOOL} '-CoverArt<=c.jpg' {{file}}"],
+    "frames.mov": [tagged_frame, "ffmpeg -v error -i camera.jpg -c copy {file}"],
+    "frames.mp4": [tagged_frame, "ffmpeg -v error -i camera.jpg -c copy {file}"],
     "cut.jpg": [photo, TAGGED, "truncate -s -40 {file}"],
     "cut.mp4": [f"{FILM} {LOCATION} -movflags faststart {{file}}", "truncate -s -40 {file}"],
 }
