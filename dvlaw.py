@@ -14452,6 +14452,10 @@ class Hunk(NamedTuple):
     new: tuple[str, ...]
 
 
+Groups = list[list[Hunk]]
+Sides = Sequence[set[Hunk]]  # the hunks of each of two edits
+
+
 class Merged(NamedTuple):
     """A merged text, and both wordings of each place where its edits overlap."""
 
@@ -14537,6 +14541,30 @@ def paired_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
             yield Hunk(start, end, tuple(added))
 
 
+def adds_pieces(pieces: Sequence[str], hunk: Hunk) -> bool:
+    """Return whether a hunk brings a piece of its own: more than it takes away, or one that is no edit of those."""
+    if len(hunk.new) > hunk.end - hunk.start or not hunk.new:
+        return bool(hunk.new)
+    old, new = "".join(pieces[hunk.start : hunk.end]), "".join(hunk.new)
+    old_words, new_words = set(words_in(old)), set(words_in(new))
+    if min(len(old_words), len(new_words)) >= FEW_WORDS:
+        return not is_edit_of(new, old) and not is_edit_of(old, new)
+    return 2 * len(old_words & new_words) < min(len(old_words), len(new_words))  # too short to go by phrases
+
+
+def with_swaps_turned(pieces: Sequence[str], side: set[Hunk], other_side: set[Hunk]) -> set[Hunk]:
+    """Return a side's hunks, with each swap of two paragraphs as a move of the one that the other side left alone."""
+    edited = {hunk.start for hunk in other_side - side if hunk.end - hunk.start == len(hunk.new) == 1}
+    turned = set(side)
+    for at in edited:
+        for past, gap in ((at - 1, at - 1), (at + 1, at + 2)):
+            swap = {Hunk(at, at + 1, ()), Hunk(gap, gap, (pieces[at],))}
+            if swap <= turned:
+                new_gap = at + 1 if past < at else at
+                turned = turned - swap | {Hunk(past, past + 1, ()), Hunk(new_gap, new_gap, (pieces[past],))}
+    return turned
+
+
 def are_near(pieces: Sequence[str], first: Hunk, second: Hunk, level: int) -> bool:
     """Return whether two hunks are too close to apply apart from each other.
 
@@ -14547,62 +14575,115 @@ def are_near(pieces: Sequence[str], first: Hunk, second: Hunk, level: int) -> bo
     if level == WORDS:
         return len(between) < WORDS_APART or len("".join(between)) < 5  # a Chinese word has several signs
     return not between and all(
-        (level or len(new) > end - start) and not KEY_LINE.fullmatch(pieces[0] + "".join(new))
-        for start, end, new in (first, second)
+        (level or adds_pieces(pieces, hunk)) and not KEY_LINE.fullmatch(pieces[0] + "".join(hunk.new))
+        for hunk in (first, second)
     )
 
 
-def group_hunks(
-    pieces: Sequence[str], sides: Sequence[set[Hunk]], level: int, is_one_author: bool = False
-) -> list[list[Hunk]]:
-    """Return the hunks of both sides in order, in groups of those that cannot be applied apart from each other."""
-    ours, theirs = sides
-    groups: list[list[Hunk]] = []
+def group_hunks(pieces: Sequence[str], hunks: Iterable[Hunk], level: int, is_one_author: bool = False) -> Groups:
+    """Return these hunks in order, in groups of those that are too near to be applied apart from each other."""
+    groups: Groups = []
     furthest = Hunk(0, 0, ())
-    for hunk in sorted(ours | theirs):
+    for hunk in sorted(hunks):
         if groups and (hunk.start < furthest.end or (not is_one_author and are_near(pieces, furthest, hunk, level))):
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
         if hunk.end >= furthest.end:
             furthest = hunk
-    # Groups that take away or bring the same phrases may be the two ends of a move, or one edit seen at two places.
-    # Unless the same sides made them all, they are one group with everything between them.
+    return groups
+
+
+def has_twin_lines(paragraph: str) -> bool:
+    """Return whether two lines of a paragraph are alike but for a list's numbers, so that no edit has a sure place."""
+    lines = Counter(line.strip().lstrip("0123456789") for line in paragraph.strip().split("\n"))
+    return any(number > 1 and line not in ("---", "+++", "```", ">") for line, number in lines.items())
+
+
+def echoing(pieces: Sequence[str], groups: Groups) -> set[int]:
+    """Return the indexes of the groups that take away or bring the same phrases as another."""
     phrases = [
         {it for start, end, new in group for it in phrases_in("".join(pieces[start:end])) ^ phrases_in("".join(new))}
         for group in groups
     ]
     counts = Counter(chain(*phrases))
-    echoes = [index for index, own in enumerate(phrases) if sum(counts[phrase] > 1 for phrase in own) > 1]
-    makers = {(hunk in ours, hunk in theirs) for index in echoes for hunk in groups[index]}
-    if len(makers) > 1 and not is_one_author:
-        span = slice(echoes[0], echoes[-1] + 1)
-        groups[span] = [list(chain(*groups[span]))]
-    return groups
+    shared = [{phrase for phrase in own if counts[phrase] > 1} for own in phrases]
+    # Two texts share a few phrases by chance, so they count only if they are a good part of one group's.
+    telling = set().union(*(own for own, whole in zip(shared, phrases, strict=True) if 4 * len(own) >= len(whole)))
+    return {index for index, own in enumerate(shared) if len(own & telling) > 1}
 
 
-def merge_texts(texts: Sequence[str], prefer: str, overlaps: list[str], level: int = 0) -> str:
+def entangled(pieces: Sequence[str], groups: Groups, sides: Sides, level: int, revived: Collection[str]) -> list[int]:
+    """Return the indexes of the groups whose places are not certain, so that none can be applied without the others.
+
+    Groups with the same phrases, or with `revived` words, may be the two ends of a move, or one edit seen twice.
+    """
+    tangle = echoing(pieces, groups)
+    hunks = [(index, hunk) for index, group in enumerate(groups) for hunk in group]
+    for index, (start, end, new) in hunks if revived else ():
+        if any(word in revived for word in words_in(" ".join([*pieces[start:end], *new]))):
+            tangle.add(index)
+
+    # A diff cannot tell what was moved from what it was moved past, so what comes or goes beside it has no sure place.
+    additions = [(index, hunk) for index, hunk in hunks if adds_pieces(pieces, hunk)]
+    removals = [(index, hunk) for index, hunk in hunks if len(hunk.new) < hunk.end - hunk.start]
+    edges = {
+        at for index, (start, end, _) in additions + removals if index in tangle and start < end for at in (start, end)
+    }
+    tangle.update(index for index, hunk in additions + removals if {hunk.start, hunk.end} & edges)
+
+    # A short paragraph that both sides took away has too few phrases to be known again, if one put it elsewhere.
+    for index, (start, end, new) in hunks:
+        is_short = not level and not new and len(words_in("".join(pieces[start:end]))) < FEW_WORDS
+        if is_short and additions and all(Hunk(start, end, new) in side for side in sides):
+            tangle.update([index, *(other for other, _ in additions)])
+    return sorted(tangle)
+
+
+def revived_words(texts: Sequence[str], merged: str) -> set[str]:
+    """Return the words that one side deleted and the other did not add, but that a merge has as often as ever.
+
+    That is what a passage looks like which one side moved and the other deleted. One word alone is taken for chance.
+    """
+    before, *sides, after = (Counter(words_in(text)) for text in (*texts, merged))
+    deleted = (before - sides[0]) | (before - sides[1])
+    words = {word for word in deleted if max(side[word] for side in sides) <= before[word] <= after[word]}
+    return words if len(words) > 1 else set()
+
+
+def merge_texts(
+    texts: Sequence[str], prefer: str, overlaps: list[str], level: int = 0, revived: Collection[str] = ()
+) -> str:
     """Merge the edits that turn the first text into the second and into the third, and add to `overlaps`.
 
     Only a piece that both sides have plainly kept is merged by its smaller pieces. A line must also be the only one
     that changed in its paragraph, since an item that moves or is renumbered looks like an edit of its neighbour.
+    `revived` has the `revived_words` of a first try.
     """
     pieces, *edited = map((PARAGRAPH_PIECE, LINE_PIECE, WORD_PIECE)[level].findall, texts)
     sides = [set((hunks_between if level else paired_hunks)(pieces, side)) for side in edited]
-    groups = group_hunks(pieces, sides, level, prefer == "fit")
+    if not level:
+        sides = [with_swaps_turned(pieces, *sides), with_swaps_turned(pieces, *reversed(sides))]
+    groups = group_hunks(pieces, sides[0] | sides[1], level, prefer == "fit")
+    tangle = [] if prefer == "fit" else entangled(pieces, groups, sides, level, revived)
+    makers = {(hunk in sides[0], hunk in sides[1]) for index in tangle for hunk in groups[index]}
+    if len(makers) > 1:  # unless the same sides made them all, they are one group with everything between them
+        span = slice(tangle[0], tangle[-1] + 1)
+        groups[span] = [list(chain(*groups[span]))]
     merged = []
     for group in groups:
         start = group[0].start
         end = max(hunk.end for hunk in group)
         base = "".join(pieces[start:end])
         ours, theirs = (patched(pieces, filter(side.__contains__, group), start, end) for side in sides)
-        is_single = end == start + 1 and (not level or len(groups) == 1)
+        is_only_line = len(groups) == 1 and all(len(hunk.new) == 1 for hunk in group)
+        is_single = end == start + 1 and (is_only_line if level else not any(map(has_twin_lines, (base, ours, theirs))))
         if theirs in (base, ours):
             text = ours
         elif ours == base:
             text = theirs
         elif level < WORDS and (prefer == "fit" or (is_single and is_edit_of(base, ours) and is_edit_of(base, theirs))):
-            text = merge_texts([base, ours, theirs], prefer, overlaps, level + 1)
+            text = merge_texts([base, ours, theirs], prefer, overlaps, level + 1, revived)
         else:
             overlaps.append(both_wordings(pieces, start, end, ours, theirs))
             text = ours if prefer == "old" else theirs
@@ -14631,7 +14712,10 @@ def merge(base: Document, now: Document, new: Document, prefer: str) -> Merged:
         loses = document is (new if prefer == "old" else now)
         data = document.edited(document.remove(document.entries[key]) for key in added_twice if loses)
         texts.append("\n\n" + data.decode().removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n"))
-    merged = merge_texts(texts, prefer, overlaps).lstrip("\n").replace("\n", now.newline)
+    merged = merge_texts(texts, prefer, overlaps)
+    if not overlaps and (revived := revived_words(texts, merged)):
+        merged = merge_texts(texts, prefer, overlaps, revived=revived)
+    merged = merged.lstrip("\n").replace("\n", now.newline)
     text = (now.text[: now.start] + merged + now.text[len(now.text.rstrip("\r\n")) :]).encode()
     if now.header and new.header and not readable(text).header:  # each header is sound, but not both
         return Merged((now if prefer == "old" else new).text.encode(), ["\n".join(differences(now, new))])
@@ -14728,8 +14812,7 @@ def differences(old: Document, new: Document) -> list[str]:
     lines = LINE_PIECE.findall(old.body)
     for hunk in hunks_between(lines, LINE_PIECE.findall(new.body)):
         words = WORD_PIECE.findall("".join(lines[hunk.start : hunk.end]))
-        hunks = set(hunks_between(words, WORD_PIECE.findall("".join(hunk.new))))
-        for group in group_hunks(words, [hunks, hunks], WORDS):
+        for group in group_hunks(words, hunks_between(words, WORD_PIECE.findall("".join(hunk.new))), WORDS):
             start = group[0].start
             end = group[-1].end
             found.append(both_wordings(words, start, end, "".join(words[start:end]), patched(words, group, start, end)))

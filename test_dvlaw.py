@@ -1693,7 +1693,7 @@ def test_what_only_looks_like_an_apps_or_is_the_sites_own_goes_out_as_typed(site
 @pytest.mark.parametrize(
     "text",
     [
-        "---\ntitle: Rain # ask Sam\n# and Sam's aunt\nsummary: > # Sam again\n  Issue #5\n---\n\nWet.<!-- Sam said -->\n",
+        "---\ntitle: Rain # ask Sam\n# and Sam\nsummary: > # Sam again\n  Issue #5\n---\n\nWet.<!-- Sam said -->\n",
         '+++\ntitle = "Rain" # ask Sam\n# and Sam\'s aunt\nsummary = "Issue #5"\n+++\n\nWet.<!-- Sam said -->\n',
     ],
     ids=["YAML", "TOML"],
@@ -9507,6 +9507,14 @@ def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_
             None,
         ),
         ("we left.\n\nwe came back.", "Sadly, we left.\n\nwe came back.", "we came back.", None),
+        ("Rain came at noon. Rain fell hard.", "Rain fell hard. Rain came at noon.", "Rain came at noon.", None),
+        (
+            "Wet.\n\nWe left.\n\nCold.\n\nDark.",
+            "We left.\n\nCold.\n\nDark.\n\nWet.",
+            "We left.\n\nCold.\n\nDark.",
+            None,
+        ),
+        ("## On mud\n\nWe left.\n\nCold.", "We left.\n\nCold.\n\n## On clay", "We left.\n\nCold.", None),
     ],
 )
 def test_two_edits_are_merged_as_both_were_meant_or_asked_about(world, text, phone, laptop, merged):
@@ -9516,6 +9524,15 @@ def test_two_edits_are_merged_as_both_were_meant_or_asked_about(world, text, pho
     world.scan()
     assert len(keep_questions(world)) == (0 if merged else 1)
     assert on_friday_evening(world) == ([[laptop]] if merged else [])
+
+
+@pytest.mark.parametrize("mended", [0, 1])
+def test_two_paragraphs_that_one_side_swapped_keep_the_other_sides_fix(mended):
+    one, two, last = LONG_READ[:3]
+    fixed = [one, two]
+    fixed[mended] = fixed[mended].replace(".", ", as it happens.", 1)
+    texts = ([one, two, last], [two, one, last], [*fixed, last])
+    assert harness.as_merged(*map(essay, texts)) == (essay([*reversed(fixed), last]), False)
 
 
 def test_a_file_sent_again_with_one_fix_copied_in_undoes_no_other(world):

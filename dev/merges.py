@@ -1,6 +1,7 @@
 """Merge two writers' edits of made-up articles, and count the results that are silently wrong.
 
-dev/merges.py [CASES [SEED]] prints the figures, and the first few wrong cases. It fails if there is one.
+dev/merges.py [CASES [SEED]] prints the figures, and the first few wrong cases. It fails if there is one. Then it gives
+the same cases to `git merge-file`, for comparison.
 
 An article is a tree whose paragraphs, sentences and words have identities, and an edit names those that it changes. So
 the judge knows what both writers meant without comparing any texts. It ignores only what a reader cannot see: where a
@@ -9,12 +10,15 @@ paragraph is wrapped, and the numbers in the source of a list.
 
 import random
 import re
+import subprocess
 import sys
+import tempfile
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from support.harness import as_merged
@@ -31,7 +35,7 @@ RARE = re.findall(
 UNSPACED = {
     "Chinese": re.findall(
         r"\S+",
-        "我们 北京 南京 北海 今天 明天 下雨 很 不 的 了 在 去 看 朋友 火车 早上 安全 喝水 山上 河边 三个 小时 ，",
+        "我们 北京 南京 北海 今天 明天 下雨 很 不 的 了 在 去 看 朋友 火车 早上 安全 喝水 山上 河边 三个 小时 、",
     ),
     "Japanese": re.findall(
         r"\S+", "私 は が を に の 東京 京都 今日 明日 雨 電車 友達 行く 見た ない とても 朝 コーヒー 安全 です 川 、"
@@ -251,6 +255,11 @@ def changes_of(edits: Sequence[Edit]) -> Changes:
     return {key: value for edit in edits for key, value in edit.changes.items()}
 
 
+def undoes(article: Node, edit: Edit, earlier: Sequence[Edit]) -> bool:
+    """Return whether an edit takes back an earlier one, as deleting a doubled word does. No text shows those."""
+    return any(text_of(article, changes_of([other, edit])) == text_of(article, {}) for other in earlier)
+
+
 def new_histories(rng: random.Random, article: Node) -> list[list[Edit]]:
     """Return the edits of two writers. They often work on the same block, and often share an edit."""
     favourite = rng.choice(article.parts)
@@ -261,7 +270,8 @@ def new_histories(rng: random.Random, article: Node) -> list[list[Edit]]:
         while len(edits) < size:
             edit = new_edit(rng, article, favourite if rng.random() < focus else rng.choice(article.parts))
             so_far = changes_of(edits)
-            if not so_far.keys() & edit.changes.keys() and not conflict(so_far, edit.changes):
+            clashes = so_far.keys() & edit.changes.keys() or conflict(so_far, edit.changes)
+            if not clashes and not undoes(article, edit, edits):
                 if edit.block in article.parts and edit.block.kind == "wrapped" and rng.random() < 0.3:
                     edit.changes["wrap", edit.block] = True
                 edits.append(edit)
@@ -334,14 +344,26 @@ class Case(NamedTuple):
     verdict: str
 
 
-def judged(seed: int, number: int) -> Case:
+Merger = Callable[[str, str, str], tuple[str, bool]]
+
+
+def as_git_merges(base: str, now: str, new: str) -> tuple[str, bool]:
+    """Return what plain `git merge-file` makes of three texts, and whether it finds a conflict."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in {"now": now, "base": base, "new": new}.items():
+            Path(folder, name).write_bytes(text.encode())
+        done = subprocess.run(["git", "merge-file", "-p", "now", "base", "new"], cwd=folder, capture_output=True)
+    return done.stdout.decode(), done.returncode != 0
+
+
+def judged(seed: int, number: int, merger: Merger = as_merged) -> Case:
     """Make, merge and judge one case. Any case can be made again from its seed and its number."""
     rng = random.Random(f"{seed} {number}")
     article = new_article(rng)
     ours, theirs = histories = new_histories(rng, article)
     changes = [changes_of(edits) for edits in histories]
     texts = [text_of(article, each) for each in ({}, *changes)]
-    merged, is_asked = as_merged(*texts)
+    merged, is_asked = merger(*texts)
     kind = "conflict" if conflict(*changes) else distance_of(ours, theirs)
     if is_asked:
         return Case(*texts, merged, kind, "asked")
@@ -356,11 +378,11 @@ def judged(seed: int, number: int) -> Case:
     return Case(*texts, merged, kind, "right" if is_right else "wrong")
 
 
-def run(seed: int, cases: int, wrong: list[Case] | None = None) -> Counter[str]:
+def run(seed: int, cases: int, wrong: list[Case] | None = None, merger: Merger = as_merged) -> Counter[str]:
     """Return counts by verdict ("wrong"), by kind ("apart") and by both ("apart asked"). Wrong cases go in `wrong`."""
     counts: Counter[str] = Counter()
     for number in range(cases):
-        case = judged(seed, number)
+        case = judged(seed, number, merger)
         counts.update([case.verdict, case.kind, f"{case.kind} {case.verdict}"])
         if case.verdict == "wrong" and wrong is not None:
             wrong.append(case)
@@ -377,13 +399,9 @@ def shown(case: Case) -> str:
     )
 
 
-def main(cases: int = 100_000, seed: int = 1) -> None:
-    """Print the figures, and fail if a case is silently wrong or too many ask."""
-    wrong: list[Case] = []
-    counts = run(seed, cases, wrong)
-    for case in wrong[:5]:
-        print(shown(case), end="\n\n")
-    print(f"{cases:,} cases from seed {seed}: {counts['wrong']:,} silently wrong, {counts['asked']:,} asked")
+def report(merger: str, counts: Counter[str]) -> None:
+    """Print the figures of one merger."""
+    print(f"{merger}: {counts['wrong']:,} silently wrong, {counts['asked']:,} asked")
     kinds = {
         "apart": "edits in different paragraphs (at most 2%)",
         "far": "edits far apart in one paragraph",
@@ -393,7 +411,18 @@ def main(cases: int = 100_000, seed: int = 1) -> None:
         "conflict": "edits that conflict",
     }
     for kind, name in kinds.items():
-        print(f"Asked: {counts[f'{kind} asked'] / max(counts[kind], 1):.2%} of {counts[kind]:,} {name}")
+        print(f"    asked: {counts[f'{kind} asked'] / max(counts[kind], 1):.2%} of {counts[kind]:,} {name}", flush=True)
+
+
+def main(cases: int = 100_000, seed: int = 1) -> None:
+    """Print the figures, and fail if DVLAW is silently wrong in a case or asks too often."""
+    wrong: list[Case] = []
+    counts = run(seed, cases, wrong)
+    for case in wrong[:5]:
+        print(shown(case), end="\n\n")
+    print(f"{cases:,} cases from seed {seed}")
+    report("DVLAW", counts)
+    report("git merge-file", run(seed, cases, merger=as_git_merges))
     sys.exit(bool(wrong) or counts["apart asked"] > 0.02 * counts["apart"])
 
 
