@@ -84,6 +84,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import Enum
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 from html import unescape
 from itertools import chain, dropwhile, filterfalse, islice, pairwise, takewhile
@@ -1594,6 +1595,10 @@ MIGRATIONS = [
     CREATE INDEX revised ON article_queue (id) WHERE revisions != '[]';
     UPDATE article_queue SET reason = 'A correction was offered, and has had no answer.'
         WHERE state = 'published' AND revisions != '[]' AND reason = '';
+
+    -- The queued files are judged by this release's rules, and the next look reads the site's pages and layouts afresh.
+    REPLACE INTO facts VALUES ('was_upgraded', 'true');
+    UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
     """,
 ]
 
@@ -2419,7 +2424,7 @@ class Queue:
     # The view of the site
 
     def site_files(self) -> tuple[Digests, dict[str, Any]]:
-        """Return the stored digests of the site's files, and the JSON of its pages."""
+        """Return the stored digests of the site's files, and the JSON of its pages and layouts."""
         files = self.db.execute("SELECT path, digest FROM site_files")
         return dict(files), dict(self.db.execute("SELECT path, page FROM site_files WHERE page IS NOT NULL"))
 
@@ -2430,9 +2435,9 @@ class Queue:
         self.db.executemany("DELETE FROM site_files WHERE path = ?", zip(known.files.keys() - site.files))
         rows = []
         for path, digest in site.files.items():
-            page = site.pages.get(path)
-            if digest != known.files.get(path) or page is not known.pages.get(path):
-                rows.append((path, digest, page and to_json(page)))
+            summary = site.summary_of(path)
+            if digest != known.files.get(path) or summary is not known.summary_of(path):
+                rows.append((path, digest, summary and to_json(summary)))
         self.db.executemany("REPLACE INTO site_files VALUES (?, ?, ?)", rows)
 
     # Facts
@@ -5996,6 +6001,8 @@ async def fetch_page(url: str, form: bytes | None = None) -> tuple[str, str]:
 def url_of(article: Article, settings: Settings, site: Site) -> str:
     """Return the full URL of an article's page, or "" if that is not known."""
     url = settings.url
+    if not site.has_page(article.path):
+        return ""
     if url and "{slug}" not in url:
         base = "" if urlsplit(url).path.strip("/") else site.config.base
         address = article.address or lasting_address(article)
@@ -6297,7 +6304,8 @@ class SiteFollower(Part):
         if change == "update" and before.live.text_id:
             details["words"] = queue.document(before.latest_id).new_words(queue.document(article.latest_id))
         is_publish = change == "publish"
-        is_checked = settings.url and (is_publish or details.get("words") or article.slug != before.slug)
+        has_url = settings.url and site.has_page(path)
+        is_checked = has_url and (is_publish or details.get("words") or article.slug != before.slug)
         late = at - (before.planned_publish_at or at)
         commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
         queue.tell(
@@ -6312,10 +6320,10 @@ class SiteFollower(Part):
         # Begin the follow-ups.
         job = Job(self.app, article, settings, "", change, details)
         begin_follow_ups(job, "changed")
-        if is_publish and settings.url:
+        if is_publish and has_url:
             begin_follow_ups(job, "pushed")
         elif is_publish:  # there is no page to check, so pushed counts as live
-            begin_follow_ups(job, "pushed", "live")
+            begin_follow_ups(job._replace(settings=replace(settings, url="")), "pushed", "live")
         elif is_checked:
             queue.add_job(article, "live", change, details)
 
@@ -12501,6 +12509,24 @@ class Value(NamedTuple):
         """Return the content if it is text, or "" for a list or a mapping."""
         return self.content if isinstance(self.content, str) else ""
 
+    @property
+    def plain(self) -> Any:
+        """Return the content as texts, lists and dicts, with all keys in lower case."""
+        if isinstance(self.content, dict):
+            return {key.lower(): inner.plain for key, inner in self.content.items()}
+        return [item.plain for item in self.content] if isinstance(self.content, list) else self.content
+
+    def leaves(self, key: str) -> Iterator[tuple[str, str]]:
+        """Yield each text in it with its dotted key in lower case, like ("build.list", "always"). Items share a key."""
+        if isinstance(self.content, str):
+            yield key.lower(), self.content
+        elif isinstance(self.content, list):
+            for item in self.content:
+                yield from item.leaves(key)
+        else:
+            for name, inner in self.content.items():
+                yield from inner.leaves(f"{key}.{name}")
+
 
 class Entry(NamedTuple):
     """A top-level key of the front matter."""
@@ -12518,11 +12544,12 @@ class FrontMatter(NamedTuple):
     texts: list[tuple[str, Value]]  # every text value at any depth, each with its top-level key
     aliases: list[tuple[Value, Value]]  # each *alias, and the value that it stands for
     comments: list[Value]  # each from its "#" to the end of its line
+    values: dict[str, Value]  # by their top-level keys. In TOML that includes tables, which are no entries
 
     @staticmethod
     def empty() -> FrontMatter:
         """Return front matter with nothing in it, for a reader to fill."""
-        return FrontMatter([], [], [], [])
+        return FrontMatter([], [], [], [], {})
 
 
 NO_FRONT_MATTER = FrontMatter.empty()
@@ -12646,6 +12673,7 @@ class YamlReader:
             self.add_pair(pairs, key, value)
             if not self.depth:
                 self.front.entries.append(Entry(key.text, key.start, head_end, value))
+                self.front.values[key.text] = value
             self.skip()
         return Value(start, value.end, pairs)
 
@@ -12905,6 +12933,7 @@ def read_toml(text: str, start: int, end: int) -> FrontMatter:
     """Parse the TOML in `text[start:end]`, or raise Unfit. A key of a [table] is an entry like "taxonomies.tags"."""
     values = check_toml(text, start, end)
     front = FrontMatter.empty()
+    front.values.update({key: toml_value(value, start, end) for key, value in values.items()})
     table = ""
     for line_start, line_end, strings in toml_lines(text, start, end):
         line = text[line_start:line_end]
@@ -12940,6 +12969,7 @@ def read_unfenced(text: str, start: int) -> Document:
         value = Value(*line.span(2), one_line(line[2]))
         front.entries.append(Entry(line[1], end, line.end(1) + 1, value))
         front.texts.append((line[1], value))
+        front.values[line[1]] = value
         end = line.end()
     if any(entry.key.lower() == "title" for entry in front.entries):
         check_header_size(text, start, end)
@@ -12981,7 +13011,8 @@ def check_entries(text: str, entries: Iterable[Entry]) -> None:
     for entry in entries:
         key = entry.key.lower()
         content = entry.value.content
-        if key in seen:
+        spelling = key if plain_key(key) in COMMON_KEYS + DATE_KEYS else entry.key  # a site may use both "id" and "ID"
+        if spelling in seen:
             raise duplicate_key(text, entry.start, entry.key)
         if key in ("title", "slug", "dvlaw_stage") and not isinstance(content, str):
             raise bad_line(text, entry.start, f"the {key} is not plain text. Put it in quotes")
@@ -12989,7 +13020,7 @@ def check_entries(text: str, entries: Iterable[Entry]) -> None:
             raise bad_line(text, entry.start, f"dvlaw_stage must be one of {', '.join(STAGES)}")
         if key == "<<" and isinstance(content, dict) and content.keys() & {"draft", "published", "date"}:
             raise bad_line(text, entry.start, "a draft flag or date that comes through << cannot be set. Write it out")
-        seen.add(key)
+        seen.add(spelling)
 
 
 # == Code ==============================================================================================================
@@ -13694,6 +13725,7 @@ def find_note_links(text: str, prose: str) -> Iterator[Mark]:
 
 YES = ("true", "yes", "on")
 NO = ("false", "no", "off")
+KEY_HOLDERS = ("params", "extra")  # under which Hugo and Zola keep a site's own keys
 HEADING = r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\r]*+$"  # "# Title", or over "==="
 HEADING_TAIL = r" #+$| ?\{:? ?[#.][^{}]*+\}$"  # "Title ##", "Title {#anchor}"
 LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\])")  # [words](target)
@@ -13953,6 +13985,21 @@ class Document:
     def first_keys(self) -> dict[str, str]:
         """Return its first 30 keys in lower case, like {"tags": "walks, rain"}. Zola's is "taxonomies.tags"."""
         return {key: shorten(self.value_or_list(key), 200) for key in islice(self.entries, 30)}
+
+    @Remembered
+    def key_names(self) -> dict[str, str]:
+        """Return each of its keys by its dotted path in lower case. Those inside "params" or "extra" count singly."""
+        names = {}
+        for key, value in self.front.values.items():
+            if key.lower() in KEY_HOLDERS and isinstance(value.content, dict):
+                names.update({f"{key}.{inner}".lower(): inner for inner in value.content})
+            else:
+                names[key.lower()] = key
+        return names
+
+    def entries_under(self, path: str) -> list[Entry]:
+        """Return the entry with this dotted key in lower case, or in TOML those of the table that has it."""
+        return [entry for key, entry in self.entries.items() if f"{key}.".startswith(f"{path}.")]
 
     @Remembered
     def dates(self) -> list[str]:
@@ -15197,8 +15244,8 @@ class Templating(NamedTuple):
     in_code: str = "(?!)"  # what the generator would run even inside code
     escape: str = ""  # what replaces each match of `in_code`, as in `re.sub`, so that the code is shown as typed
     # The signs that may stop the build and have no sure escape, so that the author is asked. They are named as
-    # `risky_signs` names them, with spaces between: "code {{ prose <".
-    risky: str = ""
+    # `risky_signs` names them, like "code {{" or "prose <".
+    risky: tuple[str, ...] = ()
 
 
 RAW = r"(?s:\{%-?\s*+raw\s*+-?%\}.*?(?:\{%-?\s*+endraw\s*+-?%\}|\Z))"  # {% raw %}…{% endraw %}
@@ -15228,18 +15275,20 @@ TERA = Templating(
 )
 
 
+SettingsTree = Mapping[str, Any]  # a site's settings as `Value.plain` gives them. One that cannot be read is None
+
+
 class Addressing(NamedTuple):
     """The rules by which a generator gives a post its address.
 
-    `address_of` fills in these fields of a template: {year}, {month}, {day}, {slug}, {title}, {categories}, {name} (of
-    the post's file or bundle), {slug_or_name} and {slug_or_title} (the `slug` key if there is one), {folders} (those
-    below content/ or the like) and {section} (the first of them).
+    A template has the fields that `address_parts` lists. One with any other field gives no address.
     """
 
     usual: str = "{folders}/{slug_or_name}/"  # the template for a site whose settings give none
-    # A regex that finds permalink settings. Group 1 is the folder that one is for, or empty for all folders, and
-    # group 2 is the template in the generator's own notation.
-    setting: str = "(?!)"
+    keys: tuple[str, ...] = ()  # those by which a post sets its own address. With none, the site's own code decides
+    # Finds the permalink settings: a template in the generator's own notation for each section, or for "*", which is
+    # any. It returns None if it cannot read them whole.
+    find_rules: Callable[[SettingsTree], Mapping[str, str] | None] = lambda settings: {}
     words: Mapping[str, str] = {}  # translates that notation, like {":title": "{slug}"}
     # A regex for settings that change addresses in ways that DVLAW does not follow. The default matches any settings,
     # so that no address counts as known: set it, if only to "(?!)", or `usual` is never trusted.
@@ -15299,6 +15348,8 @@ class Generator(NamedTuple):
     # Whether it resolves a relative link from the post's file (True) or leaves it to the browser (False). With None
     # that is not known, and a link is taken to work if the file is there.
     follows_links: bool | None = None
+    # Finds the folders that the settings have it serve too, each with the start of its paths that addresses leave out.
+    find_served: Callable[[SettingsTree], Mapping[str, str]] = lambda settings: {}
     keeps_html_if: str = ""  # a regex. Unless the settings match it, the generator drops raw HTML from posts
 
     # Front matter
@@ -15313,6 +15364,12 @@ class Generator(NamedTuple):
     tags_key: str = "tags"  # with a dot for a nested key, like "taxonomies.tags"
     tags_gap: str = ", "  # what parts tags that are written as one text, and not as a list
     takes_empty_keys: bool = True  # a key with no value does not stop its build
+    keys: tuple[str, ...] = ()  # those besides COMMON_KEYS that it reads, as `plain_key` gives them
+    has_bare_keys: bool = False  # a template names a key alone, as in {{ credit }}, and not as in {{ page.credit }}
+    # For each key whose value may stop its build, a regex for the lines that are known not to. Those are the
+    # `Value.leaves`, like "build.list: always".
+    safe_values: Mapping[str, str] = {}
+    pageless: str = "(?!)"  # a regex for such a line that leaves a post without a page of its own
     # Entries that would hide a post or stop the build: a regex for the start of "key: value", in any case, and the
     # cause to tell the author. In that, {0} and {1} are the regex's groups.
     refuses: Mapping[str, str] = {}
@@ -15328,9 +15385,73 @@ class Generator(NamedTuple):
         return self.served[0] + self.image_folder
 
 
+def table_in(settings: object, *keys: str) -> SettingsTree:
+    """Return the table at the end of these keys, or an empty one if there is none."""
+    for key in keys:
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings if isinstance(settings, dict) else {}
+
+
+def list_in(settings: SettingsTree, key: str) -> list[Any]:
+    """Return the items under a key. A single value is one item."""
+    value = settings.get(key) or []
+    return value if isinstance(value, list) else [value]
+
+
+def hugo_permalinks(settings: SettingsTree) -> Mapping[str, str] | None:
+    """Return Hugo's template for the pages of each section, or None if they are not plain texts in a table."""
+    given = settings.get("permalinks", "")
+    if not isinstance(given, dict):
+        return {} if given == "" else None
+    rules = {key: rule for key, rule in given.items() if not isinstance(rule, dict)} | {**table_in(given, "page")}
+    if not all(isinstance(rule, str) for rule in rules.values()):
+        return None
+    return {section.strip("/"): rule for section, rule in rules.items()}
+
+
+def jekyll_permalinks(settings: SettingsTree) -> Mapping[str, str] | None:
+    """Return Jekyll's template for all posts, or None if a default gives some of them another."""
+    if any(settings.get(key, "") is None for key in ("permalink", "collections", "defaults")):
+        return None
+    rule = table_in(settings, "collections", "posts").get("permalink") or settings.get("permalink")
+    for default in list_in(settings, "defaults"):
+        scope, values = table_in(default, "scope"), table_in(default, "values")
+        if scope.get("type", "posts") == "posts" and values.keys() & {"permalink", "category", "categories"}:
+            if scope.get("path") or "permalink" not in values:
+                return None
+            rule = values["permalink"]
+    return {"*": str(rule)} if rule else {}
+
+
+def hugo_served(settings: SettingsTree) -> Mapping[str, str]:
+    """Return the folders that Hugo's settings add to static/."""
+    mounts = map(table_in, list_in(table_in(settings, "module"), "mounts"))
+    mounted = [mount.get("source") for mount in mounts if mount.get("target") == "static"]
+    folders = [f"{normpath(str(folder))}/" for folder in list_in(settings, "staticdir") + mounted]
+    return {folder: folder for folder in folders}
+
+
+def jekyll_served(settings: SettingsTree) -> Mapping[str, str]:
+    """Return the folders of Jekyll's collections that are written out, and those that its settings include."""
+    top = normpath(posixpath.join(str(settings.get("collections_dir") or ""), "_"))
+    served = {f"{name}/": "" for name in list_in(settings, "include")}
+    for name in table_in(settings, "collections").keys() - {"posts"}:
+        collection = table_in(settings, "collections", name)
+        permalink = str(collection.get("permalink", "/:collection/:path")).replace(":collection", name)
+        if collection.get("output") in YES and permalink.startswith((f"/{name}/:path", f"/{name}/:name")):
+            served[f"{top}{name}/"] = top  # "_uploads/a.png" is at "/uploads/a.png"
+    return served
+
+
+# The keys that DVLAW sets, or that nearly every generator or stock theme reads, as `plain_key` gives them.
+COMMON_KEYS = (
+    *("title", "subtitle", "slug", "draft", "published", "layout", "dvlawstage", "lastmod", "modified", "updated"),
+    *("tags", "tag", "categories", "category", "series", "keywords", "author", "authors"),
+    *("description", "summary", "excerpt", "image", "cover", "lang", "language"),
+)
 HIDES = "with {0} set to {1}, the site makes no page of it"
 DAY_WORDS = {":year": "{year}", ":month": "{month}", ":day": "{day}"}
-JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug}"
+JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug_as_typed}"
 GENERATORS = {  # the first whose sign is found is the site's
     "Hugo": Generator(
         signs={r"(hugo|config/_default/\w+)\.(toml|ya?ml|json)": "", r"config\.(toml|ya?ml|json)": "baseurl"},
@@ -15339,7 +15460,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         content="content/",
         suffixes=MARKDOWN,
         addressing=Addressing(
-            setting=r"""(?m)^[^#\n]*?([\w-]+)["']?\s*[:=]\s*["']?(/?(?:[\w-]+/)*:[\w/:.-]+)""",  # posts = "/:title/"
+            keys=("url",),
+            find_rules=hugo_permalinks,
             words={
                 **DAY_WORDS,
                 ":filename": "{name}",
@@ -15349,26 +15471,41 @@ GENERATORS = {  # the first whose sign is found is the site's
                 ":title": "{title}",
                 ":slug": "{slug_or_title}",
                 ":section": "{section}",
-                ":sections": "{folders}",
+                ":sections": "{sections}",
             },
-            unknown_if=r"""(?imx) ^[^#\n]* ( permalinks(\]\]|\.(toml|ya?ml|json|section)|:\s+(-|page:|section:))
-                | contentdir | languages | uglyurls | cascade | mounts | insubdir | pathtolower | pathaccents
-                | date["']?\s*[:=][\s\["'-]*:filename )""",
+            unknown_if=r"""(?imx) ^[^#\n]* ( contentdir | languages | uglyurls | cascade | insubdir | pathtolower
+                | pathaccents | target\W+content | date\W+:filename )""",
             redirects=True,
         ),
         post_link='{{{{< relref "/{in_content}" >}}}}',
         served=("static/", "content/"),
         bundles=True,
         follows_links=False,
+        find_served=hugo_served,
         keeps_html_if=r"(?i)unsafe\W+true",
         headers=("yaml", "toml"),
         minds_case=False,
         dates=("published", "lastmod", "modified", "expirydate", "unpublishdate"),
         draft_flags=("draft", "published"),
+        keys=(
+            *("url", "aliases", "type", "weight", "linktitle", "translationkey", "iscjklanguage", "menu", "menus"),
+            *("resources", "headless", "expirydate", "unpublishdate", "images", "audio", "videos", "params"),
+        ),
+        safe_values={
+            "build": r"build\.(list|render): \w+|build\.publishresources: (true|false)",
+            "_build": "",  # which a current Hugo refuses outright
+            "aliases": r"aliases: /*[^/:][^:]*",
+            "cascade": r"cascade\..+",
+            "markup": r"markup: (md|markdown|goldmark|html)",
+            "outputs": r"outputs: (html|amp|json|rss)",
+            "params": r"params\..+",
+            "sitemap": r"sitemap\.(changefreq: \w+|priority: [\d.]+|disable: (true|false))",
+            "sites": r"sites\..+",
+        },
+        pageless=r"headless: true|_?build\.render: (never|link|false)",
         refuses={
-            r"(headless): \W?(true)\b": HIDES,
-            r"_?build\b.*\b(render)\W+(never|link|false)\b": HIDES,
             r"url: .*://": "to Hugo, url is the post's own path, and this would stop its build. Rename it",
+            r"aliases: .*://": "to Hugo, an alias is a path in the site, and this would stop its build. Remove it",
         },
         templating=SHORTCODES,
     ),
@@ -15380,7 +15517,11 @@ GENERATORS = {  # the first whose sign is found is the site's
         needs_sections=True,
         suffixes=MARKDOWN,
         addressing=Addressing(
-            "{folders}/{slug}/", unknown_if=r"\[(slugify|languages)", may_use_title=False, redirects=True
+            "{folders}/{slug}/",
+            keys=("path",),
+            unknown_if=r"\[(slugify|languages)",
+            may_use_title=False,
+            redirects=True,
         ),
         post_link="@/{in_content}",
         served=("static/", "content/"),
@@ -15390,9 +15531,22 @@ GENERATORS = {  # the first whose sign is found is the site's
         dates=("updated",),
         draft_flags=("draft", "published"),
         tags_key="taxonomies.tags",
-        refuses={r"(render): (false)": HIDES},
+        keys=(
+            "path",
+            "aliases",
+            "template",
+            "weight",
+            "taxonomies",
+            "render",
+            "insearchindex",
+            "includeinfeeds",
+            "extra",
+        ),
+        pageless="render: false",
         # From 0.23 it runs all braces, and escapes them in another way. Only an older site defines shortcodes.
-        templating=TERA._replace(in_code="(?!)", escape="", risky="code {{ code {% code {# prose {{ prose {%"),
+        templating=TERA._replace(
+            in_code="(?!)", escape="", risky=("code {{", "code {%", "code {#", "prose {{", "prose {%", "prose {#")
+        ),
         with_defined_tags=TERA,
     ),
     "Astro": Generator(
@@ -15409,16 +15563,18 @@ GENERATORS = {  # the first whose sign is found is the site's
     ),
     "Eleventy": Generator(
         signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
-        addressing=Addressing("{folders}/{name}/"),
+        addressing=Addressing("{folders}/{name}/", keys=("permalink",)),
         served=("public/", "src/", "content/", ""),
         copies=r"""(?mx) ^[^/\n]* PassthroughCopy\( [{\s]* ["'] (?:\./)?
             ( (?:[\w-]+/)*? (?:img|images?|assets|static|media)(?=/?["']\)) | public(?=/?["']:\ ?["']\.?/["']) )""",
-        refuses={r"(permalink): (false)": HIDES},
+        keys=("permalink", "pagination", "templateengineoverride", "eleventynavigation", "eleventycomputed"),
+        has_bare_keys=True,
+        pageless="permalink: false",
         templating=LIQUID._replace(  # it may run Nunjucks, whose comments begin with {#
             built_in=r"""\{% (else|elsif|elif|when)|\{\{ (page|["'])""",
             tag=r"\{[{%#]",
             in_code=LIQUID.in_code.replace("%]", "%#]"),
-            risky="prose {#",
+            risky=("prose {#",),
         ),
     ),
     "Docusaurus": Generator(
@@ -15426,7 +15582,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         layout="blog/{slug}.md",
         suffixes=(".md", ".mdx"),
         addressing=Addressing(may_use_title=False),
-        templating=Templating(risky="prose < prose { prose {{ prose {%"),
+        templating=Templating(risky=("prose <", "prose {", "prose {{", "prose {%")),
+        keys=("sidebarlabel", "hidetableofcontents", "unlisted", "lastupdate"),
         shows=("container",),
         post_link="{relative}",
         served=("static/",),
@@ -15440,7 +15597,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         layout="content/{slug}.md",
         content="content/",
         suffixes=MARKDOWN,
-        addressing=Addressing("{slug_or_title}.html"),
+        addressing=Addressing("{slug_or_title}.html", keys=("url",)),
+        keys=("status", "url", "saveas", "template", "translation"),
         post_link="{{filename}}{relative}",
         served=("content/",),
         root_link="{static}/",
@@ -15454,6 +15612,8 @@ GENERATORS = {  # the first whose sign is found is the site's
         signs={r"mkdocs\.ya?ml": ""},
         builds={"": "mkdocs build"},
         layout="docs/blog/posts/{slug}.md",
+        keys=("template", "hide", "pin", "links", "readtime", "comments"),
+        shows=("contents",),
         post_link="{relative}",
         served=("docs/",),
         follows_links=True,
@@ -15464,6 +15624,7 @@ GENERATORS = {  # the first whose sign is found is the site's
         layout="posts/{slug}/index.md",
         suffixes=(".md",),
         addressing=Addressing(may_use_title=False),
+        keys=("format", "engine", "jupyter", "execute", "bibliography", "aliases", "toc", "abstract", "imagealt"),
         shows=("container", "footnote"),
         post_link="{relative}",
         served=("",),
@@ -15476,13 +15637,15 @@ GENERATORS = {  # the first whose sign is found is the site's
         layout="source/_posts/{slug}.md",
         content="source/_posts/",
         suffixes=MARKDOWN,
+        addressing=Addressing(keys=("permalink",)),
+        keys=("permalink", "comments", "photos", "link", "disablenunjucks"),
         post_link="{{% post_path {stem} %}}",
         served=("source/",),
         stamp="%Y-%m-%d %H:%M:%S",
         dates=("updated",),
         draft_flags=("published",),
         templating=Templating(
-            r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW, risky="prose {#"
+            r"\{[{%]", r"\{% (asset_\w+|post_\w+|codeblock|blockquote)", escaped=RAW, risky=("prose {#",)
         ),
     ),
     "Jekyll": Generator(
@@ -15493,18 +15656,19 @@ GENERATORS = {  # the first whose sign is found is the site's
         suffixes=MARKDOWN,
         addressing=Addressing(
             f"{JEKYLL_DATED}.html",
-            setting=r"""(?m)^permalink:()[ \t]*["']?([^\s"']+)""",  # permalink: /:title/
-            unknown_if=r"(?m)^[^#\n]+permalink",  # among its defaults or collections
+            keys=("permalink",),
+            find_rules=jekyll_permalinks,
+            unknown_if="(?!)",
             may_use_title=False,
             words={
                 **DAY_WORDS,
-                ":title": "{slug}",
+                ":title": "{slug_as_typed}",
                 ":slug": "{slug}",
                 ":categories": "{categories}",
                 ":output_ext": ".html",
                 "date": f"{JEKYLL_DATED}.html",
                 "pretty": f"{JEKYLL_DATED}/",
-                "none": "{categories}/{slug}.html",
+                "none": "{categories}/{slug_as_typed}.html",
             },
         ),
         post_link="{{% link {path} %}}",  # which only Jekyll 4 puts the base into
@@ -15514,6 +15678,16 @@ GENERATORS = {  # the first whose sign is found is the site's
         root_link="{{ site.baseurl }}/",
         follows_links=False,
         draft_flags=("published",),
+        find_served=jekyll_served,
+        keys=(
+            "permalink",
+            "excerptseparator",
+            "renderwithliquid",
+            "redirectfrom",
+            "redirectto",
+            "sitemap",
+            "lastmodifiedat",
+        ),
         tags_gap=" ",
         templating=LIQUID,
     ),
@@ -15522,16 +15696,23 @@ GENERATORS = {  # the first whose sign is found is the site's
     ),
 }
 
-CONFIG_FILE = re.compile(  # the files whose text `read_site_config` needs, like "site/hugo.toml"
-    r"([^/]+/)?((config/_default/\w+|_?config|hugo|markup|zola)\.(toml|ya?ml|json)|package\.json|Gemfile"
-    r"|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+)"
-)
+
+# == The site's settings and layouts ===================================================================================
+
+GENERATOR_SETTINGS = r"(config/(_default|production)/\w+|_?config|hugo|markup|zola)\.(toml|ya?ml|json)"  # "hugo.toml"
+PROJECT_FILE = r"package\.json|Gemfile|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+"
+CONFIG_FILE = re.compile(rf"([^/]+/)?({GENERATOR_SETTINGS}|{PROJECT_FILE})")  # all whose text `read_site_config` needs
+TOP_LEVEL_KEY = re.compile(r"(?m)^(?=[^\s#-]|---)")  # where a key of a YAML file starts, which ends the one above
 BASE_SETTING = r"""(?im)^"?base_?url"?\s*[:=][ \t]*["']?(?:\w*:?//[^\s"'/]*)?([^\s"'#]*)"""  # baseurl: /blog
 ZONE_SETTING = r"""(?im)^"?timezone"?\s*[:=][ \t]*["']?([\w/+-]+)"""  # timezone: Asia/Tokyo
 LANGUAGE_SETTING = r"""(?im)^"?default_?(?:content)?language\W+([\w-]+)"""  # default_language = "fr"
 HOST_SETTING = r"""(?im)^"?(?:base_?)?url"?\s*[:=][ \t]*["']?https?://([^\s"'/]+)"""  # url: https://a.org
 SCHEMA_KEY = r"(?m)^([ \t]+)(?!schema)(\w+): (z\..*)"  # "  title: z.string(),"
 SCHEMA_OPTIONAL = r"optional|default|nullish|catch|[({\[]\s*$"  # "z.string().optional()"
+PERMALINK_WORD = re.compile(
+    r":\w*+(?:\[[^\]]*+\])?|^\w+$"
+)  # ":year", ":sections[1:]", or a style's name, like "pretty"
+UNREAD = "{unread}"  # stands in an address's template for whatever DVLAW cannot read
 
 
 class SiteConfig(NamedTuple):
@@ -15542,13 +15723,16 @@ class SiteConfig(NamedTuple):
     host: str = ""  # like "example.com"
     base: str = ""  # where the site stands on its host, like "/blog"
     zone: str = "UTC"  # the time zone in which the generator reads dates
-    addresses: Mapping[str, str] = {}  # a folder's name, or "" for any: the template of its posts' addresses
+    addresses: Mapping[str, str] = {}  # a section's name, or "*" for any: the template of its posts' addresses
     knows_addresses: bool = False  # nothing in its settings changes them in a way that DVLAW does not follow
     language: str = ".en"  # the suffix that its default language would have
     has_languages: bool = False
     suffixes: Sequence[str] = ()  # the file suffixes that the site shows even if no post has one
     image_folder: str = ""  # where images go until a post shows a place; "" if no folder is known to be served
-    required: Sequence[str] = ()  # front-matter keys without which its build fails
+    served: Mapping[str, str] = {}  # see `Generator.find_served`
+    keys: Sequence[str] = ()  # the front-matter keys that they name, as `plain_key` gives them
+    required: Sequence[str] = ()  # those without which its build fails
+    untemplated: Sequence[str] = ()  # the globs of the pages in which Zola runs no template tags
     has_tags: bool = True  # posts may have tags. Zola has to be told so
     runs_tags: bool = True  # no setting turns template tags off
     moves_images: bool = False  # a plugin serves images that stand beside a post
@@ -15578,20 +15762,73 @@ def find_required(configs: dict[str, str]) -> list[str]:
     return [key for indent, key, rule in keys if indent == keys[0][0] and not re.search(SCHEMA_OPTIONAL, rule)]
 
 
+def parse_settings(path: str, text: str) -> dict[str, Any]:
+    """Return what a settings file says. Raise ValueError if it is TOML or JSON, and invalid.
+
+    Each top-level key of YAML is read by itself, so that an odd one elsewhere leaves only itself unknown.
+    """
+    text = text.removeprefix("\ufeff")
+    if path.endswith((".toml", ".json")):
+        values = json.loads(text) if path.endswith(".json") else tomllib.loads(text)
+        return {**table_in(toml_value(values, 0, 0).plain)}
+    settings: dict[str, Any] = {}
+    for block in TOP_LEVEL_KEY.split(text):
+        try:
+            front = YamlReader(f"{block}\n", 0, len(block) + 1).read()
+            settings.update({key.lower(): value.plain for key, value in front.values.items()})
+        except Unfit:
+            settings[block.partition(":")[0].strip("\"' ").lower()] = None
+    return settings
+
+
+def settings_of(configs: Mapping[str, str]) -> SettingsTree:
+    """Return all that the site's own settings files say. A file like permalinks.toml has the table of that name."""
+    settings: dict[str, Any] = {}
+    for path, text in configs.items():
+        name = PurePosixPath(path).stem.lower()
+        if CONFIG_FILE.fullmatch(path) and re.search(f"{GENERATOR_SETTINGS}$", path):
+            try:
+                values = parse_settings(path, text)
+            except (ValueError, RecursionError):
+                values = {"permalinks": None, "permalink": None}
+            is_whole = name in ("config", "_config", "hugo", "zola") or name in values
+            settings.update(values if is_whole else {name: values})
+    return settings
+
+
+def keys_in_settings(settings: SettingsTree) -> list[str]:
+    """Return the front-matter keys that settings name: as Hugo's taxonomies and dates, or among Jekyll's defaults."""
+    keys = list(table_in(settings, "taxonomies").values())
+    for kind in table_in(settings, "frontmatter"):
+        keys += list_in(table_in(settings, "frontmatter"), kind)
+    for default in list_in(settings, "defaults"):
+        keys += table_in(default, "values")
+    return sorted({plain_key(str(key)) for key in keys})
+
+
+def address_templates(settings: SettingsTree, addressing: Addressing) -> dict[str, str]:
+    """Return the template for each section that the settings give one. What cannot be read becomes UNREAD."""
+    rules = addressing.find_rules(settings)
+    if rules is None:
+        return {"*": UNREAD}
+    return {
+        section: PERMALINK_WORD.sub(lambda word: addressing.words.get(word[0], UNREAD), rule)
+        for section, rule in rules.items()
+    }
+
+
 def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfig:
     """Return a site's generator and settings, given all its paths and the text of each settings file by path."""
     name, root = find_generator(files, configs)
     generator = GENERATORS[name]
     addressing = generator.addressing
-    own = [path for path in configs if dirname(path.removeprefix(root)) in ("", "config/_default")]
+    own = [path for path in configs if dirname(path.removeprefix(root)) in ("", "config/_default", "config/production")]
     text = "\n".join(f"{path}\n{configs[path]}" for path in own)
+    settings = settings_of({path: configs[path] for path in own})
 
     def setting(pattern: str) -> str:
         return first_of(re.findall(pattern, text)) or ""
 
-    addresses = {}
-    for folder, template in re.findall(addressing.setting, text):
-        addresses[folder] = re.sub(r":\w+|^\w+$", lambda word: addressing.words.get(word[0], word[0]), template)
     suffixes = [] if "*.mdx" in "\n".join(configs.values()) else list(generator.suffixes)
     if "/mdx" in text:
         suffixes.append(".mdx")
@@ -15601,13 +15838,16 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
         host=setting(HOST_SETTING),
         base=setting(BASE_SETTING).rstrip("/"),
         zone=setting(ZONE_SETTING) or "UTC",
-        addresses=addresses,
+        addresses=address_templates(settings, addressing),
         knows_addresses=not re.search(addressing.unknown_if, text),
         language="." + (setting(LANGUAGE_SETTING) or "en"),
         has_languages="languages" in text,
         suffixes=suffixes,
         image_folder=setting(generator.copies) if generator.copies else generator.usual_images,
+        served={root + folder: root + start for folder, start in generator.find_served(settings).items()},
+        keys=keys_in_settings(settings),
         required=find_required(configs),
+        untemplated=list(map(str, list_in(settings, "skip_content_templating"))),
         has_tags=generator.tags_key == "tags" or bool(re.search(r"""(?m)^[^#\n]*name\W+tags["']""", text)),
         runs_tags=not re.search(generator.templating.off_by, text),
         moves_images="eleventyImageTransformPlugin" in text,
@@ -15616,7 +15856,64 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
     )
 
 
-# == The site ==========================================================================================================
+LAYOUT_SUFFIXES = (
+    *(".html", ".xml", ".njk", ".liquid", ".webc", ".ejs", ".pug", ".hbs", ".swig", ".j2", ".jinja", ".erb", ".rb"),
+    *(".astro", ".vue", ".svelte", ".jsx", ".tsx", ".js", ".ts", ".mjs", ".cjs"),
+)
+LAYOUT_FOLDERS = (
+    *("layouts", "layout", "templates", "includes", "partials", "overrides", "plugins", "config", "11ty", "scripts"),
+    *("components", "pages", "routes", "app", "lib"),
+)
+BUILT_FOLDERS = ("node_modules", "vendor", "static", "public", "assets", "dist", "_site", "exampleSite")
+PAGE_VARIABLE = r"Params?|page|post|article|entry|item|note|data|extra|meta|metadata|front[mM]atter"
+KEY_USES = (  # how a template or a post names a key. In each, the group has its name or names
+    # page.credit, .Params.credit, page["credit"], .Param "credit"; but not .Site.Params.credit
+    re.compile(rf"""(?<![sS]ite\.)(?<!config\.)\b(?:{PAGE_VARIABLE})(?=(?:\??\.|\[["']| ")(\w[\w-]*+))"""),
+    re.compile(r"""\{\{[<%] *+(?:param|meta) ++["']?([\w-]++)"""),  # {{< param credit >}}
+    re.compile(r"\{([\w\s,]++)\} = [\w.]*?(?:props|data|front[mM]atter|post)\b"),  # const { credit } = post.data
+    re.compile(r"\b(\w++): (?:z\.|image\(|reference\()"),  # credit: z.string()
+)
+VARIABLE_USE = re.compile(r"\{(?:\{|%-?\s*+(?:if|elif|elsif|unless|for \w++ in)\b)-?\s*+(\w++)")  # {{ credit }}
+TAG_DEFINITIONS = (  # how a plugin defines a template tag. In each, the group has its name
+    re.compile(r"""(?:register_tag|\.tag\.register)[( ]\s*+["':]([\w-]++)"""),  # Jekyll's and Hexo's
+    re.compile(r"""\.add\w*?(?:Shortcode|Tag)\(\s*+["'`]([\w-]++)"""),  # Eleventy's
+)
+
+
+class LayoutFile(NamedTuple):
+    """A summary of one of the site's layouts, components or plugins, which is cached in place of its text."""
+
+    keys: Sequence[str] = ()  # the front-matter keys that it names, as `plain_key` gives them
+    variables: Sequence[str] = ()  # those that it may name, if the generator `has_bare_keys`
+    tags: Sequence[str] = ()  # the template tags that it defines
+
+    @staticmethod
+    def read(text: str) -> LayoutFile:
+        """Return the summary of a file's text."""
+        keys = (name for use in KEY_USES for names in use.findall(text) for name in re.findall(r"[\w-]+", names))
+        return LayoutFile(
+            keys=sorted(set(map(plain_key, keys))),
+            variables=sorted(set(map(plain_key, VARIABLE_USE.findall(text)))),
+            tags=sorted({name for definition in TAG_DEFINITIONS for name in definition.findall(text)}),
+        )
+
+    def keys_for(self, generator: Generator) -> Sequence[str]:
+        """Return the front-matter keys that it uses in a site of this generator."""
+        return [*self.keys, *self.variables] if generator.has_bare_keys else self.keys
+
+
+def is_layout(path: str) -> bool:
+    """Return whether a path is of the site's own code, or its theme's, that may use a post's keys or define a tag."""
+    if not path.endswith(LAYOUT_SUFFIXES) or path.endswith(".min.js"):
+        return False
+    folders = path.split("/")[:-1]
+    if any(folder in BUILT_FOLDERS for folder in folders):
+        return False
+    is_in_layouts = any(folder.lstrip("_") in LAYOUT_FOLDERS for folder in folders)
+    return is_in_layouts or not folders or path.endswith((".njk", ".liquid")) or bool(CONFIG_FILE.fullmatch(path))
+
+
+# == Pages =============================================================================================================
 
 MODELS = 5  # how many of the newest posts set the house style
 LATELY = 15  # how many show which folders are in use
@@ -15635,7 +15932,9 @@ OTHER_DATE_KEYS = tuple(  # these date a post only on a site whose posts use the
     created createdat createddate datecreated""".split()
 )
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
-ADDRESS_KEYS = "slug url permalink path category categories".split()
+OWN_ADDRESS_KEYS = ("url", "permalink", "path")  # by one of these, a post may set its whole address
+ADDRESS_KEYS = (*OWN_ADDRESS_KEYS, "slug", "category", "categories")
+PAGING_KEYS = ("headless", "build", "_build", "render", "permalink", "cascade")  # these may take a post's page away
 WRITTEN_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[Tt ]+(\d\d?):(\d\d))?")  # "2024-05-01 9:30"
 LEADING_WEEKDAY = re.compile(r"(?i)^[a-z]+day\b|^[a-z]{3},")  # "Monday", or "Mon,"
 NOT_PAGES = re.compile(  # "themes/x/README.md"
@@ -15708,7 +16007,9 @@ class Page(NamedTuple):
     header: Header = ""
     draft_flags: Sequence[str] = ()
     keys: Mapping[str, str] = {}  # the `form_of` each front matter key, by the key as it is spelled
+    key_names: Sequence[str] = ()  # the `plain_key` of each of its `Document.key_names`
     agreed: Mapping[str, str] = {}  # the values of its AGREED_KEYS
+    paging: Mapping[str, str] = {}  # from `paging_of`
     links: Sequence[Sequence[str]] = ()  # the `manner_of` each link to a media file, and its target
     syntax: Sequence[str] = ()  # from `syntax_of`
     comments: Sequence[str] = ()  # the `comment_id` of each
@@ -15754,6 +16055,8 @@ class Page(NamedTuple):
             header=document.header,
             draft_flags=document.draft_flags,
             keys={entry.key: form_of(entry, document) for entry in document.front.entries},
+            key_names=sorted(set(map(plain_key, document.key_names.values()))),
+            paging=paging_of(document),
             agreed={key: document.value(key) for key in AGREED_KEYS if document.value(key)},
             links=sorted({(manner_of(mark), mark.target) for mark in document.marks if is_media(mark.target)}),
             syntax=syntax_of(document),
@@ -15793,7 +16096,7 @@ def manner_of(mark: Mark) -> str:
 def way_of(manner: str, target: str) -> tuple[str, str]:
     """Return a link's manner and the first folder of its target, like ("text", "/images")."""
     depth = 2 if target.startswith("/") else 1
-    return manner, "/".join(target.split("/")[:-1][:depth])
+    return manner, folder_template("/".join(target.split("/")[:-1][:depth]))
 
 
 def form_of(entry: Entry, document: Document) -> str:
@@ -15814,6 +16117,18 @@ def form_of(entry: Entry, document: Document) -> str:
 def placing_of(document: Document) -> dict[str, str]:
     """Return the values of the front matter keys that may decide a page's address."""
     return {key: document.value_or_list(key) for key in ADDRESS_KEYS if document.entry(key)}
+
+
+def paging_of(document: Document) -> dict[str, str]:
+    """Return what a text's PAGING_KEYS say, by dotted keys: {"build.render": "never"}. An address is left out."""
+    values = ((key, value) for key, value in document.front.values.items() if key.lower() in PAGING_KEYS)
+    leaves = islice((leaf for key, value in values for leaf in value.leaves(key)), 50)
+    return {key: shorten(text.lower(), 40) for key, text in leaves if key != "permalink" or text.lower() in NO}
+
+
+def lacks_page(paging: Mapping[str, str], generator: Generator) -> str:
+    """Return the dotted key by which a post with this `paging_of` gets no page of its own, or "" if it gets one."""
+    return first_of(key for key, text in paging.items() if re.fullmatch(generator.pageless, f"{key}: {text}")) or ""
 
 
 RISKY_SIGN = re.compile(r"(?<!\\)(\{[{%#](?!/\*)|\{(?![{%#/])|<(?=[\d=-]))")  # "{{", "{#", "{", or the "<" of "<5 ms"
@@ -15838,8 +16153,12 @@ def worth_reading(path: str, digest: str, known: Site) -> bool:
     """Return whether `Site.surveyed` needs the text of this file, given what is known of the site."""
     if is_page(path):
         return path not in known.pages or known.files[path] != digest or not known.revision
-    return bool(CONFIG_FILE.fullmatch(path)) or path.endswith(".gitattributes")  # a commit needs the latter
+    if CONFIG_FILE.fullmatch(path) or path.endswith(".gitattributes"):  # a commit needs the latter
+        return True
+    return is_layout(path) and (path not in known.layouts or known.files[path] != digest or not known.revision)
 
+
+# == The site ==========================================================================================================
 
 Item = TypeVar("Item")
 Pages = dict[str, Page]  # by their paths
@@ -15900,29 +16219,43 @@ class Site:
     config: SiteConfig = field(default_factory=SiteConfig)
     files: Digests = field(default_factory=dict)
     pages: Pages = field(default_factory=dict)
+    layouts: dict[str, LayoutFile] = field(default_factory=dict)  # by their paths
     styles: dict[str, Style] = field(default_factory=dict, init=False)  # the cache of `style`
 
     # Making a snapshot
 
     @staticmethod
-    def restored(head: Mapping[str, Any], files: Digests, stored_pages: Mapping[str, Any]) -> Site:
-        """Return a site from the JSON in which its first five fields and its pages were stored."""
+    def restored(head: Mapping[str, Any], files: Digests, summaries: Mapping[str, Any]) -> Site:
+        """Return a site from the JSON in which its first five fields and the `summary_of` its files were stored."""
         pages = {}
-        for path, page in stored_pages.items():
-            place = from_json(Place, page["place"]) if "place" in page else place_of(path)
-            pages[path] = from_json(Page, page, place=place)
-        return Site(**{**head, "config": from_json(SiteConfig, head["config"])}, files=files, pages=pages)
+        layouts = {}
+        for path, summary in summaries.items():
+            if has_suffix(path, ARTICLES):
+                place = from_json(Place, summary["place"]) if "place" in summary else place_of(path)
+                pages[path] = from_json(Page, summary, place=place)
+            else:
+                layouts[path] = from_json(LayoutFile, summary)
+        config = from_json(SiteConfig, head["config"])
+        return Site(**{**head, "config": config}, files=files, pages=pages, layouts=layouts)
+
+    def summary_of(self, path: str) -> Page | LayoutFile | None:
+        """Return what is kept of a file in place of its text, or None."""
+        return self.pages.get(path) or self.layouts.get(path)
 
     def updated(self, files: Digests, texts: Mapping[str, bytes], **head: Any) -> Site:
-        """Return the site with these files. `texts` has the text of each page that has changed."""
+        """Return the site with these files. `texts` has the text of each page and layout that has changed."""
         pages = {path: page for path, page in self.pages.items() if path in files}
-        for path in filter(is_page, texts):
-            pages[path] = Page.read(path, texts[path])
-        return replace(self, files=files, pages=pages, **head)
+        layouts = {path: layout for path, layout in self.layouts.items() if path in files}
+        for path, text in texts.items():
+            if is_page(path):
+                pages[path] = Page.read(path, text)
+            elif is_layout(path):
+                layouts[path] = LayoutFile.read(text[: 4 * MAX_HEADER_SIZE].decode(errors="replace"))
+        return replace(self, files=files, pages=pages, layouts=layouts, **head)
 
     def surveyed(self, files: Digests, texts: Mapping[str, bytes], **head: Any) -> Site:
         """Return the site with these files, and with its settings and changed pages read afresh from `texts`."""
-        configs = {path: text.decode(errors="replace") for path, text in texts.items() if not is_page(path)}
+        configs = {path: text.decode(errors="replace") for path, text in texts.items() if CONFIG_FILE.fullmatch(path)}
         return self.updated(files, texts, config=read_site_config(files, configs), **head)
 
     # The generator and its build
@@ -15931,14 +16264,21 @@ class Site:
     def generator(self) -> Generator:
         """Return the site's entry in GENERATORS, adjusted for its plugins and for the tags that it defines."""
         generator = GENERATORS[self.config.generator]
-        if generator.with_defined_tags and self.defined_tags:
+        if generator.with_defined_tags and self.defined_tags and not self.config.untemplated:
             generator = generator._replace(templating=generator.with_defined_tags)
         return generator._replace(bundles=generator.bundles or self.config.moves_images)
 
     @Remembered
     def defined_tags(self) -> set[str]:
-        """Return the names of the template tags that the site's own files define, such as Hugo's shortcodes."""
-        return set(re.findall(GENERATORS[self.config.generator].templating.defined_by, "\n".join(self.files)))
+        """Return the names of the template tags that the site's own files define: shortcodes, includes and plugins."""
+        by_path = re.findall(GENERATORS[self.config.generator].templating.defined_by, "\n".join(self.files))
+        return {*by_path, *(tag for layout in self.layouts.values() for tag in layout.tags)}
+
+    def runs_tags(self, path: str) -> bool:
+        """Return whether the settings let the generator run template tags in the page at this path."""
+        inside = path.removeprefix(self.content_folder)
+        globs = (form for glob in self.config.untemplated for form in (glob, glob.replace("**/", "")))
+        return self.config.runs_tags and not any(fnmatchcase(inside, glob) for glob in globs)
 
     @Remembered
     def builders_zone(self) -> ZoneInfo:
@@ -15954,6 +16294,9 @@ class Site:
 
     def served_root(self, path: str) -> str | None:
         """Return the folder, like "static/", from which the generator serves this path, or None if it is not served."""
+        for folder, root in self.config.served.items():
+            if path.startswith(folder):
+                return root
         theme = re.match(rf"{re.escape(self.config.root)}themes/[^/]+/", path)
         top = theme[0] if theme else self.config.root
         for folder in self.generator.served:
@@ -15992,6 +16335,11 @@ class Site:
     def by_folder(self) -> PathGroups:
         """Return the paths of the site's files, grouped by the folder that each is directly in."""
         return grouped((dirname(path), path) for path in self.files)
+
+    def served_at(self, address: str) -> str:
+        """Return the file that one of the folders in the settings serves at an address like "/uploads/a.png", or ""."""
+        paths = (root + address.removeprefix(self.config.base).lstrip("/") for root in self.config.served.values())
+        return first_of(path for path in paths if path in self.files and self.served_root(path) is not None) or ""
 
     def like(self, link: str) -> str:
         """Return the site's file whose path ends most like this link, or "" if no file has its name."""
@@ -16063,10 +16411,9 @@ class Site:
 
     @Remembered
     def by_address(self) -> dict[tuple[str, str], str]:
-        """Return the path of each shown page, by its `bare_address` and its language."""
-        return {
-            (bare_address(address_of(path, page, self)), page.place.language): path for path, page in self.shown.items()
-        }
+        """Return the path of each shown page whose address is known, by its `bare_address` and its language."""
+        addresses = ((self.known_address(path, page), path, page) for path, page in self.shown.items())
+        return {(bare_address(address), page.place.language): path for address, path, page in addresses if address}
 
     def namesakes(self, slug: str, title: str, language: str) -> list[str]:
         """Return the paths of the shown pages with this slug or title, and in this language if one is given."""
@@ -16075,10 +16422,25 @@ class Site:
 
     def known_address(self, path: str, page: Page) -> str:
         """Return a page's address if DVLAW wholly understands how the site makes it, and otherwise ""."""
-        # A title is plain if it is like "Rain, again!". Generators differ in what they make of any other.
-        has_odd_title = "title}" in address_template(path, self) and not re.fullmatch(r"(\w++[,:!?']? ?)++", page.title)
-        is_known = self.config.knows_addresses and not page.place.language and not has_odd_title
-        return address_of(path, page, self) if is_known or claimed_address(page) else ""
+        if lacks_page(page.paging, self.generator):
+            return ""
+        for key in self.generator.addressing.keys:
+            if own := page.placing.get(key):
+                return "" if re.search(r"[:{]", own) or own.lower() in YES + NO else re.sub("/+", "/", f"/{own}")
+        if not self.knows_addresses or page.place.language:
+            return ""
+        return filled_address(address_template(path, self), address_parts(path, page, self))
+
+    @Remembered
+    def knows_addresses(self) -> bool:
+        """Return whether neither its settings nor its sections change addresses in a way that DVLAW does not follow."""
+        sections = (page for page in self.pages.values() if page.place.name == "_index")
+        is_cascaded = any(key in ("cascade.url", "cascade.slug") for page in sections for key in page.paging)
+        return self.config.knows_addresses and not is_cascaded
+
+    def has_page(self, path: str) -> bool:
+        """Return whether the post at this path has a page of its own, and is not only shown in the site's lists."""
+        return path not in self.pages or not lacks_page(self.pages[path].paging, self.generator)
 
     # Posts, and where and when a new one goes
 
@@ -16173,60 +16535,86 @@ class Site:
         return {comment for page in self.shown.values() for comment in page.comments}
 
     @Remembered
-    def unfound_ways(self) -> set[tuple[str, str]]:
-        """Return each `way_of` linking by which at least two recent posts link media that the site does not hold."""
-        users = defaultdict(set)
-        for path, page in newest(self.posts, RECENT).items():
+    def known_keys(self) -> set[str]:
+        """Return the `plain_key` of each key that a post has, the generator reads, or the settings or layouts use."""
+        generators = [self.generator] if self.config.generator else GENERATORS.values()
+        keys = {*COMMON_KEYS, *DATE_KEYS, *self.config.keys, *map(plain_key, self.config.required)}
+        for generator in generators:
+            keys.update(generator.keys, map(plain_key, generator.safe_values))
+        for layout in self.layouts.values():
+            keys.update(layout.keys_for(self.generator))
+        return keys.union(*(page.key_names for page in self.shown.values()))
+
+    @Remembered
+    def unfound_ways(self) -> dict[tuple[str, str], list[bool]]:
+        """Return for each `way_of` linking media whether each post that links so, newest first, lacks such a file."""
+        ways: dict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
+        for path, page in newest(self.posts, 5 * RECENT).items():
             for manner, target in page.links:
-                file = file_in(target)
-                if file and not self.like(file):
-                    users[way_of(manner, target)].add(path)
-        return {way for way in users if len(users[way]) > 1}
+                if file := file_in(target):
+                    posts = ways[way_of(manner, target)]
+                    posts[path] = posts.get(path, False) or not self.like(file)
+        return {way: list(posts.values()) for way, posts in ways.items()}
+
+
+# == Addresses =========================================================================================================
+
+PLAIN_SLUG = re.compile(r"[A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+")  # "Rain-walk", of which all generators make the same
+UNSURE_IN_PATH = re.compile(r"[\\#%]| -|- |\.$")  # what versions of Hugo treat in different ways
+
+
+def section_of(path: str, site: Site) -> str:
+    """Return the top folder of a page below the generator's content folder, or "" if it is directly in that."""
+    return dirname(own_folder(path).removeprefix(site.content_folder)).partition("/")[0]
 
 
 def address_template(path: str, site: Site) -> str:
     """Return the template from which the site makes the address of the page at this path, like "{year}/{slug}/"."""
-    if site.generator.posts_in not in path:
-        return "{folders}/{name}/"
-    for folder, template in site.config.addresses.items():
-        if f"/{folder}/" in f"//{path}":  # the folder "" matches any path
-            return template
-    return site.generator.addressing.usual
+    if site.generator.posts_in not in path:  # it is a page, or in a collection with rules of its own
+        return UNREAD if "/_" in f"/{path}" else "{folders}/{name}/"
+    templates = site.config.addresses
+    return templates.get(section_of(path, site).lower()) or templates.get("*") or site.generator.addressing.usual
 
 
-def claimed_address(page: Page) -> str:
-    """Return the address that a page's front matter sets, or "". A flag, a template or another site's URL is none."""
-    claimed = page.placing.get("url") or page.placing.get("permalink") or page.placing.get("path", "")
-    return "" if re.search(r"[:{]", claimed) or claimed.lower() in YES + NO else claimed
+def as_path(words: str) -> str | None:
+    """Return words as Hugo puts them into an address, like "rain-again", or None if that is not certain."""
+    kept = "".join(char for char in words.lower() if unicodedata.category(char)[0] in "LMN" or char in " ./_+~@-")
+    return None if UNSURE_IN_PATH.search(words) else "-".join(kept.split())
 
 
-def address_of(path: str, page: Page, site: Site) -> str:
-    """Return where the site's settings seem to put a page, like "/2026/06/rain/", or "". See `known_address`."""
-
-    def as_part(words: str) -> str:
-        return re.sub(r"[^\w./+~@-]", "", "-".join(fold(words).split()))
-
-    folder, name = posixpath.split(own_folder(path).removeprefix(site.config.root))
-    folders = as_part(re.sub(r"^((content|src|source|docs)(/|$))+", "", folder))
-    slug = page.placing.get("slug")
+def address_parts(path: str, page: Page, site: Site) -> dict[str, str | None]:
+    """Return what each field of an address's template is for a page, or None where that is not certain."""
+    stem = own_folder(path) if page.place.bundle_file in ("", "/index") else splitext(path)[0]
+    folder, name = posixpath.split(stem.removeprefix(site.content_folder))
+    slug = page.placing.get("slug", "")
+    typed_slug = slug or split_date(name, DATED_NAMES[:1])[1]
+    title = None if "/" in page.title else as_path(page.title) or None
+    parents = map(str, PurePosixPath(folder, name).parents)
+    section = section_of(path, site)
+    sections = first_of(parent for parent in parents if f"{site.content_folder}{parent}/_index.md" in site.files)
     categories = page.placing.get("categories") or page.placing.get("category", "")
-    parts = {
-        "year": page.date[:4],
-        "month": page.date[5:7],
-        "day": page.date[8:10],
-        "slug": page.slug,
-        "name": as_part(name),
-        "title": as_part(page.title),
-        "categories": as_part(re.sub("[, ]+", "/", categories)),
-        "slug_or_name": as_part(slug or name),
-        "slug_or_title": as_part(slug or page.title),
-        "folders": folders,
-        "section": folders.partition("/")[0],
+    return {
+        "year": page.date[:4] or None,
+        "month": page.date[5:7] or None,
+        "day": page.date[8:10] or None,
+        "name": as_path(name),  # of its file or bundle
+        "title": title,
+        "slug": typed_slug.lower() if PLAIN_SLUG.fullmatch(typed_slug) else None,  # its `slug` key, or its undated name
+        "slug_as_typed": typed_slug if re.fullmatch(r"[\w-]+", typed_slug) else None,
+        "slug_or_name": as_path(slug or name),
+        "slug_or_title": as_path(slug) if slug else title,
+        "folders": as_path(folder),  # all below the content folder
+        "section": as_path(section),  # the first of those
+        "sections": as_path(section if sections in (None, ".") else sections),  # those down to the nearest _index.md
+        "categories": as_path(folder.partition("_posts")[0] + re.sub("[, ]+", "/", categories)),
     }
-    address = claimed_address(page)
-    if not address:  # ":" stands for a part that is not understood
-        address = re.sub(r"\{(\w+)\}", lambda found: parts.get(found[1], ":"), address_template(path, site))
-    return "" if ":" in address else re.sub("/+", "/", f"/{address}")
+
+
+def filled_address(template: str, parts: Mapping[str, str | None]) -> str:
+    """Return the address that a template gives, like "/2026/06/rain/", or "" if one of its fields is not known."""
+    pieces = re.split(r"\{(\w+)\}", f"/{template}")  # every second one is a field
+    filled = [parts.get(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+    return "" if None in filled else re.sub("/+", "/", "".join(filter(None, filled)))
 
 
 def bare_address(address: str) -> str:
@@ -16263,6 +16651,8 @@ class Style(NamedTuple):
     keys: Sequence[str] = ()  # those that all of them have
     forms: Mapping[str, str] = {}  # the `form_of` value that they give each key, by the key in lower case
     agreed: Mapping[str, str] = {}  # the AGREED_KEYS to which they all give one value
+    paging: Mapping[str, str] = {}  # the `paging_of` the newest that has no page of its own, if one has none
+    is_pageless: bool = False  # none of them has
     syntax: Collection[str] = ()
     rules: Mapping[str, Sequence[ImageRule]] = {}  # by `manner_of`, the commonest first
     companions: Collection[str] = ()  # by `companion_name`, the files that they keep without linking them
@@ -16329,12 +16719,12 @@ def rule_of(site: Site, path: str, manner: str, target: str) -> ImageRule | None
         return ImageRule(as_template(dirname(near), path, page), None, before, after)
     file = normpath(f"{own}/{link}")  # where Hexo keeps a post's images
     if file not in site.files:
-        file = site.like(link)
+        file = site.served_at(link) or site.like(link)
     tail = shared_tail(link, file)
     head = link.removesuffix(tail)
     is_whole = head in ("", "/", f"{site.config.base}/") and (before or manner != "text" or "/" in link)
     is_proved = "/" in tail or is_whole or file.startswith(f"{own}/") or ALIAS.fullmatch(head)  # a name may be chance
-    if not (file and is_proved and LINK_HEAD.fullmatch(head)):
+    if not (file and (is_proved or site.served_at(link)) and LINK_HEAD.fullmatch(head)):
         return None
     folder, root, head = (as_template(part, path, page) for part in (dirname(file), file.removesuffix(tail), head))
     return ImageRule(folder, root, before + head, after, bundle_file if folder == "{post}" else "")
@@ -16451,6 +16841,7 @@ def learn_style(site: Site, folder: str) -> Style:
     if not parsed:
         return style
     latest = parsed[0]
+    pageless = [page for page in parsed if lacks_page(page.paging, site.generator)]
     opens_with_title = commonest("heading" in page.syntax for page in parsed)[0]
     return style._replace(
         header=commonest(page.header or style.header for page in parsed)[0],
@@ -16459,6 +16850,8 @@ def learn_style(site: Site, folder: str) -> Style:
         keys=[key for key in latest.keys if len(parsed) >= MODELS and all(key in page.keys for page in parsed)],
         forms=learn_forms(recent),
         agreed=dict(pair for pair in latest.agreed.items() if all(pair in page.agreed.items() for page in parsed)),
+        paging=pageless[0].paging if pageless else {},
+        is_pageless=pageless == parsed,
         syntax={*style.syntax, "heading"} if opens_with_title else style.syntax,
     )
 
@@ -16780,11 +17173,10 @@ def check_free(site: Site, path: str, *twins: str) -> None:
 
 
 def check_address(path: str, page: Page, site: Site, but: str = "") -> None:
-    """Raise Unfit if a post would have the address of another page, apart from the page at the path `but`."""
-    address = address_of(path, page, site)
-    claimed = claimed_address(page)
-    is_certain = claimed or site.config.addresses or site.generator.posts_in  # else `check_place` finds any clash
-    if not address or not is_certain:
+    """Raise Unfit if a post would surely have the address of another page, apart from the page at the path `but`."""
+    address = site.known_address(path, page)
+    claimed = any(map(page.placing.get, site.generator.addressing.keys))
+    if not address:
         return
     other = site.by_address.get((bare_address(address), page.place.language), path)
     if other not in (path, but):
@@ -16964,6 +17356,12 @@ class Fitting(NamedTuple):
     rule: ImageRule | None  # for its images
     unsure: Sequence[Mark] = ()  # links to files that were not found
 
+    @property
+    def withheld(self) -> list[Entry]:
+        """Return the entries of the front matter that its author has said to leave out."""
+        paths = (path for path in self.document.key_names if self.draft.key_answers.get(path) is False)
+        return [entry for path in paths for entry in self.document.entries_under(path)]
+
     def doubt(self, offset: int, cause: str, is_provable: bool = False) -> Doubt:
         """Return a doubt about the line that holds this offset of the text."""
         return Doubt(cause, self.document.line_of(offset), is_provable)
@@ -17066,8 +17464,9 @@ class Links:
         self.lacking: dict[str, Mark] = {}  # the first link to each file that is surely missing
         self.unsure: list[Mark] = []  # links to files that were not found, but that the site may make or host
 
+        withheld = fitting.withheld
         for mark in document.marks:
-            if mark.file:
+            if mark.file and not any(entry.start <= mark.start < entry.value.end for entry in withheld):
                 self.place(mark)
         if place_of(fitting.path).bundle_file:
             self.carry_companions()
@@ -17256,7 +17655,7 @@ class Links:
             is_in_root = file.removesuffix(link) in (site.served_root(file), *roots)
             if shared_tail(link, file) == link and (is_anywhere or is_in_root):
                 return True
-        return self.is_learned(mark)
+        return bool(site.served_at(link)) or self.is_learned(mark)
 
     def is_learned(self, mark: Mark) -> bool:
         """Return whether a link leads to a file of the site's by one of the rules that the site's posts follow."""
@@ -17285,11 +17684,15 @@ class Links:
     # Files that are missing
 
     def note_missing(self, mark: Mark) -> None:
-        """Record a link that leads to no file: in `lacking` if it is surely broken, and otherwise in `unsure`."""
+        """Record a link that leads to no file: in `lacking` if it is surely broken, or in `unsure` if it may be."""
         if mark.is_templated and not KNOWN_TEMPLATE.search(mark.target):
             return  # its address is computed, and may be on an image host
         is_path = mark.kind not in ("key", "tag") or mark.target.startswith((".", "/"))
-        is_usual = way_of(manner_of(mark), mark.target) in self.site.unfound_ways
+        manner, folder = way_of(manner_of(mark), mark.target)
+        lacking = self.site.unfound_ways.get((manner, folder), [])
+        if folder.strip(".") and len(lacking) > 2 and all(lacking[:MODELS]):
+            return  # the site keeps all such files outside its repository
+        is_usual = sum(lacking[:RECENT]) > 1
         needed = IMAGES if FROM_ELSEWHERE.match(mark.file) else MEDIA[:-1]  # never a PDF
         if is_path and not is_usual and has_suffix(mark.file, needed):
             self.lacking.setdefault(mark.file, mark)
@@ -17395,9 +17798,10 @@ def flag_edits(fitting: Fitting) -> Edits:
     """Yield the edits that clear each draft flag, and that remove dvlaw_stage and the keys its author withholds."""
     document = fitting.document
     style = fitting.style
+    withheld = fitting.withheld
     for key, entry in document.entries.items():
         is_flag = entry.value.text.lower() in ("", *YES, *NO) and entry.key != style.date_key
-        if key == "dvlaw_stage" or not fitting.draft.key_answers.get(key, True):
+        if key == "dvlaw_stage" or entry in withheld:
             yield document.remove(entry)
         elif key == "published" and is_flag and key not in fitting.generator.dates:
             yield document.replace(entry, "true")
@@ -17437,6 +17841,22 @@ def key_edits(fitting: Fitting) -> Edits:
                 yield document.remove(entry)
 
 
+def paging_edits(fitting: Fitting) -> Edits:
+    """Yield the edits that leave a post without a page of its own, if the site's posts are so and it does not say."""
+    document = fitting.document
+    if not fitting.style.is_pageless or paging_of(document):
+        return
+    sign = " = " if document.header == "toml" else ": "
+    lines = (
+        (*key.partition("."), text if text in YES + NO else document.spell(text))
+        for key, text in fitting.style.paging.items()
+    )
+    for key, inner in grouped((key, (name, spelled)) for key, _, name, spelled in lines).items():
+        name, spelled = inner[0]
+        if not document.entry(key):
+            yield document.add(key, f"{{{', '.join(map(sign.join, inner))}}}" if name else spelled)
+
+
 def bare_items(items: Iterable[str]) -> list[str]:
     """Return the items of a typed list without the spaces and "#" around them, and without empty ones."""
     return [item.strip(" #") for item in items if item.strip(" #")]
@@ -17470,7 +17890,9 @@ def running_text(fitting: Fitting) -> str:
     """Return a post's text with all hidden but where the generator would run template tags, or "" if none run."""
     document = fitting.document
     templating = fitting.generator.templating
-    is_off = not fitting.config.runs_tags or re.search(templating.off_by, document.text[: document.body_start])
+    is_off = not fitting.site.runs_tags(fitting.path) or re.search(
+        templating.off_by, document.text[: document.body_start]
+    )
     if is_off or not re.search(templating.tag, document.body):
         return ""
     text = hidden(document.text, [Stretch(0, document.body_start, ""), *document.notes])
@@ -17651,6 +18073,9 @@ def check_document(document: Document, fitting: Fitting) -> None:
         raise Unfit(f"{name} would not show a {suffix} file. Save it as Markdown, with .md.")
     for entry in document.front.entries:
         check_entry(document, entry, fitting)
+    if (key := lacks_page(paging_of(document), fitting.generator)) and not style.paging:
+        cause = HIDES.format(key, paging_of(document)[key])
+        raise document.fault(document.entries_under(key.partition(".")[0])[0], cause)
     if title_tail(document):
         raise Unfit(
             "The title stops at its #, which starts a comment. Put it in quotes, or reply “title: …”.", "question"
@@ -17713,10 +18138,12 @@ def unknown_tags(fitting: Fitting) -> Doubts:
 @doubt
 def risky_braces(fitting: Fitting) -> Doubts:
     """Yield a doubt for each sign that may stop this generator's build, unless the site's posts have it too."""
+    site = fitting.site
     risky = fitting.generator.templating.risky
-    if risky and fitting.config.runs_tags:
+    if risky and site.runs_tags(fitting.path):
         for sign, offset in risky_signs(fitting.document).items():
-            if f"{sign} " in f"{risky} " and sign not in fitting.site.syntax:
+            users = (path for path, page in site.shown.items() if sign in page.syntax)
+            if sign in risky and not any(map(site.runs_tags, users)):
                 place, characters = sign.split()
                 cause = f"No post of the site has “{characters}” in its {place}. It may stop the build."
                 yield fitting.doubt(offset, cause, is_provable=True)
@@ -17839,36 +18266,33 @@ def links_to_posts(fitting: Fitting) -> Doubts:
             yield fitting.doubt(mark.start, f"The site will have no {shorten(target, 100)} to link to.", True)
 
 
-READ_BY_GENERATORS = """title date lastmod modified updated draft published status slug url permalink path aliases
-    layout template type tags tag categories category series keywords author authors description summary excerpt
-    subtitle lang language linktitle translationkey redirectfrom redirectto taxonomies menu menus outputs markup
-    resources build sitemap expirydate unpublishdate templateengineoverride pagination eleventynavigation format
-    engine jupyter execute image bibliography id sidebarlabel saveas dvlawstage"""  # in the form that `plain_key` gives
+@doubt
+def unsafe_values(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each key that the generator reads, whose value is not of a kind that is known to build."""
+    document = fitting.document
+    for key, entry in document.entries.items():
+        safe = fitting.generator.safe_values.get(key.partition(".")[0])
+        if safe is None or fitting.draft.key_answers.get(key) is False:
+            continue
+        leaves = entry.value.leaves(key)
+        is_safe = safe and all(not text or re.fullmatch(safe, f"{name}: {text.lower()}") for name, text in leaves)
+        form = form_of(entry, document)
+        if not is_safe and not any(page.keys.get(entry.key) == form for page in fitting.site.shown.values()):
+            cause = f"No post of the site has such a value for “{entry.key}”. It may stop the build."
+            yield fitting.doubt(entry.start, cause, is_provable=True)
 
 
 @doubt
-def unknown_keys(fitting: Fitting) -> Doubts:
-    """Yield a doubt for each key with words that would be committed but not shown. It may be a private note."""
-    site = fitting.site
-    if not site.posts:  # nothing shows which keys the site uses
+def shared_address(fitting: Fitting) -> Doubts:
+    """Yield a doubt if the site's own code decides addresses, and a key that may set one is as another post has it."""
+    if fitting.generator.addressing.keys:  # `check_address` knows for certain
         return
-    known = {*map(plain_key, [*site.keys, *site.config.required]), *READ_BY_GENERATORS.split(), *DATE_KEYS}
-    for key, entry in fitting.document.entries.items():
-        is_known = key in fitting.draft.key_answers or plain_key(key) in known or key.startswith("taxonomies.")
-        if not is_known and has_words(entry.value):
-            cause = f"No post of the site has a key “{shorten(entry.key, 40)}”. It would be committed, and never shown."
-            yield Doubt(cause, fitting.document.line_of(entry.start), odd_key=key)
-
-
-def has_words(value: Value) -> bool:
-    """Return whether a value holds text, at any depth, that is no flag, number, date or name of a media file."""
-    content = value.content
-    if isinstance(content, dict):
-        content = list(content.values())
-    if isinstance(content, list):
-        return any(map(has_words, content))
-    text = content.lower()
-    return any(map(str.isalpha, text)) and text not in YES + NO and not read_date(text) and not text.endswith(MEDIA)
+    for key in ("permalink", "path"):
+        value = fitting.document.value(key)
+        others = (path for path, page in fitting.site.shown.items() if page.placing.get(key) == value)
+        if value and not re.search("[:{]", value) and first_of(path for path in others if path != fitting.path):
+            cause = f"Another post has the same “{key}”. If that is its address, one of the two would be lost."
+            yield fitting.doubt(fitting.document.entries[key].start, cause)
 
 
 @doubt
@@ -17939,6 +18363,22 @@ def private_notes(fitting: Fitting) -> Doubts:
             yield fitting.doubt_outgoing(mark, "This would publish something that an editor keeps hidden.")
 
 
+@doubt
+def unknown_keys(fitting: Fitting) -> Doubts:
+    """Yield a doubt for each key that nothing is known to use, whatever its value. An app may have put it there."""
+    document = fitting.document
+    used_by_itself = LayoutFile.read(document.prose).keys_for(fitting.generator) if "{" in document.prose else ()
+    for path, name in document.key_names.items():
+        entries = document.entries_under(path)
+        answer = fitting.draft.key_answers.get(path)
+        is_known = plain_key(name) in fitting.site.known_keys or plain_key(name) in used_by_itself or answer
+        is_left_out = path not in fitting.outgoing.key_names or (answer is False and entries)
+        if not is_known and not is_left_out:
+            cause = f"No post of the site has a key “{shorten(name, 40)}”, and I find nothing that uses it."
+            line = document.line_of(entries[0].start) if entries else 0
+            yield Doubt(f"{cause} It would be committed.", line, odd_key=path if entries else "")
+
+
 def comment_id(document: Document, comment: Stretch) -> str:
     """Return a digest of a comment's words. A key that is commented out counts as the same whatever its value."""
     text = document.text[comment.start : comment.end]
@@ -17975,10 +18415,12 @@ def private_comments(fitting: Fitting) -> Doubts:
 def private_links(fitting: Fitting) -> Doubts:
     """Yield a doubt for each link that is neither relative nor of a scheme that a reader's browser can follow."""
     outgoing = fitting.outgoing
+    carried = set(map(basename, other_files(fitting.draft, fitting.document)))
     autolinks = (Mark(*found.span(1), "link", found[1]) for found in AUTOLINK.finditer(outgoing.prose))
     for link in outermost(chain(outgoing.links, autolinks)):
         scheme = SCHEME.match(link.target)
-        if scheme and (scheme[1] or "").lower() not in (*BROWSER_SCHEMES, *CONTACT_SCHEMES):
+        is_carried = basename(link.target) in carried  # as by "asset:./a.png", which the site's own code resolves
+        if scheme and not is_carried and (scheme[1] or "").lower() not in (*BROWSER_SCHEMES, *CONTACT_SCHEMES):
             start = shorten(scheme[0] if scheme[1] else link.target[:2], 40)
             yield fitting.doubt_outgoing(link, f"A reader's browser cannot follow a link that starts with “{start}”.")
 
@@ -18052,7 +18494,9 @@ class Post(NamedTuple):
 def rewritten(fitting: Fitting, links: Links) -> tuple[bytes, list[str]]:
     """Return a post's text in the site's own form, and the notes for its card on what was changed."""
     cleaned = [*leftover_edits(fitting), *note_link_edits(fitting), *comment_edits(fitting), *embedded_edits(fitting)]
-    header = [*key_edits(fitting), *date_edits(fitting), *flag_edits(fitting), *quoting_edits(fitting)]
+    header = [
+        edit for edits in (key_edits, date_edits, flag_edits, paging_edits, quoting_edits) for edit in edits(fitting)
+    ]
     body = [*brace_edits(fitting), *links.edits, *(edit for edit, _ in cleaned if edit), *heading_edits(fitting)]
     notes = [f"{what}: {number}." for what, number in Counter(what for _, what in cleaned if what).items()]
     return fitting.document.edited(header + body), notes
@@ -18086,10 +18530,13 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     links.check_complete()
     check_place(draft, path, site, fitting.style)
     text, notes = rewritten(fitting, links)
+    outgoing = read_markdown(text.decode())
     page = Page(place_of(path), str(fitting.day), title=draft.title, slug=draft.slug, placing=placing_of(original))
+    page = page._replace(paging=paging_of(outgoing))
     check_address(path, page, site)
-    if path != draft.former_path or site.known_address(path, page):
-        text, said = redirected(text, draft.former_address, address_of(path, page, site), site)
+    address = site.known_address(path, page)
+    if path != draft.former_path or address:
+        text, said = redirected(text, draft.former_address, address, site)
         notes += said
     check_notes_closed(original)
     sections = new_sections(path, site)
@@ -18099,7 +18546,7 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
         )
     if others := other_files(draft, original):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
-    doubts = find_doubts(fitting._replace(outgoing=readable(text), unsure=links.unsure))
+    doubts = find_doubts(fitting._replace(outgoing=outgoing, unsure=links.unsure))
     return Post(path, text, links.images, fitting.style.place.folder, notes, doubts, sections)
 
 
@@ -18265,7 +18712,7 @@ class Correction:
     def kept_keys(self, document: Document) -> list[str]:
         """Return the keys, of this text or the live one, that give the post its date or its address."""
         live = self.live
-        kept = {"url", "permalink", "path"}
+        kept = set(self.layout.site.generator.addressing.keys or OWN_ADDRESS_KEYS)
         if "{categories}" in address_template(self.draft.path, self.layout.site):
             kept |= {"category", "categories"}
         if not document.value("slug"):  # only a new slug moves the post
@@ -18313,13 +18760,14 @@ class Correction:
         path = post.path
         page = Page.read(path, self.live_text)
         document = readable(post.text)
-        if document.title == page.title or not site.generator.addressing.may_use_title:
+        if document.title == page.title or not site.has_page(path) or not site.generator.addressing.may_use_title:
             return post
+        rules = site.config.addresses.values()
         if old := site.known_address(path, page):
             for text in (post.text, document.with_key("slug", basename(bare_address(old))).text.encode()):
-                if address_of(path, Page.read(path, text), site) == old:
+                if site.known_address(path, Page.read(path, text)) == old:
                     return post._replace(text=text)
-        elif "slug" in page.placing and "{title}" not in address_template(path, site):
+        elif "slug" in page.placing and not any("{title}" in rule or rule == UNREAD for rule in rules):
             return post
         cause = "The site may make its addresses from titles, so a new title may move the post."
         return post._replace(doubts=[*post.doubts, Doubt(cause, is_provable=True)])
@@ -18682,10 +19130,12 @@ class Build(NamedTuple):
     read: Callable[[PurePosixPath], bytes]
 
     def address_of(self, path: str, title: str, today: date) -> str:
-        """Return the address of the page that was built from the post at this path.
+        """Return the address of the page that was built from the post at this path, or "" if it asks for none.
 
         Raise Unfit if there is no such page, or if it lacks one of the post's images.
         """
+        if lacks_page(paging_of(readable(self.read(PurePosixPath(path)))), self.site.generator):
+            return ""
         page = self.find_page(path, title)
         if not page:
             others = [other for other, post in self.site.posts.items() if other != path and post.date < f"{today}"][:3]

@@ -2431,7 +2431,7 @@ def test_a_title_that_yaml_would_take_for_no_text_shows_as_it_was_written(site, 
     world, titles = site(HUGO if generator == "hugo" else JEKYLL), ("No", "3.10", "12:30", "007", "1,000", "1984")
     world.restart(max_per_day=0, max_per_week=0)
     for number, title in enumerate(titles):
-        goes_out(world, f"---\ntitle: {title}\nmood: :-)\n---\nWords {number}.\n", f"post{number}.md")
+        goes_out(world, f"---\ntitle: {title}\nsummary: :-)\n---\nWords {number}.\n", f"post{number}.md")
     public = build_site(world, generator)
     for number, title in enumerate(titles):
         assert f"<h1>{title}</h1>" in (public / f"blog/post{number}/index.html").read_text()
@@ -3081,7 +3081,7 @@ def test_a_link_to_an_image_that_the_site_serves_is_left_alone(site):
 
 
 def test_a_link_into_the_site_still_resolves_when_the_post_becomes_a_bundle(site):
-    world = site(blog("Astro") | {"src/assets/h.png": PNG})
+    world = site(blog("Astro") | {"src/assets/h.png": PNG, "src/content.config.ts": "  heroImage: image().optional(),"})
     desk_file(world, "cloud.png")
     path, text = goes_out(world, rain("![](./cloud.png)", "heroImage: '../../assets/h.png'\n"))
     assert linked_file(world, path, front_matter(text)["heroImage"]) == PNG
@@ -3175,7 +3175,7 @@ def test_an_image_that_browsers_do_not_show_is_refused(world):
 
 def test_a_file_that_only_a_comment_names_stays_behind(bundles):
     desk_file(bundles, "rain/scan.png")
-    goes_out(bundles, rain("Wet. <!-- do not use scan.png -->"), "rain/index.md")
+    goes_out(bundles, rain("Wet. <!-- do not use scan.png -->"), "rain/index.md", "anyway")
     assert "content/posts/rain/scan.png" not in bundles.remote.files()
 
 
@@ -6919,6 +6919,195 @@ def test_with_no_git_identity_commits_take_that_of_the_sites_posts(site):
     assert "Author <author@example.com>" in world.cli("status", code=None).stdout
 
 
+# == What the site's own files say =====================================================================================
+
+JOPLIN_KEYS = "latitude: 10.123456\nlongitude: -2.5\nprivate: true\ncreated: 2022-10-14 09:18:04Z\nscan: a.png\ndue:\n"
+
+
+def keys_asked(world, text, name="rain.md"):
+    return re.findall("key “(.*?)”", asked(world, text, name))
+
+
+@pytest.mark.parametrize("files", [blog("Hugo"), blog("Jekyll"), MARKERS["Hugo"], None], ids=range(4))
+def test_a_key_that_nothing_uses_is_a_doubt_whatever_its_value_and_with_no_post_too(site, files):
+    world = site(files)
+    desk_file(world, "a.png")
+    assert keys_asked(world, rain(more=JOPLIN_KEYS)) == re.findall(r"(?m)^\w+", JOPLIN_KEYS)
+    world.output("omit", 1, "now")
+    world.sweep()
+    assert front_matter(world.remote.read(*world.remote.published())).keys() == {"title", "date"}
+    assert len(last_commit(world)) == 1
+
+
+def test_a_key_inside_a_table_of_the_sites_own_keys_is_asked_about_by_itself(site):
+    world = site(blog("Hugo", front="date: {date}\nparams: {credit: Sam}"))
+    assert keys_asked(world, rain(more="params:\n  credit: Ann\n  latitude: 10.1\n")) == ["latitude"]
+    toml = '+++\ntitle = "Snow"\n[params]\ncredit = "Ann"\nlatitude = 10.1\n[place]\nname = "Home"\n+++\nCold.\n'
+    assert keys_asked(world, toml, "snow.md") == ["latitude", "place"]
+    world.output("omit", 2, "now")
+    world.sweep()
+    assert re.findall("Ann|10.1|Home", world.remote.read("content/posts/snow.md")) == ["Ann"]
+    assert "latitude" in stopped(world, rain(more="params:\n  latitude: 10.1\n"))  # which cannot be cut out of YAML
+    assert keys_asked(world, '+++\ntitle = "Hail"\n[[visits]]\nat = 1\n+++\nHard.\n', "hail.md") == ["visits"]
+
+
+def test_a_key_that_a_layout_or_the_article_prints_is_no_doubt_and_reaches_the_page(site, builder):
+    layouts = {
+        "layouts/_default/single.html": '{{ .Params.credit }}|{{ .Param "taken_at" }}|{{ .Site.Params.latitude }}{{ .Content }}',
+        "_layouts/post.html": '{{ page.credit }}|{{ page["taken_at"] }}|{{ site.data.latitude }}{{ content }}',
+    }
+    world = site(BARE_SITES[builder] | {path: text for path, text in layouts.items() if path in BARE_SITES[builder]})
+    printed = {"hugo": "{{< param repo >}}", "jekyll": "{{ page.repo }}"}[builder]
+    world.remote.push({"content/about.md": article_text("About", "{{< param title >}}")} if builder == "hugo" else {})
+    goes_out(world, rain(f"See {printed}.", "credit: Photo by Sam\ntaken_at: the lock\nrepo: towpath\n"))
+    assert re.search(r"Photo by Sam\|the lock\|.*See towpath", built_pages(world, builder)["rain"])
+    in_code = article_text("Snow", f"`{printed.replace('repo', 'fork')}`", "latitude: 1\nfork: a\n")
+    assert keys_asked(world, in_code, "snow.md") == ["latitude", "fork"]
+
+
+@pytest.mark.parametrize(
+    ("generator", "path", "code"),
+    [
+        ("Hugo", "hugo.toml", 'baseURL = "/"\n[taxonomies]\nmood = "mood"\n'),
+        ("Jekyll", "_config.yml", "defaults:\n  - values:\n      mood: dry\n"),
+        ("Eleventy", "src/_includes/post.njk", "{% if mood %}!{% endif %}"),
+        ("Astro", "src/layouts/Post.astro", "const { title, mood } = Astro.props;"),
+        ("Zola", "themes/plain/templates/page.html", "{{ page.extra.mood }}"),
+        ("Next.js", "app/blog/page.tsx", "<p>{post.frontmatter?.mood}</p>"),
+    ],
+)
+def test_a_key_is_known_for_as_long_as_the_sites_code_uses_it(site, generator, path, code):
+    world = site(blog(generator) | {path: code})
+    world.restart()
+    world.add("rain", rain(more="mood: wet\n"), at="+1d")
+    world.remote.push({path: code.replace("mood", "tone")})
+    world.look()
+    world.rehearse()
+    assert world.notices("cannot go out", "“mood”")
+
+
+def test_a_tag_that_a_plugin_registers_is_no_doubt(site):
+    need("jekyll")
+    plugin = 'class Lock < Liquid::Tag\n  def render(_) = "a lock"\nend\nLiquid::Template.register_tag("lock", Lock)\n'
+    world = site(JEKYLL | {"_plugins/lock.rb": plugin})
+    goes_out(world, rain("See {% lock %}."))
+    assert "See a lock." in built_pages(world, "jekyll")["rain"]
+    assert "weir" in asked(world, article_text("Snow", "{% weir %}"), "snow.md")
+
+
+@pytest.mark.parametrize(
+    ("generator", "settings", "file"),
+    [
+        ("jekyll", "collections:\n  uploads:\n    output: true\n", "_uploads/rain.png"),
+        ("jekyll", "collections_dir: .\ncollections: {uploads: {output: true}}\n", "_uploads/rain.png"),
+        ("hugo", 'staticDir = ["static", "files"]\n', "files/uploads/rain.png"),
+    ],
+)
+def test_an_image_is_found_in_a_folder_that_the_settings_serve(site, generator, settings, file):
+    need(generator)
+    config, text = next(iter(BARE_SITES[generator].items()))
+    world = site(BARE_SITES[generator] | {file: PNG})
+    assert "neither beside" in stopped(world, rain("![](/uploads/rain.png)"))
+    world.remote.push({config: text + settings})
+    assert image_links(goes_out(world, rain("![](/uploads/rain.png)"))[1]) == ["/uploads/rain.png"]
+    assert (build_site(world, generator) / "uploads/rain.png").read_bytes() == PNG
+
+
+BREAK_HUGO = [
+    "_build: {list: true}",
+    "build: 1234",
+    "build: {publishResources: nope}",
+    "cascade: all",
+    "markup: fancy",
+    "outputs: [html, print]",
+    "params: [a, b]",
+    "sitemap: {priority: high}",
+    "aliases: [/]",
+]
+
+
+def test_a_value_that_stops_hugo_is_a_doubt_and_one_that_builds_is_not(site, current_hugo):
+    world = site(HUGO | {"layouts/index.html": "Home"})
+    goes_out(world, rain(more="build: {list: always}\nsitemap: {priority: 0.5}\naliases: [/wet/]\nweight: 2\n"))
+    assert "rain" in built_pages(world, "hugo")
+    world.remote.push({"content/blog/rain.md": None})
+    for number, line in enumerate(BREAK_HUGO):
+        text = article_text(f"Break {number}", more=f"{line}\n")
+        assert "may stop the build" in asked(world, text, f"break-{number}.md"), line
+        write(world.remote.clone / "content/blog/break.md", text)
+        assert subprocess.run(["hugo", "--renderToMemory"], cwd=world.remote.clone, capture_output=True).returncode, (
+            line
+        )
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_doubt"),
+    [("", True), ('["docs/**"]', True), ('["**/*.md"]', False), ('["blog/*"]', False)],
+)
+def test_on_zola_a_comment_sign_in_prose_is_a_doubt_unless_the_settings_skip_the_post(site, setting, is_doubt):
+    skipping = f"skip_content_templating = {setting}\n" if setting else ""
+    docs = {"content/docs/a.md": article_text("A", "## A {#a}")} if setting else {}
+    world = site(blog("Zola") | docs | {"config.toml": MARKERS["Zola"]["config.toml"] + skipping})
+    text = rain("## Locks {#locks}\n\nWet.")
+    assert "“{#”" in asked(world, text) if is_doubt else "{#locks}" in goes_out(world, text)[1]
+
+
+PERMALINKS = {  # Hugo's settings, and whether DVLAW can read them whole
+    'permalinks = {blog = "/:sections[last]/:slug/"}': False,
+    'permalinks = {blog = "/:year/:monthname/:title/"}': False,
+    'permalinks = {blog = "/:06/:slug/"}': False,
+    'permalinks = {blog = "/:sections/:year/:slug/"}': True,
+    'permalinks = {blog = "/:section/:slug/", walks = "/w/:slug/"}': True,
+    'permalinks = {docs = "/:title/"}': True,
+}
+
+
+@pytest.mark.parametrize(("setting", "is_read"), PERMALINKS.items())
+@pytest.mark.parametrize("builder", ["hugo", "current hugo"], indirect=True)
+def test_an_old_address_is_hugos_own_or_is_not_known(site, builder, setting, is_read):
+    names = {"बारिश": "बारिश का दिन", "walks/Rain_walk": "Rain, again: a “walk”!"}
+    files = {f"content/blog/{name}.md": article_text(title, more="date: 2020-02-03\n") for name, title in names.items()}
+    world = site(HUGO | files | {"config.toml": f"{HUGO['config.toml']}{setting}\n"}, path="content/blog/{slug}.md")
+    public = build_site(world, "hugo")
+    pages = {page: page.read_text("utf-8") for page in public.rglob("index.html")}
+    goes_out(world)  # no address is taken
+    for number, (name, title) in enumerate(names.items()):
+        (address,) = (f"/{page.parent.relative_to(public)}/" for page in pages if f"<h1>{title}" in pages[page])
+        world.output("key", f"content/blog/{name}.md", f"slug: moved-{number}", "--anyway")
+        aliases = front_matter(world.remote.read(world.rows()[-1].path)).get("aliases")
+        assert aliases == ([address] if is_read else None)
+
+
+def test_only_the_generators_own_key_sets_a_posts_address(site, builder):
+    own, other = ("url", "permalink") if builder == "hugo" else ("permalink", "url")
+    world = site(BARE_SITES[builder])
+    goes_out(world, rain(more=f"{other}: /walks/rain/\n"), verb="anyway")
+    goes_out(world, article_text("Snow", more=f"{other}: /walks/rain/\n{own}: /walks/snow/\n"), "snow.md")
+    assert "address is taken" in stopped(world, article_text("Hail", more=f"{own}: /walks/snow/\n"), "hail.md")
+    world.output("key", 1, "slug: drizzle")
+    assert "not made from its slug" in refused(world.output, "key", 2, "slug: sleet")
+    assert {"drizzle", "snow"} <= built_pages(world, builder).keys()
+
+
+def test_where_the_sites_code_decides_addresses_a_repeated_permalink_is_a_doubt(site):
+    assert "same “path”" in asked(site(blog("Gatsby", front="date: {date}\npath: /{slug}")), rain(more="path: /soup\n"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_taken"),
+    [
+        ("title: A: b\ntitle: again\npermalink: /:title/\n", True),
+        ("defaults:\n- scope: {type: posts}\n  values: {permalink: '/:title/'}\n", True),
+        ("permalink: /:title/\ndefaults:\n- scope: {path: _posts}\n  values: {permalink: '/:year/:title/'}\n", False),
+        ("permalink: /:short_year/:title/\n", False),
+    ],
+)
+def test_on_jekyll_only_a_rule_that_is_read_whole_stops_a_post(site, settings, is_taken):
+    world = site(blog("Jekyll") | {"_config.yml": settings})
+    text = article_text("Soup again", "With barley, this time.")
+    assert "address is taken" in stopped(world, text, "soup.md") if is_taken else goes_out(world, text, "soup.md")
+
+
 # == Reading and mending in the chat ===================================================================================
 
 
@@ -6989,7 +7178,7 @@ def test_an_articles_text_never_makes_a_button(world):
 
 
 def test_replies_change_their_keys_and_nothing_else(world):
-    text = rain(more="description: Old.\nauthor: me  # and nobody else\n")
+    text = rain(more="description: Old.\nauthor: me  # alone\n")
     card = world.card(article := world.add("rain", text, at="+1h"))
     title, description = 'Rain: a "walk" #2', "Friday at 9 - it's wet"
     for reply in (f"title: {title}", f"Description:  {description}", "tags: wet, long walks", "slug: wet-walk"):
@@ -7001,7 +7190,7 @@ def test_replies_change_their_keys_and_nothing_else(world):
     world.later(hours=1).sweep()
     front = front_matter(out := world.remote.read("posts/wet-walk.md"))
     assert (front["title"], front["description"], front["tags"]) == (title, description, ["wet", "long walks"])
-    assert "author: me  # and nobody else\n" in out
+    assert "author: me  # alone\n" in out
     assert body_of(out) == "It rained all day."
     assert (world.folder / "writing/rain.md").read_text() == text
 
@@ -7821,7 +8010,7 @@ def test_a_real_generators_good_post_is_announced_live_at_its_true_address(real_
 )
 def test_what_jekyll_leaves_out_on_purpose_is_not_looked_for(real_site, body):
     world = real_site("jekyll")
-    article = world.add("gate", article_text("Gate", body), at="+3d")
+    world.act("anyway", article := world.add("gate", article_text("Gate", body)), "+3d")
     world.prove()
     assert is_proved(world, article, address="")
 
@@ -9606,17 +9795,13 @@ def test_a_key_that_no_post_has_is_asked_about_once_for_all_articles(site, answe
     world = site(blog("Hugo"))
     more = "voice_notes: cut the bit about my manager\ntags: [walks]\nstars: 5\n"
     question = world.say("now", world.card(world.add("rain", rain(more=more))))
-    assert re.findall("key “(.*?)”", question.text) == ["voice_notes"]
+    assert re.findall("key “(.*?)”", question.text) == ["voice_notes", "stars"]
     world.say("yes")
     assert world.scheduled() == []
     world.say(answer)
     world.add("snow", article_text("Snow", more=more), at="now")
     world.later(seconds=2).sweep()
     assert ["manager" in world.remote.read(path) for path in world.remote.published()] == [is_published] * 2
-
-
-def test_a_site_with_few_posts_asks_about_no_key(world):
-    assert "mood: wet" in goes_out(world, rain(more="mood: wet\n"))[1]
 
 
 def test_a_title_with_a_colon_is_quoted_and_a_numbered_file_gets_its_slug_from_that(world):
@@ -9639,7 +9824,7 @@ def test_a_kill_while_the_channels_message_is_on_its_way_is_told(world):
 # == Sites that are not certain ========================================================================================
 
 TITLED_ADDRESSES = {
-    "a file of permalinks": ("Hugo", {"config/_default/permalinks.toml": 'posts = "/:title/"\n'}),
+    "a part of the sections": ("Hugo", {"config/_default/permalinks.toml": 'posts = "/:sections[last]/:title/"\n'}),
     "a list of permalinks": ("Hugo", {"hugo.toml": '[[permalinks]]\npattern = "/:title/"\n'}),
     "the month's name": ("Hugo", {"hugo.toml": '[permalinks]\nposts = "/:monthname/:title/"\n'}),
     "a folder for each language": ("Hugo", {"hugo.toml": '[languages.en]\ncontentDir = "content"\n'}),
@@ -9701,11 +9886,16 @@ def test_a_bundles_file_goes_if_a_link_or_tag_ends_in_its_path_and_one_that_only
     assert "stay behind, as no link, tag or key names them: diary.txt" in world.card(2).text
 
 
-@pytest.mark.parametrize("body", ['<Image src="blog/{slug}.png" />', "![](/cdn/{slug}.png)"])
-def test_an_image_that_the_site_loads_from_elsewhere_is_a_doubt(site, body):
+@pytest.mark.parametrize("body", ['<Image src="blog/{slug}.png" />', "![](/cdn/{year}/{slug}.png)"])
+def test_an_image_that_is_kept_outside_the_repository_as_the_posts_keep_theirs_is_no_doubt(site, body):
     world = site(blog("Next.js", body=body))
-    assert "--anyway" in stopped(world, rain(filled(body)))
-    assert filled(body) in goes_out(world, rain(filled(body)), verb="anyway")[1]
+    assert filled(body) in goes_out(world, rain(filled(body)))[1]
+    assert "neither beside" in stopped(world, article_text("Snow", "![](/photos/snow.png)"), "snow.md")
+
+
+def test_a_missing_image_is_a_doubt_where_only_some_posts_lack_theirs(site):
+    files = blog("Hugo", body="![](/img/{slug}.png)") | {f"static/img/{slug}.png": PNG for slug in OLD_SLUGS[2:]}
+    assert "will not be in the site" in asked(site(files), rain("![](/img/rain.png)"))
 
 
 def test_an_image_is_served_on_a_hexo_site_whose_posts_use_asset_tags(site):
