@@ -87,7 +87,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 from html import unescape
-from itertools import chain, dropwhile, filterfalse, islice, pairwise, takewhile
+from itertools import chain, dropwhile, filterfalse, islice, pairwise, starmap, takewhile
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, normpath, splitext
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -656,7 +656,7 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
     if move == "schedule":
         effects["approved_id"] = article.text_id
     if state in ("ready", "held", "dropped"):
-        effects.update(planned_publish_at=None, anyway=False)
+        effects.update(planned_publish_at=None, anyway=False, later_posts=[])
     return effects
 
 
@@ -760,7 +760,9 @@ class Content:
     digest: str  # of the text
     size: int  # of the text, in bytes
     images: Digests  # the queue's copies, by their links
-    title: str
+    title: str  # or for want of one, its file's name or its first words
+    is_untitled: bool  # its text has no title
+    is_wordless: bool  # it has nothing but photos or links
     slug: str
     words: int
     summary: str  # its description, or its opening words
@@ -782,6 +784,7 @@ class Preflight:
     is_distinct: bool  # its author has said that it is no copy of another
     accepted: Sequence[str]  # the keys of the doubts to which its author has said “go anyway”
     folder: str  # the site's folder that its author has chosen
+    later_posts: Sequence[str]  # the paths of those that DVLAW has published since it was scheduled
     planned_folder: str  # the one that it was to go to when it was scheduled, or that its author always uses
     proof: Proof
 
@@ -1596,6 +1599,9 @@ MIGRATIONS = [
     UPDATE article_queue SET reason = 'A correction was offered, and has had no answer.'
         WHERE state = 'published' AND revisions != '[]' AND reason = '';
 
+    ALTER TABLE article_queue ADD COLUMN is_untitled INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN is_wordless INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE article_queue ADD COLUMN later_posts JSON_TEXT NOT NULL DEFAULT '[]';
     -- The queued files are judged by this release's rules, and the next look reads the site's pages and layouts afresh.
     REPLACE INTO facts VALUES ('was_upgraded', 'true');
     UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
@@ -1999,6 +2005,13 @@ class Queue:
         where = """(slug IN (SELECT value FROM json_each(?)) OR name IN (SELECT value FROM json_each(?)))
                    AND path = '' AND id != ? ORDER BY state = 'dropped', id"""
         return self.select(where, article.links, article.links, article.id) if article.links else []
+
+    def note_later_post(self, path: str) -> None:
+        """Add the path of a post that DVLAW has just published to the `later_posts` of each queued article."""
+        sql = (
+            f"UPDATE article_queue SET later_posts = json_insert(later_posts, '$[#]', ?) WHERE state IN {QUEUED_STATES}"
+        )
+        self.execute(sql, path)
 
     def linking_ahead(self) -> list[Article]:
         """Return the articles that have a time, or wait to get it back, and that link to one which is not out."""
@@ -4519,6 +4532,12 @@ class Scheduler(Part):
         uncleaned = [digest for digest in digests if os.path.exists(f"{self.settings.home}/images/{digest}{UNCLEANED}")]
         return article.as_draft(uncleaned=uncleaned, key_answers=self.queue.fact(KEY_ANSWERS), **more)
 
+    def title_for(self, article: Article) -> str:
+        """Return what to call an article. If it has no title, that depends on the folder that it goes to."""
+        if not article.is_untitled:
+            return article.title
+        return self.layout.title_for(self.queue.document(article.text_id), article.as_draft())
+
     def recipe(self, article: Article, snapshot: Snapshot, at: datetime) -> Recipe:
         """Return the work of making an article's post for the time `at`, or of correcting it or taking it down."""
         layout = snapshot.settings.layout_of(snapshot.site)
@@ -4751,8 +4770,9 @@ class Scheduler(Part):
         if self.queue.places_taken() >= self.settings.capacity:  # a timetable for each article would slow a plan down
             self.timetable().check_capacity(article)
         folder = self.preflight_at(article, at).folder
+        title = self.title_for(replace(article, planned_folder=folder))
         return self.queue.move(
-            article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder, **details
+            article, "schedule", planned_publish_at=at, anyway=anyway, planned_folder=folder, title=title, **details
         )
 
     def time_asked(self, article: Article, phrase: str, anyway: bool = False) -> datetime:
@@ -4982,7 +5002,7 @@ def find_by_source(source: Source, candidates: Sequence[Article]) -> Article | N
 
 def is_another(article: Article, old: Document, new: Document) -> bool:
     """Return whether a finished article's new text is a different article: another title, and mostly other words."""
-    name = article.name
+    name = "" if article.is_untitled and article.title == old.first_words else article.name
     return article.stage == FINISHED and old.title_or(name) != new.title_or(name) and new.is_mostly_other(old)
 
 
@@ -5004,7 +5024,7 @@ class Matcher(Part):
         if not article:
             if source.came_by != "site":
                 site = self.site
-                for path in site.namesakes(document.slug_or(source.name), document.title_or(source.name), language):
+                for path in site.namesakes(document.slug_or(source.name), document.title_or(""), language):
                     if site.pages[path].gist == document.gist:
                         return Match("out", path=path)
             return Match("new", before)
@@ -5033,7 +5053,7 @@ class Matcher(Part):
         """Return the candidate that has this text, or whose file was renamed and edited in one go, or None."""
         title = document.title_or(source.name)
         for article in candidates:
-            is_out = article.state == "published" and article.title == title
+            is_out = article.state == "published" and article.title in (title, document.first_words)
             is_other_draft = source.came_by == "site" and article.site_path
             is_same_post = article.slug == document.slug_or(source.name) and not is_other_draft
             if article.gist == document.gist and (is_out or is_same_post or not self.is_still_there(article, source)):
@@ -5063,7 +5083,9 @@ def columns_of(text: Text, name: str) -> dict[str, Any]:
         digest=digest_of(text.data),
         size=len(text.data),
         images=text.images,
-        title=document.title_or(name),
+        title=document.title_or("" if text.came_by == "live" else name),
+        is_untitled=not document.title,
+        is_wordless=document.is_wordless,
         slug=document.slug_or(name, is_in_site=text.came_by in ("site", "live")),
         words=document.words,
         summary=document.summary,
@@ -5158,7 +5180,7 @@ class LivePosts(Part):
         if text.id == last_id:
             return article
         columns = columns_of(text, article.name)
-        shown = {key: columns[key] for key in ("title", "words", "summary", "keys", "images")}
+        shown = {key: columns[key] for key in ("title", "is_untitled", "words", "summary", "keys", "images")}
         asked_again = [revision._replace(keeps="") for revision in article.revisions]
         return self.queue.update(article, live=Live(text.id), revisions=asked_again, **shown)
 
@@ -5450,7 +5472,7 @@ class Intake(Part):
         if before and before.source == source.key:
             if before.state == "dropped":
                 name = before.name
-            elif document.title and not before.site_path:
+            elif (document.title or before.is_untitled) and not before.site_path:
                 name = ""  # a reused path's slug is taken, so the title makes one
         article = self.create(source, name)
         if article.site_path:  # a draft in the site may have been abandoned
@@ -5477,6 +5499,7 @@ class Intake(Part):
         changes["from_notes"] = article.from_notes or source.from_notes
         if source.left_out is not None:
             changes["left_out"] = source.left_out
+        changes["title"] = self.scheduler.title_for(replace(article, **changes))
         new = replace(article, **changes)
         if new == article:  # an update would have its card drawn again
             return article
@@ -5793,7 +5816,7 @@ class Workshop:
         for gone in change.replaces.keys() - {file.path for file in change.files}:
             file_at(self.tree, gone).unlink(missing_ok=True)
 
-    async def prove(self, change: Change, title: str) -> Proof:
+    async def prove(self, change: Change) -> Proof:
         """Build the site with a change, and return the verdict. It is to blame only if the site builds without it."""
         try:
             error = await self.build(change)
@@ -5803,13 +5826,13 @@ class Workshop:
             return Proof(obstacle=str(fault))
         if error:
             return Proof(fault=f"The site's build fails with it:\n{error}")
-        return await self.judge(change.path, title) if change.files else Proof()
+        return await self.judge(change.path) if change.files else Proof()
 
-    async def judge(self, path: str, title: str) -> Proof:
+    async def judge(self, path: str) -> Proof:
         """Return the address that the last successful build gave the post at this path, or why no page was found."""
         build = await in_thread(partial(build_in, self.tree, self.site, self.began_ns))
         try:
-            return Proof(address=await in_thread(partial(build.address_of, path, title, utc_now().date())))
+            return Proof(address=await in_thread(partial(build.address_of, path, utc_now().date())))
         except Unfit as unfit:
             return Proof(obstacle=str(unfit)) if unfit.kind == "obstacle" else Proof(fault=str(unfit))
 
@@ -5920,9 +5943,9 @@ class Prover(Part):
         address = article.address
         if not article.is_live:
             workshop.earlier = list(self.earlier(article, now))
-        elif post.text and not address and readable(post.text).title != article.title:
+        elif post.text and not address and readable(post.text).title not in ("", article.title):
             address = await self.find_address(article, workshop)  # the address may be made from the title
-        proof = await workshop.prove(change_for(article, post, workshop.site, now), article.title)
+        proof = await workshop.prove(change_for(article, post, workshop.site, now))
         if proof.address and address not in ("", proof.address) and not post.is_moved:
             return Proof(fault=f"It would move the post from {address} to {proof.address}.")
         if proof.obstacle:
@@ -5946,7 +5969,7 @@ class Prover(Part):
         """Build the site as it is, and return a published post's address in it, or "" if that cannot be found."""
         with suppress(SiteFault, Refused, OSError):
             if not await workshop.build(None):
-                return (await workshop.judge(article.path, article.title)).address
+                return (await workshop.judge(article.path)).address
         return ""
 
     def record(self, article: Article, proof: Proof, fault: BuildFault) -> None:
@@ -6203,9 +6226,10 @@ async def check_page(url: str, job: Job) -> None:
     page, arrived = await fetch_page(url)
     if urlsplit(url).path.strip("/") and not urlsplit(arrived).path.strip("/"):
         raise Failed("it leads to the home page")  # which lists the title even when the address is wrong
-    if not await in_thread(partial(page_has, page, job.article.title)):
-        raise Failed("the page there does not have the title")
-    text = job.app.queue.text(job.article.latest_id).data.decode(errors="replace")
+    data = job.app.queue.text(job.article.latest_id).data
+    if not await in_thread(lambda: readable(data).is_on_page(page)):
+        raise Failed(f"the page there does not have the {'first words' if job.article.is_untitled else 'title'}")
+    text = data.decode(errors="replace")
     # A later correction may have undone some of this one's signs.
     signs = [sign for sign in job.details.get("words", "").splitlines() if shows_sign(text, sign)]
     if signs and not any(shows_sign(page, sign) for sign in signs):
@@ -6240,7 +6264,8 @@ async def announce(job: Job) -> None:
         article = queue.get(job.article.id)
         if not article.is_announced:
             queue.update(article, is_announced=True)
-            text = "\n\n".join(filter(None, (shorten(article.title, 300), summary, job.url)))
+            title = "" if article.is_untitled else shorten(article.title, 300)
+            text = "\n\n".join(filter(None, (title, summary, job.url)))
             queue.tell(Notice.ANNOUNCEMENT, article, text=text, url=job.url)
 
 
@@ -6292,6 +6317,9 @@ class SiteFollower(Part):
             if before.claimed_at and abs(before.claimed_at - at) < 2 * ON_TIME:  # a commit made ahead has the due time
                 at = before.claimed_at
             article = queue.move(before, "land", published_at=at, path=path, commit_id=commit_id, address=address)
+            queue.note_later_post(path)
+            if site.has_stamp_for_slug(path):
+                article = queue.update(article, slug=site.pages[path].slug)
         if article.is_live:
             if path in texts and (before.is_live or article.size < LONG_TEXT):
                 article = self.app.live.follow(article, texts[path], site)
@@ -6437,7 +6465,9 @@ class SiteFollower(Part):
         """
         is_new_file = known.origin and path not in known.files
         for article in waiting:
-            if article.title != page.title:
+            if page.is_untitled and not page.is_wordless and article.gist == page.gist:
+                return article
+            if article.title != page.label:
                 continue
             if article.former.path == path:
                 return article
@@ -6490,7 +6520,8 @@ def finish_upgrade(queue: Queue, home: Path) -> None:
             queue.relabel(text._replace(images={link: cleaned(digest) for link, digest in text.images.items()}))
         for article in queue.in_state(*OPEN_STATES):
             new = columns_of(queue.text(article.text_id), article.name)
-            queue.update(article, images=new["images"], links=new["links"], keys=new["keys"], revision=article.revision)
+            fresh = {key: new[key] for key in ("images", "links", "keys", "title", "is_untitled", "is_wordless")}
+            queue.update(article, **fresh, revision=article.revision + (fresh["title"] != article.title))
         queue.set_fact(WAS_UPGRADED, False)
 
 
@@ -7489,11 +7520,11 @@ def card_view(standing: Standing) -> Screen:
     kind = "image" if all(name.lower().endswith(IMAGES) for name in article.images) else "file"
     images = f" · {count(len(article.images), kind)}" if article.images else ""
     words = shorten(article.summary, 80).split()
-    ellipsis = "…" if words[6:] else ""
+    opening = " ".join(words[:6]) + ("…" if words[6:] else "")
     lines = [
         shorten(article.title, 200),
         f"#{article.id} · {count(article.words, 'word')}{images} · {standing.path}",
-        " ".join(words[:6]) + ellipsis,
+        "" if article.summary.startswith(article.title.rstrip("…")) and article.is_untitled else opening,
         state_line(article, snapshot, is_on_card=True),
         article.reason,
         proof_line(article, snapshot),
@@ -7829,9 +7860,7 @@ def show_published(app: App, words: str) -> Screen:
 def post_opener(path: str, site: Site) -> Button:
     """Return a button that opens the card of one of the site's posts."""
     page = site.pages[path]
-    return Button(
-        f"{page.date[:10]} {page.title or page.slug}{page.place.language}".strip(), "published", path, role="choice"
-    )
+    return Button(f"{page.date[:10]} {page.label}{page.place.language}".strip(), "published", path, role="choice")
 
 
 def find_posts(app: App, words: str) -> Screen:
@@ -9430,7 +9459,7 @@ def as_reply(queue: Queue, said: OwnerMessage, context: Context) -> Context:
 def titles_in(site: Site) -> dict[str, Title]:
     """Return a Title for each of the site's posts, by its path. The ids are negative, since they are no article's."""
     return {
-        path: Title(-number, page.title, page.slug, "published")
+        path: Title(-number, page.title or page.first_words, page.slug, "published")
         for number, (path, page) in enumerate(site.posts.items(), 1)
     }
 
@@ -13745,6 +13774,7 @@ PLAIN_WORDS = r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w 
 
 WORD = r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+"  # "rain", or "雨"
 SKETCH_SIZE = 32  # checksums in a `Document.sketch`
+FIRST_WORDS = 8  # how many stand for a title that is not there
 
 PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
 MARKUP = re.compile(  # "](x)"
@@ -14123,16 +14153,17 @@ class Document:
                     yield Edit(alias.start, alias.end, spelled or "null")
 
     def title_or(self, name: str) -> str:
-        """Return the title, else this file name as words, else "Untitled"."""
-        return self.title or one_line(re.sub(r"[-_]+", " ", NOTION_ID.sub("", name))) or "Untitled"
+        """Return the title, else this file name as words if it says something, else the first words, or "Untitled"."""
+        return self.title or words_of_name(name) or self.first_words or "Untitled"
 
     def slug_or(self, name: str, is_in_site: bool = False) -> str:
-        """Return a text's slug: its own, else its file's name, else its title. In the site, any name counts."""
+        """Return a text's slug: its own, else its name, else its title or first words. In the site, any name counts."""
         slug = self.value("slug")
         if as_path := re.fullmatch(SLUG_PATH, slug):
             slug = as_path[1]
         is_named = is_in_site or not (NOTION_ID.search(name) or NO_NAME.fullmatch(name))
-        return slugify(slug) or slugify(name if is_named else "") or slugify(self.title_or(name))
+        words = self.title or words_of_name(name) or self.first_words or name or "Untitled"
+        return slugify(slug) or slugify(name if is_named else "") or slugify(words)
 
     def value_or_list(self, key: str) -> str:
         """Return the text of a front-matter key, or its items joined by commas if it is a list, or ""."""
@@ -14164,16 +14195,40 @@ class Document:
         return "\n".join(islice(removed, 5))
 
     @Remembered
-    def summary(self) -> str:
-        """Return the description from the front matter, else the start of the first paragraph as plain text, or ""."""
-        if description := first_of(filter(None, map(self.value, DESCRIPTION_KEYS))):
-            return shorten(without_notes(description), 400)
+    def opening(self) -> str:
+        """Return the start of the first paragraph as plain text, or "" if there is none."""
         for paragraph in paragraphs_of(self):
             words = PICTURE.sub("", re.sub("`*\0+`*", "…", paragraph[:1000]))
             words = re.sub(r"(?m)^[> ]+|\[\[|\]\]|^=+$", "", words)  # "> ", [[ ]] and underlines
             if words := without_markup(one_line(words)):
                 return shorten(without_notes(words), 160)
         return ""
+
+    @Remembered
+    def summary(self) -> str:
+        """Return the description from the front matter, else the start of the first paragraph as plain text, or ""."""
+        description = first_of(filter(None, map(self.value, DESCRIPTION_KEYS)))
+        return shorten(without_notes(description), 400) if description else self.opening
+
+    @Remembered
+    def first_words(self) -> str:
+        """Return the few words by which a text with no title is called, like "Saw a heron on the lock at…", or ""."""
+        words = [word for word in self.opening.lstrip("-*+ ").split() if "://" not in word]
+        start = " ".join(words[:FIRST_WORDS])
+        if words[FIRST_WORDS:]:
+            start = start.rstrip(".,;:…") + "…"
+        return shorten(start, 20 if UNSPACED.search(start) else 60) if words_of(start) else ""
+
+    @Remembered
+    def is_wordless(self) -> bool:
+        """Return whether the body has no words or code besides its title, as a photo's or a bare link's has none."""
+        start = self.heading.end if self.heading and self.heading.leads else self.body_start
+        return not self.code and not words_of(MARKUP.sub("", self.prose[start:][:20_000]))
+
+    def is_on_page(self, html: str) -> bool:
+        """Return whether a web page has this text's title or, if it has none, the first words of a paragraph."""
+        signs = [self.title] if self.title else openings(self)
+        return not signs or any(page_has(html, sign) for sign in signs)
 
 
 def is_empty(document: Document) -> bool:
@@ -14274,22 +14329,43 @@ def read_article(text: bytes, header: Header = "") -> Document:
 # == Names =============================================================================================================
 
 # The ways in which a name may start with a date.
-DATED_NAMES = (
-    "{year}-{month}-{day} {year}_{month}_{day} {year}.{month}.{day} {year}{month}{day} {day}-{month}-{year} "
-    "{yy}-{month}-{day} {yy}{month}{day} {year}-{month} {year}{month} {month}-{day}"
-).split()
-FIELD = re.compile(r"\{(slug|year|yy|month|day|folder|post|name)\}")  # in a template of a path or an address
+DAY_FORMS = (
+    *("{year}-{month}-{day}", "{year}_{month}_{day}", "{year}.{month}.{day}", "{year}{month}{day}"),
+    *("{day}-{month}-{year}", "{yy}-{month}-{day}", "{yy}{month}{day}"),
+)
+DATED_NAMES = (*DAY_FORMS, "{year}-{month}", "{year}{month}", "{month}-{day}")
+# The ways in which a time may follow that, or stand alone. The last counts the seconds since midnight.
+UNIX_FORMS = ("{unix}", "{unix}{ms}")
+CLOCK_FORMS = (
+    *UNIX_FORMS,
+    *(gap.join(["{hour}", "{minute}", "{second}"][:parts]) for parts in (3, 2) for gap in ("", "-", "_", ".", ":")),
+    "{daytime}",
+)
+FIELD_PATTERNS = {
+    "year": r"19\d\d|20\d\d",
+    "yy": r"[0-4]\d",
+    "month": r"1[0-2]|0[1-9]|(?<=\d{4}-)[1-9](?=-)",
+    "day": r"3[01]|[12]\d|0[1-9]|(?<=-)[1-9](?=-)",
+    "hour": r"[01]\d|2[0-3]",
+    "minute": r"[0-5]\d",
+    "second": r"[0-5]\d",
+    "unix": r"1[2-9]\d{8}",
+    "ms": r"\d{3}",
+    "daytime": r"[0-8]\d{4}",
+}
+FIELD = re.compile(rf"\{{({'|'.join(FIELD_PATTERNS)}|slug|folder|post|name)\}}")  # in a template of a path: "{year}"
+CLOCK_FIELD = re.compile(r"\{(minute|unix|daytime)\}")  # one of these is in each of the CLOCK_FORMS
+NAME_GAPS = ("-", "_", ".", " ")  # what parts a date from the rest of a name
 # What the file of a post with a folder of its own may be called, as in NAME/index.md.
-INNER_NAMES = "index page +page readme post item article content main".split()
+INNER_NAMES = ("index", "page", "+page", "readme", "post", "item", "article", "content", "main")
 LANGUAGE = (  # "rain.fr", "rain.pt-BR"; but not "node.js"
     r"(?<=.)\.(?:af|ar|az|be|bg|bn|bs|ca|cs|cy|da|de|el|en|eo|es|et|eu|fa|fi|fr|ga|gl|gu|he|hi|hr|hu|hy|id|is|it|ja|ka|kk"
     r"|km|kn|ko|ku|lt|lv|mk|mn|mr|ms|my|nb|ne|nl|nn|no|pa|pl|pt|ro|ru|si|sk|sl|sq|sr|sv|sw|ta|te|th|tl|tr|uk|ur|uz|vi|zh)"
     r"(?:[-_][A-Za-z]{2,4})?$"
 )
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
-NO_NAME = re.compile(  # "Untitled 2", or a pipeline's "041"
-    r"(?i)(untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text)([ _-]?\(?\d+\)?)?|\d+"
-)
+PLACEHOLDER = r"untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text"  # what editors call a new file
+NO_NAME = re.compile(rf"(?i)({PLACEHOLDER})([ _-]?\(?\d+\)?)?|\d[\d_ .:TZ-]*")  # "Untitled 2", "041", or a time stamp
 SLUG_PATH = r"/?(?:[\w-]+/)+([^/]+)/?"  # "/posts/rain"
 
 
@@ -14309,30 +14385,36 @@ class Place(NamedTuple):
         return self.bundle_file + self.language + self.suffix
 
     @property
+    def has_slug(self) -> bool:
+        """Return whether a post that is named so has its slug in its name, and not a date or a time stamp alone."""
+        return not self.prefix or self.prefix.endswith(NAME_GAPS)
+
+    @property
     def template(self) -> str:
         """Return the path with fields for the slug and the date, like "blog/{year}/{slug}/index.md"."""
-        name = self.prefix if self.prefix.endswith("}") else self.prefix + "{slug}"  # a date alone may be its name
+        name = self.prefix + "{slug}" if self.has_slug else self.prefix
         return posixpath.join(self.folder, name) + self.ending.replace("{name}", name)
 
 
 def fill_in(template: str, day: date, **names: str) -> str:
-    """Return a template with its date fields filled from `day` and its others from `names`. Unknown fields stay."""
-    values = {"year": f"{day:%Y}", "yy": f"{day:%y}", "month": f"{day:%m}", "day": f"{day:%d}"} | names
-    return FIELD.sub(lambda found: values.get(found[1], found[0]), template)
+    """Return a template with its date fields filled from `day` and its others from `names`. Unknown fields stay.
+
+    If `day` is a datetime, it fills the fields of a time stamp too.
+    """
+    at = day if isinstance(day, datetime) else datetime.combine(day, time(0), UTC)
+    if "}Z" in template:  # such a stamp says that it is in UTC
+        at = at.astimezone(UTC)
+    values = {"year": f"{at:%Y}", "yy": f"{at:%y}", "month": f"{at:%m}", "day": f"{at:%d}"}
+    values |= {"hour": f"{at:%H}", "minute": f"{at:%M}", "second": f"{at:%S}", "ms": "000"}
+    values |= {"unix": f"{at.timestamp():.0f}", "daytime": f"{3600 * at.hour + 60 * at.minute + at.second:05}"}
+    return FIELD.sub(lambda found: (values | names).get(found[1], found[0]), template)
 
 
 @cache
-def date_pattern(form: str) -> re.Pattern[str]:
+def date_pattern(form: str, ending: str = r"(?P<gap>[-_. ]+|$)") -> re.Pattern[str]:
     """Return the regex for a date in a form like "{year}-{month}", with the separator after it as the group "gap"."""
-    return re.compile(
-        form.replace(".", r"\.").format(
-            year=r"(?P<year>19\d\d|20\d\d)",
-            yy=r"(?P<yy>[0-4]\d)",
-            month=r"(?P<month>1[0-2]|0[1-9]|(?<=\d{4}-)[1-9](?=-))",
-            day=r"(?P<day>3[01]|[12]\d|0[1-9]|(?<=-)[1-9](?=-))",
-        )
-        + r"(?P<gap>[-_. ]+|$)"
-    )
+    groups = {name: f"(?P<{name}>{pattern})" for name, pattern in FIELD_PATTERNS.items()}
+    return re.compile(form.replace(".", r"\.").format(**groups) + ending)
 
 
 def split_date(name: str, forms: Iterable[str] = DATED_NAMES) -> tuple[str, str]:
@@ -14345,6 +14427,24 @@ def split_date(name: str, forms: Iterable[str] = DATED_NAMES) -> tuple[str, str]
             if found := date_pattern(form).match(name):
                 return form + found["gap"], name[found.end() :]
     return "", name
+
+
+def split_stamp(name: str, folder: str = "{month}/{day}") -> tuple[str, str]:
+    """Split a name into the form of its leading time stamp, or "", and the rest.
+
+    "2026-07-30-1534" gives ("{year}-{month}-{day}-{hour}{minute}", ""). A stamp may leave out as much of its date as
+    the template of its `folder` has.
+    """
+    if not name[:2].isdigit():
+        return "", name
+    forms = list(UNIX_FORMS)
+    for day in [*DAY_FORMS, "{day}"] if "{month}" in folder else DAY_FORMS:
+        if found := date_pattern(day, r"(?P<gap>[-_.T ]?)\d").match(name):
+            forms += (day + found["gap"] + clock for clock in CLOCK_FORMS)
+    if "{day}" in folder:
+        forms += CLOCK_FORMS
+    zones = ("", "Z") if "Z" in name else ("",)
+    return split_date(name, (form + zone for form in forms for zone in zones))
 
 
 def folder_template(folder: str) -> str:
@@ -14364,7 +14464,7 @@ def place_of(path: str, inner_names: Sequence[str] = INNER_NAMES) -> Place:
     language = "".join(re.findall(LANGUAGE, stem))
     stem = stem.removesuffix(language)
     parent, own = posixpath.split(folder)
-    inner_prefix, inner_name = split_date(stem, DATED_NAMES[:1])
+    inner_prefix, inner_name = split_date(stem, DAY_FORMS[:1])
     own_prefix, own_name = split_date(own)
     bundle_file = ""
     if own and inner_name.lower() in (["index"] if inner_prefix else inner_names):
@@ -14392,6 +14492,12 @@ def moved_along(file: str, old_path: str, new_path: str) -> str:
     """Return where a file is once a post has moved. Only those in the post's own folder move with it."""
     inside = file.removeprefix(f"{own_folder(old_path)}/")
     return file if inside == file else f"{own_folder(new_path)}/{inside}"
+
+
+def words_of_name(name: str) -> str:
+    """Return a file's name as words, like "rain walk", or "" if it says nothing of the article."""
+    name = NOTION_ID.sub("", name)
+    return "" if NO_NAME.fullmatch(name) else one_line(re.sub(r"[-_]+", " ", name))
 
 
 class FileName(NamedTuple):
@@ -14445,7 +14551,7 @@ def slugify(text: str) -> str:
 def page_named(target: str) -> str:
     """Return the slug that a link to a page ends in: "two" for "/posts/two/#end", and for "2026-06-20-two.md"."""
     path = re.sub(r"(?i)(/_?index)?(\.(md|markdown|mdx|html))?/?([?#].*)?$", "", split_target(target)[1], count=1)
-    return slugify(split_date(basename(path), DATED_NAMES[:1])[1])
+    return slugify(split_date(basename(path), DAY_FORMS[:1])[1])
 
 
 # == Merge =============================================================================================================
@@ -14588,19 +14694,23 @@ def paired_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
             yield Hunk(start, end, tuple(added))
 
 
-def adds_pieces(pieces: Sequence[str], hunk: Hunk) -> bool:
-    """Return whether a hunk brings a piece of its own: more than it takes away, or one that is no edit of those."""
-    if len(hunk.new) > hunk.end - hunk.start or not hunk.new:
-        return bool(hunk.new)
-    old, new = "".join(pieces[hunk.start : hunk.end]), "".join(hunk.new)
+def is_rewording(old: str, new: str) -> bool:
+    """Return whether either of two texts is an edit of the other. Short ones are judged by their words alone."""
     old_words, new_words = set(words_in(old)), set(words_in(new))
-    if min(len(old_words), len(new_words)) >= FEW_WORDS:
-        return not is_edit_of(new, old) and not is_edit_of(old, new)
-    return 2 * len(old_words & new_words) < min(len(old_words), len(new_words))  # too short to go by phrases
+    fewer = min(len(old_words), len(new_words))
+    if fewer >= FEW_WORDS:
+        return is_edit_of(new, old) or is_edit_of(old, new)
+    return 2 * len(old_words & new_words) >= fewer
+
+
+def adds_pieces(pieces: Sequence[str], hunk: Hunk) -> bool:
+    """Return whether a hunk brings a piece of its own: more than it takes away, or one that rewords none of those."""
+    old = "".join(pieces[hunk.start : hunk.end])
+    return len(hunk.new) > hunk.end - hunk.start or not all(is_rewording(old, piece) for piece in hunk.new[:5])
 
 
 def with_swaps_turned(pieces: Sequence[str], side: set[Hunk], other_side: set[Hunk]) -> set[Hunk]:
-    """Return a side's hunks, with each swap of two paragraphs as a move of the one that the other side left alone."""
+    """Return a side's hunks, with a swap of two paragraphs as a move of the one that the other left alone."""
     edited = {hunk.start for hunk in other_side - side if hunk.end - hunk.start == len(hunk.new) == 1}
     turned = set(side)
     for at in edited:
@@ -14621,6 +14731,8 @@ def are_near(pieces: Sequence[str], first: Hunk, second: Hunk, level: int) -> bo
     between = pieces[first.end : second.start]
     if level == WORDS:
         return len(between) < WORDS_APART or len("".join(between)) < 5  # a Chinese word has several signs
+    if not level and second.start == len(pieces) and len(first.new) <= first.end - first.start:  # an ending is added
+        return False
     return not between and all(
         (level or adds_pieces(pieces, hunk)) and not KEY_LINE.fullmatch(pieces[0] + "".join(hunk.new))
         for hunk in (first, second)
@@ -14679,9 +14791,9 @@ def entangled(pieces: Sequence[str], groups: Groups, sides: Sides, level: int, r
     }
     tangle.update(index for index, hunk in additions + removals if {hunk.start, hunk.end} & edges)
 
-    # A short paragraph that both sides took away has too few phrases to be known again, if one put it elsewhere.
+    # A short paragraph or line that both sides took away has too few phrases to be known again, if one put it elsewhere.
     for index, (start, end, new) in hunks:
-        is_short = not level and not new and len(words_in("".join(pieces[start:end]))) < FEW_WORDS
+        is_short = level < WORDS and not new and len(words_in("".join(pieces[start:end]))) < FEW_WORDS
         if is_short and additions and all(Hunk(start, end, new) in side for side in sides):
             tangle.update([index, *(other for other, _ in additions)])
     return sorted(tangle)
@@ -15923,6 +16035,8 @@ BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|writing|essays)(?=
 PAGES_FOLDER = re.compile(  # "content/docs"
     r"(?i)(^|/)_?(docs?|pages?|projects?|portfolio|talks|events|authors?|publications?)(/|$)"
 )
+GALLERY_FOLDER = re.compile(r"(?i)(^|/)_?(galler(y|ies)|albums?)(/|$)")  # "content/gallery"
+NOTES_COLLECTION = re.compile(r"(^|/)_(notes|links|micro\w*|tils?)/")  # Jekyll's "_notes/"
 TOP_FOLDER = re.compile(r"(^|/)(content|src|source)$")  # holds pages like "about", though some sites keep posts there
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
@@ -15977,7 +16091,7 @@ def date_in_keys(document: Document) -> tuple[str, str]:
 
 def date_in_path(path: str) -> str:
     """Return the date that a path's folders or file name spell, as `read_date` gives it, or "" if there is none."""
-    for form in DATED_NAMES[:7]:
+    for form in DAY_FORMS:
         for start in re.finditer(r"(?:^|/)(?=\d\d)", path):  # each part of the path that starts with a number
             name = path[start.end() :].replace("/", "-")
             if found := date_pattern(form).match(name):
@@ -15999,6 +16113,8 @@ class Page(NamedTuple):
     date_key: str = ""
     stamp: str = ""  # that date as it is written
     title: str = ""
+    first_words: str = ""  # only if it has no title
+    is_wordless: bool = False
     slug: str = ""
     words: Sequence[str] = ()  # what it may be called: its slug, and those that its name and its title would give
     placing: Mapping[str, str] = {}  # the values of its ADDRESS_KEYS
@@ -16019,6 +16135,16 @@ class Page(NamedTuple):
     def folder(self) -> str:
         """Return the template of the folder that the page is in, like "blog/{year}"."""
         return self.place.folder
+
+    @property
+    def is_untitled(self) -> bool:
+        """Return whether the page could be read, and has no title."""
+        return bool(self.gist) and not self.title
+
+    @property
+    def label(self) -> str:
+        """Return what to call the page: its title, else its first words, else its slug."""
+        return self.title or self.first_words or self.slug
 
     def dated(self, zone: tzinfo) -> datetime | None:
         """Return its date as a time in this zone, or None if it has none."""
@@ -16041,14 +16167,17 @@ class Page(NamedTuple):
         placing = placing_of(document)
         date_key, day = date_in_keys(document)
         slug = document.slug_or(place.name, is_in_site=True)
+        first_words = "" if document.title else document.first_words
         return Page(
             place,
             date=day or date_in_path(path) or date_in_path("/".join(placing.values())),
             date_key=date_key,
             stamp=document.value(date_key),
             title=document.title,
+            first_words=first_words,
+            is_wordless=document.is_wordless,
             slug=slug,
-            words=sorted({slug, name, slugify(document.title)} - {""}),
+            words=sorted({slug, name, slugify(document.title or first_words)} - {""}),
             placing=placing,
             gist=gist_of(document.title, text[document.body_start :]),
             sketch=document.sketch,
@@ -16220,7 +16349,7 @@ class Site:
     files: Digests = field(default_factory=dict)
     pages: Pages = field(default_factory=dict)
     layouts: dict[str, LayoutFile] = field(default_factory=dict)  # by their paths
-    styles: dict[str, Style] = field(default_factory=dict, init=False)  # the cache of `style`
+    styles: dict[tuple[str, bool], Style] = field(default_factory=dict, init=False)  # the cache of `style`
 
     # Making a snapshot
 
@@ -16438,6 +16567,11 @@ class Site:
         is_cascaded = any(key in ("cascade.url", "cascade.slug") for page in sections for key in page.paging)
         return self.config.knows_addresses and not is_cascaded
 
+    def has_stamp_for_slug(self, path: str) -> bool:
+        """Return whether the post at this path has only a date or a time stamp for a name, and so for a slug."""
+        page = self.pages.get(path)
+        return page is not None and not page.place._replace(prefix=prefix_of(path, page)).has_slug
+
     def has_page(self, path: str) -> bool:
         """Return whether the post at this path has a page of its own, and is not only shown in the site's lists."""
         return path not in self.pages or not lacks_page(self.pages[path].paging, self.generator)
@@ -16450,14 +16584,20 @@ class Site:
 
         The house style is learned from these.
         """
-        pattern = rf"(?=.*/).*{self.generator.posts_in}"
-        dated = {path: page for path, page in self.shown.items() if page.date and re.match(pattern, path)}
+        dated = {path: page for path, page in self.shown.items() if page.date and self.may_be_post(path)}
         sizes = Counter(page.folder for page in dated.values())
         many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
         bundles = {folder_template(dirname(path)) for path, page in dated.items() if page.place.bundle_file}
+        with_headers = {page.folder for page in dated.values() if page.header or not page.gist}
 
         def holds_posts(folder: str) -> bool:
             if PAGES_FOLDER.search(folder) and not POSTS_FOLDER.search(folder) and "{year}" not in folder:
+                return False
+            if (
+                PAGES_FOLDER.search(folder) and with_headers and folder not in with_headers
+            ):  # the repository's own notes
+                return False
+            if GALLERY_FOLDER.search(folder) and not blog_of(folder):
                 return False
             if TOP_FOLDER.search(folder) and sizes[folder] < many:
                 return False
@@ -16468,19 +16608,53 @@ class Site:
         folders = set(filter(holds_posts, sizes))
         return {path: page for path, page in dated.items() if page.folder in folders} or dated
 
+    def may_be_post(self, path: str) -> bool:
+        """Return whether a page is where the generator keeps posts, or in a collection of notes beside those."""
+        return "/" in path and (self.generator.posts_in in path or bool(NOTES_COLLECTION.search(path)))
+
     @property
     def post_folders(self) -> list[str]:
         """Return the folder of each post, newest first, with repeats."""
         return [page.folder for page in self.posts.values()]
 
     @Remembered
+    def posts_by_folder(self) -> dict[str, list[Page]]:
+        """Return the posts of each folder, newest first."""
+        return grouped((page.folder, page) for page in self.posts.values())
+
+    @Remembered
+    def posted_to(self) -> list[str]:
+        """Return the folders that its author posts to, or has: each has several posts, or is one of a blog's topics.
+
+        A folder with one post counts too while no other has three.
+        """
+        sizes = Counter(map(undated, self.post_folders))
+        topics = grouped((blog_of(top), top) for top in sizes if blog_of(top) not in ("", top))
+        tops = {top for top, size in sizes.items() if size > 1 or max(sizes.values()) < 3}
+        tops.update(top for alike in topics.values() if len(alike) > 1 for top in alike)
+        return [folder for folder in self.posts_by_folder if undated(folder) in tops]
+
+    @Remembered
     def folders(self) -> list[str]:
-        """Return the folders where a new post may belong, the likeliest first. With several, its author is asked."""
-        latest = [page.folder for page in newest(self.posts, MODELS).values()]
-        folders = commonest(latest) + [page.folder for page in newest(self.posts, LATELY).values()]
+        """Return the folders where a new post may belong, the likeliest first."""
+        return self.in_use(self.posted_to)
+
+    def in_use(self, folders: Collection[str]) -> list[str]:
+        """Return those of these folders that the newest of their posts are in, the likeliest first.
+
+        One that has had no post since two years before the newest few is no longer in use.
+        """
+        posts = dict(islice(((path, page) for path, page in self.posts.items() if page.folder in folders), 5 * RECENT))
+        latest = list(newest(posts, MODELS).values())
+        if not latest:
+            return []
+        since = f"{int(latest[-1].date[:4]) - 2:04}{latest[-1].date[4:]}"
+        used = commonest(page.folder for page in latest)
+        used += [page.folder for page in newest(posts, LATELY).values() if page.date >= since]
         if len(latest) < MODELS:  # they may be one series inside a blog
-            folders += (blog_of(folder) for folder in latest if blog_of(folder) not in ("", undated(folder)))
-        return list(dict.fromkeys(folders))
+            used += [blog_of(folder) for folder in used if blog_of(folder)]
+        by_top = grouped((undated(folder), folder) for folder in used)  # "blog" and "blog/{year}" are one choice
+        return [alike[0] for alike in by_top.values()]
 
     def choose_folder(self, answer: str) -> str:
         """Return the folder that an author's answer names: one of the site's by its ending, or a new one.
@@ -16493,7 +16667,7 @@ class Site:
         if len(named) == 1 and folder not in known:
             return named[0]
         if not can_hold_posts(self, folder):
-            raise ask_folder(self, f"The site would show no post in {shorten(one_line(answer), 100)}. ")
+            raise ask_folder(self.folders, f"The site would show no post in {shorten(one_line(answer), 100)}. ")
         return folder
 
     def date_for(self, at: datetime, zone: ZoneInfo) -> datetime:
@@ -16511,13 +16685,13 @@ class Site:
 
     # What the pages have in common
 
-    def style(self, folder: str | None = None) -> Style:
-        """Return the house style of a folder, which is cached. The default is the likeliest folder for a new post."""
+    def style(self, folder: str | None = None, is_untitled: bool = False) -> Style:
+        """Return the cached house style for a post with a title or with none, by default in the likeliest folder."""
         if folder is None:
             folder = self.folders[0] if self.folders else default_place(self).folder
-        if folder not in self.styles:
-            self.styles[folder] = learn_style(self, folder)
-        return self.styles[folder]
+        if (folder, is_untitled) not in self.styles:
+            self.styles[folder, is_untitled] = learn_style(self, folder, is_untitled)
+        return self.styles[folder, is_untitled]
 
     @Remembered
     def keys(self) -> set[str]:
@@ -16587,7 +16761,7 @@ def address_parts(path: str, page: Page, site: Site) -> dict[str, str | None]:
     stem = own_folder(path) if page.place.bundle_file in ("", "/index") else splitext(path)[0]
     folder, name = posixpath.split(stem.removeprefix(site.content_folder))
     slug = page.placing.get("slug", "")
-    typed_slug = slug or split_date(name, DATED_NAMES[:1])[1]
+    typed_slug = slug or split_date(name, DAY_FORMS[:1])[1]
     title = None if "/" in page.title else as_path(page.title) or None
     parents = map(str, PurePosixPath(folder, name).parents)
     section = section_of(path, site)
@@ -16647,7 +16821,8 @@ class Style(NamedTuple):
     suffixes: Sequence[str] = ()
     header: Header = "yaml"
     date_key: str = "date"  # "" if they have no date in their front matter
-    has_title: bool = True
+    has_title: bool = True  # in their front matter
+    is_untitled: bool = False  # they have none at all, not even as a heading
     keys: Sequence[str] = ()  # those that all of them have
     forms: Mapping[str, str] = {}  # the `form_of` value that they give each key, by the key in lower case
     agreed: Mapping[str, str] = {}  # the AGREED_KEYS to which they all give one value
@@ -16804,15 +16979,40 @@ def learn_forms(posts: Iterable[Page]) -> dict[str, str]:
     return {key: commonest(seen[:MODELS])[0] for key, seen in forms.items() if len(set(map(bool, seen[:MODELS]))) == 1}
 
 
-def learn_style(site: Site, folder: str) -> Style:
-    """Return what the newest posts in a folder have in common. A new folder takes the style of the nearest one."""
+def prefix_of(path: str, page: Page) -> str:
+    """Return the form of the date or the time stamp that a post's name starts with, as its `Place.prefix` would be.
+
+    Digits count as a time or a month only if they are all of the name, or if the post's date agrees with them.
+    """
+    name = basename(own_folder(path))
+    if page.folder.endswith("{year}") and name == page.date[5:7]:
+        return "{month}"
+    form, rest = split_stamp(name, page.folder)
+    stamp = date_pattern(form.rstrip("".join(NAME_GAPS))).match(name) if form else None
+    is_borne_out = stamp and (
+        "{unix}" in form or "{second}" in form or stamp.groupdict().get("minute") == page.date[14:]
+    )
+    return form if form and (not rest or is_borne_out) else page.place.prefix
+
+
+def posts_like(posts: Pages, is_untitled: bool) -> Pages:
+    """Return those of a folder's posts that have no title, or those that have one, if it lately has several such.
+
+    Short notes often stand among the articles, with their own names and keys. Otherwise return all the posts.
+    """
+    alike = {path: page for path, page in posts.items() if page.is_untitled == is_untitled}
+    return alike if len(alike.keys() & newest(posts, LATELY)) > 1 else posts
+
+
+def learn_style(site: Site, folder: str, is_untitled: bool) -> Style:
+    """Return what the newest `posts_like` a new one in a folder have in common. A new folder takes the nearest's."""
     pages = {path: page for path, page in site.shown.items() if page.folder == folder}
     dated = {path: page for path, page in pages.items() if page.date}
-    posts = dated or {path: page for path, page in pages.items() if page.header}
+    posts = posts_like(dated or {path: page for path, page in pages.items() if page.header}, is_untitled)
     if site.posts and not posts:
         parts = folder.split("/")
         nearest = max(site.post_folders, key=lambda known: (shared_start(known.split("/"), parts), known in folder))
-        style = site.style(nearest)
+        style = site.style(nearest, is_untitled)
         return style._replace(place=style.place._replace(folder=folder))
     models = newest(posts, MODELS).values()
     recent = newest(posts, RECENT).values()
@@ -16825,7 +17025,7 @@ def learn_style(site: Site, folder: str) -> Style:
     elif len(languages) == 1:
         language = languages.pop()
     shapes = commonest(shapes)
-    prefix = commonest(place.prefix for place in places)[0]
+    prefix = commonest(starmap(prefix_of, newest(posts, MODELS).items()))[0] if dated else places[0].prefix
     suffix = commonest(place.suffix for place in places)[0]
     style = Style(
         Place(folder, prefix, "", shapes[0], language, suffix),
@@ -16837,16 +17037,18 @@ def learn_style(site: Site, folder: str) -> Style:
         rules=learn_image_rules(site, posts) or learn_image_rules(site, site.posts),
         companions=learn_companions(site, posts),
     )
-    parsed = [page for page in models if page.title or page.header]  # the others could not be read
+    parsed = [page for page in models if page.gist]  # the others could not be read
     if not parsed:
         return style
     latest = parsed[0]
+    is_untitled = bool(dated) and all(page.is_untitled for page in parsed)
     pageless = [page for page in parsed if lacks_page(page.paging, site.generator)]
     opens_with_title = commonest("heading" in page.syntax for page in parsed)[0]
     return style._replace(
         header=commonest(page.header or style.header for page in parsed)[0],
         date_key=commonest([page.date_key for page in parsed if page.date_key] or [""])[0],
-        has_title=any("title" in map(str.lower, page.keys) for page in parsed) or not opens_with_title,
+        has_title=not is_untitled and (any("title" in page.key_names for page in parsed) or not opens_with_title),
+        is_untitled=is_untitled,
         keys=[key for key in latest.keys if len(parsed) >= MODELS and all(key in page.keys for page in parsed)],
         forms=learn_forms(recent),
         agreed=dict(pair for pair in latest.agreed.items() if all(pair in page.agreed.items() for page in parsed)),
@@ -16856,9 +17058,8 @@ def learn_style(site: Site, folder: str) -> Style:
     )
 
 
-def ask_folder(site: Site, preamble: str = "") -> Unfit:
-    """Return an Unfit that asks which folder an article is for, with the site's folders as its choices."""
-    folders = list(dict.fromkeys(site.folders + site.post_folders))
+def ask_folder(folders: Sequence[str], preamble: str = "") -> Unfit:
+    """Return an Unfit that asks which folder an article is for, with these as its choices."""
     return Unfit(f"{preamble}Which folder is it for? For a new one, say “folder: …”.", "folder", folders)
 
 
@@ -16900,10 +17101,12 @@ class Upcoming(NamedTuple):
 class Draft(NamedTuple):
     """All that the library needs to know of an article, besides its text."""
 
-    title: str = ""
+    title: str = ""  # or what it is called for want of one
     slug: str = ""
     name: str = ""  # this and the next are its `FileName`
     ending: str = ".md"
+    is_untitled: bool = False  # its text has no title
+    is_wordless: bool = False  # see `Document.is_wordless`
     keys: Mapping[str, str] = {}  # see `Document.first_keys`
     images: Mapping[str, str] = {}  # digests of the files that go with it, by their links
     uncleaned: Collection[str] = ()  # the digests of those whose metadata may still hold a location
@@ -16915,6 +17118,8 @@ class Draft(NamedTuple):
     planned_folder: str = ""  # the folder to use if the site has several and its author has chosen none
     key_answers: Mapping[str, bool] = {}  # whether to publish each key that its author has been asked about
     upcoming: Sequence[Upcoming] = ()
+    accepted: Collection[str] = ()  # the keys of the doubts that its author has accepted
+    later_posts: Collection[str] = ()  # the paths of those that DVLAW has published since it was scheduled
 
     site_path: str = ""  # where it stands, if it is a draft in the site
     former_path: str = ""  # where it was before it was taken down...
@@ -16984,7 +17189,7 @@ class Layout(NamedTuple):
         wanted = words_of(words).split()
         paths = []
         for path, page in self.site.shown.items():
-            title = words_of(page.title or page.slug)
+            title = words_of(page.label)
             if wanted and all(word in title for word in wanted) and (page.date or self.has_post_at(path)):
                 paths.append(path)
         return paths
@@ -16994,12 +17199,26 @@ class Layout(NamedTuple):
     def style_for(self, draft: Draft) -> Style:
         """Return the style of a draft's folder, or of the usual one while that is an open question."""
         with suppress(Unfit):
-            return self.site.style(folder_for(draft, self))
-        return self.site.style()
+            return self.site.style(folder_for(draft, self), draft.is_untitled)
+        return self.site.style(first_of(folders_for(draft, self.site)), draft.is_untitled)
+
+    def has_titles(self, folder: str = "") -> bool:
+        """Return whether a folder's newest posts have titles, so that a new one needs one too.
+
+        With no folder given, return False if any folder that a new post may go to takes one with no title.
+        """
+        if self.path and not folder:
+            folder = place_of(example_path(self.path)).folder
+        folders = [folder] if folder else self.site.folders
+        return not any(self.site.style(each, is_untitled=True).is_untitled for each in folders)
+
+    def title_for(self, document: Document, draft: Draft) -> str:
+        """Return what to call a draft. Its file's name stands for a missing title only where posts have titles."""
+        return document.title_or("" if self.style_for(draft).is_untitled else draft.name)
 
     def path_for(self, draft: Draft, at: datetime) -> str:
         """Return the path that a draft is expected to get at this time, without reading its text."""
-        return post_path(draft, self.style_for(draft), self, day_of(at, self.zone))
+        return post_path(draft, self.style_for(draft), self, dated_at(at, self.zone))
 
     def url_for(self, slug: str, at: datetime, has_builders_day: bool) -> str:
         """Return the `url` template filled in for a post that goes out at this time.
@@ -17064,13 +17283,31 @@ def folder_for(draft: Draft, layout: Layout) -> str:
         return site.pages[original].folder
     if draft.folder and can_hold_posts(site, draft.folder):
         return draft.folder
-    if len(site.folders) < 2:
-        return site.style().place.folder
     if folder := folder_by_category(draft, site):
         return folder
+    folders = folders_for(draft, site)
+    if len(folders) < 2:
+        return site.style(first_of(folders)).place.folder
     if draft.planned_folder and can_hold_posts(site, draft.planned_folder):
         return draft.planned_folder
-    raise ask_folder(site)
+    raise ask_folder(folders)
+
+
+def folders_for(draft: Draft, site: Site) -> list[str]:
+    """Return the folders in use that have posts like a draft, or else all that are in use.
+
+    An article with a title is no note, one with neither a title nor a name is nothing else, and one with words does
+    not belong among bare photos or links. Fewer than three posts show nothing of the kind.
+    """
+
+    def has_such_posts(folder: str) -> bool:
+        pages = site.posts_by_folder[folder][:RECENT]
+        could_be_titled = draft.is_untitled and words_of_name(draft.name)
+        has_title_alike = could_be_titled or any(page.is_untitled == draft.is_untitled for page in pages)
+        has_words_alike = draft.is_wordless or not all(page.is_wordless for page in pages)
+        return len(pages) < 3 or bool(has_title_alike and has_words_alike)
+
+    return site.in_use(set(filter(has_such_posts, site.posted_to))) or site.folders
 
 
 def folder_by_category(draft: Draft, site: Site) -> str:
@@ -17083,7 +17320,7 @@ def folder_by_category(draft: Draft, site: Site) -> str:
         return set(map(slugify, f"{keys.get('category', '')},{keys.get('categories', '')}".split(","))) - {""}
 
     own = categories(draft.keys)
-    folders = [page.folder for page in site.posts.values() if own and categories(page.placing) == own]
+    folders = [page.folder for page in site.posts.values() if categories(page.placing) == own] if own else []
     if len(set(folders)) != 1:
         return ""
     folder = folders[0]
@@ -17111,8 +17348,8 @@ def suffix_for(own: str, site: Site, style: Style) -> str:
     return next((suffix for suffix in style.suffixes if suffix in MARKDOWN), fallback)
 
 
-def post_path(draft: Draft, style: Style, layout: Layout, day: date, bundle_file: str = "") -> str:
-    """Return the path in the site for a draft that goes out on this day.
+def post_path(draft: Draft, style: Style, layout: Layout, day: datetime, bundle_file: str = "") -> str:
+    """Return the path in the site for a draft that is dated at this time.
 
     `bundle_file`, like "/index", is given if its images need it to have a folder of its own.
     """
@@ -17135,15 +17372,34 @@ def post_path(draft: Draft, style: Style, layout: Layout, day: date, bundle_file
         return original[: -len(theirs.language + theirs.suffix)] + own.language + suffix
     place = style.place
     shape = style.shape_for(own.bundle_file) or bundle_file
-    if place.prefix:  # the site's date replaces one in the article's own name
-        forms = (*DATED_NAMES[:7], re.sub(r"[_.]", "-", place.prefix).rstrip("- "))
+    if CLOCK_FIELD.search(place.prefix):  # the site's time stamp or date replaces one in the article's own name
+        slug = split_stamp(slug)[1] or slug
+    elif place.prefix:
+        forms = (*DAY_FORMS, re.sub(r"[_.]", "-", place.prefix).rstrip("- "))
         slug = split_date(slug, forms)[1] or split_date(slugify(draft.title), forms)[1] or slug
     if shape == f"/{slug}":  # every post's file has this name, so it is no use as a slug
         slug = slugify(draft.title)
     place = place._replace(bundle_file=shape, language=own.language or place.language, suffix=suffix)
-    if place.prefix.endswith("}") and fill_in(place.template, day) in site.files:  # another post has the day's name
+    return free_path(place, day, slug, site)
+
+
+def free_path(place: Place, at: datetime, slug: str, site: Site) -> str:
+    """Return the path of a post in this place. If a date or a time stamp is all its name, make that one of its own.
+
+    A second post of the same day gets its slug too, and one of the same minute gets the next time that is free.
+    """
+
+    def is_taken(at: datetime) -> bool:
+        stem = fill_in(posixpath.join(place.folder, place.prefix), at)
+        paths = (fill_in(place.template, at), stem + place.suffix, f"{stem}/index{place.suffix}")
+        return not place.has_slug and any(path in site.files for path in paths)
+
+    if CLOCK_FIELD.search(place.prefix):
+        while is_taken(at):
+            at += timedelta(seconds=1)
+    elif is_taken(at):
         place = place._replace(prefix=f"{place.prefix}-")
-    return fill_in(place.template, day, slug=slug)
+    return fill_in(place.template, at, slug=slug)
 
 
 def page_of(path: str) -> str:
@@ -17285,7 +17541,7 @@ def rule_without_bundle(site: Site) -> ImageRule | None:
 
 
 def image_rule(style: Style, layout: Layout, own: str, in_bundle: str) -> ImageRule | None:
-    """Return where a new post's images go and how its text links them, or None if there is nothing to go by.
+    """Return where a new post's images go and how its text links them, or None if no folder is served.
 
     `own` is the `bundle_file` of the article's own file, and `in_bundle` that of its post if it had no images.
     """
@@ -17315,8 +17571,7 @@ def image_rule(style: Style, layout: Layout, own: str, in_bundle: str) -> ImageR
         return BESIDE_INDEX
     if site.config.generator:
         return rule_without_bundle(site)
-    has_no_code = all(splitext(path.lower())[1] in ("", *ARTICLES, *MEDIA) for path in site.files)
-    return ImageRule("{folder}") if has_no_code or not site.folders else None
+    return ImageRule("{folder}")
 
 
 def relative(path: str, folder: str) -> str:
@@ -17387,11 +17642,12 @@ def fit_to_site(draft: Draft, original: Document, layout: Layout, at: datetime) 
     """
     site = layout.site
     generator = site.generator
-    style = site.style(folder_for(draft, layout))
+    style = site.style(folder_for(draft, layout), not original.title)
     day = day_of(at, layout.zone)
     if not style.date_key and not any(plain_key(key) in DATE_KEYS for key in original.entries):
         day = min(day, day_of(at, site.builders_zone))  # its path is its only date, which the builder must have reached
-    path = post_path(draft, style, layout, day)
+    dated = datetime.combine(day, dated_at(at, layout.zone).timetz())
+    path = post_path(draft, style, layout, dated)
     place = place_of(path)
     rule = None
     if draft.images:
@@ -17409,7 +17665,7 @@ def fit_to_site(draft: Draft, original: Document, layout: Layout, at: datetime) 
         if twin and not place_of(twin).bundle_file:  # a folder would part it from its translations, or from links to it
             rule = rule_without_bundle(site)
         else:
-            path = post_path(draft, style, layout, day, rule.bundle_file)
+            path = post_path(draft, style, layout, dated, rule.bundle_file)
     document = with_header(original, style.header)
     return Fitting(draft, document, document, site, generator, site.config, style, layout, at, day, path, rule)
 
@@ -17496,8 +17752,8 @@ class Links:
             self.carry(mark, digest, self.rule_for(mark, fitting.rule))
         else:
             raise Unfit(
-                f"None of the site's posts has an image, so I cannot tell where {shorten(mark.file, 100)} would be "
-                'served. Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
+                f"I cannot tell where {shorten(mark.file, 100)} would be served. "
+                'Set image_path in dvlaw.toml to the site\'s image folder, like "assets/images".',
                 by_site=True,
             )
 
@@ -17818,7 +18074,9 @@ def key_edits(fitting: Fitting) -> Edits:
     required = fitting.config.required
     wanted = {}
     if style.has_title:
-        wanted["title"] = fitting.draft.title
+        wanted["title"] = document.title_or(fitting.draft.name)
+    elif style.is_untitled and "title" in style.forms and not document.entry("title"):
+        yield document.add("title", document.spell("", '"'))  # or Jekyll would make one from its name
     if "slug" in required:
         wanted["slug"] = fitting.draft.slug
     for key, text in {**wanted, **style.agreed}.items():
@@ -18001,10 +18259,11 @@ def note_link_edits(fitting: Fitting) -> SaidEdits:
 def heading_edits(fitting: Fitting) -> Edits:
     """Yield the edit that removes an opening heading which would show the title twice.
 
-    It stays if the site's posts open with theirs, or if a link in it would be lost.
+    It stays if the site's posts open with theirs or have none, or if a link in it would be lost.
     """
-    text = fitting.document.text
-    heading = title_heading(fitting.document, fitting.draft.title)
+    document = fitting.document
+    text = document.text
+    heading = title_heading(document, document.title) if fitting.style.has_title or document.value("title") else None
     if heading and "heading" not in fitting.style.syntax and "](" not in text[heading.start : heading.end]:
         rest = text[heading.end :].lstrip("\r\n")
         yield Edit(heading.start, len(text) - len(rest))
@@ -18202,11 +18461,19 @@ def unnamed_files(fitting: Fitting) -> Doubts:
 
 @doubt
 def unserved_images(fitting: Fitting) -> Doubts:
-    """Yield a doubt if images go to the generator's usual folder, and nothing shows that this site serves it."""
-    is_known = fitting.config.image_folder or fitting.style.rules or fitting.layout.image_path
-    if fitting.generator.copies and not is_known and fitting.rule and fitting.rule.folder != "{post}":
+    """Yield a doubt if neither the site's posts, its settings nor its generator show where images would be served."""
+    site = fitting.site
+    if not fitting.rule or fitting.rule.folder == "{post}" or fitting.style.rules or fitting.layout.image_path:
+        return
+    if fitting.generator.copies and not fitting.config.image_folder:
         cause = f"I cannot see that the site's settings serve {fitting.generator.usual_images}, where its images go."
         yield Doubt(cause, is_provable=True)
+    has_code = any(splitext(path.lower())[1] not in ("", *ARTICLES, *MEDIA) for path in site.files)
+    if not fitting.config.generator and site.posts and has_code:
+        way_on = "Set image_path in dvlaw.toml to the site's image folder, or they go beside the post."
+        yield Doubt(
+            f"None of the site's posts has an image, so I cannot tell where they are served. {way_on}", is_provable=True
+        )
 
 
 @doubt
@@ -18293,6 +18560,14 @@ def shared_address(fitting: Fitting) -> Doubts:
         if value and not re.search("[:{]", value) and first_of(path for path in others if path != fitting.path):
             cause = f"Another post has the same “{key}”. If that is its address, one of the two would be lost."
             yield fitting.doubt(fitting.document.entries[key].start, cause)
+
+
+@doubt
+def no_title(fitting: Fitting) -> Doubts:
+    """Yield a doubt if the site's posts have titles, and neither a post's text nor its file's name gives it one."""
+    is_named = fitting.document.title or words_of_name(fitting.draft.name)
+    if fitting.style.has_title and fitting.site.posts and not is_named:
+        yield Doubt("It has no title, and the site's posts do. Its first words would stand for one: say “title: …”.")
 
 
 @doubt
@@ -18518,6 +18793,20 @@ def redirected(text: bytes, old: str, new: str, site: Site) -> tuple[bytes, list
     return document.edited([edit]), [f"Its old address, {old}, will lead to the new one."]
 
 
+def not_from_later_posts(doubts: list[Doubt], data: bytes, draft: Draft, layout: Layout, at: datetime) -> list[Doubt]:
+    """Return those of a draft's doubts that it would also have without the posts that DVLAW has published meanwhile.
+
+    Those posts teach it the site's ways, but they are no news to an author who has scheduled both.
+    """
+    pages = {path: page for path, page in layout.site.pages.items() if path not in draft.later_posts}
+    earlier = layout._replace(site=replace(layout.site, pages=pages))
+    try:
+        causes = {found.cause for found in make_post(data, draft._replace(later_posts=()), earlier, at).doubts}
+    except Unfit:
+        return doubts
+    return [found for found in doubts if found.cause in causes]
+
+
 def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     """Return what publishing a draft with this text at this time would commit. Raise Unfit if it cannot go out."""
     site = layout.site
@@ -18531,7 +18820,7 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     check_place(draft, path, site, fitting.style)
     text, notes = rewritten(fitting, links)
     outgoing = read_markdown(text.decode())
-    page = Page(place_of(path), str(fitting.day), title=draft.title, slug=draft.slug, placing=placing_of(original))
+    page = Page(place_of(path), str(fitting.day), title=outgoing.title, slug=draft.slug, placing=placing_of(original))
     page = page._replace(paging=paging_of(outgoing))
     check_address(path, page, site)
     address = site.known_address(path, page)
@@ -18547,6 +18836,8 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     if others := other_files(draft, original):
         notes.append(f"These go out with it: {shorten(', '.join(others), 600)}.")
     doubts = find_doubts(fitting._replace(outgoing=outgoing, unsure=links.unsure))
+    if draft.later_posts and any(found.key not in draft.accepted for found in doubts):
+        doubts = not_from_later_posts(doubts, data, draft, layout, at)
     return Post(path, text, links.images, fitting.style.place.folder, notes, doubts, sections)
 
 
@@ -18664,7 +18955,9 @@ class Correction:
         style = fitting.style
         if self.live.heading and self.live.heading.leads:
             style = style._replace(syntax={*style.syntax, "heading"})
-        return fitting._replace(style=style)
+        if not self.live.title:  # whatever the site's posts have come to have since
+            style = style._replace(has_title=False, is_untitled=False)
+        return fitting._replace(style=style._replace(is_pageless=False))
 
     def in_sites_form(self, text: bytes, images: Digests) -> tuple[Document, Digests]:
         """Return a text as if it had been published in the live post's place, and its images by their paths."""
@@ -19129,14 +19422,14 @@ class Build(NamedTuple):
     has: Callable[[PurePosixPath], bool]
     read: Callable[[PurePosixPath], bytes]
 
-    def address_of(self, path: str, title: str, today: date) -> str:
+    def address_of(self, path: str, today: date) -> str:
         """Return the address of the page that was built from the post at this path, or "" if it asks for none.
 
         Raise Unfit if there is no such page, or if it lacks one of the post's images.
         """
         if lacks_page(paging_of(readable(self.read(PurePosixPath(path)))), self.site.generator):
             return ""
-        page = self.find_page(path, title)
+        page = self.find_page(path)
         if not page:
             others = [other for other, post in self.site.posts.items() if other != path and post.date < f"{today}"][:3]
             if not self.pages or (others and not any(map(self.find_page, others))):
@@ -19166,15 +19459,16 @@ class Build(NamedTuple):
             output = inner
         return output, quote(f"/{page.relative_to(output)}".removesuffix("index.html"))
 
-    def find_page(self, path: str, title: str = "") -> PurePosixPath | None:
+    def find_page(self, path: str) -> PurePosixPath | None:
         """Return the HTML file that was built from the post at this path, or None.
 
-        A page that only lists the post is told apart by having neither its title as a headline nor its slug.
+        A page that only lists the post is told apart by having neither its title as a headline nor its slug. If the
+        post has no title, it is told apart by listing another post too.
         """
         data = self.read(PurePosixPath(path))
         post = Page.read(path, data)
-        title = post.title or title
         opening = openings(readable(data))
+        neighbours = [page for other, page in islice(self.site.posts.items(), MODELS) if other != path]
         taken = {address for (address, _), other in self.site.by_address.items() if other != path}
 
         def unlikeliness(page: PurePosixPath) -> tuple[object, ...]:
@@ -19182,20 +19476,24 @@ class Build(NamedTuple):
             address = bare_address(fold(unquote(self.split(page)[1])))
             return address in taken, basename(address) != post.slug, post.slug not in address, len(page.parts)
 
-        by_slug_alone = None
+        likeliest = None
         for page in sorted(self.pages, key=unlikeliness):
             html = self.read(page).decode(errors="replace")
             address = self.split(page)[1]
             headlines = HEADLINE.findall(html)
             headline = " ".join(words for tag, words in headlines if tag.lower() == "title" or len(headlines) < 3)
-            is_headed = page_has(headline, title)
-            if address == "/" or not (is_headed or (post.slug in fold(unquote(address)) and page_has(html, title))):
-                continue
-            if not opening or any(page_has(html, words) for words in opening):
-                if is_headed:
+            is_named = post.slug in fold(unquote(address))
+            if post.title:
+                is_sure = page_has(headline, post.title)
+                is_likely = is_named and page_has(html, post.title)
+            else:
+                is_sure = is_named
+                is_likely = bool(opening) and not any(page_has(html, other.label) for other in neighbours)
+            if address != "/" and (is_sure or is_likely) and (not opening or any(page_has(html, it) for it in opening)):
+                if is_sure:
                     return page
-                by_slug_alone = by_slug_alone or page
-        return by_slug_alone
+                likeliest = likeliest or page
+        return likeliest
 
     def missing_images(self, page: PurePosixPath, html: str, document: Document) -> list[str]:
         """Return the post's own images that its page shows and the build lacks. A theme's broken logo is not one."""

@@ -463,6 +463,23 @@ def blog(generator, path="", front="date: {date}", body="Old words.", files=(), 
     return site
 
 
+def dated_pages(folder, number, body="", year=2021):
+    """Pages with titles, dated on the first days of a year."""
+    days = range(1, number + 1)
+    return {f"{folder}/p{day}.md": article_text(f"P{day}", body, f"date: {year}-01-0{day}\n") for day in days}
+
+
+def notes(path, front="", year=2021):
+    """Five short posts with no title, from January to May. `path` is a format for each one's time."""
+    times = (datetime(year, month, 20, 15, 30 + month, 7, tzinfo=UTC) for month in range(1, 6))
+    return {
+        at.strftime(path.replace("%s", f"{at.timestamp():.0f}")): (
+            f"---\ndate: {at.isoformat()}\n{front}---\n\nAn old note of {at:%B}.\n"
+        )
+        for at in times
+    }
+
+
 def filled(template, slug="rain", day=date(2026, 6, 15)):
     fields = {"slug": slug, "date": f"{day}", "year": f"{day:%Y}", "yy": f"{day:%y}"}
     for name, value in (fields | {"month": f"{day:%m}", "day": f"{day:%d}"}).items():
@@ -2695,7 +2712,7 @@ def test_a_folder_outside_the_site_is_refused(topics, folder):
     [
         ({"blog/series/part.md": article_text("Part", more="date: 2020-01-01\n")}, ["blog", "blog/series"]),
         (
-            blog("Hugo") | {"content/diary/day.md": article_text("Day", more="date: 2021-01-01\n")},
+            blog("Hugo") | dated_pages("content/diary", 2),
             ["content/diary", "content/posts"],
         ),
         (
@@ -2715,6 +2732,36 @@ def test_thin_or_mixed_evidence_is_a_question(site, files, offered):
     assert world.remote.published()[0].startswith(f"{offered[0]}/rain")
 
 
+NOT_POSTED_TO = {
+    "docs": {f"docs/plans/2021-01-0{day}-plan.md": "# Plan\n\nWords.\n" for day in (1, 2, 3)},
+    "notes in docs": {f"docs/notes/2021-01-0{day}-plan.md": "# Plan\n\nWords.\n" for day in (1, 2, 3)},
+    "a gallery": dated_pages("src/gallery", 4),
+    "photos alone": dated_pages("src/snaps", 4, "![](https://example.org/a.png)"),
+    "one post": dated_pages("src/games", 1),
+    "one post inside": dated_pages("src/posts/drafted", 1),
+    "long ago": dated_pages("src/diary", 4, year=2016),
+    "an older layout": dated_pages("src/posts/2019", 4, year=2019),
+    "notes": notes("src/notes/%Y%m%d%H%M.md"),
+}
+
+
+@pytest.mark.parametrize("others", NOT_POSTED_TO.values(), ids=NOT_POSTED_TO)
+def test_a_folder_that_such_an_article_is_not_posted_to_is_no_question(site, others):
+    assert goes_out(site(blog("Eleventy") | others))[0] == "src/posts/rain.md"
+
+
+def test_the_question_offers_only_the_folders_that_are_posted_to(site):
+    files = functools.reduce(operator.or_, NOT_POSTED_TO.values(), dated_pages("src/walks", 2, year=2022))
+    world = site(blog("Eleventy", year=2022) | files)
+    assert folder_buttons(world.say("now", world.card(world.add("rain")))) == ["📁 src/posts", "📁 src/walks"]
+
+
+def test_a_topic_with_one_post_is_offered_beside_a_blogs_other_topics(site):
+    world = site(blog("Hugo", "content/posts/go/{slug}.md") | dated_pages("content/posts/rust", 1))
+    question = world.say("now", world.card(world.add("rain")))
+    assert folder_buttons(question) == ["📁 content/posts/go", "📁 content/posts/rust"]
+
+
 def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_it(site):
     old, new = (("_posts/" + it + "/{date}-{slug}.md", f"categories: [{it}]") for it in ("Git", "Docker"))
     world = site(blog("Jekyll", *old) | blog("Jekyll", *new, year=2021))
@@ -2732,9 +2779,10 @@ def test_a_blog_outside_the_generators_usual_folder_still_counts(site):
 
 def test_posts_that_only_their_path_key_dates_count_as_posts(site):
     files = {
-        f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\n' for n, it in enumerate("abcde", 1)
+        f"content/{it}.md": f'+++\ntitle = "{it}"\npath = "2024/05/0{n}/{it}"\n+++\nOld.'
+        for n, it in enumerate("abcde", 1)
     }
-    world = site(files | blog("Zola", "content/notes/{date}-{slug}.md"))
+    world = site(files | blog("Zola", "content/notes/{date}-{slug}.md", year=2024))
     assert folder_buttons(world.say("now", world.card(world.add("rain")))) == ["📁 content", "📁 content/notes"]
 
 
@@ -2835,6 +2883,161 @@ def test_markdown_stays_markdown_on_astro_and_takes_the_only_suffix_that_next_sh
     assert goes_out(world)[0] == "src/content/blog/rain.md"
     world.remote.push(dict.fromkeys(world.remote.files()) | blog("Next.js", "data/blog/{slug}.mdx", year=2030))
     assert goes_out(world, article_text("Snow"), "snow.md")[0] == "data/blog/snow.mdx"
+
+
+# == Posts with no title ===============================================================================================
+
+HERON = "Saw a *heron* on the lock this morning, standing quite still."
+HERONS_WORDS = "Saw a heron on the lock this morning…"
+STAMPED = {  # how a site names its notes, and the name of one that is dated 15 June 2026 at 07:59
+    "%Y-%m-%d-%H%M.md": "2026-06-15-0759.md",
+    "%Y%m%d%H%M.md": "202606150759.md",
+    "%y%m%d%H%M%S.md": "260615075900.md",
+    "%s.md": "1781510340.md",
+    "%s123.md": "1781510340000.md",
+    "%s-old.md": "1781510340-saw-a-heron-on-the-lock-this-morning.md",
+    "%Y-%m-%dT%H-%M.md": "2026-06-15T07-59.md",
+    "%Y-%m-%d-%H-%M-%S/index.md": "2026-06-15-07-59-00/index.md",
+    "%Y-%m-%d-%H%M-old.md": "2026-06-15-0759-saw-a-heron-on-the-lock-this-morning.md",
+    "%Y/%m/%d/%H%M%S.md": "2026/06/15/075900.md",
+    "%Y/%m/%d-%H%M.md": "2026/06/15-0759.md",
+    "%Y/%m/index.md": "2026/06/index.md",
+    "%Y-%m-%d-2021-in-%B.md": "2026-06-15-saw-a-heron-on-the-lock-this-morning.md",
+}
+
+
+@pytest.mark.parametrize(("naming", "name"), STAMPED.items())
+def test_a_note_is_named_as_the_sites_notes_are_and_gets_no_title(site, naming, name):
+    world = site(MARKERS["Hugo"] | notes(f"content/notes/{naming}"))
+    path, text = goes_out(world, HERON, "1030.md")
+    assert path == f"content/notes/{name}"
+    assert (list(front_matter(text)), body_of(text)) == (["date"], HERON)
+
+
+@pytest.mark.parametrize("name", ["Untitled.md", "thought.md", "2026-06-01-1030.md"])
+def test_a_note_goes_by_its_first_words_from_its_card_to_its_correction(site, web, name):
+    world = site(MARKERS["Hugo"] | notes("content/notes/%Y%m%d%H%M.md"), url=f"http://{web.host}/notes/{{slug}}/")
+    channel = world.chat.add_channel("@news", CHANNEL_ID)
+    world.restart(channel="@news")
+    card = world.upload(name, f"%%ask Sam%% {HERON}")
+    assert card.text.startswith(f"{HERONS_WORDS}\n#1 · ")
+    assert card.text.count("heron") == 1
+    web.answer = lambda path: (200, "<h1>Notes</h1>An old note of May.")
+    world.say("now", card)
+    world.sweep()
+    assert git(world.remote.path, "log", "-1", "--format=%s") == f"Publish “{HERONS_WORDS}”\n"
+    assert world.notices(f"Published “{HERONS_WORDS}”")
+    assert not world.notices("is live")
+
+    web.answer = lambda path: (200, HERON.replace("*", "")) if path == "/notes/202606150759/" else (404, "")
+    world.later(minutes=1).sweep()
+    assert world.notices("is live", "/notes/202606150759/")
+    assert [post.text.count("heron") for post in channel.posts] == [1]
+
+    before = world.remote.read("content/notes/202606150759.md")
+    world.say("fix: lock -> weir", world.card(1))
+    world.say("yes")
+    world.sweep()
+    assert world.remote.read("content/notes/202606150759.md") == before.replace("lock", "weir")
+    assert world.notices("Corrected “Saw a heron on the weir")
+
+
+def test_notes_of_one_minute_and_one_file_name_are_each_a_post_and_none_goes_out_twice(site):
+    world = site(MARKERS["Hugo"] | notes("content/notes/%Y%m%d%H%M.md"))
+    goes_out(world, HERON, "note.md")
+    goes_out(world, "The towpath is closed past the weir until Friday.", "note.md")
+    assert world.remote.names_in("content/notes")[-2:] == ["202606150759.md", "202606150800.md"]
+    assert "already published" in stopped(world, "An old note of May.", "again.md")
+
+
+def test_where_notes_stand_among_articles_each_follows_its_own_kind(site):
+    need("jekyll")
+    micro = notes("_posts/%Y-%m-%d-%H%M.md", 'title: ""\nlayout: micro\n', year=2020)
+    layouts = {"_layouts/micro.html": "[{{ page.title }}]{{ content }}"}
+    world = site(blog("Jekyll", front="date: {date}\nlayout: post") | JEKYLL | micro | layouts)
+    assert goes_out(world, HERON, "Untitled.md")[0] == "_posts/2026-06-15-0759.md"
+    path, text = goes_out(world, "# Rain walk\n\nWet.", "Untitled 2.md")
+    assert (path, front_matter(text)["layout"]) == ("_posts/2026-06-15-rain-walk.md", "post")
+    assert built_pages(world, "jekyll")["0759"].startswith("[]<p>Saw a")
+
+
+def test_a_note_goes_to_the_notes_and_a_named_file_with_no_title_is_asked_about(site):
+    world = site(blog("Hugo") | notes("content/notes/%s.md"))
+    assert goes_out(world, HERON, "Untitled.md")[0] == "content/notes/1781510340.md"
+    card = world.upload("Towpath.md", "The towpath is closed.")
+    world.tap(world.say("now", card), "📁 content/posts")
+    world.sweep()
+    assert front_matter(world.remote.read("content/posts/towpath.md"))["title"] == "Towpath"
+    assert world.notices("Published “Towpath”")
+
+
+def test_an_article_with_a_title_goes_to_the_articles_however_many_notes_are_newer(site):
+    recent = [notes("content/notes/%s.md", year=year) for year in range(2022, 2026)]
+    assert goes_out(site(functools.reduce(operator.or_, recent, blog("Hugo"))))[0] == "content/posts/rain.md"
+
+
+def test_a_heading_stays_in_a_note_and_a_title_that_was_typed_stays_too(site):
+    world = site(MARKERS["Hugo"] | notes("content/notes/%s.md"))
+    text = goes_out(world, "# Closed\n\nThe towpath is.")[1]
+    assert (list(front_matter(text)), body_of(text)) == (["date"], "# Closed\n\nThe towpath is.")
+    assert front_matter(goes_out(world, article_text("Snow"), "snow.md")[1])["title"] == "Snow"
+
+
+def test_where_posts_have_titles_an_article_with_none_is_a_doubt(site):
+    world = site(blog("Hugo"))
+    assert "It has no title" in asked(world, HERON, "Untitled.md")
+    world.say("title: A heron", world.card(1))
+    world.act("schedule", 1, "now")
+    world.sweep()
+    assert front_matter(world.remote.read("content/posts/a-heron.md"))["title"] == "A heron"
+
+
+@pytest.mark.parametrize(
+    ("files", "answers"),
+    [
+        (blog("Hugo") | notes("content/notes/%s.md"), {"": False, "content/notes": False, "content/posts": True}),
+        (blog("Hugo"), {"": True, "content/posts": True, "content/new": True}),
+        (MARKERS["Hugo"], {"": True}),
+    ],
+)
+def test_the_daemon_can_ask_whether_a_folders_posts_have_titles(site, files, answers):
+    layout = site(files).parts.app.layout
+    assert {folder: layout.has_titles(folder) for folder in answers} == answers
+
+
+@pytest.mark.parametrize("naming", ["%Y-%m-%d-%H%M", "%Y-%m-%d-old-%B"])
+def test_a_trial_build_finds_a_notes_own_page_and_not_the_list_that_has_it(site, builder, naming):
+    folder = {"hugo": "content/blog", "jekyll": "_posts"}[builder]
+    lists = {
+        "hugo": {"layouts/_default/list.html": "{{ range .Pages }}{{ .Content }}{{ end }}"},
+        "jekyll": {"all.html": "---\n---\n{% for it in site.posts %}{{ it.content }}{% endfor %}"},
+    }
+    world = site(BARE_SITES[builder] | lists[builder] | notes(f"{folder}/{naming}.md"))
+    world.restart(build=build_command(builder))
+    world.add(desk_file(world, "Untitled.md", HERON))
+    assert re.search(r"/blog/[\d-]*(0759|saw-a-heron[\w-]*)/", world.output("check", 1))
+
+
+@pytest.mark.parametrize("builder", ["hugo", "current hugo"], indirect=True)
+def test_a_note_has_no_page_of_its_own_where_the_sites_notes_have_none(site, web, builder, request):
+    key = "build" if "current" in request.node.name else "_build"
+    pageless = notes("content/notes/%s.md", f"{key}:\n  render: false\n  list: always\n")
+    listing = {"layouts/_default/list.html": "{{ range .Pages }}{{ .Content }}{{ end }}"}
+    world = site(
+        HUGO | blog("Hugo", "content/blog/{slug}.md") | {"hugo.toml": HUGO["config.toml"]} | pageless | listing
+    )
+    world.restart(build=["hugo"], url=f"http://{web.host}/{{slug}}/")
+    typed = f"---\n{key}: {{render: false, list: always}}\n---\nThe towpath is closed."
+    for name, text in {"1.md": HERON, "2.md": typed}.items():
+        world.add(desk_file(world, name, text), at="now")
+        world.prove()
+        world.later(seconds=2).sweep()
+    pages = built_pages(world, "hugo")
+    assert re.findall("heron|towpath", pages["notes"]) == ["towpath", "heron"]
+    assert [name for name in pages if name.isdigit()] == []
+    world.later(hours=1).sweep()
+    assert (len(world.notices("Published")), world.notices("not up")) == (2, [])
+    assert "makes no page" in stopped(world, rain(more=f"{key}: {{render: never}}\n"))
 
 
 # == Images and other files ============================================================================================
@@ -6828,6 +7031,48 @@ def test_a_doubt_that_an_edit_brings_holds_the_article_until_it_is_answered(site
     assert world.planned(1) == FRIDAY_EVENING
 
 
+def test_on_a_new_blog_an_answer_holds_for_all_articles_and_none_is_held_at_its_time(site):
+    world = site(MARKERS["Hugo"], max_per_day=0, max_per_week=0)
+    texts = [article_text(f"Walk {number}", more="body_class: wide\n") for number in range(8)]
+    assert "body_class" in asked(world, texts[0], "walk-0.md")
+    world.act("anyway", 1, "+1h")
+    for number, text in enumerate(texts[1:], 1):
+        world.add(f"walk-{number}", text, at=f"+{number + 1}h")
+    for _ in texts:
+        world.later(hours=1).rehearse()
+        world.sweep()
+    assert len(world.remote.published()) == len(texts)
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_only_someone_elses_post_raises_a_doubt_about_a_scheduled_article(site, is_ours):
+    world = site(MARKERS["unnamed"] | {"build.py": ""})
+    desk_file(world, "a.png")
+    later = [
+        world.add(desk_file(world, "rain.mdx", rain()), at="+2h"),  # no post of the site will be an .mdx file...
+        world.add("snow", article_text("Snow", "![](a.png)"), at="+3h"),  # ...or show where images go
+    ]
+    if is_ours:
+        publish(world, "first")
+    else:
+        world.remote.push({"posts/first.md": article_text("First", more="date: 2026-06-01\n")})
+    world.remote.push({"README.md": "Someone else's change."})
+    world.restart()
+    world.look()
+    if is_ours:  # nor does a new time
+        world.act("schedule", later[0], "+1h")
+    world.later(hours=3).sweep()
+    assert [world.state(article) for article in later] == ["published" if is_ours else "held"] * 2
+
+
+def test_an_edit_raises_its_doubt_though_dvlaw_has_published_since(world):
+    world.add("rain", rain(), at="+2h")
+    publish(world, "first")
+    world.source("rain", rain(more="latitude: 10.1\n"))
+    world.scan()
+    assert world.state(1) == "held"
+
+
 @pytest.mark.parametrize(("tag", "state"), [("{{< nope >}}", "held"), ("{{< param title >}}", "scheduled")])
 def test_one_tap_turns_the_build_on_and_that_settles_the_doubt(real_site, current_hugo, tag, state):
     world = real_site("hugo")
@@ -6953,7 +7198,8 @@ def test_a_key_inside_a_table_of_the_sites_own_keys_is_asked_about_by_itself(sit
 
 def test_a_key_that_a_layout_or_the_article_prints_is_no_doubt_and_reaches_the_page(site, builder):
     layouts = {
-        "layouts/_default/single.html": '{{ .Params.credit }}|{{ .Param "taken_at" }}|{{ .Site.Params.latitude }}{{ .Content }}',
+        "layouts/_default/single.html": '{{ .Params.credit }}|{{ .Param "taken_at" }}|'
+        "{{ .Site.Params.latitude }}{{ .Content }}",
         "_layouts/post.html": '{{ page.credit }}|{{ page["taken_at"] }}|{{ site.data.latitude }}{{ content }}',
     }
     world = site(BARE_SITES[builder] | {path: text for path, text in layouts.items() if path in BARE_SITES[builder]})

@@ -644,7 +644,7 @@ def as_published(data: bytes) -> Published:
     try:
         title = dvlaw.read_article(data).title_or("note")
         layout = dvlaw.Layout(dvlaw.Site(), ZoneInfo("UTC"))
-        return Published(title, dvlaw.make_post(data, dvlaw.Draft(title, "note"), layout, MONDAY).text)
+        return Published(title, dvlaw.make_post(data, dvlaw.Draft(title, "note", "note"), layout, MONDAY).text)
     except dvlaw.Refused as refusal:
         raise Refusal(str(refusal)) from None
 
