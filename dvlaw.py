@@ -8965,9 +8965,8 @@ def add_tags(app: App, article: Article, words: str) -> Article:
     """Add tags to those that an article has."""
     article = app.live.without_failed(article)
     document = readable(working_text(app, article).data)
-    tags = document.value_or_list(app.site.generator.tags_key) or document.value_or_list("tag")
-    all_tags = dict.fromkeys(map(str.strip, f"{tags},{words}".split(",")))
-    return change_key(app, article, f"tags:{','.join(filter(None, all_tags))}")
+    tags = app.layout.value_of(document, "tags", article.as_draft())
+    return change_key(app, article, f"tags:{tags},{words}")
 
 
 @verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", edits="text", options="--anyway", says="""
@@ -14791,7 +14790,7 @@ def entangled(pieces: Sequence[str], groups: Groups, sides: Sides, level: int, r
     }
     tangle.update(index for index, hunk in additions + removals if {hunk.start, hunk.end} & edges)
 
-    # A short paragraph or line that both sides took away has too few phrases to be known again, if one put it elsewhere.
+    # A short paragraph or line that both sides took away has too few phrases to be known again elsewhere.
     for index, (start, end, new) in hunks:
         is_short = level < WORDS and not new and len(words_in("".join(pieces[start:end]))) < FEW_WORDS
         if is_short and additions and all(Hunk(start, end, new) in side for side in sides):
@@ -17238,6 +17237,10 @@ class Layout(NamedTuple):
             return datetime.combine(at.date(), default_time, self.zone)
         return at
 
+    def value_of(self, document: Document, name: str, draft: Draft) -> str:
+        """Return what a text has under the key that this site uses for `name`, with a list's items joined by commas."""
+        return document.value_or_list(key_for(name, document, self.site, self.style_for(draft)))
+
     def set_key(self, document: Document, name: str, text: str, draft: Draft) -> bytes:
         """Return the file with one front matter key set to `text`, written as the site's posts write it.
 
@@ -17265,7 +17268,8 @@ class Layout(NamedTuple):
                     return document.edited(edits)
             if cut_off := title_tail(document):
                 edits.append(edit_of(cut_off))
-        edits.append(put_key(document, key, spell_value(text, key, form, document, self.site)))
+        gap = self.site.generator.tags_gap if key == key_for("tags", document, self.site, style) else ""
+        edits.append(put_key(document, key, spell_value(text, key, form, document, gap)))
         return read_document(document.edited(edits)).text.encode()
 
 
@@ -17976,6 +17980,7 @@ class Links:
 Edits = Iterator[Edit]
 SaidEdits = Iterator[tuple[Edit | None, str]]  # each with what the card says of it, or "". None only reports
 
+WIDE_COMMA = re.compile("[，、；،]")  # as Chinese, Japanese and Arabic keyboards part a list
 MODIFIED_KEY = re.compile(r"(date|last)?(mod|modified|updated?)(date|datetime|at|on)?")  # "lastmod", "updatedDate"
 NOT_TEXT = re.compile(r"(?i)true|false|yes|no|on|off|y|n|0\d+|[-+]?\d+[-.:,_][-.:,_\d]+")  # "No", "007", "3.10", "9:30"
 FULL_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[-+]\d\d:?\d\d)?)?")  # "2024-05-01T09:30:00Z"
@@ -18088,10 +18093,9 @@ def key_edits(fitting: Fitting) -> Edits:
             yield document.replace(entry, spelled)
     for key, entry in document.entries.items():
         value = entry.value
-        text = value.text
-        if style.forms.get(key) in ("list", "lines") and text and not has_suffix(text, MEDIA):
-            gap = "," if "," in text else fitting.generator.tags_gap
-            yield document.replace(entry, document.spell(bare_items(text.split(gap))))
+        if (items := items_of(entry, fitting)) is not None:
+            is_text = style.forms.get(key, "list") not in ("list", "lines")
+            yield document.replace(entry, document.spell(fitting.generator.tags_gap.join(items) if is_text else items))
         elif value.content == "" and not fitting.generator.takes_empty_keys:
             is_needed = value.quote and entry.key in (*required, *style.keys)
             is_filled_in = key in wanted or (key != "slug" and is_supplied(entry.key, style))
@@ -18115,9 +18119,30 @@ def paging_edits(fitting: Fitting) -> Edits:
             yield document.add(key, f"{{{', '.join(map(sign.join, inner))}}}" if name else spelled)
 
 
-def bare_items(items: Iterable[str]) -> list[str]:
-    """Return the items of a typed list without the spaces and "#" around them, and without empty ones."""
-    return [item.strip(" #") for item in items if item.strip(" #")]
+def items_of(entry: Entry, fitting: Fitting) -> list[str] | None:
+    """Return the items of a value that has to be written anew for the site to see each, or None if it need not be.
+
+    That is a text where the site's posts have a list, or tags and categories that the generator would not part.
+    """
+    value = entry.value
+    key = entry.key.lower()
+    form = fitting.style.forms.get(key)
+    is_tags = key in ("categories", key_for("tags", fitting.document, fitting.site, fitting.style).lower())
+    if isinstance(value.content, list):
+        has_wide_commas = any(WIDE_COMMA.search(item.text) and not item.quote for item in value.content)
+        return split_items(fitting.document.value_or_list(key)) if is_tags and has_wide_commas else None
+    text = value.text
+    has_commas = "," in text or bool(WIDE_COMMA.search(text))
+    if form in ("list", "lines") and text and not has_suffix(text, MEDIA):
+        return split_items(text if has_commas else text.replace(fitting.generator.tags_gap, ","))
+    is_first_use = fitting.config.generator and key not in map(str.lower, fitting.site.keys)  # so it gets a list
+    return split_items(text) if is_tags and (WIDE_COMMA.search(text) or (has_commas and is_first_use)) else None
+
+
+def split_items(text: str) -> list[str]:
+    """Return the items of a typed list, like "walks, #rain", without the spaces and "#" around them."""
+    items = (item.strip(" #") for item in re.split(f",| #|{WIDE_COMMA.pattern}", text))
+    return list(filter(None, items))
 
 
 def quoting_edits(fitting: Fitting) -> Edits:
@@ -19138,22 +19163,25 @@ def key_for(name: str, document: Document, site: Site, style: Style) -> str:
     return keys[0] if name in ("title", "description", "tags", "slug") else ""
 
 
-def spell_value(text: str, key: str, form: str, document: Document, site: Site) -> str:
-    """Return typed words as the front matter value of a key, in this `form_of` value: a list, quoted, or bare."""
+def spell_value(text: str, key: str, form: str, document: Document, gap: str = "") -> str:
+    """Return typed words as the front matter value of a key, in this `form_of` value: a list, quoted, or bare.
+
+    With a `gap`, they are a list even if the site writes them as one text, in which that parts them.
+    """
     is_list = form in ("list", "lines")
-    if not is_list and key not in (site.generator.tags_key, "tag"):
+    if not is_list and not gap:
         is_literal = re.fullmatch(r"true|false|-?[1-9]\d*(\.\d+)?|0", text)  # a flag, or a number like "-1.5"
         if is_literal and not form and key not in ("title", "slug", *DESCRIPTION_KEYS):
             return text
         return document.spell(text, form)
     if text.startswith("[") and text.endswith("]"):  # typed as it would stand in a file
         text = ",".join(item.strip(" \"'“”") for item in text[1:-1].split(","))
-    items = bare_items(re.split(r",| #", text))
+    items = list(dict.fromkeys(split_items(text)))
     if form == "lines" and document.header == "yaml":
         return "".join(f"{document.newline}  - {document.spell(item)}" for item in items)
     if is_list:
         return document.spell(items)
-    return document.spell(site.generator.tags_gap.join(items), form)
+    return document.spell(gap.join(items), form)
 
 
 def put_key(document: Document, key: str, spelled: str) -> Edit:

@@ -2663,6 +2663,28 @@ def test_an_image_does_not_part_a_flat_post_from_its_translation(site, way):
     assert (public / link).read_bytes() == picture("cloud.png")
 
 
+@pytest.mark.parametrize("front", ["", "tags: [a]", "tags: a b"])
+def test_tags_that_a_wide_comma_parts_are_two_on_the_page(site, builder, front):
+    layouts = {
+        "layouts/_default/single.html": "{{ with .Params.tags }}{{ range . }}<li>{{ . }}</li>{{ end }}{{ end }}",
+        "_layouts/post.html": "{% for tag in page.tags %}<li>{{ tag }}</li>{% endfor %}",
+    }
+    old = {"hugo": "content/blog/old.md", "jekyll": "_posts/2020-01-01-old.md"}[builder]
+    front = front.replace("a b", "[a, b]") if builder == "hugo" else front  # which takes a text for one tag
+    world = site(BARE_SITES[builder] | layouts | {old: article_text("Old", more=f"date: 2020-01-01\n{front}\n")})
+    typed = {"comma": "旅行，摄影", "pause": "旅行、摄影", "listed": "[旅行，摄影]"}
+    all_go_out(world, {slug: article_text(slug, more=f"tags: {tags}\n") for slug, tags in typed.items()})
+    pages = built_pages(world, builder)
+    assert [re.findall("<li>(.*?)</li>", pages[slug]) for slug in typed] == [["旅行", "摄影"]] * 3
+
+
+def test_tags_are_added_once_under_the_key_that_the_site_uses(site):
+    world = site(blog("Hugo", front="date: {date}\ntag: [old]"))
+    card = world.card(world.add("rain", rain(more="tag: [wet]\n")))
+    world.say("add the tags wet，cold", card)
+    assert front_matter(world.show(1))["tag"] == ["wet", "cold"]
+
+
 # == Which folder ======================================================================================================
 
 
