@@ -2766,6 +2766,11 @@ class Repository:
         """Return the site's first push URL, or "." if this repository is itself the site."""
         return self.urls[0] if self.urls else "."
 
+    def as_url(self, place: str) -> str:
+        """Return a push URL with file:// in front if it is a folder on this machine, as Git LFS takes no plain path."""
+        folder = self.folder / place
+        return place if is_url(place) or not folder.is_dir() else f"file://{quote(os.fsencode(folder.resolve()))}"
+
     @property
     def is_mirror(self) -> bool:
         """Return whether this is DVLAW's own mirror in the home folder, which may be thrown away and made again."""
@@ -3209,7 +3214,7 @@ class GitPublisher:
             commit = await self.prepare(change, site)
             # The lease is the commit's own parent. Without it, a late push and its retry could both land, and commits
             # that the author removed would come back.
-            push = PUSH, f"--force-with-lease={ref}:{parent}", "--", self.repo.url, f"{commit}:{ref}"
+            push = PUSH, f"--force-with-lease={ref}:{parent}", "--", self.repo.as_url(self.repo.url), f"{commit}:{ref}"
             command = push if self.repo.urls else await self.repo.fast_forward(commit, ref, parent)
             await self.push(command, commit, ref, push_key)
             return commit
@@ -3272,7 +3277,7 @@ class GitPublisher:
             await self.repo.tidy()
             faults = []
             for url in self.repo.urls[1:]:  # as git's own push would, and never by force
-                push = self.repo.start(f"{PUSH} --", url, f"{site.revision}:refs/heads/{site.branch}")
+                push = self.repo.start(f"{PUSH} --", self.repo.as_url(url), f"{site.revision}:refs/heads/{site.branch}")
                 result = await push.finish(HOOK_SECONDS)
                 if result.code != 0:
                     fault = git_fault("push", result, ever_reached=False)

@@ -9070,6 +9070,23 @@ def test_launchd_refuses_a_token_that_the_agent_would_not_have(home):
     assert SECRET not in home.cli("launchd").stdout
 
 
+@pytest.mark.parametrize("way", ["path", "file://", "checkout"])
+def test_an_image_that_git_lfs_keeps_reaches_a_site_on_this_machine(tmp_path, monkeypatch, way):
+    need("git-lfs")
+    config = write(tmp_path / "gitconfig", "")
+    git(tmp_path, "config", "--file", config, "filter.lfs.process", "git-lfs filter-process")
+    monkeypatch.setitem(harness.CLEAN_ENV, "GIT_CONFIG_GLOBAL", str(config))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    (folder := tmp_path / "my site").mkdir()
+    remote = Remote(folder, {".gitattributes": "*.png filter=lfs -text\n"})
+    place = {"path": remote.path, "file://": remote.path.as_uri(), "checkout": remote.clone}[way]
+    with closing(World(tmp_path, remote, site=str(place))) as world:
+        desk_file(world, "a.png")
+        goes_out(world, rain("![](a.png)"))
+    assert remote.read("posts/a.png").startswith("version https://git-lfs")
+    assert [file.read_bytes() for file in remote.path.glob("lfs/objects/*/*/*")] == [picture("a.png")]
+
+
 # == What the author is told about the site ============================================================================
 
 

@@ -13,6 +13,7 @@ PROBES = {
     # Some builds of ffmpeg lack the encoders that media.py's recipes use.
     "ffmpeg": ("-encoders", ["ffmpeg version", "libx264", "libvpx", "libtheora", "libvorbis", "libopus", "libmp3lame"]),
     "ffprobe": ("-version", ["ffprobe version"]),
+    "git-lfs": ("version", [r"git-lfs/\d"]),
     "hugo": ("version", [r"(?i)hugo .*v\d"]),
     "jekyll": ("--version", [r"jekyll \d"]),
     "ps": ("-o pid= -p 1", [r"^\s*1\s*$"]),  # BusyBox's has no -p
