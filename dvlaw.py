@@ -14441,6 +14441,8 @@ def split_stamp(name: str, folder: str = "{month}/{day}") -> tuple[str, str]:
     """
     if not name[:2].isdigit():
         return "", name
+    if split_date(name, DAY_FORMS[:4])[0]:  # so "2021-08-13" is not read as the 20th at 21:08:13
+        folder = ""
     forms = list(UNIX_FORMS)
     for day in [*DAY_FORMS, "{day}"] if "{month}" in folder else DAY_FORMS:
         if found := date_pattern(day, r"(?P<gap>[-_.T ]?)\d").match(name):
@@ -16630,13 +16632,14 @@ class Site:
     def posted_to(self) -> list[str]:
         """Return the folders that its author posts to, or has: each has several posts, or is one of a blog's topics.
 
-        A folder with one post counts too while no other has three.
+        A blog's folder with one post counts too while no other has three. Where none counts, all do.
         """
         sizes = Counter(map(undated, self.post_folders))
         topics = grouped((blog_of(top), top) for top in sizes if blog_of(top) not in ("", top))
-        tops = {top for top, size in sizes.items() if size > 1 or max(sizes.values()) < 3}
+        has_habit = max(sizes.values(), default=0) > 2
+        tops = {top for top, size in sizes.items() if size > 1 or (blog_of(top) and not has_habit)}
         tops.update(top for alike in topics.values() if len(alike) > 1 for top in alike)
-        return [folder for folder in self.posts_by_folder if undated(folder) in tops]
+        return [folder for folder in self.posts_by_folder if undated(folder) in tops] or list(self.posts_by_folder)
 
     @Remembered
     def folders(self) -> list[str]:
@@ -16709,8 +16712,15 @@ class Site:
 
     @Remembered
     def comments(self) -> set[str]:
-        """Return the `comment_id` of each comment that a shown page has."""
-        return {comment for page in self.shown.values() for comment in page.comments}
+        """Return the `comment_id` of each comment that a shown page has, and each kind that its author freely commits.
+
+        That is a kind of which three recent posts each have one that no other page has.
+        """
+        users = Counter(comment for page in self.shown.values() for comment in page.comments)
+        own = (
+            {it.split()[0] for it in page.comments if users[it] == 1} for page in newest(self.posts, RECENT).values()
+        )
+        return {*users, *(kind for kind, number in Counter(chain(*own)).items() if number > 2)}
 
     @Remembered
     def known_keys(self) -> set[str]:
@@ -17303,10 +17313,10 @@ def folder_for(draft: Draft, layout: Layout) -> str:
 
 
 def folders_for(draft: Draft, site: Site) -> list[str]:
-    """Return the folders in use that have posts like a draft, or else all that are in use.
+    """Return the folders in use that have posts like a draft. If none has, add any other that has one such post.
 
     An article with a title is no note, one with neither a title nor a name is nothing else, and one with words does
-    not belong among bare photos or links. Fewer than three posts show nothing of the kind.
+    not belong among bare photos or links.
     """
 
     def has_such_posts(folder: str) -> bool:
@@ -17314,9 +17324,11 @@ def folders_for(draft: Draft, site: Site) -> list[str]:
         could_be_titled = draft.is_untitled and words_of_name(draft.name)
         has_title_alike = could_be_titled or any(page.is_untitled == draft.is_untitled for page in pages)
         has_words_alike = draft.is_wordless or not all(page.is_wordless for page in pages)
-        return len(pages) < 3 or bool(has_title_alike and has_words_alike)
+        return bool(has_title_alike and has_words_alike)
 
-    return site.in_use(set(filter(has_such_posts, site.posted_to))) or site.folders
+    if folders := site.in_use(set(filter(has_such_posts, site.posted_to))):
+        return folders
+    return list(dict.fromkeys(site.in_use(set(filter(has_such_posts, site.posts_by_folder))) + site.folders))
 
 
 def folder_by_category(draft: Draft, site: Site) -> str:
@@ -18083,9 +18095,11 @@ def key_edits(fitting: Fitting) -> Edits:
     style = fitting.style
     required = fitting.config.required
     wanted = {}
-    if style.has_title:
+    title = document.entry("title")
+    is_left_blank = title and title.value.quote and not document.title and not words_of_name(fitting.draft.name)
+    if style.has_title and not is_left_blank:
         wanted["title"] = document.title_or(fitting.draft.name)
-    elif style.is_untitled and "title" in style.forms and not document.entry("title"):
+    elif style.is_untitled and "title" in style.forms and not title:
         yield document.add("title", document.spell("", '"'))  # or Jekyll would make one from its name
     if "slug" in required:
         wanted["slug"] = fitting.draft.slug
@@ -18418,7 +18432,9 @@ def unknown_tags(fitting: Fitting) -> Doubts:
     for tag in find_tags(text):
         if re.compile(templating.tag).match(text, tag.start()):
             name = tag_name(tag)
-            is_known = name in fitting.site.syntax or name.split()[-1] in fitting.site.defined_tags
+            word = name.split()[-1]
+            is_own_key = fitting.generator.has_bare_keys and name.startswith("{{ ") and fitting.document.entry(word)
+            is_known = name in fitting.site.syntax or word in fitting.site.defined_tags or is_own_key
             if not is_known and not re.fullmatch(templating.built_in, name):
                 cause = f"No post of the site has a tag like “{shorten(name, 60)} …”. It may vanish, or stop the build."
                 yield fitting.doubt(tag.start(), cause, is_provable=True)
@@ -18597,7 +18613,7 @@ def no_title(fitting: Fitting) -> Doubts:
     """Yield a doubt if the site's posts have titles, and neither a post's text nor its file's name gives it one."""
     is_named = fitting.document.title or words_of_name(fitting.draft.name)
     if fitting.style.has_title and fitting.site.posts and not is_named:
-        yield Doubt("It has no title, and the site's posts do. Its first words would stand for one: say “title: …”.")
+        yield Doubt("It has no title, and the site's posts do. To give it one, say “title: …”.")
 
 
 @doubt
@@ -18685,19 +18701,23 @@ def unknown_keys(fitting: Fitting) -> Doubts:
 
 
 def comment_id(document: Document, comment: Stretch) -> str:
-    """Return a digest of a comment's words. A key that is commented out counts as the same whatever its value."""
+    """Return a comment's kind and a digest of its words. A key that is commented out is the same with any value."""
     text = document.text[comment.start : comment.end]
     if comment.kind == "header":
         text = re.split("[:=]", text)[0]
-    return digest_of(words_of(text).encode())[:8]
+    return f"{comment.kind} {digest_of(words_of(text).encode())[:8]}"
 
 
 def unknown_comments(document: Document, site: Site) -> Iterator[Stretch]:
-    """Yield each comment that may be its author's own note: it is no directive, and no page of the site has it."""
+    """Yield each comment that may be its author's own note: it is no directive, and is none of the `Site.comments`."""
     for comment in document.comments[:MAX_MARKS]:
         words = document.text[comment.start : comment.end]
         is_directive = words.isascii() and DIRECTIVE.fullmatch(words)
-        if not is_directive and words_of(words) and comment_id(document, comment) not in site.comments:
+        if (
+            not is_directive
+            and words_of(words)
+            and site.comments.isdisjoint([comment.kind, comment_id(document, comment)])
+        ):
             yield comment
 
 

@@ -1732,6 +1732,12 @@ def test_going_anyway_with_one_comment_publishes_no_other(world):
     assert "comment" in asked(world, article_text("Snow", "Cold. <!-- ask Sam -->"), "snow.md")
 
 
+def test_an_author_whose_posts_have_comments_of_their_own_is_not_asked_about_that_kind(site):
+    world = site(blog("Hugo", body="Old. <!-- more on {slug} to come -->"))
+    assert "on the gate" in goes_out(world, rain("Wet. <!-- on the gate -->"))[1]
+    assert "comment" in asked(world, article_text("Snow", more="# ask Sam\n"), "snow.md")
+
+
 def test_a_correction_is_cleaned_and_asked_about_as_a_new_post_is(world):
     goes_out(world, rain("Wet."))
     mended = desk_file(world, "rain.md", rain("Wet, [very](applenotes:note/1).\n\n\tCold %%ask Sam%%"))
@@ -2924,6 +2930,7 @@ STAMPED = {  # how a site names its notes, and the name of one that is dated 15 
     "%Y/%m/%d/%H%M%S.md": "2026/06/15/075900.md",
     "%Y/%m/%d-%H%M.md": "2026/06/15-0759.md",
     "%Y/%m/index.md": "2026/06/index.md",
+    "%Y-%m/%Y-%m-%d-old.md": "2026-06/2026-06-15-saw-a-heron-on-the-lock-this-morning.md",
     "%Y-%m-%d-2021-in-%B.md": "2026-06-15-saw-a-heron-on-the-lock-this-morning.md",
 }
 

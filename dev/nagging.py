@@ -17,7 +17,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from replay import TARGET, Author, Page, author_of, say_skipped
+from replay import ESCAPES, TARGET, Author, Page, author_of, say_skipped
 
 KINDS = {
     "doubt": "got a doubt",
@@ -27,7 +27,7 @@ KINDS = {
     "changed": "were changed",
     "escaped": "had braces escaped",
 }
-NOT_SEEN = re.compile(r"(?s)\{% (?:end)?raw %\}|(?<=\{[<%{])/\*|\*/(?=[>%}]\})|<!--.*?-->")
+NOT_SEEN = re.compile(f"(?s){ESCAPES}|<!--.*?-->")
 PARTICULARS = r"“[^”]*”|\{[{%].*?[%}]\}|<[^<>]*>|[^\s,]*(?:/|\w\.\w)[^\s,]*[^\s,.]|\(\w{4}\)|\d+"
 
 

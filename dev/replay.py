@@ -9,7 +9,9 @@ $DVLAW may name another command than this checkout's dvlaw.py.
 right: as the author did it.  asked: the same, after a question: the folder, a near twin, or whether to go anyway.
 odd: the site shows it, but it is placed, named or dated otherwise.  refused: DVLAW said no, for whatever cause.
 wrong: DVLAW said "Published", but the site would not show it, would lack a file of it, would not build, or would
-show other words than the author's.
+show other words or another title than the author's.
+
+The share of questions is also given for the blogs that have one section, where few should be needed.
 """
 
 import argparse
@@ -69,6 +71,8 @@ DATED = {  # how a path may hold a date: its pattern. The % fields must be the p
     r"(?:19|20)\d\d/": "{year}/",
 }
 DATE_PREFIX = r"(?<=/)(\d{4}-\d\d?-\d\d?(T[\d:]+Z?)?|\d{6}|\d{8})[-_]+"
+TIME_STAMP = r"(?:\d[-_.:T]?){10,}Z?"  # a whole name like 2026-07-30-1534, or a Unix time
+ESCAPES = r"\{% (?:end)?raw %\}|(?<=\{[<%{])/\*|\*/(?=[>%}]\})"  # which keep braces in code as they were typed
 HEADER = r"(?s)\ufeff?\s*(---|\+\+\+)[ \t\r]*\n(.*?\n|)\1"
 TARGET = r"""(?<=\]\()[^)\n]*|(?<=src=["'])[^"'\n]*|(?<=\]: )\S+"""
 SOUND_TARGET = r"""<[^>]*>|\{.*|[^\s(]*(\s+["'].*)?"""
@@ -183,7 +187,8 @@ class Blog:
 
     def belongings(self, post: str) -> list[str]:
         """Return the files in the post's own folder (on Hexo, the one named after it), and linked ones beside it."""
-        folder = dirname(post) if "{slug}/" in self.posts[post] else splitext(post)[0]
+        is_bundle = "{slug}/" in self.posts[post] or basename(post).startswith("index.")
+        folder = dirname(post) if is_bundle else splitext(post)[0]
         near = {file for _, way, file in self.links(post) if way.endswith("beside") and file.startswith(dirname(post))}
         return [it for it in self.files if (it.startswith(folder + "/") or it in near) and not it.endswith(PAGE)]
 
@@ -218,6 +223,19 @@ def section_of(pattern: str) -> str:
     ends = [n for n, part in enumerate(parts, 1) if re.fullmatch(BLOG, part)]
     ends += [n for n, part in enumerate(parts, 1) if not re.fullmatch(plain, f"/{part}/")]
     return "/".join(parts[: ends[0] if ends else None])
+
+
+def stamp_of(post: str) -> str:
+    """Return the post's name, or its folder's, if that is only a time stamp, and otherwise ""."""
+    names = (splitext(basename(post))[0], basename(dirname(post)))
+    return next((name for name in names if re.fullmatch(TIME_STAMP, name)), "")
+
+
+def title_of(page: Page) -> str:
+    """Return the words of the page's title, from its front matter or else from the heading that opens it."""
+    heading = re.match(r"\s*(?:#+ (.*)|(.*)\n==+)", page.body)
+    title = page.front.get("title") or (heading and (heading[1] or heading[2])) or ""
+    return " ".join(re.findall(r"[^\W_]+", str(title)))
 
 
 def as_draft(post: str, blog: Blog) -> str:
@@ -273,7 +291,9 @@ def lacking(post: str, blog: Blog, path: str, now: Blog) -> Iterator[str]:
     links = [(link, file) for link, _, file in blog.links(post) if file and not file.endswith(PAGE)]
     same = {link for link, file in links if blog.files[file] in map(now.files.get, reached)}
     altered = [basename(file) for file in reached if now.files[file] not in blog.files.values()]  # lost its GPS, say
-    missed = {link for link, _ in links if link not in same and not any(Path(link).stem in it for it in altered)}
+    missed = {
+        link for link, _ in links if link not in same and not any(Path(unquote(link)).stem in it for it in altered)
+    }
     unfound = {link for link, _, file in blog.links(post) if not file}  # as it is in the author's own repository
     yield from missed | {link for link, _, file in now.links(path) if not file} - unfound
     arrived = {basename(file) for file in now.files.keys() - blog.files.keys()} | set(map(basename, reached))
@@ -294,6 +314,7 @@ def lacking(post: str, blog: Blog, path: str, now: Blog) -> Iterator[str]:
 
 def reading(body: str) -> tuple[list[str], int]:
     """Return a body's words without its links' targets, and the number of malformed targets."""
+    body = re.sub(ESCAPES, "", body)
     return re.sub(TARGET, "", body).split(), sum(not re.fullmatch(SOUND_TARGET, it) for it in re.findall(TARGET, body))
 
 
@@ -309,6 +330,8 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     is_retitled = "title" in old.front and str(old.front["title"]) != str(new.front.get("title"))
     if old.sound and (not new.sound or is_retitled):
         yield "wrong", "its front matter is damaged"
+    elif old.sound and title_of(old) != title_of(new):
+        yield "wrong", f"it has the title “{title_of(new)}”"
     strict = blog.generator in ("Astro or Gatsby", "MkDocs", "Next.js", "other")  # a date's type matters to these
     in_use = {(key, isinstance(value, str)) for it in blog.posts for key, value in blog.pages[it].dates.items()}
     for key in old.dates | new.dates:
@@ -325,6 +348,8 @@ def faults(post: str, blog: Blog, path: str, now: Blog, day: datetime) -> Iterat
     fields |= {"time": r"T[\d:]+Z?", "slug": rf"(?!{day:%Y-%m-%d|%Y%m%d|%y%m%d})[^/]+"}
     way = re.sub(r"\\\{(\w+)\\\}", lambda it: str(fields.get(it[1])), re.escape(blog.posts[post]))
     translated = any(it != post and it.split(".")[0] == post.split(".")[0] and it in now.posts for it in blog.posts)
+    if stamp := stamp_of(post):  # it has the same form, and the new time
+        way = re.sub(r"\d", r"\\d", re.escape(post)) if stamp not in path else "(?!)"
     if not re.fullmatch(way, path) and not (translated and path == post):  # it may join its translation
         yield "odd", f"the author's way is {blog.posts[post]}"
 
@@ -377,7 +402,8 @@ class Author:
         date = DATE_PREFIX if "{day}" in blog.posts[post] and not relied else "$^"
         prefix = "new-" * any(it != post and re.sub(date, "", it) == re.sub(date, "", post) for it in blog.posts)
         for path in (*own, post):
-            file = self.work / re.sub(date, prefix, f"desk/{path}")
+            unstamped = path.replace(stamp_of(post), "Untitled") if stamp_of(post) and not relied else path
+            file = self.work / re.sub(date, prefix, f"desk/{unstamped}")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(os.fsencode(as_draft(post, blog)) if path == post else blog.whole(path))
         return file
@@ -452,15 +478,18 @@ def main() -> int:
     parser.add_argument("-v", action="store_true", help="print a line for each post, with the reason")
     parser.add_argument("--posts", type=int, default=3, metavar="N", help="how many posts of each blog (default: 3)")
     options, total, blogs, questions = parser.parse_intermixed_args(), Counter[str](), 0, 0
+    with_one_section: list[bool] = []  # whether each post of such a blog got a question
     if options.posts < 1:
         parser.error("--posts must be 1 or more")
     for clone in options.clones:
         try:
             with author_of(clone) as author:
                 results = list(replay(author, options.posts))
+                sections = set(map(section_of, author.blog.posts.values()))
         except Exception as error:  # one strange repository must not stop the others
             say_skipped(clone, error)
             continue
+        with_one_section += [asked for _, asked, _ in results if len(sections) == 1]
         scores = [score for score, _, _ in results]
         stories = [f"\n    {score}: {' '.join(story.split())}" for score, _, story in results if options.v]
         print(f"{clone}: {', '.join(scores)}", *stories, sep="", flush=True)
@@ -469,6 +498,7 @@ def main() -> int:
         counts = ", ".join(f"{total[score]} {score}" for score in SCORES)
         print(f"{posts} posts, from {blogs} of {len(options.clones)} blogs: {counts}")
         print(f"{(total['right'] + total['asked']) / posts:.1%} right or asked; {questions / posts:.1%} got a question")
+        print(f"{sum(with_one_section)} of the {len(with_one_section)} posts of blogs with one section got a question")
     return int(blogs < len(options.clones))
 
 
