@@ -12469,7 +12469,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 #     Helpers         Digests, Refused, Remembered, count, day_of, digest_of, first_few, first_of, fold, from_json,
 #                     one_line, shorten
 #
-# To teach it a generator, add an entry to GENERATORS. To have it ask about something in each post, see `doubt`.
+# To teach it a generator, add an entry to GENERATORS, and for a writing app, to LEFTOVERS. To have it ask about
+# something in each post, see `doubt`.
 ########################################################################################################################
 
 # == Limits and refusals ===============================================================================================
@@ -12514,7 +12515,9 @@ YAML_TAG = r"!(?:!str)?[ ]++(?=[^\s\[{*#])"  # "!!str", and the "!" that blog ex
 YAML_QUOTED = r"""(?s)"(?:[^"\\]++|\\.)*+"|'(?:[^']++|'')*+'"""  # "a \"b\"" or 'it''s'
 YAML_SIGN = r"""(?a)["'\[\]{}@`%*&!,|>#]|[-?:]\s"""  # what no unquoted value may start with
 YAML_WORDS = r"(?a)(?:[ \t]++(?!#)(?=[^\s:]|:\S)|[^\s:]++|:(?=\S))++"  # up to ": " or " #"
-YAML_ITEM = r"(?a)(?:[ \t]++(?=[^\s:#,?\[\]{}])|[^\s:,?\[\]{}]++|:(?=[^\s,\[\]{}]))++"  # in [a, b]
+YAML_ITEM = r"""(?ax) (?: [^\s:,?\[\]{}]++              # a word in [a, b]
+                       | [ \t]++(?=[^\s:\#,?\[\]{}])    # a space, if a word follows
+                       | :(?=[^\s,\[\]{}]) )++          # a colon, if no space follows"""
 YAML_BLOCK = rf"[|>](?![-+]\d?[-+])[-+]?([1-9])?[-+]?(?=\s){YAML_LINE_END}"  # "|", ">-" or "|2", which ends its line
 YAML_SENTENCE = r"(?=\w)[^\n#]*?: [^\n#]*?\S(?= *\r?\n(?![ \t]))"  # "Rain: a story", on one line
 
@@ -12524,7 +12527,7 @@ YAML_LOOSE_TABS = r"(?m)(?<=:)[ \t]++|(?<![ \t])[ \t]++(?=\r?$)"  # after a colo
 YAML_DAY = r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d:\d\d)\S*)?"  # "2026-06-20T09:00:00Z"
 
 # The keys whose values are prose.
-SENTENCE_KEYS = "title subtitle description summary excerpt abstract".split()
+SENTENCE_KEYS = ("title", "subtitle", "description", "summary", "excerpt", "abstract")
 MAX_DEPTH = 32  # of values inside values
 NEVER_CLOSED = "this list is never closed. End it with its bracket, and put any item with # ? : [ or { in quotes"
 
@@ -13063,18 +13066,25 @@ def check_entries(text: str, entries: Iterable[Entry]) -> None:
 HIDDEN = "\0"  # stands in for each character of code. No article has one
 QUOTE_MARKER = re.compile(r" {0,3}> ?")  # "> "
 LIST_MARKER = re.compile(r" {0,3}(?:[-*+]|(\d{1,9})[.)])(?: {1,4}(?=\S)| (?= *\S)|(?= *$))")  # "1. "
-INDENTS_ITS_TEXT = re.compile(r" {0,3}(?:\[\^[^\]]++\]: *+|: ++|(?:!!!|\?\?\?\+?|===) [\w\"].*)")  # "[^1]:", "!!! tip"
+FOOTNOTE_MARKER = r"\[\^[^\]]++\]: *+"  # "[^1]: "
+ADMONITION = r"(?:!!!|\?\?\?\+?|===) [\w\"].*"  # "!!! tip"
+INDENTS_ITS_TEXT = re.compile(rf" {{0,3}}(?:{FOOTNOTE_MARKER}|: ++|{ADMONITION})")  # ": " starts a definition
 CODE_FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,}+)")  # "```py"
 ONE_LINE_BLOCK = re.compile(r" {0,3}(?:#{1,6}(?: |$)|([-*_])(?: *+\1){2,}+ *+$)")  # a heading, or a rule
 UNDERLINE = re.compile(r" {0,3}(?:=++|-++) *+$")  # below a heading
-# <a href="x">, or </a>
-HTML_TAG = r"""</?[a-zA-Z][\w-]*+(?:\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'=<>`]++))?)*+\s*+/?>"""
-HTML_BLOCK = re.compile(  # "<pre>", "<!--", "<div …", or any tag alone on its line
-    rf"""(?ix)
-        \ {{0,3}} (?: <(?P<raw>pre|script|style|textarea)(?![^ >]) | (?P<comment><!--)
-        | (?P<alone>{HTML_TAG}\ *+$)?
-        (?(alone)|</?(?:div|p|details|summary|fig\w+|table|t[dhr]|tbody|[oud]l|li|h\d|center|blockquote|section|aside
-                     |iframe|hr|article|nav|form|header|footer)(?![^ />])) )"""
+HTML_VALUE = r"""(?:"[^"]*+"|'[^']*+'|[^\s"'=<>`]++)"""  # "x", 'x' or x
+HTML_ATTRIBUTE = rf"\s++[\w:@.-]++(?:\s*+=\s*+{HTML_VALUE})?"  # ' href="x"'
+HTML_TAG = rf"</?[a-zA-Z][\w-]*+(?:{HTML_ATTRIBUTE})*+\s*+/?>"  # <a href="x">, or </a>
+BLOCK_ELEMENTS = (
+    *("div", "p", "details", "summary", "figure", "figcaption", "center", "blockquote", "section", "aside", "iframe"),
+    *("table", "td", "th", "tr", "tbody", "ol", "ul", "dl", "li", "h1", "h2", "h3", "h4", "h5", "h6", "hr"),
+    *("article", "nav", "form", "header", "footer"),
+)
+HTML_BLOCK = re.compile(
+    rf"""(?ix) \ {{0,3}} (?: <(?P<raw>pre|script|style|textarea)(?![^ >])  # <pre>
+      | (?P<comment><!--)
+      | (?P<alone>{HTML_TAG}\ *+$)                      # any tag alone on its line
+      | </?(?:{"|".join(BLOCK_ELEMENTS)})(?![^ />]) )   # <div …"""
 )
 PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)|(?<=[^\d%]%)%%")  # "50%%" and "%%%" may open no note, so nothing is cut there
@@ -13325,13 +13335,18 @@ def hidden(text: str, stretches: Iterable[Stretch], sign: str = HIDDEN) -> str:
 
 BRACKET = r"\\[\\\[\]]|[\[\]]|\n[ \t>]*+\r?\n"  # a square bracket, escaped or not, or a blank line
 INLINE_TARGET = re.compile(  # after "![alt]": (target "title")
-    r"""\([\s>]*+((?:\\[()]|\s++"[^"\n]*+"|[^\n()\0]|\([^\n()]*+\)|\n[ \t>]*+(?=["')]))++)\)"""
+    r"""(?x) \( [\s>]*+
+      ( (?: \\[()] | \s++"[^"\n]*+" | [^\n()\0]  # an escaped bracket, a title, or any plain sign
+          | \([^\n()]*+\)                        # a pair of brackets
+          | \n[ \t>]*+(?=["')]) )++ ) \)         # a line break before the title or the end"""
 )
-DEFINITION = re.compile(  # [label]: target
-    r"(?m)^[ \t>]*+(?:(?:[-*+]|\d++[.)]) ++)?\[([^\]\n^][^\]\n]*+)\]:[ \t\r]*+(?:\n[ \t>]*+)?(\S[^\n]*+)"
-)
-TAG = re.compile(  # <img …>, {{< figure … >}}
-    r"""(?m)<[a-zA-Z](?:=\s*+"[^"\0]*+"|=\s*+'[^'\0]*+'|[^<>])*+>|\{\{[^{}]*+\}\}|\{%[^{}]*+\}|^import [^\n]++"""
+LINE_LEAD = r"^[ \t>]*+(?:(?:[-*+]|\d++[.)]) ++)?"  # "> 1. ", or nothing
+LABEL = r"\[([^\]\n^][^\]\n]*+)\]"  # "[label]", but not a footnote's "[^1]"
+DEFINITION = re.compile(rf"(?m){LINE_LEAD}{LABEL}:[ \t\r]*+(?:\n[ \t>]*+)?(\S[^\n]*+)")  # [label]: target
+TAG = re.compile(
+    r"""(?mx) <[a-zA-Z] (?: =\s*+"[^"\0]*+" | =\s*+'[^'\0]*+' | [^<>] )*+ >  # <img …>
+      | \{\{[^{}]*+\}\} | \{%[^{}]*+\}                                       # {{< figure … >}}, {% include … %}
+      | ^import\ [^\n]++"""
 )
 
 PLAIN_HTML = r"<(?![A-Z][a-z])"  # <img …>, but not <Image …>, whose attributes mean what the site's code makes of them
@@ -13339,12 +13354,15 @@ TAG_WORD = re.compile(  # src="a.png", or a value with no name
     r"""(?x) (?:(?P<name>[\w-]++)=)?
         (?: "(?P<double>(?:\{\{[^{}]*+\}\}|[^"])*+)" | '(?P<single>[^']*+)' | (?P<bare>[^\s"'<>=(){},]++) )"""
 )
-TEMPLATE_TAG = (  # {{< figure … >}}. The groups are its opening, and its name if it is closed
-    r"""(?s)(\{\{[<%]|\{[{%])(?:-?\s*+(?:/\s*|end(?=\w))?(include\w*+ ++[^\s%]++|[\w/-]++|["']).{0,3000}?[%}]\})?"""
-)
-CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere, like {{< ref "rain.md" >}}
-    r"""(?:\{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?|\{%-?\s*(?:link|post_url|post_link)\s+|\]\(@/)"""
-    r"""((?:[^\s"`#>%){]| (?=\w|- ))++)"""
+TAG_OPENING = r"\{\{[<%]|\{[{%]"  # "{{<", "{{" or "{%"
+TAG_NAME = r"""include\w*+ ++[^\s%]++|[\w/-]++|["']"""  # "figure", "include a.html", or the start of a text
+# {{< figure … >}}. The groups are its opening, and its name if it is closed.
+TEMPLATE_TAG = rf"(?s)({TAG_OPENING})(?:-?\s*+(?:/\s*|end(?=\w))?({TAG_NAME}).{{0,3000}}?[%}}]\}})?"
+CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere. The group is its target
+    r"""(?x) (?: \{\{[<%]\s*(?:rel)?ref\s+(?:path=)?["`]?  # Hugo's {{< ref "rain.md" >}}
+               | \{%-?\s*(?:link|post_url|post_link)\s+    # Jekyll's {% link rain.md %}
+               | \]\(@/ )                                  # Zola's [rain](@/rain.md)
+             ( (?: [^\s"`\#>%){] | \ (?=\w|-\ ) )++ )"""
 )
 HTML_MEDIA = re.compile(r"(?i)<(img|video|audio|iframe|table|a(?= href))\b(?![^<>]*zoom:)")
 MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
@@ -13500,13 +13518,18 @@ def outermost(found: Iterable[Mark]) -> Iterator[Mark]:
 
 # == What apps leave in an export ======================================================================================
 
-WIKI_LINK = r"(!|(?<![\w\]\\]))\[\[(?![\d\s,.-]++\]|(?i:_?toc_?)\])([^\[\]\n\0]++)\]\](?![(\[])"  # [[Note]]
+NO_NOTE = r"[\d\s,.-]++\]|(?i:_?toc_?)\]"  # what follows "[[" in "[[1, 2]]" and "[[toc]]"
+WIKI_LINK = rf"(!|(?<![\w\]\\]))\[\[(?!{NO_NOTE})([^\[\]\n\0]++)\]\](?![(\[])"  # [[Note]], or ![[Note]]
 MATHS = r"\$\$[^$!]*+\$\$|\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)"  # "$[[a,b]]$", but not "$5 or $6"
-NOTE_LINK = r"(?<!!)\[([^\[\]\n]++)\]\(([^\s():{@#/][^\s():#]*\.md)(?:#[^\s()]*+)?\)"  # [words](Note.md)
-APP_LINK = r"(?<!!)\[([^\[\]\n]++)\]\((?:bear|obsidian)://[^\s()]*+\)"  # [words](bear://x-callback-url/…)
+LINK_TEXT = r"(?<!!)\[([^\[\]\n]++)\]"  # "[words]", but not an image's
+NOTE_FILE = r"[^\s():{@#/][^\s():#]*\.md"  # "Note.md"
+NOTE_LINK = rf"{LINK_TEXT}\(({NOTE_FILE})(?:#[^\s()]*+)?\)"  # [words](Note.md)
+APP_LINK = rf"{LINK_TEXT}\((?:bear|obsidian)://[^\s()]*+\)"  # [words](bear://x-callback-url/…)
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # "6650a1b2-0c3d-4e5f-8a9b-0c1d2e3f4a5b"
 LOGSEQ_OWN_KEY = r"collapsed|heading|public|background-color|ls-type|(?:logseq\.|card-|query-|hl-)[\w.-]++"
+HASH_LINE = r"[^\n:]++: *+[\d,]++ ++SHA-256 .*+"  # "Annotations: 0,47 SHA-256 1132bf…", in any language
+AUTHOR_LINES = r"(?:\n(?!\.\.\.)[ \t]*+\S.*+)*+"  # "@Sam <sam@example.org>: 0,30", up to a blank line or "..."
 PROPERTY_LINES = r"(?:[^\n:]{1,40}+: [^\n]++\n)"  # "Tags: a"
 NOTION_STAMP = r"(?:Created|Last edited)(?: time)?: \w+ \d\d?, \d{4} \d\d?:\d\d"  # "Created: May 3, 2026 9:00"
 
@@ -13595,7 +13618,7 @@ LEFTOVERS = {  # by kind. To teach DVLAW an app, add its rows
     # iA Writer
     "authorship": Leftover(  # "---", "Annotations: 0,47 SHA-256 …", a line for each author, and "..."
         " SHA-256 ",
-        r"^(---[ \t]*+\r?\n[^\n:]++: *+[\d,]++ ++SHA-256 .*+(?:\n(?!\.\.\.)[ \t]*+\S.*+)*+(?:\n\.\.\..*+)?\n?)",
+        rf"^(---[ \t]*+\r?\n{HASH_LINE}{AUTHOR_LINES}(?:\n\.\.\..*+)?\n?)",
         "iA Writer's notes of authorship left out",
         GOES,
         place="hidden",
@@ -13697,7 +13720,7 @@ LEFTOVERS = {  # by kind. To teach DVLAW an app, add its rows
         "{: ", r'(\{: (?:\w++="[^"\n]*+" )*?id="\d{14}-\w{7}"[^{}\n]*+\})', "Block ids left out", GOES, place="hidden"
     ),
     # CriticMarkup, which Ulysses, Drafts and other editors write
-    "remark": Leftover("{>>", r"(\{>>(?s:.){0,5000}?<<\})", "Reviewers' remarks left out", GOES, place="hidden"),
+    "remark": Leftover("{>>", r"(?s)(\{>>(?:(?!\{>>).)*?<<\})", "Reviewers' remarks left out", GOES, place="hidden"),
     "tracked change": Leftover(  # {--gone--}, {++new++}, {~~old~>new~~}, {==marked==}
         "{",
         r"\{(--|\+\+|~~|==)[^{}]++(?<=\1)\}",
@@ -13754,23 +13777,24 @@ def find_note_links(text: str, prose: str) -> Iterator[Mark]:
         yield Mark(*found.span(), "app", found[1], text[found.start(1) : found.end(1)])
 
 
-# == Documents =========================================================================================================
+# == Words =============================================================================================================
 
 YES = ("true", "yes", "on")
 NO = ("false", "no", "off")
 KEY_HOLDERS = ("params", "extra")  # under which Hugo and Zola keep a site's own keys
 HEADING = r"(?m)^ {0,3}(#{1,6})[^\S\n]++(\S.*+)|^(\S.*+)\n={2,}+[ \t\r]*+$"  # "# Title", or over "==="
 HEADING_TAIL = r" #+$| ?\{:? ?[#.][^{}]*+\}$"  # "Title ##", "Title {#anchor}"
-LINKED_WORDS = re.compile(r"\[([^\[\]]*+)\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^\[\]]*+\])")  # [words](target)
+IN_BRACKETS = r"\((?:[^()]|\([^()]*+\))*+\)"  # "(a (b))"
+LINKED_WORDS = re.compile(rf"\[([^\[\]]*+)\](?:{IN_BRACKETS}|\[[^\[\]]*+\])")  # [words](target), [words][label]
 INLINE_MARKUP = re.compile(
     r"""(?x) \\(?P<escaped>[^\w\s]|_)                                          # \!
       | (?P<entity>&\#?\w++;)                                                # &amp;
       | `(?P<code>[^`]++)`                                                   # `words`
       | (?<!\w)(?P<mark>\*{1,3}|_{1,3})(?=\S)(?P<stressed>.+?)(?P=mark)(?!\w)  # *words*"""
 )
-OTHER_COMMENT = re.compile(
-    r"(?m)^\[[^\[\]\n]++\]: (?:#|<>) [^\r\n]++|\{/\*(?s:.){0,5000}?\*/\}"
-)  # [//]: # (a), {/* a */}
+LINK_COMMENT = r"(?m:^)\[[^\[\]\n]++\]: (?:#|<>) [^\r\n]++"  # "[//]: # (a note)"
+MDX_COMMENT = r"\{/\*(?:[^*]|\*(?!/)(?<!/\*))*+\*/\}"  # "{/* a note */}"
+OTHER_COMMENT = re.compile(f"{LINK_COMMENT}|{MDX_COMMENT}")
 UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")  # a Chinese or Japanese sign, which counts as a word
 # text that YAML needs no quotes for: "A walk", but not "no" or "2 walks"
 PLAIN_WORDS = r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)(?:[^\W\d_]|\.*/)[\w ./-]*(?<! )"
@@ -13781,8 +13805,11 @@ SKETCH_SIZE = 32  # checksums in a `Document.sketch`
 FIRST_WORDS = 8  # how many stand for a title that is not there
 
 PLAIN_RUN = re.compile(r"[^\W\d_]+(?:[,'’]? ?[^\W\d_]+)*+")  # "It rained, and it's wet"
-MARKUP = re.compile(  # "](x)"
-    r"\]\([^()]*+\)|\]\[[^\[\]]*+\]|!\[[^\[\]]*+|<[^<>]*+>|\{[^{}]*+\}|&\w++;|\w+://\S+|:\w++:"
+MARKUP = re.compile(
+    r"""(?x) \]\([^()]*+\) | \]\[[^\[\]]*+\]  # the target or the label of a link
+      | !\[[^\[\]]*+                          # the alt text of an image
+      | <[^<>]*+> | \{[^{}]*+\}               # a tag
+      | &\w++; | \w+://\S+ | :\w++:           # an entity, an address, or an emoji's name"""
 )
 
 
@@ -13825,6 +13852,9 @@ def without_markup(markdown: str) -> str:
 def gist_of(title: str, body: str) -> str:
     """Return a digest of a title and a body that ignores spacing, by which a text is known under another name."""
     return digest_of(" ".join([title, *body.split()]).encode())
+
+
+# == Documents =========================================================================================================
 
 
 class Edit(NamedTuple):
@@ -14242,6 +14272,9 @@ def is_empty(document: Document) -> bool:
     return document.public_body.strip() in ("", title.strip())
 
 
+# == Reading a file ====================================================================================================
+
+
 def check_marks(document: Document) -> None:
     """Raise Unfit if a document has more than MAX_MARKS images, wiki links and other marks."""
     if len(document.marks) > MAX_MARKS:
@@ -14362,11 +14395,11 @@ CLOCK_FIELD = re.compile(r"\{(minute|unix|daytime)\}")  # one of these is in eac
 NAME_GAPS = ("-", "_", ".", " ")  # what parts a date from the rest of a name
 # What the file of a post with a folder of its own may be called, as in NAME/index.md.
 INNER_NAMES = ("index", "page", "+page", "readme", "post", "item", "article", "content", "main")
-LANGUAGE = (  # "rain.fr", "rain.pt-BR"; but not "node.js"
-    r"(?<=.)\.(?:af|ar|az|be|bg|bn|bs|ca|cs|cy|da|de|el|en|eo|es|et|eu|fa|fi|fr|ga|gl|gu|he|hi|hr|hu|hy|id|is|it|ja|ka|kk"
-    r"|km|kn|ko|ku|lt|lv|mk|mn|mr|ms|my|nb|ne|nl|nn|no|pa|pl|pt|ro|ru|si|sk|sl|sq|sr|sv|sw|ta|te|th|tl|tr|uk|ur|uz|vi|zh)"
-    r"(?:[-_][A-Za-z]{2,4})?$"
-)
+LANGUAGE_CODES = """
+    af ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu he hi hr hu hy id is it ja ka kk km kn ko
+    ku lt lv mk mn mr ms my nb ne nl nn no pa pl pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi zh
+""".split()
+LANGUAGE = rf"(?<=.)\.(?:{'|'.join(LANGUAGE_CODES)})(?:[-_][A-Za-z]{{2,4}})?$"  # "rain.fr", "rain.pt-BR"; not "node.js"
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
 PLACEHOLDER = r"untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text"  # what editors call a new file
 NO_NAME = re.compile(rf"(?i)({PLACEHOLDER})([ _-]?\(?\d+\)?)?|\d[\d_ .:TZ-]*")  # "Untitled 2", "041", or a time stamp
@@ -14560,7 +14593,7 @@ def page_named(target: str) -> str:
     return slugify(split_date(basename(path), DAY_FORMS[:1])[1])
 
 
-# == Merge =============================================================================================================
+# == Comparing texts ===================================================================================================
 
 CONFLICT_MARKER = re.compile(r"(?m)^(?:<{7}|>{7})(?: |\r?$)")  # "<<<<<<< HEAD"
 
@@ -14595,7 +14628,8 @@ def loss(approved: Document, new: Document) -> str:
 # and then the words of such a line. A piece has the white space in front of it, so that the pieces add up to the text.
 PARAGRAPH_PIECE = re.compile(r"\s*+\S[^\n]*+(?:\n(?![ \t]*+\n)[^\n]*+)*+|\s++")
 # A line goes on over the wrapped lines below it: those that begin no item, row, heading or key.
-LINE_PIECE = re.compile(r"\s*+\S[^\n]*+(?:\n[ \t>]*+(?![-*+|#]|\d+[.)]|[\w.-]+ ?[:=])\S[^\n]*+)*+|\s++")
+LINE_START = r"[-*+|#]|\d+[.)]|[\w.-]+ ?[:=]"  # "-", "1." or "key:"
+LINE_PIECE = re.compile(rf"\s*+\S[^\n]*+(?:\n[ \t>]*+(?!{LINE_START})\S[^\n]*+)*+|\s++")
 WORD_PIECE = re.compile(rf"\s*+(?:{UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})\S)++)|\s++")  # " 10:30,", or "北"
 # The first line of front matter, and then a key. The order of keys means nothing.
 KEY_LINE = re.compile(r"\n\n(?:---|\+\+\+|[\w.-]++:.*+)\n[\w.-]++ ?[:=].*+(?:\n.++)*+")
@@ -14698,6 +14732,9 @@ def paired_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
             end -= 1
         if start < end or added:
             yield Hunk(start, end, tuple(added))
+
+
+# == Merge =============================================================================================================
 
 
 def is_rewording(old: str, new: str) -> bool:
@@ -14984,7 +15021,7 @@ def differences(old: Document, new: Document) -> list[str]:
     return list(filter(None, found))
 
 
-# == Cleaning media ====================================================================================================
+# == Cleaning photos ===================================================================================================
 
 # Each reader copies the parts of its format that are known to be safe. It raises an error for a damaged file.
 
@@ -14995,30 +15032,13 @@ JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # FF E1; what it leaves 
 JPEG_KEPT = rb"(?s)\xff(?:[\xc0-\xdf]|\xe2..ICC_PROFILE|\xee..Adobe|\xe0\0\x10JFIF)"  # picture and colours
 
 JPEG_METADATA = rb"\xff[\xe1-\xef\xfe]"  # the markers of all segments that can hold any
-PNG_KEPT = b"IHDR PLTE IDAT IEND tRNS gAMA cHRM sRGB iCCP cICP mDCV cLLI sBIT bKGD pHYs acTL fcTL fdAT CgBI"
-RIFF_KEPT = b"VP8X,VP8 ,VP8L,ALPH,ANIM,ANMF,ICCP".split(b",")  # of WebP
-GIF_KEPT = re.compile(rb",|!\xf9|!\xff\x0b(?:NETSCAPE|ANIMEXTS|ICCRGBG1)")  # a frame, its timing, looping and colours
-KEPT_BOXES = {  # of MP4, MOV, AVIF, HEIC and JPEG XL. For each kind of box, the kinds that are kept in it
-    b"": b"ftyp styp moov mdat moof sidx mfra meta JXL  jxll jxlc jxlp jxli",
-    b"moov": b"mvhd trak mvex",
-    b"trak": b"tkhd edts tref tapt mdia",
-    b"mdia": b"mdhd hdlr elng minf",
-    b"meta": b"hdlr pitm iloc iinf iref iprp idat dinf grpl",
-}
-KEPT_HANDLERS = b"vide soun pict auxv".split()  # the kinds of track that are picture or sound
-PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap")
-METADATA_ITEMS = (b"mime", b"uri ")  # like XMP. Any other kind, like a JPEG, may be seen and may hold tags of its own
-# The codecs that hold no tags. Each frame of Motion JPEG ("jpeg", or in an MP4 "mp4v") is a photo, with its own.
-PICTURE_CODECS = (b"avc1", b"avc3", b"hvc1", b"hev1", b"dvh1", b"dvhe", b"av01", b"vp08", b"vp09")
-PRORES_CODECS = (b"apco", b"apcs", b"apcn", b"apch", b"ap4h", b"ap4x")
-SOUND_CODECS = (b"mp4a", b"Opus", b"ac-3", b"ec-3", b"alac", b"apac", b"lpcm", b"ipcm", b"sowt", b"twos", b"in24")
-DROPPED_HANDLERS = b"meta tmcd camm data hint".split()  # tracks that nobody sees or hears, like a route
-KNOWN_IN_MOVIE = b"mvhd trak mvex udta meta iods free uuid"  # any other box may point to data among the frames
-SHOWN_METADATA = (b"covr", b"chpl")  # a cover and chapters, which a player shows
-# What a file holds that its author cannot read in an editor: binary data, an embedded file, or a drawing's metadata.
-NOT_PLAIN_TEXT = (
-    rb"\0|%PDF-|data:(?!font/|application/(x-)?font)[^,]{0,99}base64,|<rdf:|(?s:\A\W*(<\?xml|<svg).*<metadata)"
+PNG_KEPT = (
+    *(b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"CgBI", b"bKGD", b"pHYs"),  # the picture
+    *(b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"mDCV", b"cLLI", b"sBIT"),  # its colours
+    *(b"acTL", b"fcTL", b"fdAT"),  # its animation
 )
+RIFF_KEPT = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP")  # of WebP
+GIF_KEPT = re.compile(rb",|!\xf9|!\xff\x0b(?:NETSCAPE|ANIMEXTS|ICCRGBG1)")  # a frame, its timing, looping and colours
 
 
 def read_exif(tiff: bytes, order: str, pointer: bytes) -> dict[int, bytes]:
@@ -15157,6 +15177,27 @@ def bare_gif(data: bytes) -> bytes:
     return b"".join(parts) + b";"
 
 
+# == Cleaning films, and photos that are made of boxes =================================================================
+
+JPEG_XL_BOXES = (b"JXL ", b"jxll", b"jxlc", b"jxlp", b"jxli")
+KEPT_BOXES: dict[bytes, tuple[bytes, ...]] = {  # for each kind of box, the kinds that are kept in it
+    b"": (*(b"ftyp", b"styp", b"moov", b"mdat", b"moof", b"sidx", b"mfra", b"meta"), *JPEG_XL_BOXES),
+    b"moov": (b"mvhd", b"trak", b"mvex"),
+    b"trak": (b"tkhd", b"edts", b"tref", b"tapt", b"mdia"),
+    b"mdia": (b"mdhd", b"hdlr", b"elng", b"minf"),
+    b"meta": (b"hdlr", b"pitm", b"iloc", b"iinf", b"iref", b"iprp", b"idat", b"dinf", b"grpl"),
+}
+KEPT_HANDLERS = (b"vide", b"soun", b"pict", b"auxv")  # the kinds of track that are picture or sound
+PICTURE_ITEMS = (b"av01", b"hvc1", b"grid", b"iden", b"iovl", b"tmap")
+METADATA_ITEMS = (b"mime", b"uri ")  # like XMP. Any other kind, like a JPEG, may be seen and may hold tags of its own
+# The codecs that hold no tags. Each frame of Motion JPEG ("jpeg", or in an MP4 "mp4v") is a photo, with its own.
+PICTURE_CODECS = (b"avc1", b"avc3", b"hvc1", b"hev1", b"dvh1", b"dvhe", b"av01", b"vp08", b"vp09")
+PRORES_CODECS = (b"apco", b"apcs", b"apcn", b"apch", b"ap4h", b"ap4x")
+SOUND_CODECS = (b"mp4a", b"Opus", b"ac-3", b"ec-3", b"alac", b"apac", b"lpcm", b"ipcm", b"sowt", b"twos", b"in24")
+DROPPED_HANDLERS = (b"meta", b"tmcd", b"camm", b"data", b"hint")  # tracks that nobody sees or hears, like a route
+# Any other box may point to data among the frames.
+KNOWN_IN_MOVIE = (b"mvhd", b"trak", b"mvex", b"udta", b"meta", b"iods", b"free", b"uuid")
+SHOWN_METADATA = (b"covr", b"chpl")  # a cover and chapters, which a player shows
 EMPTY_EXIF = b"MM\0*\0\0\0\x08\0\0\0\0\0\0"
 Patch = tuple[int, bytes]  # an offset, and the bytes that overwrite what is there
 
@@ -15314,6 +15355,12 @@ def bare_boxes(data: bytes) -> bytes:
     return bytes(bare)
 
 
+# == Cleaning any file =================================================================================================
+
+# What a file holds that its author cannot read in an editor: binary data, an embedded file, or a drawing's metadata.
+NOT_PLAIN_TEXT = (
+    rb"\0|%PDF-|data:(?!font/|application/(x-)?font)[^,]{0,99}base64,|<rdf:|(?s:\A\W*(<\?xml|<svg).*<metadata)"
+)
 MEDIA_FORMATS: dict[str, tuple[bytes, Callable[[bytes], bytes]]] = {  # how it begins, and its reader
     ".jpg": (rb"\xff\xd8\xff", bare_jpeg),
     ".png": (rb"\x89PNG", bare_png),
@@ -15343,7 +15390,7 @@ def clean_media(data: bytes) -> tuple[bytes, bool]:
         return data, not re.search(NOT_PLAIN_TEXT, data)
 
 
-# == Generators ========================================================================================================
+# == What a generator does =============================================================================================
 
 
 class Templating(NamedTuple):
@@ -15384,11 +15431,12 @@ SHORTCODES = Templating(
     in_code=r"(\{\{[<%])([^\0]{0,5000}?)([>%]\}\})",
     escape=r"\1/*\2*/\3",
 )
+TERA_CALL = r"\w++\(\s*+(?:\w++\s*+=[^\0]{0,5000}?)?\)"  # youtube(id="a")
 TERA = Templating(
     r"\{[{%]\s*+(\w++\(\s*+(\w++\s*+=|\))|end\b)",
     defined_by=r"templates/shortcodes/([^.]+)\.",
     escaped=r"(?s)\{[{%]/\*.{0,5000}?\*/[%}]\}",
-    in_code=r"(\{[{%])(\s*+(?:\w++\(\s*+(?:\w++\s*+=[^\0]{0,5000}?)?\)|end)\s*+)([%}]\})",
+    in_code=rf"(\{{[{{%])(\s*+(?:{TERA_CALL}|end)\s*+)([%}}]\}})",
     escape=r"\1/*\2*/\3",
 )
 
@@ -15503,6 +15551,9 @@ class Generator(NamedTuple):
         return self.served[0] + self.image_folder
 
 
+# == Generators ========================================================================================================
+
+
 def table_in(settings: object, *keys: str) -> SettingsTree:
     """Return the table at the end of these keys, or an empty one if there is none."""
     for key in keys:
@@ -15567,6 +15618,9 @@ COMMON_KEYS = (
     *("tags", "tag", "categories", "category", "series", "keywords", "author", "authors"),
     *("description", "summary", "excerpt", "image", "cover", "lang", "language"),
 )
+PASSTHROUGH_COPY = r"""(?mx) ^[^/\n]* PassthroughCopy\( [{\s]* ["'] (?:\./)?
+    ( (?:[\w-]+/)*? (?:img|images?|assets|static|media) (?=/?["']\))  # addPassthroughCopy("src/img")
+    | public (?=/?["']:\ ?["']\.?/["']) )                            # addPassthroughCopy({"public": "/"})"""
 HIDES = "with {0} set to {1}, the site makes no page of it"
 DAY_WORDS = {":year": "{year}", ":month": "{month}", ":day": "{day}"}
 JEKYLL_DATED = "{categories}/{year}/{month}/{day}/{slug_as_typed}"
@@ -15683,8 +15737,7 @@ GENERATORS = {  # the first whose sign is found is the site's
         signs={r"(\.eleventy|eleventy\.config)\.[cm]?js": "", r"package\.json": '"@11ty/eleventy"'},
         addressing=Addressing("{folders}/{name}/", keys=("permalink",)),
         served=("public/", "src/", "content/", ""),
-        copies=r"""(?mx) ^[^/\n]* PassthroughCopy\( [{\s]* ["'] (?:\./)?
-            ( (?:[\w-]+/)*? (?:img|images?|assets|static|media)(?=/?["']\)) | public(?=/?["']:\ ?["']\.?/["']) )""",
+        copies=PASSTHROUGH_COPY,
         keys=("permalink", "pagination", "templateengineoverride", "eleventynavigation", "eleventycomputed"),
         has_bare_keys=True,
         pageless="permalink: false",
@@ -15815,7 +15868,7 @@ GENERATORS = {  # the first whose sign is found is the site's
 }
 
 
-# == The site's settings and layouts ===================================================================================
+# == The site's settings ===============================================================================================
 
 GENERATOR_SETTINGS = r"(config/(_default|production)/\w+|_?config|hugo|markup|zola)\.(toml|ya?ml|json)"  # "hugo.toml"
 PROJECT_FILE = r"package\.json|Gemfile|(\.eleventy|eleventy\.config)\.[cm]?js|src/content[./]config\.\w+"
@@ -15974,6 +16027,8 @@ def read_site_config(files: Iterable[str], configs: dict[str, str]) -> SiteConfi
     )
 
 
+# == The site's layouts ================================================================================================
+
 LAYOUT_SUFFIXES = (
     *(".html", ".xml", ".njk", ".liquid", ".webc", ".ejs", ".pug", ".hbs", ".swig", ".j2", ".jinja", ".erb", ".rb"),
     *(".astro", ".vue", ".svelte", ".jsx", ".tsx", ".js", ".ts", ".mjs", ".cjs"),
@@ -16046,10 +16101,10 @@ NOTES_COLLECTION = re.compile(r"(^|/)_(notes|links|micro\w*|tils?)/")  # Jekyll'
 TOP_FOLDER = re.compile(r"(^|/)(content|src|source)$")  # holds pages like "about", though some sites keep posts there
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
-OTHER_DATE_KEYS = tuple(  # these date a post only on a site whose posts use them so
-    """published publishedat publishedon publisheddate datepublished publicationdate publishat
-    posted postedat postedon postdate dateposted added dateadded datetime
-    created createdat createddate datecreated""".split()
+OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
+    *("published", "publishedat", "publishedon", "publisheddate", "datepublished", "publicationdate", "publishat"),
+    *("posted", "postedat", "postedon", "postdate", "dateposted", "added", "dateadded", "datetime"),
+    *("created", "createdat", "createddate", "datecreated"),
 )
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
 OWN_ADDRESS_KEYS = ("url", "permalink", "path")  # by one of these, a post may set its whole address
@@ -17600,6 +17655,9 @@ def relative(path: str, folder: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
+# == Fitting a post ====================================================================================================
+
+
 class Doubt(NamedTuple):
     """Something in a post that may end in a broken site or page. Its author is asked once."""
 
@@ -17711,6 +17769,9 @@ def named_in(document: Document) -> set[str]:
 def edit_of(part: Mark | Value | Heading | Stretch, text: str = "") -> Edit:
     """Return the edit that replaces a part of a document with this text."""
     return Edit(part.start, part.end, text)
+
+
+# == Links to files ====================================================================================================
 
 
 class Links:
@@ -17992,7 +18053,7 @@ class Links:
         raise Unfit(cause, "images", lacking, by_site=True)
 
 
-# == Rewriting =========================================================================================================
+# == Rewriting front matter ============================================================================================
 
 Edits = Iterator[Edit]
 SaidEdits = Iterator[tuple[Edit | None, str]]  # each with what the card says of it, or "". None only reports
@@ -18183,6 +18244,8 @@ def quoting_edits(fitting: Fitting) -> Edits:
                     yield Edit(*pair.span(), json.loads(f'"{pair[1]}"'))
 
 
+# == Rewriting the text ================================================================================================
+
 EXPIRY_KEYS = ("expirydate", "unpublishdate")
 
 HIDING_KEYS = (*EXPIRY_KEYS, "headless", "build", "_build", "render")  # each may hide a page
@@ -18313,7 +18376,7 @@ def heading_edits(fitting: Fitting) -> Edits:
         yield Edit(heading.start, len(text) - len(rest))
 
 
-# == Faults and doubts =================================================================================================
+# == Faults ============================================================================================================
 
 
 def title_tail(document: Document) -> Stretch | None:
@@ -18394,6 +18457,8 @@ def is_supplied(key: str, style: Style) -> bool:
     """Return whether DVLAW fills in this front matter key itself, so that an author need not."""
     return plain_key(key) in (*DATE_KEYS, "title", "slug", "draft") or key in (style.date_key, *style.agreed)
 
+
+# == Doubts ============================================================================================================
 
 # The query of a signed address, like "?X-Amz-Expires=3600"
 EXPIRING = re.compile(r"(?i)[?&;](X-Amz-Expires|X-Goog-Expires|Expires|expirationTimestamp|jwt|se|ex)=")
@@ -18637,10 +18702,9 @@ def unusual_suffix(fitting: Fitting) -> Doubts:
 # text, so it does not matter how that came about, and each asks about all that is not known to be safe.
 
 COMMENTS = "(comments)"  # stands for all comments among the `Draft.key_answers`
-# A comment that is meant for a program: "<!--more-->", "# draft: true", "<!-- markdownlint-disable MD033 -->"
-DIRECTIVE = re.compile(
-    r"(?a)\W*+(?:[\w-]*+(?:: ?(?:true|false|start|end))?|(?:markdownlint|prettier|textlint)-[\w -]++)\W*+"
-)
+ONE_WORD = r"[\w-]*+(?:: ?(?:true|false|start|end))?"  # "more", "draft: true"
+LINTERS_ORDER = r"(?:markdownlint|prettier|textlint)-[\w -]++"  # "markdownlint-disable MD033"
+DIRECTIVE = re.compile(rf"\W*+(?:{ONE_WORD}|{LINTERS_ORDER})\W*+")  # a whole comment that is meant for a program
 AUTOLINK = re.compile(r"<([a-zA-Z][\w+.-]++:[^\s<>/]*+/[^\s<>]*+)>")  # <https://a.org/>
 SCHEME = re.compile(r"([a-zA-Z][a-zA-Z\d+.-]*+)?:")  # "https:", the "C:" of a path, or the ":" of Joplin's ":/0a1b"
 # The schemes of links that work for any reader: in the browser itself, or in a program that it hands them to.
@@ -19161,8 +19225,11 @@ WORD_EDGE = rf"""(?x: (?! (?<={LETTER}) (?:{LETTER} | ['’](?!s\b){LETTER})  # 
                         | (?<=\d) [.,:]\d | (?<=\d[.,:]) \d ))"""  # nor inside "10.5"
 NO_PROSE = re.compile(r"\s*([#<{|\0]|:::|import |export |\[[^\]]*\]:|[-=*_ ]+$)")  # a paragraph like "<div>" or "---"
 PARAGRAPH_BREAK = re.compile(r"\n\s*\n|(?<=[#\0])\n")  # a blank line, or the end of a block of code
-PICTURE = re.compile(  # a picture, or other markup that has no words to show, like "![](a.png)" or "[^1]"
-    r"!\[\[[^\]]*+\]\]|!\[[^\[\]]*+\]\([^()]*+\)|<[^<>]*+>|\{[{%:][^{}]*+\}+|\^\[[^\[\]]*+\]|\[[!^][\w-]+\]|~~"
+PICTURE = re.compile(  # a picture, or other markup that has no words to show
+    r"""(?x) !\[\[[^\]]*+\]\] | !\[[^\[\]]*+\]\([^()]*+\)  # ![[a.png]], ![](a.png)
+      | <[^<>]*+> | \{[{%:][^{}]*+\}+                      # a tag
+      | \^\[[^\[\]]*+\] | \[[!^][\w-]+\]                   # ^[a footnote], [^1], [!tip]
+      | ~~"""
 )
 
 
@@ -19441,7 +19508,7 @@ def render(title: str, post: Post, copies: Digests) -> tuple[str, list[str]]:
 
 # == Reading a build ===================================================================================================
 
-OUTPUT_FOLDERS = "public _site dist build out output site".split()
+OUTPUT_FOLDERS = ("public", "_site", "dist", "build", "out", "output", "site")
 TOP_FILES = ("sitemap.xml", "robots.txt", "404.html")  # which stand at the top of a site
 HEADLINE = re.compile(r"(?is)<(title|h1)\b[^>]*+>(.{0,2000}?)</\1>")  # "<title>Rain</title>"
 PAGE_IMAGE = re.compile(r"""(?i)<img\b[^>]*?\ssrc=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")  # <img src="a.png">
