@@ -14399,7 +14399,8 @@ LANGUAGE_CODES = """
     af ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu he hi hr hu hy id is it ja ka kk km kn ko
     ku lt lv mk mn mr ms my nb ne nl nn no pa pl pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi zh
 """.split()
-LANGUAGE = rf"(?<=.)\.(?:{'|'.join(LANGUAGE_CODES)})(?:[-_][A-Za-z]{{2,4}})?$"  # "rain.fr", "rain.pt-BR"; not "node.js"
+# "rain.fr" or "rain.pt-BR", but not "node.js". Middleman's "rain.html" is kept in a name in just the same way.
+LANGUAGE = rf"(?<=.)\.(?:html|{'|'.join(LANGUAGE_CODES)})(?:[-_][A-Za-z]{{2,4}})?$"
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"
 PLACEHOLDER = r"untitled|unbenannt|sans titre|sin título|未命名|無題|new note|text"  # what editors call a new file
 NO_NAME = re.compile(rf"(?i)({PLACEHOLDER})([ _-]?\(?\d+\)?)?|\d[\d_ .:TZ-]*")  # "Untitled 2", "041", or a time stamp
@@ -16096,7 +16097,7 @@ BLOG_FOLDER = re.compile(r"(?i)(^|/)(_?posts?|blogs?|articles|writing|essays)(?=
 PAGES_FOLDER = re.compile(  # "content/docs"
     r"(?i)(^|/)_?(docs?|pages?|projects?|portfolio|talks|events|authors?|publications?)(/|$)"
 )
-GALLERY_FOLDER = re.compile(r"(?i)(^|/)_?(galler(y|ies)|albums?)(/|$)")  # "content/gallery"
+NO_POSTS_FOLDER = re.compile(r"(?i)(^|/)_?(galler(y|ies)|albums?|drafts)(/|$)")  # "content/gallery"
 NOTES_COLLECTION = re.compile(r"(^|/)_(notes|links|micro\w*|tils?)/")  # Jekyll's "_notes/"
 TOP_FOLDER = re.compile(r"(^|/)(content|src|source)$")  # holds pages like "about", though some sites keep posts there
 
@@ -16658,7 +16659,7 @@ class Site:
                 PAGES_FOLDER.search(folder) and with_headers and folder not in with_headers
             ):  # the repository's own notes
                 return False
-            if GALLERY_FOLDER.search(folder) and not blog_of(folder):
+            if NO_POSTS_FOLDER.search(folder) and not blog_of(folder):
                 return False
             if TOP_FOLDER.search(folder) and sizes[folder] < many:
                 return False
@@ -16945,6 +16946,7 @@ def as_template(text: str, path: str, page: Page) -> str:
     return folder_template("/".join(part and names.get(part, part) for part in text.split("/")))
 
 
+JEKYLL_PREFIX = re.compile(r"\{(year|yy)\}-\{month\}-\{day\}-")  # how the name of each of Jekyll's posts must start
 ALIAS = re.compile(r"[$@~%#][\w$%-]*/")  # which the site's own code replaces, as in "$m$/a.png"
 LINK_HEAD = re.compile(r"[^\s()\[\]<>;]*")  # all that may stand before a file's own path in a link
 
@@ -17095,6 +17097,8 @@ def learn_style(site: Site, folder: str, is_untitled: bool) -> Style:
         language = languages.pop()
     shapes = commonest(shapes)
     prefix = commonest(starmap(prefix_of, newest(posts, MODELS).items()))[0] if dated else places[0].prefix
+    if site.generator.posts_in and site.generator.posts_in in f"{folder}/" and not JEKYLL_PREFIX.match(prefix):
+        prefix = place_of(example_path(site.generator.layout)).prefix  # or the generator would pass it over
     suffix = commonest(place.suffix for place in places)[0]
     style = Style(
         Place(folder, prefix, "", shapes[0], language, suffix),
@@ -17387,9 +17391,9 @@ def folders_for(draft: Draft, site: Site) -> list[str]:
 
 
 def folder_by_category(draft: Draft, site: Site) -> str:
-    """Return the one folder that holds the posts with a draft's categories, or "" if there is none.
+    """Return the one folder that holds the newest posts with a draft's categories, or "" if there is none.
 
-    So that it is no mere chance, the folder must be named after a category, or be in use and hold three such posts.
+    So that it is no chance, it must be named after a category and hold two such posts, or be in use and hold three.
     """
 
     def categories(keys: Mapping[str, str]) -> set[str]:
@@ -17397,7 +17401,7 @@ def folder_by_category(draft: Draft, site: Site) -> str:
 
     own = categories(draft.keys)
     folders = [page.folder for page in site.posts.values() if categories(page.placing) == own] if own else []
-    if len(set(folders)) != 1:
+    if len(folders) < 2 or len(set(folders[:MODELS])) > 1:
         return ""
     folder = folders[0]
     is_named_so = own & set(map(slugify, folder.split("/")))
@@ -18028,7 +18032,7 @@ class Links:
         is_path = mark.kind not in ("key", "tag") or mark.target.startswith((".", "/"))
         manner, folder = way_of(manner_of(mark), mark.target)
         lacking = self.site.unfound_ways.get((manner, folder), [])
-        if folder.strip(".") and len(lacking) > 2 and all(lacking[:MODELS]):
+        if (folder.strip(".") or manner != "text") and len(lacking) > 2 and all(lacking[:MODELS]):
             return  # the site keeps all such files outside its repository
         is_usual = sum(lacking[:RECENT]) > 1
         needed = IMAGES if FROM_ELSEWHERE.match(mark.file) else MEDIA[:-1]  # never a PDF

@@ -2797,6 +2797,27 @@ def test_a_run_on_one_topic_is_a_question_unless_the_articles_category_answers_i
     assert goes_out(world, rain(more="categories: [git]\n"))[0] == "_posts/Git/2026-06-15-rain.md"
 
 
+def test_a_category_answers_it_though_an_old_post_has_strayed_but_not_by_one_post(site):
+    files = blog("Hugo", "content/posts/go/{slug}.md", "date: {date}\ncategories: [go]")
+    files |= blog("Hugo", "content/posts/c/c-{slug}.md", "date: {date}\ncategories: [{slug}]")
+    files["content/posts/c/stray.md"] = article_text("Stray", more="date: 2019-01-01\ncategories: [go]\n")
+    files["content/posts/c/only.md"] = article_text("Only", more="date: 2020-06-01\ncategories: [c]\n")
+    world = site(files)
+    assert goes_out(world, rain(more="categories: [go]\n"))[0] == "content/posts/go/rain.md"
+    assert "Which folder" in stopped(world, article_text("Snow", more="categories: [c]\n"), "snow.md")
+
+
+def test_on_jekyll_a_name_starts_with_its_date_whatever_the_sites_posts_have(site):
+    world = site(blog("Jekyll", "_posts/{year}-{day}-{month}-{slug}.md"))
+    assert goes_out(world)[0] == "_posts/2026-06-15-rain.md"
+
+
+def test_a_name_keeps_the_html_that_middleman_needs(site):
+    world = site(blog("unnamed", "source/posts/{date}-{slug}.html.md"))
+    assert goes_out(world)[0] == "source/posts/2026-06-15-rain.html.md"
+    assert goes_out(world, article_text("Snow"), "snow.html.md")[0] == "source/posts/2026-06-15-snow.html.md"
+
+
 def test_a_blog_outside_the_generators_usual_folder_still_counts(site):
     world = site(blog("Astro", "content/blog/{slug}.md") | {"src/data/now.md": article_text("Now")})
     assert goes_out(world)[0] == "content/blog/rain.md"
@@ -11457,6 +11478,23 @@ def test_a_format_4_home_opens_whole_and_what_was_on_its_way_goes_out_once(home_
     assert sorted(changes) == ["publish 5", "unpublish 4", "update 3"]
     assert "the wettest" in world.remote.read("content/posts/revising.md")
     assert "teh wettest" in world.remote.read("content/posts/offered.md")
+
+
+def test_what_a_format_4_home_has_queued_and_seen_is_judged_by_this_releases_rules(tmp_path, monkeypatch, made):
+    frozen = shutil.copytree(FORMAT4, tmp_path / "frozen")
+    (copy,) = (frozen / "home/images").iterdir()
+    shutil.copy(made("frames.mov"), copy)  # 1.3.0 took such a film for clean
+    with closing(sqlite3.connect(frozen / "home/queue.db")) as db, db:
+        text = article_text("Planned", "[A film](a.mov)", "latitude: 10.1\n").encode()
+        planned = "(SELECT text_id FROM article_queue WHERE id = 5)"
+        db.execute(f"UPDATE texts SET data = ?, images = ? WHERE id = {planned}", (text, f'{{"a.mov": "{copy.name}"}}'))
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    with closing(World.from_frozen(tmp_path, frozen)) as world:
+        world.look()
+        assert "date" in world.parts.app.site.pages["content/posts/offered.md"].key_names
+        world.at("2026-06-18T07:00Z").sweep()
+        assert world.state(5) == "held"
+        assert world.notices("“Planned” is on hold", "latitude", "a.mov", "cannot clean")
 
 
 @pytest.mark.parametrize("way", ["a tap", "a yes"])
