@@ -12903,6 +12903,7 @@ FENCE = re.compile(r"(---|\+\+\+)[ \t]*\r?\n")  # the line that opens front matt
 JSON_HEADER = re.compile(r'\{\s*"|---js')  # {"title": …
 # A line of dashes alone, as a phone or a chat bot leaves it, and then a key: "—\ntitle: …"
 MISPLACED_FENCE = r"(?im)^\W{0,20}(---|\+\+\+|[—–])\W{0,20}\n(title|date|draft) *[:=]"
+UNOPENED_YAML = re.compile(r"(?m)\w++:.*+\n(?:(?!---)[ \t]*+\S.*+\n)*+(?P<fence>---)[ \t]*\r?$")  # "title: A", "---"
 PELICAN_VALUE = r"[^\r\n]*+(?:\r?\n {4}[ \t]*+\S[^\r\n]*+)*+"  # the rest of a line, and any indented lines below
 PELICAN_ENTRY = re.compile(rf"([A-Za-z][\w-]*+):(?!:)[ \t]*+({PELICAN_VALUE})\r?(?:\n|\Z)")  # "Tags: a", not "id:: 1"
 TOML_KEY = re.compile(r"""[ \t]*+(["']?)([\w.-]++)\1[ \t]*+=""")  # "title =", or "cover.image ="
@@ -12993,12 +12994,18 @@ def read_toml(text: str, start: int, end: int) -> FrontMatter:
 
 
 def read_unfenced(text: str, start: int) -> Document:
-    """Parse a file that has no fence at `start`: it has Pelican's "Key: value" lines, or no front matter at all.
+    """Parse a file that has no fence at `start`: it has "Key: value" lines, or no front matter at all.
 
-    Such lines are only prose unless one is a title. Raise Unfit for JSON front matter, or a misplaced fence.
+    They are YAML if a fence ends them, as Hexo allows, and otherwise Pelican's. Such lines are only prose unless one
+    is a title. Raise Unfit for JSON front matter, or a misplaced fence.
     """
     if JSON_HEADER.match(text, start):
         raise bad_line(text, start, "JSON front matter is not supported. Use YAML (---) or TOML (+++)")
+    if found := UNOPENED_YAML.match(text, start, start + MAX_HEADER_SIZE):
+        with suppress(Unfit):
+            front = YamlReader(text, start, found.start("fence")).read()
+            if "title" in front.values:
+                return Document(text, "yaml", front, start, start, found.end())
     front = FrontMatter.empty()
     end = start
     while end - start <= MAX_HEADER_SIZE and (line := PELICAN_ENTRY.match(text, end)):
@@ -14328,6 +14335,9 @@ def with_header(document: Document, header: Header) -> Document:
     """
     if document.header == "yaml" and "\t" in document.text[: document.body_start]:
         document = replace(document, text=without_loose_tabs(document.text, 0, document.body_start))
+    if document.header == "yaml" and document.start == document.entries_start:  # only Hexo needs no opening fence
+        text = f"{bom_of(document.text)}---{document.newline}{document.text[document.start :]}"
+        document = replace(read_markdown(text), lines_added=text.count("\n") - document.text.count("\n"))
     if document.header and (header != "pelican" or document.header == header):
         return document
     fence = "+++" if header == "toml" else "---"
@@ -17063,7 +17073,10 @@ def prefix_of(path: str, page: Page) -> str:
     is_borne_out = stamp and (
         "{unix}" in form or "{second}" in form or stamp.groupdict().get("minute") == page.date[14:]
     )
-    return form if form and (not rest or is_borne_out) else page.place.prefix
+    if form and (not rest or is_borne_out):
+        return form
+    has_odd_stamp = date_pattern(DAY_FORMS[0], "[Tt]").match(name)  # like "2026-01-26T21-25-49+01:00"
+    return f"{DAY_FORMS[0]}-" if has_odd_stamp else page.place.prefix
 
 
 def posts_like(posts: Pages, is_untitled: bool) -> Pages:

@@ -1192,6 +1192,16 @@ def test_a_title_that_is_cut_short_waits_until_it_is_mended(world):
     assert front_matter(world.remote.read("posts/rain.md"))["title"] == "Issue five"
 
 
+@pytest.mark.parametrize("generator", ["Hexo", "Hugo"])
+def test_front_matter_with_no_opening_fence_is_read_whole_and_gets_one(site, generator):
+    world = site(blog(generator))
+    text = "title: Rain\ntags:\n  - wet\ndate: 2020-01-01 10:00:00\n---\nIt rained.\n"
+    assert "Line 4: No post of the site has a key “latitude”" in asked(world, text.replace("date", "latitude: 1\ndate"))
+    _, post = goes_out(world, text)
+    assert post.startswith("---\n")
+    assert (front_matter(post)["date"].year, front_matter(post)["tags"], body_of(post)) == (2026, ["wet"], "It rained.")
+
+
 def test_keys_in_a_case_that_the_site_minds_are_respelled(site):
     keys = front_matter(goes_out(site(blog("Jekyll")), "---\nTitle: Rain\nDate: 2020-01-01\n---\nWet.\n")[1])
     assert keys["title"] == "Rain"
