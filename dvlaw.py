@@ -17891,12 +17891,14 @@ class Links:
     def carry(self, mark: Mark, digest: str, rule: ImageRule) -> None:
         """Add a linked file to the post in the folder that the rule gives, and rewrite the link if it has to change."""
         folder = self.fill(rule.folder)
-        stays = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file) and rule.root is None
-        if stays and folder == self.folder:  # beside the post, as it was beside the article
+        is_inside = mark.kind != "embed" and not OUTSIDE_FOLDER.match(mark.file)
+        if is_inside and rule.root is None and folder == self.folder:  # beside the post, as it was beside the article
             file = self.store(posixpath.join(folder, mark.file), digest)
             is_sound = self.mended(mark) == mark.target and "[[" not in self.document.text[mark.start : mark.end]
             if file == self.near(mark) and is_sound and (rule.before in ("", "./") or mark.is_templated):
                 return
+        elif is_inside and mark.kind == "tag" and folder == self.own:  # the tag can stay as it was typed
+            file = self.store(posixpath.join(folder, mark.file), digest)
         else:
             file = self.store(posixpath.join(folder, basename(mark.file).lstrip("._")), digest)
         self.relink(mark, file, rule)

@@ -10228,6 +10228,13 @@ def test_an_image_is_served_on_a_hexo_site_whose_posts_use_asset_tags(site):
     assert world.remote.read_bytes(f"source{link}") == picture("boots.png")
 
 
+def test_a_hexo_asset_tag_keeps_the_subfolder_that_it_names(site):
+    world = site(blog("Hexo", body="{% asset_img a.png %}", files=["source/_posts/{slug}/a.png"]))
+    desk_file(world, "rain/day/boots.png")
+    assert "{% asset_img day/boots.png %}" in goes_out(world, rain("{% asset_img day/boots.png %}"))[1]
+    assert world.remote.read_bytes("source/_posts/rain/day/boots.png") == picture("boots.png")
+
+
 def test_the_image_of_a_translation_with_no_original_is_served(site, current_hugo):
     languages = "[languages.en]\nweight = 1\n[languages.fr]\nweight = 2\n"
     world = site(HUGO | {"config.toml": HUGO["config.toml"] + languages})
