@@ -14725,17 +14725,22 @@ def phrases_in(text: str) -> set[object]:
     return {phrase for phrase in threes(words_in(text) or text.split()) if any(phrase)}
 
 
-def is_edit_of(old: str, new: str) -> bool:
-    """Return whether the new text keeps at least a quarter of the phrases of the old."""
+def phrases_kept(old: str, new: str) -> float:
+    """Return the share of the old text's phrases that the new one has."""
     phrases = phrases_in(old)
-    return 4 * len(phrases & phrases_in(new)) >= len(phrases)
+    return len(phrases & phrases_in(new)) / len(phrases) if phrases else 1
+
+
+def is_edit_of(old: str, new: str, rivals: Iterable[str] = ()) -> bool:
+    """Return whether the new text keeps at least a quarter of the phrases of the old, and no rival keeps more."""
+    return phrases_kept(old, new) >= max([0.25, *(phrases_kept(old, rival) for rival in rivals)])
 
 
 def paired_hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
     """Yield the hunks that turn `old` into `new`, with each edited paragraph at either end of one set apart."""
     for start, end, pieces in hunks_between(old, new):
         added = deque(pieces)
-        while start < end and added and is_edit_of(old[start], added[0]):
+        while start < end and added and is_edit_of(old[start], added[0], islice(added, 1, 2)):
             yield Hunk(start, start + 1, (added.popleft(),))
             start += 1
         while start < end and added and is_edit_of(old[end - 1], added[-1]):

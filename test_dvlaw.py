@@ -10076,6 +10076,14 @@ def test_a_fix_changes_only_whole_words(world, words):
     assert body_of(world.show(1)) == "We can't walk über 10.5 km."
 
 
+def test_a_new_paragraph_that_echoes_its_edited_neighbour_is_not_taken_for_it():
+    old, echo = "We rest by the lock and eat our bread at noon.", "We rest by the lock again."
+    now = [echo, old.replace("noon", "one")]
+    texts = ("\n\n".join(["# Rain", *middle, "The end.\n"]) for middle in ([old], now, ["Herons stood about.", old]))
+    _, is_asked = harness.as_merged(*texts)
+    assert is_asked  # both added a paragraph at one place
+
+
 def test_a_column_added_to_a_long_table_merges_with_a_fix_below_it(world):
     rows = [f"| {number} | row {number} |" for number in range(2000)]
     card = world.card(world.add("rain", rain("\n".join([*rows, "", "It was teh end."]))))

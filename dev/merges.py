@@ -194,6 +194,13 @@ def word_edit(rng: random.Random, block: Node) -> Edit:
     return Edit(changes, block, places.index((line, index)))
 
 
+def unlike_block(rng: random.Random, article: Node) -> Node:
+    """Return a block that is no copy of one of the article's, since no text would show which of the two is the old."""
+    while outline(block := new_block(rng, rng.choice(KINDS))) in map(outline, article.parts):
+        pass
+    return block
+
+
 def new_edit(rng: random.Random, article: Node, block: Node) -> Edit:
     """Return an edit of this block, or one that adds a block after it."""
     level = rng.choices(["word", "line", "block"], [65, 22, 13])[0]
@@ -210,7 +217,7 @@ def new_edit(rng: random.Random, article: Node, block: Node) -> Edit:
     if action == "delete" and len(parent.parts) > 1:
         return Edit({("fate", part): "gone"}, block)
     if level == "block":
-        return Edit({("gap", article, index + 1): new_block(rng, rng.choice(KINDS))}, index + 1)
+        return Edit({("gap", article, index + 1): unlike_block(rng, article)}, index + 1)
     return Edit({("gap", block, index + rng.randrange(2)): new_line(rng, block.kind)}, block)
 
 
