@@ -16151,6 +16151,11 @@ def read_date(text: str) -> str:
     return ""
 
 
+def month_of(day: str) -> int:
+    """Return the number of months from the year 0 to a date that `read_date` gave."""
+    return 12 * int(day[:4]) + int(day[5:7])
+
+
 def date_value(entry: Entry) -> Value:
     """Return an entry's value, or the "created" value inside it, which is where MkDocs nests a date."""
     value = entry.value
@@ -16720,15 +16725,17 @@ class Site:
     def in_use(self, folders: Collection[str]) -> list[str]:
         """Return those of these folders that the newest of their posts are in, the likeliest first.
 
-        One that has had no post since two years before the newest few is no longer in use.
+        A stream of notes may crowd out a folder's posts, so one with a post in the last quarter counts too. One that
+        has had no post since two years before the newest few does not.
         """
         posts = dict(islice(((path, page) for path, page in self.posts.items() if page.folder in folders), 5 * RECENT))
         latest = list(newest(posts, MODELS).values())
         if not latest:
             return []
-        since = f"{int(latest[-1].date[:4]) - 2:04}{latest[-1].date[4:]}"
+        since = month_of(latest[-1].date) - 24
         used = commonest(page.folder for page in latest)
-        used += [page.folder for page in newest(posts, LATELY).values() if page.date >= since]
+        used += [page.folder for page in newest(posts, LATELY).values() if month_of(page.date) >= since]
+        used += [page.folder for page in posts.values() if month_of(latest[0].date) - month_of(page.date) <= 3]
         if len(latest) < MODELS:  # they may be one series inside a blog
             used += [blog_of(folder) for folder in used if blog_of(folder)]
         by_top = grouped((undated(folder), folder) for folder in used)  # "blog" and "blog/{year}" are one choice

@@ -2794,6 +2794,15 @@ def test_the_question_offers_only_the_folders_that_are_posted_to(site):
     assert folder_buttons(world.say("now", world.card(world.add("rain")))) == ["📁 src/posts", "📁 src/walks"]
 
 
+@pytest.mark.parametrize(("month", "is_offered"), [(3, True), (12, False)])
+def test_a_stream_of_short_posts_crowds_out_a_folder_only_after_a_quarter(site, month, is_offered):
+    stream = {f"src/bits/b{n}.md": article_text(f"B{n}", more=f"date: 2021-{month:02}-{n}\n") for n in range(10, 28)}
+    world = site(blog("Eleventy", year=2016) | dated_pages("src/essays", 3) | stream)
+    answer = world.say("friday", world.card(world.add("rain")))
+    assert folder_buttons(answer) == (["📁 src/bits", "📁 src/essays"] if is_offered else [])
+    assert world.state(1) == ("ready" if is_offered else "scheduled")
+
+
 def test_a_topic_with_one_post_is_offered_beside_a_blogs_other_topics(site):
     world = site(blog("Hugo", "content/posts/go/{slug}.md") | dated_pages("content/posts/rust", 1))
     question = world.say("now", world.card(world.add("rain")))
