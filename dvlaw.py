@@ -14002,12 +14002,13 @@ class Document:
 
     @Remembered
     def heading(self) -> Heading | None:
-        """Return the first heading if it opens the body or is of level 1. Otherwise return None."""
-        found = re.search(HEADING, self.prose)
+        """Return the first heading if it opens the body, or is the only one of level 1. Otherwise return None."""
+        headings = re.finditer(HEADING, self.prose)
+        found = first_of(headings)
         if not found:
             return None
         leads = not self.prose[self.body_start : found.start()].strip()
-        if not leads and found[1] not in ("#", None):
+        if not leads and (found[1] not in ("#", None) or any(later[1] in ("#", None) for later in headings)):
             return None
         start, end = found.span(2 if found[2] else 3)
         public = hidden(self.text[:end], takewhile(lambda note: note.start < end, self.notes))
@@ -16667,6 +16668,9 @@ class Site:
         The house style is learned from these.
         """
         dated = {path: page for path, page in self.shown.items() if page.date and self.may_be_post(path)}
+        if not dated and not self.config.generator:  # the repository may be nothing but a site's folder of posts
+            at_top = {path: page for path, page in self.shown.items() if page.date and page.header}
+            return at_top if len(at_top) >= MODELS else {}
         sizes = Counter(page.folder for page in dated.values())
         many = 2 * MODELS if any(map(BLOG_FOLDER.search, sizes)) else 2
         bundles = {folder_template(dirname(path)) for path, page in dated.items() if page.place.bundle_file}
@@ -16736,6 +16740,8 @@ class Site:
         used = commonest(page.folder for page in latest)
         used += [page.folder for page in newest(posts, LATELY).values() if month_of(page.date) >= since]
         used += [page.folder for page in posts.values() if month_of(latest[0].date) - month_of(page.date) <= 3]
+        if not any(map(blog_of, used)):  # a blog that has been quiet is still where an article may belong
+            used += [page.folder for page in posts.values() if blog_of(page.folder)][:1]
         if len(latest) < MODELS:  # they may be one series inside a blog
             used += [blog_of(folder) for folder in used if blog_of(folder)]
         by_top = grouped((undated(folder), folder) for folder in used)  # "blog" and "blog/{year}" are one choice
@@ -17141,11 +17147,12 @@ def learn_style(site: Site, folder: str, is_untitled: bool) -> Style:
     latest = parsed[0]
     is_untitled = bool(dated) and all(page.is_untitled for page in parsed)
     pageless = [page for page in parsed if lacks_page(page.paging, site.generator)]
+    has_title_key = any("title" in page.key_names for page in parsed)
     opens_with_title = commonest("heading" in page.syntax for page in parsed)[0]
     return style._replace(
         header=commonest(page.header or style.header for page in parsed)[0],
         date_key=commonest([page.date_key for page in parsed if page.date_key] or [""])[0],
-        has_title=not is_untitled and (any("title" in page.key_names for page in parsed) or not opens_with_title),
+        has_title=not is_untitled and (has_title_key or not (dated or opens_with_title)),
         is_untitled=is_untitled,
         keys=[key for key in latest.keys if len(parsed) >= MODELS and all(key in page.keys for page in parsed)],
         forms=learn_forms(recent),

@@ -2797,10 +2797,32 @@ def test_the_question_offers_only_the_folders_that_are_posted_to(site):
 @pytest.mark.parametrize(("month", "is_offered"), [(3, True), (12, False)])
 def test_a_stream_of_short_posts_crowds_out_a_folder_only_after_a_quarter(site, month, is_offered):
     stream = {f"src/bits/b{n}.md": article_text(f"B{n}", more=f"date: 2021-{month:02}-{n}\n") for n in range(10, 28)}
-    world = site(blog("Eleventy", year=2016) | dated_pages("src/essays", 3) | stream)
+    world = site(blog("Eleventy", "src/bits/{slug}.md", year=2016) | dated_pages("src/walks", 3) | stream)
     answer = world.say("friday", world.card(world.add("rain")))
-    assert folder_buttons(answer) == (["📁 src/bits", "📁 src/essays"] if is_offered else [])
+    assert folder_buttons(answer) == (["📁 src/bits", "📁 src/walks"] if is_offered else [])
     assert world.state(1) == ("ready" if is_offered else "scheduled")
+
+
+def test_a_blog_that_has_long_been_quiet_is_offered_beside_a_newer_folder_of_another_kind(site):
+    world = site(blog("Eleventy", year=2016) | dated_pages("src/social", 6))
+    assert folder_buttons(world.say("now", world.card(world.add("rain")))) == ["📁 src/posts", "📁 src/social"]
+
+
+@pytest.mark.parametrize(("pages", "path"), [(5, "rain.md"), (1, "posts/rain.md")])
+def test_a_repository_of_nothing_but_posts_gets_a_new_one_at_its_top(site, pages, path):
+    world = site({name.lstrip("/"): text for name, text in dated_pages("", pages, "Words.").items()})
+    desk_file(world, "boots.png")
+    assert goes_out(world, rain("![](boots.png)"))[0] == path
+    assert linked_file(world, path, "boots.png") == picture("boots.png")
+
+
+@pytest.mark.parametrize("sections", [["Music"], ["Music", "Work"]])
+def test_the_headings_of_a_notes_sections_are_no_title(site, sections):
+    body = "".join(f"\n# {name}\n\nWords on it.\n" for name in sections)
+    world = site(HUGO | {path: text + body for path, text in notes("content/weeks/%Y-%m-%d-week.md").items()})
+    text = goes_out(world, f"A quiet week.\n{body}")[1]
+    assert "title" not in text
+    assert text.endswith(f"A quiet week.\n{body}")
 
 
 def test_a_topic_with_one_post_is_offered_beside_a_blogs_other_topics(site):
