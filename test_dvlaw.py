@@ -4591,8 +4591,9 @@ def test_a_second_untitled_file_does_not_replace_the_first(world, way):
     hand_in(world, way, "Untitled.md", "\n\n".join(LONG_READ))
     world.act("schedule", 1, FRIDAY_EVENING)
     hand_in(world, way, "Untitled.md", "\n\n".join(SOUP_READ))
-    assert world.state(1) == "held"
-    world.tap(keep_questions(world)[0], "keep both")
+    assert world.state(1) == ("held" if way == "inbox" else "scheduled")  # its first words tell it from the first
+    if way == "inbox":
+        world.tap(keep_questions(world)[0], "keep both")
     assert on_friday_evening(world) == [LONG_READ]
     assert paragraphs_in(world.show(2)) == SOUP_READ
 
