@@ -14819,6 +14819,13 @@ def has_twin_lines(paragraph: str) -> bool:
     return any(number > 1 and line not in ("---", "+++", "```", ">") for line, number in lines.items())
 
 
+def has_lookalike(lines: Sequence[str], index: int) -> bool:
+    """Return whether another line has half the words of this one, so that a new line would look like an edit of it."""
+    words = set(words_in(lines[index]))
+    others = chain(lines[:index], lines[index + 1 :])
+    return any(2 * len(words.intersection(words_in(other))) >= len(words) > 0 for other in others)
+
+
 def echoing(pieces: Sequence[str], groups: Groups) -> set[int]:
     """Return the indexes of the groups that take away or bring the same phrases as another."""
     phrases = [
@@ -14895,8 +14902,12 @@ def merge_texts(
         end = max(hunk.end for hunk in group)
         base = "".join(pieces[start:end])
         ours, theirs = (patched(pieces, filter(side.__contains__, group), start, end) for side in sides)
-        is_only_line = len(groups) == 1 and all(len(hunk.new) == 1 for hunk in group)
-        is_single = end == start + 1 and (is_only_line if level else not any(map(has_twin_lines, (base, ours, theirs))))
+        is_single = end == start + 1
+        if is_single and level:
+            is_only_line = len(groups) == 1 and all(len(hunk.new) == 1 for hunk in group)
+            is_single = is_only_line and not has_lookalike(pieces, start)
+        elif is_single:
+            is_single = not any(map(has_twin_lines, (base, ours, theirs)))
         if theirs in (base, ours):
             text = ours
         elif ours == base:

@@ -10116,6 +10116,13 @@ def test_a_new_paragraph_that_echoes_its_edited_neighbour_is_not_taken_for_it():
     assert is_asked  # both added a paragraph at one place
 
 
+@pytest.mark.parametrize(("first", "is_asked"), [("Add 3 cups of water", True), ("Warm the pan first", False)])
+def test_two_edits_of_one_item_are_asked_about_only_if_it_looks_like_another(first, is_asked):
+    base = f"# Soup\n\n- {first}\n- Add 2 cups of stock\n"
+    merged, asked = harness.as_merged(base, base.replace("stock", "milk"), base.replace("Add 2", "Boil 2"))
+    assert (asked, "Boil 2 cups of milk" in merged) == (is_asked, not is_asked)
+
+
 def test_a_column_added_to_a_long_table_merges_with_a_fix_below_it(world):
     rows = [f"| {number} | row {number} |" for number in range(2000)]
     card = world.card(world.add("rain", rain("\n".join([*rows, "", "It was teh end."]))))
