@@ -586,9 +586,9 @@ HeldFor = Literal[  # why DVLAW holds an article; "" if its author does
 GETS_TIME_BACK = ("question", "build")  # these end by themselves, and the article keeps a time that is still ahead
 
 # Each state, with the moves that it has and the state that each leads to. Any state also has "land": see `next_state`.
-# The author's: schedule, hold, cancel, drop, update and unpublish.
-# The sweep's: claim (a push begins), retry, defer (its day is full), expire, fail and give_up.
-# The site's: land, correct, and lose (it no longer shows the post).
+# The author's: schedule, hold, cancel and drop.
+# The sweep's: claim (a push begins), retry, defer (its day is full), expire and fail.
+# The site's: land, and lose (it no longer shows the post).
 MOVES: dict[str, dict[str, str]] = {
     "ready": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "held": {"schedule": "scheduled", "cancel": "ready", "drop": "dropped"},
@@ -604,9 +604,7 @@ MOVES: dict[str, dict[str, str]] = {
     "publishing": {"retry": "scheduled", "fail": "failed"},
     "failed": {"schedule": "scheduled", "hold": "held", "drop": "dropped"},
     "expired": {"schedule": "scheduled", "drop": "dropped"},
-    "published": {"update": "updating", "unpublish": "unpublishing", "lose": "held"},
-    "updating": {"claim": "updating", "correct": "published", "give_up": "published", "lose": "held"},
-    "unpublishing": {"claim": "unpublishing", "lose": "held", "give_up": "published"},
+    "published": {"lose": "held"},
     "dropped": {},
 }
 WHY_NOT = {  # state: what to say of a move that it does not have
@@ -616,14 +614,50 @@ WHY_NOT = {  # state: what to say of a move that it does not have
     "failed": "failed, so it has no time to cancel. Reschedule, hold or drop it.",
     "expired": "has expired, and will not go out by itself. Reschedule or drop it.",
     "published": "is already published, and never goes out again.",
-    "updating": "is being corrected, and cannot be changed until the site has answered.",
-    "unpublishing": "is being taken down, and cannot be changed until the site has answered.",
     "dropped": "was dropped. Add it again to bring it back.",
 }
 OPEN_STATES = ("ready", "held", "scheduled", "publishing", "failed", "expired")
 QUEUED_STATES = ("scheduled", "publishing")  # these take up a place
-REVISING_STATES = ("updating", "unpublishing")  # it is out, and a change to it is on its way
-LIVE_STATES = ("published", *REVISING_STATES)
+
+# A correction or a take-down has moves of its own, and its post stays "published" throughout. It is a "draft" while a
+# request makes it, "waiting" until its time, and "held" until its author acts. Its row is deleted when it lands. Of a
+# post's changes, at most one is in hand: a draft, or being sent.
+CHANGE_MOVES: dict[str, dict[str, str]] = {
+    "draft": {
+        "schedule": "waiting",
+        "start": "sending",
+        "hold": "held",
+        "cancel": "cancelled",
+    },
+    "waiting": {"schedule": "waiting", "start": "sending", "edit": "draft", "hold": "held", "cancel": "cancelled"},
+    "sending": {"schedule": "waiting", "hold": "held", "cancel": "cancelled"},
+    "held": {
+        "schedule": "waiting",
+        "start": "sending",
+        "edit": "draft",
+        "cancel": "cancelled",
+    },
+    "cancelled": {"schedule": "waiting", "hold": "held"},  # by “undo”
+}
+UNTRIED = {"window_at": None, "retry_at": None, "attempts": 0, "failing_since": None}
+
+
+class ChangeWords(NamedTuple):
+    """How one kind of change is spoken of."""
+
+    noun: str
+    verb: str  # as its commit's subject begins
+    done: str
+    sign: str
+    state: str  # of its article in --json, while it is being sent
+
+
+ChangeKind = Literal["publish", "update", "unpublish"]
+CHANGE_WORDS: dict[str, ChangeWords] = {
+    "publish": ChangeWords("publish", "Publish", "published", "🚀", "publishing"),
+    "update": ChangeWords("correction", "Correct", "corrected", "✏️", "updating"),
+    "unpublish": ChangeWords("take-down", "Take down", "taken down", "🗑", "unpublishing"),
+}
 
 
 def next_state(article: Article, move: str) -> str:
@@ -632,27 +666,34 @@ def next_state(article: Article, move: str) -> str:
         return "published"
     if move == "hold" and article.held_for in (*GETS_TIME_BACK, "stop"):  # its author's hold takes over from DVLAW's
         return "held"
-    if move in ("update", "unpublish") and article.is_open:
-        raise Refused(f"{article.quoted} is not published.")
     if move not in MOVES[article.state]:
         raise Refused(f"{article.quoted} {WHY_NOT.get(article.state, f'is {article.state}.')}")
     return MOVES[article.state][move]
 
 
+def check_revisable(article: Article) -> None:
+    """Refuse unless an article is published, and no correction or take-down of it is being sent."""
+    if not article.is_live:
+        raise Refused(f"{article.quoted} {'is not published.' if article.is_open else WHY_NOT[article.state]}")
+    if article.is_changing:
+        done = article.change.words.done
+        raise Refused(f"{article.quoted} is being {done}, and cannot be changed until the site has answered.")
+
+
 def effects_of(article: Article, move: str) -> dict[str, object]:
-    """Return the fields that a move changes in an article, with their new values. Refuse a move that it lacks."""
+    """Return the fields that a move changes in an article and its publish, with their new values.
+
+    Refuse a move that it lacks.
+    """
     state = next_state(article, move)
     effects: dict[str, object] = {"state": state}
     if move not in ("claim", "retry"):  # every other move ends the schedule as it was
-        effects.update(version=new_version(), reason="", held_for="", held_from=None, window_at=None)
-        effects.update(retry_at=None, attempts=0, failing_since=None)
-    if move in ("update", "unpublish", "lose"):  # each change has an id that the site has not seen
-        effects.update(uid=new_uid(), claimed_at=None, retry_at=utc_now())
-    if move == "lose":
-        effects.update(published_at=None, path="", commit_id="", address="", has_builders_day=False, retry_at=None)
-        effects.update(live=Live(), revisions=[], is_distinct=False)
+        effects.update(UNTRIED, version=new_version(), reason="", held_for="", held_from=None)
+    if move == "lose":  # its next publish has an id that the site has not seen
+        effects.update(uid=new_uid(), claimed_at=None, live=Live(), is_distinct=False)
+        effects.update(published_at=None, path="", commit_id="", address="", has_builders_day=False)
     if move == "land":  # whatever text is out, no question about it is open
-        effects.update(dispute=Dispute(), is_announced=article.is_announced or not article.claimed_at)
+        effects.update(dispute=Dispute(), is_announced=article.is_announced or not article.change.claimed_at)
     if move == "schedule":
         effects["approved_id"] = article.text_id
     if state in ("ready", "held", "dropped"):
@@ -663,7 +704,8 @@ def effects_of(article: Article, move: str) -> dict[str, object]:
 def expires_at(article: Article, grace: timedelta) -> datetime:
     """Return when a scheduled article expires: at the end of its grace, or of a later window that it was promised."""
     grace_ends = article.planned_at + grace
-    return max(grace_ends, article.window_at + WINDOW_LASTS) if article.window_at else grace_ends
+    window_at = article.change.window_at
+    return max(grace_ends, window_at + WINDOW_LASTS) if window_at else grace_ends
 
 
 def new_uid() -> str:
@@ -725,10 +767,42 @@ class Proof(NamedTuple):
     settles: Sequence[str] = ()  # the keys of the doubts that the post had when it was built
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Where an article comes from, and how its edits are followed."""
+class PlannedChange(NamedTuple):
+    """One row of `changes`: a publish, a correction or a take-down, and how far the sweep has got with it.
 
+    Each article has one of the kind "publish" for good, whose progress and time are the article's own `state` and
+    `planned_publish_at`. Once the article is out, that one has the uid of whichever change landed last.
+    """
+
+    change_id: int
+    kind: ChangeKind
+    progress: str  # a key of CHANGE_MOVES, or "" for a publish
+    uid: str  # its commit carries this as a trailer
+    planned_at: datetime | None  # the time that its author gave a correction or a take-down; None for “at once”
+    revisions: Sequence[Revision]  # the edits that a correction makes
+    proof: Proof
+    fault: str  # why a correction or a take-down is held, or is being retried
+    window_at: datetime | None  # the later time that a publish was promised when its day was full
+    retry_at: datetime | None
+    attempts: int  # how many have failed
+    failing_since: datetime | None
+    claimed_at: datetime | None  # when its latest push began
+    caveat: str  # what the notice of that push has to add
+
+    @property
+    def words(self) -> ChangeWords:
+        """Return the words for its kind."""
+        return CHANGE_WORDS[self.kind]
+
+
+@dataclass(frozen=True)
+class Article:
+    """One row of article_queue, together with one of its changes."""
+
+    id: int
+    revision: int  # grows with every change, so that its cards are drawn again
+
+    # Where it comes from, and how its edits are followed.
     came_by: WayIn
     source: str  # a file's path, an upload's name, or a path in the site
     source_fault: str  # why the source's latest text could not be taken in
@@ -741,21 +815,7 @@ class Origin:
     dispute: Dispute
     edited_at: datetime | None
 
-    @property
-    def site_path(self) -> str:
-        """Return its path in the site if it is a draft there, and otherwise ""."""
-        return self.source if self.came_by == "site" else ""
-
-    @property
-    def file_name(self) -> FileName:
-        """Return the name and the ending of its file."""
-        return FileName(self.name, self.ending)
-
-
-@dataclass(frozen=True)
-class Content:
-    """An article's present text, and what has been read from it. `columns_of` makes all of these fields."""
-
+    # Its present text, and what has been read from that. `columns_of` makes all of these.
     text_id: int
     digest: str  # of the text
     size: int  # of the text, in bytes
@@ -770,30 +830,15 @@ class Content:
     links: Sequence[str]  # the slug of each page that it links
     gist: str  # a digest of its title and words alone, by which it is known under another name
 
-    @property
-    def quoted(self) -> str:
-        """Return its title in quotation marks, for a message."""
-        return f"“{shorten(self.title, 80)}”"
-
-
-@dataclass(frozen=True)
-class Preflight:
-    """What an article's author has answered, and what its trial build has found."""
-
+    # What its author has answered.
     approved_id: int  # the text that its author last scheduled or approved, or 0
     is_distinct: bool  # its author has said that it is no copy of another
     accepted: Sequence[str]  # the keys of the doubts to which its author has said “go anyway”
     folder: str  # the site's folder that its author has chosen
     later_posts: Sequence[str]  # the paths of those that DVLAW has published since it was scheduled
     planned_folder: str  # the one that it was to go to when it was scheduled, or that its author always uses
-    proof: Proof
 
-
-@dataclass(frozen=True)
-class Schedule:
-    """Whether and when an article goes out. The sweep works with these fields."""
-
-    uid: str  # of its next or latest change, whose commit carries it as a trailer
+    # Whether and when it goes out.
     version: str  # changes with the schedule; a button made for another version is out of date
     state: str  # a key of MOVES
     reason: str  # why it is held, failed or waiting
@@ -804,23 +849,55 @@ class Schedule:
         datetime | None
     )  # the time that it gets once it is fit for that. It is no column: see `Queue.await_time`
     anyway: bool  # the author chose to pass the cadence
-    window_at: datetime | None  # the later time that it was promised when its day was full
-    retry_at: datetime | None
-    attempts: int  # how many have failed
-    failing_since: datetime | None
-    claimed_at: datetime | None  # when its latest push began
-    caveat: str  # what the notice of that push has to add
+
+    # What is known of it once it is out, or has been.
+    published_at: datetime | None
+    path: str  # where it is in the site
+    address: str  # that the site's build gave it there
+    has_builders_day: bool  # its page was found under the day that it was for the site's builder, and not for us
+    commit_id: str
+    live: Live
+    former: Former
+    is_announced: bool  # or it may have been, by a later copy of this queue
+
+    change: PlannedChange  # the one in hand, or else its publish. Only `Queue.pending_changes` gives it with another
+
+    @property
+    def quoted(self) -> str:
+        """Return its title in quotation marks, for a message."""
+        return f"“{shorten(self.title, 80)}”"
+
+    @property
+    def label(self) -> str:
+        """Return its number and its title, for a message that is about several articles."""
+        return f"#{self.id} {self.quoted}"
+
+    @property
+    def site_path(self) -> str:
+        """Return its path in the site if it is a draft there, and otherwise ""."""
+        return self.source if self.came_by == "site" else ""
+
+    @property
+    def file_name(self) -> FileName:
+        """Return the name and the ending of its file."""
+        return FileName(self.name, self.ending)
+
+    @property
+    def latest_id(self) -> int:
+        """Return the id of the text to edit from: the site's if the post is live, and otherwise the queue's."""
+        return self.live.text_id or self.text_id
 
     @property
     def planned_at(self) -> datetime:
-        """Return the time that its author gave it. Only a scheduled article has one."""
-        assert self.planned_publish_at
-        return self.planned_publish_at
+        """Return the time that its author gave its change. Only a scheduled article or a waiting change has one."""
+        at = self.change.planned_at or self.planned_publish_at
+        assert at
+        return at
 
     @property
     def due_at(self) -> datetime:
-        """Return when it is expected to go out: at its planned time, or at its next retry."""
-        return self.retry_at or self.planned_at
+        """Return when its change is expected to go out: at its planned time, or at its next retry."""
+        return self.change.retry_at or self.planned_at
 
     @property
     def turn_at(self) -> datetime:
@@ -842,45 +919,29 @@ class Schedule:
     @property
     def is_live(self) -> bool:
         """Return whether it is out, whether or not a change to it is on its way."""
-        return self.state in LIVE_STATES
+        return self.state == "published"
+
+    @property
+    def is_changing(self) -> bool:
+        """Return whether a correction or a take-down of it is being sent."""
+        return self.change.progress == "sending"
+
+    @property
+    def is_queued(self) -> bool:
+        """Return whether the sweep has its change to send, now or at a later time."""
+        if self.change.kind == "publish":
+            return self.state in QUEUED_STATES
+        return self.change.progress in ("waiting", "sending")
+
+    @property
+    def shown_state(self) -> str:
+        """Return its state as its author and their scripts know it, which tells of a change that is being sent."""
+        return self.change.words.state if self.is_changing else self.state
 
     @property
     def has_time(self) -> bool:
         """Return whether it is scheduled, or will be once all that is in its way is settled."""
         return self.state == "scheduled" or self.held_for in GETS_TIME_BACK or self.awaited_at is not None
-
-
-@dataclass(frozen=True)
-class Publication:
-    """What is known of an article that is out, or has been."""
-
-    published_at: datetime | None
-    path: str  # where it is in the site
-    address: str  # that the site's build gave it there
-    has_builders_day: bool  # its page was found under the day that it was for the site's builder, and not for us
-    commit_id: str
-    live: Live
-    revisions: Sequence[Revision]  # the correction that is being made or sent, or with a `reason` one that has failed
-    former: Former
-    is_announced: bool  # or it may have been, by a later copy of this queue
-
-
-@dataclass(frozen=True)
-class Article(Origin, Content, Preflight, Schedule, Publication):
-    """One row of article_queue. Its fields are those of the five classes above, and these two."""
-
-    id: int
-    revision: int  # grows with every change, so that its cards are drawn again
-
-    @property
-    def latest_id(self) -> int:
-        """Return the id of the text to edit from: the site's if the post is live, and otherwise the queue's."""
-        return self.live.text_id or self.text_id
-
-    @property
-    def label(self) -> str:
-        """Return its number and its title, for a message that is about several articles."""
-        return f"#{self.id} {self.quoted}"
 
     def as_draft(self, **more: Any) -> Draft:
         """Return what the site library needs to know of it."""
@@ -919,7 +980,7 @@ class Button(NamedTuple):
     role: Literal["", "choice", "yes"] = ""  # words can pick a choice too, and “yes” picks the last kind
 
 
-SETTLING_VERBS = ("accept", "folder", "go", "keep", "omit", "prove")  # each removes an obstacle, so a request can go on
+SETTLING_VERBS = ("accept", "folder", "go", "keep", "omit", "pick", "prove")  # each lets a request go on
 
 
 class Refused(Exception):
@@ -1125,9 +1186,11 @@ class Notice(Enum):
     IN_THE_WAY = Template("⚠️ As the site is now, {title} cannot go out {planned}.\n{cause}", (RESCHEDULE, HOLD))
     AT_RISK = Template("⚠️ {title} is due {planned}, and may be late.\n{cause}\nI will still try.", (HOLD,))
     PUBLISHED = Template("✅ Published {title}{late}.{rest}")  # `SiteFollower.land` fills these three in
-    CORRECTED = Template("✏️ Corrected {title}.{rest}")
-    TAKEN_DOWN = Template("🗑 Taken down: {title}. It is on hold.{rest}", (RESCHEDULE,))
+    CORRECTED = Template("✏️ Corrected {title}{late}.{rest}")
+    TAKEN_DOWN = Template("🗑 Taken down: {title}{late}. It is on hold.{rest}", (RESCHEDULE,))
     NOT_REVISED = Template("❌ {title} is still as it was: it could not be {verb}.\n{cause}", quotes_text=True)
+    CHANGE_HELD = Template("✋ The {noun} of {title} was due {planned}, and is on hold.\n{cause}")
+    CHANGE_IN_THE_WAY = Template("⚠️ As the site is now, {title} cannot be {verb} {planned}.\n{cause}", quotes_text=True)
     STILL_REVISING = Template("🔁 {title} is not {verb} yet, as far as I can tell.\n{cause}\nI am retrying.")
     ANNOUNCEMENT = Template("{text}", to_channel=True, quotes_text=True)
     NOT_ANNOUNCED = Template("⚠️ {title} {outcome} in {channel}: {cause}\nI will not try again.")
@@ -1569,7 +1632,6 @@ MIGRATIONS = [
     UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
     """,
     """
-    ALTER TABLE article_queue ADD COLUMN caveat TEXT NOT NULL DEFAULT '';
     ALTER TABLE said ADD COLUMN about_id INTEGER NOT NULL DEFAULT 0;
     UPDATE said SET about_id = article_id;
     CREATE TABLE answers (id INTEGER PRIMARY KEY AUTOINCREMENT, answer JSON_TEXT);
@@ -1595,13 +1657,109 @@ MIGRATIONS = [
         '$[0].lines[0].words', substr(json_extract(readings, '$[0].lines[0].words'), 8)
     ) WHERE json_extract(readings, '$[0].lines[0].verb') = 'accept'
         AND json_extract(readings, '$[0].lines[0].words') LIKE '% %';
-    CREATE INDEX revised ON article_queue (id) WHERE revisions != '[]';
-    UPDATE article_queue SET reason = 'A correction was offered, and has had no answer.'
-        WHERE state = 'published' AND revisions != '[]' AND reason = '';
 
-    ALTER TABLE article_queue ADD COLUMN is_untitled INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN is_wordless INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE article_queue ADD COLUMN later_posts JSON_TEXT NOT NULL DEFAULT '[]';
+    -- What belongs to a change has a row of its own. Each article has one for its publish, and a post may have more.
+    CREATE TABLE changes (
+        change_id INTEGER PRIMARY KEY AUTOINCREMENT,
+        article_id INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        progress TEXT NOT NULL DEFAULT '',
+        uid TEXT NOT NULL UNIQUE,
+        planned_at UTC_TEXT,
+        revisions REVISIONS_TEXT NOT NULL DEFAULT '[]',
+        proof PROOF_TEXT NOT NULL DEFAULT '{}',
+        fault TEXT NOT NULL DEFAULT '',
+        window_at UTC_TEXT,
+        retry_at UTC_TEXT,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        failing_since UTC_TEXT,
+        claimed_at UTC_TEXT,
+        caveat TEXT NOT NULL DEFAULT ''
+    );
+    CREATE INDEX changes_of ON changes (article_id, progress);
+    CREATE INDEX by_progress ON changes (progress);
+    CREATE UNIQUE INDEX one_in_hand ON changes (article_id) WHERE progress IN ('draft', 'sending');
+    INSERT INTO changes (article_id, kind, uid, proof, window_at, retry_at, attempts, failing_since, claimed_at)
+        SELECT id, 'publish', uid, proof, window_at, retry_at, attempts, failing_since, claimed_at FROM article_queue;
+    UPDATE changes SET kind = iif(state = 'updating', 'update', 'unpublish'), progress = 'sending', fault = reason,
+        revisions = old.revisions
+        FROM article_queue AS old WHERE id = article_id AND state IN ('updating', 'unpublishing');
+    INSERT INTO changes (article_id, kind, uid)
+        SELECT article_id, 'publish', lower(hex(randomblob(16))) FROM changes WHERE progress = 'sending';
+    INSERT INTO changes (article_id, kind, progress, uid, revisions, fault)
+        SELECT id, 'update', 'held', lower(hex(randomblob(16))), revisions, reason FROM article_queue
+        WHERE state = 'published' AND revisions != '[]';
+    UPDATE article_queue SET reason = '' WHERE id IN (SELECT article_id FROM changes WHERE kind != 'publish');
+    UPDATE article_queue SET state = 'published' WHERE state IN ('updating', 'unpublishing');
+
+    -- SQLite cannot drop a UNIQUE column, so the table is made anew without those that have moved.
+    ALTER TABLE article_queue RENAME TO old_queue;
+    CREATE TABLE article_queue (
+        id INTEGER PRIMARY KEY,
+        revision INTEGER NOT NULL DEFAULT 0,
+        drawn INTEGER NOT NULL DEFAULT 0,  -- the revision that its cards show
+        came_by TEXT NOT NULL DEFAULT '',
+        source TEXT NOT NULL DEFAULT '',
+        source_fault TEXT NOT NULL DEFAULT '',
+        name TEXT NOT NULL DEFAULT '',
+        ending TEXT NOT NULL DEFAULT '.md',
+        from_notes INTEGER NOT NULL DEFAULT 0,
+        left_out JSON_TEXT NOT NULL DEFAULT '[]',
+        stage TEXT NOT NULL DEFAULT 'voice_fixed',
+        bases JSON_TEXT NOT NULL DEFAULT '{}',
+        dispute DISPUTE_TEXT NOT NULL DEFAULT '{}',
+        edited_at UTC_TEXT,
+        text_id INTEGER NOT NULL DEFAULT 0,
+        digest TEXT NOT NULL DEFAULT '',
+        size INTEGER NOT NULL DEFAULT 0,
+        images JSON_TEXT NOT NULL DEFAULT '{}',
+        title TEXT NOT NULL DEFAULT '',
+        slug TEXT NOT NULL DEFAULT '',
+        words INTEGER NOT NULL DEFAULT 0,
+        summary TEXT NOT NULL DEFAULT '',
+        keys JSON_TEXT NOT NULL DEFAULT '{}',
+        links JSON_TEXT NOT NULL DEFAULT '[]',
+        gist TEXT NOT NULL DEFAULT '',
+        approved_id INTEGER NOT NULL DEFAULT 0,
+        is_distinct INTEGER NOT NULL DEFAULT 0,
+        accepted JSON_TEXT NOT NULL DEFAULT '[]',
+        folder TEXT NOT NULL DEFAULT '',
+        planned_folder TEXT NOT NULL DEFAULT '',
+        version TEXT NOT NULL DEFAULT (lower(hex(randomblob(3)))),
+        state TEXT NOT NULL DEFAULT 'ready',
+        reason TEXT NOT NULL DEFAULT '',
+        held_for TEXT NOT NULL DEFAULT '',
+        held_from UTC_TEXT,
+        planned_publish_at UTC_TEXT,
+        anyway INTEGER NOT NULL DEFAULT 0,
+        published_at UTC_TEXT,
+        path TEXT NOT NULL DEFAULT '',
+        address TEXT NOT NULL DEFAULT '',
+        has_builders_day INTEGER NOT NULL DEFAULT 0,
+        commit_id TEXT NOT NULL DEFAULT '',
+        live LIVE_TEXT NOT NULL DEFAULT '{}',
+        former FORMER_TEXT NOT NULL DEFAULT '{}',
+        is_announced INTEGER NOT NULL DEFAULT 0,
+        is_untitled INTEGER NOT NULL DEFAULT 0,
+        is_wordless INTEGER NOT NULL DEFAULT 0,
+        later_posts JSON_TEXT NOT NULL DEFAULT '[]'
+    );
+    INSERT INTO article_queue SELECT
+        id, revision, drawn, came_by, source, source_fault, name, ending, from_notes, left_out, stage, bases, dispute,
+        edited_at, text_id, digest, size, images, title, slug, words, summary, keys, links, gist, approved_id,
+        is_distinct, accepted, folder, planned_folder, version, state, reason, held_for, held_from, planned_publish_at,
+        anyway, published_at, path, address, has_builders_day, commit_id, live, former, is_announced, 0, 0, '[]'
+    FROM old_queue;
+    DROP TABLE old_queue;
+    CREATE INDEX by_state ON article_queue (state);
+    CREATE INDEX by_published_at ON article_queue (published_at);
+    CREATE INDEX by_source ON article_queue (source);
+    CREATE INDEX by_name ON article_queue (name);
+    CREATE INDEX by_gist ON article_queue (gist);
+    CREATE INDEX by_title ON article_queue (title);
+    CREATE INDEX by_slug ON article_queue (slug);
+    CREATE INDEX undrawn ON article_queue (drawn = 0, id) WHERE drawn != revision;
+
     -- The queued files are judged by this release's rules, and the next look reads the site's pages and layouts afresh.
     REPLACE INTO facts VALUES ('was_upgraded', 'true');
     UPDATE facts SET value = json_set(value, '$.revision', '') WHERE key = 'site';
@@ -1612,7 +1770,17 @@ MIGRATIONS = [
 # == Queue =============================================================================================================
 
 AWAITED_AT = "(SELECT waits_until FROM questions WHERE article_id = article_queue.id AND waits_until IS NOT NULL)"
-ARTICLE_COLUMNS = ", ".join(Article.__dataclass_fields__).replace("awaited_at", f'{AWAITED_AT} AS "at [UTC_TEXT]"')
+CHANGE_COLUMNS = ", ".join(PlannedChange._fields)
+ARTICLE_COLUMNS = ", ".join(
+    {"awaited_at": f'{AWAITED_AT} AS "at [UTC_TEXT]"', "change": CHANGE_COLUMNS}.get(name, name)
+    for name in Article.__dataclass_fields__
+)
+WITH_PUBLISH = "article_queue CROSS JOIN changes ON article_id = id AND progress = ''"
+WITH_CHANGE_IN_HAND = """article_queue CROSS JOIN changes ON change_id = (
+    SELECT change_id FROM changes AS own WHERE own.article_id = id AND own.progress IN ('sending', 'draft', '')
+    ORDER BY own.progress DESC
+)"""
+IS_PENDING = "progress IN ('waiting', 'sending', 'held')"
 IS_OPEN = f"state IN {OPEN_STATES}"
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
 TURN_AT = f"coalesce({AWAITED_AT}, planned_publish_at, held_from)"
@@ -1649,6 +1817,16 @@ class Timing(NamedTuple):
     held_for: str
     text_id: int = 0
     is_awaited: bool = False  # it is to get `at`
+
+
+class ChangeTiming(NamedTuple):
+    """The parts of a correction or a take-down with a time that a request may change, and that “undo” puts back."""
+
+    change_id: int
+    article_id: int
+    kind: str
+    progress: str
+    at: datetime | None
 
 
 class PendingJob(NamedTuple):
@@ -1785,6 +1963,11 @@ def marks_for(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def assignments(columns: Iterable[str]) -> str:
+    """Return the SQL that sets each of these columns, like "state = ?, reason = ?"."""
+    return ", ".join(f"{name} = ?" for name in columns)
+
+
 def disk_trouble(error: BaseException) -> bool:
     """Return whether an error is from the disk or a busy database, and so may pass, rather than from a bug."""
     name = getattr(error, "sqlite_errorname", "")
@@ -1795,6 +1978,13 @@ def is_damage(error: BaseException) -> bool:
     """Return whether an error means that queue.db is no longer the sound file that was opened."""
     name = getattr(error, "sqlite_errorname", "")
     return isinstance(error, QueueTrouble) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def article_in(*row: Any) -> Article:
+    """Return the article in a row of ARTICLE_COLUMNS, whose last columns are those of its change."""
+    own = len(row) - len(PlannedChange._fields)
+    values: list[Any] = [*row[:own], PlannedChange(*row[own:])]
+    return Article(*values)
 
 
 Work = Callable[[], object]
@@ -1956,7 +2146,7 @@ class Queue:
 
     def select(self, where: str, *values: object) -> list[Article]:
         """Return the articles that an SQL condition selects."""
-        return self.rows(Article, f"SELECT {ARTICLE_COLUMNS} FROM article_queue WHERE {where}", *values)
+        return self.rows(article_in, f"SELECT {ARTICLE_COLUMNS} FROM {WITH_CHANGE_IN_HAND} WHERE {where}", *values)
 
     def get(self, article_id: int | str) -> Article:
         """Return the article with this id, like 3 or "#3". Raise Refused if there is none."""
@@ -1969,21 +2159,17 @@ class Queue:
         """Return all articles, in the order of their ids."""
         return self.select("1 ORDER BY id")
 
+    def unfinished(self) -> list[Article]:
+        """Return the open articles and the posts that have a change pending, in the order of their ids."""
+        return self.select(f"{IS_OPEN} OR id IN (SELECT article_id FROM changes WHERE {IS_PENDING}) ORDER BY +id")
+
     def in_state(self, *states: str) -> list[Article]:
         """Return the articles in any of these states, in the order of their ids."""
         return self.select(f"state IN ({marks_for(states)}) ORDER BY +id", *states)
 
-    def with_uid(self, uid: str) -> Article | None:
-        """Return the article whose next or latest change has this id, or None."""
-        return first_of(self.select("uid = ?", uid))
-
     def live_at(self, *paths: str) -> list[Article]:
         """Return the published articles that are at any of these paths in the site."""
         return self.select("path IN (SELECT value FROM json_each(?)) AND published_at IS NOT NULL", list(paths))
-
-    def being_revised(self) -> list[Article]:
-        """Return the published articles that the request in hand has edited."""
-        return self.select("revisions != '[]' AND +state = 'published' AND reason = ''")
 
     def from_source(self, came_by: WayIn, source: str) -> Article | None:
         """Return the newest article that came this way from this source, or None."""
@@ -2030,8 +2216,8 @@ class Queue:
 
     def bookings(self, since: datetime) -> list[Booking]:
         """Return a booking for each article that is queued, or has been published since this time."""
-        sql = f"""SELECT id, state, {DUE_AT} AS "at [UTC_TEXT]" FROM article_queue WHERE state = 'scheduled'
-                  UNION ALL SELECT id, state, coalesce(claimed_at, {DUE_AT}) FROM article_queue
+        sql = f"""SELECT id, state, {DUE_AT} AS "at [UTC_TEXT]" FROM {WITH_PUBLISH} WHERE state = 'scheduled'
+                  UNION ALL SELECT id, state, coalesce(claimed_at, {DUE_AT}) FROM {WITH_PUBLISH}
                       WHERE state = 'publishing'
                   UNION ALL SELECT id, state, published_at FROM article_queue WHERE published_at >= ?"""
         return self.rows(Booking, sql, since)
@@ -2049,7 +2235,7 @@ class Queue:
     def times_of(self, ids: Iterable[int]) -> dict[int, datetime | None]:
         """Return when each of these articles went out or is due, or None for one that has no time."""
         sql = f"""SELECT id, iif(state IN {QUEUED_STATES}, {DUE_AT}, published_at) AS "at [UTC_TEXT]"
-                  FROM article_queue WHERE id IN (SELECT value FROM json_each(?))"""
+                  FROM {WITH_PUBLISH} WHERE id IN (SELECT value FROM json_each(?))"""
         return dict(self.db.execute(sql, [list(ids)]))
 
     def latest_published(self, skip: int, most: int) -> list[Article]:
@@ -2084,23 +2270,88 @@ class Queue:
         return self.rows(str, sql, self.newest_id())
 
     def create(self) -> Article:
-        """Add an empty article, and return it."""
-        sql = "INSERT INTO article_queue (uid, planned_folder) VALUES (?, ?)"
-        return self.get(self.execute(sql, new_uid(), self.fact(USUAL_FOLDER)).lastrowid or 0)
+        """Add an empty article with the row for its publish, and return it."""
+        added = self.execute("INSERT INTO article_queue (planned_folder) VALUES (?)", self.fact(USUAL_FOLDER))
+        self.execute("INSERT INTO changes (article_id, kind, uid) VALUES (?, 'publish', ?)", added.lastrowid, new_uid())
+        return self.get(added.lastrowid or 0)
 
-    def update(self, article: Article, **changes: Any) -> Article:
-        """Store new values of an article's fields, and return it. Refuse if its row has changed since it was read."""
-        changes.setdefault("revision", article.revision + 1)
-        assignments = ", ".join(f"{name} = ?" for name in changes)
-        sql = f"UPDATE article_queue SET {assignments} WHERE id = ? AND revision = ?"
-        if self.write_and_wake(sql, *changes.values(), article.id, article.revision).rowcount != 1:
-            raise Refused(f"{article.quoted} has just changed. Look at it again.")
-        return replace(article, **changes)
+    def update(self, article: Article, **values: Any) -> Article:
+        """Store new values of the fields of an article and its change, and return it.
+
+        Refuse if its row has changed since it was read.
+        """
+        of_change = {name: values.pop(name) for name in PlannedChange._fields if name in values}
+        values.setdefault("revision", article.revision + 1)
+        with self.transaction():
+            sql = f"UPDATE article_queue SET {assignments(values)} WHERE id = ? AND revision = ?"
+            if self.write_and_wake(sql, *values.values(), article.id, article.revision).rowcount != 1:
+                raise Refused(f"{article.quoted} has just changed. Look at it again.")
+            if of_change:
+                sql = f"UPDATE changes SET {assignments(of_change)} WHERE change_id = ?"
+                self.execute(sql, *of_change.values(), article.change.change_id)
+        return replace(article, **values, change=article.change._replace(**of_change))
 
     def move(self, article: Article, move: str, **details: object) -> Article:
         """Make one of MOVES, with new values for any other fields, and return the article. Only this sets a state."""
         changes = effects_of(article, move) | details
+        if move in ("lose", "drop"):  # there is no post left to correct or to take down
+            self.execute("DELETE FROM changes WHERE article_id = ? AND kind != 'publish'", article.id)
+            article = replace(article, change=self.get(article.id).change)
         return self.update(self.await_time(article, None) if article.awaited_at else article, **changes)
+
+    # Corrections and take-downs. Each comes as its article, with that change in place of the one in hand.
+
+    def changes(self, where: str, *values: object) -> list[Article]:
+        """Return the article of each change that an SQL condition selects, with that change."""
+        sql = f"SELECT {ARTICLE_COLUMNS} FROM changes CROSS JOIN article_queue ON id = article_id WHERE {where}"
+        return self.rows(article_in, sql, *values)
+
+    def again(self, article: Article) -> Article:
+        """Return an article as it is now, with the same change unless that has landed."""
+        return first_of(self.changes("change_id = ?", article.change.change_id)) or self.get(article.id)
+
+    def with_uid(self, uid: str) -> Article | None:
+        """Return the change with this uid, which may be a publish, or None."""
+        return first_of(self.changes("uid = ?", uid))
+
+    def pending_changes(self, article: Article | None = None) -> list[Article]:
+        """Return the changes, of all posts or of this one, that wait, are being sent or are held, in order of time."""
+        order = "ORDER BY coalesce(retry_at, planned_at), change_id"
+        if article:
+            return self.changes(f"article_id = ? AND {IS_PENDING} {order}", article.id)
+        return self.changes(f"{IS_PENDING} {order}")
+
+    def drafted_changes(self) -> list[Article]:
+        """Return the changes that the request in hand has made."""
+        return self.changes("progress = 'draft'")
+
+    def change_timings(self) -> dict[int, ChangeTiming]:
+        """Return the timing of each pending change that was given a time, by its id."""
+        sql = f"""SELECT change_id, article_id, kind, progress, planned_at FROM changes
+                  WHERE {IS_PENDING} AND planned_at IS NOT NULL"""
+        return {timing.change_id: timing for timing in self.rows(ChangeTiming, sql)}
+
+    def begin_change(self, article: Article, kind: ChangeKind) -> Article:
+        """Draft a correction or a take-down, and return it. It takes the place of one that failed when sent at once."""
+        self.execute(
+            "DELETE FROM changes WHERE article_id = ? AND progress = 'held' AND planned_at IS NULL", article.id
+        )
+        sql = "INSERT INTO changes (article_id, kind, progress, uid) VALUES (?, ?, 'draft', ?)"
+        self.execute(sql, article.id, kind, new_uid())
+        return self.get(article.id)
+
+    def move_change(self, article: Article, move: str, **details: object) -> Article:
+        """Make one of CHANGE_MOVES, with new values for any other fields, and return the change."""
+        change = article.change
+        if move not in CHANGE_MOVES[change.progress]:
+            raise Refused(f"The {change.words.noun} of {article.quoted} is already {change.progress}.")
+        effects = UNTRIED | {"progress": CHANGE_MOVES[change.progress][move], "fault": "", "version": new_version()}
+        return self.update(article, **effects | details)
+
+    def end_change(self, article: Article, **details: object) -> Article:
+        """Delete a correction or a take-down, give its article new values for any fields, and return that."""
+        self.execute("DELETE FROM changes WHERE change_id = ? AND kind != 'publish'", article.change.change_id)
+        return self.update(replace(article, change=self.get(article.id).change), **details)
 
     # Texts
 
@@ -2145,8 +2396,9 @@ class Queue:
     def images_in_use(self, since: datetime) -> set[str]:
         """Return the digests of the images of each article that is open, is being corrected, or went out since."""
         sql = """SELECT texts.images FROM article_queue JOIN texts ON article_id = article_queue.id
-                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ? OR revisions != '[]'
-                     OR article_id IN (SELECT article_id FROM questions)"""
+                 WHERE state NOT IN ('published', 'dropped') OR published_at >= ?
+                     OR article_id IN (SELECT article_id FROM questions)
+                     OR article_id IN (SELECT article_id FROM changes WHERE kind = 'update')"""
         return {digest for (images,) in self.db.execute(sql, (since,)) for digest in images.values()}
 
     # Notices, and what is left to do after a change
@@ -2216,7 +2468,8 @@ class Queue:
             self.execute("DELETE FROM follow_ups")
             self.execute("DELETE FROM answers")
             self.execute("UPDATE events SET unsent = 0")
-            self.execute("UPDATE article_queue SET claimed_at = NULL, is_announced = is_announced OR path != ''")
+            self.execute("UPDATE changes SET claimed_at = NULL")
+            self.execute("UPDATE article_queue SET is_announced = is_announced OR path != ''")
             self.execute("DELETE FROM facts WHERE key = 'site_health'")
 
     def copy_to(self, file: Path) -> None:
@@ -2361,8 +2614,9 @@ class Queue:
         values = (readings, list(question.choices), question.article_id, question.step, question.waits_until)
         sql = "INSERT INTO questions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
         question_id = self.execute(sql, *values, utc_now(), self.talk).lastrowid or 0
-        sql = f"""INSERT INTO stops SELECT id, {TURN_AT}, ? FROM article_queue
-                  WHERE id IN (SELECT value FROM json_each(?))"""
+        sql = f"""INSERT INTO stops SELECT id, coalesce(planned_at, {TURN_AT}), ?
+                  FROM article_queue JOIN changes ON article_id = id
+                  WHERE id IN (SELECT value FROM json_each(?)) AND (kind = 'publish') = (state != 'published')"""
         self.execute(sql, question_id, list(question.stops))
         self.execute("DELETE FROM questions WHERE id < ? - 200 AND waits_until IS NULL", question_id)
         return question._replace(id=question_id)
@@ -2418,7 +2672,7 @@ class Queue:
         return self.select("id IN (SELECT article_id FROM questions WHERE waits_until IS NOT NULL)")
 
     def is_stopped(self, article: Article) -> bool:
-        """Return whether a question holds an article back from the time that it has."""
+        """Return whether a question holds an article's change back from the time that it has."""
         return bool(self.number("SELECT 1 FROM stops WHERE article_id = ? AND at = ?", article.id, article.planned_at))
 
     def stopping_messages(self) -> list[BotMessage]:
@@ -2428,11 +2682,11 @@ class Queue:
         return self.rows(BotMessage, "SELECT * FROM messages WHERE question_id IN (SELECT question_id FROM stops)")
 
     def lift_stops(self, question_id: int) -> list[Article]:
-        """End the stops of a question, and return the articles that it held back."""
-        where = f"state IN {QUEUED_STATES} AND id IN (SELECT article_id FROM stops WHERE question_id = ?)"
-        articles = self.select(where, question_id)
+        """End the stops of a question, and return the changes that it held back."""
+        changes = self.changes("article_id IN (SELECT article_id FROM stops WHERE question_id = ?)", question_id)
+        held_back = [article for article in changes if article.is_queued and self.is_stopped(article)]
         self.execute("DELETE FROM stops WHERE question_id = ?", question_id)
-        return articles
+        return held_back
 
     # The view of the site
 
@@ -4295,11 +4549,16 @@ class Snapshot(NamedTuple):
     site: Site
     site_fault: str
     pauses: Sequence[Pause]
+    changes: Sequence[Article]  # see `Queue.pending_changes`
 
     @property
     def zone(self) -> ZoneInfo:
         """Return the author's time zone."""
         return self.settings.timezone
+
+    def changes_of(self, article: Article) -> list[Article]:
+        """Return an article's corrections and take-downs that wait, are being sent or are held."""
+        return [change for change in self.changes if change.id == article.id]
 
     def expected_path(self, article: Article, at: datetime | None = None) -> str:
         """Return where an article would go at this time, or at its own, without reading its text."""
@@ -4340,20 +4599,20 @@ class Standing(NamedTuple):
 
 def proof_key(article: Article, settings: Settings) -> str:
     """Return a digest of all that calls for a new build. Other people's pushes do not."""
-    text = article.digest, article.images, article.file_name, article.from_notes, article.revisions
+    text = article.digest, article.images, article.file_name, article.from_notes, article.change.revisions
     placing = article.site_path, article.path, article.folder, settings.path, settings.image_path
     build = settings.site_name, settings.branch, settings.build
-    return digest_of(repr((article.uid, article.accepted, text, placing, build)).encode(errors="replace"))
+    return digest_of(repr((article.change.uid, article.accepted, text, placing, build)).encode(errors="replace"))
 
 
 def verdict_on(article: Article, settings: Settings) -> Proof | None:
     """Return the result of the trial build of an article as it is now, or None if there is none or `build` is off."""
-    return article.proof if settings.build and article.proof.of == proof_key(article, settings) else None
+    return article.change.proof if settings.build and article.change.proof.of == proof_key(article, settings) else None
 
 
 def awaits_build(article: Article, settings: Settings) -> bool:
     """Return whether an article needs a trial build that it has not yet had."""
-    is_wanted = article.state in ("scheduled", *REVISING_STATES) or article.held_for == "build"
+    is_wanted = article.is_queued if article.is_live else article.state == "scheduled" or article.held_for == "build"
     return is_wanted and bool(settings.build) and not verdict_on(article, settings)
 
 
@@ -4378,9 +4637,9 @@ def change_for(article: Article, post: Post, site: Site, at: datetime) -> Change
             if old not in gone and new not in post.images:
                 files.append(NewFile(new, moved_from=old))
         gone.update(moving)
-    verb = {"updating": "Correct", "unpublishing": "Take down"}.get(article.state, "Publish")
+    subject = f"{article.change.words.verb} “{shorten(article.title, 200)}”"
     replaced = {path: site.files[path] for path in gone & site.files.keys()}
-    return Change(article.uid, f"{verb} “{shorten(article.title, 200)}”", at, post.path, files, replaced)
+    return Change(article.change.uid, subject, at, post.path, files, replaced)
 
 
 class Twin(NamedTuple):
@@ -4511,7 +4770,9 @@ class Scheduler(Part):
 
     def snapshot(self) -> Snapshot:
         """Return the present time, settings, view of the site and pauses."""
-        return Snapshot(utc_now(), self.settings, self.site, self.watch.health.fault, pauses_of(self.queue))
+        queue = self.queue
+        fault = self.watch.health.fault
+        return Snapshot(utc_now(), self.settings, self.site, fault, pauses_of(queue), queue.pending_changes())
 
     def timetable(self) -> Timetable:
         """Return the timetable as of now, for the request that is being served."""
@@ -4527,7 +4788,7 @@ class Scheduler(Part):
         for other in self.queue.linked_from(article):
             is_earlier = False
             if other.state in QUEUED_STATES:
-                other_at = other.planned_at if other.attempts else other.due_at
+                other_at = other.planned_at if other.change.attempts else other.due_at
                 is_earlier = (other_at, other.id) < (at, article.id)
             upcoming.append(Upcoming(other.label, other.slug, other.name, snapshot.expected_path(other), is_earlier))
         return upcoming
@@ -4548,10 +4809,10 @@ class Scheduler(Part):
         layout = snapshot.settings.layout_of(snapshot.site)
         if article.is_live:
             correction = self.correction(article)
-            is_take_down = article.state == "unpublishing"
+            is_take_down = article.change.kind == "unpublish"
             work = correction.take_down if is_take_down else correction.make
             size = max([len(correction.live_text), *(len(amendment.new) for amendment in correction.amendments)])
-            inputs: object = correction.draft, article.live, article.revisions, is_take_down
+            inputs: object = correction.draft, article.live, article.change.revisions, is_take_down
         else:
             draft = self.draft(article, article.images.values(), upcoming=self.upcoming(article, snapshot, at))
             text = self.queue.text(article.text_id).data
@@ -4585,7 +4846,7 @@ class Scheduler(Part):
         if not article.live.text_id or article.path not in self.site.pages:
             raise Refused(f"I have not been able to read {article.path} in the site.", by_site=True)
         amendments = []
-        for revision in article.revisions:
+        for revision in article.change.revisions:
             base = self.queue.text(revision.base_id)
             new = self.queue.text(revision.new_id)
             earlier = [self.queue.text(text_id).data for text_id in revision.earlier_ids]
@@ -4598,7 +4859,7 @@ class Scheduler(Part):
 
     async def make_ahead(self, article: Article, seconds: float = 60) -> bool:
         """Have a long article's post made in a thread, so that it holds up nothing. Return whether that is over."""
-        if article.id not in self.making and (article.size >= LONG_TEXT or article.revisions):
+        if article.id not in self.making and (article.size >= LONG_TEXT or article.change.revisions):
             with suppress(Refused):
                 recipe = self.recipe(article, self.snapshot(), time_for(article, utc_now()))
                 if recipe.key not in self.made and recipe.size >= LONG_TEXT:
@@ -4619,7 +4880,7 @@ class Scheduler(Part):
         """
         snapshot = snapshot or self.snapshot()
         at = at or time_for(article, snapshot.now)
-        if article.state in ("published", "dropped") and not article.revisions:
+        if not article.is_open and article.change.kind == "publish":
             return Standing(article, snapshot, snapshot.expected_path(article, at), None, None, ())
         namesakes = [] if article.is_live else self.queue.namesakes(article)
         twin = None if article.is_live else self.twin(article, namesakes, snapshot.site)
@@ -4724,14 +4985,26 @@ class Scheduler(Part):
         return self.hold_back(article, held_for, str(problem))
 
     def hold_overdue(self, cause: str) -> None:
-        """Hold each queued article whose time has passed, and put corrections that were under way back on offer."""
-        for article in self.queue.in_state(*QUEUED_STATES, *REVISING_STATES):
-            if article.is_live:
-                self.queue.tell(Notice.NOT_REVISED, self.queue.move(article, "give_up"), verb="changed", cause=cause)
-            elif article.planned_at <= utc_now():
+        """Hold each queued article, correction and take-down whose time has passed."""
+        for article in self.queue.in_state(*QUEUED_STATES):
+            if article.planned_at <= utc_now():
                 if article.state == "publishing":
                     article = self.queue.move(article, "retry")
                 self.hold_back(article, "pause", cause)
+        for article in self.queue.pending_changes():
+            if article.is_queued and (article.is_changing or article.planned_at <= utc_now()):
+                self.give_up(self.queue.again(article), cause)
+
+    def give_up(self, article: Article, cause: str, notice: Notice = Notice.NOT_REVISED) -> None:
+        """Put a correction or a take-down on hold, and tell its author the cause."""
+        self.tell_of_change(notice, self.queue.move_change(article, "hold", fault=cause), cause)
+
+    def tell_of_change(self, notice: Notice, article: Article, cause: str) -> None:
+        """Store a notice about a correction or a take-down, unless it has been given since that last moved."""
+        change = article.change
+        planned = say_time(change.planned_at, self.zone) if change.planned_at else ""
+        words = {"noun": change.words.noun, "verb": change.words.done}
+        self.queue.tell_once(notice, article, change=str(change.change_id), planned=planned, cause=cause, **words)
 
     def hold_back(self, article: Article, held_for: HeldFor, cause: str, notice: Notice = Notice.HELD) -> Article:
         """Put a scheduled article on hold, tell its author the cause, and return it.
@@ -4802,6 +5075,28 @@ class Scheduler(Part):
         """
         next_state(article, "schedule")
         return self.give_time(article, self.time_asked(article, phrase, anyway), anyway)
+
+    def time_change(self, article: Article, phrase: str) -> Article:
+        """Have a correction or a take-down made at the time that a phrase names, or with no phrase at once. Return it.
+
+        Refuse a time that is a slot, or that is not after its article goes out.
+        """
+        change = article.change
+        if not phrase and change.planned_at and change.planned_at > utc_now():  # it was edited, and keeps its time
+            return self.queue.move_change(article, "schedule")
+        if not phrase:
+            return self.start_change(article)
+        at = self.timetable().read_phrase(phrase, change.planned_at or (article.turn_at if article.has_time else None))
+        if isinstance(at, SlotWindow):
+            raise Refused(f"Slots are for publishing. Give the {change.words.noun} a time, like “friday 18:00”.")
+        if article.has_time and at <= article.turn_at:
+            raise Refused(f"{article.quoted} only goes out {say_time(article.turn_at, self.zone)}. Give a later time.")
+        return self.queue.move_change(article, "schedule", planned_at=at)
+
+    def start_change(self, article: Article) -> Article:
+        """Have a correction or a take-down sent at once, and return it. Refuse while another of its post's is."""
+        check_revisable(self.queue.get(article.id))
+        return self.queue.move_change(article, "start", planned_at=None, retry_at=utc_now())
 
 
 # == Plans =============================================================================================================
@@ -4981,6 +5276,23 @@ def put_times_back(scheduler: Scheduler, timings: Iterable[Timing]) -> None:
         queue.await_time(article, before.at if before.is_awaited else None)
 
 
+def put_changes_back(queue: Queue, timings: Iterable[ChangeTiming]) -> None:
+    """Give corrections and take-downs the times that they had. Refuse if one has been made, or its time has passed."""
+    for before in timings:
+        name = f"{CHANGE_WORDS[before.kind].noun} of {queue.get(before.article_id).label}"
+        article = first_of(queue.changes("change_id = ?", before.change_id))
+        if not article or (article.is_changing and article.change.claimed_at):
+            raise Refused(f"It is too late to undo the {name}.")
+        if before.progress == "cancelled":
+            queue.move_change(article, "cancel")
+        elif before.progress == "held":
+            queue.move_change(article, "hold", planned_at=before.at)
+        elif before.at and before.at > utc_now():
+            queue.move_change(article, "schedule", planned_at=before.at)
+        else:
+            raise Refused(f"The old time of the {name} has passed, so nothing was undone.")
+
+
 # == Match =============================================================================================================
 
 
@@ -5081,24 +5393,23 @@ class Matcher(Part):
 
 
 def columns_of(text: Text, name: str) -> dict[str, Any]:
-    """Return the fields of `Content` for an article with this text and this file name."""
+    """Return the fields of an article that are read from this text and this file name."""
     document = readable(text.data)
-    content = Content(
-        text_id=text.id,
-        digest=digest_of(text.data),
-        size=len(text.data),
-        images=text.images,
-        title=document.title_or("" if text.came_by == "live" else name),
-        is_untitled=not document.title,
-        is_wordless=document.is_wordless,
-        slug=document.slug_or(name, is_in_site=text.came_by in ("site", "live")),
-        words=document.words,
-        summary=document.summary,
-        keys=document.first_keys,
-        links=document.linked_pages,
-        gist=document.gist,
-    )
-    return vars(content)
+    return {
+        "text_id": text.id,
+        "digest": digest_of(text.data),
+        "size": len(text.data),
+        "images": text.images,
+        "title": document.title_or("" if text.came_by == "live" else name),
+        "is_untitled": not document.title,
+        "is_wordless": document.is_wordless,
+        "slug": document.slug_or(name, is_in_site=text.came_by in ("site", "live")),
+        "words": document.words,
+        "summary": document.summary,
+        "keys": document.first_keys,
+        "links": document.linked_pages,
+        "gist": document.gist,
+    }
 
 
 def origin_of(article: Article, source: Source) -> str:
@@ -5110,7 +5421,7 @@ def origin_of(article: Article, source: Source) -> str:
 
 def bases_of(article: Article) -> dict[str, int]:
     """Return the id of the last text from each origin of an article's edits, counting corrections still on offer."""
-    return article.bases | {revision.origin: revision.new_id for revision in article.revisions}
+    return article.bases | {revision.origin: revision.new_id for revision in article.change.revisions}
 
 
 def base_for(article: Article, source: Source, current: Text, queue: Queue) -> tuple[Text, list[Text]]:
@@ -5186,8 +5497,10 @@ class LivePosts(Part):
             return article
         columns = columns_of(text, article.name)
         shown = {key: columns[key] for key in ("title", "is_untitled", "words", "summary", "keys", "images")}
-        asked_again = [revision._replace(keeps="") for revision in article.revisions]
-        return self.queue.update(article, live=Live(text.id), revisions=asked_again, **shown)
+        for correction in self.queue.changes("article_id = ? AND revisions != '[]'", article.id):
+            asked_again = [revision._replace(keeps="") for revision in correction.change.revisions]
+            self.queue.update(correction, revisions=asked_again, revision=correction.revision)
+        return self.queue.update(self.queue.again(article), live=Live(text.id), **shown)
 
     def lose(self, article: Article, site: Site, reason: str) -> Article:
         """Put an article that the site no longer shows on hold, with the text that it last had there. Return it."""
@@ -5215,7 +5528,8 @@ class LivePosts(Part):
         queue = self.queue
         article = queue.get(article_id)
         site = self.site
-        if not article.is_live or (article.live.revision == site.revision and article.state != "unpublishing"):
+        is_leaving = article.change.kind == "unpublish"
+        if not article.is_live or (article.live.revision == site.revision and not is_leaving):
             return
         path = article.path
         files = await self.watch.publisher.read(site.revision, [path]) if site.origin else {}
@@ -5226,7 +5540,7 @@ class LivePosts(Part):
             await in_thread(partial(read_article, data or b""))
         own = await self.own_files(article, readable(data or b""), site)
         linked_by = await self.linked_by(path, site)
-        copies = await self.copy_back(own, site) if own and article.state == "unpublishing" else {}
+        copies = await self.copy_back(own, site) if own and is_leaving else {}
         with queue.transaction():
             article = queue.get(article_id)
             if not article.is_live or self.site is not site:
@@ -5307,12 +5621,16 @@ class LivePosts(Part):
             self.watch.first(path, partial(self.adopt, path))  # the attempt then begins anew, and finds it above
         raise Refused(f"There is no article {excerpt(path, 100)}, and the site shows no post at that path.")
 
-    def freshly_read(self, article: Article, move: str = "update") -> Article:
-        """Return an article once its post has been read from the site anew. Refuse if its state forbids `move`."""
-        next_state(article, move)
+    def freshly_read(self, article: Article) -> Article:
+        """Return an article once its post has been read from the site anew. Refuse if it cannot be changed now."""
+        check_revisable(article)
+        self.read_first(article)
+        return article
+
+    def read_first(self, article: Article) -> None:
+        """Have the attempt look at the site and read a post from it, and then begin anew."""
         self.watch.look_first()
         self.watch.first(article.id, partial(self.read, article.id))
-        return article
 
     def working_text(self, article: Article) -> Text:
         """Read a live post from the site anew, and return its text with any correction that is on offer merged in."""
@@ -5323,22 +5641,16 @@ class LivePosts(Part):
         """Return a live post's text as it was last read, with any correction that is on offer merged in."""
         live = self.queue.text(article.live.text_id)
         correction = self.scheduler.correction(article)
-        key = repr((article.live, article.revisions))
+        key = repr((article.live, article.change.revisions))
         text = self.watch.computed(key, correction.merged, len(live.data)).text
         return self.queue.add_text(article, "offer", live.images, text, live)
-
-    def without_failed(self, article: Article) -> Article:
-        """Discard any correction that could not be pushed, so that no later edit carries it. Return the article."""
-        if article.state == "published" and article.reason:
-            return self.queue.update(article, reason="", revisions=[])
-        return article
 
     def revise(self, article: Article, source: Source) -> Article:
         """Add an edit of a live post to the correction on offer, and return the article. Nothing is pushed yet."""
         queue = self.queue
         if source.came_by != "chat":
             read_article(source.text).check_merged()
-        article = self.without_failed(self.freshly_read(article))
+        article = self.freshly_read(article)
         base, earlier = base_for(article, source, queue.text(article.live.text_id), queue)
         in_site = set(self.site.files.values())
         images = dict(base.images)
@@ -5350,7 +5662,7 @@ class LivePosts(Part):
         digest = digest_of(new.data + repr(images).encode())
         origin = origin_of(article, source)
         revision = Revision(origin, base.id, new.id, digest, earlier_ids=[text.id for text in earlier])
-        return self.offering(article, [*article.revisions, revision], awaits_photos=source.came_by != "file")
+        return self.offering(article, [*article.change.revisions, revision], awaits_photos=source.came_by != "file")
 
     def offering(self, article: Article, revisions: Sequence[Revision], awaits_photos: bool = True) -> Article:
         """Store these edits as the correction on offer for a live post, and return the article.
@@ -5358,8 +5670,10 @@ class LivePosts(Part):
         Refuse now whatever would refuse the correction later, except a question, or missing images if `awaits_photos`.
         A correction that changes nothing withdraws the earlier offer, or is refused if there was none.
         """
-        had_offer = article.revisions
-        article = self.queue.update(article, revisions=list(revisions), reason="")
+        had_offer = article.change.revisions
+        if article.change.kind != "update":
+            article = self.queue.begin_change(article, "update")
+        article = self.queue.update(article, revisions=list(revisions))
         standing = self.scheduler.standing(article)
         problem = standing.problem
         if problem and not isinstance(problem, Question) and not (isinstance(problem, MissingImages) and awaits_photos):
@@ -5369,7 +5683,7 @@ class LivePosts(Part):
             return article
         if not had_offer:
             raise Refused("The site has that text already, apart from any new date or address, which stay as they are.")
-        return self.queue.update(article, revisions=[], bases=bases_of(article))
+        return self.queue.end_change(article, bases=bases_of(article))
 
 
 # == Intake ============================================================================================================
@@ -5446,7 +5760,7 @@ class Intake(Part):
         known_gists = (queue.document(text_id).gist for text_id in (old.text_id, *old.bases.values()))
         if not old.is_open and not into and document.gist in known_gists:
             return old
-        if old.state == "published":
+        if old.is_live:
             if source.came_by == "upload":
                 return self.app.live.revise(old, source)
             way_on = f"To correct it, reply to its card with the file, or run: dvlaw update {old.id} FILE"
@@ -5844,7 +6158,7 @@ class Workshop:
 
 def lasting_address(article: Article) -> str:
     """Return the address that an article's trial build gave it, or "" if that may contain the date of the build."""
-    address = article.proof.address
+    address = article.change.proof.address
     may_be_dated = re.search(r"\d\d", address.replace(quote(article.slug), ""))  # "/2027/01/rain/"
     return "" if may_be_dated else address
 
@@ -5853,7 +6167,7 @@ def lacks_address(article: Article, settings: Settings) -> bool:
     """Return whether a published post's address can only come from a build, and that build has yet to be tried."""
     if not article.is_live or article.address or not settings.url or "{slug}" in settings.url:
         return False
-    return article.state != "published" or not verdict_on(article, settings)  # else any verdict is on a correction
+    return article.is_changing or not verdict_on(article, settings)  # a verdict is then on its correction
 
 
 class Prover(Part):
@@ -5864,13 +6178,13 @@ class Prover(Part):
         settings = self.settings
         if not settings.build:
             return []
-        waiting = self.queue.in_state(*OPEN_STATES, *REVISING_STATES)
+        waiting = self.queue.in_state(*OPEN_STATES) + [it for it in self.queue.pending_changes() if it.is_live]
         unbuilt = [article for article in waiting if awaits_build(article, settings)]
         for article in map(self.queue.get, {pending.article_id for pending in self.queue.pending_jobs()}):
-            if article.state == "published" and lacks_address(article, settings):
+            if not article.is_changing and lacks_address(article, settings):
                 unbuilt.append(article)
         last = utc_now() + timedelta(days=10_000)
-        unbuilt.sort(key=lambda new: (not self.is_urgent(new), new.planned_publish_at or new.held_from or last))
+        unbuilt.sort(key=lambda new: (not self.is_urgent(new), new.due_at if new.is_queued else new.held_from or last))
         return [*unbuilt, *filter(self.may_be_mended, waiting)]
 
     def may_be_mended(self, article: Article) -> bool:
@@ -5906,24 +6220,24 @@ class Prover(Part):
         wanted = self.wanted()
         if proof_key(building, self.settings) not in (proof_key(article, self.settings) for article in wanted):
             return True
-        return self.is_urgent(wanted[0]) and not self.is_urgent(self.queue.get(building.id))
+        return self.is_urgent(wanted[0]) and not self.is_urgent(self.queue.again(building))
 
     async def prove(self, article: Article) -> Proof:
         """Run an article's trial build now, then store the verdict and return it."""
         await self.scheduler.make_ahead(article)
-        is_revising = article.state in REVISING_STATES
+        is_revising = article.change.kind != "publish"
         if self.watch.age >= TRUST_SITE_FOR or is_revising:
             await self.watch.look()
         if is_revising:
             with suppress(SiteFault):
                 await call_publisher(self.app.live.read(article.id))
-            article = self.queue.get(article.id)
+            article = self.queue.again(article)
         async with taking_turns(self.settings.home / "build.lock"):
             settings = self.settings
             workshop = Workshop(settings, self.site, self.watch.publisher)
             try:
                 with refusing_on_error():
-                    if article.state == "published":
+                    if article.is_live and article.change.kind == "publish":
                         proof = Proof(address=await self.find_address(article, workshop))
                     else:
                         proof = await self.try_out(article, workshop)
@@ -5932,7 +6246,7 @@ class Prover(Part):
         proof = proof._replace(of=proof_key(article, settings), revision=workshop.site.revision)
         fault = BuildFault(shlex.join(settings.build), proof.obstacle, workshop.can_run)
         with self.queue.transaction():
-            self.record(self.queue.get(article.id), proof, fault)
+            self.record(self.queue.again(article), proof, fault)
         return proof
 
     async def try_out(self, article: Article, workshop: Workshop) -> Proof:
@@ -5982,8 +6296,8 @@ class Prover(Part):
         if proof.of != proof_key(article, self.settings):
             return
         queue = self.queue
-        is_new_text = article.proof.of != proof.of
-        address = proof.address if article.state == "published" else article.address
+        is_new_text = article.change.proof.of != proof.of
+        address = proof.address if article.is_live and article.change.kind == "publish" else article.address
         article = queue.update(article, proof=proof, address=address)
         known = queue.fact(BUILD_FAULT)
         if proof.obstacle and not (known.cause and known.command == fault.command):
@@ -5991,6 +6305,8 @@ class Prover(Part):
         queue.set_fact(BUILD_FAULT, fault)
         if proof.fault and article.held_for == "build" and article.held_from and is_new_text:
             queue.tell(Notice.HELD, article, planned=say_time(article.held_from, self.zone), cause=proof.fault)
+        if proof.fault and article.change.progress == "waiting":
+            self.scheduler.tell_of_change(Notice.CHANGE_IN_THE_WAY, article, proof.fault)
         self.scheduler.review(article)
 
 
@@ -6297,9 +6613,10 @@ class SiteFollower(Part):
         settings = self.settings
         commit_id, path, at = landing
         before = queue.with_uid(uid)
-        if not before:
+        if not before or (before.change.kind != "publish" and not before.is_live):
             return
-        if before.state == "published":
+        change = before.change.kind
+        if before.is_live and change == "publish":
             if before.commit_id != commit_id and before.path == path:  # it has been rebased
                 queue.update(before, commit_id=commit_id)
             return
@@ -6307,20 +6624,19 @@ class SiteFollower(Part):
         # Give the article its new state and text.
         details = {"path": path, "commit": commit_id}
         address = lasting_address(before) if verdict_on(before, settings) else ""
-        if before.state == "unpublishing":
-            change = "unpublish"
+        if change == "unpublish":
             notice = Notice.TAKEN_DOWN
             details["url"] = url_of(before, settings, site)
             article = self.app.live.lose(before, site, "It was taken down.")
-        elif before.state == "updating":
-            change = "update"
+        elif change == "update":
             notice = Notice.CORRECTED
             article = self.corrected(before, landing, address, site)
         else:
-            change = "publish"
             notice = Notice.PUBLISHED
-            if before.claimed_at and abs(before.claimed_at - at) < 2 * ON_TIME:  # a commit made ahead has the due time
-                at = before.claimed_at
+            if (
+                before.change.claimed_at and abs(before.change.claimed_at - at) < 2 * ON_TIME
+            ):  # a commit made ahead has the due time
+                at = before.change.claimed_at
             article = queue.move(before, "land", published_at=at, path=path, commit_id=commit_id, address=address)
             queue.note_later_post(path)
             if site.has_stamp_for_slug(path):
@@ -6330,7 +6646,7 @@ class SiteFollower(Part):
                 article = self.app.live.follow(article, texts[path], site)
             else:
                 queue.add_job(article, "read_back", change, details)
-        if not before.claimed_at:
+        if not before.change.claimed_at:
             return
 
         # Tell the author.
@@ -6339,7 +6655,7 @@ class SiteFollower(Part):
         is_publish = change == "publish"
         has_url = settings.url and site.has_page(path)
         is_checked = has_url and (is_publish or details.get("words") or article.slug != before.slug)
-        late = at - (before.planned_publish_at or at)
+        late = at - ((before.planned_publish_at if is_publish else before.change.planned_at) or at)
         commit = f", commit {commit_id[:7]} on {site.branch}" if site.branch else ""
         queue.tell(
             notice,
@@ -6362,7 +6678,7 @@ class SiteFollower(Part):
 
     def say_after_publish(self, article: Article) -> str:
         """Return the lines that follow “Published”: any caveat, and whether the queue is now empty."""
-        caveat = f"\n{article.caveat}" if article.caveat else ""
+        caveat = f"\n{article.change.caveat}" if article.change.caveat else ""
         waiting = self.queue.in_state(*OPEN_STATES)
         if any(other.has_time or other.state == "publishing" for other in waiting):
             return caveat
@@ -6378,17 +6694,19 @@ class SiteFollower(Part):
         return "".join(f"\n{line}" for line in say_staying(files))
 
     def corrected(self, article: Article, landing: Landing, address: str, site: Site) -> Article:
-        """Mark an article as published again now that its correction is in the site, and return it."""
+        """Record that an article's correction is in the site, and return the article."""
         queue = self.queue
         commit_id, path, at = landing
         if article.source in queue.refusals():  # it may have been refused for this very text
             queue.read_again(article.source)
-        changes = {"path": path, "commit_id": commit_id, "edited_at": at}
+        change = article.change
+        changes = {"path": path, "commit_id": commit_id, "edited_at": at, "version": new_version()}
+        changes.update(uid=change.uid, claimed_at=change.claimed_at, proof=change.proof, bases=bases_of(article))
         page = site.pages.get(path)
         old_slug = queue.document(article.latest_id).value("slug")
         if page and (path != article.path or page.placing.get("slug", "") != old_slug):
             changes.update(slug=page.slug, address=address, former=Former(article.path))
-        return queue.move(article, "correct", bases=bases_of(article), revisions=[], **changes)
+        return queue.end_change(article, **changes)
 
     def follow(self, survey: Survey, known: Site) -> None:
         """Update the queue from all that a look at the site has found. `known` is the site as it was seen before."""
@@ -6438,7 +6756,7 @@ class SiteFollower(Part):
                     article = queue.update(article, path=path, slug=slug, address="", former=Former(article.path))
                 if path in texts:
                     live.follow(article, texts[path], site)
-            elif path in site.files or path not in ours or article.claimed_at:
+            elif path in site.files or path not in ours or article.change.claimed_at:
                 queue.tell(Notice.LOST, live.lose(article, site, "The site no longer shows it."), where=path)
             else:  # a later copy of this queue took it down, and has told the author
                 live.lose(article, site, "It was taken down.")
@@ -6566,7 +6884,7 @@ MOMENT = 0.2  # seconds until a loop looks again at something that it has to wai
 
 def first_tries(articles: Iterable[Article]) -> list[Article]:
     """Return those of these articles that are scheduled, and have had no failed try."""
-    return [article for article in articles if article.state == "scheduled" and not article.attempts]
+    return [article for article in articles if article.state == "scheduled" and not article.change.attempts]
 
 
 def is_about_to_publish(articles: Iterable[Article]) -> bool:
@@ -6588,7 +6906,9 @@ class Rehearsal(Part):
         if is_about_to_publish(articles):
             return 2 * MOMENT
         coming = in_turn(article for article in first_tries(articles) if now < article.due_at <= now + REHEARSE_AHEAD)
-        in_doubt = any(article.claimed_at and abs(now - article.claimed_at) < DOUBT_FOR for article in articles)
+        in_doubt = any(
+            article.change.claimed_at and abs(now - article.change.claimed_at) < DOUBT_FOR for article in articles
+        )
         try:
             await self.check_site(coming, LOOK_CLOSELY_EVERY if coming or in_doubt else LOOK_EVERY)
             if coming and not self.watch.health.fault:
@@ -6669,8 +6989,18 @@ class Reviewer(Part):
                 await self.scheduler.make_ahead(article)
                 with queue.transaction():
                     self.review(queue.get(article.id))
+            for article in queue.pending_changes():
+                await self.scheduler.make_ahead(article)
+                with queue.transaction():
+                    self.review_change(queue.again(article))
             self.reviewed = site
         return self.settings.nap
+
+    def review_change(self, article: Article) -> None:
+        """Warn of a correction or a take-down that could not be made at its time, as the site now is."""
+        is_waiting = article.is_live and article.change.progress == "waiting"
+        if is_waiting and (problem := self.scheduler.standing(article).problem):
+            self.scheduler.tell_of_change(Notice.CHANGE_IN_THE_WAY, article, str(problem))
 
     def review(self, article: Article) -> None:
         """Release a held article whose problem is gone, or warn of a problem with one that is scheduled further off."""
@@ -6682,6 +7012,9 @@ class Reviewer(Part):
 
 
 # == Sweep =============================================================================================================
+
+MAY_HAVE_MEANT_TO_STOP = "You may have meant to stop it, and I had no answer from you in time."
+WAS_AWAY = "DVLAW was not running, or the machine was asleep."
 
 
 class Sweep(Part):
@@ -6704,7 +7037,8 @@ class Sweep(Part):
     4. A push may outlive its process. Each is leased on its parent commit, so of a late push and its retry only one
        can land.
 
-    A correction or a take-down keeps its state while it is sent, so `dispatch` looks at the site before each try.
+    A correction or a take-down is taken in hand when it is due, and is then "sending" until it has landed or is given
+    up. So `dispatch` looks at the site before each try of one.
     """
 
     stopping = False  # no new push may begin
@@ -6730,38 +7064,40 @@ class Sweep(Part):
             queued = self.queued()
             if await self.settle(queued):
                 queued = self.queued()
-            waiting: set[int] = set()  # the ids of those that are due, but cannot go in this pass
+            waiting: set[int] = set()  # the ids of the changes that are due, but cannot go in this pass
             while not self.stopping and (article := self.next_due(queued, but=waiting)):
                 would_overtake = waiting and self.was_overdue(article)
                 if would_overtake or not await self.dispatch(article):
-                    waiting.add(article.id)
+                    waiting.add(article.change.change_id)
                 queued = self.queued()
             self.end_pauses()
 
         nap = self.settings.nap
         for article in queued:
             seconds = (article.due_at - utc_now()).total_seconds()
-            if self.stopping or article.id in waiting:
+            if self.stopping or article.change.change_id in waiting:
                 seconds = MOMENT
             nap = min(nap, seconds * 0.99)  # a long sleep runs over, so wake a little early
         return max(nap, 0.001)
 
     def queued(self) -> list[Article]:
-        """Return the articles whose publish, correction or take-down is waiting or under way."""
-        articles = self.queue.in_state(*QUEUED_STATES, *REVISING_STATES)
-        return [article for article in articles if article.state != "scheduled" or not self.leaves(article)]
+        """Return the queued changes that are this sweep's to send or to settle."""
+        return [
+            it for it in queued_changes(self.queue) if it.is_changing or is_being_published(it) or not self.leaves(it)
+        ]
 
     def next_due(self, queued: Iterable[Article], but: Collection[int]) -> Article | None:
-        """Return the next article to send, or None: due posts in the order of their times, and then corrections.
+        """Return the next change to send, or None: due posts in the order of their times, and then the others.
 
-        Skip the ids in `but`, and any article that is "publishing", since its last push may have landed.
+        Skip the changes whose ids are in `but`, and any article that is "publishing": its last push may have landed.
         """
         now = utc_now()
-        due = [article for article in queued if article.state != "publishing" and article.due_at <= now]
+        due = [article for article in queued if not is_being_published(article) and article.due_at <= now]
         keys = [(article.id, article.due_at) for article in due]
         self.found_due = {key: self.found_due.get(key, now) for key in keys}
-        due.sort(key=lambda article: (article.is_live, article.planned_publish_at or now, article.id))
-        return first_of(article for article in due if article.id not in but)
+        posts = sorted((it for it in due if it.change.kind == "publish"), key=lambda it: (it.planned_at, it.id))
+        others = [it for it in due if it.change.kind != "publish"]
+        return first_of(article for article in (*posts, *others) if article.change.change_id not in but)
 
     def was_overdue(self, article: Article) -> bool:
         """Return whether an article came due while no sweep was running. Those go out in their order.
@@ -6769,7 +7105,7 @@ class Sweep(Part):
         One that is on time is not made late by an earlier one that has to wait.
         """
         found_at = self.found_due[article.id, article.due_at]
-        return article.state == "scheduled" and not article.attempts and found_at - article.due_at >= OVERDUE
+        return article.change.kind == "publish" and not article.change.attempts and found_at - article.due_at >= OVERDUE
 
     async def settle(self, queued: Iterable[Article]) -> bool:
         """Ask the site about each push with no known outcome, once one is due for that. Return whether it was asked.
@@ -6777,7 +7113,7 @@ class Sweep(Part):
         An article whose commit is there becomes "published", and any other "scheduled" again. If the site cannot be
         reached, they all stay "publishing". No sweep is waiting for a push: the caller has sweep.lock.
         """
-        waits = [article.due_at - utc_now() for article in queued if article.state == "publishing"]
+        waits = [article.due_at - utc_now() for article in queued if is_being_published(article)]
         if all(timedelta(0) < wait <= LONGEST_RETRY for wait in waits):  # a longer wait means the clock was set back
             return False
         fault = await self.waiting_on_site(self.watch.look())  # this marks as published each one whose uid it finds
@@ -6786,11 +7122,13 @@ class Sweep(Part):
                 if fault:
                     self.set_back(article, SiteFault(str(fault), "unsure"))
                 else:
-                    self.queue.move(article, "retry", retry_at=article.window_at)
+                    self.queue.move(article, "retry", retry_at=article.change.window_at)
         return True
 
     async def dispatch(self, article: Article) -> bool:
         """Send a due article's change to the site, or record why not. Return False if it has to wait a moment."""
+        if article.change.progress == "waiting":
+            return await self.take_in_hand(article)
         is_unbuilt_change = article.is_live and awaits_build(article, self.settings)
         if is_unbuilt_change or not await self.may_go(article):
             return False
@@ -6808,12 +7146,35 @@ class Sweep(Part):
             await self.send(*claimed, site)
         return True
 
+    async def take_in_hand(self, due: Article) -> bool:
+        """Begin to send a correction or a take-down whose time has come. Return False if it has to wait a moment."""
+        if await self.waits_for_chat(due):
+            return False
+        with self.queue.transaction():
+            article = self.queue.again(due)
+            post = self.queue.get(due.id)
+            if article.change != due.change:
+                return True
+            if post.is_changing or post.state == "publishing":
+                return False
+            if post.is_live:
+                self.queue.move_change(article, "start")
+            else:
+                self.scheduler.give_up(article, "The article itself is not out.", Notice.CHANGE_HELD)
+        return True
+
+    async def waits_for_chat(self, article: Article) -> bool:
+        """Return whether a change came due while DVLAW was away, and the chat has yet to be read."""
+        if not self.backlog:
+            return False
+        return await self.waiting_on_site(self.backlog.holds_up(article))
+
     async def may_go(self, article: Article) -> bool:
         """Return whether a due article may be claimed now, or False if it has to wait a moment for something."""
         scheduler = self.scheduler
         if article.is_live:
             return await scheduler.make_ahead(self.queue.get(article.id), MOMENT) and not self.stopping
-        if self.backlog is not None and await self.waiting_on_site(self.backlog.holds_up(article)):
+        if await self.waits_for_chat(article):
             return False
         linked = scheduler.upcoming(article, scheduler.snapshot(), article.planned_at)
         if any(other.is_earlier for other in linked):
@@ -6848,35 +7209,46 @@ class Sweep(Part):
         article = self.queue.get(due.id)
         snapshot = self.scheduler.snapshot()
         now = snapshot.now
-        if article.state != due.state or article.due_at != due.due_at:
-            return None
-        is_stopped = not article.is_live and (
-            self.hold_if_paused(article)
-            or self.hold_if_stopped(article)
-            or self.expire_if_late(article, now)
-            or self.defer_if_full(article)
-        )
-        if is_stopped:
+        is_same = article.change.change_id == due.change.change_id and article.state == due.state
+        if not is_same or article.due_at != due.due_at or self.keep_back(article, now):
             return None
         if fault:
-            if article.is_live and article.claimed_at:  # an earlier try may have landed, so this cannot be given up
+            if (
+                article.is_live and article.change.claimed_at
+            ):  # an earlier try may have landed, so this cannot be given up
                 fault = SiteFault(str(fault), "unsure")
-            self.set_back(self.queue.move(article, "claim"), fault)  # it counts as a try
+            self.set_back(self.marked(article), fault)  # it counts as a try
             return None
 
         at = now
         if not article.is_live and day_of(now, self.zone) == day_of(article.due_at, self.zone):
             at = time_for(article, now)  # if it is on time, this is the time that was rehearsed
         standing = self.scheduler.standing(article, at, snapshot)
-        if standing.post and not standing.problem:
+        post = standing.post
+        if (
+            post
+            and article.change.revisions
+            and not post.images
+            and post.text == self.queue.text(article.latest_id).data
+        ):
+            cause = "The site has that text already."
+            self.queue.tell(Notice.NOT_REVISED, self.queue.end_change(article), verb="corrected", cause=cause)
+            return None
+        if post and not standing.problem:
             caveat = "" if article.is_live else self.app.file_watcher.caveat_on(article)
-            claimed = self.queue.move(article, "claim", claimed_at=now, caveat=caveat)
-            return claimed, change_for(article, standing.post, snapshot.site, at)
+            claimed = self.marked(article, claimed_at=now, caveat=caveat)
+            return claimed, change_for(article, post, snapshot.site, at)
         if article.is_live:
             self.set_back(article, SiteFault(str(standing.problem), "lasting"))
         else:
             self.scheduler.hold_for(article, standing.problem or Refused("It cannot be made into a post."))
         return None
+
+    def marked(self, article: Article, **details: object) -> Article:
+        """Mark an article as "publishing", and return it. A correction or a take-down is "sending" already."""
+        if article.is_live:
+            return self.queue.update(article, **details)
+        return self.queue.move(article, "claim", **details)
 
     async def send(self, claimed: Article, change: Change, site: Site) -> None:
         """Push a claimed article's commit on top of `site`, and record that it has landed or else set it back."""
@@ -6895,7 +7267,7 @@ class Sweep(Part):
                 self.lost_on = site.revision
             with self.queue.transaction():
                 article = self.queue.get(claimed.id)
-                if article.state == claimed.state:  # else a look has found meanwhile that it landed
+                if article.shown_state == claimed.shown_state:  # else a look has found meanwhile that it landed
                     self.set_back(article, fault)
         finally:
             self.is_sending = False
@@ -6917,22 +7289,20 @@ class Sweep(Part):
         queue = self.queue
         now = utc_now()
         cause = str(fault)
-        tries = article.attempts
+        tries = article.change.attempts
         is_hopeless = fault.kind == "lasting"
         if fault.kind == "unknown":
             tries = self.rejections[article.version]
             self.rejections[article.version] += 1
             is_hopeless = tries >= MORE_TRIES
         may_have_landed = fault.kind == "unsure"
-        since = min(article.failing_since or now, now)  # the clock may have been set back
+        since = min(article.change.failing_since or now, now)  # the clock may have been set back
         failing_for = now - since
-        verb = "corrected" if article.state == "updating" else "taken down"
 
         # Give up, if there is no point in another try.
         is_past_grace = failing_for > self.settings.grace and not may_have_landed
         if article.is_live and (is_hopeless or is_past_grace):
-            article = queue.move(article, "give_up", reason=cause)
-            queue.tell(Notice.NOT_REVISED, article, verb=verb, cause=cause)
+            self.scheduler.give_up(article, cause)
             return
         if is_hopeless:
             article = queue.move(article, "fail", reason=cause)
@@ -6941,21 +7311,47 @@ class Sweep(Part):
 
         # Plan the retry.
         retry_at = now + retry_delay(fault, tries)
-        retry = {"reason": cause, "retry_at": retry_at, "attempts": article.attempts + 1, "failing_since": since}
+        retry = {"retry_at": retry_at, "attempts": article.change.attempts + 1, "failing_since": since}
         if article.is_live:
-            article = queue.update(article, **retry)
+            article = queue.update(article, fault=cause, **retry)
             notice = Notice.STILL_REVISING
         elif may_have_landed:  # it stays "publishing", so that only `settle` can release it
-            article = queue.update(article, **retry)
+            article = queue.update(article, reason=cause, **retry)
             notice = Notice.UNKNOWN
         else:
-            article = queue.move(article, "retry", **retry)
+            article = queue.move(article, "retry", reason=cause, **retry)
             notice = Notice.RETRYING
         if failing_for >= TELL_RETRYING_AFTER:
             grace_ends = "" if article.is_live else say_time(expires_at(article, self.settings.grace), self.zone)
-            queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends, verb=verb)
+            queue.tell_once(notice, article, cause=cause, grace_ends=grace_ends, verb=article.change.words.done)
 
     # When a due article may not go out
+
+    def keep_back(self, article: Article, now: datetime) -> bool:
+        """Hold, expire or put off a due change if it may not go now, and return whether that was done."""
+        if article.is_live:
+            return self.hold_change_if_stopped(article, now)
+        if self.hold_if_paused(article) or self.hold_if_stopped(article):
+            return True
+        return self.expire_if_late(article, now) or self.defer_if_full(article)
+
+    def hold_change_if_stopped(self, article: Article, now: datetime) -> bool:
+        """Hold a correction or a take-down that had a time, if it may be unwanted by now. Return whether it was held.
+
+        A pause with an end is for days away, and holds none. One with no end is a brake on everything.
+        """
+        if not article.change.planned_at or article.change.claimed_at:
+            return False
+        if self.queue.is_stopped(article):
+            cause = MAY_HAVE_MEANT_TO_STOP
+        elif any(pause.covers(now) and not pause.until for pause in pauses_of(self.queue)):
+            cause = "It came due while publishing was paused."
+        elif now > expires_at(article, self.settings.grace):
+            cause = f"Its grace has run out. {article.change.fault or WAS_AWAY}"
+        else:
+            return False
+        self.scheduler.give_up(article, cause, Notice.CHANGE_HELD)
+        return True
 
     def hold_if_paused(self, article: Article) -> bool:
         """Hold an article if publishing is paused now, or was when it came due. Return whether it was held.
@@ -6976,8 +7372,7 @@ class Sweep(Part):
         """Hold an article if its author may have asked to stop it, and has not answered. Return whether it was held."""
         if not self.queue.is_stopped(article):
             return False
-        cause = "You may have meant to stop it, and I had no answer from you in time."
-        self.scheduler.hold_back(article, "stop", cause, Notice.STOPPED)
+        self.scheduler.hold_back(article, "stop", MAY_HAVE_MEANT_TO_STOP, Notice.STOPPED)
         return True
 
     def end_pauses(self) -> None:
@@ -6995,7 +7390,7 @@ class Sweep(Part):
         """Mark an article as expired and tell the author, if its grace has run out. Return whether it has."""
         if now <= expires_at(article, self.settings.grace):
             return False
-        cause = article.reason or "DVLAW was not running, or the machine was asleep."
+        cause = article.reason or WAS_AWAY
         article = self.queue.move(article, "expire", reason=cause)
         self.queue.tell(Notice.EXPIRED, article, planned=say_time(article.planned_at, self.zone, now), cause=cause)
         return True
@@ -7048,6 +7443,16 @@ class Sweep(Part):
             return task.result()
         finally:
             task.cancel()
+
+
+def queued_changes(queue: Queue) -> list[Article]:
+    """Return the publishes, corrections and take-downs that are waiting or under way, each as its article."""
+    return queue.in_state(*QUEUED_STATES) + [article for article in queue.pending_changes() if article.is_queued]
+
+
+def is_being_published(article: Article) -> bool:
+    """Return whether an article's change is its publish, and a push of that has begun."""
+    return article.change.kind == "publish" and article.state == "publishing"
 
 
 def retry_delay(fault: SiteFault, tries: int) -> timedelta:
@@ -7233,7 +7638,7 @@ def check_chat(app: App, running: bool) -> Check:
 def run_checks(app: App, running: bool) -> list[Check]:
     """Return the lines of the status report, without using the network. `running` says whether a daemon runs."""
     queue = app.queue
-    now, settings, site, site_fault, pauses = app.scheduler.snapshot()
+    now, settings, site, site_fault, pauses, _ = app.scheduler.snapshot()
     timetable = app.scheduler.timetable()
     zone = app.zone
     home = settings.home
@@ -7308,7 +7713,7 @@ def is_waiting(article: Article) -> bool:
 
 def is_published(article: Article) -> bool:
     """Return whether an article is published, with no correction or takedown on its way."""
-    return article.state == "published"
+    return article.is_live and not article.is_changing
 
 
 VerbResult = Article | Screen  # the article that a verb has changed, or the screen that it shows
@@ -7428,8 +7833,8 @@ def state_line(article: Article, snapshot: Snapshot, is_on_card: bool = False) -
     if article.stage != FINISHED and article.state in UNTIMED_STATES:
         return f"✍️ Being written: {article.stage} (stage {STAGES.index(article.stage) + 1} of {len(STAGES)})"
     planned = say_time(article.planned_publish_at or now, snapshot.zone, None if is_on_card else now)
-    if article.state == "scheduled" and article.retry_at:
-        return f"🔁 Scheduled for {planned}; next try {say_time(article.retry_at, snapshot.zone)}"
+    if article.state == "scheduled" and article.change.retry_at:
+        return f"🔁 Scheduled for {planned}; next try {say_time(article.change.retry_at, snapshot.zone)}"
     if article.awaited_at:
         return f"⏳ Waiting until this is settled; then it goes out {say_time(article.awaited_at, snapshot.zone)}"
     if article.held_from and article.has_time and article.held_from > now:
@@ -7448,7 +7853,21 @@ def state_line(article: Article, snapshot: Snapshot, is_on_card: bool = False) -
         "updating": "✏️ Being corrected",
         "unpublishing": "🗑 Being taken down",
         "dropped": "🗑 Dropped",
-    }[article.state]
+    }[article.shown_state]
+
+
+def change_lines(article: Article, snapshot: Snapshot) -> list[str]:
+    """Return a line for each correction and take-down that an article has pending, and one for any trouble with it."""
+    lines = []
+    for pending in snapshot.changes_of(article):
+        change = pending.change
+        planned = say_time(change.planned_at, snapshot.zone) if change.planned_at else ""
+        if change.progress == "waiting":
+            lines.append(f"{change.words.sign} To be {change.words.done} {planned}")
+        elif change.progress == "held":
+            lines.append(f"📥 Its {change.words.noun} is on hold" + (f"; it was due {planned}" if planned else ""))
+        lines.append(change.fault)
+    return lines
 
 
 def schedule_caveats(snapshot: Snapshot, *articles: Article) -> list[str]:
@@ -7467,7 +7886,7 @@ def schedule_caveats(snapshot: Snapshot, *articles: Article) -> list[str]:
 def proof_line(article: Article, snapshot: Snapshot) -> str:
     """Return a line about an article's trial build, or "" if there is nothing to say."""
     if awaits_build(article, snapshot.settings):  # its author would notice the wait only if it is due
-        is_due = article.state != "scheduled" or article.due_at < snapshot.now + ON_TIME
+        is_due = not article.is_queued or article.due_at < snapshot.now + ON_TIME
         return "🔨 After its build." if is_due else ""
     verdict = verdict_on(article, snapshot.settings)
     if verdict and verdict.address and article.is_open:
@@ -7479,8 +7898,8 @@ def proof_line(article: Article, snapshot: Snapshot) -> str:
 
 def outcome_view(article: Article, snapshot: Snapshot, preamble: str = "") -> Screen:
     """Return the confirmation of an action: the preamble, then the article's state and any warnings about it."""
-    lines = [preamble, f"{state_line(article, snapshot)}: {article.quoted}"]
-    if article.state in ("scheduled", *REVISING_STATES):
+    lines = [preamble, f"{state_line(article, snapshot)}: {article.quoted}", *change_lines(article, snapshot)]
+    if article.state == "scheduled" or article.is_changing:
         lines += [proof_line(article, snapshot), *schedule_caveats(snapshot, article)]
     return about(article, as_lines(*lines))
 
@@ -7505,6 +7924,14 @@ def warning_lines(standing: Standing) -> list[str]:
     return [*lines, *standing.notes]
 
 
+def change_buttons(change: PlannedChange) -> list[Button]:
+    """Return the buttons that make a waiting or held correction or take-down at once, and that cancel it."""
+    return [
+        Button(f"{change.words.sign} {change.words.verb.lower()} now", "update", str(change.change_id)),
+        Button(f"✖️ cancel the {change.words.noun}", "discard", str(change.change_id)),
+    ]
+
+
 def card_buttons(standing: Standing) -> list[Sequence[Button]]:
     """Return a card's rows of buttons: the answers to its problem, any offer of a time, and the verbs that suit it."""
     article = standing.article
@@ -7514,6 +7941,7 @@ def card_buttons(standing: Standing) -> list[Sequence[Button]]:
         rows.append([Button(f"🗓 {say_time(dated, standing.snapshot.zone)}", "schedule", as_phrase(dated))])
     if article.state == "expired":
         rows.append([RESCHEDULE])
+    rows += [change_buttons(it.change) for it in standing.snapshot.changes_of(article)[:5] if not it.is_changing]
     buttons = [Button(verb.button, name) for name, verb in VERBS.items() if verb.button and verb.shown_if(article)]
     return rows + in_rows(buttons, 3)
 
@@ -7532,12 +7960,13 @@ def card_view(standing: Standing) -> Screen:
         "" if article.summary.startswith(article.title.rstrip("…")) and article.is_untitled else opening,
         state_line(article, snapshot, is_on_card=True),
         article.reason,
+        *change_lines(article, snapshot),
         proof_line(article, snapshot),
         *warning_lines(standing),
     ]
     if article.edited_at and article.is_open and article.stage == FINISHED:
         lines.append(f"✏️ Text updated {say_time(article.edited_at, snapshot.zone)}")
-    if article.state == "scheduled" and not article.attempts:
+    if article.state == "scheduled" and not article.change.attempts:
         lines += schedule_caveats(snapshot, article)
     text = as_lines(*lines)
     card = digest_of((article.version + text).encode(errors="replace"))
@@ -7625,17 +8054,24 @@ def agenda_lines(
 ) -> list[AgendaLine]:
     """Return the agenda's lines: what went wrong, then what is scheduled, then what has no time.
 
-    `refused` has the reason for each file that was not taken in. The `free` slots, by default those of the next
-    seven days, are listed among the scheduled articles.
+    `articles` may include pending changes. `refused` has the reason for each file that was not taken in. The `free`
+    slots, by default those of the next seven days, are listed among the scheduled articles.
     """
 
     def line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
-        why = f" ({shorten(article.reason, 100)})" if article.reason else ""
+        reason = article.change.fault or article.reason
+        why = f" ({shorten(reason, 100)})" if reason else ""
         return AgendaLine(heading, f"{prefix}#{article.id} {shorten(article.title, 40)}{why}", article)
 
     def group(heading: str, state: str) -> list[AgendaLine]:
-        return [line(heading, article) for article in articles if article.state == state and article.stage == FINISHED]
+        return [line(heading, it) for it in articles if it.shown_state == state and it.stage == FINISHED]
 
+    def change_line(heading: str, article: Article, prefix: str = "") -> AgendaLine:
+        return line(heading, article, f"{prefix}{article.change.words.verb.lower()} ")
+
+    waiting = [article for article in articles if article.change.progress == "waiting"]
+    held = [article for article in articles if article.change.progress == "held"]
+    articles = [article for article in articles if article.change.progress not in ("waiting", "held")]
     if free is None:
         free = timetable.cadence().free_slots(timetable.now, timetable.now + timedelta(days=7))
     heading = f"Scheduled ({timetable.zone.key})"
@@ -7644,6 +8080,7 @@ def agenda_lines(
         for article in articles
         if article.state in QUEUED_STATES
     ]
+    timed += [(it.due_at, change_line(heading, it, f"{say_briefly(it.due_at, timetable.zone)} ")) for it in waiting]
     timed += [(at, AgendaLine(heading, f"{say_briefly(at, timetable.zone)} free")) for at in free]
     timed.sort(key=operator.itemgetter(0))  # by time alone
     return [
@@ -7653,6 +8090,7 @@ def agenda_lines(
         *(timed_line for _, timed_line in timed),
         *group("Ready", "ready"),
         *group("On hold", "held"),
+        *(change_line("On hold", article) for article in held),
         *(
             line("Being written", article, f"{article.stage}: ")
             for article in articles
@@ -7698,7 +8136,8 @@ def agenda_view(app: App, lines: Sequence[AgendaLine], timetable: Timetable, pag
     page_count = len(pages)
     page = min(page, page_count - 1)
     text = agenda_text(pages[page], timetable, app.scheduler.snapshot())
-    buttons = [Button(f"#{article.id}", "open", article_id=article.id) for *_, article in pages[page] if article]
+    listed = dict.fromkeys(line.article.id for line in pages[page] if line.article)
+    buttons = [Button(f"#{article_id}", "open", article_id=article_id) for article_id in listed]
     rows = in_rows(buttons, 6)
     if page_count > 1:
         turns = {"‹ earlier": page, "more ›": page + 2}  # /queue counts pages from 1
@@ -7730,30 +8169,39 @@ def checks_text(checks: Iterable[Check]) -> str:
     return "\n".join(f"{check.name}: {check.text}" for check in checks)
 
 
+def calendar_event(article: Article, queue_id: str) -> list[str]:
+    """Return the lines of the iCalendar event for an article's publish, or for a change that waits for its time."""
+    change = article.change
+    title = one_line(shorten(article.title, 500))
+    uid = f"{article.id}-{queue_id}"
+    at = article.published_at or article.due_at
+    if change.progress == "waiting":
+        title = f"{change.words.verb}: {title}"
+        uid += f"-{change.change_id}"
+        at = article.due_at
+    return [
+        "BEGIN:VEVENT",
+        f"UID:{uid}@dvlaw",
+        f"SEQUENCE:{article.revision}",
+        f"DTSTAMP:{utc_now():%Y%m%dT%H%M%SZ}",
+        f"DTSTART:{at:%Y%m%dT%H%M%SZ}",
+        "DURATION:PT15M",
+        "SUMMARY:" + re.sub(r"[\\;,]", r"\\\g<0>", title),  # "a, b" becomes "a\, b"
+        "TRANSP:TRANSPARENT",
+        "END:VEVENT",
+    ]
+
+
 def calendar_of(articles: Iterable[Article], queue_id: str) -> bytes:
-    """Return an iCalendar file (RFC 5545) with an event for each of these articles that is scheduled or live."""
-    text = f"""BEGIN:VCALENDAR
-        VERSION:2.0
-        PRODID:-//DVLAW//{__version__}//EN
-        X-WR-CALNAME:DVLAW
-    """
+    """Return an iCalendar file (RFC 5545) with an event for each of these that is scheduled, live or waiting."""
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"PRODID:-//DVLAW//{__version__}//EN", "X-WR-CALNAME:DVLAW"]
     for article in articles:
-        if article.state in QUEUED_STATES or article.is_live:
-            title = re.sub(r"[\\;,]", r"\\\g<0>", one_line(shorten(article.title, 500)))  # "a, b" becomes "a\, b"
-            text += f"""BEGIN:VEVENT
-                UID:{article.id}-{queue_id}@dvlaw
-                SEQUENCE:{article.revision}
-                DTSTAMP:{utc_now():%Y%m%dT%H%M%SZ}
-                DTSTART:{article.published_at or article.due_at:%Y%m%dT%H%M%SZ}
-                DURATION:PT15M
-                SUMMARY:{title}
-                TRANSP:TRANSPARENT
-                END:VEVENT
-            """
-    text += "END:VCALENDAR"
+        if article.is_queued or (article.is_live and article.change.progress != "held"):
+            lines += calendar_event(article, queue_id)
+    lines.append("END:VCALENDAR")
     # The format folds a line into pieces of up to 74 bytes, and none may end inside a UTF-8 character.
-    lines = [re.findall(rb"(?s).{1,74}(?![\x80-\xbf])", line.lstrip()) for line in text.encode().splitlines()]
-    return b"".join(b"\r\n ".join(pieces) + b"\r\n" for pieces in lines)
+    folded = [re.findall(rb"(?s).{1,74}(?![\x80-\xbf])", line.encode()) for line in lines]
+    return b"".join(b"\r\n ".join(pieces) + b"\r\n" for pieces in folded)
 
 
 def page_in(words: str) -> int:
@@ -7775,7 +8223,8 @@ def show_queue(app: App, words: str) -> Screen:
     """Return the page of the agenda whose number is `words`. The site's old drafts get one line together."""
     timetable = app.scheduler.timetable()
     drafts = old_drafts(app.queue)
-    articles = [article for article in app.queue.in_state(*OPEN_STATES, *REVISING_STATES) if article.id not in drafts]
+    articles = [article for article in app.queue.in_state(*OPEN_STATES) if article.id not in drafts]
+    articles += app.queue.pending_changes()
     lines = agenda_lines(articles, refused_in_inbox(app.queue, app.settings.home), timetable)
     if drafts:
         lines.append(AgendaLine("In the site", f"{count(len(drafts), 'old draft')}. Ask “any drafts?” to see them."))
@@ -7803,6 +8252,7 @@ def part_of_agenda(app: App, topic: str, timetable: Timetable) -> tuple[list[Art
         return articles, (), f"Nothing is {topic}."
     start, end = map(datetime.fromisoformat, topic.split("/"))
     articles = [queue.get(booking.article_id) for booking in queue.bookings(start) if start <= booking.at < end]
+    articles += [it for it in queue.pending_changes() if it.is_queued and start <= it.due_at < end]
     free = timetable.cadence().free_slots(max(start, timetable.now), end)
     days = " to ".join(dict.fromkeys(say_day(day_of(at, app.zone)) for at in (start, end - ON_TIME)))
     return articles, islice(free, 10), f"There is no article on {days}."
@@ -7906,11 +8356,19 @@ class TextChange(NamedTuple):
     new_id: int
 
 
+class ChangeMove(NamedTuple):
+    """A new time or progress of a correction or a take-down. One that is not there counts as cancelled."""
+
+    before: ChangeTiming
+    after: ChangeTiming
+
+
 class Baseline:
     """The queue's timings and pauses at one moment, to compare later ones with."""
 
     def __init__(self, queue: Queue):
         self.timings = queue.timings()
+        self.change_timings = queue.change_timings()
         self.pauses = pauses_of(queue)
 
 
@@ -7921,11 +8379,13 @@ class Effects(NamedTuple):
     edits: Sequence[TextChange] = ()
     old_pauses: Sequence[Pause] = ()  # the pauses that it has ended...
     new_pauses: Sequence[Pause] = ()  # ...and begun
+    change_moves: Sequence[ChangeMove] = ()
 
     @property
     def article_ids(self) -> set[int]:
         """Return the ids of the articles that were moved or edited."""
-        return {move.before.id for move in self.moves} | {edit.article_id for edit in self.edits}
+        edited = {edit.article_id for edit in self.edits} | {move.after.article_id for move in self.change_moves}
+        return {move.before.id for move in self.moves} | edited
 
 
 class Action(NamedTuple):
@@ -7938,6 +8398,7 @@ class Action(NamedTuple):
     edits: Sequence[Sequence[int]] = ()
     old_pauses: Sequence[Sequence[Any]] = ()
     new_pauses: Sequence[Sequence[Any]] = ()
+    change_timings: Sequence[JsonRecord] = ()  # as they were before
     talk: str = "telegram"  # the conversation that it was done in, or "shell"
     typed: str = ""  # the words that asked for it, if any
     at: float = 0  # a timestamp
@@ -7967,10 +8428,23 @@ def effects_since(app: App, baseline: Baseline, article_ids: Iterable[int] = ())
         if before.text_id != after.text_id:
             edits.append(TextChange(after.id, before.text_id, after.text_id))
     for article in map(queue.get, article_ids):
-        if article.state == "updating":
+        if article.is_changing and article.change.kind == "update":
             edits.append(TextChange(article.id, article.live.text_id, app.live.offered_text(article).id))
     ended = [pause for pause in baseline.pauses if pause not in pauses]
-    return Effects(moves, edits, ended, [pause for pause in pauses if pause not in baseline.pauses])
+    begun = [pause for pause in pauses if pause not in baseline.pauses]
+    return Effects(moves, edits, ended, begun, change_moves_since(queue, baseline))
+
+
+def change_moves_since(queue: Queue, baseline: Baseline) -> list[ChangeMove]:
+    """Return what has become of the corrections and take-downs that have a time, or had one at `baseline`."""
+    timings = queue.change_timings()
+    moves = []
+    for change_id, timing in (baseline.change_timings | timings).items():
+        absent = timing._replace(progress="cancelled", at=None)
+        move = ChangeMove(baseline.change_timings.get(change_id, absent), timings.get(change_id, absent))
+        if move.before != move.after:
+            moves.append(move)
+    return moves
 
 
 def put_off_since(queue: Queue, baseline: Baseline) -> list[int]:
@@ -7985,7 +8459,21 @@ def put_off_since(queue: Queue, baseline: Baseline) -> list[int]:
         is_paused = any(pause.covers(max(before.at, utc_now())) for pause in new_pauses)
         if is_paused or not after or not after.at or after.at > max(before.at, utc_now()):
             put_off.append(before.id)
+    for old, new in change_moves_since(queue, baseline):
+        is_kept = new.progress in ("waiting", "sending") and new.at and old.at and new.at <= old.at
+        if old.progress == "waiting" and not is_kept and old.article_id not in timings:
+            put_off.append(old.article_id)
     return put_off
+
+
+def with_time_as_text(timing: Timing | ChangeTiming) -> JsonRecord:
+    """Return a timing in the form in which an action stores it."""
+    return timing._asdict() | {"at": timing.at and timing.at.isoformat()}
+
+
+def timings_in(record: Callable[..., T], stored: Iterable[JsonRecord]) -> list[T]:
+    """Return the timings that an action has stored."""
+    return [from_json(record, timing, at=timing["at"] and datetime.fromisoformat(timing["at"])) for timing in stored]
 
 
 def remember(queue: Queue, request: Request, effects: Effects) -> None:
@@ -7993,8 +8481,9 @@ def remember(queue: Queue, request: Request, effects: Effects) -> None:
     action = Action(
         verb=request.lines[-1].verb,
         article_ids=sorted({*articles_in(request.lines), *effects.article_ids}),
-        timings=[before._asdict() | {"at": before.at and before.at.isoformat()} for before, _ in effects.moves],
-        has_times=any(before.at or after.planned_publish_at for before, after in effects.moves),
+        timings=[with_time_as_text(before) for before, _ in effects.moves],
+        change_timings=[with_time_as_text(before) for before, _ in effects.change_moves],
+        has_times=any(effects.change_moves) or any(old.at or new.planned_publish_at for old, new in effects.moves),
         edits=tuple(effects.edits),  # `by_name` leaves what is in a tuple as it is
         old_pauses=tuple(effects.old_pauses),
         new_pauses=tuple(effects.new_pauses),
@@ -8021,6 +8510,17 @@ def say_new_time(article: Article, zone: ZoneInfo) -> str:
     return f"{say_briefly(at, zone)}, {state}" if at else state
 
 
+def say_change_move(app: App, move: ChangeMove) -> str:
+    """Return a line that says when a correction or a take-down is now made, like "Mon 15 Feb 09:00 take down #3 …"."""
+    before, after = move
+    when = {"held": "on hold:", "cancelled": "cancelled:"}.get(after.progress, "now")
+    if after.progress == "waiting" and after.at and after.at > utc_now():
+        when = say_briefly(after.at, app.zone)
+    was = f" (was {say_briefly(before.at, app.zone)})" if before.at else ""
+    title = shorten(app.queue.get(after.article_id).title, 30)
+    return f"{when} {CHANGE_WORDS[after.kind].verb.lower()} #{after.article_id} {title}{was}"
+
+
 def effect_lines(app: App, effects: Effects) -> list[str]:
     """Return a line for each move, each difference in a text, and each pause that ends or begins."""
     lines = []
@@ -8028,6 +8528,7 @@ def effect_lines(app: App, effects: Effects) -> list[str]:
         was = f" (was {say_briefly(before.at, app.zone)})" if before.at else ""
         lines.append(f"{say_new_time(article, app.zone)} #{article.id} {shorten(article.title, 30)}{was}")
     lines[:-1] = first_few(lines[:-1], 35)  # the last move stays, to show where a long plan ends
+    lines += [say_change_move(app, move) for move in effects.change_moves]
     for article_id, old_id, new_id in effects.edits:
         old = app.queue.document(old_id)
         new = app.queue.document(new_id)
@@ -8101,6 +8602,8 @@ def run_lines(app: App, request: Request) -> list[VerbResult]:
         later = (other for other in lines[step + 1 :] if other.verb in TIMING_VERBS)
         moving = set(articles_in(later)) - set(articles_in(lines[: step + 1]))
         try:
+            if line.when and VERBS[line.verb].edits and not app.queue.get(line.article_id).is_live:
+                raise Refused("Only a post that is out can be corrected at a later time. This one can be edited now.")
             if VERBS[line.verb].stands_alone and len(lines) > 1:
                 raise Refused("Send that in a message of its own.")
             results.append(run_line(app.serving(request._replace(moving=moving)), line))
@@ -8122,7 +8625,7 @@ def send_corrections(app: App, request: Request) -> list[Offer]:
     Refuse one that cannot be made. A script cannot be shown its doubts, so it must say that it goes anyway.
     """
     offers = []
-    for article in app.queue.being_revised():
+    for article in app.queue.drafted_changes():
         standing = app.scheduler.standing(article)
         problem = standing.problem
         if problem or not standing.post:
@@ -8135,7 +8638,11 @@ def send_corrections(app: App, request: Request) -> list[Offer]:
         text = correction_text(standing, standing.post, app.scheduler.correction(article).live)
         digest = digest_of(standing.post.text + repr(standing.post.images).encode())
         offers.append(Offer(article.id, text, digest, standing.doubts))
-        app.queue.move(article, "update")
+        when = first_of(line.when for line in reversed(request.lines) if line.article_id == article.id and line.when)
+        try:
+            app.serving(request).scheduler.time_change(article, when or "")
+        except Refused as refusal:
+            raise refusal.reworded(str(refusal), refusal.choices, article.id, step=len(request.lines)) from None
     return offers
 
 
@@ -8153,7 +8660,8 @@ def carry_out(app: App, request: Request) -> Outcome:
     effects = effects_since(app, baseline, {*articles_in(lines), *(offer.article_id for offer in offers)})
     result = results[-1]
     article = app.queue.get(result.id) if isinstance(result, Article) else None
-    is_unchanged_post = article and is_published(article)
+    is_edit = VERBS[lines[-1].verb].edits or lines[-1].verb in ("discard", "keep")
+    is_unchanged_post = article and is_published(article) and is_edit and not effects.change_moves
     if any(effects) or not (is_unchanged_post or VERBS[lines[-1].verb].is_plan):
         remember(app.queue, request, effects)
     if is_plan(request) and (any(effects) or not is_unchanged_post):
@@ -8217,12 +8725,16 @@ def digest_shown(app: App, request: Request, outcome: Outcome, baseline: Baselin
 
 def is_due_in(article: Article, span: timedelta) -> bool:
     """Return whether an article is queued, and goes out within this long."""
-    return article.state in QUEUED_STATES and article.due_at < utc_now() + span
+    return article.is_queued and article.due_at < utc_now() + span
 
 
 def going_out_soon(effects: Effects) -> set[int]:
     """Return the ids of the articles that these effects publish too soon for their author to take that back."""
-    return {article.id for _, article in effects.moves if is_due_in(article, SOON)}
+    soon = utc_now() + SOON
+    changed = {
+        new.article_id for _, new in effects.change_moves if new.progress == "waiting" and new.at and new.at < soon
+    }
+    return changed | {article.id for _, article in effects.moves if is_due_in(article, SOON)}
 
 
 def needs_consent(request: Request, outcome: Outcome) -> bool:
@@ -8231,7 +8743,8 @@ def needs_consent(request: Request, outcome: Outcome) -> bool:
     effects = outcome.effects
     if outcome.offers or any(VERBS[line.verb].asks for line in lines):
         return True
-    if going_out_soon(effects).difference(articles_in(line for line in lines if line.is_plain)):
+    plainly_ordered = articles_in(line for line in lines if line.is_plain and not effects.change_moves)
+    if going_out_soon(effects).difference(plainly_ordered):
         return True
     if not request.is_sure:
         return any(effects) or not (is_plan(request) or only_shows(request))
@@ -8254,7 +8767,7 @@ def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, st
     effects = outcome.effects
     corrected = {offer.article_id for offer in outcome.offers}
     text = effect_lines(app, effects._replace(edits=[edit for edit in effects.edits if edit[0] not in corrected]))
-    label = "✏️ update the live post" if corrected and not text else "✅ yes"
+    label = "✏️ update the live post" if corrected and len(effects.article_ids) == 1 else "✅ yes"
     if effects.moves:
         action = name_of_moves(effects.moves)
         text.insert(0, f"I can {action} {count(len(effects.moves), 'article')} ({app.zone.key}):")
@@ -8467,9 +8980,42 @@ def open_card(app: App, article: Article, _: str = "") -> Screen:
     return card_view(app.scheduler.standing(article))
 
 
-@verb("schedule", "give it a time, or move it", takes="WHEN", options="--in --anyway")
+def can_be_stopped(article: Article) -> bool:
+    """Return whether an article's correction or take-down is queued, and no push of it has begun."""
+    return article.is_queued and not (article.is_changing and article.change.claimed_at)
+
+
+def change_meant(app: App, article: Article) -> Article | None:
+    """Return the pending change of a post that a request is about, or None if it has none. Ask if there are several."""
+    changes = [it for it in app.queue.pending_changes(article) if it.change.progress == "held" or can_be_stopped(it)]
+    picked = [line.words for line in app.scheduler.request.lines if line.verb == "pick"]
+    changes = [it for it in changes if str(it.change.change_id) in picked or not picked]
+    if not changes:
+        check_revisable(article)
+    if len(changes) < 2:
+        return first_of(changes)
+    choices = []
+    for pending in changes:
+        change = pending.change
+        when = say_briefly(change.planned_at, app.zone) if change.planned_at else "on hold"
+        choices.append(Button(f"{change.words.sign} the {change.words.noun}, {when}", "pick", str(change.change_id)))
+    raise Question(f"{article.quoted} has {count(len(changes), 'change')} pending. Which do you mean?", *choices)
+
+
+@on_tap("pick")
+def pick_change(app: App, article: Article, change_id: str) -> Article:
+    """Say which of a post's pending changes the rest of a request is about. `change_meant` reads this line."""
+    return article
+
+
+@verb("schedule", "give it a time, or move it", takes="WHEN", options="--in --anyway --change")
 def schedule(app: App, article: Article, phrase: str) -> Article:
-    """Schedule an article for the time that a phrase gives, and return it. Refuse if it cannot go out then."""
+    """Schedule an article for the time that a phrase gives, and return it. Refuse if it cannot go out then.
+
+    For a post that is out, move the correction or take-down that it has pending.
+    """
+    if article.is_live and (change := change_meant(app, article)):
+        return app.scheduler.time_change(change, phrase)
     return app.scheduler.schedule(article, phrase)
 
 
@@ -8574,22 +9120,26 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     sit on it for_now?, keep it back for_now?, ~it's|its not ready yet?, ~hang|hold on to it for_now?
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
-    """Put an article on hold, and return it."""
+    """Put an article on hold, and return it. For a post that is out, hold each change that waits."""
+    if article.is_live and (waiting := [it for it in app.queue.pending_changes(article) if can_be_stopped(it)]):
+        for change in waiting:
+            app.queue.move_change(app.queue.again(change), "hold")
+        return app.queue.get(article.id)
     if article.state == "held" and article.awaited_at:
         return app.queue.await_time(article, None)
     return app.queue.move(article, "hold")
 
 
-@verb("cancel", "take its time or its hold away", is_brake=True, says="""
+@verb("cancel", "take its time or its hold away", is_brake=True, options="--change", says="""
     unschedule|unhold|unpark it?, take it? off hold|the_schedule|the_calendar, leave it unscheduled,
     cancel|clear|remove the|its? time|date|schedule|slot|hold for|of|from|on? it?, ~put it? back to ready,
     take the|its? time|date|slot off it? for_now?, ~no date|time for it yet|for_now?,
     ~keep|leave|mark|make it as? ready|undated for_now?, ~move|set it back? to ready|unscheduled
 """)  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
-    """Take away an article's time or its hold, and return it. For a post whose correction failed, discard that."""
-    if article.revisions:
-        return discard(app, article, "")
+    """Take away an article's time or its hold, and return it. For a post that is out, cancel its change."""
+    if article.is_live and (change := change_meant(app, article)):
+        return app.queue.move_change(change, "cancel")
     if article.state == "ready" and article.awaited_at:
         return app.queue.await_time(article, None)
     return app.queue.move(article, "cancel")
@@ -8730,7 +9280,11 @@ def action_to_undo(app: App) -> Action:
     if request.is_in_chat:
         actions = [action for action in actions if action.talk == app.queue.talk]
     else:
-        actions = [Action(timings=action.timings) for action in actions if action.has_times]
+        actions = [
+            Action(timings=action.timings, change_timings=action.change_timings)
+            for action in actions
+            if action.has_times
+        ]
     for article in map(app.queue.get, articles_in(request.lines)):
         own = [action for action in actions if article.id in action.article_ids]
         if own or article.is_live:
@@ -8769,16 +9323,14 @@ def undo(app: App) -> Screen:
     queue = app.queue
     action = action_to_undo(app)
     has_pauses = action.old_pauses or action.new_pauses
-    if not (action.timings or action.edits or has_pauses):
+    if not (action.timings or action.change_timings or action.edits or has_pauses):
         name = f" of {queue.get(action.article_ids[0]).quoted}" if action.article_ids else ""
         raise Refused(f"What you last did was “{action.verb}”{name}, which “undo” cannot put back.")
     for article_id, old_id, new_id in action.edits:
         old = queue.text(old_id)
         store_edit(app, queue.get(article_id), new_id, old.data, old.images)
-    timings = (
-        from_json(Timing, timing, at=timing["at"] and datetime.fromisoformat(timing["at"])) for timing in action.timings
-    )
-    put_times_back(app.scheduler, timings)
+    put_times_back(app.scheduler, timings_in(Timing, action.timings))
+    put_changes_back(queue, timings_in(ChangeTiming, action.change_timings))
     if has_pauses:
         spans = [tuple(stored[:2]) for stored in action.new_pauses]  # the start and the end of each
         begun = [pause for pause in pauses_of(queue) if pause[:2] in spans]
@@ -8926,7 +9478,6 @@ def store_edit(app: App, article: Article, base_id: int, data: bytes, images: Ma
 
 def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Article:
     """Apply `edit` to an article's text, and return the article. Refuse an edit that would keep it from going out."""
-    article = app.live.without_failed(article)
     base = working_text(app, article)
     data = edit(base.data)
     old_problem = app.scheduler.standing(article).problem
@@ -8939,7 +9490,7 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
     return changed
 
 
-@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", edits="keys", options="--anyway",
+@verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", edits="keys", options="--anyway --at",
       says="""
     ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle|title it X = title:X,
     ~make the|its title X = title:X, ~the title of|for it should be X = title:X,
@@ -8968,13 +9519,13 @@ def change_key(app: App, article: Article, line: str) -> Article:
 """)  # fmt: skip
 def add_tags(app: App, article: Article, words: str) -> Article:
     """Add tags to those that an article has."""
-    article = app.live.without_failed(article)
     document = readable(working_text(app, article).data)
     tags = app.layout.value_of(document, "tags", article.as_draft())
     return change_key(app, article, f"tags:{tags},{words}")
 
 
-@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", edits="text", options="--anyway", says="""
+@verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", edits="text", options="--anyway --at",
+      says="""
     change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
     fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
     ~X needs|ought to be|say Y = X -> Y, ~X should be|say|read Y = X -> Y,
@@ -8997,7 +9548,7 @@ def keep(app: App, article: Article, which: str) -> Article:
     """
     which = which.lower()
     if article.is_live:
-        app.live.freshly_read(article)
+        article = with_overlap_in_hand(app, app.live.freshly_read(article))
     problem = app.scheduler.standing(article).problem
     if not problem or not any(choice.verb == "keep" and choice.argument == which for choice in problem.choices):
         raise Refused(f"{article.quoted} has no open question that “keep {shorten(which, 20)}” would answer.")
@@ -9009,11 +9560,21 @@ def keep(app: App, article: Article, which: str) -> Article:
     return app.scheduler.review(kept, quietly=True)
 
 
+def with_overlap_in_hand(app: App, article: Article) -> Article:
+    """Return a post with its drafted correction, or else with a pending one that asks which text to keep."""
+    if article.change.progress != "draft":
+        for pending in app.queue.pending_changes(article):
+            if isinstance(app.scheduler.standing(pending).problem, Question):
+                return app.queue.move_change(pending, "edit")
+    return article
+
+
 def keep_revision(app: App, article: Article, which: str) -> Article:
     """Keep the "new" or "old" side of a live post's first edit that overlaps a change in the site. Return the post."""
-    revisions = list(article.revisions)
+    revisions = list(article.change.revisions)
     for number, revision in enumerate(revisions):
-        so_far = app.scheduler.correction(replace(article, revisions=revisions[: number + 1]))
+        change = article.change._replace(revisions=revisions[: number + 1])
+        so_far = app.scheduler.correction(replace(article, change=change))
         if refusal_of(so_far.merged):
             revisions[number] = revision._replace(keeps=which)
             return app.live.offering(article, revisions)
@@ -9094,43 +9655,73 @@ def revise_with_files(app: App, article: Article, _: str) -> Article:
     return app.live.offering(app.live.freshly_read(article), app.scheduler.request.revisions)
 
 
+def pending_change(app: App, article: Article, change_id: str) -> Article | None:
+    """Return the post's waiting or held change with this id, or with no id the one that has failed, or None."""
+    changes = (it for it in app.queue.pending_changes(article) if not it.is_changing)
+    if change_id:
+        return first_of(it for it in changes if str(it.change.change_id) == change_id)
+    return first_of(it for it in changes if not it.change.planned_at)
+
+
 @on_tap("update")
-def retry_correction(app: App, article: Article, _: str) -> Article:
-    """Queue a correction that has failed for another push, and return the article. Refuse if there is none."""
-    if not app.live.freshly_read(article).revisions:
+def make_change_now(app: App, article: Article, change_id: str) -> Article:
+    """Send a waiting or held correction or take-down at once, and return it. Refuse if it cannot be made."""
+    change = pending_change(app, app.live.freshly_read(article), change_id)
+    if not change:
         raise Refused(f"There is no correction on offer. {HOW_TO_CORRECT}")
-    app.scheduler.preview(article)  # raises Refused if the change cannot be made
-    return app.queue.move(article, "update")
+    app.scheduler.preview(change)  # raises Refused if the change cannot be made
+    return app.scheduler.start_change(change)
 
 
 @on_tap("discard")
-def discard(app: App, article: Article, _: str) -> Article:
-    """Leave a published post as it is, discard any correction of it that has failed, and return the article."""
-    next_state(article, "update")
-    return app.queue.update(article, revisions=[], reason="", version=new_version())
+def discard(app: App, article: Article, change_id: str) -> Article:
+    """Leave a post as it is, cancel the change with this id or any that has failed, and return the article."""
+    change = pending_change(app, article, change_id)
+    return app.queue.move_change(change, "cancel") if change else article
 
 
-@on_tap("take_down")  # for a retry, which asks nothing since its author has agreed before
 @verb(
     "unpublish",
-    "take down a post that is out, and hold it",
+    "take down a post that is out, now or at a time",
+    takes="[WHEN]",
+    options="--at",
     button="🗑 take down",
     shown_if=is_published,
     asks="Take it down? It is removed from the site and put on hold here, with its text and images.",
     says="""take|pull it? down|offline, take down it, retract it, ~take it off,
         take|pull|remove|delete it off|from|down_from the|my site|blog|website""",
 )
-def take_down(app: App, article: Article, _: str) -> Article:
-    """Queue a published post for removal from the site, and return the article. Refuse if it cannot be removed."""
-    article = app.queue.move(app.live.freshly_read(article, "unpublish"), "unpublish")
-    app.scheduler.preview(article)  # raises Refused if the change cannot be made
-    return article
+def take_down(app: App, article: Article, phrase: str) -> Article:
+    """Have a post removed from the site, at once or at a time, and return the article. Refuse if it cannot be.
+
+    An article that has yet to go out can be given such a time too. A take-down that it has already is moved.
+    """
+    if not (phrase and article.has_time):
+        app.live.freshly_read(article)
+    if article.change.progress == "draft":
+        raise Refused("Send a correction and a take-down in messages of their own.")
+    pending = (
+        it for it in app.queue.pending_changes(article) if it.change.kind == "unpublish" and it.change.planned_at
+    )
+    change = first_of(pending) or app.queue.begin_change(article, "unpublish")
+    if change.is_live:
+        app.scheduler.preview(change)  # raises Refused if the change cannot be made
+    return app.scheduler.time_change(change, phrase) if phrase else app.scheduler.start_change(change)
+
+
+@verb("stay", "cancel its take-down", says="cancel the take_down|takedown|take-down of|for? it?, leave|keep it up")
+def keep_up(app: App, article: Article, _: str) -> Article:
+    """Cancel the take-down that an article has pending, and return it. Refuse if it has none that can be stopped."""
+    for pending in app.queue.pending_changes(article):
+        if pending.change.kind == "unpublish" and (pending.change.progress == "held" or can_be_stopped(pending)):
+            return app.queue.move_change(pending, "cancel")
+    raise Refused(f"{article.quoted} has no take-down that could be cancelled.")
 
 
 @on_tap("look_again")
 def look_again(app: App, article: Article, _: str) -> Screen:
     """Start another check that a published post's page is up, and return a message that says so."""
-    next_state(article, "update")
+    check_revisable(article)
     app.queue.add_job(article, "live", "publish", {})
     return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
 
@@ -9604,6 +10195,13 @@ def serve_request(app: App, request: Request) -> Outcome:
     return outcome
 
 
+def with_time(request: Request, phrase: str) -> Request:
+    """Return a request for a correction or a take-down, with this as the time at which that is to be made."""
+    *lines, last = request.lines
+    last = last._replace(words=phrase) if last.verb == "unpublish" else last._replace(when=phrase)
+    return request._replace(lines=[*lines, last])
+
+
 def resumed(question: OpenQuestion, answer: Line) -> Request:
     """Return the request that waits in a question, with its author's answer in it.
 
@@ -9613,6 +10211,8 @@ def resumed(question: OpenQuestion, answer: Line) -> Request:
     lines = list(request.lines)
     met = first_of(lines[question.step :])  # None if all lines ran, and the correction that they make met it
     names_time = answer.verb == "schedule"  # its label has the time, so a tap on it leaves nothing to propose
+    if names_time and (not met or met.verb == "unpublish"):  # it is the time of a correction or a take-down
+        return with_time(request, answer.words)._replace(shown="", is_from_button=True)
     if met and not answer.typed:
         answer = answer._replace(is_plain=met.is_plain or names_time)
     if answer.verb in SETTLING_VERBS and not (met and met.verb in (answer.verb, "update")):
@@ -9697,6 +10297,14 @@ def is_answer_to(question: OpenQuestion, request: Request) -> bool:
     return line.verb in offered and len(question.readings[0].lines) > 1
 
 
+def is_time_for_offer(question: OpenQuestion, request: Request) -> bool:
+    """Return whether a typed request is just a time, for a post whose correction or take-down a question offers."""
+    line, *more = request.lines
+    if more or line.verb != "schedule" or not question.choices or line.article_id != question.article_id:
+        return False
+    return DISCARD in question.choices or question.readings[0].lines[-1].verb == "unpublish"
+
+
 def correction_in_hand(context: Context, said: OwnerMessage) -> OpenQuestion:
     """Return the open question if it is about a correction that a further edit would add to, or else an empty one."""
     question = context.question
@@ -9742,7 +10350,8 @@ def lift_seen_stops(queue: Queue, said: OwnerMessage) -> list[Article]:
 def articles_in_doubt(app: App, said: OwnerMessage, context: Context) -> list[int]:
     """Return the ids of the articles that an unclear message may be about, if it may be a stop or they are due."""
     is_stop = may_stop(said.text)
-    queued = in_turn(app.queue.in_state(*QUEUED_STATES))
+    waiting = (it for it in app.queue.pending_changes() if it.is_live and it.change.planned_at and can_be_stopped(it))
+    queued = sorted([*app.queue.in_state(*QUEUED_STATES), *waiting], key=lambda article: article.due_at)
     meant = set(articles_mentioned(app, said.text))
     if context.focus == "reply" or is_stop:
         meant.add(context.subject)
@@ -9773,14 +10382,16 @@ def stops_of_obstacle(app: App, outcome: Outcome) -> list[int]:
     if outcome.kind != "refusal" or not outcome.screen.question.readings:
         return []
     lines = [line for line in outcome.screen.question.readings[0].lines if line.verb in TIMING_VERBS]
-    return [article_id for article_id in articles_in(lines) if app.queue.get(article_id).state == "scheduled"]
+    timed = {article.id for article in queued_changes(app.queue)}
+    return [article_id for article_id in articles_in(lines) if article_id in timed]
 
 
 def say_stops(queue: Queue, article_ids: Sequence[int]) -> str:
     """Return the sentence that says what a question holds back, or "" if it holds nothing back."""
     if not article_ids:
         return ""
-    names = queue.get(article_ids[0]).label
+    first = queue.get(article_ids[0])
+    names = f"the change to {first.label}" if first.is_live else first.label
     if article_ids[3:]:
         names = f"any of {count(len(article_ids), 'article')}"
     elif article_ids[1:]:
@@ -9792,11 +10403,12 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
     """Return a line for each article that a question no longer holds back, where the answer does not give its time."""
     lines = []
     for before in lifted:
-        article = app.queue.get(before.id)
-        if article.state == "scheduled" and article.version == before.version:
+        article = app.queue.again(before)
+        if article.is_queued and article.version == before.version:
             due = say_time(article.due_at, app.zone)
+            goes = f"is still {article.change.words.done}" if article.is_live else "still goes out"
             if article.id not in outcome.screen.question.stops and due not in outcome.screen.text:
-                lines.append(f"🗓 {article.label} still goes out {due}.")
+                lines.append(f"🗓 {article.label} {goes} {due}.")
     return first_few(list(dict.fromkeys(lines)), 3)
 
 
@@ -9881,6 +10493,9 @@ class Words(Part):
         question = context.question
         if question.id == context.in_view.question_id and is_answer_to(question, request):
             return settle(self.app, question, serve_request(self.app, resumed(question, request.lines[0])))
+        if is_time_for_offer(question, request) and question.id == context.in_view.question_id:
+            timed = with_time(question.readings[0], request.lines[0].words)._replace(message=self.heard, shown="")
+            return settle(self.app, question, serve_request(self.app, timed))
         in_hand = correction_in_hand(context, self.said)
         if in_hand.id and all(
             VERBS[line.verb].edits and line.article_id == in_hand.article_id for line in request.lines
@@ -10034,10 +10649,10 @@ class Upload(Part):
 
     def set_revisions_aside(self) -> dict[int, Sequence[Revision]]:
         """Take the edits of live posts back out of the queue, since they need a yes. Return them by article."""
-        revised = self.queue.being_revised()
+        revised = self.queue.drafted_changes()
         for article in revised:
-            self.queue.update(article, revisions=[])
-        return {article.id: article.revisions for article in revised}
+            self.queue.end_change(article)
+        return {article.id: article.change.revisions for article in revised}
 
     def is_order(self) -> bool:
         """Return whether a picture's caption is surely a time or a verb, and so no description of the picture."""
@@ -10055,7 +10670,7 @@ class Upload(Part):
         last_event = queue.last_event_id()
         screen = Screen("")
         article = app.intake.take(source._replace(is_meant=True), queue.get(self.subject) if self.subject else None)
-        if not (is_published(article) and (article.revisions or self.subject)):
+        if not (is_published(article) and (article.change.revisions or self.subject)):
             next_state(article, "schedule")
         if article.dispute.cause:
             if not queue.events_after(last_event):  # otherwise a notice asks the question
@@ -10483,6 +11098,16 @@ CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the que
 ANNOUNCING = Fact("announcing", 0)  # the article being announced, so that a crash meanwhile can be reported
 
 
+def ways_on(app: App, article: Article, has_failed: bool) -> list[list[Button]]:
+    """Return the rows of buttons under a notice that a correction or a take-down was not made, or cannot be."""
+    make_now, cancel = as_choices(change_buttons(article.change))
+    if not article.is_live:
+        return [[cancel]]
+    if problem := app.scheduler.standing(article).problem:
+        return [*map(list, refusal_view(problem).rows), [cancel]]
+    return [[make_now._replace(label="🔁 try again", role="yes") if has_failed else make_now, cancel]]
+
+
 def notice_view(app: App, event: Event) -> Screen:
     """Return the message for a notice, with the buttons that answer it as things now stand."""
     _, notice, article_id, version, details = event
@@ -10495,12 +11120,11 @@ def notice_view(app: App, event: Event) -> Screen:
         with app.queue.transaction():
             offer = with_question_stored(app.queue, offering_slots(app, event.text))
         return offer._replace(weight=weight if offer.text == event.text else "news")
-    if notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT, Notice.NOT_REVISED):
+    if notice in (Notice.HELD, Notice.IN_THE_WAY, Notice.IN_DOUBT):
         if problem := app.scheduler.standing(app.queue.get(article_id)).problem:
             rows[:0] = map(list, refusal_view(problem).rows)
-        elif notice is Notice.NOT_REVISED and details["verb"] != "changed":
-            verb = "update" if details["verb"] == "corrected" else "take_down"
-            rows.append([Button("🔁 try again", verb, role="yes")])
+    elif "change" in details and (change := pending_change(app, app.queue.get(article_id), details["change"])):
+        rows = ways_on(app, change, has_failed=notice is Notice.NOT_REVISED)
     link = details["url"] if notice in (Notice.LIVE, Notice.ANNOUNCEMENT) else ""
     return Screen(event.text, rows, article_id, version, weight=weight, link=link)
 
@@ -11447,7 +12071,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "files": {"metavar": "FILE", "nargs": "+", "help": "a Markdown article"},
     "file": {"metavar": "FILE"},
     "phrase": {"metavar": "WHEN", "nargs": "+", "help": 'like "tomorrow at nine", "+3h", "next slot" or "now"'},
-    "--at": {"metavar": "WHEN", "help": "schedule it too"},
+    "--at": {"metavar": "WHEN", "help": "schedule it for this time"},
+    "--change": {"metavar": "N", "help": "which of a post's pending changes it is about, where there are several"},
     "--stage": {"choices": STAGES, "help": f"where it is in the writing pipeline; only {FINISHED} can be scheduled"},
     "--in": {"dest": "folder", "help": "which of the site's folders it is for, where there are several"},
     "--back": {"metavar": "N", "type": int, "help": "print the text that it had N texts ago, as it arrived"},
@@ -11464,7 +12089,15 @@ SWITCHES = {  # the options that take no value, with their help
 }
 ARGUMENTS |= {name: {"action": "store_true", "help": text} for name, text in SWITCHES.items()}
 GOOD_NEWS = (Notice.PUBLISHED, Notice.CORRECTED, Notice.TAKEN_DOWN, Notice.LIVE, Notice.CORRECTION_LIVE)  # for stdout
-BAD_ENDINGS = (Notice.FAILED, Notice.EXPIRED, Notice.HELD, Notice.HELD_TOO, Notice.IN_DOUBT, Notice.NOT_REVISED)
+BAD_ENDINGS = (
+    Notice.FAILED,
+    Notice.EXPIRED,
+    Notice.HELD,
+    Notice.HELD_TOO,
+    Notice.IN_DOUBT,
+    Notice.NOT_REVISED,
+    Notice.STOPPED,
+)
 
 
 class Report(NamedTuple):
@@ -11503,6 +12136,11 @@ def as_command(choice: Button, article_id: int, args: Namespace) -> str:
     phrase = args.at or " ".join(args.words if is_about_a_time else ())
     if verb == AGREE:
         return "dvlaw fill --paused"
+    if verb == "pick":
+        return shlex.join(["dvlaw", args.command, article, *args.words, "--change", choice.argument])
+    if verb == "schedule" and args.at and args.command != "add":  # it is the time of a correction or a take-down
+        words = [args.file] if args.command == "update" else args.words
+        return shlex.join(["dvlaw", args.command, article, *words, "--at", choice.argument])
     if verb in ("schedule", "anyway"):
         phrase = choice.argument
     schedule = f"dvlaw schedule {article} '{phrase.replace(chr(39), '’') or 'WHEN'}'"
@@ -11522,6 +12160,11 @@ def explain(refusal: Refused, article_id: int, args: Namespace) -> str:
     return as_lines(str(refusal), *choices)
 
 
+def json_of_change(change: PlannedChange) -> dict[str, object]:
+    """Return the fields that --json prints for a correction or a take-down that is pending."""
+    return {"id": change.change_id, "kind": change.kind, "state": change.progress, "planned_at": change.planned_at}
+
+
 def json_of(standing: Standing) -> dict[str, object]:
     """Return the fields that --json prints for an article."""
     article = standing.article
@@ -11534,14 +12177,21 @@ def json_of(standing: Standing) -> dict[str, object]:
     needs_day = "{" in settings.url.replace("{slug}", "")
     if article.published_at or article.planned_publish_at or not needs_day:
         url = url_of(article, settings, standing.snapshot.site)
-    columns = "id title stage state planned_publish_at published_at"
-    return {column: getattr(article, column) for column in columns.split()} | {
+    changes = [pending.change for pending in standing.snapshot.changes_of(article)]
+    reason = reason or first_of(change.fault for change in changes if change.fault) or ""
+    return {
+        "id": article.id,
+        "title": article.title,
+        "stage": article.stage,
+        "state": article.shown_state,
+        "planned_publish_at": article.planned_publish_at,
+        "published_at": article.published_at,
         "path": standing.path,
         "commit": article.commit_id or None,
         "source": source if article.came_by else None,
         "reason": reason or None,
         "url": url or None,
-    }
+    } | ({"changes": list(map(json_of_change, changes))} if changes else {})
 
 
 def json_of_report(report: Report, app: App, args: Namespace) -> dict[str, object]:
@@ -11628,6 +12278,10 @@ def lines_in(args: Namespace, verb: str, article_id: int, words: str) -> list[Li
     if args.anyway and verb == "schedule":
         verb = "go"
     line = Line(verb, article_id, words.strip())
+    if args.at and verb not in ("schedule", "go"):
+        line = with_time(Request([line]), args.at).lines[0]
+    if args.change:
+        return [Line("pick", article_id, args.change), line]
     if args.folder:
         return [Line("folder", article_id, args.folder), line]
     return [line]
@@ -11664,9 +12318,10 @@ async def run_verb(app: App, args: Namespace) -> list[Report]:
     request = Request(lines, accepts_offers=names_days(args), goes_anyway=args.anyway)
     screen, _, changed, effects, *_ = await attempt(app, partial(carry_out, app, request))
     moved = [move.after for move in effects.moves]
-    if any(after.state == "scheduled" for after in moved):
+    has_timed_change = any(after.progress == "waiting" for _, after in effects.change_moves)
+    if has_timed_change or any(after.state == "scheduled" for after in moved):
         warn_if_no_daemon(app)
-    if article and article.is_live and app.queue.get(article.id).is_live:
+    if article and article.is_live and app.queue.get(article.id).is_changing:
         return [Report(article.id, await see_through(app, article.id, told))]
     if verb.is_plan or not article:
         buttons = chain(*screen.rows)
@@ -11674,7 +12329,7 @@ async def run_verb(app: App, args: Namespace) -> list[Report]:
         heading = say_done(effects.moves, app.zone) if verb.is_plan else ""
         show = warn if args.json and not moved else print
         show(as_lines(heading, screen.text, *offers))
-        return [Report(after.id) for after in moved]
+        return [Report(after.id) for after in moved] + [Report(it.after.article_id) for it in effects.change_moves]
     article = changed or article
     say(article.id, screen.text)
     for new in app.queue.select("id > ?", newest_id):
@@ -11736,7 +12391,7 @@ async def wait_for(app: App, ids: Sequence[int], told: int, started: datetime) -
     next_due = first_of(app.scheduler.timetable().due_times())
     more_steps = [Rehearsal(app).step] if next_due and next_due > utc_now() else []
     async with standing_in(app, ids, started, *more_steps):
-        while any(app.queue.get(article_id).state in QUEUED_STATES + REVISING_STATES for article_id in ids):
+        while any(app.queue.get(article_id).is_queued for article_id in ids):
             report()
             await asyncio.sleep(0.02)
     report()
@@ -11974,19 +12629,26 @@ async def command_update(app: App, args: Namespace) -> list[Report]:
     """Correct a published post with a file's text, and wait for that. Raise Refused if it is not published."""
     article = await article_named(app, args)
     told = app.queue.last_event_id()
-    next_state(article, "update")
+    check_revisable(article)
     source = await read_named(app, args.file, monotonic())
 
     def correct() -> Refused | None:
-        revised = app.intake.take(source, into=app.queue.update(app.queue.get(args.id), revisions=[]))
+        revised = app.intake.take(source, into=app.queue.get(args.id))
         try:
-            send_corrections(app, Request(goes_anyway=args.anyway))
-        except Question as question:  # the edit stays, set aside, until `dvlaw keep` answers
-            app.queue.update(revised, reason="A correction waits for you to say which text to keep.")
+            send_corrections(app, Request([Line("revise", article.id, when=args.at or "")], goes_anyway=args.anyway))
+        except Question as question:  # the edit is held, with any time, until `dvlaw keep` answers
+            timed = app.scheduler.time_change(revised, args.at) if args.at else revised
+            app.queue.move_change(timed, "hold", fault=str(question))
             return question
         return None
 
-    return [Report(article.id, await attempt(app, correct) or await see_through(app, article.id, told))]
+    if refusal := await attempt(app, correct):
+        return [Report(article.id, refusal)]
+    if args.at:
+        say(article.id, outcome_view(app.queue.get(article.id), app.scheduler.snapshot()).text)
+        warn_if_no_daemon(app)
+        return [Report(article.id)]
+    return [Report(article.id, await see_through(app, article.id, told))]
 
 
 async def command_check(app: App, args: Namespace) -> list[Report]:
@@ -12007,15 +12669,18 @@ async def command_check(app: App, args: Namespace) -> list[Report]:
 
 async def command_list(app: App, args: Namespace) -> None:
     """Print the agenda as text, as JSON or as a calendar."""
-    articles = app.queue.everything() if args.all else app.queue.in_state(*OPEN_STATES, *REVISING_STATES)
     snapshot = app.scheduler.snapshot()
     timetable = app.scheduler.timetable()
-    if args.ics:
-        sys.stdout.buffer.write(calendar_of(articles, app.queue.fact(QUEUE_ID)))
-    elif args.json:
+    articles = app.queue.everything() if args.all else app.queue.unfinished()
+    if args.json:
         print_json([json_of(app.scheduler.standing(article, snapshot=snapshot)) for article in articles])
+        return
+    entries = [article for article in articles if args.all or article.is_open or article.is_changing]
+    entries += [change for change in snapshot.changes if not change.is_changing]
+    if args.ics:
+        sys.stdout.buffer.write(calendar_of(entries, app.queue.fact(QUEUE_ID)))
     else:
-        lines = agenda_lines(articles, refused_in_inbox(app.queue, app.settings.home), timetable)
+        lines = agenda_lines(entries, refused_in_inbox(app.queue, app.settings.home), timetable)
         print(agenda_text(lines, timetable, snapshot))
 
 
@@ -12026,7 +12691,7 @@ async def command_show(app: App, args: Namespace) -> None:
         text = app.queue.earlier_text(article, args.back).data
     else:
         if article.is_live:
-            await attempt(app, lambda: app.live.freshly_read(app.queue.get(article.id), "land"))
+            await attempt(app, partial(app.live.read_first, article))
         post = await attempt(app, lambda: app.scheduler.preview(app.queue.get(article.id)))
         text = post.text
     if args.json:
@@ -12165,11 +12830,11 @@ class Terminal(Part):
         """Wait until all that is due now has gone out, or has failed once if `through_retries` is false."""
 
         def is_awaited(article: Article) -> bool:
-            is_due = through_retries if article.attempts else article.due_at <= utc_now()
+            is_due = through_retries if article.change.attempts else article.due_at <= utc_now()
             return is_due and not is_left_for_daemon(article, self.settings, self.started)
 
         self.show_news()
-        while any(map(is_awaited, self.queue.in_state(*QUEUED_STATES, *REVISING_STATES))):
+        while any(map(is_awaited, queued_changes(self.queue))):
             await asyncio.sleep(0.02)
             self.show_news()
 
@@ -12250,7 +12915,7 @@ async def command_chat(app: App, args: Namespace) -> None:
 
 COMMANDS = {  # those that only the command line has
     "add": Command(command_add, "files --stage --at --in --anyway --wait --json", "add or update articles", "array"),
-    "update": Command(command_update, "id file --anyway --json", "correct a post that is out", "object"),
+    "update": Command(command_update, "id file --at --anyway --json", "correct a post that is out", "object"),
     "check": Command(command_check, "id --json", "build the site with an article in it, now", "object"),
     "list": Command(command_list, "--all --json --ics", "show the agenda"),
     "show": Command(command_show, "id --back --json", "print an article as it would be committed"),
@@ -12281,7 +12946,7 @@ def make_parser() -> argparse.ArgumentParser:
     description = (__doc__ or "").partition("\n")[0]
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("dvlaw", description=description, epilog=EXAMPLES, formatter_class=layout)
-    shared = "id words at since until paused folder anyway json"  # these are read even if the command lacks them
+    shared = "id words at change since until paused folder anyway json"  # these are read even if the command lacks them
     parser.set_defaults(**dict.fromkeys(shared.split(), ""))
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

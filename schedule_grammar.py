@@ -4065,6 +4065,7 @@ class Line(NamedTuple):
     typed: str = ""  # the part of the message that it was read from
     is_plain: bool = False  # it is a plain order to publish at once, or in minutes
     is_guess: bool = False  # it makes its request only likely
+    when: str = ""
 
 
 class Title(NamedTuple):

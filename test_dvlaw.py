@@ -10026,6 +10026,189 @@ def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_
     assert "would move the post" in refused(world.output, "key", "content/blog/old.md", "title: Older")
 
 
+# == Changes with a time ===============================================================================================
+
+
+@pytest.fixture
+def advert(world):
+    """A world whose one post is out."""
+    publish(world, "hiring", article_text("Hiring", "We need a baker.\n\nApply by post."))
+    return world
+
+
+def pending(world, article_id=1):
+    (row,) = [row for row in world.listed() if row["id"] == article_id]
+    return [(it["kind"], it["state"], (it["planned_at"] or "")[5:16]) for it in row["changes"]]
+
+
+TIMED_COMMANDS = {
+    "unpublish": ([], None),
+    "fix": (["baker -> cook"], "We need a cook."),
+    "key": (["title: Filled"], "Filled"),
+    "update": (["FILE"], "We need nobody."),
+}
+
+
+@pytest.mark.parametrize("command", TIMED_COMMANDS)
+def test_a_change_with_a_time_lands_once_and_never_early_and_its_post_stays_published(advert, command):
+    world, (words, wanted) = advert, TIMED_COMMANDS[command]
+    file = desk_file(world, "new.md", article_text("Hiring", "We need nobody.\n\nApply by post."))
+    said = world.output(command, 1, *(file if word == "FILE" else word for word in words), "--at", "friday 18:00")
+    assert "Fri 19 Jun 2026, 18:00" in said
+    assert pending(world) == [("update" if wanted else "unpublish", "waiting", "06-19T18:00")]
+    world.at("2026-06-19T17:59:59Z").restart()
+    world.sweep()
+    assert (world.state(1), commit_count(world.remote)) == ("published", 2)
+    for _ in range(2):
+        world.later(seconds=1).sweep()
+    assert (commit_count(world.remote), pending(world)) == (3, [])
+    if wanted:
+        assert wanted in world.remote.read("posts/hiring.md")
+    else:
+        assert (world.state(1), "posts/hiring.md" in world.remote.files()) == ("held", False)
+    assert len(world.notices("Corrected" if wanted else "Taken down")) == 1
+
+
+def test_a_waiting_change_shows_on_the_card_in_the_agenda_and_in_the_calendar(advert):
+    advert.output("unpublish", 1, "--at", "friday 18:00")
+    advert.deliver()
+    assert "To be taken down Fri 19 Jun 2026, 18:00" in advert.card(1).text
+    for agenda in (advert.say("/queue").text, advert.output("list"), advert.say("what's on friday?").text):
+        assert "Fri 19 Jun 18:00 take down #1 Hiring" in agenda
+    (event,) = icalendar.Calendar.from_ical(advert.output("list", "--ics")).walk("VEVENT")
+    assert (event["SUMMARY"], event["DTSTART"].dt) == ("Take down: Hiring", datetime(2026, 6, 19, 18, tzinfo=UTC))
+    assert [row["id"] for row in json.loads(advert.output("list", "--json"))] == [1]
+
+
+def test_a_waiting_change_can_be_moved_cancelled_and_undone(advert):
+    world, card = advert, advert.card(1)
+    assert "Fri 19 Jun 18:00 take down #1" in world.say("/unpublish friday 18:00", card).text
+    assert pending(world) == []
+    world.say("yes")
+    world.say("a day later", card)
+    assert pending(world) == [("unpublish", "waiting", "06-20T18:00")]
+    world.say("cancel", card)
+    assert pending(world) == []
+    world.say("undo")
+    assert pending(world) == [("unpublish", "waiting", "06-20T18:00")]
+    world.tap(card, "cancel the take-down")
+    world.later(weeks=1).sweep()
+    assert "posts/hiring.md" in world.remote.files()
+
+
+def test_undo_takes_back_the_asking_for_a_timed_correction(advert):
+    advert.say("fix: baker -> cook", advert.card(1))
+    assert "Fri 19 Jun 09:00 correct #1" in advert.say("friday").text
+    advert.say("yes")
+    assert pending(advert) == [("update", "waiting", "06-19T09:00")]
+    advert.say("undo")
+    assert pending(advert) == []
+
+
+def test_a_post_with_a_waiting_change_can_be_corrected_at_once_and_all_edits_are_merged(advert):
+    world = advert
+    world.output("fix", 1, "baker -> cook", "--at", "friday")
+    world.output("unpublish", 1, "--at", "sunday")
+    world.output("key", 1, "title: Help wanted")
+    text = world.remote.read("posts/hiring.md")
+    assert "baker" in text
+    world.remote.push({"posts/hiring.md": text.replace("by post", "in person")})
+    world.at("2026-06-19T09:00Z").sweep()
+    text = world.remote.read("posts/hiring.md")
+    assert (front_matter(text)["title"], body_of(text)) == ("Help wanted", "We need a cook.\n\nApply in person.")
+    assert pending(world) == [("unpublish", "waiting", "06-21T09:00")]
+
+
+@pytest.mark.parametrize("way", ["chat", "command"])
+def test_with_several_changes_waiting_it_is_asked_which_is_meant(advert, way):
+    advert.output("fix", 1, "baker -> cook", "--at", "friday")
+    advert.output("unpublish", 1, "--at", "sunday")
+    if way == "chat":
+        advert.tap(advert.say("saturday", advert.card(1)), "take-down")
+    else:
+        choice = refused(advert.output, "schedule", 1, "saturday").splitlines()[2]
+        advert.output(*shlex.split(choice.partition(": dvlaw ")[2]))
+    assert pending(advert) == [("update", "waiting", "06-19T09:00"), ("unpublish", "waiting", "06-20T09:00")]
+
+
+def test_a_conflict_is_told_ahead_and_holds_a_timed_correction_until_its_author_answers(advert):
+    world = advert
+    world.output("fix", 1, "baker -> cook", "--at", "friday")
+    world.remote.push({"posts/hiring.md": world.remote.read("posts/hiring.md").replace("baker", "driver")})
+    world.later(minutes=5).rehearse()
+    assert world.notices("cannot be corrected Fri 19 Jun")
+    world.at("2026-06-19T09:00Z").sweep()
+    assert "driver" in world.remote.read("posts/hiring.md")
+    assert pending(world) == [("update", "held", "06-19T09:00")]
+    world.tap(accept(world, "keep new"), "update")
+    world.sweep()
+    assert "cook" in world.remote.read("posts/hiring.md")
+
+
+@pytest.mark.parametrize("cause", ["a stop", "a remark while down", "a pause", "its grace"])
+def test_a_timed_take_down_is_held_back_as_a_publish_is(advert, cause):
+    world = advert
+    world.output("unpublish", 1, "--at", "+1h")
+    if cause == "a stop":
+        assert "I will hold it back" in world.say("could that be on friday instead?", world.card(1)).text
+    elif cause == "a remark while down":
+        world.chat.say("hmm, we have nobody yet", world.card(1))
+    elif cause == "a pause":
+        world.say("/pause")
+    start_after(world, hours=50 if cause == "its grace" else 2)
+    assert ("posts/hiring.md" in world.remote.files(), pending(world)[0][1]) == (True, "held")
+    (notice,) = world.notices("The take-down of “Hiring” was due")
+    world.tap(notice, "take down now")
+    world.sweep()
+    assert "posts/hiring.md" not in world.remote.files()
+
+
+def test_days_away_hold_no_timed_take_down(advert):
+    advert.output("unpublish", 1, "--at", "friday")
+    advert.output("pause", "--until", "1 july")
+    advert.at("2026-06-19T09:00Z").sweep()
+    assert advert.state(1) == "held"
+
+
+def test_an_article_that_is_not_out_yet_can_be_given_a_time_to_come_down(world):
+    world.add("hiring", at="tuesday")
+    assert "only goes out Tue 16 Jun" in refused(world.output, "unpublish", 1, "--at", "+1h")
+    assert "can be edited now" in refused(world.output, "fix", 1, "about -> on", "--at", "friday")
+    world.output("unpublish", 1, "--at", "a week later")
+    world.at("2026-06-16T09:00Z").sweep()
+    assert "posts/hiring.md" in world.remote.files()
+    world.at("2026-06-23T09:00Z").sweep()
+    assert "posts/hiring.md" not in world.remote.files()
+
+
+def test_a_take_down_whose_article_never_went_out_is_held_and_told(world):
+    world.add("hiring", at="tuesday")
+    world.output("unpublish", 1, "--at", "friday")
+    world.act("hold", 1)
+    world.at("2026-06-19T09:00Z").sweep()
+    assert world.notices("take-down of “Hiring”", "is not out")
+    assert commit_count(world.remote) == 1
+
+
+def test_a_timed_correction_is_built_days_ahead_and_one_that_breaks_the_build_is_not_made(advert):
+    world = advert
+    world.restart(build=["sh", "-c", "! grep -r cook posts"])
+    world.output("fix", 1, "baker -> cook", "--at", "friday")
+    world.prove()
+    assert world.notices("cannot be corrected Fri 19 Jun", "build fails")
+    world.at("2026-06-19T09:00Z").sweep()
+    assert (commit_count(world.remote), pending(world)[0][1]) == (2, "held")
+
+
+def test_a_timed_change_that_has_landed_is_not_made_again_by_a_restored_queue(advert):
+    advert.output("fix", 1, "a baker -> a baker and a cook", "--at", "friday")
+    backup = advert.back_up()
+    advert.at("2026-06-19T09:00Z").sweep()
+    advert.restore(backup)
+    advert.sweep()
+    assert (commit_count(advert.remote), pending(advert)) == (3, [])
+
+
 # == Edits that are not certain ========================================================================================
 
 
@@ -11588,10 +11771,12 @@ def test_a_format_4_homes_unanswered_and_failed_corrections_go_on_a_tap_and_join
 def test_a_format_3_home_opens_whole_and_its_schedules_go_out(home_of_1_2):
     world = home_of_1_2
     listed = json.loads((FORMAT3 / "list.json").read_text("utf-8"))
-    listed[1]["reason"] = "A correction was offered, and has had no answer."
     for step in (world.look, world.scan, world.rehearse, world.sweep):
         step()
-    assert world.listed() == [row | {"source": now["source"]} for row, now in zip(listed, world.listed(), strict=True)]
+    assert world.listed() == [
+        row | {"source": now["source"], "changes": now["changes"]}
+        for row, now in zip(listed, world.listed(), strict=True)
+    ]
     assert len(world.chat.messages) == len(world.old)
     assert world.paused()
     world.at("2026-06-19T07:00Z").sweep()

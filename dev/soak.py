@@ -107,8 +107,12 @@ class Author:
 
 
 def count_in(home: Home, state: str) -> int:
+    """Count the articles in a state, or for "sending" the corrections and take-downs that are."""
+    sql = (
+        "SELECT count(*) FROM (SELECT state FROM article_queue UNION ALL SELECT progress FROM changes) WHERE state = ?"
+    )
     with closing(sqlite3.connect(home.path / "queue.db")) as db:
-        return db.execute("SELECT count(*) FROM article_queue WHERE state = ?", (state,)).fetchone()[0]
+        return db.execute(sql, (state,)).fetchone()[0]
 
 
 def changes_on(remote: Remote) -> Counter[Change]:
@@ -173,7 +177,7 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         daemon.kill()
         daemon.wait()
         mid_publish += count_in(home, "publishing") > 0
-        mid_revision += count_in(home, "updating") + count_in(home, "unpublishing") > 0
+        mid_revision += count_in(home, "sending") > 0
 
     daemon = home.start(prelude)
     try:
