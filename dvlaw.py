@@ -182,6 +182,8 @@ SPLIT_SECONDS = 1.0  # ...and its next part is waited for this long
 RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
 MOST_CHOICES = 20  # in one question
 GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
+NUDGE_GAP = timedelta(days=7)  # the author is nudged if nothing is scheduled for this long, and at most once in it...
+MOST_NUDGES = 3  # ...until so many in a row have had no answer
 
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
@@ -401,6 +403,9 @@ def machine_zone() -> ZoneInfo:
     return ZoneInfo("UTC")
 
 
+DEFAULT_SLOTS = ("mon-fri 09:00",)
+
+
 @dataclass(frozen=True)
 class Settings:
     """The settings. Every field but `home` is a key of dvlaw.toml. With repr=False, no error repeats its value.
@@ -476,11 +481,12 @@ class Settings:
         metadata=must_be('an address like "https://example.com/ping/abc"', read_text, pattern=f"({WEB_ADDRESS})?"),
     )
     slots: tuple[str, ...] = field(
-        default=("mon-fri 09:00",),
+        default=DEFAULT_SLOTS,
         metadata=must_be(
             'a list like ["mon-fri 09:00", "sat,sun 18:00", "daily 07:30"]', read_list, read_item=read_slot
         ),
     )
+    nudge: bool = field(default=True, metadata=must_be("true or false, without quotes", read_boolean))
     max_per_day: int = field(default=3, metadata=must_be("a whole number without quotes (0 is no limit)", read_number))
     max_per_week: int = field(
         default=10, metadata=must_be("a whole number without quotes (0 is no limit)", read_number)
@@ -500,6 +506,11 @@ class Settings:
     def grace(self) -> timedelta:
         """Return how late an article may still go out before it expires."""
         return max(timedelta(hours=self.grace_hours), timedelta(seconds=1))  # even "on time" is a moment late
+
+    @property
+    def has_own_slots(self) -> bool:
+        """Return whether the author has set `slots`, even if to the same times as the default."""
+        return self.slots is not DEFAULT_SLOTS
 
     @property
     def slot_set(self) -> set[tuple[int, time]]:
@@ -572,6 +583,7 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
 
 STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
+IDEA = STAGES[0]
 # How a text comes in. "chat" is an edit made by a reply, and "" an article whose source another has taken over.
 WayIn = Literal["file", "upload", "site", "chat", ""]
 HeldFor = Literal[  # why DVLAW holds an article; "" if its author does
@@ -1170,6 +1182,7 @@ class Notice(Enum):
     """All that DVLAW says unasked. The names are stored in queue.db."""
 
     READY = Template("📝 {title} is finished and ready to schedule.", (SCHEDULE,), weight="arrival")
+    NUDGE = Template("🌱 Nothing is scheduled for the next {span}, and tomorrow has a slot: {planned}.")
     REFUSED = Template("⚠️ {file} was not taken in.\n{cause}", weight="arrival")
     DRAFTS = Template("📚 The site has {count}, on hold until you give each a time.\n{titles}", (OLD_DRAFTS,))
     PUBLIC = Template("⚠️ {file} is marked as a draft, but {generator} ignores “{flag}”: it is public now.")
@@ -7011,6 +7024,58 @@ class Reviewer(Part):
             self.queue.tell_once(Notice.IN_THE_WAY, article, planned=planned, cause=str(problem))
 
 
+# == Nudges ============================================================================================================
+
+
+class Nudges(NamedTuple):
+    """When the author was last nudged, and how many nudges in a row they have not answered."""
+
+    at: float = 0
+    unanswered: int = 0
+
+
+NUDGES = Fact("nudges", Nudges())
+
+
+def note_answered(queue: Queue) -> None:
+    """Record that the author has been heard from, so that they may be nudged again."""
+    queue.set_fact(NUDGES, queue.fact(NUDGES)._replace(unanswered=0))
+
+
+class Nudger(Part):
+    """Tells an author who keeps to slots, on the day before one, that nothing is scheduled for the coming week."""
+
+    async def step(self) -> float:
+        """Store a nudge if one is due. Return the seconds to sleep."""
+        if not (self.settings.nudge and self.settings.has_own_slots):
+            return LONGEST_NAP
+        now = utc_now()
+        timetable = self.scheduler.timetable()
+        if any(booking.at < now + NUDGE_GAP and booking.state in QUEUED_STATES for booking in timetable.bookings):
+            note_answered(self.queue)  # they are at work, if only by a script
+            return LONGEST_NAP
+        nudges = self.queue.fact(NUDGES)
+        has_had_enough = (
+            nudges.unanswered >= MOST_NUDGES or abs(now.timestamp() - nudges.at) < NUDGE_GAP.total_seconds()
+        )
+        if not has_had_enough and (slot := self.slot_to_offer(timetable)):
+            with self.queue.transaction():
+                self.queue.set_fact(NUDGES, Nudges(now.timestamp(), nudges.unanswered + 1))
+                planned = say_time(slot, self.zone)
+                self.queue.tell(Notice.NUDGE, span=say_span(NUDGE_GAP), planned=planned, slot=as_phrase(slot))
+        return LONGEST_NAP
+
+    def slot_to_offer(self, timetable: Timetable) -> datetime | None:
+        """Return tomorrow's first free slot, or None if it has none, or a pause is on, or it is still early today."""
+        now = timetable.now
+        today = day_of(now, self.zone)
+        tomorrow = start_of(today + timedelta(days=1), self.zone)
+        slot = first_of(timetable.cadence().free_slots(tomorrow, start_of(today + timedelta(days=2), self.zone)))
+        if not slot or now.astimezone(self.zone).time() < self.settings.default_time:
+            return None
+        return None if any(pause.covers(now) or pause.covers(slot) for pause in timetable.pauses) else slot
+
+
 # == Sweep =============================================================================================================
 
 MAY_HAVE_MEANT_TO_STOP = "You may have meant to stop it, and I had no answer from you in time."
@@ -8209,6 +8274,11 @@ def page_in(words: str) -> int:
     if words and not re.fullmatch("[1-9][0-9]{0,5}", words):
         raise Refused(f"I cannot use “{shorten(words, 100)}”: only a page's number may follow. Nothing was done.")
     return int(words or 1) - 1
+
+
+def ideas_in(queue: Queue) -> list[Article]:
+    """Return the articles that are only ideas so far, the oldest first."""
+    return [article for article in queue.in_state(*UNTIMED_STATES) if article.stage == IDEA]
 
 
 def old_drafts(queue: Queue) -> set[int]:
@@ -10729,6 +10799,7 @@ class Conversation(Part):
 
     def answer(self, incoming: OwnerMessage | Tap) -> Answer:
         """Act on a message or a tap, store any question, and return the answer. Call it through `SiteWatch.attempt`."""
+        note_answered(self.queue)
         answer = self.on_tap(incoming) if isinstance(incoming, Tap) else self.on_message(incoming)
         screen = answer.screen
         if not screen:
@@ -11098,6 +11169,27 @@ CHAT = Fact("chat", list[int]())  # the bot and the owner whose messages the que
 ANNOUNCING = Fact("announcing", 0)  # the article being announced, so that a crash meanwhile can be reported
 
 
+def nudge_view(queue: Queue, event: Event) -> Screen:
+    """Return a nudge, with a button that gives its slot to each article that is ready, and one for each idea."""
+    ready = [article for article in queue.in_state("ready") if article.stage == FINISHED and not article.has_time]
+    ideas = ideas_in(queue)
+    rows = [
+        [
+            Button(
+                shorten(f"🗓 #{article.id} {article.title}", 40), "schedule", event.details["slot"], article.id, "choice"
+            )
+        ]
+        for article in ready[:5]
+    ]
+    rows += [[button._replace(label=f"💡 {button.label}") for button in opener(idea)] for idea in ideas[-5:]]
+    offers = [
+        "Tap an article to schedule it then." if ready else "",
+        f"You have {count(len(ideas), 'idea')} to work on." if ideas else "",
+    ]
+    text = as_lines(event.text, " ".join(offers).strip() or "Send me an article, or type one after “post:”.")
+    return Screen(text, rows, weight="news")
+
+
 def ways_on(app: App, article: Article, has_failed: bool) -> list[list[Button]]:
     """Return the rows of buttons under a notice that a correction or a take-down was not made, or cannot be."""
     make_now, cancel = as_choices(change_buttons(article.change))
@@ -11116,6 +11208,8 @@ def notice_view(app: App, event: Event) -> Screen:
     weight = notice.value.weight
     if details.get("is_checked"):  # the notice that the page is live will ring instead
         weight = "plain"
+    if notice is Notice.NUDGE:
+        return nudge_view(app.queue, event)
     if notice is Notice.RESUMED:
         with app.queue.transaction():
             offer = with_question_stored(app.queue, offering_slots(app, event.text))
@@ -11787,6 +11881,7 @@ class Daemon(Part):
         self.sweep = Sweep(app)
         self.rehearsal = Rehearsal(app)
         self.reviewer = Reviewer(app)
+        self.nudger = Nudger(app)
         self.follow_ups = FollowUps(app)
         self.telegram = self.outbox = self.listener = None
         if app.settings.token:
@@ -11831,7 +11926,7 @@ class Daemon(Part):
         for part in (self.sweep, self.rehearsal, self.reviewer, self.app.prover, self.follow_ups):
             start(part.step)
         start(self.log_notices)
-        start(self.app.file_watcher.step, self.pulse, self.heartbeat, on_change=False)
+        start(self.app.file_watcher.step, self.nudger.step, self.pulse, self.heartbeat, on_change=False)
         if self.outbox and self.listener:
             start(self.outbox.step)
             start(self.listener.step, on_change=False)
@@ -11947,7 +12042,8 @@ SETTINGS_FILE = """# DVLAW's settings. The daemon picks up an edit by itself, ex
 # owner = 123456789  # your Telegram user id, in place of pairing
 # api_url = "http://localhost:8081"  # a Bot API server of your own
 
-# slots = ["mon-fri 09:00"]
+{slots}  # your usual times, for “next slot” and /fill
+# nudge = true  # with slots of your own: a word on the day before one, if the coming week is empty
 # max_per_day = 3  # 0 is no limit
 # max_per_week = 10
 # capacity = 30
@@ -12025,6 +12121,16 @@ def ask_url(has_build: bool) -> str:
     return url
 
 
+def ask_slots() -> list[str]:
+    """Ask for the author's usual times until they are valid slots, and return those, or [] if they have none."""
+    while answer := input("When do you usually post? Like tue,thu 08:30 [no usual times]: ").strip():
+        try:
+            return list(read_setting("slots", slots_in(answer)))
+        except BadSettings as error:
+            print(f"  {error}")
+    return []
+
+
 def first_run(home: Path) -> None:
     """Ask for the main settings in the terminal, try them, and write dvlaw.toml."""
     print("Welcome to DVLAW. Press Enter to take what is in brackets.")
@@ -12041,10 +12147,12 @@ def first_run(home: Path) -> None:
     url = ask_url(bool(build))
     zone = machine_zone().key
     zone = ask_setting("timezone", f"Your time zone [{zone}]", zone)
-    answers = {"token": token, "site": remote, "build": build, "url": url, "timezone": zone}
+    answers = {"token": token, "site": remote, "build": build, "url": url, "timezone": zone, "slots": ask_slots()}
     lines = {key: f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in answers.items()}
     if not build:
         lines["build"] = '# build = ["hugo"]'
+    if not answers["slots"]:
+        lines["slots"] = f"# slots = {json.dumps(DEFAULT_SLOTS)}"
     file = home / "dvlaw.toml"
     file.touch(0o600)
     file.write_text(SETTINGS_FILE.format(**lines), "utf-8")
@@ -12902,7 +13010,8 @@ async def command_chat(app: App, args: Namespace) -> None:
         await terminal.add(file)
     if sys.stdin.isatty():
         print("Say when it should go out, ask about the queue, or type “help”. Ctrl-D ends the chat.\n")
-    async with standing_in(app, (), terminal.started, Rehearsal(app).step, Reviewer(app).step, app.file_watcher.step):
+    parts = (Rehearsal(app), Reviewer(app), Nudger(app), app.file_watcher)
+    async with standing_in(app, (), terminal.started, *(part.step for part in parts)):
         with terminal.line_editing():
             await terminal.converse()
     terminal.show_news()

@@ -49,6 +49,7 @@ from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import ANY
 from urllib.parse import quote, unquote, urljoin
 from zoneinfo import ZoneInfo
 
@@ -5556,6 +5557,48 @@ def test_any_plan_keeps_order_and_cadence_is_stored_as_shown_and_can_be_undone(w
     assert len(done) == 3
 
 
+# == Nudges ============================================================================================================
+
+
+def nudges_in(world, days):
+    """When the nudges came, as the daemon runs through these days."""
+    times = []
+    for _ in range(days * 4):
+        before = len(world.notices("🌱"))
+        world.later(hours=6).run(world.parts.nudge())
+        times += [f"{world.now:%a %d %b}"] * (len(world.notices("🌱")) - before)
+    return times
+
+
+def test_an_empty_week_gets_a_nudge_on_the_day_before_a_slot_at_most_weekly_and_three_times(world):
+    world.restart(slots=["wed,fri 08:30"])
+    assert nudges_in(world, 35) == ["Tue 16 Jun", "Tue 23 Jun", "Tue 30 Jun"]
+    world.say("thanks")
+    assert nudges_in(world, 3) == ["Tue 21 Jul"]
+
+
+def test_a_nudge_offers_its_slot_to_the_ready_articles_and_names_the_ideas(world):
+    world.restart(slots=["wed 08:30"])
+    world.add("gate")
+    world.add("bees", stage="triage")
+    nudges_in(world, 2)
+    (nudge,) = world.notices("🌱")
+    assert (list(nudge.buttons), nudge.silent) == (["🗓 #1 Gate", "💡 #2 Bees"], False)
+    world.at("2026-06-16T15:00Z").tap(nudge, "Gate")
+    assert world.planned(1) == "2026-06-17 08:30"
+
+
+@pytest.mark.parametrize("cause", ["no slots of ones own", "it is off", "a post is coming", "a pause", "days away"])
+def test_there_is_no_nudge_if(world, cause):
+    slots = None if cause == "no slots of ones own" else ["mon-fri 09:00"]
+    world.restart(slots=slots, nudge=cause != "it is off")
+    if cause == "a post is coming":
+        world.add("gate", at="sunday")
+    elif cause in ("a pause", "days away"):
+        world.output("pause", *(["--from", "tomorrow", "--until", "1 july"] if cause == "days away" else []))
+    assert nudges_in(world, 4) == []
+
+
 # == Lines and verbs ===================================================================================================
 
 
@@ -10038,7 +10081,7 @@ def advert(world):
 
 def pending(world, article_id=1):
     (row,) = [row for row in world.listed() if row["id"] == article_id]
-    return [(it["kind"], it["state"], (it["planned_at"] or "")[5:16]) for it in row["changes"]]
+    return [(it["kind"], it["state"], (it["planned_at"] or "")[5:16]) for it in row.get("changes", ())]
 
 
 TIMED_COMMANDS = {
@@ -11422,6 +11465,8 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
         ("[no live check]: ", "example.com"),
         ("[no live check]: ", "https://example.com/{slug}/"),
         ("]: ", "Europe/Berlin"),
+        ("[no usual times]: ", "whenever"),
+        ("[no usual times]: ", "tue,thu 8:30"),
     ]:
         start = len(screen)
         while not screen[start:].endswith(question):
@@ -11436,6 +11481,7 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
     assert "no git repository" in screen
     assert "Push access" in screen
     saved = tomllib.loads((home.path / "dvlaw.toml").read_text())
+    assert saved.pop("slots") == ["tue,thu 8:30"]
     assert list(saved.values()) == [TOKEN, str(remote.clone), "https://example.com/{slug}/", "Europe/Berlin"]
     assert (home.path / "dvlaw.toml").stat().st_mode & 0o777 == 0o600
 
@@ -11771,12 +11817,10 @@ def test_a_format_4_homes_unanswered_and_failed_corrections_go_on_a_tap_and_join
 def test_a_format_3_home_opens_whole_and_its_schedules_go_out(home_of_1_2):
     world = home_of_1_2
     listed = json.loads((FORMAT3 / "list.json").read_text("utf-8"))
+    listed[1]["changes"] = [{"id": ANY, "kind": "update", "state": "held", "planned_at": None}]  # the one on offer
     for step in (world.look, world.scan, world.rehearse, world.sweep):
         step()
-    assert world.listed() == [
-        row | {"source": now["source"], "changes": now["changes"]}
-        for row, now in zip(listed, world.listed(), strict=True)
-    ]
+    assert world.listed() == [row | {"source": now["source"]} for row, now in zip(listed, world.listed(), strict=True)]
     assert len(world.chat.messages) == len(world.old)
     assert world.paused()
     world.at("2026-06-19T07:00Z").sweep()

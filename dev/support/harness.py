@@ -592,6 +592,9 @@ class Parts:
         await self.daemon.rehearsal.step()
         await self.daemon.reviewer.step()
 
+    async def nudge(self) -> None:
+        await self.daemon.nudger.step()
+
     async def prove(self) -> None:
         """Every build that is waiting."""
         while await self.app.prover.step() == 0:
