@@ -388,9 +388,12 @@ def read_folder(value: Any) -> str:
     return text
 
 
-def must_be(wanted: str, reader: Callable[..., Any], **options: Any) -> dict[str, Any]:
-    """Return a setting's metadata: the words for what it must be, and the function that reads and checks it."""
-    return {"wanted": wanted, "reader": partial(reader, **options)}
+def must_be(wanted: str, reader: Callable[..., Any], is_secret: bool = False, **options: Any) -> dict[str, Any]:
+    """Return a setting's metadata: the words for what it must be, and the function that reads and checks it.
+
+    The value of one that `is_secret` is kept out of every error, notice and line of the log.
+    """
+    return {"wanted": wanted, "reader": partial(reader, **options), "is_secret": is_secret}
 
 
 def machine_zone() -> ZoneInfo:
@@ -477,8 +480,9 @@ class Settings:
     )
     heartbeat: str = field(  # fetched every few minutes, while nothing would stop a publish
         default="",
-        repr=False,
-        metadata=must_be('an address like "https://example.com/ping/abc"', read_text, pattern=f"({WEB_ADDRESS})?"),
+        metadata=must_be(
+            'an address like "https://example.com/ping/abc"', read_text, is_secret=True, pattern=f"({WEB_ADDRESS})?"
+        ),
     )
     slots: tuple[str, ...] = field(
         default=DEFAULT_SLOTS,
@@ -543,7 +547,7 @@ def read_setting(key: str, value: Any) -> Any:
     try:
         return setting.metadata["reader"](value)
     except (ValueError, TypeError, KeyError, OSError):
-        given = f", not {value!r}" if setting.repr else ""
+        given = f", not {value!r}" if setting.repr and not setting.metadata["is_secret"] else ""
         raise BadSettings(f"{key} must be {setting.metadata['wanted']}{given}.") from None
 
 
@@ -574,8 +578,10 @@ def load_settings(home: Path, *, required: bool = False) -> Settings:
     if site and not is_url(site):
         values["site"] = os.path.normpath(home / os.path.expanduser(site))
     keep_secret(values.get("token", ""), site)
-    if heartbeat := values.get("heartbeat"):
-        SECRETS.update(part for part in (heartbeat, heartbeat.split("/", 3)[-1]) if len(part) > 8)
+    for setting in fields(Settings):
+        if setting.metadata.get("is_secret") and (secret := str(values.get(setting.name, ""))):
+            path = secret.split("/", 3)[-1]  # of an address, which an error may give without its host
+            SECRETS.update([secret, path] if len(path) > 8 else [secret])
     return Settings(home, **values)
 
 
@@ -1851,7 +1857,8 @@ class PendingJob(NamedTuple):
     since: datetime
     started_at: datetime | None
     change: str  # that it follows: "publish", "update" or "unpublish"
-    details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words"
+    details: dict[str, str]  # that change's "path" and "commit"; a take-down's "url"; a correction's new "words";
+    # and "was_out" for the publish of an article that has been out before
 
 
 # What one of the bot's messages is to the talk. "" came unasked. The others answer the author: "change" confirms an
@@ -6334,15 +6341,20 @@ class Failed(Exception):
         self.for_good = for_good  # a retry would not help
 
 
-async def fetch_page(url: str, form: bytes | None = None) -> tuple[str, str]:
-    """GET a URL, or POST a form to it. Return the page's text and its URL after any redirects, or raise Failed."""
+async def fetch_page(url: str, form: bytes | None = None, token: str = "") -> tuple[str, str]:
+    """GET a URL, or POST a form to it. Return the page's text and its URL after any redirects, or raise Failed.
+
+    A bearer token goes to that URL alone, and not to where it may redirect.
+    """
     from http.client import HTTPException
     from urllib.request import Request, urlopen
 
     def fetch() -> tuple[str, str]:
-        headers = {"User-Agent": "DVLAW", "Cache-Control": "no-cache"}
+        request = Request(quote(url, safe="%/:?&=#@[]"), form, {"User-Agent": "DVLAW", "Cache-Control": "no-cache"})
+        if token:
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
         deadline = monotonic() + PAGE_SECONDS
-        with urlopen(Request(quote(url, safe="%/:?&=#@[]"), form, headers), timeout=PAGE_SECONDS) as response:
+        with urlopen(request, timeout=PAGE_SECONDS) as response:
             page = bytearray()
             while len(page) < 8 * MIB and monotonic() < deadline and (more := response.read1(MIB)):
                 page += more
@@ -6381,6 +6393,11 @@ class Job(NamedTuple):
     change: str  # "publish", "update" or "unpublish"
     details: Mapping[str, str]  # see `PendingJob.details`
 
+    @property
+    def is_first(self) -> bool:
+        """Return whether the change is the article's first publish."""
+        return self.change == "publish" and not self.details.get("was_out")
+
 
 JobFunction = Callable[[Job], Awaitable[None]]
 
@@ -6393,6 +6410,7 @@ class FollowUp(NamedTuple):
     needs: str  # the name of a setting without which it does not run, or ""
     retry_for: timedelta | None  # None: it is run at most once, even if DVLAW is killed meanwhile
     failure: Notice
+    first_only: bool  # it is not run for an article that has been out before
 
     def is_enabled(self, settings: Settings) -> bool:
         """Return whether the setting that this follow-up needs, if any, is set."""
@@ -6403,19 +6421,24 @@ FOLLOW_UPS: dict[str, FollowUp] = {}  # by the name under which each is stored
 
 
 def follow_up(
-    kind: str, after: Moment, needs: str = "", retry_for: timedelta | None = None, failure: Notice = Notice.JOB_FAILED
+    kind: str,
+    after: Moment,
+    needs: str = "",
+    retry_for: timedelta | None = None,
+    failure: Notice = Notice.JOB_FAILED,
+    first_only: bool = False,
 ) -> Callable[[JobFunction], None]:
     """Return a decorator that registers a function to run for each article once it is pushed, or live.
 
     Without the `url` setting, pushed counts as live. `FollowUp` explains the other arguments.
     """
-    return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure)})
+    return lambda run: FOLLOW_UPS.update({kind: FollowUp(after, run, needs, retry_for, failure, first_only)})
 
 
 def begin_follow_ups(job: Job, *moments: Moment) -> None:
     """Store a pending job for each enabled follow-up that runs at one of these moments."""
     for name, kind in FOLLOW_UPS.items():
-        if kind.after in moments and kind.is_enabled(job.settings):
+        if kind.after in moments and kind.is_enabled(job.settings) and (job.is_first or not kind.first_only):
             job.app.queue.add_job(job.article, name, job.change, job.details)
 
 
@@ -6646,6 +6669,7 @@ class SiteFollower(Part):
             article = self.corrected(before, landing, address, site)
         else:
             notice = Notice.PUBLISHED
+            details["was_out"] = "yes" if before.former.path else ""
             if (
                 before.change.claimed_at and abs(before.change.claimed_at - at) < 2 * ON_TIME
             ):  # a commit made ahead has the due time
@@ -9792,7 +9816,7 @@ def keep_up(app: App, article: Article, _: str) -> Article:
 def look_again(app: App, article: Article, _: str) -> Screen:
     """Start another check that a published post's page is up, and return a message that says so."""
     check_revisable(article)
-    app.queue.add_job(article, "live", "publish", {})
+    app.queue.add_job(article, "live", "publish", {"was_out": "yes" if article.former.path else ""})
     return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
 
 
