@@ -87,7 +87,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 from html import unescape
-from itertools import chain, dropwhile, filterfalse, islice, pairwise, starmap, takewhile
+from itertools import accumulate, chain, dropwhile, filterfalse, groupby, islice, pairwise, starmap, takewhile
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, normpath, splitext
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -9976,7 +9976,7 @@ class OwnerMessage(NamedTuple):
     replied_to: int = 0  # the message that it answers, which is the bot's or the owner's own
     replied_text: str = ""  # the text of that message, if it is the bot's
     is_edit: bool = False
-    is_formatted: bool = False  # Telegram has taken Markdown's signs out of it
+    parts: Mapping[int, str] = {}  # if the client has split it: the text of each of its messages, by their ids
     is_forwarded: bool = False  # its words may be anybody's, and so are no order
     source: Source | None = None  # the article that it brings
     picture: Picture | None = None
@@ -10532,8 +10532,6 @@ class Words(Part):
         """Do what the words surely ask for, or else return a proposal, a refusal or a remark."""
         intent = self.intent
         context = self.context
-        if self.said.is_formatted and any(map(say_edits, intent.requests)):
-            raise Refused("Telegram has made formatting of some signs in that. Type it without, or send the file.")
         if intent.kind == "answer":
             choice = context.in_view.choices[intent.choice]
             return press(self.app, tap_on(context.in_view, choice), is_picked_in_words=choice.role != "yes")
@@ -11508,6 +11506,151 @@ class Outbox(Part):
             self.queue.forget_answer(answer_id)
 
 
+# == Typed text ========================================================================================================
+
+# Telegram takes Markdown's signs out of what is typed, and gives the bot the bare text with "entities" that say where
+# they were. A client also splits a long text into several messages. This section puts both back.
+
+EMPHASIS_SIGNS = {"bold": "**", "italic": "*", "strikethrough": "~~", "spoiler": "||"}  # Markdown has no underline
+BLOCK_MARK = re.compile(r"(?:(?:#{1,6}|[-*+>]|\d{1,9}[.)]) +)*")  # the "## " of a heading, or the "- " of an item
+
+
+class Formatted(NamedTuple):
+    """A stretch of a text, from `start` to just before `end`, and the signs that go around it in Markdown."""
+
+    start: int
+    end: int
+    opening: str
+    closing: str
+
+
+def ticks_for(code: str, least: int) -> str:
+    """Return a run of at least so many backticks that is longer than any in some code."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
+def stretch_for(text: str, start: int, end: int, entity: types.MessageEntity) -> Formatted | None:
+    """Return the stretch for an entity that is code or a link, or None for any other kind."""
+    content = text[start:end]
+    if entity.type == "code":
+        ticks = ticks_for(content, 1)
+        padding = " " if "`" in (content[:1], content[-1:]) else ""
+        return Formatted(start, end, ticks + padding, padding + ticks)
+    if entity.type == "pre":
+        fence = ticks_for(content, 3)
+        before = "" if text[:start][-1:] in ("", "\n") else "\n"
+        below = "" if content.endswith("\n") else "\n"
+        after = "" if text[end : end + 1] in ("", "\n") else "\n"
+        return Formatted(start, end, f"{before}{fence}{entity.language or ''}\n", f"{below}{fence}{after}")
+    if entity.type == "text_link":
+        address = quote(entity.url or "", safe="%/:?&=#@!$'*+,;~")
+        return Formatted(start, end, "[", f"]({address})")
+    return None
+
+
+def emphases_in(text: str, places: Collection[int], sign: str) -> Iterator[Formatted]:
+    """Yield a stretch for each run of these places in a text, as Markdown needs it: inside one line, and with no gaps.
+
+    Telegram splits bold around code, links and italics. As runs of places, the neighbours are joined again.
+    """
+    for line in re.finditer(".+", text):
+        mark = BLOCK_MARK.match(text, line.start(), line.end())
+        for is_inside, run in groupby(range(mark.end() if mark else line.start(), line.end()), places.__contains__):
+            start, *rest = run
+            content = text[start : start + len(rest) + 1]
+            if sign == "||" and is_inside:  # it was most likely typed as "a || b || c", and keeps its spaces
+                yield Formatted(start, start + len(content), sign, sign)
+            elif is_inside and content.strip():
+                start += len(content) - len(content.lstrip())
+                yield Formatted(start, start + len(content.strip()), sign, sign)
+
+
+def stretches_in(text: str, entities: Sequence[types.MessageEntity]) -> list[Formatted]:
+    """Return the stretches of a text that need signs, the outer ones first."""
+    units = list(accumulate((units_of(character) for character in text), initial=0))
+    places: dict[str, set[int]] = defaultdict(set)
+    stretches = []
+    for entity in entities:
+        start = bisect(units, entity.offset) - 1
+        end = bisect(units, entity.offset + entity.length) - 1
+        places[entity.type].update(range(start, end))
+        stretches.append(stretch_for(text, start, end, entity))
+    for kind, sign in EMPHASIS_SIGNS.items():
+        own = places[kind]
+        for code in (it for it in stretches if it and it.closing.endswith("`")):
+            inside = range(code.start, code.end)  # code has no emphasis in it, but one may go on around it
+            is_around = code.start - 1 in own and code.end in own and "\n" not in text[code.start : code.end]
+            own = own.union(inside) if is_around else own.difference(inside)
+        stretches += emphases_in(text, own, sign) if own else ()
+    quoted = places["blockquote"] | places["expandable_blockquote"]
+    stretches += [Formatted(*line.span(), "> ", "") for line in re.finditer(".+", text) if line.start() in quoted]
+    return sorted(filter(None, stretches), key=lambda it: (it.start, -it.end, it.opening != "> ", "`" in it.opening))
+
+
+def markdown_of(text: str, entities: Sequence[types.MessageEntity]) -> str:
+    """Return a message's text with its formatting as Markdown. Of two stretches that cross, the later is cut in two."""
+    opening_at = defaultdict(list)
+    for stretch in stretches_in(text, entities) if entities else ():
+        opening_at[stretch.start].append(stretch)
+    written = []
+    inside: list[Formatted] = []
+    for place, character in enumerate([*text, ""]):
+        while any(stretch.end == place for stretch in inside):
+            stretch = inside.pop()
+            written.append(stretch.closing)
+            if stretch.end > place:
+                opening_at[place + character.isspace()].insert(0, stretch)
+        for stretch in opening_at[place]:
+            written.append(stretch.opening)
+            inside.append(stretch)
+        written.append(character)
+    return "".join(written)
+
+
+def may_be_cut(message: types.Message | None) -> bool:
+    """Return whether a message is so long that it may be a part of a text which the client has split."""
+    return message is not None and units_of(message.text or "") >= MESSAGE_UNITS // 2
+
+
+def goes_on_in(part: types.Message, following: types.Message) -> bool:
+    """Return whether a text goes on in the next message, which came with it and would not have fitted into it."""
+    is_same_sending = following.chat.id == part.chat.id and following.date - part.date <= timedelta(seconds=2)
+    would_not_fit = units_of(part.text or "") + units_of(following.text or "") >= MESSAGE_UNITS - 1
+    return may_be_cut(part) and bool(following.text) and is_same_sending and would_not_fit
+
+
+def gap_after(part: str) -> str:
+    """Return the white space that a client has most likely dropped where it split a text after this part."""
+    if units_of(part) == MESSAGE_UNITS:  # it found no better place than the limit
+        return ""
+    if "\n\n" in part[len(part) // 2 :]:  # clients split between paragraphs where they can
+        return "\n\n"
+    return "\n" if "\n" in part[len(part) // 2 :] else " "
+
+
+def parts_of_texts(updates: Updates) -> dict[int, list[types.Message]]:
+    """Return the later parts of each split text among these updates, by the id of the update that has its first."""
+    later_parts = defaultdict(list)
+    first_id = 0
+    for (part_id, part), (_, following) in pairwise(updates.items()):
+        if part and part.message and following and following.message and goes_on_in(part.message, following.message):
+            first_id = first_id or part_id
+            later_parts[first_id].append(following.message)
+        else:
+            first_id = 0
+    return later_parts
+
+
+def typed_parts(messages: Sequence[types.Message]) -> dict[int, str]:
+    """Return the Markdown of each of a text's messages by its id. Each but the last ends in the gap before the next."""
+    parts = {}
+    for message in messages:
+        text = message.text or message.caption or ""
+        gap = "" if message is messages[-1] else gap_after(text)
+        parts[message.message_id] = markdown_of(text, message.entities or message.caption_entities or ()) + gap
+    return parts
+
+
 # == Listener ==========================================================================================================
 
 OWNER = Fact("owner", 0)  # the Telegram user who has paired
@@ -11547,8 +11690,6 @@ def pair(queue: Queue, user_id: int, text: str) -> None:
             queue.redraw()
 
 
-# The kinds of entity that Telegram finds in a text without changing it. For any other it has taken signs out.
-MERE_MARKS = ("bot_command", "cashtag", "custom_emoji", "email", "hashtag", "mention", "phone_number", "url")
 # A message with none of these fields is a service message, like a pin.
 FROM_A_PERSON = (
     "text rich_message photo document video audio voice video_note animation sticker "
@@ -11559,49 +11700,6 @@ FROM_A_PERSON = (
 def sender_of(message: types.Message) -> int:
     """Return the id of the user who sent a message, or 0."""
     return message.from_user.id if message.from_user else 0
-
-
-def may_be_cut(message: types.Message | None) -> bool:
-    """Return whether a message is so long that it may be a part of a text which the client has split."""
-    return message is not None and units_of(message.text or "") >= MESSAGE_UNITS // 2
-
-
-def goes_on_in(part: types.Message, following: types.Message) -> bool:
-    """Return whether a text goes on in the next message, which came with it and would not have fitted into it."""
-    is_same_sending = following.chat.id == part.chat.id and following.date - part.date <= timedelta(seconds=2)
-    would_not_fit = units_of(part.text or "") + units_of(following.text or "") >= MESSAGE_UNITS - 1
-    return may_be_cut(part) and bool(following.text) and is_same_sending and would_not_fit
-
-
-def gap_after(part: str) -> str:
-    """Return the white space that a client has most likely dropped where it split a text after this part."""
-    if units_of(part) == MESSAGE_UNITS:  # it found no better place than the limit
-        return ""
-    if "\n\n" in part[len(part) // 2 :]:  # clients split between paragraphs where they can
-        return "\n\n"
-    return "\n" if "\n" in part[len(part) // 2 :] else " "
-
-
-def with_parts_joined(updates: Updates) -> Updates:
-    """Return these updates with each split text whole in its first part, and None for its other parts."""
-    joined = dict(updates)
-    first_id = 0
-    for (part_id, part), (next_id, following) in pairwise(updates.items()):
-        if not (part and part.message and following and following.message):
-            continue
-        if goes_on_in(part.message, following.message):
-            first_id = part_id if joined[part_id] else first_id
-            first = cast("types.Update", joined[first_id])
-            so_far = cast("types.Message", first.message)
-            text = f"{so_far.text}{gap_after(part.message.text or '')}"
-            entities = [
-                entity.model_copy(update={"offset": entity.offset + units_of(text)})
-                for entity in following.message.entities or ()
-            ]
-            whole = {"text": f"{text}{following.message.text}", "entities": [*(so_far.entities or ()), *entities]}
-            joined[first_id] = first.model_copy(update={"message": so_far.model_copy(update=whole)})
-            joined[next_id] = None
-    return joined
 
 
 class Listener(Part):
@@ -11639,10 +11737,7 @@ class Listener(Part):
             if is_behind and updates is not None:  # a page may be cut short, so only an empty one proves the end
                 self.queue.set_fact(READING, Reading(woke_at.timestamp(), is_done=not updates))
                 self.read_since = None if updates else woke_at
-            for update_id, update in (await self.with_whole_texts(updates or {})).items():
-                if update:
-                    await self.dispatcher.feed_update(self.telegram.bot, update)
-                self.offset = update_id + 1
+            await self.dispatch(await self.with_all_parts(updates or {}))
             await self.introduce()
         except ChatFault as error:
             fault = error
@@ -11672,14 +11767,23 @@ class Listener(Part):
         finally:
             request.cancel()
 
-    async def with_whole_texts(self, updates: Updates) -> Updates:
-        """Return these updates with split texts joined. If the last may have a part to come, wait a moment for that."""
+    async def dispatch(self, updates: Updates) -> None:
+        """Handle these updates in order. The parts of a split text are handled together, as one."""
+        later_parts = parts_of_texts(updates)
+        handled = {message.message_id for message in chain(*later_parts.values())}
+        for update_id, update in updates.items():
+            if update and not (update.message and update.message.message_id in handled):
+                await self.dispatcher.feed_update(self.telegram.bot, update, later_parts=later_parts.get(update_id, ()))
+            self.offset = update_id + 1
+
+    async def with_all_parts(self, updates: Updates) -> Updates:
+        """Return these updates. If the last may be a part of a split text, wait a moment and add any that follow."""
         known = 0
         while len(updates) > known and (last := updates[next(reversed(updates))]) and may_be_cut(last.message):
             known = len(updates)
             await asyncio.sleep(SPLIT_SECONDS)
             updates |= await self.telegram.get_updates(self.offset, 0)  # the same offset confirms none of them
-        return with_parts_joined(updates)
+        return updates
 
     async def introduce(self) -> None:
         """Set the bot's menu, store its name, and print the pairing link if it has no owner. This is done once."""
@@ -11689,7 +11793,9 @@ class Listener(Part):
             if not self.outbox.enter_chat():
                 print(invitation(self.queue), flush=True)
 
-    async def on_message(self, message: types.Message, event_update: types.Update) -> None:
+    async def on_message(
+        self, message: types.Message, event_update: types.Update, later_parts: Sequence[types.Message]
+    ) -> None:
         """Answer a new or edited message in the owner's private chat. Others are ignored, except one that pairs."""
         sender = sender_of(message)
         if message.chat.id != sender or not any(getattr(message, kind, None) for kind in FROM_A_PERSON):
@@ -11703,16 +11809,15 @@ class Listener(Part):
         sent_at = message.date
         if is_edit and message.edit_date:
             sent_at = datetime.fromtimestamp(message.edit_date, UTC)
-        text = message.text or message.caption or ""
-        entities = message.entities or message.caption_entities or ()
+        parts = typed_parts([message, *later_parts])
         said = OwnerMessage(
             id=message.message_id,
-            text=text.strip(),
+            text="".join(parts.values()).strip(),
             sent_at=sent_at,
             replied_to=replied.message_id if replied else 0,
             replied_text=(replied.text or "") if replied and sender_of(replied) != sender else "",
             is_edit=is_edit,
-            is_formatted=any(entity.type not in MERE_MARKS for entity in entities),
+            parts=parts if later_parts else {},
             is_forwarded=bool(message.forward_origin),
         )
         await self.outbox.answer(await self.handle(event_update, said))

@@ -5670,16 +5670,36 @@ def test_a_refusal_answers_what_the_line_was_about(world):
     assert len(world.say("/nonesuch").text.split()) < 12
 
 
-@pytest.mark.parametrize("entity", [{"type": "bold"}, {"type": "code"}, {"type": "text_link", "url": "https://a.org"}])
-def test_an_edit_whose_signs_telegram_has_made_formatting_is_refused_and_a_time_is_not(world, entity):
-    card = world.card(world.add("rain", rain("A big storm.")))
-    world.chat.send(OWNER, card, text="fix: big -> huge", entities=[entity | {"offset": 12, "length": 4}])
+@pytest.mark.parametrize(
+    ("typed", "markdown"),
+    [
+        ("🦆 **poured** `on` __us__", "🦆 **poured** `on` *us*"),
+        ("[fell **hard**](https://example.com/a_(b))", "[fell **hard**](https://example.com/a_%28b%29)"),
+        ("~~shone~~ a || b || c", "~~shone~~ a || b || c"),
+        ("**ran `and` fell**", "**ran `and` fell**"),
+    ],
+)
+def test_the_signs_that_telegram_has_made_formatting_are_put_back_in_a_fix(world, typed, markdown):
+    world.chat.type(f"fix: rained -> {typed}", card := world.card(world.add("rain", rain())))
+    world.chat.type("**friday**", card)
     world.read_chat()
-    assert world.chat.having("send the file")
-    assert body_of(world.show(1)) == "A big storm."
-    world.chat.send(OWNER, card, text="friday 18:00", entities=[entity | {"offset": 0, "length": 6}])
-    world.read_chat()
-    assert world.planned(1) == "2026-06-19 18:00"
+    assert (body_of(world.show(1)), world.planned(1)) == (f"It {markdown} all day.", "2026-06-19 09:00")
+
+
+@pytest.mark.parametrize(
+    ("text", "entities", "markdown"),
+    [
+        ("a b c", [("bold", 0, 2), ("code", 2, 1), ("bold", 3, 2)], "**a `b` c**"),
+        ("one two three", [("bold", 0, 7), ("italic", 4, 9)], "**one *two*** *three*"),
+        ("one\n\n- two", [("bold", 0, 10)], "**one**\n\n- **two**"),
+        ("said\nshe\nso", [("blockquote", 0, 8), ("underline", 9, 2)], "> said\n> she\nso"),
+        ("run a`b` now", [("code", 4, 4)], "run `` a`b` `` now"),
+        ("see x = 1 here", [("pre", 4, 5)], "see \n```\nx = 1\n```\n here"),
+        ("#tag me@example.com", [("hashtag", 0, 4), ("email", 5, 14)], "#tag me@example.com"),
+    ],
+)
+def test_entities_become_markdown_however_they_nest(text, entities, markdown):
+    assert harness.as_markdown(text, entities) == markdown
 
 
 def test_a_fix_finds_words_whatever_the_phone_does_to_punctuation(world):
@@ -6421,15 +6441,6 @@ def test_a_fix_that_the_client_has_split_is_made_whole_or_not_at_all(world):
         world.say(f"fix: rained -> {new}", card)
     assert body_of(world.show(1)) in ("It rained all day.", f"It {new} all day.")
     assert len(world.notices()) == 1
-
-
-def test_a_fix_whose_bars_telegram_has_made_a_spoiler_is_not_made_without_them(world):
-    card = world.card(world.add("rain", rain()))
-    world.chat.send(
-        OWNER, card, text="fix: rained -> a  b  c", entities=[{"type": "spoiler", "offset": 17, "length": 3}]
-    )
-    world.read_chat()
-    assert body_of(world.show(1)) in ("It rained all day.", "It a || b || c all day.")
 
 
 # == Names, “it” and questions =========================================================================================

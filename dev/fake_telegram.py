@@ -41,6 +41,15 @@ MEDIA_LINK = re.compile(r"tg://(?:photo|video|audio|document)\?id=(.*)")  # tg:/
 FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")  # ```python
 ESCAPE_OR_CODE = re.compile(r"\\.|(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)", re.DOTALL)  # \< or `code`
 IMAGE = re.compile(r"!\[[^\]]*\]\(([^)\s]*)")  # ![A gate](gate.png
+TYPED_SIGNS = {  # what a client makes an entity of, by the entity's type
+    "pre": re.compile(r"```(?P<language>\w*)\n(?P<text>.+?)\n```", re.DOTALL),
+    "code": re.compile(r"`(?P<text>[^`\n]+)`"),
+    "text_link": re.compile(r"(?<!!)\[(?P<text>[^\]]+)\]\((?P<url>\S+)\)"),
+    "bold": re.compile(r"\*\*(?P<text>.+?)\*\*", re.DOTALL),
+    "italic": re.compile(r"__(?P<text>.+?)__"),
+    "strikethrough": re.compile(r"~~(?P<text>.+?)~~"),
+    "spoiler": re.compile(r"\|\|(?P<text>.+?)\|\|"),
+}
 Json = dict[str, Any]
 
 
@@ -72,6 +81,24 @@ def present(**fields: Any) -> Json:
 def previews_links(fields: Json) -> bool:
     options = json.loads(fields.get("link_preview_options", "{}"))
     return not (options.get("is_disabled") or fields.get("disable_web_page_preview") == "true")
+
+
+def as_formatted(typed: str, offset: int = 0) -> tuple[str, list[Json]]:
+    """Return the bare text and the entities that a client makes of a typed one."""
+    found = [(match, kind) for kind, sign in TYPED_SIGNS.items() if (match := sign.search(typed))]
+    if not found:
+        return typed, []
+    match, kind = min(found, key=lambda pair: pair[0].start())
+    before = typed[: match.start()]
+    start = offset + units(before)
+    inside, inner = (match["text"], []) if kind in ("code", "pre") else as_formatted(match["text"], start)
+    after, later = as_formatted(typed[match.end() :], start + units(inside))
+    details = present(**{name: value for name, value in match.groupdict().items() if name != "text"})
+    return before + inside + after, [
+        {"type": kind, "offset": start, "length": units(inside), **details},
+        *inner,
+        *later,
+    ]
 
 
 @dataclass
@@ -239,6 +266,11 @@ class FakeTelegram:
         with self.changed:
             first, *_ = [self.send(user, reply_to, text=part) for part in (*parts, text)]
         return first
+
+    def type(self, typed: str, reply_to: Sent | None = None) -> Json:
+        """Send a text as a client does that turns Markdown's signs into entities."""
+        text, entities = as_formatted(typed)
+        return self.send(OWNER, reply_to, text=text, **present(entities=entities))
 
     def forward(self, **content: Any) -> Json:
         """Forward somebody else's message."""

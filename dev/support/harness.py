@@ -672,6 +672,15 @@ def as_merged(base: str, now: str, new: str) -> tuple[str, bool]:
     return text.decode(), bool(overlaps)
 
 
+def as_markdown(text: str, entities: list[tuple[str, int, int]]) -> str:
+    """A message's text with its entities, each a type, an offset and a length, as DVLAW writes it."""
+    from aiogram.types import MessageEntity
+
+    return dvlaw.markdown_of(
+        text, [MessageEntity(type=kind, offset=at, length=length) for kind, at, length in entities]
+    )
+
+
 def publisher_raising(error: Exception) -> AbstractContextManager[object]:
     async def send(*_: object) -> None:
         raise error
