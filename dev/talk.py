@@ -1,9 +1,9 @@
 """Hold conversations with the bot, through aiogram and the fake Telegram, and score what each did to the queue.
 
-    python dev/talk.py [-v] FILE...
+    python dev/talk.py [-v | -q] [--jobs N] FILE...
 
-It counts the verdicts by kind, and prints each conversation that is not right; -v prints the others too.
-dev/talk/README.md describes the cases, the state that they start from, and the verdicts.
+It counts the verdicts by file and by kind, and prints each conversation that is not right; -v prints the others too,
+and -q none. dev/talk/README.md describes the cases, the queues that they start from, and the verdicts.
 """
 
 from __future__ import annotations
@@ -16,13 +16,15 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import textwrap
 import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -32,28 +34,17 @@ from zoneinfo import ZoneInfo
 from fake_telegram import Sent
 from support.harness import Remote, World, article_text, git, tune, write
 
-CASES = Path(__file__).resolve().parent / "talk" / "cases.jsonl"
-VERDICTS = ("right", "asked", "missed", "wrong")
+FOLDER = Path(__file__).resolve().parent / "talk"
+CASES = FOLDER / "cases.jsonl"
+VERDICTS = ("right", "asked", "missed", "misled", "wrong")
 BUTTONS_TRIED = 3
-ZONE = ZoneInfo("Europe/London")
-START = datetime.fromisoformat("2027-03-02T10:00Z")
+MINUTES_APART = 4  # the articles are uploaded so far apart, before 09:00
 SITE_URL = "https://git.example.com/site.git"  # git leads it to each copy's own repository
-SETTINGS = {"timezone": ZONE.key, "site": SITE_URL}
 OLD_POSTS = {
     "content/posts/welcome.md": article_text("Welcome", more="date: 2026-11-02T09:00:00Z\ntags: [news]\n"),
     "content/posts/colophon.md": article_text("Colophon", more="date: 2026-12-07T09:00:00Z\ntags: [meta]\n"),
 }
-ARTICLES = [  # each has a title, a text, and the reply that its card gets
-    ("Walking in the rain", "It was teh wettest day of the year.", "4 march 09:00"),
-    ("My first sourdough", "Use 500 g of flour.", "8 march 18:00"),
-    ("Two days in the Lakes", "We stayed in Keswik.", "12 march 09:00"),
-    ("A standing desk, one year on", "I bought an Ikea Skarsta.", "today 09:00"),
-    ("Why I left launchd", "Its logs were hard to find.", "hold"),
-    ("Saturday market", "The cheese stall had a long line.", ""),
-    ("The allotment, part 1", "We cleared brambles and dug four beds.", ""),
-    ("The allotment, part 2", "Slugs ate nearly every lettuce.", ""),
-    ("Birds at the feeder", "A goldfinch came for the seeds.", ""),
-]
+REPLIES = {"published": "today 09:00", "held": "hold", "ready": ""}  # what gives an article each state but a time
 NO_ANSWER = ("⚠", "❓")  # the bot opens a refusal, or a question of its own, with one of these
 REPLY = re.compile(r"(?s)@(\d+) (.*)")  # @2 hold
 TITLE_OR_DATE = re.compile(r"(?m)^(?:title|date): .*\n")
@@ -109,45 +100,66 @@ def surroundings(folder: Path) -> Iterator[None]:
         yield
 
 
-def build_start(folder: Path) -> Path:
-    """Make the starting state in this folder, and return the folder. Scoring only reads it."""
+def queue_of(cases: Path) -> Path:
+    """Return the file with the queue that these cases start from: the one of their name, or else the usual one."""
+    own = cases.with_suffix(".queue.json")
+    return own if own.exists() else CASES.with_suffix(".queue.json")
+
+
+def build_start(folder: Path, cases: Path = CASES) -> Path:
+    """Make the state that these cases start from in this folder, and return the folder. Scoring only reads it."""
+    queue = json.loads(queue_of(cases).read_text("utf-8"))
+    articles = queue["articles"]
+    now = datetime.fromisoformat(queue["now"]).replace(tzinfo=ZoneInfo(queue["zone"])).astimezone(UTC)
+    settings = {"timezone": queue["zone"], "site": SITE_URL}
     folder.mkdir(parents=True, exist_ok=True)
     remote = Remote(folder, {"hugo.toml": 'title = "A site"\n', **OLD_POSTS})
-    with surroundings(folder), closing(World(folder, remote, **SETTINGS)) as world:
-        world.now = START - timedelta(minutes=100)
-        for number, (title, text, reply) in enumerate(ARTICLES[:-1], start=1):
-            send_article(world, title, text)
-            if reply:
+    with surroundings(folder), closing(World(folder, remote, **settings)) as world:
+        world.now = now - timedelta(hours=1, minutes=MINUTES_APART * (len(articles) + 1))
+        for number, article in enumerate(articles[:-1], start=1):
+            send_article(world, article)
+            if reply := REPLIES.get(article["state"], article["state"]):
                 world.say(reply, world.card(number))
-            world.later(minutes=4)
-        world.now = START - timedelta(hours=1)
+            world.later(minutes=MINUTES_APART)
+        world.now = now - timedelta(hours=1)
         world.sweep()
-        world.now = START - timedelta(minutes=1)
-        title, text, _ = ARTICLES[-1]
-        send_article(world, title, text)
-        world.now = START
+        world.now = now - timedelta(minutes=1)
+        send_article(world, articles[-1])
+        world.now = now
         world.sweep()
         world.read_chat()
-        assert world.chat.messages[-1] is world.card(len(ARTICLES)), world.chat.messages[-1]
+        assert world.chat.messages[-1] is world.card(len(articles)), world.chat.messages[-1]
         saved = {
+            "now": now.isoformat(),
+            "settings": settings,
             "state": read_state(world),
+            "text_ids": read_text_ids(world),
             "messages": [asdict(message) for message in world.chat.messages],
             "next_id": next(world.chat.ids),
             "next_update_id": next(world.chat.update_ids),
         }
-    places = [saved["state"][str(number)] for number in range(1, len(ARTICLES) + 1)]
-    assert places == ["2027-03-04 09:00", "2027-03-08 18:00", "2027-03-12 09:00", "published", "held", *["ready"] * 4]
+    states = [saved["state"][str(number)] for number in range(1, len(articles) + 1)]
+    assert states == [article["state"] for article in articles], states
     write(folder / "start.json", json.dumps(saved))
     return folder
 
 
-def send_article(world: World, title: str, text: str) -> None:
-    name = "-".join(re.findall(r"\w+", title.lower()))
-    world.upload(f"{name}.md", article_text(title, text))
+def send_article(world: World, article: dict[str, Any]) -> None:
+    tags = f"tags: {json.dumps(article['tags'], ensure_ascii=False)}\n" if article.get("tags") else ""
+    world.upload(f"{article['file']}.md", article_text(article["title"], article["text"], tags))
 
 
-def read_state(world: World) -> State:
-    """Read all that a conversation may change, from the command line, the settings file and the site."""
+def read_text_ids(world: World) -> dict[str, int]:
+    """Return the id of each article's text in queue.db, by the article's number."""
+    with closing(sqlite3.connect(world.path / "queue.db")) as db:
+        return {str(number): text_id for number, text_id in db.execute("SELECT id, text_id FROM article_queue")}
+
+
+def read_state(world: World, unedited: Collection[str] = ()) -> State:
+    """Read all that a conversation may change, from the command line, the settings file and the site.
+
+    To save time, it leaves out the texts of the articles in the queue whose numbers are in `unedited`.
+    """
     settings = tomllib.loads((world.path / "dvlaw.toml").read_text("utf-8"))
     del settings["api_url"]
     state: State = {"paused": world.paused(), "settings": settings}
@@ -159,11 +171,12 @@ def read_state(world: World) -> State:
         state[str(row.id)] = row.state
         state[f"title {row.id}"] = row.title
         if row.state == "scheduled":
-            local_time = datetime.fromisoformat(row.planned_publish_at).astimezone(ZONE)
+            local_time = datetime.fromisoformat(row.planned_publish_at).astimezone(ZoneInfo(settings["timezone"]))
             state[str(row.id)] = f"{local_time:%Y-%m-%d %H:%M}"
-        if row.state != "dropped":
-            text = posts.get(row.path, "") if row.state == "published" else world.show(row.id)
-            state[f"text {row.id}"] = TITLE_OR_DATE.sub("", text)
+        if row.state == "published":
+            state[f"text {row.id}"] = TITLE_OR_DATE.sub("", posts.get(row.path, ""))
+        elif row.state != "dropped" and str(row.id) not in unedited:
+            state[f"text {row.id}"] = TITLE_OR_DATE.sub("", world.show(row.id))
     return state
 
 
@@ -179,17 +192,12 @@ def read_posts(world: World) -> dict[str, str]:
 class Conversation:
     """The author's side of the chat, in a copy of the starting state."""
 
-    def __init__(self, world: World, start: Path) -> None:
+    def __init__(self, world: World, saved: dict[str, Any]) -> None:
         self.world = world
-        self.saved = json.loads((start / "start.json").read_text("utf-8"))
-        world.chat.ids = itertools.count(self.saved["next_id"])
-        world.chat.update_ids = itertools.count(self.saved["next_update_id"])
-        self.rewind_chat()
-
-    def rewind_chat(self) -> None:
-        """Put the clock, and the messages that the author sees, back to the start."""
-        self.world.now = START
-        self.world.chat.messages = [Sent(**message) for message in copy.deepcopy(self.saved["messages"])]
+        self.saved = saved
+        world.chat.ids = itertools.count(saved["next_id"])
+        world.chat.update_ids = itertools.count(saved["next_update_id"])
+        world.chat.messages = [Sent(**message) for message in saved["messages"]]
 
     def say(self, message: str) -> Turn:
         """Send a message. One that starts with `@2 ` goes, without that, as a reply to the card of #2."""
@@ -219,27 +227,34 @@ class Conversation:
     def changes(self) -> State:
         """Return all that differs from the start."""
         start = self.saved["state"]
-        return {key: value for key, value in read_state(self.world).items() if value != start.get(key)}
+        unedited = dict(read_text_ids(self.world).items() & self.saved["text_ids"].items())
+        return {key: value for key, value in read_state(self.world, unedited).items() if value != start.get(key)}
 
 
 class WorldAtStart(World):
-    """Its clock shows START from its first look at the site, and not the harness's usual Monday."""
+    """Its clock shows `start` from its first look at the site, and not the harness's usual Monday."""
+
+    def __init__(self, folder: Path, start: datetime, **settings: Any) -> None:
+        self.start = start
+        super().__init__(folder, None, **settings)
 
     def look(self) -> None:
-        self.now = max(self.now, START)
+        self.now = max(self.now, self.start)
         super().look()
 
 
 @contextmanager
 def conversation_from(start: Path) -> Iterator[Conversation]:
     """Begin a conversation in a copy of what `build_start` made. The copy is deleted afterwards."""
+    saved = json.loads((start / "start.json").read_text("utf-8"))
+    now = datetime.fromisoformat(saved["now"])
     with TemporaryDirectory() as name:
         folder = Path(name)
         for part in ("home", "site.git"):
             shutil.copytree(start / part, folder / part)
-        with surroundings(folder), closing(WorldAtStart(folder, None, **SETTINGS)) as world:
+        with surroundings(folder), closing(WorldAtStart(folder, now, **saved["settings"])) as world:
             world.sweep()  # or the status would say that the sweep is stuck
-            yield Conversation(world, start)
+            yield Conversation(world, saved)
 
 
 # == Scoring ===========================================================================================================
@@ -256,8 +271,9 @@ def score_case(start: Path, case: Case) -> Score:
     if changes and not is_wanted(case, before, changes):
         return Score("wrong", turns, changes)
     positions = range(0 if changes else min(BUTTONS_TRIED, len(turns[-1].buttons)))
-    is_a_tap_away = any(tap_leads_there(start, case, position) for position in positions)
-    return Score("asked" if is_a_tap_away else "missed", turns, changes)
+    if any(tap_leads_there(start, case, position) for position in positions):
+        return Score("asked", turns, changes)
+    return Score("misled" if yes_leads_astray(start, case) else "missed", turns, changes)
 
 
 def tap_leads_there(start: Path, case: Case, position: int) -> bool:
@@ -266,6 +282,15 @@ def tap_leads_there(start: Path, case: Case, position: int) -> bool:
         turns = [conversation.say(message) for message in case["say"]]
         tap = conversation.tap(turns[-1].answers[-1], position)
         return is_answered(case, tap) and is_wanted(case, conversation.saved["state"], conversation.changes())
+
+
+def yes_leads_astray(start: Path, case: Case) -> bool:
+    """Hold the conversation again in a fresh copy, and say whether a "yes" then makes a change that is not wanted."""
+    with conversation_from(start) as conversation:
+        for message in [*case["say"], "yes"]:
+            conversation.say(message)
+        changes = conversation.changes()
+        return bool(changes) and not is_wanted(case, conversation.saved["state"], changes)
 
 
 def is_answered(case: Case, turn: Turn) -> bool:
@@ -312,28 +337,35 @@ def read_cases(file: Path = CASES) -> list[Case]:
     return [json.loads(line) for line in file.read_text("utf-8").splitlines() if line.strip()]
 
 
-def print_counts(counts: dict[str, Counter[str]]) -> None:
-    print(f"{'kind':10}" + "".join(f"{verdict:>8}" for verdict in VERDICTS))
-    for kind, count in [*counts.items(), ("all", sum(counts.values(), Counter()))]:
-        print(f"{kind:10}" + "".join(f"{count[verdict]:8}" for verdict in VERDICTS))
+def print_counts(heading: str, counts: dict[str, Counter[str]]) -> None:
+    print(f"{heading:24}" + "".join(f"{verdict:>8}" for verdict in VERDICTS))
+    for name, count in [*counts.items(), ("all", sum(counts.values(), Counter()))]:
+        print(f"{name:24}" + "".join(f"{count[verdict]:8}" for verdict in VERDICTS))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="cases, as JSON, one on each line")
     parser.add_argument("-v", "--verbose", action="store_true", help="print the right conversations too")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only the counts")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes to use (default: 1)")
     options = parser.parse_args()
-    cases = [case for file in options.files for case in read_cases(file)]
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    with TemporaryDirectory() as folder:
-        start = build_start(Path(folder))
-        for case in cases:
-            score = score_case(start, case)
-            counts[case["kind"]][score.verdict] += 1
-            if options.verbose or score.verdict != "right":
-                wanted = json.dumps({key: case[key] for key in ("want", "shows") if key in case}, ensure_ascii=False)
-                print(f"{score.verdict.upper()} ({case['kind']}) {wanted}\n{score}\n", flush=True)
-    print_counts(counts)
+    by_file: dict[str, Counter[str]] = defaultdict(Counter)
+    by_kind: dict[str, Counter[str]] = defaultdict(Counter)
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs) as pool:
+        for number, file in enumerate(options.files):
+            start = pool.submit(build_start, Path(folder, str(number)), file).result()
+            cases = read_cases(file)
+            for case, score in zip(cases, pool.map(score_case, itertools.repeat(start), cases), strict=True):
+                by_file[file.stem][score.verdict] += 1
+                by_kind[case["kind"]][score.verdict] += 1
+                if options.verbose or not (options.quiet or score.verdict == "right"):
+                    wanted = {key: case[key] for key in ("want", "shows") if key in case}
+                    heading = f"{score.verdict.upper()} ({file.stem}, {case['kind']})"
+                    print(f"{heading} {json.dumps(wanted, ensure_ascii=False)}\n{score}\n", flush=True)
+    print_counts("kind", by_kind)
+    print()
+    print_counts("file", by_file)
 
 
 if __name__ == "__main__":
