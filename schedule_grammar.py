@@ -63,7 +63,7 @@ from difflib import get_close_matches
 from enum import StrEnum
 from functools import cache, lru_cache, partial
 from heapq import merge
-from itertools import chain, combinations, groupby, islice, pairwise, product, starmap
+from itertools import chain, combinations, groupby, islice, pairwise, product, starmap, takewhile
 from typing import Any, Literal, NamedTuple, TypeVar
 from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
@@ -190,14 +190,14 @@ def question_lone_word(phrase: Phrase, setting: Setting) -> None:
             choose(in_doubt(readings), setting)
 
 
-def other_readings(phrase: Phrase, setting: Setting) -> Readings:
+def other_readings(phrase: Phrase, setting: Setting) -> Instants:
     """Read a phrase such as "9h30" or "friday 13" the other way. If that makes no sense, it drops out."""
     if not phrase.has_other_reading or "slot" in phrase.kinds:
         return []
     return readings_if_any(phrase.tokens, setting, takes_other_reading=True)
 
 
-def readings_if_any(tokens: Tokens, setting: Setting, takes_other_reading: bool = False) -> Readings:
+def readings_if_any(tokens: Tokens, setting: Setting, takes_other_reading: bool = False) -> Instants:
     """Return what `tokens` may mean, or nothing if they make no sense."""
     with suppress(ScheduleError, OverflowError):
         return readings_of(read_phrase(tokens, takes_other_reading), setting)
@@ -293,28 +293,6 @@ def lacking(what: str, setting: Setting, example: str = "tomorrow 9am") -> Sched
 # Spellings are separated by spaces; an underscore joins the words of one spelling. The longest spelling wins.
 # ======================================================================================================================
 
-
-def set_of(words: str) -> set[str]:
-    """Return the words of a text that lists them."""
-    return set(words.split())
-
-
-@cache
-def table(rows: str) -> dict[str, str]:
-    """Return the rows of a table, each written as "name: value". A line that is indented further goes on with a row."""
-    entries = re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows)
-    if len(dict(entries)) < len(entries):
-        raise ValueError(f"A row is defined twice in the table that begins with “{entries[0][0]}”. Join the two.")
-    return dict(entries)
-
-
-def reworded(rows: str, text: str) -> str:
-    """Return `text` after each row of a table has replaced a regular expression with its value. "\\040" is a space."""
-    for expression, replacement in table(rows).items():
-        text = re.sub(expression, replacement, text)
-    return text
-
-
 FILLER = """
     please pls plz thanks thank_you thank_u thx ty cheers ok okay alright cool yes yeah yep sure hi hey 🙏 👍 🙂 😊
     kindly many_thanks thanks_a_lot thanks_so_much much_appreciated mate btw hello
@@ -336,175 +314,195 @@ FILLER = """
     local local_time my_time our_time
 """
 
-# Words that matter only for their place in a form, as "kind: spellings".
-MARKERS = """
-    at: at @
-    the: the on
-    of: of
-    dash: - /
-    minus: −
-    plus: + plus
-    in: in
-    and: and &
-    but: but
-    as: as
-    to: to over_to
-    past: past
-    t: t
-    time: time timezone time_zone tz
-    oclock: o'clock oclock o_clock o'_clock
-    now: now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant
-        as_soon_as_possible as_soon_as_you_can this_minute
-    same_day: same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day same_day_as_before
-        same_day_as_planned same_date_as_before same_date_as_planned
-    same: same that that_same
-    wait: wait leave_it leave_this leave_that hold_it hold_this keep_it save_it
-    next_day: next_day following_day
-    ago: ago
-    onward: onward onwards or_later or_after
-    within: within within_the_next in_the_next over_the_next in_the_coming
-    weekend: weekend wknd wkend week_end
-    slot: slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point free
+# Words that matter only for their place in a form, by their kind.
+MARKERS = {
+    "at": "at @",
+    "the": "the on",
+    "of": "of",
+    "dash": "- /",
+    "minus": "−",
+    "plus": "+ plus",
+    "in": "in",
+    "and": "and &",
+    "but": "but",
+    "as": "as",
+    "to": "to over_to",
+    "past": "past",
+    "t": "t",
+    "time": "time timezone time_zone tz",
+    "oclock": "o'clock oclock o_clock o'_clock",
+    "now": """now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant
+        as_soon_as_possible as_soon_as_you_can this_minute""",
+    "same_day": """same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day
+        same_day_as_before same_day_as_planned same_date_as_before same_date_as_planned""",
+    "same": "same that that_same",
+    "wait": "wait leave_it leave_this leave_that hold_it hold_this keep_it save_it",
+    "next_day": "next_day following_day",
+    "ago": "ago",
+    "hence": "hence",
+    "onward": "onward onwards or_later or_after",
+    "within": "within within_the_next in_the_next over_the_next in_the_coming",
+    "weekend": "weekend wknd wkend week_end",
+    "slot": """slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point free
         available open opening earliest soonest spot convenient timeslot when_free when_there's when_there_is
-        when_you_can when_possible
-    negation: not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor
-        instead_of nah
-    recurring: every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly annually
-        recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights mondays tuesdays
-        wednesdays thursdays fridays saturdays sundays
-    holiday: christmas xmas easter halloween thanksgiving new_year new_year's new_years
-"""
+        when_you_can when_possible""",
+    "negation": """not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor
+        instead_of nah""",
+    "recurring": """every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly
+        annually recurring repeat repeating once_a twice weekdays weekends mornings afternoons evenings nights mondays
+        tuesdays wednesdays thursdays fridays saturdays sundays""",
+    "holiday": "christmas xmas easter halloween thanksgiving new_year new_year's new_years",
+}
 
-# Words that carry a meaning, as "kind meaning: spellings". A day is counted from today, and an amount can only count a
-# unit. The kind "weekdays" is that of "two mondays from now". For verbs and ways, see VERB_SIGNS.
-MEANINGS = """
-    day -2: day_before_yesterday
-    day -1: yesterday yday
-    day 0: today tdy tday 2day to_day
-    day 1: tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow
-    day 2: overmorrow next_but_one_day
+# Words that carry a meaning, by their kind and that meaning. A day is counted from today, and an amount can only count
+# a unit. The kind "weekdays" is that of "two mondays from now". For verbs and ways, see VERB_SIGNS.
+MEANINGS = {
+    "day": {
+        "-2": "day_before_yesterday",
+        "-1": "yesterday yday",
+        "0": "today tdy tday 2day to_day",
+        "1": "tomorrow tmrw tmr tmw tmrow tmro tomo tomoz tomm 2_moro 2_morrow 2_mrw to_morrow",
+        "2": "overmorrow next_but_one_day",
+    },
+    "weekday": {
+        "0": "monday mon",
+        "1": "tuesday tue tues",
+        "2": "wednesday wed weds",
+        "3": "thursday thu thur thurs",
+        "4": "friday fri",
+        "5": "saturday sat",
+        "6": "sunday sun",
+    },
+    "month": {
+        "1": "january jan",
+        "2": "february feb",
+        "3": "march mar",
+        "4": "april apr",
+        "5": "may",
+        "6": "june jun",
+        "7": "july jul",
+        "8": "august aug",
+        "9": "september sep sept",
+        "10": "october oct",
+        "11": "november nov",
+        "12": "december dec",
+    },
+    "which": {
+        "this": "this current",
+        "coming": "coming upcoming this_coming this_upcoming",
+        "next": "next nxt following this_next",
+        "after_next": "next_but_one",
+        "last": "last final previous this_past",
+    },
+    "unit": {
+        "second": "s sec secs seconds",
+        "minute": "m min mins minute minutes mn",
+        "hour": "h hr hrs hour hours",
+        "day": "d day days",
+        "week": "w wk wks week weeks",
+        "fortnight": "fortnight fortnights",
+        "month": "mo mos mth mths month months of_the_month",
+        "year": "y yr yrs year years",
+    },
+    "a": {"1": "a an another a_further an_additional"},
+    "amount": {
+        "0.25": "quarter_of_an a_quarter_of_an quarter_an 1/4_of_an",
+        "0.5": "1/2_an 1/2_a 1/2_of_an half_an half_a a_half_an half_of_an",
+        "0.75": "3/4_of_an three_quarters_of_an 3_quarters_of_an",
+        "1.5": "1_1/2",
+        "2.5": "2_1/2",
+        "2": "couple a_couple",
+        "12": "a_dozen",
+        "100": "a_hundred one_hundred",
+    },
+    "fraction": {
+        "0.25": "quarter a_quarter",
+        "0.5": "half a_half",
+    },
+    "extra": {
+        "0.25": "and_a_quarter",
+        "0.5": "and_a_half and_half &_a_half",
+    },
+    "ordinal": {
+        "20": "twentieth",
+        "30": "thirtieth",
+        "31": "thirty_first",
+    },
+    "hundred": {"00": "hundred hundred_hours"},
+    "meridiem": {
+        "am": "am a_m",
+        "pm": "pm p p_m",
+    },
+    "period": {
+        "morning": "morning morn in_the_am first_thing",
+        "noon": "noon midday mid_day noontime high_noon",
+        "lunchtime": "lunchtime lunch",
+        "afternoon": "afternoon arvo in_the_pm",
+        "end of day": "end_of_day end_of_the_day eod cob close_of_business end_of_business close_of_play",
+        "evening": "evening eve",
+        "night": "night nite nighttime",
+        "midnight": "midnight midnite mid_night",
+    },
+    "tonight": {"night": "tonight tonite 2_nite 2_night tn to_night"},
+    "edge": {
+        "start": "start beginning",
+        "early": "early",
+        "middle": "mid middle",
+        "late": "late",
+        "end": "end",
+    },
+    "from_end": {"2": "penultimate next_to_last last_but_one"},
+    "end_of": {
+        "week": "eow",
+        "month": "eom month_end",
+        "year": "eoy year_end",
+    },
+    "same_time": {
+        "plan": """same_time same_hour keep_the_time keep_time keep_the_same_time same_time_as_before
+            same_time_as_planned same_time_as_scheduled""",
+        "now": "this_time",
+    },
+    "weekdays": {
+        "0": "mondays_from_now mondays_from_today",
+        "1": "tuesdays_from_now tuesdays_from_today",
+        "2": "wednesdays_from_now wednesdays_from_today",
+        "3": "thursdays_from_now thursdays_from_today",
+        "4": "fridays_from_now fridays_from_today",
+        "5": "saturdays_from_now saturdays_from_today",
+        "6": "sundays_from_now sundays_from_today",
+    },
+    "verb": {
+        "postpone": """postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off
+            put_off put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off""",
+        "push": "push push_that pushed",
+        "bring": "bring bring_that pull",
+        "move": "move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up",
+    },
+    "way": {
+        "later": "later later_on later_than_planned later_than_scheduled later_than_that later_than_before",
+        "earlier": """earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that
+            earlier_than_before""",
+        "back": "back backward backwards further_back",
+        "forward": "forward forwards fwd",
+        "ahead": "ahead",
+    },
+    "link": {
+        "after": "after later_than straight_after directly_after immediately_after follow follows to_follow",
+        "from": "from starting starting_from as_of on_or_after between no_earlier_than not_before",
+        "before": "before prior_to ahead_of earlier_than",
+        "by": "by until till til through up_to on_or_before no_later_than",
+    },
+}
 
-    weekday 0: monday mon
-    weekday 1: tuesday tue tues
-    weekday 2: wednesday wed weds
-    weekday 3: thursday thu thur thurs
-    weekday 4: friday fri
-    weekday 5: saturday sat
-    weekday 6: sunday sun
-
-    month 1: january jan
-    month 2: february feb
-    month 3: march mar
-    month 4: april apr
-    month 5: may
-    month 6: june jun
-    month 7: july jul
-    month 8: august aug
-    month 9: september sep sept
-    month 10: october oct
-    month 11: november nov
-    month 12: december dec
-
-    which this: this current
-    which coming: coming upcoming this_coming this_upcoming
-    which next: next nxt following this_next
-    which after_next: next_but_one
-    which last: last final previous this_past
-
-    unit second: s sec secs seconds
-    unit minute: m min mins minute minutes mn
-    unit hour: h hr hrs hour hours
-    unit day: d day days
-    unit week: w wk wks week weeks
-    unit fortnight: fortnight fortnights
-    unit month: mo mos mth mths month months of_the_month
-    unit year: y yr yrs year years
-
-    a 1: a an another a_further an_additional
-
-    amount 0.25: 1/4_of_an quarter_of_an a_quarter_of_an quarter_an
-    amount 0.5: 1/2_an 1/2_a 1/2_of_an half_an half_a a_half_an half_of_an
-    amount 0.75: 3/4_of_an three_quarters_of_an 3_quarters_of_an
-    amount 1.5: 1_1/2
-    amount 2.5: 2_1/2
-    amount 2: couple a_couple
-    amount 12: a_dozen
-    amount 100: a_hundred one_hundred
-
-    fraction 0.25: quarter a_quarter
-    fraction 0.5: half a_half
-
-    extra 0.25: and_a_quarter
-    extra 0.5: and_a_half and_half &_a_half
-
-    ordinal 20: twentieth
-    ordinal 30: thirtieth
-    ordinal 31: thirty_first
-
-    hundred 00: hundred hundred_hours
-
-    meridiem am: am a_m
-    meridiem pm: pm p p_m
-
-    period morning: morning morn in_the_am first_thing
-    period noon: noon midday mid_day noontime high_noon
-    period lunchtime: lunchtime lunch
-    period afternoon: afternoon arvo in_the_pm
-    period end of day: end_of_day end_of_the_day eod cob close_of_business end_of_business close_of_play
-    period evening: evening eve
-    period night: night nite nighttime
-    period midnight: midnight midnite mid_night
-
-    tonight night: tonight tonite 2_nite 2_night tn to_night
-
-    edge start: start beginning
-    edge early: early
-    edge middle: mid middle
-    edge late: late
-    edge end: end
-
-    from_end 2: penultimate next_to_last last_but_one
-
-    end_of week: eow
-    end_of month: eom month_end
-    end_of year: eoy year_end
-
-    same_time plan: same_time same_hour keep_the_time keep_time keep_the_same_time same_time_as_before
-        same_time_as_planned same_time_as_scheduled
-    same_time now: this_time
-
-    weekdays 0: mondays_from_now mondays_from_today
-    weekdays 1: tuesdays_from_now tuesdays_from_today
-    weekdays 2: wednesdays_from_now wednesdays_from_today
-    weekdays 3: thursdays_from_now thursdays_from_today
-    weekdays 4: fridays_from_now fridays_from_today
-    weekdays 5: saturdays_from_now saturdays_from_today
-    weekdays 6: sundays_from_now sundays_from_today
-
-    verb postpone: postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off put_off
-        put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off
-    verb push: push push_that pushed
-    verb bring: bring bring_that pull
-    verb move: move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up
-
-    way later: later later_on later_than_planned later_than_scheduled later_than_that later_than_before
-    way earlier: earlier sooner prepone earlier_than_planned earlier_than_scheduled earlier_than_that
-        earlier_than_before
-    way back: back backward backwards further_back
-    way forward: forward forwards fwd
-    way ahead: ahead
-
-    link after: after later_than straight_after directly_after immediately_after follow follows to_follow
-    link from: from starting starting_from as_of on_or_after between no_earlier_than not_before
-    link before: before prior_to ahead_of earlier_than
-    link by: by until till til through up_to on_or_before no_later_than
-"""
-
-CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen"""
-ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
-    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"""
-TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+CARDINALS = [
+    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve",
+    "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen",
+]  # fmt: skip
+ORDINALS = [
+    "zeroth", "first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh",
+    "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth",
+]  # fmt: skip
+TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 
 MINUTE = 60
 HOUR = 3600
@@ -539,23 +537,16 @@ class Period(NamedTuple):
     slot_hours: range
 
 
-def read_period(row: str) -> Period:
-    """Return the period for a row of PERIOD_HOURS."""
-    hour, *limits = map(int, re.findall(r"\d+", row))
-    return Period(hour, range(*limits[:2]), range(*limits[2:]))
-
-
-PERIOD_HOURS = """
-    morning: 9, clock 0 to 12, slots 5 to 12
-    noon: 12, clock 12 to 13, slots 12 to 13
-    lunchtime: 12, clock 11 to 15, slots 12 to 14
-    afternoon: 15, clock 12 to 19, slots 12 to 18
-    end of day: 17, clock 15 to 24, slots 17 to 24
-    evening: 18, clock 15 to 25, slots 18 to 24
-    night: 20, clock 17 to 30, slots 20 to 24
-    midnight: 24, clock 24 to 25, slots 24 to 25
-"""
-PERIODS = {name: read_period(row) for name, row in table(PERIOD_HOURS).items()}
+PERIODS = {
+    "morning": Period(9, range(0, 12), range(5, 12)),
+    "noon": Period(12, range(12, 13), range(12, 13)),
+    "lunchtime": Period(12, range(11, 15), range(12, 14)),
+    "afternoon": Period(15, range(12, 19), range(12, 18)),
+    "end of day": Period(17, range(15, 24), range(17, 24)),
+    "evening": Period(18, range(15, 25), range(18, 24)),
+    "night": Period(20, range(17, 30), range(20, 24)),
+    "midnight": Period(24, range(24, 25), range(24, 25)),
+}
 
 LATER = (1,)
 EARLIER = (-1,)
@@ -571,134 +562,137 @@ VERB_SIGNS = {
 }
 
 # The hours to pick from, for an edge and a period.
-VAGUE_HOURS = table("""
-    early: 6 7 8
-    late: 18 20 22
-    end: 17
-    early morning: 6 7 8
-    middle morning: 10 10.5
-    late morning: 10 11
-    early afternoon: 13 14
-    middle afternoon: 14 15
-    late afternoon: 16 17
-    early evening: 17 18 19
-    late evening: 20 21 22
-    early night: 19 20
-    late night: 22 23
-""")
+VAGUE_HOURS: dict[tuple[str, str], list[float]] = {
+    ("early", ""): [6, 7, 8],
+    ("late", ""): [18, 20, 22],
+    ("end", ""): [17],
+    ("early", "morning"): [6, 7, 8],
+    ("middle", "morning"): [10, 10.5],
+    ("late", "morning"): [10, 11],
+    ("early", "afternoon"): [13, 14],
+    ("middle", "afternoon"): [14, 15],
+    ("late", "afternoon"): [16, 17],
+    ("early", "evening"): [17, 18, 19],
+    ("late", "evening"): [20, 21, 22],
+    ("early", "night"): [19, 20],
+    ("late", "night"): [22, 23],
+}
 
 # The days to pick from, for an edge of a stretch. They count from its start, or if negative from its end.
-EDGE_DAYS = table("""
-    start week: 0
-    start weekend: 0
-    start month: 0
-    start year: 0
-    early week: 0 1
-    early month: 0 4 9
-    middle week: 2
-    middle month: 14
-    late week: 3 4
-    late month: 19 24 -1
-    end week: 4 6
-    end weekend: -1
-    end month: -1
-    end year: -1
-""")
+EDGE_DAYS = {
+    ("start", "week"): [0],
+    ("start", "weekend"): [0],
+    ("start", "month"): [0],
+    ("start", "year"): [0],
+    ("early", "week"): [0, 1],
+    ("early", "month"): [0, 4, 9],
+    ("middle", "week"): [2],
+    ("middle", "month"): [14],
+    ("late", "week"): [3, 4],
+    ("late", "month"): [19, 24, -1],
+    ("end", "week"): [4, 6],
+    ("end", "weekend"): [-1],
+    ("end", "month"): [-1],
+    ("end", "year"): [-1],
+}
 
-ZONE_AREAS = "Africa America Antarctica Arctic Asia Atlantic Australia Europe Indian Pacific US Canada Etc"
+ZONE_AREAS = [
+    "Africa", "America", "Antarctica", "Arctic", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific", "US",
+    "Canada", "Etc",
+]  # fmt: skip
 
 # Any other city that has a zone of its own is known with "time" after it.
-PLACES = """
-    UTC: utc z zulu
-    America/New_York: et eastern us_eastern east_coast new_york ny nyc boston miami
-    America/Chicago: ct central us_central chicago dallas houston austin
-    America/Denver: mt mountain denver
-    America/Los_Angeles: pt pacific us_pacific west_coast los_angeles la san_francisco sf seattle california
-    America/Toronto: toronto
-    America/Anchorage: alaska
-    Pacific/Honolulu: hawaii
-    Europe/London: london uk british england
-    Europe/Dublin: dublin ireland irish
-    Europe/Berlin: berlin germany german munich frankfurt central_european central_europe
-    Europe/Paris: paris france french
-    Europe/Madrid: madrid spain barcelona
-    Europe/Rome: rome italy milan
-    Europe/Amsterdam: amsterdam netherlands
-    Asia/Kolkata: india indian delhi new_delhi mumbai bangalore bengaluru kolkata
-    Asia/Dubai: dubai uae
-    Asia/Singapore: singapore
-    Asia/Shanghai: china beijing shanghai
-    Asia/Hong_Kong: hong_kong
-    Asia/Tokyo: tokyo japan
-    Asia/Seoul: seoul korea
-    Australia/Sydney: sydney aet
-    Australia/Melbourne: melbourne
-    Pacific/Auckland: auckland new_zealand nz nzt
-"""
+PLACES = {
+    "UTC": "utc z zulu",
+    "America/New_York": "et eastern us_eastern east_coast new_york ny nyc boston miami",
+    "America/Chicago": "ct central us_central chicago dallas houston austin",
+    "America/Denver": "mt mountain denver",
+    "America/Los_Angeles": "pt pacific us_pacific west_coast los_angeles la san_francisco sf seattle california",
+    "America/Toronto": "toronto",
+    "America/Anchorage": "alaska",
+    "Pacific/Honolulu": "hawaii",
+    "Europe/London": "london uk british england",
+    "Europe/Dublin": "dublin ireland irish",
+    "Europe/Berlin": "berlin germany german munich frankfurt central_european central_europe",
+    "Europe/Paris": "paris france french",
+    "Europe/Madrid": "madrid spain barcelona",
+    "Europe/Rome": "rome italy milan",
+    "Europe/Amsterdam": "amsterdam netherlands",
+    "Asia/Kolkata": "india indian delhi new_delhi mumbai bangalore bengaluru kolkata",
+    "Asia/Dubai": "dubai uae",
+    "Asia/Singapore": "singapore",
+    "Asia/Shanghai": "china beijing shanghai",
+    "Asia/Hong_Kong": "hong_kong",
+    "Asia/Tokyo": "tokyo japan",
+    "Asia/Seoul": "seoul korea",
+    "Australia/Sydney": "sydney aet",
+    "Australia/Melbourne": "melbourne",
+    "Pacific/Auckland": "auckland new_zealand nz nzt",
+}
 
 # Each region that uses an abbreviation, the main one first, with its hours from UTC.
-ABBREVIATIONS = table("""
-    gmt: UTC 0
-    bst: Europe/London 1
-    wet: Europe/Lisbon 0
-    west: Europe/Lisbon 1
-    cet: Europe/Berlin 1
-    cest: Europe/Berlin 2
-    eet: Europe/Athens 2
-    eest: Europe/Athens 3
-    msk: Europe/Moscow 3
-    wat: Africa/Lagos 1
-    sast: Africa/Johannesburg 2
-    cat: Africa/Maputo 2
-    idt: Asia/Jerusalem 3
-    eat: Africa/Nairobi 3
-    pkt: Asia/Karachi 5
-    ist: Asia/Kolkata 5.5 Asia/Jerusalem 2 Europe/Dublin 1
-    wib: Asia/Jakarta 7
-    sgt: Asia/Singapore 8
-    hkt: Asia/Hong_Kong 8
-    jst: Asia/Tokyo 9
-    kst: Asia/Seoul 9
-    awst: Australia/Perth 8
-    acst: Australia/Adelaide 9.5
-    acdt: Australia/Adelaide 10.5
-    aest: Australia/Sydney 10
-    aedt: Australia/Sydney 11
-    nzst: Pacific/Auckland 12
-    nzdt: Pacific/Auckland 13
-    brt: America/Sao_Paulo -3
-    nst: America/St_Johns -3.5
-    ndt: America/St_Johns -2.5
-    ast: America/Halifax -4 Asia/Riyadh 3
-    adt: America/Halifax -3
-    est: America/New_York -5
-    edt: America/New_York -4
-    cst: America/Chicago -6 Asia/Shanghai 8
-    cdt: America/Chicago -5
-    mst: America/Denver -7
-    mdt: America/Denver -6
-    pst: America/Los_Angeles -8
-    pdt: America/Los_Angeles -7
-    akst: America/Anchorage -9
-    akdt: America/Anchorage -8
-    hst: Pacific/Honolulu -10
-""")
+ABBREVIATIONS: dict[str, dict[str, float]] = {
+    "gmt": {"UTC": 0},
+    "bst": {"Europe/London": 1},
+    "wet": {"Europe/Lisbon": 0},
+    "west": {"Europe/Lisbon": 1},
+    "cet": {"Europe/Berlin": 1},
+    "cest": {"Europe/Berlin": 2},
+    "eet": {"Europe/Athens": 2},
+    "eest": {"Europe/Athens": 3},
+    "msk": {"Europe/Moscow": 3},
+    "wat": {"Africa/Lagos": 1},
+    "sast": {"Africa/Johannesburg": 2},
+    "cat": {"Africa/Maputo": 2},
+    "idt": {"Asia/Jerusalem": 3},
+    "eat": {"Africa/Nairobi": 3},
+    "pkt": {"Asia/Karachi": 5},
+    "ist": {"Asia/Kolkata": 5.5, "Asia/Jerusalem": 2, "Europe/Dublin": 1},
+    "wib": {"Asia/Jakarta": 7},
+    "sgt": {"Asia/Singapore": 8},
+    "hkt": {"Asia/Hong_Kong": 8},
+    "jst": {"Asia/Tokyo": 9},
+    "kst": {"Asia/Seoul": 9},
+    "awst": {"Australia/Perth": 8},
+    "acst": {"Australia/Adelaide": 9.5},
+    "acdt": {"Australia/Adelaide": 10.5},
+    "aest": {"Australia/Sydney": 10},
+    "aedt": {"Australia/Sydney": 11},
+    "nzst": {"Pacific/Auckland": 12},
+    "nzdt": {"Pacific/Auckland": 13},
+    "brt": {"America/Sao_Paulo": -3},
+    "nst": {"America/St_Johns": -3.5},
+    "ndt": {"America/St_Johns": -2.5},
+    "ast": {"America/Halifax": -4, "Asia/Riyadh": 3},
+    "adt": {"America/Halifax": -3},
+    "est": {"America/New_York": -5},
+    "edt": {"America/New_York": -4},
+    "cst": {"America/Chicago": -6, "Asia/Shanghai": 8},
+    "cdt": {"America/Chicago": -5},
+    "mst": {"America/Denver": -7},
+    "mdt": {"America/Denver": -6},
+    "pst": {"America/Los_Angeles": -8},
+    "pdt": {"America/Los_Angeles": -7},
+    "akst": {"America/Anchorage": -9},
+    "akdt": {"America/Anchorage": -8},
+    "hst": {"Pacific/Honolulu": -10},
+}
 
-ABBREVIATIONS_IN_CAPITALS = set_of("cat eat wat west wet")  # in lower case these are ordinary words
+ABBREVIATIONS_IN_CAPITALS = {"cat", "eat", "wat", "west", "wet"}  # in lower case these are ordinary words
 
-ABBREVIATIONS_IN_FULL = """
-    gmt: greenwich_mean
-    bst: british_summer
-    cest: central_european_summer
-    est: eastern_standard
-    edt: eastern_daylight
-    cst: central_standard
-    cdt: central_daylight
-    mst: mountain_standard
-    mdt: mountain_daylight
-    pst: pacific_standard
-    pdt: pacific_daylight
-"""
+ABBREVIATIONS_IN_FULL = {
+    "gmt": "greenwich_mean",
+    "bst": "british_summer",
+    "cest": "central_european_summer",
+    "est": "eastern_standard",
+    "edt": "eastern_daylight",
+    "cst": "central_standard",
+    "cdt": "central_daylight",
+    "mst": "mountain_standard",
+    "mdt": "mountain_daylight",
+    "pst": "pacific_standard",
+    "pdt": "pacific_daylight",
+}
 
 # ======================================================================================================================
 # Tokens
@@ -727,25 +721,22 @@ class Row(NamedTuple):
 
 Trie = dict[str, Any]  # {item: the trie of what may follow it}; the key "" holds the entry that ends there
 
-# What counts as one word. Spaces and any other punctuation only part words.
-WORD = re.compile(
-    r"""\ * (
-      [^\W\d_]+ (?: /[a-z][\w/+-]* | '[a-z]+ )?     # friday  europe/berlin  let's
-    | (?<!\+) (?<!in\ ) 2day\b                      # 2day, but not "+2day" or "in 2day"
-    | [0-9]+ (?:                                    # 930
-          (?: :[0-9]+ )+ (?: \.[0-9]+ )?            # 9:30  21:15:30.5
-        | (?: \.[0-9]+ )+ \.?                       # 9.30  15.6.
-        | (?: [-/][0-9]+ ){1,2} (?![0-9:])          # 6/15  2026-06-15
-        | (?: st|nd|rd|th|h[0-9]{2} ) (?![a-hj-z])  # 15th  9h30  9h30ish, but not 1h30m
-      )?
-    | (?<=[ a-z]) '[0-9]{2}\b                       # '27
-    | (?<=\ ) \.[0-9]+                              # .5
-    | [-/] (?=\ ?[0-9])                             # the dash of oct-2
-    | \#[0-9]{1,9} (?![0-9])                        # #9
-    | [^-/\s,.;:!?'"()\[\]~*_]                      # + and @, and anything else that must not be skipped
-    )""",
-    re.VERBOSE,
-)
+# What counts as one word. The first that fits is taken. Spaces and any other punctuation only part words.
+WORD_SHAPES = [
+    r"[^\W\d_]+(?:/[a-z][\w/+-]*|'[a-z]+)?",  # friday, europe/berlin, let's
+    r"(?<!\+)(?<!in )2day\b",  # 2day, but not "+2day" or "in 2day"
+    r"[0-9]+(?::[0-9]+)+(?:\.[0-9]+)?",  # 9:30, 21:15:30.5
+    r"[0-9]+(?:\.[0-9]+)+\.?",  # 9.30, 15.6.
+    r"[0-9]+(?:[-/][0-9]+){1,2}(?![0-9:])",  # 6/15, 2026-06-15
+    r"[0-9]+(?:st|nd|rd|th|h[0-9]{2})(?![a-hj-z])",  # 15th, 9h30, 9h30ish, but not 1h30m
+    r"[0-9]+",  # 930
+    r"(?<=[ a-z])'[0-9]{2}\b",  # '27
+    r"(?<= )\.[0-9]+",  # .5
+    r"[-/](?= ?[0-9])",  # the dash of oct-2
+    r"#[0-9]{1,9}(?![0-9])",  # #9
+    r"""[^-/\s,.;:!?'"()\[\]~*_]""",  # + and @, and anything else that must not be skipped
+]
+WORD = re.compile(f" *({'|'.join(WORD_SHAPES)})")
 MINUS_SIGN = re.compile(r" -(?=[0-9])")  # "9am -05:00", but not "9 - 5" or "9-5"
 # The "no" of "no, make it friday" turns down the old time. That of "no post friday" or "friday, no" is a negation.
 OPENING_NO = re.compile(r"^ (?:no|nah|nope)[-\s,.;:!]+(?=(?:let'?s|make (?:it|that)|i meant?|actually|sorry)\b)")
@@ -763,64 +754,61 @@ PHONE_PUNCTUATION = str.maketrans(
     | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "：": ":", "＋": "+"}
 )
 
-DIGITS = re.compile("[0-9]+")
-FIGURES = table("""
-    N:N: clock
-    N:N:N: clock
-    N:N:N.N: clock
-    NhN: h_clock
-    .N: dotted
-    N.N: dotted
-    N.N.: dotted
-    N.N.N: dotted
-    N.N.N.: dotted
-    N.N.N.N: dotted
-    N/N: date
-    N/N/N: date
-    N-N: date
-    N-N-N: date
-    'N: year
-    #N: article
-""")  # the kind of a figure by its shape, with N for each number
+DIGITS = re.compile("[0-9]+")  # the 9 and the 30 of 9:30
+
+# The kind of a figure by its shape, with N for each number.
+FIGURES = {
+    "N:N": "clock",
+    "N:N:N": "clock",
+    "N:N:N.N": "clock",
+    "NhN": "h_clock",
+    ".N": "dotted",
+    "N.N": "dotted",
+    "N.N.": "dotted",
+    "N.N.N": "dotted",
+    "N.N.N.": "dotted",
+    "N.N.N.N": "dotted",
+    "N/N": "date",
+    "N/N/N": "date",
+    "N-N": "date",
+    "N-N-N": "date",
+    "'N": "year",
+    "#N": "article",
+}
 
 # "at 9", "the 9" and "ten of 9" say what the 9 is. Before anything but a bare figure these words are filler.
-CUE_KINDS = set_of("at the of")
-BARE_FIGURE_KINDS = set_of("number digits dotted h_clock")
-AMOUNT_KINDS = set_of("number digits dotted h_clock a amount fraction")
-TROUBLE_KINDS = set_of("unknown unknown_place negation recurring holiday")
+CUE_KINDS = {"at", "the", "of"}
+BARE_FIGURE_KINDS = {"number", "digits", "dotted", "h_clock"}
+AMOUNT_KINDS = {"number", "digits", "dotted", "h_clock", "a", "amount", "fraction"}
+TROUBLE_KINDS = {"unknown", "unknown_place", "negation", "recurring", "holiday"}
 
 
 def number_spellings() -> Iterator[Row]:
-    """Yield the rows for the numbers up to 99, in words and in digits, and the ordinals up to 29."""
-    for value, (cardinal, ordinal) in enumerate(zip(CARDINALS.split(), ORDINALS.split(), strict=True)):
+    """Yield the rows for the numbers up to 99, in words and in digits, the ordinals up to 29, and years in words."""
+    for value, (cardinal, ordinal) in enumerate(zip(CARDINALS, ORDINALS, strict=True)):
         yield Row("number", str(value), cardinal)
         yield Row("ordinal", str(value), ordinal)
         if 0 < value < 10:
             yield Row("number", f"0{value}", f"0{value} oh_{cardinal} o_{cardinal} zero_{cardinal}")
             yield Row("ordinal", f"2{value}", f"twenty_{ordinal}")
-        for tens, word in enumerate(TENS.split(), 2):
+            yield Row("digits", f"202{value}", f"twenty_twenty_{cardinal}")
+        for tens, word in enumerate(TENS, 2):
             if value < 10:
                 yield Row("number", f"{tens}{value}", f"{word}_{cardinal}".removesuffix("_zero"))
     for digits in ["00", *map(str, range(100))]:
         yield Row("number", digits, digits)
 
 
-def rows_of(rows: str, kind: str = "") -> Iterator[Row]:
-    """Yield the rows of a table. Each is named by its kind and its meaning, or with `kind` by its meaning."""
-    for name, spellings in table(rows).items():
-        own_kind, _, meaning = f"{kind} {name}".strip().partition(" ")
-        yield Row(own_kind, meaning, spellings)
-
-
 def all_spellings() -> Iterator[Row]:
     """Yield every row of the vocabulary."""
     yield Row("filler", "", FILLER)
-    for row in rows_of(MARKERS + MEANINGS):
-        yield row
-        if row.kind == "unit":  # 10 more minutes, an extra day
-            yield row._replace(spellings=re.sub(r"(\S+)", r"more_\1 extra_\1", row.spellings))
+    yield from (Row(kind, "", spellings) for kind, spellings in MARKERS.items())
+    for kind, meanings in MEANINGS.items():
+        yield from (Row(kind, meaning, spellings) for meaning, spellings in meanings.items())
+    for unit, spellings in MEANINGS["unit"].items():  # 10 more minutes, an extra day
+        yield Row("unit", unit, " ".join(f"more_{word} extra_{word}" for word in spellings.split()))
     yield from number_spellings()
-    yield from rows_of(PLACES + ABBREVIATIONS_IN_FULL, "zone")
+    yield from (Row("zone", name, spellings) for name, spellings in (PLACES | ABBREVIATIONS_IN_FULL).items())
     yield from (Row("zone", name, name) for name in ABBREVIATIONS.keys() - ABBREVIATIONS_IN_CAPITALS)
 
 
@@ -941,7 +929,7 @@ def join_places(tokens: Tokens, text: str) -> Tokens:
 def is_zone_path(words: str) -> bool:
     """Say whether `words` are shaped like "Europe/Oslo", and not like "mon/tue"."""
     area, slash, _ = words.partition("/")
-    return bool(slash) and area.isalpha() and (area not in VOCABULARY or area in ZONE_AREAS.lower().split())
+    return bool(slash) and area.isalpha() and (area not in VOCABULARY or area in map(str.lower, ZONE_AREAS))
 
 
 def refuse_strange_words(tokens: Tokens, setting: Setting) -> None:
@@ -1105,6 +1093,12 @@ class Parts:
         """Say whether a date of the calendar has been named, such as "6/15" or "the 15th"."""
         return bool(self.figures or self.nth_weekday) or self.day_of_month is not None
 
+    def borrow(self, names: set[str], other: Parts) -> None:
+        """Take these fields from other parts, which have them."""
+        for name in names:
+            setattr(self, name, getattr(other, name))
+            self.sources[name] = other.sources[name]
+
 
 class Phrase:
     """This holds a phrase as it is being read: its tokens, the form at hand, and all that the forms have noted."""
@@ -1182,10 +1176,30 @@ class Phrase:
         return refusal(Reason.INVALID, f"{self.quoted} is not a time of day.", "9:30am or 21:30")
 
 
-STRETCH_FIELDS = set_of("month year stretch")
-DAY_FIELDS = STRETCH_FIELDS | set_of("days_ahead weekday figures day_of_month nth_weekday from_end same_day")
-DAY_KINDS = set_of("day weekday month date ordinal tonight weekend which end_of same_day next_day")
-TIME_KINDS = set_of("clock h_clock meridiem period oclock at")
+STRETCH_FIELDS = {"month", "year", "stretch"}
+DAY_FIELDS = STRETCH_FIELDS | {
+    "days_ahead",
+    "weekday",
+    "figures",
+    "day_of_month",
+    "nth_weekday",
+    "from_end",
+    "same_day",
+}
+DAY_KINDS = {
+    "day",
+    "weekday",
+    "month",
+    "date",
+    "ordinal",
+    "tonight",
+    "weekend",
+    "which",
+    "end_of",
+    "same_day",
+    "next_day",
+}
+TIME_KINDS = {"clock", "h_clock", "meridiem", "period", "oclock", "at"}
 
 Form = Callable[..., None]
 FORMS: Trie = {}
@@ -1317,17 +1331,31 @@ def spoken_clock(phrase: Phrase, hour: str, minute: str, meridiem: str = "") -> 
         note_clock(phrase, hour, minute, meridiem=meridiem)
 
 
-@form("number|fraction past|to number meridiem?")
-def minutes_from_hour(phrase: Phrase, count: str, hour: str, meridiem: str = "") -> None:
-    """Read minutes from an hour: half past nine, ten to 5pm. "9 to 5" and "2 to 3pm" are ranges."""
+@form("number|fraction past|to|link number|period meridiem?", "number unit past|to number|period meridiem?")
+def minutes_from_hour(phrase: Phrase, count: str, *rest: str) -> None:
+    """Read minutes from an hour.
+
+    Examples: half past nine, ten to 5pm, quarter after six, 3 minutes to noon; but "9 to 5" and "2 to 3pm" are ranges.
+    """
+    joint = phrase.kind(1)
+    is_usual = count in ("5", "10", "15", "20", "25", "0.25")
+    if joint == "unit":
+        if rest[0] != "minute":
+            raise phrase.misplaced("quarter to ten")
+        joint = phrase.kind(2)
+        is_usual = True
+        rest = rest[1:]
+    elif joint == "link":
+        joint = {"after": "past", "before": "to", "by": "to"}.get(rest[0], "")
+        rest = rest[1:]
     minutes = int(count) if count.isdigit() else round(float(count) * 60)
-    if phrase.kind(1) == "past":
-        note_near_hour(phrase, minutes, hour, meridiem)
-    elif phrase.parts.link == "from" and count.isdigit():  # any slot from 10 to 12
+    if phrase.parts.link == "from" and joint == "to" and count.isdigit():  # any slot from 10 to 12
         phrase.take(1)
         note_clock(phrase, count)
-    elif minutes in (5, 10, 15, 20, 25):
-        note_near_hour(phrase, -minutes, hour, meridiem)
+    elif joint == "past":
+        note_near_hour(phrase, minutes, *rest)
+    elif joint == "to" and is_usual:
+        note_near_hour(phrase, -minutes, *rest)
     else:
         raise phrase.misplaced("quarter to ten")
 
@@ -1342,9 +1370,13 @@ def half_hour(phrase: Phrase, fraction: str, hour: str, meridiem: str = "") -> N
 
 def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") -> None:
     """Note a time so many minutes past `hour`, or before it if they are negative."""
-    if int(hour) == 0:
+    is_named = hour in ("noon", "midnight")
+    if abs(minutes) > 59 or not (is_named or (hour.isdigit() and int(hour) > 0)):
         raise phrase.invalid_time()
-    if minutes >= 0:
+    if is_named:
+        hours, minutes = divmod(PERIODS[hour].hour * 60 + minutes, 60)
+        phrase.note("clock", Clock(hours, minutes * MINUTE))
+    elif minutes >= 0:
         note_clock(phrase, hour, str(minutes), meridiem=meridiem)
     else:
         # 7 is a morning hour but 6:45 is an afternoon time, so "quarter to 7" may be either.
@@ -1355,8 +1387,8 @@ def note_near_hour(phrase: Phrase, minutes: int, hour: str, meridiem: str = "") 
         note_clock(phrase, earlier, str(60 + minutes), meridiem=meridiem)
 
 
-@form("h_clock")
-def h_clock(phrase: Phrase, figure: str) -> None:
+@form("h_clock meridiem?")
+def h_clock(phrase: Phrase, figure: str, meridiem: str = "") -> None:
     """Read hours and minutes joined by an h.
 
     Examples: 9h30, which is a clock time after a day or "at", a duration after "in", and either when alone.
@@ -1365,7 +1397,9 @@ def h_clock(phrase: Phrase, figure: str) -> None:
     could_be_clock = int(hour) < 24 and not marked_as_duration(phrase)
     if int(minute) > 59 and could_be_clock:
         raise phrase.invalid_time()
-    if marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
+    if meridiem:
+        note_clock(phrase, hour, minute, meridiem=meridiem)
+    elif marked_as_clock(phrase) or (could_be_clock and phrase.other_reading()):
         note_clock(phrase, "0" + hour, minute)
     else:
         add_duration(phrase, int(hour) * 60 + int(minute), "minute")
@@ -1373,10 +1407,13 @@ def h_clock(phrase: Phrase, figure: str) -> None:
 
 @form("clock unit")
 def clock_with_hours(phrase: Phrase, figure: str, unit: str) -> None:
-    """Read a time on the 24-hour clock that says so: 14:00 hrs."""
-    if unit != "hour" or figure[2:-2] != ":" or marked_as_duration(phrase):
+    """Read hours and minutes that say so: 14:00 hrs, in 1:30 hours."""
+    if unit != "hour" or figure.count(":") > 1 or figure[-3] != ":":
         raise phrase.misplaced()
-    note_clock(phrase, "0" + figure[:2], figure[3:])
+    if len(figure) == 5 and not marked_as_duration(phrase):
+        note_clock(phrase, "0" + figure[:2], figure[3:])
+    else:
+        h_clock(phrase, figure.replace(":", "h"))
 
 
 @form("number")
@@ -1568,7 +1605,7 @@ def marked_as_duration(phrase: Phrase) -> bool:
     """Say whether the words around the form at hand make it a duration, as "in" and "later" do."""
     if phrase.parts.says_move and not phrase.parts.duration and phrase.before in ("verb", "way", "link", "which"):
         return True
-    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago")
+    return phrase.before in ("in", "plus", "minus", "within") or phrase.after in ("link", "way", "ago", "hence")
 
 
 def marked_as_clock(phrase: Phrase) -> bool:
@@ -1625,6 +1662,25 @@ def mixed_duration(phrase: Phrase, count: str, extra: str, unit: str) -> None:
     add_duration(phrase, int(count) + float(extra), unit)
 
 
+@form("number? date a? unit")
+def fraction_duration(phrase: Phrase, *meanings: str) -> None:
+    """Read a duration with a fraction in figures: 1/2 hour, 3 1/2 days."""
+    whole, figure = meanings[:2] if phrase.kind(0) == "number" else ("0", meanings[0])
+    fraction = {"1/2": 0.5, "1/4": 0.25, "3/4": 0.75}.get(figure)
+    if fraction is None:
+        raise phrase.misplaced("in 2 hours")
+    add_duration(phrase, int(whole) + fraction, meanings[-1])
+
+
+@form("h_clock unit")
+def h_duration(phrase: Phrase, figure: str, unit: str) -> None:
+    """Read hours and minutes with one unit after both: 1h30 min."""
+    hours, minutes = figure.split("h")
+    if unit != "minute":
+        raise phrase.misplaced("in 1h30m")
+    add_duration(phrase, int(hours) * 60 + int(minutes), unit)
+
+
 @form("number|a unit number")
 def duration_with_minutes(phrase: Phrase, count: str, unit: str, minutes: str) -> None:
     """Read hours with bare minutes: in 1 hour 30, 9h 30; but not "1 hour 30 minutes" or "in 2 days 9am"."""
@@ -1653,8 +1709,18 @@ def bare_unit(phrase: Phrase, unit: str) -> None:
         phrase.note("stretch", Stretch("", unit))
     elif phrase.after in ("link", "way") or (phrase.before in ("weekday", "day") and unit in ("week", "fortnight")):
         add_duration(phrase, 1, unit)
+    elif phrase.before == "in" and unit in ("week", "month") and phrase.has({"slot", "edge"}):  # late in the week
+        phrase.note("stretch", Stretch("this", unit))
     else:
         raise phrase.misplaced(f"in 2 {unit}s")
+
+
+@form("hence")
+def hence(phrase: Phrase) -> None:
+    """Read a word that counts a duration from now: 2 days hence."""
+    if not phrase.parts.duration:
+        raise phrase.misplaced()
+    phrase.parts.from_now = True
 
 
 @form("ago")
@@ -1758,7 +1824,7 @@ def move_by_or_until(phrase: Phrase) -> None:
     """Read the link in "delay by 30 min" or "delay until friday"."""
     if phrase.last_word in ("until", "till", "til", "up to"):
         note_target(phrase)
-    elif phrase.last_word != "by" or phrase.after not in AMOUNT_KINDS or not phrase.has({"unit", "h_clock"}):
+    elif phrase.last_word != "by" or phrase.after not in AMOUNT_KINDS | {"date"} or not phrase.has({"unit", "h_clock"}):
         phrase.open_bound("by")
 
 
@@ -1914,8 +1980,8 @@ def month(phrase: Phrase, *meanings: str) -> None:
 
 @form("which")
 def stray_which(phrase: Phrase, which: str) -> None:
-    """Pass over the "this" of "publish this tomorrow"."""
-    if which != "this":
+    """Pass over the "this" of "publish this tomorrow", and the "coming" of "friday coming"."""
+    if which != "this" and (which, phrase.before) != ("coming", "weekday"):
         raise phrase.misplaced("this friday")
 
 
@@ -1964,6 +2030,27 @@ def dashed_date(phrase: Phrase, day: str, month: str, year: str) -> None:
         phrase.note("year", 2000 + int(year))
     else:
         phrase.take(2)
+
+
+@form("month dash? date")
+def month_then_figures(phrase: Phrase, month: str, figure: str) -> None:
+    """Read a month before its day and year: Oct-2-2026."""
+    day, year, *rest = figure.replace("/", "-").split("-")
+    if rest or len(year) != 4:
+        raise phrase.misplaced("oct 2 2027")
+    month_then_day(phrase, month, day)
+    phrase.note("year", int(year))
+
+
+@form("number number month")
+def hour_then_date(phrase: Phrase, hour: str, number: str, _month: str) -> None:
+    """Read an hour before a date: "9 15 june" is 9:00 on the 15th, and "9 15 june 20" is 9:15 on the 20th."""
+    if phrase.after in ("number", "ordinal", "the"):
+        phrase.take(2)
+        spoken_clock(phrase, hour, number)
+    else:
+        phrase.take(1)
+        note_clock(phrase, hour)
 
 
 @form("date")
@@ -2106,6 +2193,7 @@ def note_offset(phrase: Phrase, figure: str) -> None:
         hours, minutes = (figure, "00") if len(figure) <= 2 else (figure[:-2], figure[-2:])
     else:
         hours, _, minutes = figure.rstrip(".").replace(".", ":").partition(":")
+        minutes = {"5": "30", "75": "45"}.get(minutes, minutes)  # UTC+5.5
     if not hours or len(minutes) != 2 or int(hours) > 14 or int(minutes) > 59:
         raise refusal(Reason.UNKNOWN_ZONE, f"No time zone has the offset {phrase.quoted}.", "9am UTC+2")
     sign = "+" if phrase.kinds[phrase.end - 2] == "plus" else "-"
@@ -2125,6 +2213,17 @@ def within(phrase: Phrase, *meanings: str) -> None:
     """Read a slot's deadline: any slot in the next 3 days, within the hour."""
     phrase.open_bound("by")
     add_duration(phrase, float(meanings[0]) if len(meanings) == 2 else 1, meanings[-1])
+
+
+@form("onward")
+def onward(phrase: Phrase) -> None:
+    """Read a word that makes a start of the day before it: any slot from monday onwards, any slot friday or later."""
+    if phrase.parts is phrase.main:
+        phrase.main = Parts()
+        phrase.parts.link = "from"
+        phrase.bounds.append(phrase.parts)
+    elif phrase.parts.link in ("before", "by"):
+        raise phrase.misplaced("any slot from friday onwards")
 
 
 # ======================================================================================================================
@@ -2384,7 +2483,7 @@ def days_in_stretch(parts: Parts, setting: Setting) -> Dates:
     if parts.from_end:
         offsets = [-parts.from_end]
     elif parts.edge and not is_edge_of_day(parts):
-        offsets = list(map(int, EDGE_DAYS.get(f"{parts.edge} {unit}", "").split()))
+        offsets = EDGE_DAYS.get((parts.edge, unit), ())
     elif parts.weekday or parts.days_ahead is not None:
         offsets = range((last - first).days + 1) if unit in ("week", "weekend") else ()
     elif parts.same_time and unit == "week":
@@ -2428,11 +2527,11 @@ def times_of(parts: Parts, setting: Setting) -> list[float]:
     """
     edge = parts.edge if parts.edge and is_edge_of_day(parts) else ""
     if edge:
-        vague = VAGUE_HOURS.get(f"{edge} {parts.period}".strip())
+        vague = VAGUE_HOURS.get((edge, parts.period))
         if not vague or (edge == "end" and parts.stretch):
             raise unclear(f"I can't tell what time {setting.quoted} means.")
         if not parts.clock and not parts.same_time:
-            return [float(hour) * HOUR for hour in vague.split()]
+            return [hour * HOUR for hour in vague]
     if parts.same_time:
         if parts.clock or parts.period or edge:
             raise disagreement("times", setting)
@@ -2494,17 +2593,17 @@ MIDNIGHT = time(0)
 
 
 @dataclass(slots=True)
-class Reading:
-    """A reading is one instant that a phrase may mean."""
+class Instant:
+    """An instant is one reading of a phrase."""
 
     at: datetime  # UTC
     doubt: Reason | None = None  # why its author must confirm it, even if it is the only one
 
 
-Readings = list[Reading]
+Instants = list[Instant]
 
 
-def settle(day: date, seconds: float, zone: tzinfo) -> Readings:
+def settle(day: date, seconds: float, zone: tzinfo) -> Instants:
     """Return the instants at which clocks in `zone` show this time. Only this function knows about clock changes.
 
     A repeated time gives both instants. A skipped time gives the one as far past the gap, marked as nonexistent.
@@ -2512,24 +2611,24 @@ def settle(day: date, seconds: float, zone: tzinfo) -> Readings:
     local = datetime.combine(day, MIDNIGHT, zone) + ONE_SECOND * seconds
     first = local.astimezone(UTC)
     if zone.utcoffset(local - ONE_DAY) == zone.utcoffset(local + ONE_DAY):  # the clocks do not change near it
-        return [Reading(first)]
+        return [Instant(first)]
     second = local.replace(fold=1).astimezone(UTC)
     if first < second:
-        return [Reading(first), Reading(second)]
-    return [Reading(first, None if first == second else Reason.NONEXISTENT)]
+        return [Instant(first), Instant(second)]
+    return [Instant(first, None if first == second else Reason.NONEXISTENT)]
 
 
-def in_doubt(readings: Readings) -> Readings:
+def in_doubt(readings: Instants) -> Instants:
     """Return readings that are a question even when only one of them is left."""
-    return [Reading(each.at, each.doubt or Reason.AMBIGUOUS) for each in readings]
+    return [Instant(each.at, each.doubt or Reason.AMBIGUOUS) for each in readings]
 
 
-def has_passed(readings: Readings, setting: Setting) -> bool:
+def has_passed(readings: Instants, setting: Setting) -> bool:
     """Say whether the last of `readings` is before now."""
     return readings[-1].at < setting.now
 
 
-def readings_in_zone(parts: Parts, setting: Setting) -> Readings:
+def readings_in_zone(parts: Parts, setting: Setting) -> Instants:
     """Return every instant that `parts` may mean, past ones included."""
     if parts.article is not None:
         return readings_from_article(parts, setting)
@@ -2541,7 +2640,7 @@ def readings_in_zone(parts: Parts, setting: Setting) -> Readings:
     return readings
 
 
-def readings_from_now(parts: Parts, setting: Setting) -> Readings:
+def readings_from_now(parts: Parts, setting: Setting) -> Instants:
     """Return the instants that `parts` may mean if it is no move and counts from no article."""
     if parts.duration:
         return readings_with_duration(parts, setting)
@@ -2552,7 +2651,7 @@ def readings_from_now(parts: Parts, setting: Setting) -> Readings:
             or (parts.names_day and days_of(parts, setting) != [setting.today])
         ):
             raise disagreement("times", setting)
-        return [Reading(setting.now)]
+        return [Instant(setting.now)]
     if parts.names_day:
         days = days_of(parts, setting)
         if parts.period == "night" and parts.clock:
@@ -2575,14 +2674,14 @@ def night_in_progress(parts: Parts, setting: Setting) -> Dates:
     return [yesterday] if is_named else []
 
 
-def readings_on(days: Dates, parts: Parts, setting: Setting) -> Readings:
+def readings_on(days: Dates, parts: Parts, setting: Setting) -> Instants:
     """Return the instants for the time of day in `parts` on each of `days`."""
     times = times_of(parts, setting)
     if len(times) > 1:  # "early evening" is a question even when one of its times is left
         found = [reading for day in days for seconds in times for reading in settle(day, seconds, setting.zone)]
         return in_doubt(found)
     seconds = times[0]
-    readings: Readings = []
+    readings: Instants = []
     for day in days:
         found = settle(day, seconds, setting.zone)
         has_gone = day == setting.today and has_passed(found, setting)
@@ -2592,7 +2691,7 @@ def readings_on(days: Dates, parts: Parts, setting: Setting) -> Readings:
     return readings
 
 
-def readings_without_day(parts: Parts, setting: Setting) -> Readings:
+def readings_without_day(parts: Parts, setting: Setting) -> Instants:
     """Return the next occurrence of a time of day and, in a chat, that time on the planned day."""
     readings = next_occurrence(parts, setting)
     if setting.is_about_plan:
@@ -2600,7 +2699,7 @@ def readings_without_day(parts: Parts, setting: Setting) -> Readings:
     return readings
 
 
-def next_occurrence(parts: Parts, setting: Setting) -> Readings:
+def next_occurrence(parts: Parts, setting: Setting) -> Instants:
     """Return the readings of a time with no day, counted from now."""
     today = setting.today
     usual = times_of(parts, setting)[0]
@@ -2614,21 +2713,23 @@ def next_occurrence(parts: Parts, setting: Setting) -> Readings:
     return readings
 
 
-def readings_with_duration(parts: Parts, setting: Setting) -> Readings:
+def readings_with_duration(parts: Parts, setting: Setting) -> Instants:
     """Return the readings of "+3h", "in 2 days at 8pm" or "a week on friday"."""
     assert parts.duration
     sign = parts.direction or 1
     months, days, seconds = parts.duration
     names_time = parts.names_time
-    if seconds and (names_time or parts.same_time or parts.names_day) and not parts.direction:
+    if seconds and (names_time or parts.same_time) and not parts.direction:
         raise disagreement("times", setting)
     if parts.now and (parts.direction or (parts.names_day and not parts.from_today)):  # now, 3 days after friday
         raise disagreement("times", setting)
     if not (parts.names_day or names_time):
         if not (months or days):
-            return [Reading(setting.now + ONE_SECOND * (sign * seconds))]
+            return [Instant(setting.now + ONE_SECOND * (sign * seconds))]
         day = add_days(setting.today, parts.duration, sign)
         starts = [start for kept in same_times(parts, setting) for start in settle(day, kept, setting.zone)]
+    elif seconds and not parts.direction:
+        return elapsed_on_day(parts, setting)
     elif seconds and not names_time:
         raise lacking("a time to count from", setting, "2 hours after noon")
     elif months or days or parts.names_day:
@@ -2638,11 +2739,21 @@ def readings_with_duration(parts: Parts, setting: Setting) -> Readings:
     return after_elapsed(starts, sign * seconds)
 
 
-def after_elapsed(starts: Readings, seconds: float) -> Readings:
+def elapsed_on_day(parts: Parts, setting: Setting) -> Instants:
+    """Return the reading of "today in 2 hours", where the day only confirms the duration."""
+    assert parts.duration
+    at = setting.now + ONE_SECOND * parts.duration.seconds
+    day = at.astimezone(setting.zone).date()
+    if parts.duration.months or parts.duration.days or day not in days_of(parts, setting):
+        raise disagreement("times", setting)
+    return [Instant(at)]
+
+
+def after_elapsed(starts: Instants, seconds: float) -> Instants:
     """Return each of `starts` so many seconds later."""
     if not seconds:
         return starts
-    return [Reading(start.at + ONE_SECOND * seconds, start.doubt) for start in starts]
+    return [Instant(start.at + ONE_SECOND * seconds, start.doubt) for start in starts]
 
 
 def add_days(day: date, duration: Duration, sign: int) -> date:
@@ -2674,7 +2785,7 @@ def shifted_days(parts: Parts, setting: Setting) -> Dates:
     return [landing]
 
 
-def readings_of(phrase: Phrase, setting: Setting) -> Readings:
+def readings_of(phrase: Phrase, setting: Setting) -> Instants:
     """Return every instant that a phrase may mean, in its own zone if it names one."""
     parts = phrase.main
     if phrase.bounds:
@@ -2693,7 +2804,7 @@ def readings_of(phrase: Phrase, setting: Setting) -> Readings:
     return agreed
 
 
-def choose(readings: Readings, setting: Setting) -> datetime:
+def choose(readings: Instants, setting: Setting) -> datetime:
     """Return the one reading that is neither past nor too far off, or raise."""
     if len(readings) == 1 and not readings[0].doubt:  # as most phrases have
         at = readings[0].at
@@ -2770,7 +2881,7 @@ def signs_of(parts: Parts) -> tuple[int, ...]:
     return VERB_SIGNS.get((parts.verb, parts.way), EITHER_WAY)
 
 
-def moved_readings(parts: Parts, setting: Setting) -> Readings:
+def moved_readings(parts: Parts, setting: Setting) -> Instants:
     """Return the readings of "an hour later", "a day earlier at 7am" or "move it back a week"."""
     if parts.from_now or parts.now or parts.direction or parts.same_time == "now":
         problem = f"{setting.quoted} counts from the article's time and from another. Give one."
@@ -2785,7 +2896,7 @@ def moved_readings(parts: Parts, setting: Setting) -> Readings:
     return readings
 
 
-def moved_by(sign: int, parts: Parts, setting: Setting) -> Readings:
+def moved_by(sign: int, parts: Parts, setting: Setting) -> Instants:
     """Return the planned time moved by the duration in `parts`, later or earlier by `sign`."""
     assert parts.duration and setting.planned
     months, days, seconds = parts.duration
@@ -2795,7 +2906,7 @@ def moved_by(sign: int, parts: Parts, setting: Setting) -> Readings:
         plan = setting.local_plan
         starts = settle(add_days(plan.date(), parts.duration, sign), seconds_of(plan), setting.zone)
     else:
-        starts = [Reading(setting.planned)]
+        starts = [Instant(setting.planned)]
     readings = after_elapsed(starts, sign * seconds)
     if parts.names_time or parts.same_time:  # "an hour later, at 7pm" only confirms the amount
         named = readings_on(list(dates_of(readings, setting.zone)), parts, setting)
@@ -2850,7 +2961,7 @@ def time_of_article(parts: Parts, setting: Setting) -> datetime:
     return at.astimezone(UTC)
 
 
-def readings_from_article(parts: Parts, setting: Setting) -> Readings:
+def readings_from_article(parts: Parts, setting: Setting) -> Instants:
     """Return the readings of "a week after #9" or "same day as #9 at 7pm", with #9's time in place of the plan."""
     at = time_of_article(parts, setting)
     local = at.astimezone(setting.zone)
@@ -2860,7 +2971,7 @@ def readings_from_article(parts: Parts, setting: Setting) -> Readings:
     if parts.now or parts.from_now or parts.same_time == "now":
         raise disagreement("times", setting)
     if not parts.direction:  # same time as #9
-        return [Reading(at)]
+        return [Instant(at)]
     if parts.duration:
         readings = moved_by(parts.direction, parts, setting)
     else:  # the tuesday after #9, the evening before #9
@@ -2892,8 +3003,7 @@ def moved_window(parts: Parts, setting: Setting) -> SlotWindow:
 @cache
 def zone_names() -> dict[str, str]:
     """Return the names of all zones, by lower-case name and by city: "europe/oslo" and "oslo"."""
-    areas = ZONE_AREAS.split()
-    names = sorted(name for name in available_timezones() if name.partition("/")[0] in areas)
+    names = sorted(name for name in available_timezones() if name.partition("/")[0] in ZONE_AREAS)
     cities = {name.rpartition("/")[2].lower(): name for name in names}
     return cities | {name.lower(): name for name in names}
 
@@ -2903,12 +3013,12 @@ def fixed_zone(name: str) -> tzinfo:
     return timezone(timedelta(minutes=int(name))) if name[0] in "+-" else ZoneInfo(name)
 
 
-def dates_of(readings: Readings, zone: tzinfo) -> set[date]:
+def dates_of(readings: Instants, zone: tzinfo) -> set[date]:
     """Return the local dates of `readings`."""
     return {reading.at.astimezone(zone).date() for reading in readings}
 
 
-def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> Readings:
+def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> Instants:
     """Return the instants that `parts` may mean in a zone. An abbreviation may stand for several."""
     if name not in ABBREVIATIONS:
         return readings_in_zone(parts, replace(setting, zone=fixed_zone(name)))
@@ -2917,13 +3027,13 @@ def readings_in_named_zone(parts: Parts, name: str, setting: Setting) -> Reading
     matching = [reading for reading in at_home if reading.at.astimezone(home).tzname() == name.upper()]
     if dates_of(matching, home) == dates_of(at_home, home):
         return matching
-    regions = ABBREVIATIONS[name].split()
-    offsets = [timedelta(hours=float(hours)) for hours in regions[1::2]]
-    readings: Readings = []
+    regions = ABBREVIATIONS[name]
+    offsets = [timedelta(hours=hours) for hours in regions.values()]
+    readings: Instants = []
     for offset in offsets:
         readings += readings_in_zone(parts, replace(setting, zone=timezone(offset)))
     # "EST" in July may be meant to the letter, or be a habit for New York's time.
-    local = ZoneInfo(regions[0])
+    local = ZoneInfo(next(iter(regions)))
     if any(each.at.astimezone(local).utcoffset() != offsets[0] for each in readings):
         readings += readings_in_zone(parts, replace(setting, zone=local))
     if name == "gmt" and any(each.at.astimezone(home).tzname() == "BST" for each in readings):
@@ -2978,9 +3088,7 @@ def share_day(phrase: Phrase) -> None:
     dated = next((parts for parts in (phrase.main, *phrase.bounds) if parts.names_day), None)
     for bound in phrase.bounds:
         if dated and not bound.names_day and (bound.clock or bound.period):
-            for name in dated.day_fields:
-                setattr(bound, name, getattr(dated, name))
-                bound.sources[name] = dated.sources[name]
+            bound.borrow(dated.day_fields, dated)
 
 
 class Extent(NamedTuple):
@@ -3058,8 +3166,8 @@ def day_ranges(parts: Parts, setting: Setting) -> list[DayRange]:
 
 Slot = tuple[int, time]  # a weekday, with Monday as 0, and a local time
 
-WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
-SLOT_CLOCK = re.compile(r"(\d?\d):(\d\d)(?::00)?")
+WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+SLOT_CLOCK = re.compile(r"(\d?\d):(\d\d)(?::00)?")  # 7:30, 07:30:00
 
 
 def read_clock(value: object) -> time:
@@ -3082,7 +3190,7 @@ def read_slot(text: str) -> set[Slot]:
 
 def read_weekday(name: str) -> int:
     """Return the number of a weekday from three or more of its first letters, or raise ValueError."""
-    for number, full_name in enumerate(WEEKDAYS.split()):
+    for number, full_name in enumerate(WEEKDAYS):
         if len(name) >= 3 and full_name.startswith(name):
             return number
     raise ValueError(f"{name!r} is not a weekday")
@@ -3118,8 +3226,8 @@ def slot_times(
 # ======================================================================================================================
 # Queue words
 #
-# Spellings are separated by commas, and are patterns as forms are: "no more? posts|articles". They are laid over the
-# vocabulary above, and win where both have a spelling.
+# Spellings are patterns, as forms are: "no more? posts|articles". They are laid over the vocabulary above, and win
+# where both have a spelling.
 # ======================================================================================================================
 
 THEM = "everything|them|things|it_all|them_all|all_of_them|the_lot|the_queue|the_whole_queue|all_posts|all_the_posts"
@@ -3129,127 +3237,182 @@ PUBLISHING = "publishing|posting|publication|publications"
 I_AM = "i'm|im|i_am|we're|we_are"
 DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
 
-# Each row is "kind: patterns" or "kind meaning: patterns". The meaning of "days" is their numbers.
-QUEUE_WORDS = f"""
-    filler: i'm, im, i am, i've, ive, we, we're, we are, are, u, me, my, our, your, that|which are, that is, have,
-        i've got, has|needs|ought|going|need|want|like|have|time|able to, to be, going, gonna, taking, take, having,
-        getting, get, make, keep, keeping, give, got, also, too, again, as well, only, still, really, simply, quickly,
-        entirely, completely, both, anyway, because, cos, cuz, coz, bc, as, while, whilst, heads up, fyi, hiya, yo, bot,
-        dvlaw, lol, haha, ugh, oof, ta, whoops, argh, no wait, wait no, oh no|wait, hang on, change of plan|plans,
-        never mind, nevermind, my bad|mistake, that was wrong, that's|thats wrong, thanx, running? behind schedule?,
-        running late, busy, swamped, sick, ill, currently, already, existing, new, more, further, future, pending,
-        remaining, queued, planned, waiting, left, upcoming, whole, entire, full, the? blog, the? site, website,
-        content, live, along, into, onto, with, over, empty, at a time, in? order, in that|this|the_same order,
-        oldest first,
-        one by one, across the board, one after another|the_other, usual, normal, regular, regularly, evenly,
-        as usual|normal, but on|only, from now on, going forward, and|but? keep|keeping the|their? same? times|order,
-        same times, for now, that|it was a mistake|an_accident, by mistake|accident, first and? then,
-        for the moment|time_being, 🏖, 🌴, ✈, ☀, 😎, 😅, 😬, 🙈, 😀, 😁, 😄, 😉, 👌, ❤, 🎉
-    all: everything, every thing, anything, all, it all, all of it, them, em, they, these, those, things, stuff, lot,
-        the rest, rest of, queue, pipeline, lineup, calendar, series, batch, dates, to them|everything|all, gaps,
-        the|my|our whole|entire|full? schedule|plan, whole|entire thing, to? every|each single|scheduled? post|article,
-        every|each one, each of them, any more? posts|articles, what's|whats left
-    posts: {POSTS}
-    unscheduled: drafts, draft, ready, unscheduled, finished, backlog, else, others, other ones|posts|articles,
-        whatever is? ready, whatever's ready
-    it: it, it's, this|that|the|my post|article|piece|one, it up|live, this|that for|on
-    limit: except for?, apart from, excluding, aside from, other than, besides, bar, but not?, save for, without,
-        not|never on, skipping, avoid, avoiding, leave|leaving out, some of?, half of, most
-    unknown: all set|good|done|right, that's|thats all|everything, is it|there|this|that|the|my|everything|anything,
-        are we|you|they|there|the|my|all, will it|they|the|my|everything|anything, do i|we, should i, am i
-    publish: publish, published, publishing, post, posted, posting, release, send, drop, put, go|goes|come out|live,
-        appear
-    plan: schedule, plan, queue|line up, spread, space, spaced, stagger, drip feed?, distribute, assign, arrange
-    fill: fill up|in?, refill, autofill, auto fill, top up, queue {THEM}|all|the_rest up?, line|set {THEM} up,
-        slot {THEM}|the_rest in, lay {THEM} out, give {THEM}|the_rest a_date|dates|a_day|days|a_time|times
-    pause: a? pause, pausing, hit|press pause, halt, freeze, suspend,
-        stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING},
-        stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts, put|keep {THEM} on hold,
-        turn|switch {PUBLISHING}|{THEM} off, turn|switch off {PUBLISHING}|{THEM}, take|taking a break, go quiet|dark
-    away: away, am away|off, off, gone, {I_AM}|i'll_be out, {I_AM}|i'll_be? out of the? office|town|country, ooo, afk,
-        offline, off the? grid, abroad, travelling, traveling, camping, skiing, hiking, unavailable, a conference,
-        not|won't_be around|here|available|home, a|my? {TRIP}, on annual|parental|sick? leave, annual leave, closed,
-        a work|business trip, some? time off, the day off, paused, on hold, stop, skip, block out|off?, blackout, quiet,
-        silent, radio? silence, nothing else|at_all?, no|zero more|new|blog? {POSTS}|{PUBLISHING}|content,
-        not {PUBLISHING}, {DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING},
-        {DONT} want|let|put anything|any_posts, on business|tour, in the? hospital, at a wedding|funeral|retreat
-    resume: resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?, keep going,
-        get going again, start|begin {PUBLISHING}|{THEM}|up? again from?, pick {THEM}|it? back? up again?,
-        back again|now|online, {I_AM}|am|i_got|i_came back|home early?, back to normal|work|business|{PUBLISHING},
-        {I_AM}? back from my|our|the? {TRIP}, back in business|action|town,
-        end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}, pause|{TRIP} is over|done, take {THEM}|it off pause,
-        pause's|holiday's|vacation's|break's over, turn|switch {PUBLISHING}|{THEM}|it? back on
-    minus: minus
-    endless: indefinitely, for a bit|while, until|till|til further notice,
-        until|till|til i resume|say|tell_you so|otherwise?,
-        until|till|til i'm|im|i_am|i_get back
-    through: through, thru, up? to|until|till and including
-    inclusive: both_days|both_dates? inclusive|incl|included
-    returning: be|come|coming|get|getting back|home, return, returning
-    within: for|during the next|coming
-    every: every, each, per
-    other: other, alternate, alternating
-    times: times, x
-    apart: apart, in between, between each one|post?, between them|posts
+# Words that matter only for their place, by their kind.
+QUEUE_MARKERS = {
+    "filler": [
+        "i'm", "im", "i am", "i've", "ive", "we", "we're", "we are", "are", "u", "me", "my", "our", "your",
+        "that|which are", "that is", "have", "i've got", "has|needs|ought|going|need|want|like|have|time|able to",
+        "to be", "going", "gonna", "taking", "take", "having", "getting", "get", "make", "keep", "keeping", "give",
+        "got", "also", "too", "again", "as well", "only", "still", "really", "simply", "quickly", "entirely",
+        "completely", "both", "anyway", "because", "cos", "cuz", "coz", "bc", "as", "while", "whilst", "heads up",
+        "fyi", "hiya", "yo", "bot", "dvlaw", "lol", "haha", "ugh", "oof", "ta", "whoops", "argh", "no wait", "wait no",
+        "oh no|wait", "hang on", "change of plan|plans", "never mind", "nevermind", "my bad|mistake", "that was wrong",
+        "that's|thats wrong", "thanx", "running? behind schedule?", "running late", "busy", "swamped", "sick", "ill",
+        "currently", "already", "existing", "new", "more", "further", "future", "pending", "remaining", "queued",
+        "planned", "waiting", "left", "upcoming", "whole", "entire", "full", "the? blog", "the? site", "website",
+        "content", "live", "into", "onto", "with", "over", "empty", "at a time", "in? order",
+        "in that|this|the_same order", "oldest first", "one by one", "across the board", "one after another|the_other",
+        "usual", "normal", "regular", "regularly", "evenly", "as usual|normal", "but on|only", "from now on",
+        "going forward", "and|but? keep|keeping the|their? same? times|order", "same times", "for now",
+        "that|it was a mistake|an_accident", "by mistake|accident", "first and? then", "for the moment|time_being", "🏖",
+        "🌴", "✈", "☀", "😎", "😅", "😬", "🙈", "😀", "😁", "😄", "😉", "👌", "❤", "🎉",
+    ],
+    "all": [
+        "everything", "every thing", "anything", "all", "it all", "all of it", "them", "em", "they", "these", "those",
+        "things", "stuff", "lot", "the rest", "rest of", "queue", "pipeline", "lineup", "calendar", "series", "batch",
+        "dates", "to them|everything|all", "the|my|our whole|entire|full? schedule|plan", "whole|entire thing",
+        "to? every|each single|scheduled? post|article", "every|each one", "each of them", "any more? posts|articles",
+        "what's|whats left",
+    ],
+    "posts": [f"{POSTS}"],
+    "unscheduled": [
+        "drafts", "draft", "ready", "unscheduled", "finished", "backlog", "else", "others", "other ones|posts|articles",
+        "whatever is? ready", "whatever's ready",
+    ],
+    "it": ["it", "it's", "this|that|the|my post|article|piece|one", "it up|live", "this|that for|on"],
+    "limit": [
+        "except for?", "excluding", "aside from", "other than", "besides", "bar", "but not?", "save for", "without",
+        "not|never on", "skipping", "avoid", "avoiding", "leave|leaving out", "some of?", "half of", "most",
+    ],
+    "unknown": [
+        "all set|good|done|right", "that's|thats all|everything", "is it|there|this|that|the|my|everything|anything",
+        "are we|you|they|there|the|my|all", "will it|they|the|my|everything|anything", "do i|we", "should i", "am i",
+    ],
+    "publish": [
+        "publish", "published", "publishing", "post", "posted", "posting", "release", "send", "drop", "put",
+        "go|goes|come out|live", "appear",
+    ],
+    "plan": [
+        "schedule", "plan", "queue|line up", "spread", "space", "spaced", "stagger", "drip feed?", "distribute",
+        "assign", "arrange",
+    ],
+    "fill": [
+        "fill up|in?", "refill", "autofill", "auto fill", "top up", f"queue {THEM}|all|the_rest up?",
+        f"line|set {THEM} up", f"slot {THEM}|the_rest in", f"lay {THEM} out",
+        f"give {THEM}|the_rest a_date|dates|a_day|days|a_time|times",
+    ],
+    "pause": [
+        "a? pause", "pausing", "hit|press pause", "halt", "freeze", "suspend",
+        f"stop|hold|hold_off|hold_off_on|cease|quit {PUBLISHING}",
+        f"stop|hold|hold_off_on|hold_off_with|hold_back {THEM}|all|posts|the_posts|my_posts",
+        f"put|keep {THEM} on hold", f"turn|switch {PUBLISHING}|{THEM} off", f"turn|switch off {PUBLISHING}|{THEM}",
+        "take|taking a break", "go quiet|dark",
+    ],
+    "away": [
+        "away", "am away|off", "off", "gone", f"{I_AM}|i'll_be out", f"{I_AM}|i'll_be? out of the? office|town|country",
+        "ooo", "afk", "offline", "off the? grid", "abroad", "travelling", "traveling", "camping", "skiing", "hiking",
+        "unavailable", "a conference", "not|won't_be around|here|available|home", f"a|my? {TRIP}",
+        "on annual|parental|sick? leave", "annual leave", "closed", "a work|business trip", "some? time off",
+        "the day off", "paused", "on hold", "stop", "skip", "block out|off?", "blackout", "quiet", "silent",
+        "radio? silence", "nothing else|at_all?", f"no|zero more|new|blog? {POSTS}|{PUBLISHING}|content",
+        f"not {PUBLISHING}", f"{DONT} be? publish|post|send|release|put_out|schedule|{PUBLISHING}",
+        f"{DONT} want|let|put anything|any_posts", "on business|tour", "in the? hospital",
+        "at a wedding|funeral|retreat",
+    ],
+    "resume": [
+        "resume|resuming|unpause|un_pause|unfreeze|restart|continue|carry_on from|starting?", "keep going",
+        "get going again", f"start|begin {PUBLISHING}|{THEM}|up? again from?", f"pick {THEM}|it? back? up again?",
+        "back again|now|online", f"{I_AM}|am|i_got|i_came back|home early?",
+        f"back to normal|work|business|{PUBLISHING}", f"{I_AM}? back from my|our|the? {TRIP}",
+        "back in business|action|town", f"end|stop|cancel|lift|remove|clear the|my? pause|{TRIP}",
+        f"pause|{TRIP} is over|done", f"take {THEM}|it off pause", "pause's|holiday's|vacation's|break's over",
+        f"turn|switch {PUBLISHING}|{THEM}|it? back on",
+    ],
+    "minus": ["minus"],
+    "endless": [
+        "indefinitely", "for a bit|while", "until|till|til further notice",
+        "until|till|til i resume|say|tell_you so|otherwise?", "until|till|til i'm|im|i_am|i_get back",
+    ],
+    "through": ["through", "thru", "up? to|until|till and including"],
+    "inclusive": ["both_days|both_dates? inclusive|incl|included"],
+    "returning": ["be|come|coming|get|getting back|home", "return", "returning"],
+    "within": ["for|during the next|coming"],
+    "every": ["every", "each", "per"],
+    "other": ["other", "alternate", "alternating"],
+    "times": ["times", "x"],
+    "apart": ["apart", "in between", "between each one|post?", "between them|posts"],
+    "slot": ["gaps", "few gaps|slots"],
+}  # fmt: skip
 
-    verb postpone: slip, slips, postponing, delaying
-    verb push: shove, kick, knock, pushing
-    verb move: reschedule, slide, nudge, shunt, roll, advance, moves, moving, shifted, shifting, bumped, offset
-    way up: up
-    way later: later than now|it_is|it_is_now|they_are|they_are_now, down the road|line
-    way earlier: earlier than now|it_is|it_is_now|they_are|they_are_now
-    link from: start|starts|begin|begins|beginning|commencing from?, effective, since, leaving, as from
-    link by: up until|till, untill, ending, ends
-    edge start: start|beginning of
-    count 1: once, one|1|a new? post|article|piece, a single post|article
-    count 2: twice
-    count 3: thrice
-    days 0: mondays
-    days 1: tuesdays
-    days 2: wednesdays
-    days 3: thursdays
-    days 4: fridays
-    days 5: saturdays
-    days 6: sundays
-    days 01234: weekday, weekdays, week days, workday, workdays, work|working|business day|days
-    days 56: weekends
-    days 024: mwf, m/w/f
-"""
+# Words that carry a meaning, by their kind and that meaning. The meaning of "days" is their numbers.
+QUEUE_MEANINGS = {
+    ("verb", "postpone"): ["slip", "slips", "postponing", "delaying"],
+    ("verb", "push"): ["shove", "kick", "knock", "pushing"],
+    ("verb", "move"): [
+        "reschedule", "slide", "nudge", "shunt", "roll", "advance", "moves", "moving", "shifted", "shifting", "bumped",
+        "offset",
+    ],
+    ("way", "up"): ["up"],
+    ("way", "later"): ["later than now|it_is|it_is_now|they_are|they_are_now", "down the road|line", "along", "on by"],
+    ("way", "earlier"): ["earlier than now|it_is|it_is_now|they_are|they_are_now"],
+    ("link", "from"): [
+        "start|starts|begin|begins|beginning|commencing from?", "effective", "since", "leaving", "as from",
+    ],
+    ("link", "by"): ["up until|till", "untill", "ending", "ends"],
+    ("edge", "start"): ["start|beginning of"],
+    ("count", "1"): ["once", "one|1|a new? post|article|piece", "a single post|article"],
+    ("count", "2"): ["twice"],
+    ("count", "3"): ["thrice"],
+    ("days", "0"): ["mondays"],
+    ("days", "1"): ["tuesdays"],
+    ("days", "2"): ["wednesdays"],
+    ("days", "3"): ["thursdays"],
+    ("days", "4"): ["fridays"],
+    ("days", "5"): ["saturdays"],
+    ("days", "6"): ["sundays"],
+    ("days", "01234"): ["weekday", "weekdays", "week days", "workday", "workdays", "work|working|business day|days"],
+    ("days", "56"): ["weekends"],
+    ("days", "024"): ["mwf", "m/w/f"],
+}  # fmt: skip
 
-# Words that stand for others, as "wording: patterns".
-PARAPHRASES = f"""
-    every day: daily, everyday, day by day, consecutive|successive days
-    every night: nightly, nights
-    every morning: mornings
-    every afternoon: afternoons
-    every evening: evenings
-    every week: weekly
-    every 2 weeks: fortnightly
-    every month: monthly
-    every 3 months: quarterly
-    weekends: every|each weekend
-    weekdays: m f
-    except weekends: no|not|skip weekends
-    31st every month: last_day|end of every|each month, monthly on the last day of_the_month?
-    1st every month: start|beginning|first_day of every|each month
-    everything every: space|spread {THEM} out? by
-    push everything back: hold {THEM} back, put|set {THEM}|the_dates|the_times back
-    postpone everything: put {THEM} off
-    today: the? rest|remainder of the|this day, the? rest of today, for the day
-    this week: the? rest|remainder of the|this week, all week
-    this month: the? rest|remainder of the|this month, all month
-    this year: the? rest|remainder of the|this year
-    this week to next week: this week and next week?
-    7 days from monday: the week of|commencing|beginning
-    7 days from 1st: first|1st week of|in
-"""
+# Words that stand for others, each with the wordings that it may mean.
+PARAPHRASES = {
+    "daily|everyday|day_by_day|consecutive_days|successive_days": ["every day"],
+    "nightly|nights": ["every night"],
+    "mornings": ["every morning"],
+    "afternoons": ["every afternoon"],
+    "evenings": ["every evening"],
+    "weekly|consecutive_weeks|successive_weeks": ["every week"],
+    "fortnightly": ["every 2 weeks"],
+    "monthly": ["every month"],
+    "quarterly": ["every 3 months"],
+    "biweekly|bi_weekly": ["every 2 weeks", "twice a week"],
+    "bimonthly|bi_monthly": ["every 2 months", "twice a month"],
+    "every|each weekend": ["weekends"],
+    "apart from": ["except", "apart starting"],
+    "m f": ["weekdays"],
+    "no|not|skip weekends": ["except weekends"],
+    "last_day|end of every|each month": ["31st every month"],
+    "monthly on the last day of_the_month?": ["31st every month"],
+    "start|beginning|first_day of every|each month": ["1st every month"],
+    "from monday|mon to|through|thru|until|till friday|fri": ["starting monday until friday", "weekdays"],
+    f"space|spread {THEM} out? by": ["everything every"],
+    f"hold {THEM} back": ["push everything back"],
+    f"put|set {THEM}|the_dates|the_times back": ["push everything back"],
+    f"put {THEM} off": ["postpone everything"],
+    "the? rest|remainder of today|the_day|this_day": ["today"],
+    "the? rest|remainder of the|this week": ["this week"],
+    "the? rest|remainder of the|this month": ["this month"],
+    "the? rest|remainder of the|this year": ["this year"],
+    "all week": ["this week"],
+    "all month": ["this month"],
+    "for the day": ["today"],
+    "for the week": ["this week", "a week"],
+    "for the month": ["this month", "a month"],
+    "this week and next week?": ["this week to next week"],
+    "the week of|commencing|beginning": ["7 days from monday"],
+    "first|1st week of|in": ["7 days from 1st"],
+}
 
 
 def queue_spellings() -> Iterator[Row]:
     """Yield the rows of the tables above, then what they leave of the vocabulary."""
+    rows = [(kind, "", patterns) for kind, patterns in QUEUE_MARKERS.items()]
+    rows += [(kind, meaning, patterns) for (kind, meaning), patterns in QUEUE_MEANINGS.items()]
+    rows += [("paraphrase", pattern, [pattern]) for pattern in PARAPHRASES]
     taken = {"once_a"}
-    for kind, meaning, patterns in chain(rows_of(QUEUE_WORDS), rows_of(PARAPHRASES, "paraphrase")):
-        spellings = {"_".join(run) for pattern in patterns.split(",") for run in runs_of(pattern)}
+    for kind, meaning, patterns in rows:
+        spellings = {"_".join(run) for pattern in patterns for run in runs_of(pattern)}
         taken |= spellings
         yield Row(kind, meaning, " ".join(spellings))
     for kind, meaning, listed in all_spellings():
@@ -3266,84 +3429,68 @@ def queue_vocabulary() -> Trie:
 # Sentences
 # ======================================================================================================================
 
-DAY_NAME = f"(?:{'|'.join(spellings_of('weekday'))}|today|tomorrow)"
-MONTH_NAME = f"(?:{'|'.join(spellings_of('month'))})"
-UNIT_NAME = "(?:hour|day|week|fortnight|month)"
-COUNT = rf"\d+|couple|{'|'.join(CARDINALS.split())}"
-IN_EACH = "(?: ?x| times| posts| articles)? +(?:a |per |each |every |(?=daily|weekly|monthly))"  # twice a, 3x per
-UNTIL = "(?:to|until|till|til|through|thru|and)"
 
-# These rows put a range, a list or a length into the form that the readers know. In their order, they are for:
-#     mon-fri    12 jan - feb 3    jan 12-feb 3    fri 6pm - mon 8am    12-22 jan    jan 12-22    12/1-22/1    tue/thu
-#     2/week    no, pause    between 12 and 22 jan    slide them back    alternate fridays    into the next three gaps
-#     the next 2 weeks    for the next week    twice a week, on mon and thu    12 to 22 jan    jan 12 to 22
-#     2pm to 5pm friday    a week apart from the 12th    first and third monday
-RANGES_AND_LISTS = rf"""
-    \b({DAY_NAME}s?)\.? *- *(?={DAY_NAME}s?\b): \1 to\040
-    \b({MONTH_NAME})\.? *- *(?=(?:{DAY_NAME}|{MONTH_NAME})\b): \1 to\040
-    \b({MONTH_NAME}\.? *\d\d?[a-z]{{,2}}) *- *(?={MONTH_NAME}\b): \1 to\040
-    (\d[a-z]{{,2}}|noon|night) *- *(?={DAY_NAME}\b): \1 to\040
-    (?<![-/\d])(\d\d?(?:st|nd|rd|th)?) *- *(?=\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1 to\040
-    \b({MONTH_NAME}\.? *\d\d?(?:st|nd|rd|th)?) *- *(?=\d\d?(?:st|nd|rd|th)?\b(?![:.]\d| ?[ap]m)): \1 to\040
-    (\d/\d\d?)-(?=\d\d?/\d): \1 to\040
-    \b({DAY_NAME}s?) *[/+] *(?={DAY_NAME}s?\b): \1 and\040
-    / *(?=(?:day|week|wk|month)\b): \040per\040
-    ^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+:
-    \bbetween (?=[^,]*(?:\d|{DAY_NAME}|{MONTH_NAME}))(.+?) and\b: from \1 to
-    \b(?:slide|bump|shunt|roll|nudge|shift)\b(?=.* (?:back|out)\b)|\b(?:move|shift)\b(?=.* (?:on by|along)\b): push
-    \b(other|alternate|alternating) ({DAY_NAME})s\b: \1 \2
-    \b(?:in|into|for) the (?:next|first) (?:(?:{COUNT}|few) )?(?:free |open |available )?(?:slots|gaps)\b: slots
-    \b(?:(?:for|over|during|in|within) )?(?:the )?(?:next|coming) (?=(?:{COUNT}) (?:of )?{UNIT_NAME}s\b): for\040
-    \b(?:for|over|during|in|within) the (?:next|coming) (?={UNIT_NAME}\b): for a\040
-    \b(?:twice|two|2|thrice|three|3){IN_EACH}(day|week|month)\b(?=.*(?: and | & |{DAY_NAME}\W+{DAY_NAME})): every \1
-    (?<![\d:./#-])(?<!at )(\d\d?)(?= {UNTIL} (?:the |{DAY_NAME} )?\d\d?(?:st|nd|rd|th| *(?:of )?{MONTH_NAME})\b): \1th
-    ((?:{MONTH_NAME} *\d+|\d(?:st|nd|rd|th)) {UNTIL} \d\d?)\b(?![:./-]\d| ?[ap]m): \1th
-    ([\d:]+ ?[ap]m {UNTIL} [\d:]+ ?[ap]m) (?:on )?({DAY_NAME})\b: \2 \1
-    \b(days?|weeks?|months?|fortnight) apart from\b: \1 apart starting
-    \b(first|second|1st|2nd) and (?=(?:third|fourth|last|3rd|4th) ({DAY_NAME})\b): \1 \2 and\040
-"""
+class Joint(NamedTuple):
+    """A joint is a sign that stands for a word between certain others. Each side is a pattern of kinds."""
 
-# Wordings with several readings, as "regular expression: readings". Only the first row that fits is used. "Twice a
-# week" has them only if the sentence names no days.
-NAMES_NO_DAYS = rf"^(?!.*(?<!from )(?<!starting )(?<!next )\b(?:{DAY_NAME}s?|weekdays|weekends|mwf)\b)(.*)\b"
-NAMES_NO_TIMES = r"^(?!.*\b(?:at|and|[ap]m)\b)(.*)\b"
-TWO_WAYS = rf"""
-    {NAMES_NO_DAYS}bi.?weekly: \1every 2 weeks, \1mondays and thursdays, \1tuesdays and thursdays,
-        \1tuesdays and fridays
-    \bbi.?weekly: every 2 weeks
-    {NAMES_NO_TIMES}(?:twice|two|2){IN_EACH}(?:day|daily)\b: \1every day at 09:00 and 18:00,
-        \1every day at 08:00 and 20:00
-    {NAMES_NO_DAYS}(?:twice|two|2){IN_EACH}week(?:ly)?\b: \1mondays and thursdays, \1tuesdays and thursdays,
-        \1tuesdays and fridays
-    {NAMES_NO_DAYS}(?:thrice|three|3){IN_EACH}week(?:ly)?\b: \1mon wed and fri, \1tue thu and sat
-    {NAMES_NO_DAYS}(?:twice|two|2){IN_EACH}month(?:ly)?\b: \g<1>1st and 15th every month, \1every 2 weeks
-    \bevery (second|2nd|third|3rd|fourth|4th) ({DAY_NAME})\b(?!.*month): every \1 week \2, every month \1 \2
-    ^(?:on )?(?!to)({DAY_NAME})$: every \1, coming \1
-    (daily|every day|a day) from mon(?:day)? to fri(?:day)?\b: \1 from monday until friday, \1 weekdays
-    \bfor the (week|month)\b(?! of): this \1, for a \1
-"""
+    signs: str
+    before: str
+    after: str
+    word: str
+
+
+JOINTS = [
+    Joint("-", "weekday|days|day|number|ordinal|clock|meridiem|period|month", "weekday|days|day", "to"),  # mon-fri
+    Joint("-", "month number|ordinal?", "month", "to"),  # jan 12-feb 3
+    Joint("-", "number|ordinal", "ordinal", "to"),  # 12th-22nd
+    Joint("-", "number|ordinal", "number month", "to"),  # 12-22 jan
+    Joint("-", "month number|ordinal", "number", "to"),  # jan 12-22
+    Joint("-", "date", "date", "to"),  # 12/1-22/1
+    Joint("/+", "weekday|days", "weekday|days", "and"),  # tue/thu
+    Joint("/", "number|times|count|posts|publish", "unit", "per"),  # 2/week
+]
+SIGN = re.compile(r"(-|\+|/(?![0-9]))")  # the signs of "mon-fri", "tue+thu" and "2/week", but not that of "12/1"
+INTERJECTIONS = re.compile(r"^\W*(?:(?:no|nope|nah|wait)[,.!]+ *)+")  # the "no," of "no, pause next week"
+MAX_DOUBTS = 2  # a sentence with more words of two meanings than this is refused
+
+# Kinds that say what a sentence is about, and nothing about when.
+SUBJECT_KINDS = {"all", "posts", "it", "publish", "plan"}
+BACK_KINDS = {"resume", "returning", "way"}  # back on monday
 
 NO_TOKEN = Token("", "", "")
-
-# The regular expressions from here to the end of Rhythms are matched against an outline: see outline_of().
-# These runs pick articles: "except #3", "after #5", "the next 3 posts". "except fridays" and "3 posts a week" do not.
-PICKS_SOME = """<limit> (?!<(weekday|days|weekend)>) | <(after|from|before|by|to|through|negation|dash|minus)><article>
-    | (?<!<all>) <(number|amount|ordinal|this|next|coming|last)> <(posts|unscheduled)> (?!<(a|every)>)"""
-PICKS_ANY = f"{PICKS_SOME} | <(article|unscheduled|limit)>"  # only a rhythm may have "#3" or "except fridays"
-
-# What a sentence is about, with the 14 of "all 14 posts", and an "and" or a "to" that only joins such words.
-SUBJECT = """(<(and|to)>)? (<all><number>(?=<(posts|all|days|back|later|earlier)>) | <(all|posts|it|publish|plan|{})>)
-    (<and>)? | <and>(?=<(resume|returning|back)>) | <to>(?=<verb>)"""
 
 Meaning = TypeVar("Meaning", "Shift", "Span", "Rhythm")
 
 
 def queue_tokens(text: str) -> Tokens:
-    """Return the tokens of a sentence about the queue, with its paraphrases written out."""
-    tokens = []
-    for token in tokenize(split_words(text), queue_vocabulary()):
-        tokens += queue_tokens(token.meaning) if token.kind == "paraphrase" else [token]
-    return tokens
+    """Return the tokens of some words about the queue."""
+    return tokenize(split_words(text), queue_vocabulary())
+
+
+def sentence_tokens(text: str) -> Tokens:
+    """Return the tokens of a sentence about the queue, with a word for each sign that makes a range or a list."""
+    pieces = SIGN.split(INTERJECTIONS.sub("", text.translate(PHONE_PUNCTUATION).lower()))
+    for place in range(1, len(pieces), 2):
+        before, sign, after = pieces[place - 1 : place + 2]
+        pieces[place] = word_for_sign(sign, queue_tokens(before), queue_tokens(after))
+    return join_places(queue_tokens("".join(pieces)), text)
+
+
+def word_for_sign(sign: str, before: Tokens, after: Tokens) -> str:
+    """Return the word that a sign stands for between these tokens, with a space on each side, or else the sign."""
+    if before and before[-1].words in TENS:  # twenty-first
+        return sign
+    for joint in JOINTS:
+        fits_before = any(kinds_in(before[-len(run) :]) == run for run in runs_of(joint.before))
+        fits_after = any(kinds_in(after[: len(run)]) == run for run in runs_of(joint.after))
+        if sign in joint.signs and fits_before and fits_after:
+            return f" {joint.word} "
+    return sign
+
+
+def kinds_in(tokens: Iterable[Token]) -> list[str]:
+    """Return the kind of each token."""
+    return [token.kind for token in tokens]
 
 
 def spell_tokens(tokens: Iterable[Token]) -> str:
@@ -3351,39 +3498,24 @@ def spell_tokens(tokens: Iterable[Token]) -> str:
     return " ".join(token.words for token in tokens)
 
 
-def outline_of(tokens: Tokens) -> str:
-    """Return "<from><next><weekday>" for "starting next friday": each kind, or for three of them the meaning."""
-    return "".join(f"<{token.meaning if token.kind in ('link', 'way', 'which') else token.kind}>" for token in tokens)
+def wordings_of(tokens: Tokens) -> Iterator[Tokens]:
+    """Yield `tokens` with their paraphrases written out, in each way that they can be."""
+    choices = [
+        map(queue_tokens, PARAPHRASES[token.meaning]) if token.kind == "paraphrase" else [[token]] for token in tokens
+    ]
+    for runs in product(*choices):
+        yield list(chain(*runs))
 
 
-def find_run(runs: str, tokens: Tokens) -> slice:
-    """Return the first run of `tokens` whose outline fits `runs`, or else the empty one at their end."""
-    found = re.search(f"(?x) {runs} | $", outline_of(tokens))
-    assert found
-    return slice(*(found.string.count("<", 0, edge) for edge in found.span()))
-
-
-def without(runs: str, tokens: Tokens) -> Tokens:
-    """Return `tokens` without any run whose outline fits `runs`."""
-    run = find_run(runs, tokens)
-    return tokens[: run.start] + without(runs, tokens[run.stop :]) if tokens[run] else tokens
-
-
-def read_sentence(text: str, read: Callable[[Tokens], list[Meaning]], picks: str, example: str) -> Meaning:
-    """Return the one meaning that `read` finds in `text`. Ask if it has several, and refuse runs that fit `picks`."""
+def read_sentence(text: str, read: Callable[[Tokens], list[Meaning]], example: str) -> Meaning:
+    """Return the one meaning that `read` finds in the tokens of `text`. If it finds several, ask."""
     if len(text) > MAX_LENGTH:
         raise refusal(Reason.TOO_LONG, f"That is over {MAX_LENGTH} characters.", example)
-    meanings: list[Meaning] = []
-    error = refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years away.")
-    for wording in wordings_of(reworded(RANGES_AND_LISTS, text.translate(PHONE_PUNCTUATION).lower())):
-        try:
-            with suppress(OverflowError):
-                meanings += read(known_tokens(join_places(queue_tokens(wording), text), picks))
-        except ScheduleError as refused:  # a wording that makes no sense drops out, unless all do
-            error = refused
-    if not meanings:
+    try:
+        meanings = meanings_of(sentence_tokens(text), read)
+    except ScheduleError as error:
         problem = str(error).rpartition(" Try: ")[0]  # its example may be of one article's time
-        raise refusal(error.reason, problem, example)
+        raise refusal(error.reason, problem, example) from None
     rewordings = list(dict.fromkeys(map(str, meanings)))
     if len(rewordings) > 1:
         message = f"{quote(text)} could mean more than one thing. Try: {' or '.join(rewordings)}"
@@ -3391,30 +3523,81 @@ def read_sentence(text: str, read: Callable[[Tokens], list[Meaning]], picks: str
     return meanings[0]
 
 
-def wordings_of(text: str) -> list[str]:
-    """Return `text` in each way that it can be read."""
-    for expression, readings in table(TWO_WAYS).items():
-        if re.search(expression, text):
-            return [re.sub(expression, reading.strip(), text) for reading in readings.split(",")]
-    return [text]
+def meanings_of(tokens: Tokens, read: Callable[[Tokens], list[Meaning]]) -> list[Meaning]:
+    """Return what `read` finds in each wording of `tokens`. Raise for a word that is not known."""
+
+    def read_if_known(wording: Tokens) -> list[Meaning]:
+        """Return the meanings of one wording, or raise if it picks articles or has a strange word."""
+        refuse_part_of_queue(wording)
+        strange = spell_tokens(token for token in wording if token.kind in TROUBLE_KINDS)
+        if strange:
+            raise unclear(f"I don't understand “{strange}” here.")
+        return read(wording)
+
+    if sum(len(PARAPHRASES[token.meaning]) > 1 for token in tokens if token.kind == "paraphrase") > MAX_DOUBTS:
+        raise unclear("That could mean too many things.")
+    return any_meanings(wordings_of(tokens), read_if_known)
 
 
-def known_tokens(tokens: Tokens, picks: str) -> Tokens:
-    """Return `tokens`, or raise if a run of them fits `picks` or a word is not known."""
-    if tokens[find_run(picks, tokens)]:
-        problem = "I can't pick articles or days here. This is for the whole queue; move single articles after."
-        raise unclear(problem)
-    strange = spell_tokens(token for token in tokens if token.kind in TROUBLE_KINDS)
-    if strange:
-        raise unclear(f"I don't understand “{strange}” here.")
-    return tokens
+def any_meanings(wordings: Iterable[Tokens], read: Callable[[Tokens], list[Meaning]]) -> list[Meaning]:
+    """Return what any of `wordings` may mean. One that makes no sense drops out, unless all do."""
+    meanings: list[Meaning] = []
+    errors = []
+    for wording in wordings:
+        try:
+            meanings += read(wording)
+        except ScheduleError as error:
+            errors.append(error)
+        except OverflowError:
+            errors.append(refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years away."))
+    if not meanings:
+        raise errors[0]
+    return list(dict.fromkeys(meanings))
+
+
+def part_of_queue(words: str) -> ScheduleError:
+    """Return the error for words that leave some of the queue out."""
+    problem = f"I can't pick articles or days with “{words}”. This is for the whole queue; move single articles after."
+    return unclear(problem)
+
+
+def refuse_part_of_queue(tokens: Tokens) -> None:
+    """Raise for "except #3", "after #5" or "the next 3 posts". "except fridays" and "3 posts a week" pick none."""
+    kinds = ["", *(token.kind for token in tokens), "", ""]
+    for index in range(len(tokens)):
+        before, kind, after, then = kinds[index : index + 4]
+        is_exception = kind == "limit" and after not in ("weekday", "days", "weekend")
+        is_range = kind in ("link", "to", "through", "negation", "dash", "minus") and after == "article"
+        is_number = kind in ("number", "amount", "ordinal", "which") and after in ("posts", "unscheduled")
+        if is_exception or is_range or (is_number and before != "all" and then not in ("a", "every")):
+            raise part_of_queue(spell_tokens(tokens[index : index + 2]))
+
+
+def refuse_picking(tokens: Tokens) -> None:
+    """Raise for what only a rhythm may have: "#3", "the drafts" or "except fridays"."""
+    for token in tokens:
+        if token.kind in ("article", "unscheduled", "limit"):
+            raise part_of_queue(token.words)
+
+
+def without(kinds: set[str], tokens: Tokens) -> Tokens:
+    """Return `tokens` less those of these kinds, the 14 of "all 14 posts", and an "and" or "to" that leads nowhere."""
+    kept = []
+    around = [NO_TOKEN, *tokens, NO_TOKEN]
+    for before, token, after in zip(around, tokens, around[2:], strict=False):
+        is_total = token.kind == "number" and before.words == "all" and after.kind in ("posts", "all", "way", "days")
+        is_loose_end = token.kind == "and" and (before.kind in kinds or after.kind in kinds | BACK_KINDS)
+        is_infinitive = token.kind == "to" and after.kind in kinds | {"verb"}  # I want them to go out
+        if token.kind not in kinds and not (is_total or is_loose_end or is_infinitive):
+            kept.append(token)
+    return kept
 
 
 # ======================================================================================================================
 # Shifts
 # ======================================================================================================================
 
-SAYS_WHEN = "<(now|zone|slot|same_time)> | <(after|before|from)>(?!$)"
+SLIDING_VERBS = {"slide", "bump", "shunt", "roll", "nudge", "shift"}  # with these, "back" and "out" are later
 DAYS_IN_YEAR = 365.5  # so that both 24 months and 731 days are two years
 
 
@@ -3451,45 +3634,44 @@ class Shift:
 
 def parse_shift(text: str) -> Shift:
     """Return the shift for "2 days later" or "push everything back a week". Any other text raises ScheduleError."""
-    return read_sentence(text, shifts_of, PICKS_ANY, "2 days later")
+    return read_sentence(text, partial(shifts_of, says_out="out" in split_words(text)), "2 days later")
 
 
-def shifts_of(tokens: Tokens) -> list[Shift]:
-    """Return the shift in each direction that `tokens` may mean."""
-    tokens = without(SUBJECT.format("all"), tokens)
-    tokens = without("^(<verb>)? (<by>)? (?=<(plus|minus)>) (?<=>)", tokens)  # shift all by -1d
+def shifts_of(tokens: Tokens, says_out: bool) -> list[Shift]:
+    """Return the shift in each direction that `tokens` may mean. They lack the "out" of "slide them out a day"."""
+    refuse_picking(tokens)
+    tokens = without(SUBJECT_KINDS | {"away"}, tokens)
+    lead_in = list(takewhile(lambda token: token.meaning in ("move", "by"), tokens))
+    if [token.kind for token in tokens[len(lead_in) :][:1]] in (["plus"], ["minus"]):  # shift all by -1d
+        tokens = tokens[len(lead_in) :]
     phrase = Phrase(tokens)
     parts = phrase.main
     parts.verb = "push"  # unless another is given
     read_forms(phrase)
     if not parts.duration:
         raise unclear("Say by how much everything should move.")
-    if parts.names_day or parts.names_time or parts.from_now or phrase.bounds or tokens[find_run(SAYS_WHEN, tokens)]:
+    says_when = parts.names_day or parts.names_time or parts.now or parts.from_now or parts.direction
+    if says_when or parts.same_time == "now" or phrase.bounds or phrase.zones or phrase.wants_slot:
         raise unclear("A shift moves the whole queue by one amount, and takes no day or time.")
-    months, days, seconds = map(round, parts.duration)
+    months, days, seconds = int(parts.duration.months), int(parts.duration.days), round(parts.duration.seconds)
     if not (months or days or seconds):
         raise refusal(Reason.INVALID, "That would move nothing.")
     if months / 12 + (days + seconds / DAY) / DAYS_IN_YEAR > MAX_YEARS_AHEAD:
         raise refusal(Reason.TOO_FAR, f"That is over {MAX_YEARS_AHEAD} years.")
+    if (says_out or parts.way == "back") and any(token.words in SLIDING_VERBS for token in tokens):
+        parts.way = "later"
     return [Shift(sign * months, sign * days, sign * seconds) for sign in reversed(signs_of(parts))]
 
 
 # ======================================================================================================================
 # Spans
 #
-# A span has a start, and an end or a length: "next week", "from friday until 22 jan", "for 10 days". Each is a phrase.
+# A span is cut into clauses, and each is read as a phrase: "next week", "from friday", "until 22 jan", "for 10 days".
 # ======================================================================================================================
 
-OPENS_END = "<(to|through|by|before|resume|returning|back)>"
-JOINS_TWO_DAYS = "(?<=>) <(dash|and)>"
-# 10 days, a 1 week break; but not "in a week" or "2 days after friday".
-LENGTH = """(?<!<in>) (?<!<from>) (?<!<plus>) (?<!<the>) (?<!<at>)
-    ((<a>)? <(number|a|amount|fraction|dotted)> (<extra>)? <unit> (<extra>)? (<and>)? | ^<h_clock>$)++
-    (?!<(after|before)>)"""
-# What "12 to 22 jan" or "mon to wed next week" says only once.
-SHARED = """( (?<=<number>) | (?<=<ordinal>) | (?<=<weekday>) | (?<=<month>) )
-    (<month> | <digits> | <(this|next)><unit>)+ $"""
-FROM_TODAY = "<(day|tonight|now|in|within|same_time)> | <(this|next|coming)> (?!<weekday>$)"  # these ignore the start
+DURATION_FORMS = (duration, mixed_duration, fraction_duration, duration_with_minutes, h_duration, within)
+END_KINDS = {"to", "through", "and", "resume", "returning"}
+FROM_TODAY_KINDS = {"day", "tonight", "which", "now", "in", "within", "same_time"}  # an end with one ignores the start
 
 
 @dataclass(frozen=True)
@@ -3503,6 +3685,23 @@ class Span:
     def __str__(self) -> str:
         """Return a phrase that means this span and no other."""
         return self.wording
+
+
+@dataclass
+class Clauses:
+    """The clauses are the tokens of a span. `start` and `end` each begin with the word that opened them."""
+
+    main: Tokens
+    start: Tokens
+    end: Tokens
+    length: Tokens
+
+
+class Limits(NamedTuple):
+    """The limits are a span as it was said: it may lack a start, or have begun."""
+
+    start: datetime | None
+    end: datetime | None
 
 
 def parse_span(
@@ -3521,40 +3720,26 @@ def parse_span(
     """
     setting = Setting(text, now, zone, default_time, day_first, conversational)
 
-    def read(tokens: Tokens) -> list[Span]:
+    def spans_of(tokens: Tokens) -> list[Span]:
         """Return each span that the sentence may mean."""
-        spans = spans_of(without(SUBJECT.format("pause|away|endless"), tokens), setting)
-        return [replace(span, start=max(span.start, setting.now)) for span in spans]
+        refuse_picking(tokens)
+        tokens = without(SUBJECT_KINDS | {"pause", "away", "endless"}, tokens)
+        return [span_within(limits, setting) for limits in limits_of(tokens, setting)]
 
-    return read_sentence(text, read, PICKS_ANY, "from 12 jan to 22 jan, or next week")
-
-
-def spans_of(tokens: Tokens, setting: Setting) -> list[Span]:
-    """Return each span that `tokens` may mean, if it is not back to front, over or too far off. It may have begun."""
-    spans = [span for span in spans_as_said(tokens, setting) if not span.end or span.end > max(span.start, setting.now)]
-    if not spans:
-        raise conflict(f"{setting.quoted} has passed, or ends before it starts.")
-    if any(is_too_far(span.end or span.start, setting.now) for span in spans):
-        raise too_far(setting)
-    return [worded_span(span.start, span.end, setting) for span in spans]
+    return read_sentence(text, spans_of, "from 12 jan to 22 jan, or next week")
 
 
-def worded_span(start: datetime, end: datetime | None, setting: Setting) -> Span:
-    """Return a span together with a phrase that means it."""
+def span_within(limits: Limits, setting: Setting) -> Span:
+    """Return what is still ahead of these limits, with a phrase that means it."""
+    start, end = max(limits.start or setting.now, setting.now), limits.end
     words = []
     if start > setting.now:
-        spelling = spell_day if is_midnight(start, setting) else spell
-        words.append(f"from {spelling(start, setting.zone)}")
-    if end and is_midnight(end, setting):
+        words.append(f"from {spell_limit(start, setting.zone)}")
+    if end and end.astimezone(setting.zone).time() == MIDNIGHT:
         words.append(f"{'to' if words else 'through'} {spell_day(end - ONE_SECOND, setting.zone)}")
     elif end:
         words.append(f"until {spell(end, setting.zone)}")
     return Span(start, end, " ".join(words) or "from now")
-
-
-def is_midnight(at: datetime, setting: Setting) -> bool:
-    """Say whether a local day begins at `at`."""
-    return at.astimezone(setting.zone).time() == MIDNIGHT
 
 
 def spell_day(at: datetime, zone: tzinfo) -> str:
@@ -3562,101 +3747,247 @@ def spell_day(at: datetime, zone: tzinfo) -> str:
     return at.astimezone(zone).strftime("%d %b %Y").lstrip("0")
 
 
-def spans_as_said(tokens: Tokens, setting: Setting) -> Iterator[Span]:
-    """Yield each reading of a span, even one that has passed."""
-    includes_last_day = "<inclusive>" in outline_of(tokens)
-    tokens = without("<inclusive>", tokens)
-    run = find_run(LENGTH, tokens[: find_run(OPENS_END, tokens).start])
-    length = tokens[run]
-    del tokens[run]
-    joint = find_run(f"{OPENS_END} | {JOINS_TWO_DAYS}", tokens).start
-    start = without("<from> | ^<after> | <onward>$", tokens[:joint])
-    end = tokens[joint:]
-    if (end and length) or (start and "<number>" in (outline_of(start), outline_of(end[1:]))):  # from 9 to 5
-        raise lacking("a clearer start and end", setting)
-    if not start and end:
-        yield from (Span(setting.now, at) for at in ends_of(end, setting, includes_last_day))
-        return
-    if not start and tokens:
+def spell_limit(at: datetime, zone: tzinfo) -> str:
+    """Return the local date of `at`, with its time unless the day begins then."""
+    return spell_day(at, zone) if at == settle(at.astimezone(zone).date(), 0, zone)[0].at else spell(at, zone)
+
+
+def limits_of(tokens: Tokens, setting: Setting, includes_last_day: bool = False) -> list[Limits]:
+    """Return each start and end that `tokens` may mean, if it is not over, back to front or too far off."""
+    includes_last_day |= any(token.kind == "inclusive" for token in tokens)
+    clauses = cut_span(without({"inclusive"}, tokens), setting)
+    found = limits_as_said(clauses, setting, includes_last_day)
+    ordered = [(start, end) for start, end in found if not (start and end and end <= start)]
+    if not ordered:
+        raise conflict(f"{setting.quoted} ends before it starts.")
+    ahead = [Limits(start, end) for start, end in ordered if not end or end > setting.now]
+    if not ahead:
+        raise passed(setting)
+    near = [limits for limits in ahead if not any(at and is_too_far(at, setting.now) for at in limits)]
+    if not near:
+        raise too_far(setting)
+    return near
+
+
+def cut_span(tokens: Tokens, setting: Setting) -> Clauses:
+    """Return the tokens of a span by clause, or raise if it has two starts or two ends."""
+    clauses = Clauses([], [], [], [])
+    clause = clauses.main
+    index = 0
+    while index < len(tokens):
+        length_end = index if clause is clauses.end else end_of_length(tokens, index)
+        if length_end > index:
+            clauses.length += tokens[index:length_end]
+            clause, index = clauses.main, length_end
+            continue
+        side = side_opened(tokens[index:], clause)
+        if side and (clause is not clauses.end or tokens[index].meaning == "from"):  # all after "until" is the end
+            clause = clauses.start if side == "start" else clauses.end
+            if clause:
+                raise disagreement("dates", setting)
+        if tokens[index].kind != "onward" or not clause or clause is clauses.end:
+            clause.append(tokens[index])
+        elif not clauses.start:  # friday onwards
+            clauses.main, clauses.start = [], queue_tokens("from") + clause
+        index += 1
+    return clauses
+
+
+def end_of_length(tokens: Tokens, index: int) -> int:
+    """Return where a length such as "10 days" or "the next 2 weeks" that begins at `index` ends; else `index`."""
+    kinds = [token.kind for token in tokens]
+    if index and kinds[index - 1] in ("link", "in", "plus", "the", "at"):  # from 2 days after friday, in a week
+        return index
+    if kinds == ["h_clock"]:  # for 1h30
+        return 1
+    is_lead_in = kinds[index] in ("a", "and") or tokens[index].meaning in ("next", "coming")  # a 2 week break
+    has_lead_in = is_lead_in and not AMOUNT_KINDS.isdisjoint(kinds[index + 1 : index + 2])
+    function, end = longest_match(FORMS, kinds, index + has_lead_in)
+    if function not in DURATION_FORMS or tokens[end - 1].words == "of the month":
+        return index
+    if end < len(kinds) and tokens[end].meaning in ("after", "before"):  # 2 days after friday
+        return index
+    if end < len(kinds) and function is duration_with_minutes:  # the 30 of 1h30m has a unit of its own
+        return end - 1
+    return end
+
+
+def side_opened(rest: Tokens, clause: Tokens) -> str:
+    """Return "start" or "end" if the first of `rest` opens that side of a span, and is not a part of `clause`."""
+    token, following = [*rest, NO_TOKEN][:2]
+    second_last, last = ["", "", *(each.kind for each in clause)][-2:]
+    if last == "fraction":  # quarter to ten
+        return ""
+    if token.kind == "link":
+        is_counted = last in ("unit", "extra") and second_last != "which" and token.meaning != "by"  # the day after
+        is_after_next = (token.meaning, following.words) == ("after", "next") and last in ("weekday", "weekend")
+        if is_counted or is_after_next or last == "link":
+            return ""
+        return "start" if token.meaning in ("from", "after") else "end"
+    if token.kind in ("dash", "minus"):
+        is_in_date = last == "month" and second_last not in ("number", "ordinal")  # jan-12
+        is_range = clause and following.kind != "digits" and not any(each.kind in ("to", "through") for each in rest)
+        return "end" if is_range and not is_in_date else ""
+    return "end" if token.kind in END_KINDS or token.meaning == "back" else ""
+
+
+def limits_as_said(clauses: Clauses, setting: Setting, includes_last_day: bool) -> list[Limits]:
+    """Return each reading of a span, even one that has passed."""
+    main, start, end, length = clauses.main, clauses.start, clauses.end, clauses.length
+    if end and length:
+        raise disagreement("end and the length", setting)
+    if len(start) == 1 or len(end) == 1:
         raise lacking("a day or a time", setting)
-    for first in starts_of(start, end, setting) if start else [Extent(setting.now, setting.now)]:
-        begins = first.end if outline_of(tokens).startswith("<after>") else first.start
-        as_of_start = replace(setting, now=begins, conversational=False)
-        is_open = (
-            start != tokens or first.start == first.end or outline_of(start).startswith(("<in><n", "<in><a", "<plus>"))
-        )
-        if length and (is_open or not is_many_days(first)):
-            yield from (Span(begins, at) for at in instants_of(queue_tokens("in") + length, as_of_start))
-        elif length:  # a week in february
-            raise lacking("a start", setting)
-        elif not end:
-            yield Span(begins, None if is_open else first.end)
+    if end and not (main or start):
+        return [Limits(None, at) for at in ends_of(end, setting, includes_last_day)]
+    if not (main or start):
+        return [Limits(None, at) for at in ends_after(length, setting)] if length else [Limits(None, None)]
+    if end:
+        return limits_between(clauses, setting)
+    found = []
+    for first in extents_of(read_phrase(main + start[1:]), setting):
+        begins = first.end if start and start[0].meaning == "after" else first.start
+        is_in_hours = any(token.meaning in ("hour", "minute") for token in length)
+        if (length and not start and is_many_days(first)) or (is_in_hours and first.start != first.end):
+            raise lacking("a start", setting)  # a week in february, 2 hours tomorrow
+        if length:
+            found += [Limits(begins, at) for at in ends_after(length, replace(setting, now=begins))]
+        elif main and start:  # tomorrow from 3pm
+            found += [Limits(begins, whole.end) for whole in extents_of(read_phrase(main), setting)]
         else:
-            for at in ends_of(end, setting if end[find_run(FROM_TODAY, end)] else as_of_start, includes_last_day=True):
-                if end[0].kind == "and" and is_many_days(Extent(first.end, at)):  # but "friday and saturday" are one
-                    raise unclear(f"{setting.quoted} is more than one stretch. Give one.")
-                yield Span(begins, at)
+            is_open = start or first.start == first.end or read_phrase(main).main.from_today  # in 2 weeks
+            found.append(Limits(begins, None if is_open else first.end))
+    return found
 
 
-def starts_of(start: Tokens, end: Tokens, setting: Setting) -> list[Extent]:
-    """Return what the start of a span may mean. It shares the end's month, year or week if it then comes first."""
-    shared = without(outline_of(start).replace("><", ">|<"), end[find_run(SHARED, end)])
-    if shared and re.fullmatch("(<weekday>)?(<ordinal>)?|.*<month>.*", outline_of(start)):
-        with suppress(ScheduleError):
-            extents = extents_of(start + shared, setting)
-            if outline_of(start) == "<weekday>":  # "thursday to friday next week" may begin this week
-                return extents + extents_of(start, setting)
-            if extents[0].start < ends_of(end, setting, True)[0]:
-                return extents
-    return extents_of(start, setting)
+def limits_between(clauses: Clauses, setting: Setting) -> list[Limits]:
+    """Return the readings of a span with both sides. The start may leave words to the end, as in "12 to 22 jan"."""
+    start, end = clauses.main + clauses.start[1:], clauses.end
+    if [token.kind for token in start] == ["number"] == [token.kind for token in end[1:]]:
+        raise lacking("a month, or am and pm", setting)
+    if read_phrase(as_day(end[1:])).main.day_of_month is not None and not read_phrase(as_day(start)).main.names_time:
+        start, end = as_day(start), [end[0], *as_day(end[1:])]
+    alone, sharing, last = read_phrase(start), read_phrase(start), read_phrase(end[1:]).main
+    sharing.main.borrow(left_to_end(alone.main, last), last)
+    found: list[Limits] = []
+    for phrase in (sharing, alone) if sharing.main.day_fields != alone.main.day_fields else (alone,):
+        for first in extents_of(phrase, setting):
+            begins = first.end if clauses.start and clauses.start[0].meaning == "after" else first.start
+            ends = ends_of(end, setting, True) if phrase is sharing else ends_from(begins, end, setting)
+            if end[0].kind == "and" and not clauses.start:
+                ends = [at for at in ends if at - first.end <= ONE_DAY + ONE_SECOND * HOUR]  # "friday and saturday"
+            found += [Limits(begins, at) for at in ends if phrase is alone or at > begins]
+        if found and (alone.main.day_of_month is not None or alone.main.clock):
+            break
+    if not found:
+        raise unclear(f"{setting.quoted} is more than one stretch. Give one.")
+    return found
+
+
+def as_day(tokens: Tokens) -> Tokens:
+    """Make a day of the month of the bare number in "12" or "mon 12"."""
+    if [token.kind for token in tokens] in (["number"], ["weekday", "number"]):
+        return [*tokens[:-1], replace(tokens[-1], kind="ordinal")]
+    return tokens
+
+
+def left_to_end(first: Parts, last: Parts) -> set[str]:
+    """Return the fields that the start of "12 to 22 jan", "mon to wed next week" or "2pm to 5pm friday" may share."""
+    if first.day_of_month is not None and last.day_of_month is not None and not first.stretch:
+        return (last.day_fields & ({"year"} if first.month else STRETCH_FIELDS)) - first.day_fields
+    if first.weekday and not first.weekday.which and first.day_fields == {"weekday"} and last.weekday:
+        return last.day_fields & {"stretch"}
+    return last.day_fields if first.clock and last.clock and not first.names_day else set()
+
+
+def ends_from(start: datetime, clause: Tokens, setting: Setting) -> list[datetime]:
+    """Return the ends that `clause` may mean as of `start`. Words such as "tomorrow" still count from today."""
+    kinds = [token.kind for token in clause]
+    if not FROM_TODAY_KINDS.isdisjoint(kinds):
+        ends = ends_of(clause, setting, True)
+        is_next_weekday = kinds[1:] == ["which", "weekday"]
+        if not is_next_weekday or is_many_days(Extent(start, max(ends))):  # else "from monday to next monday"
+            return ends
+    return ends_of(clause, replace(setting, now=start, conversational=False), True)
 
 
 def ends_of(clause: Tokens, setting: Setting, includes_last_day: bool) -> list[datetime]:
     """Return the times at which "until friday", "through june" or "back on the 22nd" may end a span."""
     opener, *tokens = clause
-    parts = read_phrase(tokens).main
-    is_exact = not includes_last_day and opener.kind != "through"
-    is_return = opener.kind in ("resume", "returning", "way")
-    if opener.meaning == "before" or (is_exact and parts.day_fields == {"month"} and not parts.edge):
-        return [extent.start for extent in extents_of(tokens, setting)]
-    if parts.edge == "end" and not (parts.clock or parts.period or is_return):  # that is when its last day is over
-        days = without("<edge>", tokens) if is_edge_of_day(parts) else tokens
-        return [extent.end for extent in extents_of(days, setting)]
-    may_include_day = setting.conversational and parts.names_date and not (is_return or parts.names_time)
-    if parts.period or (is_exact and not may_include_day):
-        return instants_of(tokens, setting)
-    ends = instants_of(tokens, setting) if is_exact else []  # until 20 jan
-    for extent in extents_of(tokens, setting):
-        if is_return or (opener.kind == "link" and is_many_days(extent)):  # before that day or month, or after it
+    if tokens[0].meaning == "after" and len(tokens) > 1 and not end_of_length(tokens[1:], 0):  # until after friday
+        return [extent.end for extent in extents_of(read_phrase(tokens[1:]), setting)]
+    phrase = read_phrase(tokens)
+    parts = phrase.main
+    is_exact = not includes_last_day and opener.kind != "through" and opener.meaning != "before"
+    if opener.kind not in BACK_KINDS and opener.meaning != "before" and not (parts.clock or parts.period):
+        if parts.edge == "end":  # the end of friday, or of the month, is when its last day is over
+            days = read_phrase(without({"edge"}, tokens)) if is_edge_of_day(parts) else phrase
+            return [extent.end for extent in extents_of(days, setting)]
+        if is_exact and setting.conversational and (parts.names_date or parts.from_end) and not phrase.zones:
+            return instants_of(phrase, setting) + [extent.end for extent in extents_of(phrase, setting)]  # until 20 jan
+    if parts.period or (is_exact and (parts.edge or parts.day_fields != {"month"})):
+        return instants_of(phrase, setting)
+    ends = []
+    for extent in extents_of(phrase, setting):
+        is_weekend = parts.stretch is not None and parts.stretch.unit == "weekend"
+        is_unsure = opener.kind == "link" and is_many_days(extent) and not is_weekend  # until february
+        if opener.meaning == "before" or is_exact:
             ends.append(extent.start)
-        ends.append(extent.end)
+        elif is_unsure or opener.kind in BACK_KINDS:  # on that day, or after it
+            ends += [extent.start, extent.end]
+        else:
+            ends.append(extent.end)
     return ends
 
 
-def extents_of(tokens: Tokens, setting: Setting) -> list[Extent]:
-    """Return each stretch that `tokens` may name. A time is its own end."""
-    phrase = read_phrase(tokens)
+def ends_after(length: Tokens, setting: Setting) -> list[datetime]:
+    """Return the times at which a length such as "10 days" is over, counted from now."""
+    amounts = [token for token in length if token.kind not in ("which", "within")]
+    article = queue_tokens("a") if amounts[0].kind == "unit" else []  # for the next week
+    phrase = read_phrase([*queue_tokens("in"), *article, *amounts])
+    return [reading.at for reading in readings_of(phrase, setting)]
+
+
+def extents_of(phrase: Phrase, setting: Setting) -> list[Extent]:
+    """Return each stretch that `phrase` may name. A time is its own end."""
     parts = phrase.main
-    if is_instant(parts) or (parts.edge and is_edge_of_day(parts)):
-        return [Extent(at, at) for at in instants_of(tokens, setting)]
+    is_point = parts.period in ("noon", "midnight", "end of day") or (parts.edge and is_edge_of_day(parts))
+    if is_point or parts.clock or parts.now or parts.same_time or (parts.duration and parts.duration.seconds):
+        return [Extent(at, at) for at in instants_of(phrase, setting)]
     if phrase.zones or phrase.bounds or phrase.wants_slot or parts.says_move:
         raise unclear(f"I can't tell which days {setting.quoted} means.")
-    return [hours_in(days, parts, setting) for days in day_ranges(parts, setting)]
+    hours = PERIODS[parts.period].slot_hours if parts.period else range(24)
+    ranges = day_ranges(parts, setting)
+    if parts.period and ranges[0].first != ranges[0].last:
+        raise unclear(f"{setting.quoted} is more than one stretch. Give one.")
+    return [
+        Extent(start_of(first, hours.start, setting), start_of(last, hours.stop, setting)) for first, last in ranges
+    ]
 
 
-def instants_of(tokens: Tokens, setting: Setting) -> list[datetime]:
-    """Return the times that `parse` would give or offer for `tokens`, or else the one that has passed."""
+def instants_of(phrase: Phrase, setting: Setting) -> list[datetime]:
+    """Return the times that `parse` would give or offer for `phrase`, or else the one that has passed."""
+    if phrase.wants_slot:
+        raise lacking("a day or a time", setting)
     try:
-        at = interpret(Phrase(tokens), setting)
+        return [choose(all_readings(phrase, setting), setting)]
     except ScheduleError as error:
         if error.reason == Reason.PAST:
-            return [readings_of(read_phrase(tokens), setting)[-1].at]
+            return [readings_of(phrase, setting)[-1].at]
         if not error.choices:
             raise
         return list(error.choices)
-    if isinstance(at, SlotWindow):
-        raise lacking("a day or a time", setting)
-    return [at]
+
+
+def all_readings(phrase: Phrase, setting: Setting) -> Instants:
+    """Return what a phrase may mean, read in both ways if it has two. Raise if neither makes sense."""
+    others = other_readings(phrase, setting)
+    try:
+        return readings_of(phrase, setting) + others
+    except ScheduleError:
+        if not others:
+            raise
+        return others
 
 
 def is_many_days(extent: Extent) -> bool:
@@ -3667,35 +3998,65 @@ def is_many_days(extent: Extent) -> bool:
 # ======================================================================================================================
 # Rhythms
 #
-# A rhythm is cut into pieces, each a run of tokens with a role. What has no other role belongs to its span.
+# A rhythm is cut into pieces, each a run of token kinds as a form is. What fits no piece belongs to its span.
 # ======================================================================================================================
 
-PIECES = """
-    (?P<article> <article> )
-    # A start with a time of day, and nothing else: from friday 18:00
-  | (?P<start> ^<(from|after|by)> (?!.*<(every|other|days|at|a|count|article|and|limit|apart)>) .* )
-  | (?P<step> (<every> (<(other|number|ordinal|amount)>)? | <other> | (?<=<a>)) <unit>  # every other day
-      | <(number|a|amount)><unit><apart> )
-  | (?P<count> (<count> | <number><times>) (<a>)? | <number> (<a> | (?=<every>) | (?=<days>)) | ^<number>$ )  # one a
-  | (?P<every> <every> (<other>)? | <other> )
-  | (?P<span> (<(from|after|by|before|to|through)> (<weekday>)?)? (<the>)?  # from tuesday 12 jan
-        (<(number|ordinal)><month> | <month> (<the>)? <(number|ordinal)> | <ordinal>(?=<to>)) (<digits>)?
-      | <(from|after|by|before|to|through)> (<weekday>)? (<ordinal> | <the><number> | (?<=<weekday>))  # until the 12th
-      | <(this|next|coming)> <(weekday|unit|weekend)> | <(edge|within|number|a|amount)><unit> | <month><digits> )
-  | (?P<dates> <ordinal> (<weekday>)? (<unit>)? | <last><weekday> (<unit>)? )  # first monday of the month
-  | (?P<days> <(weekday|days|weekdays)> (<(to|through)><(weekday|days)>)? (?!<ordinal>) | (?<=<limit>)<weekend> )
-  | (?P<limit> <limit> )
-  | (?P<joint> <(and|plus|same_time)> | (<(in|within)>)? (<(next|ordinal|a|every)>)? <slot> )
-  | (?P<time> (<in>)? (<edge>)? <period> (?!<(at|number|fraction|clock|dotted)>) | (<period>)? (<at>)?  # at 6pm
-        (<(number|fraction)> (<(past|to)>)? <number> (?!<(unit|month)>) | <(number|digits|dotted|clock|h_clock)>)
-        (<oclock>)? (<meridiem>)? ((<in>)? <period>)? )
-  | <\\w+>
-"""
+CLOCK_RUNS = [
+    "number|digits|dotted|clock|h_clock oclock? meridiem?",
+    "number number meridiem?",
+    "number|fraction past|to number meridiem?",
+    "fraction number meridiem?",
+]
 
-# These orders of roles make no rhythm: a piece that lacks the one that it needs, a second list of articles, and a time
-# that may belong to the span or to the days left out, as in "daily at 9 until friday 6pm".
-MISFITS = """count\\ (?!step|every|days) | every\\ (?!days|dates|time) | limit\\ (?!days)
-    | article\\ (?!article).*article | time.*(span|limit\\ (days\\ )+)\\ ?time"""
+PIECES = {  # role: patterns
+    "article": ["article"],  # #4
+    "count": ["count a?", "number times a?", "number a"],  # twice a, 3 times
+    "step": ["every other|number|ordinal|amount? unit", "other unit", "number|a|amount unit apart"],  # every other day
+    "every": ["every other?", "other"],
+    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days"],  # tue, mon to fri
+    "dates": ["ordinal", "ordinal unit", "ordinal|which weekday unit", "ordinal weekday"],  # 15th, first monday
+    "time": ["in? edge? period", *(f"period? at? {run} in? period?" for run in CLOCK_RUNS)],
+    "except": ["limit"],
+    "and": [
+        "and",
+        "dash",
+        "plus",
+        "in|within? which|ordinal|a|every? slot",
+        "in? which number|amount slot",
+        "within number slot",
+    ],
+    "span": [
+        "the? number|ordinal month digits?",
+        "month the|dash? number|ordinal digits?",
+        "month the? number|ordinal to|dash|and number|ordinal",
+        "the? number|ordinal to|dash number|ordinal month",
+        "ordinal to|dash ordinal",
+        "month digits",
+        "weekday ordinal month?",
+        "which weekday|unit|weekend",
+        "edge|within unit",
+        "ordinal|which weekday|unit month",
+        "ordinal weekday? which unit",
+        "within number|amount unit",
+        "number|a|amount unit",
+    ],
+}
+
+FOLLOWERS = {"count": ("step", "every", "days"), "every": ("days", "dates"), "except": ("days",)}  # role: next roles
+NUMBERS_OF_SPAN = [["number", "unit"], ["number", "month"], ["number", "to"]]
+
+# What to offer for "twice a week". {(how often, in what): rhythms}
+SPREADS = {
+    (2, "day"): ("every day at 09:00 and 18:00", "every day at 08:00 and 20:00"),
+    (3, "day"): ("every day at 09:00 13:00 18:00", "every day at 08:00 12:00 16:00"),
+    (2, "week"): ("mondays and thursdays", "tuesdays and thursdays", "tuesdays and fridays"),
+    (3, "week"): ("mon wed and fri", "tue thu and sat"),
+    (4, "week"): ("mon to thu", "mon tue thu and fri"),
+    (5, "week"): ("weekdays",),
+    (6, "week"): ("mon to sat", "sun to fri"),
+    (7, "week"): ("every day",),
+    (2, "month"): ("1st and 15th every month", "every 2 weeks"),
+}
 
 MonthDay = int | NthWeekday
 
@@ -3708,6 +4069,7 @@ class Piece(NamedTuple):
 
 
 Pieces = list[Piece]
+NO_PIECE = Piece("", [NO_TOKEN])
 
 
 @dataclass(frozen=True)
@@ -3717,7 +4079,7 @@ class Cycle:
     count: int
     unit: str
     anchor: date
-    month_days: Collection[MonthDay]
+    month_days: frozenset[MonthDay]
 
     def covers(self, day: date) -> bool:
         """Say whether `day` is one of the cycle's days."""
@@ -3740,26 +4102,25 @@ class Rhythm:
     """A rhythm has the times at which a run of articles goes out, and the articles, if any were named."""
 
     articles: tuple[int, ...]
-    slots: Collection[Slot]
+    slots: frozenset[Slot]
     cycle: Cycle
     span: Span
-    setting: Setting
-    words: str  # all but its articles and its span
+    zone: tzinfo
+    now: datetime
+    words: str = field(compare=False)  # all but its articles and its span
 
     def times(self) -> Iterator[datetime]:
         """Yield its UTC times, each later than the last, up to its end or two years from when it was read."""
-        for at in slot_times(self.slots, self.setting.zone, max(self.span.start, self.setting.now), self.cycle.covers):
-            if (self.span.end and at >= self.span.end) or is_too_far(at, self.setting.now):
-                return
-            yield at
+        times = slot_times(self.slots, self.zone, self.span.start, self.cycle.covers)
+        return takewhile(lambda at: not (self.span.end and at >= self.span.end) and not is_too_far(at, self.now), times)
 
     def __str__(self) -> str:
         """Return a phrase that means this rhythm and no other."""
         articles = "".join(f"#{number} " for number in self.articles)
         if not self.words:
             return f"{articles}{self.span}"
-        end = f" to {spell_day(max(self.times()), self.setting.zone)}" if self.span.end else ""
-        return f"{articles}{self.words} from {spell_day(next(self.times()), self.setting.zone)}{end}"
+        end = f" to {spell_day(max(self.times()), self.zone)}" if self.span.end else ""
+        return f"{articles}{self.words} from {spell_day(next(self.times()), self.zone)}{end}"
 
 
 def parse_rhythm(
@@ -3779,140 +4140,239 @@ def parse_rhythm(
 
     def read(tokens: Tokens) -> list[Rhythm]:
         """Return each rhythm that the sentence may mean."""
-        pieces = cut_rhythm(without(SUBJECT.format("fill|unscheduled"), tokens), setting)
-        rhythms = []
-        for span in spans_of([*tokens_of(pieces, "span", "start"), Token("inclusive", "", "")], setting):
-            rhythm = rhythm_within(span, pieces, slots, setting)
-            if next(rhythm.times(), None) or not (rhythm.words or slots):
-                rhythms.append(rhythm)
-        if not rhythms:
-            raise conflict(f"No slot falls in {setting.quoted}. Say on which days and at what time.")
-        return rhythms
+        tokens = without(SUBJECT_KINDS | {"fill", "unscheduled"}, tokens)
+        return rhythms_of(cut_rhythm(tokens), frozenset(slots), setting)
 
-    return read_sentence(text, read, PICKS_SOME, "tuesdays and thursdays, or weekly at 7:30 from 12 jan")
+    return read_sentence(text, read, "tuesdays and thursdays, or weekly at 7:30 from 12 jan")
 
 
-def cut_rhythm(tokens: Tokens, setting: Setting) -> Pieces:
-    """Return the pieces of a rhythm, or raise if they do not fit together."""
-    rest = iter(tokens)
-    pieces = []
-    for found in re.finditer(PIECES, outline_of(tokens), re.VERBOSE):
-        pieces.append(Piece(found.lastgroup or "span", list(islice(rest, found[0].count("<")))))
-    if re.search(MISFITS, "".join(f"{role} " for role, _ in pieces if role != "joint"), re.VERBOSE):
-        raise lacking("its articles, days and times each in one list", setting)
-    if any(role == "count" and run[0].meaning != "1" for role, run in pieces):  # four a week
-        raise lacking("its days and times by name", setting)
+@cache
+def piece_roles() -> Trie:
+    """Return a trie with the role of each run of kinds. It is built when it is first needed."""
+    trie: Trie = {}
+    for role, patterns in PIECES.items():
+        for kinds in (kinds for pattern in patterns for kinds in runs_of(pattern)):
+            add_to_trie(trie, kinds, role)
+    return trie
+
+
+def cut_rhythm(tokens: Tokens) -> Pieces:
+    """Return the pieces of a rhythm, each as long as it can be."""
+    kinds = [token.kind for token in tokens]
+    pieces: Pieces = []
+    start = 0
+    while start < len(tokens):
+        role, end = longest_match(piece_roles(), kinds, start)
+        is_last_number_alone = kinds[start:end] in (["number"], ["at", "number"])
+        if role == "time" and not is_last_number_alone and kinds[end - 1 : end + 1] in NUMBERS_OF_SPAN:
+            end -= 1  # at 7 for 10 days
+        piece = Piece(role or "span", tokens[start:end])
+        pieces.append(piece._replace(role=role_after(pieces, piece, kinds[end:])))
+        start = end
+    if "link" in kinds and not any(piece.role in ("count", "step", "every", "days", "dates") for piece in pieces):
+        for index, (before, piece) in enumerate(pairwise(pieces), 1):  # from friday 18:00
+            if piece.role == "time" and before.role == "span" and piece.tokens[0].kind != "at":
+                pieces[index] = piece._replace(role="span")
     return pieces
 
 
+def role_after(earlier: Pieces, piece: Piece, rest: list[str]) -> str:
+    """Return the role of `piece` in its place: "monday" is a day of the rhythm, but not in "from monday"."""
+    before = earlier[-1] if earlier else NO_PIECE
+    first, kinds = piece.tokens[0], [token.kind for token in piece.tokens]
+    has_time = any(each.role == "time" for each in earlier)
+    if before.role == "span":
+        is_awaited = before.tokens[-1].kind in ("link", "to", "through", "and", "dash", "the")
+        said = [token.words for token in tokens_of(earlier, "span")]
+        is_between = first.kind == "and" and "between" in said and "and" not in said
+        is_range = first.kind == "dash" and ("month" in rest[:2] or rest[:1] == ["ordinal"])
+        if is_awaited or is_between or is_range or (piece.role == "time" and has_time):  # daily at 9 until friday 6pm
+            return "span"
+    if kinds == ["unit"] and (before.role in ("count", "dates") or first.words == "of the month"):
+        return "step"  # twice a week
+    if kinds == ["same_time"] and first.meaning == "plan" and before.role != "span":  # weekly, at the same time
+        return "and"
+    if kinds == ["weekend"] and before.role == "except":
+        return "days"
+    if kinds == ["which", "weekday"] and first.meaning == "last":
+        return "dates"
+    if kinds == ["number"]:  # "tuesdays 7" has a time, and "one on tuesdays" a count
+        is_after_days = before.role in ("days", "step", "dates") or (before.role == "and" and has_time)
+        return "time" if is_after_days and first.words != "one" and rest[:1] != ["every"] else "count"
+    return piece.role
+
+
 def tokens_of(pieces: Iterable[Piece], *roles: str) -> Tokens:
-    """Return the tokens of the pieces that have one of `roles`."""
-    return [token for piece in pieces if piece.role in roles for token in piece.tokens]
+    """Return the tokens of the pieces that have one of `roles`, or of all."""
+    return [token for piece in pieces if not roles or piece.role in roles for token in piece.tokens]
 
 
-def rhythm_within(span: Span, pieces: Pieces, slots: Collection[Slot], setting: Setting) -> Rhythm:
+def rhythms_of(pieces: Pieces, slots: frozenset[Slot], setting: Setting) -> list[Rhythm]:
+    """Return each rhythm that `pieces` may mean."""
+    for index in range(len(pieces)):
+        if wordings := clearer_wordings(pieces, index, setting):
+            return any_meanings(wordings, lambda tokens: rhythms_of(cut_rhythm(tokens), slots, setting))
+    refuse_loose_pieces(pieces, setting)
+    spans = limits_of(tokens_of(pieces, "span"), setting, includes_last_day=True)
+    rhythms = [rhythm_within(limits, pieces, slots, setting) for limits in spans]
+    check_counts(pieces, rhythms[0])
+    found = [rhythm for rhythm in rhythms if next(rhythm.times(), None) or not (rhythm.words or slots)]
+    if not found:
+        raise conflict(f"No slot falls in {setting.quoted}. Say on which days and at what time.")
+    return found
+
+
+def rhythm_within(limits: Limits, pieces: Pieces, slots: frozenset[Slot], setting: Setting) -> Rhythm:
     """Return the rhythm that `pieces` mean in one reading of their span."""
-
-    def first_day(times: Iterator[datetime]) -> date:
-        """Return the local date of the first of `times`, or else of the span's start."""
-        return next(times, span.start).astimezone(setting.zone).date()
-
+    zone, span = setting.zone, span_within(limits, setting)
     count, unit = step_of(pieces, setting)
-    has_start = span.start != setting.now
-    is_one_day = has_start and span.end and not is_many_days(Extent(span.start, span.end))
-    if unit and is_one_day and "from" not in setting.text:  # weekly, 12 jan
+    is_one_day = limits.start and limits.end and not is_many_days(Extent(limits.start, limits.end))
+    if unit and is_one_day and "link" not in [token.kind for token in tokens_of(pieces)]:  # weekly, 12 jan
         raise lacking("“from” before its first day", setting)
-    anchor = first_day(slot_times(() if has_start else slots, setting.zone, span.start))
+    anchor = (limits.start or next(slot_times(slots, zone, span.start), span.start)).astimezone(zone).date()
     own_slots = slots_of(pieces, unit, anchor, slots, setting)
-    month_days = [month_day(tokens, setting) for role, tokens in pieces if role == "dates"]
-    cycle = Cycle(1, unit or "day", anchor, month_days or [anchor.day])
-    if not (has_start and unit == "day"):  # "every other friday" counts from the first Friday ahead
-        anchor = first_day(slot_times(own_slots, setting.zone, max(span.start, setting.now), cycle.covers))
-    articles = tuple(numbers_in(spell_tokens(tokens_of(pieces, "article"))))
-    if len(set(articles)) < len(articles):
-        raise conflict(f"{setting.quoted} names an article twice.")
-    own = tokens_of(pieces, "step", "count", "every", "dates", "days", "limit", "time", "joint")
-    words = "" if own == tokens_of(pieces, "joint") else spell_tokens(own)
-    return Rhythm(articles, own_slots, replace(cycle, count=count, anchor=anchor), span, setting, words)
+    month_days = frozenset(month_day(piece, setting) for piece in pieces if piece.role == "dates")
+    cycle = Cycle(1, unit or "day", anchor, month_days or frozenset([anchor.day]))
+    if not (limits.start and unit == "day"):  # "every other friday" counts from the first Friday ahead
+        anchor = next(slot_times(own_slots, zone, span.start, cycle.covers), span.start).astimezone(zone).date()
+    own = [piece for piece in pieces if piece.role not in ("span", "article")]
+    words = spell_tokens(tokens_of(own)) if any(piece.role != "and" for piece in own) else ""
+    cycle = replace(cycle, count=count, anchor=anchor)
+    return Rhythm(articles_of(pieces, setting), own_slots, cycle, span, zone, setting.now, words)
+
+
+def clearer_wordings(pieces: Pieces, index: int, setting: Setting) -> list[Tokens]:
+    """Return `pieces` with each thing that the one at `index` may mean in its place; nothing if it is clear."""
+    role, tokens = pieces[index]
+    said = spell_tokens(tokens)
+    roles = [piece.role for piece in pieces]
+    kinds = [token.kind for piece in pieces if piece.role not in ("time", "article") for token in piece.tokens]
+    rest = pieces[index + 1 :]
+    texts: Sequence[str] = ()
+    if role == "days" and kinds == ["weekday"]:  # friday
+        texts = (f"every {said}", f"coming {said}")
+    elif role == "dates" and roles[index - 1 : index] == ["every"] and "step" not in roles:
+        if len(tokens) == 2 and tokens[0].meaning in ("2", "3", "4") and roles.count("dates") == 1:
+            texts = (f"{tokens[0].meaning} weeks {tokens[1].words}", f"month {said}")  # every second tuesday
+    elif role == "count" and roles[index + 1 : index + 2] == ["step"] and {"days", "dates"}.isdisjoint(roles):
+        count, unit = step_of(pieces, setting)
+        if count == 1 and not (unit == "day" and "time" in roles):  # twice a week
+            texts, rest = SPREADS.get((int(tokens[0].meaning), unit), ()), rest[1:]
+    elif role == "time" and len(times := times_of_piece(tokens, setting)) > 1:  # early morning
+        texts = [f"at {slot_at(0, seconds)[1]:%H:%M}" for seconds in times]
+    if role == "dates" and len(tokens) == 1 and roles[index + 1 : index + 3] == ["and", "dates"]:
+        texts = [f"{said} {each.words}" for each in rest[1].tokens if each.kind == "weekday"]  # first and third monday
+    return [tokens_of(pieces[:index]) + queue_tokens(text) + tokens_of(rest) for text in texts]
+
+
+def refuse_loose_pieces(pieces: Pieces, setting: Setting) -> None:
+    """Raise for a piece that means nothing without the one that should follow it."""
+    for piece, following in pairwise([*pieces, NO_PIECE]):
+        is_every_morning = piece.role == "every" and following.role == "time" and following.tokens[0].kind == "period"
+        if piece.role in FOLLOWERS and following.role not in FOLLOWERS[piece.role] and not is_every_morning:
+            raise lacking(f"days after “{piece.tokens[-1].words}”", setting)
+
+
+def articles_of(pieces: Pieces, setting: Setting) -> tuple[int, ...]:
+    """Return the numbers of a rhythm's articles, or raise unless they stand in one list, each once."""
+    numbers = tuple(int(piece.tokens[0].meaning[1:]) for piece in pieces if piece.role == "article")
+    runs = [role for role, _ in groupby(piece.role for piece in pieces if piece.role != "and")]
+    if runs.count("article") > 1 or len(set(numbers)) < len(numbers):
+        raise conflict(f"{setting.quoted} needs its articles in one list, each once.")
+    return numbers
 
 
 def step_of(pieces: Pieces, setting: Setting) -> tuple[int, str]:
     """Return how many days, weeks or months apart the times are. The unit is empty if nothing says so."""
-    said = outline_of(tokens_of(pieces, "step", "every", "days", "dates"))
-    meanings = [token.meaning for token in tokens_of(pieces, "step") if token.meaning]
-    if not meanings and re.search("<other><weekday>", said):
-        meanings = ["week"]
-    elif not meanings and re.search("<(ordinal|last)><(weekday|unit)>|<every><ordinal>", said):
-        meanings = ["month"]
-    *counts, unit = meanings or [""]
-    count = "".join(counts) or ("2" if "<other>" in said else "1")
-    if unit == "fortnight" and count == "1":
-        return 2, "week"
-    is_whole = re.fullmatch(r"1|[1-9]\d*(day|week|month)", count + unit)
-    if not is_whole or tokens_of(pieces, "days" if unit == "month" else "dates"):
-        raise lacking("one step in whole days, weeks or months, and days that fit it", setting)
+    roles = {piece.role for piece in pieces}
+    steps = {step_in(piece, following, setting) for piece, following in pairwise([*pieces, NO_PIECE])} - {None}
+    if not steps and any(role == "dates" and (len(tokens) > 1 or "every" in roles) for role, tokens in pieces):
+        steps.add((1, "month"))
+    if len(steps) > 1:
+        raise disagreement("rhythms", setting)
+    count, unit = (steps.pop() if steps else None) or (1, "")
+    if unit not in ("", "day", "week", "month") or count < 1 or count % 1:
+        raise unclear("A rhythm counts in whole days, weeks or months.")
+    if ("days" if unit == "month" else "dates") in roles:
+        raise lacking("one kind of day: of the week, or of each month", setting)
     return int(count), unit
 
 
-def month_day(tokens: Tokens, setting: Setting) -> MonthDay:
+def step_in(piece: Piece, following: Piece, setting: Setting) -> tuple[float, str] | None:
+    """Return the step in "every 3 days" or "every other friday". "every friday" and "every morning" have none."""
+    is_other = any(token.kind == "other" for token in piece.tokens)
+    if piece.role == "step":
+        *counts, unit = (token.meaning for token in piece.tokens if token.meaning)
+        count = 2 if is_other else float(counts[0]) if counts else 1
+        return (count * 2, "week") if unit == "fortnight" else (count, unit)
+    if is_other and (following.role != "days" or len(following.tokens[0].meaning) > 1):  # every other weekday
+        raise lacking("a day of the week after “other”", setting)
+    return (2, "week") if is_other else None
+
+
+def month_day(piece: Piece, setting: Setting) -> MonthDay:
     """Return the day of each month that "15th", "first monday" or "last friday of the month" means."""
-    nth, *rest = (token.meaning for token in tokens)
-    number = -1 if nth == "last" else int(nth)
-    if rest and rest[0].isdigit() and rest[1:] in ([], ["month"]) and 0 < abs(number) <= 5:
-        return NthWeekday(number, int(rest[0]))
-    if rest in ([], ["month"]) and 0 < number <= 31:
-        return number
-    raise no_such_date(setting)
+    nth = piece.tokens[0]
+    weekdays = [int(token.meaning) for token in piece.tokens if token.kind == "weekday"]
+    units = {token.meaning for token in piece.tokens if token.kind == "unit"}
+    number = int(nth.meaning) if nth.kind == "ordinal" else -1 if nth.meaning == "last" else 0
+    if number == 0 or number > (5 if weekdays else 31) or units - {"month"}:
+        raise no_such_date(setting)
+    return NthWeekday(number, weekdays[0]) if weekdays else number
 
 
-def time_of_piece(tokens: Tokens, setting: Setting) -> float:
-    """Return the time of day that a piece names, in seconds from midnight. One with two readings is refused."""
-    phrase = read_phrase([Token("at", "", "at"), *tokens])
-    seconds, *others = times_of(phrase.main, setting)
-    if others or phrase.has_other_reading:
-        raise lacking("an exact time of day", setting)
-    return seconds
+def times_of_piece(tokens: Tokens, setting: Setting) -> list[float]:
+    """Return the times of day that a piece may name, in seconds from midnight."""
+    said = [Token("at", "", "at"), *tokens]
+    return sorted({seconds for other in (False, True) for seconds in times_of(read_phrase(said, other).main, setting)})
 
 
-def weekdays_of(tokens: Tokens) -> Iterable[int]:
+def weekdays_of(piece: Piece) -> set[int]:
     """Return the numbers of the days in "fridays", "weekends" or "mon to thu"."""
-    numbers = [int(digit) for token in tokens for digit in token.meaning] or [SATURDAY, SUNDAY]
-    return weekday_range(numbers[0], numbers[-1]) if tokens[1:] else numbers
+    first, last = piece.tokens[0].meaning or "56", piece.tokens[-1].meaning
+    if len(piece.tokens) == 1:
+        return set(map(int, first))
+    return set(weekday_range(int(first[0]), int(last[-1])))
 
 
-def slots_of(pieces: Pieces, unit: str, anchor: date, slots: Collection[Slot], setting: Setting) -> set[Slot]:
+def slots_of(pieces: Pieces, unit: str, anchor: date, slots: frozenset[Slot], setting: Setting) -> frozenset[Slot]:
     """Return the weekdays and times of a rhythm. `slots` and `anchor` supply what it does not say."""
-    groups, left_out = day_groups(pieces)
+    groups, left_out = day_groups(pieces, setting)
     if not groups and not unit:
-        return {slot for slot in slots if slot[0] not in left_out}
-    usual_days = {day for day, _ in slots}
+        return frozenset(slot for slot in slots if slot[0] not in left_out)
     if unit == "week":
         usual_days = {anchor.weekday()}
     elif unit or tokens_of(pieces, "every") or not slots:
         usual_days = set(range(7))
+    else:
+        usual_days = {day for day, _ in slots}
     found: set[Slot] = set()
     for group in groups or [[]]:
-        days = {day for role, tokens in group if role == "days" for day in weekdays_of(tokens)}
-        times = [time_of_piece(tokens, setting) for role, tokens in group if role == "time"]
-        if not days and (found or (unit in ("week", "month") and max(times, default=0) >= DAY)):
-            raise lacking("a day for each of its times", setting)
-        for day in (days or usual_days) - left_out:
+        days = {day for piece in group if piece.role == "days" for day in weekdays_of(piece)} or usual_days
+        times = [times_of_piece(piece.tokens, setting)[0] for piece in group if piece.role == "time"]
+        if unit in ("week", "month") and days is usual_days and max(times, default=0) >= DAY:  # which day's end?
+            raise lacking("a time before midnight", setting)
+        for day in days - left_out:
             found |= {slot_at(day, seconds) for seconds in times} or {(day, usual_clock(day, slots, setting))}
-    return found
+    return frozenset(found)
 
 
-def day_groups(pieces: Pieces) -> tuple[list[Pieces], set[int]]:
+def day_groups(pieces: Pieces, setting: Setting) -> tuple[list[Pieces], set[int]]:
     """Return each run of days together with the run of times beside it, and the weekdays that follow "except"."""
-    said = []
+    said: Pieces = []
     left_out: set[int] = set()
     is_leaving_out = False
     for piece in pieces:
-        is_leaving_out = piece.role == "limit" or (is_leaving_out and piece.role in ("days", "joint"))
+        if is_leaving_out and piece.role == "time" and tokens_of(said, "time"):  # at 9, except fridays at 6
+            raise disagreement("times", setting)
+        is_leaving_out = piece.role == "except" or (is_leaving_out and piece.role in ("days", "and"))
         if piece.role == "days" and is_leaving_out:
-            left_out.update(weekdays_of(piece.tokens))
+            left_out |= weekdays_of(piece)
         elif piece.role in ("days", "time"):
             said.append(piece)
     runs = [list(run) for _, run in groupby(said, lambda piece: piece.role)]
+    if len(runs) > 1 and len(runs) % 2 and runs[-1][0].role == "time":
+        raise disagreement("times", setting)
     return [list(chain(*runs[index : index + 2])) for index in range(0, len(runs), 2)], left_out
 
 
@@ -3921,11 +4381,23 @@ def slot_at(weekday: int, seconds: float) -> Slot:
     return (weekday + int(seconds // DAY)) % 7, (datetime.min + ONE_SECOND * seconds).time()
 
 
-def usual_clock(weekday: int, slots: Collection[Slot], setting: Setting) -> time:
+def usual_clock(weekday: int, slots: frozenset[Slot], setting: Setting) -> time:
     """Return that day's first slot, else the time that all slots share, else the default time."""
     clocks = {clock for _, clock in slots}
     own = [clock for day, clock in slots if day == weekday]
     return min(own, default=clocks.pop() if len(clocks) == 1 else setting.default_time)
+
+
+def check_counts(pieces: Pieces, rhythm: Rhythm) -> None:
+    """Raise unless the "twice" of "twice a week, on monday and friday" fits the rest."""
+    weekdays = [day for day, _ in rhythm.slots]
+    in_a_day = max(map(weekdays.count, weekdays), default=0)
+    in_unit = {"day": in_a_day, "week": len(weekdays), "month": len(rhythm.cycle.month_days) * in_a_day}
+    for piece, following in pairwise(pieces):
+        unit = rhythm.cycle.unit if following.role == "step" else "day"
+        if piece.role == "count" and int(piece.tokens[0].meaning) != in_unit[unit]:
+            problem = f"I can't fit “{spell_tokens(piece.tokens)}” to the rest. Name the days and the times."
+            raise conflict(problem)
 
 
 # ======================================================================================================================
@@ -3942,6 +4414,30 @@ def usual_clock(weekday: int, slots: Collection[Slot], setting: Setting) -> time
 # "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
 # unless its only text is in quotes or has a capital. Politeness around a verb's pattern is passed over.
 # ======================================================================================================================
+
+def set_of(words: str) -> set[str]:
+    """Return the words of a text that lists them."""
+    return set(words.split())
+
+
+@cache
+def table(rows: str) -> dict[str, str]:
+    """Return the rows of a table, each written as "name: value". A line that is indented further goes on with a row."""
+    entries = re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows)
+    if len(dict(entries)) < len(entries):
+        raise ValueError(f"A row is defined twice in the table that begins with “{entries[0][0]}”. Join the two.")
+    return dict(entries)
+
+
+def reworded(rows: str, text: str) -> str:
+    """Return `text` after each row of a table has replaced a regular expression with its value. "\\040" is a space."""
+    for expression, replacement in table(rows).items():
+        text = re.sub(expression, replacement, text)
+    return text
+
+
+DAY_NAME = f"(?:{'|'.join(spellings_of('weekday'))}|today|tomorrow)"
+MONTH_NAME = f"(?:{'|'.join(spellings_of('month'))})"
 
 NAME = r"#-?\d{1,9}(?!\d)(?:⟦[^⟧]*⟧)?"  # #3, or as the section Names marks it: #3⟦the lakes post⟧
 NAMES = rf"(?:both )?{NAME}(?:(?:[ ,&]|and|then)+{NAME})*"  # #3, #4 and #5

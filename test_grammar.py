@@ -34,7 +34,6 @@ from schedule_grammar import (
     read_message,
     read_slot,
     slot_times,
-    table,
 )
 
 ROOT = Path(__file__).parent
@@ -221,6 +220,20 @@ def test_manual_names_every_reason():
         ("tomorrow 14:00 hrs", "Thu 11 Jun 14:00"),
         ("sometime later today", "slot from Wed 10 Jun 14:20 to Thu 11 Jun 00:00"),
         ("sometime friday afternoon", "slot from Fri 12 Jun 12:00 to Fri 12 Jun 18:00"),
+        ("2 days hence", "Fri 12 Jun 14:20"),
+        ("quarter after six", "Wed 10 Jun 18:15"),
+        ("3 minutes to midnight", "Wed 10 Jun 23:57"),
+        ("today in 2 hours", "Wed 10 Jun 16:20"),
+        ("in 1/2 hour", "Wed 10 Jun 14:50"),
+        ("1h30 min", "Wed 10 Jun 15:50"),
+        ("in 1:30 hours", "Wed 10 Jun 15:50"),
+        ("9h30 pm", "Wed 10 Jun 21:30"),
+        ("Oct-2-2026", "Fri 02 Oct 09:00"),
+        ("9 15 june", "Mon 15 Jun 09:00"),
+        ("friday coming", "Fri 12 Jun 09:00"),
+        ("june 15 twenty twenty seven", "Tue 15 Jun 09:00"),
+        ("tomorrow 9am UTC+5.5", "Thu 11 Jun 04:30"),
+        ("any slot friday or later", "slot from Fri 12 Jun 00:00"),
     ],
 )
 def test_less_common_form(text, expected):
@@ -249,8 +262,6 @@ def test_less_common_form(text, expected):
         ("-3h", "past"),
         ("Wed, 10 Jun 2026 10:45:00 +0100", "past"),
         ("9 to 5", "unrecognized"),
-        ("3 minutes to midnight", "unrecognized"),
-        ("any slot friday or later", "unrecognized"),
         ("ten of nine", "unrecognized"),
         ("in 5", "unrecognized"),
         ("2027", "unrecognized"),
@@ -415,11 +426,6 @@ def test_message_names_the_words_at_fault(text, culprit):
 @pytest.mark.parametrize("text", ["morgen um 8:30", "skip a week", "the day after the launchd one", "the test"])
 def test_spelling_is_guessed_only_for_a_day_a_month_or_a_unit(text):
     assert "Did you mean" not in str(refused(text))
-
-
-def test_a_row_that_a_table_has_twice_is_refused():
-    with pytest.raises(ValueError, match="defined twice"):
-        table("\n    day 1: tomorrow\n    day 1: tmrw\n")
 
 
 def test_a_form_that_another_has_is_refused():
@@ -620,7 +626,7 @@ def test_labelled_command(text, expected):
         ("/fill until 8 jan", "fill 07 Jan 09:00, 08 Jan 09:00"),
         ("/fill from friday 18:00", "fill 11 Jan 09:00, 12 Jan 09:00, 13 Jan 09:00"),
         ("/fill daily at 7 for 2 days", "fill 07 Jan 07:00, 08 Jan 07:00"),
-        ("/fill daily at 9 until friday 6pm", "fill refused"),
+        ("/fill daily at 9 until friday 6pm", "fill 07 Jan 09:00, 08 Jan 09:00"),
         (
             "/fill twice a week from monday",
             "fill ambiguous: "
@@ -632,7 +638,9 @@ def test_labelled_command(text, expected):
         ("/fill weekly from 12 jan to 12 jan", "fill 12 Jan 09:00"),
         ("/pause from the 12th to the end of february", "pause 12 Jan 00:00 to 01 Mar 00:00"),
         ("/pause in a week", "pause 13 Jan 00:00 onwards"),
-        ("/fill four a week", "fill refused"),
+        ("/fill four a week", "fill ambiguous: mon to thu from 7 Jan 2027; mon tue thu and fri from 7 Jan 2027"),
+        ("/fill mwf", "fill 08 Jan 09:00, 11 Jan 09:00, 13 Jan 09:00"),
+        ("/fill into the next three gaps", "fill 07 Jan 09:00, 08 Jan 09:00, 11 Jan 09:00"),
         ("/pause 2pm to 5pm friday", "pause 08 Jan 14:00 to 08 Jan 17:00"),
         ("/pause 12 to 22 jan 2028", "pause 12 Jan 00:00 to 23 Jan 00:00"),
         ("/fill monthly from 31 jan", "fill 31 Jan 09:00, 28 Feb 09:00, 31 Mar 09:00"),
