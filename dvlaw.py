@@ -83,6 +83,7 @@ from contextlib import asynccontextmanager, closing, contextmanager, redirect_st
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from difflib import get_close_matches
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
@@ -97,15 +98,22 @@ from urllib.parse import quote, unquote, unquote_to_bytes, urlencode, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from schedule_grammar import (
+    MAX_LINES,
+    MAX_WORDS,
+    RIVAL_MARGIN,
+    TIE_MARGIN,
+    WEEKDAYS,
     Choice,
     Intent,
     Line,
+    Reading,
     ScheduleError,
     SlotWindow,
     Talk,
     Title,
     Wording,
     articles_named,
+    is_day_alone,
     parse,
     parse_rhythm,
     parse_shift,
@@ -181,6 +189,8 @@ MESSAGE_UNITS = 4096  # Telegram's limit for a text, in UTF-16 units. A client s
 SPLIT_SECONDS = 1.0  # ...and its next part is waited for this long
 RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
 MOST_CHOICES = 20  # in one question
+MOST_RIVALS = 5  # of the readings of one message that are offered...
+MOST_TRIED_LINES = 24  # ...for which no more lines than this are tried out, besides those of the first
 GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
 NUDGE_GAP = timedelta(days=7)  # the author is nudged if nothing is scheduled for this long, and at most once in it...
 MOST_NUDGES = 3  # ...until so many in a row have had no answer
@@ -188,7 +198,10 @@ MOST_NUDGES = 3  # ...until so many in a row have had no answer
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 ARTICLES = (*MARKDOWN, ".mdx", ".qmd")
 ARCHIVES = (".zip", ".textpack", ".textbundle")
-IMAGES = tuple(".png .jpg .jpeg .gif .webp .avif .svg .jfif .apng .bmp .tif .tiff .ico .heic .jxl".split())
+IMAGES = (
+    ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".jfif", ".apng", ".bmp", ".tif", ".tiff", ".ico",
+    ".heic", ".jxl",
+)  # fmt: skip
 FILMS = (".mp4", ".webm", ".mov", ".m4v", ".ogv")
 MEDIA = (*IMAGES, *FILMS, ".mp3", ".m4a", ".ogg", ".opus", ".wav", ".flac", ".pdf")
 UNCLEANED = ".uncleaned"  # an empty file with this suffix stands beside each copy in images/ that may hold a position
@@ -1914,6 +1927,7 @@ class Request(NamedTuple):
     shown: str = ""  # the digest of the proposal that its author has agreed to
     moving: Collection[int] = ()  # the articles whose times its remaining lines will change
     revisions: Sequence[Revision] = ()  # the edits of a live post that it brings as files
+    unused: Sequence[str] = ()  # the words of its message that play no part in it
 
 
 class OpenQuestion(NamedTuple):
@@ -2266,7 +2280,9 @@ class Queue:
         """Return the names of all articles. A draft in the site that the chat has never spoken of is a "draft"."""
         sql = """SELECT id, title, slug, iif(
                      state = 'held' AND came_by = 'site' AND id NOT IN (SELECT article_id FROM messages), 'draft', state
-                 ), planned_publish_at FROM article_queue WHERE state != 'dropped'"""
+                 ), planned_publish_at,
+                 iif(state = 'published', '', ifnull(json_extract(keys, '$.tags'), '') || ' ' || summary)
+                 FROM article_queue WHERE state != 'dropped'"""
         return self.rows(Title, sql)
 
     def time_left_by(self, article_id: int | None) -> datetime | None:
@@ -3272,7 +3288,7 @@ async def update_tree(tree: Repository, repo: Repository, revision: str, outputs
     await tree.git("clean -ffdxq --", *outputs)
     if (tree.folder / ".gitmodules").exists():
         await as_a_clone("submodule", "sync", "--recursive")
-        await as_a_clone(*"submodule update --init --recursive --force --progress".split())
+        await as_a_clone(*["submodule", "update", "--init", "--recursive", "--force", "--progress"])
 
 
 # == Git ===============================================================================================================
@@ -4145,7 +4161,7 @@ class SiteWatch:
     def store(self, site: Site) -> None:
         """Store a new view of the site."""
         self.queue.store_site_files(site, self.site)
-        head = {key: by_name(getattr(site, key)) for key in "origin name revision branch config".split()}
+        head = {key: by_name(getattr(site, key)) for key in ["origin", "name", "revision", "branch", "config"]}
         self.queue.set_fact(SITE_HEAD, head)
         self.queue.redraw()
         self.cached_site = site
@@ -4499,6 +4515,21 @@ class Timetable(NamedTuple):
         if now - when >= STILL_NOW and not still_means_now:
             raise Refused(f"That meant {say_time(when, self.zone, now)}, and reached me too late. Send a new time.")
         return max(when, now)
+
+    def slot_on_day(self, article: Article, phrase: str, planned: datetime | None) -> datetime | None:
+        """Return the free slot for a phrase that names only a day, if the author has set slots and that day has one.
+
+        An article that has a time outside the slots keeps that time of day.
+        """
+        settings = self.settings
+        has_own_time = planned and first_of(settings.slots_from(planned)) != planned
+        if settings.slots == Settings.slots or has_own_time or not is_day_alone(phrase):
+            return None
+        with suppress(ScheduleError):
+            window = self.parse(f"any slot {phrase}", None, bool(self.sent_at))
+            assert isinstance(window, SlotWindow)
+            return first_of(self.cadence(article.id).free_slots(max(window.start, self.now), window.end))
+        return None
 
     def is_move(self, phrase: str, planned: datetime) -> bool:
         """Return whether a phrase counts from the future time `planned`, as “an hour later” does."""
@@ -5084,7 +5115,7 @@ class Scheduler(Part):
         on_card = article.awaited_at or article.held_from
         if on_card and timetable.is_move(phrase, on_card):
             planned = on_card
-        when = timetable.read_phrase(phrase, planned)
+        when = timetable.slot_on_day(article, phrase, planned) or timetable.read_phrase(phrase, planned)
         timetable.check_capacity(article)
         return timetable.choose_time(article, when, anyway)
 
@@ -7554,14 +7585,14 @@ def retry_delay(fault: SiteFault, tries: int) -> timedelta:
     return min(timedelta(seconds=2 ** min(tries, 10)), LONGEST_RETRY)
 
 
-class Reading(NamedTuple):
+class CatchUp(NamedTuple):
     """How far the chat has been read since the last start or suspend. It is reset if Telegram fails before the end."""
 
     woke_at: float = 0  # the timestamp of the start or resume since which Telegram has answered
     is_done: bool = False  # every message that was waiting has been handled
 
 
-READING = Fact("reading", Reading())  # set by the Listener
+READING = Fact("reading", CatchUp())  # set by the Listener
 
 
 class Waking:
@@ -7812,10 +7843,12 @@ class Verb(NamedTuple):
     """An action, declared once. It then works as a reply, a slash command, a command of dvlaw's, and a button."""
 
     run: Callable[..., VerbResult]
-    purpose: str = ""  # its line in the help. With neither this nor `says`, it is only ever a button
+    purpose: str = ""  # its line in the help. With no purpose, `says` or `examples`, it is only ever a button
     of_article: bool = True  # False if it is about the whole queue
     takes: str = ""  # what follows it, like "WHEN"; in brackets if that may be left out
-    says: str = ""  # everyday words for it, in the notation that `Wording` in schedule_grammar.py explains
+    says: Sequence[str] = ()  # the patterns that are surely an order for it. docs/phrases.md has their notation
+    examples: str = ""  # plain sentences that ask for it. A message that is like them gets a proposal
+    stops: bool = False  # it keeps something from going out, so a message that may mean it holds that back
     button: str = ""  # the label of a button for it on the card of each article...
     shown_if: Callable[[Article], bool] = is_waiting  # ...of which this is true. Words can ask for it in any state
     asks: str = ""  # the question that the author must confirm in the chat before it is done
@@ -7835,9 +7868,18 @@ Handler = TypeVar("Handler", bound=Callable[..., VerbResult])
 def wordings() -> tuple[Wording, ...]:
     """Return the verbs that can be typed, as the grammar needs to know them."""
     return tuple(
-        Wording(name, verb.says, verb.takes, verb.of_article)
+        Wording(
+            name,
+            tuple(verb.says),
+            verb.takes,
+            verb.of_article,
+            verb.examples,
+            may_wait=bool(verb.edits),  # a correction can be given a time
+            only_shows=verb.only_shows,
+            stops=verb.stops,
+        )
         for name, verb in VERBS.items()
-        if verb.purpose or verb.says or name == "start"
+        if verb.purpose or verb.says or verb.examples or name == "start"
     )
 
 
@@ -7847,6 +7889,8 @@ def verb(name: str, purpose: str = "", **traits: Any) -> Callable[[Handler], Han
     It runs inside a transaction, and raises Refused for an article that it does not suit. Its button works once,
     however often it is tapped. If it takes no words, a reply that has more and reads as a time is taken for one.
     """
+    if isinstance(traits.get("says"), str):  # several patterns may stand in one text, with commas between them
+        traits["says"] = [pattern.strip() for pattern in traits["says"].split(",") if pattern.strip()]
 
     def register(run: Handler) -> Handler:
         if name in VERBS:
@@ -7864,7 +7908,12 @@ def on_tap(name: str, **traits: Any) -> Callable[[Handler], Handler]:
 
 def slash(name: str, purpose: str, *, takes_words: bool = False, **traits: Any) -> Callable[[Handler], Handler]:
     """Declare a verb about the whole queue: `def run(app)`, or with `takes_words` `def run(app, words)`."""
-    return verb(name, purpose, of_article=False, takes="[WORDS]" if takes_words else "", **traits)
+    return verb(name, purpose, of_article=False, **{"takes": "[WORDS]" if takes_words else ""} | traits)
+
+
+def question(name: str, **traits: Any) -> Callable[[Handler], Handler]:
+    """Declare a question about the whole queue: `def run(app)`, returning the Screen that answers it."""
+    return slash(name, "", only_shows=True, **traits)
 
 
 # == Cards =============================================================================================================
@@ -8310,8 +8359,18 @@ def old_drafts(queue: Queue) -> set[int]:
     return {title.id for title in queue.titles() if title.state == "draft"}
 
 
-@slash("queue", "the agenda, and every article's card", takes_words=True, only_shows=True, in_shell=False, says="""
-    the|my? queue|agenda|calendar, the|my schedule
+@slash("queue", "the agenda, and every article's card", takes_words=True, only_shows=True, in_shell=False, says=[
+    "show|list|see? me? the|my? queue|agenda|calendar", "show|list|see? me? the|my schedule", "list",
+], examples="""
+    What's scheduled? What's in the queue? Whats coming up? What have I got lined up? What's the plan? What is planned?
+    What does the schedule look like? How does the queue look? Where are we with everything? Give me an overview.
+    Show me everything. List all my posts. What's the running order? How many posts are scheduled? How many are left?
+    How many articles do I have in the queue? What is the last thing scheduled? How far ahead am I scheduled?
+    When does the queue run out? What comes after it? What goes out before it? Can I see the schedule? What's upcoming?
+    Could I see the whole queue? Status report. I'd like a list of everything that is scheduled. A list of the schedule.
+    Give me a summary of the queue. What's even scheduled NOW? What is scheduled NOW?
+    What's the last thing in the queue? Let me see the full list. I've lost track of what is going out.
+    Run me through the schedule. Remind me what's queued. What order are they in?
 """)  # fmt: skip
 def show_queue(app: App, words: str) -> Screen:
     """Return the page of the agenda whose number is `words`. The site's old drafts get one line together."""
@@ -8325,42 +8384,9 @@ def show_queue(app: App, words: str) -> Screen:
     return agenda_view(app, lines, timetable, page_in(words))
 
 
-def part_of_agenda(app: App, topic: str, timetable: Timetable) -> tuple[list[Article], Iterable[datetime], str]:
-    """Return the articles and the free slots that answer a question, and what to say if there is no such article."""
-    queue = app.queue
-    if topic == "next":
-        return in_turn(queue.in_state(*QUEUED_STATES))[:3], (), "Nothing is scheduled."
-    if topic == "free":
-        return [], islice(timetable.cadence().free_slots(timetable.now), 7), "The next free slots:"
-    if topic == "paused":
-        return [], (), "" if timetable.pauses else "▶️ Publishing is not paused."
-    drafts = old_drafts(queue)
-    if topic == "drafts":
-        return (
-            [article for article in queue.in_state("held") if article.id in drafts],
-            (),
-            "The site has no old drafts.",
-        )
-    if topic in UNTIMED_STATES:
-        articles = [article for article in queue.in_state(topic) if article.id not in drafts]
-        return articles, (), f"Nothing is {topic}."
-    start, end = map(datetime.fromisoformat, topic.split("/"))
-    articles = [queue.get(booking.article_id) for booking in queue.bookings(start) if start <= booking.at < end]
-    articles += [it for it in queue.pending_changes() if it.is_queued and start <= it.due_at < end]
-    free = timetable.cadence().free_slots(max(start, timetable.now), end)
-    days = " to ".join(dict.fromkeys(say_day(day_of(at, app.zone)) for at in (start, end - ON_TIME)))
-    return articles, islice(free, 10), f"There is no article on {days}."
-
-
-@slash("agenda", "", takes_words=True, only_shows=True)
-def answer_about_queue(app: App, topic: str) -> Screen:
-    """Return the part of the agenda that answers a question. The topic is a word, or two ISO times as "start/end"."""
-    if not topic:
-        return show_queue(app, "")
-    if topic == "out":
-        return show_published(app, "")
+def part_of_agenda(app: App, articles: Sequence[Article], if_none: str, free: Iterable[datetime] = ()) -> Screen:
+    """Return the agenda with only these articles and free slots. `if_none` is said if there is no article."""
     timetable = app.scheduler.timetable()
-    articles, free, if_none = part_of_agenda(app, topic, timetable)
     lines = agenda_lines(articles[:40], {}, timetable, free)
     text, rows, *_ = agenda_view(app, lines, timetable)
     if len(articles) == 1:
@@ -8372,7 +8398,141 @@ def answer_about_queue(app: App, topic: str) -> Screen:
     return Screen(text, rows)
 
 
-@on_tap("about", only_shows=True)
+@question("agenda", takes="[DAYS]", examples="""
+    What's on WHEN? What's going out WHEN? Whats WHEN? What is scheduled for WHEN? What's due WHEN? What goes out WHEN?
+    What have I got WHEN? What do I have WHEN? What have we got for WHEN? What's planned for WHEN?
+    What's lined up for WHEN? What's coming up WHEN? What's left WHEN? Whats left WHEN? What's set for WHEN?
+    Whats on WHEN? Whats going out WHEN? What's happening WHEN? What else is WHEN? What's the plan for WHEN?
+    What does WHEN look like? How does WHEN look? How's WHEN looking? How busy is WHEN? How many posts go out WHEN?
+    Which post is WHEN? Which article is planned for WHEN? Which one goes out WHEN? Show me WHEN.
+    List the posts for WHEN. Show me the schedule for WHEN. Can I see the schedule for WHEN? Tell me what's due WHEN.
+    Remind me what is WHEN. Anything WHEN? Anything going out WHEN? Anything booked for WHEN? Anything else WHEN?
+    Is there anything WHEN? Is anything scheduled for WHEN? Is there something planned for WHEN?
+    Do I have anything WHEN? Have I got a post WHEN? Am I posting WHEN? Are there any posts WHEN?
+    Nothing WHEN, is there? Is WHEN free? Is WHEN taken? Is WHEN still empty? Is there room WHEN?
+    Is there a free slot WHEN? Any gaps WHEN? Which days are free WHEN? Would WHEN clash with anything?
+    If I moved it to WHEN would it clash? What went out WHEN? What was published WHEN? Did anything go out WHEN?
+    Did I publish anything WHEN? What did I post WHEN? What went live WHEN? Has anything gone out WHEN?
+    Got anything WHEN? What's up WHEN? What's in store for WHEN? What posts are WHEN? Which ones land WHEN?
+    What's booked WHEN? How full is WHEN? Is WHEN busy? Is WHEN clear? What's the lineup for WHEN?
+    Give me a rundown of WHEN. Read me WHEN. WHEN what do you publish? WHEN what goes out? WHEN what remains to go out?
+    WHEN, what have I got? What will my readers be getting WHEN? What I have WHEN? A list of what is due WHEN.
+    How many articles are programmed for WHEN? Which articles are planned WHEN? What is there WHEN?
+    I'd like a summary of WHEN. An overview of WHEN. WHEN, quick rundown. Agenda for WHEN.
+    If it moved to WHEN, what would it share the day with?
+""")  # fmt: skip
+def show_days(app: App, days: str) -> Screen:
+    """Show the articles and free slots of some days, given as two ISO times like "start/end"; or else the agenda."""
+    try:
+        start, end = map(datetime.fromisoformat, days.split("/"))
+    except ValueError:
+        return show_queue(app, "")
+    queue = app.queue
+    timetable = app.scheduler.timetable()
+    articles = [queue.get(booking.article_id) for booking in queue.bookings(start) if start <= booking.at < end]
+    articles += [it for it in queue.pending_changes() if it.is_queued and start <= it.due_at < end]
+    free = timetable.cadence().free_slots(max(start, timetable.now), end)
+    named = " to ".join(dict.fromkeys(say_day(day_of(at, app.zone)) for at in (start, end - ON_TIME)))
+    return part_of_agenda(app, articles, f"There is no article on {named}.", islice(free, 10))
+
+
+@question("next", says=["what's|whats|what_is next"], examples="""
+    What's up next? What goes out next? What's the next post? When's my next post? When is the next one going out?
+    Which one is next? Which article is next up? What's going out first? When do I next publish? Next post?
+    What's due next? Remind me what is to be published next. Tell me what comes next. Next one out? Next up?
+""")  # fmt: skip
+def show_next(app: App) -> Screen:
+    """Show the next three articles to go out."""
+    return part_of_agenda(app, in_turn(app.queue.in_state(*QUEUED_STATES))[:3], "Nothing is scheduled.")
+
+
+@question("free", says=["free slots"], examples="""
+    When's WHEN? When is WHEN for it? Where's WHEN? What's WHEN for it? When's the next free slot? When is the next gap?
+    What's the first free day? Where's my first empty slot? Any gaps? What slots are free? Which days are free?
+    Which days have nothing? When is there room? When have I got space? What's the earliest free slot for it?
+    When could it go out? Show me the open slots. Where are the gaps? What's available? Next open day? First free date?
+""")  # fmt: skip
+def show_free(app: App) -> Screen:
+    """Show the next seven free slots."""
+    timetable = app.scheduler.timetable()
+    return part_of_agenda(app, [], "The next free slots:", islice(timetable.cadence().free_slots(timetable.now), 7))
+
+
+@question("ready", examples="""
+    What's ready? Whats ready to go? Which ones are ready? Show me what's ready. What is waiting to be scheduled?
+    Which ones don't have a date yet? Which posts have no date? What have I got that isn't scheduled?
+    What's unscheduled? What still needs a date? What needs scheduling? Which articles are still without a time?
+    What haven't I scheduled? What's left to schedule? How many are ready? How many haven't got a slot?
+    What's in the backlog? Anything not scheduled? List the unscheduled ones. What's not got a date?
+    Do I have anything ready? What is still undated? What could I post?
+    Which of my finished pieces are still waiting for a date? Which drafts lack a slot?
+""")  # fmt: skip
+def show_ready(app: App) -> Screen:
+    """Show the articles that have no time, and are not on hold."""
+    return part_of_agenda(app, app.queue.in_state("ready"), "Nothing is ready.")
+
+
+@question("held", examples="""
+    What's on hold? Anything on hold? Which ones are held? What have I parked? Whats parked?
+    Have I got anything held back? Show me the held posts. What did I put on hold? Which posts are on hold NOW?
+    How many are on hold? What's being held? List what is shelved. Remind me what's on hold. Is anything parked?
+    Which one did I hold? What's on ice? Anything held? What's in the hold pile? Which articles are in wait?
+    Which ones are blocked? What's sitting on hold?
+""")  # fmt: skip
+def show_held(app: App) -> Screen:
+    """Show the articles that are on hold, but not the site's old drafts."""
+    drafts = old_drafts(app.queue)
+    return part_of_agenda(app, [it for it in app.queue.in_state("held") if it.id not in drafts], "Nothing is held.")
+
+
+@question("drafts", says=["any drafts"], examples="""
+    What drafts are in the site? Show me the old drafts. Are there any drafts? List my drafts.
+""")  # fmt: skip
+def show_drafts(app: App) -> Screen:
+    """Show the site's old drafts."""
+    drafts = old_drafts(app.queue)
+    held = app.queue.in_state("held")
+    return part_of_agenda(app, [it for it in held if it.id in drafts], "The site has no old drafts.")
+
+
+@question("paused", examples="""
+    Are we paused? Is publishing paused NOW? Is the queue paused or running? Is everything paused?
+    Is the pause still on? When does the pause end? Did I pause the blog? Am I on a break? Is there a pause WHEN?
+    How long are we paused for?
+""")  # fmt: skip
+def show_pauses(app: App) -> Screen:
+    """Show each pause that is on or ahead."""
+    return part_of_agenda(app, [], "" if pauses_of(app.queue) else "▶️ Publishing is not paused.")
+
+
+@on_tap("about", only_shows=True, says=[
+    "when is it", "status", "where is it", "is it out|live|up|published|scheduled yet|NOW?",
+], examples="""
+    When does it go out? When is it going out? When's it due? When will it be published? When is it scheduled for?
+    When did it go out? When did I schedule it for? What time is it going out? What time does it go live? What time?
+    What day is it on? What date did I give it? Which day is it? What's the date for it? Whens it going up? It when?
+    How long until it goes out? How many days until it? Remind me when it is. Tell me when it goes out.
+    When was it again? I forgot when it is due. Do you know when it goes live? Check when it is due.
+    Is it still on for WHEN? Is it still WHEN? Is it going out WHEN? Is it set for WHEN? Is it WHEN or WHEN? Is it WHEN?
+    Is it in the morning or the evening? Is it am or pm? Will it be up before WHEN? Will it go out WHEN?
+    Does it go WHEN? Is it online already? Has it gone out yet? Has it been published? Did it go out?
+    Did it go out WHEN? Did it publish ok? Did it go live? Did it go out WHEN as planned? Was it published WHEN?
+    Is it on the site? Is it out NOW? Did I schedule it? Have I scheduled it yet? Did I give it a day already?
+    Did I put it WHEN? Did I ever set a date for it? Does it have a date? Has it got a time? Is it still on hold?
+    Is it held or scheduled? Is it ready? Why isn't it scheduled? Why is it on hold? Why didn't it go?
+    What's the status of it? Status of it. What's happening with it? What happened to it? Where is it at?
+    Where did it go? Where are we with it? What's going on with it? What state is it in? What about it?
+    Whats the plan for it? Any news on it? When does it run? When does it land? When is it up?
+    What day does it come out? Has it got a date yet? Which day did it get? Whether it was published safely.
+    Tell me whether it went out. At what hour is it? When goes out it? For when is it programmed? When is it planned?
+    When it will be published? Where is it in the queue? How long till it goes live? What's the link?
+    Whats the link to it? What is its address? Give me the url for it. Send me the link. Link to it.
+    Where can I find it online? What is it called? What's the title of it? What number is it? Which one is it?
+    How long is it? Does it go out before or after it? Which is first, it or it? Which comes first of it?
+    Is it before it? Is it ok for WHEN? It is WHEN, right? It is still going out WHEN, isn't it? It went out, didn't it?
+    Confirm it is going out WHEN. Eta on it? Someone wants to know when it comes out.
+    My editor is asking what day it goes out. I need to know when it is due. It what time? It what day? It status?
+""")  # fmt: skip
 def answer_about_article(app: App, article: Article, _: str) -> Screen:
     """Answer a question about one article with its state, its time, and whatever is in its way."""
     standing = app.scheduler.standing(article)
@@ -8382,7 +8542,12 @@ def answer_about_article(app: App, article: Article, _: str) -> Screen:
     )
 
 
-@slash("published", "what has gone out; with words of a title, any post of the site", takes_words=True, only_shows=True)
+@slash("published", "what has gone out; with words of a title, any post of the site", takes_words=True, only_shows=True,
+       examples="""
+    What was the last post? What went out last? What have I published? What's been published so far? What's live?
+    What did I post most recently? What's already out? Show me what has gone out. What was my latest article?
+    When did I last publish? Which posts are published? How many have gone out? List the published ones.
+""")  # fmt: skip
 def show_published(app: App, words: str) -> Screen:
     """Return a page of the published articles, the newest first. Words that are no page number search by title."""
     if not re.fullmatch(r"\d{0,3}", words):
@@ -8496,6 +8661,7 @@ class Action(NamedTuple):
     talk: str = "telegram"  # the conversation that it was done in, or "shell"
     typed: str = ""  # the words that asked for it, if any
     at: float = 0  # a timestamp
+    lines: Sequence[Sequence[Any]] = ()  # the verb, the article and the words of each, for “same for the other one”
 
 
 ACTIONS = Fact("actions", list[JsonRecord]())  # the last few, the latest first
@@ -8584,6 +8750,7 @@ def remember(queue: Queue, request: Request, effects: Effects) -> None:
         talk=queue.talk if request.is_in_chat else "shell",
         typed=excerpt(request.message.text, 60) if request.message else "",
         at=utc_now().timestamp(),
+        lines=tuple(line[:3] for line in request.lines),
     )
     stored = queue.fact(ACTIONS)
     own = [other for other in stored if from_json(Action, other).talk == action.talk]
@@ -8667,6 +8834,11 @@ def only_shows(request: Request) -> bool:
 def is_plan(request: Request) -> bool:
     """Return whether a request may change several articles."""
     return any(VERBS[line.verb].is_plan for line in request.lines) or len(articles_in(request.lines)) > 1
+
+
+def verbs_in(lines: Iterable[Line]) -> list[str]:
+    """Return the verbs of these lines, in their order."""
+    return [line.verb for line in lines]
 
 
 def run_line(app: App, line: Line) -> VerbResult:
@@ -8842,7 +9014,7 @@ def needs_consent(request: Request, outcome: Outcome) -> bool:
         return True
     if not request.is_sure:
         return any(effects) or not (is_plan(request) or only_shows(request))
-    is_quick_undo = lines[0].verb == "undo" and request.follows_action and len(effects.article_ids) < 2
+    is_quick_undo = lines[0].verb == "undo" and request.follows_action and len(effects.article_ids) <= len(lines)
     return is_plan(request) and any(effects) and not is_quick_undo
 
 
@@ -8877,7 +9049,13 @@ def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, st
             text.append(name + question)
         if asks and not is_plan(request):
             label = f"🗑 yes, {asks.partition('?')[0].lower()}"
-    return as_lines(*text, *outcome.remarks), label
+    return as_lines(*text, *outcome.remarks, say_unused(request)), label
+
+
+def say_unused(request: Request) -> str:
+    """Return a sentence that shows the words of a message that a request has not used, or "" if it has used all."""
+    unused = ", ".join(f"“{excerpt(words, 60)}”" for words in request.unused[:4])
+    return f"I did not use {unused}." if unused else ""
 
 
 def asking(app: App, text: str, question: OpenQuestion) -> Screen:
@@ -8940,7 +9118,7 @@ def plan_done_view(app: App, request: Request, outcome: Outcome) -> Screen:
     changed_ids = effects.article_ids
     remarks = outcome.remarks
     if request.lines[0].verb == "undo":
-        lines = ["↩️ Put back:", *effect_lines(app, effects)]
+        lines = ["↩️ Changed instead:" if request.lines[1:] else "↩️ Put back:", *effect_lines(app, effects)]
         remarks = remarks[1:]  # the first said what would be undone
     else:
         lines = effect_lines(app, effects._replace(moves=()))
@@ -8973,46 +9151,83 @@ def carry_out_if_agreed(app: App, request: Request, only_propose: bool = False) 
     return outcome
 
 
-def label_of_rival(app: App, request: Request, other: Request, effects: Effects) -> str:
-    """Return the label of a button for one reading of a message, which says how it differs from another."""
-    line = first_of(line for line in request.lines if line not in other.lines) or request.lines[0]
-    change = f"{line.verb} {line.words}"
-    for _, article in effects.moves:
-        if article.id == line.article_id:
-            change = say_new_time(article, app.zone)
-    name = f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
-    return f"{name}{change}".strip()
+def label_of_rival(app: App, request: Request, outcome: Outcome) -> str:
+    """Return the label of a button for one reading of a message, which says in a few words what that would do."""
+    moves = [] if any(VERBS[line.verb].asks for line in request.lines) else outcome.effects.moves
+    parts = [f"#{after.id}: {say_new_time(after, app.zone)}" for _, after in moves[:3]]
+    if len(moves) == 1:
+        parts = [f"#{after.id} {shorten(after.title, 28)}: {say_new_time(after, app.zone)}" for _, after in moves]
+    for line in request.lines:
+        if not moves or (line.article_id and line.article_id not in {move.before.id for move in moves}):
+            name = (
+                f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
+            )
+            parts.append(f"{name}{line.verb} {shorten(line.words, 40)}".strip())
+    return "; ".join(parts[:3]) + ("…" if moves[3:] or parts[3:] else "")
 
 
-def choose_reading(app: App, requests: Sequence[Request], favours_first: bool) -> Outcome:
+def try_readings(app: App, requests: Sequence[Request]) -> list[Outcome]:
+    """Return the proposal or the refusal for each reading of a message, less those that would do what an earlier does.
+
+    The last ones are left out if they are too many to offer, or would take too long to try.
+    """
+    outcomes: dict[object, Outcome] = {}
+    lines_left = MOST_TRIED_LINES + len(requests[0].lines)
+    for number, request in enumerate(requests):
+        lines_left -= len(request.lines)
+        if lines_left < 0 or sum(outcome.kind == "proposal" for outcome in outcomes.values()) == MOST_RIVALS:
+            break
+        outcome = carry_out_if_agreed(app, request._replace(is_sure=False), only_propose=True)
+        is_change = outcome.kind == "proposal" and any(outcome.effects)
+        outcomes.setdefault(outcome.screen.question.readings[0].shown if is_change else number, outcome)
+    return list(outcomes.values())
+
+
+def question_of_rivals(app: App, outcomes: Iterable[Outcome]) -> OpenQuestion:
+    """Return a question with a button for each of these outcomes that its author could go on with. A yes picks none."""
+    readings = []
+    choices: list[Button] = []
+    stops = set[int]()
+    for outcome in outcomes:
+        for reading in outcome.screen.question.readings[:1]:
+            label = label_of_rival(app, reading, outcome)
+            choices.append(Button(label, AGREE, f"{reading.shown} {len(choices)}", role="choice"))
+            # A label shows too little of a correction, or of a drop, for a tap on it to be consent.
+            needs_more = outcome.offers or any(VERBS[line.verb].asks for line in reading.lines)
+            readings.append(reading._replace(shown="") if needs_more else reading)
+            stops.update(outcome.screen.question.stops)
+    return OpenQuestion(readings, choices, stops=sorted(stops))
+
+
+def choose_reading(app: App, outcomes: Sequence[Outcome], favours_first: bool) -> Outcome:
     """Return the proposal for a message that has several readings, or the question of which is meant.
 
-    Readings that would be refused drop out. With `favours_first`, the first is proposed and the others are listed.
+    Readings that are refused drop out. With `favours_first`, the first is proposed and the others are buttons.
     """
-    outcomes = [carry_out_if_agreed(app, request._replace(is_sure=False), only_propose=True) for request in requests]
     possible = [outcome for outcome in outcomes if outcome.screen.question.readings]
-    readings = [outcome.screen.question.readings[0] for outcome in possible]
-    if len(readings) < 2:
-        return carry_out_if_agreed(app, readings[0]._replace(shown="")) if readings else outcomes[0]
-    choices = []
-    for number, (reading, other) in enumerate(pairwise([*readings, readings[0]])):
-        label = label_of_rival(app, reading, other, possible[number].effects)
-        choices.append(Button(label, AGREE, f"{reading.shown} {number}", role="choice"))
-    # A label shows too little of a correction for a tap on it to be consent.
-    readings = [
-        reading._replace(shown="") if outcome.offers else reading
-        for reading, outcome in zip(readings, possible, strict=True)
-    ]
-    first = outcomes[0].screen
-    if favours_first and outcomes[0].kind == "proposal":
+    if len(possible) < 2 or (favours_first and possible[0].kind != "proposal"):
+        return first_of(possible) or outcomes[0]
+    rivals = question_of_rivals(app, possible)
+    first = possible[0].screen
+    if favours_first:
         question = first.question._replace(
-            readings=[*first.question.readings, *readings[1:]], choices=[first.question.choices[0], *choices[1:]]
+            readings=[*first.question.readings, *rivals.readings[1:]],
+            choices=[first.question.choices[0], *rivals.choices[1:]],
         )
-        return Outcome(asking(app, f"{first.text}\nOr is it for another article?", question), "proposal")
-    stops = {article_id for outcome in possible for article_id in outcome.screen.question.stops}
-    text = f"❓ Which article is “{excerpt(requests[0].lines[0].typed, 60)}” for?"
-    screen = asking(app, text, OpenQuestion(readings, choices, stops=sorted(stops)))
+        return Outcome(asking(app, f"{first.text}\nOr did you mean one of the others?", question), "proposal")
+    typed = rivals.readings[0].message.text if rivals.readings[0].message else rivals.readings[0].lines[0].typed
+    screen = asking(app, f"❓ Which of these does “{excerpt(typed, 60)}” mean?", rivals)
     return Outcome(screen._replace(weight="news"), "proposal")
+
+
+def with_offers(app: App, screen: Screen, requests: Sequence[Request]) -> Screen:
+    """Return a message with a button above its own for each of these requests that would change something."""
+    outcomes = try_readings(app, requests) if requests else []
+    offers = question_of_rivals(app, (outcome for outcome in outcomes if any(outcome.effects)))
+    if not offers.choices:
+        return screen
+    offers = offers._replace(article_id=screen.article_id, stops=())  # the author may have asked for none of them
+    return screen._replace(rows=[*in_rows(offers.choices), *screen.rows], question=offers)
 
 
 def offering_slots(app: App, opening: str) -> Screen:
@@ -9058,7 +9273,15 @@ def open_menu(app: App, article: Article, _: str) -> Screen:
     return card._replace(text=f"{card.text}\n\n{opening}\n{room}", rows=list(map(as_choices, MENU)))
 
 
-@on_tap("prompt", only_shows=True)
+@on_tap("prompt", only_shows=True, stops=True, says=[
+    "schedule|reschedule|move|postpone|delay it?",
+], examples="""
+    Give it a time. Give it a new date. Pick a time for it. Change the time. Change the date of it. It needs a new date.
+    It needs to move. Push it back. Push it back a bit. Bring it forward. Move it earlier. Make it later. A bit later.
+    A little earlier. Put it off. Delay it a few days. In a few days. Move it to another day. Some other time. Later.
+    Schedule it soon. Find it another day. Postpone it for a while. Move it somewhere else. It is too early. Not WHEN.
+    Another day for it.
+""")  # fmt: skip
 def open_prompt(app: App, article: Article, _: str) -> Screen:
     """Ask for an article's time, so that the next message is taken for it."""
     with suppress(WhichFolder):
@@ -9067,7 +9290,11 @@ def open_prompt(app: App, article: Article, _: str) -> Screen:
     return about(article, f"⏰ When should {article.quoted} go out?\n{examples}", as_choices([BACK]), turn="prompt")
 
 
-@on_tap("open", only_shows=True)
+@on_tap("open", only_shows=True, says=[
+    "it", "open|show|see me? it", "open|show me? the? card of|for it", "it is? card",
+], examples="""
+    Bring up its card. Pull up it. Find it. Go to it.
+""")  # fmt: skip
 @on_tap("back", only_shows=True)
 def open_card(app: App, article: Article, _: str = "") -> Screen:
     """Return an article's card as it is now."""
@@ -9102,7 +9329,79 @@ def pick_change(app: App, article: Article, change_id: str) -> Article:
     return article
 
 
-@verb("schedule", "give it a time, or move it", takes="WHEN", options="--in --anyway --change")
+@verb("schedule", "give it a time, or move it", takes="WHEN", options="--in --anyway --change", says=[
+    "for|to|*? WHEN|NOW", "WHEN *", "it is? for|to|-> WHEN", "WHEN for it",
+    "publish|post|release|ship|send|schedule it? out|live? for? NOW", "put|get|push it out|up|live|online NOW",
+    "make it live|public NOW", "go live NOW", "do it NOW", "NOW publish|post it?", "it can|should go out|live|up NOW",
+    "publish|post|schedule|reschedule|release|ship|send|queue|set|book|run|plan|do it? out|up|live|in? for|to? WHEN",
+    "put|get|stick|pop|chuck|bung|slot|pencil|lock|line|have|make it? out|up|live|in|online? for|to|into? WHEN",
+    "put|pencil it down for WHEN", "WHEN publish|post|schedule|do|put it out|up?",
+    "move|push|bump|shift|bring|pull|slide|nudge|shove|knock|kick it? back|forward|forwards|fwd|out|up|over? "
+    "to|by|until|into|for? WHEN",
+    "move|push|shift|make it? later|earlier|sooner to|by? WHEN", "move|push|bring|put back|forward it to|by? WHEN",
+    "it? back|forward|later|earlier|sooner to|by? WHEN", "put|set it? off|back to|by|until|for? WHEN",
+    "postpone|delay|defer|snooze|pushback it? publishing|posting|publication|the_release? to|by|until|for? WHEN",
+    "change|switch|move|set|update it|the_date|the_time|the_day|its_date|its_time? to WHEN",
+    "change|switch|move|set the date|time|day of|for|on it to WHEN",
+    "wait|leave|hold|keep|save|park it? off|back? until WHEN", "save|keep it for WHEN", "give it WHEN",
+    "give WHEN to it", "it can? have|has|gets|takes WHEN", "it moves|slips|shifts back|forward? to|by? WHEN",
+    "it can|could|should|may|must|needs_to|has_to|is_to|to? go|goes|come|run|appear out|live|up? for? WHEN",
+    "it should|ought_to|needs_to be moved|postponed|delayed|pushed back? to|by|until? WHEN", "let it have|take WHEN",
+    "can|could it go out|live|up? WHEN", "it should|can|must|needs_to|to be published|posted|scheduled|out? for? WHEN",
+    "it can|could|should|needs_to|has_to move|wait to|until|by? WHEN", "have|let it go out|live|up? WHEN",
+    "i|we? want|need|prefer it? to_go? out|up|live|published? for? WHEN",
+    "i|we would|should like|prefer it to? go|appear|run|be? out|up|published|scheduled? for? WHEN",
+    "i'd|we'd like|prefer|rather it? to_go? out|up|live|published? for? WHEN", "go live|out|with|for? WHEN",
+    "needs|has to be|go_out WHEN", "keep the time but|and make_it|do? WHEN", "aim|shoot for WHEN",
+    "how|what about WHEN", "try|say WHEN",
+    "WHEN works|is|would_be|will_be|sounds better|best|fine|good|great|lovely|perfect|ideal|nice for_it?",
+    "WHEN works|will_do", "WHEN it is", "i? meant|mean|said WHEN", "can|could it be WHEN", "it should be WHEN",
+    "might|may it go|be|appear out? WHEN", "WHEN would? suit|suits it? very? well?", "publish|post NOW it",
+    "same for|with it but|and? WHEN", "new? date|time|pubdate|publish_date WHEN",
+], examples="""
+    I think WHEN would be good for it. I think it should go out WHEN. I reckon WHEN. Maybe WHEN. Perhaps WHEN for it.
+    Maybe move it to WHEN. Probably best to put it out WHEN. WHEN suits me better. WHEN would suit it. WHEN is the day.
+    WHEN makes more sense for it. It would be better WHEN. It would do better WHEN. It belongs WHEN. It is for WHEN.
+    It is meant to go out WHEN. It ought to be WHEN. It was supposed to be WHEN. It has to be live by WHEN.
+    It needs pushing back WHEN. It needs moving to WHEN. It needs to come forward WHEN. It can slip to WHEN.
+    It is good to go for WHEN. It is ready to go out WHEN. It may as well go WHEN. Might as well publish it WHEN.
+    It might be nice WHEN. I was thinking it could go WHEN. It can have a date, WHEN.
+    It should go out on my birthday, which is WHEN. Say WHEN. It suits WHEN. It wants WHEN. It lands WHEN. It runs WHEN.
+    It airs WHEN. It drops WHEN. Sort it for WHEN. Tee it up for WHEN. Cue it up WHEN. Plonk it WHEN. Deploy it WHEN.
+    Unleash it WHEN. Slate it for WHEN. Assign it to WHEN. Allocate it WHEN. Programme it for WHEN. Retard it WHEN.
+    More early, WHEN. More late, WHEN. Might it go WHEN? Might it appear WHEN? I wonder whether it might go WHEN.
+    May I have it WHEN? Change for WHEN. Publish NOW it. It is going WHEN. It isn't going out WHEN, it is going WHEN.
+    Do WHEN instead of WHEN. I want that it goes out WHEN. Program it for WHEN. It must be programmed WHEN.
+    Plan it for WHEN. Is possible to put it WHEN? Postpone of WHEN it. Anticipate it of WHEN.
+    Make the publication of it WHEN. Please to publish it WHEN. I wish it online WHEN. Send it live WHEN.
+    It hits the blog WHEN. WHEN is fine for it. Lock it in WHEN. It should follow WHEN. Keep it but make it WHEN.
+    I should like it scheduled for WHEN. It scheduled for WHEN. It to follow WHEN. With it following WHEN.
+    It had better wait until WHEN. Find it a home WHEN. I want it out at exactly WHEN. Reserve WHEN for it.
+    Relocate it to WHEN. Transfer it to WHEN. Advance it to WHEN. It is to be published WHEN. It shall appear WHEN.
+    It will go out WHEN. Arrange for it to go out WHEN. Have it appear WHEN. I'd be grateful if it could go out WHEN.
+    Be a dear and move it to WHEN. I wonder if it could go WHEN. Is WHEN ok for it?
+    Leave it on the same day but make it WHEN. It stays on its day, only WHEN. Change the time on it to WHEN.
+    It needs WHEN more. Promote it to live NOW. Could it go up WHEN? Can it be WHEN? Can it wait until WHEN?
+    Any chance it could go out WHEN? Why not WHEN? Is it possible to move it to WHEN?
+    Would it be possible to have it go out WHEN? Should we do it WHEN? How about we run it WHEN?
+    What about doing it WHEN? What about it WHEN? Moving it to WHEN. Publishing it WHEN.
+    I want that it is published WHEN. I'd love it to be out WHEN. I would prefer WHEN for it. I'd rather it went WHEN.
+    I need it to land WHEN. I'm thinking WHEN for it. We're going with WHEN. I've decided on WHEN. To publish it WHEN.
+    Get it ready for WHEN. Set it to go live WHEN. Set it up for WHEN. Have it ready to go WHEN. Line it up for WHEN.
+    Throw it up WHEN. Whack it in WHEN. Squeeze it in WHEN. Fit it in WHEN. Drop it in WHEN. Slip it in WHEN.
+    Add it WHEN. Fire it off WHEN. Let it out WHEN. Launch it WHEN. Share it WHEN. Upload it WHEN. Time it for WHEN.
+    Date it WHEN. Find it a slot WHEN. Find a spot for it WHEN. Give it the slot WHEN. Use WHEN for it. It takes WHEN.
+    It gets WHEN. Take it off hold and put it out WHEN. Unhold it for WHEN. Bring it back for WHEN. Swap it to WHEN.
+    Hold it for WHEN. Hold until WHEN. Hold off for WHEN. Change WHEN to WHEN. Push it back WHEN to WHEN.
+    Push the date back by WHEN. Move the publish time WHEN. Gotta move it WHEN. Do it a bit earlier in the day, WHEN.
+    It needs to be delayed by WHEN. It should be moved to WHEN. A delay of WHEN. Drag it forward to WHEN.
+    Shunt it along WHEN. Roll it over to WHEN. Kick it down the road WHEN. Rebook it for WHEN.
+    Keep the day but make it WHEN. Keep it WHEN but do WHEN. Make it go out WHEN. Make sure it goes out WHEN.
+    Don't publish it until WHEN. Don't post it before WHEN. It shouldn't go out until WHEN. Not until WHEN.
+    Publish it WHEN and not before. WHEN is when I want it. WHEN, it. It, WHEN. Do it for WHEN as planned. WHEN with it.
+    Get it out NOW. Send it out into the world NOW. Make online it NOW. It needs to go out NOW. I want it live NOW.
+    It NOW. Move it to NOW. Bring it forward to NOW. Fire it off NOW. Let it go NOW. Run it NOW. Go NOW with it.
+""")  # fmt: skip
 def schedule(app: App, article: Article, phrase: str) -> Article:
     """Schedule an article for the time that a phrase gives, and return it. Refuse if it cannot go out then.
 
@@ -9111,6 +9410,16 @@ def schedule(app: App, article: Article, phrase: str) -> Article:
     if article.is_live and (change := change_meant(app, article)):
         return app.scheduler.time_change(change, phrase)
     return app.scheduler.schedule(article, phrase)
+
+
+@verb("publish", says=[
+    "post|ship|release|send it", "put|make|push it live",
+], examples="""
+    Get it out. Send it out. Let it go out. Go live with it. Hit publish on it. It can go out. Put it up. Publish away.
+""")  # fmt: skip
+def publish_now(app: App, article: Article, _: str) -> Article:
+    """Schedule an article for now, and return it. With no time said that is no plain order, so it is proposed."""
+    return app.scheduler.schedule(article, "now")
 
 
 @on_tap("anyway")
@@ -9152,7 +9461,9 @@ def answer_keys(queue: Queue, doubts: Iterable[Doubt], publishes: bool) -> bool:
     return bool(answers)
 
 
-@verb("omit", "leave out keys or comments that are in doubt, from now on", takes="[WHEN]", says="leave it|them out")
+@verb("omit", "leave out keys or comments that are in doubt, from now on", takes="[WHEN]", says=[
+    "leave it out", "omit it? WHEN",
+])  # fmt: skip
 def omit_keys(app: App, article: Article, phrase: str) -> Article:
     """Leave out the keys or comments that an article has in doubt, now and in future. Refuse if it has none."""
     if answer_keys(app.queue, app.scheduler.standing(article).doubts, publishes=False):
@@ -9160,9 +9471,9 @@ def omit_keys(app: App, article: Article, phrase: str) -> Article:
     raise Refused(f"{article.quoted} has no key or comment in doubt to leave out.")
 
 
-@verb("go", "say “go anyway” to a doubt, or to a full day", takes="[WHEN]", in_shell=False, says="""
-    go|publish|post|schedule|do it? anyway WHEN?
-""")  # fmt: skip
+@verb("go", "say “go anyway” to a doubt, or to a full day", takes="[WHEN]", in_shell=False, says=[
+    "go|publish|post|schedule|do it? anyway WHEN|NOW?",
+])  # fmt: skip
 def go_anyway(app: App, article: Article, phrase: str) -> Article:
     """Accept whichever doubts an article has. With a time, schedule it then, even in a full day or week."""
     next_state(article, "schedule")
@@ -9172,7 +9483,7 @@ def go_anyway(app: App, article: Article, phrase: str) -> Article:
     return app.scheduler.give_time(article, at, anyway=True) if at else article
 
 
-@verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]", says="prove it? WHEN")
+@verb("prove", "turn the site's usual build on, to settle a doubt", takes="[WHEN]", says=["prove it? WHEN|NOW"])
 def turn_build_on(app: App, article: Article, phrase: str) -> Article:
     """Set `build` to the site's usual command if it is not set, and then schedule or review the article.
 
@@ -9206,12 +9517,32 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     return app.scheduler.review(article, quietly=True)
 
 
-@verb("hold", "park it", is_brake=True, says="""
-    hold|park|shelve it? back? for_now?, put|keep|place|leave it? on hold|ice for_now?, hold off|fire on it,
-    pause|freeze|stop it for_now?, put|set it aside for_now?,
-    don't|do_not publish|post|send it? out? yet|for_now, ~don't|do_not publish|post|send it? out?, ~hold off,
-    ~it isn't|is_not ready yet?, ~on hold, ~pull it, don't|do_not let it go out|live|up? yet|for_now?,
-    sit on it for_now?, keep it back for_now?, ~it's|its not ready yet?, ~hang|hold on to it for_now?
+@verb("hold", "park it", is_brake=True, stops=True, says=[
+    "hold|park|shelve|pause|freeze|stop it back? for_now|for_a_bit|for_a_while?", "park|shelve|hold|pause for_now?",
+    "put|keep|place|leave|stick|pop it? on hold|ice|pause for_now|for_a_bit?", "it on hold|ice for_now?",
+    "hold off|fire on|with it for_now?", "put|set it aside for_now|for_the_time_being?", "sit on it for_now?",
+    "keep it back for_now?", "don't|do_not publish|post|send it? out? yet|for_now",
+    "don't|do_not let it go out|live|up? yet|for_now?",
+], examples="""
+    Don't publish it. Don't post it. Do not send it out. Don't publish it WHEN. Don't put it out WHEN. Don't run it.
+    Don't let it out. It shouldn't go out. It mustn't go out WHEN. It can't go out yet. It can't go live like that.
+    I don't want it going out yet. I don't want it to go out WHEN. Make sure it doesn't go out.
+    Never mind publishing it. Stop it going out. Stop it from publishing. Stop it WHEN. Stop it NOW. Stop. Halt it.
+    Block it. Suspend it. Bench it. Pull it. Pull it for now. Pull it from WHEN. Yank it. Hold off.
+    Hold off on publishing it. Hold back it. On hold. Hold it until I say. Hold it for the moment. Hold it indefinitely.
+    Hold it until further notice. Hold it NOW. Hang on to it. Hold on to it for now. Wait with it. Wait on it.
+    Not it, not yet. Put a hold on it. Put a pin in it. Put it on the back burner. Put it to one side.
+    Put it in the drawer. Move it to held. Mark it as held. Mothball it. It isn't ready. It's not ready yet.
+    It isn't finished. It is not done. It needs more work. It needs a rewrite. It needs to wait. It has to wait.
+    It can wait. It on hold. It should be on hold. It needs holding. It goes on hold. It stays parked.
+    I'm not happy with it yet. I'm having second thoughts about it. There's a mistake in it, don't publish.
+    Postpone it indefinitely. Keep it from going out. Keep it unpublished for now. Leave it parked. Holding it.
+    It is on hold until further notice. Withhold it. Put in hold it. It in hold. Keep it in wait. Put in wait it.
+    It, not publish it. Set aside it. Give it a miss for now. Put in pause it. Put it in standby. Put it on wait.
+    Not publish it for the moment. Let's not publish it WHEN. Let's not run it. It isn't going out.
+    Keep it off the site for now. Hide it for now. Skip it for now. I should like it held. I want it parked.
+    It must be held back. It is to be shelved. Embargo it. Stall it. Sideline it. Stash it. Tuck it away for now.
+    Keep it in reserve. Rest it for a while. Put it on the shelf. Back burner it.
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     """Put an article on hold, and return it. For a post that is out, hold each change that waits."""
@@ -9224,11 +9555,27 @@ def hold(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "hold")
 
 
-@verb("cancel", "take its time or its hold away", is_brake=True, options="--change", says="""
-    unschedule|unhold|unpark it?, take it? off hold|the_schedule|the_calendar, leave it unscheduled,
-    cancel|clear|remove the|its? time|date|schedule|slot|hold for|of|from|on? it?, ~put it? back to ready,
-    take the|its? time|date|slot off it? for_now?, ~no date|time for it yet|for_now?,
-    ~keep|leave|mark|make it as? ready|undated for_now?, ~move|set it back? to ready|unscheduled
+@verb("cancel", "take its time or its hold away", is_brake=True, stops=True, options="--change", says=[
+    "unschedule|unhold|unpark|deschedule it? for_now?", "it can come off hold",
+    "take it? off|off_of|out_of hold|the_schedule|the_calendar for_now?", "leave it unscheduled",
+    "cancel|clear|remove|unset the|its|it? is? time|date|slot|hold|dates for|of|from|on? it?",
+    "cancel|clear the schedule for|of it",
+    "take the|its|it? is? time|date|slot|dates|times off|away from|of? it? for_now|altogether?",
+    "put|move|set it? back? to ready|unscheduled", "remove it from the schedule|calendar", "clear it",
+], examples="""
+    No date for it for now. No time for it yet. Keep it as ready. Leave it undated. Mark it as ready.
+    Make it ready again. Back to ready with it. It goes back in the pile. Put it back in the ready pile.
+    Put it back with the unscheduled ones. Drop the date from it. Lose its date. It loses its date. No date for it.
+    It, no date. Scrap the date for it. Wipe its time. Get rid of the date on it. Forget the date.
+    Delete the time from it. It doesn't need a date yet. It shouldn't have a date. Free up its slot. Free up it.
+    Take it off WHEN. Take it out of WHEN. Remove it from WHEN. Cancel it for WHEN. Call it off. Unbook it. Undate it.
+    Take it out of the schedule but keep it. Pull it off the calendar. Release it from hold. Lift the hold on it.
+    Unfreeze it. Strip the date from it. I should like it unscheduled. Take all the dates off. Wipe the dates of it.
+    Take away its date. It needs no date. Return it to the pile. Unblock it. It need not be held back any longer.
+    It may be released. It needs no date as yet. It is not in pause any more. Take out the date of it.
+    Have it back in play. It should be unscheduled. It is dateless for now. Leave it without a date. Unpin it from WHEN.
+    It can come off hold. It is no longer on hold. Stop holding it. Can it come off hold?
+    I just want it back in the pile. I'll give it a date later, clear it.
 """)  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
     """Take away an article's time or its hold, and return it. For a post that is out, cancel its change."""
@@ -9239,8 +9586,11 @@ def cancel(app: App, article: Article, _: str) -> Article:
     return app.queue.move(article, "cancel")
 
 
-@verb("preview", "read it as it would go out", button="👁 preview", only_shows=True, in_shell=False, says="""
-    show me? the|a? preview of|for? it?, how does|will|would it look
+@verb("preview", "read it as it would go out", button="👁 preview", only_shows=True, in_shell=False, says=[
+    "show me? the|a? preview of|for? it?", "how does|will|would it look",
+], examples="""
+    Can I see it? Let me see it. Can I read it? Show me the text. Show me what it looks like. Let me have a look at it.
+    What does it say? I'd like a preview. Give me a preview of it. Show me it as it will go out. What will it look like?
 """)  # fmt: skip
 def preview(app: App, article: Article, _: str) -> Screen:
     """Show an article as it would go out, with each of its images that Telegram can show."""
@@ -9256,21 +9606,29 @@ def preview(app: App, article: Article, _: str) -> Screen:
     return file_view(article, post)._replace(markdown=markdown, images=images, rows=[[Button("📄 the file", "file")]])
 
 
-@on_tap("file", only_shows=True)
+@on_tap("file", only_shows=True, examples="""
+    Send me the file. Can I have the file for it? Give me the markdown. Download it. Send me its source. Export it.
+""")  # fmt: skip
 def send_file(app: App, article: Article, _: str) -> Screen:
     """Return a message that sends an article's file as it would be committed."""
     return file_view(article, app.scheduler.preview(article))
 
 
-@verb(
-    "drop",
-    "take it out of the queue",
-    button="🗑 drop",
-    asks="Drop it? Your own file stays as it is, and only adding that again brings it back.",
-    is_brake=True,
-    says="""delete|remove|discard|bin|trash|scrap|ditch it? completely|altogether|entirely?, get rid of it,
-        delete|remove completely it, throw it away|out, delete|remove|drop|take it out? from|of|off the queue|list""",
-)
+@verb("drop", "take it out of the queue", button="🗑 drop",
+      asks="Drop it? Your own file stays as it is, and only adding that again brings it back.", is_brake=True,
+      stops=True, says=[
+    "delete|remove|discard|bin|trash|scrap|ditch|kill it? completely|altogether|entirely|for_good?", "get rid of it",
+    "throw it away|out", "delete|remove|drop|take it out? from|of|off the queue|list",
+], examples="""
+    I don't want it any more. I don't need it anymore. I'm never going to publish it. It is never going out.
+    Forget about it. Forget it altogether. Chuck it out. Chuck it in the bin. Toss it. Axe it. Nuke it. Junk it.
+    Erase it. Lose it for good. It can go in the bin. I don't like it anymore. It should be deleted.
+    It is rubbish, bin it. Drop it completely. Drop it for good. Abandon it. Burn it. Shred it. Destroy it. Purge it.
+    Yeet it. Eliminate it. Cancel it definitely. Cancel it completely. Wipe it. Can it. Into the bin with it.
+    I should like it deleted. I want it removed. I want it gone. It can be discarded. Have it dropped. Get shot of it.
+    It is dead, delete it. I've given up on it. Cancel it for good. Remove it permanently. It was uploaded by mistake.
+    It is a duplicate.
+""")  # fmt: skip
 def drop(app: App, article: Article, _: str) -> Article:
     """Drop an article from the queue, and return it."""
     return app.queue.move(article, "drop")
@@ -9279,9 +9637,13 @@ def drop(app: App, article: Article, _: str) -> Article:
 # == Verbs that plan ===================================================================================================
 
 
-@verb("first", "give it the earliest slot", is_plan=True, says="""
-    put|move|do|publish|post it? first, it goes|should_go first, move|bump|put it to|at the front|top,
-    ~make it the? next one|post? out?, move|bump|put it to|at the front|top of the queue
+@verb("first", "give it the earliest slot", is_plan=True, says=[
+    "put|move|do|publish|post it? first", "it goes|should_go first|next",
+    "move|bump|put it to|at the front|top of_the_queue?",
+], examples="""
+    Make it the next one out. Make it the next post. It should be next. It jumps the queue. Put it ahead of the others.
+    Put it before everything else. I want it out first. Let it go next. Give it the earliest slot. Prioritise it.
+    It should be the next thing that goes out. It before the rest. It had better go first.
 """)  # fmt: skip
 def put_first(app: App, article: Article, _: str) -> Screen:
     """Give an article the earliest slot, and move those in slots along as far as needed.
@@ -9306,10 +9668,17 @@ def put_first(app: App, article: Article, _: str) -> Screen:
     return Screen("")
 
 
-@verb("swap", "exchange its time with another's, as in “swap #3”", takes="ID", is_plan=True, says="""
-    swap|switch|exchange|flip it? with|and|for? it around|round|over|places|dates?,
-    swap|switch the? dates|times|days|order|slots of|for it, it should? swap|trade|switch places|dates|slots,
-    it should swap
+@verb("swap", "exchange its time with another's, as in “swap #3”", takes="ID", is_plan=True, says=[
+    "swap|switch|exchange|flip it? with|and|for? it around|round|over|places|dates|days|slots|times?",
+    "swap|switch|exchange the? dates|times|days|order|slots of|for it",
+    "it should? swap|trade|switch places|dates|slots", "it should swap",
+], examples="""
+    They are the wrong way round. It is in the wrong order. Put it the other way round. Have it switched. Reverse it.
+    Let it trade places with it. It should change places with it. It can take the slot of it and vice versa.
+    Swap it over. Flip the order of it. Trade it for it. Swap around it. Swap the dates on it.
+    Give it each other's dates. Swap WHEN and WHEN. It should go where it is and the other way round. It can trade days.
+    Swap it round. Switch it with it. Rotate it. Make an exchange between it. Do a swap between it. Interchange it.
+    Invert it. Change the places of it.
 """)  # fmt: skip
 def swap(app: App, article: Article, name: str) -> Screen:
     """Exchange an article's time with that of the article called `name`. Refuse unless both times are still ahead."""
@@ -9324,19 +9693,28 @@ def swap(app: App, article: Article, name: str) -> Screen:
     return Screen("")
 
 
-@slash(
-    "fill",
-    "schedule what is ready, as in “/fill tuesdays”",
-    takes_words=True,
-    is_plan=True,
-    options="--paused",
-    says="""fill ..., fill it up, ~queue|line up? it ..., give everything|them ..., ~... DAY and|to|&|/|-? DAY ...,
-        ~... per|consecutive|successive ..., ~it first? and|then? it ..., ~... apart ..., ~... slots|gaps,
-        ~... one|two|three|once|twice|times|post|posts|article|1|2|3 a ...,
-        schedule|publish|post|put|queue|spread|space|line|slot ... everything|all|them|rest|ready|drafts|ones ...,
-        ~... every|each|daily|weekly|fortnightly|monthly|weekdays|weekends ...,
-        ~... mondays|tuesdays|wednesdays|thursdays|fridays|saturdays|sundays ...""",
-)
+@slash("fill", "schedule what is ready, as in “/fill tuesdays”", takes="[RHYTHM]", is_plan=True, options="--paused",
+       says=[
+    "fill it? up|in? the|my? queue|schedule|calendar|slots|gaps? for? WHEN|RHYTHM?",
+    "schedule|queue everything|them_all|the_rest|the_drafts up? RHYTHM?",
+    "publish|post|schedule|put|do? it out? RHYTHM", "it can|should? go out? RHYTHM",
+    "line|queue|space|spread|run|release up|out? it up|out? RHYTHM",
+], examples="""
+    RHYTHM. Post RHYTHM. Do RHYTHM. Go with RHYTHM. Publish the rest RHYTHM. Put the drafts out RHYTHM. Only RHYTHM.
+    Schedule all the ready ones. Schedule everything that's ready. Schedule all of them for RHYTHM.
+    Schedule the rest WHEN. Schedule them all WHEN. Put them all WHEN. Put everything that's ready WHEN.
+    Publish the remaining articles RHYTHM. Fill the free slots with whatever's ready. Fill the empty days.
+    Fill in the gaps WHEN. Fill WHEN with it. Fill the queue from WHEN. Give everything a date. Give them all slots.
+    Give the unscheduled ones dates. Slot them in. Line them up for RHYTHM. Spread them out RHYTHM. Spread it over WHEN.
+    Space them RHYTHM. Space it out RHYTHM starting WHEN. Stagger it RHYTHM. Drip them out RHYTHM. Release it RHYTHM.
+    Run it RHYTHM. Lay it out RHYTHM. Roll it out RHYTHM. Set it up RHYTHM. Line up it RHYTHM. Queue up it.
+    Queue it in that order. Queue up it WHEN. Slot it into WHEN. Schedule it in order. It RHYTHM from WHEN.
+    It RHYTHM, starting with the first WHEN. It should go out RHYTHM. I want it to go out RHYTHM.
+    I'd like one post RHYTHM. A new post RHYTHM. One article RHYTHM. Starting WHEN do RHYTHM. From WHEN, RHYTHM.
+    It first, then it. It back to back from WHEN. It one after the other. It in order, RHYTHM.
+    Sort out dates for the rest. Post them RHYTHM. Publish RHYTHM from now on. From WHEN on, post RHYTHM. A post RHYTHM.
+    Two posts RHYTHM.
+""")  # fmt: skip
 def fill(app: App, words: str) -> Screen:
     """Schedule the articles that `words` name, or else all that are ready, in the rhythm that the words give.
 
@@ -9355,8 +9733,22 @@ def fill(app: App, words: str) -> Screen:
     return Screen(lay_out_in_slots(app.scheduler, articles, rhythm.times(), afresh=rhythm.articles))
 
 
-@slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes_words=True, is_plan=True, says="""
-    ... everything|all|them|em|posts|queue|lot|schedule|calendar|each|every ...
+@slash("shift", "move all that is scheduled, as in “/shift 2 days later”", takes="SHIFT", is_plan=True, says=[
+    "push|move|shift|bring|pull|put|slide|bump|delay|postpone? everything|them_all|it_all back|forward? by? WHEN",
+    "push|move|shift|bring|pull|put|slide|bump|delay|postpone? the_queue|the_lot|all_posts back|forward? by? WHEN",
+], examples="""
+    Push all my posts back WHEN. Push the whole queue back by WHEN. Push back everything by WHEN.
+    Push each post back WHEN. Move all the scheduled posts WHEN. Move the whole schedule on by WHEN.
+    Move every article forward WHEN. All posts WHEN. Shift the entire schedule WHEN. Shift all dates by WHEN.
+    Slide the whole calendar back WHEN. Bump all of them by WHEN. Delay all upcoming articles for WHEN.
+    Postpone the whole lot by WHEN. Put everything off for WHEN. Set everything back WHEN.
+    Bring the whole schedule forward by WHEN. Pull everything in by WHEN. Get everything out WHEN. Make them all WHEN.
+    Everything needs to slip WHEN. Everything should go out WHEN. Can everything go out WHEN? Add WHEN to everything.
+    Everything that's scheduled moves back WHEN. Reschedule everything for WHEN. Give me WHEN on everything.
+    Kick everything down the road WHEN. Hold everything back WHEN. Knock the rest of the queue back WHEN.
+    Defer all by WHEN. Move everything on by WHEN. Move all of WHEN. Snooze everything for WHEN.
+    A delay of WHEN on everything. All of them WHEN. Publish everything WHEN. Everything WHEN. All back WHEN.
+    Move everything up WHEN. I need WHEN, delay everything. All posts go WHEN. All my articles WHEN.
 """)  # fmt: skip
 def shift(app: App, words: str) -> Screen:
     """Move all scheduled articles as `words` say, like "2 days later", and then move any that a pause would hold."""
@@ -9379,7 +9771,7 @@ def action_to_undo(app: App) -> Action:
             for action in actions
             if action.has_times
         ]
-    for article in map(app.queue.get, articles_in(request.lines)):
+    for article in map(app.queue.get, articles_in(line for line in request.lines if line.verb == "undo")):
         own = [action for action in actions if article.id in action.article_ids]
         if own or article.is_live:
             actions = own
@@ -9404,13 +9796,20 @@ def say_action(action: Action, zone: ZoneInfo) -> str:
     return f"That takes back “{action.typed or action.verb}”{when}." if action.verb else ""
 
 
-@slash("undo", "put back what you last did", is_plan=True, says="""
-    undo|revert|reverse|roll_back|rollback it? change|move?, scratch that, take that back, ctrl z, no undo it?,
-    undo|revert|reverse|cancel the|my|that? last change|move|one|thing|action|step?, undo what i|you just? did,
-    undo|revert the|that change|move|shift|plan|hold|fix|pause, put|change|switch|roll it|them|everything back,
-    put|move|set|leave it|them|everything back? to? how|where|as|what|the_way it|they was|were before?,
-    change it|them back to what|how it|they was|were, go back to how|what|where it|they|things was|were before?,
-    put them_all|the_dates back
+@slash("undo", "put back what you last did", is_plan=True, says=[
+    "undo|revert|reverse|roll_back|rollback it? change|move?", "scratch that|it", "take it back", "ctrl z",
+    "undo|revert|reverse|cancel the|my|it? last change|move|one|thing|action|step?", "undo what i|you just? did",
+    "undo|revert the|it change|move|shift|plan|hold|fix|pause|swap",
+    "put|change|switch|swap|roll|move it|everything back",
+    "put|move|set|leave|change it|everything back? to? how|where|as|what|the_way it was|were before?",
+    "go back to how|what|where it|things was|were before?", "put them_all|the_dates back",
+], examples="""
+    That was a mistake, undo. Not what I wanted. I didn't mean that. I didn't mean to do that.
+    Restore the previous schedule. Undo all that. Revert to the old times. Back to the original date.
+    Put it back to its old time. Go back to the old title. Return it to where it was. It was better before.
+    It was fine where it was. Keep the original time after all. Forget what I just said. Ignore my last message.
+    Cancel what I just did. Pretend I never said that. Unswap it. Return like before. Leave it as before.
+    Make it like it was.
 """)  # fmt: skip
 def undo(app: App) -> Screen:
     """Put back the times, texts and pauses of an action. For a live post, offer the old text as a correction."""
@@ -9432,22 +9831,57 @@ def undo(app: App) -> Screen:
     return Screen(say_action(action, app.zone))
 
 
-@slash(
-    "pause",
-    "publish nothing, as in “/pause until monday”",
-    takes_words=True,
-    is_brake=True,
-    options="--from --until",
-    says="""pause|halt|freeze|suspend ..., make a pause ..., put|keep everything|the_queue on hold ...,
-        stop|hold everything|all|publishing|posting|the_queue|the_posts ...,
-        don't|do_not publish|post|send anything ..., ~... pause|break|quiet|ooo|offline ...,
-        ~skip this|next|the_next ...,
-        ~... away|holiday|hols|vacation|travelling|traveling|trip|on_leave|time_off|out_of_office|out_of_town ...,
-        ~... i'm|i'll_be|we're|taking ... off|out|back ..., ~... no more|new|blog? posts|posting|articles ...,
-        ~don't publish|post ..., ~resume on|from|in ..., ~off|gone ... from|for|DAY ..., ~... week|weeks off,
-        ~block out ..., ~... hold everything|all ...,
-        ~... nothing|don't|not_post ... DAY|week|weekend|month|until|till|on|before ...""",
-)
+@verb("likewise", says=[
+    "do? the? same thing? for|with|to it", "ditto|likewise for? it", "it too|as_well",
+], examples="""
+    It too. It as well. And it. Same goes for it. That goes for it too. Do that for it as well. It the same.
+""")  # fmt: skip
+@verb("instead", says=[
+    "i? meant|mean it", "not it it", "it instead",
+], examples="""
+    No, it. No it. Not that one, it. That should have been it. That was meant for it. It was it I meant. Do that to it.
+    I was talking about it. I wanted it. I said it. Make that it. It, not it.
+""")  # fmt: skip
+def refuse_second_thought(app: App, article: Article, _: str) -> Screen:
+    """Refuse “I meant #3” or “same for #3”. Straight after a request, `Words.repeating` puts that in their place."""
+    raise Refused(f"Say what I should do with {article.label}.")
+
+
+@slash("pause", "publish nothing, as in “/pause until monday”", takes="[SPAN]", is_brake=True, stops=True,
+       options="--from --until", says=[
+    "pause|halt|freeze|suspend everything|publishing|posting|all_posts|the_queue|the_blog|it_all|all? for_now|NOW?",
+    "pause|halt|freeze|suspend everything|publishing|posting|all_posts|the_queue|the_blog? "
+    "from|until|for|between? WHEN",
+    "stop|hold everything|all|publishing|posting|all_posting|all_posts|the_queue|the_posts for_now|NOW?",
+    "stop|hold everything|publishing|posting|all_posts|the_queue|the_posts from|until|for|between? WHEN",
+    "put|keep everything|the_queue|publishing on hold|pause for_now?",
+    "put|keep everything|the_queue on hold until|for WHEN", "don't|do_not publish|post|send anything out? for_now?",
+    "don't|do_not publish|post|send anything out? from|until|for|between|before? WHEN",
+    "pause|stop everything|publishing|posting? until further_notice|i_say|i_say_so|i_tell_you|i'm_back",
+], examples="""
+    I'm away WHEN. I'm away from WHEN. I'm away until WHEN. Away WHEN. I'll be away for WHEN. I'm going away from WHEN.
+    I'm on holiday WHEN. On holiday from WHEN. On vacation between WHEN. We're on hols until WHEN. Holiday WHEN.
+    I'm off WHEN. I'm off to the coast from WHEN. Off from WHEN. I'm out of town WHEN. Out of office until WHEN.
+    Ooo WHEN. I'm travelling WHEN. I'll be offline from WHEN. I'm on leave from WHEN. I won't be around WHEN.
+    I'm in hospital WHEN. Gone for WHEN. Leaving WHEN and back WHEN. I'm away, back WHEN.
+    I'll be back WHEN, nothing until then. Resume WHEN. I'm taking WHEN off. Take WHEN off. Taking a break WHEN.
+    Take a break from WHEN. Take a break. I need a break from posting. No posts WHEN. No posts from WHEN.
+    No more posts until WHEN. No new articles for WHEN. No publishing between WHEN. No more posts until further notice.
+    Nothing WHEN. Nothing until WHEN. Nothing should go out WHEN. Nothing goes live WHEN.
+    Nothing should go out until I say. Nothing is to be published. I don't want anything going out WHEN.
+    Not a single post WHEN. Don't post WHEN. Don't publish anything until I tell you.
+    Don't put anything out while I'm away. Don't let anything go out. Skip WHEN. Block out WHEN. Keep WHEN clear.
+    Keep the blog quiet WHEN. Go dark for WHEN. Go quiet until WHEN. Radio silence WHEN. Make a pause from WHEN.
+    Put the blog on pause. Hit pause. Pause the whole thing. Pause the schedule while I sort things out.
+    Pause all publishing for a while. Pause it all until I get back. Stop the whole queue. Stop all the posts.
+    Freeze the lot. Hold all my posts until WHEN. Hold off on everything. Shut it all down for now.
+    Switch publishing off. Emergency stop. I would rather nothing appeared until you hear from me.
+    Let nothing appear for the present. Publish nothing until WHEN. I go in holidays from WHEN. No publications WHEN.
+    Keep WHEN empty. Leave WHEN free of posts. Blackout WHEN. Start posting again from WHEN.
+    Pause everything and resume WHEN. Suspend all posts indefinitely. Stop the presses. Off WHEN. Nothing else WHEN.
+    I am away WHEN. Vacation WHEN. I'm not available WHEN. I don't want any posts WHEN.
+    I'm off on holiday WHEN, back WHEN. Away WHEN and home WHEN.
+""")  # fmt: skip
 def pause(app: App, words: str) -> Screen:
     """Pause publishing for the span that `words` give, and offer new times for what that would hold.
 
@@ -9475,11 +9909,17 @@ def pause(app: App, words: str) -> Screen:
     return Screen(f"{said} Whatever comes due is held.")
 
 
-@slash("resume", "end the pause, or call off the next one", says="""
-    resume|unpause|unfreeze the? publishing|posting|posts|queue|everything? again|now?,
-    continue|restart|start|carry_on publishing|posting|the_queue again?, end|lift|cancel|stop the pause,
-    turn publishing|posting back on, ~i'm|i_am|we're back|home now|early|today?, ~cancel my holiday|vacation,
-    ~carry on, ~start it? again, ~i'm|i_am? back from my|the? holiday|holidays|vacation|trip
+@slash("resume", "end the pause, or call off the next one", says=[
+    "resume|unpause|unfreeze the? publishing|posting|posts|queue|everything? NOW?",
+    "continue|restart|start|carry_on publishing|posting|the_queue", "end|lift|cancel|stop the pause",
+    "turn publishing|posting|it back on", "start|restart it? up?",
+], examples="""
+    I'm back. I'm back NOW. I'm home. We're back early. I'm back WHEN. Back from holiday. I'm back from my trip.
+    Back NOW. The holiday's over. Cancel my holiday. The trip is off, carry on. Carry on. Start again.
+    Start it up again. Get going again. Take it off pause. Back to normal. Resume the normal schedule.
+    Let the posts go out again. Switch everything back on. Pick up where we left off. Remove the pause.
+    Back in business. You can start again. I'm back as of WHEN. I got back WHEN. I am back WHEN. Back at my desk WHEN.
+    I am back. We're back. Holiday over, I'm back. I got back. I came back. Right, I'm back.
 """)  # fmt: skip
 def resume(app: App) -> Screen:
     """End the pause that is on. If none is, only a plain order calls off the next: “I'm back” does not."""
@@ -9534,7 +9974,9 @@ SETTABLE: dict[str, Callable[[str], object]] = {
 }
 
 
-@slash("set", "change a setting, as in “/set max_per_day 2”", takes_words=True, stands_alone=True, says="~set X")
+@slash("set", "change a setting, as in “/set max_per_day 2”", takes_words=True, stands_alone=True, examples="""
+    Set X. Change the setting X.
+""")  # fmt: skip
 def change_setting(app: App, words: str) -> Screen:
     """Write a key and its value, like "max_per_day 2", to dvlaw.toml. Refuse a key that is not in SETTABLE."""
     key, *rest = re.split(r"\s*[=:]\s*|\s+", words.strip(), maxsplit=1)  # "key = value", "key: value" or "key value"
@@ -9546,6 +9988,23 @@ def change_setting(app: App, words: str) -> Screen:
     app.config.set(key, value)
     kept = " What is scheduled keeps its time." if app.queue.in_state("scheduled") and key != "channel" else ""
     return Screen(f"⚙️ {key} = {json.dumps(value, ensure_ascii=False)}.{kept}")
+
+
+@slash("slots", "", takes="RHYTHM", stands_alone=True, examples="""
+    I usually post RHYTHM. I normally publish RHYTHM. My usual days are RHYTHM. My slots are RHYTHM.
+    I always post RHYTHM. My regular schedule is RHYTHM. Set my slots to RHYTHM. Make the usual times RHYTHM.
+    By default use RHYTHM. From now on my posting days are RHYTHM. I tend to publish RHYTHM. Make RHYTHM my usual slots.
+""")  # fmt: skip
+def set_slots(app: App, words: str) -> Screen:
+    """Set `slots` to the days and times of a weekly rhythm, like "tuesdays and thursdays at 8:30"."""
+    rhythm = app.scheduler.timetable().reading(parse_rhythm, words, slots=app.settings.slot_set)
+    if rhythm.cycle.count > 1 or rhythm.cycle.unit == "month":
+        raise Refused("The slots are the same in each week. For another rhythm, use /fill.")
+    days = defaultdict[time, list[str]](list)
+    for weekday, clock in sorted(rhythm.slots):
+        days[clock].append(WEEKDAYS[weekday][:3])
+    slots = "; ".join(f"{','.join(names)} {clock:%H:%M}" for clock, names in days.items())
+    return change_setting(app, f"slots {slots}")
 
 
 # == Verbs that change texts ===========================================================================================
@@ -9585,20 +10044,27 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
 
 
 @verb("key", "set a key, as in “title: …” or “tags: a, b”", takes="KEY:VALUE", edits="keys", options="--anyway --at",
-      says="""
-    ~call|name it X = title:X, rename|retitle it? to|as X = title:X, ~rename|retitle|title it X = title:X,
-    ~make the|its title X = title:X, ~the title of|for it should be X = title:X,
-    change the|its name to X = title:X, change|set|update|make the|its? title|headline|heading to X = title:X,
-    ~new title is? X = title:X, change|set|update the? title|headline of|for|on it to X = title:X,
-    change|set it title to X = title:X, ~the|its? title|headline should be|read|say X = title:X,
-    change|set the|its? slug to X = slug:X, change|set the|its? tags to X = tags:X,
-    change|set the|its? description to X = description:X
+      says=[
+    "KEY : X", "make the|its|it KEY : X", "call|name|title it : X", "rename|retitle it? to|as X",
+    "rename|retitle it : X", "new KEY : X", "change|set|update the|its|it? is? KEY to X",
+    "change|set|update the? KEY of|for|on it to X",
+], examples="""
+    Call it X. Name it X. Title it X. Rename it X. Retitle X. Rename X. It should be called X. I want it called X.
+    I'd rather call it X. It needs a new KEY, X. A better KEY would be X. The new KEY is X. New KEY for it, X. KEY X.
+    The KEY should be X. It KEY should be X. Its KEY should say X. The KEY of it should read X. The KEY for it is X.
+    Make the KEY X. Make it KEY X. Give it the KEY X. Use X as the KEY. Use X for the KEY of it. X is a better KEY.
+    How about X for the KEY? Swap the KEY for X. Switch the KEY to X. Shorten the KEY to X. The KEY needs to be X.
+    I think the KEY should be X. Change it to be called X. It is now called X. It would be better called X.
+    It should be titled X. It should henceforth be known as X. Have it renamed X. Change the KEY in X. Put as KEY X.
+    For it the KEY is NOW X. The KEY is now X. Change his KEY to X. Change KEY of it in X. It is to be entitled X.
 """)  # fmt: skip
 def change_key(app: App, article: Article, line: str) -> Article:
     """Set one key of the front matter, as the site's posts write it."""
     name, _, value = map(one_line, line.partition(":"))
     if name == "slug":
         value = slugify(value)
+    elif name in ("tags", "categories", "keywords"):
+        value = value.replace("，", ",").replace("、", ",")
     if not value:
         raise Refused("A slug needs letters or digits." if name == "slug" else f"Put the new {name} after the colon.")
     return edit_text(
@@ -9606,35 +10072,91 @@ def change_key(app: App, article: Article, line: str) -> Article:
     )
 
 
-@verb("tag", "add tags, as in “tag it hiking”", takes="WORDS", edits="tags", in_shell=False, says="""
-    tag it as|with? X, ~tag as|with? X, add X as a? tag|tags, add the|a? tag|tags X to|on|for? it?,
-    put the|a? tag|tags X on it, give it the|a? tag|tags X, add a|the? X tag|tags to|on|for? it?,
-    add X to the|its? tags
+@verb("tag", "add tags, as in “tag it hiking”", takes="LIST", edits="tags", in_shell=False, says=[
+    "tag it as|with? X", "tag : X", "add X as a? tag|KEY to|on|for? it?", "add the|a? tag|KEY X to|on|for? it?",
+    "put the|a? tag|KEY X on it", "give it the|a? tag X", "add a|an|the? X tag|KEY to|on|for? it?",
+    "add X to the|its|it is? KEY",
+], examples="""
+    Tag X. Tag as X. Tag with X. It needs the tag X. It should be tagged X. Stick a X tag on it. Label it X.
+    File it under X. Add another tag, X. Add X to the KEY of it. It could do with a X tag. Put X in the KEY for it.
+    Give it a X tag.
 """)  # fmt: skip
 def add_tags(app: App, article: Article, words: str) -> Article:
     """Add tags to those that an article has."""
     document = readable(working_text(app, article).data)
     tags = app.layout.value_of(document, "tags", article.as_draft())
-    return change_key(app, article, f"tags:{tags},{words}")
+    return change_key(app, article, f"tags:{tags},{words.replace(' and ', ',')}")
 
 
 @verb("fix", "mend words, as in “fix: teh rain -> the rain”", takes="WORDS", edits="text", options="--anyway --at",
-      says="""
-    change|replace|correct X to|with|into Y = X -> Y, change|replace|correct|fix X to|with Y in it = X -> Y,
-    fix X -> Y = X -> Y, ~X -> Y = X -> Y, ~fix X to Y = X -> Y, ~X is|should_be spelled|spelt Y = X -> Y,
-    ~X needs|ought to be|say Y = X -> Y, ~X should be|say|read Y = X -> Y,
-    ~X should be|say|read Y in it = X -> Y, ~it? should be|say|read Y not|instead_of|rather_than X = X -> Y,
-    ~it's|make_it Y not|instead_of X = X -> Y, ~swap X for Y = X -> Y,
-    ~it has a? typo|mistake X should be|say|read Y = X -> Y, ~it has a? typo|mistake X -> Y = X -> Y
+      says=[
+    "change|replace|correct|fix X to|with|into Y in_it?", "fix? X -> Y in_it?", "fix|typo|correction it? : X -> Y",
+    "s / X / Y /?", "* Y", "Y *", "fix|correct the spelling of Y in_it?", "i misspelled|misspelt Y in_it?",
+    "Y is misspelled|misspelt",
+], examples="""
+    X should be Y. X should say Y. X should read Y. X should be Y in it. In it X should be Y. X needs to be Y.
+    X ought to be Y. Typo, X should be Y. Typo in it, X should be Y. There's a typo in it, X should be Y.
+    Small typo X -> Y. Typo in it X -> Y. It has a typo, X should be Y. Spelling mistake in it, X should be Y.
+    Fix the typo in it, X to Y. Fix the typo X -> Y. It says X but it should be Y. It says X, should be Y.
+    It says X instead of Y. It says X where it should say Y. Where it says X put Y. It says X, it should say Y.
+    It says X, it should be Y. It has X, make that Y. It has X where it needs Y. I've typed X instead of Y.
+    I've put X for Y. X must be Y. There is an error, X must be Y. Spelt X wrong, should be Y.
+    The KEY should have Y instead of X. Correct X, right is Y. Not X but Y. It is Y and not X. X was meant to say Y.
+    X becomes Y. Turn X into Y. Put Y in place of X. In the KEY put Y in place of X. It KEY should say Y not X.
+    I wrote X, the correct is Y. It is not X, it is Y. The name was Y, not X. It is Y not X, fix that.
+    It ought to be Y rather than X. I have written X for Y. Amend X to Y.
+    It gives the year as X, whereas it ought to be Y. It has the price as X but it is Y. It says X but it was really Y.
+    It says X when it was Y. It mentions X, which should be Y. It reads X and should read Y. It typo X should be Y.
+    It typo X -> Y. I wrote X instead of Y. I wrote X but meant Y. I typed X, should be Y. I put X when I meant Y.
+    It should be Y not X. It should say Y not X. Should be Y not X. Should read Y instead of X. It's Y not X. Y not X.
+    It was Y not X. Make it Y rather than X. Use Y instead of X. Say Y instead of X. The KEY should say Y not X.
+    X is spelled Y. X is spelt wrong, it's Y. X is a typo for Y. X is wrong, it should be Y. X is meant to be Y.
+    Swap X for Y. Swap the word X for Y. Change the word X to Y. Change X to Y in the text.
+    Change X to Y in the first line. Change X to Y everywhere. Replace X by Y. Update X to Y. Edit it so X becomes Y.
+    A typo, X for Y. Change X to Y in it KEY. Change X to Y in the KEY of it. In the KEY X should be Y.
 """)  # fmt: skip
 def fix(app: App, article: Article, words: str) -> Article:
-    """Replace words that the text has just once."""
-    return edit_text(app, article, lambda data: fix_words(readable(data), one_line(words)))
+    """Replace words that the text has just once. If it has them only spelled otherwise, ask whether those are meant."""
+    try:
+        return edit_text(app, article, lambda data: fix_words(readable(data), one_line(words)))
+    except Unfit as refusal:
+        old, _, new = map(str.strip, one_line(words).partition("->"))
+        text = readable(working_text(app, article).data).text
+        alike = new and words_alike(text, old or new, least_likeness=0.8 if old else 0.65)  # “teh” is 0.67 of “the”
+        if alike in ("", old, new):
+            raise
+        mended = f"{alike} -> {new}"
+        question = f"The text has “{alike}”. Shall I change that to “{shorten(new, 100)}”?"
+        raise Question(question, Button(f"✏️ {shorten(mended, 50)}", "fix", mended, role="yes")) from refusal
 
 
-@verb("keep", "say which text to keep: new, old or both", takes="WHICH", options="--anyway", says="""
-    keep the? new one|text? = new, keep the? old one|text? = old, keep both = both
+def words_alike(text: str, words: str, least_likeness: float) -> str:
+    """Return the words of a text that are most like these, in any case and with a slip or two; or "" if none are."""
+    own = re.findall(r"[\w'’]+", text[:LONG_TEXT])
+    length = len(words.split())
+    runs = (" ".join(own[at : at + length]) for at in range(len(own)))
+    spellings = {run.lower(): run for run in runs if run != words and run[0].lower() == words[0].lower()}
+    closest = get_close_matches(words.lower()[:100], spellings, n=1, cutoff=least_likeness)
+    return spellings[closest[0]] if closest else ""
+
+
+@verb("edit", only_shows=True, examples="""
+    There's a typo in it. There is a mistake in the second paragraph. Fix the typo. Fix the spelling in it.
+    It has an error. Edit it. Edit the text. Change the wording. Reword the intro. Rewrite the last sentence.
+    Change the KEY. Rename it. Remove the photo from it. Add a link to it. Delete the last paragraph.
+    Replace the picture. Take a line out of it. The KEY is wrong. It needs a better KEY. Update the text of it.
+    Remove a tag from it. Cut a word from the KEY of it. Can you fix that in the text. Take the word out of the KEY.
+    Amend the text. Could you put that right? Fix that. Fix it. Fix spelling. Fix typos. Fix this bit. Fix my grammar.
 """)  # fmt: skip
+def say_how_to_edit(app: App, article: Article, _: str) -> Screen:
+    """Answer a wish for an edit that does not say what the new words are."""
+    how = "To mend words, say “change teh rain to the rain” or “title: …”, or send the file again."
+    return about(article, f"Nothing was changed in {article.quoted}. {how}")
+
+
+@verb("keep", "say which text to keep: new, old or both", takes="WHICH", options="--anyway", says=[
+    "keep the? new one|text? = new", "keep the? old one|text? = old", "keep both = both",
+])  # fmt: skip
 def keep(app: App, article: Article, which: str) -> Article:
     """Answer "new", "old" or "both" to the question about a disputed edit, an overlap with the site, or a near copy.
 
@@ -9734,7 +10256,7 @@ def keep_article(app: App, article: Article, twin: Article | None, which: str) -
     return app.intake.take(source, into=app.intake.adopt(twin, source, twin.name))
 
 
-@verb("correct", button="✏️ correct", says="correct", shown_if=is_published, only_shows=True)
+@verb("correct", button="✏️ correct", shown_if=is_published, only_shows=True, says=["correct"])
 def send_text(app: App, article: Article, _: str) -> Screen:
     """Send a live post's text, which is then the base of the next upload."""
     text = app.live.working_text(article)
@@ -9774,17 +10296,20 @@ def discard(app: App, article: Article, change_id: str) -> Article:
     return app.queue.move_change(change, "cancel") if change else article
 
 
-@verb(
-    "unpublish",
-    "take down a post that is out, now or at a time",
-    takes="[WHEN]",
-    options="--at",
-    button="🗑 take down",
-    shown_if=is_published,
-    asks="Take it down? It is removed from the site and put on hold here, with its text and images.",
-    says="""take|pull it? down|offline, take down it, retract it, ~take it off,
-        take|pull|remove|delete it off|from|down_from the|my site|blog|website""",
-)
+@verb("unpublish", "take down a post that is out, now or at a time", takes="[WHEN]", options="--at",
+      button="🗑 take down", shown_if=is_published,
+      asks="Take it down? It is removed from the site and put on hold here, with its text and images.", says=[
+    "take|pull it? down|offline WHEN|NOW?", "take down it WHEN|NOW?", "unpublish|retract it? WHEN|NOW?",
+    "take|pull|remove|delete it off|from|down_from the|my site|blog|website WHEN|NOW?", "WHEN take it down",
+], examples="""
+    Take it off. It needs to come down. It has to come down NOW. Take it down NOW. Get it off the site.
+    Unpublish it NOW. I don't want it public any more. It shouldn't be live. It shouldn't have gone out.
+    Hide it from the blog. Withdraw it. Make it private again. Pull it from the website. Remove the live post.
+    Remind me WHEN to take it down. Remind me to take it down WHEN. Remind me WHEN to unpublish it. It expires WHEN.
+    It should come down WHEN. It needs to come down WHEN. It comes down WHEN. Have it taken down WHEN. Expire it WHEN.
+    Leave it up until WHEN. Keep it up until WHEN. Keep it online for WHEN. Only leave it up for WHEN.
+    Move the take down to WHEN. Take it down again WHEN. Make it disappear WHEN. Schedule it to come down WHEN.
+""")  # fmt: skip
 def take_down(app: App, article: Article, phrase: str) -> Article:
     """Have a post removed from the site, at once or at a time, and return the article. Refuse if it cannot be.
 
@@ -9803,7 +10328,11 @@ def take_down(app: App, article: Article, phrase: str) -> Article:
     return app.scheduler.time_change(change, phrase) if phrase else app.scheduler.start_change(change)
 
 
-@verb("stay", "cancel its take-down", says="cancel the take_down|takedown|take-down of|for? it?, leave|keep it up")
+@verb("stay", "cancel its take-down", says=[
+    "cancel the take_down|takedown of|for? it?", "leave|keep it up|online|live",
+], examples="""
+    It can stay up. It should stay online. Don't take it down after all. Call off the take down. Leave it on the site.
+""")  # fmt: skip
 def keep_up(app: App, article: Article, _: str) -> Article:
     """Cancel the take-down that an article has pending, and return it. Refuse if it has none that can be stopped."""
     for pending in app.queue.pending_changes(article):
@@ -9823,7 +10352,13 @@ def look_again(app: App, article: Article, _: str) -> Screen:
 # == Status and help ===================================================================================================
 
 
-@slash("status", "whether anything would stop a publish", only_shows=True, in_shell=False)
+@slash("status", "whether anything would stop a publish", only_shows=True, in_shell=False, examples="""
+    Is everything ok? Is all well? Any problems? Anything I need to do? Does anything need me?
+    Is anything wrong or stuck? Do you need anything from me? Are you there? Are you alive? Are you working?
+    Is the bot running? Is the site ok? What time zone are you using? Which timezone is this? What time is it?
+    What are my settings? What's the default time? What are my usual posting times? What are my slots?
+    How many posts can go out in a day? Did anything fail?
+""")  # fmt: skip
 def show_status(app: App) -> Screen:
     """Run the health checks, and return a message with their results."""
     app.watch.first("status", lambda: finishes_within(ask_for_status(app), CHAT_LOOK_SECONDS))
@@ -9832,7 +10367,12 @@ def show_status(app: App) -> Screen:
     return Screen(f"{verdict}\n{checks_text(checks)}")
 
 
-@slash("help", "how this works", only_shows=True, in_shell=False)
+@slash("help", "how this works", only_shows=True, in_shell=False, examples="""
+    What can you do? What can I say? How does this work? Who are you? What are the commands? I need help. I'm lost.
+    How do I schedule a post? How do I pause? How can I change a title? How do I delete one?
+    Can I edit a published post? Can I still change a post after it's out? What does hold mean?
+    What happens if I drop one? Explain how to use you.
+""")  # fmt: skip
 def show_help(app: App) -> Screen:
     """Return the help, which lists the verbs that have a purpose."""
     replies = ""
@@ -10005,6 +10545,7 @@ class Context(NamedTuple):
     question: OpenQuestion = OpenQuestion()  # the one that is open, however much has come since
     has_just_timed: bool = False  # the message that this follows gave the subject its time
     may_be_unseen: bool = False  # the subject's card is too new for the author surely to have seen it
+    last_said: str = ""  # the author's message before this one, if it is recent
 
     @property
     def subject(self) -> int:
@@ -10096,6 +10637,7 @@ def context_of(queue: Queue, said: OwnerMessage) -> Context:
         last=last,
         question=queue.open_question(),
         has_just_timed=last.turn == "time",
+        last_said=heard.text if heard and abs(said.sent_at - heard.sent_at) < TALK_LASTS else "",
     )
     if said.replied_to:
         return as_reply(queue, said, context)
@@ -10183,66 +10725,28 @@ def find_article(app: App, name: str) -> Article:
 
 
 def understand(app: App, text: str, sent_at: datetime, context: Context) -> Intent:
-    """Return what a message means. If it may be about any of several articles, there is a request for each."""
+    """Return what a message means in its context."""
     titles = titles_of(app)
-    subjects = list(filter(None, context.subjects))
-    if context.focus == "likely":
-        subjects = subjects[:2]
-        for state in "ready", "held", "scheduled":
-            subjects += [title.id for title in reversed(titles) if title.state == state]
-        known = {title.id for title in titles}
-        subjects = [subject for subject in dict.fromkeys(subjects) if subject in known][:5]
+    known = {title.id for title in titles} if context.focus == "likely" else context.subjects
+    subject, *others = [subject for subject in dict.fromkeys(context.subjects) if subject in known] or [0]
     talk = Talk(
         sent_at,
         app.zone,
         wordings(),
         titles,
-        subject=first_of(subjects) or 0,
-        focus=context.focus,
+        subject=subject,
+        focus="new" if context.may_be_unseen else context.focus,
         choices=[Choice(choice.label, choice.role == "yes") for choice in context.in_view.choices],
-        has_just_acted=context.follows_action,
+        others=others,
         has_just_timed=context.has_just_timed,
         day_first=app.settings.day_first,
-        moved_from=app.queue.time_left_by(first_of(subjects)),
+        moved_from=app.queue.time_left_by(subject),
+        last_said=context.last_said,
     )
     intent = read_message(text, talk)
     if intent.kind == "no" and not context.in_view.turn:  # to a notice or a card, “cancel” and “undo” are orders
         return read_message(text, talk._replace(choices=()))
-    requests = list(intent.requests)
-    if intent.kind == "likely":
-        for subject in subjects[1:]:
-            others = [
-                lines for lines in read_message(text, talk._replace(subject=subject)).requests if lines not in requests
-            ]
-            if not others:  # the message names its article
-                break
-            requests += others
-    checked = [[without_rival(line, text, context, titles) for line in lines] for lines in requests[:5]]
-    return intent._replace(requests=checked)
-
-
-def without_rival(line: Line, text: str, context: Context, titles: Sequence[Title]) -> Line:
-    """Return a line that is a plain order to publish only if no other article, and no mere remark, could be meant."""
-    if not line.is_plain:
-        return line
-    words = text.lower()
-    title = next((title.title.lower() for title in titles if title.id == line.article_id), "")
-    is_named = (title and title in words) or re.search(rf"(?<![+\w]){line.article_id}\b(?! ?[ms])", words)
-    is_it = line.article_id == context.subject and not context.may_be_unseen
-    return line._replace(is_plain=bool(is_named or is_it) and "should be" not in words)
-
-
-def articles_mentioned(app: App, text: str) -> list[int]:
-    """Return the ids of the waiting articles whose number, or a longer word of whose title, a text has."""
-    titles = [title for title in app.queue.titles() if title.state in OPEN_STATES]
-    numbers = [int(number) for number in re.findall(r"#([0-9]{1,9})", text)]
-    words = re.findall(r"\w{4,}", text[:500])
-    return [*numbers, *(title.id for word in words for title in articles_named(word, titles))]
-
-
-def may_stop(text: str) -> bool:
-    """Return whether a text has a word with which people stop things."""
-    return bool(re.search(r"(?i)\b(stop|wait|hold|abort|cancel|dont|\w+n.t|not|pull|hang|postpone)\b", text))
+    return intent
 
 
 # == Answers to questions ==============================================================================================
@@ -10414,7 +10918,7 @@ def ask_again(app: App, question: OpenQuestion) -> Outcome:
     """Return a question as it now stands. Whatever has become of its obstacle, nothing is done without a new yes."""
     readings = [reading._replace(shown="", is_sure=False) for reading in question.readings]
     if readings[1:]:
-        outcome = choose_reading(app, readings, favours_first=question.choices[0].role == "yes")
+        outcome = choose_reading(app, try_readings(app, readings), favours_first=question.choices[0].role == "yes")
     else:
         outcome = carry_out_if_agreed(app, question.readings[0], only_propose=True)
     screen = outcome.screen
@@ -10441,12 +10945,12 @@ def lift_seen_stops(queue: Queue, said: OwnerMessage) -> list[Article]:
     return [article for message in seen for article in queue.lift_stops(message.question_id)]
 
 
-def articles_in_doubt(app: App, said: OwnerMessage, context: Context) -> list[int]:
+def articles_in_doubt(app: App, intent: Intent, context: Context) -> list[int]:
     """Return the ids of the articles that an unclear message may be about, if it may be a stop or they are due."""
-    is_stop = may_stop(said.text)
+    is_stop = intent.may_stop
     waiting = (it for it in app.queue.pending_changes() if it.is_live and it.change.planned_at and can_be_stopped(it))
     queued = sorted([*app.queue.in_state(*QUEUED_STATES), *waiting], key=lambda article: article.due_at)
-    meant = set(articles_mentioned(app, said.text))
+    meant = set(intent.articles)
     if context.focus == "reply" or is_stop:
         meant.add(context.subject)
     if is_stop:
@@ -10454,13 +10958,15 @@ def articles_in_doubt(app: App, said: OwnerMessage, context: Context) -> list[in
     return [article.id for article in queued if article.id in meant and (is_stop or is_due_in(article, LAST_MOMENT))]
 
 
-def stopping(app: App, outcome: Outcome, article_ids: Sequence[int], said: OwnerMessage) -> Outcome:
+def stopping(app: App, outcome: Outcome, article_ids: Sequence[int], said: OwnerMessage, may_stop: bool) -> Outcome:
     """Return an outcome that holds these articles back too. If it asks nothing better, it proposes to hold them."""
     screen = outcome.screen
     unstopped = [article_id for article_id in article_ids if article_id not in screen.question.stops]
     if not unstopped:
         return outcome
-    is_misread = outcome.kind == "proposal" and may_stop(said.text) and not screen.question.stops
+    asked = [line for reading in screen.question.readings[:1] for line in reading.lines]
+    is_stop = screen.question.stops or any(VERBS[line.verb].stops for line in asked)
+    is_misread = outcome.kind == "proposal" and may_stop and not is_stop
     if is_misread or (outcome.kind != "done" and not screen.rows):
         lines = [Line("hold", article_id) for article_id in dict.fromkeys(article_ids)]
         proposal = carry_out_if_agreed(app, Request(lines, said.heard, is_in_chat=True), only_propose=True)
@@ -10511,10 +11017,9 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
 SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
     "thanks": "You are welcome.",
     "greeting": "Hello. Send me an article, or ask what is next.",
-    "edit": "Nothing was changed. To mend words, say “change teh rain to the rain”, or send the file again.",
-    "time": "Nothing was changed. If that was a time, try one like “tomorrow 9am”.",
+    "remark": "Noted. Nothing was changed.",
     "command": "There is no such command. /help lists what there is.",
-    "": "Nothing was changed: I see no order in “{}”. /help has more.",
+    "too long": f"Nothing was changed: I read at most {MAX_WORDS} words and {MAX_LINES} lines in one message.",
 }
 
 
@@ -10537,29 +11042,35 @@ class Words(Part):
             return press(self.app, tap_on(context.in_view, choice), is_picked_in_words=choice.role != "yes")
         if intent.kind == "yes":
             return self.on_stray_yes()
-        is_undo = [[line.verb for line in lines] for lines in intent.requests] == [["undo"]]
+        is_undo = intent.kind != "none" and verbs_in(self.lines) == ["undo"]
         if intent.kind == "no" or (is_undo and context.question.id):
             return self.on_no()
         if intent.kind == "none":
-            if context.last.turn != "prompt" or intent.topic not in ("", "time"):
-                return self.remark(SMALL_TALK[intent.topic].format(excerpt(self.said.text, 40)), intent.named)
+            if context.last.turn != "prompt" or intent.topic not in ("unclear", "remark"):
+                return self.on_unclear() if intent.topic == "unclear" else self.remark(SMALL_TALK[intent.topic])
             # A time was asked for, so try it as one, and the grammar will say what is wrong with it.
-            intent = Intent("likely", [[Line("schedule", context.subject, self.said.text)]])
-        outcome = self.on_requests(intent)
+            intent = Intent("likely", [Reading([Line("schedule", context.subject, self.said.text)])])
+        outcome = self.on_readings(intent)
         if intent.kind == "likely" and outcome.refusal and not outcome.refusal.choices:
             return self.remark(f"Nothing was changed. {outcome.refusal}", outcome.refusal.article_id)
         return outcome
+
+    @property
+    def lines(self) -> Sequence[Line]:
+        """Return the lines of the best reading, if there is one."""
+        return self.intent.readings[0].lines if self.intent.readings else ()
 
     def is_clear(self, outcome: Outcome) -> bool:
         """Return whether the words surely meant what has come of them, and so are no unclear wish to stop a publish."""
         intent = self.intent
         if intent.kind in ("sure", "answer"):
-            is_bare_name = any(line.verb == "open" for lines in intent.requests for line in lines)
-            return outcome.kind in ("done", "proposal") and not is_bare_name
+            return outcome.kind in ("done", "proposal")
         if intent.kind == "no":
             return bool(self.context.in_view.turn and self.context.in_view.choices)
-        is_harmless = intent.kind == "question" or intent.topic in ("thanks", "greeting")
-        return is_harmless and not may_stop(self.said.text)
+        is_mere_question = intent.kind == "question" and not intent.readings[0].unused
+        is_vague = any(line.verb in ("open", "edit") for line in self.lines)  # a bare name, or “there is a typo”
+        is_harmless = (is_mere_question and not is_vague) or intent.topic in ("thanks", "greeting")
+        return is_harmless and not intent.may_stop
 
     def request(self, lines: Sequence[Line], is_sure: bool = True) -> Request:
         """Return the request for these lines, as this message makes it."""
@@ -10571,17 +11082,90 @@ class Words(Part):
         article = first_of(self.queue.select("id = ?", article_id or self.context.subject))
         return Outcome(about(article, text) if article else Screen(text), "remark")
 
-    def on_requests(self, intent: Intent) -> Outcome:
-        """Serve a message's one reading, or propose the best of several."""
+    def on_unclear(self) -> Outcome:
+        """Say what was recognised in words that fit no request, and offer what can be done with the likely article."""
+        intent = self.intent
+        known = [article_id for article_id in intent.articles if article_id > 0]
+        article = first_of(self.queue.select("id = ?", first_of(known) or self.context.subject))
+        seen = [article.label] if article else []
+        seen += [f"the time “{intent.when}”"] if intent.when else []
+        text = f"I see {' and '.join(seen)}, but not what to do." if seen else "I cannot tell what to do."
+        text = f"Nothing was changed. {text} /help has more."
+        requests = [request for request, _ in self.requests_for(intent.readings[:3]) if not only_shows(request)]
+        if not article:
+            return Outcome(with_offers(self.app, Screen(text), requests), "remark")
+        lines = [Line("schedule", article.id, intent.when)] if intent.when else []
+        lines += [Line("hold", article.id), Line("cancel", article.id)]
+        requests += [self.request([line], is_sure=False) for line in lines]
+        return Outcome(with_offers(self.app, about(article, text, opener(article)), requests), "remark")
+
+    def requests_for(self, readings: Iterable[Reading]) -> list[tuple[Request, float]]:
+        """Return the request for each of these readings that can be one, with its score."""
+        requests = []
+        for reading in readings:
+            if lines := self.with_posts_adopted([own for line in reading.lines for own in self.in_talk(line)]):
+                request = self.request(lines, is_sure=self.intent.kind in ("sure", "question"))
+                requests.append((request._replace(unused=reading.unused), reading.score))
+        return requests
+
+    def in_talk(self, line: Line) -> list[Line]:
+        """Return what a line asks for in this talk. “I meant #3” and “same for #3” repeat the last request for #3."""
         context = self.context
-        readings = filter(None, map(self.with_posts_adopted, intent.requests))
-        requests = [self.request(lines, is_sure=intent.kind != "likely") for lines in readings]
-        if not requests:
+        if line.verb == "undo" and context.focus == "reply":
+            return [line._replace(article_id=context.subject)]
+        if line.verb not in ("instead", "likewise"):
+            return [line]
+        before: Sequence[Line] = ()
+        if context.question.readings and context.question.id == context.in_view.question_id:
+            before = context.question.readings[0].lines
+        elif context.follows_action:
+            before = [Line(*stored) for stored in action_to_undo(self.app.serving(self.request([]))).lines]
+        before = [own for own in before if own.verb != "undo"]
+        if len(articles_in(before)) != 1:
+            return [line]
+        again = [line._replace(verb=own.verb, words=own.words) for own in before if own.article_id]
+        return [Line("undo"), *again] if line.verb == "instead" and context.follows_action else again
+
+    def on_readings(self, intent: Intent) -> Outcome:
+        """Serve a message's best reading if it is sure or only shows something, and else propose it with its rivals."""
+        scored = self.requests_for(intent.readings)
+        if not scored:
             return Outcome(self.posts_view(intent))
-        request = requests[0]
-        if requests[1:]:
-            is_spoken_of = first_of(context.subjects) in articles_in(request.lines)
-            return choose_reading(self.app, requests, favours_first=is_spoken_of and not request.is_sure)
+        best, best_score = scored[0]
+        if any(VERBS[line.verb].asks for line in best.lines) and intent.when in best.unused:
+            raise Refused(f"I can do that only at once, and not “{intent.when}”. Tell me again then.")
+        changes = [(request._replace(is_sure=False), score) for request, score in scored if not only_shows(request)]
+        if only_shows(best):
+            ties = [request for request, score in scored if score == best_score and only_shows(request)]
+            outcome = self.serve(best._replace(lines=[line for request in ties for line in request.lines]))
+            near = [request for request, score in changes if score > best_score - RIVAL_MARGIN]
+            return outcome._replace(screen=with_offers(self.app, outcome.screen, near))
+        if not changes[1:]:
+            return self.with_other_day(self.serve(best))
+        outcomes = try_readings(self.app, [request for request, _ in changes])
+        if intent.readings[0].is_exact and len(outcomes) == 1:  # all readings come to the same
+            return self.serve(best._replace(is_sure=True))
+        possible = [reading for outcome in outcomes for reading in outcome.screen.question.readings[:1]]
+        scores = [score for request, score in changes if any(request.lines == it.lines for it in possible)]
+        is_same_wish = possible and verbs_in(possible[0].lines) == verbs_in(best.lines)
+        if not is_same_wish or scores[0] < best_score - 2 * RIVAL_MARGIN:  # what was likeliest meant is refused
+            refused = self.remark(f"Nothing was changed. {outcomes[0].refusal or outcomes[0].screen.text}")
+            return refused._replace(screen=with_offers(self.app, refused.screen, possible)) if possible else outcomes[0]
+        return choose_reading(self.app, outcomes, favours_first=not scores[1:] or scores[0] - scores[1] >= TIE_MARGIN)
+
+    def with_other_day(self, outcome: Outcome) -> Outcome:
+        """Return the confirmation of a time of day that has kept its article's day, with a button for today."""
+        line = self.intent.instead
+        if not line or outcome.kind != "done" or not outcome.article:
+            return outcome
+        at = self.app.serving(self.request([line])).scheduler.timetable().parse(line.words, None)
+        assert isinstance(at, datetime)
+        button = Button(f"today instead, {say_briefly(at, self.zone)}", "schedule", as_phrase(at))
+        return outcome._replace(screen=outcome.screen._replace(rows=[*outcome.screen.rows, [button]]))
+
+    def serve(self, request: Request) -> Outcome:
+        """Serve a request. It may answer the open question, or add to a correction that waits for a yes."""
+        context = self.context
         question = context.question
         if question.id == context.in_view.question_id and is_answer_to(question, request):
             return settle(self.app, question, serve_request(self.app, resumed(question, request.lines[0])))
@@ -10595,8 +11179,10 @@ class Words(Part):
             earlier = in_hand.readings[0]
             joined = request._replace(lines=[*earlier.lines, *request.lines], revisions=earlier.revisions)
             outcome = serve_request(self.app, joined)
-            if outcome.kind != "refusal" or outcome.screen.rows:  # else it is meant in place of the earlier edit
-                return settle(self.app, in_hand, outcome)
+            if outcome.refusal and outcome.refusal.step < len(joined.lines):  # it may be meant in place of the earlier
+                alone = serve_request(self.app, request)
+                outcome = outcome if alone.refusal else alone
+            return settle(self.app, in_hand, outcome)
         return serve_request(self.app, request)
 
     def with_posts_adopted(self, lines: Sequence[Line]) -> list[Line]:
@@ -10617,8 +11203,7 @@ class Words(Part):
         """Return the answer to a message about posts of the site that are no articles."""
         openers = [
             post_opener(path_of_title(self.app, title_id), self.site)
-            for lines in intent.requests
-            for title_id in articles_in(lines)
+            for title_id in articles_in(line for reading in intent.readings for line in reading.lines)
             if title_id < 0
         ]
         return Screen("\n".join(f"✅ Published {opener.label}" for opener in openers), in_rows(openers))
@@ -10665,7 +11250,7 @@ class Words(Part):
 
         Return None, and change nothing, if the words give no time that can be kept.
         """
-        *edits, last = self.intent.requests[0] if self.intent.kind == "sure" else [Line("")]
+        *edits, last = self.lines if self.intent.kind == "sure" else [Line("")]
         if last.verb != "schedule" or not isinstance(refusal, MissingImages | Question):
             return None
         with suppress(Refused), self.queue.attempt():
@@ -10796,7 +11381,9 @@ class Upload(Part):
             outcome = words.keep_time(outcome.refusal) or outcome
         screen = outcome.screen
         if outcome.kind != "done":
-            screen = screen._replace(text=f"Its caption gave it no time. {screen.text}", weight="news")
+            screen = screen._replace(
+                text=f"Its caption, “{excerpt(said.text, 60)}”, gave it no time. {screen.text}", weight="news"
+            )
             if is_new:
                 screen = below_card(self.scheduler.standing(self.queue.get(article.id)), screen)
         elif outcome.article and is_new:
@@ -10843,11 +11430,13 @@ class Conversation(Part):
         context = context_of(queue, said)
         lifted = lift_seen_stops(queue, said)
         queue.store_message(heard)
-        outcome, is_clear = self.act_on(said, heard, context)
-        in_doubt = [] if is_clear else articles_in_doubt(self.app, said, context)
-        if may_stop(said.text):  # “no, stop!” is no leave to publish
+        words = Words(self.app, said, heard, Context([heard.article_id], "reply") if said.is_edit else context)
+        outcome, is_clear = self.act_on(words, context)
+        may_stop = words.intent.may_stop
+        in_doubt = [] if is_clear else articles_in_doubt(self.app, words.intent, context)
+        if may_stop:  # “no, stop!” is no leave to publish
             in_doubt += [article.id for article in lifted if queue.get(article.id).version == article.version]
-        outcome = stopping(self.app, outcome, [*in_doubt, *stops_of_obstacle(self.app, outcome)], said)
+        outcome = stopping(self.app, outcome, [*in_doubt, *stops_of_obstacle(self.app, outcome)], said, may_stop)
         screen = outcome.screen
         if not screen.text:
             return Answer()
@@ -10860,9 +11449,11 @@ class Conversation(Part):
         text = as_lines(screen.text, *say_still_due(self.app, lifted, outcome))
         return Answer(screen._replace(text=text, topic=said.topic))
 
-    def act_on(self, said: OwnerMessage, heard: StoredMessage, context: Context) -> tuple[Outcome, bool]:
+    def act_on(self, words: Words, context: Context) -> tuple[Outcome, bool]:
         """Return what comes of a message, and whether that is surely what it meant."""
         app = self.app
+        said = words.said
+        heard = words.heard
         if said.source or said.picture:
             outcome = refused_if_need_be(app, Upload(app, said, context).act)
             if said.source and outcome.refusal and not outcome.screen.article_id:
@@ -10874,13 +11465,11 @@ class Conversation(Part):
             if not is_last_time or said.text.startswith("/"):
                 text = "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
                 return turn_down(app, Refused(text)), False
-            context = Context([heard.article_id], "reply")
         if said.is_forwarded:
             return Outcome(Screen("Nothing was changed: I take no orders from a forwarded message."), "remark"), False
         if not said.text:
             text = "I read text, photos, and articles as .md or .zip files. /help has more."
             return Outcome(Screen(text), "remark"), False
-        words = Words(app, said, heard, context)
         outcome = refused_if_need_be(app, words.act)
         about_id = outcome.screen.article_id
         if outcome.refusal and about_id and self.queue.get(about_id).awaited_at:  # a new time waits in its place
@@ -11691,10 +12280,10 @@ def pair(queue: Queue, user_id: int, text: str) -> None:
 
 
 # A message with none of these fields is a service message, like a pin.
-FROM_A_PERSON = (
-    "text rich_message photo document video audio voice video_note animation sticker "
-    "location contact poll dice story checklist"
-).split()
+FROM_A_PERSON = [
+    "text", "rich_message", "photo", "document", "video", "audio", "voice", "video_note", "animation", "sticker",
+    "location", "contact", "poll", "dice", "story", "checklist",
+]  # fmt: skip
 
 
 def sender_of(message: types.Message) -> int:
@@ -11735,7 +12324,7 @@ class Listener(Part):
         try:
             updates = await self.get_updates(woke_at, 0 if is_behind or self.setbacks.failures else 25)
             if is_behind and updates is not None:  # a page may be cut short, so only an empty one proves the end
-                self.queue.set_fact(READING, Reading(woke_at.timestamp(), is_done=not updates))
+                self.queue.set_fact(READING, CatchUp(woke_at.timestamp(), is_done=not updates))
                 self.read_since = None if updates else woke_at
             await self.dispatch(await self.with_all_parts(updates or {}))
             await self.introduce()
@@ -11748,7 +12337,7 @@ class Listener(Part):
             return 0
         is_behind = woke_at != self.read_since  # this pass may have caught up before it failed
         if is_behind:
-            self.queue.set_fact(READING, Reading())
+            self.queue.set_fact(READING, CatchUp())
         if fault.kind == "conflict" and not self.has_told_deaf:  # sending still works
             self.queue.tell(Notice.DEAF, cause=str(fault))
             self.has_told_deaf = True
@@ -15309,10 +15898,12 @@ CLOCK_FIELD = re.compile(r"\{(minute|unix|daytime)\}")  # one of these is in eac
 NAME_GAPS = ("-", "_", ".", " ")  # what parts a date from the rest of a name
 # What the file of a post with a folder of its own may be called, as in NAME/index.md.
 INNER_NAMES = ("index", "page", "+page", "readme", "post", "item", "article", "content", "main")
-LANGUAGE_CODES = """
-    af ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu he hi hr hu hy id is it ja ka kk km kn ko
-    ku lt lv mk mn mr ms my nb ne nl nn no pa pl pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi zh
-""".split()
+LANGUAGE_CODES = [
+    "af", "ar", "az", "be", "bg", "bn", "bs", "ca", "cs", "cy", "da", "de", "el", "en", "eo", "es", "et", "eu", "fa",
+    "fi", "fr", "ga", "gl", "gu", "he", "hi", "hr", "hu", "hy", "id", "is", "it", "ja", "ka", "kk", "km", "kn", "ko",
+    "ku", "lt", "lv", "mk", "mn", "mr", "ms", "my", "nb", "ne", "nl", "nn", "no", "pa", "pl", "pt", "ro", "ru", "si",
+    "sk", "sl", "sq", "sr", "sv", "sw", "ta", "te", "th", "tl", "tr", "uk", "ur", "uz", "vi", "zh",
+]  # fmt: skip
 # "rain.fr" or "rain.pt-BR", but not "node.js". Middleman's "rain.html" is kept in a name in just the same way.
 LANGUAGE = rf"(?<=.)\.(?:html|{'|'.join(LANGUAGE_CODES)})(?:[-_][A-Za-z]{{2,4}})?$"
 NOTION_ID = re.compile(r" ?[0-9a-f]{32}$")  # "Rain Walk 0123456789abcdef0123456789abcdef"

@@ -12,32 +12,47 @@ No word of these is ever skipped, and a phrase with two likely readings is a que
 chat may have other words too: read_message() says whether it is a request, and how sure that is.
 docs/phrases.md is the manual. The sections of this file, in the order that a phrase meets them:
 
-    Interface      parse(), what it returns and what it raises
-    Vocabulary     every word, as tables
-    Tokens         text -> words, each with a kind and a meaning
-    Forms          runs of tokens -> Parts, one small function per form
-    Days           Parts -> the dates that it may mean
-    Times of day   Parts -> the clock times that it may mean
-    Instants       dates and clock times -> UTC; clock changes are settled here
-    Moves          Parts -> UTC, counted from the article's planned time, or from another article's
-    Zones          which zone a phrase is read in
-    Slots          Parts -> SlotWindow
-    Timetables     read_slot() and slot_times(): the slots of a week, and when they fall
-    Queue words    the words that only sentences about the whole queue have, as tables
-    Sentences      such a sentence -> its one reading, or a question
-    Shifts         parse_shift()
-    Spans          parse_span()
-    Rhythms        parse_rhythm()
+    Interface           parse(), what it returns and what it raises
+    Vocabulary          every word, as tables
+    Tokens              text -> words, each with a kind and a meaning
+    Forms               runs of tokens -> Parts, one small function per form
+    Days                Parts -> the dates that it may mean
+    Times of day        Parts -> the clock times that it may mean
+    Instants            dates and clock times -> UTC; clock changes are settled here
+    Moves               Parts -> UTC, counted from the article's planned time, or from another article's
+    Zones               which zone a phrase is read in
+    Slots               Parts -> SlotWindow
+    Timetables          read_slot() and slot_times(): the slots of a week, and when they fall
+    Queue words         the words that only sentences about the whole queue have, as tables
+    Sentences           such a sentence -> its one reading, or a question
+    Shifts              parse_shift()
+    Spans               parse_span()
+    Rhythms             parse_rhythm()
 
-And those for the chat:
+And those for the chat. The first says how a message is read, and the next six hold what is looked up on the way:
 
-    Patterns       the notation of a verb's `says` and of the tables below it, and what counts as politeness
-    Messages       read_message(), what it takes and what it returns
-    Names          words of a title -> articles; articles_named()
-    Orders         a line that has only articles, a verb, a time and politeness
-    Wishes         an order or a time among other words
-    Questions      a question -> the view that answers it
-    Answers        yes, no, and the words that pick a choice
+    Messages            read_message(), what it takes and what it returns
+    Words               text -> words, each with a key; and what a mention is
+    Patterns            the notation of a verb's `says` and of the tables of phrases
+    Politeness          the words that may stand around any request
+    Weights             the verbs' example sentences -> how much some words are like each verb's
+    Slips               an unknown word -> the usual one that was meant
+    Titles              the catalogue of articles; articles_named()
+
+    Names               words of a title, a number or "it" -> mentions of articles
+    Places              "thursday's post", "the held ones" -> mentions of articles
+    Times in a message  words of time -> mentions of times
+    Texts               the words around X and Y -> mentions of new text
+
+    Layouts             a clause and some of its mentions -> the keys that are weighed
+    What a verb takes   a layout's times and texts -> the words that its verb is called with
+    Clauses             a run of words -> its best readings, as a request or as a remark
+    Drafts              a message -> its best rows of clauses
+    Readings            a draft -> lines, each with its verb, its article and its words
+
+    Deciding            readings -> an intent: sure, likely, a question, or none
+    Answers             yes, no, and the words that pick a choice
+    Remarks             the example sentences that ask for nothing
 
 To add a phrase, edit what is named below, add an example to the manual, and run `python dev/fuzz_grammar.py 60`.
 A spelling or a form that is defined twice raises an error.
@@ -45,25 +60,41 @@ A spelling or a form that is defined twice raises an error.
     A spelling, filler word, city or abbreviation   MEANINGS, FILLER, PLACES or ABBREVIATIONS
     A part of the day; a verb that moves            MEANINGS, with PERIOD_HOURS or VERB_SIGNS
     A new order of known words                      a pattern in a @form(...), or in PIECES for a rhythm
-    A word for the whole queue                      QUEUE_WORDS, PARAPHRASES, RANGES_AND_LISTS or TWO_WAYS
-    Other words for a verb                          its `says`, where the verb is declared
-    Words that may stand around an order            POLITE, OPENINGS or ORDERS
+    A word for the whole queue                      QUEUE_WORDS or PARAPHRASES
+    A request that is missed or misread             a sentence in the `examples` of its verb, in dvlaw.py
+    A remark that gets a proposal                   a sentence in REMARKS
+    A wording that should need no yes               a pattern in the `says` of its verb
+    Words that may stand around any request         OPENINGS or CLOSINGS
 """
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from calendar import monthrange
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from enum import StrEnum
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from heapq import merge
-from itertools import chain, combinations, groupby, islice, pairwise, product, starmap, takewhile
+from itertools import (
+    chain,
+    combinations,
+    dropwhile,
+    groupby,
+    islice,
+    pairwise,
+    product,
+    starmap,
+    takewhile,
+    zip_longest,
+)
+from math import inf, log
+from string import ascii_lowercase
 from typing import Any, Literal, NamedTuple, TypeVar
 from unicodedata import normalize
 from zoneinfo import ZoneInfo, available_timezones
@@ -73,6 +104,124 @@ MAX_YEARS_AHEAD = 2
 RECENT_PAST = timedelta(days=30)  # "2 june", typed on 10 June, is a slip and not next year's
 NIGHT_ENDS = time(5)  # until then, "tomorrow" may be the date that has just begun
 MAX_TYPOS = 2  # with more unknown words than this, no corrected reading is offered
+
+# The limits of the reader of messages. Past MAX_WORDS, MAX_LINES or MAX_EFFORT, a message is refused as too long.
+MAX_WORDS = 150  # free text after a colon is one word, and so is any text there of over MAX_LENGTH characters...
+LONG_SIDE = 60  # ...or, beside an arrow, of over so many
+MAX_LINES = 20
+MAX_EFFORT = 3000  # in steps, each of which is about the work of weighing one layout
+SMALL_STEP, TINY_STEP = 0.3, 0.04  # what lesser work counts for
+MAX_READINGS = 8
+MOST_PICKS = 6  # of the articles that one name may stand for
+MOST_OLD_POSTS = 20  # of the posts that have one word
+MOST_TIME_TRIES = 12  # for one run of words
+MOST_LAYOUTS = 8  # for one clause...
+MOST_TEXTS = 6  # ...and the ways in which it may hold one verb's text...
+MOST_TEXT_LAYOUTS = 2  # ...and the layouts for each of those
+MOST_VERBS = 6  # for one layout
+MOST_CLAUSES = 4  # of the readings of one clause...
+MOST_CLAUSE_TRIES = 16  # ...for which so many are tried
+MOST_DRAFTS = 8
+MOST_PIECES = 3  # a clause goes on over at most so many places at which it could be cut...
+MANY_CUTS = 14  # ...and in a message with more than these, over none
+FEW_WORDS = 3
+NEGATION_REACH = 3  # in words, as are the next three
+LONGEST_PHRASE = 8
+LONGEST_NAME = 16
+LONGEST_TIME = 16
+LONGEST_ABBREVIATION = 4  # in letters, as "CEST" has
+SHORTEST_SLIP, LONGEST_SLIP = 4, 12  # in letters: no other word is taken for a misspelling...
+USUAL_COUNT = 4  # ...and only of a word that a pattern has, or so many examples
+NEAR_HOURS = 2  # "7" is 19:00 for an article that is due within so many hours of that
+EARLY_HOURS = range(4, 9)  # straight after one of these was set, "am" or "pm" may mean the other half of the day
+AT_ONCE = timedelta(minutes=10)  # "in 5 minutes" is as plain an order as "now"
+
+# Its thresholds. Scores are on the scale of the weights, where 1 more is about 2.7 times as likely.
+RIVAL_MARGIN = 2.0  # a reading is sure only if it is this far ahead of any other
+TIE_MARGIN = 0.3  # if it is less far ahead than this, a yes picks none
+READING_MARGIN = 6.0  # a reading that is further behind the best is not offered...
+PICK_MARGIN = 2.5  # ...nor an article that fits a name so much worse...
+LAYOUT_MARGIN = 8.0  # ...nor a layout that explains so much less
+OFFER_MARGIN = 2.0  # a request this far behind a remark is still offered as a button...
+TIMED_OFFER_MARGIN = 3.0  # ...or this far, if the message has a firm time...
+OFFER_MARGIN_PER_WORD = 0.4  # ...and further still if it has a name, or is a reply with a firm time
+CLEAR_FIT = 3.0  # a request whose words weigh so much for its verb is clear, even beside a long remark
+LEAST_NAME_WORTH = 2.0  # a message is not about an article whose name is worth less
+
+# How the weights are worked out from the example sentences.
+VERB_TRUST = 0.85  # how much of a request's words come from its verb's examples, and not from anywhere
+REMARK_TRUST = 0.35
+PAIR_DOUBT = 3.0  # the higher, the less the order of words counts
+CUE_RATIO = 3.0  # a word points to a verb if it is so much likelier in that verb's sentences than in all
+RAREST_COUNT = 0.5  # how often a word that no example has is taken to occur
+MOST_NEGATED_WEIGHT = 3.0  # of a word after a negation
+
+# What a name is worth, and what speaks against it.
+NUMBER_WORTH = 6.0  # #3
+BARE_NUMBER_WORTH = 2.5
+PRONOUN_WORTH = 2.5
+TELLING_WORTH = 4.0  # a word of a title that nothing else has a use for...
+COMMON_WORTH = 3.5  # ...any other beside its neighbour in the title, or in a frame...
+UNANCHORED_WORTH = 2.0  # ...or if the name has no telling word, and no frame...
+SMALL_WORTH = 2.0  # ...a small one beside its neighbour...
+STRAY_WORTH = 0.3  # ...and any other by itself
+WHOLE_TITLE_WORTH = 2.5
+FRAMED_WORTH = 1.0  # a name is set off, as in "the rain post"...
+FRAME_WORTH = 2.0  # ...and each word of that frame
+PLACE_WORTH = 2.5  # each word of "the held one"
+LEFT_OUT_WORTH = 2.0  # the "except" of "except lakes", or the "not" of "not friday"
+SLIP_COST = 0.7  # a word of a title is misspelled
+OUT_COST = 2.2  # the article is out...
+OLD_POST_COST = 1.0  # ...and was never in the queue
+REPLY_COST = 3.5  # one word names another article than the one replied to
+EVERYTHING_COST = 2.0  # "everything" is a list of articles, and not a word of a verb for the whole queue
+UNKNOWN_NAME_COST = 1.0  # a word that no title has is meant as a name
+BARE_DAY_COST = 1.5  # "friday" stands for Friday's article
+OTHER_SUBJECT_COST = 1.0  # "it" is not the article that was last spoken of
+
+# What a time or new text is worth, and what speaks against it.
+TIME_WORTH = 2.5  # each word of a time...
+STRONG_TIME_WORTH = 1.5  # ...and a time that could hardly be anything else...
+FIRM_TIME_WORTH = 1.0  # ...and one with a weekday, a date or a clock time, to a verb that takes a time
+WEAK_TIME_WORTH = 1.5  # a bare number as a time
+REFUSED_TIME_SHARE = 0.6  # of its worth, if a time has passed or does not exist
+KEY_WORTH = 3.0
+SET_OFF_WORTH = 3.0  # new text is set off...
+QUOTED_WORTH = 3.0  # ...and each word of it in quotes...
+SET_OFF_WORD_WORTH = 1.0  # ...or after a colon
+CAPITAL_WORTH = 1.0  # each of its first few capitals, if it is not set off
+COVERED_TIME_SHARE = 0.6  # of the worth of a time inside new text. A name there keeps all of its worth
+TEXT_COST = 3.0  # new text is not set off...
+TEXT_WORD_COST = 0.5  # ...and each word of it...
+TEXT_BREAK_COST = 2.0  # ...and each comma in it...
+VAGUE_TEXT_COST = 1.5  # ...and each word after the first few, if no exact pattern holds it
+
+# What a clause gains and loses.
+EXACT_WORTH = 3.0  # it fits an exact pattern
+COMMAND_WORTH = 20.0
+ASKED_WORTH = 2.0  # a question looks like one
+POLITE_WORTH = 1.5  # each word of politeness
+STRANGE_WORD_COST = 0.5  # each word of a request that no example has
+BREAK_COST = 1.0  # it goes on over a comma
+QUEUE_IN_REPLY_COST = 2.0  # a reply to an article is about the whole queue
+CROWD_COST = 4.0  # three articles or more get the same time
+
+# What a whole message gains and loses.
+CLAUSE_COST = 0.5  # each clause after the first...
+RUN_ON_COST = 1.0  # ...more if no sign or "and" is before it, but it opens as clauses do...
+UNMARKED_COST = 2.0  # ...or only the pattern of an order shows where it is...
+SPLIT_COST = 4.0  # ...and if it begins inside a name, a time or new text
+SECOND_REQUEST_COST = 4.0  # there is another request...
+VAGUE_REQUEST_COST = 1.0  # ...and either of the two fits no exact pattern...
+REPEAT_COST = 3.0  # ...or the second overrules the first...
+MIXED_COST = 2.0  # ...or just one is a question
+REMARK_WORD_WORTH = 0.3  # each word of a remark, if nothing is asked for or the request beside it is clear
+REMARK_NAME_COST = 3.0  # each name after the first, if nothing is asked for
+ASIDE_COST = 0.1  # each word of a remark beside a request...
+STRANGE_ASIDE_COST = 1.5  # ...more if no example has it, and the request is not clear...
+ASIDE_MENTION_COST = 1.0  # ...and each name or time in it...
+BARE_ASIDE_COST = 2.0  # ...and more if that is all of it
+BARE_TIME_COST = 2.0  # a time is all of the request beside a remark: "today, we went out"
 
 # ======================================================================================================================
 # Interface
@@ -149,6 +298,16 @@ def parse(
         phrase = Phrase(join_places(phrase.tokens, text))
         refuse_strange_words(phrase.tokens, setting)
     return interpret(phrase, setting)
+
+
+def is_day_alone(text: str) -> bool:
+    """Say whether a phrase names a day and no time of day, as "friday" does and "in 2 days" does not."""
+    with suppress(ScheduleError, OverflowError):
+        phrase = read_phrase(tokenize(split_words(text[:MAX_LENGTH])))
+        parts = phrase.main
+        has_time = parts.names_time or parts.same_time or parts.now or parts.duration or parts.article
+        return parts.names_day and not (has_time or phrase.wants_slot or phrase.zones)
+    return False
 
 
 def interpret(phrase: Phrase, setting: Setting) -> datetime | SlotWindow:
@@ -333,7 +492,7 @@ MARKERS = {
     "oclock": "o'clock oclock o_clock o'_clock",
     "now": """now asap a_s_a_p right_away straight_away straightaway immediately at_once instantly rn this_instant
         as_soon_as_possible as_soon_as_you_can this_minute""",
-    "same_day": """same_day same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day
+    "same_day": """same_day same_days same_date that_day that_same_day keep_the_day keep_the_date keep_the_same_day
         same_day_as_before same_day_as_planned same_date_as_before same_date_as_planned""",
     "same": "same that that_same",
     "wait": "wait leave_it leave_this leave_that hold_it hold_this keep_it save_it",
@@ -344,8 +503,8 @@ MARKERS = {
     "within": "within within_the_next in_the_next over_the_next in_the_coming",
     "weekend": "weekend wknd wkend week_end",
     "slot": """slot slots whenever when_ever whenevs sometime some_time anytime any_time any any_day at_some_point free
-        available open opening earliest soonest spot convenient timeslot when_free when_there's when_there_is
-        when_you_can when_possible""",
+        available open opening earliest soonest spot room space gap gaps convenient timeslot when_free when_there's
+        when_there_is when_you_can when_possible""",
     "negation": """not no don't dont never except cannot can't cant won't wont isn't nope without unless neither nor
         instead_of nah""",
     "recurring": """every each everyday daily nightly hourly weekly biweekly fortnightly monthly quarterly yearly
@@ -472,11 +631,13 @@ MEANINGS = {
         "6": "sundays_from_now sundays_from_today",
     },
     "verb": {
-        "postpone": """postpone postpone_that postponed delay delay_that delayed defer snooze add pushback hold_off
-            put_off put_it_off put_this_off put_that_off put_this_one_off put_the_post_off put_the_article_off""",
-        "push": "push push_that pushed",
+        "postpone": """postpone postpone_that postponed delay delay_that delayed defer snooze slips add pushback
+            hold_off put_off put_it_off put_this_off put_that_off put_this_one_off put_the_post_off
+            put_the_article_off""",
+        "push": "push push_that pushed put_back put_it_back set_it_back knock_it_back",
         "bring": "bring bring_that pull",
-        "move": "move move_that moved shift bump change change_day change_the_day switch move_up push_up push_it_up",
+        "move": """move move_that moved shift bump nudge shove slide change change_day change_the_day switch move_up
+            push_up push_it_up""",
     },
     "way": {
         "later": "later later_on later_than_planned later_than_scheduled later_than_that later_than_before",
@@ -1856,6 +2017,16 @@ def relative_day(phrase: Phrase, days: str) -> None:
 def same_day(phrase: Phrase) -> None:
     """Read the planned day: same day, that day."""
     phrase.note("same_day", True)
+
+
+@form("same_day which unit")
+def same_day_in_stretch(phrase: Phrase, which: str, unit: str) -> None:
+    """Read a move that keeps the weekday: same day next week."""
+    if (which, unit) != ("next", "week"):
+        phrase.take(1)
+        return same_day(phrase)
+    note_move(phrase, "later")
+    add_duration(phrase, 1, unit)
 
 
 @form("next_day")
@@ -3240,6 +3411,7 @@ DONT = "don't|dont|do_not|won't|wont|will_not|can't|cant|let's_not|lets_not"
 # Words that matter only for their place, by their kind.
 QUEUE_MARKERS = {
     "filler": [
+        "consecutive|successive", "back to back", "in a row",
         "i'm", "im", "i am", "i've", "ive", "we", "we're", "we are", "are", "u", "me", "my", "our", "your",
         "that|which are", "that is", "have", "i've got", "has|needs|ought|going|need|want|like|have|time|able to",
         "to be", "going", "gonna", "taking", "take", "having", "getting", "get", "make", "keep", "keeping", "give",
@@ -3331,7 +3503,7 @@ QUEUE_MARKERS = {
     "other": ["other", "alternate", "alternating"],
     "times": ["times", "x"],
     "apart": ["apart", "in between", "between each one|post?", "between them|posts"],
-    "slot": ["gaps", "few gaps|slots"],
+    "slot": ["few gaps|slots"],
 }  # fmt: skip
 
 # Words that carry a meaning, by their kind and that meaning. The meaning of "days" is their numbers.
@@ -3399,6 +3571,7 @@ PARAPHRASES = {
     "for the day": ["today"],
     "for the week": ["this week", "a week"],
     "for the month": ["this month", "a month"],
+    "with? the? first one|post|part": ["starting"],
     "this week and next week?": ["this week to next week"],
     "the week of|commencing|beginning": ["7 days from monday"],
     "first|1st week of|in": ["7 days from 1st"],
@@ -4013,7 +4186,7 @@ PIECES = {  # role: patterns
     "count": ["count a?", "number times a?", "number a"],  # twice a, 3 times
     "step": ["every other|number|ordinal|amount? unit", "other unit", "number|a|amount unit apart"],  # every other day
     "every": ["every other?", "other"],
-    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days"],  # tue, mon to fri
+    "days": ["weekday|days|weekdays", "weekday|days to|through weekday|days", "which number|amount days"],  # tue
     "dates": ["ordinal", "ordinal unit", "ordinal|which weekday unit", "ordinal weekday"],  # 15th, first monday
     "time": ["in? edge? period", *(f"period? at? {run} in? period?" for run in CLOCK_RUNS)],
     "except": ["limit"],
@@ -4329,9 +4502,9 @@ def times_of_piece(tokens: Tokens, setting: Setting) -> list[float]:
 
 def weekdays_of(piece: Piece) -> set[int]:
     """Return the numbers of the days in "fridays", "weekends" or "mon to thu"."""
-    first, last = piece.tokens[0].meaning or "56", piece.tokens[-1].meaning
-    if len(piece.tokens) == 1:
-        return set(map(int, first))
+    first, last = piece.tokens[0].meaning, piece.tokens[-1].meaning or "56"
+    if len(piece.tokens) == 1 or piece.tokens[0].kind == "which":  # the next three thursdays
+        return set(map(int, last))
     return set(weekday_range(int(first[0]), int(last[-1])))
 
 
@@ -4401,167 +4574,38 @@ def check_counts(pieces: Pieces, rhythm: Rhythm) -> None:
 
 
 # ======================================================================================================================
-# Patterns
-#
-# A verb's `says`, and the tables from here on, are patterns with ", " between them. A pattern is words in order:
-#
-#     a|b    either word                      it      one or more articles: "it", "this one", "#3", "the lakes post"
-#     a_b    two words as one choice          WHEN    a time
-#     a?     a word that may be left out      DAY     a weekday, today or tomorrow
-#     .      a comma or a stop, or the end    X, Y    any text, which is taken as it was typed
-#     ...    any words. In a verb's pattern, the reader of /shift, /pause or /fill must read the whole line
-#
-# "= title:X" after a verb's pattern gives its words, which are otherwise X or WHEN. "~" before one makes it a proposal,
-# unless its only text is in quotes or has a capital. Politeness around a verb's pattern is passed over.
-# ======================================================================================================================
-
-def set_of(words: str) -> set[str]:
-    """Return the words of a text that lists them."""
-    return set(words.split())
-
-
-@cache
-def table(rows: str) -> dict[str, str]:
-    """Return the rows of a table, each written as "name: value". A line that is indented further goes on with a row."""
-    entries = re.findall(r"(?m)^    (\S.*?)(?<![?]):(?: |$)(.*(?:\n     .*)*)", rows)
-    if len(dict(entries)) < len(entries):
-        raise ValueError(f"A row is defined twice in the table that begins with “{entries[0][0]}”. Join the two.")
-    return dict(entries)
-
-
-def reworded(rows: str, text: str) -> str:
-    """Return `text` after each row of a table has replaced a regular expression with its value. "\\040" is a space."""
-    for expression, replacement in table(rows).items():
-        text = re.sub(expression, replacement, text)
-    return text
-
-
-DAY_NAME = f"(?:{'|'.join(spellings_of('weekday'))}|today|tomorrow)"
-MONTH_NAME = f"(?:{'|'.join(spellings_of('month'))})"
-
-NAME = r"#-?\d{1,9}(?!\d)(?:⟦[^⟧]*⟧)?"  # #3, or as the section Names marks it: #3⟦the lakes post⟧
-NAMES = rf"(?:both )?{NAME}(?:(?:[ ,&]|and|then)+{NAME})*"  # #3, #4 and #5
-# The "teh" of "change teh to the", but not the "it" of "change it to friday".
-TEXT = rf"(?!(?:it|this|that|the (?:date|time|day)|{DAY_NAME}) (?:to|should)\b)(?=\S)(?:{NAME}|[^⟦⟧])+?"
-STRETCH_NAME = r"(?:week|weekend|month|year|morning|afternoon|evening|coming|time)\b"  # after "this", which is no "it"
-PLACEHOLDERS = table(rf"""
-    it: {NAMES}|\b(?:(?:this|that|the|my) (?:one|post|article|piece)|it|this(?! {STRETCH_NAME})|that)(?![\w'’])
-    WHEN: (?P<WHEN>.+)
-    X: (?P<X>{TEXT})
-    Y: (?P<Y>{TEXT})
-    DAY: \b(?:{DAY_NAME})\b
-    .: (?<=, )|[.!] *|$
-    ...: .*?
-    ->: ->|→|=>
-    /: /
-    -: -
-""")
-
-POLITE = """please|pls|plz|kindly|thx|ty|ta|cheers|mate|ok|okay|instead|then|actually|sorry|lol|too|though,
-    many? thanks a_lot|so_much|again?, thank you|u so_much|very_much?, if possible|you_can|that's_ok, for me,
-    after all, as well"""
-OPENINGS = f"""{POLITE}, alright|yes|yeah|yep|sure|hi|hey|hello|um|hm|hmm|ah|oh|oops|whoops|ugh|btw|and|also|but|just,
-    go ahead and?, no|nope|nah|wait|so|well|right ., no|oh wait|sorry|actually|i_meant|make_it|make_that,
-    wait no|actually, ugh|oops|argh|hmm|ah no,
-    hang|hold on ., never mind ., on second thought|thoughts, change of plan|plans, correction .,
-    i? changed my mind, my bad|mistake, wrong one|post|article|day|date|time, that was wrong|a_mistake,
-    wait|no? that's|that_is? not what i wanted|meant|said ., i? meant to_say?,
-    i mean|said, that's|it's? too early|late|soon ., good morning|afternoon|evening,
-    there's|found|fix? a|the? small|little? typo .?, or rather, wait|better make_it|make_that, no no,
-    looks|sounds|all? good|great|fine|perfect|lovely|nice|cool ., can|could|would|will you|u, can|could|shall we,
-    let's, let us, i|we? want|need to, i'd|we'd|i_would like to, you can"""
-
-# Each row of a table of rewordings is a regular expression, and what to read in its place.
-# These drop marks, emoji and quotes, and leave ", " at each break: "Friday's good! 👍" is "friday is good, ok".
-PLAIN = rf"""
-    ⟦[^⟧]*⟧:
-    \n: ,
-    [‘’ʼ]: '
-    ^(?:morning|afternoon|evening)! *(?=[\w#]): hi,
-    \bis this (?=\w+ or\b): is it\040
-    \b({DAY_NAME})'s (?=good|fine|better|best): \1 is\040
-    (?<=\d)ish\b:
-    (^|[.!,] |^ok |^and )now,? (?=(?:(?:do|move|put|schedule|push) )?#\d+:? \w|(?:hold|park|swap|drop) #): \1
-    (\d)⁄(\d): \040\1/\2
-    [👍👌✅]: \040ok\040
-    [👎❌🚫]: \040no\040
-    🙏: \040thanks\040
-    [^\w -~−–—、。→]|["*()~\[\]]|(?<!\w)'(?!\d)|'(?!\w): \040
-    [,;!?—、。]|:(?!\d)|(?<!\d\.\d)(?<!\d\.\d\d)\.(?!\w)|\.\.+| [-–] (?!\d|{DAY_NAME}\b|{MONTH_NAME}\b): ,\040
-    \s*,[\s,]*: ,\040
-    \s+: \040
-    ^[ ,]+|[ ,]+$:
-"""
-
-
-@cache
-def compiled(patterns: str, frame: str = "{}") -> re.Pattern[str]:
-    """Return a regular expression for any of `patterns`, the longest first, in its place in `frame`."""
-    longest_first = sorted(map(str.split, re.split(r",\s", patterns)), key=len, reverse=True)
-    choices = "|".join("".join(map(expression_of, items)) for items in longest_first)
-    return re.compile(frame.replace("{}", f"(?:{choices})"), re.IGNORECASE)
-
-
-def expression_of(item: str) -> str:
-    """Return the regular expression for one item of a pattern, such as "a|b?", and for the gap after it."""
-    choices = []
-    for word in item.removesuffix("?").split("|"):
-        spelled = re.escape(word).replace("_", " ").replace("'", "['’]?")
-        choices.append(PLACEHOLDERS.get(word, rf"(?<![\w'’]){spelled}(?![\w'’])"))
-    return f"(?:(?:{'|'.join(choices)})[ ,:，：]*){'?' * item.endswith('?')}"
-
-
-def fits(patterns: str, text: str) -> bool:
-    """Say whether all of `text` is one of `patterns`."""
-    return bool(compiled(patterns).fullmatch(text))
-
-
-def mentions(patterns: str, text: str) -> bool:
-    """Say whether one of `patterns` stands anywhere in `text`."""
-    return bool(compiled(patterns).search(text))
-
-
-def first_fit(rows: str, text: str) -> str:
-    """Return the name of the first row of a table whose patterns fit `text`, or else ""."""
-    return next((name for name, patterns in table(rows).items() if fits(patterns, text)), "")
-
-
-def less(patterns: str, text: str, frame: str = "{}") -> str:
-    """Return `text` without what fits `patterns`."""
-    return compiled(patterns, frame).sub("", text).strip(" ,")
-
-
-def trimmed(text: str) -> str:
-    """Return `text` without the politeness before and after it."""
-    return less(POLITE, less(OPENINGS, text, "^{}++"), "{}++$")
-
-
-def plain(text: str) -> str:
-    """Return `text` in lower case, without quotes and emoji, and with a comma for each break."""
-    return reworded(PLAIN, normalize("NFKC", text).lower())
-
-
-# ======================================================================================================================
 # Messages
 #
-# A message is an answer to the open question, or else lines. A line is tried as a command, a key, a question and an
-# order, in that order. Only then is a wish looked for among words that are not known.
+# A message of the chat is read in three steps, and its text is never changed:
+#
+#   1. Find the mentions. It is split into words once. A mention is a run of them that could be an article, a time or
+#      new text. Mentions may overlap: "friday" is a day, and a word of "Black Friday".
+#   2. Weigh the readings. It is cut into clauses in each likely way. A clause keeps some of its mentions, and is a
+#      request for one verb or else a remark. It scores by what its mentions explain, and by how much the rest is like
+#      that verb's example sentences.
+#   3. Decide. The best reading is sure if it fits exact patterns, leaves no word unused, and has no rival.
+#
+# `python dev/readings.py MESSAGE` prints all three steps. Most misses are mended by one more example sentence: beside
+# the verb that was meant, or in REMARKS.
 # ======================================================================================================================
 
-MAX_READINGS = 5
-MAX_LINES = 40
 
+class Wording(NamedTuple):
+    """A wording is all that the reader knows of a verb.
 
-class Line(NamedTuple):
-    """A line is one thing that the author asks for."""
+    `takes` says what follows the verb, in brackets if that may be left out: WHEN, SHIFT, SPAN, RHYTHM and DAYS are
+    kinds of time, ID is another article, KEY:VALUE a key with its text, LIST some words with commas between them, and
+    TEXT all the rest of the message after a colon. Anything else is some words.
+    """
 
-    verb: str
-    article_id: int = 0
-    words: str = ""
-    typed: str = ""  # the part of the message that it was read from
-    is_plain: bool = False  # it is a plain order to publish at once, or in minutes
-    is_guess: bool = False  # it makes its request only likely
-    when: str = ""
+    name: str
+    says: tuple[str, ...] = ()  # its exact patterns: see the section Patterns
+    takes: str = ""
+    of_article: bool = True
+    examples: str = ""  # plain sentences that ask for it, with the placeholders that patterns have
+    may_wait: bool = False  # it may also take a time, which its line then has in `when`
+    only_shows: bool = False  # it answers a question, and changes nothing
+    stops: bool = False  # it keeps something from going out
 
 
 class Title(NamedTuple):
@@ -4572,15 +4616,7 @@ class Title(NamedTuple):
     slug: str
     state: str
     at: datetime | None = None  # the time that it is planned for, or went out at
-
-
-class Wording(NamedTuple):
-    """A wording is a verb's declaration. `says` has patterns of other words for it than its name."""
-
-    name: str
-    says: str
-    takes: str
-    of_article: bool
+    about: str = ""  # other words that hint at it, such as its tags and its first sentence
 
 
 class Choice(NamedTuple):
@@ -4598,1000 +4634,3842 @@ class Talk(NamedTuple):
     verbs: tuple[Wording, ...]
     titles: Sequence[Title] = ()
     subject: int = 0  # the article that the talk is about
-    focus: Literal["reply", "sure", "likely"] = "likely"  # how certain that is
+    focus: Literal["reply", "sure", "new", "likely"] = "likely"  # how certain that is. A "new" one may be unseen
     choices: Sequence[Choice] = ()
-    has_just_acted: bool = False  # the bot's last message confirmed a change...
-    has_just_timed: bool = False  # ...which gave the subject a time
+    others: Sequence[int] = ()  # the articles that were spoken of before the subject, the latest first
+    has_just_timed: bool = False  # the bot's last message confirmed a time for the subject
     day_first: bool | None = None
     moved_from: datetime | None = None  # the time that the subject had before it was last given one
+    last_said: str = ""  # the author's message before this one, if it is recent: "there" may be a day in it
+
+
+class Line(NamedTuple):
+    """A line is one thing that the author asks for."""
+
+    verb: str
+    article_id: int = 0
+    words: str = ""  # what the verb takes. New text is exactly as it was typed
+    typed: str = ""  # the part of the message that it was read from
+    is_plain: bool = False  # it is a plain order to publish at once or in minutes, and its article has no rival
+    when: str = ""  # the time for a verb that may wait
+
+
+class Reading(NamedTuple):
+    """A reading is one way to understand a whole message."""
+
+    lines: Sequence[Line]
+    unused: Sequence[str] = ()  # each run of words that plays no part in it, as typed
+    score: float = 0
+    is_exact: bool = False  # all of it fits exact patterns, and nothing in it is a guess
 
 
 class Intent(NamedTuple):
-    """An intent says what a message is. `requests` has the lines of each reading, the likeliest first."""
+    """An intent says what a message is.
 
-    kind: Literal["sure", "likely", "answer", "yes", "no", "question", "none"]
-    requests: Sequence[Sequence[Line]] = ()
+    A message of the kind "none" has a topic: "thanks", "greeting", "remark", "command" for one that does not exist,
+    "too long", or "unclear" if it seems to ask for something. An unclear one may have readings, too weak to propose.
+    """
+
+    kind: Literal["sure", "likely", "question", "answer", "yes", "no", "none"]
+    readings: Sequence[Reading] = ()  # the best first
     choice: int = 0  # the one that an answer picks
-    topic: str = ""  # of a message that asks for nothing: a row of TOPICS
-    named: int = 0  # the article that such a message names, if it tries to ask for something. The talk is then about it
-
-
-Request = list[Line]
-
-TOPICS = """
-    command: / ...
-    edit: ... typo|typos|spelling|misspelled|paragraph|sentence|wording|reword|rewrite|heading|intro|rename ...,
-        ... change|fix|edit|replace|add|remove|correct|update ... text|title|word|line|link|photo|image|tag|tags ...
-    time: ... publish|schedule|reschedule|postpone|delay|move|push|earlier|sooner|pause|go_out|go_live ...,
-        in a? few ..., a_bit|a_little? later
-    thanks: ... thanks|thank|thx|ty|ta|cheers ...
-    greeting: hi|hello|hey|hiya|bye|goodbye|goodnight ..., good? morning|afternoon|evening|night . ...
-"""
-# A line with this is no order, however it is worded: "friday?", "or:", "first!", "let's call this “plan B”",
-# "add it to the queue".
-DOUBTFUL = r"""(?ix) \?[^\w"”]*$ | :$ | ^first! | ^let['’]?s\ (?:call|name)\ th(?:is|at)\ (?!one|post|article)
-    | \b(?:add|put|pop|stick)\ .*\ (?:to|in|into|on)\ the\ (?:queue|schedule)\b"""
-# The order in "call it Rain and publish it on friday" is probably no part of the title, so it gets a line of its own.
-EDIT_THEN_ORDER = rf"""(?imx) ^([^:"“\n]{{,60}}\b(?:change|replace|call|rename|retitle|tag)
-    \ (?!it\ to|the\ (?:time|date|day))[^"“\n]{{1,140}}?)
-    (?:,?\ and\ then|,?\ and|,?\ then|,) \ ((?:publish|post|schedule)\ (?:it|this|on|for|{DAY_NAME})\b.*)"""
-
-PLACE_NAME = f"(?:{'|'.join(spellings_of('zone'))})"
-# A line that reads as a time may yet name an article: "paris on friday", but not "9am paris" or "paris time".
-NAMES_ONE = rf"(?i)#|^/|(?<![ap]m )(?<!\d )\b{PLACE_NAME}\b(?!(?: \w+)? time)"
-COMMAND = rf"/(?P<verb>\w+)(?:@\w+)?\s*(?P<words>(?P<name>{NAMES})?[ ,:]*(?P<rest>.*))"  # /hold@bot 3
-# "title: Rain", "#3 tags: a, b"
-KEY_LINE = rf"(?i)(?:please )?(?P<name>{NAME})?[ ,:：]*(?P<key>[^\W\d][\w.-]*) ?[:：](?!//)\s*(?P<value>.*)"
-USUAL_KEYS = """title|subtitle|slug|tag|tags|category|categories|description|summary|excerpt|author|authors|series,
-    keywords|image|cover|lang|language|layout|weight|toc"""
-NO_KEYS = """note|nb|ps|btw|fyi|edit|update|reminder|question|sorry|ok|thanks|correction|actually|re|also|todo,
-    typo|retitle|spelling"""
-
-# An article with no time of its own counts from the one before, for which #0 stands.
-FROM_ARTICLE_BEFORE = r"""
-    \b(?:the )?(?:next(?= day)|following) (\w+): the \1 after
-    \b(?:after|later)(?=$|,| at ): after #0
-    \b(?:before|earlier)(?=$|,| at ): before #0
-    \bsame day(?! as): same day as #0
-    \bsame time(?!.*#): same time as #0
-"""
-# Straight after "friday at 7" was taken for 07:00, these say that 19:00 was meant.
-OTHER_HALF = "no? in? the? evening|pm|p.m|at_night not_am|not_morning|not_the_morning?"
-OLD_SLOT = r"0 days after #(\d+)"  # BEFORE_ORDERS words "in its old slot" so
-TIME_OF_DAY = set_of(
-    "at clock h_clock meridiem period oclock number dotted digits fraction past to in zone time edge the verb"
-)
+    topic: str = ""
+    articles: Sequence[int] = ()  # all that it may be about, the likeliest first
+    when: str = ""  # the likeliest time in it, as a phrase
+    may_stop: bool = False  # it may be a wish to stop something or to put it off
+    instead: Line | None = None  # what to offer beside a sure request: "today 7pm", where "7pm" has kept its day
 
 
 def read_message(text: str, talk: Talk) -> Intent:
-    """Return what a message is: a sure request, a likely one, an answer, a question, or none of these."""
-    said = plain(text)[:MAX_LENGTH]
-    if not re.search(rf"{DOUBTFUL}|^\s*/", text) and (answer := read_answer(said, talk)):
-        return answer
-    at = title_of(talk.subject, talk).at
-    if at and talk.has_just_timed and fits(OTHER_HALF, trimmed(said)) and 4 <= at.astimezone(talk.zone).hour < 9:
-        text = f"{at.astimezone(talk.zone):%I:%M} pm"
-    readings = islice(product(*read_lines(text, talk)), MAX_READINGS)
-    requests = [with_articles(chain(*reading), talk) for reading in readings]
-    guesses = [line for line in chain(*requests) if line.is_guess]
-    views = [line for line in guesses if line.verb in ("about", "agenda", "status", "help")]
-    if views:
-        return Intent("question", [list(dict.fromkeys(views))])
-    if not any(requests):
-        topic = first_fit(TOPICS, said)
-        is_attempt = topic in ("time", "edit") and talk.focus != "reply"
-        named = numbers_in(next(iter(with_names(text, talk)))) if is_attempt else []
-        return Intent("none", topic=topic, named=max([0, *named[:1]]))
-    return Intent("likely" if guesses else "sure", requests)
+    """Return what a message is: a sure request, a likely one, a question, an answer, or none of these."""
+    try:
+        message = Message(text, talk)
+        mentions = find_mentions(message)
+        if answer := read_answer(message):
+            return with_findings(answer, message, mentions, [])
+        drafts = weigh(message, mentions)
+        return with_findings(decide(message, mentions, drafts), message, mentions, drafts)
+    except TooLong:
+        return refused_as_too_long(text, talk)
 
 
-def read_lines(text: str, talk: Talk) -> list[list[Request]]:
-    """Return each line's readings. A key that breaks off at a colon or a comma goes on in a line that is no order.
+def find_mentions(message: Message) -> list[Mention]:
+    """Return each run of words that could be an article, a time or a key. New text is found clause by clause."""
+    names = find_names(message)
+    kinds = time_kinds(message)
+    times = find_times(message, kinds, names)
+    names += find_places(message, times, names)
+    mentions = [*names, *times, *find_counted_times(message, kinds, names), *find_keys(message, names)]
+    return [*mentions, *find_left_out(message, mentions)]
 
-    A line that is not understood is given as a time, so that the whole request is refused with its words. If it could
-    pass for a time, as "one sec" could, it has no readings.
+
+def refused_as_too_long(text: str, talk: Talk) -> Intent:
+    """Return the intent for a message that is not read. Its first few words still say what it may be about."""
+    intent = Intent("none", topic="too long")
+    with suppress(TooLong):
+        opening = Message(" ".join(text[:MAX_LENGTH].split()[:LONGEST_PHRASE]), talk)
+        return with_findings(intent, opening, find_mentions(opening), [])
+    return intent
+
+
+# ======================================================================================================================
+# Words
+#
+# A message is split into words once. Each keeps its place in the text, and gets a key by which it is compared.
+# ======================================================================================================================
+
+# What counts as one word of a message. The first that fits is taken.
+MESSAGE_SHAPES = [
+    r"^/\w+(?:@\w+)?",  # /hold, /hold@bot
+    r"[#＃][0-9]+",  # #3
+    r"[-–—=]+>",  # ->
+    r"[-+]?\d[^\W_]*(?:[-:./]\d[^\W_]*)*",  # 9, 9:30pm, 15.6, 2026-06-15, +3h
+    r"[aApP]\.[mM]\b\.?",  # p.m.
+    r"['’ʼ][sS]\b",  # the 's of "friday's" and "it's"
+    r"(?:[uU]n-)?[^\W_]+(?:['’ʼ](?:t|m|d|ll|re|ve|clock)\b)?",  # rain, don't, un-schedule
+    r"\.+|\S|\n",  # any other sign, or a line break
+]
+MESSAGE_WORD = re.compile("|".join(MESSAGE_SHAPES), re.MULTILINE)
+LIST_MARK = re.compile(r"^ *(\d)[.)] ", re.MULTILINE)  # the 1 of a line such as "1. hold the rain post"
+ACCENTS = re.compile("[\u0300-\u036f'’ʼ]")  # what "café" and "don't" lose when they are compared
+
+PAUSE = ","  # the key of each sign that parts clauses
+QUOTE = '"'
+ARROW = "->"
+DOUBLE_QUOTES = '"“”«»'
+# The key of each sign that means something. Other signs, such as most emoji, are no words.
+SIGN_KEYS = (
+    dict.fromkeys(",;.!…()-–—、。，！", PAUSE)
+    | dict.fromkeys("\"'“”‘’„«»「」`", QUOTE)
+    | dict.fromkeys("👍👌✅", "ok")
+    | dict.fromkeys("👎❌🚫", "no")
+    | dict.fromkeys("🛑✋", "stop")
+    | {"🙏": "thanks", "?": "?", "？": "?", ":": ":", "：": ":", "→": ARROW, "&": "and", "\n": "\n"}
+    | {"+": "+", "@": "at", "/": "/", "*": "*"}
+)
+SHORT_FORMS = {
+    "s": "is", "u": "you", "ur": "your", "r": "are", "n": "and", "w": "with", "em": "them", "rn": "now",
+    "pls": "please", "plz": "please", "okay": "ok", "thx": "thanks", "thanx": "thanks", "sry": "sorry", "soz": "sorry",
+    "wat": "what", "wot": "what", "wats": "whats", "wen": "when", "whn": "when", "till": "until", "til": "until",
+    "cos": "because", "coz": "because", "cuz": "because", "bc": "because", "tho": "though", "abt": "about",
+    "cannot": "cant", "shd": "should", "pt": "part", "mv": "move", "sched": "schedule", "resched": "reschedule",
+    "unsched": "unschedule",
+}  # fmt: skip
+
+# The roles of mentions. They are also the placeholders of patterns and of example sentences.
+ARTICLE, WHEN, NOW, RHYTHM, KEY, OLD_TEXT, NEW_TEXT, FREE_TEXT = "it", "WHEN", "NOW", "RHYTHM", "KEY", "X", "Y", "TEXT"
+TIME_ROLES = {WHEN, NOW, RHYTHM}
+TEXT_ROLES = {OLD_TEXT, NEW_TEXT, FREE_TEXT}
+PLACEHOLDERS = {KEY, *TIME_ROLES, *TEXT_ROLES}
+LONG_TEXT = "LONG"  # the key of a long text that is kept as one word. That of a verb's free text is FREE_TEXT
+
+Keys = Sequence[str]
+Run = tuple[int, int]  # the place of a word, and the place after the last word that goes with it
+
+
+class TooLong(Exception):
+    """This is raised for a message that is past the limits of the reader."""
+
+
+class Word(NamedTuple):
+    """A word of a message, or a sign, with its place in the text."""
+
+    typed: str
+    key: str  # the form in which it is compared
+    start: int
+    end: int
+    is_mended: bool = False  # it is taken for a slip, and its key is that of the word that was meant
+
+
+class Pick(NamedTuple):
+    """A pick is one thing that a name may stand for: an article, or several in their order."""
+
+    ids: tuple[int, ...]
+    cost: float = 0  # how much less likely it is than the best
+
+
+NO_ARTICLE = Pick((0,))  # that of "tuesday's post", if none is on Tuesday
+
+
+class Mention(NamedTuple):
+    """A mention is a run of a message's words, from `start` up to `end`, that could have a role in a request."""
+
+    role: str
+    start: int
+    end: int
+    worth: float  # what a reading gains by giving the words this role
+    words: str = ""  # a time as a phrase, or text as typed
+    picks: Sequence[Pick] = ()  # the articles that a name may stand for, the likeliest first. "it" has none
+    is_guess: bool = False  # a reading that has it is never sure
+    is_firm: bool = False  # it is a number or a whole title, a time such as "friday" or "at 9", or text that is set off
+    is_left_out: bool = False  # it is what the author does not want: "except lakes", "not friday"
+    needs_order: bool = False  # it is a name only beside a verb that changes something: the day of "cancel friday"
+    is_everything: bool = False  # it is all that is scheduled, for which there may be a verb of the whole queue
+    is_relative: bool = False  # it counts from the article before, as "the day after that" does
+
+    @property
+    def run(self) -> Run:
+        """Return its start and its end."""
+        return self.start, self.end
+
+    @property
+    def is_pronoun(self) -> bool:
+        """Say whether it is an "it" or the like, which stands for an article without naming one."""
+        return self.role == ARTICLE and not self.picks
+
+    def overlaps(self, other: Mention) -> bool:
+        """Say whether two mentions have a word in common."""
+        return self.start < other.end and other.start < self.end
+
+    def is_within(self, start: int, end: int) -> bool:
+        """Say whether all of its words are in a run."""
+        return start <= self.start and self.end <= end
+
+
+@lru_cache(maxsize=20_000)
+def key_of(typed: str) -> str:
+    """Return the form in which a word is compared: "Don't" is "dont", and ";" is ",". Most emoji have none."""
+    if len(typed) == 1 and not typed.isalnum():
+        return SIGN_KEYS.get(typed, "")
+    if typed[-1] == ">":
+        return ARROW
+    if typed[0] == ".":
+        return PAUSE
+    key = ACCENTS.sub("", normalize("NFKD", typed).casefold()).lstrip("-").replace("un-", "un")
+    return key if typed == "s" else SHORT_FORMS.get(key, key)
+
+
+def keys_of(text: str) -> list[str]:
+    """Return the keys of a text's words, without its signs."""
+    return [key for key in map(key_of, MESSAGE_WORD.findall(text)) if key[-1:].isalnum()]
+
+
+def words_in(text: str) -> Iterator[Word]:
+    """Yield the words of a text. The hyphen of "write-up", the dot of "Node.js" and a list's numbers are none."""
+    list_marks = [mark.start(1) for mark in LIST_MARK.finditer(text)]
+    is_list = len(list_marks) > 1 and text[list_marks[0]] == "1"
+    has_bare_arrow = text.count(">") == 1 and "<" not in text and text[0] != ">"  # teh>the
+    for found in MESSAGE_WORD.finditer(text):
+        start, end = found.span()
+        key = ARROW if found[0] == ">" and has_bare_arrow else key_of(found[0])
+        joins_words = found[0] in "-." and text[start - 1 : start].isalnum() and text[end : end + 1].isalnum()
+        is_emphasis = key == "*" and text.count("*") > 1  # one alone marks a correction
+        if key and not (joins_words or is_emphasis or (is_list and start in list_marks)):
+            yield Word(found[0], key, start, end)
+
+
+class Message:
+    """A message holds its words, and all that is looked up to read them. Quotation marks are kept apart."""
+
+    def __init__(self, text: str, talk: Talk) -> None:
+        """Split `text` into words. Raise TooLong if it has too many, or too many lines."""
+        self.text = text
+        self.talk = talk
+        self.lexicon = lexicon_of(talk.verbs)
+        self.catalogue = catalogue_of(tuple(talk.titles))
+        self.effort = 0.0
+        self.words: list[Word] = []
+        self.marks: list[Word] = []
+        for word in words_in(text):
+            if not self.words or word.start >= self.words[-1].end:
+                self.add(word)
+                self.words += filter(None, [self.whole_text_after(word)])
+            if len(self.words) > MAX_WORDS:
+                raise TooLong
+        while self.words and self.words[-1].key in (PAUSE, "\n"):
+            self.words.pop()
+        self.keys = [word.key for word in self.words]
+        if self.keys.count("\n") >= MAX_LINES:
+            raise TooLong
+
+    def add(self, word: Word) -> None:
+        """Keep a word or a quotation mark. A line that breaks off at a comma or a colon goes on in the next."""
+        last = self.words[-1].typed if self.words else "\n"
+        if word.key == QUOTE:
+            self.marks.append(word)
+        elif (meant := word_meant_by(self.lexicon, word.key)) and not self.catalogue.knows(word.key):
+            self.words.append(word._replace(key=meant, is_mended=True))
+        elif word.key != "\n" or last not in "\n,，:：":
+            self.words.append(word)
+
+    def whole_text_after(self, word: Word) -> Word | None:
+        """Return the text after a word as one word, if nothing in it is to be read: it is free text, or very long."""
+        line = list(takewhile(lambda key: key != "\n", (each.key for each in reversed(self.words))))[::-1]
+        is_command = bool(line) and line[0][0] == "/"
+        if not (is_command or word.key in (":", ARROW)) or not (rest := self.text[word.end :].strip()):
+            return None
+        start = self.text.index(rest[0], word.end)
+        if opens_free_text(self.lexicon, line, rest):
+            return Word(rest, FREE_TEXT, start, start + len(rest))
+        stretch, arrow, _ = rest.partition("\n")[0].partition(ARROW)
+        stretch = stretch.rstrip()
+        is_long = len(stretch) > (LONG_SIDE if arrow or word.key == ARROW else MAX_LENGTH) and len(line) > 1
+        return Word(stretch, LONG_TEXT, start, start + len(stretch)) if is_long else None
+
+    def spend(self, steps: float = 1) -> None:
+        """Count some work on this message. Raise TooLong once it has taken so much that the chat would be held up."""
+        self.effort += steps
+        if self.effort > MAX_EFFORT:
+            raise TooLong
+
+    def key(self, place: int) -> str:
+        """Return the key of the word at a place, or "" before the first word and after the last."""
+        return self.keys[place] if 0 <= place < len(self.keys) else ""
+
+    def typed(self, start: int, end: int) -> str:
+        """Return a run of words as they were typed, with all that stands between them."""
+        words = self.words[max(start, 0) : end]
+        return self.text[words[0].start : words[-1].end] if words else ""
+
+    def spelled(self, start: int, end: int) -> str:
+        """Return a run of words in lower case, as they were typed but for their slips."""
+        text = self.typed(start, end).lower()
+        for word in self.words[start:end]:
+            text = text.replace(word.typed.lower(), word.key) if word.is_mended else text
+        return text
+
+    def is_quoted(self, start: int, end: int) -> bool:
+        """Say whether a run of words has a quotation mark on each side, and so is set off."""
+        if not self.marks:
+            return False
+        after_previous = self.words[start - 1].end if start else 0
+        following = (word.start for word in self.words[end:] if word.key not in (PAUSE, "?"))
+        before_next = next(following, len(self.text))
+        opens = any(after_previous <= mark.start < self.words[start].start for mark in self.marks)
+        return opens and any(self.words[end - 1].end <= mark.start < before_next for mark in self.marks)
+
+    def has_mark_inside(self, start: int, end: int) -> bool:
+        """Say whether a quotation mark stands between two words of a run."""
+        return any(self.words[start].end <= mark.start < self.words[end - 1].start for mark in self.marks)
+
+    @cached_property
+    def quotations(self) -> list[Run]:
+        """Return each run of words between two double quotation marks."""
+        starts = [word.start for word in self.words]
+        places = [bisect_left(starts, mark.start) for mark in self.marks if mark.typed in DOUBLE_QUOTES]
+        runs = zip(places[::2], places[1::2], strict=False)
+        return [(start, end) for start, end in runs if start < end and self.is_quoted(start, end)]
+
+
+def opens_free_text(lexicon: Lexicon, line: list[str], rest: str) -> bool:
+    """Say whether `rest` is all one verb's text: it follows that verb and its line's first colon, or its command."""
+    for counts in lexicon.counts.values() if line and ":" not in line[:-1] else ():
+        verb = counts.verb
+        if kind_taken(verb) != FREE_TEXT:
+            continue
+        if line[0].partition("@")[0] == f"/{verb.name}":
+            has_number = verb.of_article and len(line) == 1 and rest[0] in "#0123456789"
+            return not (has_number or rest[0] == ":")
+        if line[-1] == ":" and len(line) > 1 and line[-2] not in USUAL_KEYS | {"tag"}:
+            opens, _ = polite_bounds(*line)
+            is_like_example = (line[-2], FREE_TEXT) in counts.pairs and verb.name in lexicon.cued(line)
+            if is_like_example or verb.name in (line[-2], *line[opens : opens + 1]):
+                return True
+    return False
+
+
+# ======================================================================================================================
+# Patterns
+#
+# A pattern is words in order, and a verb's patterns are the wordings that are surely an order for it:
+#
+#     a|b    either word                 it      one or more articles: "it", "this one", "#3", "the lakes post"
+#     a_b    two words as one choice     WHEN    a time, with its "on", "at" or "in"; NOW is one for at once
+#     a?     a word that may be missing  RHYTHM  times that repeat: "tuesdays and thursdays", "one a day"
+#     :      the text that follows is    X, Y    any text, which is taken as typed; the verb gets two as "X -> Y"
+#            set off                     TEXT    all the rest of the message;  KEY  a key of the front matter
+#
+# "= title:X" after a pattern gives the verb other words. Politeness around a pattern is passed over.
+# ======================================================================================================================
+
+Step = dict[str, list[list[str]]]  # the choices at one place of a pattern, by their first key. "" is for none
+
+
+@cache
+def step_of_pattern(item: str) -> Step:
+    """Return the step for one item of a pattern, such as "a|b_c?"."""
+    step: Step = {"": []} if item.endswith("?") else {}
+    for choice in item.removesuffix("?").split("|"):
+        keys = example_keys(choice.replace("_", " "))
+        step.setdefault(keys[0], []).append(keys)
+    return step
+
+
+def example_keys(text: str) -> list[str]:
+    """Return the keys of some words of a pattern or an example. A placeholder is its own key."""
+    return [word if word in PLACEHOLDERS else key_of(word) for word in MESSAGE_WORD.findall(text) if word != "-"]
+
+
+class Pattern:
+    """A pattern finds its words among the keys of a message."""
+
+    def __init__(self, source: str) -> None:
+        """Take a pattern apart into its steps."""
+        self.steps = [step_of_pattern(item) for item in source.split()]
+        self.keys = {key for step in self.steps for choices in step.values() for choice in choices for key in choice}
+
+    def first_keys(self) -> Iterator[str]:
+        """Yield each key that it can begin with."""
+        for step in self.steps:
+            yield from filter(None, step)
+            if "" not in step:
+                return
+
+    def ends(self, keys: list[str], start: int = 0) -> set[int]:
+        """Return each place up to which `keys` fit it, from `start` on."""
+        places = {start}
+        for step in self.steps:
+            reached = set(places) if "" in step else set()
+            for place in places - {len(keys)}:
+                choices = step.get(keys[place], ())
+                reached.update(place + len(each) for each in choices if keys[place : place + len(each)] == each)
+            if not reached:
+                return reached
+            places = reached
+        return places
+
+
+class Phrases:
+    """Phrases are patterns that serve one purpose. They are taken apart when they are first needed."""
+
+    def __init__(self, sources: Sequence[str]) -> None:
+        """Keep the patterns as they are written."""
+        self.sources = sources
+
+    @cached_property
+    def by_first_key(self) -> dict[str, list[Pattern]]:
+        """Return the patterns that can begin with each key."""
+        patterns = defaultdict(list)
+        for pattern in map(Pattern, self.sources):
+            for key in set(pattern.first_keys()):
+                patterns[key].append(pattern)
+        return dict(patterns)
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Return the keys of all words that the phrases have."""
+        return {key for patterns in self.by_first_key.values() for pattern in patterns for key in pattern.keys}
+
+    def end_from(self, keys: list[str], start: int) -> int:
+        """Return where the longest phrase that begins at `start` ends, or `start` if none begins there."""
+        patterns = self.by_first_key.get(keys[start], ()) if 0 <= start < len(keys) else ()
+        return max((end for pattern in patterns for end in pattern.ends(keys, start)), default=start)
+
+    def start_before(self, keys: list[str], end: int) -> int:
+        """Return where the longest phrase that stops at `end` begins, or `end` if none stops there."""
+        for start in range(max(end - LONGEST_PHRASE, 0), end):
+            if any(end in pattern.ends(keys, start) for pattern in self.by_first_key.get(keys[start], ())):
+                return start
+        return end
+
+    def runs_in(self, keys: list[str]) -> Iterator[tuple[int, int]]:
+        """Yield the start and the end of each phrase in `keys`, from left to right."""
+        start = 0
+        while start < len(keys):
+            end = self.end_from(keys, start)
+            if end > start:
+                yield start, end
+            start = max(end, start + 1)
+
+    def are_in(self, keys: list[str]) -> bool:
+        """Say whether one of the phrases stands anywhere in `keys`."""
+        return any(self.runs_in(keys))
+
+    def fit(self, keys: list[str]) -> bool:
+        """Say whether all of `keys` are one of the phrases."""
+        return bool(keys) and self.end_from(keys, 0) == len(keys)
+
+    def taken_from(self, keys: list[str]) -> list[str]:
+        """Return the keys that belong to none of the phrases."""
+        covered = {place for start, end in self.runs_in(keys) for place in range(start, end)}
+        return [key for place, key in enumerate(keys) if place not in covered]
+
+
+# ======================================================================================================================
+# Politeness
+#
+# These words may stand around any request, and change nothing. A phrase that ends in "," needs a pause after it.
+# ======================================================================================================================
+
+SOFT_WORDS = {"please", "kindly", "just", "actually", "also", "though"}  # these may stand anywhere
+# Before these, "no" only turns down what was said last: "no make it friday". In "no posts friday" it does more.
+AFTER_NO = {ARTICLE, WHEN, "not", "i", "lets", "let", "make", "move", "put", "do", "keep", "hold", "undo", "push", "go"}
+THANKS = Phrases([
+    "many? thanks a_lot|so_much|very_much|again|a_million?", "thank you so_much|very_much?", "ty|ta|cheers|tia",
+    "much appreciated",
+])  # fmt: skip
+GREETINGS = Phrases([
+    "hi|hello|hey|hiya|yo there|bot|again?", "good morning|afternoon|evening|night", "bye|goodbye|goodnight|gm",
+])  # fmt: skip
+COURTESIES = Phrases([
+    "can|could|would|will you", "please", "would you mind", "would you be so_kind_as|good_enough|kind_enough to",
+    "do me a favour|favor and?",
+])  # fmt: skip
+# These leave a doubt, so a request that has one is never sure.
+HEDGES = Phrases(["i think|reckon|guess|suppose", "maybe|perhaps|probably|possibly", "might as well"])
+OPENINGS = Phrases([
+    *GREETINGS.sources, *COURTESIES.sources, *HEDGES.sources, *(f"{thanks} ,|and|now" for thanks in THANKS.sources),
+    # Noises and links
+    ",|:", "ok|alright|yes|yeah|yep|sure|fine|cool", "um|umm|er|erm|eh|hm|hmm|hmmm|mm|mmm|ah|aha|oh|ooh",
+    "oops|whoops|ugh|argh|gah|yikes|omg|lol|haha|yolo", "btw|anyway|ngl|lowkey|like|honestly|basically|obviously",
+    "bro|dude|mate|dear", "dear bot", "comma|period", "and|but|then|so|plus|now", "and to", "go ahead and?",
+    "go on ,|then|and", "morning|afternoon|evening ,", "well|right|there|done ,", "in fact", "in that case",
+    "one more thing", "while you're at it", "you know what",
+    # Second thoughts
+    "no|nope|nah|wait ,", "correction ,|:", "no|oh|ok|actually|hmm wait|sorry|no", "no i meant|mean", "or rather",
+    "wait|ugh|oops|argh|hmm|ah|actually no", "wait? it is not what i wanted|meant|said ,", "hang|hold on ,",
+    "never mind ,?", "nevermind", "scratch|scrap|forget it|that ,", "on second|reflection thought|thoughts?",
+    "second thoughts", "change of plan|plans|heart", "i|i've? changed my mind", "wrong day|date|time|one|post|article",
+    "it|that was wrong|a_mistake ,", "i? meant to_say? ,",
+    # Apologies
+    "sorry", "my bad|mistake", "forgive|pardon|excuse me", "i do? beg your pardon", "i'm|i_am afraid",
+    "i'm|i_am sorry to bother_you|trouble_you|be_a_nuisance",
+    # Praise
+    "looks|sounds|all|reads? good|great|fine|perfect|lovely|nice|brilliant|excellent|awesome to_me|now? ,",
+    "it looks|reads|is good|great|fine|well|ready|done|finished|good_to_go|ready_to_go NOW|now? ,",
+    "i'm? happy with it|that NOW|now? ,", "i? love|like it ,", "good to go ,",
+    # Wishes
+    "can|could|shall we", "let's|lets|let_us", "i|we? want|need to", "i? want|need you to", "i? wanna|gotta",
+    "i'd|we'd|i_would|i_should like|love to", "i'd like you to", "you can|may|could|might", "if you could|would",
+    "i'd|i_would|i_should be grateful|obliged if_you_could|if_you_would|for", "may i ask", "better|best",
+    "i'd|i_had better",
+])  # fmt: skip
+CLOSINGS = Phrases([
+    *THANKS.sources, *HEDGES.sources, ",", "please and", "with thanks", "would|will|can|could you", "for me",
+    "ok|k|yeah|oh|lol|lmao|haha|tbh|whatever|obviously|obvs|nicely|comma|period", "x|xx|mate|love|dear",
+    "instead|then|too|rather|again", "as well", "after all", "or something|smth", "than it is|was NOW|now?",
+    "than planned", "while you're|you_are at|about it", "sorry", "my bad|mistake", "if i may",
+    "if possible|poss|that's_ok|thats_ok", "if you can|could|would|please|don't_mind",
+    "if it|that is no|not_too_much trouble|bother",
+])  # fmt: skip
+
+
+@lru_cache(maxsize=2000)
+def polite_bounds(*clause: str) -> Run:
+    """Return where the politeness before a clause's keys ends, and where that after them begins."""
+    keys = list(clause)
+    start, end = 0, len(keys)
+    while start < end:
+        following = keys[start + 1 :]
+        turns_down = (
+            keys[start] in ("no", "nope", "nah") and following != [ARTICLE] and not AFTER_NO.isdisjoint(following[:1])
+        )
+        is_soft = turns_down or keys[start] in SOFT_WORDS or keys[start] == "\n"
+        further = max(OPENINGS.end_from(keys, start), start + is_soft)
+        if further == start:
+            break
+        start = further
+    while end > start:
+        is_soft = keys[end - 1] in SOFT_WORDS or keys[end - 1] in ("?", "\n")
+        nearer = end - 1 if is_soft else CLOSINGS.start_before(keys, end)
+        if not start <= nearer < end:
+            break
+        end = nearer
+    return start, end
+
+
+# ======================================================================================================================
+# Weights
+#
+# Each verb's examples and patterns are counted, word by word and pair by pair. A word then weighs for a verb by how
+# much likelier it is there, after the word before it, than in all sentences together. No number is stored.
+# ======================================================================================================================
+
+START, END = "^", "$"  # what stands before the first word of a clause, and after its last
+NEGATIONS = {
+    "not", "never", "dont", "doesnt", "didnt", "isnt", "cant", "wont", "shouldnt", "mustnt", "havent", "wouldnt",
+}  # fmt: skip
+ONE_WORD_PRONOUNS = {"its", "this", "that", "them", "those", "these", "both"}
+NO_CUES = {START, END, ARTICLE, "a", "an", "the", "to", "for", "of", "and", "i", "my", "do", "with", "in", "be"}
+SENTENCE_END = re.compile(r"[.?!]\s")  # as in "Hold it. Is it out?"
+REMARK = Wording("(remark)")  # what a clause is if it asks for nothing...
+RETREAT = Wording("(retreat)")  # ...and if it says so, which casts doubt on any request beside it
+ASIDES = (REMARK, RETREAT)
+
+
+def kind_taken(verb: Wording) -> str:
+    """Return what a verb takes, whether or not it may be left out."""
+    return verb.takes.strip("[]")
+
+
+def needs_words(verb: Wording) -> bool:
+    """Say whether a verb takes something that may not be left out."""
+    return bool(verb.takes) and kind_taken(verb) == verb.takes
+
+
+def patterns_of(verb: Wording) -> list[str]:
+    """Return a verb's patterns: its own, and those that its name makes."""
+    name = f"{verb.name} it?" if verb.of_article else verb.name
+    kind = kind_taken(verb)
+    patterns = list(verb.says)
+    if not needs_words(verb):
+        patterns.append(name)
+    if kind == "ID":
+        patterns.append(f"{name} it?")
+    elif kind == FREE_TEXT:
+        patterns.append(f"{name} : TEXT")
+    elif kind in TIME_READERS:
+        patterns += [] if verb.says else [f"{name} WHEN|NOW|RHYTHM"]
+    elif needs_words(verb) and not any(":" in pattern.split() for pattern in verb.says):
+        patterns.append(f"{name} : X" if verb.says or verb.examples else f"{name} X")
+    return patterns
+
+
+class VerbPattern(NamedTuple):
+    """This holds one exact pattern of a verb."""
+
+    pattern: Pattern
+    name: str  # the verb's
+    gives: str  # the words after its "=", if any
+
+
+def verb_pattern(verb: Wording, source: str) -> VerbPattern:
+    """Return a verb's pattern with what any may have: its article first, and text that is set off.
+
+    A verb that may wait is matched without its time, wherever that stands.
     """
-    parts: list[list[Request]] = []
-    unfinished = ""
-    strange = 0
-    text = re.sub(EDIT_THEN_ORDER, r"\1\n\2?", text)
-    lines = [line.strip() for line in text.splitlines() if trimmed(plain(line))]
-    for typed in lines if len(lines) <= MAX_LINES else []:
-        readings = read_line(typed, talk)
-        if unfinished and all(line.is_guess or line.verb == "open" for line in chain(*readings)):
-            typed = f"{unfinished} {typed}"
-            readings = read_line(typed, talk)
-            parts.pop()
-        is_key = readings and readings[0][0].verb == "key"
-        unfinished = typed if is_key and typed[-1] in ":,：，" else ""
-        if not readings and not is_time(typed, talk):
-            readings = [[Line("schedule", 0, typed, typed, is_guess=True)]]
-            strange += 1
-        parts.append(readings)
-    return parts if strange < len(parts) else []
+    words, _, gives = source.partition(" = ")
+    items = ["it|in_it|for_it|on_it?"] if verb.of_article else []
+    for item in words.split():
+        if item in TEXT_ROLES and items[-1:] != [":"]:
+            items.append(":?")
+        if not (verb.may_wait and TIME_ROLES.issuperset(item.rstrip("?").split("|"))):
+            items.append(item)
+    return VerbPattern(Pattern(" ".join(items)), verb.name, gives)
 
 
-def read_line(typed: str, talk: Talk) -> list[Request]:
-    """Return the readings of a line. In "2 tuesday" the 2 may be an article or an hour, unless a time is expected."""
-    readings = [read_marked(marked, talk) for marked in with_names(typed, talk)]
-    as_time = timed_lines(plain(typed)[:MAX_LENGTH])
-    if as_time and is_time(as_time[0].words, talk) and not re.search(f"{NAMES_ONE}|{BY_PLACE}", typed):
-        named = [request for request in readings if request and request[0].article_id and request[0].verb == "schedule"]
-        may_be_number = re.match(r"(?:\w+ )?\d", typed) and talk.focus != "reply" and not talk.has_just_timed
-        readings = named if may_be_number else []
-        readings.append(read_marked(typed, talk))
-    requests = dict.fromkeys(map(tuple, filter(None, readings)))
-    return [[as_read_from(typed, line) for line in request] for request in requests]
+def sentences_in(examples: str) -> Iterator[list[str]]:
+    """Yield the keys of each example, with "it" for each "this" or "them", as a message has. "them all" stays."""
+    for sentence in SENTENCE_END.split(examples.replace("\n", " ") + " "):
+        if keys := example_keys(sentence):
+            yield keys if "all" in keys else [ARTICLE if key in ONE_WORD_PRONOUNS else key for key in keys]
 
 
-def as_read_from(typed: str, line: Line) -> Line:
-    """Return `line` with what was typed for it, with commas between its tags, and marked if it is a plain order."""
-    if re.match("tag |key (?:tags|categories|keywords):", f"{line.verb} {line.words}"):
-        between_tags = r"\s*[，、]\s*|,? and " if line.verb == "tag" else r"\s*[，、]\s*"
-        line = line._replace(words=re.sub(between_tags, ", ", line.words))
-    is_plain = line.verb in ("schedule", "go", "prove") and re.fullmatch(AT_ONCE, line.words)
-    return line._replace(typed=typed, is_plain=bool(is_plain))
+def samples_of(source: str) -> Iterator[list[str]]:
+    """Yield a few sentences that fit a pattern, so that each choice is in one, and what may be missing often is."""
+    steps = []
+    for step in Pattern(source.partition(" = ")[0]).steps:
+        choices = list(chain(*step.values()))
+        gaps = len(choices) // 2 + 1 if "" in step else 0
+        steps.append(choices + [[]] * gaps)
+    for number in range(max(map(len, steps))):
+        yield [key for shift, choices in enumerate(steps) for key in choices[(number + shift) % len(choices)]]
 
 
-def read_marked(marked: str, talk: Talk) -> Request:
-    """Read a line whose names are marked. Where it names no article, its lines have 0."""
-    if command := re.fullmatch(COMMAND, marked):
-        return read_command(command, talk)
-    said = plain(marked)
-    lines = read_key(marked, talk)
-    if lines or len(said) > MAX_LENGTH:
-        return lines
-    if fits(ASKING, trimmed(said)) and not fits(NOT_ASKING, trimmed(said)):
-        return read_question(said, talk)
-    lines = read_orders(said, talk) or read_edit(less(OPENINGS, marked, "^{}++"), talk)
-    is_guess = re.search(DOUBTFUL, as_typed(marked)) or any(f"#{line.article_id}⟦?" in marked for line in lines)
-    only_shows = all(line.verb in ("open", "queue", "status", "help") for line in lines)
-    if is_guess and only_shows and (lines or not mentions(WISH, said)):
-        return read_question(said, talk) or read_wish(marked, talk)
-    if not lines:
-        return read_wish(marked, talk)
-    leans_on_guess = re.search(BY_PLACE, said) or re.search(r"(?:after|before|as|and|with) #\d+⟦\?", marked)
-    return guessed(lines) if is_guess or leans_on_guess else lines
+def without_times(keys: Keys) -> list[str]:
+    """Return the keys of a clause, less those that stand for a time."""
+    return [key for key in keys if key not in (WHEN, NOW)]
 
 
-def guessed(lines: Request) -> Request:
-    """Return `lines`, each marked as a guess."""
-    return [line._replace(is_guess=True) for line in lines]
+def features_of(keys: Iterable[str]) -> list[str]:
+    """Return what is counted of a clause. "hold" just after "don't" is another feature than "hold"."""
+    features = [START]
+    negated = 0  # how many more words the last negation reaches
+    for key in keys:
+        if key not in (PAUSE, ":", QUOTE):
+            features.append(f"not {key}" if negated > 0 and key not in TEXT_ROLES else key)
+        negated = 0 if key == PAUSE else negated - 1
+        if key in NEGATIONS:
+            negated = NEGATION_REACH
+    return [*features, END]
 
 
-def read_command(command: re.Match[str], talk: Talk) -> Request:
-    """Read "/hold sourdough" or "/pause until monday". In a reply, the 3 of "/swap 3" is one of the verb's words."""
-    for name, _, takes, of_article in talk.verbs:
-        if name == command["verb"].lower():
-            is_replied_to = talk.focus == "reply" and takes and not (command["rest"] and "⟦#" in command[0])
-            numbers = numbers_in(command["name"] or "") if of_article and not is_replied_to else []
-            words = command["rest" if numbers else "words"]
-            if takes == "ID":
-                return swap_lines(name, numbers_in(command[0])) or [Line(name)]
-            is_counted = takes == "WHEN" and mentions("after|before|as it", words)
-            return [Line(name, number, plain(words) if is_counted else as_typed(words)) for number in numbers or [0]]
-    return []
+class Around(NamedTuple):
+    """This holds the keys that may stand before a text in a verb's sentences, and those that may stand after it."""
+
+    before: set[str]
+    after: set[str]
 
 
-def read_key(marked: str, talk: Talk) -> Request:
-    """Read "title: Rain", "#3 fix: teh -> the" or "date: friday". "Verdict: it rained." may be a remark."""
-    found = re.fullmatch(KEY_LINE, marked)
-    if not found or fits(NO_KEYS, found["key"]):
-        return []
-    number = [*numbers_in(found["name"] or ""), 0][0]
-    key = found["key"].lower()
-    value = as_typed(found["value"])
-    if re.fullmatch("(?:pub|publish)?[-_]?date(?:time)?|when", key):
-        return [Line("schedule", number, value)]
-    if any(verb.name == key and verb.takes in ("WORDS", "FOLDER") for verb in talk.verbs):
-        return [Line(key, number, value)]
-    is_guess = not (value and key == found["key"]) and not fits(USUAL_KEYS, key)
-    return [] if is_time(plain(marked), talk) else [Line("key", number, f"{key}:{value}", is_guess=is_guess)]
+class Counts:
+    """The counts say how often one verb's sentences have each feature, and each pair of neighbours."""
+
+    def __init__(self, verb: Wording, examples: str, patterns: Iterable[str]) -> None:
+        """Count the features of these examples, and of samples of these patterns."""
+        self.verb = verb
+        self.sentences = [*sentences_in(examples), *chain.from_iterable(map(samples_of, patterns))]
+        if verb.may_wait:
+            self.sentences = list(map(without_times, self.sentences))
+        features = list(chain.from_iterable(map(features_of, self.sentences)))
+        self.total = len(features) or 1
+        self.features = Counter(features)
+        self.pairs = Counter(pairwise(features))
+        self.followers = Counter(first for first, _ in self.pairs)  # how many different ones each feature has
+        self.trust = REMARK_TRUST if verb is REMARK else VERB_TRUST
+
+    def chance(self, before: str, feature: str, usual: float) -> float:
+        """Return how likely a feature is after another in this verb's sentences. `usual` is its share of all."""
+        alone = self.trust * self.features.get(feature, 0) / self.total + (1 - self.trust) * usual
+        novelty = PAIR_DOUBT * self.followers.get(before, 1)
+        return (self.pairs.get((before, feature), 0) + novelty * alone) / (self.features.get(before, 0) + novelty)
+
+    def has(self, key: str) -> bool:
+        """Say whether one of the sentences has this word."""
+        return key in self.features or f"not {key}" in self.features
+
+    @cached_property
+    def frames(self) -> dict[Keys, list[Around]]:
+        """Return what stands around each text in the sentences that have any, by the roles of their texts in order."""
+        frames: dict[Keys, list[Around]] = {}
+        for sentence in (each for each in self.sentences if not TEXT_ROLES.isdisjoint(each)):
+            keys = [START, *(key for key in sentence if key not in (PAUSE, ":")), END]
+            places = [place for place, key in enumerate(keys) if key in TEXT_ROLES]
+            frame = frames.setdefault(tuple(keys[place] for place in places), [Around(set(), set()) for _ in places])
+            for place, around in zip(places, frame, strict=True):
+                around.before.add(keys[place - 1])
+                around.after.add(keys[place + 1])
+        return frames
 
 
-def with_articles(lines: Iterable[Line], talk: Talk) -> Request:
-    """Give each line that needs an article and names none that of the line before, or else the subject."""
-    needs_one = {verb.name for verb in talk.verbs if verb.of_article or (verb.name, talk.focus) == ("undo", "reply")}
-    before = talk.subject
-    request: Request = []
-    for line in lines:
-        is_bare_now = re.fullmatch(NOW, line.words) and not re.search(PLAINLY_PUBLISHES, line.typed)
-        is_guess = line.is_guess or bool(is_bare_now and talk.focus != "reply")
-        if re.fullmatch(OLD_SLOT, line.words):
-            is_guess |= not (talk.has_just_timed and "#0" in line.words)
-        if line.verb in needs_one and not line.article_id:
-            line = line._replace(article_id=before)
-            is_guess |= bool(before) and talk.focus == "likely" and not request and line.typed[0] != "/"
-        if line.verb == "schedule":
-            if request and request[-1][:2] == line[:2]:  # a second time, as in "wednesday lunchtime, say 1pm"
-                if TIME_OF_DAY.issuperset(kinds_of(line.words)):
-                    line = line._replace(words=f"same day as #0 {line.words}")
-                is_guess = True
-            line = line._replace(words=in_context(line, before, talk).replace("#0", f"#{before}"))
-        before = line.article_id or before
-        request.append(line._replace(is_guess=is_guess))
-    return list(dict.fromkeys(request))
+class Fit(NamedTuple):
+    """A fit says how much the words of a clause are like those of one verb."""
+
+    verb: Wording
+    score: float
+    is_exact: bool = False
+    gives: str = ""  # the words after the "=" of the pattern that they fit
 
 
-def title_of(article_id: int, talk: Talk) -> Title:
-    """Return the title of an article, or an empty one if there is no such article."""
-    return next((title for title in talk.titles if title.id == article_id), Title(0, "", "", ""))
+class Lexicon:
+    """The lexicon holds what the verbs' declarations teach. It is made for the first message, and not before."""
+
+    def __init__(self, verbs: Sequence[Wording]) -> None:
+        """Count the sentences of each verb and of the remarks, and take the patterns apart."""
+        self.verbs = {verb.name: verb for verb in verbs}
+        self.counts = {verb.name: Counts(verb, verb.examples, patterns_of(verb)) for verb in verbs}
+        self.counts |= {REMARK.name: Counts(REMARK, REMARKS, ()), RETREAT.name: Counts(RETREAT, RETREATS, ())}
+        self.remarks = {tuple(sentence) for aside in ASIDES for sentence in self.counts[aside.name].sentences}
+        self.features = Counter[str]()
+        for counts in self.counts.values():
+            self.features.update(counts.features)
+        self.total = self.features.total()
+        self.patterns: dict[str, list[VerbPattern]] = {}  # by each of their keys
+        for own in (verb_pattern(verb, source) for verb in verbs for source in patterns_of(verb)):
+            for key in own.pattern.keys:
+                self.patterns.setdefault(key, []).append(own)
+        self.weight = lru_cache(maxsize=100_000)(self.weight_of)
+        self.cues = cache(self.cues_of)
+        self.fits = lru_cache(maxsize=2000)(self.fits_of)
+
+    @cached_property
+    def orders(self) -> Phrases:
+        """Return the patterns of all verbs, each up to its first text."""
+        patterns = (source.partition(" = ")[0].split() for verb in self.verbs.values() for source in verb.says)
+        openings = (takewhile(lambda item: item not in (*TEXT_ROLES, ":"), items) for items in patterns)
+        by_name = [f"{verb.name} it" for verb in self.verbs.values() if verb.of_article]
+        return Phrases([*map(" ".join, openings), *by_name])
+
+    def weight_of(self, name: str, before: str, feature: str) -> float:
+        """Return how much a feature after another weighs for the verb of this name, or for one kind of remark."""
+        usual = (self.features.get(feature, 0) + RAREST_COUNT) / self.total
+        most = MOST_NEGATED_WEIGHT if feature.startswith("not ") else inf  # the negation has weighed already
+        return min(log(self.counts[name].chance(before, feature, usual) / usual), most)
+
+    def cues_of(self, feature: str) -> set[str]:
+        """Return the names of the verbs in whose sentences a feature is far likelier than in all."""
+        if feature in NO_CUES:
+            return set()
+        least = CUE_RATIO * self.features.get(feature, 0) / self.total
+        return {name for name, counts in self.counts.items() if counts.features.get(feature, 0) / counts.total > least}
+
+    def cued(self, keys: Keys) -> set[str]:
+        """Return the names of the verbs that some word of a clause points to."""
+        return set[str]().union(*(self.cues(feature) for feature in features_of(keys) if feature in self.features))
+
+    def exact_verbs(self, keys: list[str]) -> dict[str, str]:
+        """Return the names of the verbs that have a pattern for all of a clause, each with the words that it gives."""
+        used = set(keys)
+        exact: dict[str, str] = {}
+        for pattern, name, gives in min((self.patterns.get(key, []) for key in used), key=len, default=[]):
+            if name not in exact and used <= pattern.keys and len(keys) in pattern.ends(keys):
+                exact[name] = gives
+        return exact
+
+    def fits_of(self, keys: tuple[str, ...]) -> list[Fit]:
+        """Return how well a clause fits each kind of remark and each verb that it points to, the best first.
+
+        If it fits an exact pattern, no other verb comes close for the same words.
+        """
+        fits = list(self.plain_fits(list(keys)))
+        timeless = without_times(keys)
+        if len(timeless) < len(keys) and any(verb.may_wait for verb in self.verbs.values()):
+            fits = [fit for fit in fits if not fit.verb.may_wait]
+            fits += [fit for fit in self.plain_fits(timeless) if fit.verb.may_wait]
+        most = max((fit.score - EXACT_WORTH for fit in fits if fit.is_exact), default=inf)
+        for place, fit in enumerate(fits):
+            if fit.score > most and not fit.is_exact and fit.verb not in ASIDES:
+                fits[place] = fit._replace(score=most)
+        return sorted(fits, key=lambda fit: -fit.score)
+
+    def plain_fits(self, keys: list[str]) -> Iterator[Fit]:
+        """Yield how well some keys fit each kind of remark, and each verb that a pattern or a word points to."""
+        pairs = list(pairwise(feature if feature in self.features else "" for feature in features_of(keys)))
+        exact = self.exact_verbs(keys)
+        cued = self.cued(keys)
+        strange = sum(key not in self.features for key in keys if key != ":")
+        for name, verb in self.verbs.items():
+            if name in exact:
+                yield Fit(verb, max(self.score(name, pairs), 0) + EXACT_WORTH, True, exact[name])
+            elif (name in cued or (verb.takes == WHEN and WHEN in keys)) and self.may_be_vague(verb, keys):
+                yield Fit(verb, self.score(name, pairs) - STRANGE_WORD_COST * strange)
+        for aside in ASIDES:
+            is_example = not exact and len(keys) > 1 and keys in self.counts[aside.name].sentences
+            yield Fit(aside, self.score(aside.name, pairs) + EXACT_WORTH * is_example)
+
+    def score(self, name: str, pairs: Iterable[tuple[str, str]]) -> float:
+        """Return the sum of a clause's weights for one verb. A verb with more sentences starts with more."""
+        share = (len(self.counts[name].sentences) or 1) / self.features[START]
+        return log(share) + sum(self.weight(name, before, feature) for before, feature in pairs)
+
+    def may_be_vague(self, verb: Wording, keys: Keys) -> bool:
+        """Say whether keys that fit no pattern may ask for a verb. One with no examples needs a name of its own."""
+        is_own_name = 2 * self.counts[verb.name].features[verb.name] > self.features[verb.name]
+        return bool(verb.examples) or (verb.name in keys and is_own_name)
 
 
-def in_context(line: Line, before: int, talk: Talk) -> str:
-    """Return the phrase for "actually 8pm" after a time was set, "and part 2 the day after" or "in its old slot"."""
-    if slot := re.fullmatch(OLD_SLOT, line.words):
-        owner = int(slot[1]) or before
-        at = talk.moved_from if talk.has_just_timed and owner == talk.subject else title_of(owner, talk).at
-        return f"{at.astimezone(talk.zone):%Y-%m-%d %H:%M}" if at else line.typed
-    is_time_of_day = TIME_OF_DAY.issuperset(kinds_of(line.words))
-    if talk.has_just_timed and line.article_id == talk.subject and is_time_of_day:
-        return f"same day {line.words}"
-    if title_of(line.article_id, talk).state not in ("scheduled", "") and before not in (0, line.article_id):
-        return reworded(FROM_ARTICLE_BEFORE, line.words)
-    return line.words
+@lru_cache(maxsize=4)
+def lexicon_of(verbs: tuple[Wording, ...]) -> Lexicon:
+    """Return the lexicon of these verbs."""
+    return Lexicon(verbs)
+
+
+# ======================================================================================================================
+# Slips
+#
+# An unknown word that is one slip away from a usual one gets that one's key. A reading with such a word is never sure.
+# ======================================================================================================================
+
+TIME_WORDS = {
+    "today", "tomorrow", "tonight", "morning", "afternoon", "evening", "weekend", "week", "month", "minutes", "january",
+    "february", "august", "september", "october", "november", "december", *WEEKDAYS,
+}  # fmt: skip
+WITHOUT_VOWELS = str.maketrans("", "", "aeiou")
+
+
+@lru_cache(maxsize=20_000)
+def word_meant_by(lexicon: Lexicon, key: str) -> str:
+    """Return the usual word that an unknown one is a slip for, as "hodl", "pubish" and "nxt" are; or else ""."""
+    is_plain_word = key.isascii() and key.isalpha()
+    if not is_plain_word or key in lexicon.features or key in table_words() or word_token(key).kind != "unknown":
+        return ""
+    usual = usual_words(lexicon)
+    meant = usual.intersection(unslipped(key)) | TIME_WORDS.intersection([key.removesuffix("s")])  # tomorrows post
+    if len(key) >= FEW_WORDS and key == key.translate(WITHOUT_VOWELS):
+        meant |= {word for word in usual if word.translate(WITHOUT_VOWELS) == key}
+    return "" if key in usual else max(sorted(meant), key=lambda word: lexicon.features[word], default="")
+
+
+def unslipped(key: str) -> Iterator[str]:
+    """Yield what a word would be without one slip: two letters swapped, or one left out or doubled."""
+    for place in range(1, len(key) + 1) if SHORTEST_SLIP <= len(key) <= LONGEST_SLIP else ():
+        start, end = key[:place], key[place:]
+        yield start + end[1:2] + end[:1] + end[2:]
+        yield from (start + letter + end for letter in ascii_lowercase)
+        if end[:1] == start[-1]:
+            yield start + end[1:]
+
+
+@lru_cache(maxsize=4)
+def usual_words(lexicon: Lexicon) -> set[str]:
+    """Return the words that a slip may be meant for: those of orders, questions, times and politeness."""
+    frequent = (key for key, count in lexicon.features.items() if count >= USUAL_COUNT)
+    words = {*lexicon.patterns, *frequent, *TIME_WORDS, *OPENINGS.keys, *CLOSINGS.keys, *FRAME_NOUNS}
+    return {word for word in words if word.isalpha() and word.islower() and len(word) >= SHORTEST_SLIP}
+
+
+@cache
+def table_words() -> set[str]:
+    """Return the words of the reader's own tables, which are no slips. A test checks that no table is missing."""
+    tables = [OPENINGS, CLOSINGS, YES, NO_TO_QUESTION, AROUND_CHOICE, AFTER_NAME, ABOUT_NAME, ANY_SLOT, STOP_WORDS]
+    sets = [SOFT_WORDS, SMALL_WORDS, JOINERS, POSITIONS, OPENS_TIME, CLOSES_TIME]
+    return set[str]().union(*sets, *(table.keys for table in tables))
+
+
+# ======================================================================================================================
+# Titles
+#
+# The catalogue finds articles by the stems of their titles' words, by their part in a series, and by their day.
+# ======================================================================================================================
+
+OUT_STATES = ("published", "draft")  # an article in any other state is waiting, and is named more easily
+SMALL_WORDS = {
+    "a", "an", "the", "of", "in", "on", "at", "to", "for", "from", "with", "by", "and", "or", "but", "is", "are", "was",
+    "were", "be", "i", "im", "ive", "my", "me", "we", "our", "you", "your", "it", "its", "this", "that", "as", "so",
+    "about", "do", "did", "have", "has", "had", "not", "what", "when", "why", "how", "if", "up", "out", "all", "can",
+    "will", "they", "he", "she", "his", "her", "their", "there", "than", "then", "into", "been", "am", "no", "dont",
+    "whats", "whens", "thats", "theres", "hows", "wheres",
+}  # fmt: skip
+ROMAN_NUMBERS = {"ii": "2", "iii": "3", "iv": "4"}
+ENDING = re.compile(r"(?:ing|ed|es|s|e)$")  # what "baking", "baked" and "bakes" lose, so that they are one word
+TO_SPACES = str.maketrans(dict.fromkeys('!"#$%&()*+,-./:;<=>?@[]_`{|}~“”‘–—', " ") | dict.fromkeys("'’"))
+
+
+@lru_cache(maxsize=20_000)
+def word_token(key: str) -> Token:
+    """Return the token of one word of the vocabulary of times, or of a figure. Any other word is "unknown"."""
+    if not key:
+        return Token("unknown", "", "")
+    return longest_match(VOCABULARY, [key], 0)[0] or unlisted_token(key, VOCABULARY)
+
+
+@lru_cache(maxsize=20_000)
+def stem_of(key: str) -> str:
+    """Return the form in which a word is compared with those of titles: "birds" is "bird", and "second" is "2"."""
+    token = word_token(key)
+    if token.kind in ("number", "ordinal"):
+        return token.meaning.lstrip("0") or "0"
+    if token.kind in ("weekday", "month"):
+        return f"{token.kind} {token.meaning}"
+    stem = ENDING.sub("", key)
+    return ROMAN_NUMBERS.get(key) or (stem if len(stem) > 2 and key not in SMALL_WORDS else key)
+
+
+@lru_cache(maxsize=20_000)
+def stems_of(text: str) -> tuple[str, ...]:
+    """Return the stems of a text's words."""
+    return tuple(map(stem_of, keys_of(text.replace("-", " "))))
+
+
+@lru_cache(maxsize=20_000)
+def near_misses(stem: str) -> frozenset[str]:
+    """Return a word whole, and with each letter but the first left out. Words that share one of these are alike."""
+    return frozenset(stem[:place] + stem[place + 1 :] for place in range(1, len(stem) + 1))
+
+
+def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
+    """Return those of `titles` that all of `words` fit. An exact title or slug wins alone."""
+    stems = set(stems_of(words))
+    found = [title for title in titles if stems and stems <= {*stems_of(title.title), *stems_of(title.slug)}]
+    return [title for title in found if words.lower() in (title.title.lower(), title.slug.lower())] or found
+
+
+def is_whole_title(stems: tuple[str, ...], title: Title) -> bool:
+    """Say whether these stems are all of a title, with or without a "The" or an "A" that it begins with."""
+    own = stems_of(title.title)
+    return stems == own or (stems == own[1:] and own[0] in ("the", "a", "an"))
+
+
+def parts_in(titles: Iterable[Title]) -> dict[int, int]:
+    """Return the part of each title that is in a series. A series shares all words before a colon or a number."""
+    series = defaultdict(list)
+    for title in titles:
+        opening = takewhile(lambda stem: stem != "part" and not stem.isdigit(), stems_of(title.title.split(":")[0]))
+        series[tuple(opening)].append(title)
+    parts = {}
+    for opening_words, members in series.items():
+        for place, title in enumerate(members if opening_words and len(members) > 1 else (), 1):
+            numbers = [int(stem) for stem in stems_of(title.title) if stem.isdecimal() and len(stem) < 3]
+            parts[title.id] = numbers[0] if numbers else place
+    return parts
+
+
+class Catalogue:
+    """The catalogue holds all titles. Those that wait are indexed, and the many that are out are searched."""
+
+    def __init__(self, titles: Sequence[Title]) -> None:
+        """Index the articles that are waiting, and put all other titles into one text."""
+        self.by_id = {title.id: title for title in titles}
+        self.waiting = [title for title in titles if title.state not in OUT_STATES]
+        self.out = [title for title in titles if title.state in OUT_STATES]
+        self.parts = parts_in(self.waiting)
+        self.index: dict[str, set[int]] = {}
+        for title in self.waiting:
+            for stem in self.stems(title):
+                self.index.setdefault(stem, set()).add(title.id)
+        lines = "\n".join([f" {title.title} {title.slug}" for title in self.out]).casefold()
+        self.out_lines = (lines if lines.isascii() else ACCENTS.sub("", normalize("NFKD", lines))).translate(TO_SPACES)
+
+    def title(self, article_id: int) -> Title:
+        """Return the title of an article, or an empty one if there is no such article."""
+        return self.by_id.get(article_id) or Title(article_id, "", "", "")
+
+    def is_out(self, article_id: int) -> bool:
+        """Say whether an article is no longer waiting."""
+        return self.title(article_id).state in OUT_STATES
+
+    def in_state(self, state: str) -> list[int]:
+        """Return the waiting articles that are in this state."""
+        return [title.id for title in self.waiting if title.state == state]
+
+    def stems(self, title: Title) -> set[str]:
+        """Return the stems that name a title: its own, its slug's, and "part 2" for the second of a series."""
+        part = ("part", str(self.parts[title.id])) if title.id in self.parts else ()
+        return {*stems_of(title.title), *stems_of(title.slug), *part}
+
+    def has_word(self, article_id: int, key: str) -> bool:
+        """Say whether an article's title has this very word, and not just one with its stem."""
+        return key in keys_of(self.title(article_id).title)
+
+    def knows(self, key: str) -> bool:
+        """Say whether some title has a word like this one."""
+        return stem_of(key) in self.index or any(self.out_with(key))
+
+    def out_with(self, key: str) -> Iterator[Title]:
+        """Yield the titles that are out and have a word that begins like this one."""
+        opening = " " + (stem_of(key) if key.startswith(stem_of(key)) else key)
+        line = done = 0
+        while (found := self.out_lines.find(opening, done)) >= 0 and line < len(self.out):
+            line += self.out_lines.count("\n", done, found)
+            yield from self.out[line : line + 1]
+            done = found + 1
+
+    def alike(self, stem: str) -> str:
+        """Return the word of a waiting title that `stem` is a slip for, or the start of; or else ""."""
+        for known in self.index if len(stem) >= SHORTEST_SLIP else ():
+            if known[0] == stem[0] and len(known) >= SHORTEST_SLIP:
+                is_start = min(len(known), len(stem)) > SHORTEST_SLIP and known[: len(stem)] == stem[: len(known)]
+                if is_start or (abs(len(known) - len(stem)) < 2 and near_misses(known) & near_misses(stem)):
+                    return known
+        return ""
+
+    def are_in_one_series(self, first: int, second: int) -> bool:
+        """Say whether two articles are parts of the same series."""
+        openings = {stems_of(self.title(number).title)[:2] for number in (first, second)}
+        return first in self.parts and second in self.parts and len(openings) == 1
+
+    def other_part(self, article_id: int, stem: str) -> int:
+        """Return the article that has this number in an article's series, or 0 if there is none."""
+        others = (other for other, part in self.parts.items() if str(part) == stem)
+        return next((other for other in others if self.are_in_one_series(article_id, other)), 0)
+
+    def in_order(self, ids: Iterable[int]) -> tuple[int, ...]:
+        """Return these articles in the order of their numbers, but with the parts of a series in theirs."""
+        numbers = sorted(ids)
+        parts = iter(sorted((number for number in numbers if number in self.parts), key=self.parts.__getitem__))
+        return tuple(next(parts) if number in self.parts else number for number in numbers)
+
+    @cached_property
+    def dated(self) -> list[tuple[datetime, int]]:
+        """Return the time and the id of each title that has a time, the earliest first."""
+        return sorted((title.at, title.id) for title in self.by_id.values() if title.at)
+
+    @cached_property
+    def scheduled(self) -> list[int]:
+        """Return the articles that are scheduled, the earliest first."""
+        timed = sorted((title.at, title.id) for title in self.waiting if title.at and title.state == "scheduled")
+        return [number for _, number in timed]
+
+    def between(self, zone: ZoneInfo, first: date, last: date) -> list[int]:
+        """Return the articles whose time is on one of these days, the earliest first."""
+        bounds = (datetime.combine(day, MIDNIGHT, zone) for day in (first, last + ONE_DAY))
+        start, end = (bisect_left(self.dated, (bound,)) for bound in bounds)
+        return [number for _, number in self.dated[start:end]]
+
+
+@lru_cache(maxsize=1)
+def catalogue_of(titles: tuple[Title, ...]) -> Catalogue:
+    """Return the catalogue of these titles."""
+    return Catalogue(titles)
 
 
 # ======================================================================================================================
 # Names
 #
-# A name is a run of words of one title or slug. It needs a telling word, which is one that the chat has no other use
-# for. Other words belong to it only where the title has them too, so "market saturday" has a time in it.
-# Articles can also be named by their place in the queue, as in "thursday's post", which is always a guess.
-# A name is marked in its line as #3⟦the lakes post⟧, or if it is a guess as #3⟦?laks⟧.
+# A name is a run of words of one title or slug. A telling word is one that no order or time has; it is a name by
+# itself. Any other word needs its neighbour from the title, or a frame such as "the … post".
 # ======================================================================================================================
 
-NAME_WORD = re.compile(r"[#＃]\d{1,9}(?!\d)|[^\W_]+(?:['’./:][^\W_]+)*")
-# The "the post about" of "the post about the lakes".
-BEFORE_NAME = re.compile(
-    r"""(?ix) (?:\b(?:both|all)\ )? (?:\b(?:the|my|that|our)\ )?
-    (?: (?<=the\ ) (?:two|three)\ )?  # the two allotment posts
-    (?: (?:^|(?<=the\ )) (?P<nth>first|second|third|1st|2nd|3rd|other)\ )?  # the second allotment post
-    (?P<mark> (?: \b(?:one|post|article|piece|text|story|draft|thing)\ (?:about|called|on(?=\ the))\ (?:the\ |my\ )?
-    | \b(?:article|number)\  )? ["'“‘]? ) $"""
-)
-# The "post" of "the lakes post", but not the "one" of "lakes one day later".
-AFTER_NAME = re.compile(
-    r"""(?ix) ["'”’]? (?P<mark> \ (?:blog\ )? (?:one|post|article|piece|draft|story|entry|thing|serie|write-?up)
-    (?P<plural>s)? \b (?!\ (?:hour|day|week|month))
-    (?!\ a\ (?:day|week|month)(?:$|,|\ from|\ start|\ on|\ at|\ next)) )? (?:['’]s)?"""
-)
-# The 2 of "part 2" or "hold 2" counts nothing, and is no part of a date or a time.
-LONE_NUMBER = re.compile(
-    rf"(?i)\d{{1,9}}\b(?![:./]\d| *(?:[-+]|[ap]\.?m\b|o.?clock|h\b|hour|hr|min|sec|day|week|month|year|free|slot|in the"
-    rf" [mae]|{MONTH_NAME}\b))|(?:(?<=part )one|two|three|four|five)\b(?! (?:hour|day|week|month))"
-)
-SECOND_OF_SERIES = r"(?i)\b(?!hold|swap|move|post|drop)([a-z]{4,}) \d+(?:, \d+)*(?:,| and| &) \d+$"  # part 1 and 2
-SURE_NUMBER = r"(?:[#＃]|^/\S+ +)\d{1,9}$"  # #3, /hold 3
-# "at 9", "the 9", "friday 9"
-NUMBER_OF_TIME = rf"(?i)(?:[-+@]|\b(?:at|the|in|on|by|to|for|it|that|past|half|next|{DAY_NAME}|{MONTH_NAME}),?) *\d+$"
-# Any word is telling in "the park post", or in quotes.
-SET_OFF = re.compile(
-    rf"""(?ix) (?<=["“])\w+\ \w | (?<=the\ ) (?!(?:second|third|other|same|old|wrong|{DAY_NAME})\ one)
-    (?!(?:first|last|next|new|blog|whole)\ ) [^\W\d]+\ (?:one|post|article)\b"""
-)
-# A command's name is none, nor is the place in "9am london" or "london time".
-NO_NAME = re.compile(rf"(?i)(?<=[/@])|(?:(?<=[ap]m )|(?<=\d )|(?=\w+(?: \w+)? time\b)){PLACE_NAME}\b")
-DATE_NAME = rf"""(?: (?:this\ |next\ )?{DAY_NAME}(?:\ (?:the\ )?\d\d?(?:st|nd|rd|th))? | tonight
-    | (?:this|next)\ (?:week|weekend|month|morning|evening) | {MONTH_NAME}\ \d\d?(?:st|nd|rd|th)?
-    | \d\d?(?:st|nd|rd|th)?\ (?:of\ )?{MONTH_NAME} | \d\d?(?:st|nd|rd|th) )"""
-STOPS = r"(?:(?<=hold\ )|(?<=park\ )|(?<=cancel\ )|(?<=unschedule\ )|(?<=clear\ )|(?<=swap\ ))"
-MOVES_ON = r"(?=\ (?:to|back|forward|by|should|needs|can|with|(?:a|one|two|three|\d+)\ (?:day|week))\b)"
-# These name articles by their place in the queue. In their order, they are for:
-#     thursday's post, but not "thursday's full" or "make it thursday's post"    the friday one    the one on the 12th
-#     the post on the 12th to…, but not "publish the post on the 12th"    everything next week back…    cancel thursday
-#     unschedule everything    the held one    delay the next post
-BY_PLACE = rf"""(?ix: \b(?:
-    (?<!make\ it\ )(?<!make\ this\ )(?<!\bis\ )(?<!\bas\ )(?<!\bbe\ )(?<!\bfor\ ) {DATE_NAME}
-        (?: ['’]?s\ (?:remaining\ |scheduled\ )?(?:posts|articles)\b
-        | ['’]?s(?=\ (?:blog\ )?(?:post|article|piece|one)s?\b) | ['’]s(?:{MOVES_ON}|(?=\ and\ )) )
-    | (?<=the\ ) (?![123](?:st|nd|rd)\ [op]) {DATE_NAME} (?=\ (?:post|article|piece|one)s?\b(?!\ (?:hour|day|week)))
-    | (?<=the\ ) (?: ones?\ (?:on|for) | (?:one|post|article)s?\ (?:that['’]?s\ |that\ is\ )?
-        (?:scheduled|planned|due|going\ out)(?:\ on|\ for)? ) \ (?:the\ )?{DATE_NAME}\b
-    | (?: (?<=the\ )(?:post|article)s? | everything ) \ (?:on\ |for\ )?(?:the\ )?{DATE_NAME} {MOVES_ON}
-        (?!\ to\ \w+\ (?:next\ )?week)
-    | {STOPS} (?:the\ (?:post|article)s?\ (?:on|for)\ (?:the\ )?)? {DATE_NAME} (?:['’]s)? (?=$|,|\ with\ )
-    | (?:(?<=cancel\ )|(?<=unschedule\ )|(?<=clear\ ))
-        (?:everything|them\ all|all\ of\ them|all(?:\ the|\ my)?(?:\ scheduled)?(?:\ posts|\ articles|\ dates)?
-        | the\ (?:whole\ |entire\ )?(?:queue|schedule|calendar)) (?=$|[,.!?]|\ please)
-    | (?<=the\ ) (?:held|parked) (?=\ (?:post|article|one)s?\b)
-    | (?:(?<=hold\ the\ )|(?<=delay\ the\ )|(?<=push\ the\ )|(?<=move\ the\ )|(?<=postpone\ the\ )
-        |(?<=cancel\ the\ )) next (?=\ (?:post|article|one)\b)
-))"""
-SHORT_LINE = r"[^ :：]+(?: [^ :：]+){,3}"  # in a longer one, almost any word is in the title of some old post
-SMALL_WORDS = """about all also any are been but did does from get going got had has have her here his how into its more
-    much new not off old other our over she some still than their them there these they those very was were with yet
-    your fix folder"""
-Index = defaultdict[str, set[int]]  # the ids of the titles that have an entry
-INDEX = Index(set)
-INDEXED: set[Title] = set()
+LINKS = {"of", "the", "in", "on", "and", "a", "is", "my", "for", PAUSE, ":"}  # these may stand inside a name
+BEFORE_NAME = Phrases(["the|my|that|this|our|your", "both|all of? the|my? two|three|four?", "the two|three|four"])
+ABOUT_NAME = Phrases([
+    "the|my|that|this? one|post|article|piece|text|story|draft|thing|ones|posts about|called|titled|named|re the|my?",
+    "the|my|that one|post|article|piece|text|story on|of|with|where the|my?",
+])  # fmt: skip
+FRAME_NOUNS = {"one", "post", "article", "piece"}
+PLURALS = {"ones", "posts", "articles", "pieces", "series", "parts", "things", "trilogy", "entries", "pair", "essays"}
+AFTER_NAME = Phrases([
+    "blog? one|post|article|piece|draft|story|entry|thing|thingy|essay|writeup|write_up", "is one|post|article",
+    "rant|tutorial|roundup|interview|checklist", "recipe|review|guide|list|story one|post|article?", *sorted(PLURALS),
+])  # fmt: skip
+NAMELY = {"the", "my", "of", "post", "article", "piece", "posts", "articles"}  # beside a name, these are part of it
+DAY_NAME_KINDS = {"which", "unit", "weekday", "day", "period", "weekend"}  # words of a title such as "next week"
+FIGURE_FIRST = re.compile(r"(\d+)[a-z]")  # the 200 of "200k"
+BEFORE_NUMBER = Phrases(["number|numbers|no|num|nr|article|articles ,?"])
+PRONOUNS = Phrases([
+    "it|its|this|that|them|those|these|both", "this|that|these|those one|ones|two", "both of them",
+    "the|this|that|my|those|these blog? post|article|piece|draft", "those|these posts|articles",
+    "the whole|entire? series",
+])  # fmt: skip
+PLURAL_PRONOUNS = {"them", "those", "these", "both", "series"}
+# Before a token of these kinds, "this" and "that" are part of a time.
+AFTER_DETERMINER = {"this": ("weekday", "unit", "weekend", "period", "which", "time"), "that": ("unit", "period")}
 
 
-def key_of(word: str) -> str:
-    """Return the form in which a word is compared: "Birds" is "bird", "café" is "cafe", and "two" is "2"."""
-    key = re.sub(r"['’]s$|[\u0300-\u036f'’]|(?<=\d)(?:st|nd|rd|th)$|(?<=\w{3})s$", "", normalize("NFKD", word.lower()))
-    token = VOCABULARY.get(key, {}).get("", NO_TOKEN)
-    if token.kind in ("weekday", "month"):
-        return key[:3]
-    return str(token.meaning) if token.kind == "number" else re.sub("^pt$", "part", key)
+class TitleWord(NamedTuple):
+    """A word of a message, as it may be a word of some titles."""
+
+    key: str
+    stem: str
+    ids: set[int]  # the titles that have it
+    is_telling: bool
+    is_mended: bool = False  # it is misspelled
 
 
-def keys_of(text: str) -> list[str]:
-    """Return the words of `text` in the form in which they are compared."""
-    return list(map(key_of, NAME_WORD.findall(text)))
+def find_names(message: Message) -> list[Mention]:
+    """Return each run of words that could name an article: by its title, by its number, by a hint, or as "it"."""
+    names = find_titles(message)
+    names += find_numbers(message, names)
+    names += [*find_number_ranges(message, names), *find_other_parts(message, names)]
+    names += find_hints(message, names)
+    return [*(as_heard_in_reply(message, name) for name in names), *find_pronouns(message)]
 
 
-def near_misses(key: str) -> list[str]:
-    """Return a longer word with each letter but the first left out, and whole. Words that share one are alike."""
-    return [f"~{key[:place]}{key[place + 1 :]}" for place in range(1, len(key) + 1) if len(key) > 4]
+def picks_of(ids: Iterable[int]) -> list[Pick]:
+    """Return a pick for each of the first few of some articles, all equally likely."""
+    return [Pick((number,)) for number in islice(ids, MOST_PICKS)]
+
+
+def is_telling(message: Message, key: str) -> bool:
+    """Say whether a word is one that orders, times and politeness have no use for."""
+    if key in message.lexicon.patterns or key in SMALL_WORDS or key in PLURALS or key in ("part", "number"):
+        return False
+    if key in SOFT_WORDS or key in OPENINGS.by_first_key or key in CLOSINGS.by_first_key:
+        return False
+    if key[0].isdigit() and not key.isdecimal():
+        return not is_time(key, message.talk)  # 50/30/20, but not 9am
+    return key[0].isalnum() and word_token(key).kind in ("unknown", "zone", "holiday")
+
+
+# --- By words of a title ----------------------------------------------------------------------------------------------
+
+
+def find_titles(message: Message) -> list[Mention]:
+    """Return the names that are made of words of titles. One inside another stays only if the rest has another use."""
+    out = old_posts_in(message)
+    words = [title_word(message, place, out) for place in range(len(message.keys))]
+    names = [name for run, ids in title_runs(message, words) for name in names_for_run(message, words, run, ids)]
+
+    def is_needless(name: Mention, longer: Mention) -> bool:
+        """Say whether a longer name has only such words more as could be nothing else."""
+        if not (longer.worth > name.worth and name.is_within(*longer.run)):
+            return False
+        more = words[longer.start : name.start] + words[name.end : longer.end]
+        return all(word.is_telling or word.key in NAMELY for word in more)
+
+    return [name for name in names if not any(is_needless(name, longer) for longer in names)]
+
+
+def old_posts_in(message: Message) -> dict[int, set[str]]:
+    """Return the stems of each title that is out and has a word of a message, if that word is telling or set off."""
+    out = set[Title]()
+    for place, key in enumerate(message.keys):
+        is_set_off = message.key(place + 1) in AFTER_NAME.by_first_key or message.marks
+        if is_telling(message, key) or (is_set_off and key.isalpha() and key not in SMALL_WORDS):
+            out.update(islice(message.catalogue.out_with(key), MOST_OLD_POSTS))
+    return {title.id: message.catalogue.stems(title) for title in out}
+
+
+def title_word(message: Message, place: int, out: dict[int, set[str]]) -> TitleWord:
+    """Return the word at a place with the titles that have it. `out` has the stems of some posts that are out."""
+    catalogue = message.catalogue
+    key = message.keys[place]
+    stem = stem_of(key)
+    ids = catalogue.index.get(stem, set()) | {number for number, stems in out.items() if stem in stems}
+    if key == "one" and message.key(place - 1) != "part":  # that of "the allotment one" is no number
+        ids = {number for number in ids if catalogue.has_word(number, key)}
+    elif key.isalpha() and word_token(key).kind == "ordinal":  # "third" is a part of a series, and never "Three"
+        ids = {number for number in ids if number in catalogue.parts or catalogue.has_word(number, key)}
+    telling = is_telling(message, key) or is_in_compound(message, place, ids)
+    if telling and not ids and (meant := title_stem_meant(message, place)):
+        return TitleWord(key, meant, catalogue.index[meant], is_telling=True, is_mended=True)
+    return TitleWord(key, stem, ids, telling)
+
+
+def is_in_compound(message: Message, place: int, ids: Iterable[int]) -> bool:
+    """Say whether a word is joined to another by a hyphen, just as in one of some titles: the "on" of "on-call"."""
+    pairs = [message.typed(first, first + 2).lower() for first in (place - 1, place)]
+    compounds = [pair for pair in pairs if "-" in pair[1:] and " " not in pair]
+    return any(pair in message.catalogue.title(number).title.lower() for pair in compounds for number in ids)
+
+
+def title_stem_meant(message: Message, place: int) -> str:
+    """Return the stem of a waiting title that a word is half of, a slip for, or has as its figure; or else ""."""
+    catalogue = message.catalogue
+    key = message.keys[place]
+    if figure := FIGURE_FIRST.match(key):
+        return figure[1] if figure[1] in catalogue.index else ""
+    for joined in (message.key(place - 1) + key, key + message.key(place + 1)):  # sour dough
+        if stem_of(joined) in catalogue.index:
+            return stem_of(joined)
+    return "" if key in message.lexicon.features else catalogue.alike(stem_of(key))
+
+
+def stems_in(words: Iterable[TitleWord]) -> tuple[str, ...]:
+    """Return the stems of some words, without the signs among them."""
+    return tuple(word.stem for word in words if word.key[0].isalnum())
+
+
+def title_runs(message: Message, words: list[TitleWord]) -> Iterator[tuple[Run, set[int]]]:
+    """Yield each run of words that some titles all have, with those titles. Only a whole title has a small edge."""
+    for start, first in enumerate(words):
+        ids = first.ids
+        links = 0
+        for end, word in enumerate(words[start : start + LONGEST_NAME] if ids else (), start + 1):
+            if not ids & word.ids:
+                links += 1
+                if word.key not in LINKS or links > 2:
+                    break
+                continue
+            named = ids & word.ids
+            ids = ids if word.key in LINKS else named
+            links = 0
+            if any(edge.key in SMALL_WORDS and not edge.is_telling for edge in (first, word)):
+                stems = stems_in(words[start:end])
+                named = {number for number in named if is_whole_title(stems, message.catalogue.title(number))}
+            if named:
+                message.spend(1 + SMALL_STEP * (end - start))
+                yield (start, end), named
+
+
+class Frame(NamedTuple):
+    """A frame holds the bounds of a name with the words around it, such as "the" and "post"."""
+
+    start: int
+    end: int
+    sets_off: bool  # it shows that the words inside it are a name
+    has_gap: bool = False  # it also holds a word that the title lacks, as "the loot drop post" may
+
+
+def frame_end(message: Message, end: int) -> int:
+    """Return where the frame after a name ends: that of "the rain post", or of "Nana's one"."""
+    is_verb = message.typed(end, end + 1).lower() == "is"
+    return end if is_verb else AFTER_NAME.end_from(message.keys, end)
+
+
+def frames_around(message: Message, words: list[TitleWord], start: int, end: int) -> Iterator[Frame]:
+    """Yield the frames of a run of words of a title: one with the words before it, and one with those after it too."""
+
+    def is_gap(place: int) -> bool:
+        """Say whether the word at a place is telling, and no title has it."""
+        return 0 <= place < len(words) and words[place].is_telling and not words[place].ids
+
+    about = ABOUT_NAME.start_before(message.keys, start)
+    opens = min(about, BEFORE_NAME.start_before(message.keys, start))
+    is_part = opens < start < end - 1 and words[end - 1].key == "part"  # the second part
+    sets_off = about < start or is_part or message.is_quoted(start, end)
+    yield Frame(opens, end, sets_off)
+    closes = frame_end(message, end)
+    if closes == end and is_gap(end) and frame_end(message, end + 1) > end + 1:
+        closes = frame_end(message, end + 1)
+    if closes > end:
+        if opens == start and is_gap(start - 1) and message.key(start - 2) == "the":
+            opens = start - 2
+        sets_off = sets_off or opens < start or words[closes - 1].key != "one"
+        yield Frame(opens, closes, sets_off, has_gap=any(map(is_gap, [*range(opens, start), *range(end, closes - 1)])))
+
+
+def names_for_run(message: Message, words: list[TitleWord], run: Run, ids: set[int]) -> Iterator[Mention]:
+    """Yield the names that a run of words of some titles makes, one for each of its frames."""
+    start, end = run
+    own = words[start:end]
+    is_count = own[0].key in ("two", "three", "four") and message.key(frame_end(message, end) - 1) in PLURALS
+    if is_count or message.keys[start:end] == ["one"]:  # the two allotment posts, this one
+        return
+    for frame in frames_around(message, words, start, end):
+        worths = {number: name_worth(message, own, number, frame.sets_off) for number in likeliest(message, ids)}
+        best = max(worths.values())
+        if best <= 0:
+            continue
+        near = [number for number, worth in worths.items() if worth > max(best - PICK_MARGIN, 0)]
+        picks = sorted((Pick((number,), best - worths[number]) for number in near), key=lambda pick: pick.cost)
+        waiting = [number for number in ids if not message.catalogue.is_out(number)]
+        if len(waiting) > 1 and is_plural(message, frame, run, ids):
+            picks = [Pick(message.catalogue.in_order(waiting))]
+        worth = best + FRAME_WORTH * (start - frame.start + frame.end - end) * (best > STRAY_WORTH)
+        yield with_doubts(message, Mention(ARTICLE, frame.start, frame.end, worth, picks=picks), own, frame)
+
+
+def is_plural(message: Message, frame: Frame, run: Run, ids: set[int]) -> bool:
+    """Say whether a name is for several articles: "both allotment posts", "the rust series", "the Ozus"."""
+    start, end = run
+    keys = message.keys
+    around = keys[frame.start : start] + keys[end : frame.end]
+    if not PLURALS.isdisjoint(around) or "parts" in keys[start:end] or keys[frame.start] in ("both", "all"):
+        return True
+    has_ending = keys[end - 1].endswith("s") and keys[frame.start] == "the" and frame.end == end
+    return has_ending and not any(message.catalogue.has_word(number, keys[end - 1]) for number in ids)
+
+
+def with_doubts(message: Message, name: Mention, words: list[TitleWord], frame: Frame) -> Mention:
+    """Return a name with how far it can be trusted. A slip, a lone common word or a mere figure makes it a guess."""
+    article_id = name.picks[0].ids[0]
+    is_whole = is_whole_title(stems_in(words), message.catalogue.title(article_id))
+    is_lone = len(words) == 1 and not frame.sets_off
+    is_weak = is_lone and (not words[0].is_telling or message.catalogue.is_out(article_id))
+    is_figure = all(word.stem.isdigit() for word in words)
+    is_guess = is_weak or is_figure or frame.has_gap or any(word.is_mended for word in words)
+    is_day = all(word_token(word.key).kind in DAY_NAME_KINDS for word in words)
+    if is_day and not (frame.sets_off or is_whole or is_lone):
+        return name._replace(is_guess=True, needs_order=True)
+    return name._replace(is_guess=is_guess, is_firm=is_whole and not is_guess)
+
+
+def likeliest(message: Message, ids: Iterable[int]) -> list[int]:
+    """Return the first few of some articles: the subject, then those that wait, then those that are out."""
+
+    def rank(number: int) -> tuple[bool, bool, bool, int]:
+        """Return what the articles are sorted by."""
+        return number != message.talk.subject, message.catalogue.is_out(number), number < 0, abs(number)
+
+    return sorted(ids, key=rank)[:MOST_PICKS]
+
+
+def name_worth(message: Message, words: list[TitleWord], number: int, is_framed: bool) -> float:
+    """Return what it is worth to take some words for the name of one article, or 0 if they cannot be that."""
+    catalogue = message.catalogue
+    title = catalogue.title(number)
+    words = [word for word in words if word.key[0].isalnum()]
+    stems = stems_in(words)
+    neighbours = {*pairwise(stems_of(title.title)), *pairwise(stems_of(title.slug))}
+    parts = [stem for before, stem in pairwise(stems) if before == "part" and stem.isdigit()]
+    if parts and number in catalogue.parts and parts != [str(catalogue.parts[number])]:
+        return 0
+    has_anchor = is_framed or any(word.is_telling for word in words)
+    worth = 0.0
+    for place, word in enumerate(words):
+        has_neighbour = stems[max(place - 1, 0) : place + 1] in neighbours or stems[place : place + 2] in neighbours
+        is_part = word.stem.isdigit() or word.stem == "part"
+        if word.is_telling and number in word.ids:
+            worth += TELLING_WORTH - SLIP_COST * word.is_mended
+        elif word.key in SMALL_WORDS:
+            worth += SMALL_WORTH if has_neighbour else 0
+        elif has_neighbour or (is_part and has_anchor) or is_framed or stems[0] == "part":
+            worth += COMMON_WORTH if has_anchor or is_part else UNANCHORED_WORTH
+        else:
+            worth += STRAY_WORTH
+    if is_whole_title(stems, title):
+        worth += WHOLE_TITLE_WORTH * (has_anchor or len(stems) >= FEW_WORDS)
+    elif len(set(stems)) < len(stems) and not words[0].is_mended and not neighbours.issuperset(pairwise(stems)):
+        return 0  # as the second day of "saturday market saturday"
+    if is_framed and "".join(stems).isdigit() and not catalogue.are_in_one_series(number, message.talk.subject):
+        worth -= FRAME_WORTH  # "the second one" is likelier the queue's
+    return worth + FRAMED_WORTH * is_framed - OUT_COST * catalogue.is_out(number) - OLD_POST_COST * (number < 0)
+
+
+# --- By a number, a hint or a pronoun ---------------------------------------------------------------------------------
+
+
+def find_numbers(message: Message, names: list[Mention]) -> list[Mention]:
+    """Return the names that are numbers: "#3", "number 3", a bare "3", and the "2" of "part 1 and 2"."""
+    found: list[Mention] = []
+    for place, key in enumerate(message.keys):
+        stem = stem_of(key)
+        if key[0] == "#" and key[1:].isdecimal():
+            picks = picks_of([int(key[1:10])])
+            found.append(Mention(ARTICLE, place, place + 1, NUMBER_WORTH, picks=picks, is_firm=True))
+        elif not stem.isdecimal():
+            continue
+        elif part := next_part(message, [*names, *found], place):
+            found.append(Mention(ARTICLE, place, place + 1, TELLING_WORTH, picks=picks_of([part])))
+        elif int(stem[:10]) in message.catalogue.by_id:
+            name = Mention(ARTICLE, place, place + 1, BARE_NUMBER_WORTH, picks=picks_of([int(stem)]), is_firm=True)
+            if (start := BEFORE_NUMBER.start_before(message.keys, place)) < place:
+                found.append(name._replace(start=start, worth=NUMBER_WORTH + FRAME_WORTH))
+            elif key == stem and not counts_time(message, place):
+                found.append(name._replace(is_guess=place == 0))
+    return found
+
+
+def counts_time(message: Message, place: int) -> bool:
+    """Say whether the number at a place goes with the word after it: "2 days" and "2 july", but not "2 july 9"."""
+    first, second = (word_token(message.key(place + ahead)).kind for ahead in (1, 2))
+    return first in ("unit", "meridiem", "oclock") or (first == "month" and second not in ("number", "ordinal"))
+
+
+def next_part(message: Message, names: list[Mention], place: int) -> int:
+    """Return the article for the number at a place if it goes on a list of parts, as in "allotment 1 and 2"; else 0."""
+    list_end = place - (message.key(place - 1) in ("and", PAUSE))
+    for name in (each for each in names if each.end == list_end):
+        first = name.picks[0].ids[0]
+        ends_in_part = stem_of(message.keys[name.end - 1]) == str(message.catalogue.parts.get(first))
+        if ends_in_part and (name.end - name.start > 1 or not name.is_firm):
+            return message.catalogue.other_part(first, stem_of(message.keys[place]))
+    return 0
+
+
+def find_number_ranges(message: Message, names: list[Mention]) -> Iterator[Mention]:
+    """Yield the names that are ranges of numbers, as "6 through 9" and "#6 to #9" are."""
+    numbers = {name.start: name for name in names if name.is_firm and message.keys[name.start].lstrip("#").isdecimal()}
+    for first in numbers.values():
+        links = ("through", "thru", "to") if message.keys[first.start][0] == "#" else ("through", "thru")
+        if message.key(first.end) in links and (last := numbers.get(first.end + 1)):
+            span = range(first.picks[0].ids[0], last.picks[0].ids[0] + 1)
+            if ids := tuple(sorted(title.id for title in message.catalogue.waiting if title.id in span)):
+                yield Mention(ARTICLE, first.start, last.end, 2 * NUMBER_WORTH, picks=[Pick(ids)], is_guess=True)
+
+
+def find_other_parts(message: Message, names: list[Mention]) -> Iterator[Mention]:
+    """Yield the names that have a word of one part of a series, and the number of another: "the lexer part 2"."""
+    taken = {name.run for name in names}
+    for name in names:
+        if message.key(name.end) == "part" and (name.start, name.end + 2) not in taken:
+            part = message.catalogue.other_part(name.picks[0].ids[0], stem_of(message.key(name.end + 1)))
+            worth = name.worth + 2 * TELLING_WORTH
+            if part:
+                yield Mention(ARTICLE, name.start, name.end + 2, worth, picks=picks_of([part]), is_guess=True)
+
+
+def find_hints(message: Message, names: list[Mention]) -> list[Mention]:
+    """Return the names that have no word of a title, as "the bread one" has not. Each is a guess."""
+    named = {place for name in names for place in range(*name.run)}
+    places = (place for place, key in enumerate(message.keys) if len(key) >= FEW_WORDS and is_telling(message, key))
+    return list(filter(None, (hint_at(message, place, bool(names)) for place in places if place not in named)))
+
+
+def hint_at(message: Message, start: int, has_names: bool) -> Mention | None:
+    """Return a name for the articles whose tags or first words have the word at a place, or else for any article.
+
+    The second needs a frame, or an order before it and no other name in the message: "hold heron".
+    """
+    keys = message.keys
+    end = start + 1 + (start + 1 < len(keys) and is_telling(message, keys[start + 1]))
+    stems = set(map(stem_of, keys[start:end]))
+    hinted = [title.id for title in message.catalogue.waiting if title.about and stems & set(stems_of(title.about))]
+    about, opens = ABOUT_NAME.start_before(keys, start), BEFORE_NAME.start_before(keys, start)
+    closes = frame_end(message, end)
+    are_several = keys[closes - 1] in PLURALS
+    picks = (
+        [Pick(message.catalogue.in_order(hinted))] if hinted and are_several else picks_of(likeliest(message, hinted))
+    )
+    name = Mention(ARTICLE, opens, start + 1, 0, picks=picks or any_articles(message), is_guess=True)
+    if (about < start or (opens < start and closes > end)) and (hinted or not are_several):
+        return name._replace(start=min(about, opens), end=closes, worth=TELLING_WORTH + FRAMED_WORTH * bool(hinted))
+    if message.talk.focus == "reply":
+        return None
+    if hinted:
+        return name
+    follows_order = message.key(opens - 1) in message.lexicon.patterns and message.key(opens - 1) not in SMALL_WORDS
+    if follows_order and not (has_names or "it" in keys or keys[start] in message.lexicon.features):
+        return name._replace(end=end, worth=-UNKNOWN_NAME_COST, needs_order=True)
+    return None
+
+
+def any_articles(message: Message) -> list[Pick]:
+    """Return the articles that an unknown name may stand for: in turn, one that is scheduled and one that is not."""
+    untimed = [title.id for title in reversed(message.catalogue.waiting) if title.state != "scheduled"]
+    return picks_of(filter(None, chain(*zip_longest(message.catalogue.scheduled, untimed)))) or [NO_ARTICLE]
+
+
+def find_pronouns(message: Message) -> Iterator[Mention]:
+    """Yield each "it", "this one" or "the post". The "this" of "this friday" is none."""
+    for start, end in PRONOUNS.runs_in(message.keys):
+        if word_token(message.key(end)).kind not in AFTER_DETERMINER.get(message.keys[end - 1], ()):
+            yield Mention(ARTICLE, start, end, PRONOUN_WORTH + FRAME_WORTH * (end - start - 1))
+
+
+def as_heard_in_reply(message: Message, name: Mention) -> Mention:
+    """Return a name with the worth that it has in its talk. In a reply, "rain tomorrow" may be about the weather."""
+    talk = message.talk
+    expects_time = talk.has_just_timed and message.keys[name.start].isdecimal()
+    if not (talk.focus == "reply" or expects_time) or is_marked_name(message, name):
+        return name
+    is_guess = name.is_guess or name.start == 0
+    if name.picks[0].ids == (talk.subject,):
+        return name._replace(is_guess=is_guess)
+    return name._replace(worth=min(name.worth, TELLING_WORTH) - REPLY_COST, is_guess=is_guess)
+
+
+def is_marked_name(message: Message, name: Mention) -> bool:
+    """Say whether more shows that some words are a name than one telling word: a "#", a frame, or other words."""
+    keys = message.keys[name.start : name.end]
+    is_framed = len(keys) > 1 and (keys[-1] in AFTER_NAME.by_first_key or keys[0] == "part")
+    if is_framed or keys[0][0] == "#" or message.is_quoted(*name.run):
+        return True
+    telling = sum(is_telling(message, key) for key in keys)
+    return telling > 1 or (telling == 1 and name.is_firm and len(keys) >= FEW_WORDS)
+
+
+# ======================================================================================================================
+# Places
+#
+# Articles can also be named by their place in the queue: "thursday's post", "the held one", "everything next week".
+# ======================================================================================================================
+
+DAY_NOUNS = Phrases(["post|article|piece|one|posts|articles|ones"])  # the friday one
+AFTER_DAY = Phrases(["is remaining|scheduled|blog? post|article|piece|one|posts|articles|ones|pieces?"])  # friday's
+BEFORE_DAY = Phrases([
+    "the|my|that one|post|article|piece|ones|posts|articles that's|that_is|that_are|i_have|i've_got? "
+    "scheduled|planned|due|going_out|set|booked? for|from|of?",
+])  # fmt: skip
+# One of the first, any of the second, and then some days: "whatever is still due next week".
+ALL_WORDS = {"everything", "anything", "whatever", "whatevers", "all", "what"}
+BETWEEN_ALL_AND_DAYS = {
+    "that", "thats", "which", "what", "is", "are", "the", "my", "posts", "articles", "still", "left", "due", "going",
+    "out", "scheduled", "planned", "booked", "set", "in", "for", "from", "after", "before", "i", "have",
+}  # fmt: skip
+EVERYTHING = Phrases([
+    "everything|them_all|it_all|all_of_them|the_lot|the_rest that's|that_is? scheduled|else?", "the others",
+    "all the|my? two|three|four|five? scheduled|other? posts|articles|ones|dates?",
+    "the|my whole|entire? queue|schedule|calendar", "the|my scheduled posts|articles|ones",
+])  # fmt: skip
+OFF_HOLD = Phrases(["off|from of? hold", "unhold|unpark"])  # beside these, "everything" is all that is on hold
+BY_STATE = {
+    "held": Phrases([
+        "all? the|my? held|parked|paused one|post|article|ones|posts|articles",
+        "both|all? of? the two|three? one|ones|posts|articles|pieces which|that? are|is? on hold",
+        "everything|whatever that's|is? on_hold|held",
+    ]),
+    "ready": Phrases(["all? the|my? ready|unscheduled|undated one|post|article|ones|posts|articles"]),
+}  # fmt: skip
+BY_TURN = Phrases(["the|my next|first|second|third|fourth|last scheduled? one|post|article in_the_queue?"])
+TURNS = {"next": 0, "first": 0, "second": 1, "third": 2, "fourth": 3, "last": -1}
+PAST_WORDS = {"did", "went", "was", "published"}  # beside one, "the last post" is out, and "monday" has passed
+THE_OTHER = Phrases(["the other one|post|article|part?"])
+LEAVING_OUT = {
+    ARTICLE: Phrases(["but|except|bar|excluding|not for|not?", "apart|aside from", "other than"]),
+    WHEN: Phrases(["not", "instead of", "rather than"]),
+}
+
+
+def find_places(message: Message, times: list[Mention], names: list[Mention]) -> list[Mention]:
+    """Return each run of words that could name articles by their place in the queue."""
+    keys = message.keys
+    catalogue = message.catalogue
+    by_day = [name for when in times for name in names_by_day(message, when)]
+    by_title = [name for name in names if name.picks and not name.is_guess]
+    found = [name for name in by_day if name.picks != [NO_ARTICLE] or not any(map(name.overlaps, by_title))]
+    for run in EVERYTHING.runs_in(keys) if message.talk.focus != "reply" else ():
+        ids = catalogue.in_state("held") if OFF_HOLD.are_in(keys) else catalogue.scheduled
+        for name in place_name(run, ids, is_group=True, is_guess=True):
+            found.append(name._replace(worth=name.worth - EVERYTHING_COST, is_everything=True))
+    for state, phrases in BY_STATE.items():
+        for start, end in phrases.runs_in(keys):
+            is_group = keys[start] != "the" or not PLURALS.isdisjoint(keys[start:end])
+            found += place_name((start, end), catalogue.in_order(catalogue.in_state(state)), is_group)
+    for start, end in BY_TURN.runs_in(keys):
+        found += place_name((start, end), article_in_turn(message, keys[start + 1]), is_guess=keys[start + 1] != "next")
+    for run in THE_OTHER.runs_in(keys):
+        found += place_name(run, rivals_of_subject(message), is_guess=True)
+    return found
+
+
+def place_name(run: Run, ids: Sequence[int], is_group: bool = False, is_guess: bool = False) -> list[Mention]:
+    """Return the name for all of these articles together, or for any one of them. With no article there is none."""
+    start, end = run
+    picks = [Pick(tuple(ids))] if is_group else picks_of(ids)
+    is_guess = is_guess or picks == [NO_ARTICLE]
+    return [Mention(ARTICLE, start, end, PLACE_WORTH * (end - start), picks=picks, is_guess=is_guess)] if ids else []
+
+
+def article_in_turn(message: Message, turn: str) -> list[int]:
+    """Return the article that is "next", "second" or "last" in the queue, if there is one."""
+    if turn == "last" and not PAST_WORDS.isdisjoint(message.keys):
+        return [number for _, number in message.catalogue.dated if message.catalogue.is_out(number)][-1:]
+    return message.catalogue.scheduled[TURNS[turn] :][:1]
+
+
+def rivals_of_subject(message: Message) -> list[int]:
+    """Return what "the other one" may be: a title that shares words with the subject, or one spoken of before."""
+    catalogue = message.catalogue
+    subject = catalogue.title(message.talk.subject)
+    stems = {stem_of(key) for key in keys_of(subject.title) if key not in SMALL_WORDS}
+    said = set(stems_of(message.talk.last_said))
+    shared = Counter(number for stem in sorted(stems & said or stems) for number in catalogue.index.get(stem, ()))
+    rivals = [number for number, _ in shared.most_common() if number != subject.id]
+    return rivals or [number for number in message.talk.others if number != subject.id]
+
+
+def names_by_day(message: Message, when: Mention) -> Iterator[Mention]:
+    """Yield the names that a time makes: "friday's post", "the one on the 12th", or the day in "cancel friday"."""
+    keys = message.keys
+    opens = min(BEFORE_DAY.start_before(keys, when.start), start_of_all(message, when.start))
+    closes = day_frame_end(message, when)
+    days = days_in(when.words.removesuffix("s") if closes > when.end else when.words, message.talk)
+    if not days and opens < when.start:
+        days = days_of_span(when.words, message.talk)
+    if not days:
+        return
+    message.spend()
+    is_stretch = days.last > days.first
+    ids = articles_on(message, days)
+    if closes > when.end:
+        has_noun = keys[closes - 1] != "is"
+        named = ids or ([0] if has_noun and not is_stretch else [])  # such words are about no other article
+        for name in place_name((when.start, closes), named, keys[closes - 1] in PLURALS, is_guess=not has_noun):
+            yield name._replace(worth=when.worth + PLACE_WORTH * (closes - when.end))
+    if opens < when.start:
+        yield from names_before_day(message, opens, when, days)
+    elif message.talk.focus != "reply" and keys[when.start] not in ("on", "at", "in"):
+        for name in (
+            place_name(when.run, ids, is_stretch, is_guess=True) if is_stretch or is_day_alone(when.words) else ()
+        ):
+            yield name._replace(worth=when.worth - BARE_DAY_COST, needs_order=True)
+
+
+def day_frame_end(message: Message, when: Mention) -> int:
+    """Return where the words end that make a name of a day: those of "friday's post", or of "the friday one"."""
+    is_verb = message.typed(when.end, when.end + 1) == "is"
+    end = when.end if is_verb else AFTER_DAY.end_from(message.keys, when.end)
+    if message.keys[when.start] == "the" or message.typed(*when.run).endswith("s"):  # fridays post
+        return max(end, DAY_NOUNS.end_from(message.keys, when.end))
+    return end
+
+
+def start_of_all(message: Message, end: int) -> int:
+    """Return where words such as "everything that is due" begin, if they stop at `end`; or else `end`."""
+    between = list(takewhile(BETWEEN_ALL_AND_DAYS.__contains__, reversed(message.keys[:end])))
+    heads = [place for place in range(end - len(between) - 1, end) if message.key(place) in ALL_WORDS]
+    return heads[0] if heads and message.keys[heads[0] : end] != ["all"] else end
+
+
+def names_before_day(message: Message, start: int, when: Mention, days: DayRange) -> Iterator[Mention]:
+    """Yield the name for words such as "the one on friday" or "everything after friday", which begin at `start`."""
+    head, link = message.keys[start], message.keys[when.start - 1]
+    end = when.end
+    is_all = head in ALL_WORDS
+    side = link if is_all and (link in ("after", "before") or (link == "from" and days.first == days.last)) else ""
+    end += side == "from" and message.key(end) in ("onwards", "onward", "on")
+    ids = articles_on(message, days, side)
+    may_be_verbs_time = link in ("post", "article")  # publish the post on friday
+    if not (ids or side or may_be_verbs_time or head == "anything" or days.last > days.first):
+        ids = [0]  # such words are about no other article
+    is_group = is_all or not PLURALS.isdisjoint(message.keys[start : when.start])
+    for name in place_name((start, end), ids, is_group, is_guess=may_be_verbs_time):
+        worth = when.worth + PLACE_WORTH * (when.start - start - may_be_verbs_time)
+        yield name._replace(worth=worth, needs_order=head in ("anything", "what"))
+
+
+def articles_on(message: Message, days: DayRange, side: str = "") -> list[int]:
+    """Return the articles on some days, or on one side of them: those that wait, or else the posts that are out.
+
+    If none is on the coming Friday, "friday's" is on the one after.
+    """
+    today = message.talk.now.astimezone(message.talk.zone).date()
+    between = partial(message.catalogue.between, message.talk.zone)
+    if side == "before":
+        ids = between(today, days.first - ONE_DAY)
+    elif side:
+        ids = between(days.first if side == "from" else days.last + ONE_DAY, today + MAX_YEARS_AHEAD * 53 * WEEK)
+    elif days.last - days.first == WEEK:  # these are the two readings of "next friday"
+        ids = between(days.first, days.first) + between(days.last, days.last)
+    else:
+        ids = between(days.first, days.last)
+        if not ids and days.first == days.last > today + ONE_DAY:
+            ids = between(days.first + WEEK, days.first + WEEK)
+    return [number for number in ids if not message.catalogue.is_out(number)] or ids
+
+
+def find_left_out(message: Message, mentions: list[Mention]) -> list[Mention]:
+    """Return what the author does not want: "except lakes and rain", "not friday", or "from friday" before a "to"."""
+    found: list[Mention] = []
+    for mention in sorted(mentions, key=lambda each: each.start):
+        if mention.is_pronoun or mention.role not in LEAVING_OUT:
+            continue
+        start = LEAVING_OUT[mention.role].start_before(message.keys, mention.start)
+        before = message.key(start - 1)
+        if mention.picks:
+            start -= before in ("and", "or") and any(each.picks and each.end == start - 1 for each in found)
+        else:
+            start -= (before, message.key(mention.end)) == ("from", "to")
+        if start < mention.start:
+            found.append(mention._replace(start=start, worth=mention.worth + LEFT_OUT_WORTH, is_left_out=True))
+    return found
+
+
+# ======================================================================================================================
+# Times in a message
+#
+# A run of words of time is a mention if the grammar above can read it: as one time, a span of days or a rhythm.
+# ======================================================================================================================
+
+# The kinds of token of which a time needs one. With a strong one it could hardly be anything else, and with a firm one
+# it is such as orders have, and remarks seldom do.
+STRONG_KINDS = {
+    "day", "weekday", "weekdays", "date", "tonight", "weekend", "clock", "h_clock", "meridiem", "oclock", "dotted",
+    "end_of", "same_time", "same_day", "next_day", "holiday", "recurring",
+}  # fmt: skip
+FIRM_KINDS = {"at", "weekday", "date", "tonight", "clock", "h_clock", "meridiem", "oclock", "same_time"}
+CORE_KINDS = STRONG_KINDS | {"month", "ordinal", "number", "digits", "unit", "period", "now", "slot", "rhythm"}
+WEAK_KINDS = {"number", "digits", "a", "the", "pause", "and"}  # a time of only these is a mere number
+# These may stand in a time, but the first cannot begin one, and the second cannot end one.
+NO_START_KINDS = {"and", "to", "of", "but", "as", "dash", "past", "time", "way", "zone", "pause", "filler"}
+NO_END_KINDS = {"at", "the", "of", "in", "and", "to", "but", "as", "dash", "pause", "filler", "plus", "a", "which"}
+NO_TIME_KINDS = {"unknown", "filler", "verb", "wait", "negation", "article"}
+# Of the words for the queue, the first make a rhythm, and all may stand in a time.
+RHYTHM_KINDS = {"every", "other", "times", "apart", "count", "days"}
+QUEUE_TIME_KINDS = RHYTHM_KINDS | {"through", "inclusive", "limit"}
+RANGE_KINDS = {"to", "and", "link", "dash", "minus", "date", "unit", "month", "unknown"}  # a span has one of these
+COUNTED_KINDS = {"unit", "a", "oclock", "meridiem", "number", "rhythm", "recurring", "extra", "period"}  # after "one"
+# A time that begins so has a bare hour first, and that may well be an article's number: "2 on friday".
+BARE_HOURS = [["number", kind] for kind in ("the", "weekday", "day", "a", "and", "pause")]
+
+# Words that the grammar passes over, and that may yet begin a time, end one, or stand inside one.
+OPENS_TIME = {
+    "around", "about", "approx", "approximately", "roughly", "right", "when", "later", "during", "over", "exactly",
+    "like",
+}  # fmt: skip
+CLOSES_TIME = {"ish", "sharp", "exactly", "so", "dot", "next", "can", "possible"}
+INSIDE_TIME = {"for", "like", "say", "there", "theres", "is", "local", "my", "or", "you", "have", "maybe"}
+COUNTS_FROM = {"after", "before", "as", "than", "follow", "follows", "following", "behind"}  # a week after lakes
+HALVES = {
+    "am": "am", "a.m.": "am", "morning": "am", "pm": "pm", "p.m.": "pm", "afternoon": "pm", "evening": "pm",
+    "night": "pm",
+}  # fmt: skip
+# These read as times, and alone they hardly ever are.
+NO_TIMES = Phrases([
+    "the|on_the|in_the? first|second|third|last|next|one one?",
+    "may|mar|eve|lunch|am|pm|morning|afternoon|evening|night",
+    "the|a? any|free|open|opening|spot|available|convenient|earliest|soonest|room|space|gap|gaps|empty|slot|slots",
+    "one|a|1|two sec|secs|second|minute|min", "every|each|once|twice|other|times|per|apart|repeat", "one time",
+    "the? day|days|week|weeks|month|months|year|years|hour|hours|minutes", "the sun",
+])  # fmt: skip
+ANY_SLOT = Phrases([
+    "i? don't|do_not mind|care which|what|when day|one?", "it? doesn't|does_not matter which|what|when day?",
+    "you pick|choose|decide the|a? day|time|date?", "wherever|whenever|where|when it fits in?", "up to you",
+    "wherever you_like|you_can|there's_room|there's_space|there's_a_gap?", "whichever day", "your call|choice|pick",
+    "whenever|wherever|where|whatever the next free? gap|slot is", "to|in|into|on the queue", "whenever suits|works",
+])  # fmt: skip
+THAT_DAY = Phrases(["there|then", "on|in|into|for? that day|slot|date|gap|spot"])
+ITS_SLOT = Phrases(["is? old? slot|spot|place", "is? old time|day|date"])  # after a name, or "its"
+OLD_SLOT = "its old slot"  # the phrase of such a time, until it is known whose slot that is
+
+
+# --- Which words may be in a time -------------------------------------------------------------------------------------
+
+
+def time_kinds(message: Message) -> list[str]:
+    """Return the kind of token that each word is in a time, or "" for a word that no time has."""
+    words = [
+        key if key in (FREE_TEXT, LONG_TEXT) else message.spelled(place, place + 1).replace("’", "'")
+        for place, key in enumerate(message.keys)
+    ]
+    kinds: list[str] = []
+    while (place := len(kinds)) < len(words):
+        token, end = longest_match(VOCABULARY, words, place)
+        queue_token, queue_end = longest_match(queue_vocabulary(), words, place)
+        if token and end - place > 1 and token.kind not in NO_TIME_KINDS and token.kind != "zone":
+            kinds += [token.kind] * (end - place)
+        elif queue_token and is_queue_time(queue_token) and (queue_end > end or not token or token.kind == "negation"):
+            kinds += ["rhythm"] * (queue_end - place)
+        else:
+            kinds.append(time_kind_of(words[place]))
+    for place in range(len(kinds)):
+        kinds[place] = kind_among_neighbours(message, kinds, place)
+    return kinds
+
+
+def is_queue_time(token: Token) -> bool:
+    """Say whether a token of the words for the queue is about times, as "every other" and "the rest of today" are."""
+    if token.kind == "paraphrase":
+        return "everything" not in PARAPHRASES[token.meaning][0]
+    return token.kind in QUEUE_TIME_KINDS and token.words not in ("bar", "most", "but not", "without")
 
 
 @lru_cache(maxsize=20_000)
-def entries_of(title: Title) -> set[str]:
-    """Return all that a title is found by: its words, those that are neighbours, the whole of it, and its number."""
-    keys = keys_of(title.title)
-    pairs = [*pairwise([*keys, "$"]), *product("^", keys[:2])]  # "^" stands before a title, and "$" after it
-    entries = {*keys, *keys_of(title.slug), *map(" ".join, pairs), f"={keys}", f"#{title.id}"}
-    if title.state in ("published", "draft"):
-        return entries | {"=old"}
-    return entries.union(*map(near_misses, keys))
+def time_kind_of(word: str) -> str:
+    """Return the kind of token that one word is in a time, or "" if no time has it."""
+    key = key_of(word)
+    if key in (PAUSE, "/"):
+        return "" if word in "!;" else "pause"
+    if key in OPENS_TIME | CLOSES_TIME | INSIDE_TIME and word_token(key).kind in NO_TIME_KINDS:
+        return "filler"
+    kinds = kinds_of(word) or [word_token(key).kind]
+    if NO_TIME_KINDS.isdisjoint(kinds):
+        return kinds[0] if len(kinds) == 1 else "clock"  # 9pm, +3h
+    is_rhythm = key in ("consecutive", "successive") or not RHYTHM_KINDS.isdisjoint(kinds_in(sentence_tokens(word)))
+    return "rhythm" if is_rhythm else ""  # 3x
 
 
-@lru_cache(maxsize=1)
-def index_of(titles: tuple[Title, ...]) -> Index:
-    """Return the index of `titles`. Only those that have come or gone since the last call are looked at."""
-    for title in INDEXED.symmetric_difference(titles):
-        INDEXED.symmetric_difference_update([title])
-        for entry in entries_of(title):
-            INDEX[entry] ^= {title.id}
-    return INDEX
+def kind_among_neighbours(message: Message, kinds: list[str], place: int) -> str:
+    """Return the kind of a word whose neighbours decide whether it is part of a time: "one", "so", or a place."""
+    before, key, after = (message.key(place + step) for step in (-1, 0, 1))
+    kind_before, kind, kind_after = ["", *kinds, ""][place : place + 3]
+    if key == "one":  # that of "the held one on friday" is none
+        follows_time = before == "it" or kind_before not in ("", "weekday", "day", "month", "period")
+        is_count = follows_time or (kind_after in COUNTED_KINDS and after != "for")
+        return kind if is_count and before not in ("the", "this", "that") else ""
+    if key == "so" and before != "or":
+        return ""
+    follows_clock = kind_before in ("clock", "meridiem", "digits", "period", "zone", "pause")
+    is_path = "/" in (before, after) or "_" in message.typed(place - 1, place + 1)
+    is_place = "time" in message.keys[place + 1 : place + 3] and key not in SMALL_WORDS | {"usual", "normal"}
+    if not kind and follows_clock and (is_path or is_place):
+        return "zone"  # 9am oslo time, 9am Europe/Oslo
+    if kind == "zone" and len(key) > LONGEST_ABBREVIATION and not (follows_clock or is_place):
+        return ""  # japan on friday
+    return kind
 
 
-@cache
-def common_keys(verbs: tuple[Wording, ...]) -> set[str]:
-    """Return the words that the chat has a use for. The names of places are not among them."""
-    words = [row.spellings for row in all_spellings() if row.kind != "zone"]
-    words += [f"{verb.name} {verb.says}" for verb in verbs]
-    return set(keys_of(f"{' '.join(words)} {SMALL_WORDS} {OPENINGS} {ORDERS} {YES} {ASKING} {VIEWS} {USUAL_KEYS}"))
+def can_open_time(message: Message, kinds: list[str], place: int) -> bool:
+    """Say whether a time can begin with the word at a place. The "until" or "from" before one is the verb's."""
+    key = message.keys[place]
+    if key == "for" or (message.key(place - 1), key) in (("how", "about"), ("what", "about"), ("apart", "from")):
+        return False
+    if key == "the" and message.key(place + 1) in ("on", "at", "in", PAUSE):
+        return False
+    if kinds[place] == "unit" and place and kinds[place - 1] in ("number", "a", "amount"):
+        return False
+    if kinds[place] == "same":  # that evening
+        return kinds[place + 1 : place + 2] == ["period"]
+    if kinds[place] == "link":
+        return key in (*COUNTS_FROM, "between") or message.key(place + 1) in COUNTS_FROM
+    return kinds[place] not in NO_START_KINDS or key in OPENS_TIME
 
 
-def articles_named(words: str, titles: Sequence[Title]) -> list[Title]:
-    """Return those of `titles` that all of `words` fit. An exact title or slug wins alone."""
-    keys = keys_of(words)
-    found = [title for title in titles if keys and entries_of(title).issuperset(keys)]
-    return [title for title in found if words.lower() in (title.title.lower(), title.slug.lower())] or found
+def can_close_time(message: Message, kinds: list[str], place: int) -> bool:
+    """Say whether a time can end with the word at a place, as "the day after" can and "9pm after" cannot."""
+    key = message.keys[place]
+    if kinds[place] == "link":
+        follows_days = kinds[place - 1] in ("unit", "weekday", "weekend", "period", "next_day")
+        return follows_days and key in ("after", "before", "later", "earlier", "sooner")
+    if key == "time" and message.key(place - 1) in ("in", "on", "some"):
+        return False
+    return kinds[place] not in NO_END_KINDS or key in CLOSES_TIME
 
 
-class Name(NamedTuple):
-    """A name holds the articles that some words fit, the likeliest first."""
-
-    numbers: list[int]
-    length: int = 1  # in words
-    is_bare: bool = False  # it is one word, and so may be just a word
-    is_old: bool = False  # no article that is waiting fits it
-    is_guess: bool = False  # it is misspelled, or is a place in the queue
-    is_group: bool = False  # it stands for all of its articles, and not for one of them
+# --- What the grammar makes of a phrase -------------------------------------------------------------------------------
 
 
-def with_names(typed: str, talk: Talk) -> Iterable[str]:
-    """Return `typed` with its names marked, in each way that they can be meant."""
-    words = list(NAME_WORD.finditer(typed, 0, MAX_LENGTH))
-    pieces = []
-    done = 0
-    for place, word in enumerate(words):
-        if word.start() < done or NO_NAME.match(typed, word.start()):
-            continue
-        name = name_at(words[place:], talk)
-        before = BEFORE_NAME.search(typed, done, word.start())
-        after = AFTER_NAME.match(typed, words[place + name.length - 1].end())
-        assert before and after
-        is_bare = name.is_bare and not (before["mark"] or after["mark"]) and typed[0] != "/"
-        if not name.numbers or (is_bare and name.is_old and not re.fullmatch(SHORT_LINE, typed)):
-            continue
-        opens_reply = talk.focus == "reply" and not before.start()  # rain tomorrow
-        is_guess = name.is_guess or (is_bare and (name.is_old or opens_reply))
-        said = f"⟦{'?' * is_guess}{typed[before.start() : after.end()]}⟧"
-        nth = "".join(token.meaning for token in tokenize(split_words(before["nth"] or "")))
-        numbered = index_of(tuple(talk.titles))[nth].intersection(name.numbers)
-        choices = [f"#{number}" for number in numbered or name.numbers]
-        if name.is_group or ((after["plural"] or " parts" in said) and not name.is_old):  # the allotment posts
-            choices = [" ".join(f"#{number}" for number in sorted(name.numbers))]
-        pieces += [[typed[done : before.start()]], [choice + said for choice in choices]]
-        done = after.end()
-    return map("".join, islice(product(*pieces, [typed[done:]]), MAX_READINGS))
-
-
-def name_at(words: list[re.Match[str]], talk: Talk) -> Name:
-    """Return the name that begins with the first of `words`. It has no numbers if there is none."""
-    index = index_of(tuple(talk.titles))
-    first = words[0]
-    line = first.string
-    is_number = index[f"#{first[0]}"] and LONE_NUMBER.match(line, first.start())
-    so_far = line[: first.end()]
-    series = re.search(SECOND_OF_SERIES, so_far)
-    if series and (parts := index[key_of(series[1])] & index[first[0]] - index["=old"]):
-        return Name(sorted(parts))
-    if re.search(SURE_NUMBER, so_far) or (is_number and not re.search(NUMBER_OF_TIME, so_far)):
-        return Name([int(first[0].lstrip("#＃"))])
-    found, keys = longest_name(words, index, talk)
-    if not found and (place := re.compile(BY_PLACE).match(line, first.start())):
-        return name_by_place(plain(place[0]), talk)
-    key = key_of(first[0])
-    if not found and key not in common_keys(talk.verbs) and line.count(" ") < 9:
-        found = found.union(*(index[entry] for entry in near_misses(key)))
-    waiting = found - index["=old"]
-    whole = found & index[f"={keys}"]
-    if not (waiting or whole) and key in common_keys(talk.verbs) and not SET_OFF.match(line, first.start()):
-        return Name([])  # some old post has "to" or "the" before almost any word
-    numbers = list(whole & waiting or waiting or whole or found)
-    numbers.sort(key=lambda number: (number != talk.subject, number < 0, abs(number)))
-    return Name(numbers, len(keys) or 1, len(keys) < 2, not waiting, not keys)
-
-
-def name_by_place(said: str, talk: Talk) -> Name:
-    """Return the articles that "thursday's", "held", "next" or "everything" picks.
-
-    Those that are waiting come before posts that are out. If none is on the coming Friday, "friday's" is a later one.
-    """
-    dated = sorted((title.at, title.id, title.state) for title in talk.titles if title.at)
-    numbers = [number for _, number, state in dated if state == "scheduled"]
-    day = re.sub(rf"'s|(?<=day)s|(?<=week)s|(?<=row)s|^.*\b(?:on|for|this|next) (?={DAY_NAME})|ones? ", "", said)
-    if days := days_asked(day, talk):
-        start, end = map(datetime.fromisoformat, days.split("/"))
-        within = [number for at, number, _ in dated if start <= at < end]
-        later = [number for at, number, _ in dated if at > end and day[:3] == f"{at.astimezone(talk.zone):%a}".lower()]
-        numbers = [number for number in within if number in numbers] or within or later
-    elif fits("held|parked", said):
-        numbers = [title.id for title in talk.titles if title.state == "held"]
-    elif said == "next":
-        numbers = numbers[:1]
-    elif talk.focus == "reply":  # there "clear the schedule" is about one article
-        numbers = []
-    is_group = mentions("everything|all|week|ones|posts|articles|queue|schedule|calendar", said)
-    return Name(numbers, len(keys_of(said)), is_guess=True, is_group=is_group)
-
-
-def longest_name(words: list[re.Match[str]], index: Index, talk: Talk) -> tuple[set[int], list[str]]:
-    """Return the articles that fit the longest name at the start of `words`, and its words."""
-    keys = ["^"]
-    found = best = set[int]()
-    length = 0
-    for word in words:
-        key = key_of(word[0])
-        is_common = key in common_keys(talk.verbs) and not SET_OFF.match(word.string, word.start())
-        stands_alone = not is_common or (best and LONE_NUMBER.match(word.string, word.start()))
-        titles = index[key if stands_alone and (best or not found) else f"{keys[-1]} {key}"]
-        found = found & titles if found else titles
-        if not found:
-            break
-        keys.append(key)
-        ends_title = found & index[f"{key} $"] and (best or len(keys) > 3)
-        if (stands_alone and (best or not word[0][0].isdigit())) or ends_title:
-            best = found
-            length = len(keys)
-    return best, keys[1:length]
-
-
-def numbers_in(text: str) -> list[int]:
-    """Return the numbers of the articles that a marked text names."""
-    return list(map(int, re.findall(r"#(-?\d{1,9})(?:⟦[^⟧]*⟧)?", text)))
-
-
-def as_typed(marked: str) -> str:
-    """Return a marked text with the words of each name in place of its number."""
-    return re.sub(r"(?:#-?\d+ )*#-?\d+⟦\??([^⟧]*)⟧", r"\1", marked)
-
-
-# ======================================================================================================================
-# Orders
-#
-# An order has nothing but articles, a verb, a time and politeness. Most of FILLER may not stand in one.
-# ======================================================================================================================
-
-ORDERS = """publish|post|schedule|reschedule|release|ship|send|queue|put|set|do|make|book|pencil|stick it? out|up|live?,
-    pop|chuck|bung|slot|run|plan it out|up?, lock it? in, make|put|get it? online|public,
-    aim|shoot for,
-    pencil|slot it in, line it? up, go live|with|for, get it out|up|live, have|let it go out|live|up?, save|keep it for,
-    give it, it can|could|should|must|needs_to|has_to|to? go|goes|come out|live|up?, can|could it go out|live|up?,
-    it should|can|must|needs_to|to be published|posted|scheduled?, needs to be?, how|what about, try,
-    i'd|we'd|i_would like|prefer, rather, just, both, respectively, this|that one,
-    the|this|that|my post|article, works|is|would_be|will_be|sounds|suits
-        better|best|fine|good|great|lovely|perfect|ideal|nice ., works ."""
-LIKEWISE = "do? the? same thing? for|with|to it, ditto|likewise for? it"  # after a hold, this holds another
-TIME_FILLER = """for|around|about|approx|approximately|roughly|ish|sharp|exactly|right|during, or so, on the dot,
-    over the, local|my|our time, new? date, as possible|you_can, than scheduled,
-    when|whenever there's|there_is|you_can|you_have|possible"""
-FILLER_WORDS = set_of(FILLER)
-# These reword an order for parse(): "put it off", "hold it until monday", "saturday, not friday", "one more day".
-BEFORE_ORDERS = r"""
-    ^it,? (?:->|→): it to
-    ^(?:i|we) (?:want|need) (?=it\b|this\b|that\b):
-    \b(delay|postpone) (?:publishing|posting|publication)\b: \1
-    \bput (?:it |this |that |the post )?off\b: postpone
-    \bput (?:it |this |that )?back\b: push back
-    \b(?:leave|hold|keep|save|park) (?:it |this |that |off )?(?=(?:until|till|til)\b): wait\040
-    \b(after|before) (?:it|that)(?=$|,| at ): \1 #0
-    \b(?:nudge|shove|slide)\b: move
-    \bpush (?:it |this |that )?out\b(?! now): push
-    (?<=\w),? (?:not|instead of|rather than) (?:on |the |at )?[\w:]+$:
-    ^(?:no |nope |nah |)not (?:on |the |at )?[\w:]+, (?:but |):
-    \b((?:move|change|switch|push|reschedule)(?: it| this)?) from (?:the )?[\w:]+ to\b: \1 to
-    \b(?:into|to|in) the next (?:\w+ )?(?:free |available |open |empty )?(?:slot|gap|spot)s?\b: next slot
-    ^(?:when|where|whenever|wherever) (?:the|my) (?:next|first) (?:free |)(?:gap|slot|spot|space) is$: next slot
-    ^(?:(?:the|my) |)(?:next|first) (?:free |available |empty |open |)(?:gap|space)$: next slot
-    ^same (?:for|with) it,? (?:but |and |)(?=at |in the |\d): same day as #0\040
-    \b(?:in |into |to |takes? |)(?:(?:its|that) (?:old )?|the old |the freed )(?:slot|spot|place)$: 0 days after #0
-    \b(?:in|into|to|takes?|gets?) (#\d+) (?:old |)(?:slot|spot|place)$: 0 days after \1
-    ^(?:add|put|pop|stick) (?:it|this|that) (?:to|in|into|on) the (?:queue|schedule)(?:,? in order)?$: next slot
-    ^(?:give it )?(one|two|three|\d+|an) (?:more|extra) ((?:day|week)s?)$: \1 \2 later
-    \b(?:to |on |)(?:the |)same day next week$: a week later
-    ^(?:give it )?another (week|hour)$: 1 \1 later
-    ^(?:say|make (?:it|that)|to|scratch that,) :
-"""
-# These drop the "it" that is left, and all of "one a day from monday", which is a rhythm.
-AFTER_ORDERS = r"""
-    \b(?:it|(?:this|that)(?= (?:for|on|to|at|in|back|forward|by|until)\b))(?![\w']):
-    ,? and$:
-    \s+: \040
-    ^[ ,]+|[ ,]+$:
-    ^(?:one|two|three|[123]) a (?:day|week|month)\b.*:
-"""
-# These have only words of times and of politeness, and yet ask for nothing.
-REMARKS = """just? one|a|1|two sec|secs|second|minute|min|moment|tick, ... for now, thanks|thank_you|cheers for ...,
-    good? morning|afternoon|evening|night, the? first|second|third|last|next one, any|free|open|available|spot|sometime,
-    one|first|second|sun|eve|nite|lunch|twice|always|each|every|am|pm|earliest|soonest|opening|convenient,
-    once a ..., then one|two|three,
-    ... ago|yesterday ..., last night|week|month|year, ... now|today|tonight works|is|ok|okay|then|now ...,
-    ... now it ..., ok|okay|but|and|just|so|well|sorry|oh|also|hi now|today, try ... now,
-    it? one|two|three|1|2|3 a day|week|month ..., ... first|second|third it ..."""
-# "#9 now", "publish it now"
-PLAINLY_PUBLISHES = r"(?i)[#＃/]\w|\b(?:publish|post|release|ship|send|live|out|do|schedule|put|make|anyway)\b"
-# "now", "for right now", "as soon as you can"
-NOW = r"(?:(?:for|move to|to) )?(?:right )?(?:now|asap|away|straight ?away|immediately|rn|at once|as soon as .*)"
-# "now", "in 5 minutes", "+3m", "2 minutes from now"
-AT_ONCE = rf"{NOW}|(?:in |\+).*(?:\d|[\d ](?:m|mins?|minutes?|s|secs?|seconds?))|.* from now"
-# The #3 of "#3 a week after #9", and not the #9.
-SUBJECTS = rf"(?<!after )(?<!before )(?<!than )(?<!\bas )(?<!follow )(?<!ahead of ){NAMES}(?! ?\+ ?\d+ \w)"
-SINGLE_DAY = rf"\b(?:{DAY_NAME}|\d+(?:st|nd|rd|th))\b"
-# With one of these kinds in it, a phrase that parse() refuses is still meant as a time.
-STRONG_KINDS = """day|weekday|date|tonight|weekend|clock|meridiem|holiday|recurring, number|ordinal month,
-    month number|ordinal"""
-
-LEAD_IN = rf"(?i)^(?:[^#]*?({NAME}))?.*?"  # it keeps the first article that it names
-IN_QUOTES = r"""(?<!\w)["'“‘]([^"“”]+?)["'”’](?!\w)"""
-FEW_WORDS = r"""["'“‘]?([^\s,"“”]+(?: [^\s,"“”]+){,3}?)["'”’]?"""
-CLAUSE_END = r"(?: please)?(?:[,;!?].*|\.(?: .*)?| [-–—] .*)?$"
-SHOULD_BE = r"(?:but |and |when |)(?:it |that |which |)(?:should (?:be|say|read)|it['’]?s|right is|(?:I )?meant)"
-EDIT_VERB = r"(?:change|replace|correct|call (?:it|this)|rename|retitle|tag (?:it|this)|add (?:the|a) tag) "
-# What follows the new words, and is probably none of them: "change teh to the in the first line", "…, I got it wrong".
-ASIDE = (
-    r"""(?:(?:[,.;!]| [-–—]) (?:[Ii]|it['’]?s|that['’]?s|sorry|my (?:bad|mistake)|because|thanks(?=!))\b[^"”]*"""
-    r"| (?:[Ii] think|everywhere|throughout|instead|in the (?:\w+ )?(?:line|sentence|paragraph|text))[.!]?)$"
-)
-# These find an edit in prose, and leave it in words that a verb's pattern has. In their order, they are for:
-#     s/teh/the/    use “Rain” as the title    I think the title should be Rain    I wrote teh instead of the
-#     it says teh but should be the    teh is spelt wrong, it's the    a typo, “teh” for “the”
-#     oops, change teh to the    the flour is wrong: 500 g should be 450 g
-# The last row drops an aside, and all of "…, change teh to that", whose new words are somewhere else.
-EDIT_IN_PROSE = rf"""
-    ^({NAME} )?s/([^/]+)/([^/]+)/?g?$: \1fix \2 -> \3
-    {LEAD_IN}{IN_QUOTES} (?:as|for|is|would be) (?:the |its |a |)(?:new |better |)title\b.*: \1 title it \2
-    {LEAD_IN}\b(?:(?:better |new |re)title:|title (?:\w+ld )?be|should be called)[ ]: \1 title it\040
-    {LEAD_IN}(?:^(?=["'“‘])|\b(?:wrote|typed|says) ){FEW_WORDS} instead of {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
-    {LEAD_IN}\b(?:says|wrote|typed|word|fix) {FEW_WORDS}[,?]? {SHOULD_BE} {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
-    {LEAD_IN}(\S+) is (?:(?:spel\w+ )?wrong|misspel\w+|a typo)\W+{SHOULD_BE} {FEW_WORDS}{CLAUSE_END}: \1 fix \2 -> \3
-    {LEAD_IN}\b(?:typo|spel\w+|fix|correct)\b[^"“]*{IN_QUOTES}(?:(?! not )[^"“]){{,30}}?{IN_QUOTES}.*: \1 fix \2 -> \3
-    {LEAD_IN}(?:[,.;:!?]| [-–—]| so) (?:(?:can|could) you |please |just |let's |)(?={EDIT_VERB}): \1\040
-    {LEAD_IN}\b(?:typo|mistake|wrong|spelling)\b[^,.:]*(?:[,.:]| [-–—]) (?=.+ (?:should|->|→|not) ): \1\040
-    ^ +|{ASIDE}|.* (?:to|with) (?:that|this|it)\W*$:
-"""
-
-QUOTED = r"""^["'“‘「]([^"”]*)["'”’」]$"""
-# With these words, a sentence is not meant for all of the queue, or is not meant to stop it.
-NOT_ALL = """except, but not, apart from, not|leave|keep|without it, keep posting|publishing|going|them_going|the_posts,
-    still, carry on, don't pause|stop, as normal|usual|planned|scheduled"""
+def tokens_in(phrase: str) -> Tokens:
+    """Return the tokens of a phrase."""
+    return tokenize(split_words(phrase))
 
 
 def kinds_of(phrase: str) -> list[str]:
-    """Return the kind of each token of `phrase`."""
-    return [token.kind for token in tokenize(split_words(phrase))]
+    """Return the kinds of the tokens of a phrase."""
+    return kinds_in(tokens_in(phrase))
+
+
+def meaning_of(phrase: str, talk: Talk) -> object:
+    """Return what parse() makes of a phrase for some article: a time, a window, several times, or why it is refused."""
+    return meaning_at(phrase, talk.now, talk.zone)
+
+
+@lru_cache(maxsize=2000)
+def meaning_at(phrase: str, now: datetime, zone: ZoneInfo) -> object:
+    """Return the meaning of a phrase for an article that is due in about a year, as is any that it counts from."""
+    planned = now + 50 * WEEK
+    others = defaultdict[int, datetime | None](lambda: planned)
+    try:
+        return parse(phrase, now, zone, planned=planned, conversational=True, others=others)
+    except ScheduleError as error:
+        return error.choices or error.reason
 
 
 def is_time(phrase: str, talk: Talk) -> bool:
-    """Say whether `phrase` is a time for some article, or raises a question that has times as its choices."""
-    later = talk.now + 50 * WEEK
+    """Say whether a phrase is a time for some article, or raises a question that has times as its choices."""
+    return not isinstance(meaning_of(phrase, talk), Reason)
+
+
+@lru_cache(maxsize=2000)
+def reads_as(kind: str, phrase: str, now: datetime, zone: ZoneInfo) -> bool:
+    """Say whether a phrase is a SHIFT, a SPAN or a RHYTHM, or raises a question about which one it is."""
     try:
-        parse(phrase, talk.now, talk.zone, planned=later, conversational=True, others=defaultdict(lambda: later))
+        if kind == "SHIFT":
+            parse_shift(phrase)
+        elif kind == "SPAN":
+            parse_span(phrase, now, zone)
+        else:
+            parse_rhythm(phrase, now, zone, slots=read_slot("daily 09:00"))
     except ScheduleError as error:
-        return bool(error.choices)
+        return bool(error.rewordings)
     return True
 
 
-def time_phrase(said: str) -> str:
-    """Return the time in "could you post it on friday, please". It is "" if there are words that no order has."""
-    phrase = reworded(BEFORE_ORDERS, trimmed(said))
-    phrase = reworded(AFTER_ORDERS, less(f"{ORDERS}, {POLITE}", phrase, "(?<!the )(?<!my ){}"))  # not "the queue"
-    return phrase if FILLER_WORDS.isdisjoint(split_words(less(TIME_FILLER, phrase))) else ""
+def days_in(phrase: str, talk: Talk) -> DayRange | None:
+    """Return the days that a phrase names, even if they have passed, or None if it names none."""
+    setting = Setting(phrase, talk.now, talk.zone, MIDNIGHT, talk.day_first)
+    with suppress(ScheduleError, OverflowError):
+        parts = read_phrase(tokens_in(phrase)).main
+        if parts.names_day and parts.article is None and parts.way in ("", "later"):
+            ranges = day_ranges(parts, setting)
+            days = DayRange(ranges[0].first, ranges[-1].last)
+            return days if date.min.year < days.first.year and days.last.year < date.max.year else None
+    return None
 
 
-def timed_lines(said: str) -> Request:
-    """Return a line for each article that `said` may give a time: "#6, #7 and #9 on tue, wed and thu next week"."""
-    numbers = subjects_in(said)
-    phrase = time_phrase(re.sub(SUBJECTS, "it", said, count=1))
-    if not phrase or fits(REMARKS, said) or fits(REMARKS, trimmed(said)):
+def days_of_span(phrase: str, talk: Talk) -> DayRange | None:
+    """Return the days of a range, such as "between the 25th and the 31st", or None if the phrase is none."""
+    with suppress(ScheduleError):
+        span = parse_span(phrase, talk.now, talk.zone, day_first=talk.day_first)
+        if span.end:
+            last = span.end - timedelta(seconds=1)
+            return DayRange(span.start.astimezone(talk.zone).date(), last.astimezone(talk.zone).date())
+    return None
+
+
+def single_days(phrase: str, talk: Talk) -> list[str]:
+    """Return a phrase for each day of a list, such as "tue, wed and thu next week at 10", or else no phrase."""
+    words = split_words(phrase)
+    places = [place for place, word in enumerate(words) if word_token(word).kind in ("weekday", "ordinal", "day")]
+    between = {word for first, last in pairwise(places) for word in words[first + 1 : last]}
+    is_one_kind = len({word_token(words[place]).kind == "ordinal" for place in places}) == 1
+    if len(places) < 2 or not is_one_kind or not between <= {"and", "&", "the", "on"}:
         return []
-    phrases = [phrase] * len(numbers)
-    days = re.findall(SINGLE_DAY, phrase)
-    if len(days) == len(numbers) > 1:
-        phrases = [re.sub(f"{SINGLE_DAY}.*{SINGLE_DAY}", day, phrase) for day in days]
-    return [Line("schedule", *each) for each in zip(numbers, phrases, strict=True)]
+    phrases = [" ".join([*words[: places[0]], words[place], *words[places[-1] + 1 :]]) for place in places]
+    return phrases if all(is_time(each, talk) for each in phrases) else []
 
 
-def subjects_in(said: str) -> list[int]:
-    """Return the first articles in `said` that no time counts from, or else [0]."""
-    found = re.search(SUBJECTS, said)
-    return numbers_in(found[0]) if found else [0]
+@lru_cache(maxsize=1000)
+def roles_of_time(phrase: str, now: datetime, zone: ZoneInfo) -> tuple[list[str], bool]:
+    """Return the roles that a phrase can have as a time, and whether it is one that every reader refuses."""
+    talk = Talk(now, zone, ())
+    kinds = queue_kinds = kinds_of(phrase)
+    if kinds[:3].count("number") > 2 or kinds[:3] in (["number", "number", "and"], ["number", "number", "a"]):
+        return [], False  # these begin with a list of articles
+    if "unknown" in kinds or "recurring" in kinds:
+        queue_kinds = kinds_in(next(wordings_of(sentence_tokens(phrase))))
+    if says_it_repeats(queue_kinds) and reads_as(RHYTHM, phrase, now, zone):
+        return [RHYTHM], False
+    meaning = meaning_of(phrase, talk)
+    if not isinstance(meaning, Reason):
+        return [NOW if meaning == now and "now" in kinds else WHEN], False
+    is_range = (not RANGE_KINDS.isdisjoint(kinds) or "-" in phrase or "way" in kinds[1:-1]) and kinds[:1] != ["way"]
+    is_span = (is_range and reads_as("SPAN", phrase, now, zone)) or single_days(phrase, talk)
+    if queue_kinds.count("weekday") > 1 and reads_as(RHYTHM, phrase, now, zone):  # mon to fri, tue and thu
+        return [WHEN, RHYTHM] if is_span else [RHYTHM], False
+    if is_span or (meaning != Reason.CONFLICT and days_in(phrase, talk)):  # this week, yesterday
+        return [WHEN], False
+    slips = (Reason.INVALID, Reason.PAST, Reason.TOO_FAR, Reason.CONFLICT)
+    is_meant = meaning in slips or "holiday" in kinds or (meaning == Reason.UNKNOWN_ZONE and "/" in phrase)
+    return [WHEN] if is_meant and kinds.count("number") < 3 else [], True
 
 
-def read_orders(said: str, talk: Talk) -> Request:
-    """Read one order, or several in a row: "#9 on friday, #6 on saturday"."""
-    lines = read_order(said, talk)
-    if lines or "#" not in said:
-        return lines
-    for joint in reversed(list(re.finditer(r", | (?=and |then |#)", said))):
-        first = read_order(said[: joint.start()], talk)
-        if first and first[0].verb not in ("open", "fill") and (first[0].article_id or "#" not in said[joint.end()]):
-            rest = read_orders(said[joint.end() :], talk)
-            return first + rest if rest and rest[0].verb != "open" else []
-    return []
+def says_it_repeats(kinds: list[str]) -> bool:
+    """Say whether tokens of these kinds have a word of rhythm, or a count as "one a day" and "two slots" have."""
+    pairs = set(pairwise(kinds))
+    is_counted = {("number", "a"), ("a", "unit")} <= pairs or ("number", "slot") in pairs
+    return is_counted or not RHYTHM_KINDS.isdisjoint(kinds)
 
 
-def read_order(said: str, talk: Talk) -> Request:
-    """Read a time, or else a verb, or else words of a time that parse() will refuse with advice."""
-    core = trimmed(said)
-    if re.fullmatch(f"(?:open )?{NAME}", core):
-        return [Line("open", numbers_in(core)[0])]
-    if fits(LIKEWISE, core) and talk.has_just_acted and title_of(talk.subject, talk).state == "held":
-        return [Line("hold", number) for number in numbers_in(core)]
-    timed = timed_lines(said)
-    if timed and all(is_time(line.words, talk) for line in timed):
-        return timed
-    lines = verb_lines("hold" if (core, talk.focus) == ("pause", "reply") else core, talk, has_text=False)
-    kinds = " ".join(kinds_of(timed[0].words)) if timed else ""
-    is_refused_time = mentions(STRONG_KINDS, kinds) and not mentions("unknown|negation|article|verb", kinds)
-    is_for_subject = talk.focus == "reply" and all(line.verb == "fill" for line in lines)  # every monday
-    return timed if is_refused_time and (is_for_subject or not lines) else lines
+# --- Finding them -----------------------------------------------------------------------------------------------------
 
 
-def read_edit(text: str, talk: Talk) -> Request:
-    """Read a verb that takes free text. If it is not sure as it stands, look for it among the prose around it."""
-    lines = verb_lines(text, talk, has_text=True)
-    if lines and not lines[0].is_guess and not re.search(ASIDE, text):
-        return lines
-    return guessed(verb_lines(reworded(EDIT_IN_PROSE, text), talk, has_text=True) or lines)
+def find_times(message: Message, kinds: list[str], names: list[Mention]) -> list[Mention]:
+    """Return each run of words that could be a time by itself, or that points at a day just spoken of."""
+    times = times_among(message, kinds, names)
+    for start, end in ANY_SLOT.runs_in(message.keys):
+        times.append(Mention(WHEN, start, end, TIME_WORTH * (end - start), "any slot"))
+    for start, end in THAT_DAY.runs_in(message.keys):
+        earlier = [mention for mention in times if mention.end <= start and mention.role == WHEN]
+        opens_clause = message.keys[start] == "then" and message.key(start - 1) in (PAUSE, "and")
+        if opens_clause or any(mention.end == start for mention in earlier):  # thursday then
+            continue
+        if phrase := best_phrase(each for each in earlier if each.worth > TIME_WORTH) or day_spoken_of(message):
+            times = [each for each in times if not each.is_within(start, end) or message.talk.has_just_timed]
+            times.append(Mention(WHEN, start, end, PRONOUN_WORTH * (end - start), phrase, is_guess=bool(earlier)))
+    quoted_titles = [name for name in names if name.is_firm and message.is_quoted(*name.run)]
+    return [mention for mention in times if not any(map(mention.overlaps, quoted_titles))]
 
 
-@cache
-def patterns_of(verb: Wording, has_text: bool) -> list[tuple[re.Pattern[str], str, bool]]:
-    """Return the ways to say a verb, with or without free text: an expression, its words, whether it is a guess."""
-    says = re.split(r",\s+", verb.says)
-    name = f"{verb.name} it?" if verb.of_article else verb.name
-    if verb.takes[:1] in "[":
-        says.append(name)
-    if verb.takes and not verb.says and not fits("schedule|start|published|folder", verb.name):
-        says.append(f"{name} X")
-    frame = rf"(?:(?:in )?{NAMES}[ ,:]*)?" * verb.of_article + r"{}(?:(?:please|pls|thanks)?[ .?]*)"
-    patterns = []
-    for pattern in filter(None, says):
-        words, _, template = pattern.strip("~ \n").partition(" = ")
-        if ("X" in words.split()) == has_text:
-            patterns.append((compiled(words, frame), template, "~" in pattern))
-    return patterns
+def best_phrase(times: Iterable[Mention]) -> str:
+    """Return the phrase of the time that is worth most, or "" if there is none."""
+    return max(times, key=lambda mention: (mention.worth, mention.start), default=Mention(WHEN, 0, 0, 0)).words
 
 
-def verb_lines(text: str, talk: Talk, has_text: bool) -> Request:
-    """Read an order by the verbs' patterns. Of those that fit, the one that leaves the least text free is meant."""
-    fitting = [
-        (found, verb, template, is_guess)
-        for verb in talk.verbs
-        for expression, template, is_guess in patterns_of(verb, has_text)
-        if (found := expression.fullmatch(text))
+def day_spoken_of(message: Message) -> str:
+    """Return the time in the author's message before this one, as the "friday" of "is friday free?"; or else ""."""
+    with suppress(TooLong):
+        earlier = Message(message.talk.last_said[:MAX_LENGTH], message.talk)
+        earlier.effort = message.effort
+        phrase = best_phrase(times_among(earlier, time_kinds(earlier), []))
+        message.effort = earlier.effort
+        return phrase.removesuffix(" free").removesuffix(" open")
+    return ""
+
+
+def times_among(message: Message, kinds: list[str], names: list[Mention]) -> list[Mention]:
+    """Return the longest times in each run of words of time, and those on each side of a break or a name inside it."""
+    edges = {edge for name in names for edge in name.run}
+    edges |= {place for place, kind in enumerate(kinds) if kind in ("pause", "and", "to", "but", "filler", "link")}
+    edges |= {place + 1 for place, kind in enumerate(kinds) if kind == "link"}
+    edges |= {place for place, key in enumerate(message.keys) if key in ("back", "forward", "one")}
+    tried: dict[Run, list[Mention]] = {}
+    for run_start, run_end in runs_among(place for place, kind in enumerate(kinds) if kind):
+        if not CORE_KINDS.isdisjoint(kinds[run_start:run_end]):
+            bounds = [run_start, *sorted(edges.intersection(range(run_start + 1, run_end))), run_end]
+            for start, end in combinations(bounds, 2):
+                if end - start <= LONGEST_TIME or (start, end) in pairwise(bounds):
+                    try_longest_times(message, kinds, (start, min(end, start + LONGEST_TIME)), tried)
+    return sorted(chain(*tried.values()))
+
+
+def runs_among(places: Iterable[int]) -> Iterator[Run]:
+    """Yield the runs of neighbours among some places, which are in order."""
+    for _, group in groupby(enumerate(places), lambda numbered: numbered[1] - numbered[0]):
+        run = [place for _, place in group]
+        yield run[0], run[-1] + 1
+
+
+def try_longest_times(message: Message, kinds: list[str], within: Run, tried: dict[Run, list[Mention]]) -> None:
+    """Look for the longest time within a run, and then on each side of that. `tried` gets the times of each try."""
+    starts = [place for place in range(*within) if can_open_time(message, kinds, place)]
+    ends = [place + 1 for place in range(*within) if can_close_time(message, kinds, place)]
+    runs = sorted(
+        ((start, end) for start, end in product(starts, ends) if start < end), key=lambda run: run[0] - run[1]
+    )
+    for start, end in islice((run for run in runs if can_be_one_time(message, *run)), MOST_TIME_TRIES):
+        if (start, end) not in tried:
+            message.spend(1 + SMALL_STEP * (end - start))
+            tried[start, end] = time_mentions(message, kinds[start:end], start, end)
+        if tried[start, end]:
+            try_longest_times(message, kinds, (within[0], start), tried)
+            try_longest_times(message, kinds, (end, within[1]), tried)
+            return
+
+
+def can_be_one_time(message: Message, start: int, end: int) -> bool:
+    """Say whether a run of words can be one time. A quotation mark parts it, and so does the comma of "not 9, 10"."""
+    is_corrected = message.key(start - 1) == "not" and PAUSE in message.keys[start:end]
+    return not (is_corrected or message.has_mark_inside(start, end))
+
+
+def time_mentions(message: Message, kinds: list[str], start: int, end: int) -> list[Mention]:
+    """Return a mention for each role that a run of words of these kinds can have as a time."""
+    talk = message.talk
+    keys = message.keys[start:end]
+    if talk.has_just_timed and (phrase := other_half(message, start, end)):
+        return [Mention(WHEN, start, end, TIME_WORTH * len(keys) + STRONG_TIME_WORTH, phrase)]
+    if CORE_KINDS.isdisjoint(kinds) or NO_TIMES.fit(keys):
+        return []
+    phrase = message.spelled(start, end)
+    if "." in keys[-1] and message.text.startswith(".", message.words[end - 1].end):
+        phrase += "."  # 2.11. is a date
+    roles, is_refused = roles_of_time(phrase, talk.now, talk.zone)
+    length = len(kinds) - kinds.count("pause") - (kinds[:2] in BARE_HOURS)
+    has_figure = any(key[0].isdigit() for key in keys)
+    is_history = meaning_of(phrase, talk) == Reason.PAST and STRONG_KINDS.isdisjoint(kinds) and "to" not in kinds
+    if WEAK_KINDS.issuperset(kinds):
+        is_guess = is_history or not (has_figure or (talk.has_just_timed and start > 0))  # make that eight
+        worth = WEAK_TIME_WORTH * length
+        return [] if is_refused else [Mention(role, start, end, worth, phrase, is_guess=is_guess) for role in roles]
+    worth = (TIME_WORTH * length + STRONG_TIME_WORTH) * (REFUSED_TIME_SHARE if is_refused else 1)
+    is_guess = is_refused if "pause" in kinds else is_history
+    has_date = has_figure and ("ordinal" in kinds or "month" in kinds)
+    is_firm = (has_date or "tomorrow" in keys or not FIRM_KINDS.isdisjoint(kinds)) and is_time(phrase, talk)
+    return [Mention(role, start, end, worth, phrase, is_guess=is_guess, is_firm=is_firm) for role in roles]
+
+
+def other_half(message: Message, start: int, end: int) -> str:
+    """Return "07:00 pm" for an "evening" or a "pm" straight after 07:00 was set, and likewise for "am"; or else ""."""
+    at = message.catalogue.title(message.talk.subject).at
+    words = [key for key in message.keys[start:end] if key not in ("in", "the", "at")]
+    half = HALVES.get(words[0], "") if len(words) == 1 and message.key(start - 1) not in ("good", "i") else ""
+    if not (at and half):
+        return ""
+    local = at.astimezone(message.talk.zone)
+    is_other_half = local.hour % 12 in EARLY_HOURS and (local.hour < 12) == (half == "pm")
+    return f"{local:%I:%M} {half}" if is_other_half else ""
+
+
+def find_counted_times(message: Message, kinds: list[str], names: list[Mention]) -> Iterator[Mention]:
+    """Yield each time that goes by an article: "a week after the lakes one", "in its old slot"."""
+    for anchor in names:
+        is_day = kinds[anchor.start] and kinds[anchor.end - 1]  # the "friday" of "after friday" is no article
+        is_itself = message.keys[anchor.start - 1 : anchor.end] == ["than", "it"]  # later than it is now
+        is_cut_short = kinds[anchor.end : anchor.end + 1] == ["number"]  # the "part" of "after part 1"
+        is_anchor = not (is_itself or is_cut_short or (is_day and anchor.is_guess))
+        if is_anchor and message.key(anchor.start - 1) in COUNTS_FROM:
+            yield from times_from_article(message, kinds, anchor, {name.end for name in names})
+        if (end := ITS_SLOT.end_from(message.keys, anchor.end)) > anchor.end and not is_day:
+            yield from slot_of_article(message, anchor, end)
+
+
+def times_from_article(message: Message, kinds: list[str], anchor: Mention, name_ends: set[int]) -> Iterator[Mention]:
+    """Yield the longest time that counts from an article, and each shorter one that begins where a name ends."""
+    kinds = [*kinds[: anchor.start - 1], "link", *["anchor"] * (anchor.end - anchor.start), *kinds[anchor.end :]]
+    before = takewhile(kinds.__getitem__, reversed(range(anchor.start)))
+    after = takewhile(kinds.__getitem__, range(anchor.end - 1, len(kinds)))
+    starts = [place for place in islice(before, LONGEST_TIME) if can_open_time(message, kinds, place)]
+    ends = [place + 1 for place in islice(after, LONGEST_TIME) if can_close_time(message, kinds, place)]
+    has_found = False
+    for start in reversed(starts):
+        if kinds[start : start + 2] not in BARE_HOURS and (start in name_ends or not has_found):
+            times = (time_from_article(message, anchor, start, end) for end in reversed(ends))
+            if found := next(filter(None, times), None):
+                has_found = True
+                yield found
+
+
+def time_from_article(message: Message, anchor: Mention, start: int, end: int) -> Mention | None:
+    """Return the time for a run of words with an article's name in it, which becomes its number; or else None."""
+    message.spend()
+    number = f"#{anchor.picks[0].ids[-1]}" if anchor.picks else ""
+    before = message.spelled(start, anchor.start).replace("behind", "after").replace("following", "after")
+    after = message.spelled(anchor.end, end)
+    if not is_time(f"{before} {number or '#1'} {after}", message.talk):
+        return None
+    phrase = " ".join(filter(None, [before if number else before.removesuffix(" as"), number, after]))
+    worth = anchor.worth + TIME_WORTH * (anchor.start - start + end - anchor.end) + STRONG_TIME_WORTH
+    is_guess = anchor.is_guess or any(pick.cost < RIVAL_MARGIN for pick in anchor.picks[1:])
+    return Mention(WHEN, start, end, worth, phrase, is_guess=is_guess, is_relative=not number)
+
+
+def slot_of_article(message: Message, owner: Mention, end: int) -> Iterator[Mention]:
+    """Yield the time for "in its old slot" or "in the lakes post's place": the one that the article has or has left."""
+    start = owner.start - (message.key(owner.start - 1) in ("in", "into", "at"))
+    worth = owner.worth + TIME_WORTH * (end - start) + STRONG_TIME_WORTH
+    if owner.is_pronoun:
+        yield Mention(WHEN, start, end, worth, OLD_SLOT, is_guess=not message.talk.has_just_timed, is_relative=True)
+    elif phrase := slot_left_by(message, owner.picks[0].ids[0]):
+        yield Mention(WHEN, start, end, worth, phrase, is_guess=True)
+
+
+def slot_left_by(message: Message, article_id: int) -> str:
+    """Return a phrase for the time that an article has, or had before it was just moved; or else ""."""
+    talk = message.talk
+    has_moved = talk.has_just_timed and article_id == talk.subject
+    at = talk.moved_from if has_moved else message.catalogue.title(article_id).at
+    return f"{at.astimezone(talk.zone):%Y-%m-%d %H:%M}" if at else ""
+
+
+# ======================================================================================================================
+# Texts
+#
+# New text, such as a title or the two sides of a fix, may be any words. So it is found by the words around it: those
+# that stand around X and Y in a verb's examples and patterns.
+# ======================================================================================================================
+
+USUAL_KEYS = {
+    "title", "subtitle", "slug", "tags", "category", "categories", "description", "summary", "excerpt", "author",
+    "authors", "series", "keywords", "image", "cover", "lang", "language", "layout", "weight", "toc",
+}  # fmt: skip
+OTHER_WORDS_FOR_TITLE = {"name", "headline", "heading"}
+NO_KEYS = {"note", "nb", "ps", "fyi", "edit", "update", "reminder", "question", "re", "todo", "self", "http", "https"}
+KEY_BEFORE_COLON = re.compile(r"[^\W\d][\w.-]*$")  # the "cover_image" of "cover_image: a.jpg"
+QUOTE_PAIRS = ['""', "''", "“”", "‘’", "„“", "«»", "「」", "”“", "””"]
+CONTRASTS = Phrases(["not", "instead of", "rather than", "in place of"])
+
+Texts = tuple[Mention, ...]
+
+
+def find_keys(message: Message, names: list[Mention]) -> Iterator[Mention]:
+    """Yield each key of the front matter: a usual one anywhere, or any other word before a line's first colon."""
+    for place, key in enumerate(message.keys):
+        has_colon = message.key(place + 1) == ":"
+        if key in USUAL_KEYS:
+            yield Mention(KEY, place, place + 1, KEY_WORTH + SET_OFF_WORTH * has_colon, key)
+        elif key in OTHER_WORDS_FOR_TITLE:
+            yield Mention(KEY, place, place + 1, KEY_WORTH * has_colon, "title")
+        elif has_colon and (found := KEY_BEFORE_COLON.search(message.text[: message.words[place].end][-MAX_LENGTH:])):
+            start = place + 1 - len(list(words_in(found[0])))
+            opens_line = message.key(start - 1) in ("", "\n", "please") or any(name.end == start for name in names)
+            is_free = start < place or (is_telling(message, key) and key not in NO_KEYS)
+            is_name = any(name.start <= place < name.end for name in names if not name.is_guess)
+            if opens_line and is_free and not is_name:
+                yield Mention(KEY, start, place + 1, KEY_WORTH, found[0].lower(), is_guess=not found[0].islower())
+
+
+def texts_in(message: Message, mentions: list[Mention], clause: Run, counts: Counts) -> list[Texts]:
+    """Return the likeliest ways in which a clause may hold the text that a verb takes."""
+    quoted = [run for run in message.quotations if clause[0] <= run[0] and run[1] <= clause[1]]
+    ways: list[Texts] = []
+    for roles, frame in counts.frames.items():
+        choices = (texts_for(message, mentions, clause, counts.verb, *each) for each in zip(roles, frame, strict=True))
+        ways += filter(is_in_order, product(*choices))
+        if len(roles) == len(quoted) == 2:  # two quotations are the two sides, whatever stands around them
+            ways.append(tuple(text_mention(message, role, *run) for role, run in zip(roles, quoted, strict=True)))
+        if roles == (NEW_TEXT, OLD_TEXT):
+            ways += contrasts_in(message, mentions, *clause)
+    ways = sorted({way for way in ways if is_in_order(way) and not is_stray_correction(way, mentions)})
+    message.spend(SMALL_STEP * len(ways))
+    others = choices_of(mentions)[0] if ways else ()
+
+    def promise(texts: Texts) -> float:
+        """Return roughly what a layout with these texts explains: they, the mentions left, and the verb's own words."""
+        kept = [*texts, *(other for other in others if not any(map(other.overlaps, texts)))]
+        left = set(range(*clause)).difference(*(range(*each.run) for each in kept))
+        known = sum(1 if counts.has(message.keys[place]) else -1 for place in left if message.keys[place] != PAUSE)
+        return sum(each.worth for each in kept) + TIME_WORTH * known
+
+    return sorted(ways, key=promise, reverse=True)[:MOST_TEXTS]
+
+
+def is_in_order(texts: Texts) -> bool:
+    """Say whether each text follows the one before, with a few words between them."""
+    return all(0 < second.start - first.end <= LONGEST_PHRASE for first, second in pairwise(texts))
+
+
+def is_stray_correction(texts: Texts, mentions: list[Mention]) -> bool:
+    """Say whether new text with no old one is more than a word, or is a time. Only "*Keswick" can stand alone."""
+    text = texts[0]
+    is_timed = any(each.overlaps(text) for each in mentions if each.role in TIME_ROLES)
+    return len(texts) == 1 and text.role == NEW_TEXT and (text.end - text.start > 1 or is_timed)
+
+
+def texts_for(
+    message: Message, mentions: list[Mention], clause: Run, verb: Wording, role: str, around: Around
+) -> list[Mention]:
+    """Return each text that a clause may have in one role. One that begins as the verb's orders do is that order."""
+    start, end = clause
+    if FREE_TEXT in (role, message.keys[end - 1]):
+        return [text_mention(message, role, end - 1, end)] if message.keys[end - 1] == role else []
+    runs = text_runs(message, mentions, clause, around)
+    message.spend(SMALL_STEP * len(runs))
+    if runs and verb.name not in message.lexicon.cued(message.keys[start : runs[0][0]]):
+        openers = {key for source in verb.says for key in step_of_pattern(source.split()[0])}
+        runs = [(first, last) for first, last in runs if last - first == 1 or message.keys[first] not in openers]
+    texts = [doubted_if_long(message, text_mention(message, role, *run), around) for run in runs]
+    if verb.takes == "LIST":
+        texts = [as_list(message, text) for text in texts]
+    if verb.may_wait and END in around.after:
+        texts += texts_before_time(message, mentions, texts)
+    return [over_mentions(message, text, mentions) for text in texts]
+
+
+def as_list(message: Message, text: Mention) -> Mention:
+    """Return text without the doubt that its commas cast on it, if they part single words that are no politeness."""
+    keys = message.keys[text.start : text.end]
+    is_list = set(keys[1::2]) == {PAUSE} and all(is_telling(message, key) for key in keys[::2])
+    worth = text.worth + (TEXT_BREAK_COST + POLITE_WORTH) * keys.count(PAUSE)
+    return text._replace(worth=worth, is_guess=False) if is_list and not text.is_firm else text
+
+
+def doubted_if_long(message: Message, text: Mention, around: Around) -> Mention:
+    """Return text as a guess if nothing sets it off and it may end sooner, as "the in the first line" may."""
+    may_end_sooner = not around.after.isdisjoint(message.keys[text.start + 1 : text.end])
+    is_loose = may_end_sooner and not (text.is_firm or text.words[:1].isupper())
+    return text._replace(is_guess=True) if is_loose else text
+
+
+def text_runs(message: Message, mentions: list[Mention], clause: Run, around: Around) -> list[Run]:
+    """Return each run of a clause that has a colon or one of some keys before it, and one of some others after it.
+
+    After the verb's own colon, text begins at once, and any politeness at its end is part of it.
+    """
+    start, end = clause
+    keys = message.keys
+    opens, closes = (start + bound for bound in polite_bounds(*keys[start:end]))
+    starts = {place + 1 for place in range(start, end) if keys[place] in around.before}
+    starts |= {mention.end for mention in mentions if mention.role in around.before}
+    if START in around.before:
+        starts |= {opens, *(each.end for each in mentions if each.role == ARTICLE and each.start == opens)}
+    colons = [place for place in range(start, end) if keys[place] == ":"]
+    after_keys = {mention.end for mention in mentions if mention.role == KEY and KEY in around.before}
+    if ARROW in around.before and ARROW in keys[start:end]:
+        starts = {keys.index(ARROW, start) + 1}
+    elif colons and (colons[0] in after_keys or message.key(colons[0] - 1) in around.before):
+        starts = {colons[0]}
+    else:
+        starts.update(colons)
+    ends = {place for place in range(start, end) if keys[place] in around.after}
+    ends |= {mention.start for mention in mentions if mention.role in around.after}
+    if END in around.after:
+        ends |= {end} if colons and not message.quotations else {closes, end}
+    if colons and ARROW in around.after and ARROW in keys[start:end]:
+        ends = {keys.index(ARROW, start)}
+    runs = sorted({without_signs(message, first, last) for first, last in product(starts, ends)})
+    parts = [(first, last) for first, last in runs if first < last and (first > opens or last < closes)]
+    return [run for run in parts if is_fit_for_text(message, *run)]
+
+
+def without_signs(message: Message, start: int, end: int) -> Run:
+    """Return a run without the signs that part it from its neighbours. Its brackets stay, and all before an arrow."""
+    while start < end and message.keys[start] in (PAUSE, ":") and message.words[start].typed not in "(.":
+        start += 1
+    if message.key(end) == ARROW:
+        return start, end
+    while start < end and message.keys[end - 1] in (PAUSE, ":", "?", "\n") and message.words[end - 1].typed != ")":
+        end -= 1
+    return start, end
+
+
+def is_fit_for_text(message: Message, start: int, end: int) -> bool:
+    """Say whether a run of words can be new text. It is more than an "it", and does not cut a quotation in two."""
+    keys = message.keys[start:end]
+    quotations = sum(start <= first < end for first, _ in message.quotations)
+    if message.key(start - 1) == ":" or (message.is_quoted(start, end) and quotations < 2):
+        return True
+    if PRONOUNS.fit(keys) or ARROW in keys or (keys in (["the"], ["a"]) and message.key(end) in ("tag", *USUAL_KEYS)):
+        return False
+    first = message.words[start - 1].end if start else 0
+    last = message.words[end].start if message.words[end:] else len(message.text)
+    marks = sum(first <= mark.start < last for mark in message.marks if mark.typed in DOUBLE_QUOTES)
+    return marks % 2 == 0 and quotations < 2
+
+
+def text_mention(message: Message, role: str, start: int, end: int) -> Mention:
+    """Return the mention for a run of words as new text. If it is not set off, a comma in it makes it a guess."""
+    keys = message.keys[start:end]
+    before = message.key(start - 1)
+    has_arrow = ARROW in (before, message.key(end))
+    text = message.words[start].typed if role == FREE_TEXT else typed_text(message, start, end)
+    is_loose = before in ("this", "that")  # let's call this "plan B"
+    if message.is_quoted(start, end) or before == ":" or (has_arrow and ":" in message.keys[:start]):
+        word_worth = QUOTED_WORTH if message.is_quoted(start, end) else SET_OFF_WORD_WORTH
+        return Mention(role, start, end, SET_OFF_WORTH + word_worth * len(keys), text, is_guess=is_loose, is_firm=True)
+    capitals = [
+        word.start for word in message.words[max(start, 1) : end] if word.typed[0].isupper() and word.key != "i"
     ]
-    fitting.sort(key=lambda fit: (len("".join(fit[0].groups(""))), ".*?" in fit[0].re.pattern))
-    return next(filter(None, (lines_for(*fit, talk) for fit in fitting)), [])
+    opens_with_capital = before != PAUSE and message.words[start].start in capitals
+    breaks = sum(key in (PAUSE, "?") for key in keys)
+    worth = CAPITAL_WORTH * min(len(capitals) + opens_with_capital, FEW_WORDS)
+    cost = TEXT_COST + TEXT_WORD_COST * len(keys) + TEXT_BREAK_COST * breaks
+    is_guess = is_loose or may_go_on(message, end) or (breaks > 0 and not has_arrow)
+    return Mention(role, start, end, worth - cost, text, is_guess=is_guess)
 
 
-def lines_for(found: re.Match[str], verb: Wording, template: str, is_guess: bool, talk: Talk) -> Request:
-    """Return the lines for a verb whose pattern fits."""
-    text = found.string
-    if ".*?" in found.re.pattern:
-        is_read = is_about_queue(verb.name, text, talk) and not (verb.name == "pause" and mentions(NOT_ALL, text))
-        return [Line(verb.name, 0, text, is_guess=is_guess)] if is_read else []
-    texts = {letter: as_typed(words) for letter, words in found.groupdict("").items()}
-    spans = found.regs[1:] or [(0, 0)]
-    numbers = numbers_in(text[: spans[0][0]] + text[spans[-1][1] :])
-    if verb.takes == "ID":
-        return swap_lines(verb.name, numbers)
-    is_long = "Y" in texts and text.count(" ") > 9  # a sentence of prose may have "should be" in it
-    if (is_long and is_guess) or (texts.get("WHEN") and not is_time(time_phrase(texts["WHEN"]), talk)):
-        return []
-    words = re.sub("X|Y|WHEN", lambda letter: re.sub(QUOTED, r"\1", texts[letter[0]]), template or "".join(texts))
-    may_be_text = texts and talk.focus == "reply" and numbers not in ([], [talk.subject])  # tag rain garden
-    is_set_off = verb.of_article and list(texts) == ["X"] and re.match("[A-Z\"'“‘「]", texts["X"])
-    is_guess = bool(is_long or may_be_text or (is_guess and not is_set_off))
-    return [Line(verb.name, number, words, is_guess=is_guess) for number in numbers or [0]]
+def may_go_on(message: Message, end: int) -> bool:
+    """Say whether the politeness after some text may be part of it, as in "call it Here we go again"."""
+    after = message.keys[end + (message.key(end) == PAUSE) :]
+    return CLOSINGS.fit(after) and not THANKS.fit(after) and after[0] != "please"
 
 
-def swap_lines(verb: str, numbers: list[int]) -> Request:
-    """Return the line for a verb that takes another article. That is the last one named."""
-    return [Line(verb, [0, *numbers][-2], f"#{numbers[-1]}")] if len(numbers) in (1, 2) else []
+def typed_text(message: Message, start: int, end: int) -> str:
+    """Return a run of words as new text on one line: with all the signs that were typed with it, but its quotes."""
+    words = message.words
+    is_quoted = message.is_quoted(start, end)
+    is_set_off = message.key(start - 1) in (":", ARROW) or message.key(end) == ARROW
+    following = words[end:]
+    is_parted = message.key(end) == PAUSE and message.key(end + 1) not in ("", "\n")
+    if is_quoted or (is_set_off and not is_parted):  # it keeps the "?" of "title: Why rain?"
+        following = list(dropwhile(lambda word: word.key in (PAUSE, "?"), following))
+    first = words[start - 1].end if start else 0
+    text = message.text[first : following[0].start if following else None].strip().replace("\n", " ")
+    if is_quoted:
+        closing = max(place for place, sign in enumerate(text) if key_of(sign) == QUOTE)
+        return text[1:closing] if text[0] + text[closing] in QUOTE_PAIRS else text
+    return text if is_set_off else text.rstrip(".")
 
 
-def is_about_queue(verb: str, text: str, talk: Talk) -> bool:
-    """Say whether the reader of a verb for the whole queue can read `text`, or has a question about it."""
-    try:
-        if verb == "shift":
-            parse_shift(text)
-        elif verb == "pause":
-            parse_span(text, talk.now, talk.zone)
-        else:
-            parse_rhythm(text, talk.now, talk.zone, slots=read_slot("daily 09:00"))
-    except ScheduleError as error:
-        if not error.rewordings:
+def over_mentions(message: Message, text: Mention, mentions: list[Mention]) -> Mention:
+    """Return new text with the worth of the names and times that it has in it, as new titles often do.
+
+    If it is not set off, "the rain post" is no part of it; and if it is nothing but a time, it is a guess.
+    """
+    inside = [each for each in mentions if each.is_within(*text.run)]
+    if not text.is_firm:
+        framed = [each for each in mentions if each.picks and message.keys[each.end - 1] in FRAME_NOUNS]
+        inside = [each for each in inside if not any(map(each.overlaps, framed))]
+    if not inside:
+        return text
+    message.spend(SMALL_STEP * len(inside))
+    covered = sum(each.worth * (1 if each.picks else COVERED_TIME_SHARE) for each in choices_of(inside)[0])
+    if text.is_firm:
+        return text._replace(worth=max(text.worth, SET_OFF_WORTH + covered))
+    is_time_alone = any(each.role in TIME_ROLES and each.worth > TIME_WORTH and each.run == text.run for each in inside)
+    return text._replace(worth=text.worth + covered, is_guess=text.is_guess or is_time_alone)
+
+
+def texts_before_time(message: Message, mentions: list[Mention], texts: list[Mention]) -> list[Mention]:
+    """Return each of some texts without the time that it ends in, if a comma or a quotation mark sets that off.
+
+    After a comma the time may still be part of the text, so that is a guess.
+    """
+    shorter = []
+    for text, when in product(texts, (mention for mention in mentions if mention.role == WHEN)):
+        end = when.start - (message.key(when.start - 1) == PAUSE)
+        if text.start < end and when.end == text.end:
+            is_quoted = message.is_quoted(text.start, end)
+            if is_quoted or end < when.start:
+                cut = text_mention(message, text.role, text.start, end)
+                shorter.append(cut._replace(worth=cut.worth + SET_OFF_WORTH, is_guess=not is_quoted))
+    return shorter
+
+
+def contrasts_in(message: Message, mentions: list[Mention], start: int, end: int) -> Iterator[Texts]:
+    """Yield the new text and the old for "15 minutes, not 10", where the old one shares the new one's last word."""
+    for first, last in CONTRASTS.runs_in(message.keys):
+        new_end = first - (message.key(first - 1) == PAUSE)
+        if start <= new_end - 2 and last < end and message.keys[new_end - 1].isalpha():
+            new = text_mention(message, NEW_TEXT, new_end - 2, new_end)
+            old = text_mention(message, OLD_TEXT, last, last + 1)
+            shared = message.words[new_end - 1].typed
+            old = old._replace(words=f"{old.words} {shared}", worth=old.worth + SET_OFF_WORD_WORTH, is_guess=True)
+            yield over_mentions(message, new, mentions), over_mentions(message, old, mentions)
+
+
+# ======================================================================================================================
+# Layouts
+#
+# A layout gives some words of a clause to mentions, and leaves the others as they are.
+# ======================================================================================================================
+
+JOINS_ARTICLES = {"and", "then", PAUSE, "+", "plus"}
+QUESTION_OPENINGS = Phrases([
+    "what|when|where|how is|are|does|did|do|have|has|will|many|time|day", "whats|whens|which|whether",
+    "what you|i|remains|goes",
+])  # fmt: skip
+
+Item = int | Mention  # a word that is left as it is, by its place, or a mention
+
+
+class Layout(NamedTuple):
+    """A layout is a clause as the weights and the patterns see it, without the politeness around it."""
+
+    start: int
+    end: int
+    mentions: Sequence[Mention]
+    items: Sequence[Item]
+    keys: list[str]  # that of each word, and the role of each mention. A list of articles is one "it"
+    worth: float = 0
+    is_asked: bool = False  # it looks like a question, and has no "can you" that would make that mere politeness
+    is_bare: bool = True  # nothing stands before it but "please"
+    is_hedged: bool = False  # it has a "maybe", or a "no" that may be a "not"
+
+    def of(self, *roles: str) -> list[Mention]:
+        """Return its mentions in these roles, but not those that the author leaves out."""
+        return [mention for mention in self.mentions if mention.role in roles and not mention.is_left_out]
+
+
+def mentions_inside(message: Message, mentions: list[Mention], start: int, end: int) -> list[Mention]:
+    """Return the mentions of a clause, less any stray word beside a real name, and any needless part of a time."""
+    inside = [mention for mention in mentions if mention.is_within(start, end)]
+    if any(each.picks and each.worth >= TELLING_WORTH and not each.needs_order for each in inside):
+        inside = [each for each in inside if not each.picks or each.worth > STRAY_WORTH or each.is_firm]
+    times = [each for each in inside if each.role in TIME_ROLES and not each.is_left_out]
+    others = [each for each in inside if each.role not in TIME_ROLES or each.is_left_out]
+    message.spend(TINY_STEP * len(times) * len(inside))
+
+    def is_needless(part: Mention, whole: Mention) -> bool:
+        """Say whether a time is part of a better one, and leaves no other mention any room by being shorter."""
+        if not (whole.worth > part.worth and part.is_within(*whole.run)):
             return False
-    return not any(token.kind == "it" or (token.kind, verb) == ("now", "fill") for token in queue_tokens(text))
+        is_one_side = message.key(part.start - 1) in ("to", PAUSE) or message.key(part.end) == "to"  # monday to friday
+        return not (is_one_side or any(other.overlaps(whole) and not other.overlaps(part) for other in others))
+
+    return others + [part for part in times if not any(is_needless(part, whole) for whole in times)]
+
+
+def choices_of(mentions: Sequence[Mention], kept: Sequence[Mention] = ()) -> list[tuple[Mention, ...]]:
+    """Return the sets of mentions that are worth most and do not overlap, each with all of `kept`.
+
+    An "it" that overlaps nothing is in all of them, since it can be nothing else.
+    """
+    free = sorted((each for each in mentions if not any(map(each.overlaps, kept))), key=lambda each: each.end)
+    pronouns = [each for each in free if each.is_pronoun and sum(map(each.overlaps, mentions)) == 1]
+    best = [(0.0, (*kept, *pronouns))]
+    best_up_to = {0: best}  # by the place at which their last mention ends, at the latest
+    for mention in (each for each in free if each not in pronouns):
+        earlier = best_up_to[max(end for end in best_up_to if end <= mention.start)]
+        longer = [(worth + mention.worth, (*chosen, mention)) for worth, chosen in earlier]
+        best = best_up_to[mention.end] = sorted(best + longer, key=lambda choice: -choice[0])[:MOST_LAYOUTS]
+    return [chosen for worth, chosen in best if worth >= best[0][0] - LAYOUT_MARGIN]
+
+
+def lay_out(message: Message, start: int, end: int, mentions: Sequence[Mention]) -> Layout:
+    """Return the layout of a clause that keeps these mentions. A name alone keeps the "too" or "instead" after it."""
+    message.spend(1 + TINY_STEP * (end - start))
+    items: list[Item] = list(range(start, end))
+    for mention in sorted(mentions, key=lambda each: -each.start):
+        items[mention.start - start : mention.end - start] = [mention]
+    keys = [key_of_item(message, item) for item in items]
+    opens, closes = polite_bounds(*keys)
+    if keys[opens:closes] == [ARTICLE] and keys[closes : closes + 1] in (["too"], ["instead"], ["as"]):
+        closes = CLOSINGS.end_from(keys, closes)
+    opening, closing = keys[:opens], keys[closes:]
+    core = [items[place] for place in range(opens, closes) if keys[place] not in SOFT_WORDS]
+    polite = sum(key[0].islower() and key != ARTICLE for key in opening + closing) + (closes - opens - len(core))
+    shown, between = keys_for_items(message, core)
+    kept = [item for item in items if isinstance(item, Mention) and (item.picks or item in core)]
+    ends_in_text = bool(kept) and kept[-1].role in TEXT_ROLES and kept[-1].words.rstrip("!.").endswith("?")
+    is_courteous = "you" in opening and COURTESIES.are_in(opening)
+    may_deny = opening[-1:] == ["no"] and shown == [WHEN] and not message.talk.has_just_timed
+    return Layout(
+        start,
+        end,
+        kept,
+        core,
+        shown,
+        worth=sum(mention.worth for mention in mentions) + POLITE_WORTH * polite + between,
+        is_asked=("?" in keys and not (ends_in_text or is_courteous)) or QUESTION_OPENINGS.end_from(shown, 0) > 0,
+        is_bare=set(opening) <= {"please", PAUSE},
+        is_hedged=may_deny or HEDGES.are_in(opening + closing),
+    )
+
+
+def key_of_item(message: Message, item: Item) -> str:
+    """Return the key of a word, or the role of a mention. One that the author leaves out stands as a "not"."""
+    if isinstance(item, int):
+        return message.keys[item]
+    return "not" if item.is_left_out else item.role
+
+
+def keys_for_items(message: Message, items: Sequence[Item]) -> tuple[list[str], float]:
+    """Return the keys that the patterns and the weights see of some items, and what is gained or lost between them."""
+    keys: list[str] = []
+    worth = 0.0
+    last: Mention | None = None
+    for place, item in enumerate(items):
+        if isinstance(item, Mention):
+            own = keys_for_mention(item, keys, last)
+            keys += own
+            if item.role == WHEN and not (own or item.is_left_out):  # two times in a row count as one
+                worth -= STRONG_TIME_WORTH
+            if item.picks and last and last.is_pronoun and last == items[place - 1]:  # call it Rain again
+                worth -= max(item.worth, 0) + BREAK_COST
+            last = item
+        elif joins_articles(message, items, place):
+            worth += POLITE_WORTH
+        elif message.keys[item] in (PAUSE, "?"):
+            worth -= BREAK_COST
+        elif message.keys[item] != ":":
+            keys.append(message.keys[item])
+    return keys, worth
+
+
+def keys_for_mention(mention: Mention, keys: list[str], last: Mention | None) -> list[str]:
+    """Return the keys that a mention adds to a clause's: its role, after a ":" if it is text that is set off.
+
+    A time adds none to the time before it, nor a name to a list of names. `last` is the mention before it.
+    """
+    previous = keys[-1] if keys else ""
+    if mention.role in TEXT_ROLES:
+        has_capital = previous in (ARTICLE, KEY) and mention.words[:1].isupper()  # call it Herons
+        return [":", mention.role] if mention.is_firm or has_capital else [mention.role]
+    follows_name = last and last.picks and previous == ARTICLE and (last.end < mention.start or last.is_firm)
+    if mention.is_left_out or previous == mention.role == WHEN or (mention.picks and follows_name):
+        return []
+    return [mention.role]
+
+
+def joins_articles(message: Message, items: Sequence[Item], place: int) -> bool:
+    """Say whether the item at a place is an "and" or a comma in a list of names."""
+
+    def is_joint(item: Item) -> bool:
+        """Say whether an item can stand between two names of a list."""
+        return isinstance(item, int) and message.keys[item] in JOINS_ARTICLES
+
+    if not is_joint(items[place]):
+        return False
+    sides = [next(dropwhile(is_joint, side), None) for side in (reversed(items[:place]), items[place:])]
+    return all(isinstance(item, Mention) and item.picks for item in sides)
 
 
 # ======================================================================================================================
-# Wishes
+# What a verb takes
+#
+# A layout's times and texts become the words that its verb is called with. Each kind of time has its own reader.
 # ======================================================================================================================
 
-WISH = """publish|schedule|reschedule|postpone|delay|instead|please|pls|prefer|ideally|suits|aim|rather, how|what about,
-    ship|post|move|push|put|send|do|make|save|bump|want|like|have|get|leave|keep|bring|shift|pencil|set|need|change it,
-    go|goes|going|come|be out|live|up, would|will|might|should|could be good|better|best|fine|great|nice|ideal|perfect,
-    works|is better|best|fine|good, can|could|shall|should we|you|it, for this|that one, be published|posted,
-    let's do|go|say|try|aim, no good, maybe|perhaps|do|move|change|make_it|say DAY,
-    can|should|could go, i'd love, would you mind, sched, so DAY,
-    i|we want|need for|on, pop|stick|chuck|book|slot|run|queue|release|try it"""
-NO_WISH = """nothing|anything|everything|posts|them_all|pause|away|swap, don't|do_not|never publish|post, maybe not,
-    i'll decide|look|check|read|think|see, was|were|did|wrote|made|went_to|took|been|ago,
-    yesterday|saw|came|spent|started|used|since|found"""
-# One of these, anywhere in a sentence that names an article, makes its verb likely. The first row that fits is used.
-KEY_WORDS = """
-    none: ... don't|do_not|never|not|won't|didn't want_to|need_to? hold|park|drop|delete|remove|cancel|swap|take ...,
-        ... was|were|did|took|ago|yesterday|instead ..., ... until|till|til|to the|next|this? DAY|week ...,
-        ... drop it on ..., ... make|do|try it? DAY ..., ... down|offline|unpublish it? in|on|at|next|after|DAY ...,
-        ... photo|photos|image|picture|paragraph|sentence|line|word|tag|tags|link ... from|in|of ...
-    swap: ... swap|swapped|swapping|switch|switched|trade|exchange|flip|other_way_round|other_way_around ...
-    unpublish: ... unpublish|unpublished|retract|offline ..., ... take|taken|come|pull|pulled it? down ...,
-        ... off|from the|my site|blog|website ...
-    cancel: ... unschedule|unscheduled|unhold|cancel|cancelled|clear|off_hold|back_to_ready ...,
-        ... off|from|out_of the schedule|calendar ..., ... remove|lose|drop the|its date|time ...
-    hold: ... hold|holding|held|park|parked|shelve|shelved|pause|freeze|on_ice|back_burner ..., ... stop it ...,
-        ... not|isn't|aren't quite? ready|finished|done ..., ... needs|need more|some? work|edits|editing|a_rewrite ...,
-        ... don't|not|shouldn't|can't|mustn't ... publish|post|out|live ...
-    drop: ... delete|deleted|drop|scrap|bin|trash|ditch|discard|remove|kill|get_rid|forget_about ...,
-        ... don't want|need it any_more|anymore ...
-"""
-REMARKING = """can't|talk|went|already|need|will|remind|it's|i'm,
-    not|don't|good|happy|thanks|see|back|now|today|had|got|said|first|second|last"""
-# A sentence that names no article needs one of these too.
-KEY_WORDS_ON_IT = "hold|park|shelve|pause|delete|scrap|bin|ditch|cancel|unschedule|unpublish it, take it down|offline"
-# These drop words of time that name no wish: "not friday", "thursday is full", "this one", "a bit early".
-TURNED_DOWN = rf"""
-    \b(?:not|instead of|rather than|from(?! now)|every|since) (?:on |the |at )?(?:\d[\w:]*|{DAY_NAME})\b:
-    \b{DAY_NAME}(?:'s|,? is| was| won't| doesn't| looks)\b(?! (?:good|fine|better|best|ok|great|perfect)):
-    \bchange \w+ to\b:
-    (?<!publish )(?<!post )(?<!\bit )(?<!out )(?<!live )(?<!from )\b(?:right )?(?:now|immediately)\b:
-    \b(?:first|second)\b(?! (?:thing|free|slot|of|{DAY_NAME})):
-    (?<!\bat )\bone\b(?! (?:hour|day|week|month|pm|o.?clock)):
-    \bthis\b(?! (?:week|month|morning|afternoon|evening|coming|time|{DAY_NAME})):
-    \b(?:a bit|a little|too) \w+:
-    \bsay (?=\d): at\040
-    \bpt \d:
-    \bmake (?:it|that) (?=\d\d?$): at\040
-    ^(?:publish|ship|post|send)(?: it| this)? *$: now
-"""
-WISHED_KINDS = f"""{STRONG_KINDS}, now|period|article|ordinal, at number, which unit|slot, unit way|link,
-    in|verb|way|plus a|number|amount unit"""
-MOST_STRANGE_WORDS = 8  # among more words that are not known, a time is no wish
+MOVING_KINDS = {"verb", "way", "wait"}
+TIME_OF_DAY_KINDS = {
+    "at", "clock", "h_clock", "meridiem", "period", "oclock", "number", "dotted", "digits", "fraction", "past", "to",
+    "in", "zone", "time", "edge", "the", "verb", "hundred",
+}  # fmt: skip
+TEMPLATE_PART = re.compile(r"\b(?:X|Y|KEY|TEXT)\b")  # the X of "= title:X"
 
 
-def read_wish(marked: str, talk: Talk) -> Request:
-    """Read an order or a time among words that are not known. In a reply, one word of a title names nothing."""
-    said = plain(marked)
-    if talk.focus == "reply":
-        said = plain(re.sub(r"#-?\d+⟦\??(?:the )?(\w+)⟧", r"\1", marked))
-    numbers = subjects_in(said)
-    if mentions(NOT_ALL, said) and mentions("everything|all|them|posts|away|holiday|vacation|off", said):
-        return []
-    clauses = re.split(r", | (?:so|because|but|as|since|and|while|until(?= i)|till(?= i)) ", said)
-    for clause in clauses:
-        lines = verb_lines(trimmed(clause), talk, has_text=False)
-        if lines and fits("hold|cancel|drop|unpublish|swap|undo|resume|shift|pause", lines[0].verb):
-            return guessed([line._replace(article_id=line.article_id or numbers[0]) for line in lines])
-    is_named = numbers[0] > 0
-    verb = first_fit(KEY_WORDS, said) if is_named or mentions(KEY_WORDS_ON_IT, said) else ""
-    if verb not in ("", "none"):
-        return guessed(swap_lines(verb, numbers_in(said)) if verb == "swap" else [Line(verb, each) for each in numbers])
-    if re.search(BY_PLACE, said):  # it names a place in the queue that no article has
-        return []
-    for part in [said, *clauses] if is_named or mentions(WISH, said) else [said]:
-        if phrase := wished_time(part, is_named, talk):
-            return guessed([Line("schedule", number, phrase) for number in numbers])
+class Taken(NamedTuple):
+    """This holds the words that a verb takes from a clause."""
+
+    words: str = ""
+    is_whole: bool = True  # no time, and no word of moving, had to be left out
+
+
+def words_taken(message: Message, layout: Layout, fit: Fit) -> Taken | None:
+    """Return the words that a verb takes from a layout, or None if the layout has none that will do."""
+    kind = kind_taken(fit.verb)
+    texts = {mention.role: mention.words for mention in layout.of(KEY, *TEXT_ROLES)}
+    if kind in TIME_READERS:
+        taken = TIME_READERS[kind](message, layout)
+        return taken if (taken and taken.words) or not needs_words(fit.verb) else None
+    if fit.gives:
+        return Taken(TEMPLATE_PART.sub(lambda part: texts.get(part[0], ""), fit.gives))
+    if kind == "ID" or not (texts or needs_words(fit.verb)):
+        return Taken()
+    if NEW_TEXT in texts:
+        return Taken(f"{texts.get(OLD_TEXT, '')} -> {texts[NEW_TEXT]}") if OLD_TEXT in texts or fit.is_exact else None
+    text = texts.get(FREE_TEXT) or texts.get(OLD_TEXT)
+    if text and kind == "KEY:VALUE":
+        return Taken(f"{texts.get(KEY, 'title')}:{text}")
+    return Taken(text) if text else None
+
+
+def one_time(message: Message, layout: Layout) -> Taken | None:
+    """Return the time of a clause as one phrase, or None if it has times that make none."""
+    talk = message.talk
+    times = layout.of(*TIME_ROLES)
+    phrase = " ".join(dict.fromkeys(mention.words for mention in times))
+    if phrase in ("", OLD_SLOT):
+        return Taken(phrase)
+    if any(message.key(each.start - 1) == "not" for each in times):
+        return None
+    if len(times) > 1 and message.key(times[-1].start - 1) == "to" and days_in(times[-1].words, talk):
+        return Taken(times[-1].words, is_whole=False)  # back a week to tuesday
+    if is_time(phrase, talk) or single_days(phrase, talk):
+        return with_moving_words(message, layout, phrase)
+    is_stretch = meaning_of(phrase, talk) == Reason.UNRECOGNIZED and days_in(phrase, talk)  # this week, in april
+    if is_stretch and is_time(f"any slot {phrase}", talk):
+        return Taken(f"any slot {phrase}", is_whole=False)
+    if len(times) > 1:  # wednesday no wait thursday
+        days = [each.words for each in times if each.is_firm or days_in(each.words, talk)]
+        return Taken(days[-1], is_whole=False) if days and is_time(days[-1], talk) else None
+    is_range = "to" in phrase.split() and reads_as("SPAN", phrase, talk.now, talk.zone)
+    if is_range or len(layout.keys) > FEW_WORDS:
+        return None
+    return with_moving_words(message, layout, phrase)  # parse() will say what is wrong with it
+
+
+def with_moving_words(message: Message, layout: Layout, phrase: str) -> Taken:
+    """Return a phrase with the words of moving that stand before it in its clause, as in "push back by a day"."""
+    items = takewhile(lambda item: isinstance(item, int) or item not in layout.of(*TIME_ROLES), layout.items)
+    before = [message.keys[item] if isinstance(item, int) else ARTICLE for item in items]
+    moving = [token for token in tokenize(before) if token.kind in MOVING_KINDS]
+    link = before[-1] if before[-1:] in (["to"], ["by"], ["until"]) else ""
+    words = phrase.split()
+    if not moving and "in" not in words and not {"another", "more", "extra"}.isdisjoint(words):  # one more day
+        moving = tokenize(["postpone"])
+    if not moving and link != "until":
+        return Taken(phrase)
+    lead = spell_tokens(moving) or "wait"
+    for wording in (f"{lead} {link} {phrase}", f"{lead} {phrase}", f"{lead} to {phrase}"):
+        if is_time(wording, message.talk) and (says_which_way(moving) or not wording.startswith(f"{lead} to ")):
+            return Taken(" ".join(wording.split()))
+    return Taken(phrase, is_whole=not (says_which_way(moving) and is_time(phrase, message.talk)))
+
+
+def says_which_way(moving: Tokens) -> bool:
+    """Say whether some words of moving say which way, as "postpone" and "back" do, and "move" does not."""
+    return any(token.kind != "verb" or token.meaning == "postpone" for token in moving)
+
+
+def is_time_of_day(phrase: str) -> bool:
+    """Say whether a phrase is a time of day, and nothing else."""
+    kinds = kinds_of(phrase)
+    return bool(kinds) and TIME_OF_DAY_KINDS.issuperset(kinds)
+
+
+def queue_time(message: Message, layout: Layout, kind: str) -> Taken | None:
+    """Return the words of a clause that the reader of a SHIFT, a SPAN or a RHYTHM can read, or None if none will do.
+
+    That is all of the clause if it can be, and else its times with the words that lead to them.
+    """
+    times = layout.of(*TIME_ROLES)
+    if not times and not any(word_token(key).kind in CORE_KINDS for key in layout.keys if key.isalnum()):
+        return Taken()
+    said = []
+    for item in layout.items:
+        if isinstance(item, int):
+            said.append(message.spelled(item, item + 1))
+        elif item.role != ARTICLE or (item.is_pronoun and (kind != RHYTHM or message.keys[item.start] == "them")):
+            said.append(message.spelled(*item.run))
+    if kind == RHYTHM and layout.of(ARTICLE):  # its articles are given by number, and the words that join them go
+        said = [words for words in said if words not in JOINS_ARTICLES]
+    known = [words for words in said if TROUBLE_KINDS.isdisjoint(kinds_in(queue_tokens(words)))]
+    wordings = [" ".join(said), " ".join(known)]
+    if times:
+        first = times[0].start - (word_token(message.key(times[0].start - 1)).kind == "link")
+        wordings += [message.spelled(first, times[-1].end), " ".join(mention.words for mention in times)]
+    for wording in dict.fromkeys(wordings):
+        message.spend(1 + SMALL_STEP * len(said))
+        if reads_as(kind, wording, message.talk.now, message.talk.zone):
+            return Taken(wording)
+    return None if times else Taken()
+
+
+def days_asked(message: Message, layout: Layout) -> Taken:
+    """Return the start and the end of the days that a question names, as two ISO times with a slash between them."""
+    talk = message.talk
+    setting = Setting("", talk.now, talk.zone, MIDNIGHT, talk.day_first)
+    for mention in layout.of(*TIME_ROLES):
+        phrase = mention.words
+        if kinds_of(phrase) == ["weekday"] and not PAST_WORDS.isdisjoint(message.keys[layout.start : mention.start]):
+            phrase = f"last {phrase}"
+        if days := days_in(phrase, talk) or days_of_span(phrase, talk):
+            start, end = start_of(days.first, 0, setting), start_of(days.last, 24, setting)
+            return Taken(f"{start.isoformat()}/{end.isoformat()}")
+    return Taken()
+
+
+# What reads the times of a clause, by what its verb takes.
+TIME_READERS: dict[str, Callable[[Message, Layout], Taken | None]] = {
+    WHEN: one_time,
+    "SHIFT": partial(queue_time, kind="SHIFT"),
+    "SPAN": partial(queue_time, kind="SPAN"),
+    RHYTHM: partial(queue_time, kind=RHYTHM),
+    "DAYS": days_asked,
+}
+
+
+# ======================================================================================================================
+# Clauses
+#
+# Each layout of a run of words is weighed as a request for each verb that it points to, and as a remark.
+# ======================================================================================================================
+
+
+class Clause(NamedTuple):
+    """A clause is one reading of a run of words: a request for a verb, or a remark."""
+
+    fit: Fit
+    layout: Layout
+    score: float
+    is_exact: bool = False  # it fits a pattern of its verb, and nothing speaks against that
+    words: str = ""  # what its verb takes, unless that is an article
+    when: str = ""
+
+    @property
+    def verb(self) -> Wording:
+        """Return the verb that it asks for, or its kind of remark."""
+        return self.fit.verb
+
+    @property
+    def names(self) -> list[Mention]:
+        """Return its mentions that name articles, which "it" does not."""
+        return [mention for mention in self.layout.mentions if mention.picks and not mention.is_left_out]
+
+    @property
+    def is_remark(self) -> bool:
+        """Say whether it asks for nothing."""
+        return self.fit.verb is REMARK or self.fit.verb is RETREAT
+
+    @property
+    def is_bare_name(self) -> bool:
+        """Say whether it is nothing but articles, which the next clause may then be about."""
+        return set(self.layout.keys) == {ARTICLE} and self.verb.only_shows
+
+    @property
+    def is_clear(self) -> bool:
+        """Say whether it could hardly be part of a remark, as "move it to friday" could not, and "today" could."""
+        is_firm = any(each.is_firm for each in self.layout.of(WHEN)) or bool(self.names and self.words)
+        if self.is_exact and (is_firm or has_verb(self.layout.keys)):
+            return True
+        return self.score - self.layout.worth >= CLEAR_FIT and bool(self.names or self.verb.only_shows)
+
+
+def has_verb(keys: Keys) -> bool:
+    """Say whether some keys are more than articles, times and small words."""
+    return any(key not in SMALL_WORDS and key not in TIME_ROLES for key in keys)
+
+
+def weigh_clause(message: Message, mentions: list[Mention], start: int, end: int) -> list[Clause]:
+    """Return the best few readings of a run of words as one clause, and last its best as a remark."""
+    inside = mentions_inside(message, mentions, start, end)
+    if is_command(message.keys[start]):
+        return [read_command(message, inside, start, end)]
+    weighed: list[Clause] = []
+    for chosen in choices_of(inside):
+        weighed += weigh_layout(message, lay_out(message, start, end, chosen))
+    roles = [mention.role for mention in inside] + [NEW_TEXT] * (len(message.quotations) > 1)
+    cued = message.lexicon.cued([*roles, *message.keys[start:end]])
+    for counts in (counts for name, counts in message.lexicon.counts.items() if name in cued and counts.frames):
+        for texts in texts_in(message, inside, (start, end), counts):
+            for chosen in choices_of(inside, texts)[:MOST_TEXT_LAYOUTS]:
+                weighed += weigh_layout(message, lay_out(message, start, end, chosen), only=counts.verb)
+    weighed.sort(key=lambda clause: -clause.score)
+    remark = next(clause for clause in weighed if clause.is_remark)
+    least = remark.score - max(offer_margin(message, inside), READING_MARGIN * is_question(message))
+    requests: list[Clause] = []
+    for clause in islice((each for each in weighed if not each.is_remark), MOST_CLAUSE_TRIES):
+        if clause.score <= least or len(requests) == MOST_CLAUSES:
+            break
+        if request := as_request(message, clause):
+            requests.append(request)
+            least = max(least, request.score - READING_MARGIN)
+    return [*requests, remark]
+
+
+def weigh_layout(message: Message, layout: Layout, only: Wording | None = None) -> Iterator[Clause]:
+    """Yield a layout as a request for each of the verbs that fit it best and as a remark, or for just one verb.
+
+    A pattern that two verbs have, as "pause" is, is an article's only if one is named or replied to.
+    """
+    keys = tuple(layout.keys)
+    fits = message.lexicon.fits(keys)
+    is_reply = message.talk.focus == "reply"
+    has_article = is_reply or ARTICLE in keys
+    has_own_verb = any(fit.is_exact and fit.verb.of_article == has_article for fit in fits)
+    has_firm_time = any(each.is_firm for each in layout.of(WHEN))
+    text_words = sum(max(text.end - text.start - FEW_WORDS, 0) for text in layout.of(*TEXT_ROLES))
+    for place, fit in enumerate(fits):
+        verb = fit.verb
+        score = layout.worth + fit.score
+        if (verb is REMARK or verb is RETREAT) and not only:
+            yield Clause(fit, layout, score - ASKED_WORTH * layout.is_asked)
+        elif verb is only or (not only and place < MOST_VERBS):
+            is_exact = fit.is_exact and (verb.of_article == has_article or not has_own_verb)
+            score += ASKED_WORTH * (layout.is_asked and verb.only_shows)
+            score += FIRM_TIME_WORTH * (has_firm_time and verb.takes == WHEN)
+            if not is_exact:
+                score -= EXACT_WORTH * fit.is_exact + VAGUE_TEXT_COST * text_words
+                score -= QUEUE_IN_REPLY_COST * (is_reply and not verb.of_article)
+            yield Clause(fit, layout, score, is_exact and keys not in message.lexicon.remarks)
+
+
+def as_request(message: Message, clause: Clause) -> Clause | None:
+    """Return a clause with the words that its verb takes, or None if it cannot be a request for that verb."""
+    verb, layout = clause.verb, clause.layout
+    is_condition = layout.keys[:1] == ["if"] and not verb.only_shows
+    if is_condition or not suits_articles(clause) or not (taken := words_taken(message, layout, clause.fit)):
+        return None
+    score = clause.score
+    if kind_taken(verb) == WHEN:
+        is_move = "unit" in kinds_of(taken.words) or TIME_OF_DAY_KINDS.issuperset(kinds_of(taken.words))
+        is_stray_number = taken.words.isdecimal() and len(layout.keys) > FEW_WORDS
+        if is_stray_number or (not is_move and any(name.is_everything for name in clause.names)):
+            return None
+        is_crowd = len(clause.names) > 2 and any(each.is_firm for each in layout.of(WHEN))
+        score -= CROWD_COST * (is_crowd and not single_days(taken.words, message.talk))
+    when = " ".join(mention.words for mention in layout.of(WHEN, NOW)) if verb.may_wait else ""
+    return clause._replace(score=score, is_exact=clause.is_exact and taken.is_whole, words=taken.words, when=when)
+
+
+def suits_articles(clause: Clause) -> bool:
+    """Say whether a clause has as many articles as its verb can use: two for one that takes an ID, else one list."""
+    verb, names = clause.verb, clause.names
+    lists = clause.layout.keys.count(ARTICLE)
+    named = sum(len(name.picks[0].ids) for name in names)
+    if not all(can_stand(clause, name) for name in names):
+        return False
+    if kind_taken(verb) == "ID":
+        return named in (1, 2) or (not named and lists > 0)
+    if verb.only_shows:
+        return True
+    if not verb.of_article:
+        if kind_taken(verb) == RHYTHM and names:
+            return lists < 2 or not any(name.is_guess for name in names)
+        return not any(mention.picks for mention in clause.layout.mentions)
+    pronouns = [mention for mention in clause.layout.mentions if mention.is_pronoun]
+    if any(pronoun.end == name.start for pronoun in pronouns for name in names):  # call it Rain again
+        return False
+    return len(names) < 2 or lists - len(pronouns) < 2
+
+
+def can_stand(clause: Clause, name: Mention) -> bool:
+    """Say whether a name can be one in its clause. A stray word of a title needs a verb, and no other name."""
+    verb = clause.verb
+    if name.is_everything:
+        return verb.of_article and not verb.only_shows
+    if name.needs_order:
+        return not (verb.only_shows or TIME_ROLES.union([ARTICLE, "not"]).issuperset(clause.layout.keys))
+    is_stray = 0 < name.worth <= STRAY_WORTH
+    return not is_stray or (has_verb(clause.layout.keys) and len(clause.names) == 1)
+
+
+def is_command(key: str) -> bool:
+    """Say whether a word is a slash command."""
+    return len(key) > 1 and key[0] == "/"
+
+
+def read_command(message: Message, mentions: list[Mention], start: int, end: int) -> Clause:
+    """Read a line such as "/hold sourdough" or "/pause until monday". All after its articles is the verb's words."""
+    verb = message.lexicon.verbs.get(message.keys[start][1:].partition("@")[0], REMARK)
+    names, place = names_after_command(message, mentions, verb, start + 1)
+    place = min(place, end)
+    words = message.text[message.words[place - 1].end :]
+    words = words.strip().removeprefix(":") if kind_taken(verb) == FREE_TEXT else words.partition("\n")[0]
+    counted = [each.words for each in mentions if each.role == WHEN and each.run == (place, end) and "#" in each.words]
+    if verb.takes == WHEN and counted:  # a week after lakes
+        words = counted[0]
+    layout = Layout(start, end, names, names, [verb.name])
+    return Clause(Fit(verb, 0), layout, COMMAND_WORTH, is_exact=True, words=words.strip())
+
+
+def names_after_command(
+    message: Message, mentions: list[Mention], verb: Wording, place: int
+) -> tuple[list[Mention], int]:
+    """Return the names that follow a command from a place on, and where its words begin.
+
+    If its verb takes words, only a number with a "#" goes on with the list, or names another than the one replied to.
+    """
+    by_start = {each.start: each for each in sorted(mentions, key=lambda each: each.worth) if each.role == ARTICLE}
+    takes_words = verb.takes not in ("", "ID")
+    names: list[Mention] = []
+    while verb.of_article and place in by_start:
+        if takes_words and (names or message.talk.focus == "reply") and message.keys[place][0] != "#":
+            break
+        names.append(by_start[place]._replace(is_guess=False))
+        place = by_start[place].end
+        while message.key(place) in (*JOINS_ARTICLES, "with", ":"):
+            place += 1
+    return names, place
+
+
+# ======================================================================================================================
+# Drafts
+#
+# A draft is a whole message as a row of clauses. The best few are found from left to right.
+# ======================================================================================================================
+
+# A clause may begin at one of the first, and with no sign before it at one of the second.
+JOINERS = {
+    "and", "then", "but", "so", "because", "since", "as", "also", "plus", "+", "if", "while", "until", "although",
+    "whereas",
+}  # fmt: skip
+NEW_SUBJECTS = Phrases(["i|i'm|i've|i'll|its|theres|thats", "it is"])
+
+
+class Draft(NamedTuple):
+    """A draft is one way to cut a message into clauses, with one reading of each."""
+
+    clauses: tuple[Clause, ...]
+    score: float
+    is_guess: bool = False  # it is cut where nothing shows that a clause ends
+
+    @property
+    def requests(self) -> list[Clause]:
+        """Return the clauses that ask for something."""
+        return [clause for clause in self.clauses if not clause.is_remark]
+
+
+def weigh(message: Message, mentions: list[Mention]) -> list[Draft]:
+    """Return the best drafts of a message, and among them its best as nothing but remarks."""
+    if not message.words:
+        return [Draft((), 0)]
+    costs = without_polite_cuts(message, mentions, cuts_in(message, mentions))
+    unmarked = cuts_around_orders(message, mentions, list(costs)) - set(costs)
+    slight = cuts_in_lists(mentions, costs) | unmarked
+    costs |= dict.fromkeys(unmarked, UNMARKED_COST)
+    cuts = sorted(costs)
+    drafts = {0: [Draft((), 0)]}  # by the place up to which they go
+    for end in cuts[1:]:
+        longer = []
+        for start in clause_starts(message, cuts, slight, end):
+            for clause in weigh_clause(message, mentions, start, end):
+                longer += [extended(message, draft, clause, costs[start]) for draft in drafts[start]]
+        message.spend(TINY_STEP * sum(len(draft.clauses) for draft in longer))
+        drafts[end] = best_drafts(longer)
+    return best_drafts([draft._replace(score=draft.score - remark_cost(message, draft)) for draft in drafts[cuts[-1]]])
+
+
+def cuts_in(message: Message, mentions: list[Mention]) -> dict[int, float]:
+    """Return each place at which a clause may begin, with what it costs to cut there. The end is among them."""
+    keys = message.keys
+    name_starts = {mention.start for mention in mentions if mention.picks and not mention.is_guess}
+    time_ends = {mention.end for mention in mentions if mention.role in TIME_ROLES}
+    names_after_times = name_starts & time_ends  # rain friday lakes monday
+    cuts = {0: 0.0}
+    line_start = 0
+    for place, (before, key) in enumerate(pairwise(keys), 1):
+        if before == "\n":
+            line_start = place
+            cuts[place] = 0
+        elif is_command(keys[line_start]) or key in (PAUSE, "?", "\n") or is_in_set_off_text(message, place):
+            continue
+        elif before in (PAUSE, "?", ":") or (key in JOINERS and before not in JOINERS):
+            cuts[place] = 0
+        elif place in names_after_times or (before not in JOINERS and NEW_SUBJECTS.end_from(keys, place) > place):
+            cuts[place] = RUN_ON_COST
+    cuts = {place: cost + SPLIT_COST * splits_mention(mentions, place) for place, cost in cuts.items()}
+    return cuts | {len(keys): 0}
+
+
+def is_in_set_off_text(message: Message, place: int) -> bool:
+    """Say whether a cut at a place would be in a quotation, before free text, or between a colon and its arrow."""
+    follows_sign = message.key(place - 1) in (PAUSE, "?", ":")
+    if message.keys[place] == FREE_TEXT or any(
+        start + follows_sign <= place < end for start, end in message.quotations
+    ):
+        return True
+    before = takewhile(lambda key: key not in ("\n", ARROW), reversed(message.keys[: max(place - 1, 0)]))
+    after = takewhile(lambda key: key not in ("\n", ":"), message.keys[place - 1 :])
+    return ":" in before and ARROW in after
+
+
+def splits_mention(mentions: list[Mention], place: int) -> bool:
+    """Say whether a cut at a place is inside a mention that is no guess."""
+    return any(each.start < place < each.end and not each.is_guess for each in mentions)
+
+
+def without_polite_cuts(message: Message, mentions: list[Mention], cuts: dict[int, float]) -> dict[int, float]:
+    """Return the cuts less those that would leave mere politeness as a clause. It stays with its neighbour."""
+    kept = dict(cuts)
+    begun = 0
+    for start, end in pairwise(cuts):
+        opens, closes = polite_bounds(*(ARTICLE if key in ("this", "that") else key for key in message.keys[begun:end]))
+        has_mention = any(start <= each.start < end and (each.words or each.is_firm) for each in mentions)
+        if opens < closes or (has_mention and start > 0):
+            begun = end
+        elif end < len(message.keys):
+            del kept[end]
+        elif begun:
+            del kept[begun]
+    return kept
+
+
+def cuts_around_orders(message: Message, mentions: list[Mention], cuts: list[int]) -> set[int]:
+    """Return the places at which an order begins or ends with no sign to show it: "they all have flu just hold it"."""
+    if len(cuts) > MANY_CUTS or any(map(is_command, message.keys)):
+        return set()
+    worthy = [each for each in mentions if each.worth >= LEAST_NAME_WORTH and not each.is_everything]
+    found = set[int]()
+    for start, end in pairwise(cuts):
+        layout = lay_out(message, start, end, choices_of(mentions_inside(message, worthy, start, end))[0])
+        items = [item for item in layout.items if key_of_item(message, item)[0].isalnum()]
+        keys = [key_of_item(message, item) for item in items]
+        for first, last in message.lexicon.orders.runs_in(keys):
+            has_firm_time = any(each.is_firm and each in items[first:last] for each in layout.of(WHEN))
+            if has_firm_time or (last - first > 1 and has_verb(keys[first:last])):
+                edges = [items[place] for place in (first, last) if 0 < place < len(items)]
+                found.update(item if isinstance(item, int) else item.start for item in edges)
+    return {place for place in found if not (splits_mention(mentions, place) or is_in_set_off_text(message, place))}
+
+
+def cuts_in_lists(mentions: list[Mention], cuts: Iterable[int]) -> set[int]:
+    """Return the cuts that are inside a mention, or between two names."""
+    names = [mention for mention in mentions if mention.picks and not mention.is_guess]
+    joints = {place for name in names for place in (name.start - 1, name.start)}
+    joints &= {place for name in names for place in (name.end, name.end + 1)}
+    return {cut for cut in cuts if cut in joints or any(each.start < cut < each.end for each in mentions)}
+
+
+def clause_starts(message: Message, cuts: list[int], slight: set[int], end: int) -> list[int]:
+    """Return where a clause that stops at `end` may begin: at one of the last few cuts, or where its whole line does.
+
+    The cuts that are `slight` do not count among those few.
+    """
+    line_start = max(cut for cut in cuts if cut < end and message.key(cut - 1) in ("", "\n"))
+    most_pieces = MOST_PIECES if len(cuts) <= MANY_CUTS else 1
+    starts: list[int] = []
+    for cut in reversed(cuts):
+        if line_start <= cut < end and len(starts) < LONGEST_PHRASE and len(set(starts) - slight) < most_pieces:
+            starts.append(cut)
+    ends_line = end == len(message.words) or message.key(end - 1) == "\n"
+    if ends_line and line_start not in starts:
+        starts.append(line_start)
+    return starts
+
+
+def extended(message: Message, draft: Draft, clause: Clause, cut_cost: float) -> Draft:
+    """Return a draft with one more clause, where it costs so much to cut."""
+    is_unmarked = cut_cost >= UNMARKED_COST
+    cost = cut_cost
+    if draft.clauses:
+        cost += CLAUSE_COST + text_cut_cost(message, draft.clauses[-1], clause, is_unmarked)
+    if not clause.is_remark and (earlier := draft.requests):
+        cost += second_request_cost(message, earlier[-1], clause)
+    return Draft((*draft.clauses, clause), draft.score + clause.score - cost, draft.is_guess or is_unmarked)
+
+
+def text_cut_cost(message: Message, first: Clause, second: Clause, is_unmarked: bool) -> float:
+    """Return what it costs if a clause cuts the new text of the one before it short.
+
+    After a colon, text goes on to the end of its line, unless a whole order follows there.
+    """
+    if not TEXT_ROLES.intersection(first.layout.keys[-1:]):
+        return 0
+    last = first.layout.of(*TEXT_ROLES)[-1]
+    has_colon = ":" in message.keys[first.layout.start : last.start]
+    if all(message.is_quoted(*text.run) for text in (first.layout.of(*TEXT_ROLES) if has_colon else [last])):
+        return 0
+    if not last.is_firm:
+        return SPLIT_COST * (is_unmarked and last.end == second.layout.start)
+    is_order = second.is_exact and has_verb(second.layout.keys) and not is_unmarked
+    return 0 if is_order or message.key(second.layout.start - 1) == "\n" else inf
+
+
+def second_request_cost(message: Message, first: Clause, second: Clause) -> float:
+    """Return how much less likely a request is for following another. A bare name or number is part of a list."""
+    has_bare_number = first.words.isdecimal() or second.words.isdecimal()
+    if has_bare_number and message.key(second.layout.start - 1) != "\n":
+        return inf
+    if second.is_bare_name or (first.is_bare_name and second.names):
+        return inf
+    if second.verb is first.verb and not (second.names or (first.words and second.words)):  # it isn't ready, hold it
+        return 0
+    is_mixed = first.verb.only_shows != second.verb.only_shows and not first.is_bare_name
+    return SECOND_REQUEST_COST + VAGUE_REQUEST_COST * (2 - first.is_exact - second.is_exact) + MIXED_COST * is_mixed
+
+
+def remark_cost(message: Message, draft: Draft) -> float:
+    """Return what a whole draft loses by its remarks. Beside a request, the less they are explained, the more."""
+    remarks = [clause for clause in draft.clauses if clause.is_remark]
+    requests = draft.requests
+    keys = [key for clause in remarks for key in clause.layout.keys]
+    if not requests:
+        names = sum(len(clause.names) for clause in remarks)
+        return REMARK_NAME_COST * max(names - 1, 0) - REMARK_WORD_WORTH * len(keys)
+    if not remarks:
+        return 0
+    is_bare_now = all(NOW in each.layout.keys and each.is_exact and not each.is_clear for each in requests)
+    if is_bare_now or all(each.is_bare_name for each in requests):  # right now, nobody reads it
+        return inf
+    if any(each.verb is RETREAT for each in remarks) and not any(each.is_exact or each.names for each in requests):
+        return inf  # I'm away next week, keep posting
+    mentions = sum(not mention.is_pronoun for clause in remarks for mention in clause.layout.mentions)
+    cost = ASIDE_COST * len(keys) + ASIDE_MENTION_COST * mentions
+    if "\n" in message.keys or any(each.is_clear for each in requests):
+        cost -= REMARK_WORD_WORTH * len(keys)
+    else:
+        cost += STRANGE_ASIDE_COST * sum(key not in message.lexicon.features for key in keys)
+    cost += BARE_ASIDE_COST * sum(each.layout.keys in ([ARTICLE], [WHEN], [RHYTHM]) for each in remarks)
+    return cost + BARE_TIME_COST * all(each.layout.keys == [WHEN] or each.words.isdecimal() for each in requests)
+
+
+def best_drafts(drafts: list[Draft]) -> list[Draft]:
+    """Return the best few drafts that differ in their requests or in having a remark, and the best with no request."""
+    best: dict[object, Draft] = {}
+    for draft in sorted(drafts, key=lambda each: -each.score):
+        requests = draft.requests
+        if draft.score > -inf and (len(best) < MOST_DRAFTS or not requests):
+            asked = [(each.verb.name, each.words, each.when) for each in requests]
+            named = [(name.run, name.picks[0]) for each in requests for name in each.names]
+            best.setdefault((*asked, *named, len(requests) < len(draft.clauses)), draft)
+    return list(best.values())
+
+
+# ======================================================================================================================
+# Readings
+#
+# A draft becomes readings once each request has its articles, and each time is put into the talk so far.
+# ======================================================================================================================
+
+SAME_DAY = "same day "  # before a time of day, this keeps an article on its day
+
+
+class Request(NamedTuple):
+    """A request is a clause with the names that say which articles it is about."""
+
+    clause: Clause
+    names: Sequence[Mention]
+
+
+def readings_for(message: Message, draft: Draft) -> Iterator[Reading]:
+    """Yield a draft's readings: one for each way to pick the articles that its names may stand for."""
+    requests = requests_of(message, draft)
+    names = list({name.run: name for request in requests for name in request.names}.values())
+    left_out = [each for clause in draft.clauses for each in clause.layout.mentions if each.is_left_out]
+    spared = {number for mention in left_out for pick in mention.picks[:1] for number in pick.ids}
+    unused = unused_words(message, draft, requests)
+    is_exact = not (unused or draft.is_guess) and are_exact(message, requests)
+    ways = sorted(islice(product(*(name.picks for name in names)), 4 * MOST_PICKS), key=cost_of)
+    for picks in ways[:MOST_PICKS]:
+        picked = {name.run: [n for n in pick.ids if n not in spared] for name, pick in zip(names, picks, strict=True)}
+        if said := with_waits(message, lines_of(message, requests, picked)):
+            lines = without_repeats(message, said, [request.clause for request in requests])
+            kept_words = " ".join({line.words for line in lines})
+            is_overruled = any(line.words.removeprefix(SAME_DAY) not in kept_words for line in said)
+            is_whole = not is_overruled and {line.verb for line in lines} == {line.verb for line in said}
+            score = draft.score - cost_of(picks) - REPEAT_COST * is_overruled
+            yield Reading(lines, unused, score, is_exact and is_whole)
+
+
+def cost_of(picks: Iterable[Pick]) -> float:
+    """Return how much less likely some picks are together than the best ones."""
+    return sum(pick.cost for pick in picks)
+
+
+# --- Which articles a request is about --------------------------------------------------------------------------------
+
+
+def requests_of(message: Message, draft: Draft) -> list[Request]:
+    """Return a draft's requests. A question beside a change is dropped, unless it comes last and is exact."""
+    changes = any(not clause.verb.only_shows for clause in draft.requests)
+    requests = []
+    for place, clause in enumerate(draft.clauses):
+        is_last_order = clause.is_exact and clause is draft.requests[-1]
+        if clause.is_remark or (changes and clause.verb.only_shows and not is_last_order):
+            continue
+        names = clause.names or (names_near(message, draft, place) if clause.verb.of_article else [])
+        if kind_taken(clause.verb) == RHYTHM:
+            names = [as_series(message, name) for name in names]
+        if is_command(message.keys[clause.layout.start]) and not clause.names:  # it is for the subject, and no other
+            names = [name._replace(picks=name.picks[:1]) for name in names]
+        requests.append(Request(clause, names))
+    return requests
+
+
+def as_series(message: Message, name: Mention) -> Mention:
+    """Return a name that fits several waiting articles equally as the name of them all."""
+    tied = [pick.ids[0] for pick in name.picks if pick.cost < TIE_MARGIN and len(pick.ids) == 1]
+    waiting = [number for number in tied if not message.catalogue.is_out(number)]
+    if len(waiting) < 2 or name.is_guess:
+        return name
+    return name._replace(picks=[Pick(message.catalogue.in_order(waiting))], is_guess=True)
+
+
+def names_near(message: Message, draft: Draft, place: int) -> list[Mention]:
+    """Return the names for the clause at a place, which has none: those of a clause near it, or else the subject's."""
+    clause, earlier = draft.clauses[place], draft.clauses[:place]
+    if earlier and says_them(message, clause):
+        asked = [name for other in earlier if not other.is_remark for name in other.names]
+        if names := asked or [as_series(message, name)._replace(is_guess=True) for name in earlier[-1].names]:
+            return names
+    subject = subject_name(message)
+    is_reply = message.talk.focus == "reply"
+    later = [other for other in draft.clauses[place + 1 :] if other.verb in (clause.verb, *ASIDES) and not is_reply]
+    for other in [*reversed(earlier), *later]:
+        if other.names and not other.is_remark:
+            return other.names
+        if other.names and not is_reply and not other.names[0].is_guess:
+            rival = subject.picks[0]._replace(cost=subject.picks[0].cost + OTHER_SUBJECT_COST)
+            return [other.names[0]._replace(picks=[*other.names[0].picks, rival], is_guess=True)]
+        if names := names_on_day(message, clause, other):
+            return names
+    return names_on_day(message, clause, clause) or [subject]
+
+
+def says_them(message: Message, clause: Clause) -> bool:
+    """Say whether a clause has a pronoun for several articles."""
+    pronouns = [mention for mention in clause.layout.mentions if mention.is_pronoun]
+    return any(PLURAL_PRONOUNS.intersection(message.keys[each.start : each.end]) for each in pronouns)
+
+
+def names_on_day(message: Message, clause: Clause, other: Clause) -> list[Mention]:
+    """Return the articles on a day that `other` speaks of, if "them" or "it" in `clause` is likelier to be those.
+
+    That holds for "I'm away next week, move those posts", and for "is it still on for today" if the subject is not.
+    """
+    talk = message.talk
+    is_plural = says_them(message, clause)
+    if other is clause:
+        has_spare_day = kind_taken(clause.verb) not in TIME_READERS and not clause.verb.may_wait
+        is_likelier = has_spare_day and (talk.focus == "likely" or message.catalogue.is_out(talk.subject))
+    else:
+        is_likelier = is_plural
+    for mention in other.layout.of(WHEN) if is_likelier and talk.focus != "reply" else ():
+        if days := days_in(mention.words, talk):
+            return place_name((0, 0), articles_on(message, days), is_group=is_plural, is_guess=True)
     return []
 
 
-def wished_time(said: str, is_named: bool, talk: Talk) -> str:
-    """Return the time that a sentence or a clause seems to ask for, or "" if it seems to be a remark."""
-    strange = kinds_of(said).count("unknown")
-    if strange > MOST_STRANGE_WORDS or mentions(NO_WISH, said) or fits(REMARKS, said):
-        return ""
-    is_short = strange < 4 and said.count(" ") < 7 and re.search(SINGLE_DAY, said) and not mentions(REMARKING, said)
-    if not (is_short or is_named or mentions(WISH, said)):
-        return ""
-    for phrase in phrases_in(reworded(TURNED_DOWN, re.sub(SUBJECTS, "", trimmed(said)))):
-        if mentions(WISHED_KINDS, " ".join(kinds_of(phrase))) and is_time(phrase, talk):
-            return phrase
+def subject_name(message: Message) -> Mention:
+    """Return the name for the article that the talk is about. If that is only likely, so are the newest others."""
+    talk = message.talk
+    if talk.focus != "likely":
+        return Mention(ARTICLE, 0, 0, 0, picks=picks_of([talk.subject]), is_firm=talk.focus != "new")
+    ids = [talk.subject, *talk.others[:1]]
+    for state in ("ready", "held", "scheduled"):
+        ids += reversed(message.catalogue.in_state(state))
+    nearest = islice(filter(None, dict.fromkeys(ids)), MOST_PICKS)
+    picks = [Pick((number,), OTHER_SUBJECT_COST * (number != talk.subject)) for number in nearest]
+    return Mention(ARTICLE, 0, 0, 0, picks=picks or [NO_ARTICLE], is_guess=bool(picks))
+
+
+# --- How sure a request is --------------------------------------------------------------------------------------------
+
+
+def are_exact(message: Message, requests: list[Request]) -> bool:
+    """Say whether each of some requests is exact, or only says again what an exact one does."""
+    exact = [request for request in requests if is_exact_request(message, request)]
+    said = [(request.clause.verb, request.names, "") for request in exact]  # it isn't ready, so hold it
+    return all(each in exact or (each.clause.verb, each.names, each.clause.words) in said for each in requests)
+
+
+def is_exact_request(message: Message, request: Request) -> bool:
+    """Say whether a request is a command, or else fits an exact pattern and has no guess, slip, hedge or question."""
+    clause, names = request
+    layout = clause.layout
+    if is_command(message.keys[layout.start]):
+        return True
+    if not clause.is_exact or layout.is_hedged or (layout.is_asked and not clause.verb.only_shows):
+        return False
+    if any(mention.is_guess for mention in [*layout.mentions, *names]):
+        return False
+    own_words = set(range(layout.start, layout.end)).difference(*(range(*text.run) for text in layout.of(*TEXT_ROLES)))
+    if any(message.words[place].is_mended for place in own_words):
+        return False
+    is_bare_now = NOW in layout.keys and set(layout.keys) <= {NOW, ARTICLE}
+    return not is_bare_now or (layout.is_bare and is_aimed(message, clause))
+
+
+def is_aimed(message: Message, clause: Clause) -> bool:
+    """Say whether a clause is a reply to its article, or gives its number, so that a bare "now" is an order."""
+    if clause.names:
+        return all(message.keys[name.end - 1][0] == "#" for name in clause.names)
+    return message.talk.focus == "reply"
+
+
+def is_plain_order(message: Message, request: Request) -> bool:
+    """Say whether a request is a plain order to publish at once or in minutes, for an article that has no rival."""
+    kinds = set(kinds_of(request.clause.words))
+    if kinds.isdisjoint({"now", "in", "plus"}) or not kinds.isdisjoint(STRONG_KINDS):
+        return False
+    at = meaning_of(request.clause.words, message.talk)
+    if isinstance(at, tuple) and "plus" in kinds:  # "+3m" counts from now, or else from the article's time
+        at = at[0]
+    is_soon = isinstance(at, datetime) and at - message.talk.now <= AT_ONCE
+    has_no_rival = all(name.is_firm and len(name.picks[0].ids) == 1 for name in request.names)
+    return is_soon and has_no_rival and is_exact_request(message, request)
+
+
+def unused_words(message: Message, draft: Draft, requests: list[Request]) -> list[str]:
+    """Return each run of words that plays no part in a draft's requests, as typed."""
+    asked = [request.clause for request in requests]
+    unused = []
+    for clause in draft.clauses:
+        if clause in asked:
+            spare = [item for item in clause.layout.items if is_spare(message, clause, item)]
+        else:
+            spare = [] if clause.is_bare_name else list(clause.layout.items)
+        places = chain.from_iterable([item] if isinstance(item, int) else range(*item.run) for item in spare)
+        unused += [message.typed(*run).strip(" ,.;:!?") for run in runs_among(places)]
+    return list(filter(None, unused))
+
+
+def is_spare(message: Message, clause: Clause, item: Item) -> bool:
+    """Say whether a request has no use for one of its items: a word that its verb never has, or a needless time."""
+    verb = clause.verb
+    if isinstance(item, int):
+        key = message.keys[item]
+        is_known = clause.is_exact or key in SMALL_WORDS or message.lexicon.counts[verb.name].has(key)
+        return key[0].isalnum() and not is_known
+    if item.is_left_out:
+        return not clause.layout.of(item.role)
+    if item.role == verb.takes == WHEN:
+        return item.words not in clause.words
+    return item.role in TIME_ROLES and not (kind_taken(verb) in TIME_READERS or verb.may_wait or clause.is_exact)
+
+
+# --- The lines of a reading -------------------------------------------------------------------------------------------
+
+
+def lines_of(message: Message, requests: list[Request], picked: dict[Run, list[int]]) -> list[Line]:
+    """Return the lines of some requests for the articles picked for each name, or none if one cannot be done."""
+    lines: list[Line] = []
+    for request in requests:
+        ids = list(dict.fromkeys(number for name in request.names for number in picked[name.run]))
+        message.spend(TINY_STEP * (len(ids) + len(lines)))
+        own = lines_for(message, request, ids, before=lines[-1].article_id if lines else message.talk.subject)
+        if not own:
+            return []
+        lines += own
+    return lines
+
+
+def lines_for(message: Message, request: Request, ids: list[int], before: int) -> list[Line]:
+    """Return the lines of a request for these articles, if any. `before` is the article spoken of just before it."""
+    clause = request.clause
+    verb = clause.verb
+    kind = kind_taken(verb)
+    typed = message.typed(clause.layout.start, clause.layout.end).strip(" ,;\n")
+    line = Line(verb.name, 0, clause.words, typed, when=clause.when)
+    days = single_days(clause.words, message.talk) if kind in (WHEN, RHYTHM) else []
+    if kind == "ID" and ids:
+        first, second = [before, *ids][-2:]
+        return [line._replace(article_id=first, words=f"#{second}")] if second > 0 and len(ids) <= 2 else []
+    if kind == RHYTHM and ids:  # if each of them has its own day, it is no rhythm
+        words = " ".join([*(f"#{number}" for number in ids), clause.words])
+        return [line._replace(words=words.strip())] if len(days) != len(ids) else []
+    if not verb.of_article:
+        return [line]
+    if kind != WHEN or not clause.words:
+        return [line._replace(article_id=number) for number in ids]
+    if not days or is_time(clause.words, message.talk):
+        days = [one_way(clause.words) if len(ids) > 1 else clause.words] * len(ids)
+    line = line._replace(is_plain=is_plain_order(message, request))
+    return [
+        line._replace(article_id=number, words=in_context(message, clause, day, number, before * (number == ids[0])))
+        for number, day in (zip(ids, days, strict=True) if len(days) == len(ids) else ())
+    ]
+
+
+def one_way(phrase: str) -> str:
+    """Return "push back a day" for "move back a day", and likewise for forward. Several moves are proposed anyway."""
+    tokens = tokens_in(phrase)
+    way = next((token.meaning for token in tokens if token.meaning in ("back", "forward")), "")
+    amount = spell_tokens(token for token in tokens if token.kind not in MOVING_KINDS)
+    return f"{'push' if way == 'back' else 'bring'} {way} {amount}" if way else phrase
+
+
+def in_context(message: Message, clause: Clause, phrase: str, number: int, before: int) -> str:
+    """Return a phrase for one article in its talk. `before` is the article that was spoken of just before it, or 0.
+
+    A time of day alone keeps the article's day, and an article with no time counts from the one before.
+    """
+    talk = message.talk
+    title = message.catalogue.title(number)
+    has_time = title.state == "scheduled" or (talk.has_just_timed and number == talk.subject)
+    if phrase == OLD_SLOT:
+        return slot_left_by(message, before) or phrase
+    if has_time and not is_command(message.keys[clause.layout.start]) and (kept := on_same_day(phrase, title, talk)):
+        return kept
+    is_relative = any(mention.is_relative for mention in clause.layout.of(WHEN))
+    if before in (0, number) or (has_time and not is_relative) or "article" in kinds_of(phrase):
+        return phrase
+    if is_time_of_day(phrase) and "same" in clause.layout.keys:  # same for birds, but at 5pm
+        return f"same day as #{before} {phrase}"
+    return counted_from(tokens_in(phrase), before) or phrase
+
+
+def on_same_day(phrase: str, title: Title, talk: Talk) -> str:
+    """Return a phrase that keeps an article on its day, if this one is "7pm" or "push back to 7pm"; or else ""."""
+    lead, _, clock = phrase.replace(" until ", " to ").partition(" to ")
+    moving = tokens_in(lead)
+    if is_time_of_day(clock) and MOVING_KINDS.issuperset(kinds_in(moving)) and says_which_way(moving):
+        return f"{lead} to {SAME_DAY}{clock}".removeprefix("wait to ")
+    return f"{SAME_DAY}{phrase}{nearer_half(phrase, title.at, talk)}" if is_time_of_day(phrase) else ""
+
+
+def nearer_half(phrase: str, planned: datetime | None, talk: Talk) -> str:
+    """Return " pm" if a bare "7" is close to an article's 18:00, or " am" if a "6" is close to its 07:00; else ""."""
+    tokens = tokens_in(phrase)
+    with suppress(ScheduleError):
+        parts = read_phrase(tokens).main
+        if planned and parts.clock and is_loose(parts) and tokens[-1].kind in ("number", "clock"):
+            half = "pm" if parts.clock.hour % 12 > 6 else "am"  # the half that parse() would not take by itself
+            if abs(hour_of_day(parts.clock.hour, half) - planned.astimezone(talk.zone).hour) <= NEAR_HOURS:
+                return f" {half}"
     return ""
 
 
-def phrases_in(said: str) -> list[str]:
-    """Return each run of the words that the grammar knows in `said`: the longest first, and then the last."""
-    tokens = [token for token in tokenize(split_words(said)) if token.kind not in TROUBLE_KINDS][-12:]
-    runs = [tokens[start:end] for start, end in combinations(range(len(tokens) + 1), 2)]
-    return list(map(spell_tokens, sorted(runs, key=len)))[::-1]
-
-
-# ======================================================================================================================
-# Questions
-# ======================================================================================================================
-
-ASKING = """wat|wats|wot|wen|whn ...,
-    what|what's|when|when's|which|where|where's|why|who|how|how's|is|isn't|are|am|was|were|did|didn't|does ...,
-    has|would|anything|any|show|list|tell_me|check ..., do|have|will|should i|we|you|there|anything ..., will it ...,
-    can|may i see the|my schedule|queue|agenda|calendar, got anything ...,
-    link|url to|for|of ..., remind me when|what ..., free slots, drafts|ready|held,
-    ... forgot|forget|know|wonder|wondering|remember when|what|if|whether|which ..."""
-NOT_ASKING = """how|what about ..., what a ..., will do ..., when possible|free|you_can|there's|there_is ...,
-    any free|open? slot|time|day ..., should we ..., would like|prefer|you ...,
-    ... preview ...,
-    how does|will|would it look, would|is ... be? better|possible|instead ..."""
-VIEWS = """
-    help: ... help|commands ..., how do|can i ..., how does this|it work, what can you|i ..., who are you
-    status: ... zone|timezone|settings|bot|alive|working|running|default|broken ..., what time is it ..., are you ...,
-        is everything|all ok|okay|fine|alright, what ... usual|normal|regular ... time|times|slots ...
-    paused: ... pause|paused|pauses ...
-    free: ... free|slots|gap|gaps|room|space|available|empty ..., ... open day|days ...,
-        ... next|earliest|first|a|any slot ...
-    order: what|what's|which ... after|before|follows it, ... last|final ... schedule|scheduled|queue|planned ...
-    about: ... it|it's ..., ... status
-    held: ... held|hold|parked ...
-    drafts: ... drafts ...
-    ready: ... ready|unscheduled|undated|backlog ..., ... no|without|need|needs|needing a? date|dates|time|slot ...,
-        ... need|needs scheduling ...,
-        ... not|don't|haven't|isn't|aren't|hasn't ... date|time|slot|scheduled ..., ... left|waiting|still to|for ...,
-        ... waiting
-    out: ... published|posted|went|gone|last|latest ..., ... did ... out|publish|post|live ..., what's live|out
-    next: ... next ...
-    queue: ... queue|queued|schedule|scheduled|planned|coming|upcoming|lined|agenda|calendar|posts|articles|going ...,
-        ... plan|everything|list|week|left|many ...
-"""
-NO_DAYS = "first free|empty|open|available|slot|gap, next ... days|weeks"  # these sound like one day, and are not
-THIS_STRETCH = rf"\bthis (?=week|month|year|morning|afternoon|evening|coming|{DAY_NAME}\b)"
-
-
-def read_question(said: str, talk: Talk) -> Request:
-    """Return the lines that show the answer to a question."""
-    view = first_fit(VIEWS, re.sub(THIS_STRETCH, "", trimmed(said)))
-    numbers = numbers_in(said)
-    days = days_asked(less(NO_DAYS, said), talk) if fits("free|out|next|queue?", view) else ""
-    is_about_subject = view == "about" or (not view and not days and (talk.focus == "reply" or mentions("when", said)))
-    if not numbers and is_about_subject and talk.subject:
-        numbers = [talk.subject]
-    if numbers and view not in ("help", "order"):
-        return guessed([Line("about", number) for number in numbers])
-    if view in ("help", "status"):
-        return guessed([Line(view)])
-    return guessed([Line("agenda", 0, days or less("queue|about|order", view))]) if view or days else []
-
-
-def days_asked(said: str, talk: Talk) -> str:
-    """Return the start and the end of the day, week or month that a question names, or "" if it names none."""
-    setting = Setting(said, talk.now, talk.zone, MIDNIGHT, talk.day_first)
-    for phrase in phrases_in(re.sub(rf"(\b(?:did|went)\b.*) on (?={DAY_NAME}$)", r"\1 last ", said)):
-        with suppress(ScheduleError, OverflowError):
-            ranges = day_ranges(read_phrase(tokenize(split_words(phrase))).main, setting)
-            start = start_of(ranges[0].first, 0, setting)
-            return f"{start.isoformat()}/{start_of(ranges[-1].last, 24, setting).isoformat()}"
+def counted_from(tokens: Tokens, article_id: int) -> str:
+    """Return "the day after #3" for "the day after", and so on for other times that count from something; else ""."""
+    words = [token.words for token in tokens]
+    for place, token in enumerate(tokens):
+        following = tokens[place + 1].kind if tokens[place + 1 :] else ""
+        if token.kind in ("same_day", "same_time"):
+            words[place] = f"{token.words} as #{article_id}"
+        elif token.kind == "next_day":
+            words[place] = f"the day after #{article_id}"
+        elif token.words == "following" and following:
+            words[place : place + 2] = [f"the {words[place + 1]} after #{article_id}"]
+        elif token.meaning in ("after", "later", "before", "earlier") and following not in DAY_KINDS:
+            words[place] = f"{'after' if token.meaning in ('after', 'later') else 'before'} #{article_id}"
+        else:
+            continue
+        return " ".join(words)
     return ""
+
+
+def with_waits(message: Message, lines: list[Line]) -> list[Line]:
+    """Return the lines of a reading, where a time for a post that is out is that of the other request for it.
+
+    So "on friday" on a line of its own delays a correction, and still schedules an article that waits.
+    """
+    verbs = message.lexicon.verbs
+    waits = [line for line in lines if verbs[line.verb].may_wait and not line.when]
+    for waiting, timed in product(waits, lines):
+        is_out = message.catalogue.title(timed.article_id).state == "published"
+        if is_out and verbs[timed.verb].takes == WHEN and timed.article_id == waiting.article_id:
+            return [line._replace(when=timed.words) if line is waiting else line for line in lines if line is not timed]
+    return lines
+
+
+def without_repeats(message: Message, lines: list[Line], clauses: list[Clause]) -> list[Line]:
+    """Return the lines of a reading, with those that say the same thing twice made one.
+
+    Two times for one article are joined if they can be, and else the last counts. Beside a time or another stop,
+    "it isn't ready" is a reason, and no hold.
+    """
+    verbs = message.lexicon.verbs
+    reasons = {clause.verb.name for clause in clauses if clause.verb.stops and not clause.is_exact}
+    orders = [line for line in lines if line.verb not in reasons]
+    settled = {line.article_id for line in orders if verbs[line.verb].takes == WHEN or verbs[line.verb].stops}
+    kept: dict[object, Line] = {}
+    for line in (line for line in lines if line.verb not in reasons or line.article_id not in settled):
+        kind = kind_taken(verbs[line.verb])
+        gist = (line.verb, line.article_id, "" if kind in TIME_READERS else line.words)
+        first = kept.setdefault(gist, line)
+        both = f"{first.words} {line.words.removeprefix(SAME_DAY)}"
+        if first is not line and kind == WHEN and is_time(both, message.talk):
+            kept[gist] = line._replace(words=both, is_plain=False)
+        elif line.words:
+            kept[gist] = line
+    return list(kept.values())
+
+
+# ======================================================================================================================
+# Deciding
+#
+# The best reading is done, proposed or only offered. Whatever is decided, a message has its articles, its time, and
+# perhaps a wish to stop.
+# ======================================================================================================================
+
+STOP_WORDS = Phrases([
+    "stop|wait|don't|abort|halt|hold|cancel|pause|postpone|delay|whoa|woah|nooo|noo", "do not", "not yet|now|ready",
+    "hang on|fire", "too soon|early",
+])  # fmt: skip
+
+
+def decide(message: Message, mentions: list[Mention], drafts: list[Draft]) -> Intent:
+    """Return what a message is, given its best drafts."""
+    remarks = next((draft for draft in drafts if not draft.requests), Draft((), -inf))
+    remark = remarks.score
+    found = [reading for draft in drafts if draft.requests for reading in readings_for(message, draft)]
+    readings = distinct_readings(message, found)
+    if not readings or readings[0].score < remark:
+        if readings and only_shows(message, readings[0]) and is_question(message):
+            return Intent("question", readings[:1])
+        if any(clause.verb is RETREAT for clause in remarks.clauses) and not is_question(message):
+            return Intent("none", topic="remark")
+        near = [reading for reading in readings if reading.score > remark - offer_margin(message, mentions)]
+        topic = topic_of(message, mentions, near)
+        return Intent("none", without_plain_orders(near) if topic == "unclear" else (), topic=topic)
+    best = readings[0]
+    readings = [reading for reading in readings if reading.score > best.score - READING_MARGIN]
+    if only_shows(message, best):
+        return Intent("question", without_plain_orders(readings))
+    rival = max([remark, *(reading.score for reading in readings[1:] if not reading.unused)])
+    if best.is_exact and best.score - rival >= RIVAL_MARGIN:
+        return Intent("sure", [best], instead=for_today(message, best))
+    readings[0] = best._replace(is_exact=best.is_exact and best.score - remark >= RIVAL_MARGIN)
+    return Intent("likely", without_plain_orders(readings))
+
+
+def distinct_readings(message: Message, readings: list[Reading]) -> list[Reading]:
+    """Return the best few readings, of which no two ask for the same. An exact one stands for those close to it."""
+    best: dict[object, Reading] = {}
+    for reading in sorted(readings, key=lambda each: -each.score):
+        gist = tuple(gist_of(message, line) for line in reading.lines)
+        first = best.setdefault(gist, reading)
+        if reading.is_exact and not first.is_exact and first.score - reading.score < RIVAL_MARGIN:
+            best[gist] = reading._replace(score=first.score)
+    return list(best.values())[:MAX_READINGS]
+
+
+def gist_of(message: Message, line: Line) -> object:
+    """Return what a line asks for, so that "friday" and "on friday" are the same."""
+    is_timed = kind_taken(message.lexicon.verbs[line.verb]) == WHEN
+    meaning = meaning_of(line.words, message.talk) if is_timed else line.words
+    anchors = tuple(word for word in line.words.split() if word[0] == "#")
+    return line.verb, line.article_id, meaning, anchors, line.when
+
+
+def without_plain_orders(readings: list[Reading]) -> list[Reading]:
+    """Return readings that are not sure, so that none of their lines is a plain order."""
+    return [each._replace(lines=[line._replace(is_plain=False) for line in each.lines]) for each in readings]
+
+
+def only_shows(message: Message, reading: Reading) -> bool:
+    """Say whether a reading changes nothing."""
+    return all(message.lexicon.verbs[line.verb].only_shows for line in reading.lines)
+
+
+def is_question(message: Message) -> bool:
+    """Say whether a message has a question mark, or begins as a question does."""
+    opens, _ = polite_bounds(*message.keys)
+    return "?" in message.keys or QUESTION_OPENINGS.end_from(message.keys, opens) > opens
+
+
+def offer_margin(message: Message, mentions: list[Mention]) -> float:
+    """Return how far behind a remark a request is still offered.
+
+    That is further for a message that names an article, and for a reply with a firm time. The more words those have,
+    the more of them may be new to the examples.
+    """
+    is_named = any(each.picks and each.worth >= TELLING_WORTH * (1 + each.is_guess) for each in mentions)
+    is_timed = any(each.role == WHEN and each.is_firm for each in mentions)
+    if is_named or (is_timed and message.talk.focus == "reply"):
+        return TIMED_OFFER_MARGIN + OFFER_MARGIN_PER_WORD * len(message.keys)
+    return TIMED_OFFER_MARGIN if is_timed else OFFER_MARGIN
+
+
+def for_today(message: Message, reading: Reading) -> Line | None:
+    """Return the line for today, if a reading is a time of day that has kept its article's day and could be today's."""
+    talk = message.talk
+    line, *more = reading.lines
+    at = message.catalogue.title(line.article_id).at
+    has_kept_day = line.words.startswith(SAME_DAY) and "same" not in message.keys
+    if more or talk.has_just_timed or not (at and has_kept_day):
+        return None
+    today = line.words.replace(SAME_DAY, "today ", 1)
+    is_another_day = at.astimezone(talk.zone).date() != talk.now.astimezone(talk.zone).date()
+    return line._replace(words=today) if is_another_day and isinstance(meaning_of(today, talk), datetime) else None
+
+
+def topic_of(message: Message, mentions: list[Mention], near: list[Reading]) -> str:
+    """Return what kind of message one is that asks for nothing. `near` has the readings that came close."""
+    keys = message.keys
+    if is_command(message.key(0)):
+        return "command"
+    opens, closes = polite_bounds(*keys)
+    if opens < closes and (near or may_be_order(message, mentions)):
+        return "unclear"
+    if THANKS.are_in(keys):
+        return "thanks"
+    is_greeting = GREETINGS.are_in(keys) or keys in (["morning"], ["afternoon"], ["evening"], ["night"])
+    return "greeting" if is_greeting and closes - opens <= FEW_WORDS else "remark"
+
+
+def may_be_order(message: Message, mentions: list[Mention]) -> bool:
+    """Say whether a message that is like no request names an article, with a firm time or after an unknown verb."""
+    is_named = any(each.picks and each.worth >= TELLING_WORTH and not each.is_guess for each in mentions)
+    opens, closes = polite_bounds(*message.keys)
+    first = message.key(opens)
+    has_strange_verb = first.isalpha() and first not in message.lexicon.features and closes - opens <= 2 * FEW_WORDS
+    return is_named and (has_strange_verb or any(each.role == WHEN and each.is_firm for each in mentions))
+
+
+def with_findings(intent: Intent, message: Message, mentions: list[Mention], drafts: list[Draft]) -> Intent:
+    """Return an intent with what holds for its message however that is read: its articles, its time, and any stop."""
+    used = [mention for draft in drafts[:1] for clause in draft.clauses for mention in clause.layout.mentions]
+    near = [reading for reading in intent.readings if reading.score > intent.readings[0].score - RIVAL_MARGIN]
+    lines = [line for reading in near for line in reading.lines]
+    asked = [line.article_id for line in lines]
+    if intent.kind == "none":
+        articles = articles_in(message, mentions) + asked
+    else:
+        others = [each for each in mentions if not any(map(each.overlaps, used))]
+        articles = asked + articles_in(message, used) + articles_in(message, others)
+    is_stop = any(message.lexicon.verbs[line.verb].stops for line in lines)
+    return intent._replace(
+        articles=list(filter(None, dict.fromkeys(articles))),
+        when=likeliest_time(message, mentions, used or mentions),
+        may_stop=is_stop or has_stop_word(message, places_explained(intent, message, drafts)),
+    )
+
+
+def articles_in(message: Message, mentions: list[Mention]) -> list[int]:
+    """Return the articles that some mentions may stand for, the likeliest first. "it" stands for the subject."""
+    articles: list[int] = []
+    for name in sorted(mentions, key=lambda each: -each.worth):
+        if name.role == ARTICLE and name.worth >= LEAST_NAME_WORTH:
+            articles += [message.talk.subject] if name.is_pronoun else chain(*(pick.ids for pick in name.picks))
+    return articles
+
+
+def likeliest_time(message: Message, mentions: list[Mention], used: list[Mention]) -> str:
+    """Return the longest time that is wanted, among the words that the best draft takes for times; or else ""."""
+    taken = [each for each in used if each.role in (WHEN, NOW)]
+    times = [each for each in mentions if each.role in (WHEN, NOW) and any(map(each.overlaps, taken))]
+    wanted = [each for each in times if not each.is_left_out and message.key(each.start - 1) != "not"]
+    return best_phrase(each for each in wanted if is_time(each.words, message.talk))
+
+
+def places_explained(intent: Intent, message: Message, drafts: list[Draft]) -> set[int]:
+    """Return the places of the words that have a use in the best draft: in an order, or in a mention of several."""
+    explained = set[int]()
+    for clause in drafts[0].clauses if drafts else ():
+        layout = clause.layout
+        is_request = not clause.is_remark and intent.kind != "none"
+        if is_request and (clause.is_exact or not clause.verb.only_shows):
+            spare = [item for item in layout.items if is_spare(message, clause, item)]
+            explained.update(place for place in range(layout.start, layout.end) if place not in spare)
+            explained -= {name.start for name in clause.names if name.is_guess}
+        explained.update(*(range(*each.run) for each in layout.mentions if each.end - each.start > 1))
+    return explained
+
+
+def has_stop_word(message: Message, explained: set[int]) -> bool:
+    """Say whether a word of stopping has no other use. In a longer message it must begin a clause, as an order does."""
+    for start, _ in STOP_WORDS.runs_in(message.keys):
+        before = list(takewhile(lambda key: key not in (PAUSE, "?", "\n", "but", "so"), reversed(message.keys[:start])))
+        opens, closes = polite_bounds(*reversed(before))
+        is_order = opens >= closes or (len(message.keys) <= 2 * FEW_WORDS and before[0] not in NEGATIONS)
+        if is_order and start not in explained:
+            return True
+    return False
 
 
 # ======================================================================================================================
 # Answers
 # ======================================================================================================================
 
-YES = """yes|yess|yesss|y|yeah|yea|yep|yup|ya|aye|ok|okay|k|kk|okey|alright|fine|confirm|confirmed|agreed|lgtm|proceed,
-    absolutely|definitely|certainly|exactly|indeed|perfect|great|good|approve|approved|accept|apply, of course,
-    i'm|i_am? sure thing?, go ahead|on|for_it?, do it|that|so, please do, that's it|the_one, why not, make it so,
-    sounds|looks|all|that's|that_is|yes_is|it's|it_is good|great|fine|right|correct|perfect|ok to|by? me?,
-    that works for_me?, works for me, no problem"""
-NO = """no|n|nope|nah|naw|negative|nevermind|nvm|back|wrong, no way|need, don't|do_not do? it|bother?, never mind,
-    leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is, leave it|them, forget it,
-    not now|yet|that|really, neither|none of_them|of_those?, i'd? rather not, better not, cancel that,
-    that's wrong|not_right|not_what_i_meant, i? changed my mind, go back, that was wrong|a_mistake"""
-NO_TO_QUESTION = """cancel|stop|undo|abort|scratch|skip it?, keep it up|live?, leave it up|live, wait, hold|hang on,
-    don't|do_not ... it|them"""
+YES = Phrases([
+    "yes|yess|yesss|y|yeah|yea|yep|yup|ya|aye|ok|k|kk|okey|alright|fine|confirm|confirmed|agreed|lgtm|proceed",
+    "absolutely|definitely|certainly|exactly|indeed|perfect|great|good|approve|approved|accept|apply", "of course",
+    "i'm|i_am? sure thing?", "go ahead|on|for_it?", "do it|that|so", "please do", "that's|thats it|the_one", "why not",
+    "make it so", "sounds|looks|all|that's|thats|yes_is|it's|its good|great|fine|right|correct|perfect|ok to_me|by_me?",
+    "that works for_me?", "works for me", "no problem",
+])  # fmt: skip
+YES_TO_QUESTION = Phrases([*YES.sources, "correct|right"])
+NO = Phrases([
+    "no|noo|nooo|nope|nah|naw|negative|nevermind|nvm|back|wrong", "no way|need", "don't|do_not do? it|bother?",
+    "never mind", "leave|keep it|them|things alone|be|as_is|as_it_is|as_they_are|as_it_was|where_it_is",
+    "leave it|them", "forget it|that", "not now|yet|that|really", "neither|none of_them|of_those?", "i'd? rather not",
+    "better not", "cancel that", "that's|thats wrong|not_right|not_what_i_meant", "i? changed my mind", "go back",
+    "that was wrong|a_mistake",
+])  # fmt: skip
+NO_TO_QUESTION = Phrases([
+    *NO.sources, "cancel|stop|undo|abort|scratch|skip it|that?", "keep it up|live?", "leave it up|live", "wait",
+    "hold|hang on",
+])  # fmt: skip
 # Beside a yes may stand the words of its button, and these: "yes, swap them", "yes, delete it".
-ECHOES = """it|them|both|all|one|the|and|now|i|let's|to|by_me|so|do|is|go|ahead|on|that|this|with_me|for_me,
-    that's what i want|meant, all|both of them,
-    publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume"""
-REMOVES = "delete remove bin get rid of unpublish take off from site for"
-AROUND_CHOICE = f"""{POLITE}, yes|yeah|the|it|them|option|choice|number|in|on|of|a|use|pick|for|do, i meant|mean|want,
-    let's? go with, take the, one ."""
-BY_TIME = "earlier|earliest|sooner|this_week|this|later|latest|next_week|week_after"  # these pick only among times
-POSITIONS = """
-    0: first|1st|1|former|top|earlier|earliest|sooner|this_week|this
-    1: second|2nd|2
-    2: third|3rd|3
-    3: fourth|4th|4
-    4: fifth|5th|5
-    -1: last|latter|bottom|later|latest|next_week|week_after
-"""
-# "at 9 pm" and "9 evening" are read as "9pm", and "this evening" as "today evening".
-CLOCKS_JOINED = r"""
-    (?:at )?(\d+(?::\d\d)?) ?([ap])\.?m\b: \1\2m
-    (?:at )?(\d+(?::\d\d)?) morning: \1am
-    (?:at )?(\d+(?::\d\d)?) (?:afternoon|evening|at night): \1pm
-    \bat (?=\d+:|n):
-    \bthis (?=morning|afternoon|evening): today\040
-"""
-HOUR_WORDS = ["am morning"] * 12 + ["pm afternoon"] * 5 + ["pm evening night"] * 7
+ECHOES = Phrases([
+    "it|them|both|all|one|the|and|now|i|let's|lets|to|by_me|so|do|is|go|ahead|on|that|this|with_me|for_me|for|of",
+    "that's what i want|meant", "publish|schedule|move|swap|shift|push|change|fix|update|fill|post|pause|resume",
+])  # fmt: skip
+REMOVALS = ["delete", "remove", "bin", "get", "rid", "unpublish", "take", "off", "from", "site"]  # a "🗑" says these
+AROUND_CHOICE = Phrases([
+    "yes|yeah|the|it|them|option|choice|number|in|on|at|of|a|use|pick|for|do|please|ok", "i meant|mean|want",
+    "let's|lets? go with", "take the",
+])  # fmt: skip
+POSITIONS = {
+    "first": 0, "1st": 0, "1": 0, "former": 0, "top": 0, "second": 1, "2nd": 1, "2": 1, "third": 2,
+    "3rd": 2, "3": 2, "fourth": 3, "4th": 3, "4": 3, "fifth": 4, "5th": 4, "5": 4, "last": -1, "latter": -1,
+    "bottom": -1,
+}  # fmt: skip
+POSITIONS_OF_TIMES = {
+    "earlier": 0, "earliest": 0, "sooner": 0, "this week": 0, "this": 0, "later": -1, "latest": -1, "next week": -1,
+    "week after": -1,
+}  # fmt: skip
+TIME_IN_LABEL = re.compile(r"(\d+ \w{3})\b.* (\d\d):(\d\d)")  # the "2 Mar", 21 and 00 of "Tue 2 Mar 2027, 21:00 GMT"
 
 
-def read_answer(said: str, talk: Talk) -> Intent | None:
-    """Return the choice that a message picks, or a yes or a no that picks none."""
-    said = said.replace("#", "＃")  # so that no pattern's "it" takes a number: "yes, drop #3" is about another article
-    noes = f"{NO_TO_QUESTION}, {NO}" if talk.choices else NO
-    if mentions(noes, said) and not trimmed(less(noes, said)) and not mentions("yes|yeah", said):
+def read_answer(message: Message) -> Intent | None:
+    """Return the choice that a message picks, or a yes or a no that picks none. Return None for anything else."""
+    talk = message.talk
+    keys = [key for key in message.keys if key not in (PAUSE, "\n")]
+    if not keys or "?" in keys or keys[-1] == ":" or keys[0][0] == "/":
+        return None
+    if is_no(keys, talk):
         return Intent("no")
-    yeses = f"{YES}, correct|right" if talk.choices else YES
-    if mentions(yeses, said):
-        rest = less(POLITE, less(yeses, said))
+    yeses = YES_TO_QUESTION if talk.choices else YES
+    if yeses.are_in(keys):
+        rest = [key for key in CLOSINGS.taken_from(yeses.taken_from(keys)) if key not in SOFT_WORDS]
         for number, choice in enumerate(talk.choices):
-            echoes = keys_of(choice.label.replace("🗑", REMOVES))
-            if choice.is_yes and set(keys_of(less(ECHOES, rest))).issubset(echoes):
+            own = {*map(stem_of, keys_of(choice.label) + REMOVALS * ("🗑" in choice.label))}
+            if choice.is_yes and own.issuperset(map(stem_of, ECHOES.taken_from(rest))):
                 return Intent("answer", choice=number)
-        if not rest and not mentions("thanks|thank", said):
+        if not rest and not THANKS.are_in(keys):
             return Intent("yes")
-    picked = choices_picked(less(AROUND_CHOICE, said), talk)
+    picked = choices_picked(AROUND_CHOICE.taken_from(CLOSINGS.taken_from(keys)), talk)
     return Intent("answer", choice=picked[0]) if len(picked) == 1 else None
 
 
-def choices_picked(said: str, talk: Talk) -> Sequence[int]:
-    """Return the choices that `said` fits best, by their place or by their words. Times stand in their order."""
+def is_no(keys: list[str], talk: Talk) -> bool:
+    """Say whether a message is nothing but a no and politeness. To a question, "don't move it" is one too."""
+    noes = NO_TO_QUESTION if talk.choices else NO
+    rest = noes.taken_from(keys)
+    if talk.choices and "dont" in keys and keys[-1] in ("it", "them"):
+        rest = noes.taken_from(keys[: keys.index("dont")])
+    opens, closes = polite_bounds(*rest)
+    return noes.are_in(keys) and opens >= closes and not {"yes", "yeah", "now"}.intersection(rest)
+
+
+def choices_picked(keys: list[str], talk: Talk) -> Sequence[int]:
+    """Return the choices that some words fit best, by their place or by their labels. Times stand in their order."""
     numbers = range(len(talk.choices))
-    labels = " ".join(choice.label for choice in talk.choices)
-    position = first_fit(POSITIONS, said)
-    can_be_meant = re.match(r"\w{3} \d", labels) or not fits(BY_TIME, said)
-    if position and int(position) < len(numbers) and can_be_meant and f"#{said} " not in labels:
-        return numbers[int(position) :][:1]
-    keys = set(keys_of(re.sub(r"^(?=\d+$)", "#", reworded(CLOCKS_JOINED, said))))
-    known = [set(keys_of(words_for(choice.label, talk))) for choice in talk.choices]
-    picked = [number for number in numbers if keys and keys <= known[number]]
+    keys = keys[:-1] if keys[1:] and keys[-1] == "one" else keys
+    said = " ".join(keys)
+    labels = [keys_of(choice.label) for choice in talk.choices]
+    are_times = all(TIME_IN_LABEL.search(choice.label) and "#" not in choice.label for choice in talk.choices)
+    position = (POSITIONS | POSITIONS_OF_TIMES if are_times else POSITIONS).get(said)
+    if said == "other" and len(labels) == 2 and labels[1][0][0] == "#":
+        position = 1
+    if position is not None and position < len(numbers) and not any(f"#{said}" in label for label in labels):
+        return numbers[position:][:1]
+    wanted = {f"#{said}"} if said.isdecimal() else answer_stems(keys)
+    known = [
+        answer_stems(label) | time_words(choice.label, talk) for label, choice in zip(labels, talk.choices, strict=True)
+    ]
+    picked = [number for number in numbers if wanted and wanted <= known[number]]
     fewest = min((len(known[number]) for number in picked), default=0)
-    return [number for number in picked if len(known[number]) == fewest or ":" in labels]
+    has_times = any(":" in choice.label for choice in talk.choices)
+    return [number for number in picked if len(known[number]) == fewest or has_times]
 
 
-def words_for(label: str, talk: Talk) -> str:
-    """Return the words by which a choice may be picked. A time also has such as "9pm", "evening" and "tomorrow"."""
-    words = label.replace("/", " ")
-    if found := re.search(r"(\d+ \w{3})\b.* ([01]\d|2[0-3]):(\d\d)", label):
-        day, hour, minute = found.groups()
-        half = HOUR_WORDS[int(hour)]
-        clock = f"{int(hour) % 12 or 12}:{minute}"
-        words += f" {half} {clock} {clock}{half[:2]} {clock.removesuffix(':00')}{half[:2]}"
-        for days, names in enumerate(["today tonight", "tomorrow tmrw"]):
-            if f"{talk.now.astimezone(talk.zone) + ONE_DAY * days:%d %b}".lstrip("0") == day:
-                words += f" {names}"
-    return words
+def answer_stems(keys: list[str]) -> set[str]:
+    """Return the stems by which words are compared with a label. "9 pm" and "9 evening" are both "9pm"."""
+    stems: list[str] = []
+    for before, key in pairwise(["", *keys]):
+        if key in HALVES and before.replace(":", "").isdecimal():
+            stems[-1] = before + HALVES[key]
+        elif key in HALVES and before == "this":
+            stems[-1:] = [stem_of("today"), stem_of(key)]
+        else:
+            stems.append(stem_of(key))
+    return set(stems)
+
+
+def time_words(label: str, talk: Talk) -> set[str]:
+    """Return more stems by which a choice with a time may be picked, such as "9pm", "evening" and "tomorrow"."""
+    found = TIME_IN_LABEL.search(label)
+    if not found:
+        return set()
+    day, hour, minute = found[1], int(found[2]), found[3]
+    half = "am" if hour < 12 else "pm"
+    clock = f"{hour % 12 or 12}:{minute}"
+    words = [half, clock, clock + half, clock.removesuffix(":00") + half]
+    words += ["morning"] if hour < 12 else ["afternoon"] if hour < 17 else ["evening", "night"]
+    today = talk.now.astimezone(talk.zone)
+    for ahead, names in enumerate([["today", "tonight"], ["tomorrow", "tmrw"]]):
+        if f"{today + ONE_DAY * ahead:%d %b}".lstrip("0") == day:
+            words += names
+    return set(map(stem_of, words))
+
+
+# ======================================================================================================================
+# Remarks
+#
+# These sentences ask for nothing. They are weighed as a verb's examples are, and have the same placeholders. If a
+# remark gets a proposal, add one like it here, without the politeness around it.
+# ======================================================================================================================
+
+REMARKS = """
+    One sec. One moment. Hold on a second. Give me WHEN. Give me a minute. Back WHEN. I'll be right back. Brb.
+    See you WHEN. Talk WHEN. Speak WHEN. Catch you later. Happy WHEN. Have a good WHEN. That's all for WHEN.
+    That's it for WHEN. Done for WHEN. That's me done. All set for WHEN. All good. Got it. Noted. Makes sense.
+    Fair enough. Nice one. Brilliant. Lovely. Amazing. Wow. Phew. Yay. Oh dear. Oh well. Interesting. Convenient.
+    Good bot. Good job. You're a star. You are very helpful. This bot is so handy. Wrong chat.
+    Ignore that, it was meant for my sister. That wasn't for you. Testing. What WHEN. What a week.
+    What a mess that was. It's only WHEN. It's WHEN already. I can't believe it's WHEN. Where did WHEN go. Time flies.
+    First. Me first. Morning. Afternoon. Evening. Night. Let's call it a day. Call it WHEN. Call it a night.
+    Good to know. No worries. No rush. Never mind me. Thanks for WHEN. Thanks for everything.
+
+    I'll decide WHEN. I'll look at it WHEN. I'll read it again WHEN. I'll have a think WHEN. I'll let you know WHEN.
+    I'll sort it out WHEN. I'll deal with it later. I'll send the photos WHEN. I'll write another one WHEN.
+    I'll finish the next one WHEN. I'll pick a date once I've slept on it. I'll upload a new version WHEN.
+    I'll be on a train WHEN. I'll check with my editor first. Will look WHEN. Will do it myself. Let me think about it.
+    Let me read it first. Let me check my diary. Let me sleep on it. Still thinking about it.
+    Still working on the next one. No idea when. Not sure yet. Not sure about it. I'm not sure about the ending.
+    Not sure WHEN is a good day for posts. I can't remember. I forget. I don't know. I don't know if anyone reads these.
+    I wonder who reads it. Maybe one day. We'll see. I might drop it. I might write a follow up.
+    I might do a third part at some point. I might move it later, we'll see. I may rewrite it some day.
+    I'm thinking of starting a newsletter WHEN. I keep meaning to write about that. I should write more often.
+    I should really post more. I should get to bed. One day I'll write a sequel to it.
+    I'm planning a series on that for WHEN. I was going to do WHEN. I was thinking about it in the shower.
+    I nearly deleted it. I almost cancelled the whole thing. I thought about holding it but no.
+    I was tempted to swap them. I had planned it for WHEN originally.
+
+    I love it. I like it a lot. I'm proud of it. I'm really pleased with it. I'm so glad it's finally out.
+    I'm nervous about it. I hate writing titles. It is my favourite so far. It is the best thing I've written.
+    It turned out well. It came out better than I expected. It reads well. It looks great on my phone. It looks good.
+    It's fine NOW. It works NOW. NOW it works. It should be ok NOW. It should be fine. It should be good.
+    It looks better NOW. It is ready NOW. It's much clearer NOW. NOW I see. NOW I get it. I feel better NOW.
+    It took me WHEN to write. It took forever. It took ages to get right. It was hard to write. It was fun to write.
+    I wrote it WHEN. I wrote it on the train. I wrote most of it WHEN and it shows. I finished it WHEN.
+    I started it WHEN. I rewrote the intro three times. I spent WHEN on it. I fixed the photos. I added a picture.
+    I've been working on it since WHEN. I've been sitting on it for months. I finally finished the draft.
+    I published it too early last time. I posted one WHEN and nobody read it. Last time I published WHEN it flopped.
+    I moved it twice already. I had it on hold for ages. It was on hold. It was a long time coming.
+    It went out WHEN and people liked it. It got lots of comments WHEN. It is doing well. It is getting traffic.
+    It got picked up by a newsletter. It made my mum cry. It will annoy some people. It is going to be popular.
+    It is a bit long. It is quite personal. It is a true story. It has a good title. The title makes me laugh.
+    The photos came out well. The ending is the best bit. The first paragraph took longest. Great post.
+    Looking forward to it going out. Can't wait for it to go out. Can't wait for WHEN. Excited for WHEN.
+    Hope people like it. I hope it does well. Fingers crossed for WHEN. Wish me luck. Funny how it turned out.
+    My wife wants to read it WHEN. My brother read it WHEN. My editor liked it. A friend asked about it WHEN.
+    Someone emailed me about it. A reader said it helped. People keep asking about it. Everyone loved it.
+    Nobody reads anything WHEN. Nobody commented on it. She said she'd send me her notes WHEN. He told me to stop.
+    They want a second part. My boss saw it. My neighbour thinks I should move. I was telling a friend about it.
+    Readers seem to like RHYTHM. Traffic is always low WHEN. Posts do better RHYTHM apparently. I love RHYTHM.
+    I go running RHYTHM. The market is RHYTHM. I used to post RHYTHM. WHEN is always quiet. WHEN was a good day.
+
+    The schedule looks good. The queue looks healthy. That's WHEN sorted. Nice to be ahead for once. Not NOW.
+    Everything is fine WHEN. Never publish WHEN is my rule. I was away WHEN. Don't worry about it. Don't mind me.
+
+    I'm at work NOW. I'm on the bus. I'm in a meeting until WHEN. I'm busy WHEN. I'm tired. I'm exhausted WHEN.
+    I'm running late. I'm behind on everything. I'm off to bed. Off to make dinner. Off for a walk NOW. Go NOW.
+    Go to the shops. Have to run. I have a dentist appointment WHEN. I've got a deadline WHEN. I have a cold.
+    I've got the flu. I have visitors WHEN. I have no time WHEN. I need a coffee. I need a holiday. I need WHEN.
+    I need more time. I need to check something. I won't get much writing done WHEN. Busy day.
+    The kids are off school WHEN. The plumber comes WHEN. The train was cancelled. My flight got delayed WHEN.
+    The meeting was moved to WHEN. They pushed the launch back WHEN. The client changed the date again.
+    The shop opens WHEN. The race is WHEN. The conference starts WHEN. It's my birthday WHEN. We move house WHEN.
+    It is raining again. It's going to rain WHEN. It's freezing out. It is so hot WHEN. Lovely weather WHEN.
+    The rain won't stop. The dog needs a walk. The cat is on my keyboard. My laptop died WHEN. The wifi is down.
+    I dropped my phone. I can't stop eating biscuits. I had to push the car. We had such a good time.
+    We went there WHEN. We're going back WHEN. I saw one WHEN. I made another WHEN and it was even better. Class WHEN.
+    Gym WHEN. Dinner with friends WHEN. Big game WHEN. Off to the pub WHEN. Parcel arrives WHEN.
+    Haircut WHEN, back after. Up since WHEN. Baby woke at WHEN. Alarm went off WHEN. Train at WHEN. Match starts WHEN.
+    Just got home. Just been to the shops. Just finished a long run. Note to self, find a photo for it before WHEN.
+    Remember to buy milk. Reminder to myself to call the bank WHEN. Must remember to reply to the comments.
+    Write more WHEN. Find a better photo. Check the figures first. Add the photos. Reread it. Ask my editor.
+    Finish the ending. Get some sleep. Think about it. Delete some emails.
+
+    That's too early. That's too late. It's a bit early. WHEN is no good. WHEN doesn't work. WHEN is too soon.
+    WHEN is too crowded. WHEN is full. WHEN is a bank holiday. It clashes with the newsletter. There's a clash.
+    Something came up. Something's come up. The photos aren't back yet. I'm waiting for the photos.
+    I haven't heard back from them. The client hasn't signed it off. My editor is slow. The embargo lifts WHEN.
+    I want to reread it first. I want more time. I forgot about the weekend. I got it wrong. I got the day wrong.
+    I mixed them up. It makes more sense that way. It fits better there. It's more topical. It's out of date.
+    More people read WHEN. People are online then. That's when the newsletter goes out. It has been waiting for ages.
+    Until I add the photos. Until I've reread it. Until I hear back. Until I say so. While I sort things out.
+    Because it needs photos. Because of the news. Since I'm busy. As it is nearly done. If that works. If it's free.
+    If the weather holds. In case anyone asks. For a while. For a bit. For the time being. I think. I guess. I reckon.
+
+    This is how the program works. There are two ways to do that. We can see that the result is the same.
+    You can use it to build the site. The problem is that it doesn't scale. It depends on what you need.
+    In this post I explain why. Here is an example. For example, the first one returns a list. Then we run the tests.
+    The next step is to change the settings. The value should be a number. This should be easy. That would be nice.
+    The code is simpler NOW. We NOW have everything we need. Let's look at the details. Take a look at the output.
+    Consider what happens when it fails. Imagine that you have a list of things. Note that this is not required.
+    Make sure that it is installed. Try it and see. See the documentation for more. Put that to the test.
+    Start with the basics. Move on to the next part. Keep that in mind. Hold that thought. Stop and think.
+    Change is hard. Things change over time. Times have changed. A lot has happened since WHEN. WHEN I joined a team.
+    WHEN we released a new version. WHEN I want to talk about something else. WHEN, most people use a phone.
+    It has been WHEN since my last post. I will write more about this in a later post. More on that later.
+    Why does this matter. What does that mean. How does that help. What could go wrong. Who would have thought.
+    Is that a problem. Isn't that nice. What do you think. So what. How hard can it be. What if we did both.
+    Each of them has its own rules. All of these are fine. Some of them were never used. Most of the time it works.
+    They are not the same thing. We decided to wait. He said that it was too late. She has been there for years.
+    Life is short. Nothing lasts forever. Every day is different. The rest is history. And so on.
+"""
+
+# These say that nothing is to be done. Beside one, "I'm away next week" is no request.
+RETREATS = """
+    It is fine as it is. Leave it. Leave it as it is. Leave it where it is. Leave it alone. Keep it as it is.
+    Keep going. Keep it where it is. It can stay where it is. It stays. It stays as planned. No need to change.
+    No need to move it. No need to do anything. No need to change anything. No need to pause. No change.
+    No action needed. Nothing to do. Nothing to change. Don't change anything. Don't do anything. Don't move it.
+    Don't touch it. Don't drop it. Don't delete it. Don't hold it. Don't cancel it. Don't pause. Don't take it down.
+    Do not swap them. I don't want to move it. I don't need to pause anything. Keep posting. Keep posting as normal.
+    Keep them coming. Keep publishing while I'm away. The posts should still go out. Everything can still go out.
+    Leave the queue running. Carry on without me. Carry on as usual. The articles must continue as planned.
+    Let the schedule run. Maybe not. Or not. Just kidding. Just saying. Just thinking out loud. Just so you know.
+    Only a thought. I haven't decided yet. I haven't made my mind up. I can't decide. I'll get back to you.
+    I'll tell you when I know.
+"""

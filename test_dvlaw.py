@@ -4079,16 +4079,19 @@ def test_later_means_the_same_at_the_prompt_and_on_the_command_line(world, july_
     assert "15:30" in said
 
 
-@pytest.mark.parametrize(
-    ("phrase", "near", "far", "planned"),
-    [("10am", "15 Jun", "4 Jul", "2026-07-04 10:00"), ("+1d", "16 Jun", "5 Jul", "2026-07-05 14:30")],
-)
-def test_a_reply_that_may_count_from_now_or_from_the_plan_is_a_question(world, july_card, phrase, near, far, planned):
-    question = world.say(phrase, july_card)
+def test_a_reply_that_may_count_from_now_or_from_the_plan_is_a_question(world, july_card):
+    question = world.say("+1d", july_card)
     assert world.planned(1) == "2026-07-04 14:30"
-    assert any(near in label for label in question.buttons)
-    world.tap(question, far)
-    assert_goes_out_at(world, planned)
+    assert any("16 Jun" in label for label in question.buttons)
+    world.tap(question, "5 Jul")
+    assert_goes_out_at(world, "2026-07-05 14:30")
+
+
+def test_a_time_of_day_alone_keeps_the_articles_day_and_today_is_a_button(world, july_card):
+    answer = world.say("10am", july_card)
+    assert world.planned(1) == "2026-07-04 10:00"
+    world.tap(answer, "today instead")
+    assert_goes_out_at(world, "2026-06-15 10:00")
 
 
 @pytest.mark.parametrize(("phrase", "planned"), [("+1d", "2026-06-16 08:00"), ("10am", "2026-06-15 10:00")])
@@ -4950,7 +4953,7 @@ def test_drop_asks_first(world):
 
 @pytest.mark.parametrize(
     "phrase",
-    ["please", "x" * 201, "banana", "31 feb", "today tomorrow", "yesterday", "2031-01-01", "daily", "9am Mars/Olympus"],
+    ["please", "x" * 201, "banana", "31 feb", "today tomorrow", "yesterday", "2031-01-01", "daily", "9am Europe/Ys"],
 )
 def test_prompt_answers_each_failure_and_stays_open(world, phrase):
     card = world.card(article := world.add("gate"))
@@ -4969,7 +4972,7 @@ def test_prompt_answers_each_failure_and_stays_open(world, phrase):
     ("phrase", "label", "planned"),
     [
         ("next friday", "26 Jun", "2026-06-26 08:00"),
-        ("tomorow 9am", "16 Jun", "2026-06-16 08:00"),
+        ("tomorow 9am", "schedule it", "2026-06-16 08:00"),
         ("28 march 2027 01:30", "02:30", "2027-03-28 01:30"),
     ],
 )
@@ -5208,7 +5211,7 @@ def test_fourteen_articles_get_their_days_in_one_message_and_one_tap(world):
 )
 def test_fill_takes_words(world, way, words, expected):
     add_many(world, 3)
-    world.cli("fill", words) if way == "command" else agree(world, f"/fill {words}" if way == "slash" else words)
+    world.cli("fill", words) if way == "command" else agree(world, f"{'/' * (way == 'slash')}fill {words}")
     assert days(world) == expected
 
 
@@ -5619,7 +5622,7 @@ def test_each_line_of_a_reply_is_a_key_a_time_or_a_verb(world):
 @pytest.mark.parametrize("bad", ["31 february", "tomorow 10am", "nonesuch: 1", "and so on", "fix: absent -> there"])
 def test_one_bad_line_is_named_and_no_line_is_applied(world, bad):
     answer = world.say(f"title: The lock\n{bad}", world.card(world.add("gate", at="friday")))
-    assert bad in answer.text or "Shall I" in answer.text
+    assert bad in answer.text or "title: Gate → The lock" in answer.text
     assert (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
 
 
@@ -5662,7 +5665,7 @@ def test_a_bare_number_is_asked_about_and_a_question_takes_one_answer(world):
 
 def test_a_refusal_answers_what_the_line_was_about(world):
     card = world.card(publish(world, "gate"))
-    assert not world.say("take it down in 2 weeks", card).buttons
+    assert not world.say("hold it for 2 weeks", card).buttons
     assert world.state(1) == "published"
     thanks = world.say("Thanks", world.card(world.add("boots"))).text
     assert "tomorrow" not in thanks
@@ -5811,7 +5814,7 @@ def test_thanks_and_greetings_get_no_warning(world, words):
 def test_no_spelling_is_guessed_but_a_days_a_months_or_a_units(world, phrase):
     answer = world.say(phrase, world.card(world.add("gate", at="friday")))
     assert not re.search("morn|ship|lunch|Did you mean", answer.text)
-    assert "Tue 16 Jun" in " ".join(world.say("tomorow 9am", world.card(1)).buttons)
+    assert "Tue 16 Jun" in world.say("tomorow 9am", world.card(1)).text
 
 
 def test_a_likely_request_names_the_article_and_the_change_and_waits_for_a_yes(world):
@@ -5840,7 +5843,7 @@ def test_a_plain_order_needs_no_yes(world, phrase):
 
 
 def test_a_yes_to_publishing_now_still_works_minutes_later(world):
-    world.say("can you publish it now?", world.card(world.add("gate")))
+    world.say("maybe publish it now?", world.card(world.add("gate")))
     world.later(minutes=5).sweep()
     assert world.remote.published() == []
     world.say("yes")
@@ -6090,10 +6093,11 @@ def start_after(world, **downtime):
         ["drop", "yes"],
         ["hold #1 #2"],
         ["hmm, the second photo is sideways"],
-        ["at 7"],
+        ["next friday"],
         ["fix: absent -> there"],
-        ["can you hold this?", "no!"],
-        ["can you hold this?", "thanks"],
+        ["maybe hold this?", "no!"],
+        ["maybe hold this?", "thanks"],
+        ["is it out yet? the photo is sideways"],
     ],
     ids=" / ".join,
 )
@@ -6105,11 +6109,17 @@ def test_what_may_be_a_stop_and_was_typed_while_the_daemon_was_down_holds_the_ar
         world.chat.say(message, card)
     start_after(world, hours=3)
     assert world.remote.published() == ["posts/bees.md"]
+    assert world.state(1) == "held"
+
+
+def test_the_notice_of_an_article_that_was_held_back_rings_and_one_tap_publishes(world):
+    world.chat.say("could this go out on friday?", world.card(world.add("gate", at="+1h")))
+    start_after(world, hours=3)
     (notice,) = world.notices("“Gate” was due")
     assert not notice.silent
     world.tap(notice, "publish now")
     world.sweep()
-    assert world.remote.published() == ["posts/bees.md", "posts/gate.md"]
+    assert world.remote.published() == ["posts/gate.md"]
 
 
 @pytest.mark.parametrize("message", ["thanks", "is it out?", "fix: about -> on", "#2 saturday"])
@@ -6129,7 +6139,7 @@ def test_what_surely_means_something_else_holds_no_overdue_article_back(world, m
         "could #1 go out on friday?",
         "push everything back a day",
         "I'm away today",
-        "#1 at 7",
+        "#1 next friday",
     ],
 )
 @pytest.mark.parametrize("then", ["nothing", "a sticker", "a restart", "a remark", "no"])
@@ -6179,7 +6189,8 @@ def test_a_stop_shortly_before_the_time_holds_the_article_whatever_else_its_word
     if says_yes:
         world.say("yes")
     world.later(minutes=16).sweep()
-    assert (world.state(1), world.state(2), world.paused()) == ("held", "scheduled", False)
+    assert (world.state(1), world.state(2)) == ("held", "scheduled")
+    assert world.paused() == (words == "STOP" and says_yes)
 
 
 @pytest.mark.parametrize(("seconds", "state"), [(30, "held"), (90, "published")])
@@ -6510,16 +6521,16 @@ def test_it_is_the_article_just_spoken_of_unless_another_could_be_meant(world, b
 def test_a_message_that_names_an_article_and_is_not_understood_turns_the_talk_to_it(world):
     world.add("lakes", at="friday")
     world.add("birds")
-    assert "This is about #1" in world.say("can you reschedule the lakes post").text
+    assert "I see #1 “Lakes”" in world.say("jiggle the lakes post").text
     world.say("the 25th")
     assert world.planned(1) == "2026-06-25 09:00"
     assert world.state(2) == "ready"
 
 
-def test_a_second_time_in_one_message_keeps_the_day_of_the_first_and_is_proposed(world):
+def test_a_second_time_in_one_message_keeps_the_day_of_the_first(world):
     world.add("birds")
-    assert "Wed 17 Jun 13:00" in world.say("can the birds one go up wednesday lunchtime, say 1pm").text
-    assert world.state(1) == "ready"
+    world.say("can the birds one go up wednesday lunchtime, say 1pm")
+    assert world.planned(1) == "2026-06-17 13:00"
 
 
 def test_it_is_a_card_that_has_come_alone_but_not_the_last_of_several(world):
@@ -6590,11 +6601,11 @@ def test_a_wish_for_an_edit_and_small_talk_get_an_answer_to_what_they_were_about
 
 def test_everyday_words_and_full_width_punctuation_edit_an_article(world):
     card = world.card(world.add("rain", rain()))
-    for words in ("tags：a，b", "tag it hiking", "fix：rained -> poured", "change all day to all week", "call it Wet"):
+    for words in ("tags：a，b", "tag it hiking", "fix：rained -> poured", "change poured to fell", "call it Wet"):
         world.say(words, card)
     front = front_matter(world.show(1))
     assert (front["title"], front["tags"]) == ("Wet", ["a", "b", "hiking"])
-    assert body_of(world.show(1)) == "It poured all week."
+    assert body_of(world.show(1)) == "It fell all day."
 
 
 def test_a_photos_caption_is_its_alt_text_where_the_link_has_none(world):
@@ -7628,7 +7639,7 @@ def test_one_reply_sets_several_keys_and_a_list_may_have_its_brackets(world):
 
 def test_a_reply_mends_words_that_the_text_has_just_once(world):
     path, old = goes_out(world, rain("Sand adn\nrain, adn it's wet; badn."))
-    for reply, cause in [("fix: adn -> and", "more than once"), ("fix: snow -> x", "not have"), ("fix: adn", "like")]:
+    for reply, cause in [("fix: adn -> and", "more than once"), ("fix: snow -> x", "not have"), ("fix: adn", "mend")]:
         assert cause in world.say(reply, world.card(1)).text
     world.say("fix: adn rain -> and rain\nfix: adn it’s → and it's", world.card(1))
     accept(world, "✏️ update")

@@ -1,21 +1,30 @@
 import json
 import random
 import re
+import subprocess
+import sys
 from datetime import UTC, datetime, time, timedelta
 from email.utils import format_datetime
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from time import process_time
 from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import schedule_grammar
+from bench_grammar import HARD_MESSAGES, made_up_titles
 from dvlaw import wordings
 from fuzz_grammar import check_message, check_promises, check_sentence, random_case, random_message, random_sentence
 from schedule_grammar import (
+    MAX_LINES,
+    MAX_WORDS,
+    TIE_MARGIN,
     Choice,
     Line,
+    Phrases,
     Reason,
     ScheduleError,
     Shift,
@@ -26,6 +35,7 @@ from schedule_grammar import (
     Wording,
     articles_named,
     form,
+    lexicon_of,
     parse,
     parse_rhythm,
     parse_shift,
@@ -34,6 +44,7 @@ from schedule_grammar import (
     read_message,
     read_slot,
     slot_times,
+    word_meant_by,
 )
 
 ROOT = Path(__file__).parent
@@ -529,7 +540,7 @@ QUEUE_VERBS = ("shift", "pause", "fill", "resume", "undo")
 def queue_request(text, now=JANUARY):
     """Return the verb and the words of a message that is about the whole queue, or else "none"."""
     intent = read_message(text, Talk(now, LONDON, wordings()))
-    line = intent.requests[0][0] if intent.requests else Line("none")
+    line = intent.readings[0].lines[0] if intent.kind in ("sure", "likely") else Line("none")
     return (line.verb, line.words) if line.verb in QUEUE_VERBS else ("none", "")
 
 
@@ -582,7 +593,7 @@ def test_nearly_every_labelled_sentence_needs_no_command_and_none_is_misread():
 @pytest.mark.parametrize("text", [text for text, expected in SENTENCES if expected.endswith("refused")])
 def test_a_sentence_that_its_reader_refuses_is_no_sure_plan(text):
     intent = read_message(text, Talk(JANUARY, LONDON, wordings()))
-    assert intent.kind != "sure" or intent.requests[0][0].verb not in QUEUE_VERBS
+    assert intent.kind != "sure" or intent.readings[0].lines[0].verb not in QUEUE_VERBS
 
 
 @pytest.mark.parametrize(("text", "expected"), list(labelled_sentences("commands.txt")))
@@ -659,7 +670,7 @@ def test_words_after_a_command(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("should I push everything back a week?", "none"),
+        ("should I push everything back a week?", "shift 1 week later"),
         ("should I post every tuesday", "none"),
         ("resume on 20 jan", "pause now to 20 Jan 09:00"),
         ("away on business next week", "pause 11 Jan 00:00 to 18 Jan 00:00"),
@@ -862,7 +873,10 @@ def talk_of(**fields):
 
 
 def gist(text, **fields):
-    """Describe what a message is: "sure: hold #3; schedule #9 friday | its next reading"."""
+    """Describe what a message is: "sure: hold #3; schedule #9 friday | any reading that is as likely".
+
+    One that asks for nothing has its topic in place of "sure", and the readings that are offered as buttons.
+    """
 
     def show(line):
         return " ".join(filter(None, [line.verb, line.article_id and f"#{line.article_id}", line.words]))
@@ -870,13 +884,18 @@ def gist(text, **fields):
     intent = read_message(text, talk_of(**fields))
     if intent.kind == "answer":
         return f"answer: {intent.choice}"
-    details = intent.topic or " | ".join("; ".join(map(show, request)) for request in intent.requests)
-    return f"{intent.kind}: {details}".removesuffix(": ")
+    rivals = [reading for reading in intent.readings if reading.score > intent.readings[0].score - TIE_MARGIN]
+    details = " | ".join("; ".join(map(show, reading.lines)) for reading in rivals)
+    return f"{intent.topic or intent.kind}: {details}".removesuffix(": ")
 
 
 def rows(text):
-    """Return the message and the outcome on each line of a table. "⏎" is a line break within a message."""
-    return [tuple(line.strip().replace("⏎", "\n").split("  =>  ")) for line in text.strip().splitlines()]
+    """Return the message and the outcome in each row of a table. "⏎" is a line break within a message.
+
+    A row goes on in any lines that are indented further.
+    """
+    lines = text.strip().replace("\n        ", " ").splitlines()
+    return [tuple(line.strip().replace("⏎", "\n").split("  =>  ")) for line in lines]
 
 
 @pytest.mark.parametrize(("text", "expected"), manual_examples("Messages"))
@@ -892,23 +911,23 @@ def test_message_in_the_manual(text, expected):
     🚀 now  =>  sure: schedule #1 now
     Sunday would be better  =>  sure: schedule #1 sunday
     saturday instead of thursday  =>  sure: schedule #1 saturday
-    move it from thursday to saturday  =>  sure: schedule #1 move to saturday
+    move it from thursday to saturday  =>  sure: schedule #1 saturday
     hold until monday  =>  sure: schedule #1 wait until monday
-    2 tuesday  =>  sure: schedule #1 2 tuesday
+    2 tuesday  =>  likely: schedule #1 2 tuesday | schedule #2 tuesday
     first monday of may  =>  sure: schedule #1 first monday of may
     31 feb  =>  sure: schedule #1 31 feb
-    every monday  =>  sure: schedule #1 every monday
+    every monday  =>  unclear: fill every monday
     christmas  =>  sure: schedule #1 christmas
-    tomorow 9am  =>  sure: schedule #1 tomorow 9am
+    tomorow 9am  =>  likely: schedule #1 tomorrow 9am
     pause  =>  sure: hold #1
     park it  =>  sure: hold #1
     Don't publish this yet  =>  sure: hold #1
     unschedule  =>  sure: cancel #1
-    first  =>  sure: first #1
+    first  =>  likely: first #1
     swap #3  =>  sure: swap #1 #3
     go anyway friday  =>  sure: go #1 friday
     keep new  =>  sure: keep #1 new
-    undo  =>  sure: undo #1
+    undo  =>  sure: undo
     /swap 3  =>  sure: swap #1 #3
     /schedule 9 friday  =>  sure: schedule #1 9 friday
     /fix rain -> snow  =>  sure: fix #1 rain -> snow
@@ -916,7 +935,7 @@ def test_message_in_the_manual(text, expected):
     date: friday  =>  sure: schedule #1 friday
     mood: calm  =>  sure: key #1 mood:calm
     Title: Why rain?  =>  sure: key #1 title:Why rain?
-    tags：a，b  =>  sure: key #1 tags:a, b
+    tags：a，b  =>  sure: key #1 tags:a，b
     title：雨，天  =>  sure: key #1 title:雨，天
     fix：雨，天 -> 雪，天  =>  sure: fix #1 雨，天 -> 雪，天
     title: Rain⏎tags: a,⏎b⏎friday  =>  sure: key #1 title:Rain; key #1 tags:a, b; schedule #1 friday
@@ -924,38 +943,38 @@ def test_message_in_the_manual(text, expected):
     call it Birds in Winter  =>  sure: key #1 title:Birds in Winter
     replace "teh" with "the"  =>  sure: fix #1 teh -> the
     change rain to snow please  =>  sure: fix #1 rain -> snow
-    tag it walking and rain  =>  sure: tag #1 walking, rain
+    tag it walking and rain  =>  sure: tag #1 walking and rain
     friday?  =>  likely: schedule #1 friday
-    friday⏎blah blah  =>  likely: schedule #1 friday; schedule #1 blah blah
-    title: Rain⏎one sec  =>  none
-    blah⏎blah blah  =>  none
+    friday⏎blah blah  =>  likely: schedule #1 friday
+    title: Rain⏎one sec  =>  likely: key #1 title:Rain
+    blah⏎blah blah  =>  remark
     Description: Damp.  =>  sure: key #1 description:Damp.
     take the date off this for now  =>  sure: cancel #1
-    one more day  =>  sure: schedule #1 one day later
+    one more day  =>  sure: schedule #1 postpone one more day
     not friday, saturday  =>  sure: schedule #1 saturday
-    pop that in the next free slot  =>  sure: schedule #1 next slot
+    pop that in the next free slot  =>  sure: schedule #1 the next free slot
     publish this evening  =>  sure: schedule #1 this evening
     should read 500 grams instead of 500 g  =>  likely: fix #1 500 g -> 500 grams
     is this morning or evening?  =>  question: about #1
     thursday's no good, do saturday  =>  likely: schedule #1 saturday
     friday, if the market is on  =>  likely: schedule #1 friday
     market tomorrow  =>  likely: schedule #6 tomorrow
-    tag lakes walking  =>  likely: tag #3 walking
+    tag lakes walking  =>  sure: tag #3 walking
     change thursday to friday  =>  likely: schedule #1 friday
-    delete this one, I don't like it anymore  =>  likely: drop #1
-    call it a day  =>  likely: key #1 title:a day
+    delete this one, I don't like it anymore  =>  sure: drop #1
+    call it a day  =>  remark
     small typo: teh should be the  =>  likely: fix #1 teh -> the
-    publish it  =>  likely: schedule #1 now
+    publish it  =>  sure: publish #1
     is it out now?  =>  question: about #1
     is this ok for friday?  =>  question: about #1
     status?  =>  question: about #1
-    fix the typo in the second paragraph  =>  none: edit
-    in a few days  =>  none: time
-    morgen um 8:30  =>  none
-    skip a week  =>  none
-    prove it works  =>  none
-    keep going  =>  none
-    Note: I wrote this on Friday  =>  none
+    fix the typo in the second paragraph  =>  question: edit #1
+    in a few days  =>  question: prompt #1
+    morgen um 8:30  =>  unclear: schedule #1 same day 8:30
+    skip a week  =>  likely: pause skip a week
+    prove it works  =>  likely: prove #1
+    keep going  =>  remark
+    Note: I wrote this on Friday  =>  unclear: schedule #1 on friday
     """),
 )
 def test_reply_to_a_card(text, expected):
@@ -965,9 +984,9 @@ def test_reply_to_a_card(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     rows("""
-    #3  =>  sure: open #3
+    #3  =>  question: open #3
     ＃3 friday  =>  sure: schedule #3 friday
-    the lakes one  =>  sure: open #3
+    the lakes one  =>  question: open #3
     Saturday market on Saturday  =>  sure: schedule #6 on saturday
     market saturday  =>  sure: schedule #6 saturday
     move two days in the lakes two days later  =>  sure: schedule #3 move two days later
@@ -975,7 +994,7 @@ def test_reply_to_a_card(text, expected):
     Please post “Why I left launchd” on March 11  =>  sure: schedule #5 on march 11
     the one about the lakes should go out on the 19th  =>  sure: schedule #3 on the 19th
     market the day before lakes  =>  sure: schedule #6 the day before #3
-    2 tuesday  =>  sure: schedule #2 tuesday | schedule #9 2 tuesday
+    2 tuesday  =>  likely: schedule #2 tuesday
     hold 1, 2 and 3  =>  sure: hold #1; hold #2; hold #3
     move #2 #3 a day later  =>  sure: schedule #2 move a day later; schedule #3 move a day later
     hold both allotment posts  =>  sure: hold #7; hold #8
@@ -992,22 +1011,22 @@ def test_reply_to_a_card(text, expected):
     /hold sourdough  =>  sure: hold #2
     /schedule 9 friday  =>  sure: schedule #9 friday
     /pause until monday  =>  sure: pause until monday
-    /queue@bot  =>  sure: queue
+    /queue@bot  =>  question: queue
     pause  =>  sure: pause
     delay the queue by a week  =>  sure: shift delay the queue by a week
     #9 now  =>  sure: schedule #9 now
     birds now  =>  likely: schedule #9 now
     I'm back  =>  likely: resume
     got the flu, delay everything by a week  =>  likely: shift delay everything by a week
-    when is the allotment going out  =>  question: about #7; about #8
-    lakes?  =>  question: about #3
-    what's next  =>  question: agenda next
-    anything on hold?  =>  question: agenda held
-    which ones don't have a date yet?  =>  question: agenda ready
-    When's the next free slot?  =>  question: agenda free
-    are we paused?  =>  question: agenda paused
-    what was the last post  =>  question: agenda out
-    what's scheduled  =>  question: agenda
+    when is the allotment going out  =>  question: about #7 | about #8
+    lakes?  =>  question: open #3
+    what's next  =>  question: next
+    anything on hold?  =>  question: held
+    which ones don't have a date yet?  =>  question: ready
+    When's the next free slot?  =>  question: free
+    are we paused?  =>  question: paused
+    what was the last post  =>  question: published
+    what's scheduled  =>  question: queue
     what time zone are you using  =>  question: status
     what can you do  =>  question: help
     is thursday free?  =>  question: agenda 2027-03-04T00:00:00+00:00/2027-03-05T00:00:00+00:00
@@ -1015,17 +1034,17 @@ def test_reply_to_a_card(text, expected):
     what's on this month  =>  question: agenda 2027-03-01T00:00:00+00:00/2027-03-31T23:00:00+00:00
     Thanks! Now the sourdough one: Saturday at 11am  =>  sure: schedule #2 saturday at 11am
     second allotment post on the 18th  =>  sure: schedule #8 on the 18th
-    hold the allotment one  =>  sure: hold #7 | hold #8
+    hold the allotment one  =>  likely: hold #7 | hold #8
     hold allotment 1 and 2  =>  sure: hold #7; hold #8
     swap 1 and 2  =>  sure: swap #1 #2
-    queue 9 then 6  =>  likely: fill queue #9 then #6
+    queue 9 then 6  =>  likely: fill #9 #6
     put the tag weather on the rain post  =>  sure: tag #1 weather
-    line up 6, 7 and 8 one a day from monday  =>  likely: fill line up #6, #7 and #8 one a day from monday
+    line up 6, 7 and 8 one a day from monday  =>  sure: fill #6 #7 #8 line up one a day from monday
     no posts for the next 7 days  =>  likely: pause no posts for the next 7 days
     hold off on the lakes one until I add photos  =>  likely: hold #3
-    the two allotment posts on consecutive days  =>  likely: fill #7 #8 on consecutive days
-    where's my first empty slot  =>  question: agenda free
-    /nope  =>  none: command
+    the two allotment posts on consecutive days  =>  sure: fill #7 #8 on consecutive days
+    where's my first empty slot  =>  question: free
+    /nope  =>  command
     """),
 )
 def test_message_that_is_no_reply(text, expected):
@@ -1045,7 +1064,7 @@ def test_message_that_is_no_reply(text, expected):
     wait that's not what I wanted, undo  =>  sure: undo
     *16th  =>  sure: schedule #7 16th
     an hour later  =>  sure: schedule #7 an hour later
-    and part 2 the day after  =>  sure: schedule #8 the day after #7
+    and part 2 the day after  =>  sure: schedule #8 day after #7
     and birds the following tuesday  =>  sure: schedule #9 the tuesday after #7
     lakes a day later  =>  sure: schedule #3 a day later
     scratch that  =>  sure: undo
@@ -1054,11 +1073,11 @@ def test_message_that_is_no_reply(text, expected):
     Oops wrong post 🤦 please revert  =>  sure: undo
     no  =>  no
     ok  =>  yes
-    perfect, thanks  =>  none: thanks
+    perfect, thanks  =>  thanks
     """),
 )
 def test_follow_up_to_a_time(text, expected):
-    assert gist(text, subject=7, has_just_acted=True, has_just_timed=True) == expected
+    assert gist(text, subject=7, has_just_timed=True) == expected
 
 
 DAY_AND_HOUR = {1: (4, 9), 2: (8, 18), 3: (12, 9), 4: (2, 9), 7: (5, 7)}  # in March
@@ -1072,33 +1091,33 @@ def dated_titles(*numbers):
 @pytest.mark.parametrize(
     ("text", "expected"),
     rows("""
-    move thursday's post to friday  =>  likely: schedule #1 move to friday
-    Thursday’s post at 6pm  =>  likely: schedule #1 at 6pm
-    the one on the 12th, move it to the 19th  =>  likely: schedule #3 move to the 19th
-    the 8 march post to 9am  =>  likely: schedule #2 to 9am
+    move thursday's post to friday  =>  sure: schedule #1 friday
+    Thursday’s post at 6pm  =>  sure: schedule #1 same day at 6pm
+    the one on the 12th, move it to the 19th  =>  sure: schedule #3 the 19th
+    the 8 march post to 9am  =>  sure: schedule #2 same day 9am
     push monday's back a day  =>  likely: schedule #2 push back a day
-    hold the friday one  =>  likely: hold #3
-    hold next friday's post  =>  likely: hold #3
+    hold the friday one  =>  sure: hold #3
+    hold next friday's post  =>  sure: hold #3
     cancel thursday  =>  likely: cancel #1
-    take down today's post  =>  likely: unpublish #4
+    take down today's post  =>  sure: unpublish #4
     swap thursday's and monday's posts  =>  likely: swap #1 #2
-    birds the day after monday's post  =>  likely: schedule #9 the day after #2
-    delay the next post by a day  =>  likely: schedule #1 delay by a day
-    publish the held one on friday  =>  likely: schedule #5 on friday
-    push this week's posts to the same day next week  =>  likely: schedule #1 push a week later
-    hold this week's posts  =>  likely: hold #1
+    birds the day after monday's post  =>  sure: schedule #9 the day after #2
+    delay the next post by a day  =>  sure: schedule #1 delay by a day
+    publish the held one on friday  =>  sure: schedule #5 on friday
+    push this week's posts to the same day next week  =>  sure: schedule #1 the same day next week
+    hold this week's posts  =>  sure: hold #1
     hold next week's post  =>  likely: hold #2 | hold #3
-    delay next week's posts a day  =>  likely: schedule #2 delay a day; schedule #3 delay a day
-    move everything next week back a day  =>  likely: schedule #2 move back a day; schedule #3 move back a day
+    delay next week's posts a day  =>  sure: schedule #2 delay a day; schedule #3 delay a day
+    move everything next week back a day  =>  sure: schedule #2 push back a day; schedule #3 push back a day
     unschedule everything  =>  likely: cancel #1; cancel #2; cancel #3
     clear the schedule  =>  likely: cancel #1; cancel #2; cancel #3
     what's thursday's post called  =>  question: about #1
-    move wednesday's post to friday  =>  none: time
-    hold tomorrow's post  =>  none
+    move wednesday's post to friday  =>  likely: schedule friday
+    hold tomorrow's post  =>  likely: hold
     publish the post on thursday  =>  sure: schedule #9 on thursday
     thursday's good  =>  sure: schedule #9 thursday
     the saturday post on friday  =>  sure: schedule #6 on friday
-    hold everything next week  =>  sure: pause hold everything next week
+    hold everything next week  =>  likely: pause hold everything next week
     """),
 )
 def test_article_named_by_its_place_in_the_queue(text, expected):
@@ -1128,18 +1147,18 @@ def test_a_small_word_of_an_old_posts_title_does_not_take_a_name_from_a_waiting_
         Title(-1, "Updating to Gatsby v5", "gatsby-5", "published"),
         Title(-2, "Using the Gatsby Head API", "head", "published"),
     ]
-    (request,) = read_message(text, talk_of()._replace(titles=titles)).requests
-    assert [line[:3] for line in request] == expected
+    best = read_message(text, talk_of()._replace(titles=titles)).readings[0]
+    assert [line[:3] for line in best.lines] == expected
 
 
 def test_an_old_slot_is_the_time_that_an_article_has_left():
     moved = {"titles": dated_titles(1, 3), "subject": 1, "has_just_timed": True}
     was = datetime(2027, 6, 4, 8, tzinfo=UTC)
     assert gist("and put birds in its old slot", **moved, moved_from=was) == "sure: schedule #9 2027-06-04 09:00"
-    assert gist("birds in its old slot", **moved) == "sure: schedule #9 birds in its old slot"  # which is refused
+    assert gist("birds in its old slot", **moved) == "sure: schedule #9 its old slot"  # which is refused
     assert gist("put birds in the lakes post's slot", **moved) == "likely: schedule #9 2027-03-12 09:00"
     assert gist("lakes to the 19th and birds in its place", titles=dated_titles(3)) == (
-        "likely: schedule #3 to the 19th; schedule #9 2027-03-12 09:00"
+        "likely: schedule #3 the 19th; schedule #9 2027-03-12 09:00"
     )
 
 
@@ -1147,27 +1166,27 @@ def test_evening_mends_only_an_early_hour_that_was_just_set():
     titles = dated_titles(1, 7)
     for text in ("evening", "no, pm", "I meant in the evening"):
         assert gist(text, titles=titles, subject=7, has_just_timed=True) == "sure: schedule #7 same day 07:00 pm"
-    assert gist("good evening", titles=titles, subject=7, has_just_timed=True) == "none: greeting"
-    assert gist("evening", titles=titles, subject=7) == "none: greeting"
-    assert gist("evening", titles=titles, subject=1, has_just_timed=True) == "none: greeting"
+    assert gist("good evening", titles=titles, subject=7, has_just_timed=True) == "greeting"
+    assert gist("evening", titles=titles, subject=7) == "greeting"
+    assert gist("evening", titles=titles, subject=1, has_just_timed=True) == "greeting"
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     rows("""
-    I want to hold the sourdough post for a while  =>  likely: hold #2
+    I want to hold the sourdough post for a while  =>  sure: hold #2
     don't publish the rain post on thursday  =>  likely: hold #1
     I'd like to hold this for a bit as it needs photos  =>  likely: hold #9
-    can you take lakes out of the schedule  =>  likely: cancel #3
+    can you take lakes out of the schedule  =>  sure: cancel #3
     I don't want the market one any more  =>  likely: drop #6
     desk post needs to come down  =>  likely: unpublish #4
     rain and lakes are the wrong way, have them switched  =>  likely: swap #1 #3
     rain shouldn't go out thursday, make it saturday  =>  likely: schedule #1 saturday
-    I was going to do monday, but please publish it on friday  =>  likely: schedule #9 friday
-    add both allotment parts to the queue  =>  likely: schedule #7 next slot; schedule #8 next slot
+    I was going to do monday, but please publish it on friday  =>  likely: schedule #9 on friday
+    add both allotment parts to the queue  =>  likely: schedule #7 add to any slot; schedule #8 add to any slot
     allotment pt 2 friday  =>  sure: schedule #8 friday
-    what comes after the sourdough post?  =>  question: agenda
-    s/teh/the/  =>  likely: fix #9 teh -> the
+    what comes after the sourdough post?  =>  question: queue
+    s/teh/the/  =>  sure: fix #9 teh -> the
     I wrote "teh" instead of "the", can you fix it  =>  likely: fix #9 teh -> the
     the sourdough post says 500 g but it should be 450 g  =>  likely: fix #2 500 g -> 450 g
     Keswik is spelt wrong, it's Keswick  =>  likely: fix #9 Keswik -> Keswick
@@ -1177,25 +1196,35 @@ def test_evening_mends_only_an_early_hour_that_was_just_set():
     change 500 g to 450 g, I got it wrong  =>  likely: fix #9 500 g -> 450 g
     call it "Rain, I think"  =>  sure: key #9 title:Rain, I think
     retitle: Wet Walks  =>  likely: key #9 title:Wet Walks
-    call it Finches and publish it on friday  =>  likely: key #9 title:Finches; schedule #9 on friday
+    call it Finches and publish it on friday  =>  sure: key #9 title:Finches; schedule #9 on friday
     call it "Write and post it"  =>  sure: key #9 title:Write and post it
-    call it Finches, change of plan  =>  sure: key #9 title:Finches, change of plan
+    call it Finches, change of plan  =>  likely: key #9 title:Finches, change of plan
     """),
 )
 def test_request_among_prose(text, expected):
     assert gist(text) == expected
 
 
-def test_the_same_for_another_article_repeats_only_a_hold():
-    assert gist("same with sourdough", subject=5, has_just_acted=True) == "sure: hold #2"
-    assert gist("same with sourdough", subject=1, has_just_acted=True) == "none"
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    same with sourdough  =>  sure: likewise #2
+    the lakes one too  =>  sure: likewise #3
+    I meant #1  =>  sure: instead #1
+    oops, market instead  =>  sure: instead #6
+    no the other one  =>  likely: instead #8 | instead #2
+    nah put them back  =>  sure: undo
+    """),
+)
+def test_second_thoughts_name_the_article_and_leave_the_request_to_the_daemon(text, expected):
+    assert gist(text, subject=7, has_just_timed=True) == expected
 
 
 def test_a_request_that_leans_on_an_uncertain_subject_is_likely():
     assert gist("friday", focus="likely") == "likely: schedule #9 friday"
     assert gist("lakes on friday\nhold", focus="likely") == "sure: schedule #3 on friday; hold #3"
     assert gist("/hold", focus="likely") == "sure: hold #9"
-    assert gist("friday", focus="likely", subject=0) == "sure: schedule friday"
+    assert gist("friday", focus="likely", subject=0).startswith("likely: schedule #9 friday | schedule #8 friday")
 
 
 REMARKS = """it's fine now | now it works | one sec | is it out now? | I think so | great post | it's Friday | first!
@@ -1217,11 +1246,8 @@ def test_a_remark_is_never_sure(text):
     [
         "I'm away next week, keep posting",
         "off on holiday from thursday to the 14th, the posts should still go out",
-        "push everything back a week except lakes",
-        "push everything back a week, not the lakes one",
         "publish everything now",
         "don't delete the lakes post",
-        "remove the photo from the lakes post",
         "I loved the lakes trip",
         "the lakes post was on hold",
         "I need to delete some photos from my phone",
@@ -1241,7 +1267,7 @@ def test_a_sentence_that_would_be_misread_asks_for_nothing(text):
     ],
 )
 def test_only_a_plain_order_may_publish_at_once(text, is_plain):
-    assert read_message(text, talk_of(focus="reply")).requests[0][0].is_plain == is_plain
+    assert read_message(text, talk_of(focus="reply")).readings[0].lines[0].is_plain == is_plain
 
 
 @pytest.mark.parametrize(
@@ -1302,11 +1328,11 @@ def test_no_in_its_usual_forms(text):
 
 
 def test_a_new_verb_works_by_its_name_and_by_its_patterns():
-    verbs = (*wordings(), Wording("snooze", "", "", True), Wording("sign", "credit it to X = by X", "WORDS", True))
+    verbs = (*wordings(), Wording("snooze"), Wording("sign", ("credit it to X = by X",), "WORDS"))
     assert gist("snooze", verbs=verbs) == "sure: snooze #9"
     assert gist("snooze it", verbs=verbs) == "sure: snooze #9"
     assert gist("snooze sourdough", verbs=verbs) == "sure: snooze #2"
-    assert gist("snooze 2 days", verbs=verbs) == "sure: schedule #9 snooze 2 days"
+    assert gist("snooze 2 days", verbs=verbs) == "likely: schedule #9 snooze 2 days"
     assert gist("credit lakes to Ann", verbs=verbs) == "sure: sign #3 by Ann"
 
 
@@ -1328,7 +1354,7 @@ def test_articles_named_on_the_command_line(words, ids):
 def test_names_follow_a_title_that_changes():
     assert gist("hold heron", titles=titles_of(["Heron"], "ready")) == "sure: hold #1"
     assert gist("hold heron", titles=titles_of(["Egret", "Heron"], "ready")) == "sure: hold #2"
-    assert gist("hold heron", titles=titles_of(["Egret"], "ready")) == "none"
+    assert gist("hold heron", titles=titles_of(["Egret"], "ready")) == "likely: hold #1"
 
 
 def test_an_exact_title_wins_alone():
@@ -1343,8 +1369,346 @@ def test_a_title_of_everyday_words_can_be_named_as_a_post():
 
 def test_a_place_in_a_title_is_no_zone():
     titles = titles_of(["A week in Paris"], "ready", 3)
-    assert gist("move the paris post to friday", titles=titles, focus="reply") == "sure: schedule #3 move to friday"
+    assert gist("move the paris post to friday", titles=titles, focus="reply") == "sure: schedule #3 friday"
     assert gist("friday 9am paris", titles=titles) == "sure: schedule #9 friday 9am paris"
+
+
+# Titles that have days, numbers and verbs in them
+
+
+def awkward(names, times):
+    """Return these titles, of which some are scheduled for a day of March at 09:00, and the others ready."""
+    titles = titles_of(names.split(" | "), "ready")
+    for number, day in times.items():
+        titles[number - 1] = titles[number - 1]._replace(state="scheduled", at=datetime(2027, 3, day, 9, tzinfo=UTC))
+    return titles
+
+
+AWKWARD = awkward(
+    "The day after tomorrow | March 2027 notes | Breakfast ideas | 10 cargo tips | Why I love trains | Reading list"
+    " | Rust in anger, part 1 | Rust in anger, part 2 | Three weeks in Japan | Database basics: joins"
+    " | Database basics: indexes | Database basics: locks | Stop the clocks | Friday deploys are fine | Moving house"
+    " | Hold the mayo",
+    {5: 4, 13: 8, 14: 12, 15: 16},
+)
+OTHER_AWKWARD = awkward(
+    "Next week never comes | April showers | Lunch for one | 7 knots to know | Things I like about ferries"
+    " | Winter squash | Sourdough, part 2 | Sourdough, part 1 | Two days in Oslo | Chess openings: the Sicilian"
+    " | Chess openings: the French | Drop the anchor | Cancel culture in 1850 | Twelve lodgers at Number 9",
+    {5: 3, 6: 9, 12: 11},
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    change 500 to 50 and push it back a day  =>  sure: fix #9 500 -> 50; schedule #9 push back a day
+    replace salt with pepper and hold it  =>  sure: fix #9 salt -> pepper; hold #9
+    call it Night trains and publish it on friday  =>  sure: key #9 title:Night trains; schedule #9 on friday
+    the japan title should say Four weeks, not Three  =>  likely: fix #9 Three weeks -> Four weeks
+    call it Slow travel, not Fast travel  =>  likely: key #9 title:Slow travel
+    call it Here we go again  =>  likely: key #9 title:Here we go
+    publish the second one  =>  likely: publish #13
+    move the third one to friday  =>  likely: schedule #14 friday
+    "The day after tomorrow" at 6pm  =>  sure: schedule #1 at 6pm
+    the day after tomorrow at 6pm  =>  likely: schedule #1 at 6pm
+    friday deploys are fine on monday  =>  sure: schedule #14 on monday
+    march notes on the 15th  =>  sure: schedule #2 on the 15th
+    tomorrow at breakfast  =>  unclear: schedule #3 tomorrow
+    breakfast ideas tomorrow  =>  sure: schedule #3 tomorrow
+    10 cargo tips on the 26th  =>  sure: schedule #4 on the 26th
+    three weeks in japan in two weeks  =>  sure: schedule #9 in two weeks
+    part 2 of the rust thing on the 17th  =>  sure: schedule #8 on the 17th
+    push everything but trains back a week  =>  likely:
+        schedule #13 push back a week; schedule #14 push back a week; schedule #15 push back a week
+    move everything except the clocks one and the house one a day later  =>  likely:
+        schedule #5 move a day later; schedule #14 move a day later
+    hold all but the trains post  =>  likely: hold #13; hold #14; hold #15
+    unschedule everything after monday  =>  sure: cancel #14; cancel #15
+    park whatever's still going out next week  =>  sure: hold #13; hold #14
+    reading list tomorrow and japan on friday  =>  sure: schedule #6 tomorrow; schedule #9 on friday
+    japan friday, cargo monday, breakfast tuesday  =>  sure: schedule #9 friday; schedule #4 monday; schedule #3 tuesday
+    1. japan on friday⏎2. hold trains  =>  sure: schedule #9 on friday; hold #5
+    joins on monday then indexes the day after  =>  sure: schedule #10 on monday; schedule #11 day after #10
+    japan thursday, cargo friday, both at 7am  =>  sure: schedule #9 thursday at 7am; schedule #4 friday at 7am
+    hold trains and give its slot to japan  =>  likely: hold #5; schedule #9 2027-03-04 09:00
+    rust posts on consecutive tuesdays starting the 9th  =>  sure: fill #7 #8 on consecutive tuesdays starting the 9th
+    put the database series on the next three thursdays  =>  sure: fill #10 #11 #12 put on the next three thursdays
+    whenever there's room  =>  sure: schedule #9 whenever there's room
+    this week, don't mind which day  =>  sure: schedule #9 this week any slot
+    can I see it  =>  question: preview #9
+    whats the link  =>  question: about #9
+    send me the file  =>  question: file #9
+    anything I need to do?  =>  question: status
+    I usually post tuesdays and thursdays at 8:30  =>  likely: slots i post tuesdays and thursdays at 8:30
+    what have I got that isnt scheduled  =>  question: ready
+    can you push the trains post to Friday?  =>  sure: schedule #5 friday
+    could you hold the trains post?  =>  sure: hold #5
+    could this go out on friday?  =>  likely: schedule #9 on friday
+    stop the clocks on friday  =>  sure: schedule #13 on friday
+    hold stop the clocks  =>  sure: hold #13
+    hold hold the mayo  =>  sure: hold #16
+    move moving house to the 20th  =>  sure: schedule #15 the 20th
+    swap friday deploys with stop the clocks  =>  sure: swap #14 #13
+    rename the mayo one to Hold the mustard  =>  sure: key #16 title:Hold the mustard
+    hodl the trains post  =>  likely: hold #5
+    japan wendesday 12:00  =>  likely: schedule #9 wednesday 12:00
+    the kids are all ill just hold the trains post ok  =>  likely: hold #5
+    I can't stop thinking about trains  =>  remark
+    moving house is exhausting  =>  remark
+    """),
+)
+def test_message_beside_awkward_titles(text, expected):
+    assert gist(text, titles=AWKWARD) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    rows("""
+    swap "flour" for "rye" and move it to friday  =>  likely: fix #9 flour -> rye; schedule #9 friday
+    the oslo title should say Three days, not Two  =>  likely: fix #9 Two days -> Three days
+    hold the second one  =>  likely: hold #6
+    “Next week never comes” at 5pm  =>  sure: schedule #1 at 5pm
+    april showers on the 20th  =>  sure: schedule #2 on the 20th
+    tomorrow at lunch  =>  sure: schedule #9 tomorrow at lunch
+    7 knots on the 12th  =>  likely: schedule #4 on the 12th
+    part 1 of the sourdough thing on the 18th  =>  sure: schedule #8 on the 18th
+    delay everything apart from the squash post by two days  =>  likely:
+        schedule #5 delay by two days; schedule #12 delay by two days
+    squash on monday and oslo on the 19th  =>  sure: schedule #6 on monday; schedule #9 on the 19th
+    sourdough posts on consecutive mondays starting the 8th  =>  sure:
+        fill #8 #7 on consecutive mondays starting the 8th
+    put the chess series on the next two fridays  =>  sure: fill #10 #11 put on the next two fridays
+    hold number 9  =>  sure: hold #9
+    drop the anchor on the 15th  =>  sure: schedule #12 on the 15th
+    cancel culture tomorrow  =>  sure: schedule #13 tomorrow
+    would you move the ferries post to saturday?  =>  sure: schedule #5 saturday
+    """),
+)
+def test_message_beside_other_awkward_titles(text, expected):
+    assert gist(text, titles=OTHER_AWKWARD) == expected
+
+
+def test_a_day_just_spoken_of_is_there():
+    assert gist("put japan there", titles=AWKWARD, last_said="is friday free?") == "sure: schedule #9 friday"
+    assert gist("oslo on that day", titles=OTHER_AWKWARD, last_said="anything on the 19th") == (
+        "sure: schedule #9 on the 19th"
+    )
+
+
+def test_a_question_with_a_day_is_about_that_days_article_if_the_subject_is_out():
+    titles = [*AWKWARD, Title(17, "Yesterday's post", "yesterday", "published", TUESDAY - timedelta(days=1))]
+    assert gist("is it still on for thursday", titles=titles, subject=17) == "question: about #5"
+
+
+def test_a_time_of_day_keeps_the_day_and_offers_today():
+    intent = read_message("7pm", talk_of(titles=AWKWARD, subject=13, focus="reply"))
+    assert (intent.kind, intent.readings[0].lines[0].words, intent.instead.words) == (
+        "sure",
+        "same day 7pm",
+        "today 7pm",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "unused"),
+    [
+        ("hold the trains post, the photos are awful", ["the photos are awful"]),
+        ("japan on friday and order me a pizza", ["order me a pizza"]),
+        ("friday\nblah blah", ["blah blah"]),
+    ],
+)
+def test_a_proposal_has_the_words_that_it_leaves_unused(text, unused):
+    intent = read_message(text, talk_of(titles=AWKWARD))
+    assert (intent.kind, intent.readings[0].unused) == ("likely", unused)
+
+
+@pytest.mark.parametrize(
+    "text", ["*Night* trains_and `boats` #2", "**Why** _it's_ [a](b) & c?", "Hold it until Friday, please", "雨，天 🙂"]
+)
+def test_new_text_is_exactly_as_typed(text):
+    assert gist(f"title: {text}", titles=AWKWARD) == f"sure: key #9 title:{text}"
+    assert gist(f"fix: {text} -> {text}!", titles=AWKWARD) == f"sure: fix #9 {text} -> {text}!"
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "is_plain"),
+    [
+        ("publish it now", {}, True),
+        ("publish #5 now", {"focus": "likely"}, True),
+        ("publish why I love trains now", {"focus": "likely"}, True),
+        ("publish it now", {"focus": "likely"}, False),
+        ("publish it now", {"focus": "new"}, False),
+        ("publish trains now", {}, False),
+        ("publish it now, before I change my mind", {}, False),
+        ("pubish it now", {}, False),
+        ("maybe publish it now", {}, False),
+        ("it should be ok now", {"focus": "reply"}, False),
+        ("publish the rust posts now", {}, False),
+    ],
+)
+def test_an_order_is_plain_only_if_its_article_has_no_rival(text, fields, is_plain):
+    intent = read_message(text, talk_of(titles=AWKWARD, **fields))
+    assert any(line.is_plain for reading in intent.readings for line in reading.lines) == is_plain
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"), [("love it, publish now", AWKWARD), ("I like it, publish now", OTHER_AWKWARD)]
+)
+def test_praise_names_no_article(text, titles):
+    assert gist(text, titles=titles, subject=2) == "sure: schedule #2 now"
+
+
+@pytest.mark.parametrize(
+    ("text", "may_stop"),
+    [
+        *[(text, True) for text in ("stop", "wait!", "don't", "not yet", "hang on", "hodl it", "it isn't ready")],
+        ("stop! dont publish the friday one, we just had an outage lol", True),
+        *[(text, False) for text in ("thanks", "stop the clocks on friday", "I can't stop thinking about trains")],
+    ],
+)
+def test_a_message_may_be_a_wish_to_stop(text, may_stop):
+    assert read_message(text, talk_of(titles=AWKWARD)).may_stop == may_stop
+
+
+def test_a_message_that_asks_for_nothing_still_has_its_articles_and_its_time():
+    intent = read_message("my sister loved the rust posts on friday", talk_of(titles=AWKWARD))
+    assert (intent.kind, intent.articles[:2], intent.when) == ("none", [7, 8], "on friday")
+
+
+@pytest.mark.parametrize("text", ["thanks", "good morning", "nice one", "what a day", "lovely weather today", "lol"])
+def test_small_talk_has_nothing_to_offer(text):
+    intent = read_message(text, talk_of(titles=AWKWARD))
+    assert (intent.kind, intent.readings, intent.topic != "unclear") == ("none", (), True)
+
+
+def test_no_word_of_the_readers_tables_is_taken_for_a_slip():
+    tables = [value.keys for value in vars(schedule_grammar).values() if isinstance(value, Phrases)]
+    assert [word for word in chain(*tables) if word_meant_by(lexicon_of(wordings()), word)] == []
+
+
+# Verbs that are known by their declarations alone
+
+DECLARED = (
+    *(verb for verb in wordings() if verb.name not in ("unpublish", "fix")),
+    *(verb._replace(may_wait=True) for verb in wordings() if verb.name == "fix"),
+    Wording("withdraw", ("take it? down",), examples="Remind me WHEN to take it down.", may_wait=True),
+    Wording("add", ("add a line|paragraph at_the_end? to|of? it? : TEXT",), "TEXT", may_wait=True),
+    Wording("idea", takes="TEXT", of_article=False),
+    Wording("share", examples="Tell everyone about it. Announce it to my followers. Spread the word about it."),
+    Wording(
+        "count", of_article=False, examples="How many words have I written? What's my word count?", only_shows=True
+    ),
+)
+
+
+def declared_lines(text, **fields):
+    """Return the kind of a reply to the card of a live post, and the verb, article, words and time of its lines."""
+    intent = read_message(text, talk_of(verbs=DECLARED, **{"subject": 4, "focus": "reply"} | fields))
+    return intent.kind, [(*line[:3], line.when) for line in intent.readings[0].lines]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "lines"),
+    [
+        ("take it down", "sure", [("withdraw", 4, "", "")]),
+        ("take it down on 15 april", "sure", [("withdraw", 4, "", "on 15 april")]),
+        ("on friday at 5pm take it down", "sure", [("withdraw", 4, "", "on friday at 5pm")]),
+        ("take it down on 31 feb", "sure", [("withdraw", 4, "", "on 31 feb")]),  # which is refused, and not dropped
+        ("remind me on april 15 to take the desk post down", "likely", [("withdraw", 4, "", "on april 15")]),
+        ("fix on friday: a -> b", "sure", [("fix", 4, "a -> b", "on friday")]),
+        ("on friday, fix: a -> b", "sure", [("fix", 4, "a -> b", "on friday")]),
+        ("fix: a -> b\non friday", "sure", [("fix", 4, "a -> b", "on friday")]),
+        ('change "a" to "b" on friday', "sure", [("fix", 4, "a -> b", "on friday")]),
+        ("fix: a -> b, on friday", "likely", [("fix", 4, "a -> b", "on friday")]),
+        ("fix: on monday -> on friday", "sure", [("fix", 4, "on monday -> on friday", "")]),
+        ("add on friday: We went back.", "sure", [("add", 4, "We went back.", "on friday")]),
+    ],
+)
+def test_a_verb_that_may_wait_takes_a_time(text, kind, lines):
+    assert declared_lines(text) == (kind, lines)
+
+
+def test_a_time_beside_a_verb_that_may_wait_still_schedules_an_article_that_is_not_out():
+    assert declared_lines("fix: a -> b\non friday", subject=6) == (
+        "sure",
+        [("fix", 6, "a -> b", ""), ("schedule", 6, "on friday", "")],
+    )
+    assert declared_lines("publish now and take it down in a month", subject=6) == (
+        "sure",
+        [("schedule", 6, "now", ""), ("withdraw", 6, "", "in a month")],
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Update: there is a lint for this now.",
+        "hold #3 until friday, it is *out* now.\n\n- publish it now\n/drop 2",
+        '"All in quotes"',
+        "🙂",
+        "word " * 800 + "end",
+    ],
+    ids=lambda text: text[:20],
+)
+@pytest.mark.parametrize(
+    ("opening", "verb", "article_id"),
+    [
+        *[(opening, "add", 4) for opening in ("add: ", "Add:\n", "add a line at the end: ", "/add ")],
+        *[(opening, "add", 3) for opening in ("add a line at the end of the lakes post: ", "/add #3 ")],
+        *[(opening, "idea", 0) for opening in ("idea: ", "/idea ", "/idea: ")],
+    ],
+)
+def test_free_text_runs_to_the_end_and_has_no_orders(opening, verb, article_id, text):
+    assert declared_lines(opening + text) == ("sure", [(verb, article_id, text, "")])
+
+
+def test_only_a_verbs_own_colon_opens_free_text():
+    assert declared_lines("title: An idea: rain") == ("sure", [("key", 4, "title:An idea: rain", "")])
+    assert declared_lines("call it: Herons") == ("sure", [("key", 4, "title:Herons", "")])
+    assert declared_lines("hold #3\nidea: a\nb") == ("sure", [("hold", 3, "", ""), ("idea", 0, "a\nb", "")])
+
+
+def test_examples_alone_teach_a_verb_and_a_question():
+    assert declared_lines("tell my followers about the lakes post") == ("likely", [("share", 3, "", "")])
+    assert declared_lines("so how many words did I write?", focus="sure") == ("question", [("count", 0, "", "")])
+
+
+# Limits
+
+
+@pytest.mark.parametrize(
+    "text", ["rain " * (MAX_WORDS + 1), "swap rain and lakes\n" * (MAX_LINES + 1), "from 1 to 5 may, " * 24]
+)
+def test_a_message_past_the_limits_is_refused(text):
+    assert gist(text) == "too long"
+
+
+def test_a_message_that_is_too_long_may_still_be_a_wish_to_stop():
+    intent = read_message("stop, not the lakes post! " + "blah " * MAX_WORDS, talk_of())
+    assert (intent.topic, intent.may_stop, intent.articles) == ("too long", True, [3])
+
+
+def test_a_long_fix_or_key_is_not_too_long():
+    passage = "It rained on friday, so we had to hold the walk until the next day. " * 25 + "The end."
+    assert gist(f"fix: {passage} -> {passage}!") == f"sure: fix #9 {passage} -> {passage}!"
+    assert gist(f"description: {passage}\nfriday") == f"sure: key #9 description:{passage}; schedule #9 friday"
+    assert gist(f"/fix #3 {passage} -> dry") == f"sure: fix #3 {passage} -> dry"
+
+
+@pytest.mark.parametrize("piece", HARD_MESSAGES)
+def test_no_message_takes_long(piece):
+    talk = talk_of(titles=made_up_titles(300, 5000))
+    read_message("hold the rain post on friday", talk)
+    for length in (100, 300, 600, 4096):
+        start = process_time()
+        read_message((piece * length)[:length], talk)
+        assert process_time() - start < 1  # four times the aim, for a slow machine
+
+
+def test_the_weights_are_not_worked_out_until_a_message_is_read():
+    code = "import dvlaw, schedule_grammar as g; g.articles_named('a', []); print(g.lexicon_of.cache_info().misses)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "0\n"
 
 
 def talk_for(case, **fields):
@@ -1360,19 +1724,24 @@ def test_a_plain_time_stays_sure_and_means_the_same():
     for case in TIMES:
         text, now, zone = arguments(case)
         intent = read_message(text, talk_for(case))
-        for request in intent.requests:
+        for reading in intent.readings[:1] if intent.kind == "sure" else ():
             options = options_of(case)
-            assert parse(request[0].words, now, zone, **options) == parse(text, now, zone, **options), text
+            assert parse(reading.lines[0].words, now, zone, **options) == parse(text, now, zone, **options), text
         sure += intent.kind == "sure"
     assert sure > 0.97 * len(TIMES)
 
 
-@pytest.mark.parametrize("focus", ["reply", "sure"])
-def test_titles_do_no_harm_to_plain_times(focus):
+@pytest.mark.parametrize(("focus", "share"), [("reply", 0.99), ("sure", 0.94)])
+def test_titles_at_most_turn_a_plain_time_into_a_proposal(focus, share):
     assert len(TIMELY_TITLES) == 30
+    unchanged = 0
     for case in TIMES:
         alone = read_message(case["text"], talk_for(case, focus=focus))
-        assert read_message(case["text"], talk_for(case, focus=focus, titles=TIMELY_TITLES)) == alone
+        beside = read_message(case["text"], talk_for(case, focus=focus, titles=TIMELY_TITLES))
+        if beside.kind == "sure":
+            assert [line[:2] for line in beside.readings[0].lines] == [("schedule", 1)], case["text"]
+        unchanged += beside.kind == alone.kind
+    assert unchanged > share * len(TIMES)
 
 
 # Properties
@@ -1396,7 +1765,8 @@ def test_an_unknown_word_or_a_question_mark_makes_no_time_sure():
         words = case["text"].split()
         words.insert(rng.randint(0, len(words)), "banana")
         assert read_message(" ".join(words), talk_for(case)).kind != "sure", words
-        assert read_message(case["text"] + "?", talk_for(case)).kind != "sure", case["text"]
+        if not re.search("(can|could|would|will) (you|u) ", case["text"], re.IGNORECASE):
+            assert read_message(case["text"] + "?", talk_for(case)).kind != "sure", case["text"]
 
 
 @seeded

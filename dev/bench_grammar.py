@@ -44,7 +44,11 @@ MESSAGES = [
     *["I'm away from 12 to 22 jan", "made another loaf on sunday and it was even better", "is the rain post live?"],
     "title: Rain\ntags: walking, weather\ntomorrow 9am",
 ]
-HARD_MESSAGES = ["the rain ", "#1 friday, ", "yes ", "a ", "please move it to friday 9am\n", "change a to ", "1 "]
+HARD_MESSAGES = [
+    *["the rain ", "#1 friday, ", "yes ", "a ", "please move it to friday 9am\n", "change a to ", "1 ", "mon tue "],
+    *["swap rain and walk\n", "from 1 to 5 may, ", "my first notes on python ", "a week after rain ", "hold it "],
+    *["tag it ", '"a" ', "every monday and ", "fix x to y in the rain post, ", "tomorow qzxvw "],
+]
 TITLE_WORDS = "the a of in my first notes on week now Monday May how to garden bread walk python winter books part 2"
 
 
@@ -161,7 +165,7 @@ def time_messages(articles, posts):
     figures["slowest"] = max(times)
     titles[0] = titles[0]._replace(state="held")
     figures["first after a change"] = milliseconds(MESSAGES[1])
-    hard = [(piece * length)[:length] for piece in HARD_MESSAGES for length in (200, 1000, 4096)]
+    hard = [(piece * length)[:length] for piece in HARD_MESSAGES for length in (100, 200, 400, 600, 1000, 4096)]
     figures["slowest hard input"] = max(map(milliseconds, hard))
     return figures
 

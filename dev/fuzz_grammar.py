@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from dvlaw import wordings
 from schedule_grammar import (
+    MAX_READINGS,
     Choice,
     Reason,
     ScheduleError,
@@ -64,7 +65,22 @@ CHOICES = [
 MESSAGE_PIECES = [
     *["the rain post", "allotment", "Saturday market", "part 2", "alotment", "#3", "＃4", "#-1", "#" + "9" * 12, "it"],
     *["hold", "swap", "call it", "change", "to", "tag", "fix:", "title：", "->", "/hold", "/swap", "/schedule", "undo"],
-    *["yes", "no", "please", "what's", "?", "“", '"', "⟦", "⟧", "#1⟦", "the second one", "and", "after", "everything"],
+    *[
+        "yes",
+        "no",
+        "please",
+        "what's",
+        "?",
+        "“",
+        '"',
+        "*",
+        "'s",
+        "there",
+        "the second one",
+        "and",
+        "after",
+        "everything",
+    ],
 ]
 
 
@@ -171,22 +187,27 @@ def random_message(rng):
     _, now, zone, _, has_just_timed = random_case(rng)
     focus = rng.choice(["reply", "sure", "likely"])
     talk = Talk(now, zone, wordings(), TITLES, rng.randrange(3), focus, rng.choice(CHOICES))
-    return text, talk._replace(has_just_acted=has_just_timed, has_just_timed=has_just_timed)
+    return text, talk._replace(has_just_timed=has_just_timed, last_said=rng.choice(["", "is friday free?"]))
 
 
 def check_message(text, talk):
-    """Raise unless the message gives a sound intent: known verbs, a choice that exists, and lines only if it asks."""
+    """Raise unless the message gives a sound intent: known verbs, readings in order, and no unused word if sure."""
     intent = read_message(text, talk)
-    assert bool(intent.requests) == (intent.kind in ("sure", "likely", "question"))
-    assert len(intent.requests) <= 5
-    assert all(intent.requests)
+    verbs = {verb.name: verb for verb in talk.verbs}
+    assert bool(intent.readings) == (intent.kind in ("sure", "likely", "question")) or intent.topic == "unclear"
+    assert len(intent.readings) <= MAX_READINGS
+    assert [reading.score for reading in intent.readings] == sorted((it.score for it in intent.readings), reverse=True)
+    for reading in intent.readings:
+        assert reading.lines
+        assert all(line.verb in verbs for line in reading.lines)
+        assert intent.kind == "sure" or not any(line.is_plain for line in reading.lines)
+        assert all(words in text for words in reading.unused)
     if intent.kind == "answer":
         assert 0 <= intent.choice < len(talk.choices)
-    verbs = {line.verb for request in intent.requests for line in request}
     if intent.kind == "question":
-        assert verbs <= {"about", "agenda", "status", "help"}
-    else:
-        assert verbs <= {"open", *(verb.name for verb in talk.verbs)}
+        assert all(verbs[line.verb].only_shows for line in intent.readings[0].lines)
+    if intent.kind == "sure":
+        assert not intent.readings[0].unused
 
 
 TRIALS = [(check_promises, random_case), (check_sentence, random_sentence), (check_message, random_message)]
@@ -204,7 +225,8 @@ def main(seconds=60, seed=0):
             check(*case)
         except Exception as error:
             failures += 1
-            print(ascii(case[0]), *case[1:], ascii(error))
+            shown = [part._replace(verbs=()) if isinstance(part, Talk) else part for part in case[1:]]
+            print(ascii(case[0]), *shown, ascii(error))
     print(f"{tried} phrases, {failures} failures")
     return bool(failures)
 
