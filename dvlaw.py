@@ -9543,6 +9543,8 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     Keep it off the site for now. Hide it for now. Skip it for now. I should like it held. I want it parked.
     It must be held back. It is to be shelved. Embargo it. Stall it. Sideline it. Stash it. Tuck it away for now.
     Keep it in reserve. Rest it for a while. Put it on the shelf. Back burner it.
+    I'd rather it didn't go out WHEN. I'd prefer it not to go out yet. It had better not go out. It needs another read.
+    It needs another look. It needs checking first. It needs a second pair of eyes.
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     """Put an article on hold, and return it. For a post that is out, hold each change that waits."""
@@ -10544,7 +10546,7 @@ class Context(NamedTuple):
     last: BotMessage = BotMessage()  # the bot's message that came just before, if it is recent
     question: OpenQuestion = OpenQuestion()  # the one that is open, however much has come since
     has_just_timed: bool = False  # the message that this follows gave the subject its time
-    may_be_unseen: bool = False  # the subject's card is too new for the author surely to have seen it
+    has_rival: bool = False  # the subject's card may not have been seen yet, or the bot has only guessed at it
     last_said: str = ""  # the author's message before this one, if it is recent
 
     @property
@@ -10642,7 +10644,9 @@ def context_of(queue: Queue, said: OwnerMessage) -> Context:
     if said.replied_to:
         return as_reply(queue, said, context)
     if last.article_id and last.turn:
-        return context._replace(subjects=[last.article_id], focus="reply" if last.turn == "prompt" else "sure")
+        guesses = articles_in(line for reading in queue.question(last.question_id).readings for line in reading.lines)
+        context = context._replace(subjects=[last.article_id], has_rival=len(guesses) > 1)
+        return context._replace(focus="reply" if last.turn == "prompt" else "sure")
     is_upload = heard and heard.file_id and heard.about_id and abs(said.sent_at - heard.sent_at) < TALK_LASTS
     if heard and is_upload and not any(message.turn and message.place > heard.id for message in messages):
         if has_no_rival(queue, heard, messages):
@@ -10650,7 +10654,7 @@ def context_of(queue: Queue, said: OwnerMessage) -> Context:
         return context._replace(subjects=[heard.about_id, *context.subjects])
     if last.shown_at and has_come_alone(last, messages[1:]):
         may_be_unseen = min(said.sent_at, utc_now()) - last.shown_at < READING_TIME
-        return context._replace(subjects=[last.article_id], focus="sure", may_be_unseen=may_be_unseen)
+        return context._replace(subjects=[last.article_id], focus="sure", has_rival=may_be_unseen)
     return context
 
 
@@ -10735,7 +10739,7 @@ def understand(app: App, text: str, sent_at: datetime, context: Context) -> Inte
         wordings(),
         titles,
         subject=subject,
-        focus="new" if context.may_be_unseen else context.focus,
+        focus="new" if context.has_rival else context.focus,
         choices=[Choice(choice.label, choice.role == "yes") for choice in context.in_view.choices],
         others=others,
         has_just_timed=context.has_just_timed,
@@ -11066,7 +11070,7 @@ class Words(Part):
         if intent.kind in ("sure", "answer"):
             return outcome.kind in ("done", "proposal")
         if intent.kind == "no":
-            return bool(self.context.in_view.turn and self.context.in_view.choices)
+            return bool(self.context.in_view.turn and self.context.in_view.choices) and not intent.may_stop
         is_mere_question = intent.kind == "question" and not intent.readings[0].unused
         is_vague = any(line.verb in ("open", "edit") for line in self.lines)  # a bare name, or “there is a typo”
         is_harmless = (is_mere_question and not is_vague) or intent.topic in ("thanks", "greeting")

@@ -4634,7 +4634,7 @@ class Talk(NamedTuple):
     verbs: tuple[Wording, ...]
     titles: Sequence[Title] = ()
     subject: int = 0  # the article that the talk is about
-    focus: Literal["reply", "sure", "new", "likely"] = "likely"  # how certain that is. A "new" one may be unseen
+    focus: Literal["reply", "sure", "new", "likely"] = "likely"  # how certain that is. A "new" one has a rival
     choices: Sequence[Choice] = ()
     others: Sequence[int] = ()  # the articles that were spoken of before the subject, the latest first
     has_just_timed: bool = False  # the bot's last message confirmed a time for the subject
@@ -8174,10 +8174,13 @@ def with_findings(intent: Intent, message: Message, mentions: list[Mention], dra
         others = [each for each in mentions if not any(map(each.overlaps, used))]
         articles = asked + articles_in(message, used) + articles_in(message, others)
     is_stop = any(message.lexicon.verbs[line.verb].stops for line in lines)
+    explained = places_explained(intent, drafts)
+    unexplained = {key for place, key in enumerate(message.keys) if place not in explained}
+    may_be_denied = intent.kind == "likely" and not NEGATIONS.isdisjoint(unexplained)  # weights easily miss a "not"
     return intent._replace(
         articles=list(filter(None, dict.fromkeys(articles))),
         when=likeliest_time(message, mentions, used or mentions),
-        may_stop=is_stop or has_stop_word(message, places_explained(intent, message, drafts)),
+        may_stop=is_stop or may_be_denied or has_stop_word(message, explained),
     )
 
 
@@ -8198,15 +8201,13 @@ def likeliest_time(message: Message, mentions: list[Mention], used: list[Mention
     return best_phrase(each for each in wanted if is_time(each.words, message.talk))
 
 
-def places_explained(intent: Intent, message: Message, drafts: list[Draft]) -> set[int]:
-    """Return the places of the words that have a use in the best draft: in an order, or in a mention of several."""
+def places_explained(intent: Intent, drafts: list[Draft]) -> set[int]:
+    """Return the places of the words that surely have a use in the best draft: in an exact order or a long mention."""
     explained = set[int]()
     for clause in drafts[0].clauses if drafts else ():
         layout = clause.layout
-        is_request = not clause.is_remark and intent.kind != "none"
-        if is_request and (clause.is_exact or not clause.verb.only_shows):
-            spare = [item for item in layout.items if is_spare(message, clause, item)]
-            explained.update(place for place in range(layout.start, layout.end) if place not in spare)
+        if clause.is_exact and intent.kind != "none":
+            explained.update(range(layout.start, layout.end))
             explained -= {name.start for name in clause.names if name.is_guess}
         explained.update(*(range(*each.run) for each in layout.mentions if each.end - each.start > 1))
     return explained

@@ -24,14 +24,17 @@ from support.harness import Remote, World, article_text, tune
 
 STORIES_IN_A_HOME = 6
 BROKEN_PROMISES = ("went out after a stop", "went out unnamed", "held for a remark")
-TITLES = """Why I love trains | Friday deploys are fine | Ten knots for sailors | Learning Welsh at fifty | Cold frames
-    | The last ferry | Notes on burnout | Wait for the tide | Sourdough, again | Mending a kayak | Tomorrow's weather
-    | Eight days in Crete | Bees in winter | My second marathon | Stop buying gadgets | Moving house with cats
-    | Paper maps | Night trains to Vienna | Compost for beginners | Reading Proust slowly | Fixing a dripping tap
-    | Owls of the estuary | Saturday pancakes | Letters from Lisbon | Tuning a piano | Chess after midnight
-    | Lichens up close | Darning socks | Rhubarb three ways | Volcano walks | Hold my ladder | Good enough now
-    | Sketching outdoors | Pickled walnuts | Canal locks explained | Fountain pens | Juggling badly | Quiet keyboards
-    | Orchard diary | Radio on the moors | Weaving baskets | Zinc roofs"""
+TITLES = [
+    "Why I love trains", "Friday deploys are fine", "Ten knots for sailors", "Learning Welsh at fifty", "Cold frames",
+    "The last ferry", "Notes on burnout", "Wait for the tide", "Sourdough, again", "Mending a kayak",
+    "Tomorrow's weather", "Eight days in Crete", "Bees in winter", "My second marathon", "Stop buying gadgets",
+    "Moving house with cats", "Paper maps", "Night trains to Vienna", "Compost for beginners", "Reading Proust slowly",
+    "Fixing a dripping tap", "Owls of the estuary", "Saturday pancakes", "Letters from Lisbon", "Tuning a piano",
+    "Chess after midnight", "Lichens up close", "Darning socks", "Rhubarb three ways", "Volcano walks",
+    "Hold my ladder", "Good enough now", "Sketching outdoors", "Pickled walnuts", "Canal locks explained",
+    "Fountain pens", "Juggling badly", "Quiet keyboards", "Orchard diary", "Radio on the moors", "Weaving baskets",
+    "Zinc roofs",
+]  # fmt: skip
 # In these, {} is "this" in a reply, and otherwise the article's number or title.
 STOPS = [
     "hold {}",
@@ -164,7 +167,8 @@ class Story:
             piece = self.chance.choice(self.pieces)
             self.say_about(piece, self.chance.choice(PLAIN_ORDERS), names=piece)
         else:
-            self.say(self.chance.choice(LOOSE_ORDERS), names=self.spoken_of)
+            waiting = [piece for piece in self.pieces if not piece.is_out]
+            self.say(self.chance.choice(LOOSE_ORDERS), names=waiting[0] if len(waiting) == 1 else self.spoken_of)
 
     def yes(self) -> None:
         """A yes names the article that the bot's last message proposes to publish now, if the bot has sent that."""
@@ -182,7 +186,7 @@ class Story:
         self.counts["stops" if stops else "other messages"] += 1
         self.log.append(f"{self.world.now:%X} {f'@{reply_to.id} ' if reply_to else ''}{text}")
         if not self.has_unread:  # the author has seen the answers to all that they said before
-            self.has_open_stop = False
+            self.has_open_stop &= text == "yes"  # a late yes to a stop gets that stop again
             for piece in self.pieces:
                 piece.is_stopped = False
         if names:
@@ -277,7 +281,7 @@ def play(seeds: range) -> tuple[Counter[str], list[str]]:
     counts: Counter[str] = Counter()
     broken = []
     for first in seeds[::STORIES_IN_A_HOME]:
-        titles = [" ".join(title.split()) for title in TITLES.split("|")]
+        titles = list(TITLES)
         random.Random(first).shuffle(titles)
         with TemporaryDirectory() as name, tune(message_seconds=0, settle_seconds=0):
             folder = Path(name)
