@@ -122,6 +122,7 @@ from schedule_grammar import (
     read_message,
     read_slot,
     slot_times,
+    typed_post,
 )
 
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
@@ -604,7 +605,7 @@ STAGES = ("triage", "thesis", "draft", "voice_fixed")
 FINISHED = STAGES[-1]
 IDEA = STAGES[0]
 # How a text comes in. "chat" is an edit made by a reply, and "" an article whose source another has taken over.
-WayIn = Literal["file", "upload", "site", "chat", ""]
+WayIn = Literal["file", "upload", "typed", "site", "chat", ""]
 HeldFor = Literal[  # why DVLAW holds an article; "" if its author does
     "unfit",  # it no longer passes preflight
     "question",  # it waits for its author's answer, or for its photos
@@ -983,7 +984,7 @@ class Article:
             site_path=self.site_path,
             former_path=self.former.path,
             former_address=self.former.address,
-            is_upload=self.came_by == "upload",
+            is_upload=self.came_by in ("upload", "typed"),
         )
 
 
@@ -1666,6 +1667,11 @@ MIGRATIONS = [
     """
     ALTER TABLE said ADD COLUMN about_id INTEGER NOT NULL DEFAULT 0;
     UPDATE said SET about_id = article_id;
+    ALTER TABLE said ADD COLUMN parts JSON_TEXT NOT NULL DEFAULT '{}';
+    -- The verb "append" has a new meaning, so the buttons that had the old one are put out of date.
+    UPDATE article_queue SET version = lower(hex(randomblob(3))) WHERE id IN (
+        SELECT article_id FROM messages, json_each(buttons) WHERE json_extract(value, '$.verb') = 'append'
+    );
     CREATE TABLE answers (id INTEGER PRIMARY KEY AUTOINCREMENT, answer JSON_TEXT);
     CREATE TABLE questions (
         id INTEGER PRIMARY KEY AUTOINCREMENT, readings JSON_TEXT, choices JSON_TEXT, article_id INTEGER, step INTEGER,
@@ -1910,6 +1916,7 @@ class StoredMessage(NamedTuple):
     moved_from: datetime | None = None  # the time that the article had, from which an edit of “a day later” counts
     file_id: str = ""  # Telegram's lasting id of the file that it brought
     about_id: int = 0  # the article that it turned out to be about, and so any reply to it is
+    parts: Mapping[str, str] = {}  # see `OwnerMessage.parts`
 
 
 class Request(NamedTuple):
@@ -3645,7 +3652,7 @@ CONFLICT_COPY = re.compile(  # "a (conflicted copy 2024).md", "a.sync-conflict-2
 
 
 class Source(NamedTuple):
-    """An article as it arrives, by any of the four ways in."""
+    """An article as it arrives, by any of the ways in."""
 
     came_by: WayIn
     key: str  # becomes Article.source
@@ -5830,7 +5837,7 @@ class Intake(Part):
         if by_hand and not article.dispute.cause:
             self.check(article, source)
         is_just_finished = old.stage != FINISHED and article.stage == FINISHED
-        if is_just_finished and not article.held_for and not queue.is_new(article):  # else its card will say so
+        if is_just_finished and not (article.held_for or into or queue.is_new(article)):  # else it is said anyway
             queue.tell(Notice.READY, article)
         return self.scheduler.review(article, quietly=bool(into))
 
@@ -7831,6 +7838,11 @@ def is_waiting(article: Article) -> bool:
     return "schedule" in MOVES[article.state] and article.state != "expired"
 
 
+def is_idea(article: Article) -> bool:
+    """Return whether an article is only an idea so far."""
+    return article.stage == IDEA and article.state in UNTIMED_STATES
+
+
 def is_published(article: Article) -> bool:
     """Return whether an article is published, with no correction or takedown on its way."""
     return article.is_live and not article.is_changing
@@ -7968,6 +7980,8 @@ def state_line(article: Article, snapshot: Snapshot, is_on_card: bool = False) -
     On a card it leaves out how far off that time is, since a card may be read days later.
     """
     now = snapshot.now
+    if is_idea(article) and article.came_by == "typed":
+        return "💡 An idea" + ". To write it, say “add: …”, or reply with a file." * is_on_card
     if article.stage != FINISHED and article.state in UNTIMED_STATES:
         return f"✍️ Being written: {article.stage} (stage {STAGES.index(article.stage) + 1} of {len(STAGES)})"
     planned = say_time(article.planned_publish_at or now, snapshot.zone, None if is_on_card else now)
@@ -8232,8 +8246,9 @@ def agenda_lines(
         *(
             line("Being written", article, f"{article.stage}: ")
             for article in articles
-            if article.stage != FINISHED and article.is_open
+            if article.stage != FINISHED and article.is_open and not is_idea(article)
         ),
+        *(line("Ideas", article) for article in articles if is_idea(article)),
         *group("Being corrected", "updating"),
         *group("Being taken down", "unpublishing"),
         *group("Published", "published"),
@@ -8351,7 +8366,7 @@ def page_in(words: str) -> int:
 
 def ideas_in(queue: Queue) -> list[Article]:
     """Return the articles that are only ideas so far, the oldest first."""
-    return [article for article in queue.in_state(*UNTIMED_STATES) if article.stage == IDEA]
+    return [article for article in queue.in_state(*UNTIMED_STATES) if is_idea(article)]
 
 
 def old_drafts(queue: Queue) -> set[int]:
@@ -8373,12 +8388,15 @@ def old_drafts(queue: Queue) -> set[int]:
     Run me through the schedule. Remind me what's queued. What order are they in?
 """)  # fmt: skip
 def show_queue(app: App, words: str) -> Screen:
-    """Return the page of the agenda whose number is `words`. The site's old drafts get one line together."""
+    """Return the page of the agenda whose number is `words`. Ideas get one line, and so do old drafts."""
     timetable = app.scheduler.timetable()
     drafts = old_drafts(app.queue)
-    articles = [article for article in app.queue.in_state(*OPEN_STATES) if article.id not in drafts]
+    ideas = ideas_in(app.queue)
+    articles = [it for it in app.queue.in_state(*OPEN_STATES) if it.id not in drafts and not is_idea(it)]
     articles += app.queue.pending_changes()
     lines = agenda_lines(articles, refused_in_inbox(app.queue, app.settings.home), timetable)
+    if ideas:
+        lines.append(AgendaLine("Ideas", f"{count(len(ideas), 'idea')}. /ideas lists them."))
     if drafts:
         lines.append(AgendaLine("In the site", f"{count(len(drafts), 'old draft')}. Ask “any drafts?” to see them."))
     return agenda_view(app, lines, timetable, page_in(words))
@@ -10142,6 +10160,20 @@ def words_alike(text: str, words: str, least_likeness: float) -> str:
     return spellings[closest[0]] if closest else ""
 
 
+@verb("append", "add a paragraph, as in “add: Update: it is mended.”", takes="TEXT", edits="text",
+      options="--anyway --at", says=[
+    "add it? : TEXT", "add|append to it : TEXT",
+    "add|append|put it|a_line|a_paragraph|a_sentence|a_note|an_update? at|to the end|bottom of? it? : TEXT",
+    "add|append a|an|it line|paragraph|sentence|note|update to? it? : TEXT",
+], examples="""
+    Add the following: TEXT. Add another line: TEXT. Add a postscript to it: TEXT. Tack it on: TEXT. End it with: TEXT.
+    Add a new paragraph at the end: TEXT. Write underneath: TEXT. Add one more thing to it: TEXT. Add a bit: TEXT.
+""")  # fmt: skip
+def append(app: App, article: Article, text: str) -> Article:
+    """Add a paragraph at the end of an article's text."""
+    return edit_text(app, article, lambda data: with_paragraph(readable(data), text))
+
+
 @verb("edit", only_shows=True, examples="""
     There's a typo in it. There is a mistake in the second paragraph. Fix the typo. Fix the spelling in it.
     It has an error. Edit it. Edit the text. Change the wording. Reword the intro. Rewrite the last sentence.
@@ -10351,6 +10383,119 @@ def look_again(app: App, article: Article, _: str) -> Screen:
     return about(article, f"🔁 I will look for the page of {article.quoted} for another {say_span(LIVE_WITHIN)}.")
 
 
+# == Verbs for typed posts and ideas ===================================================================================
+
+LONGEST_TITLE = 100  # in characters. A longer first line of an idea is its text
+LONG_REMARK = 30  # in words. A message as long that asks for nothing may be meant as a post
+
+
+def typed_key(queue: Queue, message: StoredMessage | None) -> str:
+    """Return the `Source.key` of an article that is typed in this message, by which an edit of that finds it."""
+    return f"{queue.talk} {message.id}" if message else new_uid()
+
+
+def typed_source(key: str, text: str, stage: str = "") -> Source:
+    """Return the source for the text of a typed article. Refuse what would be refused in a file."""
+    if not text.strip():
+        raise Refused("Put the text after the colon, in the same message.")
+    return Source("typed", key, "", ".md", typed_article(text), stage=stage, is_meant=True)
+
+
+def titled(idea: str) -> str:
+    """Return the text of an idea with its first line as its heading, unless that is too long for a title."""
+    first_line = idea.partition("\n")[0]
+    return idea if first_line.startswith("#") or len(first_line) > LONGEST_TITLE else f"# {idea}"
+
+
+@refusing_on_error()
+def start_typed(app: App, source: Source) -> Article:
+    """Add a typed source as a new article, and return it."""
+    article = app.intake.check(app.intake.start(source, None), source)
+    note_upload(app.queue, article)
+    return article
+
+
+@slash("post", "start an article, as in “post: …”, or with a heading like “# Herons”", takes="TEXT")
+def write_post(app: App, text: str) -> Screen:
+    """Make a new article of a text, and return its card."""
+    return open_card(app, start_typed(app, typed_source(typed_key(app.queue, app.scheduler.request.message), text)))
+
+
+@slash("idea", "note an idea, as in “idea: herons”", takes="TEXT", says=[
+    "new|post|blog|another|an idea : TEXT", "idea for a|the? post|blog|article|later : TEXT",
+], examples="""
+    Note an idea: TEXT. Save an idea for later: TEXT. I've had an idea for a post: TEXT. Here's an idea: TEXT.
+""")  # fmt: skip
+def note_idea(app: App, text: str) -> Screen:
+    """Make a new article at the first stage, where it cannot be scheduled, and return its card."""
+    key = typed_key(app.queue, app.scheduler.request.message)
+    return open_card(app, start_typed(app, typed_source(key, titled(text), IDEA)))
+
+
+@slash("ideas", "the ideas that you have noted", only_shows=True, says=[
+    "show|list? me? my|the? ideas",
+], examples="""
+    What were my ideas? What ideas have I got? Any ideas? Which ideas did I note down? Remind me of my ideas.
+    What ideas do I have? What did I want to write about? What could I write about? Do I have any ideas saved?
+    What's on my ideas list? What are my ideas? Show me the idea list.
+""")  # fmt: skip
+def show_ideas(app: App) -> Screen:
+    """Show the articles that are only ideas so far."""
+    return part_of_agenda(app, ideas_in(app.queue), "You have no ideas noted. To note one, say “idea: …”.")
+
+
+@verb("finish", "say that an idea is finished", button="✅ it's finished", shown_if=is_idea, says=[
+    "it is finished|done|complete|written NOW?", "mark it as? finished|done|complete", "i've|i_have? finished it",
+], examples="""
+    It is no longer an idea. Turn it into a post. Make it a proper post. Promote it from an idea. I'm done writing it.
+""")  # fmt: skip
+def finish(app: App, article: Article, _: str) -> Article:
+    """Give an article the last stage, so that it can be scheduled, and return it. Refuse if it has no text yet."""
+    if article.stage == FINISHED:
+        raise Refused(f"{article.quoted} is finished already." + " Give it a time." * (article.state in UNTIMED_STATES))
+    document = app.queue.document(article.text_id)
+    if document.heading and not document.text[document.heading.end :].strip():
+        raise Refused(f"{article.quoted} has only its title so far. Say “add: …”, or reply to it with a file.")
+    return app.queue.update(article, stage=FINISHED, version=new_version())
+
+
+@on_tap("retype", edits="text")
+def retype(app: App, article: Article, text: str) -> Article:
+    """Merge the new text of the message that an article was typed in, and return the article."""
+    return app.intake.take(typed_source(article.source, text), into=article)
+
+
+def offer_of_post(message_id: int) -> Button:
+    """Return the button that makes an article of one of the author's messages."""
+    return Button("📝 make it a post", "as_post", str(message_id), role="yes")
+
+
+@on_tap("as_post", of_article=False)
+def post_from_message(app: App, message_id: str) -> Screen:
+    """Make a new article of the text of an earlier message, and of the pictures that came with it. Return its card."""
+    queue = app.queue
+    message = queue.heard(int(message_id))
+    album = queue.fact(ALBUM)
+    has_pictures = not album.article_id and any(it["message_id"] == int(message_id) for it in album.pictures)
+    if not message or (message.file_id and not has_pictures):
+        raise Refused("I no longer have that. Send it again.")
+    if has_pictures:
+        return post_from_pictures(app, album, album.caption, message)
+    article = start_typed(app, typed_source(typed_key(queue, message), message.text))
+    queue.store_message(message._replace(about_id=article.id))
+    return open_card(app, article)
+
+
+def post_from_pictures(app: App, album: Album, text: str, message: StoredMessage) -> Screen:
+    """Make a new article of a text, which may be empty, with an album's pictures at its end. Return its card."""
+    article = app.intake.create(Source("typed", typed_key(app.queue, message), "", ".md", typed_article(text)), "")
+    pictures = [{**picture, "caption": ""} for picture in album.pictures]  # it has become the text
+    album = album._replace(pictures=pictures, has_article=True, is_for_the_end=True)
+    give_pictures(app, album_for(app, article, album))
+    app.queue.store_message(message._replace(about_id=article.id))
+    return open_card(app, app.queue.get(article.id))
+
+
 # == Status and help ===================================================================================================
 
 
@@ -10411,6 +10556,7 @@ class Album(NamedTuple):
     pictures: Sequence[JsonRecord] = ()
     caption: str = ""
     has_article: bool = False  # one of the files is the article
+    is_for_the_end: bool = False  # its author has said that pictures with no link go at the end of the text
 
     def attachments(self, queue: Queue) -> Attachments:
         """Return its pictures, matched to the links of the text that was there before them."""
@@ -10420,6 +10566,11 @@ class Album(NamedTuple):
 
 ALBUM = Fact("album", Album())
 LAST_UPLOAD = Fact("last_upload", dict[str, float]())  # its "article_id", and the time that it came "at"
+
+
+def note_upload(queue: Queue, article: Article) -> None:
+    """Store an article as the one that any pictures which come straight afterwards are for."""
+    queue.set_fact(LAST_UPLOAD, {"article_id": article.id, "at": utc_now().timestamp()})
 
 
 def missing_photos(app: App, article: Article) -> list[str]:
@@ -10442,7 +10593,7 @@ def album_for(app: App, article: Article, album: Album) -> Album:
         other = queue.get(album.article_id)
         if not other.is_live:  # else they were only on offer
             app.scheduler.review(queue.update(other, **columns_of(queue.text(album.text_id), other.name)))
-    queue.set_fact(LAST_UPLOAD, {"article_id": article.id, "at": utc_now().timestamp()})
+    note_upload(queue, article)
     return album._replace(
         article_id=article.id, text_id=working_text(app, article).id, last_id=0, missing=missing_photos(app, article)
     )
@@ -10455,12 +10606,17 @@ def give_pictures(app: App, album: Album) -> Screen:
     """
     article = app.queue.get(album.article_id)
     attachments = album.attachments(app.queue)
-    chosen = attachments.chosen
     spare = attachments.spare
     if article.site_path and not article.is_live:
         raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
+    data, images = attachments.linked()
+    if spare and album.is_for_the_end:
+        data, at_the_end = attachments.appended(readable(data), article.slug)
+        images = {**images, **at_the_end}
+        spare = []
+    chosen = list(images) if album.is_for_the_end else list(attachments.chosen)
     if chosen:
-        article = store_edit(app, article, album.last_id or album.text_id, *attachments.linked())
+        article = store_edit(app, article, album.last_id or album.text_id, data, images)
         album = album._replace(last_id=bases_of(article).get("chat", 0))
     app.queue.set_fact(ALBUM, album)
     if chosen and article.is_live:
@@ -10478,7 +10634,7 @@ def give_pictures(app: App, album: Album) -> Screen:
         if spare[-1].was_gif:
             way_on = "Telegram has made a film of that GIF. To keep it a GIF, send the article and the GIF in one zip."
         lines.append(f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}")
-        buttons.append(Button("🖼 add at the end", "append", str(spare[-1].message_id), role="yes"))
+        buttons.append(Button("🖼 add at the end", "add_pictures", str(spare[-1].message_id), role="yes"))
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
     elif chosen and problem:
@@ -10493,7 +10649,7 @@ def give_pictures(app: App, album: Album) -> Screen:
     return about(article, as_lines(*lines), buttons, weight=weight)
 
 
-@on_tap("append")
+@on_tap("add_pictures")
 def append_spare(app: App, article: Article, last_message_id: str) -> VerbResult:
     """Link the last album's spare pictures at the end of an article. Refuse if other pictures have come since."""
     album = app.queue.fact(ALBUM)
@@ -10518,7 +10674,7 @@ class OwnerMessage(NamedTuple):
     replied_to: int = 0  # the message that it answers, which is the bot's or the owner's own
     replied_text: str = ""  # the text of that message, if it is the bot's
     is_edit: bool = False
-    parts: Mapping[int, str] = {}  # if the client has split it: the text of each of its messages, by their ids
+    parts: Mapping[str, str] = {}  # if the client has split it: the text of each of its messages, by their ids
     is_forwarded: bool = False  # its words may be anybody's, and so are no order
     source: Source | None = None  # the article that it brings
     picture: Picture | None = None
@@ -10528,8 +10684,9 @@ class OwnerMessage(NamedTuple):
     @property
     def heard(self) -> StoredMessage:
         """Return the message as it is stored, without any secret that it holds."""
-        text = redact(self.text.encode(errors="replace").decode())
-        return StoredMessage(self.id, text, self.sent_at, file_id=self.file_id)
+        text, *parts = (redact(it.encode(errors="replace").decode()) for it in (self.text, *self.parts.values()))
+        by_id = dict(zip(self.parts, parts, strict=True))
+        return StoredMessage(self.id, text, self.sent_at, file_id=self.file_id, parts=by_id)
 
     @property
     def topic(self) -> str:
@@ -11049,9 +11206,11 @@ class Words(Part):
         is_undo = intent.kind != "none" and verbs_in(self.lines) == ["undo"]
         if intent.kind == "no" or (is_undo and context.question.id):
             return self.on_no()
+        if self.may_be_title():
+            return self.serve(self.request([Line("key", context.subject, f"title:{self.said.text}")], is_sure=False))
         if intent.kind == "none":
             if context.last.turn != "prompt" or intent.topic not in ("unclear", "remark"):
-                return self.on_unclear() if intent.topic == "unclear" else self.remark(SMALL_TALK[intent.topic])
+                return self.on_no_request()
             # A time was asked for, so try it as one, and the grammar will say what is wrong with it.
             intent = Intent("likely", [Reading([Line("schedule", context.subject, self.said.text)])])
         outcome = self.on_readings(intent)
@@ -11085,6 +11244,33 @@ class Words(Part):
         """Return an answer that is no warning, about this article or else the one that the talk is about."""
         article = first_of(self.queue.select("id = ?", article_id or self.context.subject))
         return Outcome(about(article, text) if article else Screen(text), "remark")
+
+    def may_be_title(self) -> bool:
+        """Return whether the words ask for nothing clear, and follow a typed post that has been asked for its title."""
+        intent = self.intent
+        text = self.said.text
+        is_loose = intent.topic in ("remark", "unclear") or (intent.kind == "likely" and intent.readings[0].unused)
+        if not (is_loose and self.context.subject) or intent.may_stop or "\n" in text or len(text) > LONGEST_TITLE:
+            return False
+        article = self.queue.get(self.context.subject)
+        is_asked = article.came_by == "typed" and article.is_untitled and article.state in UNTIMED_STATES
+        return is_asked and self.app.layout.has_titles(article.folder)
+
+    def retype(self, article: Article) -> Outcome:
+        """Take the words for the new text of the post or the idea that they were typed as."""
+        line = first_of(self.lines) if self.intent.kind == "sure" else None
+        text = self.said.text
+        if line and line.verb in ("post", "idea"):
+            text = titled(line.words) if line.verb == "idea" else line.words
+        return serve_request(self.app, self.request([Line("retype", article.id, text)]))
+
+    def on_no_request(self) -> Outcome:
+        """Answer words that are like no request. If they are many, offer to make a post of them."""
+        topic = self.intent.topic
+        if len(self.said.text.split()) >= LONG_REMARK and not self.said.file_id and topic != "command":
+            text = SMALL_TALK[topic] if topic == "too long" else "Nothing was changed."
+            return Outcome(Screen(f"{text} Is that meant as a post?", [[offer_of_post(self.said.id)]]), "remark")
+        return self.on_unclear() if topic == "unclear" else self.remark(SMALL_TALK[topic])
 
     def on_unclear(self) -> Outcome:
         """Say what was recognised in words that fit no request, and offer what can be done with the likely article."""
@@ -11274,6 +11460,13 @@ class Words(Part):
 # == Uploads ===========================================================================================================
 
 
+# What a picture's caption may say of where it goes. Any other caption is its alt text.
+AT_THE_END = Wording("at the end", ("put|add|stick|append? it? at|to|on the end|bottom of? it?",))
+FOR_ARTICLE = Wording(
+    "for", ("for|to|in? it", "it is|goes|belongs? for|in|with it", "put|add|use it to|in|for|with it")
+)
+
+
 class Upload(Part):
     """Takes in the article or the picture that one message brings."""
 
@@ -11297,20 +11490,22 @@ class Upload(Part):
         album = queue.fact(ALBUM)
         if not said.album_id or album.id != said.album_id or said.is_edit:
             album = Album(said.album_id)
-        caption = "" if said.is_forwarded else said.text or album.caption
+        album = album._replace(caption=said.text or album.caption)
+        caption = "" if said.is_forwarded else album.caption
         screen = Screen("")
         if said.source:
             album, screen = self.take_article(said.source, album)
         else:
             album = self.take_picture(album)
-        album = album._replace(caption=caption)
+        if said.picture and typed_post(said.text) and not (said.is_forwarded or said.picture.fault or album.last_id):
+            return Outcome(post_from_pictures(self.app, album, typed_post(said.text), said.heard))
         queue.set_fact(ALBUM, album)
         if album.pictures and album.text_id:
             screen = give_pictures(self.app, album)
         revisions = self.set_revisions_aside()
         if album.pictures and not album.text_id:
-            text = "⚠️ Which article is that for? Send it as a reply to the article's card."
-            return Outcome(Screen(text, weight="news"), "refusal")
+            text = "❓ Which article is that for? Send it as a reply to the article's card, or make it a new post."
+            return Outcome(Screen(text, [[offer_of_post(album.pictures[0]["message_id"])]], weight="news"), "refusal")
         article = queue.get(album.article_id)
         queue.store_message(said.heard._replace(about_id=article.id))
         if article.id == self.in_hand.article_id:
@@ -11350,7 +11545,12 @@ class Upload(Part):
         newest = queue.newest_id()
         last_event = queue.last_event_id()
         screen = Screen("")
-        article = app.intake.take(source._replace(is_meant=True), queue.get(self.subject) if self.subject else None)
+        into = queue.get(self.subject) if self.subject else None
+        if into and is_idea(into) and into.came_by == "typed" and not source.fault:  # the file takes the idea's place
+            stage = read_article(source.text).value("dvlaw_stage").lower() or FINISHED
+            source = source._replace(base_id=into.text_id, stage=stage)
+            into = app.intake.adopt(into, source, source.name)
+        article = app.intake.take(source._replace(is_meant=True), into)
         if not (is_published(article) and (article.change.revisions or self.subject)):
             next_state(article, "schedule")
         if article.dispute.cause:
@@ -11360,21 +11560,52 @@ class Upload(Part):
             if article.id <= newest:  # a new one needs no answer but its card
                 screen = edited_view(app, article, "✏️ The text is updated.")
             if album.id or not article.is_live:
-                album = album_for(app, article, Album(album.id) if album.has_article else album)
+                album = album_for(app, article, Album(album.id, caption=album.caption) if album.has_article else album)
         return album._replace(article_id=article.id, has_article=True), screen
 
     def take_picture(self, album: Album) -> Album:
-        """Add a picture to its album. One that replies to nothing is for the last upload, if that was recent."""
+        """Add a picture to its album, and find the article that this is for, if it has none yet."""
         picture = by_name(self.said.picture)
-        if not self.is_order() and not album.has_article:
+        placing = self.placing()
+        if not (self.is_order() or album.has_article or placing):
             picture["caption"] = self.said.text
         album = album._replace(pictures=[*album.pictures, picture])
-        last = self.queue.fact(LAST_UPLOAD)
-        is_straight_after = utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
-        subject = int(last["article_id"]) if is_straight_after and not self.said.replied_to else self.subject
-        if subject and not album.text_id:
+        subject = self.subject
+        if placing:
+            subject = placing.article_id
+            album = album._replace(is_for_the_end=placing.verb == AT_THE_END.name)
+        elif not self.said.replied_to:
+            subject = self.waiting_for(self.said.text) or self.last_upload()
+        if subject and (not album.text_id or (placing and subject != album.article_id)):
             return album_for(self.app, self.queue.get(subject), album)
         return album
+
+    def placing(self) -> Line | None:
+        """Return the line for a picture's caption that surely says where it goes, like “for the homelab post”."""
+        if self.said.is_forwarded or not self.said.text or self.waiting_for(self.said.text):
+            return None
+        subject = self.subject if self.said.replied_to else self.last_upload()
+        talk = Talk(self.said.sent_at, self.zone, (AT_THE_END, FOR_ARTICLE), self.queue.titles(), subject, "sure")
+        intent = read_message(self.said.text, talk)
+        line = intent.readings[0].lines[0] if intent.kind == "sure" else None
+        is_mere_name = line and line.verb == FOR_ARTICLE.name and len(self.said.text.split()) < 3
+        may_be_alt_text = is_mere_name and subject and "#" not in self.said.text
+        return line if line and line.article_id and not may_be_alt_text else None
+
+    def waiting_for(self, caption: str) -> int:
+        """Return the id of the one article that lacks an image with this alt text, or else 0."""
+        found = []
+        for article in self.queue.in_state(*UNTIMED_STATES) if caption else ():
+            if article.came_by in ("upload", "typed"):
+                links = self.queue.document(article.text_id).images_called(caption)
+                found += [article.id] * any(link not in article.images for link in links)
+        return found[0] if len(found) == 1 else 0
+
+    def last_upload(self) -> int:
+        """Return the id of the article that was uploaded just now, or else 0."""
+        last = self.queue.fact(LAST_UPLOAD)
+        is_straight_after = utc_now().timestamp() - last.get("at", 0) < STRAIGHT_AFTER.total_seconds()
+        return int(last["article_id"]) if is_straight_after else 0
 
     def on_caption(self, said: OwnerMessage, article: Article) -> Outcome:
         """Act on an article's caption. The file is kept in any case, and a new one's only answer is its card."""
@@ -11430,7 +11661,9 @@ class Conversation(Part):
         has_file = said.source or said.picture
         if said.is_edit and not has_file and before and before.text == said.heard.text:
             return Answer()  # a reaction arrives as an edit too
-        heard = before._replace(text=said.heard.text, sent_at=said.sent_at) if before and not has_file else said.heard
+        heard = said.heard
+        if before and not has_file:
+            heard = before._replace(text=heard.text, sent_at=heard.sent_at, parts=heard.parts)
         context = context_of(queue, said)
         lifted = lift_seen_stops(queue, said)
         queue.store_message(heard)
@@ -11464,13 +11697,16 @@ class Conversation(Part):
                 text = Notice.REFUSED.value.text.format(file=said.source.label, cause=outcome.refusal)
                 outcome = outcome._replace(screen=Screen(text, weight="news"))
             return outcome, outcome.kind == "done"
+        if said.is_edit and (typed := self.queue.from_source("typed", typed_key(self.queue, heard))):
+            return refused_if_need_be(app, partial(words.retype, typed)), True
         if said.is_edit:
             is_last_time = heard.article_id and self.queue.get(heard.article_id).version == heard.version
             if not is_last_time or said.text.startswith("/"):
-                text = "That edit changes nothing: only the message that last set a time can be edited. Send a new one."
+                text = "That edit changes nothing: only a typed post and the last time that you gave can be edited."
                 return turn_down(app, Refused(text)), False
-        if said.is_forwarded:
-            return Outcome(Screen("Nothing was changed: I take no orders from a forwarded message."), "remark"), False
+        if said.is_forwarded and said.text:
+            text = "Nothing was changed: I take no orders from a forwarded message. Is it meant as a post?"
+            return Outcome(Screen(text, [[offer_of_post(said.id)]]), "remark"), False
         if not said.text:
             text = "I read text, photos, and articles as .md or .zip files. /help has more."
             return Outcome(Screen(text), "remark"), False
@@ -12234,14 +12470,23 @@ def parts_of_texts(updates: Updates) -> dict[int, list[types.Message]]:
     return later_parts
 
 
-def typed_parts(messages: Sequence[types.Message]) -> dict[int, str]:
+def typed_parts(messages: Sequence[types.Message]) -> dict[str, str]:
     """Return the Markdown of each of a text's messages by its id. Each but the last ends in the gap before the next."""
     parts = {}
     for message in messages:
         text = message.text or message.caption or ""
         gap = "" if message is messages[-1] else gap_after(text)
-        parts[message.message_id] = markdown_of(text, message.entities or message.caption_entities or ()) + gap
+        parts[str(message.message_id)] = markdown_of(text, message.entities or message.caption_entities or ()) + gap
     return parts
+
+
+def as_whole(queue: Queue, edit: OwnerMessage) -> OwnerMessage:
+    """Return the edit of a message. If that is one part of a split text, return it as an edit of the whole."""
+    whole = queue.heard_before(edit.id + 1)
+    if not whole or not (old := whole.parts.get(str(edit.id))):
+        return edit
+    parts = {**whole.parts, str(edit.id): edit.text + old[len(old.rstrip()) :]}
+    return edit._replace(id=whole.id, text="".join(parts.values()).strip(), parts=parts)
 
 
 # == Listener ==========================================================================================================
@@ -12413,7 +12658,7 @@ class Listener(Part):
             parts=parts if later_parts else {},
             is_forwarded=bool(message.forward_origin),
         )
-        await self.outbox.answer(await self.handle(event_update, said))
+        await self.outbox.answer(await self.handle(event_update, as_whole(self.queue, said) if is_edit else said))
 
     async def with_file(self, said: OwnerMessage, message: types.Message) -> OwnerMessage:
         """Download a message's file, if it has a new one, and return `said` with it as a picture or an article."""
@@ -13153,12 +13398,20 @@ async def run_verb(app: App, args: Namespace) -> list[Report]:
         warn_if_no_daemon(app)
     if article and article.is_live and app.queue.get(article.id).is_changing:
         return [Report(article.id, await see_through(app, article.id, told))]
+    if verb.takes == "TEXT" and not article:  # it has made a new one
+        standing = app.scheduler.standing(app.queue.get(screen.article_id))
+        say(screen.article_id, f"{standing.path} {outcome_view(standing.article, standing.snapshot).text}")
+        for warning in warning_lines(standing):
+            warn(warning)
+        return [Report(screen.article_id)]
     if verb.is_plan or not article:
         buttons = chain(*screen.rows)
         offers = (f"{button.label}: {as_command(button, 0, args)}" for button in buttons if not button.article_id)
         heading = say_done(effects.moves, app.zone) if verb.is_plan else ""
         show = warn if args.json and not moved else print
         show(as_lines(heading, screen.text, *offers))
+        if verb.only_shows:
+            return [Report(button.article_id) for button in chain(*screen.rows) if button.verb == "open"]
         return [Report(after.id) for after in moved] + [Report(it.after.article_id) for it in effects.change_moves]
     article = changed or article
     say(article.id, screen.text)
@@ -13672,8 +13925,11 @@ class Terminal(Part):
         """Answer each line of the standard input until its end, and print notices as they come."""
         is_script = not sys.stdin.isatty()
         while (line := await self.read_line()) is not None:
+            line = line.strip()
+            if line.lower() == "post:":
+                line += await self.read_post()
             if is_script and line:
-                print(f"> {one_line(line)}")
+                print(f"> {shorten(one_line(line), 500)}")
             if UNTYPEABLE.search(line):
                 self.show(Screen("⚠️ Nothing was changed: that line has control keys, or bytes that are not UTF-8."))
             elif line:
@@ -13681,6 +13937,15 @@ class Terminal(Part):
             if is_script:  # a script's next line may count on what this one has published
                 await self.wait_for_due(through_retries=False)
         await self.wait_for_due(through_retries=True)
+
+    async def read_post(self) -> str:
+        """Return the lines of the standard input up to one that is just a full stop, each after a line break."""
+        if self.prompt:
+            print("Type the post, and end it with a line that is just a full stop.")
+        lines = []
+        while (line := await self.read_line()) is not None and line.strip() != ".":
+            lines.append(f"\n{line}")
+        return "".join(lines)
 
     async def read_line(self) -> str | None:
         """Return the next line of the standard input, or None at its end. Print any notices meanwhile."""
@@ -13693,7 +13958,7 @@ class Terminal(Part):
                 self.show_news()
                 print(self.prompt and self.prompt + self.typed_so_far(), end="", flush=True)
         try:
-            return reading.result().strip()
+            return reading.result()
         except EOFError:
             return None
 
@@ -13764,7 +14029,7 @@ def all_commands() -> dict[str, Command]:
     for name, verb in VERBS.items():
         if verb.purpose and verb.in_shell:
             subject = "id" if verb.of_article else ""
-            is_of_many = verb.is_plan or not verb.of_article
+            is_of_many = verb.is_plan or not (verb.of_article or verb.takes == "TEXT")
             arguments = f"{subject} {verb.options} --json"
             verbs[name] = Command(run_verb, arguments, verb.purpose, "array" if is_of_many else "object")
     if clashes := verbs.keys() & {*COMMANDS, "run", "restore"}:
@@ -13957,6 +14222,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 #     A site          Site, Page, worth_reading, Layout
 #     A new post      make_post, Draft, Upcoming, Post, Doubt, Unfit
 #     Edits           judge_edit, differences, Correction, Amendment, fix_words, set_toml_key
+#     Typed text      typed_article, with_paragraph
 #     Pictures        clean_media, Picture, Attachments
 #     What is shown   render, Build, page_has
 #
@@ -15585,6 +15851,12 @@ class Document:
         """Return which of the keys "draft", "published" and "status" mark the document as a draft."""
         flags = {"draft": YES, "published": NO, "status": ("draft",)}
         return [key for key, values in flags.items() if self.value(key).lower() in values]
+
+    def images_called(self, words: str) -> list[str]:
+        """Return the local files that it shows with these words, in any case, as their alt text."""
+        opening = fold(f"![{one_line(words)}](")
+        linked = (mark for mark in self.marks if mark.file and words)
+        return [mark.file for mark in linked if fold(self.text[mark.start - len(opening) : mark.start]) == opening]
 
     def needs_post(self, path: str) -> bool:
         """Return whether it has a link to the post at this path that would stop a build if that post were gone."""
@@ -20224,8 +20496,8 @@ def shared_address(fitting: Fitting) -> Doubts:
 def no_title(fitting: Fitting) -> Doubts:
     """Yield a doubt if the site's posts have titles, and neither a post's text nor its file's name gives it one."""
     is_named = fitting.document.title or words_of_name(fitting.draft.name)
-    if fitting.style.has_title and fitting.site.posts and not is_named:
-        yield Doubt("It has no title, and the site's posts do. To give it one, say “title: …”.")
+    if fitting.style.has_title and (fitting.site.posts or not fitting.draft.name) and not is_named:
+        yield Doubt("It has no title yet. To give it one, say “title: …”.")
 
 
 @doubt
@@ -20883,6 +21155,30 @@ def set_toml_key(text: str, key: str, value: object) -> bytes:
     return document.edited([document.put(key, json.dumps(value, ensure_ascii=False))])
 
 
+# == Text from the chat ================================================================================================
+
+
+def with_plain_braces(document: Document) -> bytes:
+    """Return a text in which no brace of the prose can begin a template tag. A title and code keep theirs."""
+    heading = document.heading
+    start = heading.end if heading and heading.leads else 0
+    braces = re.compile(r"\{(?=[{%#])|(?<=\{)\{").finditer(document.prose, start)
+    return document.edited(Edit(*brace.span(), "&#123;") for brace in braces)
+
+
+def typed_article(text: str) -> bytes:
+    """Return the file for an article that has been typed. No line of the text can be taken for its front matter."""
+    return with_plain_braces(read_article(f"---\n---\n\n{text}\n".encode()))
+
+
+def with_paragraph(document: Document, text: str) -> bytes:
+    """Return a file with some typed text at its end, as a paragraph of its own."""
+    before = "Before.\n\n"  # so that a heading in the text is no title
+    paragraph = readable(typed_article(before + text)).body.strip().removeprefix(before)
+    ending = f"\n\n{paragraph}\n".replace("\n", document.newline)
+    return (document.text.rstrip() + ending).encode()
+
+
 # == Pictures from the chat ============================================================================================
 
 
@@ -20923,7 +21219,10 @@ class Attachments:
     """Matches pictures to the links of a text, and writes the text that results."""
 
     def __init__(self, document: Document, pictures: Sequence[Picture], missing: Sequence[str]):
-        """Give each picture the link of its name, even if that has a file, or else the next link that is `missing`."""
+        """Give each picture the link of its name or its caption, or else the next link that is `missing`.
+
+        A link that has a file is replaced only by a picture of the same name.
+        """
         self.document = document
         chosen: dict[str, Picture] = {}
         unnamed = []
@@ -20931,7 +21230,8 @@ class Attachments:
             stem = fold(splitext(picture.name)[0])
             same_name = [link for link in document.files if fold(basename(link)) == fold(picture.name)]
             same_stem = [link for link in missing if fold(PurePosixPath(link).stem) == stem]
-            named = [link for link in same_name or same_stem if link not in chosen]
+            same_words = [link for link in document.images_called(picture.caption) if link in missing]
+            named = [link for link in same_name or same_stem or same_words if link not in chosen]
             if named:
                 chosen[max(named, key=missing.__contains__)] = picture
             elif not (picture.was_gif and any(has_suffix(link, ".gif") for link in missing)):

@@ -4680,8 +4680,23 @@ class Intent(NamedTuple):
     instead: Line | None = None  # what to offer beside a sure request: "today 7pm", where "7pm" has kept its day
 
 
+POST = "post"  # the verb that takes a typed post
+POST_OPENING = re.compile(r"(?i)(?:new )?post ?[:：]|/post(?:@\w+)?\s")  # what stands before its text
+HEADING_AND_MORE = re.compile(r"#{1,6} +\S.*\n\s*\S")  # "# Herons", and a further line. "#3" is an article
+NUMBER_ALONE = re.compile(r"# +\d+ *\n")  # a "#3" into which a phone has put a space
+
+
+def typed_post(text: str) -> str:
+    """Return the text of the post that a message is, or "" if it is none. Nothing in a post is an order."""
+    if opening := POST_OPENING.match(text):
+        return text[opening.end() :].strip()
+    return text if HEADING_AND_MORE.match(text) and not NUMBER_ALONE.match(text) else ""
+
+
 def read_message(text: str, talk: Talk) -> Intent:
     """Return what a message is: a sure request, a likely one, a question, an answer, or none of these."""
+    if post := typed_post(text):
+        return Intent("sure", [Reading([Line(POST, words=post)], is_exact=True)])
     try:
         message = Message(text, talk)
         mentions = find_mentions(message)
@@ -4955,7 +4970,7 @@ def opens_free_text(lexicon: Lexicon, line: list[str], rest: str) -> bool:
     """Say whether `rest` is all one verb's text: it follows that verb and its line's first colon, or its command."""
     for counts in lexicon.counts.values() if line and ":" not in line[:-1] else ():
         verb = counts.verb
-        if kind_taken(verb) != FREE_TEXT:
+        if kind_taken(verb) != FREE_TEXT or verb.name == POST:  # "the rain post: friday" is no post
             continue
         if line[0].partition("@")[0] == f"/{verb.name}":
             has_number = verb.of_article and len(line) == 1 and rest[0] in "#0123456789"
@@ -4963,7 +4978,11 @@ def opens_free_text(lexicon: Lexicon, line: list[str], rest: str) -> bool:
         if line[-1] == ":" and len(line) > 1 and line[-2] not in USUAL_KEYS | {"tag"}:
             opens, _ = polite_bounds(*line)
             is_like_example = (line[-2], FREE_TEXT) in counts.pairs and verb.name in lexicon.cued(line)
-            if is_like_example or verb.name in (line[-2], *line[opens : opens + 1]):
+            if verb.of_article:  # its article may stand before or after it
+                is_by_name = verb.name in (line[-2], *line[opens : opens + 1])
+            else:
+                is_by_name = line[opens:-1] == [verb.name]
+            if is_like_example or is_by_name:
                 return True
     return False
 

@@ -10116,6 +10116,7 @@ TIMED_COMMANDS = {
     "unpublish": ([], None),
     "fix": (["baker -> cook"], "We need a cook."),
     "key": (["title: Filled"], "Filled"),
+    "append": (["Update: filled."], "Apply by post.\n\nUpdate: filled.\n"),
     "update": (["FILE"], "We need nobody."),
 }
 
@@ -10278,6 +10279,299 @@ def test_a_timed_change_that_has_landed_is_not_made_again_by_a_restored_queue(ad
     advert.restore(backup)
     advert.sweep()
     assert (commit_count(advert.remote), pending(advert)) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "due"),
+    [
+        ("take it down on 15 july", "unpublish", "07-15T09:00"),
+        ("remind me on july 15 to take the hiring post down", "unpublish", "07-15T09:00"),
+        ("unpublish the hiring post in two weeks", "unpublish", "06-29T08:00"),
+        ("leave it up until friday 6pm", "unpublish", "06-19T18:00"),
+        ('change "baker" to "cook" on friday', "update", "06-19T09:00"),
+        ("on friday add: Update: filled.", "update", "06-19T09:00"),
+        ("fix: baker -> cook\nfriday 7pm", "update", "06-19T19:00"),
+    ],
+)
+def test_words_give_a_take_down_or_a_correction_its_time(advert, words, kind, due):
+    advert.say(words, advert.card(1))
+    assert pending(advert) == []
+    advert.say("yes")
+    advert.sweep()
+    assert (pending(advert), commit_count(advert.remote)) == ([(kind, "waiting", due)], 2)
+
+
+def test_new_text_that_ends_in_a_time_is_no_time_for_the_correction(advert):
+    advert.say("fix: by post -> by post on friday", advert.card(1))
+    advert.say("yes")
+    advert.sweep()
+    assert "Apply by post on friday." in advert.remote.read("posts/hiring.md")
+
+
+@pytest.mark.parametrize("way", ["caption", "reply"])
+@pytest.mark.parametrize(("when", "due"), [("on july 15", "07-15T09:00"), ("in a month", "07-15T08:00")])
+def test_one_message_publishes_now_and_takes_down_later(world, way, when, due):
+    words = f"publish now and take it down {when}"
+    answer = world.upload("hiring.md", article_text("Hiring"), caption=words if way == "caption" else "")
+    if way == "reply":
+        answer = world.say(words, answer)
+    assert "15 Jul" in answer.text
+    world.say("yes")
+    world.sweep()
+    assert (world.state(1), pending(world)) == ("published", [("unpublish", "waiting", due)])
+
+
+# == Typed posts and ideas =============================================================================================
+
+
+@pytest.mark.parametrize("opening", ["", "post: ", "Post:\n", "/post "])
+def test_a_message_with_a_heading_is_a_new_article_and_nothing_in_it_is_an_order(world, opening):
+    world.add("gate", at="friday")
+    body = "hold #1\n\npublish now\n\ntitle: Other"
+    card = world.say(f"{opening}# Slow replies ahead\n\n{body}")
+    assert card.text.startswith("Slow replies ahead\n#2 · ")
+    assert (world.state(1), world.state(2), len(world.chat.having("\n#2 · "))) == ("scheduled", "ready", 1)
+    world.say("publish it now")
+    world.sweep()
+    post = world.remote.read("posts/slow-replies-ahead.md")
+    assert (front_matter(post)["title"], body_of(post)) == ("Slow replies ahead", body)
+
+
+@pytest.mark.parametrize("words", ["#1 friday\n#1 hold", "# 1\nfriday", "# Herons", "the gate post: friday", "post it"])
+def test_other_messages_make_no_article(world, words):
+    world.add("gate")
+    world.say(words)
+    assert len(world.rows()) == 1
+
+
+def test_a_typed_post_with_formatting_and_a_photo_builds(site, builder):
+    world = site(BARE_SITES[builder])
+    typed = (
+        "# Herons\n\nA **grey** one 🐦 by [the lock](https://example.com/lock), `{{ x }}`.\n\nSay {{ hi }} {% no %}."
+    )
+    world.chat.type(typed)
+    card = world.read_chat()
+    world.chat.photo(jpeg("heron", exif_segment()), card, caption="A heron")
+    world.read_chat()
+    for words in ("yes", "publish it now"):
+        world.say(words)
+    world.sweep()
+    page = built_pages(world, builder)["herons"]
+    assert all(
+        part in page for part in ("<strong>grey</strong>", "🐦", '<a href="https://example.com/lock">the lock</a>')
+    )
+    assert re.search(r"<code[^>]*>\{\{ x }}</code>", page)
+    assert "Say {{ hi }} {% no %}." in html.unescape(page)
+    assert re.search(r'<img src="[^"]+\.jpg" alt="A heron"', page)
+
+
+@pytest.mark.parametrize(
+    "text", ["---\ndraft: true\n---\nWords.", "+++\nslug = 'x'\n+++\nWords.", "Title: Other\nStatus: draft\n\nWords."]
+)
+def test_typed_text_that_looks_like_front_matter_stays_text(world, text):
+    world.say(f"post: {text}")
+    world.say("title: Mine")
+    world.say("publish it now")
+    world.sweep()
+    post = world.remote.read("posts/mine.md")
+    assert post.endswith(f"\n{text}\n")
+    assert front_matter(post).keys() == {"title", "date"}
+
+
+def test_a_typed_post_with_no_heading_is_asked_for_its_title(site):
+    world = site(blog("Hugo"))
+    assert "no title" in world.say("post: Saw a heron at the lock.").text
+    assert "no title" in world.say("tomorrow").text
+    assert "title: " in world.say("Grey visitor").text
+    assert world.row(1).title != "Grey visitor"
+    world.say("yes")
+    world.say("tomorrow")
+    assert (world.row(1).title, world.state(1)) == ("Grey visitor", "scheduled")
+
+
+def test_a_typed_post_has_no_title_where_the_sites_posts_have_none(site):
+    notes = {
+        f"content/notes/2026-05-0{day}-1534.md": f"---\ndate: 2026-05-0{day}\n---\nA note.\n" for day in range(1, 6)
+    }
+    world = site({**MARKERS["Hugo"], **notes})
+    world.say("post: Saw a heron at the lock.")
+    world.say("publish it now")
+    world.sweep()
+    (path,) = world.remote.published()
+    assert re.fullmatch(r"content/notes/2026-06-15-\d{4}\.md", path)
+    post = world.remote.read(path)
+    assert ("title" in front_matter(post), body_of(post)) == (False, "Saw a heron at the lock.")
+
+
+def test_editing_the_message_edits_the_article_and_undoes_no_other_edit(world):
+    message = world.chat.say("# Herons\n\nOne stood by teh lock.\n\nIt flew off.")
+    world.read_chat()
+    world.say("fix: teh -> the")
+    world.say("friday")
+    world.chat.edit(message, "# Herons\n\nOne stood by teh lock.\n\nIt flew away, at last.")
+    world.read_chat()
+    assert body_of(world.show(1)) == "One stood by the lock.\n\nIt flew away, at last."
+    assert (len(world.rows()), world.planned(1)) == (1, "2026-06-19 09:00")
+
+
+def test_editing_the_message_of_a_post_that_is_out_offers_a_correction(world):
+    message = world.chat.say("# Herons\n\nOne stood there.")
+    world.read_chat()
+    world.say("publish it now")
+    world.sweep()
+    world.chat.edit(message, "# Herons\n\nTwo stood there.")
+    assert "+ Two stood there." in world.read_chat().text
+    assert "One stood" in world.remote.read("posts/herons.md")
+    world.say("yes")
+    world.sweep()
+    assert body_of(world.remote.read("posts/herons.md")) == "Two stood there."
+
+
+@pytest.mark.parametrize("edited", [0, 1])
+def test_a_post_that_the_client_has_split_is_whole_and_stays_so_when_a_part_is_edited(world, edited):
+    body = "\n\n".join(f"Paragraph {number} is about the {'long ' * 20}lock." for number in range(50))
+    first = world.chat.say(f"# Locks\n\n{body}")
+    world.read_chat()
+    assert body_of(world.show(1)) == body
+    part = world.chat.said[first["message"]["message_id"] + edited]
+    word = re.search(r"Paragraph \d+ is", part["text"])[0]
+    world.chat.edit({"message": part}, part["text"].replace(word, "This is"))
+    world.read_chat()
+    assert body_of(world.show(1)) == body.replace(word, "This is")
+
+
+LONG_REMARK = "The towpath was frozen this morning and a heron stood on the ice " * 3 + "for ages."
+
+
+@pytest.mark.parametrize("text", [LONG_REMARK, LONG_REMARK * 20], ids=["long", "too long to read"])
+def test_a_long_message_that_asks_for_nothing_is_offered_as_a_post(world, text):
+    assert not world.say("nice weather here").buttons
+    offer = world.say(text)
+    assert world.rows() == []
+    world.tap(offer, "make it a post")
+    assert body_of(world.show(1)) == text
+
+
+def test_a_forwarded_message_is_offered_as_a_post_and_is_no_order(world):
+    world.add("gate", at="friday")
+    world.chat.forward(text="# Guest words\n\nhold #1")
+    world.read_chat()
+    assert len(world.rows()) == 1
+    world.say("yes")
+    assert [(row.title, row.state) for row in world.rows()] == [("Gate", "scheduled"), ("Guest words", "ready")]
+
+
+@pytest.mark.parametrize("caption", ["", "Ice on the lock", "# Ice\n\nOn the lock", "post: Ice on the lock"])
+def test_photos_that_no_article_waits_for_become_a_post(world, caption):
+    world.chat.album([jpeg("ice"), jpeg("lock")], caption=caption)
+    answer = world.read_chat()
+    if not caption.startswith(("#", "post")):
+        assert world.rows() == []
+        world.tap(answer, "make it a post")
+    text = world.show(1)
+    assert (len(world.rows()), text.count("![]("), "n the lock" in body_of(text)) == (1, 2, bool(caption))
+
+
+def test_a_typed_post_has_the_limits_of_a_file(world):
+    assert "over the limit" in refused(world.output, "post", "# Long\n\n" + "word " * 3_000_000)
+    assert world.rows() == []
+
+
+def test_the_terminal_reads_a_post_up_to_a_full_stop(home, remote):
+    in_terminal(home, ["post:", "# Herons", "", "hold", "", "    code", ".", "publish it now"])
+    assert body_of(remote.read("posts/herons.md")) == "hold\n\n    code"
+
+
+def test_the_command_line_takes_posts_ideas_and_paragraphs(world):
+    assert json.loads(world.output("post", "# Herons\n\nOne.", "--json"))["title"] == "Herons"
+    world.output("append", 1, "Two", "{{ x }}.")
+    assert body_of(world.show(1)) == "One.\n\nTwo &#123;&#123; x }}."
+    assert world.output("idea", "locks").startswith("2 ")
+    assert [row["title"] for row in json.loads(world.output("ideas", "--json"))] == ["locks"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "add: {}",
+        "Add:\n{}",
+        "add a line at the end: {}",
+        "add to the rain post: {}",
+        "/append #1 {}",
+    ],
+)
+def test_add_appends_a_paragraph_and_nothing_in_it_is_an_order(world, words):
+    text = "Update: there is a lint for this now. Hold it, and publish on friday."
+    world.say(words.format(text), world.card(world.add("rain", rain())))
+    assert (body_of(world.show(1)), world.state(1)) == (f"It rained all day.\n\n{text}", "ready")
+
+
+def test_add_to_a_post_that_is_out_is_a_correction(advert):
+    assert "+ Update: filled." in advert.say("add: Update: filled.", advert.card(1)).text
+    assert commit_count(advert.remote) == 2
+    advert.say("yes")
+    advert.sweep()
+    assert advert.remote.read("posts/hiring.md").endswith("Apply by post.\n\nUpdate: filled.\n")
+
+
+@pytest.mark.parametrize("caption", ["put this at the end of the homelab post", "add to the bottom of #1"])
+def test_a_photos_caption_names_its_article(world, caption):
+    world.add("homelab", article_text("My homelab"))
+    world.upload("soup.md", article_text("Soup", "![](pot.jpg)"))
+    world.chat.photo(jpeg("rack"), caption=caption)
+    world.read_chat()
+    assert re.search(r"\n\n!\[]\([^)]+\.jpg\)\n$", world.show(1))
+    assert "pot.jpg" in world.card(2).text
+
+
+@pytest.mark.parametrize("minutes", [0, 600])
+def test_a_photos_caption_picks_the_link_that_has_it_as_alt_text(world, minutes):
+    world.upload("walk.md", article_text("Walk", "![The path](path.jpg)\n\n![The hut](hut.jpg)"))
+    world.later(minutes=minutes).chat.photo(jpeg("hut"), caption="the hut")
+    answer = world.read_chat().text
+    assert "now has hut.jpg" in answer
+    assert "Still missing: path.jpg" in answer
+
+
+def test_an_alt_text_that_is_another_articles_title_stays_an_alt_text(world):
+    world.add("rain", rain())
+    world.upload("walk.md", article_text("Walk", "![](a.jpg)"))
+    world.chat.photo(jpeg("a"), caption="Rain")
+    world.read_chat()
+    assert "![Rain](" in world.show(2)
+
+
+def test_an_idea_is_noted_listed_counted_and_never_scheduled(world):
+    world.add("gate")
+    card = world.say("idea: why my CI takes 40 minutes")
+    assert card.text.startswith("why my CI takes 40 minutes\n#2 · ")
+    assert "⚠️" in world.say("tomorrow", card).text
+    agree(world, "/fill")
+    assert world.scheduled() == [1]
+    for words in ("/ideas", "what were my ideas?"):
+        assert "#2 why my CI takes 40 minutes" in world.say(words).text
+    agenda = world.say("/queue").text
+    assert "1 idea" in agenda
+    assert "CI" not in agenda
+
+
+def test_an_idea_grows_by_add_and_is_ready_once_it_is_finished(world):
+    world.say("idea: Slow CI")
+    assert "only its title" in world.say("it's finished").text
+    for words in ("add: It takes 40 minutes.", "it's finished", "publish it now"):
+        world.say(words)
+    world.sweep()
+    assert body_of(world.remote.read("posts/slow-ci.md")) == "It takes 40 minutes."
+
+
+def test_a_file_sent_as_a_reply_becomes_an_ideas_text_and_makes_it_ready(world):
+    card = world.say("idea: Slow CI")
+    world.say("add: a private reminder")
+    world.upload("pipelines.md", article_text("Faster pipelines", "Cache things."), card)
+    world.say("publish it now")
+    world.sweep()
+    assert body_of(world.remote.read("posts/pipelines.md")) == "Cache things."
+    assert [row.title for row in world.rows()] == ["Faster pipelines"]
 
 
 # == Edits that are not certain ========================================================================================
