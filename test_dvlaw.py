@@ -11294,6 +11294,7 @@ def test_a_short_soak(tmp_path):
     assert report.faults == []
     assert report.kills >= 10
     assert report.announcements > 0
+    assert report.timed_changes == 8
     assert report.commits == {"Published": 30, "Corrected": 10, "Taken down": 6}
 
 

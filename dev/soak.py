@@ -1,6 +1,7 @@
 """Kill the daemon at random moments, against a flaky remote and a flaky Telegram, and count commits and notices.
 
-Every article is published and announced in a channel. From the chat, a third are corrected and a fifth taken down.
+Every article is published and announced in a channel. From the chat, a third are corrected and a fifth taken down,
+and half of those changes are given a time a few seconds ahead.
 
 python dev/soak.py [--articles 1000] [--kills 300] [--seed 1]
 """
@@ -40,6 +41,7 @@ CHANGES = {"A": PUBLISH, "M": CORRECT, "D": TAKE_DOWN}  # by what the commit doe
 NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “(Post-\d+)”")  # 🗑 Taken down: “Post-1”…
 CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
 MENDED = "This is the mended text."
+SECONDS_AHEAD = 4  # of a change that has a time
 PATIENCE_SECONDS = 5  # before asking again, since a tap can expire; it doubles each time...
 LONGEST_PATIENCE_SECONDS = 40  # ...up to this
 
@@ -54,6 +56,7 @@ class Report(NamedTuple):
     kills_mid_publish: int
     kills_mid_revision: int  # with a correction or a take-down confirmed, and not yet recorded
     commits: dict[str, int]
+    timed_changes: int
     repeated_notices: int
     repeated_requests: int
     announcements: int
@@ -72,6 +75,7 @@ class Author:
         self.ask_again_at: dict[Change, float] = {}
         self.times_asked: Counter[Change] = Counter()
         self.tapped: set[tuple[int, str]] = set()
+        self.not_before: dict[Change, int] = {}  # the earliest time that each timed change has been given
 
     def notices(self) -> list[tuple[Change, Sent]]:
         matches = ((NOTICE.match(it.text), it) for it in self.chat.messages)
@@ -99,8 +103,12 @@ class Author:
         patience = min(PATIENCE_SECONDS * 2 ** self.times_asked[change], LONGEST_PATIENCE_SECONDS)
         self.ask_again_at[change] = time.monotonic() + patience
         self.times_asked[change] += 1
-        if change.kind == CORRECT:
-            title = Path(change.path).stem.capitalize()
+        title = Path(change.path).stem.capitalize()
+        if int(title[-1]) % 2:
+            self.not_before.setdefault(change, int(time.time()) + SECONDS_AHEAD)
+            words = f"fix: All about -> {MENDED} On\n" if change.kind == CORRECT else "take it down "
+            self.chat.say(f"{words}in {SECONDS_AHEAD} seconds", notice)
+        elif change.kind == CORRECT:
             self.chat.upload("mended.md", article_text(title, f"All about {title}. {MENDED}").encode(), notice)
         else:
             self.chat.say("take down", notice)
@@ -129,6 +137,10 @@ def faults_in(remote: Remote, author: Author) -> list[str]:
             faults.append(f"{change}: {commits[change]} commits, {notices[change]} notices")
     if len(remote.published()) != commits.total():
         faults.append("a commit changes no post, or several")
+    for change, earliest in author.not_before.items():
+        kinds = "M" if change.kind == CORRECT else "D"
+        times = git(remote.path, "log", "--format=%ct", f"--diff-filter={kinds}", "main", "--", change.path).split()
+        faults += [f"{change} came early" for at in times if int(at) < earliest]
     for path in remote.files():
         if Change(CORRECT, path) in commits and MENDED not in remote.read(path):
             faults.append(f"{path} lacks its correction")
@@ -200,6 +212,7 @@ def soak(folder: Path, articles: int, kills: int, seed: int) -> Report:
         kills_mid_publish=mid_publish,
         kills_mid_revision=mid_revision,
         commits=dict(Counter(change.kind for change in changes_on(remote).elements())),
+        timed_changes=len(author.not_before),
         repeated_notices=len(notices) - len(set(notices)),
         repeated_requests=author.times_asked.total() - len(author.times_asked),
         announcements=len(announced),
