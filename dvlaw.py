@@ -8437,6 +8437,7 @@ def part_of_agenda(app: App, articles: Sequence[Article], if_none: str, free: It
     WHEN, what have I got? What will my readers be getting WHEN? What I have WHEN? A list of what is due WHEN.
     How many articles are programmed for WHEN? Which articles are planned WHEN? What is there WHEN?
     I'd like a summary of WHEN. An overview of WHEN. WHEN, quick rundown. Agenda for WHEN.
+    What's left for WHEN? What is still to come WHEN? What's in WHEN? What else goes out WHEN? What about WHEN's posts?
     If it moved to WHEN, what would it share the day with?
 """)  # fmt: skip
 def show_days(app: App, days: str) -> Screen:
@@ -8550,11 +8551,12 @@ def show_pauses(app: App) -> Screen:
     Is it before it? Is it ok for WHEN? It is WHEN, right? It is still going out WHEN, isn't it? It went out, didn't it?
     Confirm it is going out WHEN. Eta on it? Someone wants to know when it comes out.
     My editor is asking what day it goes out. I need to know when it is due. It what time? It what day? It status?
+    Remind me what time it is. Remind me what day it goes out. What time is it on? What time are they? When are they?
 """)  # fmt: skip
 def answer_about_article(app: App, article: Article, _: str) -> Screen:
     """Answer a question about one article with its state, its time, and whatever is in its way."""
     standing = app.scheduler.standing(article)
-    url = url_of(article, app.settings, app.site) if article.is_live else ""
+    url = (url_of(article, app.settings, app.site) or article.path) if article.is_live else ""
     return about(
         article, as_lines(outcome_view(article, standing.snapshot).text, article.reason, url, *warning_lines(standing))
     )
@@ -9046,6 +9048,13 @@ def name_of_moves(moves: Sequence[Move]) -> str:
     return "move" if any(before.state == "scheduled" for before, _ in moves) else "schedule"
 
 
+def as_said(line: Line) -> str:
+    """Return a line's verb and words as its author would type them, like "title: Herons" or "hold"."""
+    if line.verb == "key":
+        return line.words.replace(":", ": ", 1)
+    return " ".join(filter(None, [line.verb, line.words, line.when]))
+
+
 def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, str]:
     """Return the text that shows what a request does, and the label of the button that agrees to it."""
     effects = outcome.effects
@@ -9061,9 +9070,11 @@ def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, st
     text += [offer.text for offer in outcome.offers]
     for line in request.lines:
         asks = VERBS[line.verb].asks
-        if asks or not any(effects):
+        if VERBS[line.verb].stands_alone and not asks:  # no effects show, but its answer says what it does
+            text += ["Shall I make this change?", outcome.screen.text]
+        elif asks or not any(effects):
             name = f"{app.queue.get(line.article_id).label}: " if line.article_id else ""
-            question = asks or f"Shall I do “{f'{line.verb} {line.words}'.strip()}”?"
+            question = asks or f"Shall I do “{shorten(as_said(line), 200)}”?"
             text.append(name + question)
         if asks and not is_plan(request):
             label = f"🗑 yes, {asks.partition('?')[0].lower()}"
@@ -9180,7 +9191,7 @@ def label_of_rival(app: App, request: Request, outcome: Outcome) -> str:
             name = (
                 f"#{line.article_id} {shorten(app.queue.get(line.article_id).title, 28)}: " if line.article_id else ""
             )
-            parts.append(f"{name}{line.verb} {shorten(line.words, 40)}".strip())
+            parts.append(name + shorten(as_said(line), 50))
     return "; ".join(parts[:3]) + ("…" if moves[3:] or parts[3:] else "")
 
 
@@ -9209,6 +9220,8 @@ def question_of_rivals(app: App, outcomes: Iterable[Outcome]) -> OpenQuestion:
     for outcome in outcomes:
         for reading in outcome.screen.question.readings[:1]:
             label = label_of_rival(app, reading, outcome)
+            if label in (choice.label for choice in choices):
+                continue
             choices.append(Button(label, AGREE, f"{reading.shown} {len(choices)}", role="choice"))
             # A label shows too little of a correction, or of a drop, for a tap on it to be consent.
             needs_more = outcome.offers or any(VERBS[line.verb].asks for line in reading.lines)
@@ -9232,7 +9245,8 @@ def choose_reading(app: App, outcomes: Sequence[Outcome], favours_first: bool) -
             readings=[*first.question.readings, *rivals.readings[1:]],
             choices=[first.question.choices[0], *rivals.choices[1:]],
         )
-        return Outcome(asking(app, f"{first.text}\nOr did you mean one of the others?", question), "proposal")
+        others = "one of the others" if question.choices[2:] else "the other"
+        return possible[0]._replace(screen=asking(app, f"{first.text}\nOr did you mean {others}?", question))
     typed = rivals.readings[0].message.text if rivals.readings[0].message else rivals.readings[0].lines[0].typed
     screen = asking(app, f"❓ Which of these does “{excerpt(typed, 60)}” mean?", rivals)
     return Outcome(screen._replace(weight="news"), "proposal")
@@ -9241,7 +9255,7 @@ def choose_reading(app: App, outcomes: Sequence[Outcome], favours_first: bool) -
 def with_offers(app: App, screen: Screen, requests: Sequence[Request]) -> Screen:
     """Return a message with a button above its own for each of these requests that would change something."""
     outcomes = try_readings(app, requests) if requests else []
-    offers = question_of_rivals(app, (outcome for outcome in outcomes if any(outcome.effects)))
+    offers = question_of_rivals(app, (outcome for outcome in outcomes if outcome.kind == "proposal"))
     if not offers.choices:
         return screen
     offers = offers._replace(article_id=screen.article_id, stops=())  # the author may have asked for none of them
@@ -9419,6 +9433,10 @@ def pick_change(app: App, article: Article, change_id: str) -> Article:
     Publish it WHEN and not before. WHEN is when I want it. WHEN, it. It, WHEN. Do it for WHEN as planned. WHEN with it.
     Get it out NOW. Send it out into the world NOW. Make online it NOW. It needs to go out NOW. I want it live NOW.
     It NOW. Move it to NOW. Bring it forward to NOW. Fire it off NOW. Let it go NOW. Run it NOW. Go NOW with it.
+    I should like it published NOW. I want it published NOW. It out NOW. It live NOW. It online NOW. Put it online NOW.
+    Make it online NOW. You may publish it NOW. It can be published NOW. It should go out NOW. Have it go live NOW.
+    Let's get it out NOW. It is to be published NOW. It may go NOW. I need it out NOW. I need it out WHEN. Use WHEN.
+    Put it in WHEN. It put in WHEN. It can appear WHEN. It goes WHEN. I want it WHEN. It sometime WHEN.
 """)  # fmt: skip
 def schedule(app: App, article: Article, phrase: str) -> Article:
     """Schedule an article for the time that a phrase gives, and return it. Refuse if it cannot go out then.
@@ -9596,6 +9614,7 @@ def hold(app: App, article: Article, _: str) -> Article:
     Have it back in play. It should be unscheduled. It is dateless for now. Leave it without a date. Unpin it from WHEN.
     It can come off hold. It is no longer on hold. Stop holding it. Can it come off hold?
     I just want it back in the pile. I'll give it a date later, clear it.
+    Remove the date from it. Take off the date. Clear the whole schedule. Wipe all the dates. Just take the dates off.
 """)  # fmt: skip
 def cancel(app: App, article: Article, _: str) -> Article:
     """Take away an article's time or its hold, and return it. For a post that is out, cancel its change."""
@@ -9647,7 +9666,7 @@ def send_file(app: App, article: Article, _: str) -> Screen:
     Yeet it. Eliminate it. Cancel it definitely. Cancel it completely. Wipe it. Can it. Into the bin with it.
     I should like it deleted. I want it removed. I want it gone. It can be discarded. Have it dropped. Get shot of it.
     It is dead, delete it. I've given up on it. Cancel it for good. Remove it permanently. It was uploaded by mistake.
-    It is a duplicate.
+    It is a duplicate. Eliminate it for good. I don't want it ever. I want it deleted. It must be deleted.
 """)  # fmt: skip
 def drop(app: App, article: Article, _: str) -> Article:
     """Drop an article from the queue, and return it."""
@@ -11127,13 +11146,14 @@ def stopping(app: App, outcome: Outcome, article_ids: Sequence[int], said: Owner
         return outcome
     asked = [line for reading in screen.question.readings[:1] for line in reading.lines]
     is_stop = screen.question.stops or any(VERBS[line.verb].stops for line in asked)
-    is_misread = outcome.kind == "proposal" and may_stop and not is_stop
-    if is_misread or (outcome.kind != "done" and not screen.rows):
+    may_be_misread = outcome.kind == "proposal" and may_stop and outcome.effects.moves and not is_stop
+    if may_be_misread or (outcome.kind != "done" and not screen.rows):
         lines = [Line("hold", article_id) for article_id in dict.fromkeys(article_ids)]
         proposal = carry_out_if_agreed(app, Request(lines, said.heard, is_in_chat=True), only_propose=True)
-        if proposal.kind == "proposal":
-            opening = "" if screen.rows else screen.text
-            screen = proposal.screen._replace(text=as_lines(opening, proposal.screen.text))
+        if proposal.kind == "proposal" and may_be_misread:
+            screen = choose_reading(app, [proposal, outcome], favours_first=True).screen
+        elif proposal.kind == "proposal":
+            screen = proposal.screen._replace(text=as_lines(screen.text, proposal.screen.text))
     stops = sorted({*screen.question.stops, *article_ids})
     return outcome._replace(screen=screen._replace(question=screen.question._replace(stops=stops), weight="news"))
 

@@ -4977,7 +4977,9 @@ def opens_free_text(lexicon: Lexicon, line: list[str], rest: str) -> bool:
             return not (has_number or rest[0] == ":")
         if line[-1] == ":" and len(line) > 1 and line[-2] not in USUAL_KEYS | {"tag"}:
             opens, _ = polite_bounds(*line)
-            is_like_example = (line[-2], FREE_TEXT) in counts.pairs and verb.name in lexicon.cued(line)
+            first = line[min(opens, len(line) - 1)]
+            opens_alike = (START, first) in counts.pairs and verb.name in lexicon.cues(first)
+            is_like_example = (line[-2], FREE_TEXT) in counts.pairs and (opens_alike or verb.name in line)
             if verb.of_article:  # its article may stand before or after it
                 is_by_name = verb.name in (line[-2], *line[opens : opens + 1])
             else:
@@ -5146,7 +5148,7 @@ OPENINGS = Phrases([
     # Praise
     "looks|sounds|all|reads? good|great|fine|perfect|lovely|nice|brilliant|excellent|awesome to_me|now? ,",
     "it looks|reads|is good|great|fine|well|ready|done|finished|good_to_go|ready_to_go NOW|now? ,",
-    "i'm? happy with it|that NOW|now? ,", "i? love|like it ,", "good to go ,",
+    "i'm? happy with it|that NOW|now? ,", "i? love|like it ,", "good to go ,", "i? can't wait ,",
     # Wishes
     "can|could|shall we", "let's|lets|let_us", "i|we? want|need to", "i? want|need you to", "i? wanna|gotta",
     "i'd|we'd|i_would|i_should like|love to", "i'd like you to", "you can|may|could|might", "if you could|would",
@@ -6001,7 +6003,7 @@ def next_part(message: Message, names: list[Mention], place: int) -> int:
     for name in (each for each in names if each.end == list_end):
         first = name.picks[0].ids[0]
         ends_in_part = stem_of(message.keys[name.end - 1]) == str(message.catalogue.parts.get(first))
-        if ends_in_part and (name.end - name.start > 1 or not name.is_firm):
+        if ends_in_part and (name.end - name.start > 1 or not (name.is_firm or name.is_guess)):
             return message.catalogue.other_part(first, stem_of(message.keys[place]))
     return 0
 
@@ -6228,7 +6230,8 @@ def start_of_all(message: Message, end: int) -> int:
     """Return where words such as "everything that is due" begin, if they stop at `end`; or else `end`."""
     between = list(takewhile(BETWEEN_ALL_AND_DAYS.__contains__, reversed(message.keys[:end])))
     heads = [place for place in range(end - len(between) - 1, end) if message.key(place) in ALL_WORDS]
-    return heads[0] if heads and message.keys[heads[0] : end] != ["all"] else end
+    opens_question = heads and message.keys[heads[0]] == "what" and message.key(heads[0] - 1) in ("", "me", PAUSE)
+    return heads[0] if heads and message.keys[heads[0] : end] != ["all"] and not opens_question else end
 
 
 def names_before_day(message: Message, start: int, when: Mention, days: DayRange) -> Iterator[Mention]:
@@ -7390,6 +7393,8 @@ def weigh_layout(message: Message, layout: Layout, only: Wording | None = None) 
             is_exact = fit.is_exact and (verb.of_article == has_article or not has_own_verb)
             score += ASKED_WORTH * (layout.is_asked and verb.only_shows)
             score += FIRM_TIME_WORTH * (has_firm_time and verb.takes == WHEN)
+            if verb.only_shows and not verb.of_article:  # a question about the whole queue has no use for a name
+                score -= sum(name.worth for name in layout.of(ARTICLE) if name.picks)
             if not is_exact:
                 score -= EXACT_WORTH * fit.is_exact + VAGUE_TEXT_COST * text_words
                 score -= QUEUE_IN_REPLY_COST * (is_reply and not verb.of_article)
@@ -7410,7 +7415,7 @@ def as_request(message: Message, clause: Clause) -> Clause | None:
             return None
         is_crowd = len(clause.names) > 2 and any(each.is_firm for each in layout.of(WHEN))
         score -= CROWD_COST * (is_crowd and not single_days(taken.words, message.talk))
-    when = " ".join(mention.words for mention in layout.of(WHEN, NOW)) if verb.may_wait else ""
+    when = " ".join(mention.words for mention in layout.of(WHEN)) if verb.may_wait else ""
     return clause._replace(score=score, is_exact=clause.is_exact and taken.is_whole, words=taken.words, when=when)
 
 
@@ -8078,7 +8083,7 @@ def decide(message: Message, mentions: list[Mention], drafts: list[Draft]) -> In
     remark = remarks.score
     found = [reading for draft in drafts if draft.requests for reading in readings_for(message, draft)]
     readings = distinct_readings(message, found)
-    if not readings or readings[0].score < remark:
+    if not readings or readings[0].score + RIVAL_MARGIN * readings[0].is_exact < remark:
         if readings and only_shows(message, readings[0]) and is_question(message):
             return Intent("question", readings[:1])
         if any(clause.verb is RETREAT for clause in remarks.clauses) and not is_question(message):

@@ -6636,6 +6636,75 @@ def test_a_gif_that_telegram_made_a_film_of_gets_advice_that_works(world, made):
     assert images_that_go_out(world)["demo.gif"].startswith(b"GIF8")
 
 
+@pytest.fixture
+def series(world):
+    """A world with two parts of a series that are ready, and two other articles that are scheduled."""
+    world.add("floats", at="thursday")
+    world.add("japan", at="saturday")
+    for number in (1, 2):
+        world.add(f"rust-{number}", article_text(f"Rust in anger, part {number}"))
+    return world
+
+
+def times_of(world):
+    return [(row.planned_publish_at or "")[5:10] for row in world.rows()]
+
+
+@pytest.mark.parametrize(
+    ("messages", "times"),
+    [
+        (["rust part 1 on the 24th", "no the other one", "yes"], ["06-18", "06-20", "", "06-24"]),
+        (["japan on the 24th", "I meant #1"], ["06-24", "06-20", "", ""]),
+        (["swap 1 and 2", "yes"], ["06-20", "06-18", "", ""]),
+        (["swap 1 and 2", "yes", "nah put them back", "yes"], ["06-18", "06-20", "", ""]),
+        (["is friday free?", "put japan there"], ["06-18", "06-19", "", ""]),
+        (["push everything but japan back a week", "yes"], ["06-25", "06-20", "", ""]),
+        (["floats tomorrow and japan on friday", "yes"], ["06-16", "06-19", "", ""]),
+        (["rust posts on consecutive tuesdays starting the 23rd", "yes"], ["06-18", "06-20", "06-23", "06-30"]),
+        (["can you push the floats post to Friday?"], ["06-19", "06-20", "", ""]),
+    ],
+    ids=lambda value: " / ".join(value),
+)
+def test_second_thoughts_several_requests_and_a_day_just_spoken_of(series, messages, times):
+    for message in messages:
+        series.say(message)
+    assert times_of(series) == times
+
+
+def test_words_that_fit_nothing_get_buttons_for_their_article_and_a_bare_yes_picks_none(series):
+    answer = series.say("jiggle the japan post")
+    assert "I see #2 “Japan”" in answer.text
+    series.say("yes")
+    assert series.state(2) == "scheduled"
+    series.tap(series.chat.messages[-1], "on hold")
+    assert series.state(2) == "held"
+    assert [series.say(words).buttons for words in ("thanks", "what a week")] == [{}, {}]
+
+
+def test_a_proposal_shows_the_words_that_it_did_not_use(series):
+    assert "I did not use “my sister is visiting”" in series.say("move japan to friday, my sister is visiting").text
+    assert series.planned(2) == "2026-06-20 09:00"
+
+
+def test_a_day_alone_takes_that_days_slot_once_its_author_has_said_when_they_post(world):
+    assert 'slots = ["tue,thu 08:30"]' in world.say("I usually post tuesdays and thursdays at 8:30").text
+    world.say("yes")
+    world.say("tuesday", world.card(world.add("gate")))
+    assert world.planned(1) == "2026-06-16 08:30"
+
+
+def test_words_that_the_text_has_in_another_case_are_proposed(world):
+    world.say("change podman to Colima", world.card(world.add("rain", rain("I run Podman."))))
+    assert body_of(world.show(1)) == "I run Podman."
+    world.say("yes")
+    assert body_of(world.show(1)) == "I run Colima."
+
+
+def test_forty_lines_of_requests_are_refused_unread(series):
+    assert "at most" in series.say("swap floats and japan\n" * 40).text
+    assert times_of(series) == ["06-18", "06-20", "", ""]
+
+
 # == The chat in a terminal ============================================================================================
 
 
