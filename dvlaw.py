@@ -8381,7 +8381,8 @@ def old_drafts(queue: Queue) -> set[int]:
     What does the schedule look like? How does the queue look? Where are we with everything? Give me an overview.
     Show me everything. List all my posts. What's the running order? How many posts are scheduled? How many are left?
     How many articles do I have in the queue? What is the last thing scheduled? How far ahead am I scheduled?
-    When does the queue run out? What comes after it? What goes out before it? Can I see the schedule? What's upcoming?
+    When does the queue run out? What comes after it? What is after it? What follows it? What goes out before it?
+    Can I see the schedule? What's upcoming?
     Could I see the whole queue? Status report. I'd like a list of everything that is scheduled. A list of the schedule.
     Give me a summary of the queue. What's even scheduled NOW? What is scheduled NOW?
     What's the last thing in the queue? Let me see the full list. I've lost track of what is going out.
@@ -8438,6 +8439,7 @@ def part_of_agenda(app: App, articles: Sequence[Article], if_none: str, free: It
     How many articles are programmed for WHEN? Which articles are planned WHEN? What is there WHEN?
     I'd like a summary of WHEN. An overview of WHEN. WHEN, quick rundown. Agenda for WHEN.
     What's left for WHEN? What is still to come WHEN? What's in WHEN? What else goes out WHEN? What about WHEN's posts?
+    Give me a look at WHEN. Let me see WHEN. WHEN, what's there? What about the rest of WHEN?
     If it moved to WHEN, what would it share the day with?
 """)  # fmt: skip
 def show_days(app: App, days: str) -> Screen:
@@ -8552,6 +8554,7 @@ def show_pauses(app: App) -> Screen:
     Confirm it is going out WHEN. Eta on it? Someone wants to know when it comes out.
     My editor is asking what day it goes out. I need to know when it is due. It what time? It what day? It status?
     Remind me what time it is. Remind me what day it goes out. What time is it on? What time are they? When are they?
+    She was asking when it would be up. What do I tell her about when it is out? When will it be up?
 """)  # fmt: skip
 def answer_about_article(app: App, article: Article, _: str) -> Screen:
     """Answer a question about one article with its state, its time, and whatever is in its way."""
@@ -9437,6 +9440,7 @@ def pick_change(app: App, article: Article, change_id: str) -> Article:
     Make it online NOW. You may publish it NOW. It can be published NOW. It should go out NOW. Have it go live NOW.
     Let's get it out NOW. It is to be published NOW. It may go NOW. I need it out NOW. I need it out WHEN. Use WHEN.
     Put it in WHEN. It put in WHEN. It can appear WHEN. It goes WHEN. I want it WHEN. It sometime WHEN.
+    Let it out WHEN. It goes up WHEN. WHEN than you have it. Or WHEN maybe. It too, WHEN. Post it WHEN. It NOW.
 """)  # fmt: skip
 def schedule(app: App, article: Article, phrase: str) -> Article:
     """Schedule an article for the time that a phrase gives, and return it. Refuse if it cannot go out then.
@@ -9555,7 +9559,7 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
 
 @verb("hold", "park it", is_brake=True, stops=True, says=[
     "hold|park|shelve|pause|freeze|stop it back? for_now|for_a_bit|for_a_while?", "park|shelve|hold|pause for_now?",
-    "put|keep|place|leave|stick|pop it? on hold|ice|pause for_now|for_a_bit?", "it on hold|ice for_now?",
+    "put|keep|place|leave|stick|pop it? back? on hold|ice|pause for_now|for_a_bit?", "it on hold|ice for_now?",
     "hold off|fire on|with it for_now?", "put|set it aside for_now|for_the_time_being?", "sit on it for_now?",
     "keep it back for_now?", "don't|do_not publish|post|send it? out? yet|for_now",
     "don't|do_not let it go out|live|up? yet|for_now?",
@@ -9580,7 +9584,8 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     It must be held back. It is to be shelved. Embargo it. Stall it. Sideline it. Stash it. Tuck it away for now.
     Keep it in reserve. Rest it for a while. Put it on the shelf. Back burner it.
     I'd rather it didn't go out WHEN. I'd prefer it not to go out yet. It had better not go out. It needs another read.
-    It needs another look. It needs checking first. It needs a second pair of eyes.
+    It needs another look. It needs checking first. It needs a second pair of eyes. Pull it until I've checked it.
+    Pull it until I have fixed it. Park it until then.
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     """Put an article on hold, and return it. For a post that is out, hold each change that waits."""
@@ -9919,7 +9924,8 @@ def refuse_second_thought(app: App, article: Article, _: str) -> Screen:
     Keep WHEN empty. Leave WHEN free of posts. Blackout WHEN. Start posting again from WHEN.
     Pause everything and resume WHEN. Suspend all posts indefinitely. Stop the presses. Off WHEN. Nothing else WHEN.
     I am away WHEN. Vacation WHEN. I'm not available WHEN. I don't want any posts WHEN.
-    I'm off on holiday WHEN, back WHEN. Away WHEN and home WHEN.
+    I'm off on holiday WHEN, back WHEN. Away WHEN and home WHEN. Put nothing out at all until I come back to you.
+    Send nothing out for now.
 """)  # fmt: skip
 def pause(app: App, words: str) -> Screen:
     """Pause publishing for the span that `words` give, and offer new times for what that would hold.
@@ -10152,6 +10158,8 @@ def add_tags(app: App, article: Article, words: str) -> Article:
     X is spelled Y. X is spelt wrong, it's Y. X is a typo for Y. X is wrong, it should be Y. X is meant to be Y.
     Swap X for Y. Swap the word X for Y. Change the word X to Y. Change X to Y in the text.
     Change X to Y in the first line. Change X to Y everywhere. Replace X by Y. Update X to Y. Edit it so X becomes Y.
+    I've written X, it should be Y. It says X, make that Y. Typo in it, X for Y.
+    I've spelt Y as X. I spelled Y as X in it. Change the X in the KEY to Y. It says X should be Y.
     A typo, X for Y. Change X to Y in it KEY. Change X to Y in the KEY of it. In the KEY X should be Y.
 """)  # fmt: skip
 def fix(app: App, article: Article, words: str) -> Article:
@@ -10200,6 +10208,7 @@ def append(app: App, article: Article, text: str) -> Article:
     Replace the picture. Take a line out of it. The KEY is wrong. It needs a better KEY. Update the text of it.
     Remove a tag from it. Cut a word from the KEY of it. Can you fix that in the text. Take the word out of the KEY.
     Amend the text. Could you put that right? Fix that. Fix it. Fix spelling. Fix typos. Fix this bit. Fix my grammar.
+    I found an error in it. I found a mistake in the text of it. I spotted a slip in it.
 """)  # fmt: skip
 def say_how_to_edit(app: App, article: Article, _: str) -> Screen:
     """Answer a wish for an edit that does not say what the new words are."""

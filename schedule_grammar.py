@@ -4661,6 +4661,7 @@ class Reading(NamedTuple):
     unused: Sequence[str] = ()  # each run of words that plays no part in it, as typed
     score: float = 0
     is_exact: bool = False  # all of it fits exact patterns, and nothing in it is a guess
+    is_partial: bool = False  # it has no use for an article that the message names, or for most of its words
 
 
 class Intent(NamedTuple):
@@ -4713,6 +4714,7 @@ def find_mentions(message: Message) -> list[Mention]:
     names = find_names(message)
     kinds = time_kinds(message)
     times = find_times(message, kinds, names)
+    names = [doubted_if_time(message, name, times) for name in names]
     names += find_places(message, times, names)
     mentions = [*names, *times, *find_counted_times(message, kinds, names), *find_keys(message, names)]
     return [*mentions, *find_left_out(message, mentions)]
@@ -4768,7 +4770,7 @@ SHORT_FORMS = {
     "wat": "what", "wot": "what", "wats": "whats", "wen": "when", "whn": "when", "till": "until", "til": "until",
     "cos": "because", "coz": "because", "cuz": "because", "bc": "because", "tho": "though", "abt": "about",
     "cannot": "cant", "shd": "should", "pt": "part", "mv": "move", "sched": "schedule", "resched": "reschedule",
-    "unsched": "unschedule",
+    "unsched": "unschedule", "shud": "should",
 }  # fmt: skip
 
 # The roles of mentions. They are also the placeholders of patterns and of example sentences.
@@ -4968,25 +4970,27 @@ class Message:
 
 def opens_free_text(lexicon: Lexicon, line: list[str], rest: str) -> bool:
     """Say whether `rest` is all one verb's text: it follows that verb and its line's first colon, or its command."""
-    for counts in lexicon.counts.values() if line and ":" not in line[:-1] else ():
-        verb = counts.verb
-        if kind_taken(verb) != FREE_TEXT or verb.name == POST:  # "the rain post: friday" is no post
-            continue
+    if not line or ":" in line[:-1]:
+        return False
+    verbs = [verb for verb in lexicon.verbs.values() if kind_taken(verb) == FREE_TEXT and verb.name != POST]
+    for verb in verbs:
         if line[0].partition("@")[0] == f"/{verb.name}":
             has_number = verb.of_article and len(line) == 1 and rest[0] in "#0123456789"
             return not (has_number or rest[0] == ":")
-        if line[-1] == ":" and len(line) > 1 and line[-2] not in USUAL_KEYS | {"tag"}:
-            opens, _ = polite_bounds(*line)
-            first = line[min(opens, len(line) - 1)]
-            opens_alike = (START, first) in counts.pairs and verb.name in lexicon.cues(first)
-            is_like_example = (line[-2], FREE_TEXT) in counts.pairs and (opens_alike or verb.name in line)
-            if verb.of_article:  # its article may stand before or after it
-                is_by_name = verb.name in (line[-2], *line[opens : opens + 1])
-            else:
-                is_by_name = line[opens:-1] == [verb.name]
-            if is_like_example or is_by_name:
-                return True
-    return False
+    if line[-1] != ":" or len(line) < 2 or line[-2] in USUAL_KEYS | {"tag"}:
+        return False
+    words = line[polite_bounds(*line)[0] : -1]
+    return bool(words) and any(leads_to_free_text(lexicon, verb, words) for verb in verbs)
+
+
+def leads_to_free_text(lexicon: Lexicon, verb: Wording, words: list[str]) -> bool:
+    """Say whether the words before a colon are like those before a verb's text: they begin and end as those do."""
+    pairs = lexicon.counts[verb.name].pairs
+    own = {word for word in words if {(START, word), (word, FREE_TEXT)} <= pairs.keys() and word not in NO_CUES}
+    if verb.of_article and own.intersection([words[0], words[-1]]):  # its article may stand before or after "add"
+        return True
+    begins_alike = (START, words[0]) in pairs and (bool(own) or verb.name in lexicon.cues(words[0]))
+    return begins_alike and (words[-1], FREE_TEXT) in pairs
 
 
 # ======================================================================================================================
@@ -5135,11 +5139,11 @@ OPENINGS = Phrases([
     "oops|whoops|ugh|argh|gah|yikes|omg|lol|haha|yolo", "btw|anyway|ngl|lowkey|like|honestly|basically|obviously",
     "bro|dude|mate|dear", "dear bot", "comma|period", "and|but|then|so|plus|now", "and to", "go ahead and?",
     "go on ,|then|and", "morning|afternoon|evening ,", "well|right|there|done ,", "in fact", "in that case",
-    "one more thing", "while you're at it", "you know what",
+    "one more thing", "while you're at it", "do? you know what",
     # Second thoughts
     "no|nope|nah|wait ,", "correction ,|:", "no|oh|ok|actually|hmm wait|sorry|no", "no i meant|mean", "or rather",
     "wait|ugh|oops|argh|hmm|ah|actually no", "wait? it is not what i wanted|meant|said ,", "hang|hold on ,",
-    "never mind ,?", "nevermind", "scratch|scrap|forget it|that ,", "on second|reflection thought|thoughts?",
+    "never mind ,?", "nevermind|nvm", "scratch|scrap|forget it|that ,", "on second|reflection thought|thoughts?",
     "second thoughts", "change of plan|plans|heart", "i|i've? changed my mind", "wrong day|date|time|one|post|article",
     "it|that was wrong|a_mistake ,", "i? meant to_say? ,",
     # Apologies
@@ -5172,9 +5176,8 @@ def polite_bounds(*clause: str) -> Run:
     start, end = 0, len(keys)
     while start < end:
         following = keys[start + 1 :]
-        turns_down = (
-            keys[start] in ("no", "nope", "nah") and following != [ARTICLE] and not AFTER_NO.isdisjoint(following[:1])
-        )
+        is_mere_no = keys[start] in ("nope", "nah") or (keys[start] == "no" and AFTER_NO.intersection(following[:1]))
+        turns_down = bool(is_mere_no) and following not in ([], [ARTICLE])
         is_soft = turns_down or keys[start] in SOFT_WORDS or keys[start] == "\n"
         further = max(OPENINGS.end_from(keys, start), start + is_soft)
         if further == start:
@@ -6069,6 +6072,13 @@ def any_articles(message: Message) -> list[Pick]:
     """Return the articles that an unknown name may stand for: in turn, one that is scheduled and one that is not."""
     untimed = [title.id for title in reversed(message.catalogue.waiting) if title.state != "scheduled"]
     return picks_of(filter(None, chain(*zip_longest(message.catalogue.scheduled, untimed)))) or [NO_ARTICLE]
+
+
+def doubted_if_time(message: Message, name: Mention, times: list[Mention]) -> Mention:
+    """Return a name as a guess if it is made of a title's words, and all of them could be part of one time."""
+    is_in_time = any(name.is_within(*when.run) and not when.is_guess for when in times)
+    is_number = name.end - name.start == 1 and message.keys[name.start].lstrip("#").isdecimal()
+    return name._replace(is_guess=True, is_firm=False) if name.picks and is_in_time and not is_number else name
 
 
 def find_pronouns(message: Message) -> Iterator[Mention]:
@@ -7208,7 +7218,7 @@ def one_time(message: Message, layout: Layout) -> Taken | None:
         days = [each.words for each in times if each.is_firm or days_in(each.words, talk)]
         return Taken(days[-1], is_whole=False) if days and is_time(days[-1], talk) else None
     is_range = "to" in phrase.split() and reads_as("SPAN", phrase, talk.now, talk.zone)
-    if is_range or len(layout.keys) > FEW_WORDS:
+    if is_range or (len(layout.keys) > FEW_WORDS and not message.lexicon.exact_verbs(layout.keys)):
         return None
     return with_moving_words(message, layout, phrase)  # parse() will say what is wrong with it
 
@@ -7217,7 +7227,7 @@ def with_moving_words(message: Message, layout: Layout, phrase: str) -> Taken:
     """Return a phrase with the words of moving that stand before it in its clause, as in "push back by a day"."""
     items = takewhile(lambda item: isinstance(item, int) or item not in layout.of(*TIME_ROLES), layout.items)
     before = [message.keys[item] if isinstance(item, int) else ARTICLE for item in items]
-    moving = [token for token in tokenize(before) if token.kind in MOVING_KINDS]
+    moving = moving_in(tokenize(before))
     link = before[-1] if before[-1:] in (["to"], ["by"], ["until"]) else ""
     words = phrase.split()
     if not moving and "in" not in words and not {"another", "more", "extra"}.isdisjoint(words):  # one more day
@@ -7229,6 +7239,11 @@ def with_moving_words(message: Message, layout: Layout, phrase: str) -> Taken:
         if is_time(wording, message.talk) and (says_which_way(moving) or not wording.startswith(f"{lead} to ")):
             return Taken(" ".join(wording.split()))
     return Taken(phrase, is_whole=not (says_which_way(moving) and is_time(phrase, message.talk)))
+
+
+def moving_in(tokens: Tokens) -> Tokens:
+    """Return the words of moving among some tokens, such as "push" and "back"."""
+    return [token for token in tokens if token.kind in MOVING_KINDS]
 
 
 def says_which_way(moving: Tokens) -> bool:
@@ -7746,7 +7761,21 @@ def readings_for(message: Message, draft: Draft) -> Iterator[Reading]:
             is_overruled = any(line.words.removeprefix(SAME_DAY) not in kept_words for line in said)
             is_whole = not is_overruled and {line.verb for line in lines} == {line.verb for line in said}
             score = draft.score - cost_of(picks) - REPEAT_COST * is_overruled
-            yield Reading(lines, unused, score, is_exact and is_whole)
+            yield Reading(lines, unused, score, is_exact and is_whole, is_partial(message, draft, lines, unused))
+
+
+def is_partial(message: Message, draft: Draft, lines: list[Line], unused: list[str]) -> bool:
+    """Say whether some lines leave out an article that a remark names, or most words with nothing to go by."""
+    named = [name for clause in draft.clauses if clause.is_remark for name in clause.names if not name.is_guess]
+    asked = {line.article_id for line in lines}
+    if 0 not in asked and any(asked.isdisjoint(chain(*(pick.ids for pick in name.picks))) for name in named):
+        return True
+    if "everything" in keys_of(" ".join(unused)) and not named and not any(each.names for each in draft.requests):
+        return True
+    is_anchored = named or any(each.names or (each.is_exact and has_verb(each.layout.keys)) for each in draft.requests)
+    opens_with_request = not draft.clauses[0].is_remark and message.talk.focus != "likely" and not draft.is_guess
+    is_mostly_unused = 2 * len(keys_of(" ".join(unused))) > len(keys_of(message.text)) + FEW_WORDS
+    return is_mostly_unused and not (is_anchored or (opens_with_request and draft.clauses[0].is_clear))
 
 
 def cost_of(picks: Iterable[Pick]) -> float:
@@ -7864,8 +7893,15 @@ def is_exact_request(message: Message, request: Request) -> bool:
     own_words = set(range(layout.start, layout.end)).difference(*(range(*text.run) for text in layout.of(*TEXT_ROLES)))
     if any(message.words[place].is_mended for place in own_words):
         return False
+    if any(is_the_weekday(message, when) for when in layout.of(WHEN)):
+        return False  # "on the sunday" may be that of the article's own week
     is_bare_now = NOW in layout.keys and set(layout.keys) <= {NOW, ARTICLE}
     return not is_bare_now or (layout.is_bare and is_aimed(message, clause))
+
+
+def is_the_weekday(message: Message, when: Mention) -> bool:
+    """Say whether a time ends in a weekday that has "the" before it."""
+    return message.key(when.end - 2) == "the" and word_token(message.keys[when.end - 1]).kind == "weekday"
 
 
 def is_aimed(message: Message, clause: Clause) -> bool:
@@ -7963,7 +7999,9 @@ def one_way(phrase: str) -> str:
     """Return "push back a day" for "move back a day", and likewise for forward. Several moves are proposed anyway."""
     tokens = tokens_in(phrase)
     way = next((token.meaning for token in tokens if token.meaning in ("back", "forward")), "")
-    amount = spell_tokens(token for token in tokens if token.kind not in MOVING_KINDS)
+    if not way and (phrase.startswith("+") or " by " in phrase) and not says_which_way(moving_in(tokens)):
+        way = "back"  # they all have times, so "+2 days" does not count from now
+    amount = spell_tokens(token for token in tokens if token.kind not in (*MOVING_KINDS, "plus"))
     return f"{'push' if way == 'back' else 'bring'} {way} {amount}" if way else phrase
 
 
@@ -8089,12 +8127,15 @@ def decide(message: Message, mentions: list[Mention], drafts: list[Draft]) -> In
         if any(clause.verb is RETREAT for clause in remarks.clauses) and not is_question(message):
             return Intent("none", topic="remark")
         near = [reading for reading in readings if reading.score > remark - offer_margin(message, mentions)]
+        near = [reading for reading in near if not reading.is_partial or names_article(mentions)]
         topic = topic_of(message, mentions, near)
         return Intent("none", without_plain_orders(near) if topic == "unclear" else (), topic=topic)
     best = readings[0]
     readings = [reading for reading in readings if reading.score > best.score - READING_MARGIN]
     if only_shows(message, best):
         return Intent("question", without_plain_orders(readings))
+    if best.is_partial:  # a yes to it would do half of what was meant, or something else
+        return Intent("none", without_plain_orders(readings), topic="unclear")
     rival = max([remark, *(reading.score for reading in readings[1:] if not reading.unused)])
     if best.is_exact and best.score - rival >= RIVAL_MARGIN:
         return Intent("sure", [best], instead=for_today(message, best))
@@ -8179,11 +8220,16 @@ def topic_of(message: Message, mentions: list[Mention], near: list[Reading]) -> 
 
 def may_be_order(message: Message, mentions: list[Mention]) -> bool:
     """Say whether a message that is like no request names an article, with a firm time or after an unknown verb."""
-    is_named = any(each.picks and each.worth >= TELLING_WORTH and not each.is_guess for each in mentions)
     opens, closes = polite_bounds(*message.keys)
     first = message.key(opens)
     has_strange_verb = first.isalpha() and first not in message.lexicon.features and closes - opens <= 2 * FEW_WORDS
-    return is_named and (has_strange_verb or any(each.role == WHEN and each.is_firm for each in mentions))
+    has_firm_time = any(each.role == WHEN and each.is_firm for each in mentions)
+    return names_article(mentions) and (has_strange_verb or has_firm_time)
+
+
+def names_article(mentions: list[Mention]) -> bool:
+    """Say whether one of some mentions surely names an article."""
+    return any(each.picks and each.worth >= TELLING_WORTH and not each.is_guess for each in mentions)
 
 
 def with_findings(intent: Intent, message: Message, mentions: list[Mention], drafts: list[Draft]) -> Intent:

@@ -6676,7 +6676,7 @@ def test_words_that_fit_nothing_get_buttons_for_their_article_and_a_bare_yes_pic
     assert "I see #2 “Japan”" in answer.text
     series.say("yes")
     assert series.state(2) == "scheduled"
-    series.tap(series.chat.messages[-1], "on hold")
+    series.tap(series.say("jiggle the japan post"), "on hold")
     assert series.state(2) == "held"
     assert [series.say(words).buttons for words in ("thanks", "what a week")] == [{}, {}]
 

@@ -913,7 +913,7 @@ def test_message_in_the_manual(text, expected):
     saturday instead of thursday  =>  sure: schedule #1 saturday
     move it from thursday to saturday  =>  sure: schedule #1 saturday
     hold until monday  =>  sure: schedule #1 wait until monday
-    2 tuesday  =>  likely: schedule #1 2 tuesday | schedule #2 tuesday
+    2 tuesday  =>  likely: schedule #2 tuesday | schedule #1 2 tuesday
     first monday of may  =>  sure: schedule #1 first monday of may
     31 feb  =>  sure: schedule #1 31 feb
     every monday  =>  unclear: fill every monday
@@ -1185,7 +1185,7 @@ def test_evening_mends_only_an_early_hour_that_was_just_set():
     I was going to do monday, but please publish it on friday  =>  likely: schedule #9 on friday
     add both allotment parts to the queue  =>  likely: schedule #7 add to any slot; schedule #8 add to any slot
     allotment pt 2 friday  =>  sure: schedule #8 friday
-    what comes after the sourdough post?  =>  question: queue
+    what comes after the sourdough post?  =>  question: next | queue
     s/teh/the/  =>  sure: fix #9 teh -> the
     I wrote "teh" instead of "the", can you fix it  =>  likely: fix #9 teh -> the
     the sourdough post says 500 g but it should be 450 g  =>  likely: fix #2 500 g -> 450 g
@@ -1407,6 +1407,9 @@ OTHER_AWKWARD = awkward(
     call it Night trains and publish it on friday  =>  sure: key #9 title:Night trains; schedule #9 on friday
     the japan title should say Four weeks, not Three  =>  likely: fix #9 Three weeks -> Four weeks
     call it Slow travel, not Fast travel  =>  likely: key #9 title:Slow travel
+    trains on the sunday rather than the saturday  =>  likely: schedule #5 on the sunday
+    nah take the date off trains  =>  sure: cancel #5
+    the trains post: friday  =>  sure: schedule #5 friday
     call it Here we go again  =>  likely: key #9 title:Here we go
     publish the second one  =>  likely: publish #13
     move the third one to friday  =>  likely: schedule #14 friday
@@ -1590,11 +1593,7 @@ def test_no_word_of_the_readers_tables_is_taken_for_a_slip():
 # Verbs that are known by their declarations alone
 
 DECLARED = (
-    *(verb for verb in wordings() if verb.name not in ("unpublish", "fix")),
-    *(verb._replace(may_wait=True) for verb in wordings() if verb.name == "fix"),
-    Wording("withdraw", ("take it? down",), examples="Remind me WHEN to take it down.", may_wait=True),
-    Wording("add", ("add a line|paragraph at_the_end? to|of? it? : TEXT",), "TEXT", may_wait=True),
-    Wording("idea", takes="TEXT", of_article=False),
+    *wordings(),
     Wording("share", examples="Tell everyone about it. Announce it to my followers. Spread the word about it."),
     Wording(
         "count", of_article=False, examples="How many words have I written? What's my word count?", only_shows=True
@@ -1611,21 +1610,21 @@ def declared_lines(text, **fields):
 @pytest.mark.parametrize(
     ("text", "kind", "lines"),
     [
-        ("take it down", "sure", [("withdraw", 4, "", "")]),
-        ("take it down on 15 april", "sure", [("withdraw", 4, "", "on 15 april")]),
-        ("on friday at 5pm take it down", "sure", [("withdraw", 4, "", "on friday at 5pm")]),
-        ("take it down on 31 feb", "sure", [("withdraw", 4, "", "on 31 feb")]),  # which is refused, and not dropped
-        ("remind me on april 15 to take the desk post down", "likely", [("withdraw", 4, "", "on april 15")]),
+        ("take it down", "sure", [("unpublish", 4, "", "")]),
+        ("take it down on 15 april", "sure", [("unpublish", 4, "on 15 april", "")]),
+        ("on friday at 5pm take it down", "sure", [("unpublish", 4, "on friday at 5pm", "")]),
+        ("take it down on 31 feb", "sure", [("unpublish", 4, "on 31 feb", "")]),  # which is refused, and not dropped
+        ("remind me on april 15 to take the desk post down", "likely", [("unpublish", 4, "on april 15", "")]),
         ("fix on friday: a -> b", "sure", [("fix", 4, "a -> b", "on friday")]),
         ("on friday, fix: a -> b", "sure", [("fix", 4, "a -> b", "on friday")]),
         ("fix: a -> b\non friday", "sure", [("fix", 4, "a -> b", "on friday")]),
         ('change "a" to "b" on friday', "sure", [("fix", 4, "a -> b", "on friday")]),
         ("fix: a -> b, on friday", "likely", [("fix", 4, "a -> b", "on friday")]),
         ("fix: on monday -> on friday", "sure", [("fix", 4, "on monday -> on friday", "")]),
-        ("add on friday: We went back.", "sure", [("add", 4, "We went back.", "on friday")]),
+        ("add on friday: We went back.", "sure", [("append", 4, "We went back.", "on friday")]),
     ],
 )
-def test_a_verb_that_may_wait_takes_a_time(text, kind, lines):
+def test_a_take_down_or_a_correction_takes_a_time(text, kind, lines):
     assert declared_lines(text) == (kind, lines)
 
 
@@ -1636,7 +1635,7 @@ def test_a_time_beside_a_verb_that_may_wait_still_schedules_an_article_that_is_n
     )
     assert declared_lines("publish now and take it down in a month", subject=6) == (
         "sure",
-        [("schedule", 6, "now", ""), ("withdraw", 6, "", "in a month")],
+        [("schedule", 6, "now", ""), ("unpublish", 6, "in a month", "")],
     )
 
 
@@ -1654,8 +1653,8 @@ def test_a_time_beside_a_verb_that_may_wait_still_schedules_an_article_that_is_n
 @pytest.mark.parametrize(
     ("opening", "verb", "article_id"),
     [
-        *[(opening, "add", 4) for opening in ("add: ", "Add:\n", "add a line at the end: ", "/add ")],
-        *[(opening, "add", 3) for opening in ("add a line at the end of the lakes post: ", "/add #3 ")],
+        *[(opening, "append", 4) for opening in ("add: ", "Add:\n", "add a line at the end: ", "/append ")],
+        *[(opening, "append", 3) for opening in ("add a line at the end of the lakes post: ", "/append #3 ")],
         *[(opening, "idea", 0) for opening in ("idea: ", "/idea ", "/idea: ")],
     ],
 )
