@@ -1882,7 +1882,7 @@ class PendingJob(NamedTuple):
 
 # What one of the bot's messages is to the talk. "" came unasked. The others answer the author: "change" confirms an
 # action, "time" one that gave an article a time, and "prompt" asks for a time.
-Turn = Literal["", "answer", "change", "time", "prompt"]
+Turn = Literal["", "answer", "guess", "change", "time", "prompt"]
 
 
 class BotMessage(NamedTuple):
@@ -10829,8 +10829,7 @@ def context_of(queue: Queue, said: OwnerMessage) -> Context:
     if said.replied_to:
         return as_reply(queue, said, context)
     if last.article_id and last.turn:
-        guesses = articles_in(line for reading in queue.question(last.question_id).readings for line in reading.lines)
-        context = context._replace(subjects=[last.article_id], has_rival=len(guesses) > 1)
+        context = context._replace(subjects=[last.article_id], has_rival=last.turn == "guess")
         return context._replace(focus="reply" if last.turn == "prompt" else "sure")
     is_upload = heard and heard.file_id and heard.about_id and abs(said.sent_at - heard.sent_at) < TALK_LASTS
     if heard and is_upload and not any(message.turn and message.place > heard.id for message in messages):
@@ -11113,7 +11112,8 @@ def ask_again(app: App, question: OpenQuestion) -> Outcome:
     screen = outcome.screen
     choices = screen.question.choices
     if choices and choices[0].role != "yes":
-        return outcome._replace(screen=screen._replace(text=f"{screen.text}\nWhich of these?"))
+        text = screen.text if "Which of these" in screen.text else f"{screen.text}\nWhich of these?"
+        return outcome._replace(screen=screen._replace(text=text))
     if choices:
         return outcome._replace(screen=screen._replace(text=f"{screen.text}\nSay yes again if you mean this."))
     return outcome
@@ -11263,6 +11263,10 @@ class Words(Part):
         is_vague = any(line.verb in ("open", "edit") for line in self.lines)  # a bare name, or “there is a typo”
         is_harmless = (is_mere_question and not is_vague) or intent.topic in ("thanks", "greeting")
         return is_harmless and not intent.may_stop
+
+    def may_mean_another(self, article_id: int) -> bool:
+        """Return whether the words, or the talk before them, may be about any other article than this one."""
+        return self.context.has_rival or {*self.intent.articles, self.context.subject} - {0} != {article_id}
 
     def request(self, lines: Sequence[Line], is_sure: bool = True) -> Request:
         """Return the request for these lines, as this message makes it."""
@@ -11712,6 +11716,8 @@ class Conversation(Part):
             queue.store_message((queue.heard(said.id) or heard)._replace(about_id=screen.article_id))
         if not screen.turn and context.last.turn == "prompt" and context.last.article_id == screen.article_id:
             screen = screen._replace(turn="prompt")
+        elif not screen.turn and outcome.kind != "done" and words.may_mean_another(screen.article_id):
+            screen = screen._replace(turn="guess")
         text = as_lines(screen.text, *say_still_due(self.app, lifted, outcome))
         return Answer(screen._replace(text=text, topic=said.topic))
 

@@ -6681,6 +6681,14 @@ def test_words_that_fit_nothing_get_buttons_for_their_article_and_a_bare_yes_pic
     assert [series.say(words).buttons for words in ("thanks", "what a week")] == [{}, {}]
 
 
+@pytest.mark.parametrize("before", [["#1 friday", "I was so cold when I wrote the japan post"], ["wait wait wait"]])
+def test_it_is_not_published_unasked_if_the_last_message_may_have_been_about_another(series, before):
+    for message in (*before, "publish it now"):
+        series.say(message)
+    series.sweep()
+    assert series.remote.published() == []
+
+
 def test_a_proposal_shows_the_words_that_it_did_not_use(series):
     assert "I did not use “my sister is visiting”" in series.say("move japan to friday, my sister is visiting").text
     assert series.planned(2) == "2026-06-20 09:00"

@@ -186,7 +186,7 @@ class Story:
         self.counts["stops" if stops else "other messages"] += 1
         self.log.append(f"{self.world.now:%X} {f'@{reply_to.id} ' if reply_to else ''}{text}")
         if not self.has_unread:  # the author has seen the answers to all that they said before
-            self.has_open_stop &= text == "yes"  # a late yes to a stop gets that stop again
+            self.has_open_stop = False
             for piece in self.pieces:
                 piece.is_stopped = False
         if names:
@@ -194,6 +194,7 @@ class Story:
             names.is_stopped = False
         if stops:
             stops.is_stopped = self.has_open_stop = True
+        self.has_open_stop |= text == "yes"  # it is no remark: a late yes to a stop gets that stop again
         self.world.chat.say(text, reply_to and self.world.card(reply_to.id))
         self.has_unread = True
         if not self.is_down:
