@@ -88,7 +88,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 from html import unescape
-from itertools import accumulate, chain, dropwhile, filterfalse, groupby, islice, pairwise, starmap, takewhile
+from itertools import accumulate, chain, dropwhile, filterfalse, groupby, islice, pairwise, starmap, takewhile, tee
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, normpath, splitext
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -190,6 +190,7 @@ MESSAGE_UNITS = 4096  # Telegram's limit for a text, in UTF-16 units. A client s
 SPLIT_SECONDS = 1.0  # ...and its next part is waited for this long
 RING_GAP = timedelta(minutes=1)  # a card or a refusal rings only if none has come for this long
 MOST_CHOICES = 20  # in one question
+MADE_POSTS_BYTES = 12 * MIB  # of the posts that are kept, so that a plan's are not made again when it is agreed to
 MOST_RIVALS = 5  # of the readings of one message that are offered...
 MOST_TRIED_LINES = 24  # ...for which no more lines than this are tried out, besides those of the first
 GREAT_MANY = 10  # more new cards than this, or more refusals, become one message
@@ -1881,7 +1882,7 @@ class PendingJob(NamedTuple):
 
 
 # What one of the bot's messages is to the talk. "" came unasked. The others answer the author: "change" confirms an
-# action, "time" one that gave an article a time, and "prompt" asks for a time.
+# action, "time" one that gave an article a time, "prompt" asks for a time, and "guess" may have the wrong article.
 Turn = Literal["", "answer", "guess", "change", "time", "prompt"]
 
 
@@ -3308,6 +3309,14 @@ IN_SCRATCH = (
 )
 
 
+class PreparedCommit(NamedTuple):
+    """The commit for a change, made ahead on what was then the site's tip."""
+
+    change: Change
+    parent: str
+    commit: str
+
+
 class GitPublisher:
     """A Publisher that builds commits with git's plumbing, and so leaves the author's own work alone.
 
@@ -3317,7 +3326,7 @@ class GitPublisher:
     def __init__(self, settings: Settings):
         self.repo = Repository(settings)
         self.git = self.repo.git
-        self.prepared: tuple[Change, str, str] | None = None  # a change, the tip that it was built on, and its commit
+        self.prepared: PreparedCommit | None = None
         self.silent_pushes: dict[object, Child] = {}  # those no longer waited for, by their change's id and parent
         self.author = ""  # "Name <address>" of the posts' author, once that is known
         self.has_lost_race = False
@@ -3457,8 +3466,8 @@ class GitPublisher:
         touch a file that the change does not name.
         """
         parent = site.revision
-        if self.prepared and self.prepared[:2] == (change, parent):
-            return self.prepared[2]
+        if self.prepared and (self.prepared.change, self.prepared.parent) == (change, parent):
+            return self.prepared.commit
         tree, identity, signing = await asyncio.gather(
             self.write_tree(change, parent), self.identity(site), self.repo.ask("config --bool commit.gpgSign")
         )
@@ -3484,7 +3493,7 @@ class GitPublisher:
         for status, path in re.findall(r"(\w)\0([^\0]*)\0", changes):
             if path not in (added if status == "A" else change.replaces):  # the last guard against overwriting
                 raise SiteFault("The commit would change other files than the post's own.", "lasting")
-        self.prepared = change, parent, commit
+        self.prepared = PreparedCommit(change, parent, commit)
         return commit
 
     async def rehearse(self, change: Change | None, site: Site) -> None:
@@ -4422,6 +4431,13 @@ class Cadence:
         """Yield the free slots in order, from `start` until just before `end` if there is one."""
         return filter(self.is_free, takewhile(lambda at: not end or at < end, self.settings.slots_from(start)))
 
+    def taking(self, slots: Iterable[datetime], start: datetime) -> Iterator[datetime]:
+        """Yield each of these slots from `start` on that is free, and count it as taken."""
+        for slot in slots:
+            if slot >= start and self.is_free(slot):
+                self.take(slot)
+                yield slot
+
     def next_window(self, planned: datetime, now: datetime) -> datetime:
         """Return the planned time of day on the first day after today that has room."""
         daily = {(weekday, planned.astimezone(self.zone).time()) for weekday in range(7)}
@@ -4804,7 +4820,7 @@ def last_touches(document: Document, article: Article) -> bytes:
 class Recipe(NamedTuple):
     """The pure work of making a post, which may run in a thread."""
 
-    key: object  # changes with all that the post is made from
+    key: tuple[str, Layout]  # changes with all that the post is made from
     work: Callable[[], Post]
     size: int  # of its text, in bytes
 
@@ -4817,12 +4833,38 @@ class Recipe(NamedTuple):
             return refusal
 
 
+class MadePosts:
+    """The posts that were last made for the site as it is now, by the keys of their recipes."""
+
+    def __init__(self) -> None:
+        self.layout: Layout | None = None
+        self.outcomes: dict[str, tuple[Post | Refused, int]] = {}  # each with its size, the oldest first
+        self.size = 0
+
+    def get(self, recipe: Recipe) -> Post | Refused | None:
+        """Return what has come of a recipe, or None if that is not known."""
+        inputs, layout = recipe.key
+        return self.outcomes[inputs][0] if layout == self.layout and inputs in self.outcomes else None
+
+    def keep(self, recipe: Recipe, outcome: Post | Refused) -> Post | Refused:
+        """Keep what has come of a recipe, and return it. The oldest are forgotten, down to MADE_POSTS_BYTES."""
+        inputs, layout = recipe.key
+        if layout != self.layout:
+            self.layout, self.outcomes, self.size = layout, {}, 0
+        if inputs not in self.outcomes:
+            self.outcomes[inputs] = outcome, recipe.size + len(inputs)
+            self.size += recipe.size + len(inputs)
+        while self.size > MADE_POSTS_BYTES:
+            self.size -= self.outcomes.pop(next(iter(self.outcomes)))[1]
+        return outcome
+
+
 class Scheduler(Part):
     """Where an article's standing is worked out, and what its author asks for is checked and done."""
 
     def __init__(self, app: App):
         super().__init__(app)
-        self.made: dict[object, Post | Refused] = {}  # the cache of posts, by the keys of their recipes
+        self.made = MadePosts()
         self.making: dict[int, tuple[Recipe, asyncio.Future[Post | Refused]]] = {}  # running in threads, by article id
         self.request = Request()  # see `App.serving`
 
@@ -4889,15 +4931,23 @@ class Scheduler(Part):
             recipe = self.recipe(article, snapshot, at)
         except Refused as refusal:
             return refusal
-        if recipe.key not in self.made:
-            self.cache(recipe, self.watch.computed(recipe.key, recipe.run, recipe.size))
-        return self.made[recipe.key]
+        return self.made.get(recipe) or self.made.keep(recipe, self.watch.computed(recipe.key, recipe.run, recipe.size))
 
-    def cache(self, recipe: Recipe, made: Post | Refused) -> None:
-        """Cache the outcome of a recipe, and evict the oldest if there are more than twelve."""
-        self.made[recipe.key] = made
-        if len(self.made) > 12:
-            del self.made[next(iter(self.made))]
+    def make_first(self, plan: Iterable[tuple[Article, datetime]]) -> None:
+        """Have a plan's posts made in a thread, for the times that it will likely give them, before it is laid out.
+
+        Otherwise it would begin anew each time that it had kept the other loops waiting for long enough.
+        """
+        snapshot = self.snapshot()
+        recipes = [self.recipe(article, snapshot, at) for article, at in plan]
+        new = [recipe for recipe in recipes if not self.made.get(recipe)]
+
+        async def make_all() -> None:
+            for recipe, outcome in zip(new, await in_thread(lambda: list(map(Recipe.run, new))), strict=True):
+                self.made.keep(recipe, outcome)
+
+        if len(new) > GREAT_MANY:
+            self.watch.first("the posts of a plan", make_all)
 
     def correction(self, article: Article) -> Correction:
         """Return a live post with the edits that are on offer. Refuse if its text has not been read from the site."""
@@ -4920,7 +4970,7 @@ class Scheduler(Part):
         if article.id not in self.making and (article.size >= LONG_TEXT or article.change.revisions):
             with suppress(Refused):
                 recipe = self.recipe(article, self.snapshot(), time_for(article, utc_now()))
-                if recipe.key not in self.made and recipe.size >= LONG_TEXT:
+                if not self.made.get(recipe) and recipe.size >= LONG_TEXT:
                     self.making[article.id] = recipe, in_thread(recipe.run)
         if article.id not in self.making:
             return True
@@ -4928,7 +4978,7 @@ class Scheduler(Part):
         await asyncio.wait([making], timeout=seconds)
         if making.done():
             self.making.pop(article.id, None)
-            self.cache(recipe, making.result())
+            self.made.keep(recipe, making.result())
         return making.done()
 
     def standing(self, article: Article, at: datetime | None = None, snapshot: Snapshot | None = None) -> Standing:
@@ -5217,6 +5267,10 @@ def lay_out_in_slots(
     free_places = scheduler.settings.capacity - timetable.places_taken
     passed_over = []
     left_waiting = 0
+    slots, likely_slots = tee(slots)
+    untimed = [article for article in articles if not article.has_time or article.id in afresh]
+    trial = timetable.cadence(*(article.id for article in untimed))
+    scheduler.make_first(zip(untimed, trial.taking(likely_slots, earliest), strict=False))
     slot = next(slots, None)
     for article in articles:
         own = article.turn_at if article.has_time and article.id not in afresh else None
@@ -5258,6 +5312,7 @@ def shift_all(scheduler: Scheduler, moved: Callable[[datetime], datetime]) -> No
     if not articles:
         raise Refused("Nothing is scheduled, so there is nothing to move.")
     cadence = timetable.cadence(*(article.id for article in articles))
+    scheduler.make_first((article, moved(article.turn_at)) for article in articles)
     previous_turn = None
     previous_at = timetable.now
     for article in articles:
@@ -19225,13 +19280,19 @@ def folders_for(draft: Draft, site: Site) -> list[str]:
     An article with a title is no note, one with neither a title nor a name is nothing else, and one with words does
     not belong among bare photos or links.
     """
+    could_be_titled = draft.is_untitled and bool(words_of_name(draft.name))
+    return folders_with_posts(site, draft.is_untitled, could_be_titled, draft.is_wordless)
+
+
+@lru_cache(maxsize=4)
+def folders_with_posts(site: Site, is_untitled: bool, could_be_titled: bool, is_wordless: bool) -> list[str]:
+    """Return the folders for a draft of this kind: see `folders_for`. Each call would go through all posts."""
 
     def has_such_posts(folder: str) -> bool:
         pages = site.posts_by_folder[folder][:RECENT]
-        could_be_titled = draft.is_untitled and words_of_name(draft.name)
-        has_title_alike = could_be_titled or any(page.is_untitled == draft.is_untitled for page in pages)
-        has_words_alike = draft.is_wordless or not all(page.is_wordless for page in pages)
-        return bool(has_title_alike and has_words_alike)
+        has_title_alike = could_be_titled or any(page.is_untitled == is_untitled for page in pages)
+        has_words_alike = is_wordless or not all(page.is_wordless for page in pages)
+        return has_title_alike and has_words_alike
 
     if folders := site.in_use(set(filter(has_such_posts, site.posted_to))):
         return folders
