@@ -128,7 +128,7 @@ from schedule_grammar import (
 if TYPE_CHECKING:  # aiogram takes seconds to import, so only the daemon does, once it has a token
     from aiogram import types
 
-__version__ = "1.3.0"
+__version__ = "1.4.0"
 log = logging.getLogger("dvlaw")
 T = TypeVar("T")
 Digests = Mapping[str, str]  # the `digest_of` each of some files, by its path or its link
@@ -257,6 +257,11 @@ def excerpt(text: str, length: int) -> str:
 def as_lines(*parts: str | None) -> str:
     """Join these parts with line breaks, leaving out the empty ones."""
     return "\n".join(filter(None, parts))
+
+
+def it_or_them(things: Collection[object]) -> str:
+    """Return the pronoun for these things, so that a button agrees in number with what it changes."""
+    return "them" if len(things) > 1 else "it"
 
 
 def first_few(lines: list[str], most: int) -> list[str]:
@@ -4655,7 +4660,9 @@ class Standing(NamedTuple):
         lines = [f"Line {doubt.line}: {doubt.cause}" if doubt.line else doubt.cause for doubt in self.doubts]
         keys = " ".join(doubt.key for doubt in self.doubts)
         if any(doubt.odd_key for doubt in self.doubts):  # a yes could mean either
-            choices = [Button("✂️ leave it out", "omit"), Button(f"{GO_ANYWAY.label}, and publish it", "accept", keys)]
+            them = it_or_them([doubt for doubt in self.doubts if doubt.odd_key])
+            publish = Button(f"{GO_ANYWAY.label}, and publish {them}", "accept", keys)
+            choices = [Button(f"✂️ leave {them} out", "omit"), publish]
         else:
             choices = [Button(GO_ANYWAY.label, "accept", keys, role="yes")]
         site = self.snapshot.site
@@ -7956,8 +7963,6 @@ def verb(name: str, purpose: str = "", **traits: Any) -> Callable[[Handler], Han
     It runs inside a transaction, and raises Refused for an article that it does not suit. Its button works once,
     however often it is tapped. If it takes no words, a reply that has more and reads as a time is taken for one.
     """
-    if isinstance(traits.get("says"), str):  # several patterns may stand in one text, with commas between them
-        traits["says"] = [pattern.strip() for pattern in traits["says"].split(",") if pattern.strip()]
 
     def register(run: Handler) -> Handler:
         if name in VERBS:
@@ -9101,6 +9106,10 @@ def name_of_moves(moves: Sequence[Move]) -> str:
     states = {after.state for _, after in moves}
     if states == {"held"}:
         return "hold"
+    if all(is_due_in(after, ON_TIME) for _, after in moves):
+        return "publish"
+    if states == {"ready"}:
+        return "release" if all(before.state == "held" for before, _ in moves) else "unschedule"
     if "scheduled" not in states:
         return "change"
     return "move" if any(before.state == "scheduled" for before, _ in moves) else "schedule"
@@ -9122,7 +9131,7 @@ def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, st
     if effects.moves:
         action = name_of_moves(effects.moves)
         text.insert(0, f"I can {action} {count(len(effects.moves), 'article')} ({app.zone.key}):")
-        label = f"✅ {action} {'them' if effects.moves[1:] else 'it'}"
+        label = f"✅ {action} {it_or_them(effects.moves)}" + " now" * (action == "publish")
     elif text:
         text.insert(0, "Shall I make this change?")
     text += [offer.text for offer in outcome.offers]
@@ -9165,8 +9174,8 @@ def propose(app: App, request: Request, outcome: Outcome, baseline: Baseline, ro
     stops = put_off_since(app.queue, baseline)
     roll_back()
     choices = [Button(label, AGREE, shown, role="yes")]
-    if any(doubt.odd_key for offer in outcome.offers for doubt in offer.doubts):
-        choices.append(Button("✂️ leave that out", "omit", role="choice"))
+    if odd := [doubt for offer in outcome.offers for doubt in offer.doubts if doubt.odd_key]:
+        choices.append(Button(f"✂️ leave {it_or_them(odd)} out", "omit", role="choice"))
     if outcome.offers and about_id:
         choices.append(DISCARD)
     reading = request._replace(shown=shown, is_picked_in_words=False)
@@ -9306,7 +9315,7 @@ def choose_reading(app: App, outcomes: Sequence[Outcome], favours_first: bool) -
         others = "one of the others" if question.choices[2:] else "the other"
         return possible[0]._replace(screen=asking(app, f"{first.text}\nOr did you mean {others}?", question))
     typed = rivals.readings[0].message.text if rivals.readings[0].message else rivals.readings[0].lines[0].typed
-    screen = asking(app, f"❓ Which of these does “{excerpt(typed, 60)}” mean?", rivals)
+    screen = asking(app, f"❓ Which of these do you mean by “{excerpt(typed, 60)}”?", rivals)
     return Outcome(screen._replace(weight="news"), "proposal")
 
 
@@ -10582,6 +10591,14 @@ def post_from_pictures(app: App, album: Album, text: str, message: StoredMessage
 # == Status and help ===================================================================================================
 
 
+HELP_OPENING = """Send me a Markdown file or a zip, and then its photos, or type a post here. Then say things like:
+• “tomorrow at nine”
+• “move the rain post to friday”
+• “hold it”
+• “change teh to the”
+• “what's going out next week?”"""
+
+
 @slash("status", "whether anything would stop a publish", only_shows=True, in_shell=False, examples="""
     Is everything ok? Is all well? Any problems? Anything I need to do? Does anything need me?
     Is anything wrong or stuck? Do you need anything from me? Are you there? Are you alive? Are you working?
@@ -10604,19 +10621,18 @@ def show_status(app: App) -> Screen:
     What happens if I drop one? Explain how to use you.
 """)  # fmt: skip
 def show_help(app: App) -> Screen:
-    """Return the help, which lists the verbs that have a purpose."""
-    replies = ""
-    commands = ""
-    for name, verb in VERBS.items():
-        if verb.purpose and not verb.of_article:
-            commands += f"\n/{name}: {verb.purpose}"
-        elif verb.purpose and name != "schedule":
-            replies += f"• {name}: {verb.purpose}\n"
-    return Screen(
-        "Send me a Markdown file or a zip, and then its photos. Ask what you like about the queue. Reply to a card, or "
-        "name an article by its title or number (“#3”), and give a time (“tomorrow at nine”), a new file, or:\n"
-        f"{replies}{commands}"
-    )
+    """Return the help: a few things that people say, and then the verbs that have a purpose."""
+    listed = {name: verb for name, verb in VERBS.items() if verb.purpose and name != "schedule"}
+    lines = {name: f"• {name}: {verb.purpose}" for name, verb in listed.items() if verb.of_article}
+    answers = [lines.pop(name) for name in list(lines) if name in SETTLING_VERBS or name in ("go", "keep")]
+    commands = [f"/{name}: {verb.purpose}" for name, verb in listed.items() if not verb.of_article]
+    parts = [
+        HELP_OPENING,
+        as_lines("Reply to a card, or name its article by its title or number, with a new file or:", *lines.values()),
+        as_lines("For the whole queue:", *commands),
+        as_lines("When I ask you something:", *answers),
+    ]
+    return Screen("\n\n".join(parts))
 
 
 @slash("start", "", takes_words=True, only_shows=True)
@@ -10717,7 +10733,9 @@ def give_pictures(app: App, album: Album) -> Screen:
         if spare[-1].was_gif:
             way_on = "Telegram has made a film of that GIF. To keep it a GIF, send the article and the GIF in one zip."
         lines.append(f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}")
-        buttons.append(Button("🖼 add at the end", "add_pictures", str(spare[-1].message_id), role="yes"))
+        buttons.append(
+            Button(f"🖼 add {it_or_them(spare)} at the end", "add_pictures", str(spare[-1].message_id), role="yes")
+        )
     if missing:
         lines.append(f"Still missing: {shorten(', '.join(missing), 600)}.")
     elif chosen and problem:
@@ -11262,7 +11280,7 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
 SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
     "thanks": "You are welcome.",
     "greeting": "Hello. Send me an article, or ask what is next.",
-    "remark": "Noted. Nothing was changed.",
+    "remark": "I took that for a remark, so nothing was changed.",
     "command": "There is no such command. /help lists what there is.",
     "too long": f"Nothing was changed: I read at most {MAX_WORDS} words and {MAX_LINES} lines in one message.",
 }
@@ -13188,32 +13206,63 @@ def ask_slots() -> list[str]:
     return []
 
 
-def first_run(home: Path) -> None:
-    """Ask for the main settings in the terminal, try them, and write dvlaw.toml."""
-    print("Welcome to DVLAW. Press Enter to take what is in brackets.")
-    token = ""
-    if not os.environ.get("DVLAW_TOKEN"):
-        token = ask_setting("token", "The bot's token from @BotFather, hidden as you type [no chat]")
+def ask_site(settings: Settings) -> tuple[str, Site | None]:
+    """Ask for the site until it works or its author keeps it all the same. Return it, and what was seen of it."""
     while True:
         remote = ask_setting("site", "Your site's git URL or checkout [a built-in site, to try things]")
-        settings = Settings(home, token, site=remote)
-        site = asyncio.run(try_site(settings))
+        site = asyncio.run(try_site(replace(settings, site=remote)))
         if site or says_yes("Keep it all the same?", "no"):
-            break
-    build = ask_build(settings, site) if site else ()
-    url = ask_url(bool(build))
-    zone = machine_zone().key
-    zone = ask_setting("timezone", f"Your time zone [{zone}]", zone)
-    answers = {"token": token, "site": remote, "build": build, "url": url, "timezone": zone, "slots": ask_slots()}
+            return remote, site
+
+
+def first_run(home: Path, known: Collection[str]) -> None:
+    """Ask in the terminal for the site and each main setting that is not `known`, try them, and write dvlaw.toml."""
+    print("Welcome to DVLAW. Press Enter to take what is in brackets.")
+    settings = load_settings(home)
+    answers: dict[str, object] = {"token": "", "site": "", "build": (), "url": "", "timezone": "", "slots": []}
+    if not settings.token:
+        answers["token"] = ask_setting("token", "The bot's token from @BotFather, hidden as you type [no chat]")
+    remote, site = ask_site(settings)
+    answers["site"] = remote
+    if site and "build" not in known:
+        answers["build"] = ask_build(replace(settings, site=remote), site)
+    if "url" not in known:
+        answers["url"] = ask_url(bool(answers["build"] or settings.build))
+    if "timezone" not in known:
+        zone = machine_zone().key
+        answers["timezone"] = ask_setting("timezone", f"Your time zone [{zone}]", zone)
+    if "slots" not in known:
+        answers["slots"] = ask_slots()
+    file = home / "dvlaw.toml"
+    file.touch(0o600)
+    text = with_answers(file.read_text("utf-8"), answers) if known else new_settings_file(answers)
+    write_whole(file.resolve(), text.encode())
+    print(f"Saved in {file}, which you can edit at any time.")
+
+
+def new_settings_file(answers: Mapping[str, object]) -> str:
+    """Return the text of a new dvlaw.toml, with the first run's answers and an example of each other setting."""
     lines = {key: f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in answers.items()}
-    if not build:
+    if not answers["build"]:
         lines["build"] = '# build = ["hugo"]'
     if not answers["slots"]:
         lines["slots"] = f"# slots = {json.dumps(DEFAULT_SLOTS)}"
+    return SETTINGS_FILE.format(**lines)
+
+
+def with_answers(text: str, answers: Mapping[str, object]) -> str:
+    """Return the text of the author's own dvlaw.toml with the site, and each other answer that they have given."""
+    for key, value in answers.items():
+        if value or key == "site":
+            text = set_toml_key(f"{text.rstrip()}\n", key, value).decode()
+    return text
+
+
+def keys_set_in(home: Path) -> Collection[str]:
+    """Return the keys that dvlaw.toml sets. Raise BadSettings if it cannot be loaded."""
+    load_settings(home)
     file = home / "dvlaw.toml"
-    file.touch(0o600)
-    file.write_text(SETTINGS_FILE.format(**lines), "utf-8")
-    print(f"Saved in {file}, which you can edit at any time.")
+    return tomllib.loads(file.read_text("utf-8-sig")).keys() if file.exists() else ()
 
 
 # == Command line ======================================================================================================
@@ -14018,8 +14067,6 @@ class Terminal(Part):
             line = line.strip()
             if line.lower() == "post:":
                 line += await self.read_post()
-            if is_script and line:
-                print(f"> {shorten(one_line(line), 500)}")
             if UNTYPEABLE.search(line):
                 self.show(Screen("⚠️ Nothing was changed: that line has control keys, or bytes that are not UTF-8."))
             elif line:
@@ -14048,9 +14095,12 @@ class Terminal(Part):
                 self.show_news()
                 print(self.prompt and self.prompt + self.typed_so_far(), end="", flush=True)
         try:
-            return reading.result()
+            line = reading.result()
         except EOFError:
             return None
+        if line.strip() and not sys.stdin.isatty():  # a script's output is then a whole conversation
+            print(f"> {one_line(line)}")
+        return line
 
     def has_news(self) -> bool:
         """Return whether a notice or an article has come since the last were printed."""
@@ -14132,8 +14182,8 @@ def make_parser() -> argparse.ArgumentParser:
     description = (__doc__ or "").partition("\n")[0]
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("dvlaw", description=description, epilog=EXAMPLES, formatter_class=layout)
-    shared = "id words at change since until paused folder anyway json"  # these are read even if the command lacks them
-    parser.set_defaults(**dict.fromkeys(shared.split(), ""))
+    shared = ["id", "words", "at", "change", "since", "until", "paused", "folder", "anyway", "json"]
+    parser.set_defaults(**dict.fromkeys(shared, ""))  # these are read even if the command lacks them
     parser.add_argument("--version", action="version", version=f"dvlaw {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("run", help="start the daemon", description="start the daemon")
@@ -14243,8 +14293,11 @@ def run_daemon(home: Path) -> bool:
 
     Raise Refused if another daemon is running in this home.
     """
-    if sys.stdin and sys.stdin.isatty() and not (home / "dvlaw.toml").exists():
-        first_run(home)
+    known = keys_set_in(home)
+    if "site" not in known and sys.stdin and sys.stdin.isatty():
+        first_run(home, known)
+    elif known and "site" not in known:
+        warn("dvlaw.toml names no site, so posts go to the built-in one. Set site, or run this in a terminal.")
     with file_lock(home / "daemon.lock") as held:
         if not held:
             raise Refused(f"Another DVLAW daemon is already running in {home}.")

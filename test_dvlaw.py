@@ -67,9 +67,9 @@ import merges
 import soak
 import stops
 import talk
-from fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from schedule_grammar import ScheduleError, parse
 from support import git_hosts, harness, media, programs, writers
+from support.fake_telegram import MIB, OWNER, STRANGER, TOKEN, ApiError, FakeTelegram
 from support.git_hosts import NO_WRITE_ACCESS, TOKENS, HttpHost, SshHost, closed_port
 from support.harness import (
     FORMAT1,
@@ -694,9 +694,11 @@ def kill_around_the_push(world, monkeypatch, moment):
     hook.unlink()
 
 
-def first_run_on_a_terminal(home):
+def first_run_on_a_terminal(home, settings_file=""):
     """Returns the process, and our end of its terminal."""
     (home.path / "dvlaw.toml").unlink()
+    if settings_file:
+        write(home.path / "dvlaw.toml", settings_file)
     ours, theirs = pty.openpty()
     terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": True}
     child = subprocess.Popen([sys.executable, "-c", harness.FIRST_RUN_ALONE], env=home.env, cwd=ROOT, **terminal)
@@ -5132,7 +5134,7 @@ def test_help_status_and_the_command_menu(world):
     (menu,) = [fields["commands"] for _, method, fields in world.chat.calls if method == "setMyCommands"]
     assert (
         " ".join(it["command"] for it in json.loads(menu))
-        == "queue published fill shift undo pause resume set status help"
+        == "queue published fill shift undo pause resume set post idea ideas status help"
     )
 
 
@@ -10108,6 +10110,8 @@ def test_published_lists_the_newest_first_with_dates_and_links_and_opens_cards(w
 
 def test_help_names_the_phones_jobs(world):
     text = world.say("/help").text
+    assert text.count("• “") == 5
+    assert text.index("hold it") < text.index("/queue") < text.index("omit")
     for word in ("photo", "zip", "title:", "first", "swap", "/pause until", "/published", "take down"):
         assert word in text
 
@@ -11852,11 +11856,33 @@ def test_commands_do_not_import_aiogram(home, chat):
     assert "aiogram" not in imports
 
 
+def first_run_in_dialogue(home, dialogue, settings_file=""):
+    """Give each answer once its question is on the screen. Returns all that was shown."""
+    child, ours = first_run_on_a_terminal(home, settings_file)
+    screen = ""
+    for question, answer in dialogue:
+        start = len(screen)
+        while not screen[start:].endswith(question):
+            assert select.select([ours], [], [], 30)[0], screen
+            screen += os.read(ours, 4096).decode()
+        os.write(ours, f"{answer}\n".encode())
+    assert child.wait(30) == 0
+    while select.select([ours], [], [], 0)[0]:
+        screen += os.read(ours, 4096).decode()
+    return screen
+
+
+def test_settings_with_no_site_get_the_first_runs_questions_for_what_they_lack(home, remote):
+    own = f'# mine\ntimezone = "Asia/Tokyo"\ntoken = "{TOKEN}"\nslots = ["mon 07:00"]\nmax_per_day = 1'
+    first_run_in_dialogue(home, [("try things]: ", remote.path), ("[no live check]: ", "")], own)
+    text = (home.path / "dvlaw.toml").read_text()
+    assert own in text
+    assert tomllib.loads(text) == tomllib.loads(own) | {"site": str(remote.path)}
+
+
 def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
     remote.push(blog("Hugo", "content/journal/{slug}/index.md"))
-    child, ours = first_run_on_a_terminal(home)
-    screen = ""
-    for question, answer in [
+    dialogue = [
         ("[no chat]: ", TOKEN),
         ("try things]: ", home.folder / "typo"),
         ("all the same? [no]: ", ""),
@@ -11867,15 +11893,8 @@ def test_first_run_on_a_terminal_asks_checks_and_saves(home, remote):
         ("]: ", "Europe/Berlin"),
         ("[no usual times]: ", "whenever"),
         ("[no usual times]: ", "tue,thu 8:30"),
-    ]:
-        start = len(screen)
-        while not screen[start:].endswith(question):
-            assert select.select([ours], [], [], 30)[0], screen
-            screen += os.read(ours, 4096).decode()
-        os.write(ours, f"{answer}\n".encode())
-    assert child.wait(30) == 0
-    while select.select([ours], [], [], 0)[0]:
-        screen += os.read(ours, 4096).decode()
+    ]
+    screen = first_run_in_dialogue(home, dialogue)
     assert re.search(r"content/journal/\S+/index\.md", screen)
     assert SECRET not in screen
     assert "no git repository" in screen

@@ -12,7 +12,7 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from fake_telegram import Sent
+from support.fake_telegram import Sent
 from support.harness import ROOT, Remote, World, article_text, tune, write
 
 WIDTH, LINE, MARGIN = 560, 20, 16

@@ -2,9 +2,10 @@
 
     python dev/readings.py [--queue FILE] [--reply N] MESSAGE...
 
-The articles are those of a queue in dev/talk/, and the card of the last one has just come. With --reply, each message
-answers the card of that article. To mend a miss, find the words that weigh for the wrong verb or against the right one,
-and add a sentence that has them to the right verb's `examples` in dvlaw.py, or to REMARKS in schedule_grammar.py.
+The articles are those of a queue in dev/conversations/, and the card of the last one has just come. With --reply, each
+message answers the card of that article. To mend a miss, find the words that weigh for the wrong verb or against the
+right one, and add a sentence that has them to the right verb's `examples` in dvlaw.py, or to REMARKS in
+schedule_grammar.py.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from schedule_grammar import (
     weigh,
 )
 
-QUEUE = Path(__file__).resolve().parent / "talk" / "cases.queue.json"
+QUEUE = Path(__file__).resolve().parent / "conversations" / "cases.queue.json"
 
 
 def talk_of(file: Path, reply: int = 0) -> Talk:
@@ -95,7 +96,9 @@ def explain(text: str, talk: Talk) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("messages", nargs="+", metavar="MESSAGE")
-    parser.add_argument("--queue", type=Path, default=QUEUE, metavar="FILE", help="a queue, as dev/talk/ has them")
+    parser.add_argument(
+        "--queue", type=Path, default=QUEUE, metavar="FILE", help="a queue, as dev/conversations/ has them"
+    )
     parser.add_argument("--reply", type=int, default=0, metavar="N", help="the article whose card is replied to")
     options = parser.parse_args()
     talk = talk_of(options.queue, options.reply)

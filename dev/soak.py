@@ -21,8 +21,8 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import NamedTuple
 
-from fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
 from support import writers
+from support.fake_telegram import TOKEN, ApiError, FakeTelegram, Sent
 from support.harness import Home, Remote, article_text, git, prelude_for, wait_until, write
 
 # Each push draws a number from the seed and its own count. Some are cut off before they land, and some after.

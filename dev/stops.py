@@ -19,7 +19,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fake_telegram import ApiError
+from support.fake_telegram import ApiError
 from support.harness import Remote, World, article_text, tune
 
 STORIES_IN_A_HOME = 6

@@ -3,7 +3,7 @@
     python dev/talk.py [-v | -q] [--jobs N] FILE...
 
 It counts the verdicts by file and by kind, and prints each conversation that is not right; -v prints the others too,
-and -q none. dev/talk/README.md describes the cases, the queues that they start from, and the verdicts.
+and -q none. dev/conversations/README.md describes the cases, the queues that they start from, and the verdicts.
 """
 
 from __future__ import annotations
@@ -31,10 +31,10 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
-from fake_telegram import Sent
+from support.fake_telegram import Sent
 from support.harness import Remote, World, article_text, git, tune, write
 
-FOLDER = Path(__file__).resolve().parent / "talk"
+FOLDER = Path(__file__).resolve().parent / "conversations"
 CASES = FOLDER / "cases.jsonl"
 VERDICTS = ("right", "asked", "missed", "misled", "wrong")
 BUTTONS_TRIED = 3

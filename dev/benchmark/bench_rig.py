@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.bench_inputs import hugo_site, new_name, prose
-from fake_telegram import TOKEN, FakeTelegram, Sent
+from support.fake_telegram import TOKEN, FakeTelegram, Sent
 from support.harness import ROOT, Home, Remote, article_text, git, prelude_for, write
 
 NO_LIMITS = {"max_per_day": 0, "max_per_week": 0, "capacity": 1000}

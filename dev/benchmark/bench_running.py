@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmark.bench_inputs import new_name, prose
 from benchmark.bench_rig import UNPACED, Line, Rig, Row, add, alternate, card_of, new_file, percentile, response, timed
-from fake_telegram import FakeTelegram, Sent
+from support.fake_telegram import FakeTelegram, Sent
 from support.harness import ROOT, Home, article_text, git, prelude_for, wait_until, write
 
 

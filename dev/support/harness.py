@@ -49,7 +49,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 
 import dvlaw  # noqa: E402
-from fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
+from support.fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
 # No git identity, signing or proxy of the machine's gets in.
 CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fake_telegram import Sent
+from support.fake_telegram import Sent
 from support.harness import Remote, World, article_text, git, prelude_for, tune, write
 
 NAMES, PLACES = ("gate", "soup", "bees"), 6
