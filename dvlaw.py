@@ -7905,6 +7905,11 @@ def is_idea(article: Article) -> bool:
     return article.stage == IDEA and article.state in UNTIMED_STATES
 
 
+def is_typed_idea(article: Article) -> bool:
+    """Return whether an article is an idea that was noted in the chat, and has no file or pipeline to finish it."""
+    return is_idea(article) and article.came_by == "typed"
+
+
 def is_published(article: Article) -> bool:
     """Return whether an article is published, with no correction or takedown on its way."""
     return article.is_live and not article.is_changing
@@ -8040,7 +8045,7 @@ def state_line(article: Article, snapshot: Snapshot, is_on_card: bool = False) -
     On a card it leaves out how far off that time is, since a card may be read days later.
     """
     now = snapshot.now
-    if is_idea(article) and article.came_by == "typed":
+    if is_typed_idea(article):
         return "💡 An idea" + ". To write it, say “add: …”, or reply with a file." * is_on_card
     if article.stage != FINISHED and article.state in UNTIMED_STATES:
         return f"✍️ Being written: {article.stage} (stage {STAGES.index(article.stage) + 1} of {len(STAGES)})"
@@ -10536,7 +10541,7 @@ def show_ideas(app: App) -> Screen:
     return part_of_agenda(app, ideas_in(app.queue), "You have no ideas noted. To note one, say “idea: …”.")
 
 
-@verb("finish", "say that an idea is finished", button="✅ it's finished", shown_if=is_idea, says=[
+@verb("finish", "say that an idea is finished", button="✅ it's finished", shown_if=is_typed_idea, says=[
     "it is finished|done|complete|written NOW?", "mark it as? finished|done|complete", "i've|i_have? finished it",
 ], examples="""
     It is no longer an idea. Turn it into a post. Make it a proper post. Promote it from an idea. I'm done writing it.
@@ -11213,7 +11218,8 @@ def articles_in_doubt(app: App, intent: Intent, context: Context) -> list[int]:
     waiting = (it for it in app.queue.pending_changes() if it.is_live and it.change.planned_at and can_be_stopped(it))
     queued = sorted([*app.queue.in_state(*QUEUED_STATES), *waiting], key=lambda article: article.due_at)
     meant = set(intent.articles)
-    if context.focus == "reply" or is_stop:
+    is_no_to_question = intent.kind == "no" and context.in_view.turn and context.in_view.choices
+    if (context.focus == "reply" or is_stop) and not is_no_to_question:
         meant.add(context.subject)
     if is_stop:
         meant.update(article.id for article in queued[:1] if is_due_in(article, STOP_REACH))
@@ -11652,7 +11658,7 @@ class Upload(Part):
         last_event = queue.last_event_id()
         screen = Screen("")
         into = queue.get(self.subject) if self.subject else None
-        if into and is_idea(into) and into.came_by == "typed" and not source.fault:  # the file takes the idea's place
+        if into and is_typed_idea(into) and not source.fault:  # the file takes the idea's place
             stage = read_article(source.text).value("dvlaw_stage").lower() or FINISHED
             source = source._replace(base_id=into.text_id, stage=stage)
             into = app.intake.adopt(into, source, source.name)
@@ -13215,8 +13221,9 @@ def ask_site(settings: Settings) -> tuple[str, Site | None]:
             return remote, site
 
 
-def first_run(home: Path, known: Collection[str]) -> None:
-    """Ask in the terminal for the site and each main setting that is not `known`, try them, and write dvlaw.toml."""
+def first_run(home: Path) -> None:
+    """Ask in the terminal for the site and each main setting that dvlaw.toml lacks, try them, and write them there."""
+    known = keys_set_in(home)
     print("Welcome to DVLAW. Press Enter to take what is in brackets.")
     settings = load_settings(home)
     answers: dict[str, object] = {"token": "", "site": "", "build": (), "url": "", "timezone": "", "slots": []}
@@ -14295,7 +14302,7 @@ def run_daemon(home: Path) -> bool:
     """
     known = keys_set_in(home)
     if "site" not in known and sys.stdin and sys.stdin.isatty():
-        first_run(home, known)
+        first_run(home)
     elif known and "site" not in known:
         warn("dvlaw.toml names no site, so posts go to the built-in one. Set site, or run this in a terminal.")
     with file_lock(home / "daemon.lock") as held:

@@ -1736,7 +1736,7 @@ def test_what_only_looks_like_an_apps_or_is_the_sites_own_goes_out_as_typed(site
 )
 def test_comments_are_left_out_from_then_on_once_their_author_says_so(site, text):
     world = site(blog("Hugo"))
-    world.tap(world.say("now", world.card(world.add("rain", text))), "leave it out")
+    world.tap(world.say("now", world.card(world.add("rain", text))), "✂️ leave")
     world.sweep()
     post = world.remote.read("content/posts/rain.md")
     assert "Sam" not in post
@@ -4224,7 +4224,7 @@ def test_a_new_card_closes_the_prompt_and_a_loose_time_asks_which_article(world,
     question = world.say("now")
     world.sweep()
     assert world.remote.published() == []
-    assert "I can schedule" in question.text
+    assert "I can publish" in question.text
     world.tap(question, "✅" if "Soup" in question.text else "Soup")
     world.sweep()
     assert (world.remote.published(), world.state(1)) == (["posts/soup.md"], "ready")
@@ -4253,7 +4253,8 @@ def test_cancel_at_the_prompt_closes_it_and_keeps_the_schedule(world, july_card,
     answer = world.say(word, prompt if as_reply else None)
     assert world.scheduled() == [1]
     assert "Sat 4 Jul" in answer.text
-    assert "I can move" in world.say("now").text
+    assert "hold" not in answer.text
+    assert "I can publish" in world.say("now").text
     assert_goes_out_at(world, "2026-07-04 14:30")
 
 
@@ -6465,10 +6466,24 @@ def start_of_talk(tmp_path_factory):
         return talk.build_start(tmp_path_factory.mktemp("talk"))
 
 
+PROPOSED_CASES = [  # each of these is a guess or a plan. All others are right at once
+    "@9 I think friday at 5pm would be good for this one",
+    "@1 thursday's no good, do saturday",
+    "@2 Could we do Sunday, same time? Thanks",
+    "hold both the rain and the lakes posts",
+    "sourdogh to thursday 11th",
+    "allotment part 1 tomorrow and part 2 on friday",
+    "birds on friday, market on saturday",
+    "I want that the article about birds is published on Sunday at 11:00",
+    "Let’s save this one for the 22nd",
+    "Please make a pause from 29 March until 4 April",
+]
+
+
 @pytest.mark.parametrize("case", talk.read_cases(), ids=lambda case: case["say"][0][:40])
 def test_what_authors_type_is_done_or_asked(start_of_talk, case):
     score = talk.score_case(start_of_talk, case)
-    assert score.verdict in ("right", "asked"), str(score)
+    assert score.verdict == ("asked" if case["say"][0] in PROPOSED_CASES else "right"), str(score)
 
 
 def test_an_article_is_named_by_words_of_its_title_and_several_that_fit_are_a_question(world):
@@ -6968,7 +6983,7 @@ def test_photos_that_no_link_is_for_can_be_added_at_the_end_once(world):
     awaiting_photos(world, "a.jpg")
     world.chat.album([jpeg(name) for name in "abc"])
     answer = world.read_chat()
-    button = answer.buttons["🖼 add at the end"]
+    button = answer.buttons["🖼 add them at the end"]
     for _ in range(2):
         world.tap(answer, data=button)
     assert list(images_that_go_out(world).values()) == [jpeg(name) for name in "abc"]
@@ -6977,7 +6992,7 @@ def test_photos_that_no_link_is_for_can_be_added_at_the_end_once(world):
 def test_an_old_offer_adds_no_other_photo(world):
     world.upload("rain.md", rain())
     first, _ = world.upload("a.jpg", jpeg("a")), world.upload("b.jpg", jpeg("b"))
-    world.tap(first, "add at the end")
+    world.tap(first, "add it at the end")
     assert images_that_go_out(world) == {}
 
 
