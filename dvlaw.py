@@ -10715,8 +10715,8 @@ def give_pictures(app: App, album: Album) -> Screen:
         raise Refused(f"{article.quoted} is a draft in the site. Push its images there.")
     data, images = attachments.linked()
     if spare and album.is_for_the_end:
-        data, at_the_end = attachments.appended(readable(data), article.slug)
-        images = {**images, **at_the_end}
+        data, added = attachments.appended(readable(data), article.slug)
+        images = {**images, **added}
         spare = []
     chosen = list(images) if album.is_for_the_end else list(attachments.chosen)
     if chosen:
@@ -10737,7 +10737,9 @@ def give_pictures(app: App, album: Album) -> Screen:
         way_on = "Put ![](photo.jpg) in the text, or to replace one, send a file of its name."
         if spare[-1].was_gif:
             way_on = "Telegram has made a film of that GIF. To keep it a GIF, send the article and the GIF in one zip."
-        lines.append(f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}")
+        no_link = f"⚠️ {article.quoted} has no link left for {count(len(spare), 'file')}. {way_on}"
+        at_the_end = f"❓ Shall I add {it_or_them(spare)} at the end of {article.quoted}?"
+        lines.append(at_the_end if article.came_by == "typed" and not spare[-1].was_gif else no_link)
         buttons.append(
             Button(f"🖼 add {it_or_them(spare)} at the end", "add_pictures", str(spare[-1].message_id), role="yes")
         )
