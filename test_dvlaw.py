@@ -5039,7 +5039,7 @@ def test_the_pairing_code_works_once(world):
     world.say(f"/start {code}")
     world.say(f"/start {code}", user=STRANGER)
     assert {message.chat for message in world.chat.messages} == {OWNER}
-    assert world.card(1)
+    assert world.card(1).text.startswith("Gate\n")
 
 
 def test_a_double_tap_or_an_old_button_changes_nothing_twice(world):
@@ -5625,7 +5625,7 @@ def test_each_line_of_a_reply_is_a_key_a_time_or_a_verb(world):
 @pytest.mark.parametrize("bad", ["31 february", "tomorow 10am", "nonesuch: 1", "and so on", "fix: absent -> there"])
 def test_one_bad_line_is_named_and_no_line_is_applied(world, bad):
     answer = world.say(f"title: The lock\n{bad}", world.card(world.add("gate", at="friday")))
-    assert bad in answer.text or "title: Gate → The lock" in answer.text
+    assert ("Tue 16 Jun 10:00" if bad == "tomorow 10am" else bad) in answer.text
     assert (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
 
 
@@ -7086,7 +7086,7 @@ def test_a_format_that_browsers_do_not_show_is_refused_with_what_to_do(world):
         before = len(world.chat.messages)
         world.upload(name, data, card)
         (answer,) = world.chat.messages[before:]
-        assert "photo" in answer.text or "JPEG" in answer.text
+        assert "Send it as a photo and not as a file, or save it as a JPEG" in answer.text
         assert "cloud.jpg" in refused(world.act, "schedule", 1, "now")
 
 
@@ -11762,7 +11762,7 @@ def test_a_bad_edit_keeps_the_old_settings_and_the_brakes_work(world, edit):
     file.unlink() if edit is None else write(file, edit)
     world.scan()
     assert "dvlaw.toml" in world.cli("list", code=78).stderr
-    assert world.cli("run", code=78)
+    assert "dvlaw.toml" in world.cli("run", code=78).stderr
     world.cli("hold", 1)
     world.cli("cancel", 2)
     world.later(hours=1).sweep()
@@ -12092,10 +12092,10 @@ def test_list_gives_the_source_the_reason_and_the_address(world, web):
 
 
 def test_json_leaves_the_other_exit_codes_as_they_are(world):
-    world.cli("schedule", "--json", code=2)
+    assert "usage:" in world.cli("schedule", "--json", code=2).stderr
     write(world.path / "dvlaw.toml", "capacity = ")
     for command in (["list"], ["status"], ["add", world.source("gate")]):
-        world.cli(*command, "--json", code=78)
+        assert "Bad settings" in world.cli(*command, "--json", code=78).stderr
 
 
 def failed_checks(home, code):
