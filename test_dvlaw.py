@@ -712,6 +712,784 @@ def need(program):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(problem)
 
 
+# == Helpers: documents and their places ===============================================================================
+
+
+def deploy_on_push(remote, web, generator):
+    """Have each push build the site, and `web` serve it. Returns the folder of pages."""
+    source, public = remote.path.parent / "deployed", remote.path.parent / "public"
+    build = shlex.join(build_command(generator))
+    unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
+    remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
+
+    def answer(path):
+        page = public / path.strip("/") / "index.html"
+        return (200, page.read_text("utf-8")) if page.exists() else (404, "")
+
+    web.answer = answer
+    return public
+
+
+def check_against(load, fence, block, newline):
+    """DVLAW reads the library's title, and its rewrite differs for the library in the intended keys alone."""
+    body = "\nThe body.\n\n---\ndraft: true\n".replace("\n", newline)
+    title, written = as_published(f"{fence}\n{block}{fence}".replace("\n", newline).encode() + body.encode())
+    theirs = load(block)
+    assert title == " ".join(theirs["title"].split())
+    written = written.decode()
+    assert written.endswith(fence + body)
+    assert_only_the_intended_keys_changed(theirs, load(written[3 : -len(fence + body)]))
+
+
+def assert_only_the_intended_keys_changed(before, after):
+    stamp = datetime.fromisoformat(STAMP)
+    intended = {"pubDate": stamp, "lastmod": stamp, "Draft": False, "published": True}
+    after = {key: stamp if value == STAMP else value for key, value in after.items()}  # quoted or not
+    assert after == before | {key: value for key, value in intended.items() if key in before} | {"date": stamp}
+
+
+@st.composite
+def nested_yaml(draw):
+    """Block and flow collections. One stands in two places, so PyYAML gives it an anchor and an alias."""
+    shared = [draw(NESTED)]
+    values = {"params": {"first": shared, "rest": draw(NESTED)}, "again": shared, "extra": draw(NESTED)}
+    node = yaml.representer.SafeRepresenter(default_flow_style=draw(st.sampled_from([False, None, True])))
+    node = node.represent_data(values)
+    node.flow_style = False
+    return yaml.serialize(node, width=draw(st.sampled_from([20, 80])), indent=draw(st.sampled_from([2, 4])))
+
+
+def as_toml(value, data):
+    if isinstance(value, list):
+        return "[\n" + "".join(f"{as_toml(item, data)}, # ]\n" for item in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {as_toml(item, data)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return str(value).lower()
+    forms = [json.dumps(value, ensure_ascii=False), '"""' + value.replace("\\", "\\\\").replace('"', '\\"') + '"""']
+    return data.draw(st.sampled_from(forms + [f"'''{value}'''"] * ("''" not in value)))
+
+
+@pytest.fixture
+def vault(bundles):
+    """The author's folder is an Obsidian vault."""
+    desk_file(bundles, ".obsidian/app.json", "{}")
+    return bundles
+
+
+def zipped_by_finder(files):
+    """Its names are decomposed UTF-8 that is not marked as UTF-8, and each file has a shadow in __MACOSX."""
+    shadows = {f"__MACOSX/{path.with_name('._' + path.name)}": b"\0\5\x16\7Mac OS X" for path in map(Path, files)}
+    entries = {unicodedata.normalize("NFD", name).encode(): it for name, it in (files | shadows).items()}
+    stand_ins = {name: re.sub(rb"[\x80-\xff]", b"~", name) for name in entries}  # zipfile would mark the real names
+    data = zipped({stand_ins[name].decode(): content for name, content in entries.items()})
+    for name, stand_in in stand_ins.items():
+        data = data.replace(stand_in, name)
+    return data
+
+
+def walk_note(link):
+    return f"# Rain walk\n\nIt rained all day.\n\n![A cloud]({link})\n"
+
+
+def text_bundle(folder, text, maker):
+    info = json.dumps({"version": 2, "type": "net.daringfireball.markdown", "creatorIdentifier": maker})
+    files = {"info.json": info, text: walk_note("assets/cloud.png"), "assets/cloud.png": picture("cloud")}
+    return {f"{folder}{name}": content for name, content in files.items()}
+
+
+def assert_the_walk_goes_out(world):
+    assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
+    assert list(images_that_go_out(world).values()) == [picture("cloud")]
+    assert len(last_commit(world)) == 2
+    assert "It rained all day." in world.remote.read(world.row(1).path)
+
+
+def folder_buttons(message):
+    return sorted(label for label in message.buttons if label.startswith("📁"))
+
+
+# == Helpers: times and plans ==========================================================================================
+
+
+def drive_into(world, monkeypatch, state, names):
+    """Add these articles, and bring each to the state as its author and the site would."""
+    world.restart(max_per_day=0)
+    ids = [world.add(name, at="" if state == "ready" else "now") for name in names]
+    if state in ("held", "dropped"):
+        for article in ids:
+            world.act("hold" if state == "held" else "drop", article)
+    if state == "publishing":
+        wrap_git(world, monkeypatch, "exit 1")
+    if state == "failed":
+        world.remote.hook("pre-receive", 'git log -1 --format=%s $(cut -d" " -f2) | grep -q "By the author"')
+    if state == "expired":
+        world.later(hours=49)
+    if state != "scheduled":
+        world.sweep()
+    assert {row.state for row in world.rows()} == {state}
+    return ids
+
+
+def defer_to_the_end_of_grace(world):
+    """An article that has been promised 10:00 on Wednesday, which is the last moment of its grace."""
+    world.restart(max_per_day=1)
+    late = world.add("late", at="2026-06-15 10:00")
+    world.add("today", at="2026-06-16 18:00")
+    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z"):
+        world.at(when).sweep()
+    assert world.notices("“Late”", "Wed 17 Jun 2026, 10:00", "goes out then")
+    return late
+
+
+def timetable(world):
+    """When each scheduled article is due, by its slug."""
+    rows = [row for row in world.rows() if row.state == "scheduled"]
+    return {row.slug: datetime.fromisoformat(row.planned_publish_at) for row in rows}
+
+
+def weekdays(world):
+    return {slug: f"{time:%a %H:%M}" for slug, time in timetable(world).items()}
+
+
+@pytest.fixture
+def busy_week(world):
+    """Articles 1 to 3 are in slots, with Wednesday's free. 4 has a time of its own, and 5 has none."""
+    times = {"boots": "today 09:00", "ferry": "tomorrow 09:00", "ladder": "thursday 09:00", "soup": "tomorrow 14:00"}
+    for name, at in (times | {"urgent": ""}).items():
+        world.add(name, at=at)
+    return world
+
+
+def assert_planned_whole(verb, one, other, before, after):
+    """`before` and `after` are timetables. The slots are at 09:00."""
+    if verb == "swap":
+        assert after == before | {one: before[other], other: before[one]}
+        return
+    in_slots = sorted((slug for slug in before if slug != one and before[slug].hour == 9), key=before.get)
+    assert after.keys() == before.keys() | {one}
+    assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
+    times = [after[slug] for slug in [one, *in_slots]]
+    assert times == sorted(set(times))
+    assert {f"{time:%H:%M}" for time in times} == {"09:00"}
+
+
+def answers_to(world, _update):
+    """What the bot sends on reading the update that was just made."""
+    before = len(world.chat.messages)
+    world.read_chat()
+    return world.chat.messages[before:]
+
+
+@pytest.fixture
+def july_card(world):
+    """The card of an article that is due in 19 days, on Saturday 4 July at 14:30."""
+    return world.card(world.add("gate", essay(LONG_READ), at="2026-07-04 14:30"))
+
+
+def assert_goes_out_at(world, planned):
+    assert world.planned(1) == planned
+    world.at(f"{planned}Z").later(seconds=-1).sweep()
+    assert world.remote.published() == []
+    world.later(seconds=1).sweep()
+    assert world.remote.published() == ["posts/gate.md"]
+
+
+def press_everything_out(world):
+    """Does all that a careless script could to publish what is in the queue, short of answering a question."""
+    world.cli("fill", code=None)
+    for row in world.rows():
+        world.cli("schedule", "--anyway", row.id, "now", code=None)
+    world.sweep()
+
+
+def save_essay(world, paragraphs, title="Gate"):
+    world.source("gate", essay(paragraphs, title))
+    world.scan()
+
+
+@pytest.fixture
+def long_read(world):
+    """An article of 2,000 words, scheduled for Friday evening."""
+    return world.add("gate", essay(LONG_READ), at=FRIDAY_EVENING)
+
+
+def is_plainly_in_doubt(approved, text):
+    """Both are lists of paragraphs. It leaves a margin around "most", so that it does not depend on how words count."""
+    lost = [paragraph for paragraph in approved if not any(paragraph in other for other in text)]
+    lost_words, words = len(" ".join(lost).split()), len(" ".join(approved).split())
+    loses_most = lost_words >= 50 and lost_words > 0.7 * words
+    brings_markers = "<<<<<<<" in "".join(text) and "<<<<<<<" not in "".join(approved)
+    return loses_most or brings_markers
+
+
+def days(world):
+    """Each scheduled article's number and time, in the order in which they go out."""
+    return [(row.id, f"{at:%a %d %H:%M}") for at, row in in_order(world)]
+
+
+def in_order(world):
+    rows = (row for row in world.rows() if row.state == "scheduled")
+    return sorted((datetime.fromisoformat(row.planned_publish_at), row) for row in rows)
+
+
+def add_many(world, number, title="Part {}"):
+    world.cli("add", *(world.source(f"part-{n}", article_text(title.format(n))) for n in range(1, number + 1)))
+    world.deliver()
+
+
+def agree(world, words):
+    """One message, which moves nothing, and one tap. Returns the proposal's text."""
+    before, proposal = days(world), world.say(words)
+    shown = proposal.text
+    assert days(world) == before
+    world.tap(proposal, "✅")
+    return shown
+
+
+def nudges_in(world, days):
+    """When the nudges came, as the daemon runs through these days."""
+    times = []
+    for _ in range(days * 4):
+        before = len(world.notices("🌱"))
+        world.later(hours=6).run(world.parts.nudge())
+        times += [f"{world.now:%a %d %b}"] * (len(world.notices("🌱")) - before)
+    return times
+
+
+# == Helpers: the chat =================================================================================================
+
+
+def state_of(world):
+    """All that a message could change."""
+    texts = [world.cli("show", row.id, code=None).stdout for row in world.rows()]
+    return world.rows(), texts, world.paused(), (world.path / "dvlaw.toml").read_bytes(), tip(world.remote)
+
+
+def start_after(world, **downtime):
+    """The daemon starts after this long, with whatever was typed meanwhile still unread."""
+    world.later(**downtime).restart()
+    world.parts.notice_sleeps()
+    for _ in range(3):
+        world.sweep()
+        world.read_chat()
+        world.later(seconds=1)
+
+
+@pytest.fixture(scope="session")
+def start_of_talk(tmp_path_factory):
+    with tune(settle_seconds=0):
+        return talk.build_start(tmp_path_factory.mktemp("talk"))
+
+
+@pytest.fixture
+def series(world):
+    """A world with two parts of a series that are ready, and two other articles that are scheduled."""
+    world.add("floats", at="thursday")
+    world.add("japan", at="saturday")
+    for number in (1, 2):
+        world.add(f"rust-{number}", article_text(f"Rust in anger, part {number}"))
+    return world
+
+
+def times_of(world):
+    return [(row.planned_publish_at or "")[5:10] for row in world.rows()]
+
+
+def in_terminal(home, lines, *files):
+    """What `dvlaw chat` prints when these lines are piped to it. No package can be imported."""
+    command = [sys.executable, "-S", ROOT / "dvlaw.py", "chat", *files]
+    done = subprocess.run(command, input="\n".join(lines), env=home.env, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+# == Helpers: photos ===================================================================================================
+
+
+def jpeg_segment(marker, content):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
+
+
+def jpeg_pixels(name):
+    """All that draws a grey square. The name is in its quantisation table, so no two are alike."""
+    one_code = bytes([1, *[0] * 16])
+    return (
+        jpeg_segment(0xDB, b"\0" + name.encode().ljust(64, b"\1"))
+        + jpeg_segment(0xC0, struct.pack(">BHH4B", 8, 8, 8, 1, 1, 0x11, 0))
+        + jpeg_segment(0xC4, b"\x00" + one_code + b"\x10" + one_code)
+        + jpeg_segment(0xDA, bytes([1, 1, 0, 0, 63, 0]))
+        + b"\x3f\xff\xd9"
+    )
+
+
+def jpeg(name, *segments):
+    return b"\xff\xd8" + b"".join(segments) + jpeg_pixels(name)
+
+
+def exif_segment(order=">", gps_at=38):
+    """What a phone held upright writes: a first directory at 8, the position's at 38, and its numbers at 92."""
+
+    def directory(*entries):
+        fields = [struct.pack(f"{order}HHI4s", *entry) for entry in entries]
+        return struct.pack(f"{order}H", len(fields)) + b"".join(fields) + bytes(4)
+
+    short, long = struct.Struct(f"{order}H").pack, struct.Struct(f"{order}I").pack
+    tiff = {">": b"MM", "<": b"II"}[order] + short(42) + long(8)
+    tiff += directory((ORIENTATION_TAG, 3, 1, short(TURNED_RIGHT)), (GPS_TAG, 4, 1, long(gps_at)))
+    tiff += directory((1, 2, 2, b"N"), (2, 5, 3, long(92)), (3, 2, 2, b"E"), (4, 5, 3, long(116)))
+    return jpeg_segment(0xE1, b"Exif\0\0" + tiff + struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE))
+
+
+def exif_orientation(data):
+    """Read as a browser reads it: from segment to segment, and then through the first directory."""
+    at = 2
+    while data[at + 4 : at + 10] != b"Exif\0\0":
+        assert data[at] == 0xFF, "no Exif"
+        assert data[at + 1] != 0xDA, "no Exif"
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
+    order = {b"MM": ">", b"II": "<"}[tiff[:2]]
+    (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+    (count,) = struct.unpack_from(f"{order}H", tiff, start)
+    entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
+    return {tag: value for tag, _, _, value in entries}.get(ORIENTATION_TAG)
+
+
+def has_position(data):
+    numbers = [struct.pack(f"{order}2I", *it[4:]) for order in "<>" for it in (LATITUDE, LONGITUDE)]
+    return any(trace in data for trace in [*numbers, b"52,31.2058N"])
+
+
+def awaiting_photos(world, *links):
+    """Upload “Rain” with links to these images, and none of them. Returns its card."""
+    world.upload("rain.md", rain("\n\n".join(["It rained all day.", *(f"![]({link})" for link in links)])))
+    return world.card(1)
+
+
+@pytest.fixture
+def made(tmp_path):
+    """Makes one of dev/support/media.py's files on the author's desk."""
+    for program in media.PROGRAMS:
+        need(program)
+    return lambda name: media.make(tmp_path / "writing" / name)
+
+
+def published_copy(world, name):
+    world.sweep()
+    (path,) = (it for it in world.remote.files() if it.endswith(name))
+    return write(world.folder / "out" / Path(name).name, world.remote.read_bytes(path))
+
+
+# == Helpers: builds and hosts =========================================================================================
+
+
+def keys_asked(world, text, name="rain.md"):
+    return re.findall("key “(.*?)”", asked(world, text, name))
+
+
+def old_post(day, more="", body="Old words."):
+    return {f"posts/old-{day}.md": article_text(f"Old {day}", body, f"date: 2026-05-0{day}\n{more}")}
+
+
+def rung(world):
+    return [message for message in world.chat.messages if not message.silent]
+
+
+def arrive_in_inbox(world, good=(), bad=()):
+    for number in good:
+        write(world.path / f"inbox/good-{number}.md", article_text(f"Walk {number}"))
+    for number in bad:
+        write(world.path / f"inbox/bad-{number}.md", UNREADABLE)
+    world.scan()
+
+
+def texts_behind(world, message):
+    """Every text that its buttons lead to, page after page. A card's own buttons are left alone."""
+    texts, tapped, waiting = {message.text}, set(), [(message, data) for data in message.buttons.values()]
+    while waiting:
+        shown, data = waiting.pop()
+        if data not in tapped:
+            tapped.add(data)
+            for it in (shown, world.tap(shown, data=data)):
+                texts.add(it.text)
+                waiting += [] if re.search(r"\n#\d+ · ", it.text) else [(it, data) for data in it.buttons.values()]
+    return texts
+
+
+def tiny_build(home, address="writing/{name}"):
+    """The `build` setting for TINY_GENERATOR."""
+    return [sys.executable, "-S", str(write(home.folder / "generator.py", TINY_GENERATOR)), address]
+
+
+@pytest.fixture
+def proving(world):
+    """A world whose site TINY_GENERATOR builds."""
+    world.remote.push({".gitignore": "node_modules\npublic\n"})
+    world.restart(build=tiny_build(world))
+    world.look()
+    yield world
+    write(world.folder / "go", "")  # ends a build that still hangs
+
+
+def builds_run(home, having=""):
+    """What the generator saw each time that it ran, with these words in a post."""
+    lines = log.read_text().split("\n")[:-1] if (log := home.folder / "builds.jsonl").exists() else []
+    return [run for run in map(json.loads, lines) if having in "".join(run["posts"].values())]
+
+
+def gate_with(trouble=""):
+    return article_text("Gate", f"How to mend a rusty old hinge in one afternoon, with a few tools. {trouble}")
+
+
+def edit_gate(world, trouble=""):
+    world.source("gate", gate_with(trouble))
+    world.scan()
+
+
+def is_proved(world, article, address="/writing/gate/"):
+    world.deliver()
+    return "builds" in world.card(article).text and address in world.card(article).text
+
+
+def is_still_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return state[:1] not in ("", "Z")
+
+
+@pytest.fixture
+def real_site(site, tmp_path, monkeypatch):
+    """Makes a world that this generator builds. Its clock is at noon five days ago, as a generator's cannot be set."""
+    set_git_config(monkeypatch, "protocol.file.allow", "always")  # the theme's remote is a folder
+    monkeypatch.setenv("TZ", "UTC")
+
+    def make(generator, **settings):
+        need(generator)
+        (tmp_path / "theme").mkdir()
+        theme = Remote(tmp_path / "theme", {name: text for name, text in (HUGO | JEKYLL).items() if "layouts/" in name})
+        world = site(REAL_SITES[generator])
+        git(world.remote.clone, "submodule", "add", theme.path, "themes/plain")
+        world.remote.push({})
+        world.now = datetime.now(UTC).replace(hour=12) - timedelta(days=5)
+        world.restart(build=build_command(generator), **settings)
+        world.look()
+        return world
+
+    return make
+
+
+def first_run_answering(home, answer):
+    """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
+    child, ours = first_run_on_a_terminal(home)
+    answers = {"try things]: ": home.remote.path, "[yes]: ": answer, "[no]: ": answer, "]: ": ""}
+    screen, deadline = "", time.monotonic() + 30
+    while child.poll() is None or select.select([ours], [], [], 0)[0]:
+        assert time.monotonic() < deadline, screen
+        if select.select([ours], [], [], 0.02)[0]:
+            screen += os.read(ours, 4096).decode()
+            if typed := [text for question, text in answers.items() if screen.endswith(question)]:
+                os.write(ours, f"{typed[0]}\n".encode())
+    assert child.returncode == 0, screen
+    return screen, tomllib.loads((home.path / "dvlaw.toml").read_text()).get("build")
+
+
+@pytest.fixture
+def ssh_host(tmp_path, remote):
+    for program in ("ssh", "ssh-keygen", git_hosts.SSHD):
+        need(program)
+    with contextlib.closing(SshHost(tmp_path / "sshd", remote.path)) as host:
+        yield host
+
+
+@pytest.fixture
+def http_host(tmp_path, remote):
+    with contextlib.closing(HttpHost(tmp_path / "httpd", remote.path)) as host:
+        yield host
+
+
+def use_host(world, monkeypatch, host, credential="good"):
+    for name, value in host.environment(credential).items():
+        monkeypatch.setenv(name, value)
+    world.restart(site=host.url)
+
+
+def assert_fails_at_once(world, quoted):
+    article = publish(world, "gate")
+    assert (world.state(article), world.remote.published()) == ("failed", [])
+    assert len(world.notices("failed", quoted)) == 1
+    assert not world.notices("cannot be reached")
+    return article
+
+
+def assert_is_outwaited(world, quoted, mend):
+    article = publish(world, "gate")
+    keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
+    assert world.state(article) in ("scheduled", "publishing")
+    assert not world.notices("“Gate” failed")
+    assert len(world.notices(quoted)) == 1
+    mend()
+    keep_sweeping(world, 2 * 60, every=60)
+    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
+
+
+def host_says(world, monkeypatch, through, lines, reason=""):
+    """Each push is refused with these lines while the returned file exists. Each adds a line to the file `tries`.
+
+    They come from "ssh", a "pre-receive" or "pre-push" hook, or "git" itself, which then gives `reason` as the host's.
+    """
+    said = write(world.folder / "said", lines)
+    refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
+    if through == "ssh":
+        push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
+        ssh = write_script(world.folder / "ssh", f'for last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"')
+        monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
+        world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
+    elif through == "git":
+        verdict = f"To site\n!\tHEAD:refs/heads/main\t[remote rejected] ({reason})\nDone\n"
+        failed = "error: failed to push some refs to 'site'"
+        file = write(world.folder / "verdict", verdict)
+        wrap_git(world, monkeypatch, refuse % f'cat {file}; echo "{failed}" >&2; exit 1')
+    else:
+        install_hook(world, through, refuse % "exit 1")
+    return said
+
+
+def install_hook(world, name, script):
+    if name == "pre-push":
+        write_script(world.remote.clone / ".git/hooks/pre-push", script)
+        world.restart(site=str(world.remote.clone))
+    else:
+        world.remote.hook(name, script)
+
+
+def use_proxy(monkeypatch, variable, url, exempt=""):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, url)
+    monkeypatch.setenv("no_proxy", exempt)
+
+
+# == Helpers: corrections ==============================================================================================
+
+
+def ask_to_correct(world, article, text):
+    world.upload("mended.md", text, world.card(article))
+    accept(world, "✏️ update the live post")
+
+
+def ask_to_take_down(world, article):
+    card = world.card(article)
+    assert any("take down" in label for label in card.buttons)
+    world.tap(card, "take down")
+    accept(world, "yes")
+
+
+def published_card(world, article):
+    world.tap(world.say("/published"), f"#{article}")
+    return world.card(article)
+
+
+@pytest.fixture
+def advert(world):
+    """A world whose one post is out."""
+    publish(world, "hiring", article_text("Hiring", "We need a baker.\n\nApply by post."))
+    return world
+
+
+def pending(world, article_id=1):
+    (row,) = [row for row in world.listed() if row["id"] == article_id]
+    return [(it["kind"], it["state"], (it["planned_at"] or "")[5:16]) for it in row.get("changes", ())]
+
+
+# == Helpers: the service and the command line =========================================================================
+
+
+def poll_briefly(world):
+    """One poll, given up if Telegram holds it open for want of anything to say."""
+    with contextlib.suppress(TimeoutError):
+        world.run(asyncio.wait_for(world.parts.read_chat(), 0.5))
+
+
+def wake_with_no_telegram(world):
+    """Two articles came due during a suspend, and a hold for the first is waiting."""
+    card = world.card(world.add("a", at="+1h"))
+    world.add("b", at="+1h")
+    world.parts.notice_sleeps()
+    world.later(hours=2).chat.say("hold", card)
+    fail_calls(world.chat, ConnectionError())
+
+
+def keep_failing_to_poll(world, seconds):
+    for _ in range(seconds // 5):
+        world.later(seconds=5).sweep()
+        world.read_chat()
+
+
+def assert_the_waiting_hold_wins(world):
+    world.sweep()
+    assert world.remote.published() == []
+    world.chat.fault = lambda method: None
+    for _ in range(2):  # only an empty page shows that there is no more
+        poll_briefly(world.later(seconds=1))
+    keep_sweeping(world, 65)
+    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
+
+
+def start_beating(home, web, status=200, **env):
+    """A daemon with a quick heartbeat, and the list of the paths that it fetches."""
+    beats = []
+    web.answer = lambda path: beats.append(path) or (status, "OK")
+    home.configure(heartbeat=f"http://{web.host}{PING}", sweep_seconds=0.05)
+    numbers = {"heartbeat_seconds": 0.05, "stall_seconds": 0.5, "look_every_seconds": 0}
+    daemon = home.start(prelude_for(**numbers), **env)
+    assert daemon.poll() is None, home.log.read_text()
+    wait_until(lambda: beats)
+    return daemon, beats
+
+
+def falls_silent(heard):
+    """Waits for a third of a second, which is several beats, in which `heard()` does not change."""
+    wait_until(lambda: heard() == (time.sleep(0.3) or heard()), 10)
+
+
+def status_code(home):
+    return harness.run_command(home.path, "status").returncode
+
+
+@contextlib.contextmanager
+def publishing_stopped_by(cause, home, daemon):
+    if cause == "a pause":
+        home.cli("pause")
+        yield
+        home.cli("resume")
+    elif cause == "a site that is away":
+        away = home.remote.path.rename(home.folder / "away")
+        yield
+        away.rename(home.remote.path)
+    else:
+        home.cli("add", home.source("gate"))
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
+        home.cli("schedule", 1, "now")
+        yield
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
+
+
+def copy_of_the_queue(home):
+    copy = home.folder / "copy.db"
+    with (
+        contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db,
+        contextlib.closing(sqlite3.connect(copy)) as other,
+    ):
+        db.backup(other)
+    return copy
+
+
+def first_run_in_dialogue(home, dialogue, settings_file=""):
+    """Give each answer once its question is on the screen. Returns all that was shown."""
+    child, ours = first_run_on_a_terminal(home, settings_file)
+    screen = ""
+    for question, answer in dialogue:
+        start = len(screen)
+        while not screen[start:].endswith(question):
+            assert select.select([ours], [], [], 30)[0], screen
+            screen += os.read(ours, 4096).decode()
+        os.write(ours, f"{answer}\n".encode())
+    assert child.wait(30) == 0
+    while select.select([ours], [], [], 0)[0]:
+        screen += os.read(ours, 4096).decode()
+    return screen
+
+
+def as_json(world, *arguments, code=0):
+    """All that the command prints must be one JSON value."""
+    return json.loads(world.cli(*arguments, "--json", code=code).stdout)
+
+
+def assert_is_as_listed(world, reported):
+    (listed,) = [row for row in world.listed() if row["id"] == reported["id"]]
+    assert set(listed) >= JSON_FIELDS
+    assert {field: reported[field] for field in listed} == listed
+
+
+def failed_checks(home, code):
+    status = as_json(home, "status", code=code)
+    assert set(status) == {"ok", "checks"}
+    assert status["ok"] is (code == 0)
+    for check in status["checks"]:
+        assert {key: type(value) for key, value in check.items()} == {"name": str, "ok": bool, "text": str}
+    return [check["text"] for check in status["checks"] if not check["ok"]]
+
+
+@pytest.fixture
+def home_of_1_2(tmp_path, monkeypatch):
+    """dev/fixtures/format3/README.md says what is in it."""
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    world = World.from_frozen(tmp_path, FORMAT3)
+    world.old = {message.id: message for message in world.chat.messages}
+    yield world
+    world.close()
+    assert_nothing_went_wrong(world)
+
+
+@pytest.fixture
+def home_of_1_3(tmp_path, monkeypatch):
+    """dev/fixtures/format4/README.md says what is in it."""
+    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
+    world = World.from_frozen(tmp_path, FORMAT4)
+    world.old = {message.id: message for message in world.chat.messages}
+    yield world
+    world.close()
+    assert_nothing_went_wrong(world)
+
+
+def parts_of_dvlaw():
+    """Return the top-level statements of each of the daemon's parts, and then those of the site library."""
+    text = (ROOT / "dvlaw.py").read_text("utf-8")
+    lines = enumerate(text.splitlines(), 1)
+    starts = [number for number, line in lines if line.startswith(("# PART ", "# THE SITE LIBRARY"))]
+    parts = [[] for _ in starts]
+    for statement in ast.parse(text).body[:-1]:  # the last one calls main
+        parts[max(sum(statement.lineno > start for start in starts) - 1, 0)].append(statement)
+    return parts
+
+
+def names_in(statement, context):
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
+
+
+def names_used(statements):
+    """Return the global names that these statements read."""
+    used = set()
+    for statement in statements:
+        arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
+        used |= names_in(statement, ast.Load) - names_in(statement, ast.Store) - arguments
+    return used
+
+
+def names_defined(statements):
+    defined = set()
+    for statement in statements:
+        defined |= {statement.name} if hasattr(statement, "name") else names_in(statement, ast.Store)
+    return defined
+
+
+def names_listed_after(heading):
+    """Return the names in one of the two lists that open the site library."""
+    listing = (ROOT / "dvlaw.py").read_text("utf-8").partition(heading)[2].partition("\n#\n")[0]
+    return {name for line in listing.splitlines() for name in re.findall(r"\w+", line[22:])}
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """A world whose dvlaw.py has the recipes of docs/editing.md, and so publishes to a folder."""
+    (folder := tmp_path / "www").mkdir()
+    with harness.edited_as_in_the_docs(tmp_path):
+        world = World(tmp_path, None, site=str(folder))
+        yield world
+        world.close()
+
+
 # == The main job, as processes ========================================================================================
 
 
@@ -753,21 +1531,6 @@ def test_pair_tap_mistype_and_publish_on_time(home, chat, remote):
 
 
 # == A week with only a phone ==========================================================================================
-
-
-def deploy_on_push(remote, web, generator):
-    """Have each push build the site, and `web` serve it. Returns the folder of pages."""
-    source, public = remote.path.parent / "deployed", remote.path.parent / "public"
-    build = shlex.join(build_command(generator))
-    unpack = f"rm -rf {source} {public}; mkdir {source}; git archive main | tar -xC {source}"
-    remote.hook("post-receive", f"{unpack}; cd {source}; unset GIT_DIR; LANG=C.UTF-8 {build} --destination {public}")
-
-    def answer(path):
-        page = public / path.strip("/") / "index.html"
-        return (200, page.read_text("utf-8")) if page.exists() else (404, "")
-
-    web.answer = answer
-    return public
 
 
 @pytest.mark.parametrize("generator", ["Hugo", "Jekyll"])
@@ -987,24 +1750,6 @@ FRONT_MATTER = st.fixed_dictionaries(
 ).flatmap(lambda values: st.permutations(list(values.items())).map(dict))
 
 
-def check_against(load, fence, block, newline):
-    """DVLAW reads the library's title, and its rewrite differs for the library in the intended keys alone."""
-    body = "\nThe body.\n\n---\ndraft: true\n".replace("\n", newline)
-    title, written = as_published(f"{fence}\n{block}{fence}".replace("\n", newline).encode() + body.encode())
-    theirs = load(block)
-    assert title == " ".join(theirs["title"].split())
-    written = written.decode()
-    assert written.endswith(fence + body)
-    assert_only_the_intended_keys_changed(theirs, load(written[3 : -len(fence + body)]))
-
-
-def assert_only_the_intended_keys_changed(before, after):
-    stamp = datetime.fromisoformat(STAMP)
-    intended = {"pubDate": stamp, "lastmod": stamp, "Draft": False, "published": True}
-    after = {key: stamp if value == STAMP else value for key, value in after.items()}  # quoted or not
-    assert after == before | {key: value for key, value in intended.items() if key in before} | {"date": stamp}
-
-
 @settings(max_examples=600, **SEEDED)
 @given(FRONT_MATTER, st.data())
 def test_yaml_is_read_and_rewritten_as_pyyaml_sees_it(values, data):
@@ -1032,17 +1777,6 @@ DATES = st.sampled_from(
 SLIPS = st.sampled_from([*"[]{},\"'\t\n @`%|>:#", ": ", " #", "- ", "*nowhere", "&here ", ""])
 
 
-@st.composite
-def nested_yaml(draw):
-    """Block and flow collections. One stands in two places, so PyYAML gives it an anchor and an alias."""
-    shared = [draw(NESTED)]
-    values = {"params": {"first": shared, "rest": draw(NESTED)}, "again": shared, "extra": draw(NESTED)}
-    node = yaml.representer.SafeRepresenter(default_flow_style=draw(st.sampled_from([False, None, True])))
-    node = node.represent_data(values)
-    node.flow_style = False
-    return yaml.serialize(node, width=draw(st.sampled_from([20, 80])), indent=draw(st.sampled_from([2, 4])))
-
-
 @settings(max_examples=200, **SEEDED)
 @given(DATES, nested_yaml())
 def test_nested_values_flow_lists_and_anchors_are_taken_and_kept(dates, nested):
@@ -1063,17 +1797,6 @@ def test_after_a_slip_what_pyyaml_refuses_is_refused_and_what_is_taken_it_still_
         rewritten = written.removeprefix("---\n").removesuffix("---\nThe body.\n")
         loose = re.sub(r"(?m)(?<=:)[ \t]+|[ \t]+$", lambda gap: " " * len(gap[0]), block)  # as other readers take tabs
         assert_only_the_intended_keys_changed(yaml.safe_load(loose), yaml.safe_load(rewritten))
-
-
-def as_toml(value, data):
-    if isinstance(value, list):
-        return "[\n" + "".join(f"{as_toml(item, data)}, # ]\n" for item in value) + "]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {as_toml(item, data)}" for key, item in value.items()) + "}"
-    if not isinstance(value, str):
-        return str(value).lower()
-    forms = [json.dumps(value, ensure_ascii=False), '"""' + value.replace("\\", "\\\\").replace('"', '\\"') + '"""']
-    return data.draw(st.sampled_from(forms + [f"'''{value}'''"] * ("''" not in value)))
 
 
 @settings(max_examples=400, **SEEDED)
@@ -1270,13 +1993,6 @@ def test_an_exports_images_go_with_it(bundles, name, image, link):
     path, text = goes_out(bundles, f"# Rain\n\n![]({link})\n", name)
     assert path == "content/posts/rain/index.md"
     assert linked_file(bundles, path, *image_links(text)) == picture(image)
-
-
-@pytest.fixture
-def vault(bundles):
-    """The author's folder is an Obsidian vault."""
-    desk_file(bundles, ".obsidian/app.json", "{}")
-    return bundles
 
 
 @pytest.mark.parametrize(
@@ -2069,27 +2785,6 @@ def test_copies_of_images_are_kept_until_nothing_needs_them(world):
 # == Archives ==========================================================================================================
 
 
-def zipped_by_finder(files):
-    """Its names are decomposed UTF-8 that is not marked as UTF-8, and each file has a shadow in __MACOSX."""
-    shadows = {f"__MACOSX/{path.with_name('._' + path.name)}": b"\0\5\x16\7Mac OS X" for path in map(Path, files)}
-    entries = {unicodedata.normalize("NFD", name).encode(): it for name, it in (files | shadows).items()}
-    stand_ins = {name: re.sub(rb"[\x80-\xff]", b"~", name) for name in entries}  # zipfile would mark the real names
-    data = zipped({stand_ins[name].decode(): content for name, content in entries.items()})
-    for name, stand_in in stand_ins.items():
-        data = data.replace(stand_in, name)
-    return data
-
-
-def walk_note(link):
-    return f"# Rain walk\n\nIt rained all day.\n\n![A cloud]({link})\n"
-
-
-def text_bundle(folder, text, maker):
-    info = json.dumps({"version": 2, "type": "net.daringfireball.markdown", "creatorIdentifier": maker})
-    files = {"info.json": info, text: walk_note("assets/cloud.png"), "assets/cloud.png": picture("cloud")}
-    return {f"{folder}{name}": content for name, content in files.items()}
-
-
 NOTION_ID, NOTION_EXPORT = "1f2e3d4c5b6a47988796a5b4c3d2e1f0", "Export-0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
 NOTION_PAGE = {
     f"Rain walk {NOTION_ID}.md": walk_note(f"Rain%20walk%20{NOTION_ID}/Untitled%201.png"),
@@ -2112,13 +2807,6 @@ EXPORTS = {  # maker: the file's name and its bytes
     "Finder": ("Archive.zip", zipped_by_finder(FINDER_FOLDER)),
     "Finder, a bundle": ("Rain walk.textbundle.zip", zipped_by_finder(BEAR_BUNDLE)),
 }
-
-
-def assert_the_walk_goes_out(world):
-    assert [(row.title, row.slug) for row in world.rows()] == [("Rain walk", "rain-walk")]
-    assert list(images_that_go_out(world).values()) == [picture("cloud")]
-    assert len(last_commit(world)) == 2
-    assert "It rained all day." in world.remote.read(world.row(1).path)
 
 
 @pytest.mark.parametrize(
@@ -2711,10 +3399,6 @@ def test_tags_are_added_once_under_the_key_that_the_site_uses(site):
 
 
 # == Which folder ======================================================================================================
-
-
-def folder_buttons(message):
-    return sorted(label for label in message.buttons if label.startswith("📁"))
 
 
 def test_the_folder_is_asked_once_when_an_article_gets_a_time_and_the_answer_stays(topics):
@@ -3506,25 +4190,6 @@ DESIGNED_MOVES = {  # state: where each of MOVES leads from it; None is a refusa
 }
 
 
-def drive_into(world, monkeypatch, state, names):
-    """Add these articles, and bring each to the state as its author and the site would."""
-    world.restart(max_per_day=0)
-    ids = [world.add(name, at="" if state == "ready" else "now") for name in names]
-    if state in ("held", "dropped"):
-        for article in ids:
-            world.act("hold" if state == "held" else "drop", article)
-    if state == "publishing":
-        wrap_git(world, monkeypatch, "exit 1")
-    if state == "failed":
-        world.remote.hook("pre-receive", 'git log -1 --format=%s $(cut -d" " -f2) | grep -q "By the author"')
-    if state == "expired":
-        world.later(hours=49)
-    if state != "scheduled":
-        world.sweep()
-    assert {row.state for row in world.rows()} == {state}
-    return ids
-
-
 @pytest.mark.parametrize("state", DESIGNED_MOVES)
 def test_each_state_makes_its_moves_and_no_others(world, monkeypatch, state):
     ids = drive_into(world, monkeypatch, state, MOVES)
@@ -3805,17 +4470,6 @@ def test_after_a_sleep_a_waiting_hold_is_read_first(world):
     assert (world.state(held), world.state(other), world.remote.published()) == ("held", "published", ["posts/b.md"])
 
 
-def defer_to_the_end_of_grace(world):
-    """An article that has been promised 10:00 on Wednesday, which is the last moment of its grace."""
-    world.restart(max_per_day=1)
-    late = world.add("late", at="2026-06-15 10:00")
-    world.add("today", at="2026-06-16 18:00")
-    for when in ("2026-06-16T12:00Z", "2026-06-16T18:00Z"):
-        world.at(when).sweep()
-    assert world.notices("“Late”", "Wed 17 Jun 2026, 10:00", "goes out then")
-    return late
-
-
 @pytest.mark.parametrize("site_was_away", [False, True])
 def test_a_promised_window_survives_a_push_just_before_it(world, site_was_away):
     late = defer_to_the_end_of_grace(world)
@@ -3846,25 +4500,6 @@ def test_a_deferred_article_is_warned_once_that_it_may_be_late(world):
 
 
 # == A new order =======================================================================================================
-
-
-def timetable(world):
-    """When each scheduled article is due, by its slug."""
-    rows = [row for row in world.rows() if row.state == "scheduled"]
-    return {row.slug: datetime.fromisoformat(row.planned_publish_at) for row in rows}
-
-
-def weekdays(world):
-    return {slug: f"{time:%a %H:%M}" for slug, time in timetable(world).items()}
-
-
-@pytest.fixture
-def busy_week(world):
-    """Articles 1 to 3 are in slots, with Wednesday's free. 4 has a time of its own, and 5 has none."""
-    times = {"boots": "today 09:00", "ferry": "tomorrow 09:00", "ladder": "thursday 09:00", "soup": "tomorrow 14:00"}
-    for name, at in (times | {"urgent": ""}).items():
-        world.add(name, at=at)
-    return world
 
 
 @pytest.mark.parametrize("way", ["chat", "command"])
@@ -3969,19 +4604,6 @@ def test_a_pause_with_an_unreadable_end_is_refused_and_a_plain_one_has_no_end(wo
     assert world.paused()
 
 
-def assert_planned_whole(verb, one, other, before, after):
-    """`before` and `after` are timetables. The slots are at 09:00."""
-    if verb == "swap":
-        assert after == before | {one: before[other], other: before[one]}
-        return
-    in_slots = sorted((slug for slug in before if slug != one and before[slug].hour == 9), key=before.get)
-    assert after.keys() == before.keys() | {one}
-    assert all(after[slug] == before[slug] for slug in before if slug not in [one, *in_slots])
-    times = [after[slug] for slug in [one, *in_slots]]
-    assert times == sorted(set(times))
-    assert {f"{time:%H:%M}" for time in times} == {"09:00"}
-
-
 @pytest.mark.parametrize("seed", range(2))
 def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
     """Plans are asked for, and often something else happens before the tap."""
@@ -4027,27 +4649,6 @@ def test_no_plan_half_applies_or_breaks_the_cadence(world, seed):
 
 
 # == The right time ====================================================================================================
-
-
-def answers_to(world, _update):
-    """What the bot sends on reading the update that was just made."""
-    before = len(world.chat.messages)
-    world.read_chat()
-    return world.chat.messages[before:]
-
-
-@pytest.fixture
-def july_card(world):
-    """The card of an article that is due in 19 days, on Saturday 4 July at 14:30."""
-    return world.card(world.add("gate", essay(LONG_READ), at="2026-07-04 14:30"))
-
-
-def assert_goes_out_at(world, planned):
-    assert world.planned(1) == planned
-    world.at(f"{planned}Z").later(seconds=-1).sweep()
-    assert world.remote.published() == []
-    world.later(seconds=1).sweep()
-    assert world.remote.published() == ["posts/gate.md"]
 
 
 @pytest.mark.parametrize(
@@ -4310,14 +4911,6 @@ DATED_POSTS = {
 DATED_GATE = {"_posts/2026-03-02-gate.md": essay(LONG_READ, more="date: 2026-03-02\n")}
 
 
-def press_everything_out(world):
-    """Does all that a careless script could to publish what is in the queue, short of answering a question."""
-    world.cli("fill", code=None)
-    for row in world.rows():
-        world.cli("schedule", "--anyway", row.id, "now", code=None)
-    world.sweep()
-
-
 @pytest.mark.parametrize("way", ["add", "inbox", "upload"])
 def test_an_exact_copy_of_a_post_in_the_site_is_already_published(site, way):
     world = site(DATED_POSTS | DATED_GATE)
@@ -4444,11 +5037,6 @@ def test_a_notice_of_a_near_copy_has_its_answers(world):
 # == The right text ====================================================================================================
 
 
-def save_essay(world, paragraphs, title="Gate"):
-    world.source("gate", essay(paragraphs, title))
-    world.scan()
-
-
 DOUBTFUL_EDITS = {  # the new text, and a word of the notice
     "an outline": (essay(OUTLINE), "words"),
     "no words": ('---\ntitle: "Gate"\n---\n', "words"),
@@ -4465,12 +5053,6 @@ ORDINARY_EDITS = {
     "a word changed in each paragraph": [f"Then {paragraph.partition(' ')[2]}" for paragraph in LONG_READ],
     "an underlined heading": ["Hinges\n=======", *LONG_READ],
 }
-
-
-@pytest.fixture
-def long_read(world):
-    """An article of 2,000 words, scheduled for Friday evening."""
-    return world.add("gate", essay(LONG_READ), at=FRIDAY_EVENING)
 
 
 @pytest.mark.parametrize("edit", DOUBTFUL_EDITS)
@@ -4749,15 +5331,6 @@ def test_fill_passes_over_an_article_with_no_text_and_its_author_may_still_sched
 
 
 # == Any run of events =================================================================================================
-
-
-def is_plainly_in_doubt(approved, text):
-    """Both are lists of paragraphs. It leaves a margin around "most", so that it does not depend on how words count."""
-    lost = [paragraph for paragraph in approved if not any(paragraph in other for other in text)]
-    lost_words, words = len(" ".join(lost).split()), len(" ".join(approved).split())
-    loses_most = lost_words >= 50 and lost_words > 0.7 * words
-    brings_markers = "<<<<<<<" in "".join(text) and "<<<<<<<" not in "".join(approved)
-    return loses_most or brings_markers
 
 
 class Schedules(RuleBasedStateMachine):
@@ -5170,30 +5743,6 @@ def test_a_burst_of_cards_is_paced_and_delays_no_tap(home, chat):
 # == A month in one sentence ===========================================================================================
 
 
-def days(world):
-    """Each scheduled article's number and time, in the order in which they go out."""
-    return [(row.id, f"{at:%a %d %H:%M}") for at, row in in_order(world)]
-
-
-def in_order(world):
-    rows = (row for row in world.rows() if row.state == "scheduled")
-    return sorted((datetime.fromisoformat(row.planned_publish_at), row) for row in rows)
-
-
-def add_many(world, number, title="Part {}"):
-    world.cli("add", *(world.source(f"part-{n}", article_text(title.format(n))) for n in range(1, number + 1)))
-    world.deliver()
-
-
-def agree(world, words):
-    """One message, which moves nothing, and one tap. Returns the proposal's text."""
-    before, proposal = days(world), world.say(words)
-    shown = proposal.text
-    assert days(world) == before
-    world.tap(proposal, "✅")
-    return shown
-
-
 def test_fourteen_articles_get_their_days_in_one_message_and_one_tap(world):
     add_many(world, 14, "A walk along the coast {}")
     before = len(world.chat.messages)
@@ -5572,16 +6121,6 @@ def test_any_plan_keeps_order_and_cadence_is_stored_as_shown_and_can_be_undone(w
 # == Nudges ============================================================================================================
 
 
-def nudges_in(world, days):
-    """When the nudges came, as the daemon runs through these days."""
-    times = []
-    for _ in range(days * 4):
-        before = len(world.notices("🌱"))
-        world.later(hours=6).run(world.parts.nudge())
-        times += [f"{world.now:%a %d %b}"] * (len(world.notices("🌱")) - before)
-    return times
-
-
 def test_an_empty_week_gets_a_nudge_on_the_day_before_a_slot_at_most_weekly_and_three_times(world):
     world.restart(slots=["wed,fri 08:30"])
     assert nudges_in(world, 35) == ["Tue 16 Jun", "Tue 23 Jun", "Tue 30 Jun"]
@@ -5777,12 +6316,6 @@ def test_a_second_verb_of_one_name_is_an_error_at_import(tmp_path):
 
 
 # == A message does only what it says ==================================================================================
-
-
-def state_of(world):
-    """All that a message could change."""
-    texts = [world.cli("show", row.id, code=None).stdout for row in world.rows()]
-    return world.rows(), texts, world.paused(), (world.path / "dvlaw.toml").read_bytes(), tip(world.remote)
 
 
 @pytest.mark.parametrize(
@@ -6075,16 +6608,6 @@ def test_a_yes_never_accepts_anything_but_what_was_shown(world, seed):
 
 
 # == A stop wins =======================================================================================================
-
-
-def start_after(world, **downtime):
-    """The daemon starts after this long, with whatever was typed meanwhile still unread."""
-    world.later(**downtime).restart()
-    world.parts.notice_sleeps()
-    for _ in range(3):
-        world.sweep()
-        world.read_chat()
-        world.later(seconds=1)
 
 
 @pytest.mark.parametrize(
@@ -6460,12 +6983,6 @@ def test_a_fix_that_the_client_has_split_is_made_whole_or_not_at_all(world):
 # == Names, “it” and questions =========================================================================================
 
 
-@pytest.fixture(scope="session")
-def start_of_talk(tmp_path_factory):
-    with tune(settle_seconds=0):
-        return talk.build_start(tmp_path_factory.mktemp("talk"))
-
-
 PROPOSED_CASES = [  # each of these is a guess or a plan. All others are right at once
     "@9 I think friday at 5pm would be good for this one",
     "@1 thursday's no good, do saturday",
@@ -6653,20 +7170,6 @@ def test_a_gif_that_telegram_made_a_film_of_gets_advice_that_works(world, made):
     assert images_that_go_out(world)["demo.gif"].startswith(b"GIF8")
 
 
-@pytest.fixture
-def series(world):
-    """A world with two parts of a series that are ready, and two other articles that are scheduled."""
-    world.add("floats", at="thursday")
-    world.add("japan", at="saturday")
-    for number in (1, 2):
-        world.add(f"rust-{number}", article_text(f"Rust in anger, part {number}"))
-    return world
-
-
-def times_of(world):
-    return [(row.planned_publish_at or "")[5:10] for row in world.rows()]
-
-
 @pytest.mark.parametrize(
     ("messages", "times"),
     [
@@ -6731,15 +7234,6 @@ def test_forty_lines_of_requests_are_refused_unread(series):
 
 
 # == The chat in a terminal ============================================================================================
-
-
-def in_terminal(home, lines, *files):
-    """What `dvlaw chat` prints when these lines are piped to it. No package can be imported."""
-    command = [sys.executable, "-S", ROOT / "dvlaw.py", "chat", *files]
-    done = subprocess.run(command, input="\n".join(lines), env=home.env, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done
-    assert "Traceback" not in done.stderr
-    return done.stdout
 
 
 def test_the_chat_in_a_terminal_schedules_asks_and_publishes(home, remote):
@@ -6853,66 +7347,6 @@ def test_a_card_shows_what_changed_while_it_was_on_its_way(world):
 LATITUDE, LONGITUDE = (52, 1, 31, 1, 123457, 10000), (13, 1, 24, 1, 345679, 10000)  # three fractions each
 ORIENTATION_TAG, GPS_TAG, TURNED_RIGHT = 0x0112, 0x8825, 6
 XMP_POSITION = b'http://ns.adobe.com/xap/1.0/\0<x:xmpmeta><rdf:Description exif:GPSLatitude="52,31.2058N"/></x:xmpmeta>'
-
-
-def jpeg_segment(marker, content):
-    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
-
-
-def jpeg_pixels(name):
-    """All that draws a grey square. The name is in its quantisation table, so no two are alike."""
-    one_code = bytes([1, *[0] * 16])
-    return (
-        jpeg_segment(0xDB, b"\0" + name.encode().ljust(64, b"\1"))
-        + jpeg_segment(0xC0, struct.pack(">BHH4B", 8, 8, 8, 1, 1, 0x11, 0))
-        + jpeg_segment(0xC4, b"\x00" + one_code + b"\x10" + one_code)
-        + jpeg_segment(0xDA, bytes([1, 1, 0, 0, 63, 0]))
-        + b"\x3f\xff\xd9"
-    )
-
-
-def jpeg(name, *segments):
-    return b"\xff\xd8" + b"".join(segments) + jpeg_pixels(name)
-
-
-def exif_segment(order=">", gps_at=38):
-    """What a phone held upright writes: a first directory at 8, the position's at 38, and its numbers at 92."""
-
-    def directory(*entries):
-        fields = [struct.pack(f"{order}HHI4s", *entry) for entry in entries]
-        return struct.pack(f"{order}H", len(fields)) + b"".join(fields) + bytes(4)
-
-    short, long = struct.Struct(f"{order}H").pack, struct.Struct(f"{order}I").pack
-    tiff = {">": b"MM", "<": b"II"}[order] + short(42) + long(8)
-    tiff += directory((ORIENTATION_TAG, 3, 1, short(TURNED_RIGHT)), (GPS_TAG, 4, 1, long(gps_at)))
-    tiff += directory((1, 2, 2, b"N"), (2, 5, 3, long(92)), (3, 2, 2, b"E"), (4, 5, 3, long(116)))
-    return jpeg_segment(0xE1, b"Exif\0\0" + tiff + struct.pack(f"{order}12I", *LATITUDE, *LONGITUDE))
-
-
-def exif_orientation(data):
-    """Read as a browser reads it: from segment to segment, and then through the first directory."""
-    at = 2
-    while data[at + 4 : at + 10] != b"Exif\0\0":
-        assert data[at] == 0xFF, "no Exif"
-        assert data[at + 1] != 0xDA, "no Exif"
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    tiff = data[at + 10 : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
-    order = {b"MM": ">", b"II": "<"}[tiff[:2]]
-    (start,) = struct.unpack_from(f"{order}I", tiff, 4)
-    (count,) = struct.unpack_from(f"{order}H", tiff, start)
-    entries = struct.iter_unpack(f"{order}HHIH2x", tiff[start + 2 : start + 2 + 12 * count])
-    return {tag: value for tag, _, _, value in entries}.get(ORIENTATION_TAG)
-
-
-def has_position(data):
-    numbers = [struct.pack(f"{order}2I", *it[4:]) for order in "<>" for it in (LATITUDE, LONGITUDE)]
-    return any(trace in data for trace in [*numbers, b"52,31.2058N"])
-
-
-def awaiting_photos(world, *links):
-    """Upload “Rain” with links to these images, and none of them. Returns its card."""
-    world.upload("rain.md", rain("\n\n".join(["It rained all day.", *(f"![]({link})" for link in links)])))
-    return world.card(1)
 
 
 def test_an_upload_without_its_images_is_kept_and_its_card_names_those_still_missing(world):
@@ -7102,20 +7536,6 @@ def test_an_image_from_the_chat_stands_until_its_own_file_changes(world, changed
 
 
 # == Cleaning media ====================================================================================================
-
-
-@pytest.fixture
-def made(tmp_path):
-    """Makes one of dev/support/media.py's files on the author's desk."""
-    for program in media.PROGRAMS:
-        need(program)
-    return lambda name: media.make(tmp_path / "writing" / name)
-
-
-def published_copy(world, name):
-    world.sweep()
-    (path,) = (it for it in world.remote.files() if it.endswith(name))
-    return write(world.folder / "out" / Path(name).name, world.remote.read_bytes(path))
 
 
 @pytest.mark.parametrize("name", media.RECIPES)
@@ -7424,10 +7844,6 @@ def test_with_no_git_identity_commits_take_that_of_the_sites_posts(site):
 # == What the site's own files say =====================================================================================
 
 JOPLIN_KEYS = "latitude: 10.123456\nlongitude: -2.5\nprivate: true\ncreated: 2022-10-14 09:18:04Z\nscan: a.png\ndue:\n"
-
-
-def keys_asked(world, text, name="rain.md"):
-    return re.findall("key “(.*?)”", asked(world, text, name))
 
 
 @pytest.mark.parametrize("files", [blog("Hugo"), blog("Jekyll"), MARKERS["Hugo"], None], ids=range(4))
@@ -7741,10 +8157,6 @@ def test_a_reply_mends_words_that_the_text_has_just_once(world):
     assert world.remote.read(path) == old.replace("adn\nrain, adn", "and rain, and")
 
 
-def old_post(day, more="", body="Old words."):
-    return {f"posts/old-{day}.md": article_text(f"Old {day}", body, f"date: 2026-05-0{day}\n{more}")}
-
-
 def test_tags_go_under_the_key_that_the_sites_posts_use(site):
     world = site(old_post(1, "tag: [walks]\n"))
     card = world.card(world.add("rain", rain(more="tag: [wet]\n")))
@@ -7791,31 +8203,6 @@ def test_the_jobs_of_a_reply_may_be_put_as_people_put_them(world):
 
 
 # == What rings ========================================================================================================
-
-
-def rung(world):
-    return [message for message in world.chat.messages if not message.silent]
-
-
-def arrive_in_inbox(world, good=(), bad=()):
-    for number in good:
-        write(world.path / f"inbox/good-{number}.md", article_text(f"Walk {number}"))
-    for number in bad:
-        write(world.path / f"inbox/bad-{number}.md", UNREADABLE)
-    world.scan()
-
-
-def texts_behind(world, message):
-    """Every text that its buttons lead to, page after page. A card's own buttons are left alone."""
-    texts, tapped, waiting = {message.text}, set(), [(message, data) for data in message.buttons.values()]
-    while waiting:
-        shown, data = waiting.pop()
-        if data not in tapped:
-            tapped.add(data)
-            for it in (shown, world.tap(shown, data=data)):
-                texts.add(it.text)
-                waiting += [] if re.search(r"\n#\d+ · ", it.text) else [(it, data) for data in it.buttons.values()]
-    return texts
 
 
 @pytest.mark.parametrize(("good", "bad"), [(1, 0), (10, 0), (0, 1), (0, 10), (3, 3)])
@@ -8024,41 +8411,6 @@ for name, text in posts.items():
 put("public/index.html", f"<title>A blog</title>{front_page}")
 put("public/all/index.html", f"<title>All posts</title>{front_page}")
 '''
-
-
-def tiny_build(home, address="writing/{name}"):
-    """The `build` setting for TINY_GENERATOR."""
-    return [sys.executable, "-S", str(write(home.folder / "generator.py", TINY_GENERATOR)), address]
-
-
-@pytest.fixture
-def proving(world):
-    """A world whose site TINY_GENERATOR builds."""
-    world.remote.push({".gitignore": "node_modules\npublic\n"})
-    world.restart(build=tiny_build(world))
-    world.look()
-    yield world
-    write(world.folder / "go", "")  # ends a build that still hangs
-
-
-def builds_run(home, having=""):
-    """What the generator saw each time that it ran, with these words in a post."""
-    lines = log.read_text().split("\n")[:-1] if (log := home.folder / "builds.jsonl").exists() else []
-    return [run for run in map(json.loads, lines) if having in "".join(run["posts"].values())]
-
-
-def gate_with(trouble=""):
-    return article_text("Gate", f"How to mend a rusty old hinge in one afternoon, with a few tools. {trouble}")
-
-
-def edit_gate(world, trouble=""):
-    world.source("gate", gate_with(trouble))
-    world.scan()
-
-
-def is_proved(world, article, address="/writing/gate/"):
-    world.deliver()
-    return "builds" in world.card(article).text and address in world.card(article).text
 
 
 def test_a_scheduled_post_is_built_dated_now_and_its_card_gives_its_address(proving):
@@ -8355,11 +8707,6 @@ def test_an_odd_image_address_stops_no_build(proving):
 # == Builds that misbehave =============================================================================================
 
 
-def is_still_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return state[:1] not in ("", "Z")
-
-
 @tune(build_seconds=1)
 def test_a_build_past_its_time_limit_is_stopped_with_its_children(proving):
     need("ps")
@@ -8438,27 +8785,6 @@ exclude: [themes, "*/*secret*"]
 }
 
 
-@pytest.fixture
-def real_site(site, tmp_path, monkeypatch):
-    """Makes a world that this generator builds. Its clock is at noon five days ago, as a generator's cannot be set."""
-    set_git_config(monkeypatch, "protocol.file.allow", "always")  # the theme's remote is a folder
-    monkeypatch.setenv("TZ", "UTC")
-
-    def make(generator, **settings):
-        need(generator)
-        (tmp_path / "theme").mkdir()
-        theme = Remote(tmp_path / "theme", {name: text for name, text in (HUGO | JEKYLL).items() if "layouts/" in name})
-        world = site(REAL_SITES[generator])
-        git(world.remote.clone, "submodule", "add", theme.path, "themes/plain")
-        world.remote.push({})
-        world.now = datetime.now(UTC).replace(hour=12) - timedelta(days=5)
-        world.restart(build=build_command(generator), **settings)
-        world.look()
-        return world
-
-    return make
-
-
 @pytest.mark.parametrize(
     ("generator", "name", "trouble", "cause"),
     [
@@ -8529,21 +8855,6 @@ def test_the_address_leaves_out_the_folder_that_the_site_is_built_in(site, folde
 
 
 # == Turning the build on ==============================================================================================
-
-
-def first_run_answering(home, answer):
-    """Give the site, this answer to each yes-or-no question, and Enter to the rest. Returns the screen and `build`."""
-    child, ours = first_run_on_a_terminal(home)
-    answers = {"try things]: ": home.remote.path, "[yes]: ": answer, "[no]: ": answer, "]: ": ""}
-    screen, deadline = "", time.monotonic() + 30
-    while child.poll() is None or select.select([ours], [], [], 0)[0]:
-        assert time.monotonic() < deadline, screen
-        if select.select([ours], [], [], 0.02)[0]:
-            screen += os.read(ours, 4096).decode()
-            if typed := [text for question, text in answers.items() if screen.endswith(question)]:
-                os.write(ours, f"{typed[0]}\n".encode())
-    assert child.returncode == 0, screen
-    return screen, tomllib.loads((home.path / "dvlaw.toml").read_text()).get("build")
 
 
 @pytest.mark.parametrize("answer", ["yes", "no"])
@@ -8955,45 +9266,6 @@ def test_a_damaged_site_is_named_as_the_cause(world):
 # == Real hosts ========================================================================================================
 
 
-@pytest.fixture
-def ssh_host(tmp_path, remote):
-    for program in ("ssh", "ssh-keygen", git_hosts.SSHD):
-        need(program)
-    with contextlib.closing(SshHost(tmp_path / "sshd", remote.path)) as host:
-        yield host
-
-
-@pytest.fixture
-def http_host(tmp_path, remote):
-    with contextlib.closing(HttpHost(tmp_path / "httpd", remote.path)) as host:
-        yield host
-
-
-def use_host(world, monkeypatch, host, credential="good"):
-    for name, value in host.environment(credential).items():
-        monkeypatch.setenv(name, value)
-    world.restart(site=host.url)
-
-
-def assert_fails_at_once(world, quoted):
-    article = publish(world, "gate")
-    assert (world.state(article), world.remote.published()) == ("failed", [])
-    assert len(world.notices("failed", quoted)) == 1
-    assert not world.notices("cannot be reached")
-    return article
-
-
-def assert_is_outwaited(world, quoted, mend):
-    article = publish(world, "gate")
-    keep_sweeping(world, 6 * 60, every=60)  # more tries than an unknown rejection gets
-    assert world.state(article) in ("scheduled", "publishing")
-    assert not world.notices("“Gate” failed")
-    assert len(world.notices(quoted)) == 1
-    mend()
-    keep_sweeping(world, 2 * 60, every=60)
-    assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
 @pytest.mark.parametrize("kind", ["ssh_host", "http_host"])
 def test_a_good_credential_publishes_to_a_real_host(world, monkeypatch, request, kind):
     use_host(world, monkeypatch, request.getfixturevalue(kind))
@@ -9062,36 +9334,6 @@ def test_a_401_from_a_site_that_has_worked_is_tried_again_and_erases_nothing(
 
 
 # == What hosts say ====================================================================================================
-
-
-def host_says(world, monkeypatch, through, lines, reason=""):
-    """Each push is refused with these lines while the returned file exists. Each adds a line to the file `tries`.
-
-    They come from "ssh", a "pre-receive" or "pre-push" hook, or "git" itself, which then gives `reason` as the host's.
-    """
-    said = write(world.folder / "said", lines)
-    refuse = f"if [ -e {said} ]; then echo >> {world.folder}/tries; cat {said} >&2; %s; fi"
-    if through == "ssh":
-        push = f'case "$last" in git-receive-pack*) {refuse % "exit 255"};; esac'
-        ssh = write_script(world.folder / "ssh", f'for last; do :; done\n{push}\nexec sh -c "git ${{last#git-}}"')
-        monkeypatch.setenv("GIT_SSH_COMMAND", str(ssh))
-        world.restart(site=f"ssh://git@127.0.0.1:{closed_port()}{world.remote.path}")
-    elif through == "git":
-        verdict = f"To site\n!\tHEAD:refs/heads/main\t[remote rejected] ({reason})\nDone\n"
-        failed = "error: failed to push some refs to 'site'"
-        file = write(world.folder / "verdict", verdict)
-        wrap_git(world, monkeypatch, refuse % f'cat {file}; echo "{failed}" >&2; exit 1')
-    else:
-        install_hook(world, through, refuse % "exit 1")
-    return said
-
-
-def install_hook(world, name, script):
-    if name == "pre-push":
-        write_script(world.remote.clone / ".git/hooks/pre-push", script)
-        world.restart(site=str(world.remote.clone))
-    else:
-        world.remote.hook(name, script)
 
 
 LASTING_LINES = {  # the words to be quoted: who says them, and all that is said
@@ -9266,13 +9508,6 @@ def test_a_mirror_of_another_hash_than_the_site_is_made_again(world, monkeypatch
     article = publish(world.later(hours=1), "gate")
     keep_sweeping(world, 10)
     assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
-
-
-def use_proxy(monkeypatch, variable, url, exempt=""):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv(variable, url)
-    monkeypatch.setenv("no_proxy", exempt)
 
 
 @pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
@@ -9548,23 +9783,6 @@ def test_a_post_that_is_taken_down_first_is_not_announced(world):
 
 
 # == Corrections and take-downs ========================================================================================
-
-
-def ask_to_correct(world, article, text):
-    world.upload("mended.md", text, world.card(article))
-    accept(world, "✏️ update the live post")
-
-
-def ask_to_take_down(world, article):
-    card = world.card(article)
-    assert any("take down" in label for label in card.buttons)
-    world.tap(card, "take down")
-    accept(world, "yes")
-
-
-def published_card(world, article):
-    world.tap(world.say("/published"), f"#{article}")
-    return world.card(article)
 
 
 def test_a_correction_is_shown_first_and_is_one_commit_at_the_same_address_and_date(site):
@@ -10194,18 +10412,6 @@ def test_with_a_build_a_new_title_never_moves_a_post_whatever_the_settings_seem_
 
 
 # == Changes with a time ===============================================================================================
-
-
-@pytest.fixture
-def advert(world):
-    """A world whose one post is out."""
-    publish(world, "hiring", article_text("Hiring", "We need a baker.\n\nApply by post."))
-    return world
-
-
-def pending(world, article_id=1):
-    (row,) = [row for row in world.listed() if row["id"] == article_id]
-    return [(it["kind"], it["state"], (it["planned_at"] or "")[5:16]) for it in row.get("changes", ())]
 
 
 TIMED_COMMANDS = {
@@ -11087,37 +11293,6 @@ def test_a_hold_typed_while_the_daemon_was_frozen_wins(home, chat, remote):
 # == A network that comes up late ======================================================================================
 
 
-def poll_briefly(world):
-    """One poll, given up if Telegram holds it open for want of anything to say."""
-    with contextlib.suppress(TimeoutError):
-        world.run(asyncio.wait_for(world.parts.read_chat(), 0.5))
-
-
-def wake_with_no_telegram(world):
-    """Two articles came due during a suspend, and a hold for the first is waiting."""
-    card = world.card(world.add("a", at="+1h"))
-    world.add("b", at="+1h")
-    world.parts.notice_sleeps()
-    world.later(hours=2).chat.say("hold", card)
-    fail_calls(world.chat, ConnectionError())
-
-
-def keep_failing_to_poll(world, seconds):
-    for _ in range(seconds // 5):
-        world.later(seconds=5).sweep()
-        world.read_chat()
-
-
-def assert_the_waiting_hold_wins(world):
-    world.sweep()
-    assert world.remote.published() == []
-    world.chat.fault = lambda method: None
-    for _ in range(2):  # only an empty page shows that there is no more
-        poll_briefly(world.later(seconds=1))
-    keep_sweeping(world, 65)
-    assert (world.state(1), world.remote.published()) == ("held", ["posts/b.md"])
-
-
 def test_after_a_wake_a_failed_poll_does_not_count_as_reading_the_chat(world):
     wake_with_no_telegram(world)
     keep_failing_to_poll(world, 20)
@@ -11405,45 +11580,6 @@ def test_status_tells_of_a_daemon_that_did_not_get_the_shells_token(home):
 PING = "/ping/5f2c-keep-this-quiet"
 
 
-def start_beating(home, web, status=200, **env):
-    """A daemon with a quick heartbeat, and the list of the paths that it fetches."""
-    beats = []
-    web.answer = lambda path: beats.append(path) or (status, "OK")
-    home.configure(heartbeat=f"http://{web.host}{PING}", sweep_seconds=0.05)
-    numbers = {"heartbeat_seconds": 0.05, "stall_seconds": 0.5, "look_every_seconds": 0}
-    daemon = home.start(prelude_for(**numbers), **env)
-    assert daemon.poll() is None, home.log.read_text()
-    wait_until(lambda: beats)
-    return daemon, beats
-
-
-def falls_silent(heard):
-    """Waits for a third of a second, which is several beats, in which `heard()` does not change."""
-    wait_until(lambda: heard() == (time.sleep(0.3) or heard()), 10)
-
-
-def status_code(home):
-    return harness.run_command(home.path, "status").returncode
-
-
-@contextlib.contextmanager
-def publishing_stopped_by(cause, home, daemon):
-    if cause == "a pause":
-        home.cli("pause")
-        yield
-        home.cli("resume")
-    elif cause == "a site that is away":
-        away = home.remote.path.rename(home.folder / "away")
-        yield
-        away.rename(home.remote.path)
-    else:
-        home.cli("add", home.source("gate"))
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
-        home.cli("schedule", 1, "now")
-        yield
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (-1, -1))
-
-
 @pytest.mark.parametrize("cause", ["a pause", "a site that is away", "a full disk"])
 def test_the_heartbeat_and_status_go_by_whether_a_publish_could_happen(home, web, cause):
     if cause == "a full disk" and not hasattr(resource, "prlimit"):
@@ -11534,16 +11670,6 @@ def test_a_plain_copy_taken_while_the_daemon_runs_restores_whole(home, remote, i
     assert home.listed() == saved
     with contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-
-
-def copy_of_the_queue(home):
-    copy = home.folder / "copy.db"
-    with (
-        contextlib.closing(sqlite3.connect(home.path / "queue.db")) as db,
-        contextlib.closing(sqlite3.connect(copy)) as other,
-    ):
-        db.backup(other)
-    return copy
 
 
 def test_a_queue_that_is_replaced_emptied_or_damaged_is_said_and_then_used(home, chat, remote):
@@ -11871,22 +11997,6 @@ def test_commands_do_not_import_aiogram(home, chat):
     assert "aiogram" not in imports
 
 
-def first_run_in_dialogue(home, dialogue, settings_file=""):
-    """Give each answer once its question is on the screen. Returns all that was shown."""
-    child, ours = first_run_on_a_terminal(home, settings_file)
-    screen = ""
-    for question, answer in dialogue:
-        start = len(screen)
-        while not screen[start:].endswith(question):
-            assert select.select([ours], [], [], 30)[0], screen
-            screen += os.read(ours, 4096).decode()
-        os.write(ours, f"{answer}\n".encode())
-    assert child.wait(30) == 0
-    while select.select([ours], [], [], 0)[0]:
-        screen += os.read(ours, 4096).decode()
-    return screen
-
-
 def test_settings_with_no_site_get_the_first_runs_questions_for_what_they_lack(home, remote):
     own = f'# mine\ntimezone = "Asia/Tokyo"\ntoken = "{TOKEN}"\nslots = ["mon 07:00"]\nmax_per_day = 1'
     first_run_in_dialogue(home, [("try things]: ", remote.path), ("[no live check]: ", "")], own)
@@ -11934,17 +12044,6 @@ def test_with_no_terminal_run_asks_nothing_and_watches_the_inbox(home):
 # == JSON for a pipeline ===============================================================================================
 
 JSON_FIELDS = {*harness.Row._fields, "source", "reason", "url"}
-
-
-def as_json(world, *arguments, code=0):
-    """All that the command prints must be one JSON value."""
-    return json.loads(world.cli(*arguments, "--json", code=code).stdout)
-
-
-def assert_is_as_listed(world, reported):
-    (listed,) = [row for row in world.listed() if row["id"] == reported["id"]]
-    assert set(listed) >= JSON_FIELDS
-    assert {field: reported[field] for field in listed} == listed
 
 
 def test_a_pipeline_drives_all_four_stages_by_json_alone(world):
@@ -12098,15 +12197,6 @@ def test_json_leaves_the_other_exit_codes_as_they_are(world):
         assert "Bad settings" in world.cli(*command, "--json", code=78).stderr
 
 
-def failed_checks(home, code):
-    status = as_json(home, "status", code=code)
-    assert set(status) == {"ok", "checks"}
-    assert status["ok"] is (code == 0)
-    for check in status["checks"]:
-        assert {key: type(value) for key, value in check.items()} == {"name": str, "ok": bool, "text": str}
-    return [check["text"] for check in status["checks"] if not check["ok"]]
-
-
 def test_status_gives_ok_and_the_checks_and_a_refused_file_is_no_fault(world):
     world.restart(token=None)
     write(world.path / "inbox/bad.md", UNREADABLE)
@@ -12169,28 +12259,6 @@ def test_json_has_a_text_with_an_address_and_an_e_mail_address_as_it_is(world):
 
 
 # == Homes that earlier releases made ==================================================================================
-
-
-@pytest.fixture
-def home_of_1_2(tmp_path, monkeypatch):
-    """dev/fixtures/format3/README.md says what is in it."""
-    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
-    world = World.from_frozen(tmp_path, FORMAT3)
-    world.old = {message.id: message for message in world.chat.messages}
-    yield world
-    world.close()
-    assert_nothing_went_wrong(world)
-
-
-@pytest.fixture
-def home_of_1_3(tmp_path, monkeypatch):
-    """dev/fixtures/format4/README.md says what is in it."""
-    set_git_config(monkeypatch, f"url.{tmp_path}/site.git.insteadOf", "https://git.example.com/site.git")
-    world = World.from_frozen(tmp_path, FORMAT4)
-    world.old = {message.id: message for message in world.chat.messages}
-    yield world
-    world.close()
-    assert_nothing_went_wrong(world)
 
 
 def test_a_format_4_home_opens_whole_and_what_was_on_its_way_goes_out_once(home_of_1_3):
@@ -12412,43 +12480,6 @@ def test_the_docs_have_every_setting_and_command(world):
     assert [name for name in names if name not in commands_page] == []
 
 
-def parts_of_dvlaw():
-    """Return the top-level statements of each of the daemon's parts, and then those of the site library."""
-    text = (ROOT / "dvlaw.py").read_text("utf-8")
-    lines = enumerate(text.splitlines(), 1)
-    starts = [number for number, line in lines if line.startswith(("# PART ", "# THE SITE LIBRARY"))]
-    parts = [[] for _ in starts]
-    for statement in ast.parse(text).body[:-1]:  # the last one calls main
-        parts[max(sum(statement.lineno > start for start in starts) - 1, 0)].append(statement)
-    return parts
-
-
-def names_in(statement, context):
-    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
-
-
-def names_used(statements):
-    """Return the global names that these statements read."""
-    used = set()
-    for statement in statements:
-        arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
-        used |= names_in(statement, ast.Load) - names_in(statement, ast.Store) - arguments
-    return used
-
-
-def names_defined(statements):
-    defined = set()
-    for statement in statements:
-        defined |= {statement.name} if hasattr(statement, "name") else names_in(statement, ast.Store)
-    return defined
-
-
-def names_listed_after(heading):
-    """Return the names in one of the two lists that open the site library."""
-    listing = (ROOT / "dvlaw.py").read_text("utf-8").partition(heading)[2].partition("\n#\n")[0]
-    return {name for line in listing.splitlines() for name in re.findall(r"\w+", line[22:])}
-
-
 def test_each_part_of_the_daemon_uses_only_those_above_it():
     *parts, _ = parts_of_dvlaw()
     assert len(parts) == 5
@@ -12563,16 +12594,6 @@ def shelve(app: App, article: Article, _: str) -> Article:
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
 def test_the_manual_shows_real_output(page, tmp_path):
     guide.check(ROOT / page, tmp_path)
-
-
-@pytest.fixture
-def edited(tmp_path):
-    """A world whose dvlaw.py has the recipes of docs/editing.md, and so publishes to a folder."""
-    (folder := tmp_path / "www").mkdir()
-    with harness.edited_as_in_the_docs(tmp_path):
-        world = World(tmp_path, None, site=str(folder))
-        yield world
-        world.close()
 
 
 def test_the_setting_and_the_slash_command_in_the_docs_work(edited):
