@@ -16430,6 +16430,7 @@ def folder_template(folder: str) -> str:
     return "/".join(parts[1:])
 
 
+@lru_cache(maxsize=256)  # one post's checks ask for the same path many times
 def place_of(path: str, inner_names: Sequence[str] = INNER_NAMES) -> Place:
     """Split a post's path into its parts. A file with one of `inner_names`, or named like its folder, is a bundle's."""
     folder, file = posixpath.split(path)
@@ -16510,6 +16511,7 @@ def split_ending(ending: str) -> Place:
     return Place("", "", "", bundle_file, "".join(f".{code}" for code in language), f".{suffix}")
 
 
+@lru_cache(maxsize=256)
 def slugify(text: str) -> str:
     """Return a lower-case slug of at most 180 bytes, which is safe in a path or a command.
 

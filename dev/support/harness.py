@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import atexit
 import copy
 import functools
 import importlib.util
@@ -24,6 +25,7 @@ import sqlite3
 import ssl
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
@@ -107,18 +109,44 @@ def wait_until(found: Callable[[], Any], seconds: float = 30, every: float = 0.0
     return result
 
 
+@functools.cache
+def scratch_folder() -> Path:
+    """A folder for what is made once and copied for each test. It goes when the process ends."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder)
+
+
+@functools.cache
+def empty_repositories() -> Path:
+    """A folder with an empty bare repository, and an empty clone that lacks only the URL of its origin."""
+    folder = scratch_folder()
+    git(folder, "init", "--template=", "--initial-branch=main", "--bare", "site.git")
+    git(folder, "init", "--template=", "--initial-branch=main", "clone")
+    git(folder / "clone", "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+    git(folder / "clone", "config", "branch.main.remote", "origin")
+    git(folder / "clone", "config", "branch.main.merge", "refs/heads/main")
+    return folder
+
+
 class Remote:
     """A bare repository, and its author's clone. It starts with these files, or with the commits of this bundle."""
 
     def __init__(self, folder: Path, files: dict[str, str | bytes] | Path | None = None) -> None:
         self.path, self.clone = folder / "site.git", folder / "clone"
-        git(folder, "init", "--template=", "--initial-branch=main", "--bare", self.path)
-        git(folder, "init", "--template=", "--initial-branch=main", self.clone)
-        git(self.clone, "remote", "add", "origin", self.path)
+        shutil.copytree(empty_repositories() / "site.git", self.path)
+        shutil.copytree(empty_repositories() / "clone", self.clone)
+        with (self.clone / ".git/config").open("a") as config:
+            config.write(f"[remote.origin]\nurl = {json.dumps(str(self.path), ensure_ascii=False)}\n")
         if isinstance(files, Path):
             git(self.path, "fetch", files, "main:main")
-        else:
-            self.push(files or {"README.md": "A site.\n"})
+            return
+        self.commit(files or {"README.md": "A site.\n"})
+        # What a push would leave, without its five processes.
+        shutil.copytree(self.clone / ".git/objects", self.path / "objects", dirs_exist_ok=True)
+        tip = (self.clone / ".git/refs/heads/main").read_bytes()
+        write(self.path / "refs/heads/main", tip)
+        write(self.clone / ".git/refs/remotes/origin/main", tip)
 
     def copy_to(self, folder: Path) -> Remote:
         """The same commits in repositories of their own, with no git process."""
@@ -130,14 +158,17 @@ class Remote:
         return other
 
     def push(self, files: dict[str, str | bytes | None]) -> None:
-        """Commit as the author would. None deletes a file."""
+        """Commit and push as the author would. None deletes a file."""
         if git(self.path, "for-each-ref"):
             git(self.clone, "pull", "--rebase", "--autostash", "origin", "main")
+        self.commit(files)
+        git(self.clone, "push", "origin", "main")
+
+    def commit(self, files: dict[str, str | bytes | None]) -> None:
         for name, content in files.items():
             (self.clone / name).unlink() if content is None else write(self.clone / name, content)
         git(self.clone, "add", "--all")
         git(self.clone, "commit", "--allow-empty", "--message", "By the author")
-        git(self.clone, "push", "--set-upstream", "origin", "main")
 
     def hook(self, name: str, script: str) -> Path:
         file = write(self.path / "hooks" / name, f"#!/bin/sh\n{script}\n")
@@ -310,6 +341,8 @@ class World(Home):
         self.forks = True
         os.environ.update(CLEAN_ENV)
         self.runner = asyncio.Runner()
+        if not (self.path / "queue.db").exists():
+            shutil.copyfile(empty_queue(), self.path / "queue.db")
         self.boot()
         self.look()
 
@@ -537,6 +570,13 @@ def call_main(argv: list[str]) -> int:
     parser = parser_of(dvlaw)
     with patch.object(dvlaw, "make_parser", lambda: parser):
         return dvlaw.main(argv)
+
+
+@functools.cache
+def empty_queue() -> Path:
+    """A new queue.db, so that its migrations are not run again for each home."""
+    dvlaw.Queue(file := scratch_folder() / "queue.db", may_migrate=True).close()
+    return file
 
 
 def use_clock(clock: Callable[[], datetime]) -> AbstractContextManager[object]:

@@ -3,11 +3,13 @@
 Pillow draws and decodes the pictures, ffmpeg the films and sounds. exiftool and exiv2 write the metadata.
 """
 
+import atexit
+import functools
 import hashlib
+import itertools
 import json
 import random
 import re
-import shlex
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -134,13 +136,32 @@ def is_picture(file: Path) -> bool:
     return file.suffix in (".jpg", ".png", ".webp", ".avif", ".heic", ".gif")
 
 
+@functools.cache
+def running_exiftool() -> subprocess.Popen[bytes]:
+    """Return one exiftool for all files, since it takes a quarter of a second to start. It ends with this process."""
+    command = ["exiftool", "-stay_open", "True", "-@", "-"]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    atexit.register(process.communicate, b"-stay_open\nFalse\n")
+    return process
+
+
+def exiftool(file: Path, *options: str) -> bytes:
+    """Return what exiftool says of a file."""
+    process = running_exiftool()
+    process.stdin.write("\n".join([*options, str(file.resolve()), "-execute\n"]).encode())
+    process.stdin.flush()
+    said = b"".join(itertools.takewhile(lambda line: line != b"{ready}\n", process.stdout))
+    assert said, f"exiftool cannot read {file}"
+    return said
+
+
 def tags(file: Path) -> dict[str, object]:
-    return json.loads(run(f"exiftool -j -n -ee {shlex.quote(file.name)}", file.parent))[0]
+    return json.loads(exiftool(file, "-j", "-n", "-ee"))[0]
 
 
 def secrets(file: Path) -> list[str]:
     """Return every trace of a position or other private data that exiftool, ffprobe or a byte search finds."""
-    said = run(f"exiftool -a -u -ee -s --File:all {file.name}", file.parent)
+    said = exiftool(file, "-a", "-u", "-ee", "-s", "--File:all")
     said += b"" if is_picture(file) else run(f"ffprobe -v error -show_format -show_streams {file.name}", file.parent)
     lines = [
         line
