@@ -2290,10 +2290,11 @@ class Queue:
         return self.select("published_at IS NOT NULL ORDER BY published_at DESC, id DESC LIMIT ? OFFSET ?", most, skip)
 
     def titles(self) -> list[Title]:
-        """Return the names of all articles. A draft in the site that the chat has never spoken of is a "draft"."""
-        sql = """SELECT id, title, slug, iif(
-                     state = 'held' AND came_by = 'site' AND id NOT IN (SELECT article_id FROM messages), 'draft', state
-                 ), planned_publish_at,
+        """Return the names of all articles, with two more states: "idea", and "draft" for an old one in the site."""
+        sql = """SELECT id, title, slug, CASE
+                     WHEN state = 'held' AND came_by = 'site' AND id NOT IN (SELECT article_id FROM messages)
+                     THEN 'draft' WHEN stage = 'triage' THEN 'idea' ELSE state
+                 END, planned_publish_at,
                  iif(state = 'published', '', ifnull(json_extract(keys, '$.tags'), '') || ' ' || summary)
                  FROM article_queue WHERE state != 'dropped'"""
         return self.rows(Title, sql)
@@ -4759,6 +4760,8 @@ def find_problem(article: Article, made: Post | Refused, twin: Twin | None, sett
     if article.dispute.cause:
         both = [] if article.dispute.is_overlap else [KEEP_BOTH]
         return Question(f"{article.dispute.cause}\nWhich do you want to keep?", KEEP_NEW, KEEP_OLD, *both)
+    if article.stage == IDEA and article.came_by == "typed":
+        return Refused(f"{article.quoted} is only an idea so far. It can be scheduled once you say “it's finished”.")
     if article.stage != FINISHED:
         return Refused(f"{article.quoted} is at the {article.stage} stage. It can be scheduled once it is finished.")
     if article.source_fault:
@@ -8504,7 +8507,8 @@ def part_of_agenda(app: App, articles: Sequence[Article], if_none: str, free: It
     How many articles are programmed for WHEN? Which articles are planned WHEN? What is there WHEN?
     I'd like a summary of WHEN. An overview of WHEN. WHEN, quick rundown. Agenda for WHEN.
     What's left for WHEN? What is still to come WHEN? What's in WHEN? What else goes out WHEN? What about WHEN's posts?
-    Give me a look at WHEN. Let me see WHEN. WHEN, what's there? What about the rest of WHEN?
+    List everything that went out WHEN. Give me a look at WHEN. Let me see WHEN. WHEN, what's there?
+    What about the rest of WHEN?
     If it moved to WHEN, what would it share the day with?
 """)  # fmt: skip
 def show_days(app: App, days: str) -> Screen:
@@ -8554,8 +8558,10 @@ def show_free(app: App) -> Screen:
     Which of my finished pieces are still waiting for a date? Which drafts lack a slot?
 """)  # fmt: skip
 def show_ready(app: App) -> Screen:
-    """Show the articles that have no time, and are not on hold."""
-    return part_of_agenda(app, app.queue.in_state("ready"), "Nothing is ready.")
+    """Show the articles that have no time and are not on hold, or if there is none, all that there is."""
+    ready = list(filterfalse(is_idea, app.queue.in_state("ready")))
+    screen = part_of_agenda(app, ready, "") if ready else show_queue(app, "")
+    return screen if ready else screen._replace(text=f"Nothing is ready.\n\n{screen.text}")
 
 
 @question("held", examples="""
@@ -8883,7 +8889,7 @@ def effect_lines(app: App, effects: Effects) -> list[str]:
         new = app.queue.document(new_id)
         lines.append(f"✏️ #{article_id} “{shorten(old.title or new.title, 60)}”:")
         lines += first_few(differences(old, new), 6)
-    lines += [f"▶️ No pause {say_days_of(pause, app.zone)}" for pause in effects.old_pauses]
+    lines += [f"▶️ An end to the pause {say_days_of(pause, app.zone)}" for pause in effects.old_pauses]
     lines += [f"⏸ A pause {say_days_of(pause, app.zone)}" for pause in effects.new_pauses]
     return lines
 
@@ -9037,7 +9043,7 @@ def say_edits(lines: Iterable[Line]) -> str:
     """Return a sentence that names the keys and text that these lines edit, or ""."""
     edited = (line.words.partition(":")[0] if line.verb == "key" else VERBS[line.verb].edits for line in lines)
     parts = dict.fromkeys(filter(None, edited))
-    are = "are" if len(parts) > 1 or "tags" in parts else "is"
+    are = "are" if len(parts) > 1 or parts.keys() & {"tags", "categories", "keywords", "authors"} else "is"
     return f"✏️ The {' and '.join(parts)} {are} changed." if parts else ""
 
 
@@ -9124,6 +9130,8 @@ def as_said(line: Line) -> str:
     """Return a line's verb and words as its author would type them, like "title: Herons" or "hold"."""
     if line.verb == "key":
         return line.words.replace(":", ": ", 1)
+    if VERBS[line.verb].takes == "TEXT" or line.verb == "fix":
+        return f"{line.verb}: {line.words}"
     return " ".join(filter(None, [line.verb, line.words, line.when]))
 
 
@@ -9223,11 +9231,11 @@ def plan_done_view(app: App, request: Request, outcome: Outcome) -> Screen:
         remarks = remarks[1:]  # the first said what would be undone
     else:
         lines = effect_lines(app, effects._replace(moves=()))
-        for article_id in articles_in(request.lines):
-            if article_id not in changed_ids:
-                lines.append(outcome_view(app.queue.get(article_id), app.scheduler.snapshot()).text)
-        if effects.moves or not lines:
-            lines.insert(0, say_done(effects.moves, app.zone))
+    for article_id in articles_in(line for line in request.lines if line.verb != "undo"):
+        if article_id not in changed_ids:
+            lines.append(outcome_view(app.queue.get(article_id), app.scheduler.snapshot()).text)
+    if request.lines[0].verb != "undo" and (effects.moves or not lines):
+        lines.insert(0, say_done(effects.moves, app.zone))
     text = as_lines(*lines, *remarks)
     if len(changed_ids) == 1:
         return about(app.queue.get(*changed_ids), text)
@@ -9317,8 +9325,8 @@ def choose_reading(app: App, outcomes: Sequence[Outcome], favours_first: bool) -
             readings=[*first.question.readings, *rivals.readings[1:]],
             choices=[first.question.choices[0], *rivals.choices[1:]],
         )
-        others = "one of the others" if question.choices[2:] else "the other"
-        return possible[0]._replace(screen=asking(app, f"{first.text}\nOr did you mean {others}?", question))
+        text = f"{first.text}\nIf you meant something else, tap that."
+        return possible[0]._replace(screen=asking(app, text, question))
     typed = rivals.readings[0].message.text if rivals.readings[0].message else rivals.readings[0].lines[0].typed
     screen = asking(app, f"❓ Which of these do you mean by “{excerpt(typed, 60)}”?", rivals)
     return Outcome(screen._replace(weight="news"), "proposal")
@@ -9397,7 +9405,7 @@ def open_prompt(app: App, article: Article, _: str) -> Screen:
 @on_tap("open", only_shows=True, says=[
     "it", "open|show|see me? it", "open|show me? the? card of|for it", "it is? card",
 ], examples="""
-    Bring up its card. Pull up it. Find it. Go to it.
+    How many words is it? How many words does it have? Bring up its card. Pull up it. Find it. Go to it.
 """)  # fmt: skip
 @on_tap("back", only_shows=True)
 def open_card(app: App, article: Article, _: str = "") -> Screen:
@@ -9525,6 +9533,7 @@ def schedule(app: App, article: Article, phrase: str) -> Article:
     "post|ship|release|send it", "put|make|push it live",
 ], examples="""
     Get it out. Send it out. Let it go out. Go live with it. Hit publish on it. It can go out. Put it up. Publish away.
+    Put it back up. Put it up again. Republish it. Put it back online. Bring it back up. It can go back up.
 """)  # fmt: skip
 def publish_now(app: App, article: Article, _: str) -> Article:
     """Schedule an article for now, and return it. With no time said that is no plain order, so it is proposed."""
@@ -9654,7 +9663,7 @@ def put_in_folder(app: App, article: Article, answer: str) -> Article:
     Keep it in reserve. Rest it for a while. Put it on the shelf. Back burner it.
     I'd rather it didn't go out WHEN. I'd prefer it not to go out yet. It had better not go out. It needs another read.
     It needs another look. It needs checking first. It needs a second pair of eyes. Pull it until I've checked it.
-    Pull it until I have fixed it. Park it until then.
+    Pull it until I have fixed it. Park it until then. I'm getting cold feet about it.
 """)  # fmt: skip
 def hold(app: App, article: Article, _: str) -> Article:
     """Put an article on hold, and return it. For a post that is out, hold each change that waits."""
@@ -9704,6 +9713,7 @@ def cancel(app: App, article: Article, _: str) -> Article:
 ], examples="""
     Can I see it? Let me see it. Can I read it? Show me the text. Show me what it looks like. Let me have a look at it.
     What does it say? I'd like a preview. Give me a preview of it. Show me it as it will go out. What will it look like?
+    Remind me what it says. What did I write in it? Read it back to me.
 """)  # fmt: skip
 def preview(app: App, article: Article, _: str) -> Screen:
     """Show an article as it would go out, with each of its images that Telegram can show."""
@@ -9728,7 +9738,7 @@ def send_file(app: App, article: Article, _: str) -> Screen:
 
 
 @verb("drop", "take it out of the queue", button="🗑 drop",
-      asks="Drop it? Your own file stays as it is, and only adding that again brings it back.", is_brake=True,
+      asks="Drop it? That cannot be undone, but any file of yours stays as it is.", is_brake=True,
       stops=True, says=[
     "delete|remove|discard|bin|trash|scrap|ditch|kill it? completely|altogether|entirely|for_good?", "get rid of it",
     "throw it away|out", "delete|remove|drop|take it out? from|of|off the queue|list",
@@ -9741,6 +9751,7 @@ def send_file(app: App, article: Article, _: str) -> Screen:
     I should like it deleted. I want it removed. I want it gone. It can be discarded. Have it dropped. Get shot of it.
     It is dead, delete it. I've given up on it. Cancel it for good. Remove it permanently. It was uploaded by mistake.
     It is a duplicate. Eliminate it for good. I don't want it ever. I want it deleted. It must be deleted.
+    Cross it off. You can cross it off the list. Strike it off.
 """)  # fmt: skip
 def drop(app: App, article: Article, _: str) -> Article:
     """Drop an article from the queue, and return it."""
@@ -9906,7 +9917,10 @@ def is_overtaken(queue: Queue) -> bool:
 def say_action(action: Action, zone: ZoneInfo) -> str:
     """Return a sentence that says which action “undo” would take back, and when that was done."""
     when = f", from {say_time(datetime.fromtimestamp(action.at, UTC), zone, utc_now())}" if action.at else ""
-    return f"That takes back “{action.typed or action.verb}”{when}." if action.verb else ""
+    what = f"“{action.typed or action.verb}”"
+    if not action.typed and action.verb in VERBS and not VERBS[action.verb].purpose:  # its name means nothing to them
+        what = "your last tap"
+    return f"That takes back {what}{when}." if action.verb else ""
 
 
 @slash("undo", "put back what you last did", is_plan=True, says=[
@@ -9922,7 +9936,8 @@ def say_action(action: Action, zone: ZoneInfo) -> str:
     Put it back to its old time. Go back to the old title. Return it to where it was. It was better before.
     It was fine where it was. Keep the original time after all. Forget what I just said. Ignore my last message.
     Cancel what I just did. Pretend I never said that. Unswap it. Return like before. Leave it as before.
-    Make it like it was.
+    Make it like it was. I didn't mean to send that photo. Remove that last photo. Take the last picture out again.
+    I didn't mean to send that, remove it.
 """)  # fmt: skip
 def undo(app: App) -> Screen:
     """Put back the times, texts and pauses of an action. For a live post, offer the old text as a correction."""
@@ -10108,6 +10123,7 @@ def change_setting(app: App, words: str) -> Screen:
     I usually post RHYTHM. I normally publish RHYTHM. My usual days are RHYTHM. My slots are RHYTHM.
     I always post RHYTHM. My regular schedule is RHYTHM. Set my slots to RHYTHM. Make the usual times RHYTHM.
     By default use RHYTHM. From now on my posting days are RHYTHM. I tend to publish RHYTHM. Make RHYTHM my usual slots.
+    From now on I'd like to post RHYTHM. From NOW on I want to publish RHYTHM. From NOW on I'd like to post RHYTHM.
 """)  # fmt: skip
 def set_slots(app: App, words: str) -> Screen:
     """Set `slots` to the days and times of a weekly rhythm, like "tuesdays and thursdays at 8:30"."""
@@ -10171,6 +10187,7 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
     I think the KEY should be X. Change it to be called X. It is now called X. It would be better called X.
     It should be titled X. It should henceforth be known as X. Have it renamed X. Change the KEY in X. Put as KEY X.
     For it the KEY is NOW X. The KEY is now X. Change his KEY to X. Change KEY of it in X. It is to be entitled X.
+    Put it in the X KEY. Put it in the KEY X. File it in the X KEY. It belongs in the X KEY. Move it to the X KEY.
 """)  # fmt: skip
 def change_key(app: App, article: Article, line: str) -> Article:
     """Set one key of the front matter, as the site's posts write it."""
@@ -10206,7 +10223,7 @@ def add_tags(app: App, article: Article, words: str) -> Article:
       says=[
     "change|replace|correct|fix X to|with|into Y in_it?", "fix? X -> Y in_it?", "fix|typo|correction it? : X -> Y",
     "s / X / Y /?", "* Y", "Y *", "fix|correct the spelling of Y in_it?", "i misspelled|misspelt Y in_it?",
-    "Y is misspelled|misspelt",
+    "Y is misspelled|misspelt", "remove|delete|cut the? sentence|line|word|words : X from_it|in_it? = X ->",
 ], examples="""
     X should be Y. X should say Y. X should read Y. X should be Y in it. In it X should be Y. X needs to be Y.
     X ought to be Y. Typo, X should be Y. Typo in it, X should be Y. There's a typo in it, X should be Y.
@@ -10229,6 +10246,7 @@ def add_tags(app: App, article: Article, words: str) -> Article:
     Change X to Y in the first line. Change X to Y everywhere. Replace X by Y. Update X to Y. Edit it so X becomes Y.
     I've written X, it should be Y. It says X, make that Y. Typo in it, X for Y.
     I've spelt Y as X. I spelled Y as X in it. Change the X in the KEY to Y. It says X should be Y.
+    It was more like Y than X. I wrote X instead of Y, can you fix it. I put X instead of Y.
     A typo, X for Y. Change X to Y in it KEY. Change X to Y in the KEY of it. In the KEY X should be Y.
 """)  # fmt: skip
 def fix(app: App, article: Article, words: str) -> Article:
@@ -10258,7 +10276,7 @@ def words_alike(text: str, words: str, least_likeness: float) -> str:
 
 @verb("append", "add a paragraph, as in “add: Update: it is mended.”", takes="TEXT", edits="text",
       options="--anyway --at", says=[
-    "add it? : TEXT", "add|append to it : TEXT",
+    "add it? : TEXT", "add|append to it : TEXT", "add|append : X at|to the end|bottom of? it?",
     "add|append|put it|a_line|a_paragraph|a_sentence|a_note|an_update? at|to the end|bottom of? it? : TEXT",
     "add|append a|an|it line|paragraph|sentence|note|update to? it? : TEXT",
 ], examples="""
@@ -10278,10 +10296,11 @@ def append(app: App, article: Article, text: str) -> Article:
     Remove a tag from it. Cut a word from the KEY of it. Can you fix that in the text. Take the word out of the KEY.
     Amend the text. Could you put that right? Fix that. Fix it. Fix spelling. Fix typos. Fix this bit. Fix my grammar.
     I found an error in it. I found a mistake in the text of it. I spotted a slip in it.
+    Remove the sentence about that. Delete that line from it. Put a line at the top. Change the caption of the photo.
 """)  # fmt: skip
 def say_how_to_edit(app: App, article: Article, _: str) -> Screen:
     """Answer a wish for an edit that does not say what the new words are."""
-    how = "To mend words, say “change teh rain to the rain” or “title: …”, or send the file again."
+    how = "Say “change teh to the”, “delete the words: …”, “add: …” or “title: …”, or send the mended file."
     return about(article, f"Nothing was changed in {article.quoted}. {how}")
 
 
@@ -10483,7 +10502,8 @@ def look_again(app: App, article: Article, _: str) -> Screen:
 # == Verbs for typed posts and ideas ===================================================================================
 
 LONGEST_TITLE = 100  # in characters. A longer first line of an idea is its text
-LONG_REMARK = 30  # in words. A message as long that asks for nothing may be meant as a post
+SHORT_REMARK = 5  # in words. A longer message that seems to ask for nothing may have been misread...
+LONG_REMARK = 30  # ...and one as long as this may be meant as a post
 
 
 def typed_key(queue: Queue, message: StoredMessage | None) -> str:
@@ -10515,13 +10535,26 @@ def start_typed(app: App, source: Source) -> Article:
 @slash("post", "start an article, as in “post: …”, or with a heading like “# Herons”", takes="TEXT")
 def write_post(app: App, text: str) -> Screen:
     """Make a new article of a text, and return its card."""
-    return open_card(app, start_typed(app, typed_source(typed_key(app.queue, app.scheduler.request.message), text)))
+    article = start_typed(app, typed_source(typed_key(app.queue, app.scheduler.request.message), text))
+    first_line, is_apart, _ = text.partition("\n\n")
+    is_like_title = is_apart and "\n" not in first_line and len(first_line) <= LONGEST_TITLE and first_line[-1] != "."
+    if article.is_untitled and is_like_title and app.layout.has_titles():
+        choice = Button("✅ yes, that is its title", "entitle", role="yes")
+        return below_card(app.scheduler.standing(article), Screen(f"❓ Is “{first_line}” its title?", [[choice]]))
+    return open_card(app, article)
+
+
+@on_tap("entitle", edits="title")
+def take_first_line_as_title(app: App, article: Article, _: str) -> Article:
+    """Make a heading of the first line of a typed post, and return the article."""
+    return edit_text(app, article, lambda data: typed_article(f"# {readable(data).body.strip()}"))
 
 
 @slash("idea", "note an idea, as in “idea: herons”", takes="TEXT", says=[
     "new|post|blog|another|an idea : TEXT", "idea for a|the? post|blog|article|later : TEXT",
 ], examples="""
     Note an idea: TEXT. Save an idea for later: TEXT. I've had an idea for a post: TEXT. Here's an idea: TEXT.
+    Another idea, X. New idea, X. Idea for a post, X. Note down X as an idea. Add X to my ideas.
 """)  # fmt: skip
 def note_idea(app: App, text: str) -> Screen:
     """Make a new article at the first stage, where it cannot be scheduled, and return its card."""
@@ -10587,7 +10620,7 @@ def post_from_pictures(app: App, album: Album, text: str, message: StoredMessage
     """Make a new article of a text, which may be empty, with an album's pictures at its end. Return its card."""
     article = app.intake.create(Source("typed", typed_key(app.queue, message), "", ".md", typed_article(text)), "")
     pictures = [{**picture, "caption": ""} for picture in album.pictures]  # it has become the text
-    album = album._replace(pictures=pictures, has_article=True, is_for_the_end=True)
+    album = album._replace(pictures=pictures, has_article=True)
     give_pictures(app, album_for(app, article, album))
     app.queue.store_message(message._replace(about_id=article.id))
     return open_card(app, app.queue.get(article.id))
@@ -10698,6 +10731,8 @@ def album_for(app: App, article: Article, album: Album) -> Album:
         if not other.is_live:  # else they were only on offer
             app.scheduler.review(queue.update(other, **columns_of(queue.text(album.text_id), other.name)))
     note_upload(queue, article)
+    if article.came_by == "typed" and not article.has_time:  # it has no links, and a live post's change is shown first
+        album = album._replace(is_for_the_end=True)
     return album._replace(
         article_id=article.id, text_id=working_text(app, article).id, last_id=0, missing=missing_photos(app, article)
     )
@@ -10767,7 +10802,11 @@ def append_spare(app: App, article: Article, last_message_id: str) -> VerbResult
         raise Refused("Other pictures have come since. Send these again.")
     appended = attachments.appended(readable(text.data), article.slug)
     article = store_edit(app, article, text.id, *appended)
-    return article if article.is_live else edited_view(app, article, "✏️ The pictures are added at the end.")
+    return (
+        article
+        if article.is_live
+        else edited_view(app, article, f"✏️ I have added {it_or_them(attachments.spare)} at the end.")
+    )
 
 
 # == The talk so far ===================================================================================================
@@ -11277,7 +11316,7 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
         article = app.queue.again(before)
         if article.is_queued and article.version == before.version:
             due = say_time(article.due_at, app.zone)
-            goes = f"is still {article.change.words.done}" if article.is_live else "still goes out"
+            goes = f"is still to be {article.change.words.done}" if article.is_live else "still goes out"
             if article.id not in outcome.screen.question.stops and due not in outcome.screen.text:
                 lines.append(f"🗓 {article.label} {goes} {due}.")
     return first_few(list(dict.fromkeys(lines)), 3)
@@ -11288,7 +11327,7 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
 SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for nothing
     "thanks": "You are welcome.",
     "greeting": "Hello. Send me an article, or ask what is next.",
-    "remark": "I took that for a remark, so nothing was changed.",
+    "remark": "👍 Nothing was changed.",
     "command": "There is no such command. /help lists what there is.",
     "too long": f"Nothing was changed: I read at most {MAX_WORDS} words and {MAX_LINES} lines in one message.",
 }
@@ -11384,6 +11423,8 @@ class Words(Part):
         if len(self.said.text.split()) >= LONG_REMARK and not self.said.file_id and topic != "command":
             text = SMALL_TALK[topic] if topic == "too long" else "Nothing was changed."
             return Outcome(Screen(f"{text} Is that meant as a post?", [[offer_of_post(self.said.id)]]), "remark")
+        if topic == "remark" and len(self.said.text.split()) > SHORT_REMARK:
+            return self.remark("Nothing was changed. If you wanted something done, please say it another way.")
         return self.on_unclear() if topic == "unclear" else self.remark(SMALL_TALK[topic])
 
     def on_unclear(self) -> Outcome:
@@ -11447,9 +11488,9 @@ class Words(Part):
         if not changes[1:]:
             return self.with_other_day(self.serve(best))
         outcomes = try_readings(self.app, [request for request, _ in changes])
-        if intent.readings[0].is_exact and len(outcomes) == 1:  # all readings come to the same
-            return self.serve(best._replace(is_sure=True))
         possible = [reading for outcome in outcomes for reading in outcome.screen.question.readings[:1]]
+        if intent.readings[0].is_exact and all(reading.lines == best.lines for reading in possible):
+            return self.serve(best._replace(is_sure=True))  # its rivals are refused, or come to the same
         scores = [score for request, score in changes if any(request.lines == it.lines for it in possible)]
         is_same_wish = possible and verbs_in(possible[0].lines) == verbs_in(best.lines)
         if not is_same_wish or scores[0] < best_score - 2 * RIVAL_MARGIN:  # what was likeliest meant is refused
@@ -11730,9 +11771,8 @@ class Upload(Part):
             outcome = words.keep_time(outcome.refusal) or outcome
         screen = outcome.screen
         if outcome.kind != "done":
-            screen = screen._replace(
-                text=f"Its caption, “{excerpt(said.text, 60)}”, gave it no time. {screen.text}", weight="news"
-            )
+            no_time = f"Its caption, “{excerpt(said.text, 60)}”, gave it no time. " * (outcome.kind != "proposal")
+            screen = screen._replace(text=no_time + screen.text, weight="news")
             if is_new:
                 screen = below_card(self.scheduler.standing(self.queue.get(article.id)), screen)
         elif outcome.article and is_new:

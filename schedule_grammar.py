@@ -171,8 +171,8 @@ FRAME_WORTH = 2.0  # ...and each word of that frame
 PLACE_WORTH = 2.5  # each word of "the held one"
 LEFT_OUT_WORTH = 2.0  # the "except" of "except lakes", or the "not" of "not friday"
 SLIP_COST = 0.7  # a word of a title is misspelled
-OUT_COST = 2.2  # the article is out...
-OLD_POST_COST = 1.0  # ...and was never in the queue
+OUT_COST = 1.8  # the article is out or a mere idea, which still leaves it a rival...
+OLD_POST_COST = 1.4  # ...and was never in the queue
 REPLY_COST = 3.5  # one word names another article than the one replied to
 EVERYTHING_COST = 2.0  # "everything" is a list of articles, and not a word of a verb for the whole queue
 UNKNOWN_NAME_COST = 1.0  # a word that no title has is meant as a name
@@ -4916,7 +4916,8 @@ class Message:
         if not (is_command or word.key in (":", ARROW)) or not (rest := self.text[word.end :].strip()):
             return None
         start = self.text.index(rest[0], word.end)
-        if opens_free_text(self.lexicon, line, rest):
+        is_in_quotation = sum(mark.typed in DOUBLE_QUOTES for mark in self.marks) % 2 == 1
+        if opens_free_text(self.lexicon, line, rest) and not is_in_quotation:
             return Word(rest, FREE_TEXT, start, start + len(rest))
         stretch, arrow, _ = rest.partition("\n")[0].partition(ARROW)
         stretch = stretch.rstrip()
@@ -5515,7 +5516,7 @@ def table_words() -> set[str]:
 # The catalogue finds articles by the stems of their titles' words, by their part in a series, and by their day.
 # ======================================================================================================================
 
-OUT_STATES = ("published", "draft")  # an article in any other state is waiting, and is named more easily
+OUT_STATES = ("published", "draft", "idea")  # an article in any other state is waiting, and is named more easily
 SMALL_WORDS = {
     "a", "an", "the", "of", "in", "on", "at", "to", "for", "from", "with", "by", "and", "or", "but", "is", "are", "was",
     "were", "be", "i", "im", "ive", "my", "me", "we", "our", "you", "your", "it", "its", "this", "that", "as", "so",
@@ -5703,7 +5704,8 @@ FRAME_NOUNS = {"one", "post", "article", "piece"}
 PLURALS = {"ones", "posts", "articles", "pieces", "series", "parts", "things", "trilogy", "entries", "pair", "essays"}
 AFTER_NAME = Phrases([
     "blog? one|post|article|piece|draft|story|entry|thing|thingy|essay|writeup|write_up", "is one|post|article",
-    "rant|tutorial|roundup|interview|checklist", "recipe|review|guide|list|story one|post|article?", *sorted(PLURALS),
+    "rant|tutorial|roundup|interview|checklist|idea", "recipe|review|guide|list|story one|post|article?",
+    *sorted(PLURALS),
 ])  # fmt: skip
 NAMELY = {"the", "my", "of", "post", "article", "piece", "posts", "articles"}  # beside a name, these are part of it
 DAY_NAME_KINDS = {"which", "unit", "weekday", "day", "period", "weekend"}  # words of a title such as "next week"
@@ -7927,12 +7929,13 @@ def is_plain_order(message: Message, request: Request) -> bool:
 def unused_words(message: Message, draft: Draft, requests: list[Request]) -> list[str]:
     """Return each run of words that plays no part in a draft's requests, as typed."""
     asked = [request.clause for request in requests]
+    named = {name.run for request in requests for name in request.names}
     unused = []
     for clause in draft.clauses:
         if clause in asked:
             spare = [item for item in clause.layout.items if is_spare(message, clause, item)]
         else:
-            spare = [] if clause.is_bare_name else list(clause.layout.items)
+            spare = [item for item in clause.layout.items if isinstance(item, int) or item.run not in named]
         places = chain.from_iterable([item] if isinstance(item, int) else range(*item.run) for item in spare)
         unused += [message.typed(*run).strip(" ,.;:!?") for run in runs_among(places)]
     return list(filter(None, unused))
@@ -8437,7 +8440,8 @@ REMARKS = """
     Good bot. Good job. You're a star. You are very helpful. This bot is so handy. Wrong chat.
     Ignore that, it was meant for my sister. That wasn't for you. Testing. What WHEN. What a week.
     What a mess that was. It's only WHEN. It's WHEN already. I can't believe it's WHEN. Where did WHEN go. Time flies.
-    First. Me first. Morning. Afternoon. Evening. Night. Let's call it a day. Call it WHEN. Call it a night.
+    First. Me first. Morning. Afternoon. Evening. Night. Night night.
+    Let's call it a day. Call it WHEN. Call it a night.
     Good to know. No worries. No rush. Never mind me. Thanks for WHEN. Thanks for everything.
 
     I'll decide WHEN. I'll look at it WHEN. I'll read it again WHEN. I'll have a think WHEN. I'll let you know WHEN.

@@ -6164,7 +6164,7 @@ def test_each_line_of_a_reply_is_a_key_a_time_or_a_verb(world):
 @pytest.mark.parametrize("bad", ["31 february", "tomorow 10am", "nonesuch: 1", "and so on", "fix: absent -> there"])
 def test_one_bad_line_is_named_and_no_line_is_applied(world, bad):
     answer = world.say(f"title: The lock\n{bad}", world.card(world.add("gate", at="friday")))
-    assert ("Tue 16 Jun 10:00" if bad == "tomorow 10am" else bad) in answer.text
+    assert {"tomorow 10am": "Tue 16 Jun 10:00", "and so on": "did not use"}.get(bad, bad) in answer.text
     assert (world.row(1).title, world.planned(1)) == ("Gate", "2026-06-19 09:00")
 
 
@@ -6427,14 +6427,14 @@ def test_being_away_is_a_proposal_and_a_pause_counts_at_once(world):
     assert not world.paused()
     world.say("pause")
     assert world.paused()
-    assert "No pause" in world.say("no").text
+    assert "An end to the pause" in world.say("no").text
     assert not world.paused()
 
 
 def test_no_after_days_away_offers_to_take_the_pause_back(world):
     world.add("gate", at="23 june")
     world.say("/pause next week")
-    assert "No pause from Mon 22 Jun" in world.say("no").text
+    assert "An end to the pause from Mon 22 Jun" in world.say("no").text
     world.say("yes")
     assert not world.paused()
     assert world.planned(1) == "2026-06-23 09:00"
@@ -10655,8 +10655,7 @@ def test_a_typed_post_with_formatting_and_a_photo_builds(site, builder):
     card = world.read_chat()
     world.chat.photo(jpeg("heron", exif_segment()), card, caption="A heron")
     world.read_chat()
-    for words in ("yes", "publish it now"):
-        world.say(words)
+    world.say("publish it now")
     world.sweep()
     page = built_pages(world, builder)["herons"]
     assert all(
@@ -10689,6 +10688,43 @@ def test_a_typed_post_with_no_heading_is_asked_for_its_title(site):
     world.say("yes")
     world.say("tomorrow")
     assert (world.row(1).title, world.state(1)) == ("Grey visitor", "scheduled")
+
+
+def test_a_first_line_that_is_like_a_title_is_offered_as_that(world):
+    assert "Is “Winter books” its title?" in world.say("New post: Winter books\n\nI read six.").text
+    world.say("yes")
+    assert (world.row(1).title, body_of(world.show(1))) == ("Winter books", "I read six.")
+
+
+def test_a_photo_is_added_to_a_scheduled_typed_post_only_on_a_yes(world):
+    card = world.say("# Herons\n\nOne stood there.")
+    world.say("friday")
+    world.chat.photo(jpeg("heron"), card)
+    assert "Shall I add it at the end" in world.read_chat().text
+    assert "![" not in world.show(1)
+
+
+def test_an_idea_does_not_take_a_stop_from_the_article_that_it_became(world):
+    world.say("idea: mentoring")
+    world.add("lessons", article_text("What mentoring taught me"), at="+10m")
+    world.say("wait, don't post mentoring yet!")
+    world.later(minutes=10).sweep()
+    assert world.remote.published() == []
+
+
+def test_an_edit_by_a_word_that_a_live_post_has_too_is_proposed_and_a_hold_is_not(world):
+    publish(world, "aliases", article_text("Git aliases"))
+    world.add("hooks", article_text("Git hooks"), at="friday")
+    world.say("add to the git post: Thanks to Sam.")
+    assert "Sam" not in world.show(2)
+    world.say("hold the git post")
+    assert world.state(2) == "held"
+
+
+@pytest.mark.parametrize("words", ['delete the sentence "It was wet."', "delete the words: It was wet."])
+def test_words_can_be_deleted(world, words):
+    world.say(words, world.card(world.add("rain", rain("It rained. It was wet."))))
+    assert body_of(world.show(1)).strip() == "It rained."
 
 
 def test_a_typed_post_has_no_title_where_the_sites_posts_have_none(site):
@@ -10800,6 +10836,7 @@ def test_the_command_line_takes_posts_ideas_and_paragraphs(world):
         "add a line at the end: {}",
         "add to the rain post: {}",
         "/append #1 {}",
+        'Add "{}" to the bottom of the rain post',
     ],
 )
 def test_add_appends_a_paragraph_and_nothing_in_it_is_an_order(world, words):

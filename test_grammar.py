@@ -1596,7 +1596,7 @@ DECLARED = (
     *wordings(),
     Wording("share", examples="Tell everyone about it. Announce it to my followers. Spread the word about it."),
     Wording(
-        "count", of_article=False, examples="How many words have I written? What's my word count?", only_shows=True
+        "count", of_article=False, examples="How many readers have I got? What's my reader count?", only_shows=True
     ),
 )
 
@@ -1670,7 +1670,7 @@ def test_only_a_verbs_own_colon_opens_free_text():
 
 def test_examples_alone_teach_a_verb_and_a_question():
     assert declared_lines("tell my followers about the lakes post") == ("likely", [("share", 3, "", "")])
-    assert declared_lines("so how many words did I write?", focus="sure") == ("question", [("count", 0, "", "")])
+    assert declared_lines("so what is the reader count?", focus="sure") == ("question", [("count", 0, "", "")])
 
 
 # Limits
