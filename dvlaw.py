@@ -10177,7 +10177,7 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
       says=[
     "KEY : X", "make the|its|it KEY : X", "call|name|title it : X", "rename|retitle it? to|as X",
     "rename|retitle it : X", "new KEY : X", "change|set|update the|its|it? is? KEY to X",
-    "change|set|update the? KEY of|for|on it to X",
+    "change|set|update the? KEY of|for|on it to X", "put|file it in|under the X KEY",
 ], examples="""
     Call it X. Name it X. Title it X. Rename it X. Retitle X. Rename X. It should be called X. I want it called X.
     I'd rather call it X. It needs a new KEY, X. A better KEY would be X. The new KEY is X. New KEY for it, X. KEY X.
@@ -10187,7 +10187,7 @@ def edit_text(app: App, article: Article, edit: Callable[[bytes], bytes]) -> Art
     I think the KEY should be X. Change it to be called X. It is now called X. It would be better called X.
     It should be titled X. It should henceforth be known as X. Have it renamed X. Change the KEY in X. Put as KEY X.
     For it the KEY is NOW X. The KEY is now X. Change his KEY to X. Change KEY of it in X. It is to be entitled X.
-    Put it in the X KEY. Put it in the KEY X. File it in the X KEY. It belongs in the X KEY. Move it to the X KEY.
+    It belongs in the X KEY.
 """)  # fmt: skip
 def change_key(app: App, article: Article, line: str) -> Article:
     """Set one key of the front matter, as the site's posts write it."""
@@ -14419,7 +14419,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 #     What is shown   render, Build, page_has
 #
 # All that it may use of the daemon's:
-#     Limits          ARTICLES, FILMS, FOLDERS, IMAGES, MARKDOWN, MEDIA, STAGES, check_size
+#     Limits          ARTICLES, FILMS, FOLDERS, IMAGES, LONG_TEXT, MARKDOWN, MEDIA, STAGES, check_size
 #     Helpers         Digests, Refused, Remembered, count, day_of, digest_of, first_few, first_of, fold, from_json,
 #                     one_line, shorten
 #
@@ -15327,8 +15327,10 @@ CHECKED_LINK = re.compile(  # one that stops a build if it leads nowhere. The gr
 )
 HTML_MEDIA = re.compile(r"(?i)<(img|video|audio|iframe|table|a(?= href))\b(?![^<>]*zoom:)")
 MEDIA_TARGET = re.compile(  # "a b.png" in 'a b.png?v=2 "title"', and all of '{{ "/a.png" | relative_url }}'
-    rf"""(?i)(?:(?!\s"[^/]*"\s*$)[^\n<>?]){{1,500}}?(?:{"|".join(map(re.escape, MEDIA))})"""
-    r"""(?:["']?[^{}\n]{0,80}[}%]\}|(?=$|[\s?#>]))"""
+    rf"""(?ix) (?: (?! \s"[^/]*"\s*$ ) [^\n<>?] ){{1,500}}?  # its name, which does not run on into a title
+               (?: {"|".join(map(re.escape, MEDIA))} )
+               (?: ["']? [^{{}}\n]{{0,80}} [}}%]\}}          # the rest of a template tag around it
+                 | (?= $ | [\s?\#>] ) )                       # or else its end"""
 )
 ANY_TARGET = re.compile(r"(?<=<)[^<>\n]++|(?:\{[{%][^{}]*+\}++|[^\s<>])++")  # "a.csv" in 'a.csv "title"'
 TEMPLATE_BEFORE = r"""[{|](?:attach|static|filename)[}|]|.*(?:\}\}|%\})(?=.)|\{.*?(?:["']|link )"""  # {{ x }}
@@ -16322,15 +16324,16 @@ def pelican_lines(document: Document) -> Iterator[str]:
 
 
 def read_article(text: bytes, header: Header = "") -> Document:
-    """Parse an article, or raise Refused, and cache all that is slow to work out. Use a thread for a long text.
+    """Parse an article, or raise Refused. For a long text, cache all that is slow to work out, and so use a thread.
 
     `header` is the kind of front matter that the site uses.
     """
     document = read_document(text)
     check_marks(document)
-    _ = document.files, document.page_links, document.gist, document.words, document.phrases
-    with suppress(Unfit):
-        _ = with_header(document, header).heading
+    if len(text) >= LONG_TEXT:
+        _ = document.files, document.page_links, document.gist, document.words, document.phrases
+        with suppress(Unfit):
+            _ = with_header(document, header).heading
     return document
 
 
@@ -18741,8 +18744,7 @@ class Site:
 
         It is later than that of each post that has gone out before, since the site lists posts by their dates.
         """
-        dates = (instant_in(page.stamp or page.date, zone) for page in islice(self.posts.values(), 100))
-        taken = {int(dated.timestamp()) for dated in dates if dated}
+        taken = newest_seconds(self, zone)
         earlier = (second for second in taken if second <= at.timestamp())
         second = max([int(dated_at(at, zone).timestamp()), *earlier])
         while second in taken:
@@ -18802,6 +18804,13 @@ class Site:
                     posts = ways[way_of(manner, target)]
                     posts[path] = posts.get(path, False) or not self.like(file)
         return {way: list(posts.values()) for way, posts in ways.items()}
+
+
+@lru_cache(maxsize=1)
+def newest_seconds(site: Site, zone: ZoneInfo) -> set[int]:
+    """Return the timestamps of the dates of a site's newest hundred posts."""
+    dates = (instant_in(page.stamp or page.date, zone) for page in islice(site.posts.values(), 100))
+    return {int(dated.timestamp()) for dated in dates if dated}
 
 
 # == Addresses =========================================================================================================

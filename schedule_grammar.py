@@ -5892,7 +5892,9 @@ def names_for_run(message: Message, words: list[TitleWord], run: Run, ids: set[i
     if is_count or message.keys[start:end] == ["one"]:  # the two allotment posts, this one
         return
     for frame in frames_around(message, words, start, end):
-        worths = {number: name_worth(message, own, number, frame.sets_off) for number in likeliest(message, ids)}
+        ideas = {number for number in ids if message.catalogue.title(number).state == "idea"}
+        meant = ideas if ideas and message.keys[frame.end - 1] == "idea" else ids
+        worths = {number: name_worth(message, own, number, frame.sets_off) for number in likeliest(message, meant)}
         best = max(worths.values())
         if best <= 0:
             continue
@@ -6796,7 +6798,7 @@ def texts_in(message: Message, mentions: list[Mention], clause: Run, counts: Cou
         if roles == (NEW_TEXT, OLD_TEXT):
             ways += contrasts_in(message, mentions, *clause)
     ways = sorted({way for way in ways if is_in_order(way) and not is_stray_correction(way, mentions)})
-    message.spend(SMALL_STEP * len(ways))
+    message.spend(len(ways) * max(SMALL_STEP, TINY_STEP * (clause[1] - clause[0]) / FEW_WORDS))
     others = choices_of(mentions)[0] if ways else ()
 
     def promise(texts: Texts) -> float:

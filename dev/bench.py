@@ -24,6 +24,7 @@ GROUPS = {
     "articles": bench_features.articles,
     "plan": bench_features.plan,
     "texts": bench_features.texts_and_films,
+    "typing": bench_features.typing,
     "list": bench_running.listing,
     "idle": bench_running.idle,
     "blobless": bench_running.blobless,

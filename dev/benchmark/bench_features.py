@@ -170,6 +170,43 @@ def plan(rig: Rig) -> Iterator[Row]:
     yield scaling("A backup", lambda scale: timed(homes[scale].cli, "backup", homes[scale].folder / "backup.zip"))
 
 
+def typing(rig: Rig) -> Iterator[Row]:
+    """Time typed posts, changes with a time, and the reading of a request, beside 30 articles times the scale."""
+    homes = {scale: rig.home(remote, chat=True) for scale, remote in sites(rig).items()}
+    cards = {}
+    for scale, home in homes.items():
+        add(home, *(new_file(home, 100) for _ in range(PLANNED * scale)))
+        home.start(UNPACED)
+        home.chat.wait_for("articles arrived", seconds=120)
+        live = add(home, new_file(home, WORDS * scale), "--at", "now", "--wait")
+        home.chat.wait_for("Published", live["title"], seconds=120)
+        cards[scale] = live["id"], card_of(home.chat, live["title"])
+
+    def post(way: str, scale: int) -> float:
+        home, name = homes[scale], new_name()
+        text = f"# {name}\n\n{prose(25 * scale)}"
+        if way == "chat":  # a longer text would wait a second for any further part
+            return response(home.chat, lambda: home.chat.say(text), "sendMessage")
+        took = timed(home.cli, "post", text)
+        card_of(home.chat, name)
+        return took
+
+    def timed_change(way: str, scale: int) -> float:
+        home, (article, card) = homes[scale], cards[scale]
+        if way == "chat":
+            return response(home.chat, lambda: home.chat.say(f"add on friday: {words(9)}", card), "sendMessage")
+        return timed(home.cli, "append", article, words(9), "--at", "in 3 days")
+
+    def request(scale: int) -> float:
+        chat = homes[scale].chat
+        return response(chat, lambda: chat.say("I think #7 could go out on friday at 5pm"), "sendMessage")
+
+    for feature, trial in {"A typed post": post, "A correction with a time": timed_change}.items():
+        for way in ("command line", "chat"):
+            yield scaling(f"{feature}, {way}", partial(trial, way))
+    yield scaling("A request that gets a proposal, chat", request)
+
+
 def film(folder: Path, scale: int) -> bytes:
     """Return a film that has a position. It shows noise, so that it is as large as it is asked to be."""
     source = f"nullsrc=s=320x240:d={2 * scale},geq=random(1)*255:128:128"
