@@ -6681,7 +6681,7 @@ def other_half(message: Message, start: int, end: int) -> str:
     at = message.catalogue.title(message.talk.subject).at
     words = [key for key in message.keys[start:end] if key not in ("in", "the", "at")]
     half = HALVES.get(words[0], "") if len(words) == 1 and message.key(start - 1) not in ("good", "i") else ""
-    if not (at and half):
+    if not (at and half) or any(key[0].isdigit() for key in message.keys):  # in the morning, 8am
         return ""
     local = at.astimezone(message.talk.zone)
     is_other_half = local.hour % 12 in EARLY_HOURS and (local.hour < 12) == (half == "pm")
