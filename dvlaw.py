@@ -8626,6 +8626,7 @@ def show_pauses(app: App) -> Screen:
     My editor is asking what day it goes out. I need to know when it is due. It what time? It what day? It status?
     Remind me what time it is. Remind me what day it goes out. What time is it on? What time are they? When are they?
     She was asking when it would be up. What do I tell her about when it is out? When will it be up?
+    You haven't lost it, have you? Have I lost it?
 """)  # fmt: skip
 def answer_about_article(app: App, article: Article, _: str) -> Screen:
     """Answer a question about one article with its state, its time, and whatever is in its way."""
@@ -10553,7 +10554,7 @@ def take_first_line_as_title(app: App, article: Article, _: str) -> Article:
 @slash("idea", "note an idea, as in “idea: herons”", takes="TEXT", says=[
     "new|post|blog|another|an idea : TEXT", "idea for a|the? post|blog|article|later : TEXT",
 ], examples="""
-    Note an idea: TEXT. Save an idea for later: TEXT. I've had an idea for a post: TEXT. Here's an idea: TEXT.
+    Jot down an idea: TEXT. Save an idea for later: TEXT. I've had an idea for a post: TEXT. Here's an idea: TEXT.
     Another idea, X. New idea, X. Idea for a post, X. Note down X as an idea. Add X to my ideas.
 """)  # fmt: skip
 def note_idea(app: App, text: str) -> Screen:
@@ -10642,7 +10643,7 @@ HELP_OPENING = """Send me a Markdown file or a zip, and then its photos, or type
     Is anything wrong or stuck? Do you need anything from me? Are you there? Are you alive? Are you working?
     Is the bot running? Is the site ok? What time zone are you using? Which timezone is this? What time is it?
     What are my settings? What's the default time? What are my usual posting times? What are my slots?
-    How many posts can go out in a day? Did anything fail?
+    How many posts can go out in a day? Did anything fail? Did I miss anything?
 """)  # fmt: skip
 def show_status(app: App) -> Screen:
     """Run the health checks, and return a message with their results."""
@@ -11440,7 +11441,8 @@ class Words(Part):
         if not article:
             return Outcome(with_offers(self.app, Screen(text), requests), "remark")
         lines = [Line("schedule", article.id, intent.when)] if intent.when else []
-        lines += [Line("hold", article.id), Line("cancel", article.id)]
+        if intent.is_named:  # else it is likelier a remark, and a doubt about stopping is seen to later
+            lines += [Line("hold", article.id), Line("cancel", article.id)]
         requests += [self.request([line], is_sure=False) for line in lines]
         return Outcome(with_offers(self.app, about(article, text, opener(article)), requests), "remark")
 

@@ -4586,7 +4586,8 @@ def check_counts(pieces: Pieces, rhythm: Rhythm) -> None:
 #   3. Decide. The best reading is sure if it fits exact patterns, leaves no word unused, and has no rival.
 #
 # `python dev/readings.py MESSAGE` prints all three steps. Most misses are mended by one more example sentence: beside
-# the verb that was meant, or in REMARKS.
+# the verb that was meant, or in REMARKS. Give it the message's own words: "missed" teaches nothing about "miss", nor
+# "lost" about "haven't lost". Write WHEN for its time, and X for new text, with the neighbours that those have.
 # ======================================================================================================================
 
 
@@ -4677,6 +4678,7 @@ class Intent(NamedTuple):
     topic: str = ""
     articles: Sequence[int] = ()  # all that it may be about, the likeliest first
     when: str = ""  # the likeliest time in it, as a phrase
+    is_named: bool = False  # it surely names an article, with more than an "it"
     may_stop: bool = False  # it may be a wish to stop something or to put it off
     instead: Line | None = None  # what to offer beside a sure request: "today 7pm", where "7pm" has kept its day
 
@@ -5197,7 +5199,8 @@ def polite_bounds(*clause: str) -> Run:
 # Weights
 #
 # Each verb's examples and patterns are counted, word by word and pair by pair. A word then weighs for a verb by how
-# much likelier it is there, after the word before it, than in all sentences together. No number is stored.
+# much likelier it is there, after the word before it, than in all sentences together. No weight is stored;
+# the constants of the formulas are at the top of the file.
 # ======================================================================================================================
 
 START, END = "^", "$"  # what stands before the first word of a clause, and after its last
@@ -5299,8 +5302,11 @@ def features_of(keys: Iterable[str]) -> list[str]:
     return [*features, END]
 
 
-class Around(NamedTuple):
-    """This holds the keys that may stand before a text in a verb's sentences, and those that may stand after it."""
+class TextBorder(NamedTuple):
+    """This holds the keys that may stand before a text in a verb's sentences, and those that may stand after it.
+
+    The example "Write about X WHEN" lets a text begin after "about", and end before a time.
+    """
 
     before: set[str]
     after: set[str]
@@ -5322,28 +5328,34 @@ class Counts:
         self.followers = Counter(first for first, _ in self.pairs)  # how many different ones each feature has
         self.trust = REMARK_TRUST if verb is REMARK else VERB_TRUST
 
-    def chance(self, before: str, feature: str, usual: float) -> float:
-        """Return how likely a feature is after another in this verb's sentences. `usual` is its share of all."""
-        alone = self.trust * self.features.get(feature, 0) / self.total + (1 - self.trust) * usual
-        novelty = PAIR_DOUBT * self.followers.get(before, 1)
-        return (self.pairs.get((before, feature), 0) + novelty * alone) / (self.features.get(before, 0) + novelty)
+    def chance(self, before: str, feature: str, overall_share: float) -> float:
+        """Return how likely a feature is after another in this verb's sentences.
+
+        The count of the pair is smoothed towards the feature's chance by itself (after Witten and Bell), and that
+        towards its share of all verbs' sentences.
+        """
+        chance_alone = self.trust * self.features.get(feature, 0) / self.total + (1 - self.trust) * overall_share
+        smoothing = PAIR_DOUBT * self.followers.get(before, 1)
+        pair_count = self.pairs.get((before, feature), 0)
+        return (pair_count + smoothing * chance_alone) / (self.features.get(before, 0) + smoothing)
 
     def has(self, key: str) -> bool:
         """Say whether one of the sentences has this word."""
         return key in self.features or f"not {key}" in self.features
 
     @cached_property
-    def frames(self) -> dict[Keys, list[Around]]:
+    def text_borders(self) -> dict[Keys, list[TextBorder]]:
         """Return what stands around each text in the sentences that have any, by the roles of their texts in order."""
-        frames: dict[Keys, list[Around]] = {}
+        by_roles: dict[Keys, list[TextBorder]] = {}
         for sentence in (each for each in self.sentences if not TEXT_ROLES.isdisjoint(each)):
             keys = [START, *(key for key in sentence if key not in (PAUSE, ":")), END]
             places = [place for place, key in enumerate(keys) if key in TEXT_ROLES]
-            frame = frames.setdefault(tuple(keys[place] for place in places), [Around(set(), set()) for _ in places])
-            for place, around in zip(places, frame, strict=True):
-                around.before.add(keys[place - 1])
-                around.after.add(keys[place + 1])
-        return frames
+            roles = tuple(keys[place] for place in places)
+            borders = by_roles.setdefault(roles, [TextBorder(set(), set()) for _ in places])
+            for place, border in zip(places, borders, strict=True):
+                border.before.add(keys[place - 1])
+                border.after.add(keys[place + 1])
+        return by_roles
 
 
 class Fit(NamedTuple):
@@ -5415,19 +5427,22 @@ class Lexicon:
 
         If it fits an exact pattern, no other verb comes close for the same words.
         """
-        fits = list(self.plain_fits(list(keys)))
+        fits = list(self.fits_for_keys(list(keys)))
         timeless = without_times(keys)
         if len(timeless) < len(keys) and any(verb.may_wait for verb in self.verbs.values()):
             fits = [fit for fit in fits if not fit.verb.may_wait]
-            fits += [fit for fit in self.plain_fits(timeless) if fit.verb.may_wait]
+            fits += [fit for fit in self.fits_for_keys(timeless) if fit.verb.may_wait]
         most = max((fit.score - EXACT_WORTH for fit in fits if fit.is_exact), default=inf)
         for place, fit in enumerate(fits):
             if fit.score > most and not fit.is_exact and fit.verb not in ASIDES:
                 fits[place] = fit._replace(score=most)
         return sorted(fits, key=lambda fit: -fit.score)
 
-    def plain_fits(self, keys: list[str]) -> Iterator[Fit]:
-        """Yield how well some keys fit each kind of remark, and each verb that a pattern or a word points to."""
+    def fits_for_keys(self, keys: list[str]) -> Iterator[Fit]:
+        """Yield how well some keys fit each kind of remark, and each verb that a pattern or a word points to.
+
+        No other verb is scored at all.
+        """
         pairs = list(pairwise(feature if feature in self.features else "" for feature in features_of(keys)))
         exact = self.exact_verbs(keys)
         cued = self.cued(keys)
@@ -5435,7 +5450,7 @@ class Lexicon:
         for name, verb in self.verbs.items():
             if name in exact:
                 yield Fit(verb, max(self.score(name, pairs), 0) + EXACT_WORTH, True, exact[name])
-            elif (name in cued or (verb.takes == WHEN and WHEN in keys)) and self.may_be_vague(verb, keys):
+            elif (name in cued or (verb.takes == WHEN and WHEN in keys)) and self.may_fit_loosely(verb, keys):
                 yield Fit(verb, self.score(name, pairs) - STRANGE_WORD_COST * strange)
         for aside in ASIDES:
             is_example = not exact and len(keys) > 1 and keys in self.counts[aside.name].sentences
@@ -5446,7 +5461,7 @@ class Lexicon:
         share = (len(self.counts[name].sentences) or 1) / self.features[START]
         return log(share) + sum(self.weight(name, before, feature) for before, feature in pairs)
 
-    def may_be_vague(self, verb: Wording, keys: Keys) -> bool:
+    def may_fit_loosely(self, verb: Wording, keys: Keys) -> bool:
         """Say whether keys that fit no pattern may ask for a verb. One with no examples needs a name of its own."""
         is_own_name = 2 * self.counts[verb.name].features[verb.name] > self.features[verb.name]
         return bool(verb.examples) or (verb.name in keys and is_own_name)
@@ -6790,8 +6805,8 @@ def texts_in(message: Message, mentions: list[Mention], clause: Run, counts: Cou
     """Return the likeliest ways in which a clause may hold the text that a verb takes."""
     quoted = [run for run in message.quotations if clause[0] <= run[0] and run[1] <= clause[1]]
     ways: list[Texts] = []
-    for roles, frame in counts.frames.items():
-        choices = (texts_for(message, mentions, clause, counts.verb, *each) for each in zip(roles, frame, strict=True))
+    for roles, borders in counts.text_borders.items():
+        choices = (texts_for(message, mentions, clause, counts.verb, *it) for it in zip(roles, borders, strict=True))
         ways += filter(is_in_order, product(*choices))
         if len(roles) == len(quoted) == 2:  # two quotations are the two sides, whatever stands around them
             ways.append(tuple(text_mention(message, role, *run) for role, run in zip(roles, quoted, strict=True)))
@@ -6824,7 +6839,7 @@ def is_stray_correction(texts: Texts, mentions: list[Mention]) -> bool:
 
 
 def texts_for(
-    message: Message, mentions: list[Mention], clause: Run, verb: Wording, role: str, around: Around
+    message: Message, mentions: list[Mention], clause: Run, verb: Wording, role: str, around: TextBorder
 ) -> list[Mention]:
     """Return each text that a clause may have in one role. One that begins as the verb's orders do is that order."""
     start, end = clause
@@ -6851,14 +6866,14 @@ def as_list(message: Message, text: Mention) -> Mention:
     return text._replace(worth=worth, is_guess=False) if is_list and not text.is_firm else text
 
 
-def doubted_if_long(message: Message, text: Mention, around: Around) -> Mention:
+def doubted_if_long(message: Message, text: Mention, around: TextBorder) -> Mention:
     """Return text as a guess if nothing sets it off and it may end sooner, as "the in the first line" may."""
     may_end_sooner = not around.after.isdisjoint(message.keys[text.start + 1 : text.end])
     is_loose = may_end_sooner and not (text.is_firm or text.words[:1].isupper())
     return text._replace(is_guess=True) if is_loose else text
 
 
-def text_runs(message: Message, mentions: list[Mention], clause: Run, around: Around) -> list[Run]:
+def text_runs(message: Message, mentions: list[Mention], clause: Run, around: TextBorder) -> list[Run]:
     """Return each run of a clause that has a colon or one of some keys before it, and one of some others after it.
 
     After the verb's own colon, text begins at once, and any politeness at its end is part of it.
@@ -7374,7 +7389,7 @@ def weigh_clause(message: Message, mentions: list[Mention], start: int, end: int
         weighed += weigh_layout(message, lay_out(message, start, end, chosen))
     roles = [mention.role for mention in inside] + [NEW_TEXT] * (len(message.quotations) > 1)
     cued = message.lexicon.cued([*roles, *message.keys[start:end]])
-    for counts in (counts for name, counts in message.lexicon.counts.items() if name in cued and counts.frames):
+    for counts in (counts for name, counts in message.lexicon.counts.items() if name in cued and counts.text_borders):
         for texts in texts_in(message, inside, (start, end), counts):
             for chosen in choices_of(inside, texts)[:MOST_TEXT_LAYOUTS]:
                 weighed += weigh_layout(message, lay_out(message, start, end, chosen), only=counts.verb)
@@ -7894,6 +7909,8 @@ def is_exact_request(message: Message, request: Request) -> bool:
         return False
     if any(mention.is_guess for mention in [*layout.mentions, *names]):
         return False
+    if says_them(message, clause) and sum(len(name.picks[0].ids) for name in names) == 1:  # let's call them ducks
+        return False
     own_words = set(range(layout.start, layout.end)).difference(*(range(*text.run) for text in layout.of(*TEXT_ROLES)))
     if any(message.words[place].is_mended for place in own_words):
         return False
@@ -8122,16 +8139,16 @@ STOP_WORDS = Phrases([
 
 def decide(message: Message, mentions: list[Mention], drafts: list[Draft]) -> Intent:
     """Return what a message is, given its best drafts."""
-    remarks = next((draft for draft in drafts if not draft.requests), Draft((), -inf))
-    remark = remarks.score
+    remark_draft = next((draft for draft in drafts if not draft.requests), Draft((), -inf))
+    remark_score = remark_draft.score
     found = [reading for draft in drafts if draft.requests for reading in readings_for(message, draft)]
     readings = distinct_readings(message, found)
-    if not readings or readings[0].score + RIVAL_MARGIN * readings[0].is_exact < remark:
+    if not readings or readings[0].score + RIVAL_MARGIN * readings[0].is_exact < remark_score:
         if readings and only_shows(message, readings[0]) and is_question(message):
-            return Intent("question", readings[:1])
-        if any(clause.verb is RETREAT for clause in remarks.clauses) and not is_question(message):
+            return Intent("question", readings[:1])  # an answer changes nothing, so even a weak one is given
+        if any(clause.verb is RETREAT for clause in remark_draft.clauses) and not is_question(message):
             return Intent("none", topic="remark")
-        near = [reading for reading in readings if reading.score > remark - offer_margin(message, mentions)]
+        near = [reading for reading in readings if reading.score > remark_score - offer_margin(message, mentions)]
         near = [reading for reading in near if not reading.is_partial or names_article(mentions)]
         topic = topic_of(message, mentions, near)
         return Intent("none", without_plain_orders(near) if topic == "unclear" else (), topic=topic)
@@ -8141,10 +8158,10 @@ def decide(message: Message, mentions: list[Mention], drafts: list[Draft]) -> In
         return Intent("question", without_plain_orders(readings))
     if best.is_partial:  # a yes to it would do half of what was meant, or something else
         return Intent("none", without_plain_orders(readings), topic="unclear")
-    rival = max([remark, *(reading.score for reading in readings[1:] if not reading.unused)])
+    rival = max([remark_score, *(reading.score for reading in readings[1:] if not reading.unused)])
     if best.is_exact and best.score - rival >= RIVAL_MARGIN:
         return Intent("sure", [best], instead=for_today(message, best))
-    readings[0] = best._replace(is_exact=best.is_exact and best.score - remark >= RIVAL_MARGIN)
+    readings[0] = best._replace(is_exact=best.is_exact and best.score - remark_score >= RIVAL_MARGIN)
     return Intent("likely", without_plain_orders(readings))
 
 
@@ -8255,6 +8272,7 @@ def with_findings(intent: Intent, message: Message, mentions: list[Mention], dra
     return intent._replace(
         articles=list(filter(None, dict.fromkeys(articles))),
         when=likeliest_time(message, mentions, used or mentions),
+        is_named=names_article(mentions),
         may_stop=is_stop or may_be_denied or has_stop_word(message, explained),
     )
 
