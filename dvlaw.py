@@ -8620,13 +8620,13 @@ def show_pauses(app: App) -> Screen:
     When it will be published? Where is it in the queue? How long till it goes live? What's the link?
     Whats the link to it? What is its address? Give me the url for it. Send me the link. Link to it.
     Where can I find it online? What is it called? What's the title of it? What number is it? Which one is it?
-    How long is it? Does it go out before or after it? Which is first, it or it? Which comes first of it?
+    Does it go out before or after it? Which is first, it or it? Which comes first of it?
     Is it before it? Is it ok for WHEN? It is WHEN, right? It is still going out WHEN, isn't it? It went out, didn't it?
     Confirm it is going out WHEN. Eta on it? Someone wants to know when it comes out.
     My editor is asking what day it goes out. I need to know when it is due. It what time? It what day? It status?
     Remind me what time it is. Remind me what day it goes out. What time is it on? What time are they? When are they?
     She was asking when it would be up. What do I tell her about when it is out? When will it be up?
-    You haven't lost it, have you? Have I lost it?
+    You haven't lost it, have you? Have I lost it? Has it come down? Did it come down? Is it down yet?
 """)  # fmt: skip
 def answer_about_article(app: App, article: Article, _: str) -> Screen:
     """Answer a question about one article with its state, its time, and whatever is in its way."""
@@ -9157,7 +9157,7 @@ def word_proposal(app: App, request: Request, outcome: Outcome) -> tuple[str, st
             name = f"{app.queue.get(line.article_id).label}: " if line.article_id else ""
             question = asks or f"Shall I do “{shorten(as_said(line), 200)}”?"
             text.append(name + question)
-        if asks and not is_plan(request):
+        if asks and len(request.lines) == 1:
             label = f"🗑 yes, {asks.partition('?')[0].lower()}"
     return as_lines(*text, *outcome.remarks, say_unused(request)), label
 
@@ -9406,7 +9406,7 @@ def open_prompt(app: App, article: Article, _: str) -> Screen:
 @on_tap("open", only_shows=True, says=[
     "it", "open|show|see me? it", "open|show me? the? card of|for it", "it is? card",
 ], examples="""
-    How many words is it? How many words does it have? Bring up its card. Pull up it. Find it. Go to it.
+    How long is it? How many words is it? How many words does it have? Bring up its card. Pull up it. Find it. Go to it.
 """)  # fmt: skip
 @on_tap("back", only_shows=True)
 def open_card(app: App, article: Article, _: str = "") -> Screen:
@@ -10283,6 +10283,7 @@ def words_alike(text: str, words: str, least_likeness: float) -> str:
 ], examples="""
     Add the following: TEXT. Add another line: TEXT. Add a postscript to it: TEXT. Tack it on: TEXT. End it with: TEXT.
     Add a new paragraph at the end: TEXT. Write underneath: TEXT. Add one more thing to it: TEXT. Add a bit: TEXT.
+    Add a line to it saying X. Add a sentence saying X. Add a note at the end of it that says X.
 """)  # fmt: skip
 def append(app: App, article: Article, text: str) -> Article:
     """Add a paragraph at the end of an article's text."""
@@ -10555,7 +10556,7 @@ def take_first_line_as_title(app: App, article: Article, _: str) -> Article:
     "new|post|blog|another|an idea : TEXT", "idea for a|the? post|blog|article|later : TEXT",
 ], examples="""
     Jot down an idea: TEXT. Save an idea for later: TEXT. I've had an idea for a post: TEXT. Here's an idea: TEXT.
-    Another idea, X. New idea, X. Idea for a post, X. Note down X as an idea. Add X to my ideas.
+    Idea, X. Another idea, X. New idea, X. Idea for a post, X. Note down X as an idea. Add X to my ideas.
 """)  # fmt: skip
 def note_idea(app: App, text: str) -> Screen:
     """Make a new article at the first stage, where it cannot be scheduled, and return its card."""
@@ -10643,7 +10644,7 @@ HELP_OPENING = """Send me a Markdown file or a zip, and then its photos, or type
     Is anything wrong or stuck? Do you need anything from me? Are you there? Are you alive? Are you working?
     Is the bot running? Is the site ok? What time zone are you using? Which timezone is this? What time is it?
     What are my settings? What's the default time? What are my usual posting times? What are my slots?
-    How many posts can go out in a day? Did anything fail? Did I miss anything?
+    How many posts can go out in a day? Did anything fail? Did I miss anything? Is all quiet?
 """)  # fmt: skip
 def show_status(app: App) -> Screen:
     """Run the health checks, and return a message with their results."""
@@ -11261,10 +11262,11 @@ def articles_in_doubt(app: App, intent: Intent, context: Context) -> list[int]:
     queued = sorted([*app.queue.in_state(*QUEUED_STATES), *waiting], key=lambda article: article.due_at)
     meant = set(intent.articles)
     is_no_to_question = intent.kind == "no" and context.in_view.turn and context.in_view.choices
-    if (context.focus == "reply" or is_stop) and not is_no_to_question:
+    if (context.focus == "reply" or (is_stop and not intent.is_named)) and not is_no_to_question:
         meant.add(context.subject)
-    if is_stop:
-        meant.update(article.id for article in queued[:1] if is_due_in(article, STOP_REACH))
+    if is_stop:  # a name may be the wrong one, so the next is in doubt even then, if there is no time to say so
+        reach = SOON if intent.is_named else STOP_REACH
+        meant.update(article.id for article in queued[:1] if is_due_in(article, reach))
     return [article.id for article in queued if article.id in meant and (is_stop or is_due_in(article, LAST_MOMENT))]
 
 
@@ -11306,7 +11308,8 @@ def say_stops(queue: Queue, article_ids: Sequence[int]) -> str:
     if article_ids[3:]:
         names = f"any of {count(len(article_ids), 'article')}"
     elif article_ids[1:]:
-        names = " or ".join(f"#{article_id}" for article_id in article_ids)
+        *others, last = (f"#{article_id}" for article_id in article_ids)
+        names = f"{', '.join(others)} or {last}"
     return f"✋ If {names} comes due before you answer, I will hold it back."
 
 
@@ -11318,6 +11321,8 @@ def say_still_due(app: App, lifted: Iterable[Article], outcome: Outcome) -> list
         if article.is_queued and article.version == before.version:
             due = say_time(article.due_at, app.zone)
             goes = f"is still to be {article.change.words.done}" if article.is_live else "still goes out"
+            if any(pause.covers(article.due_at) for pause in pauses_of(app.queue)) and not article.is_live:
+                goes = "will be held by the pause when it comes due"
             if article.id not in outcome.screen.question.stops and due not in outcome.screen.text:
                 lines.append(f"🗓 {article.label} {goes} {due}.")
     return first_few(list(dict.fromkeys(lines)), 3)
@@ -11332,6 +11337,11 @@ SMALL_TALK = {  # by the topic that the grammar finds in a message that asks for
     "command": "There is no such command. /help lists what there is.",
     "too long": f"Nothing was changed: I read at most {MAX_WORDS} words and {MAX_LINES} lines in one message.",
 }
+
+
+def nothing_changed(cause: str) -> str:
+    """Return a cause, after the words that nothing was changed unless it has them already."""
+    return cause if "Nothing was changed" in cause else f"Nothing was changed. {cause}"
 
 
 class Words(Part):
@@ -11365,7 +11375,7 @@ class Words(Part):
             intent = Intent("likely", [Reading([Line("schedule", context.subject, self.said.text)])])
         outcome = self.on_readings(intent)
         if intent.kind == "likely" and outcome.refusal and not outcome.refusal.choices:
-            return self.remark(f"Nothing was changed. {outcome.refusal}", outcome.refusal.article_id)
+            return self.remark(nothing_changed(str(outcome.refusal)), outcome.refusal.article_id)
         return outcome
 
     @property
@@ -11479,7 +11489,7 @@ class Words(Part):
         if not scored:
             return Outcome(self.posts_view(intent))
         best, best_score = scored[0]
-        if any(VERBS[line.verb].asks for line in best.lines) and intent.when in best.unused:
+        if any(VERBS[line.verb].asks for line in best.lines) and intent.when in best.unused and self.is_later():
             raise Refused(f"I can do that only at once, and not “{intent.when}”. Tell me again then.")
         changes = [(request._replace(is_sure=False), score) for request, score in scored if not only_shows(request)]
         if only_shows(best):
@@ -11496,9 +11506,16 @@ class Words(Part):
         scores = [score for request, score in changes if any(request.lines == it.lines for it in possible)]
         is_same_wish = possible and verbs_in(possible[0].lines) == verbs_in(best.lines)
         if not is_same_wish or scores[0] < best_score - 2 * RIVAL_MARGIN:  # what was likeliest meant is refused
-            refused = self.remark(f"Nothing was changed. {outcomes[0].refusal or outcomes[0].screen.text}")
+            refused = self.remark(nothing_changed(str(outcomes[0].refusal or outcomes[0].screen.text)))
             return refused._replace(screen=with_offers(self.app, refused.screen, possible)) if possible else outcomes[0]
         return choose_reading(self.app, outcomes, favours_first=not scores[1:] or scores[0] - scores[1] >= TIE_MARGIN)
+
+    def is_later(self) -> bool:
+        """Return whether the time in the words is anything but now."""
+        with suppress(Refused):
+            at = self.scheduler.timetable().read_phrase(self.intent.when)
+            return not isinstance(at, datetime) or at > utc_now() + ON_TIME
+        return True
 
     def with_other_day(self, outcome: Outcome) -> Outcome:
         """Return the confirmation of a time of day that has kept its article's day, with a button for today."""
@@ -11742,7 +11759,8 @@ class Upload(Part):
         if self.said.is_forwarded or not self.said.text or self.waiting_for(self.said.text):
             return None
         subject = self.subject if self.said.replied_to else self.last_upload()
-        talk = Talk(self.said.sent_at, self.zone, (AT_THE_END, FOR_ARTICLE), self.queue.titles(), subject, "sure")
+        titles = [title for title in self.queue.titles() if title.state != "idea"]
+        talk = Talk(self.said.sent_at, self.zone, (AT_THE_END, FOR_ARTICLE), titles, subject, "sure")
         intent = read_message(self.said.text, talk)
         line = intent.readings[0].lines[0] if intent.kind == "sure" else None
         is_mere_name = line and line.verb == FOR_ARTICLE.name and len(self.said.text.split()) < 3

@@ -5128,6 +5128,7 @@ THANKS = Phrases([
 ])  # fmt: skip
 GREETINGS = Phrases([
     "hi|hello|hey|hiya|yo there|bot|again?", "good morning|afternoon|evening|night", "bye|goodbye|goodnight|gm",
+    "night night",
 ])  # fmt: skip
 COURTESIES = Phrases([
     "can|could|would|will you", "please", "would you mind", "would you be so_kind_as|good_enough|kind_enough to",
@@ -6906,7 +6907,7 @@ def text_runs(message: Message, mentions: list[Mention], clause: Run, around: Te
 
 def without_signs(message: Message, start: int, end: int) -> Run:
     """Return a run without the signs that part it from its neighbours. Its brackets stay, and all before an arrow."""
-    while start < end and message.keys[start] in (PAUSE, ":") and message.words[start].typed not in "(.":
+    while start < end and message.keys[start] in (PAUSE, ":") and message.words[start].typed not in "(.!":
         start += 1
     if message.key(end) == ARROW:
         return start, end
@@ -8266,7 +8267,7 @@ def with_findings(intent: Intent, message: Message, mentions: list[Mention], dra
         others = [each for each in mentions if not any(map(each.overlaps, used))]
         articles = asked + articles_in(message, used) + articles_in(message, others)
     is_stop = any(message.lexicon.verbs[line.verb].stops for line in lines)
-    explained = places_explained(intent, drafts)
+    explained = places_explained(intent, message, drafts)
     unexplained = {key for place, key in enumerate(message.keys) if place not in explained}
     may_be_denied = intent.kind == "likely" and not NEGATIONS.isdisjoint(unexplained)  # weights easily miss a "not"
     return intent._replace(
@@ -8294,12 +8295,17 @@ def likeliest_time(message: Message, mentions: list[Mention], used: list[Mention
     return best_phrase(each for each in wanted if is_time(each.words, message.talk))
 
 
-def places_explained(intent: Intent, drafts: list[Draft]) -> set[int]:
-    """Return the places of the words that surely have a use in the best draft: in an exact order or a long mention."""
+def places_explained(intent: Intent, message: Message, drafts: list[Draft]) -> set[int]:
+    """Return the places of the words that surely have a use in the best draft.
+
+    That is in an exact order, in a question that has no word to spare, or in a mention of several words.
+    """
     explained = set[int]()
     for clause in drafts[0].clauses if drafts else ():
         layout = clause.layout
-        if clause.is_exact and intent.kind != "none":
+        is_asked = intent.kind == "question" and clause.verb.only_shows and layout.is_asked
+        is_whole_question = is_asked and not any(is_spare(message, clause, item) for item in layout.items)
+        if is_whole_question or (clause.is_exact and intent.kind != "none"):
             explained.update(range(layout.start, layout.end))
             explained -= {name.start for name in clause.names if name.is_guess}
         explained.update(*(range(*each.run) for each in layout.mentions if each.end - each.start > 1))

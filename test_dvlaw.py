@@ -7209,6 +7209,20 @@ def test_it_is_not_published_unasked_if_the_last_message_may_have_been_about_ano
     assert series.remote.published() == []
 
 
+@pytest.mark.parametrize("words", ["is anything on hold?", "bin the council post, far too ranty"])
+def test_a_question_or_a_stop_for_another_article_does_not_hold_back_the_next(world, words):
+    publish(world, "council", article_text("The council meets"))
+    world.add("gate", at="+30m")
+    world.say(words)
+    world.later(minutes=30).sweep()
+    assert world.state(2) == "published"
+
+
+def test_an_article_in_a_pause_is_not_said_to_go_out(series):
+    series.say("I'm away on saturday")
+    assert "still goes out Sat" not in series.say("yes").text
+
+
 def test_a_proposal_shows_the_words_that_it_did_not_use(series):
     assert "I did not use “my sister is visiting”" in series.say("move japan to friday, my sister is visiting").text
     assert series.planned(2) == "2026-06-20 09:00"
@@ -10721,9 +10735,10 @@ def test_an_edit_by_a_word_that_a_live_post_has_too_is_proposed_and_a_hold_is_no
     assert world.state(2) == "held"
 
 
-@pytest.mark.parametrize("words", ['delete the sentence "It was wet."', "delete the words: It was wet."])
-def test_words_can_be_deleted(world, words):
-    world.say(words, world.card(world.add("rain", rain("It rained. It was wet."))))
+@pytest.mark.parametrize("words", ["It was wet.", "![Seaweed on the bed](https://example.com/notes-b2e822.jpg)"])
+@pytest.mark.parametrize("order", ['delete the sentence "{}"', "delete the words: {}"])
+def test_words_can_be_deleted(world, order, words):
+    world.say(order.format(words), world.card(world.add("rain", rain(f"It rained. {words}"))))
     assert body_of(world.show(1)).strip() == "It rained."
 
 
@@ -10854,13 +10869,21 @@ def test_add_to_a_post_that_is_out_is_a_correction(advert):
 
 
 @pytest.mark.parametrize("caption", ["put this at the end of the homelab post", "add to the bottom of #1"])
-def test_a_photos_caption_names_its_article(world, caption):
+def test_a_photos_caption_says_that_it_goes_at_the_end_of_an_article(world, caption):
     world.add("homelab", article_text("My homelab"))
     world.upload("soup.md", article_text("Soup", "![](pot.jpg)"))
     world.chat.photo(jpeg("rack"), caption=caption)
     world.read_chat()
     assert re.search(r"\n\n!\[]\([^)]+\.jpg\)\n$", world.show(1))
     assert "pot.jpg" in world.card(2).text
+
+
+@pytest.mark.parametrize("caption", ["this is for the dead hedge post", "for #1", "the dead hedge one"])
+def test_a_photos_caption_names_its_article(world, caption):
+    world.upload("hedge.md", article_text("How to build a dead hedge", "![](hedge.jpg)"))
+    world.later(days=1).chat.photo(jpeg("hedge"), caption=caption)
+    world.read_chat()
+    assert "![](hedge.jpg)" in world.show(1)
 
 
 @pytest.mark.parametrize("minutes", [0, 600])
