@@ -11687,9 +11687,9 @@ class Upload(Part):
         if said.picture and not album.has_article and self.is_order() and not (said.album_id and said.picture.name):
             queue.tell(Notice.CAPTION_UNUSED, article, caption=excerpt(said.text, 100))
         if article.id in revisions:
-            request = Request(
-                [Line("revise", article.id)], said.heard, is_in_chat=True, revisions=revisions[article.id]
-            )
+            when = first_of(line.words for line in self.orders_in(caption) if line.verb == "schedule" and said.source)
+            revise = Line("revise", article.id, when=when or "")
+            request = Request([revise], said.heard, is_in_chat=True, revisions=revisions[article.id])
             return serve_request(self.app, request)
         request = Request([Line("upload", article.id)], is_in_chat=True)
         remember(queue, request, effects_since(self.app, baseline))
@@ -11704,10 +11704,14 @@ class Upload(Part):
             self.queue.end_change(article)
         return {article.id: article.change.revisions for article in revised}
 
+    def orders_in(self, caption: str) -> Sequence[Line]:
+        """Return the lines that a caption surely asks for, whichever article it is about."""
+        intent = read_message(caption, Talk(self.said.sent_at, self.zone, wordings(), subject=1, focus="reply"))
+        return intent.readings[0].lines if intent.kind == "sure" else ()
+
     def is_order(self) -> bool:
         """Return whether a picture's caption is surely a time or a verb, and so no description of the picture."""
-        talk = Talk(self.said.sent_at, self.zone, wordings(), subject=1, focus="reply")
-        return read_message(self.said.text, talk).kind == "sure"
+        return bool(self.orders_in(self.said.text))
 
     def take_article(self, source: Source, album: Album) -> tuple[Album, Screen]:
         """Take in an uploaded article, as a new text for the one that it replies to, if any.

@@ -10617,6 +10617,13 @@ def test_words_give_a_take_down_or_a_correction_its_time(advert, words, kind, du
     assert (pending(advert), commit_count(advert.remote)) == ([(kind, "waiting", due)], 2)
 
 
+def test_the_caption_of_a_corrected_file_gives_the_correction_its_time(advert):
+    advert.upload("hiring.md", article_text("Hiring", "Filled."), advert.card(1), caption="friday 6pm")
+    advert.say("yes")
+    advert.sweep()
+    assert (pending(advert), commit_count(advert.remote)) == ([("update", "waiting", "06-19T18:00")], 2)
+
+
 def test_new_text_that_ends_in_a_time_is_no_time_for_the_correction(advert):
     advert.say("fix: by post -> by post on friday", advert.card(1))
     advert.say("yes")
