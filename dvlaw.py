@@ -5660,7 +5660,7 @@ class LivePosts(Part):
         if data is None and (path in site.files or not site.origin):
             raise SiteFault(self.watch.health.look_fault or f"I cannot read {path} in the site.")
         with suppress(Refused):  # this caches the parsed text, so that a long one holds up no other loop
-            await in_thread(partial(read_article, data or b""))
+            await in_thread(partial(read_article, data or b"", site.style().header))
         own = await self.own_files(article, readable(data or b""), site)
         linked_by = await self.linked_by(path, site)
         copies = await self.copy_back(own, site) if own and is_leaving else {}
@@ -14443,7 +14443,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 #     What is shown   render, Build, page_has
 #
 # All that it may use of the daemon's:
-#     Limits          ARTICLES, FILMS, FOLDERS, IMAGES, LONG_TEXT, MARKDOWN, MEDIA, STAGES, check_size
+#     Limits          ARTICLES, FILMS, FOLDERS, IMAGES, MARKDOWN, MEDIA, STAGES, check_size
 #     Helpers         Digests, Refused, Remembered, count, day_of, digest_of, first_few, first_of, fold, from_json,
 #                     one_line, shorten
 #
@@ -16347,14 +16347,14 @@ def pelican_lines(document: Document) -> Iterator[str]:
             yield f"{key[0].upper()}{key[1:]}: {document.value_or_list(key)}"
 
 
-def read_article(text: bytes, header: Header = "") -> Document:
-    """Parse an article, or raise Refused. For a long text, cache all that is slow to work out, and so use a thread.
+def read_article(text: bytes, header: Header | None = None) -> Document:
+    """Parse an article, or raise Refused.
 
-    `header` is the kind of front matter that the site uses.
+    Given the kind of front matter that the site uses, also cache all that is slow to work out. Do that in a thread.
     """
     document = read_document(text)
     check_marks(document)
-    if len(text) >= LONG_TEXT:
+    if header is not None:
         _ = document.files, document.page_links, document.gist, document.words, document.phrases
         with suppress(Unfit):
             _ = with_header(document, header).heading

@@ -8163,7 +8163,7 @@ def test_one_reply_sets_several_keys_and_a_list_may_have_its_brackets(world):
 
 def test_a_reply_mends_words_that_the_text_has_just_once(world):
     path, old = goes_out(world, rain("Sand adn\nrain, adn it's wet; badn."))
-    for reply, cause in [("fix: adn -> and", "more than once"), ("fix: snow -> x", "not have"), ("fix: adn", "mend")]:
+    for reply, cause in [("fix: adn -> and", "more than once"), ("fix: snow -> x", "not have"), ("fix: adn", "like")]:
         assert cause in world.say(reply, world.card(1)).text
     world.say("fix: adn rain -> and rain\nfix: adn it’s → and it's", world.card(1))
     accept(world, "✏️ update")
