@@ -188,7 +188,8 @@ def beside_hard_publish(rig: Rig, shape: str) -> float:
     card_of(home.chat, "Hard")
 
     def come_due(first_due: float) -> None:
-        home.chat.say(as_phrase(first_due + 1), card_of(home.chat, "Hard"))
+        time.sleep(max(0, first_due - 0.2 - time.time()))
+        home.chat.say("now", card_of(home.chat, "Hard"))
         wait_until(lambda: hard["path"] in home.remote.published(), 200, every=0.5)
 
     return worst_lateness(home, come_due)

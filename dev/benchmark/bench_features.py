@@ -122,7 +122,8 @@ def articles(rig: Rig) -> Iterator[Row]:
         def newer(text: str) -> list:
             return [message for message in chat.messages[seen:] if text in message.text]
 
-        chat.upload("mended.md", mended(scale), cards[scale])
+        texts[scale] += f"\n{words(20)}\n".encode()  # more words in the headings would overlap the command line's edits
+        chat.upload("mended.md", texts[scale], cards[scale])
         chat.tap(chat.wait_until(lambda: newer("This would change"), 120)[0], "update the live post")
         chat.wait_until(lambda: newer("Corrected"), 120)
 
