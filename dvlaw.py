@@ -7258,8 +7258,7 @@ class Sweep(Part):
                 queued = self.queued()
             waiting: set[int] = set()  # the ids of the changes that are due, but cannot go in this pass
             while not self.stopping and (article := self.next_due(queued, but=waiting)):
-                would_overtake = waiting and self.was_overdue(article)
-                if would_overtake or not await self.dispatch(article):
+                if not await self.dispatch(article):
                     waiting.add(article.change.change_id)
                 queued = self.queued()
             self.end_pauses()
@@ -7267,7 +7266,7 @@ class Sweep(Part):
         nap = self.settings.nap
         for article in queued:
             seconds = (article.due_at - utc_now()).total_seconds()
-            if self.stopping or article.change.change_id in waiting:
+            if self.stopping or (article.id, article.due_at) in self.found_due:  # it was due, and could not go
                 seconds = MOMENT
             nap = min(nap, seconds * 0.99)  # a long sleep runs over, so wake a little early
         return max(nap, 0.001)
@@ -7281,13 +7280,16 @@ class Sweep(Part):
     def next_due(self, queued: Iterable[Article], but: Collection[int]) -> Article | None:
         """Return the next change to send, or None: due posts in the order of their times, and then the others.
 
-        Skip the changes whose ids are in `but`, and any article that is "publishing": its last push may have landed.
+        Skip the changes whose ids are in `but`, and each overdue post that would overtake one of those. Also skip any
+        article that is "publishing": its last push may have landed.
         """
         now = utc_now()
         due = [article for article in queued if not is_being_published(article) and article.due_at <= now]
         keys = [(article.id, article.due_at) for article in due]
         self.found_due = {key: self.found_due.get(key, now) for key in keys}
         posts = sorted((it for it in due if it.change.kind == "publish"), key=lambda it: (it.planned_at, it.id))
+        if but:
+            posts = [it for it in posts if not self.was_overdue(it)]
         others = [it for it in due if it.change.kind != "publish"]
         return first_of(article for article in (*posts, *others) if article.change.change_id not in but)
 
