@@ -87,6 +87,7 @@ from support.harness import (
     prelude_for,
     tune,
     wait_until,
+    watching_the_sweep,
     write,
 )
 
@@ -11381,6 +11382,18 @@ def test_overdue_articles_go_out_once_telegram_alone_has_been_away_for_ten_minut
     assert world.remote.published() == []
     keep_failing_to_poll(world, 25)
     assert world.remote.published() == ["posts/a.md", "posts/b.md"]
+
+
+def test_a_backlog_that_waits_for_the_chat_is_not_read_again_for_each_article(world):
+    world.restart(max_per_day=0, max_per_week=0)
+    for number in range(12):
+        world.add(f"walk-{number}", at="+1h")
+    world.later(hours=2).restart()
+    world.parts.notice_sleeps()
+    with watching_the_sweep() as readings:
+        world.run(world.parts.sweep_as_daemon())
+    assert world.remote.published() == []
+    assert readings.call_count == 2
 
 
 @pytest.mark.parametrize("earliest", ["waits for the chat", "is still being saved"])

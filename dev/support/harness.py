@@ -44,7 +44,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 from zoneinfo import ZoneInfo
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -785,6 +785,11 @@ def hung_folder(folder: Path | str) -> Iterator[None]:
             yield
         finally:
             back.set()
+
+
+def watching_the_sweep() -> AbstractContextManager[Mock]:
+    """Give a mock that counts how often all that is queued is read."""
+    return patch.object(dvlaw, "queued_changes", wraps=dvlaw.queued_changes)
 
 
 def one_more_migration(script: str) -> AbstractContextManager[object]:
