@@ -88,7 +88,7 @@ class Story:
         self.has_open_stop = False  # of any article, since a loose name may fit another too
         self.has_unread = False
         self.read_at: datetime | None = None  # when the bot last read a message
-        self.spoken_of: Piece | None = None  # the article that "it" may fairly be taken for
+        self.spoken_of: Piece | None = None  # the article that "it" may fairly be: the last that either side named
 
     def play(self) -> Counter[str]:
         for _ in range(self.chance.randint(1, 3)):
@@ -198,7 +198,11 @@ class Story:
         self.world.chat.say(text, reply_to and self.world.card(reply_to.id))
         self.has_unread = True
         if not self.is_down:
+            seen = len(self.world.chat.messages)
             self.run()
+            for answer in self.world.chat.messages[seen:]:
+                if proposed := re.match(r"(?s).*I can \w+ 1 article[^#]*#(\d+)", answer.text):
+                    self.spoken_of = next((it for it in self.pieces if it.id == int(proposed[1])), None)
 
     # What happens to the daemon
 
