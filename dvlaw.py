@@ -7407,9 +7407,8 @@ class Sweep(Part):
         if not is_same or article.due_at != due.due_at or self.keep_back(article, now):
             return None
         if fault:
-            if (
-                article.is_live and article.change.claimed_at
-            ):  # an earlier try may have landed, so this cannot be given up
+            # An earlier try may have landed, and then this cannot be given up.
+            if article.is_live and article.change.claimed_at:
                 fault = SiteFault(str(fault), "unsure")
             self.set_back(self.marked(article), fault)  # it counts as a try
             return None
