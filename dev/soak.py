@@ -116,11 +116,9 @@ class Author:
 
 def count_in(home: Home, state: str) -> int:
     """Count the articles in a state, or for "sending" the corrections and take-downs that are."""
-    sql = (
-        "SELECT count(*) FROM (SELECT state FROM article_queue UNION ALL SELECT progress FROM changes) WHERE state = ?"
-    )
+    rows = "changes WHERE progress" if state == "sending" else "article_queue WHERE state"
     with closing(sqlite3.connect(home.path / "queue.db")) as db:
-        return db.execute(sql, (state,)).fetchone()[0]
+        return db.execute(f"SELECT count(*) FROM {rows} = ?", (state,)).fetchone()[0]
 
 
 def changes_on(remote: Remote) -> Counter[Change]:
