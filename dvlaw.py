@@ -3868,9 +3868,10 @@ class Surroundings:
     def companions(self, document: Document, site: Site) -> list[str]:
         """Return the files beside an article that need no link: those that it names, and media that all posts keep."""
         names = document.needs_files(self.own_files)
-        beside = [file for file in self.folder.iterdir() if not file.name.startswith(".")]
-        usual = [file.name for file in beside if document.has_companion(file.name, site) and self.may_go(file)]
-        if usual and (self.is_bundle or len({own_folder(file.name) for file in beside if is_article_file(file)}) < 2):
+        beside = [name for name in os.listdir(self.folder) if not name.startswith(".")]
+        usual = [name for name in document.companions_among(beside, site) if self.may_go(self.folder / name)]
+        articles = (own_folder(name) for name in beside if is_article_file(self.folder / name))
+        if usual and (self.is_bundle or len(set(articles)) < 2):
             names += usual  # only if no other article shares the folder
         return names
 
@@ -16086,10 +16087,10 @@ class Document:
         endings = {name[start.end() :] for name in named_in(self) for start in re.finditer("^|[/:]", name)}
         return [name for name in names if name in endings]
 
-    def has_companion(self, file: str, site: Site) -> bool:
-        """Return whether a file beside it is of a kind that the site's posts keep without linking it."""
-        companions = site.style().companions
-        return bool(companions) and companion_name(file, self.files) in companions
+    def companions_among(self, beside: Iterable[str], site: Site) -> list[str]:
+        """Return those of the files beside it that are of a kind that the site's posts keep without linking it."""
+        kinds = site.style().companions
+        return [file for file in beside if kinds and companion_name(file, self.files) in kinds]
 
     def is_mostly_other(self, old: Document) -> bool:
         """Return whether at least half of its words are not in an older text."""
