@@ -2255,6 +2255,19 @@ class Queue:
             )
         ) AND (state = 'scheduled' OR held_for != '')""")
 
+    def first_tries(self, after: datetime, until: datetime) -> list[Article]:
+        """Return the scheduled articles that are due between these times, and have had no failed try."""
+        return self.select(f"state = 'scheduled' AND NOT attempts AND {DUE_AT} > ? AND {DUE_AT} <= ?", after, until)
+
+    def scheduled_after(self, at: datetime) -> list[Article]:
+        """Return the scheduled articles that are due after this time, in the order of their ids."""
+        return self.select(f"state = 'scheduled' AND {DUE_AT} > ? ORDER BY +id", at)
+
+    def has_claim_between(self, start: datetime, end: datetime) -> bool:
+        """Return whether a push began between these times for an article that is still open."""
+        sql = f"SELECT 1 FROM {WITH_PUBLISH} WHERE {IS_OPEN} AND claimed_at BETWEEN ? AND ?"
+        return bool(self.number(sql, start, end))
+
     def due_around(self, article: Article) -> list[Article]:
         """Return the other articles that are scheduled within a minute of this one."""
         margin = timedelta(seconds=59)
@@ -6820,8 +6833,10 @@ class SiteFollower(Part):
     def say_after_publish(self, article: Article) -> str:
         """Return the lines that follow “Published”: any caveat, and whether the queue is now empty."""
         caveat = f"\n{article.change.caveat}" if article.change.caveat else ""
+        if self.queue.places_taken():
+            return caveat
         waiting = self.queue.in_state(*OPEN_STATES)
-        if any(other.has_time or other.state == "publishing" for other in waiting):
+        if any(other.has_time for other in waiting):
             return caveat
         ready = [other.label for other in waiting if other.state == "ready" and other.stage == FINISHED]
         offer = f" Ready for /fill: {', '.join(first_few(ready, 3))}" if ready else ""
@@ -7023,14 +7038,10 @@ class App(Basis):
 MOMENT = 0.2  # seconds until a loop looks again at something that it has to wait for
 
 
-def first_tries(articles: Iterable[Article]) -> list[Article]:
-    """Return those of these articles that are scheduled, and have had no failed try."""
-    return [article for article in articles if article.state == "scheduled" and not article.change.attempts]
-
-
-def is_about_to_publish(articles: Iterable[Article]) -> bool:
+def is_about_to_publish(queue: Queue) -> bool:
     """Return whether an article is due within a moment, so that any other work would only be in its way."""
-    return any(abs(article.due_at - utc_now()).total_seconds() < MOMENT for article in first_tries(articles))
+    moment = timedelta(seconds=MOMENT)
+    return bool(queue.first_tries(utc_now() - moment, utc_now() + moment))
 
 
 class Rehearsal(Part):
@@ -7043,13 +7054,10 @@ class Rehearsal(Part):
     async def step(self) -> float:
         """Look at the site if that is due, and prepare the next commit. Return the seconds to sleep."""
         now = utc_now()
-        articles = self.queue.in_state(*OPEN_STATES)
-        if is_about_to_publish(articles):
+        if is_about_to_publish(self.queue):
             return 2 * MOMENT
-        coming = in_turn(article for article in first_tries(articles) if now < article.due_at <= now + REHEARSE_AHEAD)
-        in_doubt = any(
-            article.change.claimed_at and abs(now - article.change.claimed_at) < DOUBT_FOR for article in articles
-        )
+        coming = in_turn(self.queue.first_tries(now, now + REHEARSE_AHEAD))
+        in_doubt = self.queue.has_claim_between(now - DOUBT_FOR, now + DOUBT_FOR)
         try:
             await self.check_site(coming, LOOK_CLOSELY_EVERY if coming or in_doubt else LOOK_EVERY)
             if coming and not self.watch.health.fault:
@@ -7114,19 +7122,20 @@ class Reviewer(Part):
     async def step(self) -> float:
         """Check what the passing of time and changes in the site may have upset. Return the seconds to sleep."""
         queue = self.queue
-        articles = [article for article in with_time_or_held(queue) if article.has_time or article.held_for]
-        if is_about_to_publish(articles):
+        if is_about_to_publish(queue):
             return 2 * MOMENT
         if queue.linking_ahead():
             with queue.transaction():
                 self.scheduler.review_links()
-        for article in articles:
-            if article.awaited_at and article.awaited_at <= utc_now():
+        for article in queue.awaiting():
+            if article.turn_at <= utc_now():
                 with queue.transaction():
                     self.scheduler.review(queue.get(article.id))
         site = self.site
         if site is not self.reviewed and site.origin and not self.watch.health.fault:
-            for article in articles:
+            held = [article for article in queue.in_state("held") if article.held_for and not article.awaited_at]
+            further_off = queue.scheduled_after(utc_now() + REHEARSE_AHEAD)  # the rehearsal has the nearer ones
+            for article in (*further_off, *held, *queue.awaiting()):
                 await self.scheduler.make_ahead(article)
                 with queue.transaction():
                     self.review(queue.get(article.id))
