@@ -7257,20 +7257,18 @@ class Sweep(Part):
         self.found_due: dict[tuple[int, datetime], datetime] = {}  # when this first saw each article and time as due
 
     async def step(self) -> float:
-        """Settle each push with no known outcome, then send all that is due. Return the seconds to sleep."""
+        """Send all that is due, and settle each push with no known outcome. Return the seconds to sleep."""
         with file_lock(self.settings.home / "sweep.lock") as has_lock:
             if not has_lock:
                 return MOMENT
             self.mark_turn()
             await self.config.reload()
-            queued = self.queued()
-            if await self.settle(queued):
-                queued = self.queued()
+            queued = await self.queued_and_settled()
             waiting: set[int] = set()  # the ids of the changes that are due, but cannot go in this pass
             while not self.stopping and (article := self.next_due(queued, but=waiting)):
                 if not await self.dispatch(article):
                     waiting.add(article.change.change_id)
-                queued = self.queued()
+                queued = await self.queued_and_settled()
             self.end_pauses()
 
         nap = self.settings.nap
@@ -7280,6 +7278,11 @@ class Sweep(Part):
                 seconds = MOMENT
             nap = min(nap, seconds * 0.99)  # a long sleep runs over, so wake a little early
         return max(nap, 0.001)
+
+    async def queued_and_settled(self) -> list[Article]:
+        """Settle each push with no known outcome if that is due, and return the queued changes as they then are."""
+        queued = self.queued()
+        return self.queued() if await self.settle(queued) else queued
 
     def queued(self) -> list[Article]:
         """Return the queued changes that are this sweep's to send or to settle."""
@@ -7428,12 +7431,7 @@ class Sweep(Part):
             at = time_for(article, now)  # if it is on time, this is the time that was rehearsed
         standing = self.scheduler.standing(article, at, snapshot)
         post = standing.post
-        if (
-            post
-            and article.change.revisions
-            and not post.images
-            and post.text == self.queue.text(article.latest_id).data
-        ):
+        if post and self.changes_nothing(article, post):
             cause = "The site has that text already."
             self.queue.tell(Notice.NOT_REVISED, self.queue.end_change(article), verb="corrected", cause=cause)
             return None
@@ -7446,6 +7444,11 @@ class Sweep(Part):
         else:
             self.scheduler.hold_for(article, standing.problem or Refused("It cannot be made into a post."))
         return None
+
+    def changes_nothing(self, article: Article, post: Post) -> bool:
+        """Return whether an article's change is a correction whose post the site has already."""
+        is_correction = bool(article.change.revisions)
+        return is_correction and not post.images and post.text == self.queue.text(article.latest_id).data
 
     def marked(self, article: Article, **details: object) -> Article:
         """Mark an article as "publishing", and return it. A correction or a take-down is "sending" already."""

@@ -9163,6 +9163,16 @@ def test_an_unknown_outcome_outlasts_grace_until_the_remote_answers(world, monke
     assert (world.state(article), world.remote.published()) == ("published", ["posts/gate.md"])
 
 
+def test_an_unknown_outcome_is_settled_while_others_are_still_going_out(world, monkeypatch):
+    world.restart(max_per_day=0)
+    wrap_git(world, monkeypatch, f"[ -e {world.folder}/cut ] || {{ touch {world.folder}/cut; exit 1; }}")
+    for name in "abcd":
+        world.add(name, at="now")
+    with harness.use_clock(lambda: world.now + timedelta(seconds=len(world.remote.published()))):
+        world.sweep()
+    assert world.remote.published() == [f"posts/{name}.md" for name in "bacd"]
+
+
 def test_a_killed_push_that_lands_after_a_cancel_is_found(world, monkeypatch):
     wrap_git(world, monkeypatch, f'all="$*"; echo "cd $PWD; $GIT push ${{all#* push }}" > {world.folder}/late; exit 1')
     article = publish(world, "gate")
