@@ -7386,8 +7386,8 @@ class Sweep(Part):
         linked = scheduler.upcoming(article, scheduler.snapshot(), article.planned_at)
         if any(other.is_earlier for other in linked):
             return False  # its link to that article would be dead
-        if self.site.date_for(article.due_at, self.zone) > utc_now():
-            return False  # at midnight, the second of two waits a second for a date of its own
+        if self.site.date_for(self.time_of_post(article, utc_now()), self.zone) > utc_now():
+            return False  # each post has a second of its own, and a site hides one that is dated in the future
         if not await self.app.file_watcher.is_current(article):
             since = self.being_written.setdefault(article.id, utc_now())
             if abs(utc_now() - since) < ON_TIME:  # after that, its last whole text goes out
@@ -7395,6 +7395,11 @@ class Sweep(Part):
         self.being_written.pop(article.id, None)
         is_made = await scheduler.make_ahead(article, DISK_SECONDS)
         return is_made and article.due_at <= utc_now() and not self.stopping
+
+    def time_of_post(self, article: Article, now: datetime) -> datetime:
+        """Return the time to make a due article's post for: the rehearsed one if it is on time, and otherwise now."""
+        is_on_its_day = not article.is_live and day_of(now, self.zone) == day_of(article.due_at, self.zone)
+        return time_for(article, now) if is_on_its_day else now
 
     async def look_for(self, article: Article) -> SiteFault | None:
         """Look at the site, and read the article's post if it is live. Return what went wrong, or None."""
@@ -7426,9 +7431,7 @@ class Sweep(Part):
             self.set_back(self.marked(article), fault)  # it counts as a try
             return None
 
-        at = now
-        if not article.is_live and day_of(now, self.zone) == day_of(article.due_at, self.zone):
-            at = time_for(article, now)  # if it is on time, this is the time that was rehearsed
+        at = self.time_of_post(article, now)
         standing = self.scheduler.standing(article, at, snapshot)
         post = standing.post
         if post and self.changes_nothing(article, post):

@@ -5938,6 +5938,17 @@ def test_posts_that_go_out_together_are_dated_in_their_order(site, generator, fr
     assert dates[-1] <= world.now
 
 
+@pytest.mark.parametrize("back_at", ["2026-06-16T00:00:00Z", "2026-06-16T00:00:01Z"])
+def test_overdue_posts_that_go_out_together_are_never_dated_in_the_future(world, back_at):
+    for name in "abc":
+        world.add(name, at="2026-06-15T23:00Z")
+    world.at(back_at).sweep()
+    dates = [front_matter(world.remote.read(path))["date"] for path in world.remote.published()]
+    assert max(dates) == world.now
+    keep_sweeping(world, 2, every=1)
+    assert world.remote.published() == ["posts/a.md", "posts/b.md", "posts/c.md"]
+
+
 def test_first_keeps_the_order_of_the_others_when_a_slot_is_in_a_skipped_hour(world):
     world.restart(timezone="Europe/Berlin", slots=["daily 02:30"])
     world.at("2027-03-26T12:00Z")
