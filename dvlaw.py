@@ -3387,8 +3387,10 @@ class GitPublisher:
                 tip = await repo.fetch(branch)
         if not tip:
             branch, tip = await repo.find_tip()
-            await repo.match_format(tip)
-            if tip and not await repo.has(tip):
+            if not tip:
+                await repo.match_format(tip)
+            elif not await repo.has(tip):
+                await repo.match_format(tip)
                 tip = await repo.fetch(branch)
         if known.origin and (branch, tip) == (known.branch, known.revision) and (tip or not known.files):
             return None
