@@ -41,6 +41,7 @@ import asyncio
 import base64
 import copy
 import fcntl
+import gc
 import hashlib
 import io
 import json
@@ -13071,6 +13072,7 @@ class Daemon(Part):
             async with self.loops:
                 with self.listening():
                     self.start()
+                    gc.freeze()  # or each full collection would stop everything to walk through aiogram's models
                     log.info("DVLAW %s is running, and publishes to %s.%s", __version__, self.settings.site_name, chat)
                     tell_systemd("READY=1")
                     await stop.wait()
@@ -15093,9 +15095,10 @@ HTML_BLOCK = re.compile(
 PRIVATE_SIGN = re.compile(r"%%(?=(?:%%){0,3}(?!%))")  # Obsidian's %%private note%%; in "5%%%a%%", the first is text
 PERCENTAGE = re.compile(r"(?<=\d)%%(?!\w)|(?<=[^\d%]%)%%")  # "50%%" and "%%%" may open no note, so nothing is cut there
 OPENER = re.compile(  # what opens code, a comment or a note. A match with no named group is only stepped over
-    rf"""(?x) \\[`<\\] | (?P<ticks>`++) | (?P<comment><!--|\{{%-?\ *comment\b) | (?P<note>{PRIVATE_SIGN.pattern})
+    rf"""(?x) (?=[\\`<{{%])  # the signs that any of these begins with, which makes the search three times as quick
+      (?: \\[`<\\] | (?P<ticks>`++) | (?P<comment><!--|\{{%-?\ *comment\b) | (?P<note>{PRIVATE_SIGN.pattern})
       | <(?P<element>pre|code|script|style)\b[^<>]*+> | {HTML_TAG} | <\w++:[^\s<>]*+>
-      | \{{(?:%|\{{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b[^}}]*+\}}++  # {{% highlight %}}"""
+      | \{{(?:%|\{{[<%])-?\ *(?P<tag>highlight|codeblock|mermaid)\b[^}}]*+\}}++ )  # {{% highlight %}}"""
 )
 
 
@@ -15527,7 +15530,7 @@ def outermost(found: Iterable[Mark]) -> Iterator[Mark]:
 NO_NOTE = r"[\d\s,.-]++\]|(?i:_?toc_?)\]"  # what follows "[[" in "[[1, 2]]" and "[[toc]]"
 WIKI_LINK = rf"(!|(?<![\w\]\\]))\[\[(?!{NO_NOTE})([^\[\]\n\0]++)\]\](?![(\[])"  # [[Note]], or ![[Note]]
 MATHS = r"\$\$[^$!]*+\$\$|\$(?![\s\d])[^$\n!]{1,200}+(?<!\s)\$(?!\d)"  # "$[[a,b]]$", but not "$5 or $6"
-LINK_TEXT = r"(?<!!)\[([^\[\]\n]++)\]"  # "[words]", but not an image's
+LINK_TEXT = r"\[(?<!!\[)([^\[\]\n]++)\]"  # "[words]", but not an image's
 NOTE_FILE = r"[^\s():{@#/][^\s():#]*\.md"  # "Note.md"
 NOTE_LINK = rf"{LINK_TEXT}\(({NOTE_FILE})(?:#[^\s()]*+)?\)"  # [words](Note.md)
 APP_LINK = rf"{LINK_TEXT}\((?:bear|obsidian)://[^\s()]*+\)"  # [words](bear://x-callback-url/…)
@@ -15596,7 +15599,7 @@ LEFTOVERS = {  # by kind. To teach DVLAW an app, add its rows
         when="from notes",
     ),
     "highlight": Leftover(  # ==words==, or Logseq's ^^words^^
-        "", r"(?<![\w=^])(==|\^\^)[^\s=^][^\n=^]*+(?<!\s)\1", "A ==highlight== may show raw.", when="from notes"
+        "", r"(==|\^\^)(?<![\w=^]..)[^\s=^][^\n=^]*+(?<!\s)\1", "A ==highlight== may show raw.", when="from notes"
     ),
     # Notion
     "properties": Leftover(  # "Tags: a" and the like, just below the title
