@@ -110,6 +110,7 @@ def quick_garbage_collection():
     gc.disable()
     harness.answer_types()
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
 
 
@@ -123,9 +124,17 @@ def remote(tmp_path, first_remote):
     return first_remote.copy_to(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def first_world(tmp_path_factory, first_remote):
+    """Its look at the site, which takes twenty git processes, serves every `world`."""
+    world = World(tmp_path_factory.mktemp("first"), first_remote, with_chat=False)
+    world.close()
+    return world
+
+
 @pytest.fixture
-def world(tmp_path, remote):
-    world = World(tmp_path, remote)
+def world(tmp_path, remote, first_world):
+    world = World(tmp_path, remote, twin=first_world)
     yield world
     world.close()
     assert_nothing_went_wrong(world)

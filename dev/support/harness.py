@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import atexit
 import copy
+import dataclasses
 import functools
 import importlib.util
 import io
@@ -53,8 +54,14 @@ sys.path.insert(0, str(ROOT))
 import dvlaw  # noqa: E402
 from support.fake_telegram import OWNER, TOKEN, FakeTelegram, Sent  # noqa: E402
 
-# No git identity, signing or proxy of the machine's gets in.
-CLEAN_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "DVLAW_TOKEN": "", "no_proxy": "127.0.0.1"}
+# No git identity, signing, hook or proxy of the machine's gets in.
+CLEAN_ENV = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_TEMPLATE_DIR": "",
+    "DVLAW_TOKEN": "",
+    "no_proxy": "127.0.0.1",
+}
 FORMAT1, FORMAT2, FORMAT3, FORMAT4 = (ROOT / "dev/fixtures" / f"format{number}" for number in (1, 2, 3, 4))
 MONDAY = datetime.fromisoformat("2026-06-15T08:00Z")
 ONE_TLS_CONTEXT = functools.cache(ssl.create_default_context)  # each bot would spend 20 ms loading certificates
@@ -333,9 +340,14 @@ def answer_types() -> list[type]:
 
 
 class World(Home):
-    """The daemon and the command line in this process, on a clock that the caller sets. It starts at MONDAY."""
+    """The daemon and the command line in this process, on a clock that the caller sets. It starts at MONDAY.
 
-    def __init__(self, folder: Path, remote: Remote | None, *, with_chat: bool = True, **settings: Any) -> None:
+    It has looked at its site. With `twin`, whose site has the same commits, it takes what that one saw instead.
+    """
+
+    def __init__(
+        self, folder: Path, remote: Remote | None, *, with_chat: bool = True, twin: World | None = None, **settings: Any
+    ) -> None:
         self.now = MONDAY
         super().__init__(folder, remote, FakeTelegram(lambda: self.now.timestamp()) if with_chat else None, **settings)
         self.forks = True
@@ -344,7 +356,11 @@ class World(Home):
         if not (self.path / "queue.db").exists():
             shutil.copyfile(empty_queue(), self.path / "queue.db")
         self.boot()
-        self.look()
+        if twin:
+            shutil.copytree(twin.path / "mirror", self.path / "mirror")
+            self.parts.take_view_of(twin.parts)
+        else:
+            self.look()
 
     @classmethod
     def from_frozen(cls, folder: Path, frozen: Path, **settings: Any) -> World:
@@ -610,6 +626,13 @@ class Parts:
 
     async def look(self) -> None:
         await self.app.watch.look()
+
+    def take_view_of(self, other: Parts) -> None:
+        """Store what another has seen of its site, as a first look at this one's would have."""
+        watch, seen = self.app.watch, other.app.watch.cached_site
+        with self.app.queue.transaction():
+            watch.store(dataclasses.replace(seen, origin=watch.origin, name=self.app.config.settings.site))
+            watch.note(looked_at=dvlaw.utc_now().timestamp())
 
     async def sweep(self) -> None:
         """With the follow-ups that it leads to."""
