@@ -16398,10 +16398,23 @@ CLOCK_FORMS = (
     *(gap.join(["{hour}", "{minute}", "{second}"][:parts]) for parts in (3, 2) for gap in ("", "-", "_", ".", ":")),
     "{daytime}",
 )
+MONTH_NAMES = [f"{date(2000, month, 1):%B}" for month in range(1, 13)]
+MONTH_FOLDERS = [  # the forms of a folder inside a year's: "07-july", "July" or "07"
+    *(
+        number + name
+        for number in ("{month}-", "{month}_", "{month} ", "")
+        for name in ("{January}", "{january}", "{Jan}", "{jan}")
+    ),
+    "{month}",
+]
 FIELD_PATTERNS = {
     "year": r"19\d\d|20\d\d",
     "yy": r"[0-4]\d",
     "month": r"1[0-2]|0[1-9]|(?<=\d{4}-)[1-9](?=-)",
+    "January": "|".join(MONTH_NAMES),  # a month's name, which only a folder may have
+    "january": "|".join(MONTH_NAMES).lower(),
+    "Jan": "|".join(name[:3] for name in MONTH_NAMES),
+    "jan": "|".join(name[:3] for name in MONTH_NAMES).lower(),
     "day": r"3[01]|[12]\d|0[1-9]|(?<=-)[1-9](?=-)",
     "hour": r"[01]\d|2[0-3]",
     "minute": r"[0-5]\d",
@@ -16465,6 +16478,8 @@ def fill_in(template: str, day: date, **names: str) -> str:
     if "}Z" in template:  # such a stamp says that it is in UTC
         at = at.astimezone(UTC)
     values = {"year": f"{at:%Y}", "yy": f"{at:%y}", "month": f"{at:%m}", "day": f"{at:%d}"}
+    month = MONTH_NAMES[at.month - 1]
+    values |= {"January": month, "january": month.lower(), "Jan": month[:3], "jan": month[:3].lower()}
     values |= {"hour": f"{at:%H}", "minute": f"{at:%M}", "second": f"{at:%S}", "ms": "000"}
     values |= {"unix": f"{at.timestamp():.0f}", "daytime": f"{3600 * at.hour + 60 * at.minute + at.second:05}"}
     return FIELD.sub(lambda found: (values | names).get(found[1], found[0]), template)
@@ -16513,9 +16528,12 @@ def folder_template(folder: str) -> str:
     """Return a folder's path with its dates turned into fields: "blog/2024/05" gives "blog/{year}/{month}"."""
     parts = [""]
     for part in folder.split("/"):
-        next_field = {"{year}": ["{month}"], "{month}": ["{day}"]}.get(parts[-1], [])
-        form, rest = split_date(part.zfill(2), [*DATED_NAMES, "{year}", *next_field])
-        parts.append(part if rest else form)
+        form, rest = split_date(part.zfill(2), [*DATED_NAMES, "{year}"])
+        if rest and parts[-1] in ("{year}", *MONTH_FOLDERS):
+            smaller = MONTH_FOLDERS if parts[-1] == "{year}" else ["{day}"]
+            parts.append(first_of(form for form in smaller if date_pattern(form, "$").match(part.zfill(2))) or part)
+        else:
+            parts.append(part if rest else form)
     return "/".join(parts[1:])
 
 

@@ -3212,6 +3212,30 @@ def test_a_post_is_placed_and_named_like_the_sites_own(site, generator, path):
 
 
 @pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("%Y/%m-%B", "2026/06-June"),
+        ("%Y/%m_%b", "2026/06_Jun"),
+        ("%Y/%B/%d", "2026/June/15"),
+        ("%Y/%b", "2026/Jun"),
+        ("%Y/marching", "2026/marching"),
+        ("topics/may", "topics/may"),
+    ],
+)
+@pytest.mark.parametrize("case", [str, str.lower], ids=["capital", "lower"])
+def test_a_folder_that_names_a_month_of_a_year_gets_the_posts_own_month(site, theirs, ours, case):
+    days = [date(2025, month, 20) for month in (1, 2, 3, 4, 7, 8)]
+    posts = {
+        f"content/posts/{case(day.strftime(theirs))}/walk-{day.month}.md": article_text(
+            f"Walk {day}", "", f"date: {day}\n"
+        )
+        for day in days
+    }
+    published, _ = goes_out(site(MARKERS["Hugo"] | posts))
+    assert published == f"content/posts/{case(ours)}/rain.md"
+
+
+@pytest.mark.parametrize(
     ("generator", "theirs", "name", "ours"),
     [
         ("Next.js", "data/blog/{slug}.mdx", "rain.mdx", "data/blog/rain.mdx"),
