@@ -18160,9 +18160,13 @@ NOTES_COLLECTION = re.compile(r"(^|/)_(notes|links|micro\w*|tils?)/")  # Jekyll'
 TOP_FOLDER = re.compile(r"(^|/)(content|src|source)$")  # holds pages like "about", though some sites keep posts there
 
 DATE_KEYS = ("date", "publishdate", "pubdate", "pubdatetime")  # as `plain_key` gives them
-OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
+PUBLISHED_KEYS = (  # these say when a post went out
     *("published", "publishedat", "publishedon", "publisheddate", "datepublished", "publicationdate", "publishat"),
-    *("posted", "postedat", "postedon", "postdate", "dateposted", "added", "dateadded", "datetime"),
+    *("posted", "postedat", "postedon", "postdate", "dateposted"),
+)
+OTHER_DATE_KEYS = (  # these date a post only on a site whose posts use them so
+    *PUBLISHED_KEYS,
+    *("added", "dateadded", "datetime"),
     *("created", "createdat", "createddate", "datecreated"),
 )
 AGREED_KEYS = ("layout", "status")  # where the site's posts agree on one of these, a post without it gets it
@@ -20205,7 +20209,8 @@ def date_edits(fitting: Fitting) -> Edits:
         is_modified = MODIFIED_KEY.fullmatch(key)
         must_be_date = key in fitting.generator.dates
         is_read = is_modified or must_be_date
-        is_own = key in DATE_KEYS or entry.key == fitting.style.date_key or (key == "published" and has_year)
+        is_usual = key == "published" or (key in PUBLISHED_KEYS and entry.key in fitting.style.keys)
+        is_own = key in DATE_KEYS or entry.key == fitting.style.date_key or (is_usual and has_year)
         is_later = instant and read_date(text) >= read_date(stamp)
         spelled = spell_date(fitting, stamp, entry.key, value.quote)
         if is_own and value is not entry.value:  # it is nested

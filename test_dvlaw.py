@@ -3236,6 +3236,21 @@ def test_a_folder_that_names_a_month_of_a_year_gets_the_posts_own_month(site, th
 
 
 @pytest.mark.parametrize(
+    ("key", "theirs", "day"),
+    [
+        ("publishedDate", "publishedDate", "2026-06-15"),
+        ("posted_on", "posted_on", "2026-06-15"),
+        ("created", "created", "2026-01-02"),
+        ("publishedDate", "seen", "2026-01-02"),
+    ],
+)
+def test_a_second_key_that_says_when_each_post_went_out_gets_the_new_date_too(site, key, theirs, day):
+    world = site(blog("Eleventy", front=f"date: {{date}}\n{theirs}: {{date}}"))
+    _, text = goes_out(world, rain(more=f"date: 2026-01-01\n{key}: 2026-01-02\n"), verb="anyway")
+    assert str(front_matter(text)[key]).startswith(day)
+
+
+@pytest.mark.parametrize(
     ("generator", "theirs", "name", "ours"),
     [
         ("Next.js", "data/blog/{slug}.mdx", "rain.mdx", "data/blog/rain.mdx"),
