@@ -3812,6 +3812,10 @@ def keep_copy(data: bytes, home: Path) -> str:
     return copy.name
 
 
+RUN_BY_BROWSER = (".html", ".js", ".mjs", ".css")
+QUOTED_FILE = re.compile(r"""["'`(]([^"'`()?#\n]{1,200}+)(?=["'`)?#])""")  # as in fetch("a.json"), or url(a.png)
+
+
 class Surroundings:
     """Where an article's files may come from: its own folder, or its Obsidian vault."""
 
@@ -3881,9 +3885,20 @@ class Surroundings:
         paths = (str(file.relative_to(self.folder)) for file in files if self.may_go(file))
         return sorted(path for path in paths if "/." not in f"/{path}" and path.isprintable())
 
+    def with_what_they_load(self, names: Iterable[str]) -> list[str]:
+        """Return these files of a bundle, and each of its others that one of them has a reader's browser load."""
+        needed = list(names)
+        for name in needed:  # the list grows meanwhile
+            if has_suffix(name, RUN_BY_BROWSER):
+                check_image_size((self.folder / name).stat().st_size)
+                quoted = set(QUOTED_FILE.findall((self.folder / name).read_text(errors="replace")))
+                loaded = {normpath(posixpath.join(base, file)) for file in quoted for base in ("", dirname(name))}
+                needed += [own for own in self.own_files if own in loaded and own not in needed]
+        return needed
+
     def companions(self, document: Document, site: Site) -> list[str]:
         """Return the files beside an article that need no link: those that it names, and media that all posts keep."""
-        names = document.needs_files(self.own_files)
+        names = self.with_what_they_load(document.needs_files(self.own_files))
         beside = [name for name in os.listdir(self.folder) if not name.startswith(".")]
         usual = [name for name in document.companions_among(beside, site) if self.may_go(self.folder / name)]
         articles = (own_folder(name) for name in beside if is_article_file(self.folder / name))
@@ -20659,12 +20674,14 @@ def upcoming_at(fitting: Fitting, mark: Mark) -> Upcoming | None:
 
 @doubt
 def unnamed_files(fitting: Fitting) -> Doubts:
-    """Yield a doubt for each file, other than media, that goes along only because the site's posts keep one like it."""
-    for name in other_files(fitting.draft, fitting.document):
-        if not has_suffix(name, MEDIA) and not any(named.endswith(name) for named in named_in(fitting.document)):
-            yield Doubt(
-                f"{shorten(name, 100)} would go out too: nothing names it, but the site's posts keep such a file."
-            )
+    """Yield a doubt for each file, other than media, that goes along although the article does not name it."""
+    document = fitting.document
+    for name in other_files(fitting.draft, document):
+        if not has_suffix(name, MEDIA) and not any(named.endswith(name) for named in named_in(document)):
+            why = "a page, script or style sheet of the article's loads it"
+            if document.companions_among([name], fitting.site):
+                why = "nothing names it, but the site's posts keep such a file"
+            yield Doubt(f"{shorten(name, 100)} would go out too: {why}.")
 
 
 @doubt

@@ -4190,6 +4190,23 @@ def test_a_bundle_takes_what_it_links_or_names_in_a_tag_and_the_card_lists_that(
     assert all(world.remote.read(f"content/posts/rain/{name}") == BUNDLE[name] for name in going)
 
 
+def test_a_bundle_takes_what_its_scripts_and_styles_load_but_not_what_a_download_reads(bundles):
+    files = {
+        "demo.html": '<link rel="stylesheet" href="css/demo.css"><script src="./demo.js?v=2"></script>',
+        "css/demo.css": "body { background: url(../cloud.png) }",
+        "demo.js": "// made from notes.txt\nfetch('mm.json'); import('./demo.js')",
+        "cloud.png": PNG,
+        "mm.json": "[3]",
+        "plot.py": "open('private.csv')",
+    }
+    for name, content in (files | {"notes.txt": "private", "private.csv": "private"}).items():
+        desk_file(bundles, f"rain/{name}", content)
+    bundles.add(desk_file(bundles, "rain/index.md", rain("[A demo](demo.html), and [its plot](plot.py).")))
+    assert "mm.json would go out too: a page, script" in refused(bundles.act, "schedule", 1, "now")
+    bundles.act("anyway", 1, "now"), bundles.sweep()
+    assert last_commit(bundles) == sorted(f"content/posts/rain/{name}" for name in [*files, "index.md"])
+
+
 def test_a_symlink_does_not_bring_an_outside_file_into_a_bundle(bundles):
     index = desk_file(bundles, "rain/index.md", rain("[Data](mm.csv)"))
     (index.parent / "mm.csv").symlink_to(desk_file(bundles, "private.csv"))
