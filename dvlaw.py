@@ -21055,6 +21055,8 @@ def make_post(data: bytes, draft: Draft, layout: Layout, at: datetime) -> Post:
     if path != draft.former_path or address:
         text, said = redirected(text, draft.former_address, address, site)
         notes += said
+    if draft.former_path not in ("", path) and not draft.former_address:
+        notes.append(f"It was at {draft.former_path}, so links to its old address may lead nowhere.")
     check_notes_closed(original)
     sections = new_sections(path, site)
     if draft.left_out:

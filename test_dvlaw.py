@@ -9939,6 +9939,25 @@ def test_update_carries_new_images_and_commits_nothing_when_nothing_differs(bund
     assert commit_count(bundles.remote) == commits + 1
 
 
+@pytest.mark.parametrize(
+    ("generator", "path", "said"),
+    [
+        ("Hugo", "content/posts/{year}-{month}-{day}-{slug}.md", "/posts/2026-06-15-rain/, will lead to the new one"),
+        ("Jekyll", "", "/2026/06/15/rain.html, will lead nowhere"),
+        ("Next.js", "data/blog/{year}-{month}-{day}-{slug}.md", "It was at data/blog/2026-06-15-rain.md"),
+        ("Next.js", "data/blog/{slug}.md", ""),
+    ],
+)
+def test_the_card_says_what_becomes_of_the_address_of_a_post_that_goes_out_again(site, generator, path, said):
+    world = site(blog(generator, path))
+    goes_out(world)
+    world.output("unpublish", 1)
+    world.later(days=2).act("schedule", 1, "+1h")
+    world.deliver()
+    assert said in world.card(1).text
+    assert ("old address" in world.card(1).text) == bool(said)
+
+
 def test_a_take_down_asks_first_and_the_article_can_go_out_again_with_its_images(bundles):
     world, files = bundles, bundles.remote.files()
     desk_file(world, "cloud.png")
