@@ -1830,6 +1830,7 @@ IS_OPEN = f"state IN {OPEN_STATES}"
 DUE_AT = "coalesce(retry_at, planned_publish_at)"
 TURN_AT = f"coalesce({AWAITED_AT}, planned_publish_at, held_from)"
 HAS_CARD = "EXISTS (SELECT 1 FROM main.messages WHERE article_id = article_queue.id AND is_card)"
+KEPT_QUESTIONS = 200  # the buttons of an older one are out of date
 
 
 class Fact(NamedTuple, Generic[T]):
@@ -2682,7 +2683,7 @@ class Queue:
                   FROM article_queue JOIN changes ON article_id = id
                   WHERE id IN (SELECT value FROM json_each(?)) AND (kind = 'publish') = (state != 'published')"""
         self.execute(sql, question_id, list(question.stops))
-        self.execute("DELETE FROM questions WHERE id < ? - 200 AND waits_until IS NULL", question_id)
+        self.execute("DELETE FROM questions WHERE id < ? AND waits_until IS NULL", question_id - KEPT_QUESTIONS)
         return question._replace(id=question_id)
 
     def find_question(self, where: str, *values: object) -> OpenQuestion:

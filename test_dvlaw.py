@@ -6734,6 +6734,19 @@ def test_what_surely_means_something_else_holds_no_overdue_article_back(world, m
     assert world.remote.published() == ["posts/gate.md"]
 
 
+@pytest.mark.parametrize(("later_questions", "state"), [(2, "dropped"), (3, "ready")])
+def test_the_buttons_of_a_question_work_until_it_is_too_far_back(world, later_questions, state):
+    world.add("gate")
+    world.add("lakes")
+    with tune(kept_questions=2):
+        question = world.say("drop #1")
+        for _ in range(later_questions):
+            world.say("drop #2")
+        answer = world.tap(question, "yes")
+    assert world.state(1) == state
+    assert ("out of date" in answer.text) == (state == "ready")
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -42,6 +42,7 @@ NOTICE = re.compile(rf"\S+ ({PUBLISH}|{CORRECT}|{TAKE_DOWN}):? “(Post-\d+)”"
 CONFIRMATIONS = ("✏️ update the live post", "🗑 yes, take it down")
 MENDED = "This is the mended text."
 SECONDS_AHEAD = 4  # of a change that has a time
+MOST_ASKED = 30  # changes at a time, since DVLAW forgets a question once it has asked 200 more
 PATIENCE_SECONDS = 5  # before asking again, since a tap can expire; it doubles each time...
 LONGEST_PATIENCE_SECONDS = 40  # ...up to this
 
@@ -87,9 +88,10 @@ class Author:
         for change in self.wanted:
             if change not in told:
                 next_for.setdefault(change.path, change)
-        for change in next_for.values():
-            if notice := told.get(Change(PUBLISH, change.path)):
-                self.ask(change, notice)
+        possible = [change for change in next_for.values() if Change(PUBLISH, change.path) in told]
+        possible.sort(key=lambda change: change not in self.times_asked)
+        for change in possible[:MOST_ASKED]:
+            self.ask(change, told[Change(PUBLISH, change.path)])
         for message in self.chat.messages:
             for label, data in message.buttons.items():
                 if label in CONFIRMATIONS and (message.id, data) not in self.tapped:

@@ -562,6 +562,7 @@ NUMBERS = {  # what the tests call each number that they tune: its name at the t
     "page_seconds": "PAGE_SECONDS",
     "look_every_seconds": "LOOK_EVERY",
     "longest_retry_seconds": "LONGEST_RETRY",
+    "kept_questions": "KEPT_QUESTIONS",
 }
 # It asks its questions, and stops short of Telegram.
 FIRST_RUN_ALONE = "import dvlaw; dvlaw.start_logging(50); dvlaw.first_run(dvlaw.open_home())"
