@@ -3890,7 +3890,7 @@ class Surroundings:
         """Return these files of a bundle, and each of its others that one of them has a reader's browser load."""
         needed = list(names)
         for name in needed:  # the list grows meanwhile
-            if has_suffix(name, RUN_BY_BROWSER):
+            if name.lower().endswith(RUN_BY_BROWSER):
                 check_image_size((self.folder / name).stat().st_size)
                 quoted = set(QUOTED_FILE.findall((self.folder / name).read_text(errors="replace")))
                 loaded = {normpath(posixpath.join(base, file)) for file in quoted for base in ("", dirname(name))}
