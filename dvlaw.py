@@ -15238,13 +15238,13 @@ class BlockReader:
             self.closer = ""
 
 
-def find_blocks(text: str, start: int) -> list[Stretch]:
-    """Split `text[start:]` into its Markdown blocks, each of the kind "text", "html", "fenced" or "indented"."""
+def find_blocks(text: str) -> list[Stretch]:
+    """Split a text into its Markdown blocks, each of the kind "text", "html", "fenced" or "indented"."""
     reader = BlockReader()
     blocks = []
-    block_start = start
+    block_start = start = 0
     kind = "text"
-    for line in text[start:].split("\n"):
+    for line in text.split("\n"):
         if reader.starts_block(line):
             blocks.append(Stretch(block_start, start - 1, kind))
             block_start = start
@@ -15289,7 +15289,7 @@ def find_inline(text: str, prose: str, blocks: Sequence[Stretch]) -> Iterator[St
     """Yield the inline code, listings, scripts, comments and notes. `prose` is `text` with its code blocks hidden."""
     starts = [block.start for block in blocks]
     never_closed = set()  # so that many openers with no closer do not take quadratic time
-    at = starts[0]
+    at = 0
     while opener := OPENER.search(prose, at):
         start, at = opener.span()
         if opener["note"]:
@@ -15313,12 +15313,13 @@ def find_inline(text: str, prose: str, blocks: Sequence[Stretch]) -> Iterator[St
             never_closed.add((pattern, end))
 
 
-def find_stretches(text: str, start: int) -> list[Stretch]:
-    """Return the code, comments and private notes in `text[start:]`, in order.
+@lru_cache(maxsize=2)  # most posts have the body of their article, below another header
+def find_stretches(text: str) -> Sequence[Stretch]:
+    """Return the code, comments and private notes in a document's body, in order.
 
     None is inside another, except that a comment may hold notes.
     """
-    blocks = find_blocks(text, start)
+    blocks = find_blocks(text)
     code = [block for block in blocks if block.kind in MARKDOWN_CODE]
     found = list(find_inline(text, hidden(text, code), blocks))
     covered = hidden(text, found, "\1")  # a code block inside a note or the like is only a part of that
@@ -15946,7 +15947,8 @@ class Document:
     @Remembered
     def stretches(self) -> list[Stretch]:
         """Return the ranges of the body's code, scripts, comments and private notes, in order."""
-        return find_stretches(self.text, self.body_start)
+        offset = self.body_start
+        return [Stretch(start + offset, end + offset, kind) for start, end, kind in find_stretches(self.body)]
 
     @Remembered
     def code(self) -> list[Stretch]:
@@ -18916,6 +18918,7 @@ def address_template(path: str, site: Site) -> str:
     return templates.get(section_of(path, site).lower()) or templates.get("*") or site.generator.addressing.usual
 
 
+@lru_cache(maxsize=64)  # most pages share their folders and their section
 def as_path(words: str) -> str | None:
     """Return words as Hugo puts them into an address, like "rain-again", or None if that is not certain."""
     kept = "".join(char for char in words.lower() if unicodedata.category(char)[0] in "LMN" or char in " ./_+~@-")
@@ -18929,9 +18932,10 @@ def address_parts(path: str, page: Page, site: Site) -> dict[str, str | None]:
     slug = page.placing.get("slug", "")
     typed_slug = slug or split_date(name, DAY_FORMS[:1])[1]
     title = None if "/" in page.title else as_path(page.title) or None
-    parents = map(str, PurePosixPath(folder, name).parents)
     section = section_of(path, site)
-    sections = first_of(parent for parent in parents if f"{site.content_folder}{parent}/_index.md" in site.files)
+    sections = folder
+    while sections and f"{site.content_folder}{sections}/_index.md" not in site.files:
+        sections = sections.rpartition("/")[0]
     categories = page.placing.get("categories") or page.placing.get("category", "")
     return {
         "year": page.date[:4] or None,
@@ -18945,7 +18949,7 @@ def address_parts(path: str, page: Page, site: Site) -> dict[str, str | None]:
         "slug_or_title": as_path(slug) if slug else title,
         "folders": as_path(folder),  # all below the content folder
         "section": as_path(section),  # the first of those
-        "sections": as_path(section if sections in (None, ".") else sections),  # those down to the nearest _index.md
+        "sections": as_path(sections or section),  # those down to the nearest _index.md
         "categories": as_path(folder.partition("_posts")[0] + re.sub("[, ]+", "/", categories)),
     }
 
