@@ -15033,7 +15033,7 @@ def read_unfenced(text: str, start: int) -> Document:
         check_header_size(text, start, end)
         return Document(text, "pelican", front, start, start, end)
     opening_lines = "\n".join(text[start : start + 2000].split("\n")[:7])
-    if text[start] != "#" and re.search(MISPLACED_FENCE, opening_lines):
+    if not text.startswith("#", start) and re.search(MISPLACED_FENCE, opening_lines):
         raise bad_line(text, start, "the front matter must start the file, with a line of just --- or +++")
     start = max(text.rfind("\n", 0, start) + 1, len(bom_of(text)))  # its first line may be indented code
     return Document(text, "", NO_FRONT_MATTER, start, start, start)

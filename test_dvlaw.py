@@ -3072,6 +3072,11 @@ def test_a_site_is_recognised(site, files, generator, layout):
     assert re.findall(r"\b(?:Hugo|Jekyll|Eleventy|Astro|Zola)\b", status)[:1] == generator.split()
 
 
+def test_a_page_that_is_blank_as_far_as_it_is_read_stops_no_publish(site):
+    world = site(blog("Hugo") | {"content/blank.md": "\n" * 200_000 + "At last.\n"})
+    assert goes_out(world)[0] == "content/posts/rain.md"
+
+
 @pytest.mark.parametrize(
     ("files", "text", "cause"),
     [
