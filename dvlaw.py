@@ -15947,8 +15947,9 @@ class Document:
     @Remembered
     def stretches(self) -> list[Stretch]:
         """Return the ranges of the body's code, scripts, comments and private notes, in order."""
-        offset = self.body_start
-        return [Stretch(start + offset, end + offset, kind) for start, end, kind in find_stretches(self.body)]
+        lead = "\n" if self.body_start else ""  # for all that is above the body, since PERCENTAGE looks behind itself
+        offset = self.body_start - len(lead)
+        return [Stretch(start + offset, end + offset, kind) for start, end, kind in find_stretches(lead + self.body)]
 
     @Remembered
     def code(self) -> list[Stretch]:

@@ -2058,6 +2058,11 @@ def test_a_private_note_that_is_not_left_out_is_asked_about_with_its_line(vault,
     assert f"Line {line}: This would publish a private note" in stopped(vault, rain(body, more))
 
 
+@pytest.mark.parametrize("header", ["Title: Rain\n", "---\ntitle: Rain\n---\n"])
+def test_three_percent_signs_that_open_the_body_cut_nothing_unasked(world, header):
+    assert "%%" in stopped(world, f"{header}%%% stands for a name, and so does %% here.\n")
+
+
 @pytest.mark.parametrize(
     "body",
     [
